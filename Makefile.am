@@ -1,0 +1,30 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -iquote $(top_srcdir) -iquote $(top_builddir) -I$(top_srcdir)/client \
+	$(UV_CFLAGS) $(PROTOBUF_C_CFLAGS) $(JANSSON_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wconversion -Wshadow -ffp-contract=off
+
+# The build tree mirrors an installation, and kilnd finds its workers relative to itself.
+workerdir = $(bindir)/../libexec/kiln
+
+bin_PROGRAMS =
+worker_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST =
+TESTS =
+
+include proto/local.mk
+include client/lib/local.mk
+include client/cli/local.mk
+include daemon/lang/local.mk
+include daemon/kilnd/local.mk
+include daemon/worker/local.mk
+include daemon/cpu/local.mk
+include daemon/cuda/local.mk
+include tests/local.mk
+include bench/local.mk

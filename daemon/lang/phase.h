@@ -1,0 +1,221 @@
+/* What a backend runs: a validated, typed, straight-line program over one iteration space. */
+#ifndef KILN_LANG_PHASE_H
+#define KILN_LANG_PHASE_H
+
+#include "proto/dtype.h"
+
+enum {
+    PHASE_MAX_NODES = 8192,
+    PHASE_MAX_OPERANDS = 128,
+    PHASE_MAX_REDUCTIONS = 32,
+    PLAN_MAX_PHASES = 256,
+    PLAN_MAX_PARAMETERS = 256,
+};
+
+/*
+ * The primitives; the front end lowers everything else to these. A node's dtype is never a float
+ * narrower than float32. Arguments have the node's own dtype unless noted. The letters give the
+ * kinds that a backend must serve: Bool, Integer (int128 too), Float, Complex. Each means what
+ * NumPy's function of that name means; integers wrap, and nothing is contracted or traps.
+ */
+enum op {
+    /* Leaves */
+    OP_LOAD,      /* operands[index], widened to the computed dtype; any non-zero bool is true */
+    OP_PARAMETER, /* the call's parameters[index] */
+    OP_CONSTANT,  /* `value` */
+
+    /* One argument */
+    OP_CAST,     /* any to any, as astype; float to integer saturates, and NaN gives 0 */
+    OP_NARROW,   /* float32 or float64, rounded once to the narrow dtype `index`; gives float32 */
+    OP_NEGATIVE, /* IFC */
+    OP_ABS,      /* IF; C gives the real dtype */
+    OP_INVERT,   /* BI */
+    OP_REAL,     /* C, gives the real dtype */
+    OP_IMAG,     /* C, gives the real dtype */
+    OP_SIGNBIT,  /* F, gives bool */
+    OP_FLOOR,    /* F, to OP_ERF */
+    OP_CEIL,
+    OP_TRUNC,
+    OP_RINT,
+    OP_RSQRT,
+    OP_CBRT,
+    OP_EXP2,
+    OP_EXPM1,
+    OP_LOG2,
+    OP_LOG10,
+    OP_LOG1P,
+    OP_ERF,
+    OP_SQRT, /* FC, to OP_ARCTANH */
+    OP_EXP,
+    OP_LOG,
+    OP_SIN,
+    OP_COS,
+    OP_TAN,
+    OP_SINH,
+    OP_COSH,
+    OP_TANH,
+    OP_ARCSIN,
+    OP_ARCCOS,
+    OP_ARCTAN,
+    OP_ARCSINH,
+    OP_ARCCOSH,
+    OP_ARCTANH,
+
+    /* Two arguments */
+    OP_ADD,          /* IFC */
+    OP_SUBTRACT,     /* IFC */
+    OP_MULTIPLY,     /* IFC; complex is the schoolbook product */
+    OP_DIVIDE,       /* FC; complex is Smith's method, as in NumPy */
+    OP_FLOOR_DIVIDE, /* IF; integer x // 0 is 0, and MIN // -1 is MIN */
+    OP_REMAINDER,    /* IF; integer x % 0 is 0 */
+    OP_FMOD,         /* IF; likewise */
+    OP_POWER,        /* IFC; an integer to a negative power is 0 unless it is 1 or -1 */
+    OP_MINIMUM,      /* IFC, to OP_FMAX; complex orders by real part, then imaginary */
+    OP_MAXIMUM,
+    OP_FMIN,
+    OP_FMAX,
+    OP_AND, /* BI, to OP_XOR */
+    OP_OR,
+    OP_XOR,
+    OP_LEFT_SHIFT,  /* I; a negative or too large count shifts every bit out */
+    OP_RIGHT_SHIFT, /* I; likewise */
+    OP_ARCTAN2,     /* F, to OP_NEXTAFTER */
+    OP_HYPOT,
+    OP_COPYSIGN,
+    OP_NEXTAFTER,
+    OP_COMPLEX, /* two floats, gives the complex dtype of their width */
+    OP_EQUAL,   /* BIFC, to OP_LESS_EQUAL; two arguments of one dtype, gives bool */
+    OP_NOT_EQUAL,
+    OP_LESS,
+    OP_LESS_EQUAL,
+
+    /* Three arguments */
+    OP_WHERE, /* BIFC; the first argument is bool */
+    OP_FMA,   /* F */
+
+    /* Reductions of one argument over a row. An empty row gives the identity. */
+    OP_REDUCE_SUM,  /* IFC */
+    OP_REDUCE_PROD, /* IFC */
+    OP_REDUCE_MIN,  /* BIFC; NaN wins; on bool it is `all`; no other dtype's row is empty */
+    OP_REDUCE_MAX,  /* BIFC; likewise, with `any` */
+    OP_REDUCE_FMIN, /* FC; NaN only if all are; the row is not empty */
+    OP_REDUCE_FMAX,
+    OP_REDUCE_ARGMIN, /* BIFC, gives int64: the position in the row of the first NaN or least */
+    OP_REDUCE_ARGMAX,
+
+    OP_COUNT
+};
+
+static inline bool op_is_reduction(enum op op)
+{
+    return op >= OP_REDUCE_SUM;
+}
+
+static inline uint32_t op_arity(enum op op)
+{
+    if (op < OP_CAST)
+        return 0;
+    if (op < OP_ADD || op_is_reduction(op))
+        return 1;
+    return op < OP_WHERE ? 2 : 3;
+}
+
+/* How often a node's value changes. A node uses only nodes of its own level or LEVEL_CALL... */
+enum level {
+    LEVEL_CALL,    /* parameters, constants and what follows from them alone */
+    LEVEL_ELEMENT, /* once for each position of the iteration space */
+    LEVEL_ROW,     /* ...but for reductions, which are LEVEL_ROW and use any other level */
+};
+
+struct node {
+    enum op op;
+    enum dtype dtype;
+    enum level level;
+    uint32_t args[3]; /* earlier nodes of the phase */
+    uint32_t index;
+    union scalar value;
+};
+
+/* A strided walk over one of the call's arrays or over its temporaries. */
+struct operand {
+    bool temporary;
+    uint32_t argument; /* unless temporary: inputs count first, then outputs */
+    enum dtype dtype;
+    enum level level; /* LEVEL_ELEMENT, or LEVEL_ROW, whose strides along the row are zero */
+    bool stored;      /* written by one store; otherwise only loaded */
+    int64_t offset;   /* bytes from the argument's first element, or from the temporaries' start */
+    int64_t strides[LIMIT_DIMS]; /* in elements, one for each dimension of the phase */
+};
+
+/* The node has the operand's computed dtype, and its level or LEVEL_CALL. Narrow floats round. */
+struct store {
+    uint32_t node;
+    uint32_t operand;
+};
+
+enum skeleton {
+    SKELETON_MAP,         /* rank 1, no reduction; every operand has stride 1, or a loaded one 0 */
+    SKELETON_STRIDED_MAP, /* any other phase with no reduction */
+    SKELETON_REDUCE,      /* one row of rank 1; every LEVEL_ELEMENT operand has stride 1 or 0 */
+    SKELETON_ROWS,        /* any other reduction whose nearest elements lie along a row */
+    SKELETON_COLUMNS,     /* a reduction whose nearest elements lie in neighbouring rows */
+    SKELETON_COUNT
+};
+
+/*
+ * The first `row_rank` dimensions number the rows and the others the positions in a row, both in
+ * C order. A map is one row, with only LEVEL_ELEMENT stores; a phase that reduces has only
+ * LEVEL_ROW stores. There is at least one row and one dimension along it; only a reduction's row
+ * may be empty.
+ *
+ * A stored operand may share its memory with a loaded one, element for element. So at each
+ * position, a backend makes every load before any store.
+ */
+struct phase {
+    enum skeleton skeleton;
+    uint32_t rank;
+    uint32_t row_rank;
+    int64_t shape[LIMIT_DIMS];
+    uint64_t rows;
+    uint64_t width;
+
+    uint32_t node_count; /* all of them are used, and none repeats another */
+    uint32_t operand_count;
+    uint32_t store_count;
+    struct node *nodes;
+    struct operand *operands;
+    struct store *stores;
+};
+
+/*
+ * How a backend cuts a phase into tiles: the units that can run in any order, in any number of
+ * launches. Whichever tile of a row finishes last combines the row's partial results, in an order
+ * that the tiling alone fixes, and makes its stores.
+ */
+struct tiling {
+    uint64_t tile_rows;
+    uint64_t tile_width;
+    uint64_t row_tiles;   /* ceil(rows / tile_rows) */
+    uint64_t width_tiles; /* ceil(width / tile_width), at least 1 */
+    bool rows_first;      /* tile t is (t % row_tiles, t / row_tiles), not (t / w, t % w) */
+    uint32_t slack; /* to reach aligned addresses, tile edges may lie up to this many positions
+                       further on; never in a map whose outputs are 16-byte aligned */
+};
+
+static inline struct tiling tiling_make(const struct phase *phase, uint64_t tile_rows,
+                                        uint64_t tile_width)
+{
+    return (struct tiling){
+        .tile_rows = tile_rows,
+        .tile_width = tile_width,
+        .row_tiles = (phase->rows + tile_rows - 1) / tile_rows,
+        .width_tiles = phase->width ? (phase->width + tile_width - 1) / tile_width : 1,
+    };
+}
+
+static inline uint64_t tiling_count(const struct tiling *tiling)
+{
+    return tiling->row_tiles * tiling->width_tiles;
+}
+
+#endif

@@ -1,0 +1,141 @@
+/* What a worker asks of its device. Each worker executable links one table. */
+#ifndef KILN_WORKER_BACKEND_H
+#define KILN_WORKER_BACKEND_H
+
+#include "daemon/lang/plan.h"
+
+enum {
+    BACKEND_MAX_LANES = 8,
+    BACKEND_MAX_LAUNCHES = 64, /* in flight at once, over all lanes */
+    LAUNCH_MAX_PARTS = 32,
+};
+
+struct backend;   /* an open device; each backend defines it */
+struct workspace; /* one call's temporaries and partial results; likewise */
+
+struct device_info {
+    char name[16];  /* "cpu", "cuda:0" */
+    char model[96]; /* "NVIDIA H200" */
+    char uuid[48];  /* "GPU-…", or empty */
+    uint64_t memory_bytes;
+};
+
+struct backend_config {
+    uint32_t ordinal;
+    const char *cache_dir;       /* NULL: keep compiled code in memory only */
+    const char *policy_file;     /* NULL: the shipped policies alone */
+    uint32_t threads;            /* for the CPU; 0: one for each core that the process may use */
+    void (*wake)(void *context); /* callable from any thread; see `wakes` */
+    void *context;
+};
+
+struct backend_traits {
+    struct device_info device;
+    uint32_t lanes;       /* in-order queues that run side by side */
+    uint64_t slice_bytes; /* moving this much keeps the device busy long enough, and no longer */
+    uint64_t host_slice_bytes; /* the same for a job that touches host memory */
+    bool wakes; /* calls wake() when a launch ends; otherwise the worker must keep polling */
+};
+
+/* A buffer as the device sees it. A backend embeds this in its own record. */
+struct memory {
+    uint64_t address;
+    uint64_t size;
+    bool host;
+};
+
+/* A plan made ready to run. A backend embeds this in its own record, and owns what it points to. */
+struct executable {
+    const struct plan *plan;
+    const struct tiling *tilings; /* one for each phase */
+    const struct kernel_traits {
+        const void *code;   /* parts with the same code may share a launch */
+        uint32_t max_parts; /* from 1 to LAUNCH_MAX_PARTS */
+    } * kernels;            /* one for each phase */
+    const char *variant;    /* names the policy that each phase runs with */
+    uint64_t compile_ns;    /* spent in a compiler for it; 0 where all was cached */
+};
+
+/* One call, validated. The worker keeps it, and all that it names, until its launches end. */
+struct job {
+    const struct executable *executable;
+    struct workspace *workspace;
+    const union scalar *parameters;
+    /* Of each array argument's first element. For a fed argument: where it would be if the window
+       were part of the whole array, which may wrap around. */
+    uint64_t addresses[LIMIT_ARGUMENTS];
+    bool touches_host;
+};
+
+struct part {
+    const struct job *job;
+    uint32_t phase;
+    uint64_t first_tile;
+    uint64_t tile_count; /* from 1 to INT32_MAX */
+};
+
+/* Parts that share their code and do not depend on each other. It starts when the launch before
+   it in its lane has ended. */
+struct launch {
+    uint32_t lane;
+    uint32_t part_count;
+    struct part parts[LAUNCH_MAX_PARTS];
+    uint64_t kernel_ns;   /* set when it ends */
+    uint64_t transfer_ns; /* likewise */
+    void *backend_data;
+};
+
+/*
+ * STATUS_DEVICE from launch(), poll() or measure() means that the device is lost: the worker logs
+ * the message and exits, and kilnd replaces it. Any other failure ends only the request.
+ */
+struct backend_table {
+    /* Without opening one. No device is not a failure; a broken one is. */
+    enum status (*list)(struct device_info *devices, uint32_t capacity, uint32_t *count,
+                        struct failure *failure);
+    /* On the loop's thread, first and last. */
+    enum status (*open)(const struct backend_config *config, struct backend **backend,
+                        struct backend_traits *traits, struct failure *failure);
+    void (*close)(struct backend *backend);
+
+    /* These may block, so they run off the loop, on any thread and several at once. */
+
+    /* Zeroed device memory. The caller owns `*fd`, which keeps the contents alive. */
+    enum status (*allocate)(struct backend *backend, uint64_t size, struct memory **memory, int *fd,
+                            struct failure *failure);
+    /* A sealed memfd, or a descriptor that allocate() gave, in this worker or an earlier one. `fd`
+       stays the caller's. `size` may be 0. */
+    enum status (*attach)(struct backend *backend, int fd, uint64_t size, bool host, bool read_only,
+                          struct memory **memory, struct failure *failure);
+    /* No launch that uses the memory is in flight. */
+    void (*detach)(struct backend *backend, struct memory *memory);
+    /* `plan` outlives the executable. `variant` is NULL, or text that overrides the policy. */
+    enum status (*compile)(struct backend *backend, const struct plan *plan, const char *variant,
+                           struct executable **executable, struct failure *failure);
+    /* Optional. The generated source, which the caller frees; NULL when out of memory. */
+    char *(*source)(struct backend *backend, const struct executable *executable);
+    /* With nothing else in flight: empties the caches, runs every phase of the job and times that
+       alone. With `copy_bytes`, times the device's own copy of so many bytes from the job's first
+       argument to its second instead. */
+    enum status (*measure)(struct backend *backend, const struct job *job, uint64_t copy_bytes,
+                           uint64_t *ns, struct failure *failure);
+
+    /* These run on the loop's thread and return promptly. */
+
+    void (*discard)(struct backend *backend, struct executable *executable);
+    /* `*workspace` may come back NULL, where the executable needs none. */
+    enum status (*reserve)(struct backend *backend, const struct executable *executable,
+                           struct workspace **workspace, struct failure *failure);
+    /* No launch that uses it is in flight. `finished` is false if some tiles never ran. */
+    void (*unreserve)(struct backend *backend, struct workspace *workspace, bool finished);
+    /* `launch` stays the caller's, in place, until poll() has said that it ended. */
+    enum status (*launch)(struct backend *backend, struct launch *launch, struct failure *failure);
+    /* Asked of the oldest launch of a lane. Once `*ended`, its results are visible to clients. */
+    enum status (*poll)(struct backend *backend, struct launch *launch, bool *ended,
+                        struct failure *failure);
+};
+
+/* A worker's whole life. Each backend's main() calls it. */
+int worker_main(const struct backend_table *table, int argc, char **argv);
+
+#endif

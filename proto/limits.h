@@ -1,0 +1,17 @@
+/* Fixed limits that clients, kilnd and the workers all enforce. */
+#ifndef KILN_PROTO_LIMITS_H
+#define KILN_PROTO_LIMITS_H
+
+enum {
+    LIMIT_DIMS = 8,
+    LIMIT_INPUTS = 40, /* arrays and scalars of one call */
+    LIMIT_OUTPUTS = 16,
+    LIMIT_ARGUMENTS = LIMIT_INPUTS + LIMIT_OUTPUTS,
+    LIMIT_NAME_BYTES = 128, /* of an argument or a named array */
+    LIMIT_PROGRAM_BYTES = 65536,
+    LIMIT_PROGRAM_NESTING = 200,
+    LIMIT_MESSAGE_BYTES = 131072,
+    LIMIT_STREAM_PLANS = 256, /* plans that one stream may keep prepared */
+};
+
+#endif
