@@ -1,5 +1,19 @@
 noinst_LTLIBRARIES += proto/libproto.la
 proto_libproto_la_SOURCES = \
+	proto/clock.h \
+	proto/convert.c proto/convert.h \
 	proto/dtype.c proto/dtype.h \
 	proto/failure.c proto/failure.h \
-	proto/limits.h
+	proto/frame.c proto/frame.h \
+	proto/limits.h \
+	proto/ring.h
+nodist_proto_libproto_la_SOURCES = proto/kiln.pb-c.c proto/kiln.pb-c.h
+proto_libproto_la_LIBADD = $(PROTOBUF_C_LIBS)
+
+BUILT_SOURCES += proto/kiln.pb-c.h
+CLEANFILES += proto/kiln.pb-c.c proto/kiln.pb-c.h
+EXTRA_DIST += proto/kiln.proto
+
+proto/kiln.pb-c.h: proto/kiln.proto
+	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=. $(top_srcdir)/proto/kiln.proto
+proto/kiln.pb-c.c: proto/kiln.pb-c.h
