@@ -21,6 +21,7 @@ TESTS =
 include proto/local.mk
 include client/lib/local.mk
 include client/cli/local.mk
+include daemon/common/local.mk
 include daemon/lang/local.mk
 include daemon/kilnd/local.mk
 include daemon/worker/local.mk

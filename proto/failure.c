@@ -10,8 +10,12 @@ void failure_set(struct failure *failure, enum status status, const char *format
     (void)vsnprintf(failure->message, sizeof failure->message, format, arguments);
     va_end(arguments);
     failure->status = status;
+    text_make_printable(failure->message);
+}
 
-    for (unsigned char *c = (unsigned char *)failure->message; *c; c++) {
+void text_make_printable(char *text)
+{
+    for (unsigned char *c = (unsigned char *)text; *c; c++) {
         if (*c < 0x20 || *c == 0x7f)
             *c = '?';
         /* U+0080 to U+009F steer a terminal as well. */

@@ -35,6 +35,9 @@ struct failure {
 void failure_set(struct failure *failure, enum status status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Replaces control characters with '?'. */
+void text_make_printable(char *text);
+
 /* For `return fail(...)`. A macro, so that static analysis sees which status comes back. */
 #define fail(failure, status, ...) (failure_set((failure), (status), __VA_ARGS__), (status))
 

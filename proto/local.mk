@@ -6,7 +6,8 @@ proto_libproto_la_SOURCES = \
 	proto/failure.c proto/failure.h \
 	proto/frame.c proto/frame.h \
 	proto/limits.h \
-	proto/ring.h
+	proto/ring.h \
+	proto/socket_path.c proto/socket_path.h
 nodist_proto_libproto_la_SOURCES = proto/kiln.pb-c.c proto/kiln.pb-c.h
 proto_libproto_la_LIBADD = $(PROTOBUF_C_LIBS)
 
