@@ -15,7 +15,8 @@ lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST =
+EXTRA_DIST = .clang-format .clang-tidy mypy.ini ruff.toml \
+	$(wildcard $(addprefix $(srcdir)/,README.md setup.sh docs/*.md examples/*.c bench/*.py))
 TESTS =
 
 include proto/local.mk

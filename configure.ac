@@ -1,5 +1,6 @@
 AC_PREREQ([2.69])
 AC_INIT([Kiln], [0.1.0], [], [kiln])
+AC_CONFIG_SRCDIR([client/kiln.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AC_CONFIG_HEADERS([config.h])
@@ -10,18 +11,34 @@ AC_PROG_CC
 AM_PROG_AR
 LT_INIT([disable-static])
 
-PKG_CHECK_MODULES([UV], [libuv >= 1.44])
-PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c >= 1.3])
-PKG_CHECK_MODULES([JANSSON], [jansson])
-PKG_CHECK_MODULES([CMOCKA], [cmocka])
-AC_PATH_PROG([PROTOC_C], [protoc-c])
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing: install the package pkgconf])])
+PKG_PROG_PKG_CONFIG
+AS_IF([test -z "$PKG_CONFIG"], [AC_MSG_ERROR([pkg-config is missing: install the package pkgconf])])
 
-AC_ARG_WITH([cuda], [AS_HELP_STRING([--with-cuda=DIR], [the CUDA toolkit])], [],
-    [with_cuda=/usr/local/cuda])
-AM_CONDITIONAL([HAVE_CUDA], [test -f "$with_cuda/include/nvrtc.h"])
-AC_SUBST([CUDA_CFLAGS], ["-isystem $with_cuda/include"])
-AC_SUBST([NVRTC_LIBS], ["-L$with_cuda/lib64 -Wl,-rpath,$with_cuda/lib64 -lnvrtc"])
-AC_SUBST([CUDA_DRIVER_LIBS], ["-L$with_cuda/lib64/stubs -lcuda"])
+# KILN_REQUIRE(PREFIX, MODULE, DEBIAN-PACKAGE)
+AC_DEFUN([KILN_REQUIRE],
+    [PKG_CHECK_MODULES([$1], [$2], [], [AC_MSG_ERROR([$2 is missing: install the package $3])])])
+KILN_REQUIRE([UV], [libuv >= 1.44], [libuv1-dev])
+KILN_REQUIRE([PROTOBUF_C], [libprotobuf-c >= 1.3], [libprotobuf-c-dev])
+KILN_REQUIRE([JANSSON], [jansson], [libjansson-dev])
+
+AC_ARG_VAR([PROTOC_C], [the protobuf-c compiler])
+AC_PATH_PROG([PROTOC_C], [protoc-c])
+AS_IF([test -z "$PROTOC_C"],
+    [AC_MSG_ERROR([protoc-c is missing: install the package protobuf-c-compiler])])
+
+KILN_CUDA
+
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AC_ARG_VAR([PYTHON], [a Python with the packages of tests/requirements.txt, for make check])
+: "${PYTHON:=python3}"
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
+
+AS_IF([test -n "$kiln_cuda"],
+    [AC_MSG_NOTICE([building the CPU worker, and the CUDA worker with $kiln_cuda])],
+    [test "$with_cuda" = no], [AC_MSG_NOTICE([building the CPU worker alone])],
+    [AC_MSG_NOTICE([building the CPU worker alone: no CUDA toolkit was found (see --with-cuda)])])
+AS_IF([test "$have_cmocka" = no],
+    [AC_MSG_NOTICE([make check and make bundle need cmocka: install the package libcmocka-dev])])
