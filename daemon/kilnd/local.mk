@@ -1,0 +1,23 @@
+bin_PROGRAMS += bin/kilnd
+bin_kilnd_SOURCES = \
+	daemon/kilnd/account.c daemon/kilnd/account.h \
+	daemon/kilnd/connection.c daemon/kilnd/connection.h \
+	daemon/kilnd/descriptors.c daemon/kilnd/descriptors.h \
+	daemon/kilnd/device.c daemon/kilnd/device.h \
+	daemon/kilnd/discovery.c daemon/kilnd/discovery.h \
+	daemon/kilnd/fleet.c daemon/kilnd/fleet.h \
+	daemon/kilnd/listener.c daemon/kilnd/listener.h \
+	daemon/kilnd/main.c \
+	daemon/kilnd/memory.c daemon/kilnd/memory.h \
+	daemon/kilnd/names.c daemon/kilnd/names.h \
+	daemon/kilnd/options.c daemon/kilnd/options.h \
+	daemon/kilnd/peer.c daemon/kilnd/peer.h \
+	daemon/kilnd/request_buffer.c \
+	daemon/kilnd/request_daemon.c \
+	daemon/kilnd/request_name.c \
+	daemon/kilnd/request_stream.c \
+	daemon/kilnd/requests.c daemon/kilnd/requests.h \
+	daemon/kilnd/server.c daemon/kilnd/server.h \
+	daemon/kilnd/waiter.h \
+	daemon/kilnd/worker.c daemon/kilnd/worker.h
+bin_kilnd_LDADD = daemon/common/libcommon.la proto/libproto.la

@@ -1,0 +1,59 @@
+/* Users, and what they hold. Every resource is charged and refunded here. */
+#ifndef KILN_KILND_ACCOUNT_H
+#define KILN_KILND_ACCOUNT_H
+
+#include "daemon/common/map.h"
+#include "proto/failure.h"
+
+#include <sys/types.h>
+
+enum resource {
+    RESOURCE_CONNECTIONS,
+    RESOURCE_DEVICE_BYTES,
+    RESOURCE_HOST_BYTES,
+    RESOURCE_NAMES,
+    RESOURCE_COUNT
+};
+
+enum {
+    ACCOUNT_NAME_BYTES = 64, /* of a user's or a group's name */
+    LIMIT_USER_NAMES = 4096,
+};
+
+struct usage {
+    uint64_t held[RESOURCE_COUNT];
+};
+
+/* Lasts as long as the daemon. */
+struct user {
+    uid_t uid;
+    char name[ACCOUNT_NAME_BYTES]; /* the number, where the system knows no name */
+    struct usage usage;
+    struct device *auto_device; /* the GPU that "auto" last gave */
+};
+
+/* A zeroed one is empty. */
+struct accounts {
+    struct map users;
+};
+
+/* Makes the record at first sight. NULL when memory runs out. */
+struct user *accounts_get(struct accounts *accounts, uid_t uid);
+/* By name or number, among the users that have connected; or NULL. */
+struct user *accounts_find(const struct accounts *accounts, const char *name);
+void accounts_free(struct accounts *accounts);
+
+/* What one holder has taken. A zeroed one holds nothing. */
+struct charge {
+    struct user *user;
+    struct usage *device;
+    enum resource resource;
+    uint64_t amount;
+};
+
+/* Adds to the user's usage and the device's, or refuses past a limit. */
+enum status charge_take(struct charge *charge, struct user *user, struct usage *device,
+                        enum resource resource, uint64_t amount, struct failure *failure);
+void charge_refund(struct charge *charge);
+
+#endif

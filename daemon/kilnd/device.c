@@ -1,0 +1,167 @@
+#include "daemon/kilnd/device.h"
+
+#include "daemon/common/log.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    STARTS_BEFORE_FAILING = 3,
+    STEADY_MS = 1000, /* a worker that served this long is replaced at once */
+    FIRST_BACK_OFF_MS = 10,
+    MOST_DOUBLINGS = 6,
+};
+
+static void start_worker(struct device *device);
+
+static void on_back_off_over(uv_timer_t *timer)
+{
+    start_worker(container_of(timer, struct device, back_off));
+}
+
+static void restart(struct device *device)
+{
+    uint32_t doublings = device->early_ends < MOST_DOUBLINGS ? device->early_ends : MOST_DOUBLINGS;
+    uint64_t delay_ms = device->early_ends ? (uint64_t)FIRST_BACK_OFF_MS << doublings : 0;
+    device->state = device->generation ? DEVICE_RESTARTING : DEVICE_STARTING;
+    uv_timer_start(&device->back_off, on_back_off_over, delay_ms, 0);
+}
+
+static void note_lost_worker(struct device *device, const char *reason)
+{
+    bool was_ready = device->state == DEVICE_READY;
+    bool was_steady = was_ready && uv_now(device->back_off.loop) - device->ready_at_ms >= STEADY_MS;
+    device->early_ends = was_steady ? 0 : device->early_ends + 1;
+    device->failed_starts = was_ready ? 0 : device->failed_starts + 1;
+    failure_set(&device->trouble, STATUS_DEVICE, "%s", reason);
+
+    if (device->failed_starts < STARTS_BEFORE_FAILING) {
+        log_line("%s: %s; starting another", device->name, reason);
+        restart(device);
+        return;
+    }
+    struct failure failure;
+    failure_set(&failure, STATUS_DEVICE, "%s has failed: %s", device->name, reason);
+    log_line("%s", failure.message);
+    device->state = DEVICE_FAILED;
+    waiters_wake(&device->waiters, &failure);
+}
+
+static void on_worker_end(void *owner, const struct worker_end *end)
+{
+    struct device *device = owner;
+    device->worker = NULL;
+    if (device->state != DEVICE_STOPPED)
+        note_lost_worker(device, end->reason);
+    else if (!end->is_clean)
+        log_line("%s: %s", device->name, end->reason);
+}
+
+static void copy_text(char *to, size_t capacity, const char *from)
+{
+    (void)snprintf(to, capacity, "%s", from);
+    text_make_printable(to);
+}
+
+static void describe(struct device *device, const Wire__Device *identity)
+{
+    copy_text(device->model, sizeof device->model, identity->model);
+    copy_text(device->uuid, sizeof device->uuid, identity->uuid);
+    device->memory_bytes = identity->memory_bytes;
+}
+
+static void on_worker_notice(void *owner, const Wire__Report *report)
+{
+    struct device *device = owner;
+    if (report->kind_case != WIRE__REPORT__KIND_READY || device->state == DEVICE_READY)
+        return;
+
+    describe(device, report->ready);
+    device->state = DEVICE_READY;
+    device->trouble = (struct failure){0};
+    device->generation++;
+    device->ready_at_ms = uv_now(device->back_off.loop);
+    log_line("%s: ready (%s), worker %d", device->name, device->model, worker_pid(device->worker));
+    waiters_wake(&device->waiters, NULL);
+}
+
+static const char **add_argument(const char **next, const char *option, const char *value)
+{
+    if (value) {
+        *next++ = option;
+        *next++ = value;
+    }
+    return next;
+}
+
+static void start_worker(struct device *device)
+{
+    const struct options *options = device->options;
+    struct worker_setup setup = {.backend = device->is_gpu ? "cuda" : "cpu",
+                                 .log_fd = STDERR_FILENO,
+                                 .owner = device,
+                                 .on_notice = on_worker_notice,
+                                 .on_end = on_worker_end};
+
+    const char *colon = strchr(device->name, ':');
+    const char **next = add_argument(setup.arguments, "--ordinal", colon ? colon + 1 : "0");
+    next = add_argument(next, "--cache-dir", device->cache_dir);
+    next = add_argument(next, "--policy", device->is_gpu ? options->policy : NULL);
+    next = add_argument(next, "--threads", device->is_gpu ? NULL : options->threads);
+    next = add_argument(next, "--spin-us", options->spin_us);
+    add_argument(next, "--slice-bytes", options->slice_bytes);
+
+    struct failure failure;
+    if (worker_start(device->back_off.loop, &setup, &device->worker, &failure))
+        note_lost_worker(device, failure.message);
+}
+
+void device_start(struct device *device, uv_loop_t *loop, const Wire__Device *identity,
+                  const struct options *options, const char *cache_dir)
+{
+    *device = (struct device){.is_gpu = strcmp(identity->name, "cpu") != 0,
+                              .state = DEVICE_STARTING,
+                              .options = options,
+                              .cache_dir = cache_dir};
+    copy_text(device->name, sizeof device->name, identity->name);
+    describe(device, identity);
+    list_init(&device->waiters);
+    uv_timer_init(loop, &device->back_off);
+    start_worker(device);
+}
+
+void device_stop(struct device *device)
+{
+    device->state = DEVICE_STOPPED;
+    uv_close((uv_handle_t *)&device->back_off, NULL);
+    if (device->worker)
+        worker_dismiss(device->worker);
+}
+
+void device_wait(struct device *device, struct waiter *waiter)
+{
+    list_append(&device->waiters, &waiter->link);
+    if (device->state == DEVICE_FAILED)
+        restart(device);
+}
+
+Wire__Device device_to_wire(const struct device *device)
+{
+    Wire__Device message = WIRE__DEVICE__INIT;
+    message.name = (char *)device->name;
+    message.model = (char *)device->model;
+    message.uuid = (char *)device->uuid;
+    message.memory_bytes = device->memory_bytes;
+    return message;
+}
+
+const char *device_state_name(enum device_state state)
+{
+    static const char *const names[] = {[DEVICE_STARTING] = "starting",
+                                        [DEVICE_READY] = "ready",
+                                        [DEVICE_RESTARTING] = "restarting",
+                                        [DEVICE_FAILED] = "failed",
+                                        [DEVICE_STOPPED] = "stopped"};
+    return names[state];
+}

@@ -1,0 +1,52 @@
+/* One device, and keeping a worker running for it. */
+#ifndef KILN_KILND_DEVICE_H
+#define KILN_KILND_DEVICE_H
+
+#include "daemon/kilnd/account.h"
+#include "daemon/kilnd/options.h"
+#include "daemon/kilnd/waiter.h"
+#include "daemon/kilnd/worker.h"
+
+enum device_state {
+    DEVICE_STARTING,
+    DEVICE_READY,
+    DEVICE_RESTARTING,
+    DEVICE_FAILED,
+    DEVICE_STOPPED,
+};
+
+struct device {
+    char name[DEVICE_NAME_BYTES];
+    char uuid[DEVICE_NAME_BYTES];
+    char model[96];
+    uint64_t memory_bytes;
+    bool is_gpu;
+
+    enum device_state state;
+    struct failure trouble; /* why it is not ready */
+    struct usage usage;
+
+    const struct options *options;
+    const char *cache_dir; /* or NULL */
+    struct worker *worker; /* the only one; NULL once it has been reaped */
+    uint64_t generation;   /* how many workers have become ready */
+    uint64_t ready_at_ms;
+    uint32_t failed_starts; /* in a row */
+    uint32_t early_ends;    /* in a row; they set the back-off */
+    uv_timer_t back_off;
+    struct list waiters;
+};
+
+/* Starts the first worker. The struct, `options` and `cache_dir` last until the loop ends. */
+void device_start(struct device *device, uv_loop_t *loop, const Wire__Device *identity,
+                  const struct options *options, const char *cache_dir);
+void device_stop(struct device *device);
+
+/* For a device that is not ready: waits for its next worker. A failed one is tried again. */
+void device_wait(struct device *device, struct waiter *waiter);
+
+/* The message points into `device`. */
+Wire__Device device_to_wire(const struct device *device);
+const char *device_state_name(enum device_state state);
+
+#endif

@@ -1,0 +1,23 @@
+/* Asks a short-lived CUDA worker which GPUs there are, as kilnd never loads the driver itself. */
+#ifndef KILN_KILND_DISCOVERY_H
+#define KILN_KILND_DISCOVERY_H
+
+#include "daemon/kilnd/worker.h"
+
+struct discovery {
+    /* Exactly one of these ends a search, perhaps before discovery_start() returns. */
+    void (*on_found)(struct discovery *discovery, const Wire__Devices *gpus);
+    void (*on_none)(struct discovery *discovery, const char *reason);
+    void (*on_broken)(struct discovery *discovery, const char *reason);
+
+    struct worker *lister;
+    int log_fd;
+    bool is_searching;
+};
+
+/* Set the three handlers first. Start again only after `on_broken`. */
+void discovery_start(struct discovery *discovery, uv_loop_t *loop);
+/* No handler runs after this. The struct must last until the loop ends. */
+void discovery_cancel(struct discovery *discovery);
+
+#endif

@@ -1,0 +1,185 @@
+#include "daemon/kilnd/fleet.h"
+
+#include "daemon/common/log.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool is_called(const char *wanted, const char *name, const char *uuid)
+{
+    return strcmp(wanted, name) == 0 || (*uuid && strcasecmp(wanted, uuid) == 0);
+}
+
+static bool is_served(const struct options *options, const Wire__Device *gpu)
+{
+    for (uint32_t i = 0; i < options->gpu_count; i++) {
+        if (is_called(options->gpus[i], gpu->name, gpu->uuid))
+            return true;
+    }
+    return options->serves_every_gpu;
+}
+
+static struct device *find_device(struct fleet *fleet, const char *wanted)
+{
+    for (uint32_t i = 0; i < fleet->count; i++) {
+        if (is_called(wanted, fleet->devices[i].name, fleet->devices[i].uuid))
+            return &fleet->devices[i];
+    }
+    return NULL;
+}
+
+/* NULL if the folder cannot be used, which costs only compile time. */
+static const char *make_cache_dir(const struct options *options)
+{
+    char path[sizeof options->cache_dir];
+    if (!*options->cache_dir)
+        return NULL;
+
+    memcpy(path, options->cache_dir, sizeof path);
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, S_IRWXU);
+        *slash = '/';
+    }
+    if ((mkdir(path, S_IRWXU) == 0 || errno == EEXIST) && access(path, R_OK | X_OK) == 0)
+        return options->cache_dir;
+    log_line("compiled kernels will not be kept: cannot use %s: %m", path);
+    return NULL;
+}
+
+static void finish_search(struct fleet *fleet, const char *why_missing)
+{
+    const struct options *options = fleet->options;
+    fleet->broken.status = STATUS_OK;
+
+    for (uint32_t i = 0; i < options->gpu_count; i++) {
+        if (!find_device(fleet, options->gpus[i])) {
+            struct failure failure;
+            failure_set(&failure, STATUS_NOT_FOUND, "cannot serve %s: %s", options->gpus[i],
+                        why_missing);
+            waiters_wake(&fleet->waiters, &failure);
+            fleet->on_misconfigured(fleet, &failure);
+            return;
+        }
+    }
+    waiters_wake(&fleet->waiters, NULL);
+}
+
+static void on_gpus_found(struct discovery *discovery, const Wire__Devices *gpus)
+{
+    struct fleet *fleet = container_of(discovery, struct fleet, discovery);
+    const char *cache_dir = make_cache_dir(fleet->options);
+
+    for (size_t i = 0; i < gpus->n_devices && i < MAX_DEVICES; i++) {
+        if (is_served(fleet->options, gpus->devices[i]))
+            device_start(&fleet->devices[fleet->count++], fleet->loop, gpus->devices[i],
+                         fleet->options, cache_dir);
+    }
+    finish_search(fleet, "the driver shows no such GPU");
+}
+
+static void on_no_gpu(struct discovery *discovery, const char *reason)
+{
+    struct fleet *fleet = container_of(discovery, struct fleet, discovery);
+    if (fleet->options->serves_every_gpu)
+        log_line("serving the CPU alone: %s", reason);
+    finish_search(fleet, reason);
+}
+
+static void on_gpus_broken(struct discovery *discovery, const char *reason)
+{
+    struct fleet *fleet = container_of(discovery, struct fleet, discovery);
+    failure_set(&fleet->broken, STATUS_DEVICE, "cannot list the GPUs: %s", reason);
+    log_line("%s", fleet->broken.message);
+
+    /* A waiter's next request may start another search, and so overwrite the original. */
+    struct failure failure = fleet->broken;
+    waiters_wake(&fleet->waiters, &failure);
+}
+
+void fleet_start(struct fleet *fleet, uv_loop_t *loop, const struct options *options,
+                 void (*on_misconfigured)(struct fleet *fleet, const struct failure *failure))
+{
+    *fleet = (struct fleet){
+        .loop = loop,
+        .options = options,
+        .on_misconfigured = on_misconfigured,
+        .discovery = {.on_found = on_gpus_found, .on_none = on_no_gpu, .on_broken = on_gpus_broken},
+    };
+    list_init(&fleet->waiters);
+
+    if (options->serves_cpu) {
+        Wire__Device cpu = WIRE__DEVICE__INIT;
+        cpu.name = "cpu";
+        device_start(&fleet->devices[fleet->count++], loop, &cpu, options, NULL);
+    }
+    if (options->serves_every_gpu || options->gpu_count)
+        discovery_start(&fleet->discovery, loop);
+}
+
+void fleet_stop(struct fleet *fleet)
+{
+    discovery_cancel(&fleet->discovery);
+    for (uint32_t i = 0; i < fleet->count; i++)
+        device_stop(&fleet->devices[i]);
+}
+
+bool fleet_knows_gpus(const struct fleet *fleet)
+{
+    return !fleet->discovery.is_searching && !fleet->broken.status;
+}
+
+void fleet_wait(struct fleet *fleet, struct waiter *waiter)
+{
+    list_append(&fleet->waiters, &waiter->link);
+    if (!fleet->discovery.is_searching)
+        discovery_start(&fleet->discovery, fleet->loop);
+}
+
+static bool is_less_loaded(const struct device *a, const struct device *b)
+{
+    const uint64_t *held_a = a->usage.held;
+    const uint64_t *held_b = b->usage.held;
+    if ((a->state == DEVICE_FAILED) != (b->state == DEVICE_FAILED))
+        return b->state == DEVICE_FAILED;
+    if (held_a[RESOURCE_CONNECTIONS] != held_b[RESOURCE_CONNECTIONS])
+        return held_a[RESOURCE_CONNECTIONS] < held_b[RESOURCE_CONNECTIONS];
+    return held_a[RESOURCE_DEVICE_BYTES] < held_b[RESOURCE_DEVICE_BYTES];
+}
+
+/* A user stays on one GPU, so that their named arrays can meet in a call. */
+static struct device *choose_automatically(struct fleet *fleet, struct user *user)
+{
+    struct device *best = user->auto_device;
+    if (best && best->state != DEVICE_FAILED)
+        return best;
+
+    for (uint32_t i = 0; i < fleet->count; i++) {
+        struct device *device = &fleet->devices[i];
+        if (device->is_gpu && (!best || is_less_loaded(device, best)))
+            best = device;
+    }
+    user->auto_device = best;
+    return best ? best : find_device(fleet, "cpu");
+}
+
+enum status fleet_choose(struct fleet *fleet, const char *wanted, struct user *user,
+                         struct device **chosen, struct failure *failure)
+{
+    *chosen = strcmp(wanted, "auto") == 0 ? choose_automatically(fleet, user)
+                                          : find_device(fleet, wanted);
+    if (*chosen)
+        return STATUS_OK;
+
+    char served[FAILURE_MESSAGE_BYTES] = "";
+    for (uint32_t i = 0; i < fleet->count; i++) {
+        size_t used = strlen(served);
+        (void)snprintf(served + used, sizeof served - used, "%s%s", i ? ", " : "",
+                       fleet->devices[i].name);
+    }
+    return fail(failure, STATUS_NOT_FOUND, "there is no device '%.64s'; this daemon serves %s",
+                wanted, fleet->count ? served : "GPUs only");
+}

@@ -1,0 +1,35 @@
+/* The devices that the daemon serves, and choosing one for a client. */
+#ifndef KILN_KILND_FLEET_H
+#define KILN_KILND_FLEET_H
+
+#include "daemon/kilnd/device.h"
+#include "daemon/kilnd/discovery.h"
+
+struct fleet {
+    uv_loop_t *loop;
+    const struct options *options;
+    /* --device names a GPU that does not exist. */
+    void (*on_misconfigured)(struct fleet *fleet, const struct failure *failure);
+
+    struct device devices[MAX_DEVICES + 1];
+    uint32_t count;
+
+    struct discovery discovery;
+    struct failure broken; /* why the GPUs could not be listed; STATUS_OK if they could */
+    struct list waiters;
+};
+
+/* The struct and `options` must last until the loop ends. */
+void fleet_start(struct fleet *fleet, uv_loop_t *loop, const struct options *options,
+                 void (*on_misconfigured)(struct fleet *fleet, const struct failure *failure));
+void fleet_stop(struct fleet *fleet);
+
+bool fleet_knows_gpus(const struct fleet *fleet);
+/* Waits for the search for GPUs, which is begun again if the last one failed. May wake at once. */
+void fleet_wait(struct fleet *fleet, struct waiter *waiter);
+
+/* `wanted` is "auto", a name or a UUID. For any but "cpu", the GPUs must be known. */
+enum status fleet_choose(struct fleet *fleet, const char *wanted, struct user *user,
+                         struct device **chosen, struct failure *failure);
+
+#endif

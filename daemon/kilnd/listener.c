@@ -1,0 +1,144 @@
+#include "daemon/kilnd/listener.h"
+
+#include "daemon/common/list.h"
+#include "daemon/kilnd/descriptors.h"
+#include "proto/socket_path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    SOCKET_TYPE = SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC,
+    PAUSE_MS = 50,
+};
+
+static void on_readable(uv_poll_t *poll, int status, int events)
+{
+    (void)status;
+    (void)events;
+    listener_accept(container_of(poll, struct listener, poll));
+}
+
+static void on_pause_over(uv_timer_t *timer)
+{
+    struct listener *listener = container_of(timer, struct listener, pause);
+    uv_poll_start(&listener->poll, UV_READABLE, on_readable);
+}
+
+void listener_accept(struct listener *listener)
+{
+    if (descriptors_allow_accept(listener->socket)) {
+        int socket = accept4(listener->socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (socket >= 0)
+            listener->on_accept(listener, socket);
+        if (socket >= 0 || errno == EAGAIN || errno == ECONNABORTED)
+            return;
+    }
+    /* Clients wait in the backlog until there is room; polling meanwhile would spin. */
+    uv_poll_stop(&listener->poll);
+    uv_timer_start(&listener->pause, on_pause_over, PAUSE_MS, 0);
+}
+
+static enum status refuse_live(const char *path, struct failure *failure)
+{
+    return fail(failure, STATUS_SYSTEM, "another daemon is already listening on %s", path);
+}
+
+/* The file is never removed, as two daemons could then each lock a file of that name. */
+static enum status take_lock(struct listener *listener, struct failure *failure)
+{
+    const char *path = listener->address.sun_path;
+    char lock_path[sizeof listener->address.sun_path + sizeof ".lock"];
+    (void)snprintf(lock_path, sizeof lock_path, "%s.lock", path);
+
+    listener->lock = open(lock_path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (listener->lock < 0)
+        return fail(failure, STATUS_SYSTEM, "cannot open %s: %m", lock_path);
+    if (flock(listener->lock, LOCK_EX | LOCK_NB) == 0)
+        return STATUS_OK;
+    if (errno == EWOULDBLOCK)
+        return refuse_live(path, failure);
+    return fail(failure, STATUS_SYSTEM, "cannot lock %s: %m", lock_path);
+}
+
+/* The lock alone proves too little: its file may have been deleted under a live daemon. */
+static enum status remove_stale_socket(const struct sockaddr_un *address, struct failure *failure)
+{
+    const char *path = address->sun_path;
+    struct stat info;
+    if (lstat(path, &info) != 0)
+        return STATUS_OK;
+    if (!S_ISSOCK(info.st_mode))
+        return fail(failure, STATUS_SYSTEM, "%s exists and is not a socket", path);
+
+    int probe = socket(AF_UNIX, SOCKET_TYPE, 0);
+    if (probe < 0)
+        return fail(failure, STATUS_SYSTEM, "cannot make a socket: %m");
+    bool is_stale = connect(probe, (const struct sockaddr *)address, sizeof *address) != 0 &&
+                    errno == ECONNREFUSED;
+    close(probe);
+    if (!is_stale)
+        return refuse_live(path, failure);
+    if (unlink(path) != 0)
+        return fail(failure, STATUS_SYSTEM, "cannot remove the stale socket %s: %m", path);
+    return STATUS_OK;
+}
+
+static enum status start_listening(struct listener *listener, uv_loop_t *loop,
+                                   struct failure *failure)
+{
+    const struct sockaddr_un *address = &listener->address;
+    struct stat info;
+
+    listener->socket = socket(AF_UNIX, SOCKET_TYPE, 0);
+    if (listener->socket < 0 ||
+        bind(listener->socket, (const struct sockaddr *)address, sizeof *address) != 0 ||
+        listen(listener->socket, SOMAXCONN) != 0 || lstat(address->sun_path, &info) != 0 ||
+        uv_poll_init(loop, &listener->poll, listener->socket) != 0)
+        return fail(failure, STATUS_SYSTEM, "cannot listen on %s: %m", address->sun_path);
+
+    listener->inode = info.st_ino;
+    uv_timer_init(loop, &listener->pause);
+    uv_poll_start(&listener->poll, UV_READABLE, on_readable);
+    return STATUS_OK;
+}
+
+enum status listener_open(struct listener *listener, uv_loop_t *loop, const char *path,
+                          void (*on_accept)(struct listener *listener, int socket),
+                          struct failure *failure)
+{
+    *listener = (struct listener){.lock = -1, .socket = -1, .on_accept = on_accept};
+    if (!path)
+        path = socket_path_from_environment();
+
+    enum status status = path ? socket_path_address(path, &listener->address, failure)
+                              : socket_path_own(true, &listener->address, failure);
+    if (!status)
+        status = take_lock(listener, failure);
+    if (!status)
+        status = remove_stale_socket(&listener->address, failure);
+    if (!status)
+        status = start_listening(listener, loop, failure);
+    if (status) {
+        descriptor_close(&listener->socket);
+        descriptor_close(&listener->lock);
+    }
+    return status;
+}
+
+void listener_close(struct listener *listener)
+{
+    /* If the file was deleted, the path may be another daemon's by now. */
+    struct stat info;
+    if (lstat(listener->address.sun_path, &info) == 0 && info.st_ino == listener->inode)
+        unlink(listener->address.sun_path);
+
+    uv_close((uv_handle_t *)&listener->pause, NULL);
+    uv_close((uv_handle_t *)&listener->poll, NULL);
+    descriptor_close(&listener->socket);
+    descriptor_close(&listener->lock);
+}

@@ -1,0 +1,28 @@
+#include "config.h"
+
+#include "daemon/common/log.h"
+#include "daemon/kilnd/descriptors.h"
+#include "daemon/kilnd/server.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+int main(int argc, char **argv)
+{
+    struct options options;
+    struct failure failure;
+
+    if (options_parse(&options, argc, argv, &failure)) {
+        log_line("%s (see kilnd --help)", failure.message);
+        return 2;
+    }
+    if (options.wants_help)
+        return fputs(options_help, stdout) < 0;
+    if (options.wants_version)
+        return puts("kilnd " PACKAGE_VERSION) < 0;
+
+    /* Whoever reads the log may leave first. */
+    (void)signal(SIGPIPE, SIG_IGN);
+    descriptors_raise_limit();
+    return server_run(&options);
+}

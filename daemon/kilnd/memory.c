@@ -1,0 +1,145 @@
+#include "daemon/kilnd/memory.h"
+
+#include "daemon/kilnd/descriptors.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+enum {
+    REQUIRED_SEALS = F_SEAL_SHRINK | F_SEAL_SEAL,
+    WRITE_SEALS = F_SEAL_WRITE | F_SEAL_FUTURE_WRITE,
+    /* The last close frees every page, which from here on would hold up the loop. */
+    SLOW_CLOSE_BYTES = 16 << 20,
+};
+
+/* Sealable memfds all lie in one file system, so an inode names one. Device ids are the even ones.
+ */
+static uint64_t host_id(ino_t inode)
+{
+    return (uint64_t)inode << 1 | 1;
+}
+
+static uint64_t next_device_id(void)
+{
+    static uint64_t last;
+    return last += 2;
+}
+
+static enum status examine_memfd(struct memory *memory, struct failure *failure)
+{
+    int seals = fcntl(memory->fd, F_GET_SEALS);
+    if (seals < 0)
+        return fail(failure, STATUS_INVALID, "a buffer's descriptor must be a sealed memfd");
+    if ((seals & REQUIRED_SEALS) != REQUIRED_SEALS)
+        return fail(failure, STATUS_INVALID,
+                    "a buffer's memfd must be sealed with F_SEAL_SHRINK and F_SEAL_SEAL");
+
+    /* Only now can the size be trusted. */
+    struct stat info;
+    struct statfs file_system;
+    if (fstat(memory->fd, &info) != 0 || fstatfs(memory->fd, &file_system) != 0)
+        return fail(failure, STATUS_SYSTEM, "cannot examine the buffer's memfd: %m");
+    /* A hole punched in one could fail to fault back in, and kill the worker. */
+    if (file_system.f_type == HUGETLBFS_MAGIC)
+        return fail(failure, STATUS_INVALID, "a buffer's memfd cannot be made with MFD_HUGETLB");
+    int access_mode = fcntl(memory->fd, F_GETFL) & O_ACCMODE;
+    if (access_mode != O_RDONLY && access_mode != O_RDWR)
+        return fail(failure, STATUS_INVALID, "a buffer's memfd must be open for reading");
+
+    memory->id = host_id(info.st_ino);
+    memory->size = (uint64_t)info.st_size;
+    memory->is_read_only = access_mode == O_RDONLY || seals & WRITE_SEALS;
+    return STATUS_OK;
+}
+
+/* Charges for a draft, and moves it to the heap. */
+static enum status keep(struct memory *draft, struct user *user, struct memory **memory,
+                        struct failure *failure)
+{
+    enum resource resource = draft->is_host ? RESOURCE_HOST_BYTES : RESOURCE_DEVICE_BYTES;
+    enum status status =
+        charge_take(&draft->charge, user, &draft->device->usage, resource, draft->size, failure);
+    if (status)
+        return status;
+
+    *memory = malloc(sizeof **memory);
+    if (!*memory) {
+        charge_refund(&draft->charge);
+        return fail_no_memory(failure);
+    }
+    **memory = *draft;
+    memory_hold(*memory);
+    return STATUS_OK;
+}
+
+enum status memory_adopt(int fd, struct device *device, struct user *user, struct memory **memory,
+                         struct failure *failure)
+{
+    struct memory draft = {.device = device, .fd = fd, .is_host = true, .is_allocated = true};
+    enum status status = descriptor_admit(fd, failure);
+    if (!status)
+        status = examine_memfd(&draft, failure);
+    if (!status)
+        status = keep(&draft, user, memory, failure);
+    if (status)
+        close(fd);
+    return status;
+}
+
+enum status memory_reserve(uint64_t size, struct device *device, struct user *user,
+                           struct memory **memory, struct failure *failure)
+{
+    if (size > device->memory_bytes)
+        return fail(failure, STATUS_NO_MEMORY,
+                    "a buffer of %" PRIu64 " bytes does not fit in the %" PRIu64
+                    " bytes of memory of %s",
+                    size, device->memory_bytes, device->name);
+
+    struct memory draft = {
+        .id = next_device_id(), .size = size, .device = device, .fd = eventfd(0, EFD_CLOEXEC)};
+    enum status status = descriptor_admit(draft.fd, failure);
+    if (!status)
+        status = keep(&draft, user, memory, failure);
+    if (status)
+        descriptor_close(&draft.fd);
+    return status;
+}
+
+enum status memory_set_allocated(struct memory *memory, int fd, struct failure *failure)
+{
+    if (dup3(fd, memory->fd, O_CLOEXEC) < 0)
+        return fail(failure, STATUS_SYSTEM, "cannot keep the buffer's descriptor: %m");
+    memory->is_allocated = true;
+    return STATUS_OK;
+}
+
+struct memory *memory_hold(struct memory *memory)
+{
+    memory->references++;
+    return memory;
+}
+
+static void on_closed(uv_fs_t *closing)
+{
+    uv_fs_req_cleanup(closing);
+    free(container_of(closing, struct memory, closing));
+}
+
+void memory_release(struct memory *memory)
+{
+    if (--memory->references)
+        return;
+    charge_refund(&memory->charge);
+    if (memory->size >= SLOW_CLOSE_BYTES) {
+        uv_fs_close(uv_default_loop(), &memory->closing, memory->fd, on_closed);
+        return;
+    }
+    close(memory->fd);
+    free(memory);
+}

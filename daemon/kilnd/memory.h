@@ -1,0 +1,35 @@
+/* Custody of the descriptor behind a buffer, which is what lets the buffer outlive a worker. */
+#ifndef KILN_KILND_MEMORY_H
+#define KILN_KILND_MEMORY_H
+
+#include "daemon/kilnd/device.h"
+
+/* Shared by the buffers and names that refer to it, and charged to its maker until the last goes.
+ */
+struct memory {
+    uint64_t id; /* equal for two exactly when they are the same memory */
+    uint64_t size;
+    struct device *device;
+    int fd;
+    bool is_host;
+    bool is_read_only;
+    bool is_allocated; /* until then, `fd` only keeps a place in the descriptor table */
+
+    uint32_t references;
+    struct charge charge;
+    uv_fs_t closing;
+};
+
+/* Checks a client's memfd. Takes `fd` whether or not it succeeds. */
+enum status memory_adopt(int fd, struct device *device, struct user *user, struct memory **memory,
+                         struct failure *failure);
+/* Device memory that a worker has yet to allocate. */
+enum status memory_reserve(uint64_t size, struct device *device, struct user *user,
+                           struct memory **memory, struct failure *failure);
+/* Keeps a copy of the descriptor that the worker sent. */
+enum status memory_set_allocated(struct memory *memory, int fd, struct failure *failure);
+
+struct memory *memory_hold(struct memory *memory);
+void memory_release(struct memory *memory);
+
+#endif

@@ -1,0 +1,56 @@
+/* The named arrays of all users, and who may see which. */
+#ifndef KILN_KILND_NAMES_H
+#define KILN_KILND_NAMES_H
+
+#include "daemon/kilnd/memory.h"
+#include "daemon/kilnd/peer.h"
+#include "proto/dtype.h"
+
+enum {
+    QUALIFIED_NAME_BYTES = ACCOUNT_NAME_BYTES + 1 + LIMIT_NAME_BYTES
+};
+
+struct named {
+    struct user *owner;
+    char name[LIMIT_NAME_BYTES + 1];
+    char group[ACCOUNT_NAME_BYTES]; /* empty: private */
+    gid_t gid;
+    struct memory *memory;
+    uint64_t offset;
+    struct layout layout;
+    struct charge charge;
+};
+
+/* In order of owner and then name. A zeroed one is empty. */
+struct names {
+    struct named **entries;
+    size_t count;
+    size_t capacity;
+};
+
+/* Checks the spelling of NAME, which has no user before it. */
+enum status name_check(const char *name, struct failure *failure);
+
+/* Finds NAME or USER/NAME. What the peer may not see is not found. */
+enum status names_find(const struct names *names, const struct accounts *accounts,
+                       const struct peer *peer, const char *text, struct named **named,
+                       struct failure *failure);
+/* The index of the first entry that comes after this owner and name. */
+size_t names_after(const struct names *names, uid_t owner, const char *name);
+bool named_is_visible(const struct named *named, const struct peer *peer);
+
+/* Copies `named`, less its charge, in place of any of that owner and name, and holds its memory. */
+enum status names_put(struct names *names, const struct named *named, struct failure *failure);
+void names_remove(struct names *names, struct named *named);
+void names_free(struct names *names);
+
+/* A named array as one peer sees it. `message` points into the rest, and into the array. */
+struct named_message {
+    Wire__Named message;
+    Wire__Layout layout;
+    char name[QUALIFIED_NAME_BYTES];
+};
+
+void named_to_wire(const struct named *named, const struct peer *peer, struct named_message *wire);
+
+#endif

@@ -1,0 +1,55 @@
+/* One worker process: starting it, matching its reports to orders, and reaping it. */
+#ifndef KILN_KILND_WORKER_H
+#define KILN_KILND_WORKER_H
+
+#include "daemon/common/channel.h"
+#include "proto/kiln.pb-c.h"
+
+enum {
+    WORKER_MAX_ARGUMENTS = 12
+};
+
+/* Stays in place from worker_order() until `on_report`. */
+struct order {
+    struct list link;
+    uint64_t serial;
+    /* `report` holds a Wire__Report; it is NULL if the worker was reaped without answering. */
+    void (*on_report)(struct order *order, struct frame *report);
+};
+
+struct worker_end {
+    int64_t exit_status;
+    const char *reason; /* its last words, or else how it ended */
+    bool is_clean;
+    bool has_last_words;
+};
+
+struct worker_setup {
+    const char *backend;                             /* "cpu", "cuda" */
+    const char *arguments[WORKER_MAX_ARGUMENTS + 1]; /* ends with NULL */
+    int log_fd;                                      /* stays the caller's */
+    void *owner;
+    /* A report that answers no order. The first must come within a minute. */
+    void (*on_notice)(void *owner, const Wire__Report *report);
+    /* It has been reaped, and its handle is no more. Unanswered orders are told next. */
+    void (*on_end)(void *owner, const struct worker_end *end);
+};
+
+struct worker;
+
+/* STATUS_NOT_FOUND where its executable does not exist. */
+enum status worker_start(uv_loop_t *loop, const struct worker_setup *setup, struct worker **worker,
+                         struct failure *failure);
+/* Hangs up, which tells it to exit, and kills it if it lingers. `on_end` follows. */
+void worker_dismiss(struct worker *worker);
+
+int worker_pid(const struct worker *worker);
+
+/*
+ * Numbers the message and sends it; the descriptors stay the caller's. A worker that is dying
+ * accepts orders too. After a failure, `on_report` is not called.
+ */
+enum status worker_order(struct worker *worker, struct order *order, Wire__Order *message,
+                         const int *fds, uint32_t fd_count, struct failure *failure);
+
+#endif
