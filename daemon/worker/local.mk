@@ -1,0 +1,20 @@
+noinst_LTLIBRARIES += daemon/worker/libworker.la
+daemon_worker_libworker_la_SOURCES = \
+	daemon/worker/backend.h \
+	daemon/worker/buffers.c daemon/worker/buffers.h \
+	daemon/worker/calls.c daemon/worker/calls.h \
+	daemon/worker/connection.c daemon/worker/connection.h \
+	daemon/worker/dispatch.c \
+	daemon/worker/feeds.c daemon/worker/feeds.h \
+	daemon/worker/loop.c \
+	daemon/worker/main.c \
+	daemon/worker/orders.c \
+	daemon/worker/plans.c daemon/worker/plans.h \
+	daemon/worker/requests.c \
+	daemon/worker/scheduler.c daemon/worker/scheduler.h daemon/worker/scheduler_state.h \
+	daemon/worker/spin.h \
+	daemon/worker/stream.c daemon/worker/stream.h \
+	daemon/worker/tasks.c daemon/worker/tasks.h \
+	daemon/worker/worker.h
+# Link daemon/lang/liblang.la and proto/libproto.la after it.
+daemon_worker_libworker_la_LIBADD = daemon/common/libcommon.la

@@ -1,0 +1,386 @@
+#include "daemon/worker/calls.h"
+
+#include "daemon/worker/buffers.h"
+#include "daemon/worker/feeds.h"
+#include "daemon/worker/stream.h"
+#include "daemon/worker/worker.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    SMALLEST_TAIL = 256, /* bytes after a record; each size class has twice as many */
+    MAX_SPARES = 4096,   /* of the smallest class; each has half as many */
+    BYTES_PER_ARGUMENT = sizeof(struct extent) + sizeof(struct grant *),
+    /* Parameters come first in the tail, and need the alignment of a 128-bit integer. */
+    RECORD_BYTES = (sizeof(struct call_record) + 15) / 16 * 16,
+};
+
+_Static_assert(PLAN_MAX_PARAMETERS * sizeof(union scalar) +
+                       (size_t)LIMIT_ARGUMENTS * BYTES_PER_ARGUMENT <=
+                   SMALLEST_TAIL << (CALL_SIZE_CLASSES - 1),
+               "the largest call does not fit");
+
+/* What a call needs to be bound again once its staged plan is built. */
+struct deferral {
+    struct plan_waiter waiter;
+    struct call_record *record;
+    union scalar parameters[PLAN_MAX_PARAMETERS]; /* the staged plan may have more */
+    struct binding bindings[LIMIT_ARGUMENTS];
+};
+
+static uint32_t argument_count(const struct plan *plan)
+{
+    return plan->input_count + plan->output_count;
+}
+
+static struct call_record *record_create(struct stream *stream, uint32_t arguments,
+                                         uint32_t parameters)
+{
+    struct call_pool *pool = &stream->worker->call_pool;
+    size_t tail = parameters * sizeof(union scalar) + (size_t)arguments * BYTES_PER_ARGUMENT;
+    uint32_t size_class = 0;
+    while ((size_t)SMALLEST_TAIL << size_class < tail)
+        size_class++;
+
+    struct call_record *record = pool->spares[size_class];
+    if (record) {
+        pool->spares[size_class] = record->next_spare;
+        pool->spare_counts[size_class]--;
+    } else {
+        record = malloc(RECORD_BYTES + ((size_t)SMALLEST_TAIL << size_class));
+        if (!record)
+            return NULL;
+    }
+
+    /* Field by field: clearing all of it would cost more than the rest of the call. */
+    record->stream = stream;
+    record->prepared = NULL;
+    record->feed = NULL;
+    record->deferral = NULL;
+    record->grant_count = 0;
+    record->size_class = size_class;
+    record->compile_ns = record->copy_bytes = 0;
+    record->parameters = (union scalar *)(void *)((char *)record + RECORD_BYTES);
+    record->extents = (struct extent *)(void *)(record->parameters + parameters);
+    record->grants = (struct grant **)(void *)(record->extents + arguments);
+
+    struct call *call = &record->call;
+    call->extents = record->extents;
+    call->extent_count = 0;
+    call->held = call->measuring = call->job.touches_host = false;
+    call->series = NULL;
+    call->job.parameters = record->parameters;
+    return record;
+}
+
+static void record_destroy(struct call_record *record)
+{
+    struct call_pool *pool = &record->stream->worker->call_pool;
+    uint32_t size_class = record->size_class;
+    if (pool->spare_counts[size_class] >= (uint32_t)MAX_SPARES >> size_class) {
+        free(record);
+        return;
+    }
+    record->next_spare = pool->spares[size_class];
+    pool->spares[size_class] = record;
+    pool->spare_counts[size_class]++;
+}
+
+void call_pool_free(struct call_pool *pool)
+{
+    for (uint32_t i = 0; i < CALL_SIZE_CLASSES; i++) {
+        for (struct call_record *record; (record = pool->spares[i]);) {
+            pool->spares[i] = record->next_spare;
+            free(record);
+        }
+        pool->spare_counts[i] = 0;
+    }
+}
+
+static void use_plan(struct call_record *record, struct prepared *prepared)
+{
+    prepared_hold(prepared);
+    prepared_release(record->prepared);
+    record->prepared = prepared;
+    record->call.job.executable = prepared->executable;
+    record->call.phase_bytes = prepared->phase_bytes;
+}
+
+/* Holds the buffers. Offsets are not checked yet. The arguments in `unused` name no buffer. */
+static enum status find_arguments(struct call_record *record, const struct ring_argument *arguments,
+                                  uint64_t unused, struct binding *bindings)
+{
+    const struct plan *plan = record->prepared->plan;
+    struct job *job = &record->call.job;
+
+    for (uint32_t i = 0; i < argument_count(plan); i++) {
+        const uint64_t *words = arguments[i].words;
+        if (plan->arguments[i].scalar || unused >> i & 1) {
+            bindings[i] = (struct binding){.scalar.words = {words[0], words[1]}};
+            job->addresses[i] = 0;
+            continue;
+        }
+        struct grant *grant = grant_hold(record->stream->connection, words[0]);
+        if (!grant)
+            return fail(&record->call.failure, STATUS_NOT_FOUND,
+                        "'%s' is in buffer %" PRIu64 ", which this connection does not have",
+                        plan->arguments[i].name, words[0]);
+        record->grants[record->grant_count++] = grant;
+        bindings[i] = (struct binding){
+            .memory = grant->memory,
+            .memory_size = grant->size,
+            .read_only = grant->read_only,
+            .offset = words[1],
+        };
+        job->addresses[i] = grant->address + words[1];
+        job->touches_host |= grant->host;
+    }
+    return STATUS_OK;
+}
+
+/* Of the arguments that are not in `fed`, once they are checked. */
+static void note_extents(struct call_record *record, const struct binding *bindings, uint64_t fed)
+{
+    const struct plan *plan = record->prepared->plan;
+    for (uint32_t i = 0; i < argument_count(plan); i++) {
+        const struct plan_argument *argument = &plan->arguments[i];
+        if (argument->scalar || fed >> i & 1 || argument->low == argument->high)
+            continue;
+        record->extents[record->call.extent_count++] = (struct extent){
+            .memory = bindings[i].memory,
+            .low = bindings[i].offset + (uint64_t)argument->low,
+            .high = bindings[i].offset + (uint64_t)argument->high,
+            .written = i >= plan->input_count,
+        };
+    }
+}
+
+static enum status bind_staged(struct call_record *record, struct prepared *staged,
+                               const struct binding *bindings, union scalar *parameters)
+{
+    bool needs_staging = false;
+    use_plan(record, staged);
+    record->call.job.parameters = parameters;
+    return plan_bind(staged->plan, bindings, 0, parameters, &needs_staging, &record->call.failure);
+}
+
+static void on_staged(struct plan_waiter *waiter, struct prepared *staged)
+{
+    struct deferral *deferral = container_of(waiter, struct deferral, waiter);
+    struct call_record *record = deferral->record;
+    if (staged->ready) {
+        record->compile_ns = staged->executable->compile_ns;
+        record->call.failure.status =
+            bind_staged(record, staged, deferral->bindings, deferral->parameters);
+    } else {
+        record->call.failure = staged->failure;
+    }
+    scheduler_release(record->stream->worker->scheduler, &record->call);
+}
+
+static enum status defer(struct call_record *record, const struct binding *bindings)
+{
+    struct deferral *deferral = malloc(sizeof *deferral);
+    struct prepared *staged = deferral ? prepared_get_staged(record->prepared) : NULL;
+    if (!staged) {
+        free(deferral);
+        return fail_no_memory(&record->call.failure);
+    }
+    deferral->waiter.done = on_staged;
+    deferral->record = record;
+    memcpy(deferral->bindings, bindings, argument_count(record->prepared->plan) * sizeof *bindings);
+    plan_waiter_start(&deferral->waiter, staged);
+    prepared_release(staged);
+    record->deferral = deferral;
+    record->call.held = true;
+    return STATUS_OK;
+}
+
+static struct prepared *staged_if_ready(const struct prepared *prepared)
+{
+    return prepared->staged && prepared->staged->ready ? prepared->staged : NULL;
+}
+
+static bool is_dense(const struct plan_argument *argument)
+{
+    int64_t bytes = dtype_size(argument->layout.dtype);
+    for (uint32_t i = 0; i < argument->layout.rank; i++)
+        bytes *= argument->layout.shape[i];
+    return !argument->scalar && argument->low == 0 && argument->high == bytes;
+}
+
+static enum status check_copy(struct call_record *record)
+{
+    const struct plan *plan = record->prepared->plan;
+    const struct plan_argument *arguments = plan->arguments;
+    if (plan->input_count != 1 || plan->output_count != 1 || record->call.extent_count != 2 ||
+        !is_dense(&arguments[0]) || !is_dense(&arguments[1]) ||
+        arguments[0].high != arguments[1].high ||
+        extents_conflict(&record->extents[0], &record->extents[1]))
+        return fail(&record->call.failure, STATUS_INVALID,
+                    "a measured copy takes one contiguous input and a separate contiguous output "
+                    "of the same size, which is not zero");
+    record->copy_bytes = (uint64_t)arguments[0].high;
+    return STATUS_OK;
+}
+
+static enum status bind_whole(struct call_record *record, const struct ring_call *copy)
+{
+    struct binding bindings[LIMIT_ARGUMENTS];
+    struct failure *failure = &record->call.failure;
+    bool needs_staging = false;
+
+    if (find_arguments(record, copy->arguments, 0, bindings) ||
+        plan_bind(record->prepared->plan, bindings, 0, record->parameters, &needs_staging, failure))
+        return failure->status;
+    note_extents(record, bindings, 0);
+    record->call.measuring = copy->kind != CALL_RUN;
+    if (copy->kind == CALL_MEASURE_COPY)
+        return check_copy(record);
+    if (!needs_staging)
+        return STATUS_OK;
+    struct prepared *staged = staged_if_ready(record->prepared);
+    return staged ? bind_staged(record, staged, bindings, record->parameters)
+                  : defer(record, bindings);
+}
+
+static enum status bind_piece(struct call_record *record, const struct ring_call *copy)
+{
+    struct binding bindings[LIMIT_ARGUMENTS];
+    struct open_feed *feed = record->stream->feed;
+    struct failure *failure = &record->call.failure;
+    struct piece piece;
+    bool needs_staging = false;
+
+    if (feed_next_piece(feed, copy->piece, &piece, failure) ||
+        find_arguments(record, copy->arguments, feed_untouched(feed, &piece), bindings) ||
+        plan_bind(record->prepared->plan, bindings, feed->feed.fed, record->parameters,
+                  &needs_staging, failure))
+        return failure->status;
+    if (needs_staging)
+        return fail(failure, STATUS_INVALID,
+                    "this program cannot write over one of its inputs while other arrays are "
+                    "streamed; use a separate output, or put every array in a buffer");
+    note_extents(record, bindings, feed->feed.fed);
+    if (feed_place_windows(feed, &piece, bindings, record, failure))
+        return failure->status;
+
+    record->feed = feed_hold(feed);
+    record->call.series = &feed->series;
+    record->call.phase = piece.phase;
+    record->call.next_tile = piece.first_tile;
+    record->call.end_tile = piece.first_tile + piece.tile_count;
+    return STATUS_OK;
+}
+
+static enum status find_plan(const struct stream *stream, const struct ring_call *copy,
+                             struct prepared **prepared, struct failure *failure)
+{
+    if (copy->kind < CALL_RUN || copy->kind > CALL_MEASURE_COPY || copy->reserved)
+        return fail(failure, STATUS_PROTOCOL, "the worker does not know this kind of call");
+    if (copy->kind != CALL_PIECE)
+        return stream_find_plan(stream, copy->plan, prepared, failure);
+    if (!stream->feed)
+        return fail(failure, STATUS_INVALID, "a piece came, but the stream has no open feed");
+    *prepared = stream->feed->prepared;
+    return STATUS_OK;
+}
+
+/* The fence keeps the compiler from reading the client's memory again in place of the copy. */
+static void copy_from_client(void *copy, const void *shared, size_t bytes)
+{
+    memcpy(copy, shared, bytes);
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+static struct call_record *refuse(struct stream *stream, const struct failure *failure)
+{
+    struct call_record *record = record_create(stream, 0, 0);
+    if (record)
+        record->call.failure = *failure;
+    return record;
+}
+
+static struct call_record *bind_call(struct stream *stream, struct prepared *prepared,
+                                     const struct ring_call *copy)
+{
+    const struct prepared *staged = staged_if_ready(prepared);
+    uint32_t parameters = prepared->plan->parameter_count;
+    if (staged && staged->plan->parameter_count > parameters)
+        parameters = staged->plan->parameter_count;
+    struct call_record *record = record_create(stream, argument_count(prepared->plan), parameters);
+    if (!record)
+        return NULL;
+
+    use_plan(record, prepared);
+    if (copy->kind != CALL_PIECE) {
+        record->call.failure.status = bind_whole(record, copy);
+        return record;
+    }
+    record->call.failure.status = bind_piece(record, copy);
+    if (record->call.failure.status || copy->piece + 1 == stream->feed->feed.piece_count)
+        stream_end_feed(stream);
+    return record;
+}
+
+bool call_admit(struct stream *stream, const struct ring_call *slot)
+{
+    struct ring_call copy;
+    struct prepared *prepared = NULL;
+    struct call_record *record = NULL;
+    struct failure failure;
+
+    copy_from_client(&copy, slot, offsetof(struct ring_call, arguments));
+    if (find_plan(stream, &copy, &prepared, &failure)) {
+        record = refuse(stream, &failure);
+    } else {
+        copy_from_client(copy.arguments, slot->arguments,
+                         argument_count(prepared->plan) * sizeof *copy.arguments);
+        record = bind_call(stream, prepared, &copy);
+    }
+    if (!record)
+        return false;
+    record->submitted_ns = copy.submitted_ns;
+    scheduler_submit(stream->worker->scheduler, &stream->queue, &record->call);
+    return true;
+}
+
+void call_stop_waiting(struct call_record *record)
+{
+    if (record->deferral)
+        plan_waiter_cancel(&record->deferral->waiter);
+}
+
+static uint64_t less_or_zero(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+void call_finish(struct call_record *record, struct ring_result *result, uint64_t now_ns)
+{
+    const struct call *call = &record->call;
+    uint64_t waited_ns =
+        less_or_zero(call->started_ns ? call->started_ns : now_ns, record->submitted_ns);
+    result->status = call->failure.status;
+    result->queue_ns = less_or_zero(waited_ns, record->compile_ns);
+    result->compile_ns = record->compile_ns;
+    result->transfer_ns = call->transfer_ns;
+    result->kernel_ns = call->kernel_ns;
+    result->finished_ns = now_ns;
+    /* Past its end, the message may hold what is left of another user's. */
+    if (call->failure.status)
+        memcpy(result->message, call->failure.message, strlen(call->failure.message) + 1);
+
+    if (record->feed) {
+        if (call->failure.status && record->stream->feed == record->feed)
+            stream_end_feed(record->stream);
+        feed_release(record->feed);
+    }
+    for (uint32_t i = 0; i < record->grant_count; i++)
+        grant_release(record->grants[i]);
+    prepared_release(record->prepared);
+    free(record->deferral);
+    record_destroy(record);
+}

@@ -1,0 +1,316 @@
+/* The scheduler's lanes: whose turn it is, what goes into a launch, and what its end brings. */
+#include "daemon/worker/scheduler_state.h"
+
+enum {
+    JOIN_MAX_QUEUES = 128, /* looked at for one launch */
+    /* A user who is further ahead of the pool's clock may not ride along in another's launch. */
+    JOIN_MAX_LEAD_NS = 200000,
+    AWAIT_NS = 50000, /* long enough for a client to see a result and submit again */
+};
+
+/* In slices: small calls are joined only while their launch stays short. */
+static const double SMALL_LAUNCH_COST = 0.25;
+
+static bool may_use_lane(const struct queue *queue, const struct lane *lane)
+{
+    return !queue->parts_in_flight || queue->lane == lane;
+}
+
+static struct queue *first_for_lane(const struct share *share, const struct lane *lane)
+{
+    list_for_each (link, &share->ready) {
+        struct queue *queue = container_of(link, struct queue, ready_link);
+        if (may_use_lane(queue, lane))
+            return queue;
+    }
+    return NULL;
+}
+
+/* The longest waiting queue of the user who has had the least time. */
+static struct queue *choose_leader(const struct lane *lane, uint64_t now_ns)
+{
+    const struct pool *pool = lane->pool;
+    struct queue *leader = NULL;
+    list_for_each (link, &pool->ready) {
+        const struct share *share = container_of(link, struct share, link);
+        if (leader && share->virtual_ns >= leader->ready_in->virtual_ns)
+            continue;
+        struct queue *queue = first_for_lane(share, lane);
+        if (queue)
+            leader = queue;
+    }
+    /* Otherwise a user with one blocking call at a time would always find the lane full. */
+    if (leader && leader->next->is_long && lane->depth && now_ns < pool->awaited_until_ns &&
+        leader->ready_in->virtual_ns > pool->awaited_virtual_ns)
+        return NULL;
+    return leader;
+}
+
+/* What is left of the phase is cut evenly, so that no slice is a short stump. */
+static uint64_t slice_tiles(const struct call *call)
+{
+    uint64_t tiles = call->end_tile - call->next_tile;
+    double cost = call->tile_cost * (double)tiles;
+    if (cost >= (double)tiles)
+        return 1;
+    if (cost > 1) {
+        uint64_t slices = (uint64_t)cost;
+        slices += (double)slices < cost;
+        tiles = (tiles + slices - 1) / slices;
+    }
+    return tiles < INT32_MAX ? tiles : INT32_MAX;
+}
+
+static const struct kernel_traits *kernel_of(const struct call *call)
+{
+    return &call->job.executable->kernels[call->phase];
+}
+
+static void add_part(struct scheduler *scheduler, struct lane *lane, struct flight *flight,
+                     struct call *call, uint64_t tile_count)
+{
+    uint32_t index = flight->launch.part_count++;
+    flight->launch.parts[index] =
+        (struct part){&call->job, call->phase, call->next_tile, tile_count};
+    flight->calls[index] = call;
+    flight->costs[index] = call->tile_cost * (double)tile_count;
+    flight->cost += flight->costs[index];
+
+    call->parts_in_flight++;
+    call->queue->lane = lane;
+    call->queue->parts_in_flight++;
+    call->queue->long_parts_in_flight += flight->is_long;
+    call_advance(scheduler, call, tile_count);
+}
+
+static bool depends_on(const struct call *call, const struct call *earlier)
+{
+    if (call == earlier || (call->series && call->series == earlier->series))
+        return true;
+    for (uint32_t i = 0; i < call->extent_count; i++) {
+        for (uint32_t j = 0; j < earlier->extent_count; j++) {
+            if (extents_conflict(&call->extents[i], &earlier->extents[j]))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* A queue's parts are next to each other in a launch, so only the last ones can be its own. */
+static bool depends_on_flight(const struct call *call, const struct flight *flight)
+{
+    for (uint32_t i = flight->launch.part_count; i-- && flight->calls[i]->queue == call->queue;) {
+        if (depends_on(call, flight->calls[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool may_join(const struct scheduler *scheduler, const struct lane *lane,
+                     const struct flight *flight, const struct kernel_traits *kernel,
+                     const struct call *call)
+{
+    if (!call || call->held || call->measuring || kernel_of(call)->code != kernel->code ||
+        home_pool(scheduler, call) != lane->pool)
+        return false;
+    uint64_t tiles = call->end_tile - call->next_tile;
+    double cost = flight->cost + call->tile_cost * (double)tiles;
+    return tiles <= INT32_MAX && cost <= (flight->is_long ? 1 : SMALL_LAUNCH_COST) &&
+           !depends_on_flight(call, flight);
+}
+
+/* False once the launch is full. */
+static bool join_from(struct scheduler *scheduler, struct lane *lane, struct flight *flight,
+                      const struct kernel_traits *kernel, struct queue *queue)
+{
+    struct failure unused; /* the call tries again when it leads a launch */
+    while (flight->launch.part_count < kernel->max_parts) {
+        struct call *call = queue->next;
+        if (!may_join(scheduler, lane, flight, kernel, call) ||
+            call_reserve(scheduler, call, &unused))
+            return true;
+        add_part(scheduler, lane, flight, call, call->end_tile - call->next_tile);
+    }
+    return false;
+}
+
+static void join_others(struct scheduler *scheduler, struct lane *lane, struct flight *flight,
+                        const struct kernel_traits *kernel, const struct queue *leader)
+{
+    uint32_t looked_at = 0;
+    list_for_each (share_link, &lane->pool->ready) {
+        struct share *share = container_of(share_link, struct share, link);
+        if (share->virtual_ns > lane->pool->clock_ns + JOIN_MAX_LEAD_NS)
+            continue;
+        list_for_each (link, &share->ready) {
+            struct queue *queue = container_of(link, struct queue, ready_link);
+            if (++looked_at > JOIN_MAX_QUEUES)
+                return;
+            if (queue != leader && may_use_lane(queue, lane) &&
+                !join_from(scheduler, lane, flight, kernel, queue))
+                return;
+        }
+    }
+}
+
+static bool is_last_of_its_queue(const struct flight *flight, uint32_t index)
+{
+    return index + 1 == flight->launch.part_count ||
+           flight->calls[index + 1]->queue != flight->calls[index]->queue;
+}
+
+/* `failure` is NULL if the launch ran. */
+static void land(struct scheduler *scheduler, struct lane *lane, struct flight *flight,
+                 const struct failure *failure)
+{
+    const struct launch *launch = &flight->launch;
+    uint64_t ns = launch->kernel_ns > launch->transfer_ns ? launch->kernel_ns : launch->transfer_ns;
+    double ns_per_cost = (double)ns / flight->cost;
+
+    if (failure && failure->status == STATUS_DEVICE)
+        scheduler->device_failure = *failure;
+    for (uint32_t i = 0; i < launch->part_count; i++) {
+        struct call *call = flight->calls[i];
+        struct queue *queue = call->queue;
+        /* At least 1, so that turns go round even where the device's clock is coarse. */
+        share_of(scheduler, queue, lane->pool)->virtual_ns +=
+            (uint64_t)(flight->costs[i] * ns_per_cost) + 1;
+        call->kernel_ns += launch->kernel_ns;
+        call->transfer_ns += launch->transfer_ns;
+        call->parts_in_flight--;
+        queue->parts_in_flight--;
+        queue->long_parts_in_flight -= flight->is_long;
+        if (failure)
+            call_fail(scheduler, call, failure);
+        else
+            call_settle(scheduler, call);
+        if (is_last_of_its_queue(flight, i))
+            queue_update(scheduler, queue);
+    }
+}
+
+static void launch_for(struct scheduler *scheduler, struct lane *lane, struct queue *leader,
+                       uint64_t now_ns)
+{
+    struct call *call = leader->next;
+    const struct kernel_traits *kernel = kernel_of(call);
+    struct flight *flight = &lane->flights[(lane->oldest + lane->depth) % LANE_MAX_DEPTH];
+    struct launch *launch = &flight->launch;
+    launch->lane = (uint32_t)(lane - scheduler->lanes);
+    launch->part_count = 0;
+    launch->kernel_ns = launch->transfer_ns = 0;
+    launch->backend_data = NULL;
+    flight->is_long = call->is_long;
+    flight->cost = 0;
+
+    add_part(scheduler, lane, flight, call, slice_tiles(call));
+    if (join_from(scheduler, lane, flight, kernel, leader))
+        join_others(scheduler, lane, flight, kernel, leader);
+
+    struct failure failure;
+    if (scheduler->table->launch(scheduler->backend, launch, &failure)) {
+        land(scheduler, lane, flight, &failure);
+        return;
+    }
+    lane->depth++;
+    scheduler->launch_count++;
+    for (uint32_t i = 0; i < launch->part_count; i++) {
+        call = flight->calls[i];
+        if (!call->started_ns)
+            call->started_ns = now_ns;
+        if (is_last_of_its_queue(flight, i)) {
+            queue_withdraw(call->queue);
+            queue_update(scheduler, call->queue);
+        }
+    }
+}
+
+static bool serve_lane(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns)
+{
+    struct queue *leader = choose_leader(lane, now_ns);
+    if (!leader)
+        return false;
+    if (lane->pool->clock_ns < leader->ready_in->virtual_ns)
+        lane->pool->clock_ns = leader->ready_in->virtual_ns;
+
+    struct call *call = leader->next;
+    struct failure failure;
+    enum status status = call_reserve(scheduler, call, &failure);
+    if (status == STATUS_NO_MEMORY && leader->parts_in_flight) {
+        leader->short_of_memory = true;
+    } else if (status) {
+        call_fail(scheduler, call, &failure);
+    } else if (call->measuring) {
+        scheduler->measurement = call;
+    } else {
+        launch_for(scheduler, lane, leader, now_ns);
+        return true;
+    }
+    queue_update(scheduler, leader);
+    return true;
+}
+
+/* One launch, in the emptiest lane that has a taker. */
+static bool serve_pool(struct scheduler *scheduler, struct pool *pool, uint64_t now_ns)
+{
+    for (uint32_t depth = 0; depth < pool->max_depth; depth++) {
+        for (uint32_t i = 0; i < pool->lane_count; i++) {
+            if (pool->lanes[i].depth == depth && serve_lane(scheduler, &pool->lanes[i], now_ns))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns)
+{
+    bool served = false;
+    for (uint32_t i = 0; i < scheduler->pool_count; i++) {
+        if (scheduler->measurement || scheduler->device_failure.status)
+            break;
+        if (!list_is_empty(&scheduler->pools[i].ready))
+            served |= serve_pool(scheduler, &scheduler->pools[i], now_ns);
+    }
+    return served;
+}
+
+static void await_owner(struct scheduler *scheduler, struct pool *pool, const struct flight *flight,
+                        uint64_t now_ns)
+{
+    const struct queue *queue = flight->calls[0]->queue;
+    const struct share *share = share_of(scheduler, queue, pool);
+    if (flight->is_long && !queue->parts_in_flight && list_is_empty(&share->ready)) {
+        pool->awaited_virtual_ns = share->virtual_ns;
+        pool->awaited_until_ns = now_ns + AWAIT_NS;
+    }
+}
+
+static bool poll_lane(struct scheduler *scheduler, struct lane *lane, uint64_t now_ns)
+{
+    struct flight *flight = &lane->flights[lane->oldest];
+    struct failure failure;
+    bool ended = false;
+    enum status status =
+        scheduler->table->poll(scheduler->backend, &flight->launch, &ended, &failure);
+    if (!status && !ended)
+        return false;
+
+    lane->oldest = (lane->oldest + 1) % LANE_MAX_DEPTH;
+    lane->depth--;
+    scheduler->launch_count--;
+    land(scheduler, lane, flight, status ? &failure : NULL);
+    await_owner(scheduler, lane->pool, flight, now_ns);
+    return true;
+}
+
+bool scheduler_poll(struct scheduler *scheduler, uint64_t now_ns)
+{
+    bool landed = false;
+    for (uint32_t i = 0; i < BACKEND_MAX_LANES && scheduler->launch_count; i++) {
+        struct lane *lane = &scheduler->lanes[i];
+        while (lane->depth && !scheduler->device_failure.status &&
+               poll_lane(scheduler, lane, now_ns))
+            landed = true;
+    }
+    return landed;
+}

@@ -1,0 +1,197 @@
+/* A worker's command line, and its life from opening the device to closing it. */
+#include "daemon/common/log.h"
+#include "daemon/common/number.h"
+#include "daemon/worker/worker.h"
+
+#include <getopt.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum {
+    KILND_SOCKET = 3,
+    MAX_DEVICES = 64,
+    DEFAULT_SPIN_US = 200,
+    EXIT_USAGE = 2,
+};
+
+struct options {
+    bool list;
+    uint64_t ordinal;
+    uint64_t threads;
+    uint64_t spin_us;
+    uint64_t slice_bytes; /* 0: the backend's own */
+    const char *cache_dir;
+    const char *policy_file;
+};
+
+static enum status parse_option(int letter, struct options *options, struct failure *failure)
+{
+    switch (letter) {
+    case 'l':
+        options->list = true;
+        return STATUS_OK;
+    case 'c':
+        options->cache_dir = optarg;
+        return STATUS_OK;
+    case 'p':
+        options->policy_file = optarg;
+        return STATUS_OK;
+    case 'o':
+        return number_parse("--ordinal", optarg, 0, UINT32_MAX, &options->ordinal, failure);
+    case 't':
+        return number_parse("--threads", optarg, 0, UINT32_MAX, &options->threads, failure);
+    case 's':
+        return number_parse("--spin-us", optarg, 0, UINT32_MAX, &options->spin_us, failure);
+    case 'b':
+        return number_parse_size("--slice-bytes", optarg, 0, UINT64_MAX, &options->slice_bytes,
+                                 failure);
+    default:
+        return fail(failure, STATUS_INVALID, "the worker was given an option that it lacks");
+    }
+}
+
+static enum status parse_options(int argc, char **argv, struct options *options,
+                                 struct failure *failure)
+{
+    static const struct option known[] = {
+        {"list", no_argument, NULL, 'l'},
+        {"cache-dir", required_argument, NULL, 'c'},
+        {"policy", required_argument, NULL, 'p'},
+        {"ordinal", required_argument, NULL, 'o'},
+        {"threads", required_argument, NULL, 't'},
+        {"spin-us", required_argument, NULL, 's'},
+        {"slice-bytes", required_argument, NULL, 'b'},
+        {0},
+    };
+    *options = (struct options){.spin_us = DEFAULT_SPIN_US};
+    for (int letter; (letter = getopt_long(argc, argv, "", known, NULL)) != -1;) {
+        if (parse_option(letter, options, failure))
+            return failure->status;
+    }
+    if (optind < argc)
+        return fail(failure, STATUS_INVALID, "unexpected argument '%s'", argv[optind]);
+    return STATUS_OK;
+}
+
+static enum status list_devices(const struct backend_table *table, struct failure *failure)
+{
+    struct device_info devices[MAX_DEVICES];
+    Wire__Device messages[MAX_DEVICES];
+    Wire__Device *pointers[MAX_DEVICES];
+    uint32_t count = 0;
+    enum status status = table->list(devices, MAX_DEVICES, &count, failure);
+    if (status)
+        return status;
+
+    Wire__Devices body = WIRE__DEVICES__INIT;
+    body.devices = pointers;
+    for (uint32_t i = 0; i < count && i < MAX_DEVICES; i++) {
+        messages[i] = device_to_wire(&devices[i]);
+        pointers[body.n_devices++] = &messages[i];
+    }
+    Wire__Report report = WIRE__REPORT__INIT;
+    report.kind_case = WIRE__REPORT__KIND_DEVICES;
+    report.devices = &body;
+    int error = frame_send(KILND_SOCKET, &report.base, NULL, 0);
+    if (error)
+        return fail(failure, STATUS_SYSTEM, "cannot report to kilnd: %s", strerror(-error));
+    return STATUS_OK;
+}
+
+static void wake(void *context)
+{
+    uv_async_send(&((struct worker *)context)->wake);
+}
+
+static enum status serve_device(struct worker *worker, struct failure *failure)
+{
+    worker->scheduler = scheduler_create(worker->table, worker->backend, &worker->traits);
+    if (!worker->scheduler)
+        return fail_no_memory(failure);
+    int error = worker_open_orders(worker, KILND_SOCKET);
+    if (error) {
+        scheduler_destroy(worker->scheduler);
+        return fail(failure, STATUS_SYSTEM, "cannot listen to kilnd: %s", uv_strerror(error));
+    }
+    report_ready(worker);
+    worker_serve(worker);
+
+    /* Compiles that nobody waits for may still be running. */
+    uv_unref((uv_handle_t *)&worker->wake);
+    uv_run(&worker->loop, UV_RUN_DEFAULT);
+    plan_cache_free(&worker->plans);
+    call_pool_free(&worker->call_pool);
+    map_free(&worker->mappings);
+    scheduler_destroy(worker->scheduler);
+    return STATUS_OK;
+}
+
+static enum status open_and_serve(struct worker *worker, const struct options *options,
+                                  struct failure *failure)
+{
+    struct backend_config config = {
+        .ordinal = (uint32_t)options->ordinal,
+        .cache_dir = options->cache_dir,
+        .policy_file = options->policy_file,
+        .threads = (uint32_t)options->threads,
+        .wake = wake,
+        .context = worker,
+    };
+    enum status status = worker->table->open(&config, &worker->backend, &worker->traits, failure);
+    if (status)
+        return status;
+    if (options->slice_bytes)
+        worker->traits.slice_bytes = worker->traits.host_slice_bytes = options->slice_bytes;
+    status = serve_device(worker, failure);
+    worker->table->close(worker->backend);
+    return status;
+}
+
+static enum status run_worker(const struct backend_table *table, const struct options *options,
+                              struct failure *failure)
+{
+    struct worker worker = {.table = table, .spin_ns = options->spin_us * 1000};
+    list_init(&worker.polled);
+    plan_cache_init(&worker.plans);
+    tasks_init(&worker.tasks, &worker.loop);
+
+    int error = uv_loop_init(&worker.loop);
+    if (error)
+        return fail(failure, STATUS_SYSTEM, "cannot start the loop: %s", uv_strerror(error));
+    enum status status = STATUS_OK;
+    error = uv_async_init(&worker.loop, &worker.wake, NULL);
+    if (error) {
+        status = fail(failure, STATUS_SYSTEM, "cannot start the loop: %s", uv_strerror(error));
+    } else {
+        uv_timer_init(&worker.loop, &worker.nap);
+        status = open_and_serve(&worker, options, failure);
+        uv_close((uv_handle_t *)&worker.nap, NULL);
+        uv_close((uv_handle_t *)&worker.wake, NULL);
+        uv_run(&worker.loop, UV_RUN_DEFAULT);
+    }
+    uv_loop_close(&worker.loop);
+    return status;
+}
+
+int worker_main(const struct backend_table *table, int argc, char **argv)
+{
+    struct options options;
+    struct failure failure;
+    struct stat socket;
+    if (fstat(KILND_SOCKET, &socket) != 0 || !S_ISSOCK(socket.st_mode)) {
+        log_line("this program is started by kilnd, and does nothing on its own");
+        return EXIT_USAGE;
+    }
+    /* A terminal's interrupt also reaches kilnd, which decides when its workers stop. */
+    signal(SIGINT, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+
+    if (parse_options(argc, argv, &options, &failure) ||
+        (options.list ? list_devices(table, &failure) : run_worker(table, &options, &failure))) {
+        report_last_words(KILND_SOCKET, &failure);
+        return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,358 @@
+#include "daemon/worker/plans.h"
+
+#include "daemon/worker/worker.h"
+#include "proto/convert.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    CACHE_MAX_PLANS = 2048,
+    CACHE_MAX_WEIGHT = 64 << 20,
+    SOURCE_MAX_BYTES = LIMIT_MESSAGE_BYTES - 32768, /* the rest of a reply is far smaller */
+    NODES_PER_BYTE = 2, /* about as much arithmetic as takes the time of moving a byte */
+};
+
+/* FNV-1a. A collision only costs a cache miss or a wait. */
+static uint64_t hash_more(uint64_t hash, const void *data, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        hash = (hash ^ ((const uint8_t *)data)[i]) * 0x100000001b3;
+    return hash;
+}
+
+static uint64_t hash_start(uint32_t uid)
+{
+    return hash_more(0xcbf29ce484222325, &uid, sizeof uid);
+}
+
+/* ---- Off the loop ---- */
+
+static enum status read_arguments(const Wire__Prepare *message, struct plan_input *inputs,
+                                  struct plan_output *outputs, struct failure *failure)
+{
+    if (message->n_inputs > LIMIT_INPUTS)
+        return fail(failure, STATUS_LIMIT, "the call has %zu inputs; the limit is %d",
+                    message->n_inputs, LIMIT_INPUTS);
+    if (message->n_outputs > LIMIT_OUTPUTS)
+        return fail(failure, STATUS_LIMIT, "the call has %zu outputs; the limit is %d",
+                    message->n_outputs, LIMIT_OUTPUTS);
+
+    for (size_t i = 0; i < message->n_inputs; i++) {
+        const Wire__Argument *input = message->inputs[i];
+        inputs[i] = (struct plan_input){.name = input->name, .scalar = input->scalar};
+        if (layout_from_wire(input->layout, &inputs[i].layout, failure))
+            return failure->status;
+    }
+    for (size_t i = 0; i < message->n_outputs; i++) {
+        const Wire__Argument *output = message->outputs[i];
+        outputs[i] = (struct plan_output){.name = output->name};
+        if (output->scalar)
+            return fail(failure, STATUS_INVALID, "an output must be an array, not a scalar");
+        if (output->layout && layout_from_wire(output->layout, &outputs[i].layout, failure))
+            return failure->status;
+    }
+    return STATUS_OK;
+}
+
+static enum status weigh_phases(struct prepared *prepared, struct failure *failure)
+{
+    const struct plan *plan = prepared->plan;
+    prepared->phase_bytes = calloc(plan->phase_count + 1, sizeof *prepared->phase_bytes);
+    if (!prepared->phase_bytes)
+        return fail_no_memory(failure);
+    for (uint32_t i = 0; i < plan->phase_count; i++) {
+        const struct phase *phase = &plan->phases[i];
+        uint64_t moved = phase_bytes_per_position(phase);
+        uint64_t computed = phase->node_count / NODES_PER_BYTE;
+        prepared->phase_bytes[i] = (double)(moved > computed ? moved : computed) *
+                                   (double)phase->rows * (double)(phase->width ? phase->width : 1);
+    }
+    return STATUS_OK;
+}
+
+static enum status make_plan(struct prepared *prepared, struct failure *failure)
+{
+    struct plan_input inputs[LIMIT_INPUTS];
+    struct plan_output outputs[LIMIT_OUTPUTS];
+    prepared->request = wire__prepare__unpack(NULL, prepared->key_length, prepared->key);
+    if (!prepared->request)
+        return fail_no_memory(failure);
+    if (read_arguments(prepared->request, inputs, outputs, failure))
+        return failure->status;
+
+    struct plan_request request = {
+        .program = prepared->request->program,
+        .input_count = (uint32_t)prepared->request->n_inputs,
+        .output_count = (uint32_t)prepared->request->n_outputs,
+        .inputs = inputs,
+        .outputs = outputs,
+        .stage_outputs = prepared->stage_outputs,
+    };
+    struct plan *plan = NULL;
+    enum status status = plan_create(&request, &plan, failure);
+    if (status)
+        return status;
+    prepared->plan = plan;
+    return weigh_phases(prepared, failure);
+}
+
+static void run_planner(struct task *task)
+{
+    struct prepared *prepared = container_of(task, struct prepared, task);
+    prepared->failure.status = make_plan(prepared, &prepared->failure);
+}
+
+static enum status compile(struct prepared *prepared, struct failure *failure)
+{
+    const struct backend_table *table = prepared->worker->table;
+    struct backend *backend = prepared->worker->backend;
+    const char *variant = prepared->request->variant;
+    struct executable *executable = NULL;
+
+    enum status status =
+        table->compile(backend, prepared->plan, *variant ? variant : NULL, &executable, failure);
+    if (status)
+        return status;
+    prepared->executable = executable;
+    if (!prepared->request->want_source || !table->source)
+        return STATUS_OK;
+    prepared->source = table->source(backend, executable);
+    if (!prepared->source)
+        return fail_no_memory(failure);
+    prepared->source[strnlen(prepared->source, SOURCE_MAX_BYTES)] = '\0';
+    return STATUS_OK;
+}
+
+static void run_compiler(struct task *task)
+{
+    struct prepared *prepared = container_of(task, struct prepared, task);
+    prepared->failure.status = compile(prepared, &prepared->failure);
+}
+
+/* ---- The cache ---- */
+
+static size_t weight_of(const struct prepared *prepared)
+{
+    size_t weight = sizeof *prepared + prepared->key_length;
+    for (uint32_t i = 0; i < prepared->plan->phase_count; i++) {
+        const struct phase *phase = &prepared->plan->phases[i];
+        weight += sizeof *phase + phase->node_count * sizeof *phase->nodes +
+                  phase->operand_count * sizeof *phase->operands;
+    }
+    return weight + (prepared->source ? strlen(prepared->source) : 0);
+}
+
+static void evict(struct plan_cache *cache, struct prepared *prepared)
+{
+    if (list_is_empty(&prepared->cache_link))
+        return;
+    map_remove(&cache->by_hash, prepared->hash);
+    list_remove(&prepared->cache_link);
+    cache->weight -= prepared->weight;
+    prepared_release(prepared);
+}
+
+static void trim(struct plan_cache *cache, size_t max_plans)
+{
+    list_for_each (link, &cache->by_age) {
+        if (cache->by_hash.count <= max_plans && cache->weight <= CACHE_MAX_WEIGHT)
+            break;
+        evict(cache, container_of(link, struct prepared, cache_link));
+    }
+}
+
+void plan_cache_init(struct plan_cache *cache)
+{
+    list_init(&cache->by_age);
+}
+
+void plan_cache_free(struct plan_cache *cache)
+{
+    trim(cache, 0);
+    map_free(&cache->by_hash);
+}
+
+void prepared_release(struct prepared *prepared)
+{
+    if (!prepared || --prepared->holds)
+        return;
+    prepared_release(prepared->staged);
+    if (prepared->executable)
+        prepared->worker->table->discard(prepared->worker->backend, prepared->executable);
+    if (prepared->plan)
+        plan_destroy(prepared->plan);
+    free(prepared->phase_bytes);
+    free(prepared->source);
+    free(prepared);
+}
+
+/* ---- Building ---- */
+
+/* Plans of one family mostly differ in their sizes, which need no new kernels. */
+static uint64_t family_of(const struct prepared *prepared)
+{
+    const Wire__Prepare *request = prepared->request;
+    const struct plan *plan = prepared->plan;
+    uint64_t hash = hash_start(prepared->uid);
+    hash = hash_more(hash, request->program, strlen(request->program) + 1);
+    hash = hash_more(hash, request->variant, strlen(request->variant) + 1);
+    for (uint32_t i = 0; i < plan->phase_count; i++) {
+        const struct phase *phase = &plan->phases[i];
+        hash = hash_more(hash, &phase->skeleton, sizeof phase->skeleton);
+        hash = hash_more(hash, &phase->rank, sizeof phase->rank);
+        for (uint32_t j = 0; j < phase->operand_count; j++)
+            hash = hash_more(hash, &phase->operands[j].dtype, sizeof phase->operands[j].dtype);
+    }
+    return hash;
+}
+
+static void finish_build(struct prepared *prepared)
+{
+    struct plan_cache *cache = &prepared->worker->plans;
+    if (prepared->request)
+        wire__prepare__free_unpacked(prepared->request, NULL);
+    prepared->request = NULL;
+    prepared->building = false;
+    prepared->ready = !prepared->failure.status;
+
+    if (!prepared->ready) {
+        evict(cache, prepared);
+    } else if (!list_is_empty(&prepared->cache_link)) {
+        prepared->weight = weight_of(prepared);
+        cache->weight += prepared->weight;
+        trim(cache, CACHE_MAX_PLANS);
+    }
+    for (struct list *link; (link = list_pop(&prepared->waiters));) {
+        struct plan_waiter *waiter = container_of(link, struct plan_waiter, link);
+        waiter->awaited = NULL;
+        waiter->done(waiter, prepared);
+    }
+    prepared_release(prepared);
+}
+
+static void after_compiler(struct task *task)
+{
+    struct prepared *prepared = container_of(task, struct prepared, task);
+    if (!prepared->failure.status) {
+        uint64_t family = family_of(prepared);
+        prepared->worker->plans.families[family % PLAN_CACHE_FAMILIES] = family;
+    }
+    finish_build(prepared);
+}
+
+static void give_up(struct prepared *prepared)
+{
+    failure_set(&prepared->failure, STATUS_CANCELLED, "nobody waits for the plan");
+    finish_build(prepared);
+}
+
+static void after_planner(struct task *task)
+{
+    struct prepared *prepared = container_of(task, struct prepared, task);
+    struct worker *worker = prepared->worker;
+    if (prepared->failure.status || prepared->request->describe_only) {
+        finish_build(prepared);
+        return;
+    }
+    if (list_is_empty(&prepared->waiters)) {
+        give_up(prepared);
+        return;
+    }
+    /* What the backend most likely has compiled already does not queue behind real compiles. */
+    uint64_t family = family_of(prepared);
+    bool quick = worker->plans.families[family % PLAN_CACHE_FAMILIES] == family ||
+                 prepared->plan->phase_count == 0;
+    task->kind = quick ? TASK_PLAN : TASK_COMPILE;
+    task->run = run_compiler;
+    task->done = after_compiler;
+    task_start(&worker->tasks, task);
+}
+
+static struct prepared *prepared_create(struct worker *worker, uint32_t uid, size_t key_length)
+{
+    struct prepared *prepared = malloc(sizeof *prepared + key_length);
+    if (!prepared)
+        return NULL;
+    *prepared = (struct prepared){
+        .holds = 1,
+        .worker = worker,
+        .uid = uid,
+        .task = {.kind = TASK_PLAN, .owner = uid, .run = run_planner, .done = after_planner},
+        .key_length = key_length,
+    };
+    list_init(&prepared->cache_link);
+    list_init(&prepared->waiters);
+    return prepared;
+}
+
+/* The build holds the plan until it ends. */
+static void start_build(struct prepared *prepared)
+{
+    prepared->building = true;
+    task_start(&prepared->worker->tasks, &prepared_hold(prepared)->task);
+}
+
+static bool same_request(const struct prepared *a, const struct prepared *b)
+{
+    return a->uid == b->uid && a->key_length == b->key_length &&
+           memcmp(a->key, b->key, a->key_length) == 0;
+}
+
+struct prepared *prepared_get(struct worker *worker, uint32_t uid, const Wire__Prepare *request)
+{
+    struct plan_cache *cache = &worker->plans;
+    Wire__Prepare key = *request;
+    key.plan = 0;
+    struct prepared *prepared = prepared_create(worker, uid, wire__prepare__get_packed_size(&key));
+    if (!prepared)
+        return NULL;
+    wire__prepare__pack(&key, prepared->key);
+    prepared->hash = hash_more(hash_start(uid), prepared->key, prepared->key_length);
+
+    struct prepared *cached = map_get(&cache->by_hash, prepared->hash);
+    if (cached && same_request(cached, prepared)) {
+        free(prepared);
+        list_remove(&cached->cache_link);
+        list_append(&cache->by_age, &cached->cache_link);
+        return prepared_hold(cached);
+    }
+    if (!cached && map_put(&cache->by_hash, prepared->hash, prepared))
+        list_append(&cache->by_age, &prepared_hold(prepared)->cache_link);
+    start_build(prepared);
+    return prepared;
+}
+
+struct prepared *prepared_get_staged(struct prepared *prepared)
+{
+    if (prepared->staged && (prepared->staged->ready || prepared->staged->building))
+        return prepared_hold(prepared->staged);
+
+    struct prepared *staged =
+        prepared_create(prepared->worker, prepared->uid, prepared->key_length);
+    if (!staged)
+        return NULL;
+    memcpy(staged->key, prepared->key, prepared->key_length);
+    staged->stage_outputs = true;
+    start_build(staged);
+    prepared_release(prepared->staged);
+    prepared->staged = prepared_hold(staged);
+    return staged;
+}
+
+void plan_waiter_start(struct plan_waiter *waiter, struct prepared *prepared)
+{
+    waiter->awaited = prepared;
+    list_append(&prepared->waiters, &waiter->link);
+}
+
+void plan_waiter_cancel(struct plan_waiter *waiter)
+{
+    struct prepared *prepared = waiter->awaited;
+    if (!prepared)
+        return;
+    waiter->awaited = NULL;
+    list_remove(&waiter->link);
+    if (prepared->building && list_is_empty(&prepared->waiters) && task_cancel(&prepared->task))
+        give_up(prepared);
+}

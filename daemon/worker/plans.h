@@ -1,0 +1,78 @@
+/* Plans that are built and compiled off the loop, and the cache that one user's streams share. */
+#ifndef KILN_WORKER_PLANS_H
+#define KILN_WORKER_PLANS_H
+
+#include "daemon/common/map.h"
+#include "daemon/worker/backend.h"
+#include "daemon/worker/tasks.h"
+#include "proto/kiln.pb-c.h"
+
+struct worker;
+
+struct prepared {
+    /* Valid once it is ready. */
+    struct executable *executable; /* NULL for a plan that only describes */
+    struct plan *plan;
+    double *phase_bytes;
+    char *source; /* if it was asked for, and the backend has one */
+    uint32_t holds;
+    bool ready;
+    struct prepared *staged; /* the same with stage_outputs, once a call has needed it */
+
+    struct worker *worker;
+    uint32_t uid;
+    uint64_t hash;
+    size_t weight;          /* roughly its bytes, while the cache holds it */
+    struct list cache_link; /* likewise */
+    struct list waiters;
+    bool building;
+    struct task task;
+    Wire__Prepare *request; /* until it is built */
+    bool stage_outputs;
+    struct failure failure;
+    size_t key_length;
+    uint8_t key[]; /* the packed request, without its slot */
+};
+
+struct plan_waiter {
+    /* From the loop. Unless prepared->ready, see its failure. To keep it, hold it. */
+    void (*done)(struct plan_waiter *waiter, struct prepared *prepared);
+    struct prepared *awaited; /* NULL while it is not waiting */
+    struct list link;
+};
+
+enum {
+    PLAN_CACHE_FAMILIES = 4096
+};
+
+struct plan_cache {
+    struct map by_hash;
+    struct list by_age; /* the least recently asked for comes first */
+    size_t weight;
+    /* Hashes of programs and dtypes that have been compiled, whatever their shapes. */
+    uint64_t families[PLAN_CACHE_FAMILIES];
+};
+
+void plan_cache_init(struct plan_cache *cache);
+void plan_cache_free(struct plan_cache *cache);
+
+/* These give a plan that is ready or on its way, which the caller releases; or NULL with no memory.
+ */
+struct prepared *prepared_get(struct worker *worker, uint32_t uid, const Wire__Prepare *request);
+struct prepared *prepared_get_staged(struct prepared *prepared);
+
+static inline struct prepared *prepared_hold(struct prepared *prepared)
+{
+    prepared->holds++;
+    return prepared;
+}
+
+/* Takes NULL. */
+void prepared_release(struct prepared *prepared);
+
+/* For a plan that is on its way. A build that nobody waits for any longer may be given up. */
+void plan_waiter_start(struct plan_waiter *waiter, struct prepared *prepared);
+/* Harmless if it is not waiting. */
+void plan_waiter_cancel(struct plan_waiter *waiter);
+
+#endif

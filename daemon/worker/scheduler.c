@@ -1,0 +1,349 @@
+/* The scheduler's queues: what each stream may launch next, and which calls have finished. */
+#include "daemon/worker/scheduler_state.h"
+
+#include <stdlib.h>
+
+enum {
+    LONG_LANE_DEPTH = 2, /* one runs and one waits, so the device never idles between slices */
+    SMALL_LANE_DEPTH = LANE_MAX_DEPTH,
+    /* What a user may save up while away: enough to cover the gaps between blocking calls. */
+    MAX_CREDIT_NS = 5000000,
+};
+
+/* A phase that costs more slices than this is long. */
+static const double SMALL_COST = 0.125;
+
+static struct pool *add_pool(struct scheduler *scheduler, uint32_t first_lane, uint32_t lane_count,
+                             uint32_t max_depth)
+{
+    struct pool *pool = &scheduler->pools[scheduler->pool_count++];
+    pool->lanes = &scheduler->lanes[first_lane];
+    pool->lane_count = lane_count;
+    pool->max_depth = max_depth;
+    list_init(&pool->ready);
+    for (uint32_t i = 0; i < lane_count; i++)
+        pool->lanes[i].pool = pool;
+    return pool;
+}
+
+/* The small pool comes first, as pools are served in order. */
+static void divide_lanes(struct scheduler *scheduler, uint32_t lanes)
+{
+    uint32_t long_lanes = lanes >= 4 ? 2 : 1;
+    if (lanes > 1)
+        scheduler->small_pool =
+            add_pool(scheduler, long_lanes, lanes - long_lanes, SMALL_LANE_DEPTH);
+    scheduler->long_pool = add_pool(scheduler, 0, 1, LONG_LANE_DEPTH);
+    scheduler->host_pool =
+        long_lanes > 1 ? add_pool(scheduler, 1, 1, LONG_LANE_DEPTH) : scheduler->long_pool;
+    if (lanes <= 1)
+        scheduler->small_pool = scheduler->long_pool;
+}
+
+struct scheduler *scheduler_create(const struct backend_table *table, struct backend *backend,
+                                   const struct backend_traits *traits)
+{
+    struct scheduler *scheduler = calloc(1, sizeof *scheduler);
+    if (!scheduler)
+        return NULL;
+    scheduler->table = table;
+    scheduler->backend = backend;
+    scheduler->slices_per_byte = 1 / (double)traits->slice_bytes;
+    scheduler->slices_per_host_byte = 1 / (double)traits->host_slice_bytes;
+    list_init(&scheduler->users);
+    list_init(&scheduler->finished);
+    divide_lanes(scheduler, traits->lanes);
+    return scheduler;
+}
+
+void scheduler_destroy(struct scheduler *scheduler)
+{
+    free(scheduler);
+}
+
+static struct user *find_or_add_user(struct scheduler *scheduler, uint32_t uid)
+{
+    list_for_each (link, &scheduler->users) {
+        struct user *user = container_of(link, struct user, link);
+        if (user->uid == uid)
+            return user;
+    }
+    struct user *user = calloc(1, sizeof *user);
+    if (!user)
+        return NULL;
+    user->uid = uid;
+    for (uint32_t i = 0; i < scheduler->pool_count; i++) {
+        list_init(&user->shares[i].link);
+        list_init(&user->shares[i].ready);
+        /* With no credit, so that connecting again gains nothing. */
+        user->shares[i].virtual_ns = scheduler->pools[i].clock_ns;
+    }
+    list_append(&scheduler->users, &user->link);
+    return user;
+}
+
+bool scheduler_open_queue(struct scheduler *scheduler, struct queue *queue, uint32_t uid)
+{
+    *queue = (struct queue){.user = find_or_add_user(scheduler, uid)};
+    if (!queue->user)
+        return false;
+    queue->user->queue_count++;
+    list_init(&queue->calls);
+    list_init(&queue->ready_link);
+    list_init(&queue->finished_link);
+    return true;
+}
+
+void scheduler_close_queue(struct queue *queue)
+{
+    list_remove(&queue->finished_link);
+    if (--queue->user->queue_count == 0) {
+        list_remove(&queue->user->link);
+        free(queue->user);
+    }
+    queue->user = NULL;
+}
+
+static void price_phase(const struct scheduler *scheduler, struct call *call)
+{
+    uint64_t tiles = tiling_count(&call->job.executable->tilings[call->phase]);
+    if (!call->series) {
+        call->next_tile = 0;
+        call->end_tile = tiles;
+    }
+    double rate =
+        call->job.touches_host ? scheduler->slices_per_host_byte : scheduler->slices_per_byte;
+    call->tile_cost = call->phase_bytes[call->phase] * rate / (double)tiles;
+    call->is_long = call->tile_cost * (double)(call->end_tile - call->next_tile) > SMALL_COST;
+}
+
+static void start_call(const struct scheduler *scheduler, struct call *call)
+{
+    if (call->failure.status || call->job.executable->plan->phase_count == 0) {
+        call->issued = true;
+        return;
+    }
+    call->job.workspace = call->series ? call->series->workspace : NULL;
+    if (!call->series)
+        call->phase = 0;
+    price_phase(scheduler, call);
+}
+
+static void skip_issued_calls(struct queue *queue)
+{
+    for (struct call *call; (call = queue->next);) {
+        if (!call->issued && call->series && call->series->broken) {
+            failure_set(&call->failure, STATUS_CANCELLED, "an earlier piece of the call failed");
+            call->issued = true;
+        }
+        if (!call->issued)
+            return;
+        queue->next = call->link.next == &queue->calls
+                          ? NULL
+                          : container_of(call->link.next, struct call, link);
+    }
+}
+
+void call_advance(struct scheduler *scheduler, struct call *call, uint64_t tile_count)
+{
+    call->next_tile += tile_count;
+    if (call->next_tile < call->end_tile)
+        return;
+    if (!call->series && call->phase + 1 < call->job.executable->plan->phase_count) {
+        call->phase++;
+        price_phase(scheduler, call);
+        return;
+    }
+    call->issued = true;
+    skip_issued_calls(call->queue);
+}
+
+enum status call_reserve(struct scheduler *scheduler, struct call *call, struct failure *failure)
+{
+    if (call->reserved || call->series)
+        return STATUS_OK;
+    enum status status = scheduler->table->reserve(scheduler->backend, call->job.executable,
+                                                   &call->job.workspace, failure);
+    call->reserved = status == STATUS_OK;
+    return status;
+}
+
+static bool is_finished(const struct call *call)
+{
+    return call->issued && call->parts_in_flight == 0;
+}
+
+void call_settle(struct scheduler *scheduler, struct call *call)
+{
+    if (!call->reserved || !is_finished(call))
+        return;
+    call->reserved = false;
+    if (call->job.workspace)
+        scheduler->table->unreserve(scheduler->backend, call->job.workspace,
+                                    call->failure.status == STATUS_OK);
+}
+
+void call_fail(struct scheduler *scheduler, struct call *call, const struct failure *failure)
+{
+    if (!call->failure.status)
+        call->failure = *failure;
+    if (call->series)
+        call->series->broken = true;
+    call->issued = true;
+    call_settle(scheduler, call);
+}
+
+/*
+ * All of a queue's parts in flight lie in one lane, which keeps its order. So a call whose home is
+ * elsewhere waits for them, but for a small one straight after a long one, which follows it.
+ */
+static struct pool *pool_for_next(const struct scheduler *scheduler, const struct queue *queue)
+{
+    const struct call *call = queue->next;
+    if (!call || call->held || call == scheduler->measurement)
+        return NULL;
+    struct pool *home = home_pool(scheduler, call);
+    if (!queue->parts_in_flight)
+        return home;
+    if (call->measuring || queue->short_of_memory)
+        return NULL;
+    bool follows = !call->is_long && queue->long_parts_in_flight;
+    return follows || home == queue->lane->pool ? queue->lane->pool : NULL;
+}
+
+void queue_withdraw(struct queue *queue)
+{
+    struct share *share = queue->ready_in;
+    if (!share)
+        return;
+    queue->ready_in = NULL;
+    list_remove(&queue->ready_link);
+    if (list_is_empty(&share->ready))
+        list_remove(&share->link);
+}
+
+static void stand_in_line(struct queue *queue, struct pool *pool, struct share *share)
+{
+    if (list_is_empty(&share->ready)) {
+        if (share->virtual_ns + MAX_CREDIT_NS < pool->clock_ns)
+            share->virtual_ns = pool->clock_ns - MAX_CREDIT_NS;
+        list_append(&pool->ready, &share->link);
+    }
+    list_append(&share->ready, &queue->ready_link);
+    queue->ready_in = share;
+}
+
+static struct call *oldest_if_finished(const struct queue *queue)
+{
+    if (list_is_empty(&queue->calls))
+        return NULL;
+    struct call *oldest = container_of(queue->calls.next, struct call, link);
+    return is_finished(oldest) ? oldest : NULL;
+}
+
+void queue_update(struct scheduler *scheduler, struct queue *queue)
+{
+    skip_issued_calls(queue);
+    if (!queue->parts_in_flight)
+        queue->short_of_memory = false;
+
+    struct pool *pool = pool_for_next(scheduler, queue);
+    struct share *share = pool ? share_of(scheduler, queue, pool) : NULL;
+    if (share != queue->ready_in) {
+        queue_withdraw(queue);
+        if (share)
+            stand_in_line(queue, pool, share);
+    }
+    if (list_is_empty(&queue->finished_link) && oldest_if_finished(queue))
+        list_append(&scheduler->finished, &queue->finished_link);
+}
+
+void scheduler_submit(struct scheduler *scheduler, struct queue *queue, struct call *call)
+{
+    call->queue = queue;
+    call->reserved = call->issued = false;
+    call->parts_in_flight = 0;
+    call->started_ns = call->kernel_ns = call->transfer_ns = 0;
+    if (!call->held)
+        start_call(scheduler, call);
+    list_append(&queue->calls, &call->link);
+    if (!queue->next) {
+        queue->next = call;
+        queue_update(scheduler, queue);
+    }
+}
+
+void scheduler_release(struct scheduler *scheduler, struct call *call)
+{
+    call->held = false;
+    start_call(scheduler, call);
+    queue_update(scheduler, call->queue);
+}
+
+void scheduler_cancel_queue(struct scheduler *scheduler, struct queue *queue)
+{
+    struct failure failure;
+    failure_set(&failure, STATUS_CANCELLED, "the call was cancelled");
+    list_for_each (link, &queue->calls) {
+        struct call *call = container_of(link, struct call, link);
+        if (call->issued)
+            continue;
+        if (call == scheduler->measurement)
+            scheduler->measurement = NULL;
+        call_fail(scheduler, call, &failure);
+    }
+    queue_update(scheduler, queue);
+}
+
+struct queue *scheduler_take_finished_queue(struct scheduler *scheduler)
+{
+    struct list *link = list_pop(&scheduler->finished);
+    return link ? container_of(link, struct queue, finished_link) : NULL;
+}
+
+struct call *scheduler_take_finished(struct queue *queue)
+{
+    struct call *call = oldest_if_finished(queue);
+    if (call)
+        list_remove(&call->link);
+    return call;
+}
+
+bool scheduler_has_launches(const struct scheduler *scheduler)
+{
+    return scheduler->launch_count > 0;
+}
+
+const struct failure *scheduler_device_failure(const struct scheduler *scheduler)
+{
+    return scheduler->device_failure.status ? &scheduler->device_failure : NULL;
+}
+
+struct call *scheduler_take_measurement(struct scheduler *scheduler, uint64_t now_ns)
+{
+    struct call *call = scheduler->measurement;
+    if (!call || call->issued || scheduler->launch_count)
+        return NULL;
+    call->issued = true;
+    call->parts_in_flight = 1;
+    call->started_ns = now_ns;
+    return call;
+}
+
+void scheduler_end_measurement(struct scheduler *scheduler, uint64_t now_ns)
+{
+    struct call *call = scheduler->measurement;
+    scheduler->measurement = NULL;
+    if (call->failure.status == STATUS_DEVICE)
+        scheduler->device_failure = call->failure;
+    /* Others were kept off the device for all of this time, not only for what was timed. */
+    share_of(scheduler, call->queue, scheduler->long_pool)->virtual_ns += now_ns - call->started_ns;
+    call->parts_in_flight = 0;
+    call_settle(scheduler, call);
+    queue_update(scheduler, call->queue);
+}
+
+bool scheduler_is_measuring(const struct scheduler *scheduler)
+{
+    return scheduler->measurement;
+}

@@ -1,0 +1,115 @@
+/*
+ * Decides what the device runs next: order, slices, joining and fairness. It belongs to one thread,
+ * never blocks and calls nothing but the backend's table. docs/scheduling.md gives the rules.
+ */
+#ifndef KILN_WORKER_SCHEDULER_H
+#define KILN_WORKER_SCHEDULER_H
+
+#include "daemon/common/list.h"
+#include "daemon/worker/backend.h"
+
+/* Bytes that a call may touch. */
+struct extent {
+    uint64_t memory;
+    uint64_t low;
+    uint64_t high;
+    bool written;
+};
+
+static inline bool extents_conflict(const struct extent *a, const struct extent *b)
+{
+    return a->memory == b->memory && (a->written || b->written) && a->low < b->high &&
+           b->low < a->high;
+}
+
+/* Calls that each run some tiles of one job, in a workspace that the caller has reserved. */
+struct series {
+    struct workspace *workspace;
+    bool broken; /* one of them failed, so the later ones must not run */
+};
+
+struct call {
+    /* The caller fills these. The scheduler sets job.workspace. */
+    const double *phase_bytes; /* the work of each phase, as bytes moved */
+    const struct extent *extents;
+    uint32_t extent_count;
+    bool held;      /* its job is not filled in yet; see scheduler_release() */
+    bool measuring; /* runs alone, through scheduler_take_measurement() */
+    /* With a series, the call is tiles [next_tile, end_tile) of `phase`; otherwise it is all. */
+    struct series *series;
+    uint32_t phase;
+    uint64_t next_tile;
+    uint64_t end_tile;
+
+    /* The scheduler's own. */
+    struct list link;
+    struct queue *queue;
+    double tile_cost; /* in slices */
+    bool is_long;     /* its present phase */
+    bool reserved;
+    bool issued; /* nothing more of it will be launched */
+    uint32_t parts_in_flight;
+
+    /* The outcome. */
+    uint64_t started_ns; /* 0 if it never ran */
+    uint64_t kernel_ns;
+    uint64_t transfer_ns;
+
+    struct job job;
+    struct failure failure; /* submitted with a status, the call only keeps its place in line */
+};
+
+/* One stream's calls. Embed it; every field is the scheduler's. */
+struct queue {
+    struct user *user;
+    struct list calls;
+    struct call *next; /* the first that is not issued */
+    struct list ready_link;
+    struct share *ready_in;
+    struct list finished_link;
+    struct lane *lane; /* of all its parts in flight */
+    uint32_t parts_in_flight;
+    uint32_t long_parts_in_flight;
+    bool short_of_memory; /* `next` waits for the workspaces of the calls before it */
+};
+
+struct scheduler;
+
+/* NULL when out of memory. The table and the backend outlive the scheduler. */
+struct scheduler *scheduler_create(const struct backend_table *table, struct backend *backend,
+                                   const struct backend_traits *traits);
+/* Every queue is closed. */
+void scheduler_destroy(struct scheduler *scheduler);
+
+/* False when out of memory. */
+bool scheduler_open_queue(struct scheduler *scheduler, struct queue *queue, uint32_t uid);
+/* Fails every call that is not wholly launched. All of them still come back as finished. */
+void scheduler_cancel_queue(struct scheduler *scheduler, struct queue *queue);
+/* All its calls have been taken back. */
+void scheduler_close_queue(struct queue *queue);
+
+/* The call, and all that it names, stays in place until scheduler_take_finished() returns it. */
+void scheduler_submit(struct scheduler *scheduler, struct queue *queue, struct call *call);
+/* A held call now has its job, or a failure. */
+void scheduler_release(struct scheduler *scheduler, struct call *call);
+
+/* These two say whether anything happened. Dispatching makes a few launches at most. */
+bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns);
+bool scheduler_poll(struct scheduler *scheduler, uint64_t now_ns);
+bool scheduler_has_launches(const struct scheduler *scheduler);
+/* NULL, or why the device is lost, after which the scheduler does nothing more. */
+const struct failure *scheduler_device_failure(const struct scheduler *scheduler);
+
+/* A queue whose oldest call has finished, or NULL. Take its calls until there are none. */
+struct queue *scheduler_take_finished_queue(struct scheduler *scheduler);
+struct call *scheduler_take_finished(struct queue *queue);
+
+/*
+ * A measuring call that has the device to itself, or NULL. The caller runs it, sets its kernel_ns
+ * or its failure, and then ends the measurement; until then nothing is launched.
+ */
+struct call *scheduler_take_measurement(struct scheduler *scheduler, uint64_t now_ns);
+void scheduler_end_measurement(struct scheduler *scheduler, uint64_t now_ns);
+bool scheduler_is_measuring(const struct scheduler *scheduler);
+
+#endif

@@ -1,0 +1,107 @@
+/* What the scheduler's two halves share: scheduler.c keeps the queues, dispatch.c the lanes. */
+#ifndef KILN_WORKER_SCHEDULER_STATE_H
+#define KILN_WORKER_SCHEDULER_STATE_H
+
+#include "daemon/worker/scheduler.h"
+
+enum {
+    MAX_POOLS = 3,
+    LANE_MAX_DEPTH = 3,
+};
+
+_Static_assert(LANE_MAX_DEPTH *BACKEND_MAX_LANES <= BACKEND_MAX_LAUNCHES, "too many launches");
+
+/* A launch, and whose it is. */
+struct flight {
+    struct launch launch;
+    bool is_long;
+    double cost; /* in slices */
+    struct call *calls[LAUNCH_MAX_PARTS];
+    double costs[LAUNCH_MAX_PARTS];
+};
+
+struct lane {
+    struct pool *pool;
+    uint32_t oldest;
+    uint32_t depth;
+    struct flight flights[LANE_MAX_DEPTH];
+};
+
+/* Lanes that serve one kind of work. Pools run side by side, so each is shared out by itself. */
+struct pool {
+    struct lane *lanes;
+    uint32_t lane_count;
+    uint32_t max_depth;
+    struct list ready; /* shares with a queue that could launch here */
+    uint64_t clock_ns; /* the greatest virtual time at which a share has led a launch */
+    /* A share that has just run out of work, and is likely to be back soon. */
+    uint64_t awaited_virtual_ns;
+    uint64_t awaited_until_ns;
+};
+
+/* One user's part in one pool. */
+struct share {
+    struct list link;
+    struct list ready;   /* queues, the longest waiting first */
+    uint64_t virtual_ns; /* device time used */
+};
+
+struct user {
+    struct list link;
+    uint32_t uid;
+    uint32_t queue_count;
+    struct share shares[MAX_POOLS];
+};
+
+struct scheduler {
+    const struct backend_table *table;
+    struct backend *backend;
+    double slices_per_byte;
+    double slices_per_host_byte;
+
+    struct list users;
+    struct list finished; /* queues */
+    uint32_t launch_count;
+    struct call *measurement; /* waiting for the lanes to empty, or running */
+    struct failure device_failure;
+
+    /* With few lanes, several of these are the same pool. */
+    struct pool *small_pool;
+    struct pool *long_pool;
+    struct pool *host_pool;
+    uint32_t pool_count;
+    struct pool pools[MAX_POOLS];
+    struct lane lanes[BACKEND_MAX_LANES];
+};
+
+static inline struct share *share_of(const struct scheduler *scheduler, const struct queue *queue,
+                                     const struct pool *pool)
+{
+    return &queue->user->shares[pool - scheduler->pools];
+}
+
+/* Where the call's present phase belongs. */
+static inline struct pool *home_pool(const struct scheduler *scheduler, const struct call *call)
+{
+    if (call->measuring)
+        return scheduler->long_pool;
+    if (!call->is_long)
+        return scheduler->small_pool;
+    return call->job.touches_host ? scheduler->host_pool : scheduler->long_pool;
+}
+
+/* Moves the call past `tile_count` tiles, and its queue past the call if they were the last. */
+void call_advance(struct scheduler *scheduler, struct call *call, uint64_t tile_count);
+/* Gives the call its workspace, unless it has it. */
+enum status call_reserve(struct scheduler *scheduler, struct call *call, struct failure *failure);
+/* Nothing more of the call will be launched. The first failure is the one that is kept. */
+void call_fail(struct scheduler *scheduler, struct call *call, const struct failure *failure);
+/* Frees the call's workspace if the call has finished. */
+void call_settle(struct scheduler *scheduler, struct call *call);
+
+/* After any change to a queue or its calls: puts it in the lists that it now belongs in. */
+void queue_update(struct scheduler *scheduler, struct queue *queue);
+/* Takes it out of line, so that the next update puts it last. */
+void queue_withdraw(struct queue *queue);
+
+#endif

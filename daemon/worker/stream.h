@@ -1,0 +1,56 @@
+/* One client stream: its ring (stream.c) and the requests on its socket (requests.c). */
+#ifndef KILN_WORKER_STREAM_H
+#define KILN_WORKER_STREAM_H
+
+#include "daemon/common/channel.h"
+#include "daemon/worker/connection.h"
+#include "daemon/worker/plans.h"
+#include "daemon/worker/scheduler.h"
+#include "proto/ring.h"
+
+struct stream {
+    struct list polled_link; /* in no list while the stream relies on its doorbell */
+    struct ring *ring;
+    uint64_t admitted; /* the worker's own counts */
+    uint64_t published;
+    uint64_t active_ns; /* when a call last came or went */
+    bool closing;
+    bool channel_closed;
+
+    struct worker *worker;
+    struct connection *connection;
+    struct list connection_link;
+    uint32_t uid;
+    uint32_t pid;
+    struct queue queue;
+    struct open_feed *feed;
+
+    struct channel channel;
+    struct plan_waiter preparing;
+    uint32_t preparing_slot;
+    struct frame postponed; /* a request that came during a Prepare */
+    struct prepared *plans[LIMIT_STREAM_PLANS];
+};
+
+/* Success takes the socket. `ring_fd` stays the caller's. */
+enum status stream_open(struct connection *connection, uint32_t uid, uint32_t pid, int socket,
+                        int ring_fd, struct failure *failure);
+/* Drops the calls that are not launched. The stream is freed later, once the others have ended. */
+void stream_close(struct stream *stream);
+
+/* Submits the ring's new calls, and says whether there were any. It may close the stream. */
+bool stream_admit(struct stream *stream, uint64_t now_ns);
+/* Publishes the results of finished calls. It may free a stream that is closing. */
+void stream_publish(struct stream *stream, uint64_t now_ns);
+/* Goes back to the doorbell, unless a call has just come. */
+void stream_park(struct stream *stream);
+
+enum status stream_find_plan(const struct stream *stream, uint32_t slot, struct prepared **prepared,
+                             struct failure *failure);
+void stream_end_feed(struct stream *stream);
+
+/* requests.c. A request that is not a doorbell gets its reply, now or later. */
+void stream_serve_request(struct stream *stream, struct frame *frame);
+void stream_reply_failure(struct stream *stream, const struct failure *failure);
+
+#endif

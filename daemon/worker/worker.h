@@ -1,0 +1,50 @@
+/* The state of one worker process. Only the loop's thread touches it, but for the backend. */
+#ifndef KILN_WORKER_WORKER_H
+#define KILN_WORKER_WORKER_H
+
+#include "daemon/common/channel.h"
+#include "daemon/common/map.h"
+#include "daemon/worker/calls.h"
+#include "daemon/worker/plans.h"
+#include "daemon/worker/scheduler.h"
+#include "daemon/worker/tasks.h"
+#include "proto/kiln.pb-c.h"
+
+struct worker {
+    const struct backend_table *table;
+    struct backend *backend;
+    struct backend_traits traits;
+    uint64_t spin_ns;
+
+    uv_loop_t loop;
+    uv_async_t wake;
+    uv_timer_t nap;
+    struct channel orders;
+    bool stopping; /* kilnd has gone */
+
+    struct scheduler *scheduler;
+    struct tasks tasks;
+    struct plan_cache plans;
+    struct call_pool call_pool;
+    struct map connections;  /* by id */
+    struct map mappings;     /* by memory id */
+    size_t connection_count; /* with those that are dropped but still hold something */
+    struct list polled;      /* streams whose rings are watched without a doorbell */
+};
+
+/* loop.c: serves until kilnd has gone and everything has been let go. */
+void worker_serve(struct worker *worker);
+
+/* orders.c. Opening returns 0 or a negative errno. */
+int worker_open_orders(struct worker *worker, int socket);
+void report_ready(struct worker *worker);
+/* Each of these answers the order with that serial. `fd` is -1, or stays the caller's. */
+void report_done(struct worker *worker, uint64_t serial);
+enum status report_granted(struct worker *worker, uint64_t serial, int fd, struct failure *failure);
+void report_failure(struct worker *worker, uint64_t serial, const struct failure *failure);
+/* Tells kilnd why the worker is about to exit, and logs it. Needs no loop. */
+void report_last_words(int socket, const struct failure *failure);
+/* The message points into `device`. */
+Wire__Device device_to_wire(const struct device_info *device);
+
+#endif
