@@ -22,7 +22,9 @@ extern "C" {
 #define KILN_MAX_DIMS 8
 #define KILN_MAX_INPUTS 40
 #define KILN_MAX_OUTPUTS 16
-#define KILN_MAX_IN_FLIGHT 64 /* calls on one stream; a further submit waits for the oldest */
+#define KILN_MAX_IN_FLIGHT 64      /* calls on one stream; a further submit waits for the oldest */
+#define KILN_MAX_UNWAITED 65536    /* submitted calls on one stream that are yet to be waited for */
+#define KILN_MAX_SUBMIT_BYTES 4096 /* of ordinary memory in one submitted call */
 #define KILN_FOREVER (-1)
 
 typedef enum kiln_status {

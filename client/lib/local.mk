@@ -1,0 +1,45 @@
+noinst_LTLIBRARIES += client/lib/libclient.la
+client_lib_libclient_la_SOURCES = \
+	client/lib/buffer.c client/lib/buffer.h \
+	client/lib/call.c client/lib/call.h \
+	client/lib/connection.c client/lib/connection.h \
+	client/lib/control.c \
+	client/lib/daemon.c \
+	client/lib/dial.c client/lib/dial.h \
+	client/lib/errors.c \
+	client/lib/feed.c client/lib/feed.h \
+	client/lib/inspect.c \
+	client/lib/launch.c client/lib/launch.h \
+	client/lib/ledger.c client/lib/ledger.h \
+	client/lib/named.c \
+	client/lib/names.c \
+	client/lib/notifier.c client/lib/notifier.h \
+	client/lib/overlap.c client/lib/overlap.h \
+	client/lib/plans.c client/lib/plans.h \
+	client/lib/reduce.c \
+	client/lib/run.c client/lib/run.h \
+	client/lib/sized.h \
+	client/lib/stream.c client/lib/stream.h \
+	client/lib/submit.c \
+	client/lib/ticket.c \
+	client/lib/wait.c
+client_lib_libclient_la_LIBADD = proto/libproto.la
+
+lib_LTLIBRARIES += lib/libkiln.la
+lib_libkiln_la_SOURCES =
+lib_libkiln_la_LIBADD = client/lib/libclient.la
+lib_libkiln_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/client/lib/libkiln.map
+EXTRA_lib_libkiln_la_DEPENDENCIES = client/lib/libkiln.map
+
+include_HEADERS = client/kiln.h
+pkgconfigdir = $(libdir)/pkgconfig
+nodist_pkgconfig_DATA = client/lib/kiln.pc
+
+# Its paths start from its own folder, so that an installation can be moved.
+client/lib/kiln.pc: client/lib/kiln.pc.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) client/lib && sed -e 's|@version[@]|$(VERSION)|' \
+		-e "s|@includedir_from_libdir[@]|$$(realpath -ms --relative-to='$(libdir)' '$(includedir)')|" \
+		$(srcdir)/client/lib/kiln.pc.in > $@
+
+CLEANFILES += client/lib/kiln.pc
+EXTRA_DIST += client/lib/kiln.pc.in client/lib/libkiln.map

@@ -1,0 +1,232 @@
+#include "client/lib/buffer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    REQUIRED_SEALS = F_SEAL_SHRINK | F_SEAL_SEAL
+};
+
+static kiln_buffer *new_buffer(kiln_connection *connection)
+{
+    kiln_buffer *buffer = calloc(1, sizeof *buffer);
+    if (!buffer)
+        return NULL;
+    buffer->connection = connection;
+    buffer->fd = -1;
+    atomic_init(&buffer->holders, 1);
+    pthread_mutex_lock(&connection->list_lock);
+    LIST_INSERT_HEAD(&connection->buffers, buffer, link);
+    pthread_mutex_unlock(&connection->list_lock);
+    return buffer;
+}
+
+/* An empty buffer has an address too. */
+static size_t mapped_bytes(const kiln_buffer *buffer)
+{
+    return buffer->size ? buffer->size : 1;
+}
+
+static void unmap(kiln_buffer *buffer)
+{
+    if (buffer->data)
+        munmap(buffer->data, mapped_bytes(buffer));
+    if (buffer->fd >= 0)
+        close(buffer->fd);
+    buffer->data = NULL;
+    buffer->fd = -1;
+}
+
+void buffer_destroy(kiln_buffer *buffer)
+{
+    unmap(buffer);
+    free(buffer);
+}
+
+void buffer_let_go(kiln_buffer *buffer)
+{
+    if (atomic_fetch_sub_explicit(&buffer->holders, 1, memory_order_acq_rel) != 1)
+        return;
+
+    kiln_connection *connection = buffer->connection;
+    if (buffer->id) {
+        Wire__BufferId id = WIRE__BUFFER_ID__INIT;
+        id.id = buffer->id;
+        struct control_call call = CONTROL_CALL(RELEASE_BUFFER, release_buffer, &id, DONE);
+        struct failure ignored; /* a connection that is lost has released everything */
+        control_ask(connection, &call, NULL, &ignored);
+    }
+    pthread_mutex_lock(&connection->list_lock);
+    LIST_REMOVE(buffer, link);
+    pthread_mutex_unlock(&connection->list_lock);
+    buffer_destroy(buffer);
+}
+
+void kiln_buffer_release(kiln_buffer *buffer)
+{
+    if (!buffer)
+        return;
+    unmap(buffer);
+    if (!connection_is_inherited(buffer->connection))
+        buffer_let_go(buffer);
+}
+
+enum status buffer_request(kiln_connection *connection, const struct control_call *call,
+                           kiln_buffer **buffer, struct frame *reply, struct failure *failure)
+{
+    struct frame own;
+    struct frame *frame = reply ? reply : &own;
+    kiln_buffer *made = new_buffer(connection);
+    if (!made)
+        return fail_no_memory(failure);
+    enum status status = control_ask(connection, call, frame, failure);
+    if (status) {
+        buffer_let_go(made);
+        return status;
+    }
+
+    const Wire__Buffer *granted = control_reply(frame)->buffer;
+    made->id = *call->new_buffer_id;
+    made->size = granted->size;
+    made->read_only = granted->read_only;
+    atomic_store(&made->generation, granted->generation);
+    if (!reply)
+        frame_free(&own);
+    *buffer = made;
+    return STATUS_OK;
+}
+
+/* Takes `fd`, also when it fails. */
+static enum status adopt_memfd(kiln_connection *connection, int fd, kiln_buffer **buffer,
+                               struct failure *failure)
+{
+    Wire__AttachBuffer attach = WIRE__ATTACH_BUFFER__INIT;
+    struct control_call call = CONTROL_CALL(ATTACH_BUFFER, attach_buffer, &attach, BUFFER);
+    call.fd = &fd;
+    call.new_buffer_id = &attach.id;
+    kiln_buffer *made;
+    enum status status = buffer_request(connection, &call, &made, NULL, failure);
+    if (status) {
+        close(fd);
+        return status;
+    }
+
+    made->fd = fd;
+    int access = made->read_only ? PROT_READ : PROT_READ | PROT_WRITE;
+    void *data = mmap(NULL, mapped_bytes(made), access, MAP_SHARED, fd, 0);
+    if (data == MAP_FAILED) {
+        failure_set(failure, errno == ENOMEM ? STATUS_NO_MEMORY : STATUS_SYSTEM,
+                    "cannot map a buffer of %" PRIu64 " bytes: %m", made->size);
+        kiln_buffer_release(made);
+        return failure->status;
+    }
+    made->data = data;
+    *buffer = made;
+    return STATUS_OK;
+}
+
+enum status buffer_create_host(kiln_connection *connection, uint64_t bytes, kiln_buffer **buffer,
+                               struct failure *failure)
+{
+    if (bytes > INT64_MAX)
+        return fail(failure, STATUS_LIMIT, "a buffer of %" PRIu64 " bytes is too large", bytes);
+    int fd = memfd_create("kiln", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd >= 0 && TEMP_FAILURE_RETRY(ftruncate(fd, (off_t)bytes)) == 0 &&
+        fcntl(fd, F_ADD_SEALS, REQUIRED_SEALS | F_SEAL_GROW) == 0)
+        return adopt_memfd(connection, fd, buffer, failure);
+
+    failure_set(failure, STATUS_SYSTEM, "cannot make %" PRIu64 " bytes of shared memory: %m",
+                bytes);
+    if (fd >= 0)
+        close(fd);
+    return STATUS_SYSTEM;
+}
+
+static enum status check_making(kiln_connection *connection, kiln_buffer **buffer,
+                                struct failure *failure)
+{
+    if (!buffer)
+        return fail(failure, STATUS_INVALID, "the place for the buffer's handle is NULL");
+    *buffer = NULL;
+    return connection_check(connection, failure);
+}
+
+static enum status create(kiln_connection *connection, kiln_place place, uint64_t bytes,
+                          kiln_buffer **buffer, struct failure *failure)
+{
+    if (place == KILN_ON_HOST)
+        return buffer_create_host(connection, bytes, buffer, failure);
+    if (place != KILN_ON_DEVICE)
+        return fail(failure, STATUS_INVALID, "%u is neither KILN_ON_HOST nor KILN_ON_DEVICE",
+                    place);
+
+    Wire__CreateBuffer request = WIRE__CREATE_BUFFER__INIT;
+    request.size = bytes;
+    struct control_call call = CONTROL_CALL(CREATE_BUFFER, create_buffer, &request, BUFFER);
+    call.new_buffer_id = &request.id;
+    return buffer_request(connection, &call, buffer, NULL, failure);
+}
+
+kiln_status kiln_buffer_create(kiln_connection *connection, kiln_place place, uint64_t bytes,
+                               kiln_buffer **buffer)
+{
+    struct failure failure;
+    enum status status = check_making(connection, buffer, &failure);
+    if (!status)
+        status = create(connection, place, bytes, buffer, &failure);
+    return connection_report(connection, status, &failure);
+}
+
+/* The daemon checks the seals. */
+static enum status attach(kiln_connection *connection, int fd, kiln_buffer **buffer,
+                          struct failure *failure)
+{
+    int own = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (own >= 0)
+        return adopt_memfd(connection, own, buffer, failure);
+    if (errno == EBADF)
+        return fail(failure, STATUS_INVALID, "%d is not an open descriptor", fd);
+    return fail(failure, STATUS_SYSTEM, "cannot duplicate descriptor %d: %m", fd);
+}
+
+kiln_status kiln_buffer_attach(kiln_connection *connection, int fd, kiln_buffer **buffer)
+{
+    struct failure failure;
+    enum status status = check_making(connection, buffer, &failure);
+    if (!status)
+        status = attach(connection, fd, buffer, &failure);
+    return connection_report(connection, status, &failure);
+}
+
+enum status buffer_restore(kiln_buffer *buffer, struct failure *failure)
+{
+    Wire__BufferId id = WIRE__BUFFER_ID__INIT;
+    id.id = buffer->id;
+    struct control_call call = CONTROL_CALL(RESTORE_BUFFER, restore_buffer, &id, BUFFER);
+    struct frame reply;
+    enum status status = control_ask(buffer->connection, &call, &reply, failure);
+    if (status)
+        return status;
+    atomic_store(&buffer->generation, control_reply(&reply)->buffer->generation);
+    frame_free(&reply);
+    return STATUS_OK;
+}
+
+uint64_t kiln_buffer_size(const kiln_buffer *buffer)
+{
+    return buffer ? buffer->size : 0;
+}
+
+void *kiln_buffer_data(const kiln_buffer *buffer)
+{
+    return buffer ? buffer->data : NULL;
+}
+
+int kiln_buffer_fd(const kiln_buffer *buffer)
+{
+    return buffer ? buffer->fd : -1;
+}

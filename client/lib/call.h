@@ -1,0 +1,83 @@
+/* A call's arguments, checked and in the library's own terms. */
+#ifndef KILN_LIB_CALL_H
+#define KILN_LIB_CALL_H
+
+#include "client/lib/connection.h"
+#include "proto/ring.h"
+
+struct operand {
+    const char *name;
+    size_t name_length;
+    kiln_arg_kind kind;
+    struct layout layout;
+
+    /* Where the worker finds an array. One that is copied gets these once it has been staged. */
+    kiln_buffer *buffer;
+    uint64_t offset;
+    struct ring_argument scalar;
+
+    /* Of an array that is copied. */
+    void *data;
+    kiln_transfer_fn *transfer;
+    uint64_t bytes;
+};
+
+/* What the caller of a public function passed. */
+struct call_request {
+    const char *program;
+    const kiln_arg *inputs;
+    size_t input_count;
+    const kiln_arg *outputs;
+    size_t output_count;
+    bool layouts_only; /* arrays need no buffer or data, and there may be no output */
+};
+
+/* It points into the request. */
+struct call {
+    const char *program;
+    size_t program_length;
+    uint32_t input_count;
+    uint32_t count;
+    uint64_t copied;   /* a bit for each operand in ordinary memory or streamed */
+    uint64_t streamed; /* a bit for each of the latter */
+    uint64_t copied_bytes;
+    uint64_t started_ns;
+
+    /* Known once it has a plan. */
+    uint32_t plan;
+    uint64_t bytes;
+    uint64_t prepare_ns; /* spent compiling */
+
+    struct operand operands[LIMIT_ARGUMENTS]; /* the inputs, then the outputs */
+};
+
+static inline uint64_t operand_bit(uint32_t index)
+{
+    return UINT64_C(1) << index;
+}
+
+static inline bool operand_is_scalar(const struct operand *operand)
+{
+    return operand->kind >= KILN_ARG_BOOL;
+}
+
+enum status call_parse(struct call *call, const kiln_connection *connection,
+                       const struct call_request *request, struct failure *failure);
+
+/* Checks a name, and says how long it is. */
+enum status name_check(const char *name, size_t *length, struct failure *failure);
+
+/* Checks an array of the caller's kiln_args, whose elements are as far apart as its size says. */
+enum status args_check(const kiln_arg *args, size_t count, struct failure *failure);
+/* An element of a checked array; in `spare`, if the caller's struct is older than ours. */
+const kiln_arg *args_get(const kiln_arg *args, size_t index, kiln_arg *spare);
+void args_put(kiln_arg *args, size_t index, const kiln_arg *value);
+
+/* `arg` has every field. `name` stands in for one that it lacks, and may be NULL. */
+enum status operand_parse(struct operand *operand, const kiln_connection *connection,
+                          const kiln_arg *arg, const char *name, bool layout_only,
+                          struct failure *failure);
+/* Sets an argument's dtype, shape and strides. */
+enum status arg_set_layout(kiln_arg *arg, const Wire__Layout *message, struct failure *failure);
+
+#endif

@@ -1,0 +1,170 @@
+#include "client/lib/connection.h"
+
+#include "client/lib/buffer.h"
+#include "client/lib/dial.h"
+#include "client/lib/sized.h"
+#include "client/lib/stream.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    DEFAULT_SPIN_US = 100,
+    CONNECT_ATTEMPTS = 4
+};
+
+static enum status mark_process(kiln_connection *connection, struct failure *failure)
+{
+    bool *mark =
+        mmap(NULL, sizeof *mark, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mark == MAP_FAILED)
+        return fail_no_memory(failure);
+    *mark = true;
+    connection->mark = mark;
+    if (madvise(mark, sizeof *mark, MADV_WIPEONFORK) != 0)
+        return fail(failure, STATUS_SYSTEM, "cannot watch for fork() with MADV_WIPEONFORK: %m");
+    return STATUS_OK;
+}
+
+static enum status greet(kiln_connection *connection, const char *device, struct failure *failure)
+{
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.version = PROTOCOL_VERSION;
+    hello.device = (char *)device;
+    struct control_call call = CONTROL_CALL(HELLO, hello, &hello, WELCOME);
+    struct frame reply;
+    enum status status = control_ask(connection, &call, &reply, failure);
+    if (status)
+        return status;
+
+    const Wire__Welcome *welcome = control_reply(&reply)->welcome;
+    connection->device = strdup(welcome->device ? welcome->device->name : "none");
+    connection->model = strdup(welcome->device ? welcome->device->model : "");
+    if (!connection->device || !connection->model)
+        status = fail_no_memory(failure);
+    else if (welcome->version != PROTOCOL_VERSION)
+        status = fail(failure, STATUS_PROTOCOL, "the daemon speaks protocol %u, this library %d",
+                      welcome->version, PROTOCOL_VERSION);
+    frame_free(&reply);
+    return status;
+}
+
+static const char *chosen_device(const kiln_options *options)
+{
+    if (options->device)
+        return options->device;
+    const char *device = secure_getenv("KILN_DEVICE");
+    return device && *device ? device : "auto";
+}
+
+static enum status establish(kiln_connection *connection, const kiln_options *given,
+                             struct failure *failure)
+{
+    kiln_options options = KILN_OPTIONS_INIT;
+    if (given && !sized_is_plausible(given))
+        return fail(failure, STATUS_INVALID, "the options have no size; use KILN_OPTIONS_INIT");
+    if (given)
+        sized_copy(&options, given);
+    connection->spin_ns =
+        (uint64_t)(options.spin_us < 0 ? DEFAULT_SPIN_US : options.spin_us) * 1000;
+
+    enum status status = mark_process(connection, failure);
+    if (status)
+        return status;
+    /* A daemon that hangs up before its welcome was just leaving, so look again. */
+    status = STATUS_DISCONNECTED;
+    for (int i = 0; i < CONNECT_ATTEMPTS && status == STATUS_DISCONNECTED; i++) {
+        status = dial(connection, options.socket, options.daemon, failure);
+        if (status)
+            return status;
+        status = greet(connection, chosen_device(&options), failure);
+        if (status) {
+            close(connection->socket);
+            connection->socket = -1;
+        }
+    }
+    return status;
+}
+
+kiln_status kiln_connect(const kiln_options *options, kiln_connection **connection)
+{
+    struct failure failure;
+    if (!connection)
+        return KILN_INVALID;
+    kiln_connection *made = *connection = calloc(1, sizeof *made);
+    if (!made)
+        return KILN_NO_MEMORY;
+
+    made->socket = -1;
+    pthread_mutex_init(&made->control_lock, NULL);
+    pthread_mutex_init(&made->list_lock, NULL);
+    return connection_report(made, establish(made, options, &failure), &failure);
+}
+
+bool connection_lock_lists(kiln_connection *connection)
+{
+    if (connection_is_inherited(connection))
+        return pthread_mutex_trylock(&connection->list_lock) == 0;
+    return pthread_mutex_lock(&connection->list_lock) == 0;
+}
+
+static void free_handles(kiln_connection *connection)
+{
+    if (!connection_lock_lists(connection))
+        return;
+    pthread_mutex_unlock(&connection->list_lock);
+
+    for (kiln_stream *next, *stream = LIST_FIRST(&connection->streams); stream; stream = next) {
+        next = LIST_NEXT(stream, link);
+        stream_destroy(stream);
+    }
+    for (kiln_buffer *next, *buffer = LIST_FIRST(&connection->buffers); buffer; buffer = next) {
+        next = LIST_NEXT(buffer, link);
+        buffer_destroy(buffer);
+    }
+}
+
+void kiln_close(kiln_connection *connection)
+{
+    if (!connection)
+        return;
+    if (connection->socket >= 0 && !connection_is_inherited(connection)) {
+        for (kiln_stream *s = LIST_FIRST(&connection->streams); s; s = LIST_NEXT(s, link))
+            stream_drain(s);
+        /* Releases everything at once, even if a child still has the descriptor. */
+        shutdown(connection->socket, SHUT_RDWR);
+    }
+    free_handles(connection);
+
+    if (connection->socket >= 0)
+        close(connection->socket);
+    if (connection->mark)
+        munmap(connection->mark, sizeof *connection->mark);
+    connection_free_errors(connection);
+    free(connection->device);
+    free(connection->model);
+    free(connection);
+}
+
+const char *kiln_device(const kiln_connection *connection)
+{
+    return connection && connection->device ? connection->device : "";
+}
+
+const char *kiln_device_model(const kiln_connection *connection)
+{
+    return connection && connection->model ? connection->model : "";
+}
+
+const char *kiln_socket(const kiln_connection *connection)
+{
+    return connection ? connection->address.sun_path : "";
+}
+
+int kiln_started_daemon(const kiln_connection *connection)
+{
+    return connection && connection->started_daemon;
+}

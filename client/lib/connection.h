@@ -1,0 +1,75 @@
+/* A connection: its control socket, its errors, and the handles that it owns. */
+#ifndef KILN_LIB_CONNECTION_H
+#define KILN_LIB_CONNECTION_H
+
+#include "client/kiln.h"
+#include "proto/convert.h"
+#include "proto/frame.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+#include <sys/un.h>
+
+struct kiln_connection {
+    bool *mark; /* true, in a page that a forked child gets zeroed */
+    int socket; /* -1 where connecting failed */
+    struct sockaddr_un address;
+    char *device;
+    char *model;
+    bool started_daemon;
+    uint64_t spin_ns;
+    struct thread_error *_Atomic errors;
+
+    pthread_mutex_t control_lock; /* held from a request to its reply */
+    uint64_t last_buffer_id;
+
+    pthread_mutex_t list_lock;
+    LIST_HEAD(, kiln_stream) streams;
+    LIST_HEAD(, kiln_buffer) buffers;
+};
+
+static inline bool connection_is_inherited(const kiln_connection *connection)
+{
+    return connection->mark && !*connection->mark;
+}
+
+/* Refuses a connection that is NULL, inherited or never came about. */
+enum status connection_check(const kiln_connection *connection, struct failure *failure);
+
+/* Ends a public call: keeps a failure for kiln_error(). `connection` may be NULL. */
+kiln_status connection_report(kiln_connection *connection, enum status status,
+                              const struct failure *failure);
+void connection_free_errors(kiln_connection *connection);
+
+/* False in a child that was forked while another thread was changing the lists. */
+bool connection_lock_lists(kiln_connection *connection);
+
+struct control_call {
+    Wire__Request request;
+    const int *fd;           /* sent along, if there is one; stays the caller's */
+    uint64_t *new_buffer_id; /* a field of the request, which gets the next id */
+    Wire__Reply__KindCase expected;
+};
+
+#define CONTROL_CALL(KIND, field, message, REPLY)                        \
+    {                                                                    \
+        .request = {PROTOBUF_C_MESSAGE_INIT(&wire__request__descriptor), \
+                    WIRE__REQUEST__KIND_##KIND,                          \
+                    {.field = (message)}},                               \
+        .expected = WIRE__REPLY__KIND_##REPLY                            \
+    }
+
+/* Asks kilnd. After a success the caller frees `reply`, unless it is NULL. */
+enum status control_ask(kiln_connection *connection, const struct control_call *call,
+                        struct frame *reply, struct failure *failure);
+
+static inline const Wire__Reply *control_reply(const struct frame *reply)
+{
+    return (const Wire__Reply *)reply->message;
+}
+
+/* Describes a failed frame_send() or frame_receive(). A hang-up is STATUS_DISCONNECTED. */
+enum status fail_transport(struct failure *failure, int error);
+
+#endif

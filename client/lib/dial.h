@@ -1,0 +1,11 @@
+/* Finding a daemon's socket, and starting the user's own daemon where there is none. */
+#ifndef KILN_LIB_DIAL_H
+#define KILN_LIB_DIAL_H
+
+#include "client/lib/connection.h"
+
+/* Sets the connection's socket, address and started_daemon. `path` and `daemon` may be NULL. */
+enum status dial(kiln_connection *connection, const char *path, const char *daemon,
+                 struct failure *failure);
+
+#endif

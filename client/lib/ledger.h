@@ -1,0 +1,81 @@
+/*
+ * A stream's calls, from their submission until they are waited for. The latest RING_SLOTS have
+ * fixed places; an older result that nobody has claimed moves to the heap.
+ */
+#ifndef KILN_LIB_LEDGER_H
+#define KILN_LIB_LEDGER_H
+
+#include "client/lib/call.h"
+
+/* Bytes of staging memory that belong in the caller's own. */
+struct delivery {
+    void *to;
+    const unsigned char *from;
+    size_t bytes;
+};
+
+/* What only some calls have to hand over. */
+struct parcel {
+    struct failure failure;
+    uint32_t delivery_count;
+    struct delivery deliveries[LIMIT_OUTPUTS];
+};
+
+struct outcome {
+    kiln_ticket ticket;
+    bool unclaimed;
+    bool watched; /* a wait for it has timed out */
+    enum status status;
+    kiln_timings timings;
+    struct parcel *parcel; /* NULL for a kept success with nothing to deliver */
+};
+
+struct flight {
+    struct outcome outcome;
+    uint64_t started_ns;
+    uint32_t held_count;
+    kiln_buffer *held[LIMIT_ARGUMENTS];
+    struct parcel parcel;
+};
+
+struct ledger {
+    kiln_ticket next;       /* for the next call */
+    kiln_ticket unfinished; /* every call before this one has finished */
+    uint32_t unclaimed;
+    uint32_t watched_running;
+    uint32_t watched_finished;
+
+    struct outcome *kept; /* in the order of their tickets */
+    size_t kept_count;
+    size_t kept_capacity;
+    struct flight flights[RING_SLOTS];
+};
+
+static inline struct flight *ledger_flight(struct ledger *ledger, kiln_ticket ticket)
+{
+    return &ledger->flights[ticket % RING_SLOTS];
+}
+
+/* `ledger` is zeroed. */
+void ledger_init(struct ledger *ledger);
+/* Lets go of no buffer. */
+void ledger_free(struct ledger *ledger);
+
+/* Frees the next call's place, whose last call has finished. */
+enum status ledger_vacate(struct ledger *ledger, struct failure *failure);
+/* Enters a call in that place, and holds its buffers. */
+struct flight *ledger_open(struct ledger *ledger, const struct call *call);
+
+/* These finish the oldest unfinished call, and let go of its buffers. */
+void ledger_finish(struct ledger *ledger, const struct ring_result *result);
+void ledger_abandon(struct ledger *ledger, const struct failure *failure);
+
+/* NULL unless the call is still to be claimed. */
+struct outcome *ledger_find(struct ledger *ledger, kiln_ticket ticket);
+/* For an unfinished call. */
+void ledger_watch(struct ledger *ledger, struct outcome *outcome);
+/* For a finished call: writes its outputs in ordinary memory, and gives its status. */
+enum status ledger_claim(struct ledger *ledger, struct outcome *outcome, kiln_timings *timings,
+                         struct failure *failure);
+
+#endif

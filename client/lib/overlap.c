@@ -1,0 +1,71 @@
+#include "client/lib/overlap.h"
+
+#include "client/lib/buffer.h"
+
+static bool is_memory(const struct operand *operand)
+{
+    return operand->kind == KILN_ARG_MEMORY && operand->bytes;
+}
+
+static bool intersect(const struct operand *a, const struct operand *b)
+{
+    return is_memory(a) && is_memory(b) && (uintptr_t)a->data < (uintptr_t)b->data + b->bytes &&
+           (uintptr_t)b->data < (uintptr_t)a->data + a->bytes;
+}
+
+static bool coincide(const struct operand *a, const struct operand *b)
+{
+    return a->data == b->data && a->bytes == b->bytes &&
+           dtype_size(a->layout.dtype) == dtype_size(b->layout.dtype);
+}
+
+enum status overlap_check(const struct call *call, struct failure *failure)
+{
+    for (uint32_t i = call->input_count; i < call->count; i++) {
+        const struct operand *output = &call->operands[i];
+        for (uint32_t j = 0; j < i; j++) {
+            const struct operand *other = &call->operands[j];
+            if (intersect(output, other) && (j >= call->input_count || !coincide(output, other)))
+                return fail(failure, STATUS_INVALID,
+                            "the output '%s' overlaps '%s'; it may only be exactly an input",
+                            output->name, other->name);
+        }
+    }
+    return STATUS_OK;
+}
+
+uint64_t overlap_twins(const struct call *call, uint32_t output)
+{
+    uint64_t twins = 0;
+    for (uint32_t i = 0; i < call->input_count; i++) {
+        if (intersect(&call->operands[output], &call->operands[i]))
+            twins |= operand_bit(i);
+    }
+    return twins;
+}
+
+static bool lies_in(const struct operand *operand, const kiln_buffer *buffer)
+{
+    if (!buffer || !buffer->data)
+        return false;
+    uint64_t offset = (uintptr_t)operand->data - (uintptr_t)buffer->data;
+    return offset < buffer->size && operand->bytes <= buffer->size - offset &&
+           offset % dtype_size(operand->layout.dtype) == 0;
+}
+
+void overlap_expose(struct call *call)
+{
+    for (uint32_t i = 0; i < call->count; i++) {
+        struct operand *operand = &call->operands[i];
+        for (uint32_t j = 0; j < call->count && is_memory(operand); j++) {
+            kiln_buffer *buffer = call->operands[j].buffer;
+            if (!lies_in(operand, buffer))
+                continue;
+            operand->kind = KILN_ARG_VIEW;
+            operand->buffer = buffer;
+            operand->offset = (uintptr_t)operand->data - (uintptr_t)buffer->data;
+            call->copied &= ~operand_bit(i);
+            call->copied_bytes -= operand->bytes;
+        }
+    }
+}

@@ -1,0 +1,40 @@
+/* Which plan each of a stream's slots holds. The least recently used one makes way. */
+#ifndef KILN_LIB_PLANS_H
+#define KILN_LIB_PLANS_H
+
+#include "client/lib/call.h"
+
+enum {
+    /* The program, and the variant and each operand with a name and a layout. */
+    PLAN_KEY_BYTES = LIMIT_PROGRAM_BYTES + 16 +
+                     (LIMIT_ARGUMENTS + 1) * (LIMIT_NAME_BYTES + 4 + sizeof(struct layout))
+};
+
+struct plan_slot {
+    unsigned char *key;
+    size_t key_length;
+    uint64_t bytes; /* that a call reads and writes */
+    uint64_t used;  /* when it last was, by the cache's clock */
+};
+
+struct plan_cache {
+    char variant[LIMIT_NAME_BYTES + 1];
+    uint32_t count;
+    uint64_t clock;
+    uint32_t hashes[LIMIT_STREAM_PLANS];
+    struct plan_slot slots[LIMIT_STREAM_PLANS];
+
+    /* Of the call that was last looked up. */
+    uint32_t hash;
+    size_t key_length;
+    unsigned char key[PLAN_KEY_BYTES];
+};
+
+/* Sets the call's plan and bytes. With false, its plan is the slot to prepare it in. */
+bool plans_find(struct plan_cache *cache, struct call *call);
+/* Records that the call last looked up is now prepared. */
+enum status plans_remember(struct plan_cache *cache, const struct call *call,
+                           struct failure *failure);
+void plans_clear(struct plan_cache *cache);
+
+#endif

@@ -1,0 +1,105 @@
+/* kiln_reduce(), which wraps an expression in a call. */
+#include "client/lib/run.h"
+
+static bool is_identifier(const char *text)
+{
+    for (const char *c = text; *c; c++) {
+        bool letter = (*c >= 'a' && *c <= 'z') || (*c >= 'A' && *c <= 'Z') || *c == '_';
+        if (!letter && (c == text || *c < '0' || *c > '9'))
+            return false;
+    }
+    return *text;
+}
+
+/* False for text that would close the call around it, or give it a second argument. */
+static bool stays_inside(const char *expression)
+{
+    int depth = 0;
+    bool comment = false;
+    for (const char *c = expression; *c; c++) {
+        comment = *c == '#' || (comment && *c != '\n');
+        if (comment)
+            continue;
+        depth += (*c == '(' || *c == '[') - (*c == ')' || *c == ']');
+        if (depth < 0 || (!depth && (*c == ',' || *c == ';')))
+            return false;
+    }
+    return true;
+}
+
+/* The last line may end in a comment, so the bracket closes on one of its own. */
+static enum status wrap(kiln_stream *stream, const char *op, struct failure *failure)
+{
+    struct call *call = &stream->call;
+    const char *close = strchr(call->program, '#') ? "\n)" : ")";
+    size_t length = strlen(op) + 1 + call->program_length + strlen(close);
+    if (length > LIMIT_PROGRAM_BYTES)
+        return fail(failure, STATUS_LIMIT, "the program is too long: the limit is %d bytes",
+                    LIMIT_PROGRAM_BYTES);
+    if (!stays_inside(call->program))
+        return fail(failure, STATUS_PROGRAM,
+                    "a reduction takes one expression; for statements or an axis, run a program");
+    stpcpy(stpcpy(stpcpy(stpcpy(stream->text, op), "("), call->program), close);
+    call->program = stream->text;
+    call->program_length = length;
+    return STATUS_OK;
+}
+
+/* If the expression is wrong by itself, says so with positions in the caller's own text. */
+static void blame_expression(kiln_stream *stream, const char *expression, struct failure *failure)
+{
+    struct call *call = &stream->call;
+    struct frame reply;
+    struct failure bare;
+    call->program = expression;
+    call->program_length = strlen(expression);
+    call->count = call->input_count;
+    enum status status = stream_prepare(stream, PREPARE_DESCRIBE, &reply, &bare);
+    if (!status)
+        frame_free(&reply);
+    else if (status == STATUS_PROGRAM)
+        *failure = bare;
+}
+
+static enum status reduce(kiln_stream *stream, const char *op, struct call_request request,
+                          kiln_timings *timings, struct failure *failure)
+{
+    struct call *call = &stream->call;
+    const char *expression = request.program;
+    if (!op || !is_identifier(op))
+        return fail(failure, STATUS_INVALID, "'%.64s' is not the name of a reduction, such as sum",
+                    op ? op : "");
+    if (!expression && request.input_count != 1)
+        return fail(failure, STATUS_INVALID, "a reduction of %zu inputs needs an expression",
+                    request.input_count);
+
+    request.program = expression ? expression : "";
+    enum status status = call_parse(call, stream->connection, &request, failure);
+    if (status)
+        return status;
+    if (!expression) {
+        call->program = expression = call->operands[0].name;
+        call->program_length = call->operands[0].name_length;
+    }
+    call->operands[call->input_count].name = "out";
+    call->operands[call->input_count].name_length = strlen("out");
+
+    status = wrap(stream, op, failure);
+    if (!status)
+        status = run_call(stream, timings, failure);
+    if (status == STATUS_PROGRAM)
+        blame_expression(stream, expression, failure);
+    return status;
+}
+
+kiln_status kiln_reduce(kiln_stream *stream, const char *op, const char *expression,
+                        const kiln_arg *inputs, size_t input_count, const kiln_arg *output,
+                        kiln_timings *timings)
+{
+    struct call_request request = {expression, inputs, input_count, output, 1, false};
+    struct failure failure;
+    kiln_status refused = stream_enter(stream);
+    if (refused)
+        return refused;
+    return stream_leave(stream, reduce(stream, op, request, timings, &failure), &failure);
+}

@@ -1,0 +1,222 @@
+/* A stream's life, and its socket. */
+#include "client/lib/stream.h"
+
+#include "client/lib/buffer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* After this long without a call or a result, a stream can afford a system call. */
+enum {
+    QUIET_NS = 1000000
+};
+
+static enum status map_ring(kiln_stream *stream, struct frame *reply, struct failure *failure)
+{
+    struct stat info;
+    if (reply->fd_count != 2 || fstat(reply->fds[1], &info) != 0 ||
+        (uint64_t)info.st_size < sizeof *stream->ring)
+        return fail_transport(failure, -EBADMSG);
+    if (fcntl(reply->fds[0], F_SETFL, 0) != 0) /* it is to block */
+        return fail_transport(failure, -errno);
+    void *ring =
+        mmap(NULL, sizeof *stream->ring, PROT_READ | PROT_WRITE, MAP_SHARED, reply->fds[1], 0);
+    if (ring == MAP_FAILED)
+        return fail(failure, STATUS_SYSTEM, "cannot map a stream's ring: %m");
+
+    stream->ring = ring;
+    stream->socket = frame_take_fd(reply, 0);
+    stream->ring_base = stream->ledger.next;
+    stream->generation = control_reply(reply)->stream->generation;
+    return STATUS_OK;
+}
+
+static enum status open_ring(kiln_stream *stream, struct failure *failure)
+{
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    struct control_call call = CONTROL_CALL(OPEN_STREAM, open_stream, &empty, STREAM);
+    struct frame reply;
+    enum status status = control_ask(stream->connection, &call, &reply, failure);
+    if (status)
+        return status;
+    status = map_ring(stream, &reply, failure);
+    frame_free(&reply);
+    return status;
+}
+
+static void close_ring(kiln_stream *stream)
+{
+    if (!stream->ring)
+        return;
+    if (!connection_is_inherited(stream->connection)) {
+        notifier_set(&stream->notifier, -1, false);
+        shutdown(stream->socket, SHUT_RDWR); /* even if a child still has the descriptor */
+    }
+    close(stream->socket);
+    munmap(stream->ring, sizeof *stream->ring);
+    stream->socket = -1;
+    stream->ring = NULL;
+    stream->losses++;
+    plans_clear(&stream->plans);
+}
+
+enum status stream_recover(kiln_stream *stream, struct failure *failure)
+{
+    stream_collect(stream);
+    close_ring(stream);
+    if (!open_ring(stream, failure))
+        failure_set(failure, STATUS_WORKER_LOST,
+                    "the worker for %s was lost during the call, whose outputs are undefined",
+                    stream->connection->device);
+    while (stream->ledger.unfinished < stream->ledger.next)
+        ledger_abandon(&stream->ledger, failure);
+    return failure->status;
+}
+
+enum status stream_revive(kiln_stream *stream, uint64_t now, struct failure *failure)
+{
+    if (!stream->ring)
+        return open_ring(stream, failure);
+    stream_collect(stream);
+    bool asleep =
+        atomic_load_explicit(&stream->ring->submitted.reader_asleep, memory_order_relaxed);
+    if (!asleep && now < stream->active_ns + QUIET_NS)
+        return STATUS_OK;
+    if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = stream->socket}, 1, 0)) <= 0)
+        return STATUS_OK;
+    enum status status = stream_recover(stream, failure);
+    return stream->ring ? STATUS_OK : status;
+}
+
+static int receive_past_bells(int socket, struct frame *reply)
+{
+    for (;;) {
+        int error = frame_receive(socket, &wire__stream_reply__descriptor, 0, reply);
+        if (error || stream_reply(reply)->kind_case != WIRE__STREAM_REPLY__KIND__NOT_SET)
+            return error;
+        frame_free(reply);
+    }
+}
+
+enum status stream_ask(kiln_stream *stream, const Wire__StreamRequest *request,
+                       Wire__StreamReply__KindCase expected, struct frame *reply,
+                       struct failure *failure)
+{
+    int error = frame_send(stream->socket, &request->base, NULL, 0);
+    if (error && error != -EPIPE && error != -ECONNRESET)
+        return fail_transport(failure, error);
+    /* Whatever keeps the reply from being read leaves this socket out of step. */
+    if (error || receive_past_bells(stream->socket, reply))
+        return stream_recover(stream, failure);
+
+    const Wire__StreamReply *message = stream_reply(reply);
+    if (message->kind_case == expected)
+        return STATUS_OK;
+    enum status status = message->kind_case == WIRE__STREAM_REPLY__KIND_FAILURE
+                             ? failure_from_wire(message->failure, failure)
+                             : fail_transport(failure, -EBADMSG);
+    frame_free(reply);
+    return status;
+}
+
+kiln_status stream_enter(kiln_stream *stream)
+{
+    struct failure failure;
+    if (!stream)
+        return KILN_INVALID;
+    enum status status = connection_check(stream->connection, &failure);
+    if (!status && atomic_flag_test_and_set_explicit(&stream->busy, memory_order_acquire))
+        status = fail(&failure, STATUS_INVALID,
+                      "the stream is in use; each thread and transfer function needs its own");
+    return connection_report(stream->connection, status, &failure);
+}
+
+kiln_status stream_leave(kiln_stream *stream, enum status status, const struct failure *failure)
+{
+    kiln_connection *connection = stream->connection;
+    if (stream->notifier.epoll >= 0)
+        stream_notify(stream);
+    atomic_flag_clear_explicit(&stream->busy, memory_order_release);
+    return connection_report(connection, status, failure);
+}
+
+static enum status open_stream(kiln_connection *connection, kiln_stream **stream,
+                               struct failure *failure)
+{
+    if (!stream)
+        return fail(failure, STATUS_INVALID, "the place for the stream's handle is NULL");
+    *stream = NULL;
+    enum status status = connection_check(connection, failure);
+    if (status)
+        return status;
+    kiln_stream *made = calloc(1, sizeof *made);
+    if (!made)
+        return fail_no_memory(failure);
+
+    made->connection = connection;
+    made->socket = -1;
+    made->notifier = NOTIFIER_CLOSED;
+    atomic_flag_clear(&made->busy);
+    ledger_init(&made->ledger);
+    status = open_ring(made, failure);
+    if (status) {
+        free(made);
+        return status;
+    }
+    pthread_mutex_lock(&connection->list_lock);
+    LIST_INSERT_HEAD(&connection->streams, made, link);
+    pthread_mutex_unlock(&connection->list_lock);
+    *stream = made;
+    return STATUS_OK;
+}
+
+kiln_status kiln_stream_open(kiln_connection *connection, kiln_stream **stream)
+{
+    struct failure failure;
+    return connection_report(connection, open_stream(connection, stream, &failure), &failure);
+}
+
+void stream_destroy(kiln_stream *stream)
+{
+    close_ring(stream);
+    notifier_close(&stream->notifier);
+    kiln_buffer_release(stream->staging);
+    kiln_buffer_release(stream->windows);
+    frame_free(&stream->described);
+    frame_free(&stream->explained);
+    ledger_free(&stream->ledger);
+    free(stream);
+}
+
+void kiln_stream_close(kiln_stream *stream)
+{
+    if (!stream)
+        return;
+    kiln_connection *connection = stream->connection;
+    if (!connection_is_inherited(connection))
+        stream_drain(stream);
+    if (!connection_lock_lists(connection))
+        return;
+    LIST_REMOVE(stream, link);
+    pthread_mutex_unlock(&connection->list_lock);
+    stream_destroy(stream);
+}
+
+int kiln_stream_fd(kiln_stream *stream)
+{
+    struct failure failure;
+    if (stream_enter(stream))
+        return -1;
+    enum status status = STATUS_OK;
+    if (stream->notifier.epoll < 0)
+        status = notifier_open(&stream->notifier, &failure);
+    int fd = stream->notifier.epoll;
+    stream_leave(stream, status, &failure);
+    return fd;
+}

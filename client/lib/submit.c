@@ -1,0 +1,158 @@
+/* From a checked call to a record in the ring. */
+#include "client/lib/buffer.h"
+#include "client/lib/stream.h"
+#include "proto/clock.h"
+
+#include <sys/socket.h>
+
+/* Admitting a call runs nothing, so a worker's death can be ridden out; but not for ever, as the
+   call's own program may be what kills it. */
+enum {
+    ADMIT_ATTEMPTS = 2
+};
+
+static enum status ask_to_prepare(kiln_stream *stream, enum prepare_mode mode, struct frame *reply,
+                                  struct failure *failure)
+{
+    const struct call *call = &stream->call;
+    Wire__Layout layouts[LIMIT_ARGUMENTS];
+    Wire__Argument arguments[LIMIT_ARGUMENTS];
+    Wire__Argument *list[LIMIT_ARGUMENTS];
+
+    for (uint32_t i = 0; i < call->count; i++) {
+        const struct operand *operand = &call->operands[i];
+        layouts[i] = layout_to_wire(&operand->layout);
+        arguments[i] = (Wire__Argument)WIRE__ARGUMENT__INIT;
+        arguments[i].name = (char *)operand->name;
+        arguments[i].scalar = operand_is_scalar(operand);
+        arguments[i].layout = operand->layout.dtype ? &layouts[i] : NULL;
+        list[i] = &arguments[i];
+    }
+
+    Wire__Prepare prepare = WIRE__PREPARE__INIT;
+    prepare.plan = call->plan;
+    prepare.program = (char *)call->program;
+    prepare.n_inputs = call->input_count;
+    prepare.inputs = list;
+    prepare.n_outputs = call->count - call->input_count;
+    prepare.outputs = list + call->input_count;
+    prepare.variant = stream->plans.variant;
+    prepare.describe_only = mode == PREPARE_DESCRIBE;
+    prepare.want_source = mode == PREPARE_EXPLAIN;
+
+    Wire__StreamRequest request = WIRE__STREAM_REQUEST__INIT;
+    request.kind_case = WIRE__STREAM_REQUEST__KIND_PREPARE;
+    request.prepare = &prepare;
+    return stream_ask(stream, &request, WIRE__STREAM_REPLY__KIND_PREPARED, reply, failure);
+}
+
+static enum status prepare_once(kiln_stream *stream, enum prepare_mode mode, struct frame *reply,
+                                struct failure *failure)
+{
+    struct call *call = &stream->call;
+    plans_find(&stream->plans, call);
+    enum status status = ask_to_prepare(stream, mode, reply, failure);
+    if (status || mode == PREPARE_DESCRIBE)
+        return status;
+
+    const Wire__Prepared *prepared = stream_reply(reply)->prepared;
+    call->bytes = prepared->bytes;
+    call->prepare_ns += prepared->compile_ns;
+    status = plans_remember(&stream->plans, call, failure);
+    if (status)
+        frame_free(reply);
+    return status;
+}
+
+enum status stream_prepare(kiln_stream *stream, enum prepare_mode mode, struct frame *reply,
+                           struct failure *failure)
+{
+    enum status status = STATUS_WORKER_LOST;
+    for (int i = 0; i < ADMIT_ATTEMPTS && status == STATUS_WORKER_LOST; i++) {
+        status = stream_revive(stream, stream->call.started_ns, failure);
+        if (!status)
+            status = prepare_once(stream, mode, reply, failure);
+    }
+    return status;
+}
+
+enum status stream_restore(kiln_stream *stream, struct failure *failure)
+{
+    const struct call *call = &stream->call;
+    for (uint32_t i = 0; i < call->count; i++) {
+        kiln_buffer *buffer = call->operands[i].buffer;
+        if (!buffer || atomic_load(&buffer->generation) == stream->generation)
+            continue;
+        enum status status = buffer_restore(buffer, failure);
+        if (status)
+            return status;
+        if (atomic_load(&buffer->generation) > stream->generation)
+            return stream_recover(stream, failure);
+    }
+    return STATUS_OK;
+}
+
+enum status stream_reserve(kiln_stream *stream, struct failure *failure)
+{
+    struct ledger *ledger = &stream->ledger;
+    if (ledger->next - ledger->unfinished == RING_SLOTS) {
+        uint64_t losses = stream->losses;
+        stream_await(stream, ledger->unfinished, NO_DEADLINE);
+        if (stream->losses != losses)
+            return fail(failure, STATUS_WORKER_LOST, "the worker was lost before the call began");
+    }
+    return ledger_vacate(ledger, failure);
+}
+
+static enum status admit_once(kiln_stream *stream, struct failure *failure)
+{
+    enum status status = stream_revive(stream, stream->call.started_ns, failure);
+    if (!status)
+        status = stream_reserve(stream, failure);
+    if (!status && !plans_find(&stream->plans, &stream->call)) {
+        struct frame reply;
+        status = prepare_once(stream, PREPARE_RUN, &reply, failure);
+        if (!status)
+            frame_free(&reply);
+    }
+    return status ? status : stream_restore(stream, failure);
+}
+
+enum status stream_admit(kiln_stream *stream, struct failure *failure)
+{
+    enum status status = STATUS_WORKER_LOST;
+    for (int i = 0; i < ADMIT_ATTEMPTS && status == STATUS_WORKER_LOST; i++)
+        status = admit_once(stream, failure);
+    return status;
+}
+
+static void ring_doorbell(const kiln_stream *stream)
+{
+    Wire__StreamRequest bell = WIRE__STREAM_REQUEST__INIT;
+    bell.bell = 1;
+    /* The call would never be noticed, so have the wait for it find a hang-up. */
+    if (frame_send(stream->socket, &bell.base, NULL, 0) != 0)
+        shutdown(stream->socket, SHUT_RDWR);
+}
+
+struct flight *stream_push(kiln_stream *stream, enum call_kind kind, uint64_t piece)
+{
+    const struct call *call = &stream->call;
+    uint64_t number = stream->ledger.next - stream->ring_base;
+    struct ring_call *record = &stream->ring->calls[number % RING_SLOTS];
+
+    stream->active_ns = clock_ns();
+    record->kind = kind;
+    record->plan = call->plan;
+    record->piece = piece;
+    record->submitted_ns = stream->active_ns;
+    for (uint32_t i = 0; i < call->count; i++) {
+        const struct operand *operand = &call->operands[i];
+        record->arguments[i] = operand->buffer
+                                   ? (struct ring_argument){{operand->buffer->id, operand->offset}}
+                                   : operand->scalar;
+    }
+    if (ring_publish(&stream->ring->submitted, number + 1))
+        ring_doorbell(stream);
+    return ledger_open(&stream->ledger, call);
+}

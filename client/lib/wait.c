@@ -1,0 +1,141 @@
+/* Waiting for results: spinning, then sharing the core, then asleep. */
+#include "client/lib/stream.h"
+#include "proto/clock.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    SELFISH_NS = 30000,       /* a spin offers its core to others after this long */
+    SHARED_YIELD_NS = 2500,   /* a yield that takes longer has run another thread */
+    COSTLY_YIELD_NS = 500000, /* and here one that does not yield back, so sleeping is quicker */
+    SKIPS_AFTER_COSTLY = 128,
+    PAUSES_PER_CLOCK = 8
+};
+
+void stream_collect(kiln_stream *stream)
+{
+    struct ledger *ledger = &stream->ledger;
+    if (ledger->unfinished == ledger->next)
+        return;
+    kiln_ticket end = stream->ring_base + ring_count(&stream->ring->finished);
+    while (ledger->unfinished < end && ledger->unfinished < ledger->next) {
+        const struct ring_result *result =
+            &stream->ring->results[(ledger->unfinished - stream->ring_base) % RING_SLOTS];
+        if (result->finished_ns > stream->active_ns)
+            stream->active_ns = result->finished_ns;
+        ledger_finish(ledger, result);
+    }
+}
+
+static bool has_finished(kiln_stream *stream, kiln_ticket ticket)
+{
+    stream_collect(stream);
+    return ticket < stream->ledger.unfinished;
+}
+
+/* Lets another thread run, and learns from how long that took. False if spinning should end. */
+static bool offer_core(kiln_stream *stream, uint64_t now)
+{
+    sched_yield();
+    uint64_t took = clock_ns() - now;
+    stream->crowded = took > SHARED_YIELD_NS;
+    if (took > COSTLY_YIELD_NS)
+        stream->spins_to_skip = SKIPS_AFTER_COSTLY;
+    return !stream->spins_to_skip;
+}
+
+static bool spin(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns)
+{
+    if (stream->spins_to_skip) {
+        stream->spins_to_skip--;
+        return false;
+    }
+    uint64_t start = clock_ns();
+    uint64_t end = start + stream->connection->spin_ns;
+    for (uint64_t now = start; now < end && now < deadline_ns; now = clock_ns()) {
+        if ((stream->crowded || now - start > SELFISH_NS) && !offer_core(stream, now))
+            break;
+        for (int i = 0; i < PAUSES_PER_CLOCK; i++) {
+            if (has_finished(stream, ticket))
+                return true;
+            spin_pause();
+        }
+    }
+    return false;
+}
+
+/* No request is open, so every packet is a doorbell. False at a hang-up. */
+static bool silence_bells(const kiln_stream *stream)
+{
+    char bell;
+    ssize_t length;
+    while ((length = TEMP_FAILURE_RETRY(recv(stream->socket, &bell, 1, MSG_DONTWAIT))) > 0)
+        continue;
+    return length < 0 && errno == EAGAIN;
+}
+
+static bool ask_for_bell(kiln_stream *stream)
+{
+    return ring_ask_for_bell(&stream->ring->finished,
+                             stream->ledger.unfinished - stream->ring_base);
+}
+
+/* May wake early, as after a signal. */
+static void doze(kiln_stream *stream, uint64_t nanoseconds)
+{
+    struct timespec timeout = {(time_t)(nanoseconds / 1000000000),
+                               (long)(nanoseconds % 1000000000)};
+    struct pollfd socket = {.fd = stream->socket, .events = POLLIN};
+    if (ask_for_bell(stream))
+        ppoll(&socket, 1, nanoseconds > INT64_MAX ? NULL : &timeout, NULL);
+    ring_decline_bell(&stream->ring->finished);
+}
+
+bool stream_await(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns)
+{
+    if (has_finished(stream, ticket) || spin(stream, ticket, deadline_ns))
+        return true;
+    for (;;) {
+        uint64_t now = clock_ns();
+        if (now < deadline_ns)
+            doze(stream, deadline_ns - now);
+        if (!silence_bells(stream)) {
+            struct failure failure; /* the calls in flight get it */
+            stream_recover(stream, &failure);
+        }
+        if (has_finished(stream, ticket))
+            return true;
+        if (now >= deadline_ns)
+            return false;
+    }
+}
+
+enum status stream_finish(kiln_stream *stream, kiln_ticket ticket, kiln_timings *timings,
+                          struct failure *failure)
+{
+    stream_await(stream, ticket, NO_DEADLINE);
+    return ledger_claim(&stream->ledger, ledger_find(&stream->ledger, ticket), timings, failure);
+}
+
+void stream_drain(kiln_stream *stream)
+{
+    stream_await(stream, stream->ledger.next - 1, NO_DEADLINE);
+}
+
+void stream_notify(kiln_stream *stream)
+{
+    const struct ledger *ledger = &stream->ledger;
+    /* While the flag is still set, its doorbell is yet to come. A hang-up stays readable. */
+    while (ledger->watched_running && !ledger->watched_finished &&
+           !atomic_load(&stream->ring->finished.reader_asleep) && silence_bells(stream) &&
+           !ask_for_bell(stream)) {
+        ring_decline_bell(&stream->ring->finished);
+        stream_collect(stream);
+    }
+    notifier_set(&stream->notifier, ledger->watched_running ? stream->socket : -1,
+                 ledger->watched_finished);
+}
