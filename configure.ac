@@ -21,12 +21,14 @@ AC_DEFUN([KILN_REQUIRE],
 KILN_REQUIRE([UV], [libuv >= 1.44], [libuv1-dev])
 KILN_REQUIRE([PROTOBUF_C], [libprotobuf-c >= 1.3], [libprotobuf-c-dev])
 KILN_REQUIRE([JANSSON], [jansson], [libjansson-dev])
+KILN_REQUIRE([SLEEF], [sleef >= 3.5], [libsleef-dev])
 
 AC_ARG_VAR([PROTOC_C], [the protobuf-c compiler])
 AC_PATH_PROG([PROTOC_C], [protoc-c])
 AS_IF([test -z "$PROTOC_C"],
     [AC_MSG_ERROR([protoc-c is missing: install the package protobuf-c-compiler])])
 
+AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
 KILN_CUDA
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
