@@ -1,0 +1,38 @@
+# The parts that need no daemon, which the unit tests link too.
+noinst_LTLIBRARIES += client/cli/libformats.la
+client_cli_libformats_la_SOURCES = \
+	client/cli/array.c client/cli/array.h \
+	client/cli/array_file.c client/cli/array_file.h \
+	client/cli/foreign.c client/cli/foreign.h \
+	client/cli/fortran.c client/cli/fortran.h \
+	client/cli/io.c client/cli/io.h \
+	client/cli/literal.c client/cli/literal.h \
+	client/cli/npy.c client/cli/npy.h \
+	client/cli/number.c client/cli/number.h \
+	client/cli/report.c client/cli/report.h
+client_cli_libformats_la_LIBADD = $(JANSSON_LIBS) -lm
+
+bin_PROGRAMS += bin/kiln
+bin_kiln_SOURCES = \
+	client/cli/call.c client/cli/call.h \
+	client/cli/command.h \
+	client/cli/compute.c \
+	client/cli/connect.c \
+	client/cli/daemon.c \
+	client/cli/input.c client/cli/input.h \
+	client/cli/main.c \
+	client/cli/named.c \
+	client/cli/options.c \
+	client/cli/output.c client/cli/output.h \
+	client/cli/print.c client/cli/print.h \
+	client/cli/staging.c client/cli/staging.h \
+	client/cli/table.c client/cli/table.h
+bin_kiln_LDADD = client/cli/libformats.la client/lib/libclient.la proto/libproto.la
+
+cli_tests = tests/unit/test_cli_npy tests/unit/test_cli_values tests/unit/test_cli_fortran
+check_PROGRAMS += $(cli_tests)
+TESTS += $(cli_tests)
+cli_test_libs = client/cli/libformats.la proto/libproto.la $(CMOCKA_LIBS)
+tests_unit_test_cli_npy_LDADD = $(cli_test_libs)
+tests_unit_test_cli_values_LDADD = $(cli_test_libs)
+tests_unit_test_cli_fortran_LDADD = $(cli_test_libs)

@@ -1,0 +1,25 @@
+/* One run of a program, from the command line's operands to its printed or saved results. */
+#ifndef KILN_CLI_CALL_H
+#define KILN_CLI_CALL_H
+
+#include "client/cli/input.h"
+#include "client/cli/output.h"
+
+/* It holds nothing to free outside call_run(). The functions give an exit status. */
+struct call {
+    const struct invocation *invocation;
+    const char *program;
+    bool program_is_built; /* so an error's position means little without the text */
+    struct input inputs[KILN_MAX_INPUTS];
+    size_t input_count;
+    struct output outputs[KILN_MAX_OUTPUTS];
+    size_t output_count;
+};
+
+/* Adds the operands from `first` on. */
+int call_add_inputs(struct call *call, size_t first);
+/* Adds one for each -o. With `named`, NAME=FILE picks a result. */
+int call_add_outputs(struct call *call, bool named);
+int call_run(struct call *call);
+
+#endif

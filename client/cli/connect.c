@@ -1,0 +1,48 @@
+#include "client/cli/command.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+int check_status(kiln_connection *connection, kiln_status status)
+{
+    return status == KILN_OK ? EXIT_SUCCESS : failed("%s", kiln_error(connection));
+}
+
+/* The kilnd that was built or installed with this program. */
+static const char *find_daemon(char path[PATH_MAX])
+{
+    static const char name[] = "kilnd";
+    ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - sizeof name);
+    char *slash = length > 0 ? memrchr(path, '/', (size_t)length) : NULL;
+    if (!slash)
+        return NULL;
+    memcpy(slash + 1, name, sizeof name);
+    return path;
+}
+
+kiln_connection *connect_to_device(const struct invocation *invocation, const char *device)
+{
+    char daemon[PATH_MAX];
+    kiln_options options = KILN_OPTIONS_INIT;
+    options.socket = invocation->socket;
+    options.device = device ? device : invocation->device;
+    options.daemon = find_daemon(daemon);
+
+    kiln_connection *connection = NULL;
+    kiln_status status = kiln_connect(&options, &connection);
+    if (connection && kiln_started_daemon(connection))
+        complain("started your own daemon on %s; 'kiln stop' ends it", kiln_socket(connection));
+    if (check_status(connection, status) == EXIT_SUCCESS)
+        return connection;
+    kiln_close(connection);
+    return NULL;
+}
+
+kiln_status connect_to_daemon(const struct invocation *invocation, kiln_connection **connection)
+{
+    kiln_options options = KILN_OPTIONS_INIT;
+    options.socket = invocation->socket;
+    options.device = "none";
+    return kiln_connect(&options, connection);
+}

@@ -1,0 +1,133 @@
+#include "client/cli/output.h"
+
+#include "client/cli/io.h"
+#include "client/cli/npy.h"
+#include "client/cli/staging.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    MAX_PRINTED_IN_MEMORY = 1 << 20
+};
+
+bool target_is_stdout(const char *target)
+{
+    return strcmp(target, "-") == 0 || strcmp(target, "/dev/stdout") == 0 ||
+           strcmp(target, "/dev/fd/1") == 0;
+}
+
+static int write_failed(const struct output *output, int error)
+{
+    if (!output->target)
+        return scratch_failed(error);
+    return failed("cannot write %s: %s",
+                  target_is_stdout(output->target) ? "to standard output" : output->target,
+                  error == EEXIST ? "another result goes to the same file" : strerror(error));
+}
+
+/* Put off until there is data, so that a refused call sends nothing down a pipe. */
+static int write_header(struct output *output)
+{
+    if (output->header_written || !output->target)
+        return 0;
+    output->header_written = true;
+    char header[NPY_WRITTEN_HEADER_BYTES];
+    return write_all(output->fd, header, npy_format_header(&output->type, header));
+}
+
+static int write_elements(void *context, uint64_t first, uint64_t count, void *data)
+{
+    (void)first; /* they come in order */
+    struct output *output = context;
+    int error = write_header(output);
+    if (!error)
+        error = write_all(output->fd, data, count * dtype_size(output->type.dtype));
+    output->write_error = error;
+    return error ? write_failed(output, error) : 0;
+}
+
+static int open_descriptor(struct output *output)
+{
+    struct stat info;
+    if (!output->target)
+        return scratch_open(&output->fd);
+    if (target_is_stdout(output->target))
+        output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    /* A device, a FIFO or an open file with no name cannot be replaced. */
+    else if (stat(output->target, &info) == 0 && (!S_ISREG(info.st_mode) || info.st_nlink == 0))
+        output->fd = open(output->target, O_WRONLY | O_TRUNC | O_CLOEXEC | O_NOCTTY);
+    else
+        return staged_open(output->target, &output->staged, &output->fd);
+    return output->fd < 0 ? errno : 0;
+}
+
+static int open_named_array(struct output *output, kiln_connection *connection, kiln_arg *arg)
+{
+    uint64_t bytes = array_bytes(&output->type);
+    kiln_buffer *buffer = NULL;
+    kiln_status status = kiln_buffer_create(connection, KILN_ON_DEVICE, bytes ? bytes : 1, &buffer);
+    *arg = kiln_array(output->name, buffer, arg->dtype, arg->ndim, output->type.shape);
+    output->view = *arg;
+    output->view.name = output->target + 1;
+    return check_status(connection, status);
+}
+
+int output_open(struct output *output, kiln_connection *connection, kiln_arg *arg)
+{
+    struct array_type *type = &output->type;
+    *type = (struct array_type){.dtype = (enum dtype)arg->dtype, .rank = arg->ndim};
+    memcpy(type->shape, arg->shape, sizeof type->shape);
+
+    if (output->target && output->target[0] == '@')
+        return open_named_array(output, connection, arg);
+    if (!output->target && array_bytes(type) <= MAX_PRINTED_IN_MEMORY) {
+        output->memory = malloc(array_bytes(type) + 1);
+        *arg = kiln_memory(output->name, output->memory, arg->dtype, type->rank, type->shape);
+        return output->memory ? EXIT_SUCCESS : failed("out of memory");
+    }
+    *arg = kiln_streamed(output->name, write_elements, output, arg->dtype, type->rank, type->shape);
+    int error = open_descriptor(output);
+    return error ? write_failed(output, error) : EXIT_SUCCESS;
+}
+
+int output_finish(struct output *output)
+{
+    if (!output->target || output->fd < 0)
+        return EXIT_SUCCESS;
+    int error = write_header(output);
+    /* A network file system may report a full disk only now. */
+    if (close(output->fd) != 0 && !error)
+        error = errno;
+    output->fd = -1;
+    return error ? write_failed(output, error) : EXIT_SUCCESS;
+}
+
+int output_commit(struct output *output, kiln_connection *connection)
+{
+    if (output->view.buffer)
+        return check_status(connection, kiln_publish(connection, &output->view, output->group));
+    int error = output->staged ? staged_commit(output->staged) : 0;
+    return error ? write_failed(output, error) : EXIT_SUCCESS;
+}
+
+void output_close(struct output *output)
+{
+    if (output->fd >= 0)
+        (void)close(output->fd);
+    staged_free(output->staged);
+    free(output->memory);
+}
+
+int output_read(const struct output *output, uint64_t first, uint64_t count, void *data)
+{
+    size_t element = dtype_size(output->type.dtype);
+    if (output->memory) {
+        memcpy(data, output->memory + first * element, count * element);
+        return EXIT_SUCCESS;
+    }
+    int error = read_at(output->fd, data, count * element, first * element);
+    return error ? scratch_failed(error) : EXIT_SUCCESS;
+}

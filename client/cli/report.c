@@ -1,0 +1,117 @@
+#include "client/cli/report.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <wchar.h>
+#include <wctype.h>
+
+static bool reorders_text(wchar_t c)
+{
+    return (c >= 0x202a && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+}
+
+char *printable(const char *text)
+{
+    size_t left = strlen(text);
+    char *copy = malloc(4 * left + 1);
+    if (!copy)
+        return NULL;
+    char *end = copy;
+    while (left > 0) {
+        wchar_t c = 0;
+        size_t length = mbrtowc(&c, text, left, &(mbstate_t){0});
+        if (length <= left && iswprint((wint_t)c) && !reorders_text(c)) {
+            end = mempcpy(end, text, length);
+        } else {
+            length = 1;
+            end += snprintf(end, 5, "\\x%02x", (unsigned char)*text);
+        }
+        text += length;
+        left -= length;
+    }
+    *end = '\0';
+    return copy;
+}
+
+__attribute__((format(printf, 3, 0))) static void write_line(FILE *out, const char *prefix,
+                                                             const char *format, va_list arguments)
+{
+    char *raw = NULL;
+    if (vasprintf(&raw, format, arguments) < 0)
+        raw = NULL;
+    char *line = raw ? printable(raw) : NULL;
+    (void)fprintf(out, "%s%s\n", prefix, line ? line : "out of memory");
+    free(line);
+    free(raw);
+}
+
+void print_line(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    write_line(stdout, "", format, arguments);
+    va_end(arguments);
+}
+
+void complain_with(const char *format, va_list arguments)
+{
+    write_line(stderr, "kiln: ", format, arguments);
+}
+
+void complain(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    complain_with(format, arguments);
+    va_end(arguments);
+}
+
+json_t *json_printable(const char *text)
+{
+    char *copy = printable(text);
+    json_t *string = json_string(copy);
+    free(copy);
+    return string;
+}
+
+int print_json(json_t *value)
+{
+    if (!value)
+        return failed("out of memory");
+    /* A failed write is reported when the command ends. */
+    (void)json_dumpf(value, stdout, JSON_ENCODE_ANY | JSON_REAL_PRECISION(12));
+    json_decref(value);
+    return EXIT_SUCCESS;
+}
+
+int print_json_line(json_t *value)
+{
+    int status = print_json(value);
+    if (status == EXIT_SUCCESS)
+        (void)putchar('\n');
+    return status;
+}
+
+static struct quantity scaled(double value, double step, const char *const *unit, int decimals)
+{
+    for (; value >= step && unit[1]; unit++) {
+        value /= step;
+        decimals = 1;
+    }
+    struct quantity quantity;
+    (void)snprintf(quantity.text, sizeof quantity.text, "%.*f %s", decimals, value, *unit);
+    return quantity;
+}
+
+struct quantity format_bytes(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", NULL};
+    return scaled((double)bytes, 1024, units, 0);
+}
+
+struct quantity format_microseconds(double microseconds)
+{
+    static const char *const units[] = {"us", "ms", "s", NULL};
+    return scaled(microseconds, 1000, units, 1);
+}

@@ -1,0 +1,23 @@
+/* Files that appear whole or not at all, even when a signal ends the command. */
+#ifndef KILN_CLI_STAGING_H
+#define KILN_CLI_STAGING_H
+
+#include <stdbool.h>
+
+struct staged_file;
+
+/*
+ * Opens a temporary file beside `path`, or beside where its symbolic links lead. Gives 0 or an
+ * errno value, which is EEXIST where another staged file has the same destination. The caller
+ * closes `*fd`, and ends `*file` with staged_free() in either case.
+ */
+int staged_open(const char *path, struct staged_file **file, int *fd);
+/* Puts the file in its place. Gives 0 or an errno value. */
+int staged_commit(struct staged_file *file);
+/* Removes the file unless it was committed. Takes NULL. */
+void staged_free(struct staged_file *file);
+
+/* Puts off the signals that would end the command, so that several commits happen together. */
+void hold_signals(bool hold);
+
+#endif
