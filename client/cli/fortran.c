@@ -51,35 +51,49 @@ static uint64_t product(const uint64_t *lengths, uint32_t count)
     return result;
 }
 
+/* Steps to the next index, whose first place turns fastest. False after the last. */
+static bool advance(uint64_t *index, const uint64_t *extent, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        if (++index[i] < extent[i])
+            return true;
+        index[i] = 0;
+    }
+    return false;
+}
+
 /* Reads a box from the Fortran-order file, or writes one to the C-order copy. */
 static int move_box(const struct fortran_reader *reader, const struct box *box, bool to_copy)
 {
-    uint64_t run = 1;
+    /* Leading dimensions of the file merge into one run; the others are stepped through. */
+    uint64_t extent[LIMIT_DIMS] = {0};
+    uint64_t strides[LIMIT_DIMS] = {0};
+    uint32_t stepped = 0;
+    uint64_t origin = to_copy ? 0 : reader->offset;
+    uint64_t stride = reader->element;
+    size_t run = reader->element;
     for (uint32_t i = 0; i < reader->rank; i++) {
         uint32_t d = to_copy ? reader->rank - 1 - i : i;
-        run *= box->extent[d];
-        if (box->extent[d] != reader->shape[d])
-            break;
-    }
-    uint64_t total = product(box->extent, reader->rank);
-    int error = 0;
-    for (uint64_t done = 0; done < total && !error; done += run) {
-        uint64_t position = 0;
-        uint64_t stride = reader->element;
-        uint64_t rest = done;
-        for (uint32_t i = 0; i < reader->rank; i++) {
-            uint32_t d = to_copy ? reader->rank - 1 - i : i;
-            position += (box->start[d] + rest % box->extent[d]) * stride;
-            rest /= box->extent[d];
-            stride *= reader->shape[d];
+        if (run == stride) {
+            run *= box->extent[d];
+        } else {
+            extent[stepped] = box->extent[d];
+            strides[stepped++] = stride;
         }
-        size_t at = done * reader->element;
-        size_t bytes = run * reader->element;
-        error = to_copy
-                    ? write_at(reader->copy_fd, reader->ordered + at, bytes, position)
-                    : read_at(reader->fd, reader->gathered + at, bytes, reader->offset + position);
+        origin += box->start[d] * stride;
+        stride *= reader->shape[d];
     }
-    return error;
+
+    uint64_t index[LIMIT_DIMS] = {0};
+    for (size_t done = 0;; done += run) {
+        uint64_t position = origin;
+        for (uint32_t i = 0; i < stepped; i++)
+            position += index[i] * strides[i];
+        int error = to_copy ? write_at(reader->copy_fd, reader->ordered + done, run, position)
+                            : read_at(reader->fd, reader->gathered + done, run, position);
+        if (error || !advance(index, extent, stepped))
+            return error;
+    }
 }
 
 /* The first and last dimensions of a box. Steps are in elements. */
@@ -125,13 +139,12 @@ static int load_box(struct fortran_reader *reader, const struct box *box)
     uint64_t planes = product(box->extent + 1, last - 1);
     struct plane plane = {box->extent[0], box->extent[last], planes * box->extent[last],
                           planes * box->extent[0]};
+    uint64_t index[LIMIT_DIMS] = {0};
     for (uint64_t from = 0; from < planes; from++) {
         uint64_t to = 0;
-        uint64_t rest = from;
-        for (uint32_t d = 1; d < last; d++) {
-            to = to * box->extent[d] + rest % box->extent[d];
-            rest /= box->extent[d];
-        }
+        for (uint32_t d = 1; d < last; d++)
+            to = to * box->extent[d] + index[d];
+        (void)advance(index + 1, box->extent + 1, last - 1);
         transpose_plane(reader->ordered + to * plane.columns * reader->element,
                         reader->gathered + from * plane.rows * reader->element, plane,
                         reader->element);
