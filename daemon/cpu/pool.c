@@ -1,0 +1,225 @@
+#include "daemon/cpu/pool.h"
+
+#include "proto/clock.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+struct thread {
+    struct pool *pool;
+    pthread_t handle;
+    void *scratch;
+};
+
+struct pool {
+    struct backend_config config;
+    size_t scratch_bytes;
+    char *scratch; /* the caller's of pool_run_here(), then each thread's */
+
+    pthread_mutex_t lock;
+    pthread_cond_t work_ready;
+    pthread_cond_t batch_ended;
+    struct batch *lanes[BACKEND_MAX_LANES]; /* queues, of which only the heads run */
+    uint32_t last_lane;                     /* that a thread chose */
+    atomic_uint openings; /* counts batches as they reach a head, so that threads choose again */
+    bool stopping;
+
+    uint32_t thread_count;
+    struct thread threads[];
+};
+
+static bool has_tasks_left(const struct batch *batch)
+{
+    return atomic_load(&batch->next_task) < batch->task_count;
+}
+
+/* The batch with the fewest threads; among equals, the lanes take turns. */
+static struct batch *choose_batch(struct pool *pool)
+{
+    struct batch *best = NULL;
+
+    for (uint32_t i = 1; i <= BACKEND_MAX_LANES; i++) {
+        struct batch *head = pool->lanes[(pool->last_lane + i) % BACKEND_MAX_LANES];
+
+        if (head && has_tasks_left(head) && (!best || head->threads < best->threads))
+            best = head;
+    }
+    if (best)
+        pool->last_lane = best->lane;
+    return best;
+}
+
+static void open_batch(struct pool *pool, const struct batch *batch)
+{
+    atomic_fetch_add(&pool->openings, 1);
+    for (uint64_t i = 0; i < batch->task_count && i < pool->thread_count; i++)
+        pthread_cond_signal(&pool->work_ready);
+}
+
+static void end_batch(struct pool *pool, struct batch *batch)
+{
+    pool->lanes[batch->lane] = batch->next;
+    if (batch->next)
+        open_batch(pool, batch->next);
+    batch->elapsed_ns = clock_ns() - batch->started_ns;
+    atomic_store(&batch->ended, true); /* from here on, its owner may reuse it */
+    pthread_cond_broadcast(&pool->batch_ended);
+
+    pthread_mutex_unlock(&pool->lock);
+    pool->config.wake(pool->config.context);
+    pthread_mutex_lock(&pool->lock);
+}
+
+/* Called with the lock held, and lets go of it while tasks run. */
+static void help_with(struct pool *pool, struct batch *batch, void *scratch)
+{
+    unsigned openings = atomic_load(&pool->openings);
+    bool fresh = true;
+
+    if (batch->started_ns == 0)
+        batch->started_ns = clock_ns();
+    batch->threads++;
+    pthread_mutex_unlock(&pool->lock);
+    do {
+        uint64_t task = atomic_fetch_add(&batch->next_task, 1);
+        if (task >= batch->task_count)
+            break;
+        batch->run(batch, task, scratch, fresh);
+        fresh = false;
+    } while (atomic_load(&pool->openings) == openings);
+    pthread_mutex_lock(&pool->lock);
+    if (--batch->threads == 0 && !has_tasks_left(batch))
+        end_batch(pool, batch);
+}
+
+static void *serve(void *argument)
+{
+    const struct thread *thread = argument;
+    struct pool *pool = thread->pool;
+
+    pthread_setname_np(pthread_self(), "kiln-compute");
+    pthread_mutex_lock(&pool->lock);
+    for (;;) {
+        struct batch *batch = choose_batch(pool);
+
+        if (batch)
+            help_with(pool, batch, thread->scratch);
+        else if (pool->stopping)
+            break;
+        else
+            pthread_cond_wait(&pool->work_ready, &pool->lock);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+static size_t all_scratch_bytes(const struct pool *pool)
+{
+    return pool->scratch_bytes * ((size_t)pool->config.threads + 1);
+}
+
+static int start_threads(struct pool *pool)
+{
+    while (pool->thread_count < pool->config.threads) {
+        struct thread *thread = &pool->threads[pool->thread_count];
+
+        thread->pool = pool;
+        thread->scratch = pool->scratch + pool->scratch_bytes * (pool->thread_count + 1);
+        int error = pthread_create(&thread->handle, NULL, serve, thread);
+        if (error != 0)
+            return error;
+        pool->thread_count++;
+    }
+    return 0;
+}
+
+enum status pool_create(const struct backend_config *config, size_t scratch_bytes,
+                        struct pool **created, struct failure *failure)
+{
+    struct pool *pool = calloc(1, sizeof *pool + config->threads * sizeof pool->threads[0]);
+
+    if (!pool)
+        return fail_no_memory(failure);
+    pool->config = *config;
+    pool->scratch_bytes = scratch_bytes;
+    /* Only the pages that a program touches ever take memory. */
+    pool->scratch = mmap(NULL, all_scratch_bytes(pool), PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pool->scratch == MAP_FAILED) {
+        free(pool);
+        return fail(failure, STATUS_NO_MEMORY, "no address space for %u threads", config->threads);
+    }
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->work_ready, NULL);
+    pthread_cond_init(&pool->batch_ended, NULL);
+
+    int error = start_threads(pool);
+    if (error != 0) {
+        pool_destroy(pool);
+        return fail(failure, STATUS_SYSTEM, "cannot start %u threads: %s", config->threads,
+                    strerror(error));
+    }
+    *created = pool;
+    return STATUS_OK;
+}
+
+void pool_destroy(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->work_ready);
+    pthread_mutex_unlock(&pool->lock);
+    for (uint32_t i = 0; i < pool->thread_count; i++)
+        pthread_join(pool->threads[i].handle, NULL);
+
+    pthread_cond_destroy(&pool->batch_ended);
+    pthread_cond_destroy(&pool->work_ready);
+    pthread_mutex_destroy(&pool->lock);
+    munmap(pool->scratch, all_scratch_bytes(pool));
+    free(pool);
+}
+
+void pool_submit(struct pool *pool, struct batch *batch)
+{
+    batch->next = NULL;
+    batch->threads = 0;
+    batch->started_ns = 0;
+    atomic_store(&batch->next_task, 0);
+    atomic_store(&batch->ended, false);
+
+    pthread_mutex_lock(&pool->lock);
+    struct batch **link = &pool->lanes[batch->lane];
+    while (*link)
+        link = &(*link)->next;
+    *link = batch;
+    if (pool->lanes[batch->lane] == batch)
+        open_batch(pool, batch);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_wait(struct pool *pool, const struct batch *batch)
+{
+    pthread_mutex_lock(&pool->lock);
+    while (!atomic_load(&batch->ended))
+        pthread_cond_wait(&pool->batch_ended, &pool->lock);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+bool pool_run_here(struct pool *pool, struct batch *batch)
+{
+    pthread_mutex_lock(&pool->lock);
+    bool lane_is_empty = !pool->lanes[batch->lane];
+    pthread_mutex_unlock(&pool->lock);
+    if (!lane_is_empty)
+        return false;
+
+    batch->started_ns = clock_ns();
+    for (uint64_t task = 0; task < batch->task_count; task++)
+        batch->run(batch, task, pool->scratch, task == 0);
+    batch->elapsed_ns = clock_ns() - batch->started_ns;
+    atomic_store(&batch->ended, true);
+    pool->config.wake(pool->config.context);
+    return true;
+}

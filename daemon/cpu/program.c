@@ -1,0 +1,52 @@
+#include "daemon/cpu/program.h"
+
+#include "daemon/cpu/runner.h"
+
+#include <stdlib.h>
+
+static void init_walks(struct program *program)
+{
+    const struct phase *phase = program->phase;
+    uint32_t slowest = phase->skeleton == SKELETON_COLUMNS ? phase->row_rank : 0;
+    uint32_t row_dims[LIMIT_DIMS] = {0};
+    uint32_t element_dims[LIMIT_DIMS] = {0};
+
+    for (uint32_t i = 0; i < phase->rank; i++) {
+        row_dims[i] = i;
+        element_dims[i] = (slowest + i) % phase->rank;
+    }
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+
+        if (operand->level == LEVEL_ROW)
+            walk_init(&program->walks[i], phase, operand, row_dims, phase->row_rank);
+        else
+            walk_init(&program->walks[i], phase, operand, element_dims, phase->rank);
+    }
+}
+
+enum status program_build(struct program *program, const struct phase *phase,
+                          const struct loops *loops, struct failure *failure)
+{
+    *program = (struct program){.phase = phase};
+    program->walks = calloc(phase->operand_count, sizeof *program->walks);
+    if (!program->walks)
+        return fail_no_memory(failure);
+    init_walks(program);
+
+    enum status status = program_translate(program, loops, failure);
+    if (status != STATUS_OK)
+        return status;
+    program_shape(program);
+    if (runner_bytes(program) > SCRATCH_BYTES) {
+        return fail(failure, STATUS_LIMIT, "the program keeps too many values alive at once (%u)",
+                    program->register_count);
+    }
+    return STATUS_OK;
+}
+
+void program_free(struct program *program)
+{
+    free(program->steps);
+    free(program->walks);
+}

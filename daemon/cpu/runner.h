@@ -1,0 +1,44 @@
+/* One thread's interpreter of one phase of one call. */
+#ifndef KILN_CPU_RUNNER_H
+#define KILN_CPU_RUNNER_H
+
+#include "daemon/cpu/program.h"
+
+#include <stdatomic.h>
+
+/* What the threads that work on one call share. */
+struct call {
+    const uint64_t *addresses; /* as a job's */
+    const union scalar *parameters;
+    char *temporaries;
+    char *partials;
+    atomic_uint_fast64_t *arrivals; /* for each row tile; 0 before and after every phase */
+};
+
+/* It lies at the start of a thread's scratch memory, and its registers after it. */
+struct runner {
+    const struct program *program;
+    struct call call;
+    uint64_t bases[PHASE_MAX_OPERANDS];
+    bool shared[PHASE_MAX_OPERANDS]; /* both loaded and stored, through two operands */
+    const void **views; /* where each register's values are: in the register, or in an array */
+    char *registers;
+    char *reduction_space;
+};
+
+/* The scratch memory that a runner of the program uses. */
+size_t runner_bytes(const struct program *program);
+
+/* Evaluates LEVEL_CALL. The runner may then run any number of tiles. */
+void runner_start(struct runner *runner, const struct program *program, const struct call *call);
+void runner_run_tile(struct runner *runner, uint64_t tile);
+
+/* Evaluates one block of LEVEL_ELEMENT or LEVEL_ROW, and makes that level's stores. */
+void runner_run_block(struct runner *runner, enum level level, uint64_t first, size_t count);
+
+static inline char *runner_register(const struct runner *runner, uint32_t index)
+{
+    return runner->registers + index * runner->program->register_bytes;
+}
+
+#endif

@@ -1,0 +1,312 @@
+/* From a phase's nodes to steps, and from the steps' values to registers. */
+#include "daemon/cpu/program.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    STEPS_PER_NODE = 3, /* at most: those of OP_NARROW */
+    COST_PER_BYTE = 12,
+    COST_OF_VECTOR_FUNCTION = 500, /* for each byte */
+    COST_OF_SCALAR_FUNCTION = 20000,
+};
+
+/* What a step or a reduction gives. Steps name these until they have been given registers. */
+struct value {
+    enum level level;
+    uint8_t size;
+    bool kept; /* used after its level's steps have run */
+    struct step *maker;
+    const struct step *last_user;
+    uint32_t home; /* its register */
+};
+
+struct translation {
+    struct program *program;
+    const struct loops *loops;
+    enum level level; /* of the steps that are being made */
+    bool unsupported;
+    uint32_t step_count;
+    uint32_t value_count;
+    struct value *values;
+    enum level *node_levels;
+    uint32_t *node_values;
+    uint32_t *free_registers;
+};
+
+static uint32_t add_value(struct translation *t, enum dtype dtype)
+{
+    uint8_t size = (uint8_t)dtype_size(dtype);
+
+    t->values[t->value_count] = (struct value){.level = t->level, .size = size};
+    t->program->widest = MAX(t->program->widest, size);
+    return t->value_count++;
+}
+
+static struct step *add_step(struct translation *t, enum step_kind kind, uint32_t index,
+                             enum dtype dtype)
+{
+    struct step *step = &t->program->steps[t->step_count++];
+
+    *step = (struct step){.kind = kind, .index = index, .out = add_value(t, dtype)};
+    step->sizes[0] = t->values[step->out].size;
+    t->values[step->out].maker = step;
+    t->program->cost[t->level] += (uint64_t)COST_PER_BYTE * step->sizes[0];
+    return step;
+}
+
+static uint32_t add_loop(struct translation *t, loop_fn *loop, enum dtype dtype,
+                         const uint32_t *args, uint32_t arity)
+{
+    struct step *step = add_step(t, STEP_LOOP, NO_OPERAND, dtype);
+
+    step->loop = loop;
+    t->unsupported |= !loop;
+    for (uint32_t i = 0; i < 3; i++)
+        step->args[i] = args[i < arity ? i : 0];
+    for (uint32_t i = 0; i < arity; i++) {
+        struct value *arg = &t->values[args[i]];
+
+        step->sizes[i + 1] = arg->size;
+        arg->last_user = step;
+        arg->kept |= arg->level != t->level;
+    }
+    return step->out;
+}
+
+/* Applies loops->element[op][dtype], if there is one. */
+static uint32_t add_conversion(struct translation *t, enum op op, enum dtype dtype, uint32_t value,
+                               enum dtype result)
+{
+    loop_fn *loop = t->loops->element[op][dtype];
+
+    return loop ? add_loop(t, loop, result, &value, 1) : value;
+}
+
+static uint32_t add_widening(struct translation *t, enum dtype stored, uint32_t value)
+{
+    return add_conversion(t, OP_LOAD, stored, value, dtype_computed_as(stored));
+}
+
+/* The element-wise op that joins two partial results. */
+static enum op combining_op(enum op reduction)
+{
+    static const enum op ops[OP_COUNT] = {
+        [OP_REDUCE_SUM] = OP_ADD,     [OP_REDUCE_PROD] = OP_MULTIPLY, [OP_REDUCE_MIN] = OP_MINIMUM,
+        [OP_REDUCE_MAX] = OP_MAXIMUM, [OP_REDUCE_FMIN] = OP_FMIN,     [OP_REDUCE_FMAX] = OP_FMAX,
+    };
+
+    return ops[reduction];
+}
+
+static union scalar identity_of(enum op op, enum dtype dtype)
+{
+    union scalar identity = {0};
+
+    if (op != OP_REDUCE_PROD && op != OP_REDUCE_MIN)
+        return identity;
+    if (dtype == DTYPE_FLOAT32 || dtype == DTYPE_COMPLEX64)
+        identity.f32 = 1;
+    else if (dtype == DTYPE_FLOAT64 || dtype == DTYPE_COMPLEX128)
+        identity.f64 = 1;
+    else
+        identity.u8 = 1;
+    return identity;
+}
+
+static uint32_t add_reduction(struct translation *t, const struct node *node, enum dtype dtype,
+                              uint32_t in)
+{
+    struct reduction *reduction = &t->program->reductions[t->program->reduction_count++];
+
+    *reduction = (struct reduction){
+        .in = in,
+        .out = add_value(t, node->dtype),
+        .size = dtype_size(dtype),
+        .identity = identity_of(node->op, dtype),
+        .combine = t->loops->element[combining_op(node->op)][dtype],
+        .fold = t->loops->fold[node->op][dtype],
+        .search_rows = t->loops->search_rows[node->op][dtype],
+        .search_columns = t->loops->search_columns[node->op][dtype],
+    };
+    t->unsupported |= !reduction->fold && !reduction->search_rows;
+    t->values[in].kept = true;
+    t->program->cost[LEVEL_ELEMENT] += 2ULL * COST_PER_BYTE * reduction->size;
+    return add_conversion(t, node->op, dtype, reduction->out, dtype);
+}
+
+/* Beyond that of moving its bytes. */
+static uint64_t extra_cost(enum op op, enum dtype dtype)
+{
+    bool divides = op >= OP_FLOOR_DIVIDE && op <= OP_FMOD;
+    bool is_function =
+        (op >= OP_CBRT && op <= OP_ARCTANH) || op == OP_POWER || op == OP_ARCTAN2 || op == OP_HYPOT;
+
+    if (dtype_kind(dtype) == KIND_COMPLEX)
+        is_function |= op == OP_ABS || op == OP_DIVIDE;
+    if (is_function && dtype_kind(dtype) == KIND_FLOAT)
+        return (uint64_t)COST_OF_VECTOR_FUNCTION * dtype_size(dtype);
+    return divides || is_function || op == OP_NEXTAFTER ? COST_OF_SCALAR_FUNCTION : 0;
+}
+
+static uint32_t add_operation(struct translation *t, const struct node *node)
+{
+    uint32_t arity = op_arity(node->op);
+    enum dtype dtype = t->program->phase->nodes[node->args[arity - 1]].dtype;
+    uint32_t args[3] = {0};
+
+    for (uint32_t i = 0; i < arity; i++)
+        args[i] = t->node_values[node->args[i]];
+    if (op_is_reduction(node->op))
+        return add_reduction(t, node, dtype, args[0]);
+    if (node->op == OP_CAST)
+        return add_loop(t, t->loops->cast[dtype][node->dtype], node->dtype, args, 1);
+    if (node->op == OP_NARROW) {
+        enum dtype narrow = node->index;
+        uint32_t single = add_conversion(t, OP_NARROW, dtype, args[0], DTYPE_FLOAT32);
+        return add_widening(t, narrow, add_conversion(t, OP_NARROW, narrow, single, narrow));
+    }
+    t->program->cost[t->level] += extra_cost(node->op, dtype);
+    return add_loop(t, t->loops->element[node->op][dtype], node->dtype, args, arity);
+}
+
+static uint32_t add_node(struct translation *t, uint32_t index)
+{
+    const struct phase *phase = t->program->phase;
+    const struct node *node = &phase->nodes[index];
+
+    if (node->op == OP_LOAD) {
+        enum dtype stored = phase->operands[node->index].dtype;
+        return add_widening(t, stored, add_step(t, STEP_LOAD, node->index, stored)->out);
+    }
+    if (node->op == OP_PARAMETER)
+        return add_step(t, STEP_PARAMETER, node->index, node->dtype)->out;
+    if (node->op == OP_CONSTANT)
+        return add_step(t, STEP_CONSTANT, index, node->dtype)->out;
+    return add_operation(t, node);
+}
+
+static void add_store(struct translation *t, uint32_t index)
+{
+    const struct store *store = &t->program->phase->stores[index];
+    enum dtype stored = t->program->phase->operands[store->operand].dtype;
+    uint32_t id = t->node_values[store->node];
+
+    if (stored != dtype_computed_as(stored))
+        id = add_conversion(t, OP_NARROW, stored, id, stored);
+
+    struct value *value = &t->values[id];
+    if (value->level == t->level && value->maker && value->maker->kind == STEP_LOOP)
+        value->maker->index = store->operand;
+    value->kept = true;
+    t->program->stored[index] = id;
+}
+
+/* An array that is broadcast everywhere is as good as a parameter, and so is what follows from it.
+   An empty row has no element to read. */
+static enum level level_of(const struct translation *t, const struct node *node)
+{
+    if (node->op == OP_LOAD) {
+        const struct walk *walk = &t->program->walks[node->index];
+        bool uniform = walk->rank == 1 && walk->strides[0] == 0 && t->program->phase->width > 0;
+        return uniform ? LEVEL_CALL : node->level;
+    }
+    for (uint32_t i = 0; i < op_arity(node->op); i++) {
+        if (op_is_reduction(node->op) || t->node_levels[node->args[i]] != LEVEL_CALL)
+            return node->level;
+    }
+    return LEVEL_CALL;
+}
+
+static void add_level(struct translation *t, enum level level)
+{
+    const struct phase *phase = t->program->phase;
+
+    t->level = level;
+    for (uint32_t i = 0; i < phase->node_count; i++) {
+        if (t->node_levels[i] == level)
+            t->node_values[i] = add_node(t, i);
+    }
+    for (uint32_t i = 0; i < phase->store_count; i++) {
+        if (phase->operands[phase->stores[i].operand].level == level)
+            add_store(t, i);
+    }
+    t->program->level_starts[level + 1] = t->step_count;
+}
+
+/* A step's result takes its register before the arguments give theirs up, so they never overlap.
+   The register that was freed last is reused first, because it is still in the cache. */
+static void assign_registers(struct translation *t)
+{
+    struct program *program = t->program;
+    uint32_t free_count = 0;
+
+    for (uint32_t i = 0; i < program->reduction_count; i++) {
+        struct value *result = &t->values[program->reductions[i].out];
+        result->home = program->register_count++;
+        result->kept = true;
+    }
+    for (struct step *step = program->steps; step < program->steps + t->step_count; step++) {
+        struct value *out = &t->values[step->out];
+
+        out->home = free_count > 0 ? t->free_registers[--free_count] : program->register_count++;
+        step->out = out->home;
+        step->spread = out->kept && out->level == LEVEL_CALL;
+        for (uint32_t i = 0; step->kind == STEP_LOOP && i < 3; i++) {
+            struct value *arg = &t->values[step->args[i]];
+
+            step->args[i] = arg->home;
+            if (!arg->kept && arg->last_user == step) {
+                t->free_registers[free_count++] = arg->home;
+                arg->last_user = NULL;
+            }
+        }
+    }
+    for (uint32_t i = 0; i < program->phase->store_count; i++)
+        program->stored[i] = t->values[program->stored[i]].home;
+    for (uint32_t i = 0; i < program->reduction_count; i++) {
+        program->reductions[i].in = t->values[program->reductions[i].in].home;
+        program->reductions[i].out = t->values[program->reductions[i].out].home;
+    }
+}
+
+static enum status translate(struct translation *t, struct failure *failure)
+{
+    const struct phase *phase = t->program->phase;
+
+    for (uint32_t i = 0; i < phase->node_count; i++)
+        t->node_levels[i] = level_of(t, &phase->nodes[i]);
+    add_level(t, LEVEL_CALL);
+    add_level(t, LEVEL_ELEMENT);
+    add_level(t, LEVEL_ROW);
+    if (t->unsupported)
+        return fail(failure, STATUS_PROGRAM, "the CPU lacks an operation for one of these dtypes");
+    assign_registers(t);
+    return STATUS_OK;
+}
+
+enum status program_translate(struct program *program, const struct loops *loops,
+                              struct failure *failure)
+{
+    const struct phase *phase = program->phase;
+    size_t most = (size_t)STEPS_PER_NODE * phase->node_count + phase->store_count;
+    struct translation t = {
+        .program = program,
+        .loops = loops,
+        .values = calloc(most, sizeof *t.values),
+        .node_levels = calloc(phase->node_count, sizeof *t.node_levels),
+        .node_values = calloc(phase->node_count, sizeof *t.node_values),
+        .free_registers = calloc(most, sizeof *t.free_registers),
+    };
+
+    program->steps = calloc(most, sizeof *program->steps);
+    bool allocated =
+        program->steps && t.values && t.node_levels && t.node_values && t.free_registers;
+    enum status status = allocated ? translate(&t, failure) : (enum status)fail_no_memory(failure);
+
+    free(t.free_registers);
+    free(t.node_values);
+    free(t.node_levels);
+    free(t.values);
+    return status;
+}
