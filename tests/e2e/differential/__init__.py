@@ -1,0 +1,1 @@
+"""Kiln against NumPy, through a real daemon."""

@@ -1,0 +1,160 @@
+"""Grows random programs a step at a time, and keeps the steps that the oracle can vouch for."""
+
+import ast
+import dataclasses
+import math
+
+import numpy as np
+
+import oracle
+from oracle.elementwise import ARITIES, BINARY_OPERATORS
+from oracle.reductions import REDUCTIONS
+from support.dtypes import DTYPES
+
+from .rig import Case
+from .samples import random_array, random_layout
+
+MOST_ELEMENTS = 12_000
+MOST_REDUCTIONS = 2
+SIDES = [1, 2, 3, 4, 5, 7, 8, 16, 17, 31, 33, 64, 100, 129, 257, 1000, 4099]
+COMMON_DTYPES = ["float32", "float32", "float64", "int32", "int8", "float16"]
+SCALARS = [2, 3, -1, 7, 0.5, -2.25, 0.1, True]
+
+
+@dataclasses.dataclass
+class Term:
+    text: str
+    value: object  # an oracle.Value, or one of Python's numbers
+    reductions: int = 0
+
+
+def is_informative(value):
+    """Mostly numbers, not all alike, and known well enough that errors grow only to first order."""
+    if value.kind not in "fc":
+        return value.error is None and (
+            value.data.size < 9 or np.any(value.data != value.data.flat[0])
+        )
+    size = np.abs(value.wide)
+    known = value.bound <= 1e-3 * np.minimum(size + 1e-2, 10)
+    usable = np.isfinite(size) & (size > 0) & (size < 1e12)
+    return known.all() and value.is_sharp() and usable.mean() > 0.6
+
+
+class Generator:
+    def __init__(self, rng):
+        self.rng = rng
+        self.inputs = {}
+        self.statements = []
+        self.terms = []
+
+    def pick(self, choices):
+        return choices[self.rng.integers(len(choices))]
+
+    def chance(self, probability):
+        return self.rng.random() < probability
+
+    def shape(self):
+        sides = []
+        for _ in range(self.pick([1, 1, 2, 2, 2, 3, 3, 4, 5])):
+            sides.append(self.pick([s for s in SIDES if s * math.prod(sides) <= MOST_ELEMENTS]))
+        return [int(side) for side in self.rng.permutation(sides)]
+
+    def add_array(self, name, shape, dtype):
+        """Perhaps as a view of a larger or transposed input."""
+        stored, text = list(shape), name
+        if shape and self.chance(0.2):
+            start, step = self.pick([0, 1, 3]), self.pick([1, 2])
+            stored[-1] = start + step * shape[-1]
+            text += f"[..., {start}::{step}]" + self.pick(["", "[::-1]"])
+        elif self.chance(0.15):
+            stored, text = stored[::-1], f"{name}.T"
+        self.inputs[name] = random_array(self.rng, dtype, tuple(stored), centre=0.5)
+        self.terms.append(Term(text, oracle.evaluate(text, self.inputs)["out"]))
+
+    def add_inputs(self):
+        shape = self.shape()
+        dtype = self.pick(COMMON_DTYPES if self.chance(0.4) else list(DTYPES))
+        self.add_array("a", shape, dtype)
+        for name in "bcd"[: self.pick([0, 1, 1, 2, 3])]:
+            kept = shape[self.pick([0, 0, 0, 1, len(shape)]) :]
+            sides = [1 if self.chance(0.15) else side for side in kept]
+            self.add_array(name, sides, dtype if self.chance(0.6) else self.pick(list(DTYPES)))
+        self.inputs["s"] = self.pick(SCALARS)
+
+    def array(self):
+        """Favours the latest, which makes deep expressions."""
+        return self.terms[-1] if self.chance(0.5) else self.pick(self.terms)
+
+    def operand(self):
+        if self.chance(0.75):
+            return self.pick(self.terms)
+        scalar = self.pick(SCALARS)
+        return self.pick([Term(repr(scalar), scalar), Term("s", self.inputs["s"])])
+
+    def reduction(self, x):
+        rank = len(x.value.shape)
+        # The order of a float product decides whether it overflows on the way.
+        name = self.pick([n for n in REDUCTIONS if n != "prod" or x.value.kind not in "fc"])
+        axes = [None, *range(-rank, rank)]
+        if rank > 1 and not name.startswith("arg"):
+            axes.append(tuple(map(int, self.rng.permutation(rank)[:2])))
+        return f"{name}({{}}, axis={self.pick(axes)}, keepdims={self.chance(0.6)})"
+
+    def step(self):
+        """A form with a {} for each of its operands, the operands, and whether it reduces."""
+        x, draw = self.array(), self.rng.random()
+        if draw < 0.4:
+            symbol = self.pick([*"+-*+-*/", *BINARY_OPERATORS])
+            return f"{{}} {symbol} {{}}", [x, self.operand()][:: self.pick([1, -1])], False
+        if draw < 0.7:
+            name = self.pick([*ARITIES, *["where"] * 5])
+            operands = [x, *(self.operand() for _ in range(ARITIES[name] - 1))]
+            return f"{name}({', '.join(['{}'] * len(operands))})", operands, False
+        if draw < 0.82:
+            return self.pick(["-{}", "~{}", *[f"{self.pick(list(DTYPES))}({{}})"] * 3]), [x], False
+        return self.reduction(x), [x], True
+
+    def try_step(self):
+        form, operands, reduces = self.step()
+        reductions = reduces + sum(operand.reductions for operand in operands)
+        values = dict(zip("xyz", (operand.value for operand in operands), strict=False))
+        if reductions > MOST_REDUCTIONS:
+            return
+        try:
+            shapes = [value.shape for value in values.values() if isinstance(value, oracle.Value)]
+            if math.prod(np.broadcast_shapes(*shapes)) > 2 * MOST_ELEMENTS:
+                return
+            value = oracle.evaluate(form.format(*values), values)["out"]
+        except (TypeError, ValueError, OverflowError):
+            return
+        if not is_informative(value):
+            return
+        # Only the parentheses that precedence needs are kept.
+        text = ast.unparse(ast.parse(form.format(*(f"({operand.text})" for operand in operands))))
+        if self.chance(0.3) or len(text) > 80:
+            text = self.assign(text)
+        self.terms.append(Term(text, value, reductions))
+
+    def assign(self, text):
+        name = f"t{len(self.statements)}"
+        self.statements.append(f"{name} = {text}")
+        return name
+
+    def case(self):
+        self.add_inputs()
+        given = len(self.terms)
+        wanted = given + self.pick([3, 6, 9, 14])
+        for _ in range(200):
+            if len(self.terms) < wanted:
+                self.try_step()
+        made = self.terms[given:] or self.terms
+        results = {self.assign(t.text): t.value for t in [made[-1], self.pick(made)]}
+        arrays = {n: v for n, v in (self.inputs | results).items() if hasattr(v, "shape")}
+        plain = self.chance(0.25)
+        layouts = {n: random_layout(self.rng, len(v.shape)) for n, v in arrays.items() if not plain}
+        return Case("; ".join(self.statements), self.inputs, list(results), layouts)
+
+
+def random_case(seed):
+    with np.errstate(all="ignore"):
+        return Generator(np.random.default_rng(seed)).case()

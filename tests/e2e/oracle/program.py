@@ -1,0 +1,48 @@
+"""Runs a program's text on Values."""
+
+import ast
+import dataclasses
+import math
+
+import numpy as np
+
+from support.dtypes import DTYPES
+
+from .elementwise import ALIASES, FUNCTIONS
+from .promotion import common_dtype, is_weak
+from .reductions import REDUCTIONS
+from .values import Value, cast, converted
+
+
+@dataclasses.dataclass
+class Dtype:
+    name: str
+
+    def __call__(self, operand):
+        return cast(converted(operand, self.name) if type(operand) is int else operand, self.name)
+
+
+NAMES = {
+    "__builtins__": {},
+    **FUNCTIONS,
+    **{alias: FUNCTIONS[name] for alias, name in ALIASES.items()},
+    **REDUCTIONS,
+    **{name: Dtype(name) for name in DTYPES},
+    "transpose": lambda x, *axes: x.transpose(*axes),
+    "reshape": lambda x, shape: x.reshape(shape),
+    "inf": math.inf,
+    "nan": math.nan,
+    "pi": math.pi,
+}
+
+
+def evaluate(program, inputs):
+    """Every name that the program assigns, as a Value. Raises where NumPy would."""
+    tree = ast.parse(program)
+    if isinstance(last := tree.body[-1], ast.Expr):
+        tree.body[-1] = ast.Assign([ast.Name("out", ast.Store())], last.value)
+    given = {name: value if is_weak(value) else Value.of(value) for name, value in inputs.items()}
+    assigned = {}
+    with np.errstate(all="ignore"):
+        exec(compile(ast.fix_missing_locations(tree), "program", "exec"), NAMES | given, assigned)
+        return {name: converted(value, common_dtype([value])) for name, value in assigned.items()}
