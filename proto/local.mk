@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += proto/libproto.la
 proto_libproto_la_SOURCES = \
+	proto/array_name.c proto/array_name.h \
 	proto/clock.h \
 	proto/convert.c proto/convert.h \
 	proto/dtype.c proto/dtype.h \

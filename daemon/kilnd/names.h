@@ -4,6 +4,7 @@
 
 #include "daemon/kilnd/memory.h"
 #include "daemon/kilnd/peer.h"
+#include "proto/array_name.h"
 #include "proto/dtype.h"
 
 enum {
@@ -27,9 +28,6 @@ struct names {
     size_t count;
     size_t capacity;
 };
-
-/* Checks the spelling of NAME, which has no user before it. */
-enum status name_check(const char *name, struct failure *failure);
 
 /* Finds NAME or USER/NAME. What the peer may not see is not found. */
 enum status names_find(const struct names *names, const struct accounts *accounts,

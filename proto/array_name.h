@@ -1,0 +1,10 @@
+/* What a named array may be called. */
+#ifndef KILN_PROTO_ARRAY_NAME_H
+#define KILN_PROTO_ARRAY_NAME_H
+
+#include "proto/failure.h"
+
+/* Checks the spelling of NAME, which has no user before it. */
+enum status name_check(const char *name, struct failure *failure);
+
+#endif
