@@ -165,17 +165,15 @@ static int identify(struct array_file *file, const struct array_type *stated)
     if (npy_has_magic(head, count))
         return open_npy(file, head, count, stated);
 
-    const char *foreign = foreign_format(head, count);
+    const char *foreign = count > 0 ? foreign_format(head, count)
+                                    : "the file is empty; check what should have written it";
     if (stated->dtype) {
         /* Any file is a fair array of bytes, and a shape that fits shows that the user knows. */
-        if (!foreign || dtype_size(stated->dtype) == 1 || stated->rank > 0)
+        if (!foreign || stated->dtype == DTYPE_UINT8 || stated->rank > 0)
             return open_raw(file, stated);
         return failed("%s: %s (if it is raw %s after all, give its shape too)", file->label,
                       foreign, dtype_name(stated->dtype));
     }
-    if (count == 0)
-        return failed("%s: the file is empty, with not even an .npy header; check what wrote it",
-                      file->label);
     return failed("%s: %s", file->label,
                   foreign ? foreign
                           : "this is not an .npy file; for raw data, write FILE:DTYPE or "

@@ -15,9 +15,9 @@
     "FILE after -o is an .npy file, - for standard output, or @NAME. A file appears whole or\n" \
     "not at all. With no -o, results are printed. Timings go to standard error.\n"
 
-#define REDUCTIONS                                                                     \
-    "sum prod min max argmin argmax mean var std any all count_nonzero nansum nanmin " \
-    "nanmax nanmean nanstd"
+#define REDUCTIONS "sum prod min max ptp argmin argmax mean var std any all count_nonzero"
+#define NAN_REDUCTIONS "nansum nanprod nanmin nanmax nanmean nanvar nanstd"
+#define ALL_REDUCTIONS REDUCTIONS " " NAN_REDUCTIONS
 
 static bool is_identifier(const char *text)
 {
@@ -64,7 +64,7 @@ static bool is_reduction(const char *op)
 {
     char word[32];
     return is_identifier(op) && snprintf(word, sizeof word, " %s ", op) < (int)sizeof word &&
-           strstr(" " REDUCTIONS " ", word);
+           strstr(" " ALL_REDUCTIONS " ", word);
 }
 
 /* N, or several with commas between. */
@@ -98,7 +98,7 @@ static int reduce(const struct invocation *invocation)
     const char *op = invocation->operands[0];
     const char *axis = option_value(invocation, "--axis");
     if (!is_reduction(op))
-        return usage_error(invocation, "unknown reduction '%s'; there are " REDUCTIONS, op);
+        return usage_error(invocation, "unknown reduction '%s'; there are " ALL_REDUCTIONS, op);
     if (axis && !is_axis_list(axis))
         return usage_error(invocation, "--axis takes a number such as -1, or several as 0,2");
 
@@ -149,6 +149,7 @@ const struct command reduce_command = {
             "\n"
             "OP is one of:\n"
             "  " REDUCTIONS "\n"
+            "  " NAN_REDUCTIONS "\n"
             "\n" VALUE_HELP,
     .options = (const struct option_spec[]){{"--output", "-o", true, false},
                                             {"--axis", NULL, true, false},

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdbool.h>
 #include <string.h>
+#include <wchar.h>
 
 #define SIGNATURE(text) (text), sizeof(text) - 1
 
@@ -39,7 +40,7 @@ static const struct {
     {SIGNATURE("\xef\xbb\xbf"), text_file},
 };
 
-/* Lines of mostly ASCII with no control characters, or nothing but numerals. */
+/* Lines of mostly valid UTF-8 with no control characters, or nothing but numerals. */
 static bool is_text(const unsigned char *bytes, size_t count, size_t step)
 {
     size_t foreign = 0;
@@ -48,7 +49,11 @@ static bool is_text(const unsigned char *bytes, size_t count, size_t step)
     for (size_t i = 0; i < count; i += step) {
         if (iscntrl(bytes[i]) && !isspace(bytes[i]))
             return false;
-        foreign += bytes[i] >= 0x80;
+        size_t character = mbrlen((const char *)bytes + i, count - i, &(mbstate_t){0});
+        if (character > count - i)
+            foreign++;
+        else if (step == 1)
+            i += character - 1;
         numerals += isdigit(bytes[i]) || strchr(" \t\r\n,;.+-eE[]", bytes[i]);
         breaks += bytes[i] == '\n' || bytes[i] == '\r';
     }

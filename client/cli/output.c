@@ -3,6 +3,7 @@
 #include "client/cli/io.h"
 #include "client/cli/npy.h"
 #include "client/cli/staging.h"
+#include "proto/array_name.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -66,6 +67,10 @@ static int open_descriptor(struct output *output)
 
 static int open_named_array(struct output *output, kiln_connection *connection, kiln_arg *arg)
 {
+    /* Checked now, before any work is done or another output is put in place. */
+    struct failure failure;
+    if (name_check(output->target + 1, &failure) != STATUS_OK)
+        return failed("%s", failure.message);
     uint64_t bytes = array_bytes(&output->type);
     kiln_buffer *buffer = NULL;
     kiln_status status = kiln_buffer_create(connection, KILN_ON_DEVICE, bytes ? bytes : 1, &buffer);

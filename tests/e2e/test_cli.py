@@ -153,6 +153,7 @@ def test_named_arrays(start_daemon, device, tmp_path):
     assert re.search(r"^none +float64 +\(0,\) +0 B ", kiln("ls"), re.MULTILINE)
 
     kiln("transform", "x * 2", "@w", "-o", "@w")
+    assert "b/c" in kiln.error("run", "a = x; b = x", "1", "-o", "a=@w", "-o", "b=@b/c")
     kiln("get", "w", "-o", "back.npy")
     np.testing.assert_array_equal(np.load(tmp_path / "back.npy"), weights * 2, strict=True)
     assert kiln("get", "@none") == "[]"

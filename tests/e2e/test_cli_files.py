@@ -150,11 +150,12 @@ def test_names_what_is_wrong_with_a_file(tmp_path, cause):
     assert re.match(f"kiln: a.npy: .*{cause}", Command(tmp_path).error("reduce", "sum", "a.npy"))
 
 
-def test_refuses_a_directory_and_text_given_as_raw_data(tmp_path):
+def test_refuses_a_directory_and_what_is_unlikely_to_be_raw_data(tmp_path):
     kiln = Command(tmp_path)
-    (tmp_path / "a.csv").write_text("1.5,2.5\n")
     assert "directory" in kiln.error("reduce", "sum", ".")
-    assert "text file" in kiln.error("reduce", "sum", "a.csv:float32")
+    for text in "1.5,2.5\n", "\u6e29\u5ea6\n1\n":
+        assert "text file" in kiln.error("reduce", "sum", "-:int8", send=text.encode())
+    assert "empty" in kiln.error("reduce", "sum", "-:float32", send=b"")
 
 
 def peak_memory(process):
