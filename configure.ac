@@ -32,6 +32,14 @@ AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
 KILN_CUDA
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AC_MSG_CHECKING([whether the ring can be tested under ThreadSanitizer])
+kiln_cflags=$CFLAGS
+CFLAGS="$CFLAGS -fsanitize=thread"
+AS_CASE(["$CC $kiln_cflags"], [*-fsanitize=*], [have_tsan=no],
+    [AC_RUN_IFELSE([AC_LANG_PROGRAM], [have_tsan=yes], [have_tsan=no], [have_tsan=no])])
+CFLAGS=$kiln_cflags
+AC_MSG_RESULT([$have_tsan])
+AM_CONDITIONAL([HAVE_TSAN], [test "$have_tsan" = yes])
 AC_ARG_VAR([PYTHON], [a Python with the packages of tests/requirements.txt, for make check])
 : "${PYTHON:=python3}"
 

@@ -18,3 +18,21 @@ daemon_worker_libworker_la_SOURCES = \
 	daemon/worker/worker.h
 # Link daemon/lang/liblang.la and proto/libproto.la after it.
 daemon_worker_libworker_la_LIBADD = daemon/common/libcommon.la
+
+check_PROGRAMS += tests/unit/test_ring tests/unit/test_scheduler
+TESTS += tests/unit/test_ring tests/unit/test_scheduler
+
+tests_unit_test_ring_SOURCES = tests/unit/test_ring.c
+tests_unit_test_ring_LDADD = $(CMOCKA_LIBS)
+
+tests_unit_test_scheduler_SOURCES = tests/unit/test_scheduler.c \
+	tests/unit/simulation.c tests/unit/simulation.h
+tests_unit_test_scheduler_LDADD = daemon/worker/libworker.la proto/libproto.la $(CMOCKA_LIBS)
+
+if HAVE_TSAN
+check_PROGRAMS += tests/unit/test_ring_tsan
+TESTS += tests/unit/test_ring_tsan
+tests_unit_test_ring_tsan_SOURCES = tests/unit/test_ring.c
+tests_unit_test_ring_tsan_CFLAGS = $(AM_CFLAGS) -fsanitize=thread
+tests_unit_test_ring_tsan_LDADD = $(CMOCKA_LIBS)
+endif

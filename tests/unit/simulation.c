@@ -1,0 +1,265 @@
+#include "tests/unit/simulation.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#undef fail
+#include <cmocka.h>
+
+static const char CODES[SIM_CODES];
+
+struct workspace {
+    char unused;
+};
+
+static struct simulation *sim_of(struct backend *backend)
+{
+    return (struct simulation *)(void *)backend;
+}
+
+static struct sim_call *call_of(const struct part *part)
+{
+    return container_of(part->job, struct sim_call, call.job);
+}
+
+uint64_t sim_random(struct simulation *sim, uint64_t bound)
+{
+    sim->seed = sim->seed * 6364136223846793005 + 1442695040888963407;
+    return (sim->seed >> 33) % bound;
+}
+
+static enum status reserve(struct backend *backend, const struct executable *executable,
+                           struct workspace **workspace, struct failure *failure)
+{
+    struct simulation *sim = sim_of(backend);
+    (void)executable;
+    if (sim->workspaces == sim->max_workspaces) {
+        failure_set(failure, STATUS_NO_MEMORY, "no room");
+        return STATUS_NO_MEMORY;
+    }
+    sim->workspaces++;
+    *workspace = malloc(sizeof **workspace);
+    return STATUS_OK;
+}
+
+static void unreserve(struct backend *backend, struct workspace *workspace, bool finished)
+{
+    sim_of(backend)->workspaces--;
+    sim_of(backend)->unfinished_workspaces += !finished;
+    free(workspace);
+}
+
+/* Written apart from the scheduler's own test for it. */
+static bool must_follow(const struct sim_call *later, const struct sim_call *earlier)
+{
+    bool shared = later->call.series && later->call.series == earlier->call.series;
+    for (int i = 0; i < 2; i++) {
+        for (int j = 0; j < 2; j++) {
+            const struct extent *a = &later->extents[i];
+            const struct extent *b = &earlier->extents[j];
+            bool apart = a->memory != b->memory || a->high <= b->low || b->high <= a->low;
+            shared |= !apart && (a->written || b->written);
+        }
+    }
+    return shared;
+}
+
+/* All that `call` has launched so far ends before this launch starts. */
+static void assert_ahead(const struct simulation *sim, const struct sim_call *call,
+                         const struct launch *launch)
+{
+    assert_true(call->last_launch < sim->launch_count);
+    assert_true(!call->parts_running || call->last_lane == launch->lane);
+}
+
+static void check_order(const struct simulation *sim, const struct launch *launch,
+                        const struct part *part)
+{
+    const struct sim_call *call = call_of(part);
+    assert_ahead(sim, call, launch);
+    for (uint32_t i = 0; i < part->phase && !call->call.series; i++)
+        assert_int_equal(call->tiles_launched[i], tiling_count(&call->tilings[i]));
+
+    for (struct list *link = call->stream->calls.next; link != &call->link; link = link->next) {
+        const struct sim_call *earlier = container_of(link, struct sim_call, link);
+        if (!must_follow(call, earlier))
+            continue;
+        assert_ahead(sim, earlier, launch);
+        for (uint32_t i = 0; i < earlier->plan.phase_count && !earlier->call.failure.status; i++)
+            assert_int_equal(earlier->tiles_launched[i], tiling_count(&earlier->tilings[i]));
+    }
+}
+
+static enum status launch(struct backend *backend, struct launch *launch, struct failure *failure)
+{
+    struct simulation *sim = sim_of(backend);
+    if (sim->launch_status) {
+        failure_set(failure, sim->launch_status, "the launch failed");
+        return sim->launch_status;
+    }
+    const struct kernel_traits *kernel =
+        &call_of(&launch->parts[0])->kernels[launch->parts[0].phase];
+    assert_in_range(launch->part_count, 1, kernel->max_parts);
+    sim->launch_count++;
+
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < launch->part_count; i++) {
+        const struct part *part = &launch->parts[i];
+        struct sim_call *call = call_of(part);
+        assert_ptr_equal(call->kernels[part->phase].code, kernel->code);
+        assert_non_null(part->job->workspace);
+        assert_false(call->call.held);
+        check_order(sim, launch, part);
+        assert_int_equal(part->first_tile, call->tiles_launched[part->phase]);
+        assert_in_range(part->tile_count, 1,
+                        tiling_count(&call->tilings[part->phase]) - part->first_tile);
+
+        call->tiles_launched[part->phase] += part->tile_count;
+        call->last_launch = sim->launch_count;
+        call->last_lane = launch->lane;
+        call->parts_running++;
+        call->stream->lanes_used |= 1U << launch->lane;
+        bytes += part->tile_count * SIM_TILE_BYTES;
+    }
+    assert_true(bytes <= SIM_SLICE_BYTES + SIM_TILE_BYTES);
+
+    uint64_t *free_ns = &sim->lane_free_ns[launch->lane];
+    *free_ns = (*free_ns > sim->now_ns ? *free_ns : sim->now_ns) + SIM_LAUNCH_NS + bytes;
+    uint64_t *times = malloc(2 * sizeof *times);
+    times[0] = SIM_LAUNCH_NS + bytes;
+    times[1] = *free_ns;
+    launch->backend_data = times;
+    sim->busy_ns += times[0];
+    if (++sim->running > sim->most_running)
+        sim->most_running = sim->running;
+    if (launch->part_count > sim->most_parts)
+        sim->most_parts = launch->part_count;
+    return STATUS_OK;
+}
+
+static enum status poll(struct backend *backend, struct launch *launch, bool *ended,
+                        struct failure *failure)
+{
+    struct simulation *sim = sim_of(backend);
+    uint64_t *times = launch->backend_data;
+    *ended = sim->now_ns >= times[1];
+    if (!*ended)
+        return STATUS_OK;
+    launch->kernel_ns = times[0];
+    free(times);
+    sim->running--;
+    for (uint32_t i = 0; i < launch->part_count; i++) {
+        struct sim_call *call = call_of(&launch->parts[i]);
+        call->parts_running--;
+        call->expected_kernel_ns += launch->kernel_ns;
+        call->stream->tiles_done += launch->parts[i].tile_count;
+    }
+    if (sim->poll_status)
+        failure_set(failure, sim->poll_status, "the kernel failed");
+    return sim->poll_status;
+}
+
+void sim_start(struct simulation *sim, uint32_t lanes, uint64_t seed)
+{
+    static const struct backend_table table = {
+        .reserve = reserve, .unreserve = unreserve, .launch = launch, .poll = poll};
+    struct backend_traits traits = {
+        .lanes = lanes, .slice_bytes = SIM_SLICE_BYTES, .host_slice_bytes = SIM_SLICE_BYTES / 4};
+    *sim = (struct simulation){.now_ns = 1, .seed = seed, .max_workspaces = UINT32_MAX};
+    sim->scheduler = scheduler_create(&table, (struct backend *)(void *)sim, &traits);
+    assert_non_null(sim->scheduler);
+}
+
+void sim_end(struct simulation *sim)
+{
+    sim_run(sim);
+    assert_int_equal(sim->workspaces, 0);
+    assert_false(scheduler_has_launches(sim->scheduler));
+    for (uint32_t i = 0; i < sim->stream_count; i++)
+        scheduler_close_queue(&sim->streams[i].queue);
+    scheduler_destroy(sim->scheduler);
+}
+
+struct sim_stream *sim_open(struct simulation *sim, uint32_t uid)
+{
+    struct sim_stream *stream = &sim->streams[sim->stream_count++];
+    list_init(&stream->calls);
+    assert_true(scheduler_open_queue(sim->scheduler, &stream->queue, uid));
+    return stream;
+}
+
+void sim_add_phase(struct sim_call *call, uint32_t code, uint64_t tiles)
+{
+    uint32_t phase = call->plan.phase_count++;
+    call->tilings[phase] = (struct tiling){.row_tiles = 1, .width_tiles = tiles};
+    call->kernels[phase] = (struct kernel_traits){&CODES[code], code == 2 ? 2 : LAUNCH_MAX_PARTS};
+    call->phase_bytes[phase] = (double)(tiles * SIM_TILE_BYTES);
+}
+
+struct sim_call *sim_call(uint32_t code, uint64_t tiles, uint64_t offset)
+{
+    struct sim_call *call = calloc(1, sizeof *call);
+    call->executable = (struct executable){
+        .plan = &call->plan, .tilings = call->tilings, .kernels = call->kernels};
+    call->extents[0] = (struct extent){1, offset, offset + 1, false};
+    call->extents[1] = (struct extent){1, offset, offset + 1, true};
+    call->call.job.executable = &call->executable;
+    call->call.phase_bytes = call->phase_bytes;
+    call->call.extents = call->extents;
+    call->call.extent_count = 2;
+    sim_add_phase(call, code, tiles);
+    return call;
+}
+
+void sim_submit(struct simulation *sim, struct sim_stream *stream, struct sim_call *call)
+{
+    call->stream = stream;
+    call->submitted_ns = sim->now_ns;
+    stream->submitted++;
+    list_append(&stream->calls, &call->link);
+    scheduler_submit(sim->scheduler, &stream->queue, &call->call);
+}
+
+static void finish(const struct simulation *sim, struct sim_stream *stream, struct sim_call *call)
+{
+    assert_ptr_equal(list_pop(&stream->calls), &call->link);
+    assert_int_equal(call->parts_running, 0);
+    stream->finished++;
+    stream->last_status = call->call.failure.status;
+    stream->failed += stream->last_status != STATUS_OK;
+    if (sim->now_ns - call->submitted_ns > stream->slowest_ns)
+        stream->slowest_ns = sim->now_ns - call->submitted_ns;
+
+    if (!stream->last_status && !call->call.measuring) {
+        assert_int_equal(call->call.kernel_ns, call->expected_kernel_ns);
+        for (uint32_t i = 0; i < call->plan.phase_count; i++) {
+            assert_int_equal(call->tiles_launched[i], tiling_count(&call->tilings[i]));
+            assert_in_range(call->call.started_ns, call->submitted_ns, sim->now_ns);
+        }
+    }
+    free(call);
+}
+
+void sim_step(struct simulation *sim)
+{
+    scheduler_dispatch(sim->scheduler, sim->now_ns);
+    sim->now_ns += 1000;
+    scheduler_poll(sim->scheduler, sim->now_ns);
+    for (struct queue *queue; (queue = scheduler_take_finished_queue(sim->scheduler));) {
+        for (struct call *call; (call = scheduler_take_finished(queue));)
+            finish(sim, container_of(queue, struct sim_stream, queue),
+                   container_of(call, struct sim_call, call));
+    }
+}
+
+void sim_run(struct simulation *sim)
+{
+    uint64_t deadline_ns = sim->now_ns + 2000000000;
+    for (uint32_t i = 0; i < sim->stream_count; i++) {
+        while (sim->streams[i].finished < sim->streams[i].submitted) {
+            assert_true(sim->now_ns < deadline_ns);
+            sim_step(sim);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+/* The scheduler over a simulated device, which checks every launch against the backend's rules. */
+#ifndef KILN_TESTS_SIMULATION_H
+#define KILN_TESTS_SIMULATION_H
+
+#include "daemon/worker/scheduler.h"
+
+enum {
+    SIM_SLICE_BYTES = 200000, /* the device moves a byte in a nanosecond */
+    SIM_TILE_BYTES = 1000,
+    SIM_LAUNCH_NS = 2000,
+    SIM_MAX_PHASES = 3,
+    SIM_MAX_STREAMS = 16,
+    SIM_CODES = 3,
+};
+
+struct sim_call {
+    struct call call;
+    struct sim_stream *stream;
+    struct list link;
+    struct plan plan;
+    struct executable executable;
+    struct tiling tilings[SIM_MAX_PHASES];
+    struct kernel_traits kernels[SIM_MAX_PHASES];
+    double phase_bytes[SIM_MAX_PHASES];
+    struct extent extents[2];
+
+    uint64_t submitted_ns;
+    uint64_t tiles_launched[SIM_MAX_PHASES];
+    uint64_t last_launch; /* its number, from 1 */
+    uint32_t last_lane;
+    uint32_t parts_running;
+    uint64_t expected_kernel_ns;
+};
+
+struct sim_stream {
+    struct queue queue;
+    struct list calls;
+    uint64_t submitted;
+    uint64_t finished;
+    uint64_t failed;
+    uint64_t tiles_done;
+    uint64_t slowest_ns;
+    uint32_t lanes_used; /* a bit for each */
+    enum status last_status;
+};
+
+struct simulation {
+    struct scheduler *scheduler;
+    uint64_t now_ns;
+    uint64_t seed;
+    struct sim_stream streams[SIM_MAX_STREAMS];
+    uint32_t stream_count;
+
+    /* What the device does next. */
+    enum status launch_status;
+    enum status poll_status;
+    uint32_t max_workspaces;
+
+    uint64_t lane_free_ns[BACKEND_MAX_LANES];
+    uint64_t busy_ns;
+    uint64_t launch_count;
+    uint32_t running;
+    uint32_t most_running;
+    uint32_t most_parts;
+    uint32_t workspaces;
+    uint32_t unfinished_workspaces;
+};
+
+void sim_start(struct simulation *sim, uint32_t lanes, uint64_t seed);
+/* Runs all that is left, and checks that nothing is held. */
+void sim_end(struct simulation *sim);
+uint64_t sim_random(struct simulation *sim, uint64_t bound);
+
+struct sim_stream *sim_open(struct simulation *sim, uint32_t uid);
+/* A call of one phase that works in place on [offset, offset + 1) of one memory. */
+struct sim_call *sim_call(uint32_t code, uint64_t tiles, uint64_t offset);
+void sim_add_phase(struct sim_call *call, uint32_t code, uint64_t tiles);
+/* The simulation frees the call once it has finished. */
+void sim_submit(struct simulation *sim, struct sim_stream *stream, struct sim_call *call);
+
+/* One pass of a worker's loop, and a microsecond. */
+void sim_step(struct simulation *sim);
+void sim_run(struct simulation *sim);
+
+#endif
