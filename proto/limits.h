@@ -12,7 +12,7 @@ enum {
     LIMIT_PROGRAM_NESTING = 200,
     LIMIT_MESSAGE_BYTES = 131072,
     LIMIT_STREAM_PLANS = 256, /* plans that one stream may keep prepared */
-    LIMIT_CONNECTION_BUFFERS = 16384,
+    LIMIT_CONNECTION_BUFFERS = 4096,
 };
 
 #endif

@@ -19,3 +19,8 @@ EXTRA_DIST += proto/kiln.proto
 proto/kiln.pb-c.h: proto/kiln.proto
 	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=. $(top_srcdir)/proto/kiln.proto
 proto/kiln.pb-c.c: proto/kiln.pb-c.h
+
+check_PROGRAMS += tests/unit/test_frame
+TESTS += tests/unit/test_frame
+tests_unit_test_frame_SOURCES = tests/unit/test_frame.c tests/unit/sockets.h
+tests_unit_test_frame_LDADD = proto/libproto.la $(CMOCKA_LIBS)

@@ -7,3 +7,11 @@ daemon_common_libcommon_la_SOURCES = \
 	daemon/common/number.c daemon/common/number.h
 # Link proto/libproto.la after it.
 daemon_common_libcommon_la_LIBADD = $(UV_LIBS)
+
+common_tests = tests/unit/test_channel tests/unit/test_common
+check_PROGRAMS += $(common_tests)
+TESTS += $(common_tests)
+tests_unit_test_channel_SOURCES = tests/unit/test_channel.c tests/unit/sockets.h
+tests_unit_test_channel_LDADD = daemon/common/libcommon.la proto/libproto.la $(CMOCKA_LIBS)
+tests_unit_test_common_SOURCES = tests/unit/test_common.c tests/unit/sockets.h
+tests_unit_test_common_LDADD = $(tests_unit_test_channel_LDADD)
