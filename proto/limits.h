@@ -13,6 +13,7 @@ enum {
     LIMIT_MESSAGE_BYTES = 131072,
     LIMIT_STREAM_PLANS = 256, /* plans that one stream may keep prepared */
     LIMIT_CONNECTION_BUFFERS = 4096,
+    LIMIT_CONNECTION_STREAMS = 256,
 };
 
 #endif

@@ -165,6 +165,14 @@ enum status stream_open(struct connection *connection, uint32_t uid, uint32_t pi
                         int ring_fd, struct failure *failure)
 {
     struct worker *worker = connection->worker;
+    /* Counted here, as kilnd does not see a stream close. */
+    uint32_t open_count = 0;
+    list_for_each (link, &connection->streams)
+        open_count++;
+    if (open_count >= LIMIT_CONNECTION_STREAMS)
+        return fail(failure, STATUS_LIMIT, "a connection may have at most %d streams open",
+                    LIMIT_CONNECTION_STREAMS);
+
     struct stream *stream = calloc(1, sizeof *stream);
     if (!stream)
         return fail_no_memory(failure);

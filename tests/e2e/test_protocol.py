@@ -163,6 +163,17 @@ def test_a_ring_cannot_be_resized(client):
         os.ftruncate(ring, 0)
 
 
+def test_only_open_streams_count_against_the_limit(client):
+    def opens():
+        client.send("open_stream")
+        return client.receive().stream
+
+    assert all(opens() for _ in range(256))
+    client.refused(LIMIT, "at most 256 streams", "open_stream")
+    client.close_received()
+    wait_until(opens, "the worker to see the streams close")
+
+
 def test_a_client_that_does_not_read_waits_and_loses_nothing(client, daemon):
     sent = 0
     while select.select([], [client.socket], [], 0.2)[1]:
