@@ -1,0 +1,31 @@
+noinst_LTLIBRARIES += daemon/lang/liblang.la
+daemon_lang_liblang_la_SOURCES = \
+	daemon/lang/arrange.c daemon/lang/arrange.h \
+	daemon/lang/bind.c daemon/lang/bind.h \
+	daemon/lang/composite.c \
+	daemon/lang/elementwise.c \
+	daemon/lang/emit.c daemon/lang/emit.h \
+	daemon/lang/feed.c daemon/lang/feed.h \
+	daemon/lang/formulas.c daemon/lang/formulas.h \
+	daemon/lang/function.h \
+	daemon/lang/graph.c daemon/lang/graph.h \
+	daemon/lang/interner.c daemon/lang/interner.h \
+	daemon/lang/lexer.c daemon/lang/lexer.h \
+	daemon/lang/library.c \
+	daemon/lang/overlap.c daemon/lang/overlap.h \
+	daemon/lang/parser.c daemon/lang/parser.h \
+	daemon/lang/phase.h \
+	daemon/lang/plan.c daemon/lang/plan.h \
+	daemon/lang/promotion.c daemon/lang/promotion.h \
+	daemon/lang/reductions.c \
+	daemon/lang/report.c daemon/lang/report.h \
+	daemon/lang/request.c daemon/lang/request.h \
+	daemon/lang/scalars.c daemon/lang/scalars.h \
+	daemon/lang/schedule.c daemon/lang/schedule.h \
+	daemon/lang/scope.c daemon/lang/scope.h \
+	daemon/lang/shape.c daemon/lang/shape.h \
+	daemon/lang/subscript.c \
+	daemon/lang/value.c daemon/lang/value.h \
+	daemon/lang/views.c \
+	daemon/lang/weak.c daemon/lang/weak.h
+daemon_lang_liblang_la_LIBADD = -lm

@@ -1,0 +1,355 @@
+#include "daemon/lang/emit.h"
+
+#include "daemon/lang/arrange.h"
+
+#include <stdlib.h>
+
+enum {
+    MAX_VISITS = 262144, /* over all phases, which bounds a plan's time and memory */
+    MAX_TEMPORARY_BYTES_LOG2 = 56,
+    TEMPORARY_ALIGNMENT = 256,
+};
+
+/* A term as one phase sees it. */
+struct visit {
+    struct index_map map; /* from the phase's space to the term */
+    term_id term;
+    enum level level;
+    uint64_t node;
+};
+
+/* A visit that waits for those of its arguments. */
+struct frame {
+    struct visit visit;
+    uint32_t done;
+    uint32_t args[3];
+};
+
+/* struct node, without its padding. */
+struct node_key {
+    union scalar value;
+    enum op op;
+    enum dtype dtype;
+    enum level level;
+    uint32_t args[3];
+    uint64_t index;
+};
+
+struct temporary {
+    uint64_t term;
+    int64_t offset;
+};
+
+struct emitter {
+    const struct graph *graph;
+    const struct schedule *schedule;
+    struct report *report;
+    struct plan *plan;
+    struct interner temporaries;
+    struct frame *frames; /* as many as there are terms, since a chain of them may be that long */
+    uint32_t visit_count;
+
+    /* Of the phase in hand. */
+    uint32_t pass;
+    struct interner visits;
+    struct interner nodes;
+    uint32_t operand_count;
+    uint32_t store_count;
+    struct operand operands[PHASE_MAX_OPERANDS];
+    struct store stores[PHASE_MAX_OPERANDS];
+};
+
+static uint32_t add_node(struct emitter *emitter, const struct node_key *node)
+{
+    uint32_t id = 0;
+    if (!interner_add(&emitter->nodes, node, &id))
+        report_no_memory(emitter->report);
+    if (id >= PHASE_MAX_NODES)
+        report_failure(emitter->report, STATUS_LIMIT,
+                       "the program is past the limit of %d operations in one pass over its data",
+                       PHASE_MAX_NODES);
+    return id;
+}
+
+static bool same_operand(const struct operand *a, const struct operand *b)
+{
+    return a->temporary == b->temporary && a->argument == b->argument && a->level == b->level &&
+           a->stored == b->stored && a->offset == b->offset &&
+           memcmp(a->strides, b->strides, sizeof a->strides) == 0;
+}
+
+/* Completes `operand` as a walk through `map` over an array with `strides`. */
+static uint32_t add_operand(struct emitter *emitter, struct operand operand,
+                            const struct index_map *map, const int64_t strides[LIMIT_DIMS])
+{
+    operand.offset += index_map_apply(map, strides, operand.strides) * dtype_size(operand.dtype);
+    for (uint32_t i = 0; i < emitter->operand_count; i++)
+        if (same_operand(&emitter->operands[i], &operand))
+            return i;
+    if (emitter->operand_count == PHASE_MAX_OPERANDS) {
+        report_failure(emitter->report, STATUS_LIMIT,
+                       "the program is past the limit of %d arrays and views of them in one pass "
+                       "over its data",
+                       PHASE_MAX_OPERANDS);
+        return 0;
+    }
+    emitter->operands[emitter->operand_count] = operand;
+    return emitter->operand_count++;
+}
+
+static uint32_t argument_operand(struct emitter *emitter, uint32_t index, const struct visit *visit,
+                                 bool stored)
+{
+    const struct plan_argument *argument = &emitter->plan->arguments[index];
+    struct operand operand = {
+        .argument = index,
+        .dtype = argument->layout.dtype,
+        .level = visit->level,
+        .stored = stored,
+    };
+    int64_t strides[LIMIT_DIMS];
+    argument_strides(argument, strides);
+    return add_operand(emitter, operand, &visit->map, strides);
+}
+
+/* The first to ask for a term's temporary makes room for it. */
+static int64_t temporary_offset(struct emitter *emitter, term_id id)
+{
+    uint64_t *total = &emitter->plan->temporary_bytes;
+    struct temporary temporary = {id, (int64_t)*total};
+    uint32_t known = emitter->temporaries.count;
+    uint32_t index = 0;
+    if (!interner_add(&emitter->temporaries, &temporary, &index)) {
+        report_no_memory(emitter->report);
+        return 0;
+    }
+    if (index < known)
+        return ((const struct temporary *)interner_at(&emitter->temporaries, index))->offset;
+    const struct term *term = graph_term(emitter->graph, id);
+    uint64_t bytes = (uint64_t)shape_size(&term->shape) * dtype_size(term->dtype);
+    *total += (bytes + TEMPORARY_ALIGNMENT - 1) / TEMPORARY_ALIGNMENT * TEMPORARY_ALIGNMENT;
+    if (*total >> MAX_TEMPORARY_BYTES_LOG2)
+        report_failure(emitter->report, STATUS_LIMIT,
+                       "the program's temporaries are past the limit of 2^%d bytes",
+                       MAX_TEMPORARY_BYTES_LOG2);
+    return temporary.offset;
+}
+
+static uint32_t temporary_operand(struct emitter *emitter, const struct visit *visit, bool stored)
+{
+    const struct term *term = graph_term(emitter->graph, visit->term);
+    struct operand operand = {
+        .temporary = true,
+        .dtype = term->dtype,
+        .level = visit->level,
+        .stored = stored,
+        .offset = temporary_offset(emitter, visit->term),
+    };
+    int64_t strides[LIMIT_DIMS];
+    shape_contiguous_strides(&term->shape, strides);
+    return add_operand(emitter, operand, &visit->map, strides);
+}
+
+static bool is_loaded(const struct emitter *emitter, term_id id)
+{
+    const struct placement *placement = &emitter->schedule->placements[id];
+    enum term_kind kind = graph_term(emitter->graph, id)->kind;
+    return kind == TERM_INPUT ||
+           (kind != TERM_VIEW && placement->held && placement->after <= emitter->pass);
+}
+
+static struct visit argument_visit(const struct emitter *emitter, const struct visit *visit,
+                                   uint32_t which)
+{
+    const struct term *term = graph_term(emitter->graph, visit->term);
+    const struct shape *source = &graph_term(emitter->graph, term->args[which])->shape;
+    struct visit next = {.term = term->args[which], .level = visit->level};
+    if (term->kind == TERM_REDUCTION) {
+        next.map = index_map_in_order(&emitter->schedule->passes[emitter->pass].space, source);
+        next.level = LEVEL_ELEMENT;
+    } else if (term->kind == TERM_VIEW) {
+        next.map = index_map_compose(&visit->map, graph_map(emitter->graph, term));
+    } else {
+        struct index_map broadcast = index_map_broadcast(&term->shape, source);
+        next.map = index_map_compose(&visit->map, &broadcast);
+    }
+    return next;
+}
+
+/* The nodes of the term's arguments are there. */
+static uint32_t finish_visit(struct emitter *emitter, const struct frame *frame)
+{
+    const struct visit *visit = &frame->visit;
+    const struct term *term = graph_term(emitter->graph, visit->term);
+    struct node_key node = {.dtype = term->dtype, .level = visit->level};
+    if (is_loaded(emitter, visit->term)) {
+        node.op = OP_LOAD;
+        node.index = term->kind == TERM_INPUT ? argument_operand(emitter, term->index, visit, false)
+                                              : temporary_operand(emitter, visit, false);
+        return add_node(emitter, &node);
+    }
+    if (term->kind == TERM_VIEW || term->kind == TERM_COPY)
+        return frame->args[0];
+
+    node.op = term->op;
+    memcpy(node.args, frame->args, sizeof node.args);
+    if (term->kind == TERM_OPERATION) {
+        const struct node_key *nodes = emitter->nodes.records;
+        node.value = term->value;
+        node.index = term->index;
+        node.level = LEVEL_CALL;
+        for (uint32_t i = 0; i < term->arg_count; i++)
+            if (nodes[node.args[i]].level != LEVEL_CALL)
+                node.level = visit->level;
+    }
+    return add_node(emitter, &node);
+}
+
+static void remember(struct emitter *emitter, const struct visit *visit)
+{
+    uint32_t id = 0;
+    if (!interner_add(&emitter->visits, visit, &id))
+        report_no_memory(emitter->report);
+    if (++emitter->visit_count > MAX_VISITS)
+        report_failure(emitter->report, STATUS_LIMIT,
+                       "the program is past the limit of %d operations over all its passes",
+                       MAX_VISITS);
+}
+
+static bool recall(const struct emitter *emitter, const struct visit *visit, uint32_t *node)
+{
+    uint32_t id = 0;
+    if (!interner_find(&emitter->visits, visit, &id))
+        return false;
+    *node = (uint32_t)((const struct visit *)interner_at(&emitter->visits, id))->node;
+    return true;
+}
+
+/* Depth first and left to right, on a stack of its own. */
+static uint32_t emit_term(struct emitter *emitter, const struct visit *root)
+{
+    uint32_t node = 0;
+    if (recall(emitter, root, &node))
+        return node;
+    uint32_t depth = 0;
+    emitter->frames[depth++] = (struct frame){.visit = *root};
+    while (depth > 0 && !emitter->report->failed) {
+        struct frame *top = &emitter->frames[depth - 1];
+        term_id id = top->visit.term;
+        if (!is_loaded(emitter, id) && top->done < graph_term(emitter->graph, id)->arg_count) {
+            struct visit next = argument_visit(emitter, &top->visit, top->done);
+            if (recall(emitter, &next, &top->args[top->done]))
+                top->done++;
+            else
+                emitter->frames[depth++] = (struct frame){.visit = next};
+            continue;
+        }
+        top->visit.node = node = finish_visit(emitter, top);
+        remember(emitter, &top->visit);
+        depth--;
+    }
+    return node;
+}
+
+/* For a term that has one element for each of the pass's rows, or in a map each position. */
+static struct visit stored_visit(const struct emitter *emitter, term_id term)
+{
+    const struct pass *pass = &emitter->schedule->passes[emitter->pass];
+    struct shape rows = pass->space;
+    for (uint32_t d = 0; d < rows.rank; d++)
+        if (pass->reduced >> d & 1)
+            rows.dims[d] = 1;
+    return (struct visit){
+        .map = index_map_in_order(&rows, &graph_term(emitter->graph, term)->shape),
+        .term = term,
+        .level = pass->kind == PASS_REDUCE ? LEVEL_ROW : LEVEL_ELEMENT,
+    };
+}
+
+static void add_store(struct emitter *emitter, uint32_t node, uint32_t operand)
+{
+    if (!emitter->report->failed)
+        emitter->stores[emitter->store_count++] = (struct store){node, operand};
+}
+
+static void emit_stores(struct emitter *emitter)
+{
+    const struct schedule *schedule = emitter->schedule;
+    for (uint32_t i = 0; i < schedule->result_count; i++) {
+        if (schedule->results[i].pass != emitter->pass)
+            continue;
+        struct visit visit = stored_visit(emitter, schedule->results[i].term);
+        uint32_t node = emit_term(emitter, &visit);
+        add_store(emitter, node,
+                  argument_operand(emitter, schedule->results[i].argument, &visit, true));
+    }
+    for (uint32_t i = 0; i < emitter->temporaries.count; i++) {
+        const struct temporary *temporary = interner_at(&emitter->temporaries, i);
+        if (schedule->placements[temporary->term].after != emitter->pass + 1)
+            continue;
+        struct visit visit = stored_visit(emitter, (term_id)temporary->term);
+        uint32_t node = emit_term(emitter, &visit);
+        add_store(emitter, node, temporary_operand(emitter, &visit, true));
+    }
+}
+
+static void fill_phase(const struct emitter *emitter, struct phase *phase)
+{
+    phase->node_count = emitter->nodes.count;
+    phase->operand_count = emitter->operand_count;
+    phase->store_count = emitter->store_count;
+    phase->nodes = reallocarray(NULL, phase->node_count, sizeof *phase->nodes);
+    phase->operands = reallocarray(NULL, phase->operand_count, sizeof *phase->operands);
+    phase->stores = reallocarray(NULL, phase->store_count, sizeof *phase->stores);
+    if (!phase->nodes || !phase->operands || !phase->stores) {
+        report_no_memory(emitter->report);
+        return;
+    }
+    for (uint32_t i = 0; i < phase->node_count; i++) {
+        const struct node_key *key = interner_at(&emitter->nodes, i);
+        phase->nodes[i] = (struct node){
+            .op = key->op,
+            .dtype = key->dtype,
+            .level = key->level,
+            .args = {key->args[0], key->args[1], key->args[2]},
+            .index = (uint32_t)key->index,
+            .value = key->value,
+        };
+    }
+    memcpy(phase->operands, emitter->operands, phase->operand_count * sizeof *phase->operands);
+    memcpy(phase->stores, emitter->stores, phase->store_count * sizeof *phase->stores);
+    const struct pass *pass = &emitter->schedule->passes[emitter->pass];
+    phase_arrange(phase, &pass->space, pass->reduced);
+}
+
+void emit_phases(struct plan *plan, const struct graph *graph, const struct schedule *schedule)
+{
+    struct emitter emitter = {
+        .graph = graph,
+        .schedule = schedule,
+        .report = graph->report,
+        .plan = plan,
+        .temporaries = INTERNER_UP_TO(struct temporary, offset),
+        .frames = reallocarray(NULL, graph->terms.count, sizeof *emitter.frames),
+        .visits = INTERNER_UP_TO(struct visit, node),
+        .nodes = INTERNER_OF(struct node_key),
+    };
+    plan->phases = calloc(schedule->pass_count + 1, sizeof *plan->phases);
+    if (plan->phases && emitter.frames)
+        plan->phase_count = schedule->pass_count;
+    else
+        report_no_memory(graph->report);
+
+    /* Backwards, so that each pass knows which of its values the later ones load. */
+    for (uint32_t pass = plan->phase_count; pass-- > 0 && !graph->report->failed;) {
+        emitter.pass = pass;
+        emitter.operand_count = emitter.store_count = 0;
+        emit_stores(&emitter);
+        if (!graph->report->failed)
+            fill_phase(&emitter, &plan->phases[pass]);
+        interner_clear(&emitter.nodes);
+        interner_clear(&emitter.visits);
+    }
+    interner_clear(&emitter.temporaries);
+    free(emitter.frames);
+}

@@ -1,0 +1,11 @@
+/* Writes out each pass of a schedule as a phase. */
+#ifndef KILN_LANG_EMIT_H
+#define KILN_LANG_EMIT_H
+
+#include "daemon/lang/schedule.h"
+
+/* Sets the plan's phases and temporary_bytes, and reports any failure. Whatever it has allocated
+   by then is the plan's. */
+void emit_phases(struct plan *plan, const struct graph *graph, const struct schedule *schedule);
+
+#endif

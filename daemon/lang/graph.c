@@ -1,0 +1,282 @@
+#include "daemon/lang/graph.h"
+
+#include "daemon/lang/promotion.h"
+#include "daemon/lang/weak.h"
+
+static bool check_size(struct graph *graph, const struct shape *shape)
+{
+    if (!shape_within_limit(shape))
+        report_failure(graph->report, STATUS_LIMIT, "shape %s is past the limit of 2^%d elements",
+                       shape_format(shape).text, SHAPE_MAX_SIZE_LOG2);
+    return !graph->report->failed;
+}
+
+static term_id add(struct graph *graph, const struct term *term)
+{
+    term_id id = 0;
+    if (!check_size(graph, &term->shape))
+        return 0;
+    if (!interner_add(&graph->terms, term, &id))
+        report_no_memory(graph->report);
+    else if (id >= GRAPH_MAX_TERMS)
+        report_failure(graph->report, STATUS_LIMIT,
+                       "the program is past the limit of %d operations", GRAPH_MAX_TERMS);
+    return graph->report->failed ? 0 : id;
+}
+
+void graph_init(struct graph *graph, const struct plan_argument *arguments, struct report *report)
+{
+    *graph = (struct graph){
+        .report = report,
+        .arguments = arguments,
+        .terms = INTERNER_UP_TO(struct term, joints),
+        .maps = INTERNER_OF(struct index_map),
+    };
+    term_constant(graph, DTYPE_BOOL, (union scalar){0});
+}
+
+void graph_release(struct graph *graph)
+{
+    interner_clear(&graph->maps);
+    interner_clear(&graph->terms);
+}
+
+void argument_strides(const struct plan_argument *argument, int64_t strides[LIMIT_DIMS])
+{
+    const struct layout *layout = &argument->layout;
+    for (uint32_t d = 0; d < LIMIT_DIMS; d++) {
+        bool moves = argument->high > 0 && d < layout->rank && layout->shape[d] > 1;
+        strides[d] = moves ? layout->strides[d] / dtype_size(layout->dtype) : 0;
+    }
+}
+
+term_id term_input(struct graph *graph, uint32_t argument)
+{
+    const struct layout *layout = &graph->arguments[argument].layout;
+    struct term term = {
+        .kind = TERM_INPUT,
+        .dtype = dtype_computed_as(layout->dtype),
+        .index = argument,
+        .shape = shape_of_layout(layout),
+    };
+    int64_t strides[LIMIT_DIMS];
+    argument_strides(&graph->arguments[argument], strides);
+    term.joints = joints_of_strides(&term.shape, strides);
+    return add(graph, &term);
+}
+
+term_id term_parameter(struct graph *graph, enum dtype dtype, uint32_t index)
+{
+    return add(graph, &(struct term){.op = OP_PARAMETER, .dtype = dtype, .index = index});
+}
+
+term_id term_constant(struct graph *graph, enum dtype dtype, union scalar value)
+{
+    return add(graph, &(struct term){.op = OP_CONSTANT, .dtype = dtype, .value = value});
+}
+
+static term_id number_of(struct graph *graph, enum dtype dtype, double number)
+{
+    struct weak weak = dtype_is_inexact(dtype) ? weak_float(number) : weak_int((int128_t)number);
+    return term_constant(graph, dtype, weak_as_element(weak, dtype));
+}
+
+term_id term_number(struct graph *graph, term_id like, double number)
+{
+    return number_of(graph, term_dtype(graph, like), number);
+}
+
+term_id term_filled(struct graph *graph, enum dtype dtype, const struct shape *shape, double number)
+{
+    return term_broadcast(graph, number_of(graph, dtype, number), shape);
+}
+
+static enum dtype result_dtype(enum op op, enum dtype argument)
+{
+    switch (op) {
+    case OP_ABS:
+    case OP_REAL:
+    case OP_IMAG:
+        return dtype_real_part(argument);
+    case OP_COMPLEX:
+        return argument == DTYPE_FLOAT32 ? DTYPE_COMPLEX64 : DTYPE_COMPLEX128;
+    case OP_SIGNBIT:
+    case OP_EQUAL:
+    case OP_NOT_EQUAL:
+    case OP_LESS:
+    case OP_LESS_EQUAL:
+        return DTYPE_BOOL;
+    case OP_REDUCE_ARGMIN:
+    case OP_REDUCE_ARGMAX:
+        return DTYPE_INT64;
+    default:
+        return argument;
+    }
+}
+
+/* Works out the rest of a term that has its op and arguments. */
+static term_id add_operation(struct graph *graph, struct term *term)
+{
+    term->arg_count = op_arity(term->op);
+    if (term->dtype == DTYPE_NONE)
+        term->dtype = result_dtype(term->op, term_dtype(graph, term->args[term->arg_count - 1]));
+    for (uint32_t i = 0; i < term->arg_count; i++) {
+        const struct shape *shape = &graph_term(graph, term->args[i])->shape;
+        if (!shape_broadcast(&term->shape, shape, &term->shape)) {
+            report_mistake(graph->report, "shapes %s and %s do not broadcast together",
+                           shape_format(&term->shape).text, shape_format(shape).text);
+            return 0;
+        }
+    }
+    term->joints = UINT64_MAX;
+    for (uint32_t i = 0; i < term->arg_count; i++) {
+        const struct term *arg = graph_term(graph, term->args[i]);
+        struct index_map map = index_map_broadcast(&term->shape, &arg->shape);
+        term->joints &= joints_of_view(&term->shape, &map, &arg->shape, arg->joints);
+    }
+    return add(graph, term);
+}
+
+term_id term_op1(struct graph *graph, enum op op, term_id a)
+{
+    return term_op3(graph, op, a, 0, 0);
+}
+
+term_id term_op2(struct graph *graph, enum op op, term_id a, term_id b)
+{
+    return term_op3(graph, op, a, b, 0);
+}
+
+term_id term_op3(struct graph *graph, enum op op, term_id a, term_id b, term_id c)
+{
+    return add_operation(graph, &(struct term){.op = op, .args = {a, b, c}});
+}
+
+static term_id cast_to_computed(struct graph *graph, term_id a, enum dtype dtype)
+{
+    if (term_dtype(graph, a) == dtype)
+        return a;
+    return add_operation(graph, &(struct term){.op = OP_CAST, .dtype = dtype, .args = {a}});
+}
+
+term_id term_cast(struct graph *graph, term_id a, enum dtype dtype)
+{
+    if (!dtype_is_narrow(dtype))
+        return cast_to_computed(graph, a, dtype);
+    /* By way of a float that holds the value, so that it is rounded only once. */
+    enum dtype wide = dtype_real_part(dtype_promote(term_dtype(graph, a), DTYPE_FLOAT32));
+    struct term term = {.op = OP_NARROW, .dtype = DTYPE_FLOAT32, .index = dtype};
+    term.args[0] = cast_to_computed(graph, a, wide);
+    return add_operation(graph, &term);
+}
+
+static uint64_t view_joints(const struct graph *graph, const struct term *source,
+                            const struct shape *shape, const struct index_map *map)
+{
+    if (source->kind != TERM_INPUT)
+        return joints_of_view(shape, map, &source->shape, source->joints);
+    int64_t whole[LIMIT_DIMS];
+    int64_t strides[LIMIT_DIMS];
+    argument_strides(&graph->arguments[source->index], whole);
+    index_map_apply(map, whole, strides);
+    return joints_of_strides(shape, strides);
+}
+
+term_id term_view(struct graph *graph, term_id a, const struct shape *shape,
+                  const struct index_map *map)
+{
+    if (!check_size(graph, shape))
+        return 0;
+    struct index_map whole = *map;
+    for (uint32_t k = 0; k < shape->rank; k++)
+        if (shape->dims[k] <= 1)
+            index_map_follow(&whole, k, 0, 0);
+    const struct term *source = graph_term(graph, a);
+    if (source->kind == TERM_VIEW) {
+        whole = index_map_compose(&whole, graph_map(graph, source));
+        a = source->args[0];
+        source = graph_term(graph, a);
+    }
+    struct index_map identity = index_map_in_order(shape, shape);
+    if (shape_equal(shape, &source->shape) && memcmp(&whole, &identity, sizeof whole) == 0)
+        return a;
+
+    struct term term = {
+        .kind = TERM_VIEW,
+        .dtype = source->dtype,
+        .shape = *shape,
+        .arg_count = 1,
+        .args = {a},
+        .joints = view_joints(graph, source, shape, &whole),
+    };
+    if (!interner_add(&graph->maps, &whole, &term.index))
+        report_no_memory(graph->report);
+    return add(graph, &term);
+}
+
+term_id term_broadcast(struct graph *graph, term_id a, const struct shape *shape)
+{
+    struct index_map map = index_map_broadcast(shape, &graph_term(graph, a)->shape);
+    return term_view(graph, a, shape, &map);
+}
+
+term_id term_reshape(struct graph *graph, term_id a, const struct shape *shape)
+{
+    if (!check_size(graph, shape))
+        return 0;
+    if (shape_size(shape) == 0)
+        return term_filled(graph, term_dtype(graph, a), shape, 0);
+    struct shape source = term_shape(graph, a);
+    struct index_map map;
+    if (!index_map_reshape(shape, &source, graph_term(graph, a)->joints, &map)) {
+        a = term_copy(graph, a);
+        index_map_reshape(shape, &source, UINT64_MAX, &map);
+    }
+    return term_view(graph, a, shape, &map);
+}
+
+/* For a term that later phases find in a temporary. */
+static term_id add_contiguous(struct graph *graph, struct term *term)
+{
+    int64_t strides[LIMIT_DIMS];
+    shape_contiguous_strides(&term->shape, strides);
+    term->joints = joints_of_strides(&term->shape, strides);
+    term->arg_count = 1;
+    return add(graph, term);
+}
+
+term_id term_copy(struct graph *graph, term_id a)
+{
+    struct term term = {
+        .kind = TERM_COPY,
+        .dtype = term_dtype(graph, a),
+        .shape = term_shape(graph, a),
+        .args = {a},
+    };
+    return add_contiguous(graph, &term);
+}
+
+term_id term_reduce(struct graph *graph, enum op op, term_id a, uint32_t axes)
+{
+    struct shape source = term_shape(graph, a);
+    struct shape row = shape_without(&source, ~axes);
+    struct term term = {
+        .kind = TERM_REDUCTION,
+        .op = op,
+        .dtype = result_dtype(op, term_dtype(graph, a)),
+        .index = axes,
+        .shape = shape_without(&source, axes),
+        .args = {a},
+    };
+    /* Rows of no element or of one need no phase, which could lack a dimension to give them. */
+    if (shape_size(&row) == 0)
+        return term_filled(graph, term.dtype, &term.shape,
+                           op == OP_REDUCE_PROD || op == OP_REDUCE_MIN);
+    if (shape_size(&row) > 1)
+        return add_contiguous(graph, &term);
+    if (op == OP_REDUCE_ARGMIN || op == OP_REDUCE_ARGMAX)
+        return term_filled(graph, term.dtype, &term.shape, 0);
+    if (op == OP_REDUCE_SUM) /* starts from 0, which takes the sign off -0.0 */
+        a = term_op2(graph, OP_ADD, a, term_number(graph, a, 0));
+    return term_reshape(graph, a, &term.shape);
+}

@@ -1,0 +1,100 @@
+/* The typed graph: a program as primitives over whole arrays, before it is cut into phases. */
+#ifndef KILN_LANG_GRAPH_H
+#define KILN_LANG_GRAPH_H
+
+#include "daemon/lang/interner.h"
+#include "daemon/lang/plan.h"
+#include "daemon/lang/report.h"
+#include "daemon/lang/shape.h"
+
+enum {
+    GRAPH_MAX_TERMS = 65536
+};
+
+/* Equal terms have one id, and a term's arguments have lower ids than itself. */
+typedef uint32_t term_id;
+
+enum term_kind {
+    TERM_OPERATION, /* `op` as in a node, element by element, with broadcasting */
+    TERM_INPUT,     /* the plan's arguments[index] */
+    TERM_VIEW,      /* args[0] through maps[index]; never of another view */
+    TERM_REDUCTION, /* `op` of args[0] over the axes in `index`: two elements or more */
+    TERM_COPY,      /* args[0], laid out in C order */
+};
+
+/* A term that has elements depends only on others that have. */
+struct term {
+    union scalar value;
+    struct shape shape;
+    enum term_kind kind;
+    enum op op;
+    enum dtype dtype; /* as it is computed, so never a narrow float */
+    uint32_t index;
+    uint32_t arg_count;
+    term_id args[3];
+    uint64_t joints; /* those that hold in every array that it reads */
+};
+
+struct graph {
+    struct report *report;
+    const struct plan_argument *arguments;
+    struct interner terms;
+    struct interner maps;
+};
+
+/* Once the report has a failure, every function here returns term 0, a constant. Unless this one
+   fails, that term exists. The caller calls graph_release() in any case. */
+void graph_init(struct graph *graph, const struct plan_argument *arguments, struct report *report);
+void graph_release(struct graph *graph);
+
+/* Valid until the next term is made. */
+static inline const struct term *graph_term(const struct graph *graph, term_id id)
+{
+    return interner_at(&graph->terms, id);
+}
+
+static inline const struct index_map *graph_map(const struct graph *graph, const struct term *view)
+{
+    return interner_at(&graph->maps, view->index);
+}
+
+static inline enum dtype term_dtype(const struct graph *graph, term_id id)
+{
+    return graph_term(graph, id)->dtype;
+}
+
+static inline struct shape term_shape(const struct graph *graph, term_id id)
+{
+    return graph_term(graph, id)->shape;
+}
+
+/* In elements; 0 along a dimension that has only one. */
+void argument_strides(const struct plan_argument *argument, int64_t strides[LIMIT_DIMS]);
+
+term_id term_input(struct graph *graph, uint32_t argument);
+term_id term_parameter(struct graph *graph, enum dtype dtype, uint32_t index);
+term_id term_constant(struct graph *graph, enum dtype dtype, union scalar value);
+/* A constant with the dtype of `like`. For an integer dtype, `number` is one of its values. */
+term_id term_number(struct graph *graph, term_id like, double number);
+/* The same, in the dtype and shape that are given. */
+term_id term_filled(struct graph *graph, enum dtype dtype, const struct shape *shape,
+                    double number);
+
+/* The arguments have the dtypes that phase.h asks for. */
+term_id term_op1(struct graph *graph, enum op op, term_id a);
+term_id term_op2(struct graph *graph, enum op op, term_id a, term_id b);
+term_id term_op3(struct graph *graph, enum op op, term_id a, term_id b, term_id c);
+/* As astype; to a narrow float it rounds, and gives float32. */
+term_id term_cast(struct graph *graph, term_id a, enum dtype dtype);
+
+term_id term_view(struct graph *graph, term_id a, const struct shape *shape,
+                  const struct index_map *map);
+/* `a` broadcasts to `shape`. */
+term_id term_broadcast(struct graph *graph, term_id a, const struct shape *shape);
+/* `a` has the size of `shape`. */
+term_id term_reshape(struct graph *graph, term_id a, const struct shape *shape);
+term_id term_copy(struct graph *graph, term_id a);
+/* The result lacks `axes`. They are empty only where `op` has an identity. */
+term_id term_reduce(struct graph *graph, enum op op, term_id a, uint32_t axes);
+
+#endif

@@ -1,0 +1,22 @@
+/* Whether strided arrays share a byte, judged by their exact strides. */
+#ifndef KILN_LANG_OVERLAP_H
+#define KILN_LANG_OVERLAP_H
+
+#include "daemon/lang/plan.h"
+
+enum overlap {
+    OVERLAP_NONE,
+    OVERLAP_SAME, /* the same elements in the same order */
+    OVERLAP_PARTIAL,
+    OVERLAP_UNDECIDED, /* the search is bounded */
+};
+
+/* The arguments have elements. */
+
+/* `distance` is in bytes, from the first element of `a` to that of `b`. */
+enum overlap overlap_between(const struct plan_argument *a, const struct plan_argument *b,
+                             int64_t distance);
+/* Never OVERLAP_SAME. */
+enum overlap overlap_within(const struct plan_argument *array);
+
+#endif

@@ -1,0 +1,479 @@
+#include "daemon/lang/parser.h"
+
+#include "daemon/lang/function.h"
+#include "daemon/lang/lexer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+struct parser {
+    struct front *front;
+    struct report *report;
+    struct scope *scope;
+    const struct token *next;
+    uint32_t depth;
+};
+
+enum precedence {
+    PRECEDENCE_COMPARISON,
+    PRECEDENCE_OR,
+    PRECEDENCE_XOR,
+    PRECEDENCE_AND,
+    PRECEDENCE_SHIFT,
+    PRECEDENCE_SUM,
+    PRECEDENCE_PRODUCT,
+    PRECEDENCE_UNARY,
+    PRECEDENCE_POWER,
+};
+
+static const struct operation {
+    const char *symbol;
+    const char *function;
+    enum precedence precedence;
+    enum op op; /* for weak scalars */
+    bool swapped;
+} operations[] = {
+    {"+", "add", PRECEDENCE_SUM, OP_ADD, false},
+    {"-", "subtract", PRECEDENCE_SUM, OP_SUBTRACT, false},
+    {"*", "multiply", PRECEDENCE_PRODUCT, OP_MULTIPLY, false},
+    {"/", "divide", PRECEDENCE_PRODUCT, OP_DIVIDE, false},
+    {"//", "floor_divide", PRECEDENCE_PRODUCT, OP_FLOOR_DIVIDE, false},
+    {"%", "remainder", PRECEDENCE_PRODUCT, OP_REMAINDER, false},
+    {"**", "power", PRECEDENCE_POWER, OP_POWER, false},
+    {"<<", "left_shift", PRECEDENCE_SHIFT, OP_LEFT_SHIFT, false},
+    {">>", "right_shift", PRECEDENCE_SHIFT, OP_RIGHT_SHIFT, false},
+    {"&", "bitwise_and", PRECEDENCE_AND, OP_AND, false},
+    {"^", "bitwise_xor", PRECEDENCE_XOR, OP_XOR, false},
+    {"|", "bitwise_or", PRECEDENCE_OR, OP_OR, false},
+    {"==", "equal", PRECEDENCE_COMPARISON, OP_EQUAL, false},
+    {"!=", "not_equal", PRECEDENCE_COMPARISON, OP_NOT_EQUAL, false},
+    {"<", "less", PRECEDENCE_COMPARISON, OP_LESS, false},
+    {"<=", "less_equal", PRECEDENCE_COMPARISON, OP_LESS_EQUAL, false},
+    {">", "greater", PRECEDENCE_COMPARISON, OP_LESS, true},
+    {">=", "greater_equal", PRECEDENCE_COMPARISON, OP_LESS_EQUAL, true},
+    {"-", "negative", PRECEDENCE_UNARY, OP_NEGATIVE, false},
+    {"+", "positive", PRECEDENCE_UNARY, OP_CAST, false},
+    {"~", "invert", PRECEDENCE_UNARY, OP_INVERT, false},
+    {0},
+};
+
+/* What to write instead of the Python, or C, that the language lacks. */
+static const struct {
+    const char *tokens;
+    const char *advice;
+} ways_out[] = {
+    {"and &&", "write (a) & (b), or logical_and(a, b)"},
+    {"or ||", "write (a) | (b), or logical_or(a, b)"},
+    {"not !", "write ~(a), or logical_not(a)"},
+    {"if else elif ?", "write where(condition, a, b)"},
+    {"@", "multiply with broadcasting and sum(..., axis=...)"},
+    {"import from", "NumPy's names need no import"},
+    {"+= -= *= /= //= %= **= &= |= ^= <<= >>=", "write it out, as in x = x + 1"},
+    {"=", "only a plain name can be assigned, and == compares"},
+    {"for while def lambda class return", "a program has only assignments and a last expression"},
+    {0},
+};
+
+static struct value parse_expression(struct parser *parser, enum precedence least);
+
+/* After a failure there are no more tokens, which ends every loop. */
+static const struct token *peek(const struct parser *parser)
+{
+    static const struct token end = {.kind = TOKEN_END};
+    return parser->report->failed ? &end : parser->next;
+}
+
+static bool accept(struct parser *parser, const char *symbol)
+{
+    bool found = token_is(peek(parser), symbol);
+    parser->next += found;
+    return found;
+}
+
+static struct value unexpected(struct parser *parser, const char *wanted)
+{
+    const struct token *token = peek(parser);
+    parser->report->at = token->at;
+    if (token->kind == TOKEN_END || token->kind == TOKEN_NEWLINE)
+        return refuse(parser->front, "expected %s, but the %s ends", wanted,
+                      token->kind == TOKEN_END ? "program" : "line");
+    for (size_t i = 0; token->kind != TOKEN_STRING && ways_out[i].tokens; i++)
+        if (word_list_find(ways_out[i].tokens, token->text) >= 0)
+            return refuse(parser->front, "'%.*s' cannot be used here; %s", WORD_ARGS(token->text),
+                          ways_out[i].advice);
+    return refuse(parser->front, "expected %s, not '%.*s'", wanted, WORD_ARGS(token->text));
+}
+
+static struct value parse_nested(struct parser *parser, enum precedence least)
+{
+    if (parser->depth == LIMIT_PROGRAM_NESTING) {
+        parser->report->at = peek(parser)->at;
+        report_failure(parser->report, STATUS_LIMIT, "nesting is past the limit of %d levels",
+                       LIMIT_PROGRAM_NESTING);
+        return (struct value){0};
+    }
+    parser->depth++;
+    struct value value = parse_expression(parser, least);
+    parser->depth--;
+    return value;
+}
+
+static struct value parse_item(struct parser *parser)
+{
+    return parse_nested(parser, PRECEDENCE_COMPARISON);
+}
+
+static bool has_room(struct parser *parser, uint32_t count)
+{
+    if (count == TUPLE_MAX_ITEMS) {
+        parser->report->at = peek(parser)->at;
+        report_failure(parser->report, STATUS_LIMIT,
+                       "a list of items is past the limit of %d; pass data as an input",
+                       TUPLE_MAX_ITEMS);
+    }
+    return !parser->report->failed;
+}
+
+/* After an item in brackets: whether another follows. If not, takes the closing bracket. */
+static bool more_items(struct parser *parser, const char *closer)
+{
+    bool comma = accept(parser, ",");
+    if (accept(parser, closer))
+        return false;
+    if (!comma)
+        unexpected(parser,
+                   closer[0] == ')' ? "an operator, ',' or ')'" : "an operator, ',' or ']'");
+    return !parser->report->failed;
+}
+
+/* After an opening bracket. Gives a tuple, and whether it was written with a comma. */
+static struct value parse_items(struct parser *parser, const char *closer,
+                                struct value (*parse_one)(struct parser *), bool *has_comma)
+{
+    struct value items[TUPLE_MAX_ITEMS];
+    uint32_t count = 0;
+    *has_comma = false;
+    bool more = !accept(parser, closer);
+    for (; more && has_room(parser, count); more = more_items(parser, closer)) {
+        items[count++] = parse_one(parser);
+        *has_comma |= token_is(peek(parser), ",");
+    }
+    return value_sequence(parser->front, VALUE_TUPLE, items, count);
+}
+
+static struct value parse_display(struct parser *parser, bool is_list)
+{
+    bool has_comma = false;
+    struct value items = parse_items(parser, is_list ? "]" : ")", parse_item, &has_comma);
+    if (is_list && items.kind == VALUE_TUPLE)
+        items.kind = VALUE_LIST;
+    else if (items.count == 1 && !has_comma)
+        return value_item(parser->front, items, 0);
+    return items;
+}
+
+static struct value look_up(struct parser *parser, const struct token *name)
+{
+    const struct variable *variable = scope_find(parser->scope, name->text);
+    if (variable && value_is_number(variable->value) && token_is(name + 1, "(") &&
+        library_find(parser->front, name->text).kind == VALUE_FUNCTION)
+        return refuse(parser->front, "the %s '%s' hides the function of that name; write np.%s",
+                      variable->assigned ? "variable" : "input", variable->name, variable->name);
+    struct value value = variable ? variable->value : library_find(parser->front, name->text);
+    if (value.kind != VALUE_MISSING)
+        return value;
+    struct suggestion near = {.unknown = name->text};
+    bool called = token_is(name + 1, "(");
+    if (!called)
+        scope_offer(parser->scope, true, &near);
+    library_offer(&near);
+    return refuse(
+        parser->front, "unknown %s '%.*s'%s", called ? "function" : "name", WORD_ARGS(name->text),
+        near.text[0] || called ? near.text : "; it is neither an input nor assigned above");
+}
+
+static struct value read_string(struct parser *parser, const struct token *string)
+{
+    struct value value = library_find(parser->front, string->text);
+    if (value.kind != VALUE_DTYPE)
+        return refuse(parser->front, "a string can only name a dtype, such as 'float32'");
+    return value;
+}
+
+static struct value parse_atom(struct parser *parser)
+{
+    const struct token *token = peek(parser);
+    parser->report->at = token->at;
+    if (token->kind == TOKEN_NAME)
+        return look_up(parser, parser->next++);
+    if (token->kind == TOKEN_NUMBER)
+        return value_literal(parser->front, parser->next++->number);
+    if (token->kind == TOKEN_STRING)
+        return read_string(parser, parser->next++);
+    if (accept(parser, "(") || accept(parser, "["))
+        return parse_display(parser, token_is(token, "["));
+    if (accept(parser, "True") || accept(parser, "False"))
+        return value_literal(parser->front, weak_bool(token_is(token, "True")));
+    if (accept(parser, "None"))
+        return (struct value){.kind = VALUE_NONE};
+    if (accept(parser, "..."))
+        return (struct value){.kind = VALUE_ELLIPSIS};
+    return unexpected(parser, "a value");
+}
+
+/* x.reshape(2, 3) means x.reshape((2, 3)), and likewise for transpose. */
+static uint32_t gather_arguments(struct parser *parser, struct argument *arguments, uint32_t count)
+{
+    struct value items[TUPLE_MAX_ITEMS];
+    if (count <= 2 || arguments[count - 1].keyword.length)
+        return count;
+    for (uint32_t i = 1; i < count; i++)
+        items[i - 1] = arguments[i].value;
+    arguments[1].value = value_sequence(parser->front, VALUE_TUPLE, items, count - 1);
+    return 2;
+}
+
+/* After the opening bracket. `name` is the token before it, and `self` a method's owner or NULL. */
+static struct value parse_call(struct parser *parser, struct value callee, const struct token *name,
+                               const struct value *self)
+{
+    struct argument arguments[TUPLE_MAX_ITEMS];
+    uint32_t count = 0;
+    if (self)
+        arguments[count++] = (struct argument){.at = name->at, .value = *self};
+    bool more = !accept(parser, ")");
+    for (; more && has_room(parser, count); more = more_items(parser, ")")) {
+        const struct token *first = peek(parser);
+        struct argument argument = {.at = first->at};
+        if (first->kind == TOKEN_NAME && token_is(first + 1, "=")) {
+            argument.keyword = first->text;
+            parser->next += 2;
+        } else if (count > 0 && arguments[count - 1].keyword.length) {
+            parser->report->at = first->at;
+            return refuse(parser->front, "a positional argument cannot follow a keyword argument");
+        }
+        argument.value = parse_item(parser);
+        arguments[count++] = argument;
+    }
+    if (self && word_list_find("reshape transpose", name->text) >= 0)
+        count = gather_arguments(parser, arguments, count);
+    if (parser->report->failed)
+        return (struct value){0};
+    parser->report->at = name->at;
+    return library_call(parser->front, callee, arguments, count);
+}
+
+static struct value parse_attribute(struct parser *parser, struct value owner)
+{
+    const struct token *name = peek(parser);
+    if (name->kind != TOKEN_NAME)
+        return unexpected(parser, "a name after '.'");
+    parser->next++;
+    parser->report->at = name->at;
+    bool is_method = false;
+    struct value value = library_attribute(parser->front, owner, name->text, &is_method);
+    if (!is_method)
+        return value;
+    if (!accept(parser, "("))
+        return refuse(parser->front, "a method must be called: write .%.*s()",
+                      WORD_ARGS(name->text));
+    return parse_call(parser, value, name, &owner);
+}
+
+static struct value parse_slice_part(struct parser *parser)
+{
+    const struct token *token = peek(parser);
+    if (token_is(token, ":") || token_is(token, ",") || token_is(token, "]"))
+        return (struct value){.kind = VALUE_NONE};
+    return parse_item(parser);
+}
+
+static struct value parse_index(struct parser *parser)
+{
+    struct value parts[3] = {0};
+    if (!token_is(peek(parser), ":"))
+        parts[0] = parse_item(parser);
+    if (!accept(parser, ":"))
+        return parts[0];
+    parts[1] = parse_slice_part(parser);
+    if (accept(parser, ":"))
+        parts[2] = parse_slice_part(parser);
+    return value_sequence(parser->front, VALUE_SLICE, parts, 3);
+}
+
+static struct value parse_subscript(struct parser *parser, struct value value, struct position at)
+{
+    if (token_is(peek(parser), "]"))
+        return unexpected(parser, "an index");
+    bool has_comma = false;
+    struct value index = parse_items(parser, "]", parse_index, &has_comma);
+    if (parser->report->failed)
+        return (struct value){0};
+    if (!has_comma && value_item(parser->front, index, 0).kind == VALUE_TUPLE)
+        index = value_item(parser->front, index, 0);
+    parser->report->at = at;
+    return value_subscript(parser->front, value, index);
+}
+
+static struct value parse_primary(struct parser *parser)
+{
+    struct value value = parse_atom(parser);
+    for (;;) {
+        const struct token *token = peek(parser);
+        if (accept(parser, "("))
+            value = parse_call(parser, value, token - 1, NULL);
+        else if (accept(parser, "["))
+            value = parse_subscript(parser, value, token->at);
+        else if (accept(parser, "."))
+            value = parse_attribute(parser, value);
+        else
+            return value;
+    }
+}
+
+static const struct operation *find_operation(const struct token *token, bool unary)
+{
+    for (const struct operation *operation = operations; operation->symbol; operation++)
+        if ((operation->precedence == PRECEDENCE_UNARY) == unary &&
+            token_is(token, operation->symbol))
+            return operation;
+    return NULL;
+}
+
+/* A unary operation is given its operand twice. */
+static struct value operate(struct parser *parser, const struct operation *operation,
+                            struct position at, struct value a, struct value b)
+{
+    char name[8];
+    (void)snprintf(name, sizeof name, "'%s'", operation->symbol);
+    parser->report->at = at;
+    if (a.kind != VALUE_SCALAR || b.kind != VALUE_SCALAR)
+        return call_within(&(struct call){.front = parser->front, .name = name},
+                           operation->function, a, b);
+    return operation->swapped ? value_compute(parser->front, operation->op, name, b, a)
+                              : value_compute(parser->front, operation->op, name, a, b);
+}
+
+static struct value parse_unary(struct parser *parser)
+{
+    const struct operation *operation = find_operation(peek(parser), true);
+    if (!operation)
+        return parse_primary(parser);
+    struct position at = parser->next++->at;
+    struct value operand = parse_nested(parser, PRECEDENCE_UNARY);
+    return operate(parser, operation, at, operand, operand);
+}
+
+/* Takes only operations that bind at least as tightly as `least`. */
+static struct value parse_expression(struct parser *parser, enum precedence least)
+{
+    struct value left = parse_unary(parser);
+    bool compared = false;
+    for (;;) {
+        const struct operation *operation = find_operation(peek(parser), false);
+        if (!operation || operation->precedence < least)
+            return left;
+        struct position at = parser->next++->at;
+        if (compared) {
+            parser->report->at = at;
+            return refuse(parser->front, "comparisons cannot be chained; write (a < b) & (b < c)");
+        }
+        compared = operation->precedence == PRECEDENCE_COMPARISON;
+        struct value right = operation->precedence == PRECEDENCE_POWER
+                                 ? parse_nested(parser, PRECEDENCE_UNARY)
+                                 : parse_expression(parser, operation->precedence + 1);
+        left = operate(parser, operation, at, left, right);
+    }
+}
+
+static bool ends_statement(const struct token *token)
+{
+    return token->kind == TOKEN_END || token->kind == TOKEN_NEWLINE || token_is(token, ";");
+}
+
+/* Whether there is another statement. */
+static bool skip_separators(struct parser *parser)
+{
+    while (peek(parser)->kind != TOKEN_END && ends_statement(parser->next))
+        parser->next++;
+    return peek(parser)->kind != TOKEN_END;
+}
+
+/* One expression, or a tuple of several. */
+static struct value parse_right_side(struct parser *parser)
+{
+    struct value items[TUPLE_MAX_ITEMS] = {parse_expression(parser, PRECEDENCE_COMPARISON)};
+    uint32_t count = 1;
+    if (!token_is(peek(parser), ","))
+        return items[0];
+    while (accept(parser, ",") && !ends_statement(peek(parser)) && has_room(parser, count))
+        items[count++] = parse_expression(parser, PRECEDENCE_COMPARISON);
+    return value_sequence(parser->front, VALUE_TUPLE, items, count);
+}
+
+/* Where `a =` or `a, b =` starts at `token`: the '='. Else NULL. */
+static const struct token *end_of_targets(const struct token *token)
+{
+    if (token->kind != TOKEN_NAME)
+        return NULL;
+    while (token->kind == TOKEN_NAME && token_is(token + 1, ","))
+        token += 2;
+    token += token->kind == TOKEN_NAME;
+    return token_is(token, "=") ? token : NULL;
+}
+
+static void assign(struct parser *parser, const struct token *first, const struct token *end,
+                   struct value value)
+{
+    size_t count = (size_t)(end - first + 1) / 2;
+    parser->report->at = first->at;
+    if (end == first + 1) {
+        scope_set(parser->scope, first->text, value, false, parser->report);
+    } else if (!value_is_sequence(value)) {
+        report_mistake(parser->report, "%s cannot be unpacked", value_description(value));
+    } else if (value.count != count) {
+        report_mistake(parser->report, "%u values cannot be unpacked into %zu names", value.count,
+                       count);
+    } else {
+        for (size_t i = 0; i < count; i++)
+            scope_set(parser->scope, first[2 * i].text,
+                      value_item(parser->front, value, (uint32_t)i), false, parser->report);
+    }
+}
+
+static void parse_statement(struct parser *parser)
+{
+    const struct token *first = parser->next;
+    for (const struct token *end; (end = end_of_targets(parser->next));)
+        parser->next = end + 1;
+    bool bare = parser->next == first;
+    struct value value = parse_right_side(parser);
+    if (!ends_statement(peek(parser)))
+        unexpected(parser, "an operator or the end of the statement");
+    if (parser->report->failed)
+        return;
+    for (const struct token *end; (end = end_of_targets(first)); first = end + 1)
+        assign(parser, first, end, value);
+    if (!bare)
+        return;
+    parser->report->at = first->at;
+    if (skip_separators(parser))
+        report_mistake(parser->report, "this value is never used; assign it to a name, or put "
+                                       "an expression of several lines in parentheses");
+    else if (value.kind == VALUE_TUPLE)
+        report_mistake(parser->report, "a tuple cannot be a result; assign each part to a name");
+    else if (value_check_number(parser->front, value, "the result"))
+        scope_set(parser->scope, word_of("out"), value, false, parser->report);
+}
+
+void parse_program(struct front *front, struct scope *scope, const char *program)
+{
+    struct token *tokens = lex(program, front->report);
+    if (!tokens)
+        return;
+    struct parser parser = {front, front->report, scope, tokens, 0};
+    while (skip_separators(&parser))
+        parse_statement(&parser);
+    front->report->at = (struct position){0};
+    free(tokens);
+}

@@ -1,0 +1,221 @@
+#include "daemon/lang/value.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+void front_init(struct front *front, const struct plan_argument *arguments, struct report *report)
+{
+    *front = (struct front){.report = report};
+    graph_init(&front->graph, arguments, report);
+    scalars_init(&front->scalars, &front->graph);
+}
+
+void front_release(struct front *front)
+{
+    free(front->items);
+    scalars_release(&front->scalars);
+    graph_release(&front->graph);
+}
+
+bool front_check_rank(struct front *front, uint32_t rank)
+{
+    if (rank > LIMIT_DIMS)
+        report_failure(front->report, STATUS_LIMIT, "%u dimensions are past the limit of %d", rank,
+                       LIMIT_DIMS);
+    return !front->report->failed;
+}
+
+struct value value_scalar(struct front *front, uint32_t step)
+{
+    enum dtype type = scalars_step(&front->scalars, step).type;
+    return (struct value){.kind = VALUE_SCALAR, .dtype = type, .id = step};
+}
+
+struct value value_literal(struct front *front, struct weak weak)
+{
+    return value_scalar(front, scalars_literal(&front->scalars, weak));
+}
+
+struct value value_sequence(struct front *front, enum value_kind kind, const struct value *items,
+                            uint32_t count)
+{
+    if (front->item_count + count > front->item_capacity) {
+        uint32_t capacity = 2 * (front->item_count + count);
+        struct value *grown = reallocarray(front->items, capacity, sizeof *grown);
+        if (!grown) {
+            report_no_memory(front->report);
+            return (struct value){0};
+        }
+        front->items = grown;
+        front->item_capacity = capacity;
+    }
+    struct value sequence = {.kind = kind, .id = front->item_count, .count = count};
+    for (uint32_t i = 0; i < count; i++)
+        front->items[front->item_count++] = items[i];
+    return sequence;
+}
+
+uint32_t value_length(struct value value)
+{
+    return value_is_sequence(value) ? value.count : 1;
+}
+
+struct value value_item(const struct front *front, struct value value, uint32_t index)
+{
+    return value_is_sequence(value) ? front->items[value.id + index] : value;
+}
+
+const char *value_description(struct value value)
+{
+    static const char *const scalars[] = {
+        [KIND_BOOL] = "a bool",
+        [KIND_SIGNED] = "an int",
+        [KIND_FLOAT] = "a float",
+        [KIND_COMPLEX] = "a complex number",
+    };
+    static const char *const others[] = {
+        [VALUE_MISSING] = "nothing",     [VALUE_NONE] = "None",      [VALUE_ARRAY] = "an array",
+        [VALUE_DTYPE] = "a dtype",       [VALUE_TUPLE] = "a tuple",  [VALUE_LIST] = "a list",
+        [VALUE_SLICE] = "a slice",       [VALUE_ELLIPSIS] = "'...'", [VALUE_MODULE] = "a module",
+        [VALUE_FUNCTION] = "a function",
+    };
+    return value.kind == VALUE_SCALAR ? scalars[dtype_kind(value.dtype)] : others[value.kind];
+}
+
+bool value_check_number(struct front *front, struct value value, const char *what)
+{
+    if (!value_is_number(value))
+        report_mistake(front->report, "%s needs an array or a number, not %s%s", what,
+                       value_description(value),
+                       value.kind == VALUE_LIST ? "; pass the list as an input" : "");
+    return !front->report->failed;
+}
+
+bool value_as_array(struct front *front, struct value *value, const char *what)
+{
+    if (value_check_number(front, *value, what))
+        *value = value_cast(front, *value, values_result_dtype(value, 1));
+    return !front->report->failed;
+}
+
+static bool as_known(struct front *front, struct value value, const char *what, struct weak *weak)
+{
+    struct scalar_step step = scalars_step(&front->scalars, value.id);
+    if (step.origin == ORIGIN_CALL)
+        report_mistake(front->report,
+                       "%s cannot come from a scalar input; write its value in the program", what);
+    *weak = scalar_step_value(step);
+    return !front->report->failed;
+}
+
+bool value_as_integer(struct front *front, struct value value, const char *what, int64_t *integer)
+{
+    const int64_t most = (int64_t)1 << 62;
+    struct weak weak;
+    if (value.kind != VALUE_SCALAR || value.dtype != DTYPE_INT128) {
+        report_mistake(front->report, "%s must be an int, not %s", what, value_description(value));
+        return false;
+    }
+    if (!as_known(front, value, what, &weak))
+        return false;
+    if (weak.value.i128 > most || weak.value.i128 < -most)
+        *integer = weak.value.i128 > 0 ? most : -most;
+    else
+        *integer = (int64_t)weak.value.i128;
+    return true;
+}
+
+bool value_as_flag(struct front *front, struct value value, const char *what, bool *flag)
+{
+    struct weak weak;
+    if (value.kind == VALUE_SCALAR && !dtype_is_inexact(value.dtype)) {
+        if (as_known(front, value, what, &weak))
+            *flag = weak.value.i128 != 0;
+    } else if (value.kind != VALUE_MISSING) {
+        report_mistake(front->report, "%s must be True or False, not %s", what,
+                       value_description(value));
+    }
+    return !front->report->failed;
+}
+
+bool value_as_dtype(struct front *front, struct value value, enum dtype *dtype)
+{
+    if (value.kind == VALUE_DTYPE)
+        *dtype = value.dtype;
+    else if (value_is_given(value))
+        report_mistake(front->report, "expected a dtype such as float32, not %s",
+                       value_description(value));
+    return !front->report->failed;
+}
+
+bool value_as_axis(struct front *front, struct value value, uint32_t rank, uint32_t *axis)
+{
+    int64_t number = 0;
+    if (!value_as_integer(front, value, "an axis", &number))
+        return false;
+    if (number < -(int64_t)rank || number >= rank) {
+        report_mistake(front->report,
+                       "axis %" PRId64 " is out of bounds for an array of %u dimension%s", number,
+                       rank, rank == 1 ? "" : "s");
+        return false;
+    }
+    *axis = (uint32_t)(number < 0 ? number + rank : number);
+    return true;
+}
+
+bool value_as_axes(struct front *front, struct value value, uint32_t rank, uint32_t *axes)
+{
+    *axes = value_is_given(value) ? 0 : (1U << rank) - 1;
+    for (uint32_t i = 0; value_is_given(value) && i < value_length(value); i++) {
+        uint32_t axis = 0;
+        if (!value_as_axis(front, value_item(front, value, i), rank, &axis))
+            return false;
+        if (*axes >> axis & 1)
+            report_mistake(front->report, "axis %u is repeated", axis);
+        *axes |= 1U << axis;
+    }
+    return !front->report->failed;
+}
+
+enum dtype values_result_dtype(const struct value *values, uint32_t count)
+{
+    /* Higher kinds first: int8 and uint8 each fit a float16, though the int16 of both does not. */
+    enum dtype dtype = DTYPE_NONE;
+    for (int kind = KIND_COMPLEX; kind >= KIND_BOOL; kind--)
+        for (uint32_t i = 0; i < count; i++)
+            if (values[i].kind == VALUE_ARRAY && (int)dtype_kind(values[i].dtype) == kind)
+                dtype = dtype ? dtype_promote(dtype, values[i].dtype) : values[i].dtype;
+    for (uint32_t i = 0; i < count; i++)
+        if (values[i].kind == VALUE_SCALAR)
+            dtype = dtype_promote_weak(dtype, values[i].dtype);
+    return dtype;
+}
+
+term_id value_promote(struct front *front, struct value value, enum dtype dtype)
+{
+    if (value.kind == VALUE_SCALAR)
+        return scalars_term(&front->scalars, value.id, dtype_computed_as(dtype), false);
+    return term_cast(&front->graph, value.id, dtype_computed_as(dtype));
+}
+
+struct value value_cast(struct front *front, struct value value, enum dtype dtype)
+{
+    term_id term = value.id;
+    if (value.kind == VALUE_SCALAR) {
+        enum dtype first = dtype;
+        if (dtype_is_narrow(dtype) || (dtype_is_integer(dtype) && dtype_is_inexact(value.dtype)))
+            first = DTYPE_FLOAT64;
+        term = scalars_term(&front->scalars, value.id, first, false);
+    }
+    return value_array(term_cast(&front->graph, term, dtype), dtype);
+}
+
+struct value value_compute(struct front *front, enum op op, const char *name, struct value a,
+                           struct value b)
+{
+    enum dtype type = weak_result_type(op, a.dtype, b.dtype);
+    if (type == DTYPE_NONE)
+        return refuse(front, "%s does not take %s", name,
+                      value_description(dtype_kind(a.dtype) > dtype_kind(b.dtype) ? a : b));
+    return value_scalar(front, scalars_compute(&front->scalars, op, type, a.id, b.id));
+}

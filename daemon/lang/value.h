@@ -1,0 +1,111 @@
+/* What an expression comes to while a program is read, and how values convert to terms. */
+#ifndef KILN_LANG_VALUE_H
+#define KILN_LANG_VALUE_H
+
+#include "daemon/lang/promotion.h"
+#include "daemon/lang/scalars.h"
+
+enum {
+    /* Enough for an index that drops every dimension and adds as many, and an ellipsis. */
+    TUPLE_MAX_ITEMS = 2 * LIMIT_DIMS + 1
+};
+
+enum value_kind {
+    VALUE_MISSING, /* an argument that was not given, or the stand-in after a failure */
+    VALUE_NONE,
+    VALUE_ARRAY,  /* the term `id`; a narrow `dtype` is computed as float32 */
+    VALUE_SCALAR, /* the weak scalar `id`, of the type `dtype` */
+    VALUE_DTYPE,  /* `id` is 1 for Python's own int, float and complex */
+    VALUE_TUPLE,  /* `count` items from the item `id` on */
+    VALUE_LIST,   /* likewise */
+    VALUE_SLICE,  /* likewise: start, stop and step */
+    VALUE_ELLIPSIS,
+    VALUE_FUNCTION,
+    VALUE_MODULE, /* np */
+};
+
+struct value {
+    enum value_kind kind;
+    enum dtype dtype;
+    uint32_t id;
+    uint32_t count;
+    const struct function *function;
+};
+
+/* All that reading a program builds. */
+struct front {
+    struct report *report;
+    struct graph graph;
+    struct scalars scalars;
+    struct value *items; /* of tuples; they move when one is made */
+    uint32_t item_count;
+    uint32_t item_capacity;
+};
+
+/* Reports any failure. The caller calls front_release() in any case. */
+void front_init(struct front *front, const struct plan_argument *arguments, struct report *report);
+void front_release(struct front *front);
+/* False after any failure, as for too many dimensions. */
+bool front_check_rank(struct front *front, uint32_t rank);
+
+/* Reports a mistake, and is the stand-in value. */
+#define refuse(front, ...) (report_mistake((front)->report, __VA_ARGS__), (struct value){0})
+
+static inline bool value_is_number(struct value value)
+{
+    return value.kind == VALUE_ARRAY || value.kind == VALUE_SCALAR;
+}
+
+static inline bool value_is_sequence(struct value value)
+{
+    return value.kind == VALUE_TUPLE || value.kind == VALUE_LIST;
+}
+
+static inline bool value_is_given(struct value value)
+{
+    return value.kind != VALUE_MISSING && value.kind != VALUE_NONE;
+}
+
+static inline struct value value_array(term_id term, enum dtype dtype)
+{
+    return (struct value){.kind = VALUE_ARRAY, .dtype = dtype, .id = term};
+}
+
+struct value value_scalar(struct front *front, uint32_t step);
+struct value value_literal(struct front *front, struct weak weak);
+struct value value_sequence(struct front *front, enum value_kind kind, const struct value *items,
+                            uint32_t count);
+/* Anything but a tuple or a list counts as its own only item. */
+uint32_t value_length(struct value value);
+struct value value_item(const struct front *front, struct value value, uint32_t index);
+/* "a tuple", for messages. */
+const char *value_description(struct value value);
+
+/* Each of these is false after any failure. `what` names the value in a message. */
+bool value_check_number(struct front *front, struct value value, const char *what);
+/* A weak scalar becomes an array of its default dtype. */
+bool value_as_array(struct front *front, struct value *value, const char *what);
+/* An int that is known before the call, cut off at 2^62 either way. */
+bool value_as_integer(struct front *front, struct value value, const char *what, int64_t *integer);
+/* Leaves `*flag` alone where the value is missing. */
+bool value_as_flag(struct front *front, struct value value, const char *what, bool *flag);
+/* Likewise, and for None. */
+bool value_as_dtype(struct front *front, struct value value, enum dtype *dtype);
+/* Negative axes count from the end. */
+bool value_as_axis(struct front *front, struct value value, uint32_t rank, uint32_t *axis);
+/* One axis or several, as a bit for each; all where none is given. */
+bool value_as_axes(struct front *front, struct value value, uint32_t rank, uint32_t *axes);
+
+/* The others take numbers. */
+
+/* As numpy.result_type. */
+enum dtype values_result_dtype(const struct value *values, uint32_t count);
+/* As an operand of arithmetic in a `dtype` that it promotes to, so not rounded to a narrow one. */
+term_id value_promote(struct front *front, struct value value, enum dtype dtype);
+/* As astype, or a call of the dtype's name. */
+struct value value_cast(struct front *front, struct value value, enum dtype dtype);
+/* Python's arithmetic on two weak scalars; `name` is the operator's. */
+struct value value_compute(struct front *front, enum op op, const char *name, struct value a,
+                           struct value b);
+
+#endif
