@@ -220,6 +220,5 @@ bool pool_run_here(struct pool *pool, struct batch *batch)
         batch->run(batch, task, pool->scratch, task == 0);
     batch->elapsed_ns = clock_ns() - batch->started_ns;
     atomic_store(&batch->ended, true);
-    pool->config.wake(pool->config.context);
     return true;
 }

@@ -35,7 +35,8 @@ void pool_destroy(struct pool *pool);
 void pool_submit(struct pool *pool, struct batch *batch);
 void pool_wait(struct pool *pool, const struct batch *batch);
 
-/* Runs a batch on this thread instead, if its lane is empty. For one thread only. */
+/* Runs a batch on this thread instead, with no wake(), if its lane is empty. For one thread only.
+ */
 bool pool_run_here(struct pool *pool, struct batch *batch);
 
 #endif

@@ -4,10 +4,22 @@
 
 #include <stdlib.h>
 
+enum {
+    SHORT_ROW = 16
+};
+
+/* Rows too short to fill a vector are better reduced side by side, though that takes a gather. */
+static bool goes_by_columns(const struct phase *phase)
+{
+    if (phase->skeleton == SKELETON_ROWS)
+        return phase->width < SHORT_ROW && phase->rows >= LOOP_GRAIN;
+    return phase->skeleton == SKELETON_COLUMNS;
+}
+
 static void init_walks(struct program *program)
 {
     const struct phase *phase = program->phase;
-    uint32_t slowest = phase->skeleton == SKELETON_COLUMNS ? phase->row_rank : 0;
+    uint32_t slowest = program->by_columns ? phase->row_rank : 0;
     uint32_t row_dims[LIMIT_DIMS] = {0};
     uint32_t element_dims[LIMIT_DIMS] = {0};
 
@@ -28,7 +40,7 @@ static void init_walks(struct program *program)
 enum status program_build(struct program *program, const struct phase *phase,
                           const struct loops *loops, struct failure *failure)
 {
-    *program = (struct program){.phase = phase};
+    *program = (struct program){.phase = phase, .by_columns = goes_by_columns(phase)};
     program->walks = calloc(phase->operand_count, sizeof *program->walks);
     if (!program->walks)
         return fail_no_memory(failure);

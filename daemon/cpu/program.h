@@ -13,9 +13,10 @@
 
 enum {
     NO_OPERAND = PHASE_MAX_OPERANDS,
-    TILE_MAX_BLOCKS = 1024,  /* along one row */
-    CASCADE_RUN = 8,         /* blocks that a column reduction adds one after another */
-    CASCADE_BUFFERS = 9,     /* log2(TILE_MAX_BLOCKS / CASCADE_RUN) + 2 */
+    TILE_MAX_BLOCKS = 1024, /* along one row */
+    CASCADE_RUN = 8,        /* blocks that a column reduction adds one after another */
+    CASCADE_BUFFERS = 9,    /* log2(TILE_MAX_BLOCKS / CASCADE_RUN) + 2 */
+    STRIP_WIDTH = 512,
     SCRATCH_BYTES = 24 << 20 /* a thread's; the most that a phase needs, and far more than most */
 };
 
@@ -51,6 +52,7 @@ struct reduction {
 
 struct program {
     const struct phase *phase;
+    bool by_columns;    /* flattened with its rows fastest */
     struct walk *walks; /* one for each operand */
 
     /* Those of level L are steps[level_starts[L]] up to steps[level_starts[L + 1]]. */

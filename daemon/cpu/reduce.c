@@ -275,7 +275,7 @@ void reduce_tile(struct runner *runner, uint64_t tile)
         group.rows = MIN(program->group_rows, end_row - group.first_row);
         if (phase->width == 0)
             fill_identities(runner, group.rows);
-        else if (phase->skeleton == SKELETON_COLUMNS)
+        else if (program->by_columns)
             reduce_columns(runner, &group);
         else
             reduce_rows(runner, &group);

@@ -171,7 +171,7 @@ static void run_span(struct runner *runner, uint64_t first, uint64_t end)
 static void run_strips(struct runner *runner, uint64_t first, uint64_t end)
 {
     uint64_t line = runner->program->strip_line;
-    size_t width = runner->program->block_width;
+    size_t width = STRIP_WIDTH;
 
     for (uint64_t column = 0; column < line; column += width) {
         for (uint64_t start = first - first % line + column; start < end; start += line)

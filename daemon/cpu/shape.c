@@ -11,7 +11,6 @@ enum {
     TILE_BYTES = 512 << 10,
     TILE_COST = 200 * 1000 * 1000, /* so that heavy arithmetic on little data is shared out too */
     DATA_PER_PARTIAL = 64,         /* a tile reads this many times the partial results it leaves */
-    STRIP_WIDTH = 128,
     CACHE_LINE = 64,
 };
 
@@ -78,12 +77,11 @@ static void shape_map(struct program *program)
     uint64_t line = (uint64_t)phase->shape[phase->rank - 1];
     uint64_t tile_width = program->block * pieces_in_tile(program, program->block, 0);
 
-    program->tiling = tiling_make(phase, 1, tile_width);
-    program->block_width = program->block;
-    if (has_transposed_operand(phase) && line > STRIP_WIDTH && 2 * line <= tile_width) {
+    if (has_transposed_operand(phase) && line > STRIP_WIDTH && line <= tile_width) {
         program->strip_line = line;
-        program->block_width = MIN(program->block, STRIP_WIDTH);
+        tile_width *= 2; /* the more lines, the more is used of each cache line */
     }
+    program->tiling = tiling_make(phase, 1, tile_width);
 }
 
 /* Given a block, makes a tile of several groups of whole rows, or of part of one group's rows. */
@@ -157,7 +155,7 @@ void program_shape(struct program *program)
 
     if (program->reduction_count == 0)
         shape_map(program);
-    else if (phase->skeleton == SKELETON_COLUMNS)
+    else if (program->by_columns)
         shape_columns(program);
     else
         shape_rows(program);

@@ -34,7 +34,9 @@ struct backend_traits {
     uint32_t lanes;       /* in-order queues that run side by side */
     uint64_t slice_bytes; /* moving this much keeps the device busy long enough, and no longer */
     uint64_t host_slice_bytes; /* the same for a job that touches host memory */
-    bool wakes; /* calls wake() when a launch ends; otherwise the worker must keep polling */
+    /* Calls wake() when a launch ends, unless launch() itself ran it. Otherwise the worker must
+       keep polling. */
+    bool wakes;
 };
 
 /* A buffer as the device sees it. A backend embeds this in its own record. */

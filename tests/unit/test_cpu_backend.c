@@ -125,6 +125,8 @@ static const struct view reduced_views[] = {
     {SKELETON_REDUCE, 0, 1, {700}, {0}},
     {SKELETON_REDUCE, 0, 1, {500003}, {1}},
     {SKELETON_ROWS, 1, 2, {50001, 3}, {3, 1}},
+    {SKELETON_ROWS, 1, 2, {60, 3}, {3, 1}},
+    {SKELETON_ROWS, 1, 2, {9001, 17}, {17, 1}},
     {SKELETON_ROWS, 1, 2, {700, 130}, {131, 1}},
     {SKELETON_ROWS, 1, 2, {600, 515}, {-515, 1}},
     {SKELETON_ROWS, 2, 4, {2, 2, 300, 500}, {7, 3, 600, -1}},
