@@ -118,7 +118,10 @@ class Generator:
         form, operands, reduces = self.step()
         reductions = reduces + sum(operand.reductions for operand in operands)
         values = dict(zip("xyz", (operand.value for operand in operands), strict=False))
-        if reductions > MOST_REDUCTIONS:
+        # NumPy types a power of bools by the exponent's value, which a plan does not know.
+        if reductions > MOST_REDUCTIONS or (
+            "**" in form and getattr(values["x"], "dtype", "") == "bool"
+        ):
             return
         try:
             shapes = [value.shape for value in values.values() if isinstance(value, oracle.Value)]

@@ -28,7 +28,7 @@ COMPLEX_ULPS = 10  # of the result's magnitude
 EXACT = """negative positive absolute fabs sign square reciprocal conjugate invert logical_not
     signbit floor ceil trunc rint sqrt isnan isinf isfinite add subtract multiply divide
     floor_divide remainder fmod bitwise_and bitwise_or bitwise_xor left_shift right_shift
-    logical_and logical_or logical_xor copysign nextafter heaviside""".split()
+    logical_and logical_or logical_xor copysign heaviside""".split()
 EXACT_ON_COMPLEX = "negative positive conjugate rint add subtract".split()
 ROUNDED = """cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos
     arctan arcsinh arccosh arctanh deg2rad rad2deg arctan2 hypot logaddexp logaddexp2 power
@@ -152,29 +152,36 @@ def _compare(name, *arguments):
     return Value("bool", ufunc(a.data, b.data), slack)
 
 
-def _real_function(compute, *arguments):
-    """Types a function that NumPy lacks as it types the likes of cbrt."""
-    dtype = loop_dtypes(np.cbrt, [Value(common_dtype(arguments), 0)])[-1]
-    return compute, [converted(argument, dtype) for argument in arguments], dtype
+def nextafter(*arguments):
+    operands, dtype = _operands(np.nextafter, arguments)
+    if dtype not in NARROW:
+        return _exactly(np.nextafter, operands, dtype)
+    a, b = (cast(operand, dtype) for operand in operands)
+    # Between equal zeros, NumPy's float16 loop gives the first, and its others the second.
+    error = np.where(a.bound + b.bound > 0, np.inf, EITHER_SIGN * (a.data == b.data))
+    return Value(dtype, np.nextafter(a.stored(), b.stored()), error)
 
 
 def rsqrt(x):
-    return _roughly(*_real_function(lambda x: 1 / np.sqrt(x), x))
+    return _roughly(lambda x: 1 / np.sqrt(x), *_operands(np.sqrt, [x]))
 
 
 def erf(x):
-    return _roughly(*_real_function(lambda x: each(math.erf, x.dtype, x.astype(float)), x))
+    return _roughly(lambda x: each(math.erf, x.dtype, x.astype(float)), *_operands(np.cbrt, [x]))
 
 
 def sigmoid(x):
-    result = _roughly(*_real_function(lambda x: 1 / (1 + np.exp(-x)), x))
+    (x,), dtype = _operands(np.exp, [x])
+    if x.kind == "c":
+        return 1 / (1 + _apply("exp", -x))
+    result = _roughly(lambda x: 1 / (1 + np.exp(-x)), [x], dtype)
     # Where the result would be subnormal, exp(-x) overflows.
     least = float(resolution(result.data).smallest_normal)
     return Value(result.dtype, result.data, result.bound + least * (result.data < least))
 
 
 def fma(*arguments):
-    dtype = common_dtype(arguments)
+    dtype = common_dtype(arguments).replace("bool", "int8")
     operands = [converted(argument, dtype) for argument in arguments]
     if operands[0].kind != "f":
         return _apply("add", _apply("multiply", *operands[:2]), operands[2])
@@ -208,7 +215,8 @@ FUNCTIONS = {
     **{name: functools.partial(_apply, name) for name in EXACT + ROUNDED},
     **{name: functools.partial(_extreme, name) for name in EXTREMES},
     **{name: functools.partial(_compare, name) for name in COMPARISONS},
-    **{function.__name__: function for function in (rsqrt, erf, sigmoid, fma, where, clip, angle)},
+    **{function.__name__: function for function in (rsqrt, erf, sigmoid, fma)},
+    **{function.__name__: function for function in (nextafter, where, clip, angle)},
     "real": functools.partial(_part, np.real),
     "imag": functools.partial(_part, np.imag),
 }
