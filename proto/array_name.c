@@ -5,7 +5,7 @@
 #include <ctype.h>
 #include <string.h>
 
-enum status name_check(const char *name, struct failure *failure)
+enum status array_name_check(const char *name, struct failure *failure)
 {
     size_t length = strlen(name);
     if (!length)

@@ -5,6 +5,6 @@
 #include "proto/failure.h"
 
 /* Checks the spelling of NAME, which has no user before it. */
-enum status name_check(const char *name, struct failure *failure);
+enum status array_name_check(const char *name, struct failure *failure);
 
 #endif

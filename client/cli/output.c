@@ -69,7 +69,7 @@ static int open_named_array(struct output *output, kiln_connection *connection, 
 {
     /* Checked now, before any work is done or another output is put in place. */
     struct failure failure;
-    if (name_check(output->target + 1, &failure) != STATUS_OK)
+    if (array_name_check(output->target + 1, &failure) != STATUS_OK)
         return failed("%s", failure.message);
     uint64_t bytes = array_bytes(&output->type);
     kiln_buffer *buffer = NULL;

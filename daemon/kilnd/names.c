@@ -53,7 +53,7 @@ enum status names_find(const struct names *names, const struct accounts *account
                        struct failure *failure)
 {
     const char *slash = strchr(text, '/');
-    enum status status = name_check(slash ? slash + 1 : text, failure);
+    enum status status = array_name_check(slash ? slash + 1 : text, failure);
     if (status)
         return status;
 

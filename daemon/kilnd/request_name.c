@@ -98,7 +98,7 @@ enum status request_publish(struct connection *connection, struct failure *failu
     struct named named = {.owner = connection->user, .offset = publish->offset};
     (void)snprintf(named.name, sizeof named.name, "%s", publish->name);
 
-    enum status status = name_check(publish->name, failure);
+    enum status status = array_name_check(publish->name, failure);
     if (!status)
         status = find_publishable(connection, publish->buffer, &named.memory, failure);
     if (!status)
