@@ -84,7 +84,7 @@ static void answer_grant(struct grant *grant, int fd)
         grant->address = mapping->memory->address;
         grant->ready = true;
     } else {
-        report_failure(connection->worker, grant->grant_serial, &failure);
+        report_refusal(connection->worker, grant->grant_serial, &failure);
         if (map_get(&connection->grants, grant->id) == grant) {
             map_remove(&connection->grants, grant->id);
             grant->holds--;
@@ -173,7 +173,7 @@ static void grant_again(const struct grant *grant, uint64_t serial, const Wire__
         failure_set(&failure, STATUS_INVALID, "buffer %" PRIu64 " exists already", grant->id);
     else if (!report_granted(worker, serial, -1, &failure))
         return;
-    report_failure(worker, serial, &failure);
+    report_refusal(worker, serial, &failure);
 }
 
 void buffers_grant(struct connection *connection, uint64_t serial, const Wire__Grant *order, int fd)
@@ -197,7 +197,7 @@ void buffers_grant(struct connection *connection, uint64_t serial, const Wire__G
         map_remove(&connection->grants, order->buffer);
         free(grant);
         failure_set(&failure, STATUS_NO_MEMORY, "out of memory");
-        report_failure(connection->worker, serial, &failure);
+        report_refusal(connection->worker, serial, &failure);
         return;
     }
 

@@ -108,9 +108,26 @@ static void use_plan(struct call_record *record, struct prepared *prepared)
     record->call.phase_bytes = prepared->phase_bytes;
 }
 
-/* Holds the buffers. Offsets are not checked yet. The arguments in `unused` name no buffer. */
+static void note_extent(struct call_record *record, const struct plan *plan, uint32_t index,
+                        const struct binding *binding)
+{
+    const struct plan_argument *argument = &plan->arguments[index];
+    if (argument->low == argument->high)
+        return;
+    record->extents[record->call.extent_count++] = (struct extent){
+        .memory = binding->memory,
+        .low = binding->offset + (uint64_t)argument->low,
+        .high = binding->offset + (uint64_t)argument->high,
+        .written = index >= plan->input_count,
+    };
+}
+
+/*
+ * Holds the buffers, and notes the addresses and extents that plan_bind() has yet to check. The
+ * arguments in `fed` get no extent, and those in `unused` name no buffer.
+ */
 static enum status find_arguments(struct call_record *record, const struct ring_argument *arguments,
-                                  uint64_t unused, struct binding *bindings)
+                                  uint64_t fed, uint64_t unused, struct binding *bindings)
 {
     const struct plan *plan = record->prepared->plan;
     struct job *job = &record->call.job;
@@ -136,25 +153,10 @@ static enum status find_arguments(struct call_record *record, const struct ring_
         };
         job->addresses[i] = grant->address + words[1];
         job->touches_host |= grant->host;
+        if (!(fed >> i & 1))
+            note_extent(record, plan, i, &bindings[i]);
     }
     return STATUS_OK;
-}
-
-/* Of the arguments that are not in `fed`, once they are checked. */
-static void note_extents(struct call_record *record, const struct binding *bindings, uint64_t fed)
-{
-    const struct plan *plan = record->prepared->plan;
-    for (uint32_t i = 0; i < argument_count(plan); i++) {
-        const struct plan_argument *argument = &plan->arguments[i];
-        if (argument->scalar || fed >> i & 1 || argument->low == argument->high)
-            continue;
-        record->extents[record->call.extent_count++] = (struct extent){
-            .memory = bindings[i].memory,
-            .low = bindings[i].offset + (uint64_t)argument->low,
-            .high = bindings[i].offset + (uint64_t)argument->high,
-            .written = i >= plan->input_count,
-        };
-    }
 }
 
 static enum status bind_staged(struct call_record *record, struct prepared *staged,
@@ -232,10 +234,9 @@ static enum status bind_whole(struct call_record *record, const struct ring_call
     struct failure *failure = &record->call.failure;
     bool needs_staging = false;
 
-    if (find_arguments(record, copy->arguments, 0, bindings) ||
+    if (find_arguments(record, copy->arguments, 0, 0, bindings) ||
         plan_bind(record->prepared->plan, bindings, 0, record->parameters, &needs_staging, failure))
         return failure->status;
-    note_extents(record, bindings, 0);
     record->call.measuring = copy->kind != CALL_RUN;
     if (copy->kind == CALL_MEASURE_COPY)
         return check_copy(record);
@@ -255,7 +256,8 @@ static enum status bind_piece(struct call_record *record, const struct ring_call
     bool needs_staging = false;
 
     if (feed_next_piece(feed, copy->piece, &piece, failure) ||
-        find_arguments(record, copy->arguments, feed_untouched(feed, &piece), bindings) ||
+        find_arguments(record, copy->arguments, feed->feed.fed, feed_untouched(feed, &piece),
+                       bindings) ||
         plan_bind(record->prepared->plan, bindings, feed->feed.fed, record->parameters,
                   &needs_staging, failure))
         return failure->status;
@@ -263,7 +265,6 @@ static enum status bind_piece(struct call_record *record, const struct ring_call
         return fail(failure, STATUS_INVALID,
                     "this program cannot write over one of its inputs while other arrays are "
                     "streamed; use a separate output, or put every array in a buffer");
-    note_extents(record, bindings, feed->feed.fed);
     if (feed_place_windows(feed, &piece, bindings, record, failure))
         return failure->status;
 

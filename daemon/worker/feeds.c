@@ -12,7 +12,6 @@ enum {
 enum status feed_open(struct prepared *prepared, uint64_t wanted, uint64_t window_bytes,
                       struct open_feed **feed, struct failure *failure)
 {
-    const struct worker *worker = prepared->worker;
     const struct plan *plan = prepared->plan;
     if (wanted >> (plan->input_count + plan->output_count))
         return fail(failure, STATUS_INVALID, "the feed names an argument that the plan lacks");
@@ -22,14 +21,6 @@ enum status feed_open(struct prepared *prepared, uint64_t wanted, uint64_t windo
     struct open_feed *opened = calloc(1, sizeof *opened);
     if (!opened)
         return fail_no_memory(failure);
-    enum status status = plan->phase_count
-                             ? worker->table->reserve(worker->backend, prepared->executable,
-                                                      &opened->series.workspace, failure)
-                             : STATUS_OK;
-    if (status) {
-        free(opened);
-        return status;
-    }
     feed_init(&opened->feed, plan, prepared->executable->tilings, wanted, window_bytes);
     opened->prepared = prepared_hold(prepared);
     *feed = feed_hold(opened);
@@ -136,6 +127,18 @@ static enum status check_tile_edges(const struct open_feed *feed, const struct p
     return STATUS_OK;
 }
 
+/* Not before the first piece: a client closes a feed unused if nothing gains by being fed. */
+static enum status reserve_workspace(struct open_feed *feed, struct failure *failure)
+{
+    const struct worker *worker = feed->prepared->worker;
+    struct workspace *workspace = NULL;
+    enum status status =
+        worker->table->reserve(worker->backend, feed->prepared->executable, &workspace, failure);
+    if (!status)
+        feed->series.workspace = workspace;
+    return status;
+}
+
 enum status feed_place_windows(struct open_feed *feed, const struct piece *piece,
                                const struct binding *bindings, struct call_record *record,
                                struct failure *failure)
@@ -145,7 +148,8 @@ enum status feed_place_windows(struct open_feed *feed, const struct piece *piece
             place_window(i, piece->spans[i], &bindings[i], record, failure))
             return failure->status;
     }
-    if (check_tile_edges(feed, piece, &record->call.job, failure))
+    if (check_tile_edges(feed, piece, &record->call.job, failure) ||
+        (!feed->accepted_pieces && reserve_workspace(feed, failure)))
         return failure->status;
     feed->accepted_pieces++;
     return STATUS_OK;

@@ -13,7 +13,7 @@ struct open_feed {
     struct feed feed;
 };
 
-/* Reserves the workspace that all the pieces share. The caller releases `*feed`. */
+/* The caller releases `*feed`. */
 enum status feed_open(struct prepared *prepared, uint64_t wanted, uint64_t window_bytes,
                       struct open_feed **feed, struct failure *failure);
 

@@ -19,8 +19,8 @@ daemon_worker_libworker_la_SOURCES = \
 # Link daemon/lang/liblang.la and proto/libproto.la after it.
 daemon_worker_libworker_la_LIBADD = daemon/common/libcommon.la
 
-check_PROGRAMS += tests/unit/test_ring tests/unit/test_scheduler
-TESTS += tests/unit/test_ring tests/unit/test_scheduler
+check_PROGRAMS += tests/unit/test_ring tests/unit/test_scheduler tests/unit/test_worker
+TESTS += tests/unit/test_ring tests/unit/test_scheduler tests/unit/test_worker
 
 tests_unit_test_ring_SOURCES = tests/unit/test_ring.c
 tests_unit_test_ring_LDADD = $(CMOCKA_LIBS)
@@ -28,6 +28,11 @@ tests_unit_test_ring_LDADD = $(CMOCKA_LIBS)
 tests_unit_test_scheduler_SOURCES = tests/unit/test_scheduler.c \
 	tests/unit/simulation.c tests/unit/simulation.h
 tests_unit_test_scheduler_LDADD = daemon/worker/libworker.la proto/libproto.la $(CMOCKA_LIBS)
+
+tests_unit_test_worker_SOURCES = tests/unit/test_worker.c \
+	tests/unit/worker_rig.c tests/unit/worker_rig.h
+tests_unit_test_worker_LDADD = daemon/worker/libworker.la daemon/lang/liblang.la proto/libproto.la \
+	$(CMOCKA_LIBS)
 
 if HAVE_TSAN
 check_PROGRAMS += tests/unit/test_ring_tsan

@@ -75,7 +75,7 @@ static Wire__Report failure_report(uint64_t serial, Wire__Failure *message)
     return report;
 }
 
-void report_failure(struct worker *worker, uint64_t serial, const struct failure *failure)
+void report_refusal(struct worker *worker, uint64_t serial, const struct failure *failure)
 {
     Wire__Failure message = failure_to_wire(failure);
     Wire__Report report = failure_report(serial, &message);
@@ -158,7 +158,7 @@ static void on_order(struct channel *channel, struct frame *frame)
     const Wire__Order *order = (const Wire__Order *)frame->message;
     struct failure failure;
     if (obey(worker, order, frame, &failure))
-        report_failure(worker, order->serial, &failure);
+        report_refusal(worker, order->serial, &failure);
 }
 
 /* Its serial is lost with it, so no answer is possible. */

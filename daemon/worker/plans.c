@@ -143,14 +143,12 @@ static size_t weight_of(const struct prepared *prepared)
     return weight + (prepared->source ? strlen(prepared->source) : 0);
 }
 
+/* The cache's hold on the plan passes to the caller. */
 static void evict(struct plan_cache *cache, struct prepared *prepared)
 {
-    if (list_is_empty(&prepared->cache_link))
-        return;
     map_remove(&cache->by_hash, prepared->hash);
     list_remove(&prepared->cache_link);
     cache->weight -= prepared->weight;
-    prepared_release(prepared);
 }
 
 static void trim(struct plan_cache *cache, size_t max_plans)
@@ -158,7 +156,9 @@ static void trim(struct plan_cache *cache, size_t max_plans)
     list_for_each (link, &cache->by_age) {
         if (cache->by_hash.count <= max_plans && cache->weight <= CACHE_MAX_WEIGHT)
             break;
-        evict(cache, container_of(link, struct prepared, cache_link));
+        struct prepared *oldest = container_of(link, struct prepared, cache_link);
+        evict(cache, oldest);
+        prepared_release(oldest);
     }
 }
 
@@ -216,9 +216,11 @@ static void finish_build(struct prepared *prepared)
     prepared->building = false;
     prepared->ready = !prepared->failure.status;
 
-    if (!prepared->ready) {
+    bool cached = !list_is_empty(&prepared->cache_link);
+    if (cached && !prepared->ready) {
         evict(cache, prepared);
-    } else if (!list_is_empty(&prepared->cache_link)) {
+        prepared->holds--; /* the build's own remains */
+    } else if (cached) {
         prepared->weight = weight_of(prepared);
         cache->weight += prepared->weight;
         trim(cache, CACHE_MAX_PLANS);

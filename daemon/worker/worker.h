@@ -41,7 +41,7 @@ void report_ready(struct worker *worker);
 /* Each of these answers the order with that serial. `fd` is -1, or stays the caller's. */
 void report_done(struct worker *worker, uint64_t serial);
 enum status report_granted(struct worker *worker, uint64_t serial, int fd, struct failure *failure);
-void report_failure(struct worker *worker, uint64_t serial, const struct failure *failure);
+void report_refusal(struct worker *worker, uint64_t serial, const struct failure *failure);
 /* Tells kilnd why the worker is about to exit, and logs it. Needs no loop. */
 void report_last_words(int socket, const struct failure *failure);
 /* The message points into `device`. */

@@ -1,0 +1,382 @@
+#include "tests/unit/worker_rig.h"
+
+#include <poll.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+#undef fail
+#include <cmocka.h>
+
+enum {
+    LENGTH = 1 << 14,
+    BYTES = 4 * LENGTH,
+    READ_ONLY = 3, /* a buffer */
+    NOBODY = 4000000,
+};
+
+static const struct ring_argument X = {{1, 0}};
+static const struct ring_argument OUT = {{2, 0}};
+
+static void grant(struct rig *rig, uint64_t buffer, uint64_t memory, uint64_t size, bool read_only)
+{
+    assert_int_equal(rig_report(rig, rig_grant(rig, buffer, memory, size, read_only)), STATUS_OK);
+}
+
+static enum status prepare(struct client *client, const char *program, int64_t length)
+{
+    client_ask_to_prepare(client, (struct preparation){.program = program, .length = length});
+    return client_reply(client);
+}
+
+static struct client ready_client(struct rig *rig, const char *program)
+{
+    grant(rig, 1, 1, BYTES, false);
+    grant(rig, 2, 2, BYTES, false);
+    grant(rig, READ_ONLY, 3, BYTES, true);
+    struct client client = client_open(rig, 0);
+    assert_int_equal(prepare(&client, program, LENGTH), STATUS_OK);
+    return client;
+}
+
+static enum status call(struct client *client, enum call_kind kind, uint64_t plan_or_piece,
+                        struct ring_argument x, struct ring_argument out)
+{
+    client_write(client, kind, plan_or_piece, x, out);
+    return client_finish(client)->status;
+}
+
+static void grants_share_a_mapping_that_can_serve_them(void **state)
+{
+    struct rig *rig = *state;
+    grant(rig, 1, 9, 100, true);
+    grant(rig, 2, 9, 100, true);
+    assert_int_equal(rig->puppet->mappings, 1);
+    grant(rig, 3, 9, 100, false);
+    grant(rig, 4, 9, 100, true);
+    assert_int_equal(rig->puppet->mappings, 2);
+    grant(rig, 5, 9, 200, false);
+    assert_int_equal(rig->puppet->mappings, 3);
+
+    assert_int_equal(rig_report(rig, rig_revoke(rig, 1)), STATUS_OK);
+    assert_int_equal(rig->puppet->mappings, 3);
+    assert_int_equal(rig_report(rig, rig_revoke(rig, 2)), STATUS_OK);
+    assert_int_equal(rig->puppet->mappings, 2);
+    assert_int_equal(rig_report(rig, rig_drop(rig)), STATUS_OK);
+    assert_int_equal(rig->puppet->mappings, 0);
+}
+
+static void a_revoke_waits_for_calls_and_for_the_detach(void **state)
+{
+    struct rig *rig = *state;
+    struct client client = ready_client(rig, "x");
+    rig->puppet->hold_launches = rig->puppet->hold_detaches = true;
+    client_write(&client, CALL_RUN, 0, X, OUT);
+    client_ring(&client);
+    rig_await_count(&rig->puppet->parts, 1);
+
+    uint64_t serial = rig_revoke(rig, 1);
+    assert_true(rig_stays_silent(rig->socket));
+    rig->puppet->hold_launches = false;
+    assert_int_equal(client_finish(&client)->status, STATUS_OK);
+    assert_true(rig_stays_silent(rig->socket));
+    rig->puppet->hold_detaches = false;
+    assert_int_equal(rig_report(rig, serial), STATUS_OK);
+    assert_int_equal(call(&client, CALL_RUN, 0, X, OUT), STATUS_NOT_FOUND);
+    client_close(&client);
+}
+
+static void a_dropped_connection_starts_no_more_calls(void **state)
+{
+    struct rig *rig = *state;
+    struct client client = ready_client(rig, "x");
+    rig->puppet->hold_launches = true;
+    for (int i = 0; i < RING_SLOTS; i++)
+        client_write(&client, CALL_RUN, 0, X, OUT);
+    client_ring(&client);
+    rig_await_count(&rig->puppet->parts, 3);
+
+    uint64_t serial = rig_drop(rig);
+    struct pollfd hangup = {.fd = client.socket};
+    assert_int_equal(poll(&hangup, 1, 30000), 1);
+    assert_true(rig_stays_silent(rig->socket));
+    rig->puppet->hold_launches = false;
+    assert_int_equal(rig_report(rig, serial), STATUS_OK);
+    assert_int_equal(rig->puppet->parts, 3);
+    assert_int_equal(rig->puppet->mappings, 0);
+    client_close(&client);
+}
+
+static void bad_calls_fail_in_their_place(void **state)
+{
+    struct rig *rig = *state;
+    struct client client = ready_client(rig, "x");
+    client_write(&client, CALL_RUN, 0, X, OUT);
+    client_write(&client, (enum call_kind)77, 0, X, OUT);
+    client_write(&client, CALL_RUN, 1, X, OUT);
+    client_write(&client, CALL_RUN, UINT32_MAX, X, OUT);
+    client_write(&client, CALL_RUN, 0, X, (struct ring_argument){{99, 0}});
+    client_write(&client, CALL_RUN, 0, X, (struct ring_argument){{2, UINT64_MAX - 3}});
+    client_write(&client, CALL_RUN, 0, X, (struct ring_argument){{READ_ONLY, 0}});
+    client_write(&client, CALL_PIECE, 0, X, OUT);
+    client_write(&client, CALL_MEASURE_COPY, 0, X, X);
+    client_write(&client, CALL_RUN, 0, X, OUT);
+
+    assert_int_equal(client_finish(&client)->kernel_ns, 5);
+    for (uint64_t i = 0; i < client.submitted; i++) {
+        bool good = i == 0 || i + 1 == client.submitted;
+        assert_int_equal(client.ring->results[i].status == STATUS_OK, good);
+        assert_int_equal(client.ring->results[i].message[0] == '\0', good);
+    }
+    assert_non_null(strstr(client.ring->results[4].message, "'out' is in buffer 99"));
+    assert_int_equal(rig->puppet->parts, 2);
+    client_close(&client);
+}
+
+static void an_impossible_count_costs_only_its_stream(void **state)
+{
+    struct rig *rig = *state;
+    struct client bystander = ready_client(rig, "x");
+    const uint64_t counts[] = {0, 2 + RING_SLOTS, UINT64_MAX};
+    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) {
+        struct client client = client_open(rig, 0);
+        assert_int_equal(call(&client, CALL_RUN, 0, X, OUT), STATUS_NOT_FOUND);
+        client.submitted = counts[i];
+        client_ring(&client);
+        struct pollfd hangup = {.fd = client.socket};
+        assert_int_equal(poll(&hangup, 1, 30000), 1);
+        client_close(&client);
+        assert_int_equal(call(&bystander, CALL_RUN, 0, X, OUT), STATUS_OK);
+    }
+    client_close(&bystander);
+}
+
+static void earlier_calls_keep_their_plan(void **state)
+{
+    struct rig *rig = *state;
+    struct client client = ready_client(rig, "x");
+    assert_int_equal(prepare(&client, "x", LENGTH / 2), STATUS_OK);
+    /* With no doorbell, and a plan that is cached, so that the Prepare is seen first. */
+    while (!client.ring->submitted.reader_asleep)
+        usleep(100);
+    client_write(&client, CALL_RUN, 0, X, OUT);
+    assert_int_equal(prepare(&client, "x", LENGTH), STATUS_OK);
+    client_finish(&client);
+    assert_int_equal(rig->puppet->launched_plan_bytes, BYTES);
+    assert_int_equal(call(&client, CALL_RUN, 0, X, OUT), STATUS_OK);
+    assert_int_equal(rig->puppet->launched_plan_bytes, 2 * BYTES);
+    client_close(&client);
+}
+
+static void plans_are_shared_within_a_user(void **state)
+{
+    struct rig *rig = *state;
+    const uint32_t uids[] = {0, 0, NOBODY};
+    const uint32_t compiles[] = {1, 1, 2};
+    for (uint32_t i = 0; i < 3; i++) {
+        struct frame frame;
+        struct client client = client_open(rig, uids[i]);
+        client_ask_to_prepare(&client, (struct preparation){i, "x*x", .length = 8});
+        assert_int_equal(client_receive(&client, &frame)->prepared->compile_ns, i == 1 ? 0 : 7);
+        assert_int_equal(rig->puppet->compiles_begun, compiles[i]);
+        frame_free(&frame);
+
+        client_ask_to_prepare(&client, (struct preparation){0, "x", 8, .variant = "other"});
+        assert_int_equal(client_reply(&client), uids[i] ? STATUS_DENIED : STATUS_OK);
+        client_close(&client);
+    }
+}
+
+static void compiles_hold_up_nothing_else(void **state)
+{
+    struct rig *rig = *state;
+    struct client client = ready_client(rig, "x");
+    struct client compiling[16];
+    rig->puppet->hold_compiles = true;
+    for (int i = 0; i < 16; i++) {
+        compiling[i] = client_open(rig, 0);
+        client_ask_to_prepare(&compiling[i], (struct preparation){0, "x*x", .length = 2 + i});
+    }
+    client_ask_to_prepare(&compiling[0], (struct preparation){0, "x +", .length = 1});
+    rig_await_count(&rig->puppet->compiles_begun, 4);
+
+    grant(rig, 7, 7, BYTES, false);
+    client_ask_to_prepare(&client, (struct preparation){0, "x-x", 5, .describe_only = true});
+    assert_int_equal(client_reply(&client), STATUS_OK);
+    assert_int_equal(prepare(&client, "x", 100), STATUS_OK);
+    assert_int_equal(call(&client, CALL_RUN, 0, X, OUT), STATUS_OK);
+    for (int i = 1; i < 16; i++)
+        client_close(&compiling[i]);
+
+    assert_true(rig_stays_silent(compiling[0].socket));
+    rig->puppet->hold_compiles = false;
+    assert_int_equal(client_reply(&compiling[0]), STATUS_OK);
+    assert_int_equal(client_reply(&compiling[0]), STATUS_PROGRAM);
+    client_close(&compiling[0]);
+    client_close(&client);
+}
+
+static void a_staged_plan_holds_up_only_its_stream(void **state)
+{
+    struct rig *rig = *state;
+    struct client client = ready_client(rig, "x[::-1] + x");
+    struct client other = client_open(rig, 0);
+    struct client leaving = client_open(rig, 0);
+    assert_int_equal(prepare(&other, "x", LENGTH), STATUS_OK);
+    assert_int_equal(prepare(&leaving, "x[::-1] + x", LENGTH), STATUS_OK);
+    rig->puppet->hold_compiles = true;
+    client_write(&client, CALL_RUN, 0, X, X);
+    client_write(&client, CALL_RUN, 0, X, OUT);
+    client_write(&leaving, CALL_RUN, 0, X, X);
+    client_ring(&client);
+    client_ring(&leaving);
+    rig_await_count(&rig->puppet->compiles_begun, 2);
+    client_close(&leaving);
+
+    assert_int_equal(call(&other, CALL_RUN, 0, X, OUT), STATUS_OK);
+    assert_int_equal(ring_count(&client.ring->finished), 0);
+    rig->puppet->hold_compiles = false;
+    assert_int_equal(client_finish(&client)->status, STATUS_OK);
+    assert_int_equal(client.ring->results[0].status, STATUS_OK);
+    assert_int_equal(client.ring->results[0].compile_ns, 7);
+    assert_int_equal(call(&client, CALL_RUN, 0, X, X), STATUS_OK);
+    assert_int_equal(rig->puppet->compiles_begun, 2);
+    client_close(&other);
+    client_close(&client);
+}
+
+/* Returns the number of pieces. */
+static uint64_t open_feed(struct client *client, uint64_t wanted)
+{
+    struct frame frame;
+    Wire__OpenFeed body = WIRE__OPEN_FEED__INIT;
+    Wire__StreamRequest request = WIRE__STREAM_REQUEST__INIT;
+    body.wanted = wanted;
+    body.window_bytes = BYTES / 4;
+    request.kind_case = WIRE__STREAM_REQUEST__KIND_OPEN_FEED;
+    request.open_feed = &body;
+    client_ask(client, &request);
+
+    const Wire__StreamReply *reply = client_receive(client, &frame);
+    assert_int_equal(reply->kind_case, WIRE__STREAM_REPLY__KIND_FEED);
+    assert_int_equal(reply->feed->fed, wanted);
+    uint64_t pieces = reply->feed->piece_count;
+    frame_free(&frame);
+    return pieces;
+}
+
+static void a_feed_checks_its_windows(void **state)
+{
+    static const struct {
+        uint64_t wanted;
+        uint64_t piece;
+        struct ring_argument x;
+        struct ring_argument out;
+        const char *cause;
+    } cases[] = {
+        {3, 1, {{1, 0}}, {{2, 0}}, "was due"},
+        {3, 0, {{1, 64}}, {{2, 0}}, "multiple of 256"},
+        {3, 0, {{1, BYTES - 256}}, {{2, 0}}, "its buffer has"},
+        {3, 0, {{1, 0}}, {{2, UINT64_MAX - 255}}, "its buffer has"},
+        {3, 0, {{1, 0}}, {{READ_ONLY, 0}}, "read-only"},
+        {3, 0, {{1, 0}}, {{1, 256}}, "overlaps"},
+        {1, 0, {{2, 512}}, {{2, 0}}, "overlaps"},
+    };
+    struct rig *rig = *state;
+    struct client client = ready_client(rig, "x");
+    uint32_t count = sizeof cases / sizeof *cases;
+    for (uint32_t i = 0; i < count; i++) {
+        open_feed(&client, cases[i].wanted);
+        client_write(&client, CALL_PIECE, cases[i].piece, cases[i].x, cases[i].out);
+        assert_non_null(strstr(client_finish(&client)->message, cases[i].cause));
+        assert_int_equal(call(&client, CALL_PIECE, 0, X, OUT), STATUS_INVALID);
+    }
+    assert_int_equal(rig->puppet->parts, 0);
+
+    uint64_t pieces = open_feed(&client, 3);
+    assert_true(pieces > 1);
+    for (uint64_t i = 0; i < pieces; i++) {
+        assert_int_equal(rig->puppet->workspaces, i > 0);
+        assert_int_equal(call(&client, CALL_PIECE, i, X, OUT), STATUS_OK);
+    }
+    assert_int_equal(rig->puppet->workspaces, 0);
+    assert_int_equal(rig->puppet->unfinished_workspaces, 0);
+
+    open_feed(&client, 3);
+    assert_int_equal(call(&client, CALL_PIECE, 0, X, OUT), STATUS_OK);
+    open_feed(&client, 3);
+    assert_int_equal(rig->puppet->unfinished_workspaces, 1);
+    client_close(&client);
+}
+
+static void measuring_calls_go_to_the_backend(void **state)
+{
+    struct rig *rig = *state;
+    struct client client = ready_client(rig, "x");
+    client_write(&client, CALL_RUN, 0, X, OUT);
+    client_write(&client, CALL_MEASURE, 0, X, OUT);
+    client_write(&client, CALL_MEASURE_COPY, 0, X, OUT);
+    assert_int_equal(client_finish(&client)->kernel_ns, 1 + BYTES);
+    assert_int_equal(client.ring->results[1].kernel_ns, 1);
+    assert_int_equal(rig->puppet->parts, 1);
+    client_close(&client);
+}
+
+static void a_client_that_does_not_read_is_made_to_wait(void **state)
+{
+    struct rig *rig = *state;
+    struct client bystander = ready_client(rig, "x");
+    struct client client = client_open(rig, 0);
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    Wire__StreamRequest request = WIRE__STREAM_REQUEST__INIT;
+    request.kind_case = WIRE__STREAM_REQUEST__KIND_CLOSE_FEED;
+    request.close_feed = &empty;
+
+    uint32_t sent = 0;
+    struct pollfd writable = {.fd = client.socket, .events = POLLOUT};
+    for (; poll(&writable, 1, 100) == 1; sent++) {
+        assert_true(sent < 100000);
+        client_ask(&client, &request);
+    }
+    assert_int_equal(call(&bystander, CALL_RUN, 0, X, OUT), STATUS_OK);
+    for (; sent; sent--)
+        assert_int_equal(client_reply(&client), STATUS_OK);
+    client_close(&client);
+    client_close(&bystander);
+}
+
+static void a_lost_device_ends_the_worker(void **state)
+{
+    struct rig *rig = *state;
+    struct client client = ready_client(rig, "x");
+    rig->puppet->lose_device = true;
+    rig->expected_exit = 1;
+    client_write(&client, CALL_RUN, 0, X, OUT);
+    client_ring(&client);
+    assert_int_equal(rig_report(rig, 0), STATUS_DEVICE);
+    assert_int_equal(ring_count(&client.ring->finished), 0);
+    client_close(&client);
+}
+
+#define WORKER_TEST(name) cmocka_unit_test_setup_teardown(name, rig_start, rig_stop)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WORKER_TEST(grants_share_a_mapping_that_can_serve_them),
+        WORKER_TEST(a_revoke_waits_for_calls_and_for_the_detach),
+        WORKER_TEST(a_dropped_connection_starts_no_more_calls),
+        WORKER_TEST(bad_calls_fail_in_their_place),
+        WORKER_TEST(an_impossible_count_costs_only_its_stream),
+        WORKER_TEST(earlier_calls_keep_their_plan),
+        WORKER_TEST(plans_are_shared_within_a_user),
+        WORKER_TEST(compiles_hold_up_nothing_else),
+        WORKER_TEST(a_staged_plan_holds_up_only_its_stream),
+        WORKER_TEST(a_feed_checks_its_windows),
+        WORKER_TEST(measuring_calls_go_to_the_backend),
+        WORKER_TEST(a_client_that_does_not_read_is_made_to_wait),
+        WORKER_TEST(a_lost_device_ends_the_worker),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,366 @@
+#include "tests/unit/worker_rig.h"
+
+#include "daemon/worker/backend.h"
+#include "proto/convert.h"
+
+#include <poll.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#undef fail
+#include <cmocka.h>
+
+enum {
+    PATIENCE_MS = 30000,
+    TILE_WIDTH = 1024,
+};
+
+static struct puppet *puppet;
+
+/* ---- The backend ---- */
+
+struct puppet_executable {
+    struct executable base;
+    struct tiling tilings[PLAN_MAX_PHASES];
+    struct kernel_traits kernels[PLAN_MAX_PHASES];
+};
+
+#define UNUSED __attribute__((unused))
+
+static void wait_while(const atomic_bool *held)
+{
+    while (*held)
+        usleep(200);
+}
+
+static enum status open_device(UNUSED const struct backend_config *config, struct backend **backend,
+                               struct backend_traits *traits, UNUSED struct failure *failure)
+{
+    *backend = NULL;
+    *traits = (struct backend_traits){
+        .device.name = "puppet", .lanes = 4, .slice_bytes = 1 << 24, .host_slice_bytes = 1 << 24};
+    return STATUS_OK;
+}
+
+static void close_device(UNUSED struct backend *backend)
+{
+}
+
+static enum status attach(UNUSED struct backend *backend, UNUSED int fd, uint64_t size, bool host,
+                          UNUSED bool read_only, struct memory **memory,
+                          UNUSED struct failure *failure)
+{
+    *memory = malloc(sizeof **memory);
+    **memory = (struct memory){.address = (uint64_t)++puppet->mappings << 32, size, host};
+    return STATUS_OK;
+}
+
+static void detach(UNUSED struct backend *backend, struct memory *memory)
+{
+    wait_while(&puppet->hold_detaches);
+    puppet->mappings--;
+    free(memory);
+}
+
+static enum status compile(UNUSED struct backend *backend, const struct plan *plan,
+                           UNUSED const char *variant, struct executable **executable,
+                           UNUSED struct failure *failure)
+{
+    /* The plain copy stands for kernels that are compiled already. */
+    if (plan->phases[0].node_count > 1 || plan->phase_count > 1) {
+        puppet->compiles_begun++;
+        wait_while(&puppet->hold_compiles);
+    }
+    struct puppet_executable *made = malloc(sizeof *made);
+    made->base = (struct executable){plan, made->tilings, made->kernels, "plain", 7};
+    for (uint32_t i = 0; i < plan->phase_count; i++) {
+        made->tilings[i] = tiling_make(&plan->phases[i], 1, TILE_WIDTH);
+        made->kernels[i] = (struct kernel_traits){puppet, LAUNCH_MAX_PARTS};
+    }
+    *executable = &made->base;
+    return STATUS_OK;
+}
+
+static enum status measure(UNUSED struct backend *backend, UNUSED const struct job *job,
+                           uint64_t copy_bytes, uint64_t *ns, UNUSED struct failure *failure)
+{
+    *ns = 1 + copy_bytes;
+    return STATUS_OK;
+}
+
+static void discard(UNUSED struct backend *backend, struct executable *executable)
+{
+    free(executable);
+}
+
+static enum status reserve(UNUSED struct backend *backend,
+                           UNUSED const struct executable *executable, struct workspace **workspace,
+                           UNUSED struct failure *failure)
+{
+    puppet->workspaces++;
+    *workspace = (struct workspace *)(void *)puppet;
+    return STATUS_OK;
+}
+
+static void unreserve(UNUSED struct backend *backend, UNUSED struct workspace *workspace,
+                      bool finished)
+{
+    puppet->unfinished_workspaces += !finished;
+    puppet->workspaces--;
+}
+
+static enum status launch(UNUSED struct backend *backend, struct launch *launch,
+                          UNUSED struct failure *failure)
+{
+    puppet->launched_plan_bytes = launch->parts[0].job->executable->plan->bytes;
+    puppet->parts += launch->part_count;
+    return STATUS_OK;
+}
+
+static enum status poll_launch(UNUSED struct backend *backend, struct launch *launch, bool *ended,
+                               struct failure *failure)
+{
+    if (puppet->lose_device) {
+        failure_set(failure, STATUS_DEVICE, "the puppet's strings are cut");
+        return STATUS_DEVICE;
+    }
+    *ended = !puppet->hold_launches;
+    launch->kernel_ns = 5;
+    return STATUS_OK;
+}
+
+static const struct backend_table TABLE = {
+    .open = open_device,
+    .close = close_device,
+    .attach = attach,
+    .detach = detach,
+    .compile = compile,
+    .measure = measure,
+    .discard = discard,
+    .reserve = reserve,
+    .unreserve = unreserve,
+    .launch = launch,
+    .poll = poll_launch,
+};
+
+/* ---- kilnd's side ---- */
+
+static void receive(int socket, const ProtobufCMessageDescriptor *type, struct frame *frame)
+{
+    struct pollfd readable = {.fd = socket, .events = POLLIN};
+    assert_int_equal(poll(&readable, 1, PATIENCE_MS), 1);
+    assert_int_equal(frame_receive(socket, type, 0, frame), 0);
+}
+
+int rig_start(void **state)
+{
+    static struct rig rig;
+    int sockets[2];
+    puppet = mmap(NULL, sizeof *puppet, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), 0);
+    fflush(NULL);
+    rig = (struct rig){.puppet = puppet, .pid = fork(), .socket = sockets[0]};
+    if (rig.pid == 0) {
+        char *arguments[] = {"worker", NULL};
+        close(sockets[0]);
+        dup2(sockets[1], 3);
+        exit(worker_main(&TABLE, 1, arguments));
+    }
+    close(sockets[1]);
+    *state = &rig;
+    return (int)rig_report(&rig, 0);
+}
+
+int rig_stop(void **state)
+{
+    struct rig *rig = *state;
+    int status = 0;
+    puppet->hold_compiles = puppet->hold_launches = puppet->hold_detaches = false;
+    close(rig->socket);
+    assert_int_equal(waitpid(rig->pid, &status, 0), rig->pid);
+    assert_true(WIFEXITED(status));
+    assert_int_equal(WEXITSTATUS(status), rig->expected_exit);
+    if (!rig->expected_exit)
+        assert_int_equal(puppet->mappings + puppet->workspaces, 0);
+    return munmap(puppet, sizeof *puppet);
+}
+
+void rig_await_count(const atomic_uint *counter, uint32_t count)
+{
+    for (int i = 0; i < PATIENCE_MS && *counter != count; i++)
+        usleep(1000);
+    assert_int_equal(*counter, count);
+}
+
+bool rig_stays_silent(int socket)
+{
+    struct pollfd readable = {.fd = socket, .events = POLLIN};
+    return poll(&readable, 1, 20) == 0;
+}
+
+static uint64_t send_order(struct rig *rig, Wire__Order *order, const int *fds, uint32_t fd_count)
+{
+    order->serial = ++rig->serial;
+    assert_int_equal(frame_send(rig->socket, &order->base, fds, fd_count), 0);
+    for (uint32_t i = 0; i < fd_count; i++)
+        close(fds[i]);
+    return order->serial;
+}
+
+uint64_t rig_grant(struct rig *rig, uint64_t buffer, uint64_t memory, uint64_t size, bool read_only)
+{
+    Wire__Grant grant = WIRE__GRANT__INIT;
+    Wire__Order order = WIRE__ORDER__INIT;
+    int fd = memfd_create("buffer", 0);
+    grant.connection = 1;
+    grant.buffer = buffer;
+    grant.memory = memory;
+    grant.size = size;
+    grant.read_only = read_only;
+    order.kind_case = WIRE__ORDER__KIND_GRANT;
+    order.grant = &grant;
+    return send_order(rig, &order, &fd, 1);
+}
+
+static uint64_t take_back(struct rig *rig, Wire__Order__KindCase kind, uint64_t buffer)
+{
+    Wire__Revoke revoke = WIRE__REVOKE__INIT;
+    Wire__Order order = WIRE__ORDER__INIT;
+    revoke.connection = 1;
+    revoke.buffer = buffer;
+    order.kind_case = kind;
+    order.revoke = &revoke;
+    return send_order(rig, &order, NULL, 0);
+}
+
+uint64_t rig_revoke(struct rig *rig, uint64_t buffer)
+{
+    return take_back(rig, WIRE__ORDER__KIND_REVOKE, buffer);
+}
+
+uint64_t rig_drop(struct rig *rig)
+{
+    return take_back(rig, WIRE__ORDER__KIND_DROP_CONNECTION, 0);
+}
+
+enum status rig_report(struct rig *rig, uint64_t serial)
+{
+    struct frame frame;
+    receive(rig->socket, &wire__report__descriptor, &frame);
+    const Wire__Report *report = (const Wire__Report *)frame.message;
+    assert_int_equal(report->serial, serial);
+    enum status status =
+        report->kind_case == WIRE__REPORT__KIND_FAILURE ? report->failure->status : STATUS_OK;
+    frame_free(&frame);
+    return status;
+}
+
+/* ---- A client's side ---- */
+
+struct client client_open(struct rig *rig, uint32_t uid)
+{
+    int sockets[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), 0);
+    int fds[] = {sockets[1], memfd_create("ring", 0)};
+    assert_int_equal(ftruncate(fds[1], sizeof(struct ring)), 0);
+    struct client client = {
+        .socket = sockets[0],
+        .ring = mmap(NULL, sizeof(struct ring), PROT_READ | PROT_WRITE, MAP_SHARED, fds[1], 0),
+    };
+
+    Wire__AddStream add = WIRE__ADD_STREAM__INIT;
+    Wire__Order order = WIRE__ORDER__INIT;
+    add.connection = 1;
+    add.uid = uid;
+    order.kind_case = WIRE__ORDER__KIND_ADD_STREAM;
+    order.add_stream = &add;
+    assert_int_equal(rig_report(rig, send_order(rig, &order, fds, 2)), STATUS_OK);
+    assert_true(client.ring->submitted.reader_asleep);
+    return client;
+}
+
+void client_close(struct client *client)
+{
+    close(client->socket);
+    munmap(client->ring, sizeof *client->ring);
+}
+
+void client_ask(struct client *client, const Wire__StreamRequest *request)
+{
+    assert_int_equal(frame_send(client->socket, &request->base, NULL, 0), 0);
+}
+
+void client_ask_to_prepare(struct client *client, struct preparation preparation)
+{
+    struct layout vector = {DTYPE_FLOAT32, 1, {preparation.length}, {4}};
+    Wire__Layout layout = layout_to_wire(&vector);
+    Wire__Argument x = WIRE__ARGUMENT__INIT;
+    Wire__Argument *inputs[] = {&x};
+    x.name = "x";
+    x.layout = &layout;
+
+    Wire__Prepare prepare = WIRE__PREPARE__INIT;
+    Wire__StreamRequest request = WIRE__STREAM_REQUEST__INIT;
+    prepare.plan = preparation.slot;
+    prepare.program = (char *)preparation.program;
+    prepare.variant = preparation.variant ? (char *)preparation.variant : "";
+    prepare.describe_only = preparation.describe_only;
+    prepare.n_inputs = 1;
+    prepare.inputs = inputs;
+    request.kind_case = WIRE__STREAM_REQUEST__KIND_PREPARE;
+    request.prepare = &prepare;
+    client_ask(client, &request);
+}
+
+const Wire__StreamReply *client_receive(struct client *client, struct frame *frame)
+{
+    receive(client->socket, &wire__stream_reply__descriptor, frame);
+    return (const Wire__StreamReply *)frame->message;
+}
+
+enum status client_reply(struct client *client)
+{
+    struct frame frame;
+    const Wire__StreamReply *reply = client_receive(client, &frame);
+    enum status status =
+        reply->kind_case == WIRE__STREAM_REPLY__KIND_FAILURE ? reply->failure->status : STATUS_OK;
+    frame_free(&frame);
+    return status;
+}
+
+void client_write(struct client *client, enum call_kind kind, uint64_t plan_or_piece,
+                  struct ring_argument x, struct ring_argument out)
+{
+    client->ring->calls[client->submitted++ % RING_SLOTS] = (struct ring_call){
+        .kind = kind,
+        .plan = (uint32_t)plan_or_piece,
+        .piece = plan_or_piece,
+        .arguments = {x, out},
+    };
+    client->ring->submitted.count = client->submitted;
+}
+
+void client_ring(struct client *client)
+{
+    Wire__StreamRequest bell = WIRE__STREAM_REQUEST__INIT;
+    bell.bell = 1;
+    /* This fails where the worker has seen the count without it, and hung up. */
+    if (ring_publish(&client->ring->submitted, client->submitted))
+        frame_send(client->socket, &bell.base, NULL, 0);
+}
+
+const struct ring_result *client_finish(struct client *client)
+{
+    client_ring(client);
+    for (int i = 0;
+         i < 10 * PATIENCE_MS && ring_count(&client->ring->finished) != client->submitted; i++)
+        usleep(100);
+    assert_int_equal(ring_count(&client->ring->finished), client->submitted);
+    return &client->ring->results[(client->submitted - 1) % RING_SLOTS];
+}
