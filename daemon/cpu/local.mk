@@ -50,6 +50,11 @@ daemon_cpu_libavx512_la_CFLAGS = $(CPU_CFLAGS) -DLOOPS_ISA=avx512 -mavx2 -mfma \
 	-mavx512f -mavx512bw -mavx512dq -mavx512vl
 endif
 
+worker_PROGRAMS += libexec/kiln/kiln-worker-cpu
+libexec_kiln_kiln_worker_cpu_SOURCES = daemon/cpu/main.c
+libexec_kiln_kiln_worker_cpu_LDADD = daemon/cpu/libcpu.la daemon/worker/libworker.la \
+	daemon/lang/liblang.la proto/libproto.la
+
 check_PROGRAMS += tests/unit/test_cpu_loops tests/unit/test_cpu_backend
 TESTS += tests/unit/test_cpu_loops tests/unit/test_cpu_backend
 tests_unit_test_cpu_loops_SOURCES = tests/unit/test_cpu_loops.c tests/unit/cpu_rig.h

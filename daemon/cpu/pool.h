@@ -27,7 +27,7 @@ struct batch {
 
 /* Each thread gets `scratch_bytes` of page-aligned memory. Of the config, `threads` is above 0. */
 enum status pool_create(const struct backend_config *config, size_t scratch_bytes,
-                        struct pool **pool, struct failure *failure);
+                        struct pool **created, struct failure *failure);
 /* Waits for the batches that were submitted. */
 void pool_destroy(struct pool *pool);
 

@@ -98,8 +98,8 @@ static void tile_reduction(struct program *program, size_t rows_of_split_tile)
     }
     uint64_t pieces =
         pieces_in_tile(program, program->block_rows * phase->width, program->block_rows);
-    program->tiling =
-        tiling_make(phase, MIN(pieces * program->block_rows, phase->rows), MAX(phase->width, 1));
+    uint64_t tile_rows = MIN(pieces * program->block_rows, phase->rows);
+    program->tiling = tiling_make(phase, MAX(tile_rows, 1), MAX(phase->width, 1));
 }
 
 static void shape_rows(struct program *program)

@@ -28,7 +28,7 @@ static inline TYPE TYPED(over)(TYPE a, TYPE b)
     return TYPED(make)((RE(a) * ratio + IM(a)) * scale, (IM(a) * ratio - RE(a)) * scale);
 }
 
-static inline bool TYPED(is_nan)(TYPE a)
+static inline int TYPED(is_nan)(TYPE a)
 {
     return isunordered(RE(a), IM(a));
 }

@@ -10,7 +10,7 @@ static inline TYPE TYPED(over)(TYPE a, TYPE b)
     return a / b;
 }
 
-static inline bool TYPED(is_nan)(TYPE a)
+static inline int TYPED(is_nan)(TYPE a)
 {
     return isnan(a);
 }

@@ -8,7 +8,7 @@ static inline TYPE TYPED(plus)(TYPE a, TYPE b)
     return a + b;
 }
 
-/* Here and below, | and & keep branches out of the loops. */
+/* In these four, | keeps branches out of the loops. */
 static inline TYPE TYPED(lesser)(TYPE a, TYPE b)
 {
     bool keep = TYPED(at_most)(a, b) | TYPED(is_nan)(a);

@@ -6,7 +6,9 @@
 /* False for an unsigned TYPE, without the warning that `a < 0` would draw. */
 static inline bool TYPED(is_negative)(TYPE a)
 {
-    return a < 1 && a != 0;
+    int128_t wide = a;
+
+    return wide < 0;
 }
 
 static inline bool TYPED(is_minus_one)(TYPE a)

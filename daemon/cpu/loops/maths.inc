@@ -5,6 +5,9 @@
 
 #define LANES (sizeof(VECTOR) / sizeof(TYPE))
 
+typedef __typeof__(SLEEF(exp, u10)) TYPED(unary_fn);
+typedef __typeof__(SLEEF(pow, u10)) TYPED(binary_fn);
+
 static inline VECTOR TYPED(load)(const TYPE *from)
 {
     VECTOR vector;
@@ -25,7 +28,7 @@ static bool TYPED(any_infinite)(const TYPE *values, size_t count)
 /* SLEEF gives up on some large arguments whose results are finite, and answers infinity: sinh(89)
    and arcsinh(1e20) in float32, for example. So libm has the last word on each infinite result. */
 __attribute__((noinline)) static void TYPED(apply_unary)(TYPE *out, const TYPE *a, size_t count,
-                                                         VECTOR (*fast)(VECTOR),
+                                                         TYPED(unary_fn) * fast,
                                                          TYPE (*careful)(TYPE))
 {
     for (size_t i = 0; i < count; i += LANES) {
@@ -41,8 +44,7 @@ __attribute__((noinline)) static void TYPED(apply_unary)(TYPE *out, const TYPE *
 }
 
 __attribute__((noinline)) static void TYPED(apply_binary)(TYPE *out, const TYPE *a, const TYPE *b,
-                                                          size_t count,
-                                                          VECTOR (*fast)(VECTOR, VECTOR),
+                                                          size_t count, TYPED(binary_fn) * fast,
                                                           TYPE (*careful)(TYPE, TYPE))
 {
     for (size_t i = 0; i < count; i += LANES) {
