@@ -56,6 +56,11 @@ static inline uint64_t operand_bit(uint32_t index)
     return UINT64_C(1) << index;
 }
 
+static inline uint64_t call_input_bits(const struct call *call)
+{
+    return operand_bit(call->input_count) - 1;
+}
+
 static inline bool operand_is_scalar(const struct operand *operand)
 {
     return operand->kind >= KILN_ARG_BOOL;

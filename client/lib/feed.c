@@ -11,7 +11,8 @@
 enum {
     DEPTH = 2, /* windows of each array: one is filled while the other's piece runs */
     ALIGNMENT = 256,
-    WHOLE_CALL_BYTES = 1 << 20,   /* a call that copies no more is not cut up */
+    VIEW_ALIGNMENT = 16,        /* that the worker needs of an output which lies beside a fed one */
+    WHOLE_CALL_BYTES = 1 << 20, /* a call that copies no more is not cut up */
     WHOLE_ARRAY_BYTES = 64 << 10, /* nor is such an array */
     MIN_WINDOW_BYTES = 256 << 10,
     MAX_WINDOW_BYTES = 4 << 20,
@@ -32,6 +33,7 @@ struct feeder {
     kiln_timings *timings;
     uint64_t losses; /* the stream's, when the call began */
     uint64_t inputs; /* a bit for each */
+    uint64_t feedable;
     uint64_t fed;
     uint64_t piece_count;
     uint64_t start[LIMIT_ARGUMENTS]; /* of a copied array, or of its first window */
@@ -40,6 +42,7 @@ struct feeder {
 
     uint64_t pushed;
     uint64_t retired;
+    bool refused; /* the worker found the first piece invalid, so nothing has run */
     kiln_ticket tickets[DEPTH];
     struct spans spans[DEPTH + 1]; /* of the pieces that run, and of the next */
 };
@@ -81,11 +84,30 @@ static void close_feed(struct feeder *feeder)
         frame_free(&reply);
 }
 
-static void choose_windows(const struct call *call, Wire__OpenFeed *open)
+static bool is_misaligned_view(const struct operand *operand)
+{
+    bool reversed = false;
+    for (uint32_t i = 0; i < operand->layout.rank; i++)
+        reversed |= operand->layout.strides[i] < 0;
+    return operand->kind == KILN_ARG_VIEW && (reversed || operand->offset % VIEW_ALIGNMENT);
+}
+
+static uint64_t feedable_arrays(const struct call *call)
+{
+    if (call->copied_bytes <= WHOLE_CALL_BYTES)
+        return 0;
+    for (uint32_t i = call->input_count; i < call->count; i++) {
+        if (is_misaligned_view(&call->operands[i]))
+            return call->copied & call_input_bits(call);
+    }
+    return call->copied;
+}
+
+static void choose_windows(const struct call *call, uint64_t feedable, Wire__OpenFeed *open)
 {
     uint64_t largest = 0;
     uint64_t windows = 0;
-    for (uint64_t bits = call->copied; bits; bits &= bits - 1) {
+    for (uint64_t bits = feedable; bits; bits &= bits - 1) {
         uint64_t bytes = call->operands[lowest(bits)].bytes;
         if (bytes > WHOLE_ARRAY_BYTES) {
             open->wanted |= operand_bit(lowest(bits));
@@ -121,8 +143,7 @@ static enum status open_feed(struct feeder *feeder, struct failure *failure)
 {
     Wire__OpenFeed open = WIRE__OPEN_FEED__INIT;
     open.plan = feeder->call->plan;
-    if (feeder->call->copied_bytes > WHOLE_CALL_BYTES)
-        choose_windows(feeder->call, &open);
+    choose_windows(feeder->call, feeder->feedable, &open);
     if (!open.wanted)
         return STATUS_OK;
 
@@ -291,6 +312,7 @@ static enum status await_piece(struct feeder *feeder, struct failure *failure)
     kiln_timings piece;
     kiln_ticket ticket = feeder->tickets[feeder->retired++ % DEPTH];
     enum status status = stream_finish(feeder->stream, ticket, &piece, failure);
+    feeder->refused |= feeder->retired == 1 && status == STATUS_INVALID;
     feeder->timings->queue_us += piece.queue_us;
     feeder->timings->compile_us += piece.compile_us;
     feeder->timings->transfer_us += piece.transfer_us;
@@ -368,26 +390,47 @@ static enum status run(struct feeder *feeder, struct failure *failure)
     return status ? status : copy_arrays(feeder, whole & ~feeder->inputs, 0, failure);
 }
 
+static enum status attempt(struct feeder *feeder, struct failure *failure)
+{
+    const struct call *call = feeder->call;
+    enum status status = run(feeder, failure);
+    if (feeder->fed && (status || !feeder->piece_count))
+        close_feed(feeder);
+    for (uint32_t i = call->input_count; i < call->count; i++) {
+        if (feeder->deferred[i] && !status)
+            memcpy(call->operands[i].data, feeder->deferred[i], call->operands[i].bytes);
+        free(feeder->deferred[i]);
+    }
+    return status;
+}
+
+static void feeder_init(struct feeder *feeder, kiln_stream *stream, uint64_t feedable,
+                        kiln_timings *timings)
+{
+    *feeder = (struct feeder){.stream = stream,
+                              .call = &stream->call,
+                              .timings = timings,
+                              .losses = stream->losses,
+                              .inputs = call_input_bits(&stream->call),
+                              .feedable = feedable,
+                              .piece_count = 1};
+}
+
 enum status feed_run(kiln_stream *stream, kiln_timings *timings, struct failure *failure)
 {
     struct call *call = &stream->call;
-    struct feeder feeder = {.stream = stream,
-                            .call = call,
-                            .timings = timings,
-                            .losses = stream->losses,
-                            .inputs = operand_bit(call->input_count) - 1,
-                            .piece_count = 1};
+    struct feeder feeder;
     timings->bytes = call->bytes;
     timings->compile_us = (double)call->prepare_ns * 1e-3;
     call->prepare_ns = 0; /* or each piece would count it */
 
-    enum status status = run(&feeder, failure);
-    if (feeder.fed && (status || !feeder.piece_count))
-        close_feed(&feeder);
-    for (uint32_t i = call->input_count; i < call->count; i++) {
-        if (feeder.deferred[i] && !status)
-            memcpy(call->operands[i].data, feeder.deferred[i], call->operands[i].bytes);
-        free(feeder.deferred[i]);
+    feeder_init(&feeder, stream, feedable_arrays(call), timings);
+    enum status status = attempt(&feeder, failure);
+    /* Only the worker knows which programs need a temporary to run in place; those run whole. */
+    if (feeder.fed && feeder.refused && feeder.losses == stream->losses &&
+        overlap_has_view_in_place(call)) {
+        feeder_init(&feeder, stream, 0, timings);
+        status = attempt(&feeder, failure);
     }
     if (kiln_buffer_size(stream->windows) > KEPT_BUFFER_BYTES) {
         kiln_buffer_release(stream->windows);

@@ -43,3 +43,20 @@ client/lib/kiln.pc: client/lib/kiln.pc.in Makefile
 
 CLEANFILES += client/lib/kiln.pc
 EXTRA_DIST += client/lib/kiln.pc.in client/lib/libkiln.map
+
+library_tests = tests/unit/test_library tests/unit/test_library_copies \
+	tests/unit/test_library_process
+check_PROGRAMS += $(library_tests)
+TESTS += $(library_tests) tests/check-library-abi
+EXTRA_DIST += tests/check-library-abi
+
+library_fixture = tests/unit/library_fixture.c tests/unit/library_fixture.h
+library_test_libs = client/lib/libclient.la $(CMOCKA_LIBS)
+tests_unit_test_library_SOURCES = tests/unit/test_library.c $(library_fixture)
+tests_unit_test_library_LDADD = $(library_test_libs)
+tests_unit_test_library_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc
+tests_unit_test_library_copies_SOURCES = tests/unit/test_library_copies.c $(library_fixture)
+tests_unit_test_library_copies_LDADD = $(library_test_libs)
+tests_unit_test_library_process_SOURCES = tests/unit/test_library_process.c $(library_fixture)
+tests_unit_test_library_process_LDADD = $(library_test_libs)
+tests_unit_test_library_process_LDFLAGS = -Wl,--wrap=connect

@@ -69,3 +69,16 @@ void overlap_expose(struct call *call)
         }
     }
 }
+
+bool overlap_has_view_in_place(const struct call *call)
+{
+    for (uint32_t i = call->input_count; i < call->count; i++) {
+        const struct operand *output = &call->operands[i];
+        for (uint32_t j = 0; j < call->input_count && output->kind == KILN_ARG_VIEW; j++) {
+            const struct operand *input = &call->operands[j];
+            if (input->buffer == output->buffer && input->offset == output->offset)
+                return true;
+        }
+    }
+    return false;
+}

@@ -14,4 +14,7 @@ uint64_t overlap_twins(const struct call *call, uint32_t output);
  */
 void overlap_expose(struct call *call);
 
+/* Whether a view that is an output starts where one that is an input does. */
+bool overlap_has_view_in_place(const struct call *call);
+
 #endif

@@ -1,0 +1,279 @@
+/* Arrays in ordinary memory and streamed ones. */
+#include "tests/unit/library_fixture.h"
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+enum {
+    ROWS = 1201,
+    COLUMNS = 499,
+    LENGTH = ROWS * COLUMNS, /* enough for several pieces */
+    BYTES = LENGTH * sizeof(float)
+};
+
+static float source[LENGTH];
+static float target[LENGTH];
+
+static void fill(float *values)
+{
+    uint32_t seed = 1;
+    for (int i = 0; i < LENGTH; i++) {
+        seed = seed * 1664525 + 1013904223;
+        values[i] = (float)seed * 0x1p-31F - 1;
+    }
+}
+
+static kiln_arg vector_in(const char *name, float *memory, int64_t length)
+{
+    return kiln_memory(name, memory, KILN_FLOAT32, 1, &length);
+}
+
+static kiln_arg filled_view(const char *name)
+{
+    kiln_buffer *buffer;
+    assert_ok(kiln_buffer_create(fixture.kiln, KILN_ON_HOST, BYTES + 16, &buffer));
+    fill(kiln_buffer_data(buffer));
+    return kiln_vector(name, buffer, KILN_FLOAT32, LENGTH);
+}
+
+struct tally {
+    int calls;
+    int failing_call; /* from 1 */
+    int fatal_call;   /* kills the worker */
+    uint64_t longest;
+    uint64_t written;
+};
+
+static int count_call(struct tally *tally, uint64_t count)
+{
+    tally->longest = count > tally->longest ? count : tally->longest;
+    if (++tally->calls == tally->fatal_call)
+        signal_worker((pid_t)device_status().worker_pid, SIGKILL);
+    return tally->calls == tally->failing_call;
+}
+
+static int read_source(void *tally, uint64_t first, uint64_t count, void *data)
+{
+    assert_true(first + count <= LENGTH);
+    memcpy(data, source + first, count * sizeof *source);
+    return count_call(tally, count);
+}
+
+static int write_target(void *context, uint64_t first, uint64_t count, void *data)
+{
+    struct tally *tally = context;
+    assert_int_equal(first, tally->written);
+    memcpy(target + first, data, count * sizeof *target);
+    tally->written += count;
+    return count_call(tally, count);
+}
+
+static void streaming_gives_the_bits_of_a_whole_call(void **state)
+{
+    (void)state;
+    static const char *const programs[] = {
+        "exp(x) * x + 1", "sum(x)",  "std(x)",     "x - mean(x)",    "x[1:] - x[:-1]",
+        "x[::-1]",        "x.T + 0", "x[5:5] + 1", "sum(x, axis=0)", "sum(x * x, axis=1)",
+    };
+    const int64_t shape[] = {ROWS, COLUMNS};
+    kiln_arg x = kiln_array("x", filled_view("x").buffer, KILN_FLOAT32, 2, shape);
+    kiln_buffer *whole = filled_view("out").buffer;
+    fill(source);
+
+    for (size_t i = 0; i < sizeof programs / sizeof *programs; i++) {
+        kiln_arg out = {.size = sizeof out};
+        size_t count = 0;
+        assert_ok(kiln_describe(fixture.stream, programs[i], &x, 1, &out, 1, &count));
+        out.buffer = whole;
+        assert_ok(kiln_transform(fixture.stream, programs[i], &x, 1, &out, NULL));
+        uint64_t bytes = out.ndim ? (uint64_t)(out.shape[0] * out.strides[0]) : sizeof(float);
+
+        struct tally reads = {0}, writes = {0};
+        kiln_arg from[] = {kiln_streamed("x", read_source, &reads, KILN_FLOAT32, 2, shape),
+                           kiln_memory("x", source, KILN_FLOAT32, 2, shape)};
+        kiln_arg to[] = {
+            kiln_streamed("out", write_target, &writes, out.dtype, out.ndim, out.shape),
+            kiln_memory("out", target, out.dtype, out.ndim, out.shape)};
+        for (int way = 0; way < 2; way++) {
+            memset(target, 0xff, sizeof target);
+            assert_ok(kiln_transform(fixture.stream, programs[i], &from[way], 1, &to[way], NULL));
+            assert_true(memcmp(target, kiln_buffer_data(whole), bytes) == 0);
+        }
+        assert_int_equal(writes.written * sizeof(float), bytes);
+        if (i < 2)
+            assert_true(reads.longest < LENGTH / 2);
+    }
+}
+
+static void memory_is_transformed_in_place(void **state)
+{
+    (void)state;
+    const int64_t lengths[] = {100, LENGTH};
+    fill(source);
+    for (int i = 0; i < 2; i++) {
+        int64_t n = lengths[i];
+        kiln_arg x = vector_in(NULL, target, n);
+        fill(target);
+        assert_ok(kiln_transform(fixture.stream, "2 * x", &x, 1, &x, NULL));
+        assert_ok(kiln_transform(fixture.stream, "x[::-1]", &x, 1, &x, NULL));
+        assert_ok(kiln_transform(fixture.stream, "x - x[0]", &x, 1, &x, NULL));
+        for (int64_t j = 0; j < n; j++)
+            assert_true(target[j] == 2 * source[n - 1 - j] - 2 * source[n - 1]);
+    }
+}
+
+static void other_overlap_is_refused(void **state)
+{
+    (void)state;
+    kiln_arg x = vector_in("x", target, 10);
+    kiln_arg shifted = vector_in("out", target + 1, 10);
+    kiln_arg twice[] = {vector_in("a", source, 10), vector_in("b", source, 10)};
+    kiln_ticket ticket;
+    assert_refused(kiln_transform(fixture.stream, "x", &x, 1, &shifted, NULL), KILN_INVALID,
+                   "overlap");
+    assert_refused(kiln_submit(fixture.stream, "x", &x, 1, &shifted, 1, &ticket), KILN_INVALID,
+                   "overlap");
+    assert_refused(kiln_run(fixture.stream, "a = x; b = -x", &x, 1, twice, 2, NULL), KILN_INVALID,
+                   "overlap");
+
+    kiln_arg view = filled_view("x");
+    shifted = vector_in("out", (float *)kiln_buffer_data(view.buffer) + 1, LENGTH);
+    assert_refused(kiln_transform(fixture.stream, "x", &view, 1, &shifted, NULL), KILN_INVALID,
+                   "overlap");
+}
+
+static void any_view_works_beside_large_memory(void **state)
+{
+    (void)state;
+    kiln_arg inputs[] = {filled_view("y"), vector_in("x", source, LENGTH)};
+    const float *y = kiln_buffer_data(inputs[0].buffer);
+    fill(source);
+    assert_ok(kiln_run(fixture.stream, "y = y[::-1] + x", inputs, 2, inputs, 1, NULL));
+    for (int i = 0; i < LENGTH; i++)
+        assert_true(y[i] == source[LENGTH - 1 - i] + source[i]);
+
+    kiln_arg outputs[] = {inputs[0], vector_in("z", target, LENGTH)};
+    outputs[0].offset = sizeof(float);
+    assert_ok(kiln_run(fixture.stream, "y = -x; z = 2*x", &inputs[1], 1, outputs, 2, NULL));
+    for (int i = 0; i < LENGTH; i++)
+        assert_true(y[i + 1] == -source[i] && target[i] == 2 * source[i]);
+}
+
+static void a_refused_call_writes_nothing(void **state)
+{
+    (void)state;
+    struct tally writes = {0};
+    const int64_t length = LENGTH;
+    kiln_arg inputs[] = {vector_in("x", source, LENGTH), filled_view("y")};
+    kiln_arg out = kiln_streamed("out", write_target, &writes, KILN_FLOAT32, 1, &length);
+    inputs[1].offset = 64;
+    assert_refused(kiln_transform(fixture.stream, "x + y", inputs, 2, &out, NULL), KILN_INVALID,
+                   "'y'");
+    assert_int_equal(writes.calls, 0);
+    inputs[1].offset = 0;
+    assert_ok(kiln_transform(fixture.stream, "x + y", inputs, 2, &out, NULL));
+    assert_int_equal(writes.written, LENGTH);
+}
+
+static void a_stream_outlives_a_broken_feed(void **state)
+{
+    (void)state;
+    const int64_t length = LENGTH;
+    struct tally reads, writes;
+    kiln_arg x = kiln_streamed("x", read_source, &reads, KILN_FLOAT32, 1, &length);
+    kiln_arg out = kiln_streamed("out", write_target, &writes, KILN_FLOAT32, 1, &length);
+    const struct {
+        struct tally reads, writes;
+        kiln_status status;
+    } cases[] = {
+        {{.failing_call = 3}, {0}, KILN_CANCELLED},
+        {{0}, {.failing_call = 2}, KILN_CANCELLED},
+        {{.fatal_call = 3}, {0}, KILN_WORKER_LOST},
+        {{0}, {0}, KILN_OK},
+    };
+    fill(source);
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        reads = cases[i].reads;
+        writes = cases[i].writes;
+        assert_status(kiln_transform(fixture.stream, "x", &x, 1, &out, NULL), cases[i].status);
+    }
+    assert_memory_equal((void *)source, (void *)target, BYTES);
+}
+
+static int call_back_in(void *status, uint64_t first, uint64_t count, void *data)
+{
+    (void)first;
+    (void)count;
+    (void)data;
+    *(kiln_status *)status = kiln_force_variant(fixture.stream, NULL);
+    return 1;
+}
+
+static void a_transfer_function_cannot_use_its_stream(void **state)
+{
+    (void)state;
+    kiln_status inner = KILN_OK;
+    kiln_arg x = kiln_streamed("x", call_back_in, &inner, KILN_FLOAT32, 0, NULL);
+    kiln_arg out = kiln_value("out", target, KILN_FLOAT32);
+    assert_refused(kiln_transform(fixture.stream, "x", &x, 1, &out, NULL), KILN_CANCELLED, "'x'");
+    assert_status(inner, KILN_INVALID);
+}
+
+static void bytes_go_in_and_out_exactly(void **state)
+{
+    (void)state;
+    const uint64_t sizes[] = {1, 4097, BYTES - 3};
+    const unsigned char *read = (const unsigned char *)target;
+    fill(source);
+    for (kiln_place place = KILN_ON_HOST; place <= KILN_ON_DEVICE; place++) {
+        for (int i = 0; i < 3; i++) {
+            kiln_buffer *buffer;
+            assert_ok(kiln_buffer_create(fixture.kiln, place, sizes[i] + 3, &buffer));
+            assert_ok(kiln_write(fixture.stream, buffer, 1, source, sizes[i]));
+            memset(target, 0xff, sizeof target);
+            assert_ok(kiln_read(fixture.stream, buffer, 0, target, sizes[i] + 3));
+            assert_true(read[0] == 0 && read[sizes[i] + 1] == 0 && read[sizes[i] + 2] == 0);
+            assert_true(memcmp(read + 1, (const void *)source, sizes[i]) == 0);
+            kiln_buffer_release(buffer);
+        }
+    }
+}
+
+static int make_ones(void *context, uint64_t first, uint64_t count, void *data)
+{
+    (void)context;
+    (void)first;
+    memset(data, 1, count);
+    return 0;
+}
+
+static void windows_are_small_and_reused(void **state)
+{
+    (void)state;
+    const int64_t length = 100 << 20;
+    kiln_arg x = kiln_streamed("x", make_ones, NULL, KILN_UINT8, 1, &length);
+    uint64_t before = device_status().host_bytes;
+    assert_int_equal(sum_of(&x), length);
+    uint64_t after = device_status().host_bytes;
+    assert_true(after > 0 && after <= before + (32 << 20));
+    x.shape[0] /= 10;
+    assert_int_equal(sum_of(&x), length / 10);
+    assert_true(device_status().host_bytes <= after);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        library_test(streaming_gives_the_bits_of_a_whole_call),
+        library_test(memory_is_transformed_in_place),
+        library_test(other_overlap_is_refused),
+        library_test(any_view_works_beside_large_memory),
+        library_test(a_refused_call_writes_nothing),
+        library_test(a_stream_outlives_a_broken_feed),
+        library_test(a_transfer_function_cannot_use_its_stream),
+        library_test(bytes_go_in_and_out_exactly),
+        library_test(windows_are_small_and_reused),
+    };
+    return cmocka_run_group_tests(tests, start_daemon, stop_daemon);
+}
