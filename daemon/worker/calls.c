@@ -151,7 +151,8 @@ static enum status find_arguments(struct call_record *record, const struct ring_
             .read_only = grant->read_only,
             .offset = words[1],
         };
-        job->addresses[i] = grant->address + words[1];
+        /* An empty array's offset is never checked. */
+        job->addresses[i] = grant->address + (plan->arguments[i].high ? words[1] : 0);
         job->touches_host |= grant->host;
         if (!(fed >> i & 1))
             note_extent(record, plan, i, &bindings[i]);
