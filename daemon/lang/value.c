@@ -93,7 +93,8 @@ bool value_check_number(struct front *front, struct value value, const char *wha
 
 bool value_as_array(struct front *front, struct value *value, const char *what)
 {
-    if (value_check_number(front, *value, what))
+    /* Casting an array, even to its own dtype, would round a narrow float. */
+    if (value_check_number(front, *value, what) && value->kind == VALUE_SCALAR)
         *value = value_cast(front, *value, values_result_dtype(value, 1));
     return !front->report->failed;
 }
