@@ -38,7 +38,7 @@ struct worker_setup {
 struct worker;
 
 /* STATUS_NOT_FOUND where its executable does not exist. */
-enum status worker_start(uv_loop_t *loop, const struct worker_setup *setup, struct worker **worker,
+enum status worker_start(uv_loop_t *loop, const struct worker_setup *setup, struct worker **started,
                          struct failure *failure);
 /* Hangs up, which tells it to exit, and kills it if it lingers. `on_end` follows. */
 void worker_dismiss(struct worker *worker);
