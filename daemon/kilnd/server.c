@@ -69,6 +69,14 @@ static void watch_signal(struct server *server, uv_signal_t *handle, int number)
     uv_unref((uv_handle_t *)handle);
 }
 
+/* Closing alone would restore the default, and a late signal would change the exit status. */
+static void ignore_signal(uv_signal_t *handle)
+{
+    int number = handle->signum;
+    uv_close((uv_handle_t *)handle, NULL);
+    (void)signal(number, SIG_IGN);
+}
+
 static void serve(struct server *server)
 {
     struct failure failure;
@@ -100,8 +108,8 @@ int server_run(const struct options *options)
 
     serve(&server);
 
-    uv_close((uv_handle_t *)&server.signals[1], NULL);
-    uv_close((uv_handle_t *)&server.signals[0], NULL);
+    ignore_signal(&server.signals[1]);
+    ignore_signal(&server.signals[0]);
     uv_run(server.loop, UV_RUN_DEFAULT);
     uv_loop_close(server.loop);
     accounts_free(&server.accounts);

@@ -157,6 +157,17 @@ def test_ids_are_private_and_never_reused(client, daemon):
     client.refused(INVALID, "greater than 7", "create_buffer", id=7, size=1)
 
 
+def test_only_held_buffers_count_against_the_limit(start_daemon):
+    with Client(start_daemon("cpu").socket, "cpu") as client:
+        client.publish("x", client.create(4))
+        for _ in range(4095):
+            client.send("open_named", id=client.new_id(), name="x")
+            client.socket.recv(wire.MESSAGE_BYTES)
+        client.refused(LIMIT, "at most 4096 buffers", "create_buffer", id=5000, size=1)
+        client.ask("release_buffer", id=4096)
+        client.create(1)
+
+
 def test_a_ring_cannot_be_resized(client):
     _, ring = client.ask("open_stream").fds
     with pytest.raises(PermissionError):

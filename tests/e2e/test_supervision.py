@@ -14,7 +14,6 @@ from support.users import connect_as
 from support.wire import (
     DEVICE,
     INVALID,
-    LIMIT,
     NO_MEMORY,
     NOT_FOUND,
     PROTOCOL,
@@ -142,20 +141,6 @@ def test_only_one_reply_with_descriptors_may_lie_unread(scene):
     assert len(client.success().fds) == 2
     client.failure(PROTOCOL, "read every earlier reply")
     assert watcher.devices()["cpu"].state == "ready"
-
-
-def test_a_connection_holds_a_limited_number_of_buffers(scene):
-    worker, client, _ = scene
-    limit = 4096
-    with memfd(64) as file:
-        client.publish("x", create(client, worker, file))
-    for _ in range(limit - 1):
-        client.send("open_named", id=client.new_id(), name="x")
-        order = worker.receive()
-        worker.close_received()
-        worker.report(serial=order.serial, granted={})
-        client.success()
-    client.refused(LIMIT, f"at most {limit} buffers", "create_buffer", id=limit + 1, size=1)
 
 
 def test_the_next_worker_is_granted_the_same_memory(theatre, scene):
