@@ -22,6 +22,7 @@ struct kiln_stream {
 
     bool crowded;           /* another thread wants this one's core */
     uint32_t spins_to_skip; /* waits that sleep at once */
+    uint32_t next_skips;    /* doubles with each costly yield, and shrinks with each spin */
     struct notifier notifier;
 
     kiln_buffer *staging; /* submitted calls' ordinary memory; a part for each slot */

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -12,7 +13,8 @@ enum {
     SELFISH_NS = 30000,       /* a spin offers its core to others after this long */
     SHARED_YIELD_NS = 2500,   /* a yield that takes longer has run another thread */
     COSTLY_YIELD_NS = 500000, /* and here one that does not yield back, so sleeping is quicker */
-    SKIPS_AFTER_COSTLY = 128,
+    FEWEST_SKIPS = 128,
+    MOST_SKIPS = 8192,
     PAUSES_PER_CLOCK = 8
 };
 
@@ -43,9 +45,11 @@ static bool offer_core(kiln_stream *stream, uint64_t now)
     sched_yield();
     uint64_t took = clock_ns() - now;
     stream->crowded = took > SHARED_YIELD_NS;
-    if (took > COSTLY_YIELD_NS)
-        stream->spins_to_skip = SKIPS_AFTER_COSTLY;
-    return !stream->spins_to_skip;
+    if (took <= COSTLY_YIELD_NS)
+        return true;
+    stream->spins_to_skip = MAX(stream->next_skips, FEWEST_SKIPS);
+    stream->next_skips = MIN(stream->spins_to_skip * 2, MOST_SKIPS);
+    return false;
 }
 
 static bool spin(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns)
@@ -54,6 +58,8 @@ static bool spin(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns)
         stream->spins_to_skip--;
         return false;
     }
+    if (stream->next_skips)
+        stream->next_skips--;
     uint64_t start = clock_ns();
     uint64_t end = start + stream->connection->spin_ns;
     for (uint64_t now = start; now < end && now < deadline_ns; now = clock_ns()) {
