@@ -12,6 +12,10 @@ proto_libproto_la_SOURCES = \
 nodist_proto_libproto_la_SOURCES = proto/kiln.pb-c.c proto/kiln.pb-c.h
 proto_libproto_la_LIBADD = $(PROTOBUF_C_LIBS)
 
+noinst_LTLIBRARIES += proto/libjson.la
+proto_libjson_la_SOURCES = proto/json_file.c proto/json_file.h
+proto_libjson_la_LIBADD = $(JANSSON_LIBS)
+
 BUILT_SOURCES += proto/kiln.pb-c.h
 CLEANFILES += proto/kiln.pb-c.c proto/kiln.pb-c.h
 EXTRA_DIST += proto/kiln.proto

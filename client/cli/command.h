@@ -43,7 +43,7 @@ struct command {
 };
 
 extern const struct command transform_command, reduce_command, run_command, put_command,
-    get_command, ls_command, rm_command, status_command, stop_command;
+    get_command, ls_command, rm_command, status_command, stop_command, bench_command;
 
 /*
  * Sorts argv. The first operand names one of `commands`, which ends with NULL; with no operand,
@@ -56,9 +56,16 @@ void invocation_free(struct invocation *invocation);
 /* The value that an option was given, or NULL. `name` is the long one. */
 const char *option_value(const struct invocation *invocation, const char *name);
 
+/* Leaves `*value` alone where the option was not given. Gives an exit status. */
+int option_number(const struct invocation *invocation, const char *name, unsigned long least,
+                  unsigned long most, unsigned long *value);
+
 /* Complains, shows the command's usage and gives EXIT_USAGE. */
 int usage_error(const struct invocation *invocation, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* The kilnd that was built or installed with this program, or NULL. `path` has PATH_MAX bytes. */
+const char *find_daemon(char *path);
 
 /*
  * Connects to `device`, or with NULL to the one that the user chose, and starts the user's own

@@ -9,8 +9,7 @@ int check_status(kiln_connection *connection, kiln_status status)
     return status == KILN_OK ? EXIT_SUCCESS : failed("%s", kiln_error(connection));
 }
 
-/* The kilnd that was built or installed with this program. */
-static const char *find_daemon(char path[PATH_MAX])
+const char *find_daemon(char *path)
 {
     static const char name[] = "kilnd";
     ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - sizeof name);

@@ -14,6 +14,11 @@ client_cli_libformats_la_LIBADD = $(JANSSON_LIBS) -lm
 
 bin_PROGRAMS += bin/kiln
 bin_kiln_SOURCES = \
+	client/cli/bench/bench.c \
+	client/cli/bench/results.c client/cli/bench/results.h \
+	client/cli/bench/rig.c client/cli/bench/rig.h \
+	client/cli/bench/scratch.c client/cli/bench/scratch.h \
+	client/cli/bench/workload.c client/cli/bench/workload.h \
 	client/cli/call.c client/cli/call.h \
 	client/cli/command.h \
 	client/cli/compute.c \
@@ -27,7 +32,7 @@ bin_kiln_SOURCES = \
 	client/cli/print.c client/cli/print.h \
 	client/cli/staging.c client/cli/staging.h \
 	client/cli/table.c client/cli/table.h
-bin_kiln_LDADD = client/cli/libformats.la client/lib/libclient.la proto/libproto.la
+bin_kiln_LDADD = client/cli/libformats.la client/lib/libclient.la proto/libjson.la proto/libproto.la
 
 cli_tests = tests/unit/test_cli_npy tests/unit/test_cli_values tests/unit/test_cli_fortran
 check_PROGRAMS += $(cli_tests)

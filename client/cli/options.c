@@ -35,6 +35,20 @@ const char *option_value(const struct invocation *invocation, const char *name)
     return NULL;
 }
 
+int option_number(const struct invocation *invocation, const char *name, unsigned long least,
+                  unsigned long most, unsigned long *value)
+{
+    const char *text = option_value(invocation, name);
+    char *end;
+    if (!text)
+        return EXIT_SUCCESS;
+    *value = strtoul(text, &end, 10);
+    if (end == text || *end || *value < least || *value > most)
+        return usage_error(invocation, "%s takes a whole number from %lu to %lu, not '%s'", name,
+                           least, most, text);
+    return EXIT_SUCCESS;
+}
+
 static const struct option_spec *find_in(const struct option_spec *spec, const char *word)
 {
     size_t length = strcspn(word, "=");

@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 #include <wchar.h>
 #include <wctype.h>
 
@@ -65,6 +66,20 @@ void complain(const char *format, ...)
     va_start(arguments, format);
     complain_with(format, arguments);
     va_end(arguments);
+}
+
+void show_progress(const char *format, ...)
+{
+    char raw[80];
+    va_list arguments;
+    if (!isatty(STDERR_FILENO))
+        return;
+    va_start(arguments, format);
+    (void)vsnprintf(raw, sizeof raw, format, arguments);
+    va_end(arguments);
+    char *line = printable(raw);
+    (void)fprintf(stderr, "\r%s\033[K", line ? line : "");
+    free(line);
 }
 
 json_t *json_printable(const char *text)

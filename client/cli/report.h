@@ -17,6 +17,9 @@ void complain_with(const char *format, va_list arguments) __attribute__((format(
 /* One line on standard output. */
 void print_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Replaces the last such line, where standard error is a terminal. Empty text clears it. */
+void show_progress(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* For `return failed(...)`. */
 #define failed(...) (complain(__VA_ARGS__), EXIT_FAILURE)
 

@@ -1,0 +1,50 @@
+/* Device arrays of seeded random values, and workloads timed and checked on them. */
+#ifndef KILN_CLI_BENCH_RIG_H
+#define KILN_CLI_BENCH_RIG_H
+
+#include "client/cli/bench/workload.h"
+#include "proto/dtype.h"
+
+enum {
+    RIG_INPUTS = 4,
+    RIG_MAX_SAMPLES = 10000
+};
+
+struct rig;
+
+struct timing {
+    double median_us;
+    double noise; /* half of the samples' interquartile range, over their median */
+};
+
+/* What a workload computed: the value of each single result, and a checksum of each array. */
+struct outcome {
+    size_t count;
+    struct {
+        enum dtype dtype; /* uint64 for a checksum */
+        union scalar value;
+    } results[KILN_MAX_OUTPUTS];
+    uint64_t bytes; /* that it read and wrote */
+};
+
+/* After any failure here, kiln_error() of the connection says why. Close the rig in either case. */
+kiln_status rig_open(kiln_connection *connection, struct rig **rig);
+void rig_close(struct rig *rig);
+
+/* Lays out and fills the workload's arrays, for the calls below. */
+kiln_status rig_load(struct rig *rig, const struct workload *workload);
+/* `variant` is NULL for the policy's choice. */
+kiln_status rig_time(struct rig *rig, const char *variant, size_t samples, struct timing *timing);
+/* The device's own copy of one of the workload's arrays. */
+kiln_status rig_time_copy(struct rig *rig, size_t samples, struct timing *timing);
+/* Runs it once as an ordinary call, on fresh inputs and poisoned outputs. */
+kiln_status rig_check(struct rig *rig, const char *variant, struct outcome *outcome);
+/* Compiles it, on a stream of the caller's or with NULL on the rig's. See kiln_explain(). Threads
+   with their own streams may do this at once. */
+kiln_status rig_explain(const struct rig *rig, kiln_stream *stream, const char *variant,
+                        const char **name, const char **source);
+
+/* Integers and checksums exactly, and floats as nearly as two orders of summing do. */
+bool outcomes_agree(const struct outcome *one, const struct outcome *other);
+
+#endif
