@@ -56,6 +56,11 @@ enum dtype_kind dtype_kind(enum dtype dtype)
     return dtypes[dtype].kind;
 }
 
+bool dtype_is_integer(enum dtype dtype)
+{
+    return dtypes[dtype].kind == KIND_SIGNED || dtypes[dtype].kind == KIND_UNSIGNED;
+}
+
 enum dtype dtype_computed_as(enum dtype dtype)
 {
     return dtypes[dtype].kind == KIND_FLOAT && dtypes[dtype].size < 4 ? DTYPE_FLOAT32 : dtype;

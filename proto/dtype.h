@@ -77,6 +77,7 @@ enum dtype dtype_from_name(const char *name, size_t length);
 const char *dtype_name(enum dtype dtype);
 uint32_t dtype_size(enum dtype dtype);
 enum dtype_kind dtype_kind(enum dtype dtype);
+bool dtype_is_integer(enum dtype dtype);
 /* float32 for the narrower floats, which are only ever stored; otherwise `dtype` itself. */
 enum dtype dtype_computed_as(enum dtype dtype);
 

@@ -1,0 +1,74 @@
+kernel_files = \
+	kernels/abi.h \
+	kernels/axis.cuh \
+	kernels/call.cuh \
+	kernels/complex.cuh \
+	kernels/contiguous.cuh \
+	kernels/hold.cuh \
+	kernels/map.cuh \
+	kernels/real.cuh \
+	kernels/reduce.cuh \
+	kernels/reducers.cuh \
+	kernels/staging.cuh \
+	kernels/strided.cuh \
+	kernels/strided_map.cuh \
+	kernels/totals.cuh \
+	kernels/types.cuh \
+	kernels/vector.cuh
+policy_files = \
+	kernels/policies/sm_80.json \
+	kernels/policies/sm_86.json \
+	kernels/policies/sm_89.json \
+	kernels/policies/sm_90.json \
+	kernels/policies/sm_100.json \
+	kernels/policies/sm_120.json
+EXTRA_DIST += kernels/embed $(kernel_files) $(policy_files)
+
+if HAVE_CUDA
+CLEANFILES += daemon/cuda/embedded.c
+daemon/cuda/embedded.c: kernels/embed $(kernel_files) $(policy_files)
+	$(AM_V_GEN){ echo '#include "daemon/cuda/embedded.h"' && \
+		$(srcdir)/kernels/embed embedded_headers $(addprefix $(srcdir)/,$(kernel_files)) && \
+		$(srcdir)/kernels/embed embedded_policies $(addprefix $(srcdir)/,$(policy_files)); \
+	} > $@.new && mv $@.new $@
+
+AM_CPPFLAGS += $(CUDA_CFLAGS) $(NETTLE_CFLAGS)
+
+# All that needs no driver, so that it is tested where there is no GPU.
+noinst_LTLIBRARIES += daemon/cuda/libcodegen.la
+daemon_cuda_libcodegen_la_SOURCES = \
+	daemon/cuda/compiler.c daemon/cuda/compiler.h \
+	daemon/cuda/cubin_store.c daemon/cuda/cubin_store.h \
+	daemon/cuda/embedded.h \
+	daemon/cuda/geometry.c daemon/cuda/geometry.h \
+	daemon/cuda/policy.c daemon/cuda/policy.h \
+	daemon/cuda/source.c daemon/cuda/source.h \
+	daemon/cuda/table.c daemon/cuda/table.h \
+	daemon/cuda/variant.c daemon/cuda/variant.h
+nodist_daemon_cuda_libcodegen_la_SOURCES = daemon/cuda/embedded.c
+daemon_cuda_libcodegen_la_LIBADD = proto/libjson.la $(NETTLE_LIBS)
+
+worker_PROGRAMS += libexec/kiln/kiln-worker-cuda
+libexec_kiln_kiln_worker_cuda_SOURCES = \
+	daemon/cuda/device.c daemon/cuda/device.h \
+	daemon/cuda/launcher.c daemon/cuda/launcher.h \
+	daemon/cuda/main.c \
+	daemon/cuda/memory.c daemon/cuda/memory.h \
+	daemon/cuda/meter.c daemon/cuda/meter.h \
+	daemon/cuda/modules.c daemon/cuda/modules.h \
+	daemon/cuda/program.c daemon/cuda/program.h \
+	daemon/cuda/workspaces.c daemon/cuda/workspaces.h
+libexec_kiln_kiln_worker_cuda_LDADD = daemon/cuda/libcodegen.la daemon/worker/libworker.la \
+	daemon/lang/liblang.la proto/libproto.la $(NVRTC_LIBS) $(CUDA_DRIVER_LIBS)
+
+cuda_test_libraries = daemon/cuda/libcodegen.la daemon/lang/liblang.la daemon/common/libcommon.la \
+	proto/libproto.la $(NVRTC_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/unit/test_cuda_kernels tests/unit/test_cuda_host
+TESTS += tests/unit/test_cuda_kernels tests/unit/test_cuda_host
+tests_unit_test_cuda_kernels_SOURCES = tests/unit/test_cuda_kernels.c \
+	tests/unit/cuda_rig.c tests/unit/cuda_rig.h
+tests_unit_test_cuda_kernels_LDADD = $(cuda_test_libraries)
+tests_unit_test_cuda_host_SOURCES = tests/unit/test_cuda_host.c \
+	tests/unit/cuda_rig.c tests/unit/cuda_rig.h
+tests_unit_test_cuda_host_LDADD = $(cuda_test_libraries)
+endif

@@ -199,7 +199,7 @@ struct tiling {
     uint64_t width_tiles; /* ceil(width / tile_width), at least 1 */
     bool rows_first;      /* tile t is (t % row_tiles, t / row_tiles), not (t / w, t % w) */
     uint32_t slack; /* to reach aligned addresses, tile edges may lie up to this many positions
-                       further on; never in a map whose outputs are 16-byte aligned */
+                       further on; never in a map whose outputs are 256-byte aligned */
 };
 
 static inline struct tiling tiling_make(const struct phase *phase, uint64_t tile_rows,

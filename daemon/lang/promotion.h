@@ -4,11 +4,6 @@
 
 #include "proto/dtype.h"
 
-static inline bool dtype_is_integer(enum dtype dtype)
-{
-    return dtype_kind(dtype) == KIND_SIGNED || dtype_kind(dtype) == KIND_UNSIGNED;
-}
-
 static inline bool dtype_is_inexact(enum dtype dtype)
 {
     return dtype_kind(dtype) >= KIND_FLOAT;

@@ -1,0 +1,46 @@
+/* The open GPU, and what the files that call the driver share. */
+#ifndef KILN_CUDA_DEVICE_H
+#define KILN_CUDA_DEVICE_H
+
+#include "daemon/cuda/compiler.h"
+#include "daemon/cuda/geometry.h"
+#include "daemon/worker/backend.h"
+
+#include <cuda.h>
+
+enum {
+    LANES = 4
+};
+
+struct backend {
+    CUdevice device;
+    CUcontext context;
+    struct gpu_limits limits;
+    struct policy *policy;
+    struct compiler compiler;
+    CUstream lanes[LANES];
+    CUstream service;          /* zeroes new buffers, off the loop */
+    CUstream workspace_stream; /* the loop waits for it, so it goes ahead of all else */
+
+    struct modules *modules;
+    struct workspaces *workspaces;
+    struct launcher *launcher;
+    struct meter *meter; /* made on first use */
+};
+
+/* STATUS_OK, or a failure that begins "cannot `what`". Only a lost device gives STATUS_DEVICE. */
+enum status driver_status(CUresult result, const char *what, struct failure *failure);
+
+/* Every entry point that runs off the loop begins with this. */
+static inline CUresult device_enter(const struct backend *backend)
+{
+    return cuCtxSetCurrent(backend->context);
+}
+
+enum status device_list(struct device_info *devices, uint32_t capacity, uint32_t *count,
+                        struct failure *failure);
+enum status device_open(const struct backend_config *config, struct backend **backend,
+                        struct backend_traits *traits, struct failure *failure);
+void device_close(struct backend *backend);
+
+#endif

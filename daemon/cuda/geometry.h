@@ -1,0 +1,71 @@
+/* How a phase is laid over a GPU's threads. Knows nothing of the driver. */
+#ifndef KILN_CUDA_GEOMETRY_H
+#define KILN_CUDA_GEOMETRY_H
+
+#include "daemon/cuda/policy.h"
+
+struct gpu_limits {
+    uint32_t architecture; /* 90 for sm_90 */
+    uint32_t multiprocessors;
+    uint32_t resident_threads; /* of one multiprocessor */
+};
+
+/* A table of calls grows to this many bytes. One call alone may be larger. */
+enum {
+    TABLE_BYTES = 4000
+};
+
+/* Maps peel up to whole cache lines, since stores of parts of lines are slow. */
+enum {
+    MAP_ALIGNMENT = 128,
+    VECTOR_ALIGNMENT = 16
+};
+
+struct geometry {
+    /* What the source depends on. The variant is as asked for, less what does not fit. */
+    struct variant variant;
+    uint32_t vector; /* elements */
+    uint32_t unroll; /* vectors that a thread has in flight */
+    uint32_t batch;  /* likewise, single elements */
+    uint32_t parameter_words;
+    uint32_t call_words;
+    uint32_t partial_bytes;
+
+    /* What only a launch depends on. */
+    struct tiling tiling;
+    uint32_t lane_shift;
+    uint64_t ticket_bytes;  /* the scratch begins with these, and goes on with the partials */
+    uint64_t scratch_bytes; /* zero before and after the phase */
+};
+
+/* `forced` is NULL, or variant text that overrides the policy's choice. */
+enum status geometry_init(struct geometry *geometry, const struct phase *phase,
+                          const struct gpu_limits *gpu, const struct policy *policy,
+                          const char *forced, struct failure *failure);
+
+static inline bool phase_reduces(const struct phase *phase)
+{
+    return phase->skeleton != SKELETON_MAP && phase->skeleton != SKELETON_STRIDED_MAP;
+}
+
+static inline bool phase_is_contiguous(const struct phase *phase)
+{
+    return phase->skeleton == SKELETON_MAP || phase->skeleton == SKELETON_REDUCE;
+}
+
+/* False for an operand that is the same all along a row, as far as the kernel may assume. */
+static inline bool operand_varies(const struct phase *phase, const struct operand *operand)
+{
+    return operand->level == LEVEL_ELEMENT &&
+           (!phase_is_contiguous(phase) || operand->stored || operand->strides[0] != 0);
+}
+
+static inline uint32_t parameter_words(const struct node *node)
+{
+    return (dtype_size(node->dtype) + 7) / 8;
+}
+
+/* What reduction `index` is worked in: no wider than the bits of its result that are used. */
+enum dtype reduction_dtype(const struct phase *phase, uint32_t index);
+
+#endif

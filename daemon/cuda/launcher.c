@@ -1,0 +1,193 @@
+#include "daemon/cuda/launcher.h"
+
+#include "daemon/cuda/program.h"
+#include "daemon/cuda/workspaces.h"
+#include "proto/clock.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    /* With more blocks, counting them costs more than a pair of events does. */
+    MAX_ARRIVALS = 2048,
+    /* A kernel that faults writes no report, so the driver is asked this often. */
+    FAULT_CHECK_NS = 500000,
+    SLOT_STRIDE = 128, /* no two launches share a cache line */
+};
+
+struct slot {
+    volatile struct launch_report *report;
+    CUdeviceptr arrived;
+    CUevent start, end;
+    bool reports;
+    uint64_t check_at;
+    struct slot *next;
+};
+
+struct launcher {
+    struct slot slots[BACKEND_MAX_LAUNCHES];
+    struct slot *idle;
+};
+
+struct grid {
+    uint32_t blocks; /* of each call */
+    uint32_t calls;
+    uint64_t arrivals; /* UINT64_MAX where no block can tell that the launch is over */
+};
+
+enum status launcher_open(struct backend *backend, struct failure *failure)
+{
+    enum {
+        BYTES = BACKEND_MAX_LAUNCHES * SLOT_STRIDE
+    };
+    struct launcher *launcher = backend->launcher = calloc(1, sizeof *launcher);
+    if (!launcher)
+        return fail_no_memory(failure);
+
+    void *reports;
+    CUdeviceptr counters;
+    CUresult result = cuMemHostAlloc(&reports, BYTES, CU_MEMHOSTALLOC_DEVICEMAP);
+    if (!result)
+        result = cuMemAlloc(&counters, BYTES);
+    if (!result)
+        result = cuMemsetD8Async(counters, 0, BYTES, backend->service);
+    if (!result)
+        result = cuStreamSynchronize(backend->service);
+
+    for (size_t i = 0; !result && i < BACKEND_MAX_LAUNCHES; i++) {
+        struct slot *slot = &launcher->slots[i];
+        slot->report = (void *)((char *)reports + i * SLOT_STRIDE);
+        slot->arrived = counters + i * SLOT_STRIDE;
+        slot->next = launcher->idle;
+        launcher->idle = slot;
+        result = cuEventCreate(&slot->start, CU_EVENT_DEFAULT);
+        if (!result)
+            result = cuEventCreate(&slot->end, CU_EVENT_DEFAULT);
+    }
+    return driver_status(result, "prepare for launches", failure);
+}
+
+static const struct kernel *kernel_of(const struct part *part)
+{
+    return &program_of(part->job->executable)->kernels[part->phase];
+}
+
+static struct grid write_table(struct table *table, const struct part *parts, uint32_t count)
+{
+    static const struct call_memory none;
+    struct grid grid = {.calls = count};
+    bool last_tile_arrives = false, all_tiles = true;
+    uint64_t *words = table->words;
+
+    table->header = (struct launch_header){0};
+    for (const struct part *part = parts; part < parts + count; part++) {
+        const struct job *job = part->job;
+        const struct phase *phase = &job->executable->plan->phases[part->phase];
+        const struct geometry *geometry = &kernel_of(part)->geometry;
+        uint32_t blocks = table_write_call(words, part, phase, geometry,
+                                           job->workspace ? &job->workspace->memory : &none);
+        words += geometry->call_words;
+        grid.blocks = MAX(grid.blocks, blocks);
+        table->header.writes_host |= job->touches_host;
+        last_tile_arrives = phase->skeleton == SKELETON_REDUCE;
+        all_tiles &= part->tile_count == geometry->tiling.width_tiles;
+    }
+    if (last_tile_arrives)
+        grid.arrivals = all_tiles ? count : UINT64_MAX;
+    else
+        grid.arrivals = (uint64_t)grid.blocks * count;
+    return grid;
+}
+
+static CUresult start(const struct part *part, const struct grid *grid, struct table *table,
+                      CUstream stream)
+{
+    const struct kernel *kernel = kernel_of(part);
+    void *arguments[] = {table};
+    return cuLaunchKernel(module_function(kernel->module), grid->blocks, grid->calls, 1,
+                          kernel->geometry.variant.threads, 1, 1, 0, stream, arguments, NULL);
+}
+
+CUresult launcher_queue(const struct part *part, CUstream stream)
+{
+    struct table table;
+    struct grid grid = write_table(&table, part, 1);
+    return start(part, &grid, &table, stream);
+}
+
+enum status launcher_launch(struct backend *backend, struct launch *launch, struct failure *failure)
+{
+    struct slot *slot = backend->launcher->idle;
+    CUstream stream = backend->lanes[launch->lane];
+    struct table table;
+    struct grid grid = write_table(&table, launch->parts, launch->part_count);
+    CUresult result = CUDA_SUCCESS;
+
+    slot->reports = grid.arrivals <= MAX_ARRIVALS;
+    if (slot->reports) {
+        slot->report->started = slot->report->ended = 0;
+        table.header.report = (uintptr_t)slot->report;
+        table.header.arrived = slot->arrived;
+        table.header.arrivals = (uint32_t)grid.arrivals;
+    } else {
+        result = cuEventRecord(slot->start, stream);
+    }
+    if (!result)
+        result = start(launch->parts, &grid, &table, stream);
+    if (!result && !slot->reports)
+        result = cuEventRecord(slot->end, stream);
+    if (result)
+        return driver_status(result, "launch a kernel", failure);
+
+    slot->check_at = clock_ns() + FAULT_CHECK_NS;
+    backend->launcher->idle = slot->next;
+    launch->backend_data = slot;
+    return STATUS_OK;
+}
+
+static CUresult poll_report(struct slot *slot, CUstream stream, uint64_t *ns)
+{
+    uint64_t ended = __atomic_load_n(&slot->report->ended, __ATOMIC_ACQUIRE);
+    uint64_t started = slot->report->started;
+    if (started && ended) {
+        *ns = ended > started ? ended - started : 0;
+        return CUDA_SUCCESS;
+    }
+
+    uint64_t now = clock_ns();
+    if (now < slot->check_at)
+        return CUDA_ERROR_NOT_READY;
+    slot->check_at = now + FAULT_CHECK_NS;
+    CUresult result = cuStreamQuery(stream);
+    return result ? result : CUDA_ERROR_NOT_READY;
+}
+
+static CUresult poll_events(const struct slot *slot, uint64_t *ns)
+{
+    float ms = 0;
+    CUresult result = cuEventQuery(slot->end);
+    if (!result)
+        result = cuEventElapsedTime(&ms, slot->start, slot->end);
+    *ns = (uint64_t)(ms * 1e6);
+    return result;
+}
+
+enum status launcher_poll(struct backend *backend, struct launch *launch, bool *ended,
+                          struct failure *failure)
+{
+    struct slot *slot = launch->backend_data;
+    CUresult result = slot->reports
+                          ? poll_report(slot, backend->lanes[launch->lane], &launch->kernel_ns)
+                          : poll_events(slot, &launch->kernel_ns);
+
+    *ended = result == CUDA_SUCCESS;
+    if (*ended) {
+        launch->transfer_ns = 0;
+        slot->next = backend->launcher->idle;
+        backend->launcher->idle = slot;
+    } else if (result != CUDA_ERROR_NOT_READY) {
+        driver_status(result, "run a kernel", failure);
+        return failure->status = STATUS_DEVICE;
+    }
+    return STATUS_OK;
+}

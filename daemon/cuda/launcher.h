@@ -1,0 +1,18 @@
+/* Starts kernels and sees them end. See backend.h. */
+#ifndef KILN_CUDA_LAUNCHER_H
+#define KILN_CUDA_LAUNCHER_H
+
+#include "daemon/cuda/device.h"
+
+/* The launcher is one allocation. */
+enum status launcher_open(struct backend *backend, struct failure *failure);
+
+enum status launcher_launch(struct backend *backend, struct launch *launch,
+                            struct failure *failure);
+enum status launcher_poll(struct backend *backend, struct launch *launch, bool *ended,
+                          struct failure *failure);
+
+/* Queues one part, for a caller that watches the stream itself. Any thread. */
+CUresult launcher_queue(const struct part *part, CUstream stream);
+
+#endif

@@ -1,0 +1,26 @@
+#include "daemon/cuda/launcher.h"
+#include "daemon/cuda/memory.h"
+#include "daemon/cuda/meter.h"
+#include "daemon/cuda/program.h"
+#include "daemon/cuda/workspaces.h"
+
+int main(int argc, char **argv)
+{
+    static const struct backend_table table = {
+        .list = device_list,
+        .open = device_open,
+        .close = device_close,
+        .allocate = memory_allocate,
+        .attach = memory_attach,
+        .detach = memory_detach,
+        .compile = program_compile,
+        .source = program_source,
+        .measure = meter_measure,
+        .discard = program_discard,
+        .reserve = workspace_reserve,
+        .unreserve = workspace_unreserve,
+        .launch = launcher_launch,
+        .poll = launcher_poll,
+    };
+    return worker_main(&table, argc, argv);
+}

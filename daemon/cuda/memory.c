@@ -1,0 +1,204 @@
+#include "daemon/cuda/memory.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+/* Pinning holds a lock that launches need, for about 50 µs a MiB. */
+enum {
+    PIN_BYTES = 8 << 20
+};
+
+struct mapping {
+    struct memory memory;
+    size_t length; /* of the address range: whole pages or granules */
+    size_t usable; /* how much of it is pinned or mapped so far */
+    void *pages;   /* of host memory */
+};
+
+static void unmap(struct mapping *mapping)
+{
+    if (mapping->pages) {
+        for (size_t at = 0; at < mapping->usable; at += PIN_BYTES)
+            cuMemHostUnregister((char *)mapping->pages + at);
+        munmap(mapping->pages, mapping->length);
+    } else if (mapping->memory.address) {
+        if (mapping->usable)
+            cuMemUnmap(mapping->memory.address, mapping->length);
+        cuMemAddressFree(mapping->memory.address, mapping->length);
+    }
+    free(mapping);
+}
+
+static enum status hand_out(struct mapping *mapping, enum status status, struct memory **memory)
+{
+    if (status)
+        unmap(mapping);
+    else
+        *memory = &mapping->memory;
+    return status;
+}
+
+static enum status pin(struct mapping *mapping, int fd, bool read_only, struct failure *failure)
+{
+    mapping->length = roundup(mapping->memory.size, (size_t)getpagesize());
+    if (!mapping->length)
+        return STATUS_OK;
+    /* Populating takes the page faults here, and not under the driver's lock. */
+    void *pages = mmap(NULL, mapping->length, PROT_READ | (read_only ? 0 : PROT_WRITE),
+                       MAP_SHARED | MAP_POPULATE, fd, 0);
+    if (pages == MAP_FAILED)
+        return fail(failure, STATUS_SYSTEM, "cannot map a host buffer: %s", strerror(errno));
+    mapping->pages = pages;
+    mapping->memory.address = (uintptr_t)pages;
+
+    unsigned flags = CU_MEMHOSTREGISTER_DEVICEMAP | (read_only ? CU_MEMHOSTREGISTER_READ_ONLY : 0);
+    while (mapping->usable < mapping->length) {
+        char *piece = (char *)pages + mapping->usable;
+        size_t bytes = MIN(mapping->length - mapping->usable, PIN_BYTES);
+        CUdeviceptr address;
+        CUresult result = cuMemHostRegister(piece, bytes, flags);
+        if (!result) {
+            mapping->usable += bytes;
+            result = cuMemHostGetDevicePointer(&address, piece, 0);
+        }
+        if (result)
+            return driver_status(result, "pin a host buffer", failure);
+        if (address != (uintptr_t)piece)
+            return fail(failure, STATUS_SYSTEM,
+                        "the GPU cannot use host memory at its own address");
+    }
+    return STATUS_OK;
+}
+
+static CUmemAllocationProp exportable(const struct backend *backend)
+{
+    return (CUmemAllocationProp){
+        .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+        .location = {CU_MEM_LOCATION_TYPE_DEVICE, backend->device},
+    };
+}
+
+static CUresult round_to_granules(const struct backend *backend, struct mapping *mapping)
+{
+    CUmemAllocationProp properties = exportable(backend);
+    size_t granule;
+    CUresult result =
+        cuMemGetAllocationGranularity(&granule, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+    if (result)
+        return result;
+    if (mapping->memory.size > SIZE_MAX / 2)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    mapping->length = roundup(MAX(mapping->memory.size, 1), granule);
+    return CUDA_SUCCESS;
+}
+
+/* The mapping keeps the memory alive, so the handle is released. */
+static CUresult map_handle(const struct backend *backend, struct mapping *mapping,
+                           CUmemGenericAllocationHandle handle)
+{
+    CUmemAccessDesc access = {exportable(backend).location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUdeviceptr address;
+    CUresult result = cuMemAddressReserve(&address, mapping->length, 0, 0, 0);
+    if (!result) {
+        mapping->memory.address = address;
+        result = cuMemMap(address, mapping->length, 0, handle, 0);
+    }
+    if (!result) {
+        mapping->usable = mapping->length;
+        result = cuMemSetAccess(address, mapping->length, &access, 1);
+    }
+    cuMemRelease(handle);
+    return result;
+}
+
+static CUresult create(const struct backend *backend, struct mapping *mapping, int *fd)
+{
+    CUmemAllocationProp properties = exportable(backend);
+    CUmemGenericAllocationHandle handle;
+    CUresult result = round_to_granules(backend, mapping);
+    if (!result)
+        result = cuMemCreate(&handle, mapping->length, &properties, 0);
+    if (result)
+        return result;
+    result = cuMemExportToShareableHandle(fd, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    if (result) {
+        cuMemRelease(handle);
+        return result;
+    }
+
+    result = map_handle(backend, mapping, handle);
+    if (!result)
+        result =
+            cuMemsetD32Async(mapping->memory.address, 0, mapping->length / 4, backend->service);
+    if (!result)
+        result = cuStreamSynchronize(backend->service);
+    if (result)
+        close(*fd);
+    return result;
+}
+
+static CUresult import(const struct backend *backend, struct mapping *mapping, int fd)
+{
+    CUmemGenericAllocationHandle handle;
+    CUresult result = round_to_granules(backend, mapping);
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes the descriptor as a pointer */
+    void *shared = (void *)(intptr_t)fd;
+    if (!result)
+        result = cuMemImportFromShareableHandle(&handle, shared,
+                                                CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    return result ? result : map_handle(backend, mapping, handle);
+}
+
+enum status memory_allocate(struct backend *backend, uint64_t size, struct memory **memory, int *fd,
+                            struct failure *failure)
+{
+    char what[64];
+    struct mapping *mapping = calloc(1, sizeof *mapping);
+    if (!mapping)
+        return fail_no_memory(failure);
+    mapping->memory.size = size;
+
+    CUresult result = device_enter(backend);
+    if (!result)
+        result = create(backend, mapping, fd);
+    snprintf(what, sizeof what, "allocate %" PRIu64 " bytes", size);
+    return hand_out(mapping, driver_status(result, what, failure), memory);
+}
+
+enum status memory_attach(struct backend *backend, int fd, uint64_t size, bool host, bool read_only,
+                          struct memory **memory, struct failure *failure)
+{
+    struct mapping *mapping = calloc(1, sizeof *mapping);
+    if (!mapping)
+        return fail_no_memory(failure);
+    mapping->memory = (struct memory){.size = size, .host = host};
+
+    enum status status = driver_status(device_enter(backend), "use the GPU", failure);
+    if (!status && host)
+        status = pin(mapping, fd, read_only, failure);
+    else if (!status)
+        status = driver_status(import(backend, mapping, fd), "map a device buffer", failure);
+    return hand_out(mapping, status, memory);
+}
+
+void memory_detach(struct backend *backend, struct memory *memory)
+{
+    /* A kernel reports its end just before it retires, so wait until the driver agrees. */
+    CUevent retired;
+    if (!device_enter(backend) &&
+        !cuEventCreate(&retired, CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)) {
+        for (int lane = 0; lane < LANES; lane++) {
+            cuEventRecord(retired, backend->lanes[lane]);
+            cuEventSynchronize(retired);
+        }
+        cuEventDestroy(retired);
+    }
+    unmap((struct mapping *)memory);
+}

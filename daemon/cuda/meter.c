@@ -1,0 +1,109 @@
+#include "daemon/cuda/meter.h"
+
+#include "daemon/cuda/launcher.h"
+#include "daemon/cuda/modules.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+struct meter {
+    struct module *hold;
+    volatile uint32_t *released;
+    CUdeviceptr filler;
+    size_t filler_bytes;
+    CUevent start, end;
+};
+
+/* Picks up where an earlier try failed. */
+static enum status prepare(struct backend *backend, struct failure *failure)
+{
+    if (!backend->meter)
+        backend->meter = calloc(1, sizeof *backend->meter);
+    struct meter *meter = backend->meter;
+    if (!meter)
+        return fail_no_memory(failure);
+
+    int l2_bytes = 0;
+    CUresult result = device_enter(backend);
+    if (!result)
+        result =
+            cuDeviceGetAttribute(&l2_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, backend->device);
+    meter->filler_bytes = (size_t)l2_bytes;
+    if (!result && !meter->filler)
+        result = cuMemAlloc(&meter->filler, meter->filler_bytes);
+    if (!result && !meter->released)
+        result = cuMemHostAlloc((void **)&meter->released, sizeof *meter->released,
+                                CU_MEMHOSTALLOC_DEVICEMAP);
+    if (!result && !meter->start)
+        result = cuEventCreate(&meter->start, CU_EVENT_DEFAULT);
+    if (!result && !meter->end)
+        result = cuEventCreate(&meter->end, CU_EVENT_DEFAULT);
+    if (result || meter->hold)
+        return driver_status(result, "prepare to measure", failure);
+
+    uint64_t compile_ns = 0;
+    return module_acquire(backend, "#include \"hold.cuh\"\n", &meter->hold, &compile_ns, failure);
+}
+
+static CUresult cool_and_hold(struct meter *meter, CUstream stream)
+{
+    uint64_t patience_ns = 50000000;
+    void *arguments[] = {(void *)&meter->released, &patience_ns};
+
+    *meter->released = 0;
+    CUresult result = cuMemsetD8Async(meter->filler, 0, meter->filler_bytes, stream);
+    return result ? result
+                  : cuLaunchKernel(module_function(meter->hold), 1, 1, 1, 1, 1, 1, 0, stream,
+                                   arguments, NULL);
+}
+
+static CUresult queue_phases(const struct job *job, CUstream stream)
+{
+    const struct executable *executable = job->executable;
+    CUresult result = CUDA_SUCCESS;
+
+    for (uint32_t phase = 0; phase < executable->plan->phase_count; phase++) {
+        uint64_t count = tiling_count(&executable->tilings[phase]);
+        for (struct part part = {job, phase, 0, 0}; !result && part.first_tile < count;
+             part.first_tile += part.tile_count) {
+            part.tile_count = MIN(count - part.first_tile, INT32_MAX - 1);
+            result = launcher_queue(&part, stream);
+        }
+    }
+    return result;
+}
+
+enum status meter_measure(struct backend *backend, const struct job *job, uint64_t copy_bytes,
+                          uint64_t *ns, struct failure *failure)
+{
+    if (copy_bytes && job->touches_host)
+        return fail(failure, STATUS_INVALID,
+                    "the device's own copy is timed on device buffers only");
+    enum status status = prepare(backend, failure);
+    if (status)
+        return status;
+
+    struct meter *meter = backend->meter;
+    CUstream stream = backend->lanes[0];
+    float ms = 0;
+    CUresult result = cool_and_hold(meter, stream);
+    if (!result)
+        result = cuEventRecord(meter->start, stream);
+    if (!result)
+        result = copy_bytes
+                     ? cuMemcpyDtoDAsync(job->addresses[1], job->addresses[0], copy_bytes, stream)
+                     : queue_phases(job, stream);
+    if (!result)
+        result = cuEventRecord(meter->end, stream);
+    *meter->released = 1;
+
+    /* Also after a failure, since part of the job may be running. */
+    CUresult waited;
+    do
+        waited = cuStreamQuery(stream);
+    while (waited == CUDA_ERROR_NOT_READY);
+    if (!result)
+        result = waited ? waited : cuEventElapsedTime(&ms, meter->start, meter->end);
+    *ns = (uint64_t)(ms * 1e6);
+    return driver_status(result, "measure a call", failure);
+}

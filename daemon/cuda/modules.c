@@ -1,0 +1,165 @@
+#include "daemon/cuda/modules.h"
+
+#include "daemon/common/list.h"
+#include "daemon/common/map.h"
+#include "proto/clock.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Beyond these, the longest unused kernel is unloaded. */
+enum {
+    MAX_IDLE = 2048
+};
+
+struct module {
+    struct digest key;
+    uint32_t users;
+    struct list idle;        /* while it has no users */
+    pthread_mutex_t loading; /* so that a kernel which many want at once is compiled once */
+    CUmodule handle;
+    CUfunction function; /* NULL until loaded */
+};
+
+struct modules {
+    pthread_mutex_t lock; /* never held across a call of the driver or the compiler */
+    struct map by_key;
+    struct list idle;
+    size_t idle_count;
+};
+
+enum status modules_open(struct backend *backend, struct failure *failure)
+{
+    backend->modules = calloc(1, sizeof *backend->modules);
+    if (!backend->modules)
+        return fail_no_memory(failure);
+    pthread_mutex_init(&backend->modules->lock, NULL);
+    list_init(&backend->modules->idle);
+    return STATUS_OK;
+}
+
+void modules_free(struct modules *modules)
+{
+    if (!modules)
+        return;
+    size_t cursor = 0;
+    for (struct module *module; (module = map_next(&modules->by_key, &cursor));)
+        free(module);
+    map_free(&modules->by_key);
+    free(modules);
+}
+
+static uint64_t short_key(const struct digest *key)
+{
+    uint64_t word;
+    memcpy(&word, key->bytes, sizeof word);
+    return word;
+}
+
+static enum status find_or_add(struct modules *modules, const struct digest *key,
+                               struct module **found, struct failure *failure)
+{
+    struct module *module = map_get(&modules->by_key, short_key(key));
+    if (module && memcmp(module->key.bytes, key->bytes, sizeof key->bytes) != 0)
+        return fail(failure, STATUS_SYSTEM, "two kernels have the same short hash");
+
+    if (!module) {
+        module = calloc(1, sizeof *module);
+        if (!module || !map_put(&modules->by_key, short_key(key), module)) {
+            free(module);
+            return fail_no_memory(failure);
+        }
+        module->key = *key;
+        list_init(&module->idle);
+        pthread_mutex_init(&module->loading, NULL);
+    } else if (module->users == 0) {
+        list_remove(&module->idle);
+        modules->idle_count--;
+    }
+    module->users++;
+    *found = module;
+    return STATUS_OK;
+}
+
+static void evict(struct modules *modules)
+{
+    for (;;) {
+        struct module *oldest = NULL;
+        pthread_mutex_lock(&modules->lock);
+        if (modules->idle_count > MAX_IDLE) {
+            oldest = container_of(list_pop(&modules->idle), struct module, idle);
+            modules->idle_count--;
+            map_remove(&modules->by_key, short_key(&oldest->key));
+        }
+        pthread_mutex_unlock(&modules->lock);
+        if (!oldest)
+            return;
+        if (oldest->handle)
+            cuModuleUnload(oldest->handle);
+        free(oldest);
+    }
+}
+
+static enum status load(struct backend *backend, struct module *module, const char *source,
+                        struct failure *failure)
+{
+    struct cubin cubin;
+    enum status status = compiler_build(&backend->compiler, source, &cubin, failure);
+    if (status)
+        return status;
+
+    CUresult result = device_enter(backend);
+    if (!result && !module->handle)
+        result = cuModuleLoadData(&module->handle, cubin.bytes);
+    if (!result)
+        result = cuModuleGetFunction(&module->function, module->handle, "kiln_kernel");
+    free(cubin.bytes);
+    if (!result)
+        evict(backend->modules);
+    return driver_status(result, "load a kernel", failure);
+}
+
+enum status module_acquire(struct backend *backend, const char *source, struct module **module,
+                           uint64_t *compile_ns, struct failure *failure)
+{
+    struct modules *modules = backend->modules;
+    struct digest key = compiler_key(&backend->compiler, source);
+    struct module *found;
+
+    pthread_mutex_lock(&modules->lock);
+    enum status status = find_or_add(modules, &key, &found, failure);
+    pthread_mutex_unlock(&modules->lock);
+    if (status)
+        return status;
+
+    pthread_mutex_lock(&found->loading);
+    if (!found->function) {
+        uint64_t start = clock_ns();
+        status = load(backend, found, source, failure);
+        *compile_ns += clock_ns() - start;
+    }
+    pthread_mutex_unlock(&found->loading);
+
+    if (status)
+        module_release(backend, found);
+    else
+        *module = found;
+    return status;
+}
+
+void module_release(struct backend *backend, struct module *module)
+{
+    struct modules *modules = backend->modules;
+    pthread_mutex_lock(&modules->lock);
+    if (--module->users == 0) {
+        list_append(&modules->idle, &module->idle);
+        modules->idle_count++;
+    }
+    pthread_mutex_unlock(&modules->lock);
+}
+
+CUfunction module_function(const struct module *module)
+{
+    return module->function;
+}

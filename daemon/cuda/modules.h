@@ -1,0 +1,20 @@
+/* Loaded kernels, shared by every plan with the same source. Thread-safe. */
+#ifndef KILN_CUDA_MODULES_H
+#define KILN_CUDA_MODULES_H
+
+#include "daemon/cuda/device.h"
+
+struct module;
+
+enum status modules_open(struct backend *backend, struct failure *failure);
+void modules_free(struct modules *modules);
+
+/* Compiles and loads if need be, and adds the time that took to `*compile_ns`. */
+enum status module_acquire(struct backend *backend, const char *source, struct module **module,
+                           uint64_t *compile_ns, struct failure *failure);
+/* Never waits for the driver or a compiler. */
+void module_release(struct backend *backend, struct module *module);
+
+CUfunction module_function(const struct module *module);
+
+#endif

@@ -1,0 +1,94 @@
+#include "daemon/cuda/program.h"
+
+#include "daemon/cuda/source.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+static enum status build_kernel(struct backend *backend, struct program *program, uint32_t index,
+                                const char *variant, struct failure *failure)
+{
+    const struct phase *phase = &program->executable.plan->phases[index];
+    struct kernel *kernel = &program->kernels[index];
+    enum status status = geometry_init(&kernel->geometry, phase, &backend->limits, backend->policy,
+                                       variant, failure);
+    if (status)
+        return status;
+
+    char *source = source_generate(phase, &kernel->geometry);
+    if (!source)
+        return fail_no_memory(failure);
+    status =
+        module_acquire(backend, source, &kernel->module, &program->executable.compile_ns, failure);
+    free(source);
+    return status;
+}
+
+enum status program_compile(struct backend *backend, const struct plan *plan, const char *variant,
+                            struct executable **executable, struct failure *failure)
+{
+    enum {
+        NAME_BYTES = VARIANT_TEXT_BYTES + 16
+    };
+    uint32_t count = plan->phase_count;
+    struct program *program = calloc(1, sizeof *program + count * sizeof *program->kernels);
+    if (!program)
+        return fail_no_memory(failure);
+    struct tiling *tilings = calloc(count + 1, sizeof *tilings);
+    struct kernel_traits *traits = calloc(count + 1, sizeof *traits);
+    char *names = calloc(count + 1, NAME_BYTES), *next = names;
+    program->executable = (struct executable){plan, tilings, traits, names, 0};
+
+    enum status status = tilings && traits && names ? STATUS_OK : fail_no_memory(failure);
+    for (uint32_t i = 0; !status && i < count; i++) {
+        const struct kernel *kernel = &program->kernels[i];
+        char text[VARIANT_TEXT_BYTES];
+        status = build_kernel(backend, program, i, variant, failure);
+        if (status)
+            break;
+        tilings[i] = kernel->geometry.tiling;
+        traits[i] = (struct kernel_traits){kernel->module, kernel->geometry.variant.calls};
+        program->scratch_bytes = MAX(program->scratch_bytes, kernel->geometry.scratch_bytes);
+        variant_format(&kernel->geometry.variant, text);
+        next +=
+            sprintf(next, "%s%s: %s", i ? "; " : "", skeleton_name(plan->phases[i].skeleton), text);
+    }
+    if (status)
+        program_discard(backend, &program->executable);
+    else
+        *executable = &program->executable;
+    return status;
+}
+
+char *program_source(struct backend *backend, const struct executable *executable)
+{
+    char *all = strdup("");
+    (void)backend;
+
+    for (uint32_t i = 0; all && i < executable->plan->phase_count; i++) {
+        char *before = all;
+        char *source = source_generate(&executable->plan->phases[i],
+                                       &program_of(executable)->kernels[i].geometry);
+        if (!source ||
+            asprintf(&all, "%s%s// Phase %u\n%s", before, i ? "\n" : "", i + 1, source) < 0)
+            all = NULL;
+        free(source);
+        free(before);
+    }
+    return all;
+}
+
+void program_discard(struct backend *backend, struct executable *executable)
+{
+    struct program *program = (struct program *)executable;
+    for (uint32_t i = 0; i < executable->plan->phase_count; i++) {
+        if (program->kernels[i].module)
+            module_release(backend, program->kernels[i].module);
+    }
+    free((void *)executable->variant);
+    free((void *)executable->kernels);
+    free((void *)executable->tilings);
+    free(program);
+}

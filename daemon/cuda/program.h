@@ -1,0 +1,28 @@
+/* A plan with a loaded kernel for each phase: this backend's executable. See backend.h. */
+#ifndef KILN_CUDA_PROGRAM_H
+#define KILN_CUDA_PROGRAM_H
+
+#include "daemon/cuda/modules.h"
+
+struct kernel {
+    struct geometry geometry;
+    struct module *module;
+};
+
+struct program {
+    struct executable executable;
+    uint64_t scratch_bytes; /* the phases take turns with it */
+    struct kernel kernels[];
+};
+
+static inline const struct program *program_of(const struct executable *executable)
+{
+    return (const struct program *)executable;
+}
+
+enum status program_compile(struct backend *backend, const struct plan *plan, const char *variant,
+                            struct executable **executable, struct failure *failure);
+char *program_source(struct backend *backend, const struct executable *executable);
+void program_discard(struct backend *backend, struct executable *executable);
+
+#endif

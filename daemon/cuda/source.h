@@ -1,0 +1,10 @@
+/* Prints a phase as CUDA source. Only numbers and Kiln's own names go into it, never user text. */
+#ifndef KILN_CUDA_SOURCE_H
+#define KILN_CUDA_SOURCE_H
+
+#include "daemon/cuda/geometry.h"
+
+/* The caller frees it. NULL when out of memory. */
+char *source_generate(const struct phase *phase, const struct geometry *geometry);
+
+#endif

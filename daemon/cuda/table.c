@@ -1,0 +1,93 @@
+#include "daemon/cuda/table.h"
+
+#include <string.h>
+
+struct call_dimension table_dimension(uint64_t size)
+{
+    if (size < 2)
+        return (struct call_dimension){1, 0, 0};
+    uint64_t shift = 64 - (uint64_t)__builtin_clzll(size - 1);
+    uint64_t magic = (uint64_t)(((((uint128_t)1 << shift) - size) << 64) / size) + 1;
+    return (struct call_dimension){size, magic, shift};
+}
+
+/* Elements to peel until a map's output, or a reduction's input, is aligned; all others must then
+   be aligned too. The narrowest operand leads, as it needs the most elements. */
+static uint32_t find_head(const struct phase *phase, const uint64_t *addresses)
+{
+    bool map = phase->skeleton == SKELETON_MAP;
+    uint32_t head = 0, narrowest = UINT32_MAX;
+
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        uint32_t size = dtype_size(operand->dtype);
+        if (operand_varies(phase, operand) && operand->stored == map && size < narrowest) {
+            narrowest = size;
+            head =
+                (uint32_t)(-addresses[i] & (map ? MAP_ALIGNMENT - 1 : VECTOR_ALIGNMENT - 1)) / size;
+        }
+    }
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        if (operand_varies(phase, operand) &&
+            (addresses[i] + (uint64_t)head * dtype_size(operand->dtype)) % VECTOR_ALIGNMENT)
+            return CALL_UNALIGNED;
+    }
+    return head < phase->width ? head : CALL_UNALIGNED;
+}
+
+static uint64_t *append(uint64_t *words, const void *data, size_t bytes)
+{
+    memcpy(words, data, bytes);
+    return words + bytes / sizeof *words;
+}
+
+uint32_t table_write_call(uint64_t *words, const struct part *part, const struct phase *phase,
+                          const struct geometry *geometry, const struct call_memory *memory)
+{
+    const struct job *job = part->job;
+    struct call_tiles tiles = {part->first_tile, phase->width, (uint32_t)part->tile_count, 0};
+    uint64_t *next = words + sizeof tiles / sizeof *words;
+
+    if (phase_reduces(phase)) {
+        struct call_rows rows = {
+            .rows = phase->rows,
+            .tile_width = geometry->tiling.tile_width,
+            .tickets = memory->scratch,
+            .partials = memory->scratch + geometry->ticket_bytes,
+            .width_tiles = (uint32_t)geometry->tiling.width_tiles,
+            .lane_shift = geometry->lane_shift,
+        };
+        next = append(next, &rows, sizeof rows);
+    }
+
+    const uint64_t *addresses = next;
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        *next++ = (operand->temporary ? memory->temporaries : job->addresses[operand->argument]) +
+                  (uint64_t)operand->offset;
+    }
+
+    const uint64_t *parameters_end = next + geometry->parameter_words;
+    for (const struct node *node = phase->nodes; next < parameters_end; node++) {
+        if (node->op == OP_PARAMETER)
+            next =
+                append(next, &job->parameters[node->index], sizeof *next * parameter_words(node));
+    }
+
+    if (phase_is_contiguous(phase)) {
+        tiles.head = find_head(phase, addresses);
+    } else {
+        for (uint32_t d = 0; d < phase->rank; d++) {
+            struct call_dimension dimension = table_dimension((uint64_t)phase->shape[d]);
+            next = append(next, &dimension, sizeof dimension);
+        }
+        for (uint32_t i = 0; i < phase->operand_count; i++)
+            next = append(next, phase->operands[i].strides, sizeof(int64_t) * phase->rank);
+    }
+    append(words, &tiles, sizeof tiles);
+
+    bool has_edges = phase->skeleton == SKELETON_MAP && tiles.head != CALL_UNALIGNED &&
+                     (tiles.head || phase->width % BODY_GRAIN);
+    return tiles.tile_count + has_edges;
+}

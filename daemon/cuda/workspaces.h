@@ -1,0 +1,22 @@
+/* Each call's temporaries and zeroed scratch, from pools. On the loop's thread. See backend.h. */
+#ifndef KILN_CUDA_WORKSPACES_H
+#define KILN_CUDA_WORKSPACES_H
+
+#include "daemon/cuda/device.h"
+#include "daemon/cuda/table.h"
+
+struct workspace {
+    struct call_memory memory; /* one allocation: the scratch, then the temporaries */
+    uint32_t scratch_class;
+    uint32_t temporary_class;
+    struct workspace *next; /* in its pool */
+};
+
+enum status workspaces_open(struct backend *backend, struct failure *failure);
+void workspaces_free(struct workspaces *workspaces);
+
+enum status workspace_reserve(struct backend *backend, const struct executable *executable,
+                              struct workspace **workspace, struct failure *failure);
+void workspace_unreserve(struct backend *backend, struct workspace *workspace, bool finished);
+
+#endif

@@ -1,0 +1,53 @@
+/*
+ * The one argument of every kernel, as both the worker and the device see it: a launch_header and
+ * a table of calls. Each call is, in whole 64-bit words: call_tiles; call_rows if it reduces; its
+ * operands' addresses; its parameters; and, if it is strided, a call_dimension for each dimension
+ * and then each operand's strides. Whoever includes this has defined uint32_t and uint64_t.
+ */
+#ifndef KILN_KERNELS_ABI_H
+#define KILN_KERNELS_ABI_H
+
+/* In host memory that only the worker maps. Zero until the device has written its clock. */
+struct launch_report {
+    uint64_t started;
+    uint64_t ended;
+};
+
+struct launch_header {
+    uint64_t report;   /* 0 where the worker watches an event instead */
+    uint64_t arrived;  /* a counter on the device, zero before and after the launch */
+    uint32_t arrivals; /* blocks that will count themselves done */
+    uint32_t writes_host;
+};
+
+/* A vectorised body holds a multiple of this many elements: whole 16-byte units of any dtype. */
+enum {
+    BODY_GRAIN = 16
+};
+
+struct call_tiles {
+    uint64_t first_tile;
+    uint64_t width;
+    uint32_t tile_count;
+    uint32_t head; /* elements before the aligned body; CALL_UNALIGNED if there is no such body */
+};
+
+#define CALL_UNALIGNED 0xffffffffU
+
+struct call_rows {
+    uint64_t rows;
+    uint64_t tile_width;
+    uint64_t tickets;  /* a counter for each row of tiles; zero before and after the call */
+    uint64_t partials; /* likewise zero */
+    uint32_t width_tiles;
+    uint32_t lane_shift; /* log2 of the threads that share a row */
+};
+
+/* n / size is (n + high half of n * magic) >> shift, for n below 2^63. */
+struct call_dimension {
+    uint64_t size;
+    uint64_t magic;
+    uint64_t shift;
+};
+
+#endif

@@ -1,0 +1,111 @@
+// The call as a kernel sees it, built from the lists that the generated source defines:
+//   INPUTS, OUTPUTS (X(operand, stored type))  loaded and stored at each position
+//   ROW_INPUTS, ROW_OUTPUTS                    loaded and stored once for a row
+//   FIXED_INPUTS                               the same at every position of a contiguous phase
+//   REDUCTIONS (X(node, reducer))              and PACKED_REDUCTIONS (X(node, operand, type)),
+//   UNPACKED_REDUCTIONS (X(node))              which share them out
+#pragma once
+#include "types.cuh"
+
+#include "abi.h"
+
+#if REDUCES
+#include "reducers.cuh"
+#endif
+
+struct Call {
+    call_tiles tiles;
+#if REDUCES
+    call_rows rows;
+#endif
+    uint64 addresses[OPERANDS];
+#if PARAMETER_WORDS
+    uint64 parameters[PARAMETER_WORDS];
+#endif
+#if RANK
+    call_dimension dimensions[RANK];
+    int64 strides[OPERANDS][RANK];
+#endif
+
+    template <class T> DEVICE T *operand(int index) const
+    {
+        T *pointer = reinterpret_cast<T *>(addresses[index]);
+        __builtin_assume(__isGlobal(pointer));
+        return pointer;
+    }
+};
+static_assert(sizeof(Call) == 8 * CALL_WORDS, "the worker lays a call out differently");
+
+struct Launch {
+    launch_header header;
+    Call calls[CALLS];
+
+    DEVICE const Call &call() const
+    {
+        return calls[CALLS > 1 ? blockIdx.y : 0];
+    }
+};
+
+#define KERNEL                                                         \
+    extern "C" __global__ __launch_bounds__(THREADS) void kiln_kernel( \
+        const __grid_constant__ Launch launch)
+
+template <class T> DEVICE T parameter(const uint64 *words)
+{
+    return constant<T>(words[0], sizeof(T) > 8 ? words[1] : 0);
+}
+
+// One position's operands (o), what it gives each reduction (i), and its row's results (r).
+struct Values {
+#define X(n, T) T o##n;
+    INPUTS(X)
+    FIXED_INPUTS(X)
+    ROW_INPUTS(X) OUTPUTS(X) ROW_OUTPUTS(X)
+#undef X
+#define X(n, R)   \
+    R::Item i##n; \
+    decltype(R::result(R::start())) r##n;
+        REDUCTIONS(X)
+#undef X
+};
+
+DEVICE Values load_fixed(const Call &call)
+{
+    Values values;
+#define X(n, T) values.o##n = *call.operand<T>(n);
+    FIXED_INPUTS(X)
+#undef X
+    return values;
+}
+
+// The reports of small launches: the worker sees a word change sooner than it sees an event.
+
+DEVICE void report_clock(uint64_t *word)
+{
+    uint64 now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(word), "l"(now | 1) : "memory");
+}
+
+DEVICE void report_start(const launch_header &header)
+{
+    if (header.report && (blockIdx.x | blockIdx.y | threadIdx.x) == 0)
+        report_clock(&reinterpret_cast<launch_report *>(header.report)->started);
+}
+
+// Every thread of the block calls it, after its last store.
+DEVICE void report_done(const launch_header &header)
+{
+    if (!header.report)
+        return;
+    __syncthreads();
+    if (threadIdx.x != 0)
+        return;
+    if (header.writes_host)
+        asm volatile("fence.acq_rel.sys;" ::: "memory");
+    else
+        asm volatile("fence.acq_rel.gpu;" ::: "memory");
+    uint32 last = header.arrivals - 1;
+    if (last == 0 || atomicInc(reinterpret_cast<uint32 *>(header.arrived), last) == last)
+        report_clock(&reinterpret_cast<launch_report *>(header.report)->ended);
+}

@@ -1,0 +1,165 @@
+// A whole reduction of contiguous operands, in one launch.
+#include "contiguous.cuh"
+#include "totals.cuh"
+
+constexpr uint32 WARPS = THREADS / 32;
+
+#define X(n, R) using Reducer##n = R;
+REDUCTIONS(X)
+#undef X
+
+DEVICE void take_vector(const Call &call, Totals &totals, Values values, const Vectors &vectors,
+                        uint64 position)
+{
+#define X(n, operand, T) \
+    Reducer##n::take_packed<T>(totals.s##n, vectors.o##operand.words, position);
+    PACKED_REDUCTIONS(X)
+#undef X
+#define X(n) Reducer##n::Item items##n[VECTOR];
+    UNPACKED_REDUCTIONS(X)
+#undef X
+#pragma unroll
+    for (int item = 0; item < VECTOR; item++) {
+        unpack(vectors, item, values);
+        per_element(call, values);
+#define X(n) items##n[item] = values.i##n;
+        UNPACKED_REDUCTIONS(X)
+#undef X
+    }
+#define X(n) Reducer##n::take(totals.s##n, items##n, position);
+    UNPACKED_REDUCTIONS(X)
+#undef X
+}
+
+DEVICE Totals reduce_aligned(const Call &call, const Values &fixed, uint64 tile)
+{
+    const call_tiles &tiles = call.tiles;
+    const uint64 begin = tiles.head + tile * call.rows.tile_width;
+    const uint64 limit = begin + call.rows.tile_width;
+    const uint64 tail = body_end(tiles), end = min(limit, tail);
+
+    // The head goes with the first tile and the tail with the one in which it lies. Their loads
+    // start first and are used last, so that they cost no wait of their own.
+    bool in_head = threadIdx.x < BODY_GRAIN;
+    uint64 edge = in_head ? threadIdx.x : tail + (threadIdx.x - BODY_GRAIN);
+    bool has_edge = in_head ? tile == 0 && edge < tiles.head
+                            : begin <= tail && tail < limit && edge < tiles.width;
+    Values edge_values = fixed;
+    if (has_edge)
+        load_element(call, edge_values, edge);
+
+    Totals totals = no_totals();
+    constexpr uint32 stride = THREADS * VECTOR;
+#pragma unroll 1
+    for (uint64 first = begin + threadIdx.x * VECTOR; first < end; first += STEP) {
+        uint32 left = uint32(min(end - first, uint64(STEP)));
+        Vectors vectors[UNROLL];
+#pragma unroll
+        for (uint32 k = 0; k < UNROLL; k++)
+            load_vectors(call, vectors[k], first + k * stride, k == 0 || k * stride < left);
+#pragma unroll
+        for (uint32 k = 0; k < UNROLL; k++) {
+            Totals taken = totals;
+            take_vector(call, taken, fixed, vectors[k], first + k * stride);
+            if (k == 0 || k * stride < left)
+                totals = taken;
+        }
+    }
+
+    if (has_edge) {
+        Totals edge_totals = no_totals();
+        take_element(call, edge_totals, edge_values, edge);
+        totals = merge(totals, edge_totals);
+    }
+    return totals;
+}
+
+DEVICE Totals reduce_elements(const Call &call, const Values &fixed, uint64 tile)
+{
+    const uint64 begin = tile * call.rows.tile_width;
+    const uint64 end = min(begin + call.rows.tile_width, call.tiles.width);
+    Totals totals = no_totals();
+#pragma unroll 1
+    for (uint64 first = begin + threadIdx.x; first < end; first += BATCH * THREADS) {
+        Values values[BATCH];
+#pragma unroll
+        for (uint32 k = 0; k < BATCH; k++) {
+            values[k] = fixed;
+            if (first + k * THREADS < end)
+                load_element(call, values[k], first + k * THREADS);
+        }
+#pragma unroll
+        for (uint32 k = 0; k < BATCH; k++) {
+            if (first + k * THREADS < end)
+                take_element(call, totals, values[k], first + k * THREADS);
+        }
+    }
+    return totals;
+}
+
+template <int lanes> DEVICE Totals merge_lanes(const Totals &totals)
+{
+#define X(n, R) merge_warp<R, lanes>(totals.s##n),
+    return {REDUCTIONS(X)};
+#undef X
+}
+
+// Thread 0 gets the block's totals.
+DEVICE Totals merge_block(Totals totals, Totals (&of_warps)[WARPS])
+{
+    totals = merge_lanes<32>(totals);
+    if (threadIdx.x % 32 == 0)
+        of_warps[threadIdx.x / 32] = totals;
+    __syncthreads();
+    if (threadIdx.x < 32)
+        totals = merge_lanes<WARPS>(threadIdx.x < WARPS ? of_warps[threadIdx.x] : no_totals());
+    return totals;
+}
+
+KERNEL
+{
+    __shared__ Totals of_warps[2][WARPS];
+    __shared__ uint32 shared_ticket;
+    const Call &call = launch.call();
+    const uint64 tile = call.tiles.first_tile + blockIdx.x;
+    const uint32 tile_count = call.rows.width_tiles;
+    Partial *partials = reinterpret_cast<Partial *>(call.rows.partials);
+
+    report_start(launch.header);
+    if (blockIdx.x >= call.tiles.tile_count)
+        return;
+    uint32 ticket = 0;
+    if (threadIdx.x == 0 && tile_count > 1) {
+        ticket = draw_ticket(call.rows, 0);
+        // Reading back part of a line that is not in L2 would wait for memory.
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(partials + tile));
+    }
+
+    Values values = load_fixed(call);
+    bool aligned = ALGORITHM != ALGORITHM_PLAIN && call.tiles.head != CALL_UNALIGNED;
+    Totals totals = __builtin_expect(aligned, 1) ? reduce_aligned(call, values, tile)
+                                                 : reduce_elements(call, values, tile);
+    if (threadIdx.x == 0)
+        shared_ticket = ticket;
+    totals = merge_block(totals, of_warps[0]);
+
+    if (tile_count > 1) {
+        if (threadIdx.x == 0)
+            hand_over(partials + tile, totals);
+        if (shared_ticket != tile_count - 1)
+            return;
+        __syncwarp();
+        totals = merge_block(gather(partials, 1, threadIdx.x, THREADS, tile_count), of_warps[1]);
+    }
+
+    if (threadIdx.x == 0) {
+#define X(n, T) values.o##n = *call.operand<T>(n);
+        ROW_INPUTS(X)
+#undef X
+        finish_row(call, totals, values);
+#define X(n, T) *call.operand<T>(n) = values.o##n;
+        ROW_OUTPUTS(X)
+#undef X
+    }
+    report_done(launch.header);
+}

@@ -1,0 +1,242 @@
+// The reductions. Each has an Item, a State, and:
+//   start()                      the state of an empty row
+//   take(state, items, position) adds neighbouring items, further along than any before
+//   merge(a, b)                  joins two states
+//   result(state)
+// Those that can work on 8- and 16-bit integers without unpacking them have take_packed() too.
+// To reduce complex values, include complex.cuh first.
+#pragma once
+#include "real.cuh"
+
+template <class T> DEVICE T shuffle_down(const T &value, int distance)
+{
+    uint32 words[(sizeof(T) + 3) / 4] = {};
+    memcpy(words, &value, sizeof value);
+#pragma unroll
+    for (uint32 &word : words)
+        word = __shfl_down_sync(~0u, word, distance);
+    return bit_cast<T>(words);
+}
+
+// Lane 0 gets the merge of the first `lanes` lanes. The others hold start().
+template <class R, int lanes> DEVICE typename R::State merge_warp(typename R::State state)
+{
+    if constexpr (R::has_warp_instruction) {
+        return R::warp_instruction(state);
+    } else {
+#pragma unroll
+        for (int distance = 16; distance; distance /= 2) {
+            if (distance < lanes)
+                state = R::merge(state, shuffle_down(state, distance));
+        }
+        return state;
+    }
+}
+
+template <class T> using Promoted = choose<is_signed<T>, int32, uint32>;
+
+// What the reductions whose state is one value share.
+template <class R, class T> struct Fold {
+    using Item = T;
+    using State = T;
+    static constexpr bool has_warp_instruction = false;
+
+    template <int count> static DEVICE T tree(const T *items)
+    {
+        if constexpr (count == 1)
+            return items[0];
+        else
+            return R::merge(tree<count / 2>(items), tree<count - count / 2>(items + count / 2));
+    }
+
+    template <int count> static DEVICE void take(T &state, const T (&items)[count], uint64)
+    {
+        state = R::merge(state, tree<count>(items));
+    }
+
+    static DEVICE T result(T state)
+    {
+        return state;
+    }
+};
+
+template <class T> struct Sum : Fold<Sum<T>, T> {
+    static constexpr bool has_warp_instruction = is_integer<T> && sizeof(T) <= 4;
+
+    static DEVICE T start()
+    {
+        return cast<T>(0);
+    }
+
+    static DEVICE T merge(T a, T b)
+    {
+        return np::add(a, b);
+    }
+
+    static DEVICE T warp_instruction(T state)
+    {
+        return T(__reduce_add_sync(~0u, uint32(state)));
+    }
+
+    template <class S, int count>
+    static DEVICE void take_packed(T &state, const uint32 (&words)[count], uint64)
+    {
+        using P = Promoted<S>;
+        P sum = 0;
+#pragma unroll
+        for (uint32 word : words)
+            sum = sizeof(S) == 1 ? __dp4a(P(word), P(0x01010101), sum)
+                                 : __dp2a_lo(P(word), P(0x0101), sum);
+        state = merge(state, T(sum));
+    }
+};
+
+template <class T> struct Product : Fold<Product<T>, T> {
+    static DEVICE T start()
+    {
+        return cast<T>(1);
+    }
+
+    static DEVICE T merge(T a, T b)
+    {
+        return np::multiply(a, b);
+    }
+};
+
+// The extreme of each 16-bit half.
+template <class S, bool lowest> DEVICE uint32 extreme_halves(uint32 a, uint32 b)
+{
+    if constexpr (is_signed<S>)
+        return lowest ? __vmins2(a, b) : __vmaxs2(a, b);
+    else
+        return lowest ? __vminu2(a, b) : __vmaxu2(a, b);
+}
+
+template <class T, bool lowest> struct Extreme : Fold<Extreme<T, lowest>, T> {
+    static constexpr bool has_warp_instruction = !is_float<T> && sizeof(T) <= 4;
+
+    static DEVICE T start()
+    {
+        return lowest ? greatest<T>() : least<T>();
+    }
+
+    static DEVICE T merge(T a, T b)
+    {
+        return lowest ? np::minimum(a, b) : np::maximum(a, b);
+    }
+
+    static DEVICE T warp_instruction(T state)
+    {
+        Promoted<T> wide = state;
+        return T(lowest ? __reduce_min_sync(~0u, wide) : __reduce_max_sync(~0u, wide));
+    }
+
+    // A half's order is that of its upper byte, so bytes need only a shift to join in.
+    template <class S, int count>
+    static DEVICE void take_packed(T &state, const uint32 (&words)[count], uint64)
+    {
+        uint32 best = words[0];
+#pragma unroll
+        for (int i = 0; i < count; i++) {
+            if (i > 0)
+                best = extreme_halves<S, lowest>(best, words[i]);
+            if (sizeof(S) == 1)
+                best = extreme_halves<S, lowest>(best, words[i] << 8);
+        }
+        best = extreme_halves<S, lowest>(best, best << 16);
+        state = merge(state, T(S(best >> (32 - 8 * sizeof(S)))));
+    }
+};
+template <class T> using Min = Extreme<T, true>;
+template <class T> using Max = Extreme<T, false>;
+
+template <class T, bool lowest> struct NumberExtreme : Fold<NumberExtreme<T, lowest>, T> {
+    static DEVICE T start()
+    {
+        return cast<T>(__int_as_float(0x7fc00000));
+    }
+
+    static DEVICE T merge(T a, T b)
+    {
+        return lowest ? np::fmin(a, b) : np::fmax(a, b);
+    }
+};
+template <class T> using NanMin = NumberExtreme<T, true>;
+template <class T> using NanMax = NumberExtreme<T, false>;
+
+template <class T, bool lowest> struct ArgExtreme {
+    using Item = T;
+    struct State {
+        T value;
+        uint64 position;
+    };
+    static constexpr bool has_warp_instruction = false;
+
+    // Only a better item replaces this one. Where none does, all are equal, and 0 is the answer.
+    static DEVICE State start()
+    {
+        return {Extreme<T, lowest>::start(), 0};
+    }
+
+    static DEVICE bool beats(T a, T b)
+    {
+        return !np::isnan(b) && !(lowest ? np::less_equal(b, a) : np::less_equal(a, b));
+    }
+
+    template <int count>
+    static DEVICE void take(State &state, const T (&items)[count], uint64 position)
+    {
+        int winner = -1;
+#pragma unroll
+        for (int i = 0; i < count; i++) {
+            if (beats(items[i], state.value)) {
+                state.value = items[i];
+                winner = i;
+            }
+        }
+        if (winner >= 0)
+            state.position = position + uint32(winner);
+    }
+
+    // Each item becomes a key with its index below its value; the least key is the first winner.
+    template <class S, int count>
+    static DEVICE void take_packed(State &state, const uint32 (&words)[count], uint64 position)
+    {
+        constexpr uint32 flip = lowest ? 0 : ~0u;
+        constexpr int bits = 8 * sizeof(S);
+        uint32 best;
+#pragma unroll
+        for (uint32 i = 0; i < count; i++) {
+            uint32 word = words[i] ^ flip, keys;
+            if constexpr (sizeof(S) == 1) {
+                uint32 indices = 0x03020100 + 0x04040404 * i;
+                keys = extreme_halves<S, true>(__byte_perm(word, indices, 0x1504),
+                                               __byte_perm(word, indices, 0x3726));
+                best = i ? extreme_halves<S, true>(best, keys) : keys;
+            } else {
+                uint32 indices = 0x00010000 + 0x00020002 * i;
+                keys = min(Promoted<S>(__byte_perm(word, indices, 0x1054)),
+                           Promoted<S>(__byte_perm(word, indices, 0x3276)));
+                best = i ? min(Promoted<S>(best), Promoted<S>(keys)) : keys;
+            }
+        }
+        if constexpr (sizeof(S) == 1)
+            best = extreme_halves<S, true>(best, best >> 16);
+        T value = S((best ^ flip) >> bits);
+        if (beats(value, state.value))
+            state = {value, position + (best & ((1 << bits) - 1))};
+    }
+
+    static DEVICE State merge(State a, State b)
+    {
+        bool b_wins = b.position < a.position ? !beats(a.value, b.value) : beats(b.value, a.value);
+        return b_wins ? b : a;
+    }
+
+    static DEVICE int64 result(State state)
+    {
+        return int64(state.position);
+    }
+};
+template <class T> using ArgMin = ArgExtreme<T, true>;
+template <class T> using ArgMax = ArgExtreme<T, false>;

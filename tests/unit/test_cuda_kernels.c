@@ -1,0 +1,131 @@
+/* Compiles every skeleton for every architecture, and every primitive for every dtype. */
+#include "daemon/cuda/compiler.h"
+#include "daemon/cuda/source.h"
+#include "tests/unit/cuda_rig.h"
+
+#include <elf.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static bool compiled_ops[OP_COUNT];
+
+static void compile_source(const char *source, uint32_t architecture)
+{
+    struct compiler compiler;
+    struct cubin cubin;
+    struct failure failure;
+
+    compiler_init(&compiler, architecture, NULL);
+    if (compiler_build(&compiler, source, &cubin, &failure)) {
+        fail_msg("sm_%u: %s\n%s", architecture, failure.message, source);
+        return;
+    }
+    assert_memory_equal(cubin.bytes, ELFMAG, SELFMAG);
+    free(cubin.bytes);
+}
+
+/* Returns a bit for each skeleton that the program used. */
+static unsigned compile(const char *program, enum dtype dtype, uint32_t architecture,
+                        const char *variant)
+{
+    struct plan *plan = rig_plan(program, dtype, 3000, 5000);
+    unsigned skeletons = 0;
+
+    for (const struct phase *phase = plan->phases; phase < plan->phases + plan->phase_count;
+         phase++) {
+        struct geometry geometry = rig_geometry(phase, architecture, variant);
+        char *source = source_generate(phase, &geometry);
+        assert_non_null(source);
+        compile_source(source, architecture);
+        free(source);
+        skeletons |= 1U << phase->skeleton;
+        for (uint32_t i = 0; i < phase->node_count; i++)
+            compiled_ops[phase->nodes[i].op] = true;
+    }
+    plan_destroy(plan);
+    return skeletons;
+}
+
+static void every_skeleton_compiles(void **state)
+{
+    uint32_t architecture = *(const uint32_t *)*state;
+    unsigned skeletons =
+        compile("b + s*c", DTYPE_BFLOAT16, architecture, NULL) |
+        compile("a + b[0]", DTYPE_FLOAT16, architecture, NULL) |
+        compile("x = sum(a); y = min(a); z = argmax(a)", DTYPE_INT8, architecture, NULL) |
+        compile("max(a, axis=1)", DTYPE_FLOAT32, architecture, NULL) |
+        compile("mean(a, axis=0)", DTYPE_FLOAT64, architecture, NULL);
+    assert_int_equal(skeletons, (1U << SKELETON_COUNT) - 1);
+
+    compile("a + b", DTYPE_INT16, architecture, "algorithm=plain");
+    compile("a + b", DTYPE_INT128, architecture, "algorithm=prefetch,load=streaming,store=no_l1");
+    compile("a + b", DTYPE_INT8, architecture, "algorithm=registers,load=wide,store=streaming");
+    compile("a < b", DTYPE_FLOAT64, architecture, "algorithm=async");
+    if (architecture >= 90)
+        compile("a + b", DTYPE_FLOAT32, architecture, "algorithm=bulk");
+    compile_source("#include \"hold.cuh\"\n", architecture);
+}
+
+#define ORDER "where(a < b, minimum(a, c), maximum(b, c)) + (a <= b) + (a == c) + (a != b)"
+#define INEXACT                                                                                   \
+    ORDER " + sqrt(a) + exp(a) + log(a) + sin(a) + cos(a) + tan(a) + sinh(a) + cosh(a) + tanh(a)" \
+          " + arcsin(a) + arccos(a) + arctan(a) + arcsinh(a) + arccosh(a) + arctanh(a) + a**b"    \
+          " - a*b/c + abs(-a) + fmin(a, b) + fmax(a, b)"
+#define REDUCTIONS "sum(a) + prod(a) + min(a) + max(b) + argmin(a) + argmax(b) + any(a) + all(b)"
+
+static void every_primitive_compiles(void **state)
+{
+    static const char integers[] =
+        ORDER " + (a // b) - (a % b) * fmod(a, c) + a**b + abs(-a) + ((a & b | ~c ^ a) << b >> c)";
+    static const char floats[] = INEXACT
+        " + floor(a) + ceil(a) + trunc(a) + rint(a) + rsqrt(a) + cbrt(a) + exp2(a) + expm1(a)"
+        " + log2(a) + log10(a) + log1p(a) + erf(a) + a // b + a % b + fmod(a, c) + arctan2(a, b)"
+        " + hypot(a, b) + copysign(a, b) + nextafter(a, b) + fma(a, b, c) + signbit(a) + s + 2.5";
+    static const char casts[] =
+        "o1 = bool(a); o2 = int8(a); o3 = uint16(a); o4 = int32(a); o5 = uint64(a); o6 = int128(a);"
+        "o7 = float16(a); o8 = bfloat16(a); o9 = float8_e4m3fn(a); o10 = float8_e5m2(a);"
+        "o11 = float32(a); o12 = float64(float16(a)); o13 = complex64(a); o14 = complex128(a)";
+    static const struct {
+        const char *program;
+        enum dtype dtypes[7];
+    } cases[] = {
+        {integers, {DTYPE_INT8, DTYPE_UINT16, DTYPE_INT32, DTYPE_UINT64, DTYPE_INT128}},
+        {floats, {DTYPE_FLOAT32, DTYPE_FLOAT64}},
+        {INEXACT " + conj(a) + real(b) + imag(c)", {DTYPE_COMPLEX64, DTYPE_COMPLEX128}},
+        {"where(a < b, a & ~b, (a | c) ^ (b == c))", {DTYPE_BOOL}},
+        {casts, {DTYPE_BOOL, DTYPE_INT128, DTYPE_FLOAT8_E4M3FN, DTYPE_FLOAT64, DTYPE_COMPLEX64}},
+        {REDUCTIONS, {DTYPE_BOOL, DTYPE_UINT8, DTYPE_INT16, DTYPE_UINT16, DTYPE_INT128}},
+        {REDUCTIONS " + nanmin(a) + nanmax(b)", {DTYPE_FLOAT8_E5M2, DTYPE_COMPLEX128}},
+    };
+    (void)state;
+
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        for (const enum dtype *dtype = cases[i].dtypes; *dtype; dtype++)
+            compile(cases[i].program, *dtype, 90, NULL);
+    }
+    for (int op = 0; op < OP_COUNT; op++) {
+        if (!compiled_ops[op])
+            fail_msg("no program here uses primitive %d", op);
+    }
+}
+
+int main(void)
+{
+    static uint32_t architectures[] = {80, 86, 89, 90, 100, 120};
+    const struct CMUnitTest tests[] = {
+        {"every_skeleton_compiles_for_sm_80", every_skeleton_compiles, NULL, NULL,
+         &architectures[0]},
+        {"every_skeleton_compiles_for_sm_86", every_skeleton_compiles, NULL, NULL,
+         &architectures[1]},
+        {"every_skeleton_compiles_for_sm_89", every_skeleton_compiles, NULL, NULL,
+         &architectures[2]},
+        {"every_skeleton_compiles_for_sm_90", every_skeleton_compiles, NULL, NULL,
+         &architectures[3]},
+        {"every_skeleton_compiles_for_sm_100", every_skeleton_compiles, NULL, NULL,
+         &architectures[4]},
+        {"every_skeleton_compiles_for_sm_120", every_skeleton_compiles, NULL, NULL,
+         &architectures[5]},
+        cmocka_unit_test(every_primitive_compiles),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
