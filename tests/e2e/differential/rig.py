@@ -11,7 +11,7 @@ from support.dtypes import dtype_name
 
 PLACES = ("host", "device")
 GUARD_BYTES = 256  # and the alignment from which a Layout shifts
-ARENA_BYTES = 128 << 20
+ARENA_BYTES = 64 << 20
 NOISE = np.random.default_rng(0).integers(1, 256, 1 << 20, np.uint8)
 SHOWN = 4
 

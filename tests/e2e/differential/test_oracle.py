@@ -45,7 +45,7 @@ def test_slightly_wrong_results_fail(rng, text):
     assert oracle.wrong_elements(np.asarray(right * 1.00002), case.expected["out"]).all()
 
 
-def test_random_programs_fail_onpoison_and_on_zeros():
+def test_random_programs_fail_on_poison_and_on_zeros():
     caught = []
     for case in map(random_case, range(25)):
         for name, right in case.stored.items():

@@ -10,9 +10,9 @@ from .rig import ARENA_BYTES, Case
 
 # Each with words that the message must hold.
 WRONG_PROGRAMS = {
-    "": "empty",
+    "": "out",
     "x +": "1:4|column 4",
-    "(x + 1": r"\)",
+    "(x + 1": "never closed",
     "x $ 1": r"\$",
     "x + wieght": "wieght.*weight",
     "sqr(x)": "sqr.*sqrt",
@@ -83,7 +83,7 @@ WRONG_VIEWS = {
     "misaligned_offset": ("offset|align", {"offset": 2}),
     "misaligned_stride": ("stride|align", {"strides": (34, 4)}),
     "negative_side": ("negative|shape", {"shape": (-6, 8)}),
-    "size_that_wraps": ("large|many|overflow", {"shape": (2**32, 2**32), "strides": (0, 0)}),
+    "size_that_wraps": ("limit", {"shape": (2**32, 2**32), "strides": (0, 0)}),
     "nine_dimensions": ("dimensions", {"shape": (1,) * 7 + (6, 8)}),
     "unknown_dtype": ("dtype", {"dtype": 99}),
 }

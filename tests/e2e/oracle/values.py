@@ -109,9 +109,10 @@ def resolution(data):
 def rounding(data, ulps=1, scale=None):
     """The error of so many roundings, at the data's own magnitude unless `scale` gives another."""
     limits = resolution(data)
-    scale = np.abs(data.astype(WIDER[data.dtype])) if scale is None else scale
-    error = ulps * (float(limits.eps) * scale + float(limits.smallest_subnormal))
-    return np.where(np.isfinite(data) & np.isfinite(error), error, EITHER_SIGN).astype(float)
+    # Beside an infinite part, a complex number's other part is judged by its own size.
+    finite = np.abs(np.nan_to_num(data, posinf=0, neginf=0).astype(WIDER[data.dtype]))
+    scale = finite if scale is None else np.where(np.isfinite(scale), scale, finite)
+    return ulps * (float(limits.eps) * scale.astype(float) + float(limits.smallest_subnormal))
 
 
 def distance(a, b):
