@@ -1,3 +1,4 @@
+#include "daemon/worker/spin.h"
 #include "tests/unit/worker_rig.h"
 
 #include <poll.h>
@@ -188,6 +189,21 @@ static void plans_are_shared_within_a_user(void **state)
     }
 }
 
+static void the_cache_forgets_old_plans_but_streams_keep_theirs(void **state)
+{
+    struct rig *rig = *state;
+    struct client client = ready_client(rig, "x*x");
+    struct client other = client_open(rig, 0);
+    for (int64_t length = 2; length < 2100; length++)
+        assert_int_equal(prepare(&other, "x", length), STATUS_OK);
+    assert_int_equal(call(&client, CALL_RUN, 0, X, OUT), STATUS_OK);
+    assert_int_equal(rig->puppet->compiles_begun, 1);
+    assert_int_equal(prepare(&other, "x*x", LENGTH), STATUS_OK);
+    assert_int_equal(rig->puppet->compiles_begun, 2);
+    client_close(&other);
+    client_close(&client);
+}
+
 static void compiles_hold_up_nothing_else(void **state)
 {
     struct rig *rig = *state;
@@ -359,6 +375,30 @@ static void a_lost_device_ends_the_worker(void **state)
     client_close(&client);
 }
 
+static uint32_t spins_tried(struct spin_record *record, uint32_t pauses, uint32_t hit_every)
+{
+    uint32_t tried = 0;
+    for (uint32_t i = 1; i <= pauses; i++) {
+        if (!spin_is_worth_trying(record))
+            continue;
+        tried++;
+        if (i % hit_every)
+            spin_note_miss(record);
+        else
+            spin_note_hit(record);
+    }
+    return tried;
+}
+
+static void spinning_backs_off_and_comes_back(void **state)
+{
+    (void)state;
+    struct spin_record record = {0};
+    assert_int_equal(spins_tried(&record, 1000, 2), 1000);
+    assert_in_range(spins_tried(&record, 6400, UINT32_MAX), 100, 110);
+    assert_in_range(spins_tried(&record, 1000, 1), 1000 - SPIN_MAX_SKIPS, 1000);
+}
+
 #define WORKER_TEST(name) cmocka_unit_test_setup_teardown(name, rig_start, rig_stop)
 
 int main(void)
@@ -371,12 +411,14 @@ int main(void)
         WORKER_TEST(an_impossible_count_costs_only_its_stream),
         WORKER_TEST(earlier_calls_keep_their_plan),
         WORKER_TEST(plans_are_shared_within_a_user),
+        WORKER_TEST(the_cache_forgets_old_plans_but_streams_keep_theirs),
         WORKER_TEST(compiles_hold_up_nothing_else),
         WORKER_TEST(a_staged_plan_holds_up_only_its_stream),
         WORKER_TEST(a_feed_checks_its_windows),
         WORKER_TEST(measuring_calls_go_to_the_backend),
         WORKER_TEST(a_client_that_does_not_read_is_made_to_wait),
         WORKER_TEST(a_lost_device_ends_the_worker),
+        cmocka_unit_test(spinning_backs_off_and_comes_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
