@@ -73,8 +73,9 @@ static enum status check_shape(const char *role, const char *name, const struct 
             return fail(failure, STATUS_INVALID, "%s '%s' has a negative dimension in its shape %s",
                         role, name, shape_format(&shape).text);
     if (!shape_within_limit(&shape))
-        return fail(failure, STATUS_LIMIT, "%s '%s' has shape %s, past the limit of 2^%d elements",
-                    role, name, shape_format(&shape).text, SHAPE_MAX_SIZE_LOG2);
+        return fail(failure, STATUS_LIMIT,
+                    "%s '%s' is too large: its shape %s is past the limit of 2^%d elements", role,
+                    name, shape_format(&shape).text, SHAPE_MAX_SIZE_LOG2);
     return STATUS_OK;
 }
 
