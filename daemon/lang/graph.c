@@ -77,6 +77,8 @@ term_id term_constant(struct graph *graph, enum dtype dtype, union scalar value)
 
 static term_id number_of(struct graph *graph, enum dtype dtype, double number)
 {
+    if (graph->report->failed)
+        return 0;
     struct weak weak = dtype_is_inexact(dtype) ? weak_float(number) : weak_int((int128_t)number);
     return term_constant(graph, dtype, weak_as_element(weak, dtype));
 }

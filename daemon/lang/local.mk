@@ -29,3 +29,22 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/views.c \
 	daemon/lang/weak.c daemon/lang/weak.h
 daemon_lang_liblang_la_LIBADD = -lm
+
+check_PROGRAMS += $(lang_tests)
+TESTS += $(lang_tests)
+lang_tests = tests/unit/test_lang_bind tests/unit/test_lang_feed tests/unit/test_lang_plan \
+	tests/unit/test_lang_syntax
+lang_rig = tests/unit/lang_rig.c tests/unit/lang_rig.h
+lang_test_libraries = daemon/lang/liblang.la proto/libproto.la $(CMOCKA_LIBS)
+
+tests_unit_test_lang_bind_SOURCES = tests/unit/test_lang_bind.c $(lang_rig)
+tests_unit_test_lang_bind_LDADD = $(lang_test_libraries)
+
+tests_unit_test_lang_feed_SOURCES = tests/unit/test_lang_feed.c $(lang_rig)
+tests_unit_test_lang_feed_LDADD = $(lang_test_libraries)
+
+tests_unit_test_lang_plan_SOURCES = tests/unit/test_lang_plan.c $(lang_rig)
+tests_unit_test_lang_plan_LDADD = $(lang_test_libraries)
+
+tests_unit_test_lang_syntax_SOURCES = tests/unit/test_lang_syntax.c $(lang_rig)
+tests_unit_test_lang_syntax_LDADD = $(lang_test_libraries)

@@ -136,7 +136,7 @@ static void add_all_results(struct planner *planner)
         results[at] = variable;
     }
     if (count == 0)
-        report_mistake(&planner->report, "the program is empty: it has no result");
+        report_mistake(&planner->report, "the program is empty, or assigns no array or number");
     for (uint32_t i = 0; i < count; i++)
         add_result(planner, results[i], NULL);
 }

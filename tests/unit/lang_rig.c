@@ -1,0 +1,164 @@
+#include "tests/unit/lang_rig.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static uint32_t read_numbers(char *text, int64_t numbers[LIMIT_DIMS])
+{
+    uint32_t count = 0;
+    while (text && *text)
+        numbers[count++] = strtoll(strsep(&text, ","), NULL, 0);
+    return count;
+}
+
+/* Returns whether it is a weak scalar's. */
+static bool read_layout(char *text, struct layout *layout)
+{
+    const char *dtype = strsep(&text, ":");
+    if (strcmp(dtype, "int") == 0)
+        dtype = "int128";
+    else if (strcmp(dtype, "float") == 0)
+        dtype = "float64";
+    layout->dtype = dtype_from_name(dtype, strlen(dtype));
+    if (!text)
+        return true;
+    layout->rank = read_numbers(strsep(&text, ":"), layout->shape);
+    if (read_numbers(text, layout->strides) == 0) {
+        uint64_t stride = dtype_size(layout->dtype);
+        for (uint32_t d = layout->rank; d-- > 0; stride *= (uint64_t)layout->shape[d])
+            layout->strides[d] = (int64_t)stride;
+    }
+    return false;
+}
+
+enum status try_plan(const char *program, const char *arguments, struct plan **plan,
+                     struct failure *failure)
+{
+    struct plan_input inputs[LIMIT_INPUTS] = {0};
+    struct plan_output outputs[LIMIT_OUTPUTS] = {0};
+    struct plan_request request = {program, .inputs = inputs, .outputs = outputs};
+    char *copy = strdup(arguments);
+    for (char *rest = copy; rest && *rest;) {
+        char *layout = strsep(&rest, " ");
+        const char *name = strsep(&layout, "=");
+        if (name[0] == '>') {
+            struct plan_output *output = &outputs[request.output_count++];
+            output->name = name + 1;
+            if (layout)
+                read_layout(layout, &output->layout);
+        } else if (layout) {
+            struct plan_input *input = &inputs[request.input_count++];
+            input->name = name;
+            input->scalar = read_layout(layout, &input->layout);
+        } else {
+            request.stage_outputs = true;
+        }
+    }
+    enum status status = plan_create(&request, plan, failure);
+    free(copy);
+    return status;
+}
+
+static void check_operand(const struct plan *plan, const struct phase *phase,
+                          const struct operand *operand)
+{
+    int64_t low = operand->offset;
+    int64_t high = operand->offset + dtype_size(operand->dtype);
+    for (uint32_t d = 0; d < phase->rank; d++) {
+        int64_t reach = operand->strides[d] * (phase->shape[d] - 1) * dtype_size(operand->dtype);
+        *(reach < 0 ? &low : &high) += reach;
+        assert_false(operand->level == LEVEL_ROW && d >= phase->row_rank && reach != 0);
+    }
+    const struct plan_argument *argument = &plan->arguments[operand->argument];
+    assert_true(low >= (operand->temporary ? 0 : argument->low));
+    assert_true(high <= (operand->temporary ? (int64_t)plan->temporary_bytes : argument->high));
+}
+
+static void check_nodes(const struct phase *phase)
+{
+    bool used[PHASE_MAX_NODES] = {0};
+    for (uint32_t i = 0; i < phase->store_count; i++) {
+        const struct operand *operand = &phase->operands[phase->stores[i].operand];
+        assert_true(operand->stored);
+        assert_int_equal(phase->nodes[phase->stores[i].node].dtype,
+                         dtype_computed_as(operand->dtype));
+        used[phase->stores[i].node] = true;
+    }
+    for (uint32_t i = phase->node_count; i-- > 0;) {
+        const struct node *node = &phase->nodes[i];
+        assert_true(used[i]);
+        for (uint32_t k = 0; k < op_arity(node->op); k++) {
+            assert_true(node->args[k] < i);
+            used[node->args[k]] = true;
+            enum level level = phase->nodes[node->args[k]].level;
+            assert_true(level == LEVEL_CALL || (level == node->level) != op_is_reduction(node->op));
+        }
+    }
+}
+
+struct plan *make_plan(const char *program, const char *arguments)
+{
+    struct plan *plan = NULL;
+    struct failure failure;
+    if (try_plan(program, arguments, &plan, &failure) != STATUS_OK)
+        fail_msg("%.200s: %s", program, failure.message);
+    for (uint32_t p = 0; p < plan->phase_count; p++) {
+        const struct phase *phase = &plan->phases[p];
+        assert_in_range(phase->rank, phase->row_rank + 1, LIMIT_DIMS);
+        check_nodes(phase);
+        for (uint32_t i = 0; i < phase->operand_count; i++)
+            check_operand(plan, phase, &phase->operands[i]);
+    }
+    return plan;
+}
+
+void expect_words(const struct failure *failure, const char *words)
+{
+    if (!strstr(failure->message, words))
+        fail_msg("\"%s\" lacks \"%s\"", failure->message, words);
+}
+
+void expect_refusal(const char *program, const char *arguments, enum status status,
+                    const char *words)
+{
+    struct plan *plan = NULL;
+    struct failure failure;
+    enum status given = try_plan(program, arguments, &plan, &failure);
+    if (given == STATUS_OK)
+        fail_msg("%.200s was not refused", program);
+    expect_words(&failure, words);
+    assert_int_equal(given, status);
+    assert_null(plan);
+}
+
+enum status bind_apart(const struct plan *plan, const union scalar *scalars,
+                       union scalar *parameters, struct failure *failure)
+{
+    struct binding bindings[LIMIT_ARGUMENTS] = {0};
+    for (uint32_t i = 0; i < plan->input_count + plan->output_count; i++) {
+        const struct plan_argument *argument = &plan->arguments[i];
+        bindings[i].memory = i;
+        bindings[i].memory_size = (uint64_t)(argument->high - argument->low);
+        bindings[i].offset = (uint64_t)-argument->low;
+        if (argument->scalar)
+            bindings[i].scalar = *scalars++;
+    }
+    bool needs_staging = false;
+    return plan_bind(plan, bindings, 0, parameters, &needs_staging, failure);
+}
+
+int64_t operand_element(const struct phase *phase, const struct operand *operand, uint64_t row,
+                        uint64_t position)
+{
+    int64_t element = operand->offset / dtype_size(operand->dtype);
+    int64_t rest = (int64_t)(row * phase->width + position);
+    for (uint32_t d = phase->rank; d-- > 0; rest /= phase->shape[d])
+        element += rest % phase->shape[d] * operand->strides[d];
+    return element;
+}
+
+uint32_t draw(uint32_t limit)
+{
+    static unsigned short state[3] = {1, 2, 3};
+    return (uint32_t)nrand48(state) % limit;
+}
