@@ -13,11 +13,11 @@
 
 enum {
     NO_OPERAND = PHASE_MAX_OPERANDS,
-    TILE_MAX_BLOCKS = 1024, /* along one row */
-    CASCADE_RUN = 8,        /* blocks that a column reduction adds one after another */
-    CASCADE_BUFFERS = 9,    /* log2(TILE_MAX_BLOCKS / CASCADE_RUN) + 2 */
+    TILE_MAX_BLOCKS = 16384, /* along one row */
+    CASCADE_RUN = 8,         /* blocks that a column reduction adds one after another */
+    CASCADE_BUFFERS = 13,    /* log2(TILE_MAX_BLOCKS / CASCADE_RUN) + 2 */
     STRIP_WIDTH = 512,
-    SCRATCH_BYTES = 24 << 20 /* a thread's; the most that a phase needs, and far more than most */
+    SCRATCH_BYTES = 32 << 20 /* a thread's; the most that a phase needs, and far more than most */
 };
 
 enum step_kind {

@@ -1,5 +1,6 @@
 /* The CPU backend through its table: skeletons, splitting, accuracy and memory. */
 #include "daemon/cpu/memory.h"
+#include "daemon/cpu/program.h"
 #include "tests/unit/cpu_rig.h"
 
 #include <fcntl.h>
@@ -244,6 +245,37 @@ static void sums_are_pairwise_along_rows_and_columns(void **state)
     }
 }
 
+static void check_tile_size(struct rig *rig, enum skeleton skeleton, int64_t rows, int64_t width)
+{
+    struct program program;
+    struct failure failure;
+    static struct loops loops;
+
+    loops_init(&loops, ISA_BASELINE);
+    rig_begin(rig, skeleton, 1, 2, DIMS(rows, width));
+    uint32_t x =
+        rig_load(rig, DTYPE_INT8, NULL, skeleton == SKELETON_ROWS ? DIMS(width, 1) : DIMS(1, rows));
+    uint32_t wide = rig_op(rig, OP_CAST, DTYPE_COMPLEX128, x, 0);
+    for (enum op op = OP_REDUCE_SUM; op <= OP_REDUCE_FMAX; op++)
+        rig_store(rig, rig_op(rig, op, DTYPE_COMPLEX128, wide, 0), DTYPE_COMPLEX128, NULL, DIMS(1));
+
+    assert_int_equal(program_build(&program, &rig->phase, &loops, &failure), STATUS_OK);
+    assert_true(program.tiling.tile_rows * program.tiling.tile_width <= 1 << 20);
+    assert_true(program.partial_bytes <= (uint64_t)(rows * width) / 25);
+    program_free(&program);
+}
+
+/* With the least data for the most partial results: six complex128 from each row of int8. */
+static void tiles_and_workspaces_stay_small(void **state)
+{
+    for (int64_t rows = 2; rows < 20000000; rows *= 7) {
+        for (int64_t width = 1; width < 20000000; width *= 5) {
+            check_tile_size(*state, SKELETON_ROWS, rows, width);
+            check_tile_size(*state, SKELETON_COLUMNS, rows, width);
+        }
+    }
+}
+
 static void empty_rows_give_identities(void **state)
 {
     struct rig *rig = *state;
@@ -456,6 +488,7 @@ int main(void)
         cmocka_unit_test(reductions_match_plain_loops),
         cmocka_unit_test(sums_ignore_threads_order_and_addresses),
         cmocka_unit_test(sums_are_pairwise_along_rows_and_columns),
+        cmocka_unit_test(tiles_and_workspaces_stay_small),
         cmocka_unit_test(empty_rows_give_identities),
         cmocka_unit_test(every_load_comes_before_any_store),
         cmocka_unit_test(the_largest_phase_fits_with_every_value_alive),

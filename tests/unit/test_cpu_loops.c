@@ -345,6 +345,40 @@ static void functions_are_accurate_everywhere(void **state)
     }
 }
 
+/* Under UBSan, this also shows that no bits are out of bounds for any loop. */
+static void check_place_independence(loop_fn *loop, enum dtype in, enum dtype out)
+{
+    enum {
+        LENGTH = 2 * LOOP_GRAIN
+    };
+    static union scalar args[2][LENGTH];
+    static union scalar results[2][LENGTH];
+    size_t shift = 3 * (size_t)dtype_size(in);
+    uint64_t seed = 3;
+
+    for (size_t i = 0; i < 2 * LENGTH; i++)
+        args[i % 2][i / 2] = (union scalar){{next_random(&seed), next_random(&seed)}};
+    loop(results[0], args[0], args[1], args[1], LENGTH);
+    loop(results[1], (char *)args[0] + shift, (char *)args[1] + shift, args[1], LOOP_GRAIN);
+    assert_memory_equal(results[1], (char *)results[0] + 3 * (size_t)dtype_size(out),
+                        LOOP_GRAIN * (size_t)dtype_size(out));
+}
+
+static void results_do_not_depend_on_the_place_in_a_block(void **state)
+{
+    (void)state;
+    for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
+        for (enum dtype to = DTYPE_BOOL; to < DTYPE_COUNT; to++) {
+            if (loops.cast[dtype][to])
+                check_place_independence(loops.cast[dtype][to], dtype, to);
+        }
+        for (enum op op = OP_FLOOR; op < OP_COMPLEX; op++) {
+            if (loops.element[op][dtype])
+                check_place_independence(loops.element[op][dtype], dtype, dtype);
+        }
+    }
+}
+
 static void searches_find_the_first_nan_or_the_first_tie(void **state)
 {
     static const float rows[2][4] = {{3, NAN, -1, NAN}, {2, 0.0F, -0.0F, 1}};
@@ -369,6 +403,7 @@ int main(void)
         cmocka_unit_test(every_promised_loop_exists),
         cmocka_unit_test(narrow_floats_round_once_to_the_nearest_even),
         cmocka_unit_test(functions_are_accurate_everywhere),
+        cmocka_unit_test(results_do_not_depend_on_the_place_in_a_block),
         cmocka_unit_test(searches_find_the_first_nan_or_the_first_tie),
     };
     int failures = 0;
