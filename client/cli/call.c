@@ -238,6 +238,8 @@ static int execute(struct run *run)
                      ? print_results_as_json(call->outputs, call->output_count, device, &timings)
                      : print_results(call->outputs, call->output_count);
     if (status == EXIT_SUCCESS)
+        status = flush_stdout();
+    if (status == EXIT_SUCCESS)
         print_timings(device, &timings);
     return status;
 }

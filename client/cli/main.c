@@ -1,8 +1,9 @@
 #include "client/cli/command.h"
 
-#include <errno.h>
+#include <fcntl.h>
 #include <locale.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static const struct command *const commands[] = {
     &transform_command, &reduce_command, &run_command,   &put_command,  &get_command, &ls_command,
@@ -57,8 +58,21 @@ static int dispatch(const struct invocation *invocation)
     return command->run(invocation);
 }
 
+/* Or a file or the socket would take a closed one's number, and get what is printed. */
+static bool reserve_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        int unusable = fd == STDIN_FILENO ? O_WRONLY : O_RDONLY;
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", unusable) != fd)
+            return false;
+    }
+    return true;
+}
+
 int main(int argc, char **argv)
 {
+    if (!reserve_standard_descriptors())
+        return failed("cannot open /dev/null");
     /* Text is taken as UTF-8, and numbers never follow the user's locale. */
     (void)setlocale(LC_CTYPE, "C.UTF-8");
 
@@ -67,8 +81,5 @@ int main(int argc, char **argv)
     if (status == EXIT_SUCCESS)
         status = dispatch(&invocation);
     invocation_free(&invocation);
-
-    if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout)))
-        return failed("cannot write to standard output: %s", strerror(errno));
-    return status;
+    return status == EXIT_SUCCESS ? flush_stdout() : status;
 }

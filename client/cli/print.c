@@ -122,7 +122,6 @@ int print_results_as_json(const struct output *outputs, size_t count, const char
 
 void print_timings(const char *device, const kiln_timings *timings)
 {
-    (void)fflush(stdout);
     complain("%s: %s; queue %s, compile %s, transfer %s, kernel %s, total %s", device,
              format_bytes(timings->bytes).text, format_microseconds(timings->queue_us).text,
              format_microseconds(timings->compile_us).text,

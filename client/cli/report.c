@@ -1,5 +1,6 @@
 #include "client/cli/report.h"
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -80,6 +81,13 @@ void show_progress(const char *format, ...)
     char *line = printable(raw);
     (void)fprintf(stderr, "\r%s\033[K", line ? line : "");
     free(line);
+}
+
+int flush_stdout(void)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return EXIT_SUCCESS;
+    return failed("cannot write to standard output: %s", strerror(errno));
 }
 
 json_t *json_printable(const char *text)

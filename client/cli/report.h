@@ -16,6 +16,8 @@ void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void complain_with(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
 /* One line on standard output. */
 void print_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Gives an exit status, and complains if anything that was printed is lost. */
+int flush_stdout(void);
 
 /* Replaces the last such line, where standard error is a terminal. Empty text clears it. */
 void show_progress(const char *format, ...) __attribute__((format(printf, 1, 2)));

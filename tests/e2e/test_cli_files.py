@@ -179,17 +179,16 @@ def sparse_file(name, length):
 
 
 def test_streams_a_file_over_4_gib_in_bounded_memory(kiln):
-    x = sparse_file("x.npy", 2**29 + 1001)
-    x[[0, 2**28 + 1, -1]] = 1, 20, 300
-    x.flush()
-    with kiln.start(
-        "run", "y = x + 1; s = sum(x)", "x.npy", "-o", "y=/dev/null", "-o", "s=s"
-    ) as run:
-        peak = peak_memory(run)
-        assert run.returncode == 0, run.stderr.read()
-    os.remove("x.npy")
-    assert np.load("s") == 321
-    assert 0 < peak < 2**29
+    # The holes of a memfd, unlike those of a file on disk, are read without filling the page cache.
+    with open(os.memfd_create("x.npy"), "rb") as file:
+        x = sparse_file(f"/dev/fd/{file.fileno()}", 2**29 + 1001)
+        x[[0, 2**28 + 1, -1]] = 1, 20, 300
+        outputs = ["-o", "y=/dev/null", "-o", "s=s.npy"]
+        with kiln.start("run", "y = x + 1; s = sum(x)", "-", *outputs, stdin=file) as run:
+            peak = peak_memory(run)
+            assert run.returncode == 0, run.stderr.read()
+    assert np.load("s.npy") == 321
+    assert 0 < peak < 2**28
 
 
 def test_saves_several_results_and_may_overwrite_an_input(kiln):
@@ -266,6 +265,7 @@ def test_keeps_binary_data_away_from_terminals(tmp_path):
         os.close(end)
 
 
-def test_reports_a_full_standard_output(kiln):
+def test_reports_a_full_or_closed_standard_output(kiln):
+    assert "Bad file" in kiln.error("transform", "1", preexec_fn=lambda: os.close(1))
     with open("/dev/full", "wb") as full:
         assert "No space left" in kiln.error("transform", "1", stdout=full)
