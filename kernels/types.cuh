@@ -154,7 +154,8 @@ DEVICE float32 widen(float8_e4m3fn x)
     // Laid over a float16, its exponent is too small by the difference of the biases.
     uint32 magnitude = x.bits & 0x7f;
     uint32 half = magnitude == 0x7f ? 0x7e00 : magnitude << 7;
-    return widen(float16{uint16(half | (x.bits & 0x80) << 8)}) * 256.0f;
+    float32 value = widen(float16{uint16(half)}) * 256.0f;
+    return __uint_as_float(__float_as_uint(value) | uint32(x.bits & 0x80) << 24);
 }
 
 // The nearest 8-bit float's code, with no sign and no upper limit.

@@ -11,7 +11,7 @@
 enum {
     DEPTH = 2, /* windows of each array: one is filled while the other's piece runs */
     ALIGNMENT = 256,
-    VIEW_ALIGNMENT = 16,        /* that the worker needs of an output which lies beside a fed one */
+    VIEW_ALIGNMENT = 256,       /* that the worker needs of an output which lies beside a fed one */
     WHOLE_CALL_BYTES = 1 << 20, /* a call that copies no more is not cut up */
     WHOLE_ARRAY_BYTES = 64 << 10, /* nor is such an array */
     MIN_WINDOW_BYTES = 256 << 10,

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 enum {
-    OUTPUT_ALIGNMENT = 16 /* keeps a map's tile edges where its tiling puts them */
+    OUTPUT_ALIGNMENT = 256 /* keeps a map's tile edges where its tiling puts them */
 };
 
 enum status feed_open(struct prepared *prepared, uint64_t wanted, uint64_t window_bytes,
