@@ -59,6 +59,11 @@ struct emitter {
     struct store stores[PHASE_MAX_OPERANDS];
 };
 
+static const struct node_key *node_at(const struct emitter *emitter, uint32_t id)
+{
+    return interner_at(&emitter->nodes, id);
+}
+
 static uint32_t add_node(struct emitter *emitter, const struct node_key *node)
 {
     uint32_t id = 0;
@@ -194,12 +199,11 @@ static uint32_t finish_visit(struct emitter *emitter, const struct frame *frame)
     node.op = term->op;
     memcpy(node.args, frame->args, sizeof node.args);
     if (term->kind == TERM_OPERATION) {
-        const struct node_key *nodes = emitter->nodes.records;
         node.value = term->value;
         node.index = term->index;
         node.level = LEVEL_CALL;
         for (uint32_t i = 0; i < term->arg_count; i++)
-            if (nodes[node.args[i]].level != LEVEL_CALL)
+            if (node_at(emitter, node.args[i])->level != LEVEL_CALL)
                 node.level = visit->level;
     }
     return add_node(emitter, &node);
@@ -306,7 +310,7 @@ static void fill_phase(const struct emitter *emitter, struct phase *phase)
         return;
     }
     for (uint32_t i = 0; i < phase->node_count; i++) {
-        const struct node_key *key = interner_at(&emitter->nodes, i);
+        const struct node_key *key = node_at(emitter, i);
         phase->nodes[i] = (struct node){
             .op = key->op,
             .dtype = key->dtype,
@@ -335,10 +339,12 @@ void emit_phases(struct plan *plan, const struct graph *graph, const struct sche
         .nodes = INTERNER_OF(struct node_key),
     };
     plan->phases = calloc(schedule->pass_count + 1, sizeof *plan->phases);
-    if (plan->phases && emitter.frames)
-        plan->phase_count = schedule->pass_count;
-    else
+    if (!plan->phases || !emitter.frames) {
         report_no_memory(graph->report);
+        free(emitter.frames);
+        return;
+    }
+    plan->phase_count = schedule->pass_count;
 
     /* Backwards, so that each pass knows which of its values the later ones load. */
     for (uint32_t pass = plan->phase_count; pass-- > 0 && !graph->report->failed;) {

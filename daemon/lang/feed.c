@@ -113,11 +113,17 @@ static uint64_t pieces_per_band(const struct cut *cut)
     return ceil_divide(band_tiles(cut->tiling), cut->tiles);
 }
 
+static uint64_t bands_per_piece(const struct cut *cut)
+{
+    uint64_t bands = cut->tiles / band_tiles(cut->tiling);
+    return bands > 0 ? bands : 1;
+}
+
 static uint64_t piece_count(const struct cut *cut)
 {
     uint64_t band = band_tiles(cut->tiling);
     uint64_t bands = tiling_count(cut->tiling) / band;
-    return ceil_divide(bands, ceil_divide(cut->tiles, band)) * pieces_per_band(cut);
+    return ceil_divide(bands, bands_per_piece(cut)) * pieces_per_band(cut);
 }
 
 /* Gives the rows of a piece's tiles, then their positions. */
@@ -203,7 +209,9 @@ static uint64_t scattered_outputs(const struct cut *cut, uint64_t fed)
         if (!operand->stored || operand->temporary)
             continue;
         outputs |= (uint64_t)1 << operand->argument;
-        if (operand->level == LEVEL_ROW ||
+        bool windows_misalign =
+            cut->tiling->tile_width * dtype_size(operand->dtype) % FEED_ALIGNMENT;
+        if (operand->level == LEVEL_ROW || (cut->tiling->slack && windows_misalign) ||
             !is_c_order(phase->shape, operand->strides, phase->rank, 1))
             scattered |= (uint64_t)1 << operand->argument;
     }
@@ -242,8 +250,8 @@ static uint64_t choose_tiles(struct cut cut, uint64_t fed, uint64_t window_bytes
         else
             high = cut.tiles - 1;
     }
-    uint64_t band = band_tiles(cut.tiling);
-    return low > band ? low - low % band : low;
+    cut.tiles = low;
+    return least(low, bands_per_piece(&cut) * band_tiles(cut.tiling));
 }
 
 /* Takes out of `fed` the input that the pieces pass over most often, if that is too often. */

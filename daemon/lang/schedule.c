@@ -133,7 +133,7 @@ static void place_results(struct schedule *schedule, const struct graph *graph)
     for (uint32_t i = 0; i < schedule->result_count; i++) {
         struct scheduled_result *result = &schedule->results[i];
         const struct placement *placement = &schedule->placements[result->term];
-        struct pass map = {PASS_RESULTS,
+        struct pass map = {.kind = PASS_RESULTS,
                            .space = shape_squeezed(&graph_term(graph, result->term)->shape)};
         if (placement->held && schedule->passes[placement->after - 1].kind == PASS_REDUCE)
             result->pass = placement->after - 1;

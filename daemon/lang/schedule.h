@@ -12,10 +12,10 @@ enum pass_kind {
 
 /* What will be one phase. */
 struct pass {
-    enum pass_kind kind;
     struct shape space; /* with no dimension of size 1 */
-    uint32_t reduced;   /* a bit for each dimension of the space that lies along a row */
-    uint32_t depth;     /* passes of one depth do not depend on each other */
+    enum pass_kind kind;
+    uint32_t reduced; /* a bit for each dimension of the space that lies along a row */
+    uint32_t depth;   /* passes of one depth do not depend on each other */
     uint32_t members;
 };
 

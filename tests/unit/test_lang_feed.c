@@ -52,6 +52,9 @@ static void check_pieces(const struct feed *feed, const struct plan *plan,
                 assert_int_equal(span.first % FEED_ALIGNMENT, 0);
             else if (span.count > 0)
                 assert_int_equal(span.first, written[i]);
+            if (i >= plan->input_count && tilings[piece.phase].slack)
+                assert_int_equal(
+                    span.first * dtype_size(plan->arguments[i].layout.dtype) % FEED_ALIGNMENT, 0);
             written[i] += span.count;
         }
     }
