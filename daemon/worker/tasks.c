@@ -2,10 +2,15 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
-static const uint32_t THREADS[TASK_KIND_COUNT] = {
-    [TASK_MAP] = 4, [TASK_UNMAP] = 2, [TASK_PLAN] = 4, [TASK_COMPILE] = 4, [TASK_MEASURE] = 1,
-};
+static uint32_t threads_for(enum task_kind kind)
+{
+    static const uint32_t fixed[TASK_KIND_COUNT] = {
+        [TASK_MAP] = 4, [TASK_UNMAP] = 2, [TASK_PLAN] = 4, [TASK_MEASURE] = 1};
+    /* Compiles keep a core busy each, so a large box lends them most of its cores. */
+    return kind == TASK_COMPILE ? MIN(MAX(uv_available_parallelism() * 3 / 4, 4), 16) : fixed[kind];
+}
 
 void tasks_init(struct tasks *tasks, uv_loop_t *loop)
 {
@@ -15,7 +20,7 @@ void tasks_init(struct tasks *tasks, uv_loop_t *loop)
         list_init(&tasks->lines[kind].waiting);
         list_init(&tasks->lines[kind].running);
         tasks->lines[kind].running_count = 0;
-        threads += THREADS[kind];
+        threads += tasks->lines[kind].threads = threads_for(kind);
     }
     char text[16];
     snprintf(text, sizeof text, "%u", threads);
@@ -68,7 +73,7 @@ static void after_work(uv_work_t *work, int status)
 static void fill_threads(struct tasks *tasks, enum task_kind kind)
 {
     struct task_line *line = &tasks->lines[kind];
-    for (struct task *task; line->running_count < THREADS[kind] && (task = next_in_line(line));) {
+    for (struct task *task; line->running_count < line->threads && (task = next_in_line(line));) {
         list_remove(&task->link);
         list_append(&line->running, &task->link);
         line->running_count++;

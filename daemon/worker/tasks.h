@@ -35,6 +35,7 @@ struct tasks {
         struct list waiting;
         struct list running;
         uint32_t running_count;
+        uint32_t threads;
     } lines[TASK_KIND_COUNT];
 };
 
