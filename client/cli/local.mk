@@ -18,6 +18,9 @@ bin_kiln_SOURCES = \
 	client/cli/bench/results.c client/cli/bench/results.h \
 	client/cli/bench/rig.c client/cli/bench/rig.h \
 	client/cli/bench/scratch.c client/cli/bench/scratch.h \
+	client/cli/bench/search.c client/cli/bench/search.h \
+	client/cli/bench/trials.c client/cli/bench/trials.h \
+	client/cli/bench/tune.c \
 	client/cli/bench/workload.c client/cli/bench/workload.h \
 	client/cli/call.c client/cli/call.h \
 	client/cli/command.h \

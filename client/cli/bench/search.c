@@ -1,0 +1,235 @@
+#include "client/cli/bench/search.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    FINALISTS = 4,
+    DUEL_ROUNDS = 3
+};
+
+/* Gains below this do not survive from one run to the next. */
+static const double LEAST_GAIN = 0.003;
+
+/* Changes to a variant, each as KEY=VALUE,… */
+struct stage {
+    size_t count;
+    char changes[SEARCH_MAX_VARIANTS][VARIANT_BYTES];
+};
+
+/* Flights that give a thread about 1, 2, 4 and 8 vectors of each input. */
+static const unsigned flights[] = {16, 48, 128, 256};
+
+static void stage_of_maps(struct stage *stage, unsigned inputs)
+{
+    static const struct {
+        const char *name;
+        unsigned most_threads, first_flight;
+    } algorithms[] = {
+        {"registers", 1024, 0}, {"prefetch", 256, 1}, {"async", 256, 0}, {"bulk", 512, 0}};
+
+    for (size_t a = 0; a < sizeof algorithms / sizeof *algorithms; a++) {
+        for (unsigned threads = 128; threads <= algorithms[a].most_threads; threads *= 2) {
+            for (unsigned f = algorithms[a].first_flight; f < 3; f++)
+                (void)snprintf(stage->changes[stage->count++], VARIANT_BYTES,
+                               "algorithm=%s,threads=%u,flight=%u", algorithms[a].name, threads,
+                               flights[f] * inputs);
+        }
+    }
+}
+
+static void stage_of_reductions(struct stage *stage, unsigned inputs)
+{
+    for (unsigned threads = 128; threads <= 1024; threads *= 2) {
+        for (unsigned f = 0; f < 4; f++) {
+            for (unsigned per_multiprocessor = 512; per_multiprocessor <= 8192;
+                 per_multiprocessor *= 2) {
+                if (per_multiprocessor >= threads)
+                    (void)snprintf(stage->changes[stage->count++], VARIANT_BYTES,
+                                   "threads=%u,flight=%u,blocks=%u", threads, flights[f] * inputs,
+                                   per_multiprocessor / threads);
+            }
+        }
+    }
+}
+
+/* `base`, with the keys that `change` names set as it says. */
+static void apply(char text[VARIANT_BYTES], const char *base, const char *change)
+{
+    size_t used = (size_t)snprintf(text, VARIANT_BYTES, "%s", change);
+    for (size_t length; *base && used < VARIANT_BYTES; base += length + (base[length] == ',')) {
+        length = strcspn(base, ",");
+        if (!memmem(change, strlen(change), base, strcspn(base, "=") + 1))
+            used += (size_t)snprintf(text + used, VARIANT_BYTES - used, ",%.*s", (int)length, base);
+    }
+}
+
+/* Short kernels are noisy and cheap, and long ones neither. */
+static size_t samples_for(const struct search *search, size_t point)
+{
+    return (size_t)fmax(3, 1500 / (search->baseline[point].timing.median_us + 100));
+}
+
+/* Times them in turns, so that drift favours none. `noise` becomes the median's standard error. */
+static void duel(const struct search *search, const struct probe *probe, size_t point,
+                 struct candidate **rivals, size_t count)
+{
+    size_t samples = 2 * samples_for(search, point);
+    for (size_t i = 0; i < count; i++)
+        rivals[i]->timing = (struct timing){0};
+    for (size_t turn = 0; turn < DUEL_ROUNDS * count; turn++) {
+        struct candidate *rival = rivals[turn % count];
+        struct timing timing = {0};
+        rival->dropped |= !probe->time(probe->context, point, rival->text, samples, &timing);
+        rival->timing.median_us += timing.median_us / DUEL_ROUNDS;
+        rival->timing.noise +=
+            timing.noise / DUEL_ROUNDS * 1.86 / sqrt((double)samples * DUEL_ROUNDS);
+    }
+}
+
+static bool beats(const struct candidate *one, const struct candidate *other)
+{
+    double margin = fmax(2 * hypot(one->timing.noise, other->timing.noise), LEAST_GAIN);
+    return !one->dropped && one->timing.median_us * (1 + margin) < other->timing.median_us;
+}
+
+static int by_time(const void *one, const void *other)
+{
+    const struct candidate *a = *(struct candidate *const *)one,
+                           *b = *(struct candidate *const *)other;
+    if (a->dropped != b->dropped)
+        return a->dropped - b->dropped;
+    return (a->timing.median_us > b->timing.median_us) -
+           (a->timing.median_us < b->timing.median_us);
+}
+
+static void challenge(struct search *search, const struct probe *probe, size_t point,
+                      struct candidate *candidates, size_t count)
+{
+    struct candidate *order[SEARCH_MAX_VARIANTS + 1], finalists[FINALISTS];
+    struct candidate *best = &search->best[point];
+    size_t final_count = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        order[i] = &candidates[i];
+        if (!order[i]->dropped)
+            order[i]->dropped = !probe->time(probe->context, point, order[i]->text,
+                                             samples_for(search, point), &order[i]->timing);
+    }
+    qsort(order, count, sizeof(struct candidate *), by_time);
+    for (size_t i = 0; i < count && final_count < FINALISTS && !order[i]->dropped; i++) {
+        order[i]->dropped = !probe->is_right(probe->context, point, order[i]->text);
+        if (!order[i]->dropped)
+            finalists[final_count++] = *order[i];
+    }
+    for (size_t i = 0; i < count; i++)
+        search->dropped_count += candidates[i].dropped;
+
+    for (size_t i = 0; i < final_count; i++)
+        order[i] = &finalists[i];
+    order[final_count] = best;
+    duel(search, probe, point, order, final_count + 1);
+    qsort(order, final_count, sizeof(struct candidate *), by_time);
+    if (final_count && beats(order[0], best))
+        *best = *order[0];
+}
+
+static int by_score(const void *one, const void *other)
+{
+    double a = ((const struct ranking *)one)->score, b = ((const struct ranking *)other)->score;
+    return (a < b) - (a > b);
+}
+
+static void rank(struct search *search, const struct stage *stage, const struct candidate *tried)
+{
+    for (size_t i = 0; i < stage->count; i++) {
+        struct ranking ranking = {.min = INFINITY};
+        double weights = 0;
+        bool dropped = false;
+        for (size_t point = 0; point < SEARCH_POINTS; point++) {
+            const struct candidate *candidate = &tried[point * stage->count + i];
+            double gain = search->baseline[point].timing.median_us / candidate->timing.median_us;
+            dropped |= candidate->dropped;
+            weights += (double)(point + 1);
+            ranking.score += gain * (double)(point + 1);
+            ranking.mean += gain / SEARCH_POINTS;
+            ranking.min = fmin(ranking.min, gain);
+            ranking.max = fmax(ranking.max, gain);
+        }
+        ranking.score /= weights;
+        memcpy(ranking.text, stage->changes[i], VARIANT_BYTES);
+        if (!dropped)
+            search->ranked[search->ranked_count++] = ranking;
+    }
+    qsort(search->ranked, search->ranked_count, sizeof *search->ranked, by_score);
+}
+
+/* The first stage starts from no hints, so that every size shares its kernels. */
+static void run_stage(struct search *search, const struct probe *probe, const struct stage *stage,
+                      struct candidate *tried, bool first)
+{
+    for (size_t point = 0; point < SEARCH_POINTS; point++) {
+        char base[VARIANT_BYTES];
+        apply(base, search->best[point].text, "vector=16,load=default,store=default");
+        for (size_t i = 0; i < stage->count; i++) {
+            struct candidate *candidate = &tried[point * stage->count + i];
+            *candidate = (struct candidate){0};
+            apply(candidate->text, first ? base : search->best[point].text, stage->changes[i]);
+        }
+    }
+    probe->screen(probe->context, tried, SEARCH_POINTS * stage->count);
+    for (size_t point = 0; point < SEARCH_POINTS; point++)
+        challenge(search, probe, point, &tried[point * stage->count], stage->count);
+    if (first)
+        rank(search, stage, tried);
+}
+
+static void refine(struct search *search, const struct probe *probe, struct stage *stage,
+                   struct candidate *tried)
+{
+    static const char *const of_maps[][10] = {
+        {"load=default", "load=streaming", "load=no_l1", "load=wide"},
+        {"store=default", "store=streaming", "store=no_l1"},
+        {"vector=8", "vector=4", "threads=64", "threads=128", "threads=256", "threads=512"},
+    };
+    static const char *const of_reductions[][10] = {
+        {"load=default", "load=streaming", "load=no_l1", "load=wide"},
+        {"vector=8", "threads=128", "threads=256", "threads=512", "threads=1024"},
+        {"blocks=1", "blocks=2", "blocks=3", "blocks=4", "blocks=6", "blocks=8", "blocks=16",
+         "blocks=32", "blocks=64"},
+    };
+    for (size_t i = 0; i < 3; i++) {
+        const char *const *changes = search->reduces ? of_reductions[i] : of_maps[i];
+        for (stage->count = 0; changes[stage->count]; stage->count++)
+            (void)snprintf(stage->changes[stage->count], VARIANT_BYTES, "%s",
+                           changes[stage->count]);
+        run_stage(search, probe, stage, tried, false);
+    }
+}
+
+bool search_run(struct search *search, const struct probe *probe)
+{
+    struct stage stage = {0};
+    struct candidate tried[SEARCH_POINTS * SEARCH_MAX_VARIANTS];
+
+    search->ranked_count = search->dropped_count = 0;
+    for (size_t point = 0; point < SEARCH_POINTS; point++) {
+        struct candidate *baseline = &search->baseline[point];
+        if (!probe->time(probe->context, point, baseline->text, 15, &baseline->timing))
+            return false;
+        search->best[point] = *baseline;
+    }
+    (search->reduces ? stage_of_reductions : stage_of_maps)(&stage, search->inputs);
+    run_stage(search, probe, &stage, tried, true);
+    refine(search, probe, &stage, tried);
+
+    /* The best of many noisy times flatters itself, so the gain is measured afresh. */
+    for (size_t point = 0; point < SEARCH_POINTS; point++) {
+        struct candidate *pair[] = {&search->best[point], &search->baseline[point]};
+        duel(search, probe, point, pair, 2);
+        if (!beats(pair[0], pair[1]))
+            *pair[0] = *pair[1];
+    }
+    return true;
+}

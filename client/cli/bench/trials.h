@@ -1,0 +1,27 @@
+/* The search's probe on a real device: one family of kernels, stood for by a few workloads. */
+#ifndef KILN_CLI_BENCH_TRIALS_H
+#define KILN_CLI_BENCH_TRIALS_H
+
+#include "client/cli/bench/search.h"
+
+enum {
+    FAMILY_WORKLOADS = 2
+};
+
+/* What a policy's rule tells apart, but for size. */
+struct family {
+    const char *skeleton;
+    unsigned inputs;
+    bool or_more;                            /* its rules serve any greater number of inputs too */
+    const char *workloads[FAMILY_WORKLOADS]; /* the second may be NULL */
+    kiln_dtype dtype;
+};
+
+/* The elements of the search's point. They rise fourfold from 2^16. */
+uint64_t trials_elements(const struct family *family, size_t point);
+
+/* Sets the search up for the family, and runs it. After a failure, kiln_error() says why. */
+kiln_status trials_search(kiln_connection *connection, struct rig *rig, const struct family *family,
+                          struct search *search);
+
+#endif

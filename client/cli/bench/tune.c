@@ -1,0 +1,344 @@
+#include "client/cli/bench/scratch.h"
+#include "client/cli/bench/trials.h"
+#include "client/cli/staging.h"
+#include "client/cli/table.h"
+#include "proto/clock.h"
+#include "proto/json_file.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+    POLICY_FORMAT = 1,
+    DEFAULT_BUDGET_SECONDS = 270,
+    SHOWN_RANKS = 5
+};
+
+/* For one element size, a family with `or_more` comes last, as the first rule that fits is used. */
+static const struct family kinds[] = {
+    {.skeleton = "map", .inputs = 1, .workloads = {"mul"}},
+    {.skeleton = "map", .inputs = 2, .workloads = {"triad"}},
+    {.skeleton = "map", .inputs = 3, .or_more = true, .workloads = {"nstream"}},
+    {.skeleton = "reduce", .inputs = 1, .workloads = {"sum", "argmin"}},
+    {.skeleton = "reduce", .inputs = 2, .or_more = true, .workloads = {"distance"}},
+};
+static const kiln_dtype dtypes[] = {KILN_FLOAT32, KILN_INT16, KILN_INT8, KILN_FLOAT64, KILN_INT128};
+enum {
+    KINDS = sizeof kinds / sizeof *kinds,
+    FAMILIES = KINDS * sizeof dtypes / sizeof *dtypes
+};
+
+struct tuner {
+    const struct invocation *invocation;
+    const char *path;
+    json_t *file;
+    json_t *policy; /* this card's, within the file */
+    json_t *report;
+    kiln_connection *connection;
+    struct rig *rig;
+    struct search search;
+};
+
+struct family_name {
+    char text[32];
+};
+
+static struct family family_at(size_t index)
+{
+    struct family family = kinds[index % KINDS];
+    family.dtype = dtypes[index / KINDS];
+    return family;
+}
+
+static struct family_name name_of(const struct family *family)
+{
+    struct family_name name;
+    (void)snprintf(name.text, sizeof name.text, "%s/%zu/%u", family->skeleton,
+                   kiln_dtype_size(family->dtype), family->inputs);
+    return name;
+}
+
+static bool names_family(const char *operand, const struct family *family)
+{
+    struct family_name name = name_of(family);
+    size_t length = strlen(operand);
+    return strncmp(name.text, operand, length) == 0 &&
+           (!name.text[length] || name.text[length] == '/');
+}
+
+static int check_operands(const struct invocation *invocation)
+{
+    for (size_t i = 0; i < invocation->operand_count; i++) {
+        bool known = false;
+        for (size_t f = 0; f < FAMILIES; f++) {
+            struct family family = family_at(f);
+            known |= names_family(invocation->operands[i], &family);
+        }
+        if (!known)
+            return usage_error(invocation, "'%s' is no family of kernels", invocation->operands[i]);
+    }
+    return EXIT_SUCCESS;
+}
+
+static bool is_due(const struct tuner *tuner, const struct family *family)
+{
+    const struct invocation *invocation = tuner->invocation;
+    bool wanted = !invocation->operand_count;
+    for (size_t i = 0; i < invocation->operand_count; i++)
+        wanted |= names_family(invocation->operands[i], family);
+    return wanted &&
+           (option_value(invocation, "--again") ||
+            !json_object_get(json_object_get(tuner->policy, "tuned"), name_of(family).text));
+}
+
+static int save(const struct tuner *tuner, bool commit)
+{
+    struct staged_file *staged = NULL;
+    int fd;
+    int error = staged_open(tuner->path, &staged, &fd);
+    if (!error) {
+        errno = ENOSPC; /* what a short write means */
+        if (json_dumpfd(tuner->file, fd, JSON_INDENT(1)) != 0 || write(fd, "\n", 1) != 1)
+            error = errno;
+        close(fd);
+    }
+    if (!error && commit)
+        error = staged_commit(staged);
+    staged_free(staged);
+    return error ? failed("cannot write %s: %s", tuner->path, strerror(error)) : EXIT_SUCCESS;
+}
+
+/* Gives the path if the file exists, so that the search starts from what it says. */
+static int open_file(struct tuner *tuner, const char **existing)
+{
+    struct failure failure;
+    enum status status = json_file_load(tuner->path, &tuner->file, &failure);
+
+    *existing = status ? NULL : tuner->path;
+    if (status == STATUS_NOT_FOUND)
+        tuner->file = json_pack("{s:i, s:[]}", "kiln_policy", POLICY_FORMAT, "policies");
+    else if (status)
+        return failed("%s: %s", tuner->path, failure.message);
+    if (json_integer_value(json_object_get(tuner->file, "kiln_policy")) != POLICY_FORMAT ||
+        !json_is_array(json_object_get(tuner->file, "policies")))
+        return failed("%s is not a policy file of format %d; name another with -o", tuner->path,
+                      POLICY_FORMAT);
+    return save(tuner, false);
+}
+
+static int find_policy(struct tuner *tuner)
+{
+    const char *card = kiln_device_model(tuner->connection);
+    json_t *policies = json_object_get(tuner->file, "policies");
+
+    for (size_t i = 0; !tuner->policy && i < json_array_size(policies); i++) {
+        const char *target = json_string_value(json_object_get(json_array_get(policies, i), "for"));
+        if (target && strcmp(target, card) == 0)
+            tuner->policy = json_array_get(policies, i);
+    }
+    if (!tuner->policy) {
+        tuner->policy = json_pack("{s:s, s:s+, s:{}, s:[]}", "for", card, "origin", "measured on ",
+                                  card, "tuned", "rules");
+        if (json_array_insert_new(policies, 0, tuner->policy) != 0)
+            return failed("out of memory");
+    }
+    if (!json_is_object(json_object_get(tuner->policy, "tuned")))
+        json_object_set_new(tuner->policy, "tuned", json_object());
+    return EXIT_SUCCESS;
+}
+
+static bool is_rule_of(const json_t *rule, const struct family *family)
+{
+    return strcmp(json_string_value(json_object_get(rule, "skeleton")), family->skeleton) == 0 &&
+           json_integer_value(json_object_get(rule, "element")) ==
+               (json_int_t)kiln_dtype_size(family->dtype) &&
+           json_integer_value(json_object_get(rule, "inputs")) ==
+               (family->or_more ? 0 : family->inputs);
+}
+
+/* A point's rule reaches halfway to the next. Rules that name their inputs go first. */
+static int replace_rules(struct tuner *tuner, const struct family *family)
+{
+    json_t *rules = json_object_get(tuner->policy, "rules");
+    const struct candidate *best = tuner->search.best;
+    size_t size = kiln_dtype_size(family->dtype);
+    int error = 0;
+
+    for (size_t i = json_array_size(rules); i-- > 0;) {
+        if (is_rule_of(json_array_get(rules, i), family))
+            json_array_remove(rules, i);
+    }
+    size_t at = family->or_more ? json_array_size(rules) : 0;
+    for (size_t point = 0; point < SEARCH_POINTS; point++) {
+        bool last = point + 1 == SEARCH_POINTS;
+        if (!last && strcmp(best[point].text, best[point + 1].text) == 0)
+            continue;
+        uint64_t reach = (trials_elements(family, point) * size) * 2;
+        if (!last && reach >= trials_elements(family, point + 1) * size)
+            reach = reach / 4 * 3;
+        error |= json_array_insert_new(
+            rules, at++,
+            json_pack("{s:s, s:I, s:o*, s:o*, s:s}", "skeleton", family->skeleton, "element",
+                      (json_int_t)size, "inputs",
+                      family->or_more ? NULL : json_integer(family->inputs), "max_bytes",
+                      last ? NULL : json_integer((json_int_t)reach), "variant", best[point].text));
+    }
+    error |= json_object_set_new(json_object_get(tuner->policy, "tuned"), name_of(family).text,
+                                 json_true());
+    return error ? failed("out of memory") : save(tuner, true);
+}
+
+static double speed_up(const struct search *search, size_t point)
+{
+    return search->baseline[point].timing.median_us / search->best[point].timing.median_us;
+}
+
+static int print_search(const struct search *search, const struct family *family)
+{
+    json_t *ranks = json_pack("[[s, s, s, s, s]]", "SCORE", "MIN", "MEAN", "MAX", "VARIANT");
+    json_t *chosen = json_pack("[[s, s, s, s]]", "ELEMENTS", "TIME (us)", "SPEED-UP", "CHOSEN");
+
+    for (size_t i = 0; i < search->ranked_count && i < SHOWN_RANKS; i++) {
+        const struct ranking *r = &search->ranked[i];
+        append_or_drop(&ranks,
+                       json_pack("[o, o, o, o, s]", json_sprintf("%.3f", r->score),
+                                 json_sprintf("%.3f", r->min), json_sprintf("%.3f", r->mean),
+                                 json_sprintf("%.3f", r->max), r->text));
+    }
+    for (size_t point = 0; point < SEARCH_POINTS; point++) {
+        const struct candidate *best = &search->best[point];
+        bool changed = strcmp(best->text, search->baseline[point].text) != 0;
+        append_or_drop(
+            &chosen,
+            json_pack("[o, o, o, s]",
+                      json_sprintf("2^%d", __builtin_ctzll(trials_elements(family, point))),
+                      json_sprintf("%.2f", best->timing.median_us),
+                      json_sprintf("%.3f", speed_up(search, point)),
+                      changed ? best->text : "as before"));
+    }
+    print_line("%s: %zu trials dropped as wrong or failed", name_of(family).text,
+               search->dropped_count);
+    int status = print_table(ranks) | print_table(chosen);
+    print_line("%s", "");
+    (void)fflush(stdout);
+    return status;
+}
+
+static json_t *search_as_json(const struct search *search, const struct family *family)
+{
+    json_t *ranked = json_array(), *chosen = json_array();
+    for (const struct ranking *r = search->ranked; r < search->ranked + search->ranked_count; r++)
+        append_or_drop(&ranked, json_pack("{s:s, s:f, s:f, s:f, s:f}", "variant", r->text, "score",
+                                          r->score, "min", r->min, "mean", r->mean, "max", r->max));
+    for (size_t point = 0; point < SEARCH_POINTS; point++)
+        append_or_drop(&chosen, json_pack("{s:I, s:s, s:f, s:f}", "elements",
+                                          (json_int_t)trials_elements(family, point), "variant",
+                                          search->best[point].text, "median_us",
+                                          search->best[point].timing.median_us, "speed_up",
+                                          speed_up(search, point)));
+    return json_pack("{s:s, s:I, s:o, s:o}", "family", name_of(family).text, "dropped",
+                     (json_int_t)search->dropped_count, "ranked", ranked, "chosen", chosen);
+}
+
+static int tune_family(struct tuner *tuner, const struct family *family)
+{
+    int status = check_status(tuner->connection,
+                              trials_search(tuner->connection, tuner->rig, family, &tuner->search));
+    if (!status)
+        status = replace_rules(tuner, family);
+    if (!status && tuner->invocation->json)
+        append_or_drop(&tuner->report, search_as_json(&tuner->search, family));
+    else if (!status)
+        status = print_search(&tuner->search, family);
+    return status;
+}
+
+static int tune_all(struct tuner *tuner, unsigned long budget_seconds)
+{
+    uint64_t start = clock_ns();
+    size_t due = 0, done = 0;
+    int status = check_status(tuner->connection, rig_open(tuner->connection, &tuner->rig));
+
+    for (size_t i = 0; i < FAMILIES; i++) {
+        struct family family = family_at(i);
+        due += is_due(tuner, &family);
+    }
+    for (size_t i = 0; !status && i < FAMILIES; i++) {
+        struct family family = family_at(i);
+        uint64_t seconds = (clock_ns() - start) / 1000000000;
+        /* The next would probably take as long as the others have. */
+        if (!is_due(tuner, &family) || (done && seconds + seconds / done >= budget_seconds))
+            continue;
+        complain("tuning %s (%zu of %zu, %lu s so far)", name_of(&family).text, ++done, due,
+                 seconds);
+        status = tune_family(tuner, &family);
+    }
+    if (status)
+        return status;
+
+    if (done < due)
+        complain("out of time with %zu families to go; without --again, the same command goes on",
+                 due - done);
+    else if (!due)
+        complain("%s has all of this tuned for this card; --again tunes it afresh", tuner->path);
+    complain("to use it: kilnd --policy %s", tuner->path);
+    if (!tuner->invocation->json)
+        return EXIT_SUCCESS;
+    return print_json_line(json_pack("{s:s, s:O, s:I}", "model",
+                                     kiln_device_model(tuner->connection), "families",
+                                     tuner->report, "remaining", (json_int_t)(due - done)));
+}
+
+static int run(const struct invocation *invocation)
+{
+    const char *output = option_value(invocation, "--output"), *existing = NULL;
+    struct tuner tuner = {.invocation = invocation,
+                          .path = output ? output : "kiln-policy.json",
+                          .report = json_array()};
+    struct scratch_daemon scratch = {0};
+    unsigned long budget = DEFAULT_BUDGET_SECONDS;
+
+    int status = option_number(invocation, "--budget", 1, 86400, &budget);
+    if (!status)
+        status = check_operands(invocation);
+    if (!status)
+        status = open_file(&tuner, &existing);
+    if (!status) {
+        tuner.connection = scratch_daemon_start(&scratch, invocation, existing);
+        status = tuner.connection ? EXIT_SUCCESS : EXIT_FAILURE;
+    }
+    if (!status && strcmp(kiln_device(tuner.connection), "cpu") == 0)
+        status = failed("only GPUs have policies to tune, and the device is the CPU");
+    if (!status)
+        status = find_policy(&tuner);
+    if (!status)
+        status = tune_all(&tuner, budget);
+
+    rig_close(tuner.rig);
+    kiln_close(tuner.connection);
+    scratch_daemon_stop(&scratch);
+    json_decref(tuner.report);
+    json_decref(tuner.file);
+    return status;
+}
+
+const struct command tune_command = {
+    .name = "tune",
+    .summary = "search for the fastest kernels on this GPU, and write a policy file",
+    .usage = "[FAMILY...] [-o FILE] [--budget SECONDS] [--again]",
+    .help =
+        "Tries variants in a daemon of its own, drops those whose results are wrong, and keeps a\n"
+        "change only where its gain is beyond the noise. The GPU should be otherwise idle.\n"
+        "A FAMILY is map or reduce, then perhaps /BYTES of an element and /INPUTS: map/4/2.\n\n"
+        "  -o, --output FILE  by default kiln-policy.json; it is saved after each family, and\n"
+        "                     a later run goes on from there\n"
+        "  --budget SECONDS   start no family that would end later; by default 270\n"
+        "  --again            also tune the families that FILE has already\n",
+    .options = (const struct option_spec[]){{"--output", "-o", true, false},
+                                            {"--budget", NULL, true, false},
+                                            {"--again", NULL, false, false},
+                                            {0}},
+    .max_operands = SIZE_MAX,
+    .run = run,
+};
