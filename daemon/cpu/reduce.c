@@ -50,6 +50,20 @@ static void fill_identities(const struct runner *runner, size_t rows)
     }
 }
 
+/* Folds one row's partial results into `out`, and spoils them. They are large and few, so they
+   are strictly paired: one rounding here outweighs many within a block. */
+static void fold_partials(const struct reduction *reduction, char *values, size_t count, void *out)
+{
+    size_t size = reduction->size;
+
+    for (; count > 2; count -= count / 2) {
+        reduction->fold(values, values, count / 2, 2);
+        if (count % 2)
+            memcpy(values + count / 2 * size, values + (count - 1) * size, size);
+    }
+    reduction->fold(out, values, 1, count);
+}
+
 /* Either several whole rows that fit in one block, or one row in any number of blocks. */
 static void reduce_some_rows(struct runner *runner, const struct group *group, size_t row,
                              size_t rows)
@@ -84,8 +98,8 @@ static void reduce_some_rows(struct runner *runner, const struct group *group, s
         const struct reduction *reduction = &program->reductions[i];
 
         if (reduction->fold) {
-            reduction->fold(runner_register(runner, reduction->out) + row * reduction->size,
-                            space_of(runner, i), 1, blocks);
+            fold_partials(reduction, space_of(runner, i), blocks,
+                          runner_register(runner, reduction->out) + row * reduction->size);
         }
     }
 }
@@ -223,10 +237,13 @@ static void merge_partials(const struct runner *runner, const struct group *grou
 
     for (uint32_t i = 0; i < runner->program->reduction_count; i++) {
         const struct reduction *reduction = &runner->program->reductions[i];
-        const char *values = runner->call.partials + reduction->partials + slot * reduction->size;
+        char *values = runner->call.partials + reduction->partials + slot * reduction->size;
 
         if (reduction->fold) {
-            reduction->fold(runner_register(runner, reduction->out), values, group->rows, tiles);
+            for (size_t row = 0; row < group->rows; row++) {
+                fold_partials(reduction, values + row * tiles * reduction->size, tiles,
+                              runner_register(runner, reduction->out) + row * reduction->size);
+            }
             continue;
         }
 

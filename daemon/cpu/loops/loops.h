@@ -14,7 +14,7 @@ enum {
 typedef void loop_fn(void *out, const void *a, const void *b, const void *c, size_t count);
 
 /* Reduces each of `rows` consecutive rows of `width` > 0 elements. Floats are paired in a tree
-   that depends on `width` alone. */
+   that depends on `width` alone. `out` may be `in`. */
 typedef void fold_fn(void *out, const void *in, size_t rows, size_t width);
 
 /* The running state of an argmin or argmax over several rows. */
