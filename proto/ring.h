@@ -54,6 +54,7 @@ struct ring_result {
 struct ring_cursor {
     alignas(128) _Atomic uint64_t count;
     alignas(128) _Atomic uint32_t reader_asleep;
+    _Atomic uint32_t reader_leaving; /* the daemon is stopping: begin no new call on this ring */
 };
 
 struct ring {

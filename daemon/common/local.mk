@@ -4,7 +4,8 @@ daemon_common_libcommon_la_SOURCES = \
 	daemon/common/list.h \
 	daemon/common/log.c daemon/common/log.h \
 	daemon/common/map.c daemon/common/map.h \
-	daemon/common/number.c daemon/common/number.h
+	daemon/common/number.c daemon/common/number.h \
+	daemon/common/tally.h
 # Link proto/libproto.la after it.
 daemon_common_libcommon_la_LIBADD = $(UV_LIBS)
 

@@ -64,7 +64,7 @@ static enum status report(nvrtcProgram program, nvrtcResult result, struct failu
     enum status status = result == NVRTC_ERROR_OUT_OF_MEMORY ? STATUS_NO_MEMORY : STATUS_SYSTEM;
     failure_set(failure, status, "cannot compile a kernel: %s: %s", nvrtcGetErrorString(result),
                 log ? log : "");
-    log_line("%s", failure->message);
+    log_error("%s", failure->message);
     free(log);
     return status;
 }

@@ -68,7 +68,7 @@ bool cubin_store_read(const char *folder, const struct digest *key, struct cubin
 
     bool sound = read_entry(fd, key, cubin);
     if (!sound)
-        log_line("%s is damaged or another user's; compiling it again", path);
+        log_warning("%s is damaged or another user's; compiling it again", path);
     close(fd);
     return sound;
 }
@@ -83,12 +83,12 @@ void cubin_store_write(const char *folder, const struct digest *key, const struc
     entry_path(draft, folder, key, "XXXXXX");
     int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0) {
-        log_line("cannot keep kernels in %s: %s", folder, strerror(errno));
+        log_warning("cannot keep kernels in %s: %s", folder, strerror(errno));
         return;
     }
     errno = ENOSPC; /* what a short write means */
     if (writev(fd, parts, 2) != (ssize_t)(cubin->size + sizeof sum.bytes) || rename(draft, path)) {
-        log_line("cannot write %s: %s", path, strerror(errno));
+        log_warning("cannot write %s: %s", path, strerror(errno));
         unlink(draft);
     }
     close(fd);

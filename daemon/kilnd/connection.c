@@ -70,7 +70,7 @@ static void drop_from_worker(struct connection *connection)
     connection->is_dropped = true;
     connection->drop.on_report = on_dropped;
     if (worker_order(device->worker, &connection->drop, &order, NULL, 0, &failure))
-        log_line("%s: %s", device->name, failure.message);
+        log_warning("%s: %s", device->name, failure.message);
     else
         connection->holds++;
 }

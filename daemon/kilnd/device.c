@@ -37,13 +37,13 @@ static void note_lost_worker(struct device *device, const char *reason)
     failure_set(&device->trouble, STATUS_DEVICE, "%s", reason);
 
     if (device->failed_starts < STARTS_BEFORE_FAILING) {
-        log_line("%s: %s; starting another", device->name, reason);
+        log_warning("%s: %s; starting another", device->name, reason);
         restart(device);
         return;
     }
     struct failure failure;
     failure_set(&failure, STATUS_DEVICE, "%s has failed: %s", device->name, reason);
-    log_line("%s", failure.message);
+    log_error("%s", failure.message);
     device->state = DEVICE_FAILED;
     waiters_wake(&device->waiters, &failure);
 }
@@ -55,7 +55,7 @@ static void on_worker_end(void *owner, const struct worker_end *end)
     if (device->state != DEVICE_STOPPED)
         note_lost_worker(device, end->reason);
     else if (!end->is_clean)
-        log_line("%s: %s", device->name, end->reason);
+        log_warning("%s: %s", device->name, end->reason);
 }
 
 static void copy_text(char *to, size_t capacity, const char *from)

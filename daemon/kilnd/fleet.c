@@ -46,7 +46,7 @@ static const char *make_cache_dir(const struct options *options)
     }
     if ((mkdir(path, S_IRWXU) == 0 || errno == EEXIST) && access(path, R_OK | X_OK) == 0)
         return options->cache_dir;
-    log_line("compiled kernels will not be kept: cannot use %s: %m", path);
+    log_warning("compiled kernels will not be kept: cannot use %s: %m", path);
     return NULL;
 }
 
@@ -93,7 +93,7 @@ static void on_gpus_broken(struct discovery *discovery, const char *reason)
 {
     struct fleet *fleet = container_of(discovery, struct fleet, discovery);
     failure_set(&fleet->broken, STATUS_DEVICE, "cannot list the GPUs: %s", reason);
-    log_line("%s", fleet->broken.message);
+    log_error("%s", fleet->broken.message);
 
     /* A waiter's next request may start another search, and so overwrite the original. */
     struct failure failure = fleet->broken;

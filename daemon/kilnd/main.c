@@ -13,7 +13,7 @@ int main(int argc, char **argv)
     struct failure failure;
 
     if (options_parse(&options, argc, argv, &failure)) {
-        log_line("%s (see kilnd --help)", failure.message);
+        log_error("%s (see kilnd --help)", failure.message);
         return 2;
     }
     if (options.wants_help)

@@ -104,7 +104,7 @@ static void on_frame(struct channel *channel, struct frame *frame)
             return;
         }
     }
-    log_line("worker %d answered an order that it was not given", worker_pid(worker));
+    log_warning("worker %d answered an order that it was not given", worker_pid(worker));
 }
 
 static const struct channel_class worker_channel = {

@@ -345,6 +345,7 @@ bool call_admit(struct stream *stream, const struct ring_call *slot)
     if (!record)
         return false;
     record->submitted_ns = copy.submitted_ns;
+    record->admitted_ns = stream->active_ns;
     scheduler_submit(stream->worker->scheduler, &stream->queue, &record->call);
     return true;
 }
@@ -360,11 +361,23 @@ static uint64_t less_or_zero(uint64_t a, uint64_t b)
     return a > b ? a - b : 0;
 }
 
+/* By the worker's own clock, as the time of submitting is whatever the client wrote. */
+static void count_call(const struct call_record *record, uint64_t now_ns)
+{
+    const struct call *call = &record->call;
+    struct tally *tally = record->stream->queue.tally;
+    uint64_t began_ns = call->started_ns ? call->started_ns : now_ns;
+    tally_add_call(tally, less_or_zero(began_ns, record->admitted_ns + record->compile_ns));
+    if (call->failure.status)
+        tally_add(tally, TALLY_FAILURES, 1);
+}
+
 void call_finish(struct call_record *record, struct ring_result *result, uint64_t now_ns)
 {
     const struct call *call = &record->call;
     uint64_t waited_ns =
         less_or_zero(call->started_ns ? call->started_ns : now_ns, record->submitted_ns);
+    count_call(record, now_ns);
     result->status = call->failure.status;
     result->queue_ns = less_or_zero(waited_ns, record->compile_ns);
     result->compile_ns = record->compile_ns;

@@ -19,6 +19,7 @@ struct call_record {
     struct extent *extents;
     union scalar *parameters;
     uint64_t submitted_ns;
+    uint64_t admitted_ns;
     uint64_t compile_ns;
     uint64_t copy_bytes;       /* for CALL_MEASURE_COPY */
     struct deferral *deferral; /* while it waits for a staged plan */

@@ -12,7 +12,8 @@ struct connection {
     uint64_t id;
     uint32_t holds; /* one until it is dropped, and one for each stream and grant */
     uint64_t drop_serial;
-    struct map grants; /* by buffer id */
+    struct tally *tally; /* or NULL */
+    struct map grants;   /* by buffer id */
     struct list streams;
 };
 

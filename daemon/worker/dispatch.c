@@ -172,9 +172,10 @@ static void land(struct scheduler *scheduler, struct lane *lane, struct flight *
     for (uint32_t i = 0; i < launch->part_count; i++) {
         struct call *call = flight->calls[i];
         struct queue *queue = call->queue;
+        uint64_t used_ns = (uint64_t)(flight->costs[i] * ns_per_cost);
         /* At least 1, so that turns go round even where the device's clock is coarse. */
-        share_of(scheduler, queue, lane->pool)->virtual_ns +=
-            (uint64_t)(flight->costs[i] * ns_per_cost) + 1;
+        share_of(scheduler, queue, lane->pool)->virtual_ns += used_ns + 1;
+        tally_add(queue->tally, TALLY_DEVICE_NS, used_ns);
         call->kernel_ns += launch->kernel_ns;
         call->transfer_ns += launch->transfer_ns;
         call->parts_in_flight--;

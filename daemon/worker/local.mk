@@ -5,6 +5,7 @@ daemon_worker_libworker_la_SOURCES = \
 	daemon/worker/calls.c daemon/worker/calls.h \
 	daemon/worker/connection.c daemon/worker/connection.h \
 	daemon/worker/dispatch.c \
+	daemon/worker/drain.c \
 	daemon/worker/feeds.c daemon/worker/feeds.h \
 	daemon/worker/loop.c \
 	daemon/worker/main.c \

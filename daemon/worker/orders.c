@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 
 Wire__Device device_to_wire(const struct device_info *device)
 {
@@ -29,7 +30,7 @@ static void send_report(struct worker *worker, const Wire__Report *report)
 {
     int error = channel_send(&worker->orders, &report->base, NULL, 0);
     if (error && error != -EPIPE) {
-        log_line("cannot report to kilnd: %s", strerror(-error));
+        log_error("cannot report to kilnd: %s", strerror(-error));
         stop(worker);
     }
 }
@@ -86,7 +87,7 @@ void report_last_words(int socket, const struct failure *failure)
 {
     Wire__Failure message = failure_to_wire(failure);
     Wire__Report report = failure_report(0, &message);
-    log_line("%s", failure->message);
+    log_error("%s", failure->message);
     frame_send(socket, &report.base, NULL, 0);
 }
 
@@ -103,6 +104,22 @@ static enum status grant(struct worker *worker, const Wire__Order *order, struct
     return STATUS_OK;
 }
 
+static enum status find_tally(struct worker *worker, uint32_t place, struct tally **tally,
+                              struct failure *failure)
+{
+    if (place >= TALLY_TABLE_SIZE)
+        return fail(failure, STATUS_PROTOCOL, "a stream came with a tally outside the table");
+    if (!worker->tallies) {
+        void *table =
+            mmap(NULL, TALLY_TABLE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, TALLY_TABLE_FD, 0);
+        if (table == MAP_FAILED)
+            return fail(failure, STATUS_SYSTEM, "cannot map the table of counters: %m");
+        worker->tallies = table;
+    }
+    *tally = &worker->tallies[place];
+    return STATUS_OK;
+}
+
 static enum status add_stream(struct worker *worker, const Wire__Order *order, struct frame *frame,
                               struct failure *failure)
 {
@@ -112,6 +129,8 @@ static enum status add_stream(struct worker *worker, const Wire__Order *order, s
     struct connection *connection = connection_get(worker, add->connection);
     if (!connection)
         return fail_no_memory(failure);
+    if (add->tally && find_tally(worker, add->tally, &connection->tally, failure))
+        return failure->status;
     enum status status =
         stream_open(connection, add->uid, add->pid, frame->fds[0], frame->fds[1], failure);
     if (status)
@@ -143,6 +162,8 @@ static enum status obey(struct worker *worker, const Wire__Order *order, struct 
         return grant(worker, order, frame, failure);
     case WIRE__ORDER__KIND_ADD_STREAM:
         return add_stream(worker, order, frame, failure);
+    case WIRE__ORDER__KIND_DRAIN:
+        return worker_drain(worker, order->serial, failure);
     case WIRE__ORDER__KIND_REVOKE:
     case WIRE__ORDER__KIND_DROP_CONNECTION:
         take_back(worker, order);

@@ -338,6 +338,7 @@ void scheduler_end_measurement(struct scheduler *scheduler, uint64_t now_ns)
         scheduler->device_failure = call->failure;
     /* Others were kept off the device for all of this time, not only for what was timed. */
     share_of(scheduler, call->queue, scheduler->long_pool)->virtual_ns += now_ns - call->started_ns;
+    tally_add(call->queue->tally, TALLY_DEVICE_NS, now_ns - call->started_ns);
     call->parts_in_flight = 0;
     call_settle(scheduler, call);
     queue_update(scheduler, call->queue);

@@ -6,6 +6,7 @@
 #define KILN_WORKER_SCHEDULER_H
 
 #include "daemon/common/list.h"
+#include "daemon/common/tally.h"
 #include "daemon/worker/backend.h"
 
 /* Bytes that a call may touch. */
@@ -59,8 +60,9 @@ struct call {
     struct failure failure; /* submitted with a status, the call only keeps its place in line */
 };
 
-/* One stream's calls. Embed it; every field is the scheduler's. */
+/* One stream's calls. Embed it; every field but the first is the scheduler's. */
 struct queue {
+    struct tally *tally; /* where its device time is counted too, or NULL */
     struct user *user;
     struct list calls;
     struct call *next; /* the first that is not issued */

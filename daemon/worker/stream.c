@@ -29,7 +29,7 @@ void stream_park(struct stream *stream)
 
 static void cut_off(struct stream *stream, const char *reason)
 {
-    log_line("closing a stream of process %u (user %u): %s", stream->pid, stream->uid, reason);
+    log_warning("closing a stream of process %u (user %u): %s", stream->pid, stream->uid, reason);
     stream_close(stream);
 }
 
@@ -193,6 +193,7 @@ enum status stream_open(struct connection *connection, uint32_t uid, uint32_t pi
     stream->connection = connection;
     stream->uid = uid;
     stream->pid = pid;
+    stream->queue.tally = connection->tally;
     list_init(&stream->polled_link);
     list_append(&connection->streams, &stream->connection_link);
     connection->holds++;

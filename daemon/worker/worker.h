@@ -26,6 +26,7 @@ struct worker {
     struct tasks tasks;
     struct plan_cache plans;
     struct call_pool call_pool;
+    struct tally *tallies;   /* kilnd's table, mapped when it is first needed */
     struct map connections;  /* by id */
     struct map mappings;     /* by memory id */
     size_t connection_count; /* with those that are dropped but still hold something */
@@ -34,6 +35,9 @@ struct worker {
 
 /* loop.c: serves until kilnd has gone and everything has been let go. */
 void worker_serve(struct worker *worker);
+
+/* drain.c: answers the order once the streams have come to rest. */
+enum status worker_drain(struct worker *worker, uint64_t serial, struct failure *failure);
 
 /* orders.c. Opening returns 0 or a negative errno. */
 int worker_open_orders(struct worker *worker, int socket);

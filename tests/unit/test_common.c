@@ -104,12 +104,12 @@ static void a_log_line_is_one_write_of_plain_text(void **state)
     char line[128] = {0};
     int usual = dup(STDERR_FILENO);
     dup2(sockets->far, STDERR_FILENO);
-    log_line("name %s", "a\nb\x1b[2J\xc2\x9b é");
+    log_line("name %s", "a\nb\x1b[2J\xc2\x9b é \x9b \xe2\x80\xa8 \xc0\x8a € \xe2\x82");
     dup2(usual, STDERR_FILENO);
     close(usual);
 
     assert_true(recv(sockets->near, line, sizeof line - 1, MSG_DONTWAIT) > 0);
-    assert_string_equal(line + strcspn(line, ":"), ": name a?b?[2J?? é\n");
+    assert_string_equal(line + strcspn(line, ":"), ": name a?b?[2J?? é ? ??? ?? € ??\n");
 }
 
 int main(void)

@@ -22,28 +22,29 @@ SCHEMA = {
     "Device": "name:str model:str uuid:str memory_bytes",
     "Request": """hello:Hello attach_buffer:Id create_buffer:Create restore_buffer:Id
         release_buffer:Id open_stream:Empty publish:Publish open_named:OpenNamed
-        remove_named:Name list_named:ListNamed status:Empty stop:Empty""",
+        remove_named:Name list_named:ListNamed status:Empty stop:Empty usage:ListUsage""",
     "Reply": """failure:Failure done:Empty welcome:Welcome buffer:Buffer stream:Stream
-        names:Names status:Status""",
-    "Hello": "version device:str",
+        names:Names status:Status usage:Usages""",
+    "Hello": "version device:str process:str",
     "Welcome": "version device:Device",
     "Id": "id",
     "Create": "id size",
-    "Buffer": "size read_only generation named:Named",
+    "Buffer": "size read_only generation named:Named memory",
     "Stream": "generation",
     "Name": "name:str",
     "Publish": "name:str buffer offset layout:Layout group:str",
-    "OpenNamed": "id name:str",
+    "OpenNamed": "id name:str memory",
     "Named": "name:str owner:str group:str device:str offset layout:Layout",
     "ListNamed": "after:str",
     "Names": "names:*Named next:str",
     "DeviceStatus": """device:Device state:str detail:str worker_pid restarts connections
         device_bytes host_bytes""",
     "Status": "version:str pid uptime_seconds devices:*DeviceStatus",
-    "Order": "serial grant:Grant revoke:Revoke add_stream:AddStream drop_connection:Revoke",
+    "Order": """serial grant:Grant revoke:Revoke add_stream:AddStream drop_connection:Revoke
+        drain:Empty""",
     "Grant": "connection buffer memory size host read_only allocate",
     "Revoke": "connection buffer",
-    "AddStream": "connection uid pid",
+    "AddStream": "connection uid pid tally",
     "Report": "serial failure:Failure done:Empty granted:Empty ready:Device devices:Devices",
     "Devices": "devices:*Device",
 }
