@@ -1,2 +1,3 @@
 EXTRA_DIST += bench/cpu_numexpr.py
 EXTRA_DIST += bench/cub.py bench/cub_peer.cu
+EXTRA_DIST += bench/calls.py bench/call_peers.cu bench/first_result.cu

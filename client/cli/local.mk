@@ -15,6 +15,13 @@ client_cli_libformats_la_LIBADD = $(JANSSON_LIBS) -lm
 bin_PROGRAMS += bin/kiln
 bin_kiln_SOURCES = \
 	client/cli/bench/bench.c \
+	client/cli/bench/calls/calls.c client/cli/bench/calls/calls.h \
+	client/cli/bench/calls/commands.c \
+	client/cli/bench/calls/crowd.c \
+	client/cli/bench/calls/footprint.c \
+	client/cli/bench/calls/histogram.h \
+	client/cli/bench/calls/single.c \
+	client/cli/bench/calls/trial.c client/cli/bench/calls/trial.h \
 	client/cli/bench/results.c client/cli/bench/results.h \
 	client/cli/bench/rig.c client/cli/bench/rig.h \
 	client/cli/bench/scratch.c client/cli/bench/scratch.h \

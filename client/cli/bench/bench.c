@@ -1,3 +1,4 @@
+#include "client/cli/bench/calls/calls.h"
 #include "client/cli/bench/results.h"
 #include "client/cli/bench/rig.h"
 #include "client/cli/bench/scratch.h"
@@ -165,8 +166,25 @@ static int run_all(struct bench *bench)
     return results_print(bench->cases);
 }
 
+/* Each kind of benchmark has options that mean nothing to the other. */
+static int refuse_foreign_options(const struct invocation *invocation)
+{
+    static const char *const of_calls[] = {"--processes", "--ms", NULL};
+    static const char *const of_kernels[] = {"--dtype",  "--shift",  "--samples", "--variant",
+                                             "--policy", "--source", "--compare", NULL};
+    bool calls = option_value(invocation, "--calls");
+    for (const char *const *name = calls ? of_kernels : of_calls; *name; name++) {
+        if (option_value(invocation, *name))
+            return usage_error(invocation, "%s %s --calls", *name,
+                               calls ? "does not go with" : "needs");
+    }
+    return EXIT_SUCCESS;
+}
+
 static int run(const struct invocation *invocation)
 {
+    if (refuse_foreign_options(invocation))
+        return EXIT_USAGE;
     if (option_value(invocation, "--compare")) {
         if (invocation->operand_count != 2)
             return usage_error(invocation, "--compare takes two files");
@@ -177,7 +195,9 @@ static int run(const struct invocation *invocation)
     struct scratch_daemon scratch = {0};
     const char *policy = option_value(invocation, "--policy");
     int status = read_options(&bench);
-    if (!status) {
+    if (!status && option_value(invocation, "--calls")) {
+        status = calls_bench(invocation, bench.sizes.items, bench.sizes.count);
+    } else if (!status) {
         bench.connection = policy || bench.variant
                                ? scratch_daemon_start(&scratch, invocation, policy)
                                : connect_to_device(invocation, NULL);
@@ -194,8 +214,8 @@ static int run(const struct invocation *invocation)
 
 const struct command bench_command = {
     .name = "bench",
-    .summary = "time kernels on device arrays, or compare two such runs",
-    .usage = "[CASE...] [OPTION...] | --compare A.json B.json",
+    .summary = "time kernels or whole calls, or compare two runs",
+    .usage = "[--calls] [CASE...] [OPTION...] | --compare A.json B.json",
     .help =
         "Times each CASE alone on the device, with cold caches, beside the device's own copy.\n"
         "A CASE is mul, add, triad, nstream, sum, min, argmin, minmaxsum or distance, or any\n"
@@ -208,7 +228,19 @@ const struct command bench_command = {
         "  --policy FILE   use a policy file; this and --variant run in a daemon of their own\n"
         "  --source        print the generated source and time nothing\n"
         "  --compare       compare two files that --json wrote: is B the SAME as A, FAST or "
-        "SLOW?\n",
+        "SLOW?\n\n"
+        "With --calls, times whole calls on float32 as a client sees them, and checks results:\n"
+        "  sum, triad      one process waits for each call on device arrays\n"
+        "  crowd           many processes do so; pipelined: each keeps 16 calls in flight\n"
+        "  memory          the device's memory in use with that many clients\n"
+        "  start, file*    whole 'kiln reduce sum' commands, on a list and on a 4 GiB .npy file\n"
+        "  host-sum, host-scale, host-maths*    on host buffers of 1 GiB\n"
+        "  idle            the daemon's processor time with 100 idle connections\n"
+        "  bystander       sum, while another client compiles, pins and allocates; or only one\n"
+        "                  of them: beside-compiles*, beside-pinning*, beside-allocating*\n"
+        "Those with * run only when named. Besides --size:\n"
+        "  --processes N   in a crowd; by default 12\n"
+        "  --ms N          how long each case is timed; by default 500\n",
     .options = (const struct option_spec[]){{"--dtype", NULL, true, false},
                                             {"--size", NULL, true, false},
                                             {"--shift", NULL, true, false},
@@ -217,6 +249,9 @@ const struct command bench_command = {
                                             {"--policy", NULL, true, false},
                                             {"--source", NULL, false, false},
                                             {"--compare", NULL, false, false},
+                                            {"--calls", NULL, false, false},
+                                            {"--processes", NULL, true, false},
+                                            {"--ms", NULL, true, false},
                                             {0}},
     .max_operands = SIZE_MAX,
     .run = run,

@@ -1,0 +1,367 @@
+#!/usr/bin/env python3
+"""Times calls through Kiln beside programs that call CUDA themselves, on the first GPU.
+
+The GPU must be otherwise idle. CUB comes from NVIDIA's cuda-cccl package. MPS runs as an ordinary
+process with a pipe directory of its own, and no setting of the card is changed. The exit status is
+1 if a goal is missed.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import importlib
+import json
+import operator
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+HERE = Path(__file__).resolve().parent
+PATIENCE_SECONDS = 120
+PROCESSES = 12
+FILE_ELEMENTS = 2**30
+CROSSOVER_POWERS = (12, 14, 16, 18, 20, 22, 24, 26)
+MPS_CONTROL = "nvidia-cuda-mps-control"
+
+Figures = dict[str, Any]
+Environment = dict[str, str]
+
+
+def output_of(*command: object, environment: Environment | None = None) -> str:
+    words = [str(word) for word in command]
+    done = subprocess.run(
+        words,
+        env=os.environ | (environment or {}),
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS * 5 if words[0] == "nvcc" else PATIENCE_SECONDS,
+        check=False,
+    )
+    if done.returncode:
+        sys.exit(f"{' '.join(words)} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def ask_gpu(fields: str) -> str:
+    query = (f"--query-gpu={fields}", "--format=csv,noheader,nounits")
+    return output_of("nvidia-smi", "-i", 0, *query).strip()
+
+
+@contextlib.contextmanager
+def running(*command: object, environment: Environment) -> Iterator[subprocess.Popen[bytes]]:
+    words = [str(word) for word in command]
+    with subprocess.Popen(words, env=os.environ | environment, stdout=subprocess.PIPE) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def wait_for_path(path: Path, maker: subprocess.Popen[bytes]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not path.exists():
+        if maker.poll() is not None or time.monotonic() > deadline:
+            sys.exit(f"{maker.args!r} did not start")
+        time.sleep(0.01)
+
+
+def median_seconds(runs: int, expected: float, *command: object, environment: Environment) -> float:
+    """Of a whole command that prints a sum."""
+    times = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        printed = float(output_of(*command, environment=environment))
+        times.append(time.perf_counter() - start)
+        if abs(printed - expected) > 1e-5 * expected:
+            sys.exit(f"{command[0]} printed {printed}, not {expected}")
+    return statistics.median(times)
+
+
+@dataclasses.dataclass
+class Bench:
+    arguments: argparse.Namespace
+    folder: Path
+    environment: Environment = dataclasses.field(default_factory=dict)
+    missed: bool = False
+
+    @contextlib.contextmanager
+    def variables(self, **added: str) -> Iterator[None]:
+        before, self.environment = self.environment, self.environment | added
+        try:
+            yield
+        finally:
+            self.environment = before
+
+    @contextlib.contextmanager
+    def daemon(self, devices: str = "cuda:0") -> Iterator[None]:
+        socket = Path(tempfile.mkdtemp(dir=self.folder), "kiln.sock")
+        flags = ("--socket", socket, "--device", devices, "--cache-dir", self.folder / "cache")
+        kilnd = self.arguments.build / "bin/kilnd"
+        with running(kilnd, *flags, environment=self.environment) as process:
+            wait_for_path(socket, process)
+            with self.variables(KILN_SOCKET=str(socket), KILN_DEVICE="cuda:0"):
+                yield
+
+    @contextlib.contextmanager
+    def mps(self) -> Iterator[None]:
+        pipes = tempfile.mkdtemp(dir=self.folder)
+        with (
+            self.variables(CUDA_MPS_PIPE_DIRECTORY=pipes, CUDA_MPS_LOG_DIRECTORY=pipes),
+            subprocess.Popen(
+                [MPS_CONTROL, "-f"],
+                env=os.environ | self.environment,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            ) as control,
+        ):
+            try:
+                wait_for_path(Path(pipes, "control"), control)
+                yield
+                if not self.tell_mps("get_server_list").strip().isdigit():
+                    sys.exit("no client went through MPS")
+            finally:
+                self.tell_mps("quit")
+
+    def tell_mps(self, order: str) -> str:
+        environment = os.environ | self.environment
+        return subprocess.run(
+            [MPS_CONTROL],
+            env=environment,
+            input=f"{order}\n",
+            text=True,
+            capture_output=True,
+            check=False,
+        ).stdout
+
+    @contextlib.contextmanager
+    def busy_gpu(self) -> Iterator[None]:
+        peers = self.arguments.peers / "call_peers"
+        with running(peers, "busy", 1, 1, environment=self.environment) as process:
+            if not (process.stdout and process.stdout.readline()):
+                sys.exit("the program that keeps the GPU busy did not start")
+            yield
+
+    def kiln(self, *words: object) -> list[Figures]:
+        length = () if "--ms" in words else ("--ms", self.arguments.ms)
+        command = (self.arguments.build / "bin/kiln", "bench", "--calls", "--json", *length, *words)
+        return list(json.loads(output_of(*command, environment=self.environment))["cases"])
+
+    def peer(self, case: str) -> Figures:
+        command = (self.arguments.peers / "call_peers", case, self.arguments.ms, PROCESSES)
+        return dict(json.loads(output_of(*command, environment=self.environment)))
+
+    def row(self, name: str, ours: float, theirs: float | None = None, goal: str = "") -> None:
+        """The goal, such as "<= 0.7", is for the ratio where there is a peer."""
+        figure = ours if theirs is None else ours / theirs
+        verdict = ""
+        if goal:
+            relation, limit = goal.split()
+            holds = {"<": operator.lt, "<=": operator.le, ">=": operator.ge}[relation]
+            verdict = "met" if holds(figure, float(limit)) else "MISSED"
+            self.missed |= verdict != "met"
+        beside = ("", "") if theirs is None else (show(theirs), f"{figure:.3f}")
+        print_row(name, show(ours), *beside, goal, verdict)
+
+
+def show(figure: float) -> str:
+    return f"{figure:,.0f}" if figure >= 1000 else f"{figure:.3g}"
+
+
+def print_row(name: str, *cells: str) -> None:
+    print(f"{name:<58}{''.join(f'{cell:>12}' for cell in cells)}".rstrip(), flush=True)
+
+
+def small(bench: Bench) -> None:
+    with bench.daemon():
+        total, triad = bench.kiln("sum", "triad")
+    cub = bench.peer("sum")
+    version = f"CUB {cub['cub'] // 100000}.{cub['cub'] // 100 % 1000}"
+    bench.row(f"sum of 2^16, µs; {version}", total["p50_us"], cub["p50_us"], "<= 0.7")
+    mapped = bench.peer("mapped-sum")
+    bench.row("  CUB storing into host memory", total["p50_us"], mapped["p50_us"])
+    bench.row("triad of 2^16, µs", triad["p50_us"], bench.peer("triad")["p50_us"], "<= 1.1")
+
+
+def crowd(bench: Bench) -> None:
+    unused_mib = float(ask_gpu("memory.used"))
+    with bench.daemon():
+        ours, memory, pipelined = bench.kiln("crowd", "memory", "pipelined")
+    own = bench.peer("crowd")
+    with bench.mps():
+        shared = bench.peer("crowd")
+    rate = ours["calls_per_s"]
+    bench.row(f"{PROCESSES} processes, calls/s; own contexts", rate, own["calls_per_s"], ">= 75")
+    bench.row("  under MPS", rate, shared["calls_per_s"], ">= 0.65")
+    bench.row("  median, µs; under MPS", ours["p50_us"], shared["p50_us"])
+    bench.row("  p99, µs", ours["p99_us"], goal="<= 60")
+    bench.row("  16 in flight from each, calls/s", pipelined["calls_per_s"], goal=">= 1000000")
+    used = [figures["memory_mib"] - unused_mib for figures in (memory, own)]
+    bench.row("  GPU memory, MiB; own contexts", used[0], used[1], "<= 0.1")
+
+
+def start(bench: Bench) -> None:
+    program = bench.arguments.peers / "first_result"
+    # The daemon keeps the driver awake for the peer too.
+    with bench.daemon():
+        (ours,) = bench.kiln("start")
+        times = [first_line_seconds(program, program.with_suffix(".cubin")) for _ in range(3)]
+    theirs = statistics.median(times) * 1e3
+    bench.row("new process to a result, ms; Driver API", ours["p50_us"] / 1e3, theirs, "<= 0.02")
+
+
+def first_line_seconds(*command: object) -> float:
+    """Leaves out the time that a context takes to end."""
+    begun = time.perf_counter()
+    with running(*command, environment={}) as process:
+        if not process.stdout or process.stdout.readline() != b"6\n":
+            sys.exit(f"{command[0]} gave a wrong result")
+        return time.perf_counter() - begun
+
+
+def host(bench: Bench) -> None:
+    with bench.daemon():
+        total, scale = bench.kiln("host-sum", "host-scale")
+    for name, ours, peer in (
+        ("sum of 1 GiB on the host, GB/s; pinned copy", total, "upload"),
+        ("transform of it, GB/s each way; copies both ways", scale, "both-ways"),
+    ):
+        bench.row(name, ours["gb_per_s"], bench.peer(peer)["gb_per_s"], ">= 0.9")
+
+
+def file(bench: Bench) -> None:
+    path = bench.folder / "large.npy"
+    block = np.random.default_rng(0).random(2**20, np.float32)
+    repeats = FILE_ELEMENTS // block.size
+    with path.open("wb") as saved:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (FILE_ELEMENTS,)}
+        np.lib.format.write_array_header_1_0(saved, header)
+        for _ in range(repeats):
+            saved.write(block.data)
+    expected = repeats * float(block.sum(dtype=np.float64))
+
+    numpy = (sys.executable, "-c", "import sys, numpy; print(numpy.load(sys.argv[1]).sum())")
+    with bench.daemon():
+        kiln = (bench.arguments.build / "bin/kiln", "reduce", "sum")
+        ours, theirs = (
+            median_seconds(3, expected, *command, path, environment=bench.environment)
+            for command in (kiln, numpy)
+        )
+    path.unlink()
+    bench.row("kiln reduce sum of a 4 GiB file, s; NumPy", ours, theirs, "<= 1.0")
+
+
+def idle(bench: Bench) -> None:
+    with bench.daemon("cuda:0,cpu"):
+        (ours,) = bench.kiln("idle", "--ms", 1000)
+    bench.row("idle with 100 connections, % of a core", ours["core_percent"], goal="< 1")
+
+
+def bystander(bench: Bench) -> None:
+    cases = ("sum", "bystander", "beside-compiles", "beside-pinning", "beside-allocating")
+    with bench.daemon():
+        results = bench.kiln(*cases)
+    print_row("\nA small sum beside another client, µs", "p50", "p99", "p99.9", "max", "its rounds")
+    for case in results:
+        times = (show(case[f"{key}_us"]) for key in ("p50", "p99", "p999", "max"))
+        print_row(f"  {case['name']}", *times, show(case.get("rounds_beside", 0)))
+
+
+def busy(bench: Bench) -> None:
+    print_row(f"\n{PROCESSES} processes while another keeps the GPU busy", "calls/s", "p50", "p99")
+    for name, sharing in (("without MPS", contextlib.nullcontext), ("both under MPS", bench.mps)):
+        with sharing(), bench.daemon():
+            bench.kiln("triad", "--ms", 1)
+            with bench.busy_gpu():
+                (ours,) = bench.kiln("crowd")
+        print_row(f"  {name}", *(show(ours[key]) for key in ("calls_per_s", "p50_us", "p99_us")))
+
+
+def numpy_seconds(case: str, power: int) -> float:
+    x = (np.arange(2**power) % 16).astype(np.float32)
+    out = x.copy()
+    calls: dict[str, Callable[[], object]] = {
+        "host-sum": x.sum,
+        "host-scale": lambda: np.multiply(3, x, out=out),
+        "host-maths": lambda: np.add(np.exp(np.sin(x)) * np.log(x + 3), np.tanh(x / 3), out=out),
+    }
+    return statistics.median(timeit.repeat(calls[case], number=1, repeat=max(3, 50 - 2 * power)))
+
+
+def crossover(bench: Bench) -> None:
+    cases = ("host-sum", "host-scale", "host-maths")
+    sizes = ("--size", ",".join(f"2^{power}" for power in CROSSOVER_POWERS), "--ms", 20)
+    with bench.daemon("cuda:0,cpu"):
+        gpu, cpu = (bench.kiln(*cases, *sizes, "--device", on) for on in ("cuda:0", "cpu"))
+    print_row("\nHost arrays of float32, µs", "Kiln, GPU", "Kiln, CPU", "NumPy")
+    for on_gpu, on_cpu in zip(gpu, cpu, strict=True):
+        name, size = on_gpu["name"], on_gpu["size"]
+        times = (on_gpu["p50_us"], on_cpu["p50_us"], numpy_seconds(name, int(size[2:])) * 1e6)
+        print_row(f"  {name} {size}", *map(show, times))
+
+
+PARTS = {
+    part.__name__: part
+    for part in (small, crowd, start, host, file, idle, bystander, busy, crossover)
+}
+
+
+def build_peers(folder: Path, cccl: Path | None) -> None:
+    if cccl is None:
+        try:
+            cccl = importlib.import_module("cuda.cccl").get_include_paths().cub
+        except ImportError:
+            sys.exit("CUB is missing: pip install cuda-cccl, or give --cccl")
+    folder.mkdir(parents=True, exist_ok=True)
+    first, built = HERE / "first_result.cu", folder / "first_result"
+    output_of("nvcc", "-arch=native", "-cubin", first, "-o", built.with_suffix(".cubin"))
+    output_of("nvcc", "-O2", "-x", "c", "-cudart", "none", first, "-lcuda", "-o", built)
+    flags = ("-O3", "-std=c++17", "-arch=native", f"-I{cccl}", f"-I{HERE.parent}")
+    output_of("nvcc", *flags, HERE / "call_peers.cu", "-o", folder / "call_peers")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    build = HERE.parent if (HERE.parent / "bin/kiln").exists() else HERE.parent / "build"
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+    parser.add_argument("--build", type=Path, default=build, help="a build folder or a bundle")
+    parser.add_argument("--peers", type=Path, help="their folder; they are built there if missing")
+    parser.add_argument("--cccl", type=Path, help="CCCL's include folder; by default cuda-cccl's")
+    parser.add_argument("--ms", type=int, default=500, help="how long each case is timed")
+    arguments = parser.parse_args()
+    if not (arguments.build / "bin/kiln").exists():
+        parser.error(f"{arguments.build} has no bin/kiln: build Kiln, or give --build")
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)}; there are {', '.join(PARTS)}")
+    arguments.peers = arguments.peers or arguments.build / "call-peers"
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    os.environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # as nvidia-smi numbers them
+    try:
+        card = ask_gpu("name,driver_version")
+        if not (arguments.peers / "call_peers").exists():
+            build_peers(arguments.peers, arguments.cccl)
+        print(f"{card}; {len(os.sched_getaffinity(0))} cores; NumPy {np.__version__}")
+        print_row("Case; peer", "Kiln", "peer", "ratio", "goal")
+        with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
+            bench = Bench(arguments, Path(folder))
+            for name in arguments.parts or PARTS:
+                PARTS[name](bench)
+    except FileNotFoundError as error:
+        sys.exit(f"{error.filename} is missing; this needs a GPU, its driver's tools and nvcc")
+    return int(bench.missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
