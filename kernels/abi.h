@@ -1,8 +1,9 @@
 /*
  * The one argument of every kernel, as both the worker and the device see it: a launch_header and
- * a table of calls. Each call is, in whole 64-bit words: call_tiles; call_rows if it reduces; its
- * operands' addresses; its parameters; and, if it is strided, a call_dimension for each dimension
- * and then each operand's strides. Whoever includes this has defined uint32_t and uint64_t.
+ * a table of calls. Each call is, in whole 64-bit words: call_tiles; call_rows if it reduces;
+ * call_body if it is contiguous; its operands' addresses; its parameters; and, if it is strided, a
+ * call_dimension for each dimension and then each operand's strides. Whoever includes this has
+ * defined uint32_t and uint64_t.
  */
 #ifndef KILN_KERNELS_ABI_H
 #define KILN_KERNELS_ABI_H
@@ -33,6 +34,13 @@ struct call_tiles {
 };
 
 #define CALL_UNALIGNED 0xffffffffU
+
+/* Where the launch's blocks lie in the aligned body, worked out so that none of them need do it. */
+struct call_body {
+    uint64_t start;       /* of the first block */
+    uint32_t full_blocks; /* these have a whole tile, */
+    uint32_t rest;        /* the next has so many elements, and any further ones have none */
+};
 
 struct call_rows {
     uint64_t rows;

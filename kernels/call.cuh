@@ -18,6 +18,9 @@ struct Call {
 #if REDUCES
     call_rows rows;
 #endif
+#if !RANK
+    call_body body;
+#endif
     uint64 addresses[OPERANDS];
 #if PARAMETER_WORDS
     uint64 parameters[PARAMETER_WORDS];
@@ -60,7 +63,8 @@ struct Values {
 #define X(n, T) T o##n;
     INPUTS(X)
     FIXED_INPUTS(X)
-    ROW_INPUTS(X) OUTPUTS(X) ROW_OUTPUTS(X)
+    ROW_INPUTS(X)
+    OUTPUTS(X) ROW_OUTPUTS(X)
 #undef X
 #define X(n, R)   \
     R::Item i##n; \

@@ -16,10 +16,12 @@ DEVICE uint64 body_end(const call_tiles &tiles)
     return tiles.head + ((tiles.width - tiles.head) & ~uint64(BODY_GRAIN - 1));
 }
 
-// How much of [begin, begin + most) lies before `end`.
-DEVICE uint32 length_before(uint64 begin, uint64 end, uint32 most)
+// This block's elements of the body; none where the operands are not aligned.
+DEVICE uint32 body_count(const call_body &body, uint32 tile_width)
 {
-    return begin < end ? uint32(min(end - begin, uint64(most))) : 0;
+    return blockIdx.x < body.full_blocks    ? tile_width
+           : blockIdx.x == body.full_blocks ? body.rest
+                                            : 0;
 }
 
 DEVICE void load_element(const Call &call, Values &values, uint64 position)

@@ -86,8 +86,6 @@ DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin, uint32
 DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin, uint32 count)
 {
     __shared__ Stage stage;
-    if (count == 0)
-        return;
     fill_stage(call, stage, begin, count);
 #pragma unroll
     for (uint32 k = 0; k < UNROLL; k++) {
@@ -124,21 +122,21 @@ KERNEL
 {
     const Call &call = launch.call();
     const call_tiles &tiles = call.tiles;
-    const uint64 begin = (tiles.first_tile + blockIdx.x) * STEP;
     const Values fixed = load_fixed(call);
 
     report_start(launch.header);
 #if ALGORITHM != ALGORITHM_PLAIN
-    if (__builtin_expect(tiles.head != CALL_UNALIGNED, 1)) {
-        if (__builtin_expect(blockIdx.x < tiles.tile_count, 1))
-            map_body(call, fixed, begin + tiles.head,
-                     length_before(begin + tiles.head, body_end(tiles), STEP));
-        else if (blockIdx.x == tiles.tile_count)
-            map_edges(call, fixed);
-    } else
+    if (uint32 count = body_count(call.body, STEP); __builtin_expect(count != 0, 1)) {
+        map_body(call, fixed, call.body.start + uint64(blockIdx.x) * STEP, count);
+        return report_done(launch.header);
+    }
 #endif
-        if (blockIdx.x < tiles.tile_count) {
-        map_elements(call, fixed, begin, length_before(begin, tiles.width, STEP));
+    if (ALGORITHM != ALGORITHM_PLAIN && tiles.head != CALL_UNALIGNED) {
+        if (blockIdx.x == tiles.tile_count)
+            map_edges(call, fixed);
+    } else if (blockIdx.x < tiles.tile_count) {
+        uint64 begin = (tiles.first_tile + blockIdx.x) * STEP;
+        map_elements(call, fixed, begin, uint32(min(tiles.width - begin, uint64(STEP))));
     }
     report_done(launch.header);
 }

@@ -31,41 +31,55 @@ DEVICE void take_vector(const Call &call, Totals &totals, Values values, const V
 #undef X
 }
 
-DEVICE Totals reduce_aligned(const Call &call, const Values &fixed, uint64 tile)
+DEVICE Totals reduce_body(const Call &call, const Values &fixed)
 {
-    const call_tiles &tiles = call.tiles;
-    const uint64 begin = tiles.head + tile * call.rows.tile_width;
-    const uint64 limit = begin + call.rows.tile_width;
-    const uint64 tail = body_end(tiles), end = min(limit, tail);
-
-    // The head goes with the first tile and the tail with the one in which it lies. Their loads
-    // start first and are used last, so that they cost no wait of their own.
-    bool in_head = threadIdx.x < BODY_GRAIN;
-    uint64 edge = in_head ? threadIdx.x : tail + (threadIdx.x - BODY_GRAIN);
-    bool has_edge = in_head ? tile == 0 && edge < tiles.head
-                            : begin <= tail && tail < limit && edge < tiles.width;
-    Values edge_values = fixed;
-    if (has_edge)
-        load_element(call, edge_values, edge);
-
+    constexpr int32 stride = THREADS * VECTOR;
+    const uint32 tile_width = uint32(call.rows.tile_width), own = threadIdx.x * VECTOR;
+    uint64 first = call.body.start + uint64(blockIdx.x) * tile_width + own;
     Totals totals = no_totals();
-    constexpr uint32 stride = THREADS * VECTOR;
+
 #pragma unroll 1
-    for (uint64 first = begin + threadIdx.x * VECTOR; first < end; first += STEP) {
-        uint32 left = uint32(min(end - first, uint64(STEP)));
+    for (int32 left = body_count(call.body, tile_width) - own; left > 0;
+         left -= STEP, first += STEP) {
         Vectors vectors[UNROLL];
 #pragma unroll
-        for (uint32 k = 0; k < UNROLL; k++)
-            load_vectors(call, vectors[k], first + k * stride, k == 0 || k * stride < left);
+        for (int32 k = 0; k < UNROLL; k++)
+            load_vectors(call, vectors[k], first + k * stride, k * stride < left);
 #pragma unroll
-        for (uint32 k = 0; k < UNROLL; k++) {
+        for (int32 k = 0; k < UNROLL; k++) {
             Totals taken = totals;
             take_vector(call, taken, fixed, vectors[k], first + k * stride);
-            if (k == 0 || k * stride < left)
+            if (k * stride < left)
                 totals = taken;
         }
     }
+    return totals;
+}
 
+// The head goes with the first tile, and the tail with the one in which it lies.
+DEVICE bool find_edge(const Call &call, uint64 tile, uint64 &position)
+{
+    const call_tiles &tiles = call.tiles;
+    if (threadIdx.x < BODY_GRAIN) {
+        position = threadIdx.x;
+        return tile == 0 && position < tiles.head;
+    }
+    position = body_end(tiles) + (threadIdx.x - BODY_GRAIN);
+    return position < tiles.width &&
+           body_end(tiles) - tiles.head - tile * call.rows.tile_width < call.rows.tile_width;
+}
+
+DEVICE Totals reduce_aligned(const Call &call, const Values &fixed, uint64 tile)
+{
+    // An edge's load starts first and is used last, so that it costs no wait of its own.
+    uint64 edge = 0;
+    Values edge_values = fixed;
+    bool has_edge =
+        (call.tiles.head | call.tiles.width % BODY_GRAIN) && find_edge(call, tile, edge);
+    if (has_edge)
+        load_element(call, edge_values, edge);
+
+    Totals totals = reduce_body(call, fixed);
     if (has_edge) {
         Totals edge_totals = no_totals();
         take_element(call, edge_totals, edge_values, edge);

@@ -35,10 +35,25 @@ template <class R, int lanes> DEVICE typename R::State merge_warp(typename R::St
 
 template <class T> using Promoted = choose<is_signed<T>, int32, uint32>;
 
+// States travel as 32-bit words, from which the compiler builds an int128 only through memory.
+struct alignas(16) Halves {
+    uint64 low, high;
+
+    Halves() = default;
+    DEVICE Halves(int128 x) : low(uint64(x)), high(uint64(x >> 64))
+    {
+    }
+    DEVICE operator int128() const
+    {
+        return int128(uint128(high) << 64 | low);
+    }
+};
+template <class T> using Kept = choose<is_same<T, int128>, Halves, T>;
+
 // What the reductions whose state is one value share.
 template <class R, class T> struct Fold {
     using Item = T;
-    using State = T;
+    using State = Kept<T>;
     static constexpr bool has_warp_instruction = false;
 
     template <int count> static DEVICE T tree(const T *items)
@@ -49,7 +64,7 @@ template <class R, class T> struct Fold {
             return R::merge(tree<count / 2>(items), tree<count - count / 2>(items + count / 2));
     }
 
-    template <int count> static DEVICE void take(T &state, const T (&items)[count], uint64)
+    template <int count> static DEVICE void take(State &state, const T (&items)[count], uint64)
     {
         state = R::merge(state, tree<count>(items));
     }
@@ -79,7 +94,7 @@ template <class T> struct Sum : Fold<Sum<T>, T> {
     }
 
     template <class S, int count>
-    static DEVICE void take_packed(T &state, const uint32 (&words)[count], uint64)
+    static DEVICE void take_packed(Kept<T> &state, const uint32 (&words)[count], uint64)
     {
         using P = Promoted<S>;
         P sum = 0;
@@ -133,7 +148,7 @@ template <class T, bool lowest> struct Extreme : Fold<Extreme<T, lowest>, T> {
 
     // A half's order is that of its upper byte, so bytes need only a shift to join in.
     template <class S, int count>
-    static DEVICE void take_packed(T &state, const uint32 (&words)[count], uint64)
+    static DEVICE void take_packed(Kept<T> &state, const uint32 (&words)[count], uint64)
     {
         uint32 best = words[0];
 #pragma unroll
@@ -167,7 +182,7 @@ template <class T> using NanMax = NumberExtreme<T, false>;
 template <class T, bool lowest> struct ArgExtreme {
     using Item = T;
     struct State {
-        T value;
+        Kept<T> value;
         uint64 position;
     };
     static constexpr bool has_warp_instruction = false;

@@ -51,3 +51,8 @@ cli_test_libs = client/cli/libformats.la proto/libproto.la $(CMOCKA_LIBS)
 tests_unit_test_cli_npy_LDADD = $(cli_test_libs)
 tests_unit_test_cli_values_LDADD = $(cli_test_libs)
 tests_unit_test_cli_fortran_LDADD = $(cli_test_libs)
+
+check_PROGRAMS += tests/unit/test_tune_search
+TESTS += tests/unit/test_tune_search
+tests_unit_test_tune_search_SOURCES = tests/unit/test_tune_search.c client/cli/bench/search.c
+tests_unit_test_tune_search_LDADD = $(CMOCKA_LIBS) -lm

@@ -200,7 +200,9 @@ static void size_call(struct geometry *geometry, const struct phase *phase)
     size_t bytes = sizeof(struct call_tiles) +
                    (phase_reduces(phase) ? sizeof(struct call_rows) : 0) +
                    sizeof(uint64_t) * (phase->operand_count + geometry->parameter_words);
-    if (!phase_is_contiguous(phase))
+    if (phase_is_contiguous(phase))
+        bytes += sizeof(struct call_body);
+    else
         bytes +=
             phase->rank * (sizeof(struct call_dimension) + sizeof(int64_t) * phase->operand_count);
     geometry->call_words = (uint32_t)(bytes / 8);

@@ -1,6 +1,7 @@
 #include "daemon/cuda/table.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 struct call_dimension table_dimension(uint64_t size)
 {
@@ -36,6 +37,17 @@ static uint32_t find_head(const struct phase *phase, const uint64_t *addresses)
     return head < phase->width ? head : CALL_UNALIGNED;
 }
 
+static struct call_body find_body(const struct call_tiles *tiles, uint64_t tile_width)
+{
+    if (tiles->head == CALL_UNALIGNED)
+        return (struct call_body){0};
+    uint64_t length = (tiles->width - tiles->head) / BODY_GRAIN * BODY_GRAIN;
+    uint64_t before = tiles->first_tile * tile_width;
+    uint64_t own = before < length ? MIN(length - before, tiles->tile_count * tile_width) : 0;
+    return (struct call_body){tiles->head + before, (uint32_t)(own / tile_width),
+                              (uint32_t)(own % tile_width)};
+}
+
 static uint64_t *append(uint64_t *words, const void *data, size_t bytes)
 {
     memcpy(words, data, bytes);
@@ -61,6 +73,8 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
         next = append(next, &rows, sizeof rows);
     }
 
+    uint64_t *body_at = next;
+    next += phase_is_contiguous(phase) ? sizeof(struct call_body) / sizeof *next : 0;
     const uint64_t *addresses = next;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
@@ -77,6 +91,8 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
 
     if (phase_is_contiguous(phase)) {
         tiles.head = find_head(phase, addresses);
+        struct call_body body = find_body(&tiles, geometry->tiling.tile_width);
+        append(body_at, &body, sizeof body);
     } else {
         for (uint32_t d = 0; d < phase->rank; d++) {
             struct call_dimension dimension = table_dimension((uint64_t)phase->shape[d]);
