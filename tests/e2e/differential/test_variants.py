@@ -1,0 +1,92 @@
+"""Every algorithm, and every architecture's policy, on the GPU that is there."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from support.binding import KilnError
+
+from . import test_sizes
+from .rig import Case, Layout, Rig
+from .samples import whole_numbers
+
+pytestmark = pytest.mark.gpu
+
+POLICIES = Path(__file__).resolve().parents[3] / "kernels/policies"
+VARIANTS = [
+    "algorithm=plain,threads=64",
+    "algorithm=prefetch,threads=128,flight=256,load=streaming,store=streaming",
+    "algorithm=registers,threads=1024,flight=1024,load=wide,store=no_l1,blocks=1,calls=1",
+    "algorithm=registers,threads=32,vector=4,flight=1,load=no_l1,blocks=256,calls=32",
+    "algorithm=async,threads=256,flight=192",
+    "algorithm=async,threads=32,vector=2,flight=1",
+    "algorithm=bulk,threads=128,flight=256",
+    "algorithm=bulk,threads=512,vector=8,flight=1",
+]
+
+
+@pytest.fixture(params=VARIANTS)
+def forced(request, connection):
+    rig = Rig(connection)
+    rig.stream.force_variant(request.param)
+    try:
+        rig.stream.evaluate("1")
+    except KilnError as error:
+        if "needs sm_90" not in str(error):
+            raise
+        pytest.skip(str(error))
+    return rig
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_tile_edges(forced, rng, dtype):
+    test_sizes.test_maps(forced, rng, dtype)
+    test_sizes.test_whole_reductions(forced, rng, dtype)
+
+
+@pytest.mark.sanitize
+def test_mixed_widths_and_alignments(forced, rng):
+    dtypes = {"a": "int8", "b": "float64", "c": "int16"}
+    for size in 17, 4096, 70_001:
+        inputs = {name: whole_numbers(rng, dtype, (size,)) for name, dtype in dtypes.items()}
+        for shifts in (0, 0, 0, 0, 0), (1, 1, 1, 1, 1), (1, 0, 3, 2, 5):
+            layouts = dict(zip(["a", "b", "c", "y", "z"], map(Layout, shifts), strict=True))
+            forced.check(Case("y = a*b + c; z = a < c", inputs, layouts=layouts))
+
+
+def sizes_reaching(rules):
+    """For each rule, a skeleton and a number of bytes that it is the first to fit."""
+    limits = {(rule["skeleton"], rule.get("max_bytes", 2**25)) for rule in rules}
+    return sorted(limit for limit in limits if limit[1] <= 2**25)
+
+
+@pytest.mark.parametrize("architecture", [80, 86, 89, 100, 120])
+def test_other_architectures_policies(
+    device, connection, start_daemon, tmp_path, rng, architecture
+):
+    policy = json.loads((POLICIES / f"sm_{architecture}.json").read_text())
+    policy["policies"][0]["for"] = connection.status()["devices"][0]["model"]
+    rules = policy["policies"][0]["rules"]
+    if any("bulk" in rule["variant"] for rule in rules):
+        assert architecture >= 90
+    (tmp_path / "policy.json").write_text(json.dumps(policy))
+
+    programs = {"map": "a + 3*b", "reduce": "s = sum(a*b); i = argmax(a)"}
+    with start_daemon(device, "--policy", tmp_path / "policy.json").connect() as own:
+        rig = Rig(own)
+        for skeleton, size in sizes_reaching(rules):
+            inputs = {name: whole_numbers(rng, "int32", (size // 4 - 3,)) for name in "ab"}
+            rig.check(Case(programs[skeleton], inputs))
+
+
+def test_a_policy_file_chooses_the_variant(device, connection, start_daemon, tmp_path):
+    rule = {"skeleton": "map", "element": 2, "variant": "algorithm=async,threads=64"}
+    card = {"for": connection.status()["devices"][0]["model"], "rules": [rule]}
+    (tmp_path / "policy.json").write_text(json.dumps({"kiln_policy": 1, "policies": [card]}))
+
+    with start_daemon(device, "--policy", tmp_path / "policy.json").connect() as own:
+        x = own.zeros((100,), "int16", "device")
+        variant, source = own.stream().explain("x + 1", {"x": x}, {"out": x})
+    assert "algorithm=async,threads=64" in variant
+    assert "#define THREADS 64" in source
