@@ -1,5 +1,6 @@
 """Fixtures of the end-to-end tests. docs/testing.md lists the variables that steer them."""
 
+import collections
 import contextlib
 import os
 from pathlib import Path
@@ -54,6 +55,14 @@ def pytest_runtest_makereport(item, call):
             if isinstance(daemon, Daemon) and daemon.folder.exists():
                 report.sections.append(("kilnd's log", daemon.log()[-2000:]))
     return report
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each reason to skip, where pytest would give one for each test function."""
+    skips = terminalreporter.stats.get("skipped", [])
+    reasons = collections.Counter(skip.longrepr[2].removeprefix("Skipped: ") for skip in skips)
+    for reason, count in reasons.most_common():
+        terminalreporter.write_line(f"SKIPPED [{count}] {reason}", yellow=True)
 
 
 @pytest.fixture(scope="session")
