@@ -43,7 +43,8 @@ typedef enum kiln_status {
     KILN_TIMEOUT = 12, /* the call is still running, and can be waited for again */
     KILN_FORKED = 13,
     KILN_SYSTEM = 14,
-    KILN_CANCELLED = 15 /* also when a kiln_transfer_fn failed */
+    KILN_CANCELLED = 15, /* also when a kiln_transfer_fn failed */
+    KILN_EXPIRED = 16    /* the call was stopped at its deadline */
 } kiln_status;
 
 typedef enum kiln_dtype {
@@ -312,6 +313,16 @@ kiln_status kiln_submit(kiln_stream *stream, const char *program, const kiln_arg
 /* Gives the call's status, or KILN_TIMEOUT. A timeout of 0 only looks. */
 kiln_status kiln_wait(kiln_stream *stream, kiln_ticket ticket, int64_t timeout_us,
                       kiln_timings *timings);
+/*
+ * Launches no more of a submitted call, which must still be waited for. It then gives
+ * KILN_CANCELLED, with its outputs undefined; or its own status, if all of it had been launched.
+ */
+kiln_status kiln_cancel(kiln_stream *stream, kiln_ticket ticket);
+/*
+ * Each later call on the stream is stopped in the same way, with KILN_EXPIRED, so long after it
+ * began. KILN_FOREVER, the default, gives calls no deadline.
+ */
+kiln_status kiln_set_deadline(kiln_stream *stream, int64_t after_us);
 /*
  * For an event loop. After kiln_wait() has timed out, it becomes readable when the call may have
  * finished; then wait again. It stays the same for the stream's life, and the stream closes it.

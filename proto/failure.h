@@ -20,6 +20,7 @@ enum status {
     STATUS_FORKED = 13,
     STATUS_SYSTEM = 14,
     STATUS_CANCELLED = 15,
+    STATUS_EXPIRED = 16,
 };
 
 enum {

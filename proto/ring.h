@@ -35,7 +35,7 @@ struct ring_call {
     uint32_t plan;
     uint64_t piece;
     uint64_t submitted_ns; /* CLOCK_MONOTONIC; used only for the call's own timings */
-    uint64_t reserved;     /* zero */
+    uint64_t deadline_ns;  /* CLOCK_MONOTONIC, after which no more of it is launched; or 0 */
     struct ring_argument arguments[LIMIT_ARGUMENTS]; /* as many as the plan has */
 };
 

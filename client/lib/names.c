@@ -9,7 +9,7 @@
 static_assert(KILN_MAX_DIMS == LIMIT_DIMS && KILN_MAX_INPUTS == LIMIT_INPUTS &&
                   KILN_MAX_OUTPUTS == LIMIT_OUTPUTS && KILN_MAX_IN_FLIGHT == RING_SLOTS,
               "the header states the protocol's limits");
-static_assert((int)KILN_CANCELLED == STATUS_CANCELLED && (int)KILN_COMPLEX128 == DTYPE_COMPLEX128,
+static_assert((int)KILN_EXPIRED == STATUS_EXPIRED && (int)KILN_COMPLEX128 == DTYPE_COMPLEX128,
               "the header numbers statuses and dtypes as the protocol does");
 
 const char *kiln_version(void)
@@ -36,6 +36,7 @@ const char *kiln_status_name(kiln_status status)
         [KILN_FORKED] = "KILN_FORKED",
         [KILN_SYSTEM] = "KILN_SYSTEM",
         [KILN_CANCELLED] = "KILN_CANCELLED",
+        [KILN_EXPIRED] = "KILN_EXPIRED",
     };
     return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown status";
 }

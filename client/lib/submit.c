@@ -146,6 +146,7 @@ struct flight *stream_push(kiln_stream *stream, enum call_kind kind, uint64_t pi
     record->plan = call->plan;
     record->piece = piece;
     record->submitted_ns = stream->active_ns;
+    record->deadline_ns = stream->allowed_ns ? call->started_ns + stream->allowed_ns : 0;
     for (uint32_t i = 0; i < call->count; i++) {
         const struct operand *operand = &call->operands[i];
         record->arguments[i] = operand->buffer

@@ -106,17 +106,26 @@ static uint64_t deadline_after(int64_t timeout_us)
     return timeout_us ? clock_ns() + (uint64_t)timeout_us * 1000 : 0;
 }
 
-static enum status wait_for(kiln_stream *stream, kiln_ticket ticket, int64_t timeout_us,
-                            kiln_timings *timings, struct failure *failure)
+static enum status find_outcome(kiln_stream *stream, kiln_ticket ticket, struct outcome **outcome,
+                                struct failure *failure)
 {
-    enum status status = timings_check(timings, failure);
-    if (status)
-        return status;
-    struct outcome *outcome = ledger_find(&stream->ledger, ticket);
-    if (!outcome)
+    *outcome = ledger_find(&stream->ledger, ticket);
+    if (!*outcome)
         return fail(failure, STATUS_INVALID,
                     "ticket %" PRIu64 " is not this stream's, or has been waited for already",
                     ticket);
+    return STATUS_OK;
+}
+
+static enum status wait_for(kiln_stream *stream, kiln_ticket ticket, int64_t timeout_us,
+                            kiln_timings *timings, struct failure *failure)
+{
+    struct outcome *outcome;
+    enum status status = timings_check(timings, failure);
+    if (!status)
+        status = find_outcome(stream, ticket, &outcome, failure);
+    if (status)
+        return status;
     if (!stream_await(stream, ticket, deadline_after(timeout_us))) {
         ledger_watch(&stream->ledger, outcome);
         return fail(failure, STATUS_TIMEOUT, "the call is still running");
@@ -137,4 +146,44 @@ kiln_status kiln_wait(kiln_stream *stream, kiln_ticket ticket, int64_t timeout_u
     if (refused)
         return refused;
     return stream_leave(stream, wait_for(stream, ticket, timeout_us, timings, &failure), &failure);
+}
+
+static enum status cancel(kiln_stream *stream, kiln_ticket ticket, struct failure *failure)
+{
+    struct outcome *outcome;
+    enum status status = find_outcome(stream, ticket, &outcome, failure);
+    stream_collect(stream);
+    if (status || ticket < stream->ledger.unfinished)
+        return status;
+
+    Wire__Cancel message = WIRE__CANCEL__INIT;
+    message.call = ticket - stream->ring_base;
+    Wire__StreamRequest request = WIRE__STREAM_REQUEST__INIT;
+    request.kind_case = WIRE__STREAM_REQUEST__KIND_CANCEL;
+    request.cancel = &message;
+    struct frame reply;
+    status = stream_ask(stream, &request, WIRE__STREAM_REPLY__KIND_DONE, &reply, failure);
+    if (!status)
+        frame_free(&reply);
+    /* A lost worker has ended the call too, as the wait for it will say. */
+    return ticket < stream->ledger.unfinished ? STATUS_OK : status;
+}
+
+kiln_status kiln_cancel(kiln_stream *stream, kiln_ticket ticket)
+{
+    struct failure failure;
+    kiln_status refused = stream_enter(stream);
+    if (refused)
+        return refused;
+    return stream_leave(stream, cancel(stream, ticket, &failure), &failure);
+}
+
+kiln_status kiln_set_deadline(kiln_stream *stream, int64_t after_us)
+{
+    kiln_status refused = stream_enter(stream);
+    if (refused)
+        return refused;
+    bool has_none = after_us < 0 || after_us > INT64_MAX / 1000;
+    stream->allowed_ns = has_none ? 0 : MAX((uint64_t)after_us * 1000, 1);
+    return stream_leave(stream, STATUS_OK, NULL);
 }

@@ -173,6 +173,7 @@ static enum status build_phases(struct cpu_executable *executable, const struct 
         executable->kernels[i] = (struct kernel_traits){program, LAUNCH_MAX_PARTS};
         if (program->partial_bytes > 0) {
             executable->partial_bytes = MAX(executable->partial_bytes, program->partial_bytes);
+            executable->base.scratch_bytes = executable->partial_bytes;
             executable->arrival_count = MAX(executable->arrival_count, program->tiling.row_tiles);
         }
     }

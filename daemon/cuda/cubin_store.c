@@ -2,6 +2,7 @@
 
 #include "daemon/common/log.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -67,7 +68,9 @@ bool cubin_store_read(const char *folder, const struct digest *key, struct cubin
         return false;
 
     bool sound = read_entry(fd, key, cubin);
-    if (!sound)
+    if (sound)
+        futimens(fd, NULL); /* the time of its last use */
+    else
         log_warning("%s is damaged or another user's; compiling it again", path);
     close(fd);
     return sound;
@@ -90,6 +93,75 @@ void cubin_store_write(const char *folder, const struct digest *key, const struc
     if (writev(fd, parts, 2) != (ssize_t)(cubin->size + sizeof sum.bytes) || rename(draft, path)) {
         log_warning("cannot write %s: %s", path, strerror(errno));
         unlink(draft);
+    }
+    close(fd);
+}
+
+struct entry {
+    const char *name;
+    struct timespec used;
+    uint64_t bytes;
+};
+
+/* With the drafts that killed workers left, and nothing else that the folder may hold. */
+static int is_entry(const struct dirent *file)
+{
+    size_t digits = strspn(file->d_name, "0123456789abcdef");
+    const char *suffix = file->d_name + digits;
+    return digits == 2 * sizeof(struct digest) &&
+           (strcmp(suffix, ".cubin") == 0 ||
+            (*suffix == '.' && strlen(suffix) == strlen(".XXXXXX")));
+}
+
+static int newest_first(const void *a, const void *b)
+{
+    const struct timespec *left = &((const struct entry *)a)->used;
+    const struct timespec *right = &((const struct entry *)b)->used;
+    if (left->tv_sec != right->tv_sec)
+        return left->tv_sec < right->tv_sec ? 1 : -1;
+    return (left->tv_nsec < right->tv_nsec) - (left->tv_nsec > right->tv_nsec);
+}
+
+static void keep_newest(int folder, struct dirent **files, size_t count, uint64_t bytes)
+{
+    struct entry *entries = calloc(count + 1, sizeof *entries);
+    if (!entries)
+        return;
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct stat file;
+        if (fstatat(folder, files[i]->d_name, &file, AT_SYMLINK_NOFOLLOW) == 0)
+            entries[found++] =
+                (struct entry){files[i]->d_name, file.st_mtim, (uint64_t)file.st_size};
+    }
+    qsort(entries, found, sizeof *entries, newest_first);
+    uint64_t total = 0;
+    for (size_t i = 0; i < found; i++) {
+        total += entries[i].bytes;
+        if (total > bytes)
+            unlinkat(folder, entries[i].name, 0);
+    }
+    free(entries);
+}
+
+void cubin_store_trim(const char *folder, struct cubin_budget *budget, size_t written)
+{
+    /* Leaving a sixteenth free means one walk of the folder for every so many bytes written. */
+    uint64_t margin = budget->limit / 16;
+    if ((budget->room -= (int64_t)(written + sizeof(struct digest))) >= 0)
+        return;
+    budget->room = (int64_t)margin;
+
+    struct dirent **files;
+    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    int count = scandirat(fd, ".", &files, is_entry, NULL);
+    if (count >= 0) {
+        keep_newest(fd, files, (size_t)count, budget->limit - margin);
+        while (count)
+            free(files[--count]);
+        free((void *)files);
     }
     close(fd);
 }

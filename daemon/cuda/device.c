@@ -130,7 +130,7 @@ static enum status open_parts(struct backend *backend, const struct backend_conf
     if (!status)
         status = driver_status(open_context(backend), "open the GPU", failure);
     if (!status)
-        status = modules_open(backend, failure);
+        status = modules_open(backend, config->cache_bytes, failure);
     if (!status)
         status = workspaces_open(backend, failure);
     if (!status)
@@ -150,6 +150,14 @@ enum status device_open(const struct backend_config *config, struct backend **ba
     else
         *backend = opened;
     return status;
+}
+
+/* After a sticky error, every call of the driver gives it. */
+enum status device_check(struct backend *backend, struct failure *failure)
+{
+    CUresult result = cuStreamQuery(backend->workspace_stream);
+    return driver_status(result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result, "use the GPU",
+                         failure);
 }
 
 /* Releasing the context frees all that the parts have on the device. */

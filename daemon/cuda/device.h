@@ -41,6 +41,7 @@ enum status device_list(struct device_info *devices, uint32_t capacity, uint32_t
                         struct failure *failure);
 enum status device_open(const struct backend_config *config, struct backend **backend,
                         struct backend_traits *traits, struct failure *failure);
+enum status device_check(struct backend *backend, struct failure *failure);
 void device_close(struct backend *backend);
 
 #endif

@@ -16,6 +16,7 @@ int main(int argc, char **argv)
         .compile = program_compile,
         .source = program_source,
         .measure = meter_measure,
+        .check = device_check,
         .discard = program_discard,
         .reserve = workspace_reserve,
         .unreserve = workspace_unreserve,

@@ -2,6 +2,7 @@
 
 #include "daemon/common/list.h"
 #include "daemon/common/map.h"
+#include "daemon/cuda/cubin_store.h"
 #include "proto/clock.h"
 
 #include <pthread.h>
@@ -27,15 +28,17 @@ struct modules {
     struct map by_key;
     struct list idle;
     size_t idle_count;
+    struct cubin_budget budget;
 };
 
-enum status modules_open(struct backend *backend, struct failure *failure)
+enum status modules_open(struct backend *backend, uint64_t cache_bytes, struct failure *failure)
 {
     backend->modules = calloc(1, sizeof *backend->modules);
     if (!backend->modules)
         return fail_no_memory(failure);
     pthread_mutex_init(&backend->modules->lock, NULL);
     list_init(&backend->modules->idle);
+    backend->modules->budget.limit = cache_bytes;
     return STATUS_OK;
 }
 
@@ -108,6 +111,8 @@ static enum status load(struct backend *backend, struct module *module, const ch
     enum status status = compiler_build(&backend->compiler, source, &cubin, failure);
     if (status)
         return status;
+    if (!cubin.cached && backend->compiler.cache_dir)
+        cubin_store_trim(backend->compiler.cache_dir, &backend->modules->budget, cubin.size);
 
     CUresult result = device_enter(backend);
     if (!result && !module->handle)

@@ -6,7 +6,7 @@
 
 struct module;
 
-enum status modules_open(struct backend *backend, struct failure *failure);
+enum status modules_open(struct backend *backend, uint64_t cache_bytes, struct failure *failure);
 void modules_free(struct modules *modules);
 
 /* Compiles and loads if need be, and adds the time that took to `*compile_ns`. */

@@ -39,7 +39,7 @@ enum status program_compile(struct backend *backend, const struct plan *plan, co
     struct tiling *tilings = calloc(count + 1, sizeof *tilings);
     struct kernel_traits *traits = calloc(count + 1, sizeof *traits);
     char *names = calloc(count + 1, NAME_BYTES), *next = names;
-    program->executable = (struct executable){plan, tilings, traits, names, 0};
+    program->executable = (struct executable){plan, tilings, traits, names, 0, 0};
 
     enum status status = tilings && traits && names ? STATUS_OK : fail_no_memory(failure);
     for (uint32_t i = 0; !status && i < count; i++) {
@@ -55,6 +55,7 @@ enum status program_compile(struct backend *backend, const struct plan *plan, co
         next +=
             sprintf(next, "%s%s: %s", i ? "; " : "", skeleton_name(plan->phases[i].skeleton), text);
     }
+    program->executable.scratch_bytes = program->scratch_bytes;
     if (status)
         program_discard(backend, &program->executable);
     else

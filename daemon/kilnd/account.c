@@ -2,20 +2,18 @@
 
 #include "daemon/common/number.h"
 
-#include <inttypes.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
 
-static const struct {
-    const char *unit;
-    uint64_t per_user;
-} limits[RESOURCE_COUNT] = {
-    [RESOURCE_CONNECTIONS] = {"connections", UINT64_MAX},
-    [RESOURCE_DEVICE_BYTES] = {"bytes of device buffers", UINT64_MAX},
-    [RESOURCE_HOST_BYTES] = {"bytes of host buffers", UINT64_MAX},
-    [RESOURCE_NAMES] = {"named arrays", LIMIT_USER_NAMES},
+/* Device memory is checked where the worker's share of it shows too: on the device's board. */
+static const enum quota QUOTAS[RESOURCE_COUNT] = {
+    [RESOURCE_SOCKETS] = QUOTA_CONNECTIONS,   [RESOURCE_CONNECTIONS] = QUOTA_COUNT,
+    [RESOURCE_BUFFERS] = QUOTA_BUFFERS,       [RESOURCE_DEVICE_BYTES] = QUOTA_COUNT,
+    [RESOURCE_HOST_BYTES] = QUOTA_HOST_BYTES, [RESOURCE_NAMES] = QUOTA_NAMES,
 };
 
 struct user *accounts_get(struct accounts *accounts, uid_t uid)
@@ -24,11 +22,13 @@ struct user *accounts_get(struct accounts *accounts, uid_t uid)
     if (user)
         return user;
 
-    user = calloc(1, sizeof *user);
+    user = accounts->users.count < BOARD_ACCOUNTS ? calloc(1, sizeof *user) : NULL;
     if (!user || !map_put(&accounts->users, uid, user)) {
         free(user);
         return NULL;
     }
+    user->accounts = accounts;
+    user->index = (uint32_t)accounts->users.count - 1;
     user->uid = uid;
     const struct passwd *entry = getpwuid(uid);
     if (!entry ||
@@ -61,16 +61,30 @@ void accounts_free(struct accounts *accounts)
     map_free(&accounts->users);
 }
 
+static enum status check_quota(const struct user *user, enum resource resource, uint64_t amount,
+                               struct failure *failure)
+{
+    if (QUOTAS[resource] == QUOTA_COUNT)
+        return STATUS_OK;
+    uint64_t host_bytes = (uint64_t)get_phys_pages() * (uint64_t)getpagesize();
+    struct allowance allowance =
+        quota_allowance(user->accounts->quotas, QUOTAS[resource], user->uid, host_bytes);
+    return allowance_check(&allowance, user->usage.held[resource],
+                           user->accounts->usage.held[resource], amount, failure);
+}
+
 enum status charge_take(struct charge *charge, struct user *user, struct usage *device,
                         enum resource resource, uint64_t amount, struct failure *failure)
 {
-    if (amount > limits[resource].per_user - user->usage.held[resource])
-        return fail(failure, STATUS_LIMIT, "a user may hold at most %" PRIu64 " %s",
-                    limits[resource].per_user, limits[resource].unit);
+    enum status status = check_quota(user, resource, amount, failure);
+    if (status)
+        return status;
 
     *charge = (struct charge){user, device, resource, amount};
     user->usage.held[resource] += amount;
-    device->held[resource] += amount;
+    user->accounts->usage.held[resource] += amount;
+    if (device)
+        device->held[resource] += amount;
     return STATUS_OK;
 }
 
@@ -79,6 +93,8 @@ void charge_refund(struct charge *charge)
     if (!charge->user)
         return;
     charge->user->usage.held[charge->resource] -= charge->amount;
-    charge->device->held[charge->resource] -= charge->amount;
+    charge->user->accounts->usage.held[charge->resource] -= charge->amount;
+    if (charge->device)
+        charge->device->held[charge->resource] -= charge->amount;
     *charge = (struct charge){0};
 }

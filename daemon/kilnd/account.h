@@ -2,13 +2,15 @@
 #ifndef KILN_KILND_ACCOUNT_H
 #define KILN_KILND_ACCOUNT_H
 
+#include "daemon/common/board.h"
 #include "daemon/common/map.h"
-#include "proto/failure.h"
 
 #include <sys/types.h>
 
 enum resource {
-    RESOURCE_CONNECTIONS,
+    RESOURCE_SOCKETS,     /* every connection, from its accept */
+    RESOURCE_CONNECTIONS, /* those that have chosen a device */
+    RESOURCE_BUFFERS,
     RESOURCE_DEVICE_BYTES,
     RESOURCE_HOST_BYTES,
     RESOURCE_NAMES,
@@ -17,7 +19,6 @@ enum resource {
 
 enum {
     ACCOUNT_NAME_BYTES = 64, /* of a user's or a group's name */
-    LIMIT_USER_NAMES = 4096,
 };
 
 struct usage {
@@ -26,15 +27,20 @@ struct usage {
 
 /* Lasts as long as the daemon. */
 struct user {
+    struct accounts *accounts;
+    uint32_t index;               /* of the user's account on each board */
+    uint32_t refused_connections; /* that are waiting to be told so */
     uid_t uid;
     char name[ACCOUNT_NAME_BYTES]; /* the number, where the system knows no name */
     struct usage usage;
     struct device *auto_device; /* the GPU that "auto" last gave */
 };
 
-/* A zeroed one is empty. */
+/* With only `quotas` set, it is empty. */
 struct accounts {
+    const struct quotas *quotas;
     struct map users;
+    struct usage usage;
 };
 
 /* Makes the record at first sight. NULL when memory runs out. */
@@ -51,7 +57,7 @@ struct charge {
     uint64_t amount;
 };
 
-/* Adds to the user's usage and the device's, or refuses past a limit. */
+/* Adds to the user's usage and the device's, if there is one; or refuses past a quota. */
 enum status charge_take(struct charge *charge, struct user *user, struct usage *device,
                         enum resource resource, uint64_t amount, struct failure *failure);
 void charge_refund(struct charge *charge);

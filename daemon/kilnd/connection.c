@@ -1,7 +1,7 @@
 #include "daemon/kilnd/connection.h"
 
+#include "daemon/common/descriptors.h"
 #include "daemon/common/log.h"
-#include "daemon/kilnd/descriptors.h"
 #include "daemon/kilnd/requests.h"
 #include "proto/convert.h"
 
@@ -13,10 +13,17 @@ enum {
     MOST_WORKERS_LOST = 3
 };
 
+/* Beyond these, one user's refused connections are told so without waiting for a request. */
+enum {
+    MOST_REFUSALS_WAITING = 16
+};
+
 void buffer_free(struct buffer *buffer)
 {
-    if (buffer)
-        memory_release(buffer->memory);
+    if (!buffer)
+        return;
+    charge_refund(&buffer->charge);
+    memory_release(buffer->memory);
     free(buffer);
 }
 
@@ -43,6 +50,7 @@ static void let_go(struct connection *connection)
         buffer_free(buffer);
     map_free(&connection->buffers);
     charge_refund(&connection->charge);
+    charge_refund(&connection->socket_charge);
     peer_free(&connection->peer);
     free(connection);
 }
@@ -87,6 +95,8 @@ void connection_close(struct connection *connection)
         return;
     connection->is_closed = true;
 
+    if (connection->user && connection->refusal.status)
+        connection->user->refused_connections--;
     list_remove(&connection->link);
     list_remove(&request->waiter.link);
     channel_close(&connection->channel);
@@ -277,7 +287,12 @@ static enum status admit(struct connection *connection, int socket, struct failu
     if (status)
         return status;
     connection->user = accounts_get(&connection->server->accounts, connection->peer.uid);
-    return connection->user ? STATUS_OK : fail_no_memory(failure);
+    if (!connection->user)
+        return fail_no_memory(failure);
+    status = charge_take(&connection->socket_charge, connection->user, NULL, RESOURCE_SOCKETS, 1,
+                         failure);
+    connection->user->refused_connections += status != STATUS_OK;
+    return status;
 }
 
 void connection_open(struct server *server, int socket)
@@ -305,4 +320,7 @@ void connection_open(struct server *server, int socket)
     server_review_idleness(server);
     if (admit(connection, socket, &connection->refusal) == STATUS_FORKED)
         connection_close(connection);
+    else if (connection->refusal.status && connection->user &&
+             connection->user->refused_connections > MOST_REFUSALS_WAITING)
+        reply_failure(connection, &connection->refusal);
 }

@@ -18,6 +18,7 @@ typedef enum status report_step(struct connection *connection, struct frame *rep
 struct buffer {
     uint64_t id;
     struct memory *memory; /* held */
+    struct charge charge;
     bool is_read_only;
     uint64_t generation; /* of the last worker that it was granted to; 0 if none */
 };
@@ -47,6 +48,7 @@ struct connection {
     struct peer peer;
     uv_poll_t peer_watch;
     struct user *user;
+    struct charge socket_charge;
     struct failure refusal; /* if set, the answer to the first request, and the end */
 
     bool is_greeted;

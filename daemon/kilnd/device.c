@@ -1,6 +1,7 @@
 #include "daemon/kilnd/device.h"
 
 #include "daemon/common/log.h"
+#include "daemon/kilnd/inquest.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -52,6 +53,7 @@ static void on_worker_end(void *owner, const struct worker_end *end)
 {
     struct device *device = owner;
     device->worker = NULL;
+    inquest_hold(device->board, device->name, end, device->options->refuse_seconds);
     if (device->state != DEVICE_STOPPED)
         note_lost_worker(device, end->reason);
     else if (!end->is_clean)
@@ -98,8 +100,17 @@ static const char **add_argument(const char **next, const char *option, const ch
 static void start_worker(struct device *device)
 {
     const struct options *options = device->options;
+    struct failure failure;
+    if (!device->board &&
+        board_create(&options->limits, &device->board, &device->board_fd, &failure)) {
+        note_lost_worker(device, failure.message);
+        return;
+    }
+
     struct worker_setup setup = {.backend = device->is_gpu ? "cuda" : "cpu",
                                  .log_fd = STDERR_FILENO,
+                                 .board = device->board,
+                                 .board_fd = device->board_fd,
                                  .owner = device,
                                  .on_notice = on_worker_notice,
                                  .on_end = on_worker_end};
@@ -110,9 +121,9 @@ static void start_worker(struct device *device)
     next = add_argument(next, "--policy", device->is_gpu ? options->policy : NULL);
     next = add_argument(next, "--threads", device->is_gpu ? NULL : options->threads);
     next = add_argument(next, "--spin-us", options->spin_us);
-    add_argument(next, "--slice-bytes", options->slice_bytes);
+    next = add_argument(next, "--slice-bytes", options->slice_bytes);
+    *next = "--board";
 
-    struct failure failure;
     if (worker_start(device->back_off.loop, &setup, &device->worker, &failure))
         note_lost_worker(device, failure.message);
 }
@@ -137,6 +148,13 @@ void device_stop(struct device *device)
     uv_close((uv_handle_t *)&device->back_off, NULL);
     if (device->worker)
         worker_dismiss(device->worker);
+}
+
+void device_free(struct device *device)
+{
+    if (device->board)
+        close(device->board_fd);
+    board_unmap(device->board);
 }
 
 void device_wait(struct device *device, struct waiter *waiter)

@@ -29,7 +29,9 @@ struct device {
     const struct options *options;
     const char *cache_dir; /* or NULL */
     struct worker *worker; /* the only one; NULL once it has been reaped */
-    uint64_t generation;   /* how many workers have become ready */
+    struct board *board;   /* NULL while it cannot be made */
+    int board_fd;
+    uint64_t generation; /* how many workers have become ready */
     uint64_t ready_at_ms;
     uint32_t failed_starts; /* in a row */
     uint32_t early_ends;    /* in a row; they set the back-off */
@@ -41,6 +43,8 @@ struct device {
 void device_start(struct device *device, uv_loop_t *loop, const Wire__Device *identity,
                   const struct options *options, const char *cache_dir);
 void device_stop(struct device *device);
+/* After the loop has ended. */
+void device_free(struct device *device);
 
 /* For a device that is not ready: waits for its next worker. A failed one is tried again. */
 void device_wait(struct device *device, struct waiter *waiter);

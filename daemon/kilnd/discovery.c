@@ -1,6 +1,6 @@
 #include "daemon/kilnd/discovery.h"
 
-#include "daemon/kilnd/descriptors.h"
+#include "daemon/common/descriptors.h"
 
 #include <glob.h>
 #include <string.h>

@@ -50,20 +50,33 @@ static const char *make_cache_dir(const struct options *options)
     return NULL;
 }
 
-static void finish_search(struct fleet *fleet, const char *why_missing)
+/* A reservation with a slip in its device's name would leave that device open to all. */
+static enum status check_named_devices(struct fleet *fleet, const char *why_missing,
+                                       struct failure *failure)
 {
     const struct options *options = fleet->options;
-    fleet->broken.status = STATUS_OK;
-
     for (uint32_t i = 0; i < options->gpu_count; i++) {
-        if (!find_device(fleet, options->gpus[i])) {
-            struct failure failure;
-            failure_set(&failure, STATUS_NOT_FOUND, "cannot serve %s: %s", options->gpus[i],
+        if (!find_device(fleet, options->gpus[i]))
+            return fail(failure, STATUS_NOT_FOUND, "cannot serve %s: %s", options->gpus[i],
                         why_missing);
-            waiters_wake(&fleet->waiters, &failure);
-            fleet->on_misconfigured(fleet, &failure);
-            return;
-        }
+    }
+    for (uint32_t i = 0; i < options->reservation_count; i++) {
+        if (!find_device(fleet, options->reservations[i].device))
+            return fail(failure, STATUS_NOT_FOUND,
+                        "cannot reserve %s: the daemon has no such device",
+                        options->reservations[i].device);
+    }
+    return STATUS_OK;
+}
+
+static void finish_search(struct fleet *fleet, const char *why_missing)
+{
+    struct failure failure;
+    fleet->broken.status = STATUS_OK;
+    if (check_named_devices(fleet, why_missing, &failure)) {
+        waiters_wake(&fleet->waiters, &failure);
+        fleet->on_misconfigured(fleet, &failure);
+        return;
     }
     waiters_wake(&fleet->waiters, NULL);
 }
@@ -118,6 +131,8 @@ void fleet_start(struct fleet *fleet, uv_loop_t *loop, const struct options *opt
     }
     if (options->serves_every_gpu || options->gpu_count)
         discovery_start(&fleet->discovery, loop);
+    else
+        finish_search(fleet, "");
 }
 
 void fleet_stop(struct fleet *fleet)
@@ -125,6 +140,12 @@ void fleet_stop(struct fleet *fleet)
     discovery_cancel(&fleet->discovery);
     for (uint32_t i = 0; i < fleet->count; i++)
         device_stop(&fleet->devices[i]);
+}
+
+void fleet_free(struct fleet *fleet)
+{
+    for (uint32_t i = 0; i < fleet->count; i++)
+        device_free(&fleet->devices[i]);
 }
 
 bool fleet_knows_gpus(const struct fleet *fleet)
@@ -150,26 +171,56 @@ static bool is_less_loaded(const struct device *a, const struct device *b)
     return held_a[RESOURCE_DEVICE_BYTES] < held_b[RESOURCE_DEVICE_BYTES];
 }
 
-/* A user stays on one GPU, so that their named arrays can meet in a call. */
-static struct device *choose_automatically(struct fleet *fleet, struct user *user)
+enum status fleet_admit(const struct device *device, const struct peer *peer,
+                        struct failure *failure)
 {
+    const struct options *options = device->options;
+    const struct reservation *barring = NULL;
+    for (uint32_t i = 0; i < options->reservation_count; i++) {
+        const struct reservation *reservation = &options->reservations[i];
+        if (!is_called(reservation->device, device->name, device->uuid))
+            continue;
+        if (peer_is_in_group(peer, reservation->gid) || peer_is_administrator(peer))
+            return STATUS_OK;
+        barring = reservation;
+    }
+    if (!barring)
+        return STATUS_OK;
+    return fail(failure, STATUS_DENIED, "%s is reserved to the group '%s' (kilnd --reserve)",
+                device->name, barring->group);
+}
+
+/*
+ * A user stays on one GPU, so that their named arrays can meet in a call. One who may use none is
+ * still given a GPU, to be refused there.
+ */
+static struct device *choose_automatically(struct fleet *fleet, struct user *user,
+                                           const struct peer *peer)
+{
+    struct failure unused;
     struct device *best = user->auto_device;
+    struct device *barred = NULL;
+    if (best && fleet_admit(best, peer, &unused))
+        best = NULL;
     if (best && best->state != DEVICE_FAILED)
         return best;
 
     for (uint32_t i = 0; i < fleet->count; i++) {
         struct device *device = &fleet->devices[i];
-        if (device->is_gpu && (!best || is_less_loaded(device, best)))
+        if (device->is_gpu && fleet_admit(device, peer, &unused))
+            barred = device;
+        else if (device->is_gpu && (!best || is_less_loaded(device, best)))
             best = device;
     }
-    user->auto_device = best;
-    return best ? best : find_device(fleet, "cpu");
+    if (best)
+        return user->auto_device = best;
+    return barred ? barred : find_device(fleet, "cpu");
 }
 
 enum status fleet_choose(struct fleet *fleet, const char *wanted, struct user *user,
-                         struct device **chosen, struct failure *failure)
+                         const struct peer *peer, struct device **chosen, struct failure *failure)
 {
-    *chosen = strcmp(wanted, "auto") == 0 ? choose_automatically(fleet, user)
+    *chosen = strcmp(wanted, "auto") == 0 ? choose_automatically(fleet, user, peer)
                                           : find_device(fleet, wanted);
     if (*chosen)
         return STATUS_OK;

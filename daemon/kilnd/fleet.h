@@ -4,6 +4,7 @@
 
 #include "daemon/kilnd/device.h"
 #include "daemon/kilnd/discovery.h"
+#include "daemon/kilnd/peer.h"
 
 struct fleet {
     uv_loop_t *loop;
@@ -23,6 +24,8 @@ struct fleet {
 void fleet_start(struct fleet *fleet, uv_loop_t *loop, const struct options *options,
                  void (*on_misconfigured)(struct fleet *fleet, const struct failure *failure));
 void fleet_stop(struct fleet *fleet);
+/* After the loop has ended. */
+void fleet_free(struct fleet *fleet);
 
 bool fleet_knows_gpus(const struct fleet *fleet);
 /* Waits for the search for GPUs, which is begun again if the last one failed. May wake at once. */
@@ -30,6 +33,9 @@ void fleet_wait(struct fleet *fleet, struct waiter *waiter);
 
 /* `wanted` is "auto", a name or a UUID. For any but "cpu", the GPUs must be known. */
 enum status fleet_choose(struct fleet *fleet, const char *wanted, struct user *user,
-                         struct device **chosen, struct failure *failure);
+                         const struct peer *peer, struct device **chosen, struct failure *failure);
+/* STATUS_DENIED if the device is reserved to groups that the peer is not in. */
+enum status fleet_admit(const struct device *device, const struct peer *peer,
+                        struct failure *failure);
 
 #endif

@@ -1,7 +1,7 @@
 #include "daemon/kilnd/listener.h"
 
+#include "daemon/common/descriptors.h"
 #include "daemon/common/list.h"
-#include "daemon/kilnd/descriptors.h"
 #include "proto/socket_path.h"
 
 #include <errno.h>

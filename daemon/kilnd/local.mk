@@ -2,10 +2,10 @@ bin_PROGRAMS += bin/kilnd
 bin_kilnd_SOURCES = \
 	daemon/kilnd/account.c daemon/kilnd/account.h \
 	daemon/kilnd/connection.c daemon/kilnd/connection.h \
-	daemon/kilnd/descriptors.c daemon/kilnd/descriptors.h \
 	daemon/kilnd/device.c daemon/kilnd/device.h \
 	daemon/kilnd/discovery.c daemon/kilnd/discovery.h \
 	daemon/kilnd/fleet.c daemon/kilnd/fleet.h \
+	daemon/kilnd/inquest.c daemon/kilnd/inquest.h \
 	daemon/kilnd/listener.c daemon/kilnd/listener.h \
 	daemon/kilnd/main.c \
 	daemon/kilnd/memory.c daemon/kilnd/memory.h \

@@ -1,7 +1,7 @@
 #include "config.h"
 
+#include "daemon/common/descriptors.h"
 #include "daemon/common/log.h"
-#include "daemon/kilnd/descriptors.h"
 #include "daemon/kilnd/server.h"
 
 #include <signal.h>
@@ -16,8 +16,11 @@ int main(int argc, char **argv)
         log_error("%s (see kilnd --help)", failure.message);
         return 2;
     }
-    if (options.wants_help)
-        return fputs(options_help, stdout) < 0;
+    if (options.wants_help) {
+        (void)fputs(options_help, stdout);
+        quotas_print_help(stdout);
+        return fflush(stdout) != 0;
+    }
     if (options.wants_version)
         return puts("kilnd " PACKAGE_VERSION) < 0;
 

@@ -1,12 +1,13 @@
 #include "daemon/kilnd/memory.h"
 
-#include "daemon/kilnd/descriptors.h"
+#include "daemon/common/descriptors.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@ enum {
     WRITE_SEALS = F_SEAL_WRITE | F_SEAL_FUTURE_WRITE,
     /* The last close frees every page, which from here on would hold up the loop. */
     SLOW_CLOSE_BYTES = 16 << 20,
+    GPU_GRANULE_BYTES = 2 << 20,
 };
 
 /* Sealable memfds all lie in one file system, so an inode names one. Device ids are the even ones.
@@ -58,19 +60,58 @@ static enum status examine_memfd(struct memory *memory, struct failure *failure)
     return STATUS_OK;
 }
 
+/* What a device buffer really takes, and so what counts against the quota. */
+static uint64_t footprint(const struct memory *memory)
+{
+    uint64_t granule = GPU_GRANULE_BYTES;
+    return memory->device->is_gpu ? roundup(MAX(memory->size, 1), granule) : memory->size;
+}
+
+static enum status charge_for(struct memory *memory, struct user *user, struct failure *failure)
+{
+    struct device *device = memory->device;
+    if (memory->is_host)
+        return charge_take(&memory->charge, user, &device->usage, RESOURCE_HOST_BYTES, memory->size,
+                           failure);
+
+    struct board *board = device->board;
+    if (!board)
+        return fail(failure, STATUS_DEVICE, "%s", device->trouble.message);
+    struct allowance allowance = quota_allowance(user->accounts->quotas, QUOTA_DEVICE_BYTES,
+                                                 user->uid, device->memory_bytes);
+    enum status status =
+        board_check_memory(board, user->index, &allowance, footprint(memory), failure);
+    if (!status)
+        status = charge_take(&memory->charge, user, &device->usage, RESOURCE_DEVICE_BYTES,
+                             memory->size, failure);
+    if (status)
+        return status;
+    board->accounts[user->index].buffer_bytes += footprint(memory);
+    board->total.buffer_bytes += footprint(memory);
+    return STATUS_OK;
+}
+
+static void refund(struct memory *memory)
+{
+    struct board *board = memory->device->board;
+    if (!memory->is_host) {
+        board->accounts[memory->charge.user->index].buffer_bytes -= footprint(memory);
+        board->total.buffer_bytes -= footprint(memory);
+    }
+    charge_refund(&memory->charge);
+}
+
 /* Charges for a draft, and moves it to the heap. */
 static enum status keep(struct memory *draft, struct user *user, struct memory **memory,
                         struct failure *failure)
 {
-    enum resource resource = draft->is_host ? RESOURCE_HOST_BYTES : RESOURCE_DEVICE_BYTES;
-    enum status status =
-        charge_take(&draft->charge, user, &draft->device->usage, resource, draft->size, failure);
+    enum status status = charge_for(draft, user, failure);
     if (status)
         return status;
 
     *memory = malloc(sizeof **memory);
     if (!*memory) {
-        charge_refund(&draft->charge);
+        refund(draft);
         return fail_no_memory(failure);
     }
     **memory = *draft;
@@ -135,7 +176,7 @@ void memory_release(struct memory *memory)
 {
     if (--memory->references)
         return;
-    charge_refund(&memory->charge);
+    refund(memory);
     if (memory->size >= SLOW_CLOSE_BYTES) {
         uv_fs_close(uv_default_loop(), &memory->closing, memory->fd, on_closed);
         return;

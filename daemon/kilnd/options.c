@@ -1,6 +1,7 @@
 #include "daemon/kilnd/options.h"
 
 #include "daemon/common/number.h"
+#include "daemon/kilnd/peer.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -24,7 +25,16 @@ const char options_help[] =
     "  --spin-us N          how long an idle worker polls before it sleeps\n"
     "  --slice-bytes N      the most that one launch moves; takes K, M or G\n"
     "  --idle-exit SECONDS  exit after so long with no connection and no named array\n"
+    "  --reserve DEV=GROUP  keep a device for that group's members; may be repeated\n"
+    "  --hang-seconds N     replace a worker that is stuck for so long (default: 30)\n"
+    "  --refuse-seconds N   refuse a program that faults alone for so long (default: 600)\n"
+    "  --max-cache-bytes N  the most that --cache-dir keeps (default: 1G)\n"
     "  --help, --version\n";
+
+enum {
+    DEFAULT_REFUSE_SECONDS = 600,
+    FIRST_QUOTA_LETTER = 256,
+};
 
 static const struct option known_options[] = {
     {"socket", required_argument, NULL, 's'},
@@ -35,9 +45,16 @@ static const struct option known_options[] = {
     {"spin-us", required_argument, NULL, 'u'},
     {"slice-bytes", required_argument, NULL, 'b'},
     {"idle-exit", required_argument, NULL, 'i'},
+    {"reserve", required_argument, NULL, 'R'},
+    {"hang-seconds", required_argument, NULL, 'H'},
+    {"refuse-seconds", required_argument, NULL, 'F'},
+    {"max-cache-bytes", required_argument, NULL, 'C'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
-    {0},
+};
+
+enum {
+    KNOWN_OPTIONS = sizeof known_options / sizeof *known_options
 };
 
 static bool spells_gpu(const char *name)
@@ -77,6 +94,21 @@ static enum status add_devices(struct options *options, const char *list, struct
     }
 }
 
+static enum status add_reservation(struct options *options, const char *text,
+                                   struct failure *failure)
+{
+    const char *equals = strchr(text, '=');
+    if (!equals || equals == text || equals - text >= DEVICE_NAME_BYTES)
+        return fail(failure, STATUS_INVALID, "--reserve takes DEVICE=GROUP, not '%s'", text);
+    if (options->reservation_count == MAX_DEVICES)
+        return fail(failure, STATUS_LIMIT, "--reserve may be given %d times", MAX_DEVICES);
+
+    struct reservation *reservation = &options->reservations[options->reservation_count++];
+    memcpy(reservation->device, text, (size_t)(equals - text));
+    reservation->group = equals + 1;
+    return group_find(reservation->group, &reservation->gid, failure);
+}
+
 static enum status set_cache_dir(struct options *options, const char *folder, const char *suffix,
                                  struct failure *failure)
 {
@@ -98,6 +130,9 @@ static enum status apply(struct options *options, int letter, const char *value,
                          struct failure *failure)
 {
     uint64_t number;
+    if (letter >= FIRST_QUOTA_LETTER)
+        return quotas_parse_flag(&options->limits.quotas, (uint32_t)letter - FIRST_QUOTA_LETTER,
+                                 value, failure);
     switch (letter) {
     case 's':
         options->socket = value;
@@ -123,6 +158,17 @@ static enum status apply(struct options *options, int letter, const char *value,
     case 'i':
         return number_parse("--idle-exit", value, 1, UINT32_MAX, &options->idle_exit_seconds,
                             failure);
+    case 'R':
+        return add_reservation(options, value, failure);
+    case 'H':
+        return number_parse("--hang-seconds", value, 0, 86400, &options->limits.hang_seconds,
+                            failure);
+    case 'F':
+        return number_parse("--refuse-seconds", value, 0, UINT32_MAX, &options->refuse_seconds,
+                            failure);
+    case 'C':
+        return number_parse_size("--max-cache-bytes", value, 0, INT64_MAX,
+                                 &options->limits.cache_bytes, failure);
     case 'h':
         options->wants_help = true;
         return STATUS_OK;
@@ -134,12 +180,19 @@ static enum status apply(struct options *options, int letter, const char *value,
 
 enum status options_parse(struct options *options, int argc, char **argv, struct failure *failure)
 {
-    *options = (struct options){0};
+    struct option all_options[KNOWN_OPTIONS + QUOTA_FLAG_COUNT + 1] = {0};
+    memcpy(all_options, known_options, sizeof known_options);
+    for (uint32_t flag = 0; flag < QUOTA_FLAG_COUNT; flag++)
+        all_options[KNOWN_OPTIONS + flag] = (struct option){
+            quota_flag_name(flag) + 2, required_argument, NULL, FIRST_QUOTA_LETTER + (int)flag};
+
+    *options = (struct options){.refuse_seconds = DEFAULT_REFUSE_SECONDS};
+    board_settings_init(&options->limits);
     enum status status = set_default_cache_dir(options, failure);
 
     while (!status) {
         const char *word = argv[optind];
-        int letter = getopt_long(argc, argv, "+:h", known_options, NULL);
+        int letter = getopt_long(argc, argv, "+:h", all_options, NULL);
         if (letter == -1)
             break;
         if (letter == ':')

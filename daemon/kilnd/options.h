@@ -2,15 +2,23 @@
 #ifndef KILN_KILND_OPTIONS_H
 #define KILN_KILND_OPTIONS_H
 
-#include "proto/failure.h"
+#include "daemon/common/board.h"
 
 #include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 enum {
     MAX_DEVICES = 64,
     DEVICE_NAME_BYTES = 48, /* a UUID is the longest */
+};
+
+/* A device that has any of these serves only their groups. */
+struct reservation {
+    char device[DEVICE_NAME_BYTES];
+    const char *group;
+    gid_t gid;
 };
 
 /* The pointers are into argv, and NULL for an option that was not given. */
@@ -28,6 +36,11 @@ struct options {
     const char *threads;
     const char *spin_us;
     const char *slice_bytes;
+
+    struct board_settings limits;
+    uint64_t refuse_seconds;
+    uint32_t reservation_count;
+    struct reservation reservations[MAX_DEVICES];
 
     uint64_t idle_exit_seconds; /* 0: never */
     bool wants_help;

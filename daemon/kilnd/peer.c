@@ -1,8 +1,11 @@
 #include "daemon/kilnd/peer.h"
 
-#include "daemon/kilnd/descriptors.h"
+#include "daemon/common/descriptors.h"
+#include "daemon/common/number.h"
+#include "daemon/common/quota.h"
 
 #include <errno.h>
+#include <grp.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -62,6 +65,18 @@ void peer_free(struct peer *peer)
     free(peer->groups);
 }
 
+enum status group_find(const char *name, gid_t *gid, struct failure *failure)
+{
+    uint64_t number;
+    const struct group *entry = getgrnam(name);
+    if (entry)
+        number = entry->gr_gid;
+    else if (number_parse("a group", name, 0, UINT32_MAX, &number, failure))
+        return fail(failure, STATUS_NOT_FOUND, "there is no group '%s'", name);
+    *gid = (gid_t)number;
+    return STATUS_OK;
+}
+
 bool peer_is_in_group(const struct peer *peer, gid_t gid)
 {
     for (size_t i = 0; i < peer->group_count; i++) {
@@ -73,5 +88,5 @@ bool peer_is_in_group(const struct peer *peer, gid_t gid)
 
 bool peer_is_administrator(const struct peer *peer)
 {
-    return peer->uid == 0 || peer->uid == geteuid();
+    return uid_is_administrator(peer->uid);
 }

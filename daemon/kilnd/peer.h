@@ -20,6 +20,8 @@ struct peer {
 enum status peer_identify(struct peer *peer, int socket, struct failure *failure);
 void peer_free(struct peer *peer);
 
+/* By name or number. */
+enum status group_find(const char *name, gid_t *gid, struct failure *failure);
 bool peer_is_in_group(const struct peer *peer, gid_t gid);
 /* Root, or the daemon's own user. */
 bool peer_is_administrator(const struct peer *peer);

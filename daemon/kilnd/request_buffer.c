@@ -102,6 +102,10 @@ static enum status add_buffer(struct connection *connection, uint64_t id, struct
     }
     *buffer = (struct buffer){.id = id, .memory = memory, .is_read_only = is_read_only};
     connection->request.new_buffer = buffer;
+    enum status status = charge_take(&buffer->charge, connection->user, &connection->device->usage,
+                                     RESOURCE_BUFFERS, 1, failure);
+    if (status)
+        return status;
     connection->last_buffer_id = id;
     return connection_continue(connection, grant_new_buffer, failure);
 }

@@ -35,7 +35,8 @@ static enum status choose_device(struct connection *connection, const char *want
                                  struct device **device, struct failure *failure)
 {
     if (*wanted != '@')
-        return fleet_choose(&connection->server->fleet, wanted, connection->user, device, failure);
+        return fleet_choose(&connection->server->fleet, wanted, connection->user, &connection->peer,
+                            device, failure);
 
     struct named *named;
     enum status status = connection_find_named(connection, wanted + 1, &named, failure);
@@ -67,6 +68,8 @@ enum status request_hello(struct connection *connection, struct failure *failure
 
     struct device *device;
     enum status status = choose_device(connection, wanted, &device, failure);
+    if (!status)
+        status = fleet_admit(device, &connection->peer, failure);
     if (!status)
         status = charge_take(&connection->charge, connection->user, &device->usage,
                              RESOURCE_CONNECTIONS, 1, failure);

@@ -1,10 +1,8 @@
 /* The requests that publish, remove and list named arrays. None needs the worker. */
 #include "daemon/kilnd/requests.h"
 
-#include "daemon/common/number.h"
 #include "proto/convert.h"
 
-#include <grp.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,21 +56,17 @@ static enum status check_view(const struct named *named, struct failure *failure
 static enum status set_group(struct named *named, const char *group, const struct peer *peer,
                              struct failure *failure)
 {
-    uint64_t gid;
     if (strlen(group) >= sizeof named->group)
         return fail(failure, STATUS_LIMIT, "a group's name may have at most %zu bytes",
                     sizeof named->group - 1);
 
-    const struct group *entry = getgrnam(group);
-    if (entry)
-        gid = entry->gr_gid;
-    else if (number_parse("a group", group, 0, UINT32_MAX, &gid, failure))
-        return fail(failure, STATUS_NOT_FOUND, "there is no group '%s'", group);
-    if (!peer_is_in_group(peer, (gid_t)gid))
+    enum status status = group_find(group, &named->gid, failure);
+    if (status)
+        return status;
+    if (!peer_is_in_group(peer, named->gid))
         return fail(failure, STATUS_DENIED, "cannot share with the group '%s': you are not in it",
                     group);
 
-    named->gid = (gid_t)gid;
     (void)snprintf(named->group, sizeof named->group, "%s", group);
     return STATUS_OK;
 }

@@ -1,7 +1,7 @@
 /* Makes a stream's socket and ring, and hands them to the worker and the client. */
 #include "daemon/kilnd/requests.h"
 
-#include "daemon/kilnd/descriptors.h"
+#include "daemon/common/descriptors.h"
 #include "proto/ring.h"
 
 #include <fcntl.h>
@@ -46,6 +46,7 @@ static enum status order_stream(struct connection *connection, int worker_end,
     Wire__AddStream message = WIRE__ADD_STREAM__INIT;
     message.connection = connection->id;
     message.uid = connection->peer.uid;
+    message.account = connection->user->index;
     message.pid = (uint32_t)connection->peer.pid;
     Wire__Order order = WIRE__ORDER__INIT;
     order.kind_case = WIRE__ORDER__KIND_ADD_STREAM;

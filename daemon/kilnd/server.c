@@ -102,6 +102,7 @@ int server_run(const struct options *options)
         return EXIT_FAILURE;
     }
     server.started_at_ms = uv_now(server.loop);
+    server.accounts.quotas = &options->limits.quotas;
     list_init(&server.connections);
     watch_signal(&server, &server.signals[0], SIGTERM);
     watch_signal(&server, &server.signals[1], SIGINT);
@@ -112,6 +113,7 @@ int server_run(const struct options *options)
     ignore_signal(&server.signals[0]);
     uv_run(server.loop, UV_RUN_DEFAULT);
     uv_loop_close(server.loop);
+    fleet_free(&server.fleet);
     accounts_free(&server.accounts);
     return server.exit_status;
 }

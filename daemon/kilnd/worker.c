@@ -24,6 +24,8 @@ struct worker {
     struct channel channel;
     uint32_t open_handles;
     bool is_dismissed;
+    uint64_t pulse; /* as last seen */
+    uint32_t missed_pulses;
 
     struct list orders;
     uint64_t last_serial;
@@ -56,6 +58,32 @@ static void on_deadline(uv_timer_t *timer)
         failure_set(&worker->last_words, STATUS_DEVICE, "the worker did not start within %d s",
                     START_DEADLINE_MS / 1000);
     uv_process_kill(&worker->process, SIGKILL);
+}
+
+/* Counts looks and not time, so that a machine which was suspended has no hung worker. */
+static void on_pulse_due(uv_timer_t *timer)
+{
+    struct worker *worker = timer->data;
+    const struct board *board = worker->setup.board;
+    uint64_t pulse = board->pulse;
+    worker->missed_pulses = pulse == worker->pulse ? worker->missed_pulses + 1 : 0;
+    worker->pulse = pulse;
+    if (worker->missed_pulses != BOARD_PULSES + 1)
+        return;
+    failure_set(&worker->last_words, STATUS_DEVICE,
+                "the worker was stuck for %" PRIu64 " s (kilnd --hang-seconds)",
+                board->settings.hang_seconds);
+    uv_process_kill(&worker->process, SIGKILL);
+}
+
+static void watch_pulse(struct worker *worker)
+{
+    const struct board *board = worker->setup.board;
+    uint64_t period_ms = board ? board->settings.hang_seconds * 1000 / BOARD_PULSES : 0;
+    if (period_ms)
+        uv_timer_start(&worker->deadline, on_pulse_due, period_ms, period_ms);
+    else
+        uv_timer_stop(&worker->deadline);
 }
 
 void worker_dismiss(struct worker *worker)
@@ -92,7 +120,7 @@ static void on_frame(struct channel *channel, struct frame *frame)
         return;
     }
     if (!report->serial) {
-        uv_timer_stop(&worker->deadline);
+        watch_pulse(worker);
         worker->setup.on_notice(worker->setup.owner, report);
         return;
     }
@@ -115,13 +143,23 @@ static const struct channel_class worker_channel = {
     .on_closed = on_channel_closed,
 };
 
+static enum end_cause cause_of(const struct worker *worker, int64_t exit_status, int signal)
+{
+    if (worker->last_words.status)
+        return worker->last_words.status == STATUS_DEVICE ? END_FAULT : END_BLAMELESS;
+    bool is_own_doing = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL ||
+                        signal == SIGFPE || signal == SIGABRT || signal == SIGTRAP;
+    return is_own_doing || exit_status ? END_CRASH : END_BLAMELESS;
+}
+
 static void on_reaped(uv_process_t *process, int64_t exit_status, int signal)
 {
     struct worker *worker = process->data;
     channel_drain(&worker->channel);
 
     struct failure *reason = &worker->last_words;
-    struct worker_end end = {.exit_status = exit_status,
+    struct worker_end end = {.cause = cause_of(worker, exit_status, signal),
+                             .exit_status = exit_status,
                              .reason = reason->message,
                              .is_clean = !exit_status && !signal,
                              .has_last_words = reason->status != STATUS_OK};
@@ -162,6 +200,8 @@ static int spawn(uv_loop_t *loop, struct worker *worker, char *path, int socket)
         {.flags = UV_INHERIT_FD, .data.fd = worker->setup.log_fd},
         {.flags = UV_INHERIT_FD, .data.fd = worker->setup.log_fd},
         {.flags = UV_INHERIT_FD, .data.fd = socket},
+        [BOARD_FD] = {.flags = worker->setup.board ? UV_INHERIT_FD : UV_IGNORE,
+                      .data.fd = worker->setup.board_fd},
     };
     /* Detached, so that Ctrl-C reaches kilnd alone, which then ends its workers in order. */
     uv_process_options_t options = {.exit_cb = on_reaped,

@@ -2,11 +2,12 @@
 #ifndef KILN_KILND_WORKER_H
 #define KILN_KILND_WORKER_H
 
+#include "daemon/common/board.h"
 #include "daemon/common/channel.h"
 #include "proto/kiln.pb-c.h"
 
 enum {
-    WORKER_MAX_ARGUMENTS = 12
+    WORKER_MAX_ARGUMENTS = 16
 };
 
 /* Stays in place from worker_order() until `on_report`. */
@@ -17,7 +18,14 @@ struct order {
     void (*on_report)(struct order *order, struct frame *report);
 };
 
+enum end_cause {
+    END_BLAMELESS, /* it was dismissed, or killed from outside */
+    END_FAULT,     /* it lost its device, or hung */
+    END_CRASH,
+};
+
 struct worker_end {
+    enum end_cause cause;
     int64_t exit_status;
     const char *reason; /* its last words, or else how it ended */
     bool is_clean;
@@ -28,6 +36,8 @@ struct worker_setup {
     const char *backend;                             /* "cpu", "cuda" */
     const char *arguments[WORKER_MAX_ARGUMENTS + 1]; /* ends with NULL */
     int log_fd;                                      /* stays the caller's */
+    const struct board *board; /* or NULL; with one, a worker whose pulse stops is killed */
+    int board_fd;              /* stays the caller's */
     void *owner;
     /* A report that answers no order. The first must come within a minute. */
     void (*on_notice)(void *owner, const Wire__Report *report);

@@ -24,6 +24,7 @@ struct backend_config {
     uint32_t ordinal;
     const char *cache_dir;       /* NULL: keep compiled code in memory only */
     const char *policy_file;     /* NULL: the shipped policies alone */
+    uint64_t cache_bytes;        /* the most that the folder keeps */
     uint32_t threads;            /* for the CPU; 0: one for each core that the process may use */
     void (*wake)(void *context); /* callable from any thread; see `wakes` */
     void *context;
@@ -56,6 +57,7 @@ struct executable {
     } * kernels;            /* one for each phase */
     const char *variant;    /* names the policy that each phase runs with */
     uint64_t compile_ns;    /* spent in a compiler for it; 0 where all was cached */
+    uint64_t scratch_bytes; /* of each workspace, beside the plan's temporaries */
 };
 
 /* One call, validated. The worker keeps it, and all that it names, until its launches end. */
@@ -124,6 +126,8 @@ struct backend_table {
 
     /* These run on the loop's thread and return promptly. */
 
+    /* Optional. Fails if the device is lost, though no launch may have shown it. */
+    enum status (*check)(struct backend *backend, struct failure *failure);
     void (*discard)(struct backend *backend, struct executable *executable);
     /* `*workspace` may come back NULL, where the executable needs none. */
     enum status (*reserve)(struct backend *backend, const struct executable *executable,

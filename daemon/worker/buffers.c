@@ -1,5 +1,6 @@
 #include "daemon/worker/buffers.h"
 
+#include "daemon/worker/health.h"
 #include "daemon/worker/worker.h"
 
 #include <inttypes.h>
@@ -116,6 +117,8 @@ static void after_attach(struct task *task)
 {
     struct mapping *mapping = container_of(task, struct mapping, task);
     mapping->pending = false;
+    if (mapping->failure.status == STATUS_DEVICE)
+        health_check_device(mapping->worker);
     if (mapping->failure.status)
         unlist_mapping(mapping);
 

@@ -1,8 +1,10 @@
 #include "daemon/worker/calls.h"
 
 #include "daemon/worker/buffers.h"
+#include "daemon/worker/deadlines.h"
 #include "daemon/worker/feeds.h"
 #include "daemon/worker/stream.h"
+#include "daemon/worker/suspects.h"
 #include "daemon/worker/worker.h"
 
 #include <inttypes.h>
@@ -105,6 +107,7 @@ static void use_plan(struct call_record *record, struct prepared *prepared)
     prepared_release(record->prepared);
     record->prepared = prepared;
     record->call.job.executable = prepared->executable;
+    record->call.program = prepared->program;
     record->call.phase_bytes = prepared->phase_bytes;
 }
 
@@ -186,10 +189,12 @@ static void on_staged(struct plan_waiter *waiter, struct prepared *staged)
 static enum status defer(struct call_record *record, const struct binding *bindings)
 {
     struct deferral *deferral = malloc(sizeof *deferral);
-    struct prepared *staged = deferral ? prepared_get_staged(record->prepared) : NULL;
+    if (!deferral)
+        return fail_no_memory(&record->call.failure);
+    struct prepared *staged = prepared_get_staged(record->prepared, &record->call.failure);
     if (!staged) {
         free(deferral);
-        return fail_no_memory(&record->call.failure);
+        return record->call.failure.status;
     }
     deferral->waiter.done = on_staged;
     deferral->record = record;
@@ -280,8 +285,13 @@ static enum status bind_piece(struct call_record *record, const struct ring_call
 static enum status find_plan(const struct stream *stream, const struct ring_call *copy,
                              struct prepared **prepared, struct failure *failure)
 {
-    if (copy->kind < CALL_RUN || copy->kind > CALL_MEASURE_COPY || copy->reserved)
+    if (copy->kind < CALL_RUN || copy->kind > CALL_MEASURE_COPY)
         return fail(failure, STATUS_PROTOCOL, "the worker does not know this kind of call");
+    /* It is not sliced, and keeps every other user off the device. */
+    if (copy->kind >= CALL_MEASURE && !stream->tenant->is_administrator)
+        return fail(
+            failure, STATUS_DENIED,
+            "only root and the daemon's own user may measure; start a daemon of your own for that");
     if (copy->kind != CALL_PIECE)
         return stream_find_plan(stream, copy->plan, prepared, failure);
     if (!stream->feed)
@@ -333,10 +343,15 @@ bool call_admit(struct stream *stream, const struct ring_call *slot)
     struct prepared *prepared = NULL;
     struct call_record *record = NULL;
     struct failure failure;
+    bool is_on_trial = false;
 
     copy_from_client(&copy, slot, offsetof(struct ring_call, arguments));
-    if (find_plan(stream, &copy, &prepared, &failure)) {
+    if (find_plan(stream, &copy, &prepared, &failure) ||
+        tenant_check(stream->tenant, QUOTA_CALLS, 1, &failure) ||
+        (prepared->suspect && suspect_judge(prepared->suspect, &is_on_trial, &failure))) {
         record = refuse(stream, &failure);
+        if (copy.kind == CALL_PIECE)
+            stream_end_feed(stream);
     } else {
         copy_from_client(copy.arguments, slot->arguments,
                          argument_count(prepared->plan) * sizeof *copy.arguments);
@@ -346,7 +361,12 @@ bool call_admit(struct stream *stream, const struct ring_call *slot)
         return false;
     record->submitted_ns = copy.submitted_ns;
     record->admitted_ns = stream->active_ns;
+    record->call.deadline_ns = copy.deadline_ns;
+    record->call.alone = is_on_trial;
+    tenant_add(stream->tenant, QUOTA_CALLS, 1);
     scheduler_submit(stream->worker->scheduler, &stream->queue, &record->call);
+    if (copy.deadline_ns)
+        deadlines_watch(stream);
     return true;
 }
 
@@ -388,6 +408,10 @@ void call_finish(struct call_record *record, struct ring_result *result, uint64_
     if (call->failure.status)
         memcpy(result->message, call->failure.message, strlen(call->failure.message) + 1);
 
+    if (call->alone && call->started_ns && !call->failure.status &&
+        record->prepared->suspect->trials_left)
+        record->prepared->suspect->trials_left--;
+    tenant_refund(record->stream->tenant, QUOTA_CALLS, 1);
     if (record->feed) {
         if (call->failure.status && record->stream->feed == record->feed)
             stream_end_feed(record->stream);

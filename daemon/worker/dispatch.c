@@ -110,7 +110,8 @@ static bool may_join(const struct scheduler *scheduler, const struct lane *lane,
                      const struct flight *flight, const struct kernel_traits *kernel,
                      const struct call *call)
 {
-    if (!call || call->held || call->measuring || kernel_of(call)->code != kernel->code ||
+    if (!call || call->held || call->measuring || call->alone ||
+        call_is_overdue(call, flight->launched_ns) || kernel_of(call)->code != kernel->code ||
         home_pool(scheduler, call) != lane->pool)
         return false;
     uint64_t tiles = call->end_tile - call->next_tile;
@@ -169,6 +170,8 @@ static void land(struct scheduler *scheduler, struct lane *lane, struct flight *
 
     if (failure && failure->status == STATUS_DEVICE)
         scheduler->device_failure = *failure;
+    else if (flight->note)
+        flight->note->part_count = 0;
     for (uint32_t i = 0; i < launch->part_count; i++) {
         struct call *call = flight->calls[i];
         struct queue *queue = call->queue;
@@ -190,6 +193,18 @@ static void land(struct scheduler *scheduler, struct lane *lane, struct flight *
     }
 }
 
+/* Before the launch, which may be the last thing that the worker does. */
+static void note_flight(const struct flight *flight)
+{
+    struct board_launch *note = flight->note;
+    if (!note)
+        return;
+    for (uint32_t i = 0; i < flight->launch.part_count; i++)
+        note->programs[i] = flight->calls[i]->program;
+    note->is_trial = flight->calls[0]->alone;
+    note->part_count = flight->launch.part_count;
+}
+
 static void launch_for(struct scheduler *scheduler, struct lane *lane, struct queue *leader,
                        uint64_t now_ns)
 {
@@ -201,12 +216,14 @@ static void launch_for(struct scheduler *scheduler, struct lane *lane, struct qu
     launch->part_count = 0;
     launch->kernel_ns = launch->transfer_ns = 0;
     launch->backend_data = NULL;
+    flight->launched_ns = now_ns;
     flight->is_long = call->is_long;
     flight->cost = 0;
 
     add_part(scheduler, lane, flight, call, slice_tiles(call));
-    if (join_from(scheduler, lane, flight, kernel, leader))
+    if (!call->alone && join_from(scheduler, lane, flight, kernel, leader))
         join_others(scheduler, lane, flight, kernel, leader);
+    note_flight(flight);
 
     struct failure failure;
     if (scheduler->table->launch(scheduler->backend, launch, &failure)) {
@@ -235,9 +252,18 @@ static bool serve_lane(struct scheduler *scheduler, struct lane *lane, uint64_t 
         lane->pool->clock_ns = leader->ready_in->virtual_ns;
 
     struct call *call = leader->next;
+    if (call_is_overdue(call, now_ns)) {
+        scheduler_expire_call(scheduler, call);
+        return true;
+    }
+    if (call->alone && !scheduler->is_trial_turn) {
+        scheduler->pools_awaiting_trial |= 1U << (lane->pool - scheduler->pools);
+        return true;
+    }
+
     struct failure failure;
     enum status status = call_reserve(scheduler, call, &failure);
-    if (status == STATUS_NO_MEMORY && leader->parts_in_flight) {
+    if ((status == STATUS_NO_MEMORY || status == STATUS_LIMIT) && leader->parts_in_flight) {
         leader->short_of_memory = true;
     } else if (status) {
         call_fail(scheduler, call, &failure);
@@ -263,8 +289,25 @@ static bool serve_pool(struct scheduler *scheduler, struct pool *pool, uint64_t 
     return false;
 }
 
+/* Once the device is empty, gives it to one pool for one launch. */
+static bool hold_trials(struct scheduler *scheduler, uint64_t now_ns)
+{
+    if (scheduler->launch_count || scheduler->measurement || scheduler->device_failure.status)
+        return false;
+    uint32_t awaiting = scheduler->pools_awaiting_trial;
+    scheduler->is_trial_turn = awaiting;
+    if (awaiting) {
+        scheduler->pools_awaiting_trial &= awaiting - 1;
+        serve_pool(scheduler, &scheduler->pools[__builtin_ctz(awaiting)], now_ns);
+    }
+    return true;
+}
+
 bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns)
 {
+    if (scheduler->pools_awaiting_trial || scheduler->is_trial_turn)
+        return hold_trials(scheduler, now_ns);
+
     bool served = false;
     for (uint32_t i = 0; i < scheduler->pool_count; i++) {
         if (scheduler->measurement || scheduler->device_failure.status)
@@ -298,6 +341,7 @@ static bool poll_lane(struct scheduler *scheduler, struct lane *lane, uint64_t n
 
     lane->oldest = (lane->oldest + 1) % LANE_MAX_DEPTH;
     lane->depth--;
+    lane->stalls = 0;
     scheduler->launch_count--;
     land(scheduler, lane, flight, status ? &failure : NULL);
     await_owner(scheduler, lane->pool, flight, now_ns);

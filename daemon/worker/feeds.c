@@ -33,6 +33,8 @@ void feed_release(struct open_feed *feed)
         return;
     const struct worker *worker = feed->prepared->worker;
     bool finished = !feed->series.broken && feed->accepted_pieces == feed->feed.piece_count;
+    if (feed->workspace_charge)
+        tenant_refund_workspace(feed->prepared->tenant, feed->workspace_charge);
     if (feed->series.workspace)
         worker->table->unreserve(worker->backend, feed->series.workspace, finished);
     prepared_release(feed->prepared);
@@ -132,6 +134,10 @@ static enum status reserve_workspace(struct open_feed *feed, struct failure *fai
 {
     const struct worker *worker = feed->prepared->worker;
     struct workspace *workspace = NULL;
+    uint64_t charge = workspace_charge(feed->prepared->executable);
+    if (charge && tenant_take_workspace(feed->prepared->tenant, charge, failure))
+        return failure->status;
+    feed->workspace_charge = charge;
     enum status status =
         worker->table->reserve(worker->backend, feed->prepared->executable, &workspace, failure);
     if (!status)

@@ -4,9 +4,11 @@ daemon_worker_libworker_la_SOURCES = \
 	daemon/worker/buffers.c daemon/worker/buffers.h \
 	daemon/worker/calls.c daemon/worker/calls.h \
 	daemon/worker/connection.c daemon/worker/connection.h \
+	daemon/worker/deadlines.c daemon/worker/deadlines.h \
 	daemon/worker/dispatch.c \
 	daemon/worker/drain.c \
 	daemon/worker/feeds.c daemon/worker/feeds.h \
+	daemon/worker/health.c daemon/worker/health.h \
 	daemon/worker/loop.c \
 	daemon/worker/main.c \
 	daemon/worker/orders.c \
@@ -15,7 +17,9 @@ daemon_worker_libworker_la_SOURCES = \
 	daemon/worker/scheduler.c daemon/worker/scheduler.h daemon/worker/scheduler_state.h \
 	daemon/worker/spin.h \
 	daemon/worker/stream.c daemon/worker/stream.h \
+	daemon/worker/suspects.c daemon/worker/suspects.h \
 	daemon/worker/tasks.c daemon/worker/tasks.h \
+	daemon/worker/tenant.c daemon/worker/tenant.h \
 	daemon/worker/worker.h
 # Link daemon/lang/liblang.la and proto/libproto.la after it.
 daemon_worker_libworker_la_LIBADD = daemon/common/libcommon.la

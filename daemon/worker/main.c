@@ -1,6 +1,7 @@
 /* A worker's command line, and its life from opening the device to closing it. */
 #include "daemon/common/log.h"
 #include "daemon/common/number.h"
+#include "daemon/worker/health.h"
 #include "daemon/worker/worker.h"
 
 #include <getopt.h>
@@ -8,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     KILND_SOCKET = 3,
@@ -18,6 +20,7 @@ enum {
 
 struct options {
     bool list;
+    bool has_board;
     uint64_t ordinal;
     uint64_t threads;
     uint64_t spin_us;
@@ -31,6 +34,9 @@ static enum status parse_option(int letter, struct options *options, struct fail
     switch (letter) {
     case 'l':
         options->list = true;
+        return STATUS_OK;
+    case 'B':
+        options->has_board = true;
         return STATUS_OK;
     case 'c':
         options->cache_dir = optarg;
@@ -57,6 +63,7 @@ static enum status parse_options(int argc, char **argv, struct options *options,
 {
     static const struct option known[] = {
         {"list", no_argument, NULL, 'l'},
+        {"board", no_argument, NULL, 'B'},
         {"cache-dir", required_argument, NULL, 'c'},
         {"policy", required_argument, NULL, 'p'},
         {"ordinal", required_argument, NULL, 'o'},
@@ -110,13 +117,19 @@ static enum status serve_device(struct worker *worker, struct failure *failure)
     worker->scheduler = scheduler_create(worker->table, worker->backend, &worker->traits);
     if (!worker->scheduler)
         return fail_no_memory(failure);
+    scheduler_use_board(worker->scheduler, worker->board);
+    worker->tenants = (struct tenants){.board = worker->board,
+                                       .memory_bytes = worker->traits.device.memory_bytes};
     int error = worker_open_orders(worker, KILND_SOCKET);
     if (error) {
         scheduler_destroy(worker->scheduler);
         return fail(failure, STATUS_SYSTEM, "cannot listen to kilnd: %s", uv_strerror(error));
     }
     report_ready(worker);
+    health_start(worker);
     worker_serve(worker);
+    uv_timer_stop(&worker->sweep);
+    uv_timer_stop(&worker->pulse);
 
     /* Compiles that nobody waits for may still be running. */
     uv_unref((uv_handle_t *)&worker->wake);
@@ -124,6 +137,7 @@ static enum status serve_device(struct worker *worker, struct failure *failure)
     plan_cache_free(&worker->plans);
     call_pool_free(&worker->call_pool);
     map_free(&worker->mappings);
+    tenants_free(&worker->tenants);
     scheduler_destroy(worker->scheduler);
     return STATUS_OK;
 }
@@ -135,6 +149,7 @@ static enum status open_and_serve(struct worker *worker, const struct options *o
         .ordinal = (uint32_t)options->ordinal,
         .cache_dir = options->cache_dir,
         .policy_file = options->policy_file,
+        .cache_bytes = worker->board->settings.cache_bytes,
         .threads = (uint32_t)options->threads,
         .wake = wake,
         .context = worker,
@@ -149,11 +164,12 @@ static enum status open_and_serve(struct worker *worker, const struct options *o
     return status;
 }
 
-static enum status run_worker(const struct backend_table *table, const struct options *options,
-                              struct failure *failure)
+static enum status run_loop(const struct backend_table *table, const struct options *options,
+                            struct board *board, struct failure *failure)
 {
-    struct worker worker = {.table = table, .spin_ns = options->spin_us * 1000};
+    struct worker worker = {.table = table, .board = board, .spin_ns = options->spin_us * 1000};
     list_init(&worker.polled);
+    list_init(&worker.timed);
     plan_cache_init(&worker.plans);
     tasks_init(&worker.tasks, &worker.loop);
 
@@ -166,12 +182,34 @@ static enum status run_worker(const struct backend_table *table, const struct op
         status = fail(failure, STATUS_SYSTEM, "cannot start the loop: %s", uv_strerror(error));
     } else {
         uv_timer_init(&worker.loop, &worker.nap);
+        uv_timer_init(&worker.loop, &worker.pulse);
+        uv_timer_init(&worker.loop, &worker.sweep);
         status = open_and_serve(&worker, options, failure);
+        uv_close((uv_handle_t *)&worker.sweep, NULL);
+        uv_close((uv_handle_t *)&worker.pulse, NULL);
         uv_close((uv_handle_t *)&worker.nap, NULL);
         uv_close((uv_handle_t *)&worker.wake, NULL);
         uv_run(&worker.loop, UV_RUN_DEFAULT);
     }
     uv_loop_close(&worker.loop);
+    return status;
+}
+
+/* Given no board, the worker keeps the default limits, and nobody learns of its faults. */
+static enum status run_worker(const struct backend_table *table, const struct options *options,
+                              struct failure *failure)
+{
+    struct board_settings defaults;
+    struct board *board;
+    int fd = BOARD_FD;
+    board_settings_init(&defaults);
+    enum status status = options->has_board ? board_map(fd, &board, failure)
+                                            : board_create(&defaults, &board, &fd, failure);
+    if (status)
+        return status;
+    close(fd);
+    status = run_loop(table, options, board, failure);
+    board_unmap(board);
     return status;
 }
 

@@ -1,4 +1,5 @@
 /* The worker's end of its socket to kilnd. */
+#include "daemon/common/descriptors.h"
 #include "daemon/common/log.h"
 #include "daemon/worker/buffers.h"
 #include "daemon/worker/stream.h"
@@ -96,6 +97,8 @@ static enum status grant(struct worker *worker, const Wire__Order *order, struct
 {
     if (frame->fd_count != (order->grant->allocate ? 0 : 1))
         return fail(failure, STATUS_PROTOCOL, "a grant came with %u descriptors", frame->fd_count);
+    if (frame->fd_count && descriptor_admit(frame->fds[0], failure))
+        return failure->status;
     struct connection *connection = connection_get(worker, order->grant->connection);
     if (!connection)
         return fail_no_memory(failure);
@@ -126,13 +129,17 @@ static enum status add_stream(struct worker *worker, const Wire__Order *order, s
     const Wire__AddStream *add = order->add_stream;
     if (frame->fd_count != 2)
         return fail(failure, STATUS_PROTOCOL, "a stream came with %u descriptors", frame->fd_count);
-    struct connection *connection = connection_get(worker, add->connection);
+    /* An order whose descriptors found no room could not even be refused. */
+    if (descriptor_admit(frame->fds[0], failure))
+        return failure->status;
+    struct tenant *tenant = tenants_get(&worker->tenants, add->uid, add->account);
+    struct connection *connection = tenant ? connection_get(worker, add->connection) : NULL;
     if (!connection)
         return fail_no_memory(failure);
     if (add->tally && find_tally(worker, add->tally, &connection->tally, failure))
         return failure->status;
     enum status status =
-        stream_open(connection, add->uid, add->pid, frame->fds[0], frame->fds[1], failure);
+        stream_open(connection, tenant, add->pid, frame->fds[0], frame->fds[1], failure);
     if (status)
         return status;
     frame_take_fd(frame, 0);

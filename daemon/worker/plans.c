@@ -1,5 +1,7 @@
 #include "daemon/worker/plans.h"
 
+#include "daemon/worker/health.h"
+#include "daemon/worker/suspects.h"
 #include "daemon/worker/worker.h"
 #include "proto/convert.h"
 
@@ -24,6 +26,18 @@ static uint64_t hash_more(uint64_t hash, const void *data, size_t length)
 static uint64_t hash_start(uint32_t uid)
 {
     return hash_more(0xcbf29ce484222325, &uid, sizeof uid);
+}
+
+/* Of the text and the inputs' dtypes, so that other sizes do not get a refused program through. */
+static fingerprint fingerprint_of(uint32_t uid, const Wire__Prepare *request)
+{
+    uint64_t hash = hash_more(hash_start(uid), request->program, strlen(request->program) + 1);
+    for (size_t i = 0; i < request->n_inputs; i++) {
+        const Wire__Layout *layout = request->inputs[i]->layout;
+        if (layout)
+            hash = hash_more(hash, &layout->dtype, sizeof layout->dtype);
+    }
+    return (uint64_t)uid << 32 | (uint32_t)(hash ^ hash >> 32) | 1;
 }
 
 /* ---- Off the loop ---- */
@@ -97,10 +111,18 @@ static enum status make_plan(struct prepared *prepared, struct failure *failure)
     return weigh_phases(prepared, failure);
 }
 
-static void run_planner(struct task *task)
+static void run_step(struct task *task, enum status (*step)(struct prepared *, struct failure *))
 {
     struct prepared *prepared = container_of(task, struct prepared, task);
-    prepared->failure.status = make_plan(prepared, &prepared->failure);
+    struct board_build *build =
+        build_enter(prepared->worker->board, prepared->program, prepared->is_on_trial);
+    prepared->failure.status = step(prepared, &prepared->failure);
+    build_leave(build);
+}
+
+static void run_planner(struct task *task)
+{
+    run_step(task, make_plan);
 }
 
 static enum status compile(struct prepared *prepared, struct failure *failure)
@@ -126,15 +148,16 @@ static enum status compile(struct prepared *prepared, struct failure *failure)
 
 static void run_compiler(struct task *task)
 {
-    struct prepared *prepared = container_of(task, struct prepared, task);
-    prepared->failure.status = compile(prepared, &prepared->failure);
+    run_step(task, compile);
 }
 
 /* ---- The cache ---- */
 
 static size_t weight_of(const struct prepared *prepared)
 {
-    size_t weight = sizeof *prepared + prepared->key_length;
+    size_t weight = sizeof *prepared + prepared->key_length +
+                    (prepared->plan->input_count + prepared->plan->output_count) *
+                        sizeof *prepared->plan->arguments;
     for (uint32_t i = 0; i < prepared->plan->phase_count; i++) {
         const struct phase *phase = &prepared->plan->phases[i];
         weight += sizeof *phase + phase->node_count * sizeof *phase->nodes +
@@ -162,6 +185,31 @@ static void trim(struct plan_cache *cache, size_t max_plans)
     }
 }
 
+/* Makes room among the plans that only the cache holds; past the user's quota, among their own. */
+static enum status charge_for(struct prepared *prepared, size_t weight)
+{
+    struct plan_cache *cache = &prepared->worker->plans;
+    struct tenant *tenant = prepared->tenant;
+    list_for_each (link, &cache->by_age) {
+        struct prepared *old = container_of(link, struct prepared, cache_link);
+        struct failure unused;
+        if (!tenant_check(tenant, QUOTA_PLAN_BYTES, weight, &unused))
+            break;
+        bool is_over_own = !quota_has_room(tenant->allowances[QUOTA_PLAN_BYTES].per_user,
+                                           tenant->held[QUOTA_PLAN_BYTES], weight);
+        if (old->holds == 1 && (old->tenant == tenant || !is_over_own)) {
+            evict(cache, old);
+            prepared_release(old);
+        }
+    }
+    enum status status = tenant_check(tenant, QUOTA_PLAN_BYTES, weight, &prepared->failure);
+    if (!status) {
+        tenant_add(tenant, QUOTA_PLAN_BYTES, weight);
+        prepared->weight = weight;
+    }
+    return status;
+}
+
 void plan_cache_init(struct plan_cache *cache)
 {
     list_init(&cache->by_age);
@@ -178,6 +226,7 @@ void prepared_release(struct prepared *prepared)
     if (!prepared || --prepared->holds)
         return;
     prepared_release(prepared->staged);
+    tenant_refund(prepared->tenant, QUOTA_PLAN_BYTES, prepared->weight);
     if (prepared->executable)
         prepared->worker->table->discard(prepared->worker->backend, prepared->executable);
     if (prepared->plan)
@@ -194,7 +243,7 @@ static uint64_t family_of(const struct prepared *prepared)
 {
     const Wire__Prepare *request = prepared->request;
     const struct plan *plan = prepared->plan;
-    uint64_t hash = hash_start(prepared->uid);
+    uint64_t hash = hash_start(prepared->tenant->uid);
     hash = hash_more(hash, request->program, strlen(request->program) + 1);
     hash = hash_more(hash, request->variant, strlen(request->variant) + 1);
     for (uint32_t i = 0; i < plan->phase_count; i++) {
@@ -214,14 +263,14 @@ static void finish_build(struct prepared *prepared)
         wire__prepare__free_unpacked(prepared->request, NULL);
     prepared->request = NULL;
     prepared->building = false;
-    prepared->ready = !prepared->failure.status;
+    tenant_refund(prepared->tenant, QUOTA_COMPILES, 1);
+    prepared->ready = !prepared->failure.status && !charge_for(prepared, weight_of(prepared));
 
     bool cached = !list_is_empty(&prepared->cache_link);
     if (cached && !prepared->ready) {
         evict(cache, prepared);
         prepared->holds--; /* the build's own remains */
     } else if (cached) {
-        prepared->weight = weight_of(prepared);
         cache->weight += prepared->weight;
         trim(cache, CACHE_MAX_PLANS);
     }
@@ -236,6 +285,8 @@ static void finish_build(struct prepared *prepared)
 static void after_compiler(struct task *task)
 {
     struct prepared *prepared = container_of(task, struct prepared, task);
+    if (prepared->failure.status == STATUS_DEVICE)
+        health_check_device(prepared->worker);
     if (!prepared->failure.status) {
         uint64_t family = family_of(prepared);
         prepared->worker->plans.families[family % PLAN_CACHE_FAMILIES] = family;
@@ -271,16 +322,30 @@ static void after_planner(struct task *task)
     task_start(&worker->tasks, task);
 }
 
-static struct prepared *prepared_create(struct worker *worker, uint32_t uid, size_t key_length)
+static struct prepared *prepared_create(struct worker *worker, struct tenant *tenant,
+                                        fingerprint program, size_t key_length,
+                                        struct failure *failure)
 {
-    struct prepared *prepared = malloc(sizeof *prepared + key_length);
-    if (!prepared)
+    struct suspect *suspect = board_find_suspect(worker->board, program);
+    bool is_on_trial = false;
+    if (suspect && suspect_judge(suspect, &is_on_trial, failure))
         return NULL;
+    struct prepared *prepared = malloc(sizeof *prepared + key_length);
+    if (!prepared) {
+        failure_set(failure, STATUS_NO_MEMORY, "out of memory");
+        return NULL;
+    }
     *prepared = (struct prepared){
         .holds = 1,
+        .program = program,
+        .suspect = suspect,
         .worker = worker,
-        .uid = uid,
-        .task = {.kind = TASK_PLAN, .owner = uid, .run = run_planner, .done = after_planner},
+        .tenant = tenant,
+        .is_on_trial = is_on_trial && suspect->is_built_alone,
+        .task = {.kind = TASK_PLAN,
+                 .owner = tenant->uid,
+                 .run = run_planner,
+                 .done = after_planner},
         .key_length = key_length,
     };
     list_init(&prepared->cache_link);
@@ -288,29 +353,38 @@ static struct prepared *prepared_create(struct worker *worker, uint32_t uid, siz
     return prepared;
 }
 
-/* The build holds the plan until it ends. */
-static void start_build(struct prepared *prepared)
+/* The build holds the plan until it ends. If the quota allows none, the plan is freed. */
+static bool start_build(struct prepared *prepared, struct failure *failure)
 {
+    if (tenant_check(prepared->tenant, QUOTA_COMPILES, 1, failure)) {
+        free(prepared);
+        return false;
+    }
+    tenant_add(prepared->tenant, QUOTA_COMPILES, 1);
     prepared->building = true;
     task_start(&prepared->worker->tasks, &prepared_hold(prepared)->task);
+    return true;
 }
 
 static bool same_request(const struct prepared *a, const struct prepared *b)
 {
-    return a->uid == b->uid && a->key_length == b->key_length &&
+    return a->tenant == b->tenant && a->key_length == b->key_length &&
            memcmp(a->key, b->key, a->key_length) == 0;
 }
 
-struct prepared *prepared_get(struct worker *worker, uint32_t uid, const Wire__Prepare *request)
+struct prepared *prepared_get(struct worker *worker, struct tenant *tenant,
+                              const Wire__Prepare *request, struct failure *failure)
 {
     struct plan_cache *cache = &worker->plans;
     Wire__Prepare key = *request;
     key.plan = 0;
-    struct prepared *prepared = prepared_create(worker, uid, wire__prepare__get_packed_size(&key));
+    struct prepared *prepared =
+        prepared_create(worker, tenant, fingerprint_of(tenant->uid, request),
+                        wire__prepare__get_packed_size(&key), failure);
     if (!prepared)
         return NULL;
     wire__prepare__pack(&key, prepared->key);
-    prepared->hash = hash_more(hash_start(uid), prepared->key, prepared->key_length);
+    prepared->hash = hash_more(hash_start(tenant->uid), prepared->key, prepared->key_length);
 
     struct prepared *cached = map_get(&cache->by_hash, prepared->hash);
     if (cached && same_request(cached, prepared)) {
@@ -319,24 +393,26 @@ struct prepared *prepared_get(struct worker *worker, uint32_t uid, const Wire__P
         list_append(&cache->by_age, &cached->cache_link);
         return prepared_hold(cached);
     }
+    if (!start_build(prepared, failure))
+        return NULL;
     if (!cached && map_put(&cache->by_hash, prepared->hash, prepared))
         list_append(&cache->by_age, &prepared_hold(prepared)->cache_link);
-    start_build(prepared);
     return prepared;
 }
 
-struct prepared *prepared_get_staged(struct prepared *prepared)
+struct prepared *prepared_get_staged(struct prepared *prepared, struct failure *failure)
 {
     if (prepared->staged && (prepared->staged->ready || prepared->staged->building))
         return prepared_hold(prepared->staged);
 
-    struct prepared *staged =
-        prepared_create(prepared->worker, prepared->uid, prepared->key_length);
+    struct prepared *staged = prepared_create(prepared->worker, prepared->tenant, prepared->program,
+                                              prepared->key_length, failure);
     if (!staged)
         return NULL;
     memcpy(staged->key, prepared->key, prepared->key_length);
     staged->stage_outputs = true;
-    start_build(staged);
+    if (!start_build(staged, failure))
+        return NULL;
     prepared_release(prepared->staged);
     prepared->staged = prepared_hold(staged);
     return staged;

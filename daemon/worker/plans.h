@@ -5,6 +5,7 @@
 #include "daemon/common/map.h"
 #include "daemon/worker/backend.h"
 #include "daemon/worker/tasks.h"
+#include "daemon/worker/tenant.h"
 #include "proto/kiln.pb-c.h"
 
 struct worker;
@@ -17,15 +18,18 @@ struct prepared {
     char *source; /* if it was asked for, and the backend has one */
     uint32_t holds;
     bool ready;
+    fingerprint program;
+    struct suspect *suspect; /* NULL unless an earlier worker's fault may have been its doing */
     struct prepared *staged; /* the same with stage_outputs, once a call has needed it */
 
     struct worker *worker;
-    uint32_t uid;
+    struct tenant *tenant;
     uint64_t hash;
-    size_t weight;          /* roughly its bytes, while the cache holds it */
-    struct list cache_link; /* likewise */
+    size_t weight; /* roughly its bytes, once it is ready */
+    struct list cache_link;
     struct list waiters;
     bool building;
+    bool is_on_trial; /* while it is built */
     struct task task;
     Wire__Prepare *request; /* until it is built */
     bool stage_outputs;
@@ -56,10 +60,10 @@ struct plan_cache {
 void plan_cache_init(struct plan_cache *cache);
 void plan_cache_free(struct plan_cache *cache);
 
-/* These give a plan that is ready or on its way, which the caller releases; or NULL with no memory.
- */
-struct prepared *prepared_get(struct worker *worker, uint32_t uid, const Wire__Prepare *request);
-struct prepared *prepared_get_staged(struct prepared *prepared);
+/* These give a plan that is ready or on its way, which the caller releases; or NULL. */
+struct prepared *prepared_get(struct worker *worker, struct tenant *tenant,
+                              const Wire__Prepare *request, struct failure *failure);
+struct prepared *prepared_get_staged(struct prepared *prepared, struct failure *failure);
 
 static inline struct prepared *prepared_hold(struct prepared *prepared)
 {

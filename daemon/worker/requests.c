@@ -5,8 +5,6 @@
 #include "proto/clock.h"
 #include "proto/convert.h"
 
-#include <unistd.h>
-
 /* A client would wait for ever for a lost reply, so it gets a hang-up instead. */
 static void reply(struct stream *stream, const Wire__StreamReply *message)
 {
@@ -97,12 +95,12 @@ static enum status prepare(struct stream *stream, const Wire__Prepare *request,
     if (request->plan >= LIMIT_STREAM_PLANS)
         return fail(failure, STATUS_LIMIT, "there is no plan slot %u; a stream has %d",
                     request->plan, LIMIT_STREAM_PLANS);
-    if (*request->variant && stream->uid != 0 && stream->uid != geteuid())
+    if (*request->variant && !stream->tenant->is_administrator)
         return fail(failure, STATUS_DENIED,
                     "only root and the daemon's own user may force a variant");
-    struct prepared *prepared = prepared_get(stream->worker, stream->uid, request);
+    struct prepared *prepared = prepared_get(stream->worker, stream->tenant, request, failure);
     if (!prepared)
-        return fail_no_memory(failure);
+        return failure->status;
 
     stream->preparing_slot = request->plan;
     stream->preparing.done = on_prepared;
@@ -169,16 +167,29 @@ static enum status describe_piece(struct stream *stream, uint64_t index, struct 
     return STATUS_OK;
 }
 
-static void close_feed(struct stream *stream)
+static void reply_done(struct stream *stream)
 {
-    if (!admit_earlier_calls(stream))
-        return;
-    stream_end_feed(stream);
     Wire__Empty empty = WIRE__EMPTY__INIT;
     Wire__StreamReply message = WIRE__STREAM_REPLY__INIT;
     message.kind_case = WIRE__STREAM_REPLY__KIND_DONE;
     message.done = &empty;
     reply(stream, &message);
+}
+
+static void close_feed(struct stream *stream)
+{
+    if (!admit_earlier_calls(stream))
+        return;
+    stream_end_feed(stream);
+    reply_done(stream);
+}
+
+static void cancel(struct stream *stream, uint64_t number)
+{
+    if (!admit_earlier_calls(stream))
+        return;
+    stream_cancel(stream, number);
+    reply_done(stream);
 }
 
 static enum status serve(struct stream *stream, const Wire__StreamRequest *request,
@@ -193,6 +204,9 @@ static enum status serve(struct stream *stream, const Wire__StreamRequest *reque
         return describe_piece(stream, request->piece->index, failure);
     case WIRE__STREAM_REQUEST__KIND_CLOSE_FEED:
         close_feed(stream);
+        return STATUS_OK;
+    case WIRE__STREAM_REQUEST__KIND_CANCEL:
+        cancel(stream, request->cancel->call);
         return STATUS_OK;
     default:
         return fail(failure, STATUS_PROTOCOL, "the worker does not know this request");

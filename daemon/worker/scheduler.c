@@ -56,6 +56,12 @@ struct scheduler *scheduler_create(const struct backend_table *table, struct bac
     return scheduler;
 }
 
+void scheduler_use_board(struct scheduler *scheduler, struct board *board)
+{
+    for (uint32_t i = 0; i < BACKEND_MAX_LANES * LANE_MAX_DEPTH; i++)
+        scheduler->lanes[i / LANE_MAX_DEPTH].flights[i % LANE_MAX_DEPTH].note = &board->launches[i];
+}
+
 void scheduler_destroy(struct scheduler *scheduler)
 {
     free(scheduler);
@@ -162,9 +168,14 @@ enum status call_reserve(struct scheduler *scheduler, struct call *call, struct 
 {
     if (call->reserved || call->series)
         return STATUS_OK;
+    uint64_t charge = workspace_charge(call->job.executable);
+    if (charge && tenant_take_workspace(call->queue->tenant, charge, failure))
+        return failure->status;
     enum status status = scheduler->table->reserve(scheduler->backend, call->job.executable,
                                                    &call->job.workspace, failure);
     call->reserved = status == STATUS_OK;
+    if (status && charge)
+        tenant_refund_workspace(call->queue->tenant, charge);
     return status;
 }
 
@@ -178,6 +189,9 @@ void call_settle(struct scheduler *scheduler, struct call *call)
     if (!call->reserved || !is_finished(call))
         return;
     call->reserved = false;
+    uint64_t charge = workspace_charge(call->job.executable);
+    if (charge)
+        tenant_refund_workspace(call->queue->tenant, charge);
     if (call->job.workspace)
         scheduler->table->unreserve(scheduler->backend, call->job.workspace,
                                     call->failure.status == STATUS_OK);
@@ -280,19 +294,33 @@ void scheduler_release(struct scheduler *scheduler, struct call *call)
     queue_update(scheduler, call->queue);
 }
 
-void scheduler_cancel_queue(struct scheduler *scheduler, struct queue *queue)
+static void stop_call(struct scheduler *scheduler, struct call *call, enum status status,
+                      const char *reason)
 {
     struct failure failure;
-    failure_set(&failure, STATUS_CANCELLED, "the call was cancelled");
-    list_for_each (link, &queue->calls) {
-        struct call *call = container_of(link, struct call, link);
-        if (call->issued)
-            continue;
-        if (call == scheduler->measurement)
-            scheduler->measurement = NULL;
-        call_fail(scheduler, call, &failure);
-    }
-    queue_update(scheduler, queue);
+    if (call->issued)
+        return;
+    if (call == scheduler->measurement)
+        scheduler->measurement = NULL;
+    failure_set(&failure, status, "%s", reason);
+    call_fail(scheduler, call, &failure);
+    queue_update(scheduler, call->queue);
+}
+
+void scheduler_cancel_call(struct scheduler *scheduler, struct call *call)
+{
+    stop_call(scheduler, call, STATUS_CANCELLED, "the call was cancelled");
+}
+
+void scheduler_expire_call(struct scheduler *scheduler, struct call *call)
+{
+    stop_call(scheduler, call, STATUS_EXPIRED, "the call did not finish by its deadline");
+}
+
+void scheduler_cancel_queue(struct scheduler *scheduler, struct queue *queue)
+{
+    list_for_each (link, &queue->calls)
+        scheduler_cancel_call(scheduler, container_of(link, struct call, link));
 }
 
 struct queue *scheduler_take_finished_queue(struct scheduler *scheduler)
@@ -314,9 +342,31 @@ bool scheduler_has_launches(const struct scheduler *scheduler)
     return scheduler->launch_count > 0;
 }
 
+uint32_t scheduler_count_stalls(struct scheduler *scheduler)
+{
+    const struct call *measurement = scheduler->measurement;
+    uint32_t most = measurement && measurement->issued ? ++scheduler->measurement_stalls : 0;
+    for (struct lane *lane = scheduler->lanes; lane < scheduler->lanes + BACKEND_MAX_LANES;
+         lane++) {
+        if (lane->depth && ++lane->stalls > most)
+            most = lane->stalls;
+    }
+    return most;
+}
+
 const struct failure *scheduler_device_failure(const struct scheduler *scheduler)
 {
     return scheduler->device_failure.status ? &scheduler->device_failure : NULL;
+}
+
+/* The lanes are empty during a measurement, so it borrows a note of theirs. */
+static void note_measurement(const struct scheduler *scheduler, const struct call *call)
+{
+    struct board_launch *note = scheduler->lanes[0].flights[0].note;
+    if (note && call)
+        *note = (struct board_launch){1, call->alone, {call->program}};
+    else if (note)
+        note->part_count = 0;
 }
 
 struct call *scheduler_take_measurement(struct scheduler *scheduler, uint64_t now_ns)
@@ -327,6 +377,8 @@ struct call *scheduler_take_measurement(struct scheduler *scheduler, uint64_t no
     call->issued = true;
     call->parts_in_flight = 1;
     call->started_ns = now_ns;
+    scheduler->measurement_stalls = 0;
+    note_measurement(scheduler, call);
     return call;
 }
 
@@ -336,6 +388,8 @@ void scheduler_end_measurement(struct scheduler *scheduler, uint64_t now_ns)
     scheduler->measurement = NULL;
     if (call->failure.status == STATUS_DEVICE)
         scheduler->device_failure = call->failure;
+    else
+        note_measurement(scheduler, NULL);
     /* Others were kept off the device for all of this time, not only for what was timed. */
     share_of(scheduler, call->queue, scheduler->long_pool)->virtual_ns += now_ns - call->started_ns;
     tally_add(call->queue->tally, TALLY_DEVICE_NS, now_ns - call->started_ns);

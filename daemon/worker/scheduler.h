@@ -8,6 +8,7 @@
 #include "daemon/common/list.h"
 #include "daemon/common/tally.h"
 #include "daemon/worker/backend.h"
+#include "daemon/worker/tenant.h"
 
 /* Bytes that a call may touch. */
 struct extent {
@@ -23,6 +24,13 @@ static inline bool extents_conflict(const struct extent *a, const struct extent 
            b->low < a->high;
 }
 
+/* What a workspace counts against its user. A small one is free, so a full quota stops no sum. */
+static inline uint64_t workspace_charge(const struct executable *executable)
+{
+    uint64_t bytes = executable->plan->temporary_bytes + executable->scratch_bytes;
+    return bytes > 256 << 10 ? bytes : 0;
+}
+
 /* Calls that each run some tiles of one job, in a workspace that the caller has reserved. */
 struct series {
     struct workspace *workspace;
@@ -36,6 +44,9 @@ struct call {
     uint32_t extent_count;
     bool held;      /* its job is not filled in yet; see scheduler_release() */
     bool measuring; /* runs alone, through scheduler_take_measurement() */
+    bool alone;     /* a suspect: nothing is in flight beside any launch of it */
+    fingerprint program;
+    uint64_t deadline_ns; /* or 0 */
     /* With a series, the call is tiles [next_tile, end_tile) of `phase`; otherwise it is all. */
     struct series *series;
     uint32_t phase;
@@ -60,9 +71,15 @@ struct call {
     struct failure failure; /* submitted with a status, the call only keeps its place in line */
 };
 
-/* One stream's calls. Embed it; every field but the first is the scheduler's. */
+static inline bool call_is_overdue(const struct call *call, uint64_t now_ns)
+{
+    return call->deadline_ns && now_ns >= call->deadline_ns;
+}
+
+/* One stream's calls. Embed it; every field but the first two is the scheduler's. */
 struct queue {
-    struct tally *tally; /* where its device time is counted too, or NULL */
+    struct tally *tally;   /* where its device time is counted too, or NULL */
+    struct tenant *tenant; /* pays for its workspaces */
     struct user *user;
     struct list calls;
     struct call *next; /* the first that is not issued */
@@ -80,6 +97,8 @@ struct scheduler;
 /* NULL when out of memory. The table and the backend outlive the scheduler. */
 struct scheduler *scheduler_create(const struct backend_table *table, struct backend *backend,
                                    const struct backend_traits *traits);
+/* From now on, notes there whose launches are in flight. */
+void scheduler_use_board(struct scheduler *scheduler, struct board *board);
 /* Every queue is closed. */
 void scheduler_destroy(struct scheduler *scheduler);
 
@@ -95,10 +114,16 @@ void scheduler_submit(struct scheduler *scheduler, struct queue *queue, struct c
 /* A held call now has its job, or a failure. */
 void scheduler_release(struct scheduler *scheduler, struct call *call);
 
+/* These fail a call, unless it is wholly launched. It still comes back in its turn. */
+void scheduler_cancel_call(struct scheduler *scheduler, struct call *call);
+void scheduler_expire_call(struct scheduler *scheduler, struct call *call);
+
 /* These two say whether anything happened. Dispatching makes a few launches at most. */
 bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns);
 bool scheduler_poll(struct scheduler *scheduler, uint64_t now_ns);
 bool scheduler_has_launches(const struct scheduler *scheduler);
+/* The most times in a row that this has found one launch, or one measurement, still running. */
+uint32_t scheduler_count_stalls(struct scheduler *scheduler);
 /* NULL, or why the device is lost, after which the scheduler does nothing more. */
 const struct failure *scheduler_device_failure(const struct scheduler *scheduler);
 

@@ -10,10 +10,15 @@ enum {
 };
 
 _Static_assert(LANE_MAX_DEPTH *BACKEND_MAX_LANES <= BACKEND_MAX_LAUNCHES, "too many launches");
+_Static_assert((int)BACKEND_MAX_LAUNCHES <= BOARD_LAUNCHES &&
+                   (int)LAUNCH_MAX_PARTS <= BOARD_LAUNCH_PARTS,
+               "the board is too small");
 
 /* A launch, and whose it is. */
 struct flight {
     struct launch launch;
+    struct board_launch *note; /* or NULL */
+    uint64_t launched_ns;
     bool is_long;
     double cost; /* in slices */
     struct call *calls[LAUNCH_MAX_PARTS];
@@ -24,6 +29,7 @@ struct lane {
     struct pool *pool;
     uint32_t oldest;
     uint32_t depth;
+    uint32_t stalls; /* since a launch last ended */
     struct flight flights[LANE_MAX_DEPTH];
 };
 
@@ -63,6 +69,9 @@ struct scheduler {
     struct list finished; /* queues */
     uint32_t launch_count;
     struct call *measurement; /* waiting for the lanes to empty, or running */
+    uint32_t measurement_stalls;
+    uint32_t pools_awaiting_trial; /* a bit for each whose turn has fallen to a suspect */
+    bool is_trial_turn;            /* from then until its launch has ended */
     struct failure device_failure;
 
     /* With few lanes, several of these are the same pool. */

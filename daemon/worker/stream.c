@@ -52,6 +52,19 @@ bool stream_admit(struct stream *stream, uint64_t now_ns)
     return true;
 }
 
+void stream_cancel(struct stream *stream, uint64_t number)
+{
+    uint64_t at = stream->published;
+    list_for_each (link, &stream->queue.calls) {
+        if (at++ != number)
+            continue;
+        struct call_record *record = container_of(link, struct call_record, call.link);
+        call_stop_waiting(record);
+        scheduler_cancel_call(stream->worker->scheduler, &record->call);
+        return;
+    }
+}
+
 static void free_if_unused(struct stream *stream)
 {
     if (!stream->channel_closed || stream->published != stream->admitted)
@@ -107,7 +120,9 @@ void stream_close(struct stream *stream)
         return;
     stream->closing = true;
     list_remove(&stream->polled_link);
+    list_remove(&stream->timed_link);
     list_remove(&stream->connection_link);
+    tenant_refund(stream->tenant, QUOTA_STREAMS, 1);
     channel_close(&stream->channel);
     frame_free(&stream->postponed);
     plan_waiter_cancel(&stream->preparing);
@@ -161,8 +176,8 @@ static const struct channel_class STREAM_CHANNEL = {
     .on_closed = on_closed,
 };
 
-enum status stream_open(struct connection *connection, uint32_t uid, uint32_t pid, int socket,
-                        int ring_fd, struct failure *failure)
+enum status stream_open(struct connection *connection, struct tenant *tenant, uint32_t pid,
+                        int socket, int ring_fd, struct failure *failure)
 {
     struct worker *worker = connection->worker;
     /* Counted here, as kilnd does not see a stream close. */
@@ -172,13 +187,15 @@ enum status stream_open(struct connection *connection, uint32_t uid, uint32_t pi
     if (open_count >= LIMIT_CONNECTION_STREAMS)
         return fail(failure, STATUS_LIMIT, "a connection may have at most %d streams open",
                     LIMIT_CONNECTION_STREAMS);
+    if (tenant_check(tenant, QUOTA_STREAMS, 1, failure))
+        return failure->status;
 
     struct stream *stream = calloc(1, sizeof *stream);
     if (!stream)
         return fail_no_memory(failure);
 
     int error = -ENOMEM;
-    if (!scheduler_open_queue(worker->scheduler, &stream->queue, uid))
+    if (!scheduler_open_queue(worker->scheduler, &stream->queue, tenant->uid))
         goto free_stream;
     stream->ring = mmap(NULL, sizeof *stream->ring, PROT_READ | PROT_WRITE, MAP_SHARED, ring_fd, 0);
     if (stream->ring == MAP_FAILED) {
@@ -191,10 +208,13 @@ enum status stream_open(struct connection *connection, uint32_t uid, uint32_t pi
 
     stream->worker = worker;
     stream->connection = connection;
-    stream->uid = uid;
+    stream->tenant = stream->queue.tenant = tenant;
+    stream->uid = tenant->uid;
     stream->pid = pid;
     stream->queue.tally = connection->tally;
+    tenant_add(tenant, QUOTA_STREAMS, 1);
     list_init(&stream->polled_link);
+    list_init(&stream->timed_link);
     list_append(&connection->streams, &stream->connection_link);
     connection->holds++;
     ring_ask_for_bell(&stream->ring->submitted, 0);

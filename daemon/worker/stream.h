@@ -20,6 +20,8 @@ struct stream {
     struct worker *worker;
     struct connection *connection;
     struct list connection_link;
+    struct list timed_link;
+    struct tenant *tenant;
     uint32_t uid;
     uint32_t pid;
     struct queue queue;
@@ -33,8 +35,8 @@ struct stream {
 };
 
 /* Success takes the socket. `ring_fd` stays the caller's. */
-enum status stream_open(struct connection *connection, uint32_t uid, uint32_t pid, int socket,
-                        int ring_fd, struct failure *failure);
+enum status stream_open(struct connection *connection, struct tenant *tenant, uint32_t pid,
+                        int socket, int ring_fd, struct failure *failure);
 /* Drops the calls that are not launched. The stream is freed later, once the others have ended. */
 void stream_close(struct stream *stream);
 
@@ -42,6 +44,8 @@ void stream_close(struct stream *stream);
 bool stream_admit(struct stream *stream, uint64_t now_ns);
 /* Publishes the results of finished calls. It may free a stream that is closing. */
 void stream_publish(struct stream *stream, uint64_t now_ns);
+/* Launches no more of the ring's call with that number, if it has been admitted. */
+void stream_cancel(struct stream *stream, uint64_t number);
 /* Goes back to the doorbell, unless a call has just come. */
 void stream_park(struct stream *stream);
 

@@ -8,6 +8,7 @@
 #include "daemon/worker/plans.h"
 #include "daemon/worker/scheduler.h"
 #include "daemon/worker/tasks.h"
+#include "daemon/worker/tenant.h"
 #include "proto/kiln.pb-c.h"
 
 struct worker {
@@ -15,14 +16,18 @@ struct worker {
     struct backend *backend;
     struct backend_traits traits;
     uint64_t spin_ns;
+    struct board *board;
 
     uv_loop_t loop;
     uv_async_t wake;
     uv_timer_t nap;
+    uv_timer_t pulse; /* health.c */
+    uv_timer_t sweep; /* deadlines.c */
     struct channel orders;
     bool stopping; /* kilnd has gone */
 
     struct scheduler *scheduler;
+    struct tenants tenants;
     struct tasks tasks;
     struct plan_cache plans;
     struct call_pool call_pool;
@@ -31,6 +36,7 @@ struct worker {
     struct map mappings;     /* by memory id */
     size_t connection_count; /* with those that are dropped but still hold something */
     struct list polled;      /* streams whose rings are watched without a doorbell */
+    struct list timed;       /* streams that may have a call with a deadline */
 };
 
 /* loop.c: serves until kilnd has gone and everything has been let go. */

@@ -74,7 +74,7 @@ def test_hello_waits_for_the_worker(theatre, start_daemon, connect):
     client = connect(daemon, None)
     client.send("hello", version=1, device="auto")
     worker = theatre.next_worker("cpu")
-    assert worker.arguments == ["--ordinal", "0", "--threads", "3", "--slice-bytes", "1M"]
+    assert worker.arguments == ["--ordinal", "0", "--threads", "3", "--slice-bytes", "1M", "--board"]
     assert connect(daemon, "none").devices()["cpu"].state == "starting"
     assert client.is_quiet()
     worker.become_ready()
@@ -275,7 +275,7 @@ def test_a_gpu_can_be_named_by_its_uuid(theatre, start_daemon, connect, tmp_path
     daemon = start_daemon("GPU-1abc", "--threads", 2, cache_dir=cache)
     theatre.list_gpus(2)
     worker = theatre.next_worker("cuda").become_ready()
-    assert worker.arguments == ["--ordinal", "1", "--cache-dir", str(cache)]
+    assert worker.arguments == ["--ordinal", "1", "--cache-dir", str(cache), "--board"]
     assert cache.is_dir()
     assert connect(daemon, "GPU-1ABC").device == "cuda:1"
     connect(daemon, None).refused(NOT_FOUND, "serves cuda:1", "hello", version=1, device="cpu")

@@ -78,7 +78,7 @@ static enum status compile(UNUSED struct backend *backend, const struct plan *pl
         wait_while(&puppet->hold_compiles);
     }
     struct puppet_executable *made = malloc(sizeof *made);
-    made->base = (struct executable){plan, made->tilings, made->kernels, "plain", 7};
+    made->base = (struct executable){plan, made->tilings, made->kernels, "plain", 7, 0};
     for (uint32_t i = 0; i < plan->phase_count; i++) {
         made->tilings[i] = tiling_make(&plan->phases[i], 1, TILE_WIDTH);
         made->kernels[i] = (struct kernel_traits){puppet, LAUNCH_MAX_PARTS};

@@ -14,7 +14,7 @@ FOREVER = -1
 Status = enum.IntEnum(
     "Status",
     "OK INVALID PROGRAM LIMIT NO_MEMORY NOT_FOUND DENIED NO_DAEMON DISCONNECTED WORKER_LOST "
-    "DEVICE PROTOCOL TIMEOUT FORKED SYSTEM CANCELLED",
+    "DEVICE PROTOCOL TIMEOUT FORKED SYSTEM CANCELLED EXPIRED",
     start=0,
 )
 Kind = enum.IntEnum("Kind", "VIEW MEMORY STREAMED BOOL INT FLOAT COMPLEX")
@@ -123,6 +123,8 @@ _SIGNATURES = {
     "describe": (_STATUS, *_CALL, _POINTER),
     "submit": (_STATUS, *_CALL, _POINTER),
     "wait": (_STATUS, _POINTER, _U64, c.c_int64, _POINTER),
+    "cancel": (_STATUS, _POINTER, _U64),
+    "set_deadline": (_STATUS, _POINTER, c.c_int64),
     "stream_fd": (c.c_int, _POINTER),
     "measure": (_STATUS, *_CALL, _POINTER, _SIZE),
     "force_variant": (_STATUS, _POINTER, _TEXT),

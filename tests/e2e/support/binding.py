@@ -292,6 +292,12 @@ class Stream:
         self.connection.check(status)
         return timings
 
+    def cancel(self, ticket):
+        self.connection.check(library().kiln_cancel(self.handle, ticket))
+
+    def set_deadline(self, after_us):
+        self.connection.check(library().kiln_set_deadline(self.handle, after_us))
+
     def fileno(self):
         return library().kiln_stream_fd(self.handle)
 

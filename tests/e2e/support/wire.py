@@ -44,7 +44,7 @@ SCHEMA = {
         drain:Empty""",
     "Grant": "connection buffer memory size host read_only allocate",
     "Revoke": "connection buffer",
-    "AddStream": "connection uid pid tally",
+    "AddStream": "connection uid pid tally account",
     "Report": "serial failure:Failure done:Empty granted:Empty ready:Device devices:Devices",
     "Devices": "devices:*Device",
 }

@@ -3,8 +3,8 @@
  * from its workers and replace them. The kernel gives out the lowest free number, so a new
  * descriptor's number shows how full the table is.
  */
-#ifndef KILN_KILND_DESCRIPTORS_H
-#define KILN_KILND_DESCRIPTORS_H
+#ifndef KILN_DAEMON_COMMON_DESCRIPTORS_H
+#define KILN_DAEMON_COMMON_DESCRIPTORS_H
 
 #include "proto/failure.h"
 

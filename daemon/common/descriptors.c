@@ -1,4 +1,4 @@
-#include "daemon/kilnd/descriptors.h"
+#include "daemon/common/descriptors.h"
 
 #include <errno.h>
 #include <fcntl.h>
