@@ -29,4 +29,5 @@ include daemon/worker/local.mk
 include daemon/cpu/local.mk
 include daemon/cuda/local.mk
 include tests/local.mk
+include tests/fuzz/local.mk
 include bench/local.mk

@@ -34,7 +34,8 @@ check_PROGRAMS += $(lang_tests)
 TESTS += $(lang_tests)
 lang_tests = tests/unit/test_lang_bind tests/unit/test_lang_feed tests/unit/test_lang_plan \
 	tests/unit/test_lang_syntax
-lang_rig = tests/unit/lang_rig.c tests/unit/lang_rig.h
+lang_rig = tests/unit/lang_rig.c tests/unit/lang_rig.h \
+	tests/unit/lang_promises.c tests/unit/lang_promises.h
 lang_test_libraries = daemon/lang/liblang.la proto/libproto.la $(CMOCKA_LIBS)
 
 tests_unit_test_lang_bind_SOURCES = tests/unit/test_lang_bind.c $(lang_rig)

@@ -74,7 +74,15 @@ def test_hello_waits_for_the_worker(theatre, start_daemon, connect):
     client = connect(daemon, None)
     client.send("hello", version=1, device="auto")
     worker = theatre.next_worker("cpu")
-    assert worker.arguments == ["--ordinal", "0", "--threads", "3", "--slice-bytes", "1M", "--board"]
+    assert worker.arguments == [
+        "--ordinal",
+        "0",
+        "--threads",
+        "3",
+        "--slice-bytes",
+        "1M",
+        "--board",
+    ]
     assert connect(daemon, "none").devices()["cpu"].state == "starting"
     assert client.is_quiet()
     worker.become_ready()

@@ -1,12 +1,15 @@
 #include "tests/unit/lang_rig.h"
 
+#include "tests/unit/lang_promises.h"
+
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 static uint32_t read_numbers(char *text, int64_t numbers[LIMIT_DIMS])
 {
     uint32_t count = 0;
-    while (text && *text)
+    while (text && *text && count < LIMIT_DIMS)
         numbers[count++] = strtoll(strsep(&text, ","), NULL, 0);
     return count;
 }
@@ -19,6 +22,8 @@ static bool read_layout(char *text, struct layout *layout)
         dtype = "int128";
     else if (strcmp(dtype, "float") == 0)
         dtype = "float64";
+    else if (strcmp(dtype, "complex") == 0)
+        dtype = "complex128";
     layout->dtype = dtype_from_name(dtype, strlen(dtype));
     if (!text)
         return true;
@@ -41,12 +46,12 @@ enum status try_plan(const char *program, const char *arguments, struct plan **p
     for (char *rest = copy; rest && *rest;) {
         char *layout = strsep(&rest, " ");
         const char *name = strsep(&layout, "=");
-        if (name[0] == '>') {
+        if (name[0] == '>' && request.output_count < LIMIT_OUTPUTS) {
             struct plan_output *output = &outputs[request.output_count++];
             output->name = name + 1;
             if (layout)
                 read_layout(layout, &output->layout);
-        } else if (layout) {
+        } else if (layout && request.input_count < LIMIT_INPUTS) {
             struct plan_input *input = &inputs[request.input_count++];
             input->name = name;
             input->scalar = read_layout(layout, &input->layout);
@@ -59,56 +64,13 @@ enum status try_plan(const char *program, const char *arguments, struct plan **p
     return status;
 }
 
-static void check_operand(const struct plan *plan, const struct phase *phase,
-                          const struct operand *operand)
-{
-    int64_t low = operand->offset;
-    int64_t high = operand->offset + dtype_size(operand->dtype);
-    for (uint32_t d = 0; d < phase->rank; d++) {
-        int64_t reach = operand->strides[d] * (phase->shape[d] - 1) * dtype_size(operand->dtype);
-        *(reach < 0 ? &low : &high) += reach;
-        assert_false(operand->level == LEVEL_ROW && d >= phase->row_rank && reach != 0);
-    }
-    const struct plan_argument *argument = &plan->arguments[operand->argument];
-    assert_true(low >= (operand->temporary ? 0 : argument->low));
-    assert_true(high <= (operand->temporary ? (int64_t)plan->temporary_bytes : argument->high));
-}
-
-static void check_nodes(const struct phase *phase)
-{
-    bool used[PHASE_MAX_NODES] = {0};
-    for (uint32_t i = 0; i < phase->store_count; i++) {
-        const struct operand *operand = &phase->operands[phase->stores[i].operand];
-        assert_true(operand->stored);
-        assert_int_equal(phase->nodes[phase->stores[i].node].dtype,
-                         dtype_computed_as(operand->dtype));
-        used[phase->stores[i].node] = true;
-    }
-    for (uint32_t i = phase->node_count; i-- > 0;) {
-        const struct node *node = &phase->nodes[i];
-        assert_true(used[i]);
-        for (uint32_t k = 0; k < op_arity(node->op); k++) {
-            assert_true(node->args[k] < i);
-            used[node->args[k]] = true;
-            enum level level = phase->nodes[node->args[k]].level;
-            assert_true(level == LEVEL_CALL || (level == node->level) != op_is_reduction(node->op));
-        }
-    }
-}
-
 struct plan *make_plan(const char *program, const char *arguments)
 {
     struct plan *plan = NULL;
     struct failure failure;
     if (try_plan(program, arguments, &plan, &failure) != STATUS_OK)
         fail_msg("%.200s: %s", program, failure.message);
-    for (uint32_t p = 0; p < plan->phase_count; p++) {
-        const struct phase *phase = &plan->phases[p];
-        assert_in_range(phase->rank, phase->row_rank + 1, LIMIT_DIMS);
-        check_nodes(phase);
-        for (uint32_t i = 0; i < phase->operand_count; i++)
-            check_operand(plan, phase, &phase->operands[i]);
-    }
+    check_plan(plan);
     return plan;
 }
 
@@ -155,6 +117,17 @@ int64_t operand_element(const struct phase *phase, const struct operand *operand
     for (uint32_t d = phase->rank; d-- > 0; rest /= phase->shape[d])
         element += rest % phase->shape[d] * operand->strides[d];
     return element;
+}
+
+struct area tile_area(const struct phase *phase, const struct tiling *tiling, uint64_t tile,
+                      uint64_t slack)
+{
+    uint64_t down = tiling->rows_first ? tile % tiling->row_tiles : tile / tiling->width_tiles;
+    uint64_t along = tiling->rows_first ? tile / tiling->row_tiles : tile % tiling->width_tiles;
+    struct area area = {.top = down * tiling->tile_rows, .left = along * tiling->tile_width};
+    area.bottom = MIN(area.top + tiling->tile_rows, phase->rows);
+    area.right = MIN(area.left + tiling->tile_width + slack, phase->width);
+    return area;
 }
 
 uint32_t draw(uint32_t limit)

@@ -35,6 +35,13 @@ enum status bind_apart(const struct plan *plan, const union scalar *scalars,
 int64_t operand_element(const struct phase *phase, const struct operand *operand, uint64_t row,
                         uint64_t position);
 
+/* A tile's rows are [top, bottom), and its positions [left, right). */
+struct area {
+    uint64_t top, bottom, left, right;
+};
+struct area tile_area(const struct phase *phase, const struct tiling *tiling, uint64_t tile,
+                      uint64_t slack);
+
 /* Below `limit`. The same sequence in every run. */
 uint32_t draw(uint32_t limit);
 

@@ -1,66 +1,6 @@
 /* Pieces, held against a walk through every position of their tiles. */
-#include "daemon/lang/feed.h"
+#include "tests/unit/lang_promises.h"
 #include "tests/unit/lang_rig.h"
-
-static void check_position(const struct feed *feed, const struct phase *phase,
-                           const struct piece *piece, uint64_t row, uint64_t position, bool stores)
-{
-    for (uint32_t i = 0; i < phase->operand_count; i++) {
-        const struct operand *operand = &phase->operands[i];
-        if (operand->temporary || !(feed->fed >> operand->argument & 1) ||
-            (operand->stored && !stores))
-            continue;
-        struct span span = piece->spans[operand->argument];
-        uint64_t element = (uint64_t)operand_element(phase, operand, row, position);
-        assert_true(element >= span.first && element < span.first + span.count);
-    }
-}
-
-static void check_tile(const struct feed *feed, const struct phase *phase,
-                       const struct tiling *tiling, const struct piece *piece, uint64_t tile)
-{
-    uint64_t down = tiling->rows_first ? tile % tiling->row_tiles : tile / tiling->width_tiles;
-    uint64_t along = tiling->rows_first ? tile / tiling->row_tiles : tile % tiling->width_tiles;
-    uint64_t end = (along + 1) * tiling->tile_width;
-    for (uint64_t row = down * tiling->tile_rows;
-         row < (down + 1) * tiling->tile_rows && row < phase->rows; row++)
-        for (uint64_t position = along * tiling->tile_width;
-             position < end + tiling->slack && position < phase->width; position++)
-            check_position(feed, phase, piece, row, position, position < end);
-}
-
-static void check_pieces(const struct feed *feed, const struct plan *plan,
-                         const struct tiling *tilings)
-{
-    uint64_t tiles_run[PLAN_MAX_PHASES] = {0};
-    uint64_t written[LIMIT_ARGUMENTS] = {0};
-    for (uint64_t index = 0; index < feed->piece_count; index++) {
-        struct piece piece;
-        feed_piece(feed, plan, tilings, index, &piece);
-        assert_int_equal(piece.first_tile, tiles_run[piece.phase]);
-        assert_int_equal(tiles_run[piece.phase + 1], 0);
-        assert_true(piece.tile_count > 0);
-        tiles_run[piece.phase] += piece.tile_count;
-        for (uint64_t tile = piece.first_tile; tile < tiles_run[piece.phase]; tile++)
-            check_tile(feed, &plan->phases[piece.phase], &tilings[piece.phase], &piece, tile);
-        for (uint32_t i = 0; i < plan->input_count + plan->output_count; i++) {
-            struct span span = piece.spans[i];
-            assert_true(span.count <= feed->window_elements[i]);
-            assert_true((span.first + span.count) * dtype_size(plan->arguments[i].layout.dtype) <=
-                        (uint64_t)plan->arguments[i].high);
-            if (i < plan->input_count)
-                assert_int_equal(span.first % FEED_ALIGNMENT, 0);
-            else if (span.count > 0)
-                assert_int_equal(span.first, written[i]);
-            if (i >= plan->input_count && tilings[piece.phase].slack)
-                assert_int_equal(
-                    span.first * dtype_size(plan->arguments[i].layout.dtype) % FEED_ALIGNMENT, 0);
-            written[i] += span.count;
-        }
-    }
-    for (uint32_t p = 0; p < plan->phase_count; p++)
-        assert_int_equal(tiles_run[p], tiling_count(&tilings[p]));
-}
 
 static void pieces_cover_every_tile_and_hold_all_that_it_touches(void **state)
 {
@@ -94,7 +34,7 @@ static void pieces_cover_every_tile_and_hold_all_that_it_touches(void **state)
             }
             struct feed feed;
             feed_init(&feed, plan, tilings, draw(4) ? UINT64_MAX : draw(32), 1U << draw(14));
-            check_pieces(&feed, plan, tilings);
+            check_feed(&feed, plan, tilings);
             cut += feed.piece_count > plan->phase_count;
         }
         plan_destroy(plan);

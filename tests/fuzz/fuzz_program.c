@@ -1,0 +1,278 @@
+/*
+ * A program, through the planner, plan_bind() and the feed. An input is a line of arguments, as
+ * try_plan() reads them, and then the program.
+ */
+#include "tests/fuzz/fuzz.h"
+#include "tests/unit/lang_promises.h"
+#include "tests/unit/lang_rig.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    TEMPORARIES = 2, /* the arguments are spread over the memories before this one */
+    MAX_TRACED_BYTES = 16384,
+    MAX_TRACED_ACCESSES = 2048,
+};
+
+struct call {
+    const struct plan *plan;
+    struct binding bindings[LIMIT_ARGUMENTS];
+    bool needs_staging;
+    /* For each byte of each memory, the step that stores it, or 0. See step_of(). */
+    uint32_t (*writers)[MAX_TRACED_BYTES];
+};
+
+static bool is_small(const struct plan *plan)
+{
+    uint128_t accesses = 0;
+    for (uint32_t p = 0; p < plan->phase_count; p++) {
+        const struct phase *phase = &plan->phases[p];
+        accesses += (uint128_t)phase->rows * phase->width * phase->operand_count;
+    }
+    return accesses <= MAX_TRACED_ACCESSES;
+}
+
+static union scalar roll_scalar(struct dice *dice, enum dtype dtype)
+{
+    static const double reals[] = {0, -0.0, 1, -1, 0.5, 1e300, 0x1p127, -0x1p127, INFINITY, NAN};
+    int128_t power = (int128_t)((uint128_t)1 << roll(dice, 128));
+    const int128_t integers[] = {0, 1, -1, 2, 3, power, ~power, (int128_t)((uint128_t)power - 1)};
+    /* A client may put any bytes there. */
+    if (dtype == DTYPE_BOOL || dtype == DTYPE_INT128)
+        return (union scalar){.i128 = PICK(dice, integers)};
+    return (union scalar){.c128 = {PICK(dice, reals), PICK(dice, reals)}};
+}
+
+/* Mostly places that fit, but only just, and often on or near those of other arguments. */
+static void roll_bindings(struct dice *dice, struct call *call)
+{
+    const struct plan *plan = call->plan;
+    uint32_t count = plan->input_count + plan->output_count;
+    uint64_t sizes[TEMPORARIES] = {0};
+    for (uint32_t i = 0; i < count; i++) {
+        const struct plan_argument *argument = &plan->arguments[i];
+        struct binding *binding = &call->bindings[i];
+        uint64_t memory = roll(dice, TEMPORARIES);
+        uint64_t size = dtype_size(argument->layout.dtype);
+        uint64_t start = (sizes[memory] + size - 1) / size * size;
+        const uint64_t starts[] = {start, start, start, 0, size, start - size, roll(dice, 64)};
+        *binding = (struct binding){
+            .memory = memory,
+            .offset = PICK(dice, starts) - (uint64_t)argument->low,
+            .read_only = roll(dice, 32) == 0,
+            .scalar = roll_scalar(dice, argument->layout.dtype),
+        };
+        if (binding->offset + (uint64_t)argument->high > sizes[memory])
+            sizes[memory] = binding->offset + (uint64_t)argument->high;
+    }
+    sizes[0] -= roll(dice, 8) == 0;
+    for (uint32_t i = 0; i < count; i++)
+        call->bindings[i].memory_size = sizes[call->bindings[i].memory];
+}
+
+static void check_bounds(const struct call *call, const struct phase *phase,
+                         const struct operand *operand)
+{
+    const struct binding *binding = &call->bindings[operand->argument];
+    struct reach reach = operand_reach(phase, operand);
+    assert_true(binding->offset + reach.low >= 0);
+    assert_true(binding->offset + reach.high <= binding->memory_size);
+    assert_int_equal(binding->offset % dtype_size(operand->dtype), 0);
+    assert_false(operand->stored && binding->read_only);
+}
+
+/* Rises with the phase. Within one, the steps are a map's positions or a reduction's rows. */
+static uint32_t step_of(const struct call *call, const struct phase *phase, uint64_t position)
+{
+    uint64_t step = phase->skeleton >= SKELETON_REDUCE ? position / phase->width : position;
+    return (uint32_t)((phase - call->plan->phases + 1) * MAX_TRACED_ACCESSES + (int64_t)step);
+}
+
+static void trace(struct call *call, const struct phase *phase, const struct operand *operand)
+{
+    const struct binding temporaries = {.memory = TEMPORARIES};
+    const struct binding *binding =
+        operand->temporary ? &temporaries : &call->bindings[operand->argument];
+    uint32_t size = dtype_size(operand->dtype);
+    uint32_t this_phase = step_of(call, phase, 0);
+    for (uint64_t position = 0; position < phase->rows * phase->width;
+         position += operand->level == LEVEL_ROW ? phase->width : 1) {
+        uint64_t at =
+            binding->offset + (uint64_t)operand_element(phase, operand, 0, position) * size;
+        uint32_t *writer = &call->writers[binding->memory][at];
+        uint32_t step = step_of(call, phase, position);
+        bool sound = true;
+        for (uint32_t *end = writer + size; writer < end; writer++) {
+            if (operand->stored) {
+                sound &= *writer == 0;
+                *writer = step;
+            } else if (operand->temporary) {
+                sound &= *writer != 0 && *writer < this_phase;
+            } else if (!call->needs_staging) {
+                sound &= !*writer || *writer == step || *writer >= this_phase + MAX_TRACED_ACCESSES;
+            }
+        }
+        assert_true(sound);
+    }
+}
+
+static void for_operands(struct call *call, bool stored)
+{
+    for (uint32_t p = 0; p < call->plan->phase_count; p++) {
+        const struct phase *phase = &call->plan->phases[p];
+        for (uint32_t i = 0; i < phase->operand_count; i++) {
+            const struct operand *operand = &phase->operands[i];
+            if (operand->stored == stored && !operand->temporary)
+                check_bounds(call, phase, operand);
+            if (operand->stored == stored && call->writers)
+                trace(call, phase, operand);
+        }
+    }
+}
+
+/* No byte is stored twice, no temporary loaded before it is stored, and no input after. */
+static void try_call(struct dice *dice, const struct plan *plan)
+{
+    struct call call = {.plan = plan};
+    union scalar *parameters = calloc(plan->parameter_count, sizeof *parameters);
+    struct failure failure;
+    roll_bindings(dice, &call);
+    if (plan_bind(plan, call.bindings, 0, parameters, &call.needs_staging, &failure) == STATUS_OK) {
+        bool traced = is_small(plan) && plan->temporary_bytes <= MAX_TRACED_BYTES;
+        for (uint32_t i = 0; i < plan->input_count + plan->output_count; i++)
+            traced &= call.bindings[i].memory_size <= MAX_TRACED_BYTES;
+        call.writers = traced ? calloc(TEMPORARIES + 1, sizeof *call.writers) : NULL;
+        for_operands(&call, true);
+        for_operands(&call, false);
+        free(call.writers);
+    }
+    free(parameters);
+}
+
+static void try_feed(struct dice *dice, const struct plan *plan)
+{
+    uint64_t scale = is_small(plan) ? 4 : 16;
+    struct tiling tilings[PLAN_MAX_PHASES];
+    for (uint32_t p = 0; p < plan->phase_count; p++) {
+        tilings[p] = tiling_make(&plan->phases[p], 1 + roll(dice, 1U << roll(dice, scale)),
+                                 1 + roll(dice, 2U << roll(dice, scale)));
+        tilings[p].rows_first = roll(dice, 2);
+        tilings[p].slack = roll(dice, 4) ? 0 : 15;
+    }
+    struct feed feed;
+    feed_init(&feed, plan, tilings, roll(dice, 4) ? UINT64_MAX : roll(dice, 256),
+              (uint64_t)1 << roll(dice, 4 * scale));
+    if (is_small(plan) && feed.piece_count <= 64) {
+        check_feed(&feed, plan, tilings);
+        return;
+    }
+    check_piece_corners(&feed, plan, tilings, roll(dice, feed.piece_count));
+    check_piece_corners(&feed, plan, tilings, feed.piece_count - 1);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    char *arguments = strndup((const char *)data, size);
+    char *program = arguments;
+    (void)strsep(&program, "\n");
+    struct plan *plan = NULL;
+    struct failure failure = {0};
+    if (try_plan(program, arguments, &plan, &failure) == STATUS_OK) {
+        struct dice dice = dice_of(data, size);
+        check_plan(plan);
+        for (int round = 0; round < 3; round++)
+            try_call(&dice, plan);
+        try_feed(&dice, plan);
+    } else {
+        assert_true(!plan && failure.message[0]);
+    }
+    plan_destroy(plan);
+    free(arguments);
+    return 0;
+}
+
+/* In these, $ is the name that is replaced, @ an input of the seeds and # a number. */
+static const char *const wrappers[] = {
+    "($+@)",
+    "(@*$)",
+    "($//#)",
+    "($**#)",
+    "($<@)",
+    "($<<#)",
+    "where($>#,@,$)",
+    "$.T",
+    "$[#]",
+    "$[#:#]",
+    "$[#:#:#]",
+    "$[...,::#]",
+    "$[:,#:]",
+    "$[None]",
+    "$[...,None]",
+    "$.ravel()",
+    "$.reshape(#,-1)",
+    "$.reshape(-1,#,#)",
+    "flip($,#)",
+    "swapaxes($,#,#)",
+    "moveaxis($,#,#)",
+    "broadcast_to($,(#,#,#))",
+    "squeeze($)",
+    "sum($)",
+    "sum($,#)",
+    "max($,#,keepdims=True)",
+    "argmin($,#)",
+    "var($,(#,#))",
+    "nanmean($,#)",
+    "any($,#)",
+    "float16($)",
+    "int8($)",
+    "complex64($)",
+    "$.size",
+    "$.shape[#]",
+    "round($,#)",
+    "zeros_like($)",
+};
+
+static size_t expand(struct dice *dice, char name, char *out)
+{
+    static const char *const numbers[] = {
+        "0", "0",  "0", "1", "1",  "1",     "-1",    "-1",      "-1",     "2",
+        "2", "-2", "3", "5", "64", "2**24", "2**62", "2**63-1", "-2**63", "2**100",
+    };
+    char *end = out;
+    for (const char *c = PICK(dice, wrappers); *c; c++) {
+        if (*c == '#')
+            end = stpcpy(end, PICK(dice, numbers));
+        else if (*c == '@')
+            *end++ = "xyzs"[roll(dice, 4)];
+        else
+            *end++ = (char)(*c == '$' ? name : *c);
+    }
+    return (size_t)(end - out);
+}
+
+static bool is_letter(const uint8_t *data, size_t size, size_t at)
+{
+    return at < size && data[at] >= 'a' && data[at] <= 'z';
+}
+
+/* Changing bytes seldom leaves a valid program, so half the time a one-letter name is wrapped. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed)
+{
+    struct dice dice = dice_of(&seed, sizeof seed);
+    const uint8_t *line_end = memchr(data, '\n', size);
+    for (uint64_t tries = line_end ? roll(&dice, 2) * 32 : 0; tries > 0; tries--) {
+        size_t at = size - roll(&dice, size - (size_t)(line_end - data));
+        if (!is_letter(data, size, at) || is_letter(data, size, at - 1) ||
+            is_letter(data, size, at + 1))
+            continue;
+        char text[64];
+        size_t length = expand(&dice, (char)data[at], text);
+        if (size - 1 + length > max_size)
+            break;
+        memmove(data + at + length, data + at + 1, size - at - 1);
+        memcpy(data + at, text, length);
+        return size - 1 + length;
+    }
+    return LLVMFuzzerMutate(data, size, max_size);
+}

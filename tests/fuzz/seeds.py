@@ -1,0 +1,155 @@
+"""usage: seeds.py TARGET FOLDER: writes the target's seeds to FOLDER/seeds, and FOLDER/words."""
+
+import re
+import struct
+import sys
+from pathlib import Path
+
+from support import wire
+
+ROOT = Path(__file__).resolve().parents[2]
+MANUAL = (ROOT / "docs/language.md").read_text()
+DTYPES = re.findall(r"`(\w+)`", MANUAL.split("## Dtypes\n\n")[1].split("\n\n")[0])
+
+
+def program():
+    layouts = [
+        "x=float32:4,6 y=int16:6 z=uint8:4,1 s=float",
+        "x=int8:6,6:1,6 y=float16:6:-2 z=bool:6,6 s=int",
+        "x=complex64:2,3,4 y=float64:3,1 z=int128: s=complex staged",
+        "x=uint64:0,3 y=bfloat16:1 z=int32:1,1,1,1,1,1,1,3 s=bool",
+        "x=float32:4000000,1000 y=float8_e5m2:1000 z=int64:4000000,1000:0,8 s=int",
+        "x=int32:4,6:48,8 y=int32:4,6:48,8 z=int32:4,6 s=int >out=int32:4,6:48,8",
+        "x=int8:3,5,7:71,13,3 y=int8:7:11 z=int8:5,1 s=int >out=int8:3,5,7:-101,17,2",
+    ]
+    programs = [
+        "x + s*y",
+        "x[::-1] + x",
+        "x - mean(x, axis=-1, keepdims=True)",
+        "a = min(x); b = argmax(x); out = std(x*z, ddof=1)",
+        "n, m = x.shape[:2]\nout = (x + y).T.reshape(m, -1)[1:, :n//2]",
+        "\ufeffp = q = np.float32(x) # note\r\nr = (s**2 // 3 % 5 << 1) * \\\n y.astype('int8')",
+        "x * (s + 1_0) / (2.5e-3 - s) ** 0xf + (s > 1j) * ~0o7",
+    ]
+    words = sorted(set(re.findall(r"`(\w+)[`(]", MANUAL)))
+    seeds = [f"{layout}\n{text}" for layout in layouts for text in programs]
+    for number, word in enumerate(words):
+        seeds += [f"{layouts[number % 3]}\n{word}({given})" for given in ("x", "x, y", "x, s, z")]
+    keywords = ["axis=", "keepdims=", "dtype=", "ddof=", "decimals=", "staged", "0x1000000"]
+    return [seed.encode() for seed in seeds], words + keywords
+
+
+def npy(descr, shape, size, fortran=False, version=1):
+    header = f"{{'descr': {descr}, 'fortran_order': {fortran}, 'shape': {shape}, }}  \n".encode()
+    length = struct.pack("<H" if version == 1 else "<I", len(header))
+    return b"\x93NUMPY" + bytes([version, 0]) + length + header + bytes(range(size))
+
+
+def files():
+    literals = ["1", "-0x7f", "(1.5e3-2j)", "True", "nan", "[]", "[[1, 2], [3, 4.5],]", "1,000"]
+    seeds = [literal.encode() for literal in literals]
+    for dtype in DTYPES:
+        seeds.append(f"[0, 1, 1e0]:{dtype}".encode())
+        seeds += [f"-:{dtype}{shape}\n".encode() + bytes(range(120, 152)) for shape in ("", ":2x1")]
+    seeds += [
+        b"-\n" + npy("'<f4'", (2, 3), 24),
+        b"-\n" + npy("'>c16'", (), 16, version=2),
+        b"-\n" + npy("'>i2'", (2, 3, 4), 48, fortran=True, version=3),
+        b"-\n" + npy("u'|b1'", "(5L, 1L, 7L)", 35, fortran=True),
+        b"-\n" + npy("[('int128', '|V16')]", (1,), 16),
+        b"-\n" + npy("'<U3'", (0, 9), 0),
+        b"-:float8_e4m3fn\n" + npy("'|V1'", (9,), 9),
+        b"-\nPK\3\4",
+        "-:int16\n\u00e9,2\r\n3,4\r\n".encode(),
+        b"-\n" + "1,2\n3,4\n".encode("utf-16"),
+    ]
+    return seeds, [*DTYPES, "True", "False", "inf", "9223372036854775807", "<f8", ">u8", "<V2"]
+
+
+def step(action, *numbers, client=0):
+    """As in script.h. A number fits in 12 bits, or else in 12 bits times 256."""
+    body = b"".join(
+        struct.pack("<H", n & 0xFFF if abs(n) < 2048 else 0x2000 | n >> 8) for n in numbers
+    )
+    return bytes([2 * action + client, len(body)]) + body
+
+
+def packet(message, client, waits, fields):
+    body = wire.encode(message, **fields)
+    return bytes([2 * (not waits) + client, len(body)]) + body
+
+
+def worker():
+    def ask(client=0, waits=True, **fields):
+        return packet("StreamRequest", client, waits, fields)
+
+    def prepare(text, layout, slot=0, client=0, waits=True, **fields):
+        scalar = {"name": "s", "scalar": True, "layout": {"dtype": DTYPES.index("int128") + 1}}
+        inputs = [{"name": "x", "layout": layout}] + [scalar] * ("*s" in text)
+        return ask(client, waits, prepare=dict(plan=slot, program=text, inputs=inputs, **fields))
+
+    def call(kind, *words, slot=0, piece=0, client=0):
+        return step(2, kind, slot, piece, *words, client=client)
+
+    run, piece, measure, copy = 1, 2, 3, 4
+    submit, finish, hold, leave = step(3), step(3, 1), step(6), step(7)
+    row = wire.vector(1024)
+    table = {"dtype": wire.FLOAT32, "shape": [32, 32], "strides": [128, 4]}
+    seeds = []
+    for text, layout in [("x", row), ("x[::-1]", row), ("x - sum(x, 0)", table), ("x.T", table)]:
+        start = prepare(text, layout)
+        seeds += [start + call(kind, 1, 0, 2, 12288) + finish for kind in (run, measure, copy)]
+        seeds.append(start + call(run, 1, 0, 4, 0) * 2 + call(run, 3, 4, 1, 8) + finish + finish)
+        seeds.append(start + hold + call(run, 1, 0, 2, 0) * 3 + finish + step(5, 2) + start + leave)
+        for wanted, places in [(3, (1, 0, 2, 15360)), (1, (3, 14336, 2, 4))]:
+            feed = ask(open_feed={"wanted": wanted, "window_bytes": 1100}) + ask(piece={"id": 1})
+            pieces = b"".join(call(piece, *places, piece=index) for index in range(4))
+            seeds.append(start + feed + pieces + finish + ask(close_feed={}))
+    outputs = [{"name": "y", "layout": wire.vector(1024, -4)}]
+    seeds += [
+        prepare("y = int8(x)*s", row, 255, outputs=outputs, want_source=True)
+        + call(run, 1, 0, 100, 0, 2, 4096, slot=255)
+        + finish,
+        prepare("x", wire.vector(0)) + call(run, 5, 0, 5, 0) + step(4, 7, 1) + finish,
+        prepare("x", row, waits=False) * 2 + prepare("x", row, client=1, variant="v") + submit,
+        prepare("-x", row, describe_only=True) + submit + step(4, 0, 65) + ask(close_feed={}),
+    ]
+    return seeds, ["sum(x)", "[::2]", "*s"]
+
+
+def kilnd():
+    def ask(kind, client=0, waits=True, **fields):
+        return packet("Request", client, waits, {kind: fields})
+
+    def hello(device, client=0):
+        return ask("hello", client, version=1, device=device)
+
+    leave = step(7)
+    named = hello("cpu") + ask("create_buffer", id=1, size=64)
+    named += ask("publish", name="a", buffer=1, offset=4, layout=wire.vector(8), group="own")
+    attach = step(2, 4096, wire.SEALS) + ask("attach_buffer", id=2)
+    seeds = [
+        hello("auto") + attach + ask("restore_buffer", id=2) + ask("release_buffer", id=2),
+        hello("cpu") + step(3) + ask("attach_buffer", id=1) + ask("open_stream"),
+        named
+        + hello("@a", 1)
+        + ask("open_named", 1, id=1, name="a")
+        + ask("remove_named", name="a"),
+        named + leave + hello("none") + ask("list_named", after="0/") + ask("status"),
+        named + ask("open_stream", waits=False) + ask("release_buffer", waits=False, id=1) + leave,
+    ]
+    # Every kind of request, known to this file or not.
+    seeds += [named + bytes([0, 2, number << 3 | 2, 0]) for number in range(1, 16)]
+    return seeds, ["cuda:0", "root/a", "none", "own"]
+
+
+def main(target, folder):
+    seeds, words = {"program": program, "files": files, "worker": worker, "kilnd": kilnd}[target]()
+    (folder / "seeds").mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds):
+        (folder / "seeds" / str(number)).write_bytes(seed)
+    (folder / "words").write_text("".join(f'"{word}"\n' for word in words))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]))

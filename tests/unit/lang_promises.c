@@ -1,0 +1,284 @@
+#include "tests/unit/lang_promises.h"
+
+#include "tests/unit/lang_rig.h"
+
+#include <string.h>
+
+struct reach operand_reach(const struct phase *phase, const struct operand *operand)
+{
+    int128_t size = dtype_size(operand->dtype);
+    struct reach reach = {operand->offset, operand->offset + size};
+    for (uint32_t d = 0; d < phase->rank; d++) {
+        int128_t bytes = size * operand->strides[d] * (phase->shape[d] - 1);
+        *(bytes < 0 ? &reach.low : &reach.high) += bytes;
+    }
+    return reach;
+}
+
+static void check_place(const struct plan *plan, const struct phase *phase,
+                        const struct operand *operand)
+{
+    struct reach reach = operand_reach(phase, operand);
+    assert_int_equal(operand->offset % dtype_size(operand->dtype), 0);
+    if (operand->temporary) {
+        assert_true(reach.low >= 0 && reach.high <= plan->temporary_bytes);
+        return;
+    }
+    assert_true(operand->argument < plan->input_count + plan->output_count);
+    const struct plan_argument *argument = &plan->arguments[operand->argument];
+    assert_true(reach.low >= argument->low && reach.high <= argument->high);
+    assert_false(argument->scalar);
+    assert_int_equal(operand->dtype, argument->layout.dtype);
+    assert_int_equal(operand->stored, operand->argument >= plan->input_count);
+}
+
+static void check_strides(const struct phase *phase, const struct operand *operand)
+{
+    assert_true(operand->level == LEVEL_ELEMENT || operand->level == LEVEL_ROW);
+    for (uint32_t d = phase->row_rank; operand->level == LEVEL_ROW && d < phase->rank; d++)
+        assert_true(operand->strides[d] == 0 || phase->shape[d] == 1);
+    if (phase->skeleton == SKELETON_MAP || phase->skeleton == SKELETON_REDUCE) {
+        bool may_stand_still = !operand->stored || operand->level == LEVEL_ROW;
+        assert_int_equal(phase->rank, 1);
+        assert_true(operand->strides[0] == 1 || (operand->strides[0] == 0 && may_stand_still));
+    }
+}
+
+/* The kinds of argument that the operation takes, in the letters of phase.h. */
+static const char *kinds_served(enum op op)
+{
+    static const struct {
+        enum op last;
+        const char *kinds;
+    } runs[] = {
+        {OP_CAST, "BIFC"},       {OP_NARROW, "F"},
+        {OP_ABS, "IFC"},         {OP_INVERT, "BI"},
+        {OP_IMAG, "C"},          {OP_ERF, "F"},
+        {OP_ARCTANH, "FC"},      {OP_MULTIPLY, "IFC"},
+        {OP_DIVIDE, "FC"},       {OP_FMOD, "IF"},
+        {OP_FMAX, "IFC"},        {OP_XOR, "BI"},
+        {OP_RIGHT_SHIFT, "I"},   {OP_COMPLEX, "F"},
+        {OP_WHERE, "BIFC"},      {OP_FMA, "F"},
+        {OP_REDUCE_PROD, "IFC"}, {OP_REDUCE_MAX, "BIFC"},
+        {OP_REDUCE_FMAX, "FC"},  {OP_REDUCE_ARGMAX, "BIFC"},
+    };
+    size_t run = 0;
+    while (runs[run].last < op)
+        run++;
+    return runs[run].kinds;
+}
+
+static enum dtype result_dtype(const struct node *node, enum dtype argument)
+{
+    enum op op = node->op;
+    if (op == OP_CAST)
+        return node->dtype;
+    if (op == OP_NARROW)
+        return DTYPE_FLOAT32;
+    if (op == OP_SIGNBIT || (op >= OP_EQUAL && op <= OP_LESS_EQUAL))
+        return DTYPE_BOOL;
+    if (op == OP_REDUCE_ARGMIN || op == OP_REDUCE_ARGMAX)
+        return DTYPE_INT64;
+    if (op == OP_COMPLEX)
+        return argument == DTYPE_FLOAT32 ? DTYPE_COMPLEX64 : DTYPE_COMPLEX128;
+    if ((op == OP_ABS || op == OP_REAL || op == OP_IMAG) && dtype_kind(argument) == KIND_COMPLEX)
+        return argument == DTYPE_COMPLEX64 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
+    return argument;
+}
+
+static void check_operation(const struct phase *phase, const struct node *node)
+{
+    uint32_t arity = op_arity(node->op);
+    enum dtype dtype = phase->nodes[node->args[arity - 1]].dtype;
+    assert_non_null(strchr(kinds_served(node->op), "BIIFC"[dtype_kind(dtype)]));
+    assert_int_equal(node->dtype, result_dtype(node, dtype));
+    for (uint32_t k = 0; k < arity; k++) {
+        const struct node *argument = &phase->nodes[node->args[k]];
+        assert_int_equal(argument->dtype, node->op == OP_WHERE && k == 0 ? DTYPE_BOOL : dtype);
+        assert_true(argument->level == LEVEL_CALL ||
+                    (argument->level == node->level) != op_is_reduction(node->op));
+    }
+    if (node->op == OP_NARROW)
+        assert_true(dtype_is_valid(node->index) && dtype_computed_as(node->index) != node->index);
+    if (op_is_reduction(node->op))
+        assert_int_equal(node->level, LEVEL_ROW);
+}
+
+static void check_leaf(const struct plan *plan, const struct phase *phase, const struct node *node)
+{
+    if (node->op != OP_LOAD) {
+        assert_int_equal(node->level, LEVEL_CALL);
+        assert_true(node->op == OP_CONSTANT || node->index < plan->parameter_count);
+        return;
+    }
+    assert_true(node->index < phase->operand_count);
+    const struct operand *operand = &phase->operands[node->index];
+    assert_false(operand->stored);
+    assert_int_equal(node->dtype, dtype_computed_as(operand->dtype));
+    assert_int_equal(node->level, operand->level);
+}
+
+/* Marks the nodes that are stored. */
+static void check_stores(const struct phase *phase, bool *used)
+{
+    bool reduces = phase->skeleton >= SKELETON_REDUCE;
+    uint32_t stores[PHASE_MAX_OPERANDS] = {0};
+    for (uint32_t i = 0; i < phase->store_count; i++) {
+        struct store store = phase->stores[i];
+        assert_true(store.node < phase->node_count && store.operand < phase->operand_count);
+        const struct operand *operand = &phase->operands[store.operand];
+        const struct node *node = &phase->nodes[store.node];
+        assert_int_equal(node->dtype, dtype_computed_as(operand->dtype));
+        assert_int_equal(operand->level, reduces ? LEVEL_ROW : LEVEL_ELEMENT);
+        assert_true(node->level == operand->level || node->level == LEVEL_CALL);
+        stores[store.operand]++;
+        used[store.node] = true;
+    }
+    for (uint32_t i = 0; i < phase->operand_count; i++)
+        assert_int_equal(stores[i], phase->operands[i].stored);
+}
+
+static void check_nodes(const struct plan *plan, const struct phase *phase)
+{
+    bool used[PHASE_MAX_NODES] = {0};
+    uint32_t reductions = 0;
+    check_stores(phase, used);
+    for (uint32_t i = phase->node_count; i-- > 0;) {
+        const struct node *node = &phase->nodes[i];
+        assert_true(used[i] && node->op < OP_COUNT);
+        assert_true(dtype_is_valid(node->dtype) && dtype_computed_as(node->dtype) == node->dtype);
+        for (uint32_t k = 0; k < op_arity(node->op); k++) {
+            assert_true(node->args[k] < i);
+            used[node->args[k]] = true;
+        }
+        if (op_arity(node->op) == 0)
+            check_leaf(plan, phase, node);
+        else
+            check_operation(phase, node);
+        reductions += op_is_reduction(node->op);
+    }
+    assert_true(reductions <= PHASE_MAX_REDUCTIONS);
+    assert_int_equal(reductions > 0, phase->skeleton >= SKELETON_REDUCE);
+}
+
+static void check_space(const struct phase *phase)
+{
+    uint128_t sizes[2] = {1, 1};
+    assert_in_range(phase->rank, phase->row_rank + 1, LIMIT_DIMS);
+    for (uint32_t d = 0; d < phase->rank; d++) {
+        assert_true(phase->shape[d] > 0);
+        sizes[d >= phase->row_rank] *= (uint64_t)phase->shape[d];
+        assert_true(sizes[0] * sizes[1] <= INT64_MAX);
+    }
+    assert_true(sizes[0] == phase->rows && sizes[1] == phase->width);
+    assert_true(phase->skeleton > SKELETON_REDUCE || phase->row_rank == 0);
+}
+
+void check_plan(const struct plan *plan)
+{
+    assert_true(plan->input_count <= LIMIT_INPUTS && plan->phase_count <= PLAN_MAX_PHASES);
+    assert_in_range(plan->output_count, 1, LIMIT_OUTPUTS);
+    assert_true(plan->parameter_count <= PLAN_MAX_PARAMETERS);
+    for (const struct phase *phase = plan->phases; phase < plan->phases + plan->phase_count;
+         phase++) {
+        assert_in_range(phase->node_count, 1, PHASE_MAX_NODES);
+        assert_in_range(phase->operand_count, 1, PHASE_MAX_OPERANDS);
+        check_space(phase);
+        check_nodes(plan, phase);
+        for (uint32_t i = 0; i < phase->operand_count; i++) {
+            check_place(plan, phase, &phase->operands[i]);
+            check_strides(phase, &phase->operands[i]);
+        }
+    }
+}
+
+/* One piece of a feed. */
+struct passage {
+    const struct feed *feed;
+    const struct phase *phase;
+    const struct tiling *tiling;
+    struct piece piece;
+};
+
+static void check_position(const struct passage *passage, uint64_t row, uint64_t position,
+                           bool stores)
+{
+    const struct phase *phase = passage->phase;
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        if (operand->temporary || !(passage->feed->fed >> operand->argument & 1) ||
+            (operand->stored && !stores))
+            continue;
+        struct span span = passage->piece.spans[operand->argument];
+        uint64_t element = (uint64_t)operand_element(phase, operand, row, position);
+        assert_true(element >= span.first && element < span.first + span.count);
+    }
+}
+
+static uint64_t next_step(uint64_t step, uint64_t end, bool corners)
+{
+    return corners && step + 1 < end ? end - 1 : step + 1;
+}
+
+static void check_tile(const struct passage *passage, uint64_t tile, bool corners)
+{
+    const struct tiling *tiling = passage->tiling;
+    struct area area = tile_area(passage->phase, tiling, tile, tiling->slack);
+    for (uint64_t row = area.top; row < area.bottom; row = next_step(row, area.bottom, corners))
+        for (uint64_t at = area.left; at < area.right; at = next_step(at, area.right, corners))
+            check_position(passage, row, at, at < area.left + tiling->tile_width);
+}
+
+static struct piece check_piece(const struct feed *feed, const struct plan *plan,
+                                const struct tiling *tilings, uint64_t index, bool corners)
+{
+    struct piece piece;
+    feed_piece(feed, plan, tilings, index, &piece);
+    assert_true(piece.phase < plan->phase_count);
+    struct passage passage = {feed, &plan->phases[piece.phase], &tilings[piece.phase], piece};
+    uint64_t end = piece.first_tile + piece.tile_count;
+    assert_true(piece.first_tile < end && end <= tiling_count(passage.tiling));
+    for (uint64_t tile = piece.first_tile; tile < end; tile = next_step(tile, end, corners))
+        check_tile(&passage, tile, corners);
+
+    for (uint32_t i = 0; i < plan->input_count + plan->output_count; i++) {
+        struct span span = piece.spans[i];
+        uint32_t size = dtype_size(plan->arguments[i].layout.dtype);
+        assert_true(span.count <= feed->window_elements[i]);
+        assert_true(((uint128_t)span.first + span.count) * size <=
+                    (uint64_t)plan->arguments[i].high);
+        if (i < plan->input_count)
+            assert_int_equal(span.first % FEED_ALIGNMENT, 0);
+        else if (passage.tiling->slack)
+            assert_int_equal(span.first * size % FEED_ALIGNMENT, 0);
+    }
+    return piece;
+}
+
+void check_piece_corners(const struct feed *feed, const struct plan *plan,
+                         const struct tiling *tilings, uint64_t index)
+{
+    (void)check_piece(feed, plan, tilings, index, true);
+}
+
+void check_feed(const struct feed *feed, const struct plan *plan, const struct tiling *tilings)
+{
+    uint64_t tiles_run[PLAN_MAX_PHASES + 1] = {0};
+    uint64_t written[LIMIT_ARGUMENTS] = {0};
+    for (uint64_t index = 0; index < feed->piece_count; index++) {
+        struct piece piece = check_piece(feed, plan, tilings, index, false);
+        assert_int_equal(piece.first_tile, tiles_run[piece.phase]);
+        assert_int_equal(tiles_run[piece.phase + 1], 0);
+        tiles_run[piece.phase] += piece.tile_count;
+        for (uint32_t i = plan->input_count; i < plan->input_count + plan->output_count; i++) {
+            assert_true(piece.spans[i].count == 0 || piece.spans[i].first == written[i]);
+            written[i] += piece.spans[i].count;
+        }
+    }
+    for (uint32_t p = 0; p < plan->phase_count; p++)
+        assert_int_equal(tiles_run[p], tiling_count(&tilings[p]));
+    for (uint32_t i = plan->input_count; i < plan->input_count + plan->output_count; i++)
+        if (feed->fed >> i & 1)
+            assert_int_equal(written[i] * dtype_size(plan->arguments[i].layout.dtype),
+                             plan->arguments[i].high);
+}
