@@ -229,29 +229,31 @@ static uint64_t without_unfit(struct cut cut, uint64_t fed)
     return fed & ~scattered_outputs(&cut, fed);
 }
 
-static bool fits(const struct cut *cut, uint64_t fed, uint64_t window_bytes)
+static bool fits(const struct cut *cut, uint32_t argument, uint64_t window_bytes)
 {
-    for (uint32_t i = 0; i < LIMIT_ARGUMENTS; i++)
-        if ((fed >> i & 1) &&
-            longest_span(cut, i) * dtype_size(cut->plan->arguments[i].layout.dtype) > window_bytes)
-            return false;
-    return true;
+    return longest_span(cut, argument) * dtype_size(cut->plan->arguments[argument].layout.dtype) <=
+           window_bytes;
 }
 
-/* The most tiles whose spans fit the windows, and at least one. */
-static uint64_t choose_tiles(struct cut cut, uint64_t fed, uint64_t window_bytes)
+/* Lowers the cut's tiles to the most whose span fits the window, and at least one. */
+static void shrink_to_fit(struct cut *cut, uint32_t argument, uint64_t window_bytes)
 {
     uint64_t low = 1;
-    uint64_t high = tiling_count(cut.tiling);
-    while (low < high) {
-        cut.tiles = high - (high - low) / 2;
-        if (fits(&cut, fed, window_bytes))
-            low = cut.tiles;
+    for (uint64_t high = cut->tiles; low < high; cut->tiles = high - (high - low) / 2) {
+        if (fits(cut, argument, window_bytes))
+            low = cut->tiles;
         else
-            high = cut.tiles - 1;
+            high = cut->tiles - 1;
     }
-    cut.tiles = low;
-    return least(low, bands_per_piece(&cut) * band_tiles(cut.tiling));
+}
+
+static uint64_t choose_tiles(struct cut cut, uint64_t fed, uint64_t window_bytes)
+{
+    cut.tiles = tiling_count(cut.tiling);
+    for (uint32_t i = 0; i < LIMIT_ARGUMENTS; i++)
+        if (fed >> i & 1)
+            shrink_to_fit(&cut, i, window_bytes);
+    return least(cut.tiles, bands_per_piece(&cut) * band_tiles(cut.tiling));
 }
 
 /* Takes out of `fed` the input that the pieces pass over most often, if that is too often. */
@@ -285,12 +287,15 @@ void feed_init(struct feed *feed, const struct plan *plan, const struct tiling *
     for (uint32_t p = 0; p < plan->phase_count; p++)
         feed->fed = without_unfit(cut_of(feed, plan, tilings, p), feed->fed);
     /* With one array fewer, the pieces of every phase may grow. */
-    for (uint32_t p = 0; p < plan->phase_count;) {
-        struct cut cut = cut_of(feed, plan, tilings, p);
-        feed->tiles_per_piece[p] = cut.tiles = choose_tiles(cut, feed->fed, window_bytes);
-        uint64_t fed = without_busiest(&cut, feed->fed);
-        p = fed == feed->fed ? p + 1 : 0;
-        feed->fed = fed;
+    for (uint64_t before = ~feed->fed; feed->fed != before;) {
+        before = feed->fed;
+        for (uint32_t p = 0; p < plan->phase_count;) {
+            struct cut cut = cut_of(feed, plan, tilings, p);
+            feed->tiles_per_piece[p] = cut.tiles = choose_tiles(cut, feed->fed, window_bytes);
+            uint64_t fed = without_busiest(&cut, feed->fed);
+            p += fed == feed->fed;
+            feed->fed = fed;
+        }
     }
 
     for (uint32_t p = 0; p < plan->phase_count; p++) {

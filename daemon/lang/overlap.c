@@ -7,7 +7,7 @@
 
 enum {
     MAX_STRIDES = 2 * LIMIT_DIMS + 1,
-    MAX_SEARCH_STEPS = 20000,
+    FREE_STEPS = 16, /* of each search; enough for what slicing makes */
 };
 
 struct stride {
@@ -86,7 +86,7 @@ static int64_t most_times(const struct stride *stride, int64_t target)
 }
 
 /* Tries each stride, the largest first, from as many times as fit downwards. */
-static enum overlap solve(struct equation *equation, int64_t target)
+static enum overlap solve(struct equation *equation, int64_t target, uint32_t *patience)
 {
     simplify(equation);
     if (!may_reach(equation, 0, target))
@@ -96,7 +96,8 @@ static enum overlap solve(struct equation *equation, int64_t target)
     int64_t targets[MAX_STRIDES] = {target};
     int64_t times[MAX_STRIDES] = {most_times(&equation->strides[0], target)};
     uint32_t level = 0;
-    for (uint32_t step = 0; step < MAX_SEARCH_STEPS; step++) {
+    for (uint32_t step = 0; step < FREE_STEPS || *patience > 0; step++) {
+        *patience -= step >= FREE_STEPS;
         int64_t rest = targets[level] - times[level] * equation->strides[level].size;
         if (times[level]-- < 0 || rest > equation->reach[level + 1]) {
             if (level-- == 0)
@@ -128,7 +129,7 @@ static bool same_elements(const struct layout *a, const struct layout *b)
 }
 
 enum overlap overlap_between(const struct plan_argument *a, const struct plan_argument *b,
-                             int64_t distance)
+                             int64_t distance, uint32_t *patience)
 {
     if (distance >= a->high - b->low || distance <= a->low - b->high)
         return OVERLAP_NONE;
@@ -139,7 +140,7 @@ enum overlap overlap_between(const struct plan_argument *a, const struct plan_ar
     add_layout(&equation, &a->layout);
     add_layout(&equation, &b->layout);
     add_stride(&equation, 1, dtype_size(a->layout.dtype) + dtype_size(b->layout.dtype) - 2);
-    return solve(&equation, distance + b->high - 1 - a->low);
+    return solve(&equation, distance + b->high - 1 - a->low, patience);
 }
 
 enum overlap overlap_within(const struct plan_argument *array)
@@ -148,6 +149,7 @@ enum overlap overlap_within(const struct plan_argument *array)
     for (uint32_t d = 0; d < layout->rank; d++)
         if (layout->shape[d] > 1 && layout->strides[d] == 0)
             return OVERLAP_PARTIAL;
+    uint32_t patience = OVERLAP_PATIENCE;
     struct equation all = {0};
     add_layout(&all, layout);
     /* Two indices of one element first differ at some stride, by one step or more; at the smaller
@@ -160,7 +162,7 @@ enum overlap overlap_within(const struct plan_argument *array)
             add_stride(&equation, all.strides[i].size, 2 * all.strides[i].most);
             target += all.strides[i].size * all.strides[i].most;
         }
-        enum overlap overlap = solve(&equation, target);
+        enum overlap overlap = solve(&equation, target, &patience);
         if (overlap != OVERLAP_NONE)
             return overlap;
     }

@@ -146,7 +146,7 @@ static void read_results(struct planner *planner)
     const struct plan_request *request = planner->request;
     const struct variable *out = scope_find(&planner->scope, word_of("out"));
     if (request->output_count > 0) {
-        for (uint32_t i = 0; i < request->output_count; i++)
+        for (uint32_t i = 0; i < request->output_count && !planner->report.failed; i++)
             add_named_result(planner, &request->outputs[i]);
     } else if (out && out->assigned) {
         add_result(planner, out, NULL);

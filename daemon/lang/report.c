@@ -75,7 +75,9 @@ void suggestion_offer(struct suggestion *suggestion, const char *list)
     size_t tolerated = least((suggestion->unknown.length + 1) / 3, 3);
     struct word name;
     while (word_list_next(&list, &name)) {
-        if (name.length > LIMIT_NAME_BYTES)
+        size_t gap = name.length + suggestion->unknown.length -
+                     2 * least(name.length, suggestion->unknown.length);
+        if (name.length > LIMIT_NAME_BYTES || gap > tolerated)
             continue;
         size_t distance = edit_distance(suggestion->unknown, name);
         if (distance > tolerated || (suggestion->text[0] && distance >= suggestion->distance))

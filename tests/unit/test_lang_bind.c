@@ -2,6 +2,8 @@
 #include "daemon/lang/overlap.h"
 #include "tests/unit/lang_rig.h"
 
+#include <stdio.h>
+
 struct outcome {
     enum status status;
     bool needs_staging;
@@ -164,7 +166,7 @@ static void overlap_agrees_with_marking_every_byte(void **state)
         bool within = mark_bytes(&a.layout, memory + MEMORY_BYTES / 2, 1);
         bool between = mark_bytes(&b.layout, memory + MEMORY_BYTES / 2 + distance, 2) & 1;
         assert_int_equal(overlap_within(&a), within ? OVERLAP_PARTIAL : OVERLAP_NONE);
-        enum overlap overlap = overlap_between(&a, &b, distance);
+        enum overlap overlap = overlap_between(&a, &b, distance, &(uint32_t){OVERLAP_PATIENCE});
         assert_int_not_equal(overlap, OVERLAP_UNDECIDED);
         assert_int_equal(overlap != OVERLAP_NONE, between);
     }
@@ -177,6 +179,41 @@ static void tangled_strides_are_refused_and_not_searched_for_ever(void **state)
                    ">out=int8:30,30,30,30,30,30:1000000000000037,1100000030000021,"
                    "1270000000500011,1390004000000007,1510700000000003,1730000000009001",
                    STATUS_INVALID, "too tangled");
+}
+
+/* Forty inputs of one layout, then an output at `offset`. Only `sharing` inputs are in its memory.
+ */
+static enum status bind_crowd(const char *input, const char *output, uint64_t offset,
+                              uint32_t sharing, struct failure *failure)
+{
+    char arguments[4096];
+    char *end = arguments;
+    struct binding bindings[LIMIT_INPUTS + 1];
+    for (uint32_t i = 0; i < LIMIT_INPUTS; i++) {
+        end += sprintf(end, "x%u=%s ", i, input);
+        bindings[i] = (struct binding){.memory = i < sharing, .memory_size = (uint64_t)1 << 40};
+    }
+    (void)sprintf(end, ">out=%s", output);
+    bindings[LIMIT_INPUTS] = bindings[0];
+    bindings[LIMIT_INPUTS].offset = offset;
+    struct plan *plan = make_plan("0", arguments);
+    bool needs_staging = false;
+    enum status status = plan_bind(plan, bindings, 0, NULL, &needs_staging, failure);
+    plan_destroy(plan);
+    return status;
+}
+
+static void the_pairs_of_a_call_share_one_bounded_search(void **state)
+{
+    const char *tangled =
+        "int8:8,8,8,8,8,8:100000037,110030021,127500011,139004007,151070003,173009001";
+    struct failure failure;
+    (void)state;
+    assert_int_equal(bind_crowd(tangled, "int8:2", 2802146860, 1, &failure), STATUS_OK);
+    assert_int_equal(bind_crowd(tangled, "int8:2", 2802146860, 40, &failure), STATUS_INVALID);
+    expect_words(&failure, "too tangled");
+    const char *sliced = "int8:90000,500:1001,2";
+    assert_int_equal(bind_crowd(sliced, sliced, 1, 40, &failure), STATUS_OK);
 }
 
 static void scalar_arithmetic_is_done_for_each_call(void **state)
@@ -237,6 +274,7 @@ int main(void)
         cmocka_unit_test(large_slices_of_one_array_are_told_apart),
         cmocka_unit_test(overlap_agrees_with_marking_every_byte),
         cmocka_unit_test(tangled_strides_are_refused_and_not_searched_for_ever),
+        cmocka_unit_test(the_pairs_of_a_call_share_one_bounded_search),
         cmocka_unit_test(scalar_arithmetic_is_done_for_each_call),
         cmocka_unit_test(a_calls_scalars_are_checked_as_literals_are),
     };
