@@ -102,13 +102,15 @@ DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin, uint32
 
 #endif
 
-// The head goes with the first tile and the tail with the last.
+// The head goes with the first tile, and the tail with the one in which it starts. That need not be
+// the last, whose window may then not hold it.
 DEVICE void map_edges(const Call &call, Values values)
 {
     const call_tiles &tiles = call.tiles;
     uint32 head = tiles.first_tile == 0 ? tiles.head : 0;
-    bool has_last_tile = (tiles.first_tile + tiles.tile_count) * STEP >= tiles.width;
-    uint32 tail = has_last_tile ? uint32(tiles.width - body_end(tiles)) : 0;
+    uint64 tail_tile = (body_end(tiles) - tiles.head) / STEP;
+    bool has_tail = tail_tile - tiles.first_tile < tiles.tile_count;
+    uint32 tail = has_tail ? uint32(tiles.width - body_end(tiles)) : 0;
 #pragma unroll 1
     for (uint32 i = threadIdx.x; i < head + tail; i += THREADS) {
         uint64 position = i < head ? i : body_end(tiles) + (i - head);

@@ -79,6 +79,22 @@ def test_a_sum_that_is_fed_in_many_pieces(rig, rng):
 
 
 @pytest.mark.tiles
+def test_a_last_piece_that_is_shorter_than_the_tail(connection, stream, place):
+    """An output that starts off a cache line moves the tail back into the piece before."""
+
+    def negate(size):
+        x = Streamed(np.arange(1, size + 1, dtype=np.float32))
+        with connection.buffer(16 + 4 * size, place) as buffer:
+            out = buffer.view("float32", (size,), offset=16)
+            stream.run("-x", {"x": x}, {"out": out})
+            np.testing.assert_array_equal(stream.get(out), -x.array)
+        return x.pieces
+
+    start = negate(2**18)[-1][0]
+    assert negate(start + 3)[-1] == (start, 3)
+
+
+@pytest.mark.tiles
 @pytest.mark.parametrize("program", ["sum(x*s)", "x*s + 1", "sum(x.reshape(-1, 4) * s, axis=0)"])
 def test_many_calls_in_flight(rig, rng, place, program):
     """Calls of one kernel from several streams, which the worker may join into one launch."""
