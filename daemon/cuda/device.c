@@ -3,6 +3,7 @@
 #include "daemon/cuda/launcher.h"
 #include "daemon/cuda/meter.h"
 #include "daemon/cuda/modules.h"
+#include "daemon/cuda/stages.h"
 #include "daemon/cuda/workspaces.h"
 
 #include <stdio.h>
@@ -135,6 +136,8 @@ static enum status open_parts(struct backend *backend, const struct backend_conf
         status = workspaces_open(backend, failure);
     if (!status)
         status = launcher_open(backend, failure);
+    if (!status)
+        status = stages_open(backend, failure);
     return status;
 }
 
@@ -166,6 +169,7 @@ void device_close(struct backend *backend)
     if (backend->context)
         cuDevicePrimaryCtxRelease(backend->device);
     free(backend->meter);
+    free(backend->stages);
     free(backend->launcher);
     workspaces_free(backend->workspaces);
     modules_free(backend->modules);

@@ -25,6 +25,7 @@ struct backend {
     struct modules *modules;
     struct workspaces *workspaces;
     struct launcher *launcher;
+    struct stages *stages;
     struct meter *meter; /* made on first use */
 };
 

@@ -1,6 +1,7 @@
 #include "daemon/cuda/launcher.h"
 
 #include "daemon/cuda/program.h"
+#include "daemon/cuda/stages.h"
 #include "daemon/cuda/workspaces.h"
 #include "proto/clock.h"
 
@@ -20,6 +21,7 @@ struct slot {
     CUdeviceptr arrived;
     CUevent start, end;
     bool reports;
+    struct stage *stage; /* NULL where every array is used in place */
     uint64_t check_at;
     struct slot *next;
 };
@@ -115,27 +117,49 @@ CUresult launcher_queue(const struct part *part, CUstream stream)
     return start(part, &grid, &table, stream);
 }
 
-enum status launcher_launch(struct backend *backend, struct launch *launch, struct failure *failure)
+static CUresult start_watched(struct slot *slot, const struct part *parts, uint32_t count,
+                              CUstream stream)
 {
-    struct slot *slot = backend->launcher->idle;
-    CUstream stream = backend->lanes[launch->lane];
     struct table table;
-    struct grid grid = write_table(&table, launch->parts, launch->part_count);
-    CUresult result = CUDA_SUCCESS;
+    struct grid grid = write_table(&table, parts, count);
 
-    slot->reports = grid.arrivals <= MAX_ARRIVALS;
+    slot->reports = !slot->stage && grid.arrivals <= MAX_ARRIVALS;
     if (slot->reports) {
         slot->report->started = slot->report->ended = 0;
         table.header.report = (uintptr_t)slot->report;
         table.header.arrived = slot->arrived;
         table.header.arrivals = (uint32_t)grid.arrivals;
-    } else {
-        result = cuEventRecord(slot->start, stream);
+        return start(parts, &grid, &table, stream);
     }
+    CUresult result = cuEventRecord(slot->start, stream);
     if (!result)
-        result = start(launch->parts, &grid, &table, stream);
-    if (!result && !slot->reports)
-        result = cuEventRecord(slot->end, stream);
+        result = start(parts, &grid, &table, stream);
+    return result ? result : cuEventRecord(slot->end, stream);
+}
+
+static CUresult start_staged(struct backend *backend, struct slot *slot, CUstream stream)
+{
+    CUresult result = stage_upload(backend, slot->stage);
+    if (!result)
+        result = start_watched(slot, stage_part(slot->stage), 1, stream);
+    if (!result)
+        result = stage_download(backend, slot->stage);
+    if (result)
+        stage_abandon(backend, slot->stage);
+    return result;
+}
+
+enum status launcher_launch(struct backend *backend, struct launch *launch, struct failure *failure)
+{
+    struct slot *slot = backend->launcher->idle;
+    CUstream stream = backend->lanes[launch->lane];
+
+    CUresult result = launch->may_overtake ? CUDA_SUCCESS : stages_fence(backend, launch->lane);
+    if (!result) {
+        slot->stage = stage_take(backend, launch);
+        result = slot->stage ? start_staged(backend, slot, stream)
+                             : start_watched(slot, launch->parts, launch->part_count, stream);
+    }
     if (result)
         return driver_status(result, "launch a kernel", failure);
 
@@ -179,10 +203,11 @@ enum status launcher_poll(struct backend *backend, struct launch *launch, bool *
     CUresult result = slot->reports
                           ? poll_report(slot, backend->lanes[launch->lane], &launch->kernel_ns)
                           : poll_events(slot, &launch->kernel_ns);
+    if (!result && slot->stage)
+        result = stage_poll(backend, slot->stage, launch);
 
     *ended = result == CUDA_SUCCESS;
     if (*ended) {
-        launch->transfer_ns = 0;
         slot->next = backend->launcher->idle;
         backend->launcher->idle = slot;
     } else if (result != CUDA_ERROR_NOT_READY) {

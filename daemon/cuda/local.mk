@@ -37,6 +37,7 @@ AM_CPPFLAGS += $(CUDA_CFLAGS) $(NETTLE_CFLAGS)
 # All that needs no driver, so that it is tested where there is no GPU.
 noinst_LTLIBRARIES += daemon/cuda/libcodegen.la
 daemon_cuda_libcodegen_la_SOURCES = \
+	daemon/cuda/chunk.c daemon/cuda/chunk.h \
 	daemon/cuda/compiler.c daemon/cuda/compiler.h \
 	daemon/cuda/cubin_store.c daemon/cuda/cubin_store.h \
 	daemon/cuda/embedded.h \
@@ -57,6 +58,7 @@ libexec_kiln_kiln_worker_cuda_SOURCES = \
 	daemon/cuda/meter.c daemon/cuda/meter.h \
 	daemon/cuda/modules.c daemon/cuda/modules.h \
 	daemon/cuda/program.c daemon/cuda/program.h \
+	daemon/cuda/stages.c daemon/cuda/stages.h \
 	daemon/cuda/workspaces.c daemon/cuda/workspaces.h
 libexec_kiln_kiln_worker_cuda_LDADD = daemon/cuda/libcodegen.la daemon/worker/libworker.la \
 	daemon/lang/liblang.la proto/libproto.la $(NVRTC_LIBS) $(CUDA_DRIVER_LIBS)

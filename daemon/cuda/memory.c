@@ -9,11 +9,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-/* Pinning holds a lock that launches need, for about 50 µs a MiB. */
-enum {
-    PIN_BYTES = 8 << 20
-};
-
 struct mapping {
     struct memory memory;
     size_t length; /* of the address range: whole pages or granules */
@@ -24,7 +19,8 @@ struct mapping {
 static void unmap(struct mapping *mapping)
 {
     if (mapping->pages) {
-        for (size_t at = 0; at < mapping->usable; at += PIN_BYTES)
+        for (size_t at = 0; at < mapping->usable;
+             at += pinned_piece_left(mapping->memory.address + at))
             cuMemHostUnregister((char *)mapping->pages + at);
         munmap(mapping->pages, mapping->length);
     } else if (mapping->memory.address) {
@@ -60,7 +56,7 @@ static enum status pin(struct mapping *mapping, int fd, bool read_only, struct f
     unsigned flags = CU_MEMHOSTREGISTER_DEVICEMAP | (read_only ? CU_MEMHOSTREGISTER_READ_ONLY : 0);
     while (mapping->usable < mapping->length) {
         char *piece = (char *)pages + mapping->usable;
-        size_t bytes = MIN(mapping->length - mapping->usable, PIN_BYTES);
+        size_t bytes = MIN(mapping->length - mapping->usable, pinned_piece_left((uintptr_t)piece));
         CUdeviceptr address;
         CUresult result = cuMemHostRegister(piece, bytes, flags);
         if (!result) {

@@ -69,6 +69,7 @@ struct job {
        were part of the whole array, which may wrap around. */
     uint64_t addresses[LIMIT_ARGUMENTS];
     bool touches_host;
+    uint64_t whole_on_host; /* a bit for each argument that lies in host memory and is not fed */
 };
 
 struct part {
@@ -84,8 +85,9 @@ struct launch {
     uint32_t lane;
     uint32_t part_count;
     struct part parts[LAUNCH_MAX_PARTS];
+    bool may_overtake;    /* it depends on nothing in flight, so it need not wait after all */
     uint64_t kernel_ns;   /* set when it ends */
-    uint64_t transfer_ns; /* likewise */
+    uint64_t transfer_ns; /* likewise: what copies added to that */
     void *backend_data;
 };
 

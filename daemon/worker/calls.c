@@ -72,6 +72,7 @@ static struct call_record *record_create(struct stream *stream, uint32_t argumen
     call->extents = record->extents;
     call->extent_count = 0;
     call->held = call->measuring = call->job.touches_host = false;
+    call->job.whole_on_host = 0;
     call->series = NULL;
     call->job.parameters = record->parameters;
     return record;
@@ -157,8 +158,10 @@ static enum status find_arguments(struct call_record *record, const struct ring_
         /* An empty array's offset is never checked. */
         job->addresses[i] = grant->address + (plan->arguments[i].high ? words[1] : 0);
         job->touches_host |= grant->host;
-        if (!(fed >> i & 1))
-            note_extent(record, plan, i, &bindings[i]);
+        if (fed >> i & 1)
+            continue;
+        job->whole_on_host |= (uint64_t)grant->host << i;
+        note_extent(record, plan, i, &bindings[i]);
     }
     return STATUS_OK;
 }

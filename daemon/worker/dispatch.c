@@ -165,7 +165,7 @@ static void land(struct scheduler *scheduler, struct lane *lane, struct flight *
                  const struct failure *failure)
 {
     const struct launch *launch = &flight->launch;
-    uint64_t ns = launch->kernel_ns > launch->transfer_ns ? launch->kernel_ns : launch->transfer_ns;
+    uint64_t ns = launch->kernel_ns + launch->transfer_ns;
     double ns_per_cost = (double)ns / flight->cost;
 
     if (failure && failure->status == STATUS_DEVICE)
@@ -205,6 +205,17 @@ static void note_flight(const struct flight *flight)
     note->part_count = flight->launch.part_count;
 }
 
+/* Whether all that the call's queue has in flight is other slices of its present phase. */
+static bool follows_only_itself(const struct lane *lane, const struct call *call)
+{
+    uint32_t own = 0;
+    for (uint32_t i = 0; call->parts_in_flight && i < lane->depth; i++) {
+        const struct part *first = lane->flights[(lane->oldest + i) % LANE_MAX_DEPTH].launch.parts;
+        own += first->job == &call->job && first->phase == call->phase;
+    }
+    return own == call->queue->parts_in_flight;
+}
+
 static void launch_for(struct scheduler *scheduler, struct lane *lane, struct queue *leader,
                        uint64_t now_ns)
 {
@@ -220,9 +231,11 @@ static void launch_for(struct scheduler *scheduler, struct lane *lane, struct qu
     flight->is_long = call->is_long;
     flight->cost = 0;
 
+    bool unhindered = follows_only_itself(lane, call);
     add_part(scheduler, lane, flight, call, slice_tiles(call));
     if (!call->alone && join_from(scheduler, lane, flight, kernel, leader))
         join_others(scheduler, lane, flight, kernel, leader);
+    launch->may_overtake = unhindered && launch->part_count == 1;
     note_flight(flight);
 
     struct failure failure;

@@ -5,6 +5,7 @@
 
 enum {
     LONG_LANE_DEPTH = 2, /* one runs and one waits, so the device never idles between slices */
+    HOST_LANE_DEPTH = 3, /* one uploads, one runs and one downloads */
     SMALL_LANE_DEPTH = LANE_MAX_DEPTH,
     /* What a user may save up while away: enough to cover the gaps between blocking calls. */
     MAX_CREDIT_NS = 5000000,
@@ -35,7 +36,7 @@ static void divide_lanes(struct scheduler *scheduler, uint32_t lanes)
             add_pool(scheduler, long_lanes, lanes - long_lanes, SMALL_LANE_DEPTH);
     scheduler->long_pool = add_pool(scheduler, 0, 1, LONG_LANE_DEPTH);
     scheduler->host_pool =
-        long_lanes > 1 ? add_pool(scheduler, 1, 1, LONG_LANE_DEPTH) : scheduler->long_pool;
+        long_lanes > 1 ? add_pool(scheduler, 1, 1, HOST_LANE_DEPTH) : scheduler->long_pool;
     if (lanes <= 1)
         scheduler->small_pool = scheduler->long_pool;
 }

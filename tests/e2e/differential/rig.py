@@ -125,9 +125,9 @@ def mismatches(case, results):
 class Arena:
     """Carves arrays from one buffer, with noise before, between and after their elements."""
 
-    def __init__(self, stream, place):
+    def __init__(self, stream, place, size=ARENA_BYTES):
         self.stream = stream
-        self.buffer = stream.connection.buffer(ARENA_BYTES, place)
+        self.buffer = stream.connection.buffer(size, place)
         self.memory = self.buffer.memory
         self.used = 0
 
@@ -140,7 +140,7 @@ class Arena:
         lowest = self.used + GUARD_BYTES + (layout.shift if layout else 0) * array.itemsize
         end = lowest + sum(map(abs, reaches)) + array.itemsize
         end += GUARD_BYTES + -end % GUARD_BYTES
-        assert end <= ARENA_BYTES, "the case is too large for the arena"
+        assert end <= self.buffer.size, "the case is too large for the arena"
         for start in range(self.used, end, NOISE.size):
             self.memory[start : min(start + NOISE.size, end)] = NOISE[: end - start]
         self.used = end
@@ -173,9 +173,9 @@ class Arena:
 
 
 class Rig:
-    def __init__(self, connection):
+    def __init__(self, connection, arena_bytes=ARENA_BYTES):
         self.stream = connection.stream()
-        self.arenas = {place: Arena(self.stream, place) for place in PLACES}
+        self.arenas = {place: Arena(self.stream, place, arena_bytes) for place in PLACES}
 
     def lay_out(self, case, place):
         """Adds the case's inputs and its poisoned outputs to the arena."""

@@ -1,0 +1,36 @@
+/*
+ * A slice of a contiguous phase, with its host arrays copied through a stage in device memory.
+ * Knows nothing of the driver.
+ */
+#ifndef KILN_CUDA_CHUNK_H
+#define KILN_CUDA_CHUNK_H
+
+#include "daemon/worker/backend.h"
+
+enum {
+    /* An array keeps its address modulo this, so the kernel peels and sums as it would in place. */
+    CHUNK_ALIGNMENT = 256
+};
+
+struct transfer {
+    uint32_t argument;
+    bool download;
+    uint64_t host;   /* an address */
+    uint64_t offset; /* in the stage */
+    uint64_t bytes;
+};
+
+struct chunk {
+    uint32_t count;
+    struct transfer transfers[LIMIT_ARGUMENTS];
+};
+
+/*
+ * Lists the copies, for a stage of `capacity` bytes. An array that is left out is used in place.
+ * A download holds only bytes that the part's tiles write.
+ */
+void chunk_plan(struct chunk *chunk, const struct part *part, uint64_t capacity);
+/* Points the copied arguments of `job` at the stage, whose address is aligned. */
+void chunk_relocate(const struct chunk *chunk, uint64_t stage, struct job *job);
+
+#endif
