@@ -21,7 +21,7 @@ import time
 import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -59,18 +59,25 @@ def ask_gpu(fields: str) -> str:
 @contextlib.contextmanager
 def running(*command: object, environment: Environment) -> Iterator[subprocess.Popen[bytes]]:
     words = [str(word) for word in command]
-    with subprocess.Popen(words, env=os.environ | environment, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        words, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
         try:
             yield process
         finally:
             process.terminate()
 
 
+def give_up_on(process: subprocess.Popen[bytes]) -> NoReturn:
+    process.terminate()
+    sys.exit(f"{process.args!r} failed:\n{(process.communicate()[1] or b'').decode()}")
+
+
 def wait_for_path(path: Path, maker: subprocess.Popen[bytes]) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not path.exists():
         if maker.poll() is not None or time.monotonic() > deadline:
-            sys.exit(f"{maker.args!r} did not start")
+            give_up_on(maker)
         time.sleep(0.01)
 
 
@@ -147,7 +154,7 @@ class Bench:
         peers = self.arguments.peers / "call_peers"
         with running(peers, "busy", 1, 1, environment=self.environment) as process:
             if not (process.stdout and process.stdout.readline()):
-                sys.exit("the program that keeps the GPU busy did not start")
+                give_up_on(process)
             yield
 
     def kiln(self, *words: object) -> list[Figures]:
@@ -168,7 +175,7 @@ class Bench:
             holds = {"<": operator.lt, "<=": operator.le, ">=": operator.ge}[relation]
             verdict = "met" if holds(figure, float(limit)) else "MISSED"
             self.missed |= verdict != "met"
-        beside = ("", "") if theirs is None else (show(theirs), f"{figure:.3f}")
+        beside = ("", "") if theirs is None else (show(theirs), show(figure))
         print_row(name, show(ours), *beside, goal, verdict)
 
 
@@ -223,7 +230,7 @@ def first_line_seconds(*command: object) -> float:
     begun = time.perf_counter()
     with running(*command, environment={}) as process:
         if not process.stdout or process.stdout.readline() != b"6\n":
-            sys.exit(f"{command[0]} gave a wrong result")
+            give_up_on(process)
         return time.perf_counter() - begun
 
 

@@ -34,7 +34,7 @@ static int spawn_piped(const char *const *argv, pid_t *pid)
     return -1;
 }
 
-int read_number_from(const char *const *argv, double *number)
+int read_number_from(const char *const *argv, double *number, uint64_t *printed_ns)
 {
     char text[512], *end;
     size_t length = 0;
@@ -42,8 +42,11 @@ int read_number_from(const char *const *argv, double *number)
     int output = spawn_piped(argv, &pid);
     if (output < 0)
         return EXIT_FAILURE;
-    for (ssize_t count; (count = read(output, text + length, sizeof text - 1 - length)) > 0;)
+    for (ssize_t count; (count = read(output, text + length, sizeof text - 1 - length)) > 0;) {
+        if (!length)
+            *printed_ns = clock_ns();
         length += (size_t)count;
+    }
     close(output);
 
     text[length] = '\0';
@@ -53,7 +56,7 @@ int read_number_from(const char *const *argv, double *number)
     return EXIT_SUCCESS;
 }
 
-static int run_sum(const struct trial *trial, const char *value, double *sum)
+static int run_sum(const struct trial *trial, const char *value, double *sum, uint64_t *printed_ns)
 {
     const char *argv[] = {"/proc/self/exe",
                           "--socket",
@@ -64,14 +67,14 @@ static int run_sum(const struct trial *trial, const char *value, double *sum)
                           "sum",
                           value,
                           NULL};
-    return read_number_from(argv, sum);
+    return read_number_from(argv, sum, printed_ns);
 }
 
 static int sum_list(struct trial *trial, void *unused)
 {
     (void)unused;
     double sum;
-    int status = run_sum(trial, "[1,2,3]", &sum);
+    int status = run_sum(trial, "[1,2,3]", &sum, &trial->result_ns);
     return status || sum == 6 ? status : failed("the sum is %g, not 6", sum);
 }
 
@@ -83,7 +86,8 @@ int case_start(struct trial *trial)
 static int sum_file(struct trial *trial, void *path)
 {
     double sum;
-    int status = run_sum(trial, path, &sum);
+    uint64_t printed_ns; /* unused: this case is timed to the command's end */
+    int status = run_sum(trial, path, &sum, &printed_ns);
     return status ? status : trial_check_sum(trial, sum);
 }
 

@@ -88,8 +88,9 @@ static int measure_memory(struct trial *trial, const struct daemon *daemon)
 {
     const char *argv[] = {
         "nvidia-smi", "-i", daemon->uuid, "--query-gpu=memory.used", "--format=csv,noheader", NULL};
+    uint64_t printed_ns;
     trial->figure_name = "memory_mib";
-    return *daemon->uuid ? read_number_from(argv, &trial->figure)
+    return *daemon->uuid ? read_number_from(argv, &trial->figure, &printed_ns)
                          : read_resident_mib(daemon->worker, &trial->figure);
 }
 

@@ -80,7 +80,7 @@ int trial_repeat(struct trial *trial, int (*call)(struct trial *trial, void *con
         uint64_t before = now;
         status = call(trial, context);
         now = clock_ns();
-        histogram_add(&trial->times, now - before);
+        histogram_add(&trial->times, (trial->result_ns ? trial->result_ns : now) - before);
     }
     trial->elapsed_ns = now - start;
     return status;

@@ -17,6 +17,7 @@ struct trial {
     int64_t length; /* of each float32 array */
     uint64_t duration_ns;
     uint32_t processes;
+    uint64_t result_ns; /* set by a call whose result came before it returned */
 
     /* What a case found; zero where it does not apply. */
     struct histogram times;
@@ -70,8 +71,8 @@ int case_bystander(struct trial *trial);
 
 int case_start(struct trial *trial);
 int case_file(struct trial *trial);
-/* Runs a program to its end, and gives the number that it prints first. */
-int read_number_from(const char *const *argv, double *number);
+/* Runs a program to its end, and gives the number that it prints first, and when that came. */
+int read_number_from(const char *const *argv, double *number, uint64_t *printed_ns);
 
 int case_memory(struct trial *trial);
 int case_idle(struct trial *trial);
