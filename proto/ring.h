@@ -70,22 +70,32 @@ static inline uint64_t ring_count(const struct ring_cursor *cursor)
 }
 
 /*
- * The writer stores the count and then looks at the flag; the reader stores the flag and then looks
- * at the count. Both are sequentially consistent, so one of them sees the other: no wake-up is
- * lost.
+ * The writer stores the count and then swaps the flag; the reader swaps the flag and then looks at
+ * the count. Whichever swap comes second sees all that came before the first: no wake-up is lost.
  */
 
-/* True if the writer must now ring the doorbell. */
+/* Does not wait for the reader's cache, so a writer can announce to many before it asks each. */
+static inline void ring_announce(struct ring_cursor *cursor, uint64_t count)
+{
+    atomic_store_explicit(&cursor->count, count, memory_order_release);
+}
+
+/* Follows each announcement. True if the writer must now ring the doorbell. */
+static inline bool ring_needs_bell(struct ring_cursor *cursor)
+{
+    return atomic_exchange(&cursor->reader_asleep, 0);
+}
+
 static inline bool ring_publish(struct ring_cursor *cursor, uint64_t count)
 {
-    atomic_store(&cursor->count, count);
-    return atomic_load(&cursor->reader_asleep) && atomic_exchange(&cursor->reader_asleep, 0);
+    ring_announce(cursor, count);
+    return ring_needs_bell(cursor);
 }
 
 /* True if the reader, which has `seen` records, may now wait for the doorbell. */
 static inline bool ring_ask_for_bell(struct ring_cursor *cursor, uint64_t seen)
 {
-    atomic_store(&cursor->reader_asleep, 1);
+    atomic_exchange(&cursor->reader_asleep, 1);
     return atomic_load(&cursor->count) == seen;
 }
 

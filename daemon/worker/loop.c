@@ -12,6 +12,7 @@ enum {
     PREEMPTED_NS = 100000, /* no idle pass takes this long unless the thread lost its core */
     STALLED_NS = 5000000,  /* a device that is silent for this long is polled between naps */
     NAP_MS = 1,
+    MAX_SWEEPS = 4, /* over the rings, before a launch */
 };
 
 struct measurement {
@@ -65,14 +66,42 @@ static void exit_if_device_is_lost(const struct worker *worker)
     }
 }
 
+/* False if no stream had results. */
+static bool publish_some(struct loop *loop)
+{
+    struct stream *published[LAUNCH_MAX_PARTS];
+    size_t count = 0;
+    bool any = false;
+    for (struct queue *queue; count < LAUNCH_MAX_PARTS &&
+                              (queue = scheduler_take_finished_queue(loop->worker->scheduler));
+         any = true) {
+        published[count] = container_of(queue, struct stream, queue);
+        count += stream_publish(published[count], loop->now_ns);
+    }
+    for (size_t i = 0; i < count; i++)
+        stream_wake_client(published[i]);
+    return any;
+}
+
 static bool collect_results(struct loop *loop)
 {
     struct scheduler *scheduler = loop->worker->scheduler;
     bool busy = scheduler_poll(scheduler, loop->now_ns);
     exit_if_device_is_lost(loop->worker);
-    for (struct queue *queue; (queue = scheduler_take_finished_queue(scheduler)); busy = true)
-        stream_publish(container_of(queue, struct stream, queue), loop->now_ns);
+    while (publish_some(loop))
+        busy = true;
     return busy;
+}
+
+/* Each ring lies in another core's cache, so all are asked for before the first is waited for. */
+static bool sweep_rings(struct loop *loop)
+{
+    bool admitted = false;
+    list_for_each (link, &loop->worker->polled)
+        stream_prefetch(container_of(link, struct stream, polled_link));
+    list_for_each (link, &loop->worker->polled)
+        admitted |= stream_admit(container_of(link, struct stream, polled_link), loop->now_ns);
+    return admitted;
 }
 
 /* One pass over rings and lanes, with no system call but doorbells. True if anything happened. */
@@ -80,8 +109,9 @@ static bool make_pass(struct loop *loop)
 {
     struct worker *worker = loop->worker;
     bool busy = false;
-    list_for_each (link, &worker->polled)
-        busy |= stream_admit(container_of(link, struct stream, polled_link), loop->now_ns);
+    /* A call that came during a sweep would otherwise sit out a whole launch. */
+    for (int i = 0; i < MAX_SWEEPS && sweep_rings(loop); i++)
+        busy = true;
 
     uint64_t before_ns = loop->now_ns;
     loop->now_ns = clock_ns();

@@ -33,6 +33,16 @@ static void cut_off(struct stream *stream, const char *reason)
     stream_close(stream);
 }
 
+void stream_prefetch(const struct stream *stream)
+{
+    uint64_t waiting = ring_count(&stream->ring->submitted) - stream->admitted;
+    for (uint64_t i = 0; i < waiting && i < RING_SLOTS; i++) {
+        const struct ring_call *call = &stream->ring->calls[(stream->admitted + i) % RING_SLOTS];
+        __builtin_prefetch(call);
+        __builtin_prefetch(&call->arguments[2]);
+    }
+}
+
 bool stream_admit(struct stream *stream, uint64_t now_ns)
 {
     uint64_t submitted = ring_count(&stream->ring->submitted);
@@ -44,6 +54,8 @@ bool stream_admit(struct stream *stream, uint64_t now_ns)
     }
     stream->active_ns = now_ns;
     for (; stream->admitted < submitted; stream->admitted++) {
+        /* Wins the result's cache line now, while nobody waits for it. */
+        stream->ring->results[stream->admitted % RING_SLOTS].reserved = 0;
         if (!call_admit(stream, &stream->ring->calls[stream->admitted % RING_SLOTS])) {
             cut_off(stream, "out of memory");
             break;
@@ -83,18 +95,24 @@ static void ring_doorbell(struct stream *stream)
     frame_send(stream->channel.socket, &bell.base, NULL, 0);
 }
 
-void stream_publish(struct stream *stream, uint64_t now_ns)
+bool stream_publish(struct stream *stream, uint64_t now_ns)
 {
     for (struct call *call; (call = scheduler_take_finished(&stream->queue));)
         call_finish(container_of(call, struct call_record, call),
                     &stream->ring->results[stream->published++ % RING_SLOTS], now_ns);
     if (stream->closing) {
         free_if_unused(stream);
-        return;
+        return false;
     }
     /* First, so that the client's next call needs no doorbell. */
     watch(stream, now_ns);
-    if (ring_publish(&stream->ring->finished, stream->published))
+    ring_announce(&stream->ring->finished, stream->published);
+    return true;
+}
+
+void stream_wake_client(struct stream *stream)
+{
+    if (ring_needs_bell(&stream->ring->finished))
         ring_doorbell(stream);
 }
 

@@ -40,10 +40,14 @@ enum status stream_open(struct connection *connection, struct tenant *tenant, ui
 /* Drops the calls that are not launched. The stream is freed later, once the others have ended. */
 void stream_close(struct stream *stream);
 
+/* Starts to bring the ring's new calls into this core's cache. */
+void stream_prefetch(const struct stream *stream);
 /* Submits the ring's new calls, and says whether there were any. It may close the stream. */
 bool stream_admit(struct stream *stream, uint64_t now_ns);
-/* Publishes the results of finished calls. It may free a stream that is closing. */
-void stream_publish(struct stream *stream, uint64_t now_ns);
+/* Publishes finished calls' results. False for a stream that is closing, which it may free. */
+bool stream_publish(struct stream *stream, uint64_t now_ns);
+/* Follows each stream_publish() that gave true. */
+void stream_wake_client(struct stream *stream);
 /* Launches no more of the ring's call with that number, if it has been admitted. */
 void stream_cancel(struct stream *stream, uint64_t number);
 /* Goes back to the doorbell, unless a call has just come. */
