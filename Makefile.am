@@ -30,4 +30,5 @@ include daemon/cpu/local.mk
 include daemon/cuda/local.mk
 include tests/local.mk
 include tests/fuzz/local.mk
+include tests/faulty/local.mk
 include bench/local.mk

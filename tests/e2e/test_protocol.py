@@ -11,7 +11,7 @@ import socket
 import pytest
 
 from support import wire
-from support.daemons import wait_until
+from support.daemons import open_descriptors, wait_until
 from support.wire import INVALID, LIMIT, NO_MEMORY, NOT_FOUND, PROTOCOL, Client, encode, memfd
 
 F_SEAL_FUTURE_WRITE = 0x10
@@ -21,10 +21,6 @@ F_SEAL_FUTURE_WRITE = 0x10
 def client(daemon):
     with Client(daemon.socket, daemon.device) as opened:
         yield opened
-
-
-def open_descriptors(pid):
-    return len(os.listdir(f"/proc/{pid}/fd"))
 
 
 @pytest.mark.parametrize(

@@ -310,6 +310,16 @@ def test_auto_chooses_for_each_user(two_gpus, connect):
         assert other.device == "cuda:1"
 
 
+def test_auto_passes_over_a_reserved_gpu(theatre, start_daemon):
+    daemon = start_daemon("cuda:0,cuda:1", "--reserve", "GPU-0abc=61100")
+    theatre.list_gpus(2)
+    for _ in range(2):
+        theatre.next_worker("cuda").become_ready()
+    for uid, groups, expected in [(61001, [], "cuda:1"), (61002, [61100], "cuda:0")]:
+        with connect_as(daemon, uid, "auto", groups) as client:
+            assert client.device == expected
+
+
 def test_a_named_array_leads_to_its_device(two_gpus, connect):
     daemon, workers = two_gpus
     maker = connect(daemon, "cuda:1")

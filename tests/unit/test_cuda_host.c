@@ -1,5 +1,5 @@
 /* The CUDA worker's policies, geometry, launch tables and cubin cache. */
-#include "daemon/cuda/compiler.h"
+#include "daemon/cuda/cubin_store.h"
 #include "daemon/cuda/source.h"
 #include "daemon/cuda/table.h"
 #include "tests/unit/cuda_rig.h"
@@ -204,6 +204,38 @@ static void a_damaged_cubin_is_compiled_again(void **state)
     assert_false(build_is_cached(&compiler));
 }
 
+static bool has_cubin(const char *folder, uint8_t name)
+{
+    struct cubin cubin;
+    bool found = cubin_store_read(folder, &(struct digest){{name}}, &cubin);
+    if (found)
+        free(cubin.bytes);
+    return found;
+}
+
+static void the_cache_drops_what_was_longest_unused(void **state)
+{
+    char folder[] = "/tmp/kiln-cubins-XXXXXX", other[64], bytes[1000] = {0};
+    struct cubin cubin = {bytes, sizeof bytes, false};
+    struct cubin_budget budget = {.limit = 4000};
+    (void)state;
+
+    snprintf(other, sizeof other, "%s/notes.cubin", mkdtemp(folder));
+    assert_int_equal(symlink("elsewhere", other), 0);
+    for (uint8_t name = 0; name < 5; name++) {
+        cubin_store_write(folder, &(struct digest){{name}}, &cubin);
+        cubin_store_trim(folder, &budget, cubin.size);
+        usleep(12000); /* files' times are coarse */
+        assert_true(has_cubin(folder, 0));
+    }
+    for (uint8_t name = 1; name < 5; name++)
+        assert_int_equal(has_cubin(folder, name), name >= 3);
+
+    cubin_store_trim(folder, &(struct cubin_budget){0}, 0);
+    assert_int_equal(unlink(other), 0);
+    assert_int_equal(rmdir(folder), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -214,6 +246,7 @@ int main(void)
         cmocka_unit_test(a_cards_rules_come_before_the_shipped_ones),
         cmocka_unit_test(a_wrong_policy_file_names_its_fault),
         cmocka_unit_test(a_damaged_cubin_is_compiled_again),
+        cmocka_unit_test(the_cache_drops_what_was_longest_unused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

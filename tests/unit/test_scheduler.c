@@ -2,6 +2,7 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdlib.h>
 
 #undef fail
 #include <cmocka.h>
@@ -328,6 +329,62 @@ static void a_measurement_has_the_device_to_itself(void **state)
     assert_int_equal(busy->failed + small->failed + stream->failed, 0);
 }
 
+static void a_suspect_runs_alone_and_starves_nobody(void **state)
+{
+    (void)state;
+    struct simulation sim;
+    struct board *board = calloc(1, sizeof *board);
+    sim_start(&sim, 4, 0);
+    scheduler_use_board(sim.scheduler, board);
+    struct sim_stream *busy = sim_open(&sim, 1), *small = sim_open(&sim, 2);
+    struct sim_stream *suspects[] = {sim_open(&sim, 3), sim_open(&sim, 3), sim_open(&sim, 3)};
+    for (uint32_t i = 0; i < 3 * 10; i++) {
+        struct sim_call *call = sim_call(0, i % 3 ? 2 * SLICE_TILES : 1, i);
+        call->call.job.touches_host = i % 3 == 2;
+        call->call.alone = true;
+        call->call.program = 7;
+        sim_submit(&sim, suspects[i % 3], call);
+    }
+
+    while (in_flight(suspects[0]) + in_flight(suspects[1]) + in_flight(suspects[2])) {
+        keep_in_flight(&sim, busy, 2, 2 * SLICE_TILES);
+        keep_in_flight(&sim, small, 2, 1);
+        sim_step(&sim);
+        uint32_t noted = 0, parts = 0, trials = 0;
+        for (const struct board_launch *note = board->launches;
+             note < board->launches + BOARD_LAUNCHES; note++) {
+            noted += note->part_count > 0;
+            parts += note->part_count;
+            for (uint32_t i = 0; i < note->part_count; i++) {
+                assert_int_equal(note->is_trial, note->programs[i] == 7);
+                trials += note->is_trial;
+            }
+        }
+        assert_int_equal(noted, sim.running);
+        assert_true(!trials || parts == 1);
+        assert_true(sim.now_ns < 200000000);
+    }
+    assert_true(small->finished >= 10 && busy->finished >= 5);
+    sim_end(&sim);
+    free(board);
+}
+
+static void an_overdue_call_joins_no_launch(void **state)
+{
+    (void)state;
+    struct simulation sim;
+    sim_start(&sim, 4, 0);
+    struct sim_stream *stream = sim_open(&sim, 0);
+    for (uint64_t i = 0; i < 3; i++) {
+        struct sim_call *call = sim_call(0, 1, i);
+        call->call.deadline_ns = i == 2 ? sim.now_ns : UINT64_MAX;
+        sim_submit(&sim, stream, call);
+    }
+    sim_end(&sim);
+    assert_int_equal(stream->tiles_done, 2);
+    assert_int_equal(stream->last_status, STATUS_EXPIRED);
+}
+
 static void a_lost_device_gets_no_more_launches(void **state)
 {
     (void)state;
@@ -361,6 +418,8 @@ int main(void)
         cmocka_unit_test(a_call_waits_for_the_workspace_of_the_one_before),
         cmocka_unit_test(pieces_run_in_turn_and_stop_after_a_failure),
         cmocka_unit_test(a_measurement_has_the_device_to_itself),
+        cmocka_unit_test(a_suspect_runs_alone_and_starves_nobody),
+        cmocka_unit_test(an_overdue_call_joins_no_launch),
         cmocka_unit_test(a_lost_device_gets_no_more_launches),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

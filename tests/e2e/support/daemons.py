@@ -44,6 +44,10 @@ def product_environment(**variables):
     return os.environ | sanitizers | {name: str(value) for name, value in variables.items()}
 
 
+def open_descriptors(pid):
+    return len(os.listdir(f"/proc/{pid}/fd"))
+
+
 def wait_until(condition, what, seconds=PATIENCE_SECONDS):
     """Gives the condition's first true value."""
     deadline = time.monotonic() + seconds

@@ -1,0 +1,312 @@
+"""What each user and all together may hold, and what one user can do to another."""
+
+import contextlib
+import itertools
+import os
+import resource
+import signal
+import subprocess
+import threading
+
+import numpy as np
+import pytest
+
+from support.abi import Status
+from support.binding import KilnError, buffer_of
+from support.calls import endless_call, fails
+from support.daemons import open_descriptors, program, wait_until
+from support.faults import faulty_workers
+from support.users import acting_as, open_to_all
+from support.wire import LIMIT, Client, memfd
+
+ANN, BOB, STAFF = 61001, 61002, 61100
+MIB = 1 << 20
+NAMES = (f"array-{i}" for i in itertools.count())
+
+
+@pytest.fixture
+def connect():
+    """connect(daemon, uid) gives a connection that is closed after the test."""
+    with contextlib.ExitStack() as stack:
+
+        def opened(daemon, uid, device=None, groups=()):
+            open_to_all(daemon)
+            with acting_as(uid, groups):
+                return stack.enter_context(daemon.connect(device))
+
+        yield opened
+
+
+def succeeds(action):
+    with contextlib.suppress(KilnError):
+        return action()
+    return None
+
+
+def take_name(connection):
+    name, view = next(NAMES), connection.zeros(1, np.int8, "device")
+    with buffer_of(view):
+        connection.publish(name, view)
+    return lambda: connection.remove_named(name)
+
+
+# For each quota: one unit of it, and how to take one. Taking gives the way to return it.
+UNITS = {
+    "buffers": (1, lambda connection: connection.buffer(1).release),
+    "host-bytes": (MIB, lambda connection: connection.buffer(MIB).release),
+    "device-bytes": (2 * MIB, lambda connection: connection.buffer(2 * MIB, "device").release),
+    "names": (1, take_name),
+    "streams": (1, lambda connection: connection.stream().close),
+}
+
+
+@pytest.mark.parametrize("quota", UNITS)
+def test_a_quota_binds_each_user_and_all(start_daemon, device, connect, quota):
+    unit, take = UNITS[quota]
+    daemon = start_daemon(device, f"--user-{quota}", 2 * unit, f"--max-{quota}", 3 * unit)
+    ann, ann_again, bob = (connect(daemon, uid) for uid in (ANN, ANN, BOB))
+    give_back, _ = take(ann), take(ann_again)
+    with fails(Status.LIMIT, f"a user may have at most {2 * unit} .*--user-{quota}"):
+        take(ann)
+    take(bob)
+    with fails(Status.LIMIT, f"together may have at most {3 * unit} .*--max-{quota}"):
+        take(bob)
+    give_back()
+    wait_until(lambda: succeeds(lambda: take(bob)), "the refund")
+
+
+def test_connections_count_before_hello(start_daemon, connect):
+    daemon = start_daemon("cpu", "--user-connections", 2, "--max-connections", 3)
+    open_to_all(daemon)
+    wait_until(lambda: succeeds(lambda: connect(daemon, ANN, "none")), "the probe to go")
+    with acting_as(ANN):
+        silent = Client(daemon.socket)
+    with silent:
+        with fails(Status.LIMIT, "at most 2 connections.*--user-connections"):
+            connect(daemon, ANN)
+        wait_until(lambda: succeeds(lambda: connect(daemon, BOB)), "the refused one to go")
+        with fails(Status.LIMIT, "at most 3 connections.*--max-connections"):
+            connect(daemon, BOB)
+    wait_until(lambda: succeeds(lambda: connect(daemon, ANN)), "the refund")
+
+
+def test_refused_connections_that_say_nothing_do_not_pile_up(start_daemon):
+    daemon = start_daemon("cpu", "--user-connections", 2)
+    with contextlib.ExitStack() as stack:
+        crowd = [stack.enter_context(Client(daemon.socket)) for _ in range(100)]
+        crowd[-1].failure(LIMIT, "--user-connections")
+        assert open_descriptors(daemon.pid) < 80
+
+
+def test_temporaries_count_as_device_memory(start_daemon, device):
+    with start_daemon(device, "--user-device-bytes", "14M").connect() as connection:
+        stream = connection.stream()
+        x = stream.put(np.arange(MIB, dtype=np.int32), "device")
+        reverse = ("x[::-1]", {"x": x}, {"out": x})
+        with connection.buffer(8 * MIB, "device"):
+            with fails(Status.LIMIT, "temporaries.*--user-device-bytes"):
+                stream.run(*reverse)
+            assert stream.evaluate("max(x)", x=x)["out"] == MIB - 1
+        # Each waits for the temporaries of those before it.
+        for ticket in [stream.submit(*reverse) for _ in range(9)]:
+            stream.wait(ticket)
+        assert stream.get(x)[0] == MIB - 1
+        connection.buffer(10 * MIB, "device")
+
+
+@pytest.mark.gpu
+def test_a_small_buffer_counts_as_the_granule_that_it_takes(start_daemon, device):
+    with start_daemon(device, "--user-device-bytes", "3M").connect() as connection:
+        connection.buffer(1, "device")
+        with fails(Status.LIMIT, "--user-device-bytes"):
+            connection.buffer(1, "device")
+
+
+@pytest.mark.gpu
+def test_running_out_of_gpu_memory_fails_only_the_request(start_daemon, device):
+    with start_daemon(device, "--max-device-bytes", "100%").connect() as connection:
+        (row,) = connection.status()["devices"]
+        with fails(Status.NO_MEMORY, "out of memory"):
+            connection.buffer(row["memory_bytes"] - 8 * MIB, "device")
+        assert connection.stream().evaluate("sum(x)", x=np.ones(5))["out"] == 5
+        assert connection.status()["devices"][0]["restarts"] == 0
+
+
+def test_by_default_a_user_gets_half_of_a_device(start_daemon, device, connect):
+    connection = connect(start_daemon(device), ANN)
+    half = connection.status()["devices"][0]["memory_bytes"] // 2
+    with fails(Status.LIMIT, f"at most {half} bytes"):
+        connection.buffer(half + 1, "device")
+
+
+@pytest.mark.parametrize("flag", ["--user-calls", "--max-calls"])
+def test_queued_calls_are_counted_over_all_streams(start_daemon, device, flag):
+    with start_daemon(device, flag, 2).connect() as connection:
+        busy, other = connection.stream(), connection.stream()
+        call, x = endless_call(connection), np.ones(3)
+        tickets = [busy.submit(*call) for _ in range(2)]
+        busy.explain(*call)  # its reply shows that the worker has seen them
+        try:
+            with fails(Status.LIMIT, f"at most 2 queued calls.*{flag}"):
+                other.evaluate("sum(x)", x=x)
+        finally:
+            for ticket in tickets:
+                busy.cancel(ticket)
+        with fails(Status.CANCELLED, "cancelled"):
+            busy.wait(tickets[-1])
+        assert other.evaluate("sum(x)", x=x)["out"] == 3
+
+
+def test_compiles_in_progress_are_counted(start_daemon, connect):
+    with faulty_workers():
+        daemon = start_daemon("cpu", "--user-compiles", 1)
+        ann, bob, x = connect(daemon, ANN), connect(daemon, BOB), np.ones(3)
+    streams = [ann.stream() for _ in range(2)]
+    refusals = []
+
+    def compile_for_ever(stream, text):
+        with pytest.raises(KilnError) as caught:
+            stream.explain(text, {"slow": x}, {"out": x.copy()})
+        refusals.append(caught.value.message)
+
+    threads = [
+        threading.Thread(target=compile_for_ever, args=(stream, f"slow + {i}"))
+        for i, stream in enumerate(streams)
+    ]
+    for thread in threads:
+        thread.start()
+    try:
+        wait_until(lambda: refusals, "one of them to be refused")
+        assert "at most 1 compiles in progress (kilnd --user-compiles)" in refusals[0]
+        assert bob.stream().evaluate("sum(x)", x=x)["out"] == 3
+    finally:
+        worker = daemon.worker_pid()
+        daemon.kill()
+        os.kill(worker, signal.SIGKILL)
+        for thread in threads:
+            thread.join()
+
+
+def test_plans_that_no_stream_holds_make_way(start_daemon):
+    def prepare(stream, lengths):
+        for length in lengths:
+            stream.explain("x + 1", {"x": np.ones(length)}, {"out": np.ones(length)})
+
+    with start_daemon("cpu", "--user-plan-bytes", "64K").connect() as connection:
+        with connection.stream() as stream, fails(Status.LIMIT, "65536 .*--user-plan-bytes"):
+            prepare(stream, range(1, 256))
+        stream = connection.stream()
+        wait_until(lambda: succeeds(lambda: not prepare(stream, range(300, 304))), "room")
+
+
+@pytest.mark.gpu
+def test_the_cache_on_disk_keeps_to_its_size(start_daemon, device, tmp_path):
+    daemon = start_daemon(device, "--max-cache-bytes", "64K", cache_dir=tmp_path)
+    with daemon.connect() as connection:
+        stream = connection.stream()
+        for function in "sin cos tan exp log sqrt tanh erf".split():
+            stream.evaluate(f"{function}(x)", x=np.ones(4))
+    sizes = [file.stat().st_size for file in tmp_path.iterdir()]
+    assert 0 < len(sizes) < 8
+    assert sum(sizes) <= 65536
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "words"),
+    [
+        ("--user-device-bytes 101%", 2, "percentage up to 100%"),
+        ("--user-device-bytes %", 2, "percentage"),
+        ("--max-streams 50%", 2, "--max-streams takes a whole number"),
+        ("--user-plan-bytes lots", 2, "--user-plan-bytes takes a size"),
+        ("--reserve cpu", 2, "DEVICE=GROUP"),
+        ("--reserve cpu=no-such-group", 2, "no group 'no-such-group'"),
+        ("--reserve cuda:0=0", 1, "cannot reserve cuda:0"),
+    ],
+)
+def test_a_wrong_limit_names_its_cause(flags, status, words):
+    command = [program("kilnd"), "--device", "cpu", *flags.split()]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode == status
+    assert words in done.stderr
+
+
+def test_a_reserved_device_serves_only_its_group(start_daemon, device, connect):
+    daemon = start_daemon(device, "--reserve", f"{device}={STAFF}")
+    member = connect(daemon, ANN, "auto", [STAFF, BOB])
+    member.publish("x", member.zeros(1, np.int8, "device"), str(BOB))
+    for wanted in (device, "auto", f"@{ANN}/x"):
+        with fails(Status.DENIED, f"reserved to the group '{STAFF}'"):
+            connect(daemon, BOB, wanted)
+    assert connect(daemon, BOB, "none").status()
+    daemon.connect().close()
+
+
+def test_only_administrators_measure_or_force_a_variant(start_daemon, device, connect):
+    connection = connect(start_daemon(device), ANN)
+    stream, (x, out) = connection.stream(), connection.zeros((2, 8), np.float32, "device")
+    for text in ("x + 1", None):
+        with fails(Status.DENIED, "only root and the daemon's own user may measure"):
+            stream.measure(text, {"x": x}, {"out": out}, 1)
+    stream.force_variant("threads=64")
+    with fails(Status.DENIED, "variant"):
+        stream.run("x + 1", {"x": x}, {"out": out})
+
+
+def test_freed_memory_reaches_the_next_user_as_zeros(start_daemon, device, connect):
+    daemon = start_daemon(device)
+    ann, bob = connect(daemon, ANN), connect(daemon, BOB)
+    secrets, stream = ann.stream(), bob.stream()
+    for size in (1000, 2 * MIB, 5 * MIB + 1):
+        secret = secrets.put(np.full(size, 0xA5, np.uint8), "device")
+        secrets.run("x[::-1]", {"x": secret}, {"out": secret})  # through a workspace too
+        buffer_of(secret).release()
+        fresh = bob.zeros(size + 7, np.uint8, "device")
+        assert not stream.get(fresh).any()
+        stream.run("x[::-1]", {"x": fresh}, {"out": fresh})
+        assert not stream.get(fresh).any()
+
+
+def test_a_buffer_keeps_its_size_when_its_memfd_grows(connection, stream):
+    with memfd(4096) as file, connection.attach(file.fileno()) as buffer:
+        file.truncate(MIB)
+        beyond = np.lib.stride_tricks.as_strided(buffer.view(np.uint8), (4097,))
+        with fails(Status.INVALID, "4096"):
+            stream.evaluate("sum(x)", x=beyond)
+
+
+def test_a_worker_out_of_descriptors_fails_only_requests(start_daemon, device):
+    daemon = start_daemon(device)
+    with daemon.connect() as connection:
+        stream, worker = connection.stream(), daemon.worker_pid()
+        x = stream.put(np.ones(5), "device")
+        assert stream.evaluate("sum(x)", x=x)["out"] == 5
+        limit = open_descriptors(worker) + 48
+        resource.prlimit(worker, resource.RLIMIT_NOFILE, (limit, limit))
+        opened = [succeeds(connection.stream) for _ in range(64)]
+        assert opened[0]
+        for action in (connection.stream, lambda: connection.buffer(1)):
+            with fails(Status.LIMIT, "file descriptors"):
+                action()
+        assert stream.evaluate("sum(x)", x=x)["out"] == 5
+        assert daemon.worker_pid() == worker
+
+
+def test_a_thousand_connections_are_served_at_once(start_daemon, device):
+    count, (soft, hard) = 1000, resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < 5 * count:
+        pytest.skip("needs a hard limit of 5,000 descriptors")
+    daemon = start_daemon(device)
+    with contextlib.ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        connections = [stack.enter_context(daemon.connect()) for _ in range(count)]
+        streams = [connection.stream() for connection in connections]
+        values = [connection.zeros(16, np.int64) for connection in connections]
+        tickets = [
+            stream.submit("x + s", {"x": x, "s": i}, {"out": x})
+            for i, (stream, x) in enumerate(zip(streams, values, strict=True))
+        ]
+        for stream, ticket in zip(streams, tickets, strict=True):
+            stream.wait(ticket)
+        assert connections[0].status()["devices"][0]["connections"] == count
+        np.testing.assert_array_equal(np.array(values).T, [np.arange(count)] * 16)

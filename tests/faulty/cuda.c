@@ -1,0 +1,37 @@
+#include "tests/faulty/faults.h"
+
+#include "daemon/cuda/modules.h"
+
+const bool fault_feigns_hangs = false;
+
+/* A hang gives up after 20 s, so that a test which goes wrong leaves the GPU usable. */
+static const char SOURCE[] = "extern \"C\" __global__ void kiln_kernel(int traps)\n"
+                             "{\n"
+                             "    unsigned long long start, now;\n"
+                             "    if (traps)\n"
+                             "        __trap();\n"
+                             "    asm volatile(\"mov.u64 %0, %%globaltimer;\" : \"=l\"(start));\n"
+                             "    do\n"
+                             "        asm volatile(\"mov.u64 %0, %%globaltimer;\" : \"=l\"(now));\n"
+                             "    while (now - start < 20000000000);\n"
+                             "}\n";
+
+static struct module *_Atomic kernel;
+
+enum status fault_prepare(struct backend *backend, struct failure *failure)
+{
+    struct module *module;
+    uint64_t compile_ns = 0;
+    enum status status = module_acquire(backend, SOURCE, &module, &compile_ns, failure);
+    if (!status)
+        kernel = module;
+    return status;
+}
+
+void fault_start(struct backend *backend, enum fault fault, uint32_t lane)
+{
+    int traps = fault == FAULT_TRAP;
+    void *arguments[] = {&traps};
+    cuLaunchKernel(module_function(kernel), 1, 1, 1, 1, 1, 1, 0, backend->lanes[lane], arguments,
+                   NULL);
+}
