@@ -32,6 +32,7 @@ struct backend {
 /* An allocation, so that ASan sees one that is lost or used for too long. */
 struct workspace {
     const struct executable *executable;
+    uint64_t launched[PLAN_MAX_PHASES]; /* tiles */
 };
 
 struct checked_executable {
@@ -125,14 +126,23 @@ static enum status make_workspace(UNUSED struct backend *backend,
                                   const struct executable *executable, struct workspace **workspace,
                                   UNUSED struct failure *failure)
 {
-    *workspace = malloc(sizeof **workspace);
+    *workspace = calloc(1, sizeof **workspace);
     (*workspace)->executable = executable;
     return STATUS_OK;
 }
 
-static void free_workspace(UNUSED struct backend *backend, struct workspace *workspace,
-                           UNUSED bool finished)
+/* Temporaries start with what another user left, so no tile may be missed before a later phase. */
+static void check_phases_ran(const struct workspace *workspace, uint32_t count)
 {
+    for (uint32_t p = 0; p < count; p++)
+        assert_int_equal(workspace->launched[p], tiling_count(&workspace->executable->tilings[p]));
+}
+
+static void free_workspace(UNUSED struct backend *backend, struct workspace *workspace,
+                           bool finished)
+{
+    if (finished && workspace->launched[0])
+        check_phases_ran(workspace, workspace->executable->plan->phase_count);
     free(workspace);
 }
 
@@ -199,18 +209,23 @@ static void check_part(struct backend *backend, const struct part *part)
 static enum status check_launch(struct backend *backend, struct launch *launch,
                                 UNUSED struct failure *failure)
 {
-    for (uint32_t i = 0; i < launch->part_count; i++)
-        check_part(backend, &launch->parts[i]);
+    for (struct part *part = launch->parts; part < launch->parts + launch->part_count; part++) {
+        check_part(backend, part);
+        check_phases_ran(part->job->workspace, part->phase);
+        part->job->workspace->launched[part->phase] += part->tile_count;
+    }
     return STATUS_OK;
 }
 
 /* Its memory must still be there. */
 static enum status end_launch(struct backend *backend, struct launch *launch, bool *ended,
-                              struct failure *failure)
+                              UNUSED struct failure *failure)
 {
     *ended = !launches_are_held;
     launch->kernel_ns = 1000;
-    return *ended ? check_launch(backend, launch, failure) : STATUS_OK;
+    for (uint32_t i = 0; *ended && i < launch->part_count; i++)
+        check_part(backend, &launch->parts[i]);
+    return STATUS_OK;
 }
 
 static enum status check_measurement(struct backend *backend, const struct job *job,

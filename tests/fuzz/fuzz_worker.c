@@ -32,6 +32,7 @@ enum action {
 
 enum {
     WORKER_SOCKET = 3,
+    BUFFER_COUNT = 5,
     MAX_UNREAD = 32, /* so that no socket fills */
     MAX_WAITS = 20,
 };
@@ -69,15 +70,15 @@ static void send_order(struct session *session, Wire__Order *order, const int *f
     assert_int_equal(frame_send(session->orders, &order->base, fds, count), 0);
 }
 
-/* The reports of revokes come whenever they are ready, and are passed over. */
-static void await_report(struct session *session)
+/* For the last `count` orders. The reports of revokes come when they like, and are passed over. */
+static void await_reports(struct session *session, uint64_t count)
 {
-    for (bool answered = false; !answered;) {
+    for (uint64_t first = session->serial + 1 - count; count > 0;) {
         struct frame frame;
         assert_int_equal(frame_receive(session->orders, &wire__report__descriptor, 0, &frame), 0);
         const Wire__Report *report = (const Wire__Report *)frame.message;
         assert_int_not_equal(report->kind_case, WIRE__REPORT__KIND_FAILURE);
-        answered = report->serial == session->serial;
+        count -= report->serial >= first;
         frame_free(&frame);
     }
 }
@@ -86,7 +87,7 @@ static void await_report(struct session *session)
 static void grant_buffers(struct session *session)
 {
     int fd = memfd_create("buffer", 0);
-    for (uint64_t id = 1; id <= 5; id++) {
+    for (uint64_t id = 1; id <= BUFFER_COUNT; id++) {
         Wire__Grant grant = WIRE__GRANT__INIT;
         Wire__Order order = WIRE__ORDER__INIT;
         grant.connection = 1;
@@ -98,8 +99,8 @@ static void grant_buffers(struct session *session)
         order.kind_case = WIRE__ORDER__KIND_GRANT;
         order.grant = &grant;
         send_order(session, &order, &fd, 1);
-        await_report(session);
     }
+    await_reports(session, BUFFER_COUNT);
     close(fd);
 }
 
@@ -126,11 +127,12 @@ static void open_stream(struct session *session, struct client *client)
     Wire__AddStream add = WIRE__ADD_STREAM__INIT;
     Wire__Order order = WIRE__ORDER__INIT;
     add.connection = 1;
-    add.uid = geteuid() + (uint32_t)(client - session->clients);
+    add.account = (uint32_t)(client - session->clients);
+    add.uid = geteuid() + add.account;
     order.kind_case = WIRE__ORDER__KIND_ADD_STREAM;
     order.add_stream = &add;
     send_order(session, &order, fds, 2);
-    await_report(session);
+    await_reports(session, 1);
     close(fds[0]);
     close(fds[1]);
 }

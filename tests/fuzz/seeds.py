@@ -93,18 +93,20 @@ def worker():
 
     run, piece, measure, copy = 1, 2, 3, 4
     submit, finish, hold, leave = step(3), step(3, 1), step(6), step(7)
+    cancel = ask(cancel={"id": 2})
     row = wire.vector(1024)
     table = {"dtype": wire.FLOAT32, "shape": [32, 32], "strides": [128, 4]}
     seeds = []
     for text, layout in [("x", row), ("x[::-1]", row), ("x - sum(x, 0)", table), ("x.T", table)]:
         start = prepare(text, layout)
         seeds += [start + call(kind, 1, 0, 2, 12288) + finish for kind in (run, measure, copy)]
-        seeds.append(start + call(run, 1, 0, 4, 0) * 2 + call(run, 3, 4, 1, 8) + finish + finish)
+        seeds.append(start + call(run, 1, 0, 4, 0) * 2 + call(run, 3, 4, 1, 8) + submit + cancel)
         seeds.append(start + hold + call(run, 1, 0, 2, 0) * 3 + finish + step(5, 2) + start + leave)
         for wanted, places in [(3, (1, 0, 2, 15360)), (1, (3, 14336, 2, 4))]:
             feed = ask(open_feed={"wanted": wanted, "window_bytes": 1100}) + ask(piece={"id": 1})
-            pieces = b"".join(call(piece, *places, piece=index) for index in range(4))
+            pieces = b"".join(call(piece, *places, piece=index) for index in range(8))
             seeds.append(start + feed + pieces + finish + ask(close_feed={}))
+            seeds.append(start + feed + hold + pieces + submit + cancel + hold + finish)
     outputs = [{"name": "y", "layout": wire.vector(1024, -4)}]
     seeds += [
         prepare("y = int8(x)*s", row, 255, outputs=outputs, want_source=True)

@@ -47,7 +47,7 @@ SCHEMA = {
     "AddStream": "connection uid pid tally account",
     "Report": "serial failure:Failure done:Empty granted:Empty ready:Device devices:Devices",
     "Devices": "devices:*Device",
-    "StreamRequest": "prepare:Prepare open_feed:OpenFeed piece:Id close_feed:Empty",
+    "StreamRequest": "prepare:Prepare open_feed:OpenFeed piece:Id close_feed:Empty cancel:Id",
     "Prepare": """plan program:str inputs:*Argument outputs:*Argument variant:str describe_only
         want_source""",
     "Argument": "name:str scalar layout:Layout",
