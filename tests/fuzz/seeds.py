@@ -107,6 +107,11 @@ def worker():
             pieces = b"".join(call(piece, *places, piece=index) for index in range(8))
             seeds.append(start + feed + pieces + finish + ask(close_feed={}))
             seeds.append(start + feed + hold + pieces + submit + cancel + hold + finish)
+    # Each is just past what is allowed: by its end, by where it writes, or by its alignment.
+    for places in [(1, 16128, 2, 0), (1, 0, 2, 16128), (1, 0, 3, 0), (1, 0, 2, 2), (5, 0, 2, 0)]:
+        whole = prepare("-x", row) + call(run, *places)
+        feed = ask(open_feed={"wanted": 3, "window_bytes": 1100})
+        seeds.append(whole + finish + feed + call(piece, *places) + finish)
     outputs = [{"name": "y", "layout": wire.vector(1024, -4)}]
     seeds += [
         prepare("y = int8(x)*s", row, 255, outputs=outputs, want_source=True)
