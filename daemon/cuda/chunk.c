@@ -27,9 +27,6 @@ static struct positions reach_of(const struct part *part, const struct phase *ph
     uint64_t first = part->first_tile * tiling->tile_width;
     uint64_t end = first + part->tile_count * tiling->tile_width;
     uint64_t slack = exact ? 0 : tiling->slack;
-    /* A map's last tile takes the tail, which may begin in the tile before. */
-    if (phase->skeleton == SKELETON_MAP)
-        first -= MIN(first, slack);
     return (struct positions){first, MIN(end + slack, phase->width)};
 }
 
