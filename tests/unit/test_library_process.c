@@ -63,7 +63,7 @@ static bool readable(int fd, int timeout_ms)
 struct job {
     pthread_t thread;
     kiln_arg x;
-    char name[8];
+    char name[16];
     bool passed;
 };
 
