@@ -1,7 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -iquote $(top_srcdir) -iquote $(top_builddir) -I$(top_srcdir)/client \
-	$(UV_CFLAGS) $(PROTOBUF_C_CFLAGS) $(JANSSON_CFLAGS) $(CMOCKA_CFLAGS)
+	$(UV_CFLAGS) $(PROTOBUF_C_CFLAGS) $(JANSSON_CFLAGS) $(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wconversion -Wshadow -ffp-contract=off
 
 # The build tree mirrors an installation, and kilnd finds its workers relative to itself.
@@ -28,6 +28,7 @@ include daemon/kilnd/local.mk
 include daemon/worker/local.mk
 include daemon/cpu/local.mk
 include daemon/cuda/local.mk
+include systemd/local.mk
 include tests/local.mk
 include tests/fuzz/local.mk
 include tests/faulty/local.mk

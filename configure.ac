@@ -21,6 +21,7 @@ AC_DEFUN([KILN_REQUIRE],
 KILN_REQUIRE([UV], [libuv >= 1.44], [libuv1-dev])
 KILN_REQUIRE([PROTOBUF_C], [libprotobuf-c >= 1.3], [libprotobuf-c-dev])
 KILN_REQUIRE([JANSSON], [jansson], [libjansson-dev])
+KILN_REQUIRE([SYSTEMD], [libsystemd], [libsystemd-dev])
 KILN_REQUIRE([SLEEF], [sleef >= 3.5], [libsleef-dev])
 
 AC_ARG_VAR([PROTOC_C], [the protobuf-c compiler])

@@ -397,6 +397,43 @@ typedef struct kiln_daemon_info {
 kiln_status kiln_daemon_status(kiln_connection *connection,
                                void (*report)(void *context, const kiln_daemon_info *daemon),
                                void *context);
+
+typedef enum kiln_scope {
+    KILN_OF_DEVICE = 1,
+    KILN_OF_USER = 2, /* on all devices */
+    KILN_OF_CONNECTION = 3
+} kiln_scope;
+
+#define KILN_WAIT_CLASSES 7
+
+/* Valid during the callback. What its scope lacks is empty or 0. */
+typedef struct kiln_usage_info {
+    kiln_scope scope;
+    const char *device;
+    uint32_t uid;
+    const char *user;
+    uint64_t connection; /* a number that the daemon never reuses */
+    uint32_t pid;
+    const char *process; /* what the client calls itself */
+
+    uint64_t connections;
+    uint64_t named_arrays;
+    uint64_t device_bytes;
+    uint64_t host_bytes;
+
+    /* These only grow while the daemon runs. */
+    uint64_t calls; /* that have ended; each piece of a streamed call is one */
+    uint64_t failed_calls;
+    uint64_t device_ns;
+    uint64_t queue_ns;
+    uint64_t calls_by_wait[KILN_WAIT_CLASSES]; /* queued up to 10 us, 100 us ... 1 s, and longer */
+} kiln_usage_info;
+
+/* Every device and user, and the caller's user's connections; for an administrator, everyone's. */
+kiln_status kiln_list_usage(kiln_connection *connection,
+                            void (*each)(void *context, const kiln_usage_info *usage),
+                            void *context);
+
 /* For root and the daemon's own user. Returns once the daemon has gone. */
 kiln_status kiln_daemon_stop(kiln_connection *connection);
 

@@ -7,7 +7,8 @@ enum {
     LIMIT_INPUTS = 40, /* arrays and scalars of one call */
     LIMIT_OUTPUTS = 16,
     LIMIT_ARGUMENTS = LIMIT_INPUTS + LIMIT_OUTPUTS,
-    LIMIT_NAME_BYTES = 128, /* of an argument or a named array */
+    LIMIT_NAME_BYTES = 128,   /* of an argument or a named array */
+    LIMIT_PROCESS_BYTES = 63, /* of the name that a client gives itself; the rest is cut */
     LIMIT_PROGRAM_BYTES = 65536,
     LIMIT_PROGRAM_NESTING = 200,
     LIMIT_MESSAGE_BYTES = 131072,

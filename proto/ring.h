@@ -54,7 +54,7 @@ struct ring_result {
 struct ring_cursor {
     alignas(128) _Atomic uint64_t count;
     alignas(128) _Atomic uint32_t reader_asleep;
-    _Atomic uint32_t reader_leaving; /* the daemon is stopping: begin no new call on this ring */
+    _Atomic uint32_t reader_leaving; /* 1: the daemon is stopping, so begin no call here */
 };
 
 struct ring {

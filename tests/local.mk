@@ -1,5 +1,6 @@
 EXTRA_DIST += tests/make-bundle tests/requirements.txt tests/run-tests tests/e2e/pytest.ini \
-	tests/e2e/run $(wildcard $(srcdir)/tests/e2e/*.py $(srcdir)/tests/e2e/*/*.py)
+	tests/e2e/run tests/e2e/support/boot-systemd \
+	$(wildcard $(srcdir)/tests/e2e/*.py $(srcdir)/tests/e2e/*/*.py)
 
 .PHONY: bundle check-e2e
 

@@ -36,12 +36,16 @@ bin_kiln_SOURCES = \
 	client/cli/daemon.c \
 	client/cli/input.c client/cli/input.h \
 	client/cli/main.c \
+	client/cli/metrics.c \
 	client/cli/named.c \
 	client/cli/options.c \
 	client/cli/output.c client/cli/output.h \
 	client/cli/print.c client/cli/print.h \
+	client/cli/sample.c client/cli/sample.h \
+	client/cli/screen.c client/cli/screen.h \
 	client/cli/staging.c client/cli/staging.h \
-	client/cli/table.c client/cli/table.h
+	client/cli/table.c client/cli/table.h \
+	client/cli/top.c
 bin_kiln_LDADD = client/cli/libformats.la client/lib/libclient.la proto/libjson.la proto/libproto.la
 
 cli_tests = tests/unit/test_cli_npy tests/unit/test_cli_values tests/unit/test_cli_fortran

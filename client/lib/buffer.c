@@ -55,8 +55,9 @@ void buffer_let_go(kiln_buffer *buffer)
     kiln_connection *connection = buffer->connection;
     if (buffer->id) {
         Wire__BufferId id = WIRE__BUFFER_ID__INIT;
-        id.id = buffer->id;
         struct control_call call = CONTROL_CALL(RELEASE_BUFFER, release_buffer, &id, DONE);
+        call.subject = buffer;
+        call.subject_id = &id.id;
         struct failure ignored; /* a connection that is lost has released everything */
         control_ask(connection, &call, NULL, &ignored);
     }
@@ -90,10 +91,10 @@ enum status buffer_request(kiln_connection *connection, const struct control_cal
     }
 
     const Wire__Buffer *granted = control_reply(frame)->buffer;
-    made->id = *call->new_buffer_id;
+    made->memory = granted->memory;
     made->size = granted->size;
     made->read_only = granted->read_only;
-    atomic_store(&made->generation, granted->generation);
+    buffer_note_grant(made, *call->new_buffer_id, granted);
     if (!reply)
         frame_free(&own);
     *buffer = made;
@@ -205,15 +206,10 @@ kiln_status kiln_buffer_attach(kiln_connection *connection, int fd, kiln_buffer 
 enum status buffer_restore(kiln_buffer *buffer, struct failure *failure)
 {
     Wire__BufferId id = WIRE__BUFFER_ID__INIT;
-    id.id = buffer->id;
     struct control_call call = CONTROL_CALL(RESTORE_BUFFER, restore_buffer, &id, BUFFER);
-    struct frame reply;
-    enum status status = control_ask(buffer->connection, &call, &reply, failure);
-    if (status)
-        return status;
-    atomic_store(&buffer->generation, control_reply(&reply)->buffer->generation);
-    frame_free(&reply);
-    return STATUS_OK;
+    call.subject = buffer;
+    call.subject_id = &id.id;
+    return control_ask(buffer->connection, &call, NULL, failure);
 }
 
 uint64_t kiln_buffer_size(const kiln_buffer *buffer)

@@ -7,7 +7,8 @@
 struct kiln_buffer {
     kiln_connection *connection;
     LIST_ENTRY(kiln_buffer) link;
-    uint64_t id; /* 0 until the daemon has confirmed it */
+    _Atomic uint64_t id; /* 0 until the daemon has confirmed it; new after a restart */
+    uint64_t memory;     /* how any daemon knows a device buffer; 0 for a host buffer */
     uint64_t size;
     bool read_only;
     int fd;                      /* -1 for a device buffer */
@@ -25,6 +26,16 @@ enum status buffer_request(kiln_connection *connection, const struct control_cal
 
 /* Has the current worker given the buffer, and updates its generation. */
 enum status buffer_restore(kiln_buffer *buffer, struct failure *failure);
+
+/* With the control lock held: gives a buffer of an earlier epoch to the present daemon. */
+enum status buffer_renew(kiln_buffer *buffer, struct failure *failure);
+
+/* The id first, so that a thread that sees the generation has the id that goes with it. */
+static inline void buffer_note_grant(kiln_buffer *buffer, uint64_t id, const Wire__Buffer *granted)
+{
+    atomic_store(&buffer->id, id);
+    atomic_store(&buffer->generation, granted->generation);
+}
 
 static inline void buffer_hold(kiln_buffer *buffer)
 {

@@ -12,8 +12,7 @@
 #include <unistd.h>
 
 enum {
-    DEFAULT_SPIN_US = 100,
-    CONNECT_ATTEMPTS = 4
+    DEFAULT_SPIN_US = 100
 };
 
 static enum status mark_process(kiln_connection *connection, struct failure *failure)
@@ -31,23 +30,17 @@ static enum status mark_process(kiln_connection *connection, struct failure *fai
 
 static enum status greet(kiln_connection *connection, const char *device, struct failure *failure)
 {
-    Wire__Hello hello = WIRE__HELLO__INIT;
-    hello.version = PROTOCOL_VERSION;
-    hello.device = (char *)device;
-    struct control_call call = CONTROL_CALL(HELLO, hello, &hello, WELCOME);
     struct frame reply;
-    enum status status = control_ask(connection, &call, &reply, failure);
+    enum status status = control_greet(connection->socket, device, &reply, failure);
     if (status)
         return status;
 
-    const Wire__Welcome *welcome = control_reply(&reply)->welcome;
-    connection->device = strdup(welcome->device ? welcome->device->name : "none");
-    connection->model = strdup(welcome->device ? welcome->device->model : "");
-    if (!connection->device || !connection->model)
+    const Wire__Device *given = control_reply(&reply)->welcome->device;
+    connection->device = strdup(given ? given->name : "none");
+    connection->model = strdup(given ? given->model : "");
+    connection->uuid = strdup(given ? given->uuid : "");
+    if (!connection->device || !connection->model || !connection->uuid)
         status = fail_no_memory(failure);
-    else if (welcome->version != PROTOCOL_VERSION)
-        status = fail(failure, STATUS_PROTOCOL, "the daemon speaks protocol %u, this library %d",
-                      welcome->version, PROTOCOL_VERSION);
     frame_free(&reply);
     return status;
 }
@@ -74,7 +67,6 @@ static enum status establish(kiln_connection *connection, const kiln_options *gi
     enum status status = mark_process(connection, failure);
     if (status)
         return status;
-    /* A daemon that hangs up before its welcome was just leaving, so look again. */
     status = STATUS_DISCONNECTED;
     for (int i = 0; i < CONNECT_ATTEMPTS && status == STATUS_DISCONNECTED; i++) {
         status = dial(connection, options.socket, options.daemon, failure);
@@ -146,6 +138,7 @@ void kiln_close(kiln_connection *connection)
     connection_free_errors(connection);
     free(connection->device);
     free(connection->model);
+    free(connection->uuid);
     free(connection);
 }
 

@@ -11,18 +11,29 @@
 #include <sys/queue.h>
 #include <sys/un.h>
 
+enum {
+    CONNECT_ATTEMPTS = 4, /* a daemon that hangs up before its welcome was just leaving */
+    /*
+     * Inside the library, a worker's generation has the connection's epoch above this bit. So the
+     * one comparison that a call makes for each buffer notices a new daemon too.
+     */
+    EPOCH_SHIFT = 32,
+};
+
 struct kiln_connection {
     bool *mark; /* true, in a page that a forked child gets zeroed */
     int socket; /* -1 where connecting failed */
     struct sockaddr_un address;
     char *device;
     char *model;
+    char *uuid;
     bool started_daemon;
     uint64_t spin_ns;
     struct thread_error *_Atomic errors;
 
     pthread_mutex_t control_lock; /* held from a request to its reply */
     uint64_t last_buffer_id;
+    uint32_t epoch; /* how often it has connected again */
 
     pthread_mutex_t list_lock;
     LIST_HEAD(, kiln_stream) streams;
@@ -49,6 +60,8 @@ struct control_call {
     Wire__Request request;
     const int *fd;           /* sent along, if there is one; stays the caller's */
     uint64_t *new_buffer_id; /* a field of the request, which gets the next id */
+    kiln_buffer *subject;    /* the buffer that the request is about, if any */
+    uint64_t *subject_id;    /* the field that gets its id */
     Wire__Reply__KindCase expected;
 };
 
@@ -60,9 +73,20 @@ struct control_call {
         .expected = WIRE__REPLY__KIND_##REPLY                            \
     }
 
-/* Asks kilnd. After a success the caller frees `reply`, unless it is NULL. */
+/* Asks kilnd, or its successor if it has gone. After a success the caller frees `reply`, unless it
+ * is NULL. */
 enum status control_ask(kiln_connection *connection, const struct control_call *call,
                         struct frame *reply, struct failure *failure);
+
+/* Asks once, for one who holds the control lock. */
+enum status control_ask_locked(kiln_connection *connection, const struct control_call *call,
+                               struct frame *reply, struct failure *failure);
+/* Says hello on a new socket. After a success the caller frees `welcome`. */
+enum status control_greet(int socket, const char *device, struct frame *welcome,
+                          struct failure *failure);
+
+/* With the control lock held: waits until the daemon has hung up, and connects to the next. */
+enum status connection_renew(kiln_connection *connection, struct failure *failure);
 
 static inline const Wire__Reply *control_reply(const struct frame *reply)
 {

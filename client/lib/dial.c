@@ -18,16 +18,14 @@ enum {
     SIBLING_BYTES = sizeof(struct sockaddr_un) + sizeof ".lock"
 };
 
-/* STATUS_NO_DAEMON where nothing listens at the connection's address. */
-static enum status knock(kiln_connection *connection, struct failure *failure)
+enum status dial_address(const struct sockaddr_un *address, int *connected, struct failure *failure)
 {
-    const char *path = connection->address.sun_path;
+    const char *path = address->sun_path;
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return fail(failure, STATUS_SYSTEM, "cannot make a socket: %m");
-    if (TEMP_FAILURE_RETRY(connect(fd, (const struct sockaddr *)&connection->address,
-                                   sizeof connection->address)) == 0) {
-        connection->socket = fd;
+    if (TEMP_FAILURE_RETRY(connect(fd, (const struct sockaddr *)address, sizeof *address)) == 0) {
+        *connected = fd;
         return STATUS_OK;
     }
 
@@ -40,6 +38,11 @@ static enum status knock(kiln_connection *connection, struct failure *failure)
         status = fail(failure, STATUS_SYSTEM, "cannot connect to %s: %m", path);
     close(fd);
     return status;
+}
+
+static enum status knock(kiln_connection *connection, struct failure *failure)
+{
+    return dial_address(&connection->address, &connection->socket, failure);
 }
 
 static enum status knock_at(kiln_connection *connection, const char *path, struct failure *failure)

@@ -7,5 +7,8 @@
 /* Sets the connection's socket, address and started_daemon. `path` and `daemon` may be NULL. */
 enum status dial(kiln_connection *connection, const char *path, const char *daemon,
                  struct failure *failure);
+/* STATUS_NO_DAEMON where nothing listens there. The caller closes `*connected`. */
+enum status dial_address(const struct sockaddr_un *address, int *connected,
+                         struct failure *failure);
 
 #endif

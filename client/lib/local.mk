@@ -16,12 +16,14 @@ client_lib_libclient_la_SOURCES = \
 	client/lib/notifier.c client/lib/notifier.h \
 	client/lib/overlap.c client/lib/overlap.h \
 	client/lib/plans.c client/lib/plans.h \
+	client/lib/reconnect.c \
 	client/lib/reduce.c \
 	client/lib/run.c client/lib/run.h \
 	client/lib/sized.h \
 	client/lib/stream.c client/lib/stream.h \
 	client/lib/submit.c \
 	client/lib/ticket.c \
+	client/lib/usage.c \
 	client/lib/wait.c
 client_lib_libclient_la_LIBADD = proto/libproto.la
 

@@ -21,11 +21,12 @@ static enum status publish(kiln_connection *connection, const kiln_arg *view, co
     Wire__Layout layout = layout_to_wire(&operand.layout);
     Wire__Publish request = WIRE__PUBLISH__INIT;
     request.name = (char *)operand.name;
-    request.buffer = operand.buffer->id;
     request.offset = operand.offset;
     request.layout = &layout;
     request.group = (char *)(group ? group : "");
     struct control_call call = CONTROL_CALL(PUBLISH, publish, &request, DONE);
+    call.subject = operand.buffer;
+    call.subject_id = &request.buffer;
     return control_ask(connection, &call, NULL, failure);
 }
 

@@ -79,16 +79,28 @@ enum status stream_recover(kiln_stream *stream, struct failure *failure)
     return failure->status;
 }
 
+static bool worker_is_leaving(const kiln_stream *stream)
+{
+    return atomic_load_explicit(&stream->ring->submitted.reader_leaving, memory_order_relaxed) == 1;
+}
+
+static bool worker_has_gone(const kiln_stream *stream, uint64_t now)
+{
+    bool asleep =
+        atomic_load_explicit(&stream->ring->submitted.reader_asleep, memory_order_relaxed);
+    if (!asleep && now < stream->active_ns + QUIET_NS)
+        return false;
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = stream->socket}, 1, 0)) > 0;
+}
+
 enum status stream_revive(kiln_stream *stream, uint64_t now, struct failure *failure)
 {
     if (!stream->ring)
         return open_ring(stream, failure);
     stream_collect(stream);
-    bool asleep =
-        atomic_load_explicit(&stream->ring->submitted.reader_asleep, memory_order_relaxed);
-    if (!asleep && now < stream->active_ns + QUIET_NS)
-        return STATUS_OK;
-    if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = stream->socket}, 1, 0)) <= 0)
+    if (worker_is_leaving(stream))
+        stream_drain(stream);
+    else if (!worker_has_gone(stream, now))
         return STATUS_OK;
     enum status status = stream_recover(stream, failure);
     return stream->ring ? STATUS_OK : status;

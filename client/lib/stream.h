@@ -51,7 +51,7 @@ void stream_destroy(kiln_stream *stream);
  * flight. Returns their failure, which is STATUS_WORKER_LOST if the stream can carry on.
  */
 enum status stream_recover(kiln_stream *stream, struct failure *failure);
-/* Recovers if the worker went while nobody was looking, so that the next call is not lost. */
+/* Recovers if the worker is leaving, or went unnoticed, so that the next call is not lost. */
 enum status stream_revive(kiln_stream *stream, uint64_t now, struct failure *failure);
 
 /* Asks the worker. After a success the caller frees `reply`. A hang-up is recovered from. */

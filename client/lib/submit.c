@@ -84,8 +84,10 @@ enum status stream_restore(kiln_stream *stream, struct failure *failure)
         if (!buffer || atomic_load(&buffer->generation) == stream->generation)
             continue;
         enum status status = buffer_restore(buffer, failure);
-        if (status)
-            return status;
+        if (status) {
+            struct failure cause = *failure;
+            return fail(failure, status, "'%s': %s", call->operands[i].name, cause.message);
+        }
         if (atomic_load(&buffer->generation) > stream->generation)
             return stream_recover(stream, failure);
     }

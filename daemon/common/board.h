@@ -6,11 +6,12 @@
 #define KILN_DAEMON_COMMON_BOARD_H
 
 #include "daemon/common/quota.h"
+#include "daemon/common/tally.h"
 
 #include <stdatomic.h>
 
 enum {
-    BOARD_FD = 5, /* in a worker that is started with --board */
+    BOARD_FD = 4, /* in a worker that is started with --board */
     BOARD_LAUNCHES = 64,
     BOARD_LAUNCH_PARTS = 32,
     BOARD_BUILDS = 16,
@@ -71,6 +72,7 @@ struct board {
     struct board_account total;
     uint32_t account_count; /* no worker has used one from here on */
     struct board_account accounts[BOARD_ACCOUNTS];
+    struct tally tallies[TALLY_TABLE_SIZE];
 };
 
 void board_settings_init(struct board_settings *settings);

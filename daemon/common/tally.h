@@ -1,7 +1,6 @@
 /*
- * What each connection's calls have used. The counters lie in a table that kilnd owns and every
- * worker maps, so counting takes no message and a worker's death loses no count. Clients never see
- * the table. A tally has one writer: the loop of its connection's worker.
+ * What each connection's calls have used. The counters lie on the device's board, so counting takes
+ * no message and a worker's death loses no count. A tally has one writer: the worker's loop.
  */
 #ifndef KILN_DAEMON_COMMON_TALLY_H
 #define KILN_DAEMON_COMMON_TALLY_H
@@ -11,7 +10,6 @@
 #include <stdint.h>
 
 enum {
-    TALLY_TABLE_FD = 4,         /* in a worker */
     TALLY_TABLE_SIZE = 1 << 18, /* only the pages of tallies in use take memory */
     TALLY_FIRST_WAIT_NS = 10000,
     TALLY_WAIT_STEP = 10,
@@ -29,8 +27,6 @@ enum tally_counter {
 struct tally {
     alignas(128) _Atomic uint64_t counters[TALLY_COUNTERS];
 };
-
-#define TALLY_TABLE_BYTES (TALLY_TABLE_SIZE * sizeof(struct tally))
 
 /* Takes NULL. With one writer, a plain load and store do. */
 static inline void tally_add(struct tally *tally, enum tally_counter which, uint64_t amount)

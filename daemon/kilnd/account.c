@@ -88,6 +88,13 @@ enum status charge_take(struct charge *charge, struct user *user, struct usage *
     return STATUS_OK;
 }
 
+void charge_move(struct charge *charge, struct usage *device)
+{
+    charge->device->held[charge->resource] -= charge->amount;
+    charge->device = device;
+    device->held[charge->resource] += charge->amount;
+}
+
 void charge_refund(struct charge *charge)
 {
     if (!charge->user)

@@ -33,6 +33,7 @@ struct user {
     uid_t uid;
     char name[ACCOUNT_NAME_BYTES]; /* the number, where the system knows no name */
     struct usage usage;
+    uint64_t counts[TALLY_COUNTERS];
     struct device *auto_device; /* the GPU that "auto" last gave */
 };
 
@@ -60,6 +61,8 @@ struct charge {
 /* Adds to the user's usage and the device's, if there is one; or refuses past a quota. */
 enum status charge_take(struct charge *charge, struct user *user, struct usage *device,
                         enum resource resource, uint64_t amount, struct failure *failure);
+/* Has it count on another device. */
+void charge_move(struct charge *charge, struct usage *device);
 void charge_refund(struct charge *charge);
 
 #endif

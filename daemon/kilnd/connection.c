@@ -44,6 +44,7 @@ static void let_go(struct connection *connection)
 {
     if (--connection->holds)
         return;
+    activity_end(connection);
     clear_request(&connection->request);
     size_t cursor = 0;
     for (struct buffer *buffer; (buffer = map_next(&connection->buffers, &cursor));)

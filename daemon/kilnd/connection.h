@@ -59,6 +59,11 @@ struct connection {
     uint64_t last_buffer_id;
     struct request request;
 
+    char process[LIMIT_PROCESS_BYTES + 1]; /* the client's own words */
+    bool has_had_stream;
+    uint32_t tally;
+    uint64_t counts[TALLY_COUNTERS]; /* as last gathered */
+
     bool is_closed;
     bool is_dropped;
     struct order drop;

@@ -3,6 +3,7 @@
 #define KILN_KILND_DEVICE_H
 
 #include "daemon/kilnd/account.h"
+#include "daemon/kilnd/activity.h"
 #include "daemon/kilnd/options.h"
 #include "daemon/kilnd/waiter.h"
 #include "daemon/kilnd/worker.h"
@@ -25,6 +26,8 @@ struct device {
     enum device_state state;
     struct failure trouble; /* why it is not ready */
     struct usage usage;
+    uint64_t counts[TALLY_COUNTERS];
+    struct tally_places tally_places;
 
     const struct options *options;
     const char *cache_dir; /* or NULL */
@@ -48,6 +51,12 @@ void device_free(struct device *device);
 
 /* For a device that is not ready: waits for its next worker. A failed one is tried again. */
 void device_wait(struct device *device, struct waiter *waiter);
+
+/* What another daemon knows it by, even if the GPUs are numbered differently there. */
+static inline const char *device_lasting_name(const struct device *device)
+{
+    return *device->uuid ? device->uuid : device->name;
+}
 
 /* The message points into `device`. */
 Wire__Device device_to_wire(const struct device *device);

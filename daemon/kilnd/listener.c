@@ -25,8 +25,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
 
 static void on_pause_over(uv_timer_t *timer)
 {
-    struct listener *listener = container_of(timer, struct listener, pause);
-    uv_poll_start(&listener->poll, UV_READABLE, on_readable);
+    listener_start(container_of(timer, struct listener, pause));
 }
 
 void listener_accept(struct listener *listener)
@@ -88,8 +87,7 @@ static enum status remove_stale_socket(const struct sockaddr_un *address, struct
     return STATUS_OK;
 }
 
-static enum status start_listening(struct listener *listener, uv_loop_t *loop,
-                                   struct failure *failure)
+static enum status make_socket(struct listener *listener, struct failure *failure)
 {
     const struct sockaddr_un *address = &listener->address;
     struct stat info;
@@ -97,44 +95,62 @@ static enum status start_listening(struct listener *listener, uv_loop_t *loop,
     listener->socket = socket(AF_UNIX, SOCKET_TYPE, 0);
     if (listener->socket < 0 ||
         bind(listener->socket, (const struct sockaddr *)address, sizeof *address) != 0 ||
-        listen(listener->socket, SOMAXCONN) != 0 || lstat(address->sun_path, &info) != 0 ||
-        uv_poll_init(loop, &listener->poll, listener->socket) != 0)
+        listen(listener->socket, SOMAXCONN) != 0 || lstat(address->sun_path, &info) != 0)
         return fail(failure, STATUS_SYSTEM, "cannot listen on %s: %m", address->sun_path);
-
     listener->inode = info.st_ino;
-    uv_timer_init(loop, &listener->pause);
-    uv_poll_start(&listener->poll, UV_READABLE, on_readable);
     return STATUS_OK;
 }
 
-enum status listener_open(struct listener *listener, uv_loop_t *loop, const char *path,
-                          void (*on_accept)(struct listener *listener, int socket),
-                          struct failure *failure)
+static enum status claim_path(struct listener *listener, const char *path, struct failure *failure)
 {
-    *listener = (struct listener){.lock = -1, .socket = -1, .on_accept = on_accept};
     if (!path)
         path = socket_path_from_environment();
-
     enum status status = path ? socket_path_address(path, &listener->address, failure)
                               : socket_path_own(true, &listener->address, failure);
     if (!status)
         status = take_lock(listener, failure);
     if (!status)
         status = remove_stale_socket(&listener->address, failure);
-    if (!status)
-        status = start_listening(listener, loop, failure);
+    return status ? status : make_socket(listener, failure);
+}
+
+static enum status learn_path(struct listener *listener, struct failure *failure)
+{
+    socklen_t room = sizeof listener->address - 1;
+    if (getsockname(listener->socket, (struct sockaddr *)&listener->address, &room) != 0)
+        return fail(failure, STATUS_SYSTEM, "cannot examine systemd's socket: %m");
+    return STATUS_OK;
+}
+
+enum status listener_open(struct listener *listener, uv_loop_t *loop, int given, const char *path,
+                          void (*on_accept)(struct listener *listener, int socket),
+                          struct failure *failure)
+{
+    *listener = (struct listener){.lock = -1, .socket = given, .on_accept = on_accept};
+    enum status status =
+        given >= 0 ? learn_path(listener, failure) : claim_path(listener, path, failure);
+    if (!status && uv_poll_init(loop, &listener->poll, listener->socket) != 0)
+        status = fail(failure, STATUS_SYSTEM, "cannot watch %s: %m", listener->address.sun_path);
     if (status) {
         descriptor_close(&listener->socket);
         descriptor_close(&listener->lock);
+        return status;
     }
-    return status;
+    uv_timer_init(loop, &listener->pause);
+    return STATUS_OK;
+}
+
+void listener_start(struct listener *listener)
+{
+    uv_poll_start(&listener->poll, UV_READABLE, on_readable);
 }
 
 void listener_close(struct listener *listener)
 {
     /* If the file was deleted, the path may be another daemon's by now. */
     struct stat info;
-    if (lstat(listener->address.sun_path, &info) == 0 && info.st_ino == listener->inode)
+    if (listener->lock >= 0 && lstat(listener->address.sun_path, &info) == 0 &&
+        info.st_ino == listener->inode)
         unlink(listener->address.sun_path);
 
     uv_close((uv_handle_t *)&listener->pause, NULL);

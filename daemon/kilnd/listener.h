@@ -10,17 +10,21 @@
 struct listener {
     struct sockaddr_un address;
     ino_t inode; /* of the socket's file */
-    int lock;
+    int lock;    /* -1 for systemd's socket, whose file is not the daemon's to remove */
     int socket;
     uv_poll_t poll;
     uv_timer_t pause;
     void (*on_accept)(struct listener *listener, int socket); /* which then owns the socket */
 };
 
-/* `path` may be NULL, for the default. After a failure there is nothing to close. */
-enum status listener_open(struct listener *listener, uv_loop_t *loop, const char *path,
+/*
+ * Takes `given`, a socket that listens already; or with -1, listens on `path`, which may be NULL
+ * for the default. Clients wait until listener_start(). After a failure there is nothing to close.
+ */
+enum status listener_open(struct listener *listener, uv_loop_t *loop, int given, const char *path,
                           void (*on_accept)(struct listener *listener, int socket),
                           struct failure *failure);
+void listener_start(struct listener *listener);
 /* Accepts a client, if one is waiting. */
 void listener_accept(struct listener *listener);
 /* Frees the path for another daemon at once. The struct must last until the loop ends. */

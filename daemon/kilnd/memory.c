@@ -1,6 +1,7 @@
 #include "daemon/kilnd/memory.h"
 
 #include "daemon/common/descriptors.h"
+#include "proto/clock.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -27,10 +28,13 @@ static uint64_t host_id(ino_t inode)
     return (uint64_t)inode << 1 | 1;
 }
 
+static uint64_t last_device_id;
+
+/* They keep up with the clock, so no later daemon gives one that a client still remembers. */
 static uint64_t next_device_id(void)
 {
-    static uint64_t last;
-    return last += 2;
+    uint64_t by_clock = clock_ns() / 1000 * 2;
+    return last_device_id = MAX(last_device_id + 2, by_clock);
 }
 
 static enum status examine_memfd(struct memory *memory, struct failure *failure)
@@ -158,6 +162,20 @@ enum status memory_set_allocated(struct memory *memory, int fd, struct failure *
         return fail(failure, STATUS_SYSTEM, "cannot keep the buffer's descriptor: %m");
     memory->is_allocated = true;
     return STATUS_OK;
+}
+
+enum status memory_inherit(uint64_t id, uint64_t size, int fd, struct device *device,
+                           struct user *user, struct memory **memory, struct failure *failure)
+{
+    enum status status = memory_reserve(size, device, user, memory, failure);
+    if (status)
+        return status;
+    (*memory)->id = id;
+    last_device_id = MAX(last_device_id, id);
+    status = fd >= 0 ? memory_set_allocated(*memory, fd, failure) : STATUS_OK;
+    if (status)
+        memory_release(*memory);
+    return status;
 }
 
 struct memory *memory_hold(struct memory *memory)

@@ -16,6 +16,7 @@ struct memory {
     bool is_allocated; /* until then, `fd` only keeps a place in the descriptor table */
 
     uint32_t references;
+    uint32_t name_count; /* in the catalogue */
     struct charge charge;
     uv_fs_t closing;
 };
@@ -26,6 +27,9 @@ enum status memory_adopt(int fd, struct device *device, struct user *user, struc
 /* Device memory that a worker has yet to allocate. */
 enum status memory_reserve(uint64_t size, struct device *device, struct user *user,
                            struct memory **memory, struct failure *failure);
+/* Device memory that an earlier daemon had. `fd` is -1 if it had none, or stays the caller's. */
+enum status memory_inherit(uint64_t id, uint64_t size, int fd, struct device *device,
+                           struct user *user, struct memory **memory, struct failure *failure);
 /* Keeps a copy of the descriptor that the worker sent. */
 enum status memory_set_allocated(struct memory *memory, int fd, struct failure *failure);
 

@@ -65,6 +65,17 @@ enum status names_find(const struct names *names, const struct accounts *account
                 slash ? " that you may read" : "");
 }
 
+enum status names_find_memory(const struct names *names, const struct peer *peer, uint64_t memory,
+                              struct named **named, struct failure *failure)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        *named = names->entries[i];
+        if ((*named)->memory->id == memory && named_is_visible(*named, peer))
+            return STATUS_OK;
+    }
+    return fail(failure, STATUS_NOT_FOUND, "no array that you may read lies in that memory");
+}
+
 static bool make_room(struct names *names)
 {
     if (names->count < names->capacity)
@@ -78,42 +89,65 @@ static bool make_room(struct names *names)
     return true;
 }
 
-/* An entry in its place, with no memory and no charge. */
-static struct named *insert(struct names *names, const struct named *named)
+/* Puts a charged copy of a new name in its place. */
+static enum status insert(struct names *names, const struct named *named, struct named **inserted,
+                          struct failure *failure)
 {
-    struct named *entry = make_room(names) ? calloc(1, sizeof *entry) : NULL;
+    struct named *entry = make_room(names) ? malloc(sizeof *entry) : NULL;
     if (!entry)
-        return NULL;
+        return fail_no_memory(failure);
+    *entry = *named;
+    enum status status = charge_take(&entry->charge, named->owner, &named->memory->device->usage,
+                                     RESOURCE_NAMES, 1, failure);
+    if (status) {
+        free(entry);
+        return status;
+    }
+    memory_hold(entry->memory);
     size_t index = names_after(names, named->owner->uid, named->name);
     memmove(names->entries + index + 1, names->entries + index,
             (names->count++ - index) * sizeof(struct named *));
-    return names->entries[index] = entry;
+    *inserted = names->entries[index] = entry;
+    return STATUS_OK;
+}
+
+/* It keeps its charge, so a user at the limit or over it can still replace a name. */
+static void replace(struct names *names, struct named *entry, const struct named *named)
+{
+    struct named old = *entry;
+    *entry = *named;
+    entry->charge = old.charge;
+    charge_move(&entry->charge, &entry->memory->device->usage);
+    memory_hold(entry->memory);
+    catalogue_add(&names->catalogue, entry, &old);
+    memory_release(old.memory);
 }
 
 enum status names_put(struct names *names, const struct named *named, struct failure *failure)
 {
-    /* Refunding first lets a user at the limit replace a name. */
+    struct named *entry = look_up(names, named->owner->uid, named->name);
+    if (entry) {
+        replace(names, entry, named);
+        return STATUS_OK;
+    }
+    enum status status = catalogue_check_room(&names->catalogue, names->count, failure);
+    if (!status)
+        status = insert(names, named, &entry, failure);
+    if (!status)
+        catalogue_add(&names->catalogue, entry, NULL);
+    return status;
+}
+
+enum status names_restore(struct names *names, const struct named *named, uint32_t slot,
+                          struct failure *failure)
+{
     struct named *entry = look_up(names, named->owner->uid, named->name);
     if (entry)
-        charge_refund(&entry->charge);
-    struct charge charge;
-    enum status status = charge_take(&charge, named->owner, &named->memory->device->usage,
-                                     RESOURCE_NAMES, 1, failure);
-    if (status)
-        return status;
-
-    if (!entry)
-        entry = insert(names, named);
-    if (!entry) {
-        charge_refund(&charge);
-        return fail_no_memory(failure);
-    }
-    memory_hold(named->memory);
-    if (entry->memory)
-        memory_release(entry->memory);
-    *entry = *named;
-    entry->charge = charge;
-    return STATUS_OK;
+        return fail(failure, STATUS_INVALID, "it is listed twice");
+    enum status status = insert(names, named, &entry, failure);
+    if (!status)
+        catalogue_claim(&names->catalogue, entry, slot);
+    return status;
 }
 
 static void named_free(struct named *named)
@@ -128,6 +162,7 @@ void names_remove(struct names *names, struct named *named)
     size_t after = names_after(names, named->owner->uid, named->name);
     memmove(names->entries + after - 1, names->entries + after,
             (names->count-- - after) * sizeof(struct named *));
+    catalogue_remove(&names->catalogue, named);
     named_free(named);
 }
 
@@ -136,6 +171,7 @@ void names_free(struct names *names)
     for (size_t i = 0; i < names->count; i++)
         named_free(names->entries[i]);
     free(names->entries);
+    catalogue_close(&names->catalogue);
     *names = (struct names){0};
 }
 

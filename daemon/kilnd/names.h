@@ -2,6 +2,7 @@
 #ifndef KILN_KILND_NAMES_H
 #define KILN_KILND_NAMES_H
 
+#include "daemon/kilnd/catalogue.h"
 #include "daemon/kilnd/memory.h"
 #include "daemon/kilnd/peer.h"
 #include "proto/array_name.h"
@@ -20,6 +21,7 @@ struct named {
     uint64_t offset;
     struct layout layout;
     struct charge charge;
+    uint32_t slot; /* in the catalogue */
 };
 
 /* In order of owner and then name. A zeroed one is empty. */
@@ -27,19 +29,27 @@ struct names {
     struct named **entries;
     size_t count;
     size_t capacity;
+    struct catalogue catalogue;
 };
 
 /* Finds NAME or USER/NAME. What the peer may not see is not found. */
 enum status names_find(const struct names *names, const struct accounts *accounts,
                        const struct peer *peer, const char *text, struct named **named,
                        struct failure *failure);
+/* Finds any array that lies in that memory, and that the peer may see. */
+enum status names_find_memory(const struct names *names, const struct peer *peer, uint64_t memory,
+                              struct named **named, struct failure *failure);
 /* The index of the first entry that comes after this owner and name. */
 size_t names_after(const struct names *names, uid_t owner, const char *name);
 bool named_is_visible(const struct named *named, const struct peer *peer);
 
 /* Copies `named`, less its charge, in place of any of that owner and name, and holds its memory. */
 enum status names_put(struct names *names, const struct named *named, struct failure *failure);
+/* Likewise, for one that is in that slot of the catalogue already. */
+enum status names_restore(struct names *names, const struct named *named, uint32_t slot,
+                          struct failure *failure);
 void names_remove(struct names *names, struct named *named);
+/* Leaves them in the catalogue. */
 void names_free(struct names *names);
 
 /* A named array as one peer sees it. `message` points into the rest, and into the array. */

@@ -25,6 +25,7 @@ const char options_help[] =
     "  --spin-us N          how long an idle worker polls before it sleeps\n"
     "  --slice-bytes N      the most that one launch moves; takes K, M or G\n"
     "  --idle-exit SECONDS  exit after so long with no connection and no named array\n"
+    "  --drain-seconds N    how long calls in flight may take when it stops (default: 10)\n"
     "  --reserve DEV=GROUP  keep a device for that group's members; may be repeated\n"
     "  --hang-seconds N     replace a worker that is stuck for so long (default: 30)\n"
     "  --refuse-seconds N   refuse a program that faults alone for so long (default: 600)\n"
@@ -32,6 +33,7 @@ const char options_help[] =
     "  --help, --version\n";
 
 enum {
+    DEFAULT_DRAIN_SECONDS = 10,
     DEFAULT_REFUSE_SECONDS = 600,
     FIRST_QUOTA_LETTER = 256,
 };
@@ -45,6 +47,7 @@ static const struct option known_options[] = {
     {"spin-us", required_argument, NULL, 'u'},
     {"slice-bytes", required_argument, NULL, 'b'},
     {"idle-exit", required_argument, NULL, 'i'},
+    {"drain-seconds", required_argument, NULL, 'D'},
     {"reserve", required_argument, NULL, 'R'},
     {"hang-seconds", required_argument, NULL, 'H'},
     {"refuse-seconds", required_argument, NULL, 'F'},
@@ -158,6 +161,9 @@ static enum status apply(struct options *options, int letter, const char *value,
     case 'i':
         return number_parse("--idle-exit", value, 1, UINT32_MAX, &options->idle_exit_seconds,
                             failure);
+    case 'D':
+        return number_parse("--drain-seconds", value, 0, UINT32_MAX, &options->drain_seconds,
+                            failure);
     case 'R':
         return add_reservation(options, value, failure);
     case 'H':
@@ -186,7 +192,8 @@ enum status options_parse(struct options *options, int argc, char **argv, struct
         all_options[KNOWN_OPTIONS + flag] = (struct option){
             quota_flag_name(flag) + 2, required_argument, NULL, FIRST_QUOTA_LETTER + (int)flag};
 
-    *options = (struct options){.refuse_seconds = DEFAULT_REFUSE_SECONDS};
+    *options = (struct options){.refuse_seconds = DEFAULT_REFUSE_SECONDS,
+                                .drain_seconds = DEFAULT_DRAIN_SECONDS};
     board_settings_init(&options->limits);
     enum status status = set_default_cache_dir(options, failure);
 

@@ -42,6 +42,7 @@ struct options {
     uint32_t reservation_count;
     struct reservation reservations[MAX_DEVICES];
 
+    uint64_t drain_seconds;
     uint64_t idle_exit_seconds; /* 0: never */
     bool wants_help;
     bool wants_version;

@@ -26,6 +26,7 @@ static enum status reply_buffer(struct connection *connection, const struct buff
     message.size = buffer->memory->size;
     message.read_only = buffer->is_read_only;
     message.generation = buffer->generation;
+    message.memory = buffer->memory->is_host ? 0 : buffer->memory->id;
     if (connection->request.opened) {
         named_to_wire(connection->request.opened, &connection->peer, &named);
         message.named = &named.message;
@@ -156,12 +157,14 @@ enum status request_open_named(struct connection *connection, struct failure *fa
 
     enum status status = check_new_id(connection, open->id, failure);
     if (!status)
-        status = connection_find_named(connection, open->name, &named, failure);
+        status = open->memory ? names_find_memory(&connection->server->names, &connection->peer,
+                                                  open->memory, &named, failure)
+                              : connection_find_named(connection, open->name, &named, failure);
     if (status)
         return status;
     if (named->memory->device != connection->device)
         return fail(failure, STATUS_INVALID, "the array '%s' is on %s, but this connection uses %s",
-                    open->name, named->memory->device->name, connection->device->name);
+                    named->name, named->memory->device->name, connection->device->name);
 
     request->opened = malloc(sizeof *request->opened);
     if (!request->opened)

@@ -4,6 +4,7 @@
 #include "daemon/kilnd/requests.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -56,6 +57,7 @@ enum status request_hello(struct connection *connection, struct failure *failure
                     "the client speaks version %u of the protocol, and this daemon version %d",
                     hello->version, PROTOCOL_VERSION);
 
+    (void)snprintf(connection->process, sizeof connection->process, "%s", hello->process);
     /* An earlier hello may have failed after it chose. */
     charge_refund(&connection->charge);
     connection->device = NULL;

@@ -48,6 +48,8 @@ static enum status order_stream(struct connection *connection, int worker_end,
     message.uid = connection->peer.uid;
     message.account = connection->user->index;
     message.pid = (uint32_t)connection->peer.pid;
+    message.tally = activity_place(connection);
+    connection->has_had_stream = true;
     Wire__Order order = WIRE__ORDER__INIT;
     order.kind_case = WIRE__ORDER__KIND_ADD_STREAM;
     order.add_stream = &message;
@@ -70,6 +72,8 @@ enum status request_open_stream(struct connection *connection, struct failure *f
     descriptor_close(&fds[SOCKET_FD]);
     descriptor_close(&fds[RING_FD]);
 
+    if (connection->server->is_stopping)
+        return fail(failure, STATUS_DISCONNECTED, "the daemon is stopping");
     if (has_unread_reply(connection))
         return fail(failure, STATUS_PROTOCOL, "read every earlier reply before open_stream");
     if (connection->device->state != DEVICE_READY)

@@ -17,6 +17,7 @@ static const struct request_kind {
     [WIRE__REQUEST__KIND_LIST_NAMED] = {request_list_named, false, 0},
     [WIRE__REQUEST__KIND_STATUS] = {request_status, false, 0},
     [WIRE__REQUEST__KIND_STOP] = {request_stop, false, 0},
+    [WIRE__REQUEST__KIND_USAGE] = {request_usage, false, 0},
 };
 
 enum status request_begin(struct connection *connection, struct failure *failure)

@@ -7,7 +7,7 @@
 /* Checks that the request may be made now, and goes on with one of those below. */
 request_step request_begin;
 
-request_step request_hello, request_status, request_stop;
+request_step request_hello, request_status, request_usage, request_stop;
 request_step request_attach_buffer, request_create_buffer, request_open_named;
 request_step request_restore_buffer, request_release_buffer;
 request_step request_open_stream;

@@ -2,22 +2,31 @@
 
 #include "daemon/common/log.h"
 #include "daemon/kilnd/connection.h"
+#include "daemon/kilnd/restore.h"
 
 #include <stdlib.h>
+
+static void on_drained(struct drain *drain)
+{
+    struct server *server = container_of(drain, struct server, drain);
+    fleet_stop(&server->fleet);
+    list_for_each (link, &server->connections)
+        connection_close(container_of(link, struct connection, link));
+    names_free(&server->names);
+}
 
 void server_stop(struct server *server, const char *reason)
 {
     if (server->is_stopping)
         return;
     server->is_stopping = true;
-    log_line("stopping: %s", reason);
+    log_at(server->exit_status ? LOG_ERR : LOG_INFO, "stopping: %s", reason);
+    manager_tell_stopping(&server->manager);
 
+    list_remove(&server->start.link);
     listener_close(&server->listener);
     uv_close((uv_handle_t *)&server->idle, NULL);
-    fleet_stop(&server->fleet);
-    list_for_each (link, &server->connections)
-        connection_close(container_of(link, struct connection, link));
-    names_free(&server->names);
+    drain_start(&server->drain, &server->fleet, &server->connections, on_drained);
 }
 
 static bool is_idle(const struct server *server)
@@ -57,7 +66,11 @@ static void on_misconfigured(struct fleet *fleet, const struct failure *failure)
 
 static void on_signal(uv_signal_t *handle, int number)
 {
-    server_stop(handle->data, number == SIGINT ? "SIGINT" : "SIGTERM");
+    struct server *server = handle->data;
+    if (server->is_stopping)
+        drain_cut_short(&server->drain, "a second signal");
+    else
+        server_stop(server, number == SIGINT ? "SIGINT" : "SIGTERM");
 }
 
 /* It does not keep the loop alive, so a second signal cannot cut the reaping short. */
@@ -77,20 +90,67 @@ static void ignore_signal(uv_signal_t *handle)
     (void)signal(number, SIG_IGN);
 }
 
+static void open_to_clients(struct server *server)
+{
+    if (server->is_open)
+        return;
+    server->is_open = true;
+    restore_names(server);
+    listener_start(&server->listener);
+    server_review_idleness(server);
+}
+
+/* The daemon is ready once every device is, or has failed. */
+static void await_devices(struct waiter *waiter, const struct failure *failure)
+{
+    struct server *server = container_of(waiter, struct server, start);
+    struct fleet *fleet = &server->fleet;
+    /* A wrong --device ends the daemon, and must not cost the arrays. */
+    if (server->is_stopping || (failure && failure->status == STATUS_NOT_FOUND))
+        return;
+    if (fleet->discovery.is_searching) {
+        fleet_wait(fleet, waiter);
+        return;
+    }
+    for (uint32_t i = 0; i < fleet->count; i++) {
+        if (fleet->devices[i].state == DEVICE_STARTING) {
+            device_wait(&fleet->devices[i], waiter);
+            return;
+        }
+    }
+    open_to_clients(server);
+    manager_tell_ready(&server->manager, fleet);
+}
+
+static enum status start_listening(struct server *server, struct failure *failure)
+{
+    enum status status = manager_open(&server->manager, server->loop, failure);
+    if (status)
+        return status;
+    int given = server->manager.socket;
+    server->manager.socket = -1;
+    return listener_open(&server->listener, server->loop, given, server->options->socket, on_accept,
+                         failure);
+}
+
 static void serve(struct server *server)
 {
     struct failure failure;
-    if (listener_open(&server->listener, server->loop, server->options->socket, on_accept,
-                      &failure)) {
-        log_line("%s", failure.message);
+    if (start_listening(server, &failure)) {
+        log_error("%s", failure.message);
         server->exit_status = EXIT_FAILURE;
         return;
     }
     log_line("listening on %s", server->listener.address.sun_path);
 
     uv_timer_init(server->loop, &server->idle);
+    server->start.wake = await_devices;
+    list_init(&server->start.link);
+    /* Named arrays need their devices, and no client may miss them meanwhile. */
+    if (!manager_has_stored(&server->manager))
+        open_to_clients(server);
     fleet_start(&server->fleet, server->loop, server->options, on_misconfigured);
-    server_review_idleness(server);
+    await_devices(&server->start, NULL);
     uv_run(server->loop, UV_RUN_DEFAULT);
 }
 
@@ -98,7 +158,7 @@ int server_run(const struct options *options)
 {
     struct server server = {.loop = uv_default_loop(), .options = options};
     if (!server.loop) {
-        log_line("cannot make an event loop");
+        log_error("cannot make an event loop");
         return EXIT_FAILURE;
     }
     server.started_at_ms = uv_now(server.loop);
@@ -109,6 +169,7 @@ int server_run(const struct options *options)
 
     serve(&server);
 
+    manager_free(&server.manager);
     ignore_signal(&server.signals[1]);
     ignore_signal(&server.signals[0]);
     uv_run(server.loop, UV_RUN_DEFAULT);

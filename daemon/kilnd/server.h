@@ -2,8 +2,10 @@
 #ifndef KILN_KILND_SERVER_H
 #define KILN_KILND_SERVER_H
 
+#include "daemon/kilnd/drain.h"
 #include "daemon/kilnd/fleet.h"
 #include "daemon/kilnd/listener.h"
+#include "daemon/kilnd/manager.h"
 #include "daemon/kilnd/names.h"
 
 struct server {
@@ -11,6 +13,7 @@ struct server {
     const struct options *options;
     uint64_t started_at_ms;
 
+    struct manager manager;
     struct listener listener;
     struct fleet fleet;
     struct accounts accounts;
@@ -20,12 +23,16 @@ struct server {
 
     uv_signal_t signals[2];
     uv_timer_t idle;
+    struct waiter start; /* for each device in turn */
+    struct drain drain;
+    bool is_open;
     bool is_stopping;
     int exit_status;
 };
 
 /* Serves until it is stopped and every worker has been reaped. Returns the exit status. */
 int server_run(const struct options *options);
+/* Accepts nobody more, lets the calls in flight finish, and then ends everything. */
 void server_stop(struct server *server, const char *reason);
 /* Starts the wait of --idle-exit afresh, or ends it, as is now due. */
 void server_review_idleness(struct server *server);

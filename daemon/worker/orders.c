@@ -8,7 +8,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/mman.h>
 
 Wire__Device device_to_wire(const struct device_info *device)
 {
@@ -107,22 +106,6 @@ static enum status grant(struct worker *worker, const Wire__Order *order, struct
     return STATUS_OK;
 }
 
-static enum status find_tally(struct worker *worker, uint32_t place, struct tally **tally,
-                              struct failure *failure)
-{
-    if (place >= TALLY_TABLE_SIZE)
-        return fail(failure, STATUS_PROTOCOL, "a stream came with a tally outside the table");
-    if (!worker->tallies) {
-        void *table =
-            mmap(NULL, TALLY_TABLE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, TALLY_TABLE_FD, 0);
-        if (table == MAP_FAILED)
-            return fail(failure, STATUS_SYSTEM, "cannot map the table of counters: %m");
-        worker->tallies = table;
-    }
-    *tally = &worker->tallies[place];
-    return STATUS_OK;
-}
-
 static enum status add_stream(struct worker *worker, const Wire__Order *order, struct frame *frame,
                               struct failure *failure)
 {
@@ -136,8 +119,8 @@ static enum status add_stream(struct worker *worker, const Wire__Order *order, s
     struct connection *connection = tenant ? connection_get(worker, add->connection) : NULL;
     if (!connection)
         return fail_no_memory(failure);
-    if (add->tally && find_tally(worker, add->tally, &connection->tally, failure))
-        return failure->status;
+    if (add->tally && add->tally < TALLY_TABLE_SIZE)
+        connection->tally = &worker->board->tallies[add->tally];
     enum status status =
         stream_open(connection, tenant, add->pid, frame->fds[0], frame->fds[1], failure);
     if (status)

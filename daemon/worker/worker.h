@@ -31,7 +31,6 @@ struct worker {
     struct tasks tasks;
     struct plan_cache plans;
     struct call_pool call_pool;
-    struct tally *tallies;   /* kilnd's table, mapped when it is first needed */
     struct map connections;  /* by id */
     struct map mappings;     /* by memory id */
     size_t connection_count; /* with those that are dropped but still hold something */

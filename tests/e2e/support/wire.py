@@ -40,6 +40,10 @@ SCHEMA = {
     "DeviceStatus": """device:Device state:str detail:str worker_pid restarts connections
         device_bytes host_bytes""",
     "Status": "version:str pid uptime_seconds devices:*DeviceStatus",
+    "ListUsage": "after",
+    "Usage": """scope connection device:str uid user:str pid process:str connections named_arrays
+        device_bytes host_bytes failed_calls device_ns queue_ns calls:str""",
+    "Usages": "rows:*Usage next",
     "Order": """serial grant:Grant revoke:Revoke add_stream:AddStream drop_connection:Revoke
         drain:Empty""",
     "Grant": "connection buffer memory size host read_only allocate",

@@ -1,0 +1,110 @@
+/*
+ * Carrying on after the daemon has restarted. The connection begins a new epoch, and a buffer of an
+ * earlier one is given to the new daemon when it is next needed.
+ */
+#include "client/lib/buffer.h"
+#include "client/lib/dial.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* A daemon that is stopping still serves the calls of other threads, so the lock is let go. */
+static enum status await_hangup(kiln_connection *connection, struct failure *failure)
+{
+    /* A copy, as another thread may put the new socket in this one's place meanwhile. */
+    struct pollfd old = {.fd = fcntl(connection->socket, F_DUPFD_CLOEXEC, 0)};
+    if (old.fd < 0)
+        return fail_transport(failure, -errno);
+    pthread_mutex_unlock(&connection->control_lock);
+    TEMP_FAILURE_RETRY(poll(&old, 1, -1));
+    pthread_mutex_lock(&connection->control_lock);
+    close(old.fd);
+    return STATUS_OK;
+}
+
+static uid_t listener_of(int socket)
+{
+    struct ucred peer = {.uid = (uid_t)-1};
+    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer.uid;
+}
+
+/* Whoever takes over a path must not be handed this process's memory unasked. */
+static enum status check_successor(const kiln_connection *connection, int socket,
+                                   struct failure *failure)
+{
+    uid_t uid = listener_of(socket);
+    if (uid == listener_of(connection->socket) || uid == 0 || uid == geteuid())
+        return STATUS_OK;
+    return fail(failure, STATUS_DENIED, "%s now belongs to another user, %u",
+                connection->address.sun_path, uid);
+}
+
+static enum status connect_again(kiln_connection *connection, struct failure *failure)
+{
+    int socket;
+    enum status status = dial_address(&connection->address, &socket, failure);
+    if (status)
+        return status;
+
+    struct frame welcome;
+    status = check_successor(connection, socket, failure);
+    if (!status)
+        status = control_greet(socket, *connection->uuid ? connection->uuid : connection->device,
+                               &welcome, failure);
+    if (!status) {
+        frame_free(&welcome);
+        /* Under the same number, which other threads read without the lock. */
+        if (dup3(socket, connection->socket, O_CLOEXEC) < 0)
+            status = fail_transport(failure, -errno);
+    }
+    close(socket);
+    return status;
+}
+
+enum status connection_renew(kiln_connection *connection, struct failure *failure)
+{
+    uint32_t epoch = connection->epoch;
+    enum status status = await_hangup(connection, failure);
+    if (status || connection->epoch != epoch)
+        return status;
+
+    struct failure cause;
+    status = STATUS_DISCONNECTED;
+    for (int i = 0; i < CONNECT_ATTEMPTS && status == STATUS_DISCONNECTED; i++)
+        status = connect_again(connection, &cause);
+    if (status)
+        return fail(failure, STATUS_DISCONNECTED, "the daemon has closed the connection, and %s%s",
+                    status == STATUS_NO_DAEMON ? "" : "connecting again failed: ", cause.message);
+    connection->epoch++;
+    return STATUS_OK;
+}
+
+enum status buffer_renew(kiln_buffer *buffer, struct failure *failure)
+{
+    Wire__AttachBuffer attach = WIRE__ATTACH_BUFFER__INIT;
+    struct control_call host = CONTROL_CALL(ATTACH_BUFFER, attach_buffer, &attach, BUFFER);
+    host.fd = &buffer->fd;
+    host.new_buffer_id = &attach.id;
+
+    Wire__OpenNamed open = WIRE__OPEN_NAMED__INIT;
+    open.memory = buffer->memory;
+    struct control_call named = CONTROL_CALL(OPEN_NAMED, open_named, &open, BUFFER);
+    named.new_buffer_id = &open.id;
+
+    const struct control_call *call = buffer->memory ? &named : &host;
+    struct frame reply;
+    enum status status = control_ask_locked(buffer->connection, call, &reply, failure);
+    if (status == STATUS_NOT_FOUND && buffer->memory)
+        return fail(failure, STATUS_NOT_FOUND,
+                    "a device buffer was lost when the daemon restarted, as no named array kept "
+                    "it; release the handle and make the buffer again");
+    if (status)
+        return status;
+    buffer_note_grant(buffer, *call->new_buffer_id, control_reply(&reply)->buffer);
+    frame_free(&reply);
+    return STATUS_OK;
+}

@@ -1,0 +1,22 @@
+/* Adds up the workers' tallies, for each connection, user and device. */
+#ifndef KILN_KILND_ACTIVITY_H
+#define KILN_KILND_ACTIVITY_H
+
+#include "daemon/common/tally.h"
+
+struct connection;
+
+/* Which places of a device's table are free. A zeroed one has them all. */
+struct tally_places {
+    uint32_t last_made;
+    uint32_t first_free; /* 0, or a tally whose first counter names the next */
+};
+
+/* The connection's place in its device's table, given at the first asking; 0 if that is full. */
+uint32_t activity_place(struct connection *connection);
+/* Brings the counts of the connection, its user and its device up to date. */
+void activity_gather(struct connection *connection);
+/* Gathers for the last time, once the worker has let go of the connection. */
+void activity_end(struct connection *connection);
+
+#endif
