@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Runs Kiln and CUB in turn on one GPU, checks that they agree, and prints CUB's time over Kiln's.
+"""Runs Kiln and CUB in turn on one GPU, checks the results, and prints CUB's time over Kiln's.
 
-CUB comes from NVIDIA's cuda-cccl package. The exit status is 1 if any result differs.
+CUB comes from NVIDIA's cuda-cccl package. The exit status is 1 if a result of Kiln's differs from
+a plain loop's (transforms) or from CUB's (reductions).
 """
 
 import argparse
@@ -50,6 +51,7 @@ class Times:
 
     kiln: list[float] = dataclasses.field(default_factory=list)
     cub: list[list[float]] = dataclasses.field(default_factory=list)
+    cub_is_wrong: bool = False
 
     def kiln_us(self) -> float:
         return statistics.median(self.kiln)
@@ -150,12 +152,11 @@ def measure(
                 theirs = json.loads(peer.stdout.readline() or sys.exit(1))
                 times[case].kiln.append(ours["median_us"])
                 times[case].cub.append(theirs["median_us"])
-                pairs = zip(ours["results"], theirs["results"], strict=True)
+                pairs = zip(ours["results"], theirs["expected"], strict=True)
                 if not all(agree(case.dtype, *pair) for pair in pairs):
-                    print(
-                        f"{case}: Kiln {ours['results']}, CUB {theirs['results']}", file=sys.stderr
-                    )
+                    print(f"{case}: {ours['results']}, not {theirs['expected']}", file=sys.stderr)
                     wrong.add(case)
+                times[case].cub_is_wrong |= theirs["results"] != theirs["expected"]
     return f"{report['model']}, CCCL {version}", times, wrong
 
 
@@ -237,7 +238,10 @@ def main() -> int:
         arguments.json.write_text(json.dumps({"title": title, "cases": cases}))
     if arguments.plot:
         plot(title, times, arguments.plot)
-    print(f"{len(wrong)} of {len(times)} cases gave different results")
+    faulty = {f"{c.group}, {c.dtype}" for c, entry in times.items() if entry.cub_is_wrong}
+    if faulty:
+        print("CUB differs from a plain loop on:", "; ".join(sorted(faulty)))
+    print(f"Kiln is wrong in {len(wrong)} of {len(times)} cases")
     return 1 if wrong else 0
 
 

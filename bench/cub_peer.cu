@@ -44,6 +44,13 @@ __global__ void add_checksum(const Word *y, const Word *w, uint64_t count, unsig
     atomicAdd(sum, own);
 }
 
+template <class T, class Op, class... In>
+__global__ void plain_transform(T *to, int64_t count, Op op, In... from)
+{
+    for (int64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x)
+        to[i] = op(from[i]...);
+}
+
 __global__ void hold(const volatile int *released)
 {
     while (!*released) {
@@ -54,10 +61,6 @@ struct Request {
     std::string name, dtype;
     int64_t elements, shift;
     size_t samples;
-};
-
-struct Timing {
-    double median_us, noise;
 };
 
 struct Rig {
@@ -98,7 +101,8 @@ struct Rig {
         check(cudaStreamSynchronize(stream));
     }
 
-    Timing time(const std::function<void()> &work, size_t count)
+    // The median, in microseconds.
+    double time(const std::function<void()> &work, size_t count)
     {
         std::vector<double> samples;
         work(); // loads the kernels, which a held stream would not allow
@@ -118,8 +122,7 @@ struct Rig {
             samples.push_back(ms * 1e3);
         }
         std::sort(samples.begin(), samples.end());
-        double median = (samples[(count - 1) / 2] + samples[count / 2]) / 2;
-        return {median, (samples[count - 1 - count / 4] - samples[count / 4]) / 2 / median};
+        return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
     }
 
     template <class T> T read(const T *at)
@@ -161,10 +164,13 @@ template <class T> struct Case {
     Rig &rig;
     const Request &request;
     T *a, *b, *c, *out;
+    bool plain = false; // transforms by a plain loop, as a reference for both sides
 
     template <class Offset, class Op, class... In>
     void transform(T *to, Offset n, Op op, In... from)
     {
+        if (plain)
+            return plain_transform<<<1024, 256, 0, rig.stream>>>(to, n, op, from...);
         check(cub::DeviceTransform::Transform(cuda::std::make_tuple(from...), to, n,
                                               cuda::proclaim_copyable_arguments(op), rig.stream));
     }
@@ -233,13 +239,18 @@ template <class T> static void answer(Rig &rig, const Request &request)
     auto array = [&](int i) { return reinterpret_cast<T *>(rig.arrays[i]) + request.shift; };
     Case<T> work = {rig, request, array(0), array(1), array(2), array(3)};
 
-    Timing wide = rig.time([&] { work.run(request.elements); }, request.samples), narrow = wide;
+    double wide = rig.time([&] { work.run(request.elements); }, request.samples), narrow = wide;
     if (request.elements <= INT32_MAX)
         narrow = rig.time([&] { work.run(int32_t(request.elements)); }, request.samples);
-    rig.load<T>(request);
-    work.run(request.elements);
-    std::printf("{\"median_us\": [%.4f, %.4f], \"noise\": [%.4f, %.4f], \"results\": [%s]}\n",
-                narrow.median_us, wide.median_us, narrow.noise, wide.noise, work.results().c_str());
+    std::string results[2];
+    for (bool plain : {false, true}) {
+        rig.load<T>(request);
+        work.plain = plain;
+        work.run(request.elements);
+        results[plain] = work.results();
+    }
+    std::printf("{\"median_us\": [%.4f, %.4f], \"results\": [%s], \"expected\": [%s]}\n", narrow,
+                wide, results[0].c_str(), results[1].c_str());
 }
 
 int main()

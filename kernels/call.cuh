@@ -64,7 +64,8 @@ struct Values {
     INPUTS(X)
     FIXED_INPUTS(X)
     ROW_INPUTS(X)
-    OUTPUTS(X) ROW_OUTPUTS(X)
+    OUTPUTS(X)
+    ROW_OUTPUTS(X)
 #undef X
 #define X(n, R)   \
     R::Item i##n; \
@@ -97,14 +98,9 @@ DEVICE void report_start(const launch_header &header)
         report_clock(&reinterpret_cast<launch_report *>(header.report)->started);
 }
 
-// Every thread of the block calls it, after its last store.
-DEVICE void report_done(const launch_header &header)
+// One thread of the block calls it, after a barrier that follows the block's last store.
+DEVICE void report_arrival(const launch_header &header)
 {
-    if (!header.report)
-        return;
-    __syncthreads();
-    if (threadIdx.x != 0)
-        return;
     if (header.writes_host)
         asm volatile("fence.acq_rel.sys;" ::: "memory");
     else
@@ -112,4 +108,14 @@ DEVICE void report_done(const launch_header &header)
     uint32 last = header.arrivals - 1;
     if (last == 0 || atomicInc(reinterpret_cast<uint32 *>(header.arrived), last) == last)
         report_clock(&reinterpret_cast<launch_report *>(header.report)->ended);
+}
+
+// Every thread of the block calls it, after its last store.
+DEVICE void report_done(const launch_header &header)
+{
+    if (!header.report)
+        return;
+    __syncthreads();
+    if (threadIdx.x == 0)
+        report_arrival(header);
 }

@@ -60,11 +60,11 @@ DEVICE Totals reduce_body(const Call &call, const Values &fixed)
 DEVICE bool find_edge(const Call &call, uint64 tile, uint64 &position)
 {
     const call_tiles &tiles = call.tiles;
-    if (threadIdx.x < BODY_GRAIN) {
+    if (threadIdx.x < THREADS / 2) {
         position = threadIdx.x;
         return tile == 0 && position < tiles.head;
     }
-    position = body_end(tiles) + (threadIdx.x - BODY_GRAIN);
+    position = body_end(tiles) + (threadIdx.x - THREADS / 2);
     return position < tiles.width &&
            body_end(tiles) - tiles.head - tile * call.rows.tile_width < call.rows.tile_width;
 }
@@ -118,10 +118,9 @@ template <int lanes> DEVICE Totals merge_lanes(const Totals &totals)
 #undef X
 }
 
-// Thread 0 gets the block's totals.
-DEVICE Totals merge_block(Totals totals, Totals (&of_warps)[WARPS])
+// From each warp's totals in its lane 0 to the block's in thread 0.
+DEVICE Totals merge_warps(Totals totals, Totals (&of_warps)[WARPS])
 {
-    totals = merge_lanes<32>(totals);
     if (threadIdx.x % 32 == 0)
         of_warps[threadIdx.x / 32] = totals;
     __syncthreads();
@@ -130,17 +129,33 @@ DEVICE Totals merge_block(Totals totals, Totals (&of_warps)[WARPS])
     return totals;
 }
 
+DEVICE void finish(const Launch &launch, const Totals &totals, Values values)
+{
+    const Call &call = launch.call();
+    __syncwarp();
+    if (threadIdx.x != 0)
+        return;
+#define X(n, T) values.o##n = *call.operand<T>(n);
+    ROW_INPUTS(X)
+#undef X
+    finish_row(call, totals, values);
+#define X(n, T) *call.operand<T>(n) = values.o##n;
+    ROW_OUTPUTS(X)
+#undef X
+    if (launch.header.report)
+        report_arrival(launch.header);
+}
+
 KERNEL
 {
-    __shared__ Totals of_warps[2][WARPS];
-    __shared__ uint32 shared_ticket;
+    __shared__ Totals of_warps[WARPS];
     const Call &call = launch.call();
     const uint64 tile = call.tiles.first_tile + blockIdx.x;
     const uint32 tile_count = call.rows.width_tiles;
     Partial *partials = reinterpret_cast<Partial *>(call.rows.partials);
 
     report_start(launch.header);
-    if (blockIdx.x >= call.tiles.tile_count)
+    if (CALLS > 1 && blockIdx.x >= call.tiles.tile_count)
         return;
     uint32 ticket = 0;
     if (threadIdx.x == 0 && tile_count > 1) {
@@ -149,31 +164,24 @@ KERNEL
         asm volatile("prefetch.global.L2 [%0];" ::"l"(partials + tile));
     }
 
-    Values values = load_fixed(call);
+    const Values fixed = load_fixed(call);
     bool aligned = ALGORITHM != ALGORITHM_PLAIN && call.tiles.head != CALL_UNALIGNED;
-    Totals totals = __builtin_expect(aligned, 1) ? reduce_aligned(call, values, tile)
-                                                 : reduce_elements(call, values, tile);
-    if (threadIdx.x == 0)
-        shared_ticket = ticket;
-    totals = merge_block(totals, of_warps[0]);
+    Totals totals =
+        aligned ? reduce_aligned(call, fixed, tile) : reduce_elements(call, fixed, tile);
+    totals = merge_warps(merge_lanes<32>(totals), of_warps);
 
     if (tile_count > 1) {
+        // The ticket is looked at only now, so that no hand-over waits for it.
         if (threadIdx.x == 0)
             hand_over(partials + tile, totals);
-        if (shared_ticket != tile_count - 1)
+        const bool is_last = ticket == tile_count - 1;
+        // One warp gathers a few tiles sooner than the block could.
+        const bool few = tile_count <= 32 * GATHERED_AT_ONCE;
+        if (few ? !__any_sync(~0u, is_last) : !__syncthreads_or(is_last))
             return;
-        __syncwarp();
-        totals = merge_block(gather(partials, 1, threadIdx.x, THREADS, tile_count), of_warps[1]);
+        totals = merge_lanes<32>(gather(partials, 1, threadIdx.x, few ? 32 : THREADS, tile_count));
+        if (!few)
+            totals = merge_warps(totals, of_warps);
     }
-
-    if (threadIdx.x == 0) {
-#define X(n, T) values.o##n = *call.operand<T>(n);
-        ROW_INPUTS(X)
-#undef X
-        finish_row(call, totals, values);
-#define X(n, T) *call.operand<T>(n) = values.o##n;
-        ROW_OUTPUTS(X)
-#undef X
-    }
-    report_done(launch.header);
+    finish(launch, totals, fixed);
 }

@@ -33,6 +33,35 @@ template <class R, int lanes> DEVICE typename R::State merge_warp(typename R::St
     }
 }
 
+// The least of a warp's keys, a word at a time. A lane stays `running` while it holds that key.
+template <class K> DEVICE K warp_least(K key, bool &running)
+{
+    K least = 0;
+#pragma unroll
+    for (int shift = 8 * sizeof(K) - 32; shift >= 0; shift -= 32) {
+        uint32 word = running ? uint32(key >> shift) : ~0u;
+        uint32 lowest = __reduce_min_sync(~0u, word);
+        running &= word == lowest;
+        least |= K(lowest) << shift;
+    }
+    return least;
+}
+
+// The warp's extreme, through unsigned keys in which the best value is the least and NaN is 0.
+template <class T, bool lowest> DEVICE T warp_extreme(T value, bool &running)
+{
+    using K = Wrapping<T>;
+    constexpr K sign = K(is_signed<T>) << (8 * sizeof(K) - 1), flip = lowest ? K(0) : ~K(0);
+    if constexpr (is_float<T>) {
+        K bits = bit_cast<K>(value + T(0)); // -0 ties with +0
+        K key = value != value ? 0 : bits ^ (bits & sign ? ~K(0) : sign) ^ flip;
+        key = warp_least(key, running) ^ flip;
+        return bit_cast<T>(key ^ (key & sign ? sign : ~K(0)));
+    } else {
+        return T(warp_least(K(value) ^ sign ^ flip, running) ^ sign ^ flip);
+    }
+}
+
 template <class T> using Promoted = choose<is_signed<T>, int32, uint32>;
 
 // States travel as 32-bit words, from which the compiler builds an int128 only through memory.
@@ -76,7 +105,7 @@ template <class R, class T> struct Fold {
 };
 
 template <class T> struct Sum : Fold<Sum<T>, T> {
-    static constexpr bool has_warp_instruction = is_integer<T> && sizeof(T) <= 4;
+    static constexpr bool has_warp_instruction = is_integer<T>;
 
     static DEVICE T start()
     {
@@ -90,7 +119,15 @@ template <class T> struct Sum : Fold<Sum<T>, T> {
 
     static DEVICE T warp_instruction(T state)
     {
-        return T(__reduce_add_sync(~0u, uint32(state)));
+        // Pieces of 27 bits leave room for the carries of 32 lanes.
+        constexpr int bits = sizeof(T) <= 4 ? 32 : 27;
+        Wrapping<T> sum = 0;
+#pragma unroll
+        for (int shift = 0; shift < 8 * sizeof(T); shift += bits) {
+            uint32 piece = uint32(Wrapping<T>(state) >> shift) & (~0u >> (32 - bits));
+            sum += Wrapping<T>(__reduce_add_sync(~0u, piece)) << shift;
+        }
+        return T(sum);
     }
 
     template <class S, int count>
@@ -128,7 +165,7 @@ template <class S, bool lowest> DEVICE uint32 extreme_halves(uint32 a, uint32 b)
 }
 
 template <class T, bool lowest> struct Extreme : Fold<Extreme<T, lowest>, T> {
-    static constexpr bool has_warp_instruction = !is_float<T> && sizeof(T) <= 4;
+    static constexpr bool has_warp_instruction = !is_complex<T>;
 
     static DEVICE T start()
     {
@@ -142,8 +179,8 @@ template <class T, bool lowest> struct Extreme : Fold<Extreme<T, lowest>, T> {
 
     static DEVICE T warp_instruction(T state)
     {
-        Promoted<T> wide = state;
-        return T(lowest ? __reduce_min_sync(~0u, wide) : __reduce_max_sync(~0u, wide));
+        bool running = true;
+        return warp_extreme<T, lowest>(state, running);
     }
 
     // A half's order is that of its upper byte, so bytes need only a shift to join in.
@@ -179,13 +216,27 @@ template <class T, bool lowest> struct NumberExtreme : Fold<NumberExtreme<T, low
 template <class T> using NanMin = NumberExtreme<T, true>;
 template <class T> using NanMax = NumberExtreme<T, false>;
 
+// In two words, so that it packs beside a 32-bit value.
+struct Position {
+    uint32 low, high;
+
+    Position() = default;
+    DEVICE Position(uint64 x) : low(uint32(x)), high(uint32(x >> 32))
+    {
+    }
+    DEVICE operator uint64() const
+    {
+        return uint64(high) << 32 | low;
+    }
+};
+
 template <class T, bool lowest> struct ArgExtreme {
     using Item = T;
     struct State {
         Kept<T> value;
-        uint64 position;
+        Position position;
     };
-    static constexpr bool has_warp_instruction = false;
+    static constexpr bool has_warp_instruction = !is_complex<T>;
 
     // Only a better item replaces this one. Where none does, all are equal, and 0 is the answer.
     static DEVICE State start()
@@ -246,6 +297,13 @@ template <class T, bool lowest> struct ArgExtreme {
     {
         bool b_wins = b.position < a.position ? !beats(a.value, b.value) : beats(b.value, a.value);
         return b_wins ? b : a;
+    }
+
+    static DEVICE State warp_instruction(State state)
+    {
+        bool running = true;
+        T value = warp_extreme<T, lowest>(state.value, running);
+        return {value, warp_least<uint64>(state.position, running)};
     }
 
     static DEVICE int64 result(State state)

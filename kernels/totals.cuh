@@ -1,7 +1,7 @@
 // The states of all of a phase's reductions, and how a row's tiles hand theirs over.
 //
 // Each tile draws a ticket as it starts. Whoever draws the last knows that all the others are
-// running or done, so it can safely wait for their totals. Each word of those carries its own flag,
+// running or done, so it can safely wait for their totals. Each cell of those carries its own flag,
 // so neither a fence nor an atomic lies between a tile's last load and the result.
 #pragma once
 
@@ -43,10 +43,18 @@ DEVICE void finish_row(const Call &call, const Totals &totals, Values &values)
     per_row(call, values);
 }
 
-constexpr uint32 TOTALS_WORDS = (sizeof(Totals) + 3) / 4;
+// Three words of the totals and a flag, which one 16-byte access moves as a whole.
+struct alignas(16) Cell {
+    uint32 words[3];
+    uint32 filled;
+};
+constexpr uint32 CELLS = (sizeof(Totals) + 11) / 12;
+// With a tile for each multiprocessor, one warp can gather them all at once. With more, the
+// registers are better spent on resident blocks.
+constexpr uint32 GATHERED_AT_ONCE = CELLS > 2 ? 1 : ONE_WAVE ? 6 - CELLS : 3 - CELLS;
 
 struct Partial {
-    uint64 flagged[TOTALS_WORDS]; // 32 bits of the totals, under a flag
+    Cell cells[CELLS];
 };
 static_assert(sizeof(Partial) <= PARTIAL_BYTES, "the worker reserves too little");
 
@@ -59,54 +67,80 @@ DEVICE uint32 draw_ticket(const call_rows &rows, uint64 row_tile)
     return ticket;
 }
 
-DEVICE void store_flagged(uint64 *at, uint64 word)
+DEVICE void store_cell(Cell *at, Cell cell)
 {
-    asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(at), "l"(word));
+    asm volatile("{ .reg .b128 t; .reg .b64 a, b; mov.b64 a, {%1, %2}; mov.b64 b, {%3, %4};"
+                 "mov.b128 t, {a, b}; st.relaxed.gpu.global.b128 [%0], t; }" ::"l"(at),
+                 "r"(cell.words[0]), "r"(cell.words[1]), "r"(cell.words[2]), "r"(cell.filled));
 }
 
-DEVICE void hand_over(Partial *partial, const Totals &totals)
+// Leaves `cell` as it is unless `wanted`.
+DEVICE void load_cell(const Cell *at, Cell &cell, bool wanted)
 {
-    uint32 words[TOTALS_WORDS] = {};
+    asm volatile("{ .reg .pred p; .reg .b128 t; .reg .b64 a, b; setp.ne.u32 p, %5, 0;"
+                 "mov.b64 a, {%0, %1}; mov.b64 b, {%2, %3}; mov.b128 t, {a, b};"
+                 "@p ld.relaxed.gpu.global.b128 t, [%4];"
+                 "mov.b128 {a, b}, t; mov.b64 {%0, %1}, a; mov.b64 {%2, %3}, b; }"
+                 : "+r"(cell.words[0]), "+r"(cell.words[1]), "+r"(cell.words[2]), "+r"(cell.filled)
+                 : "l"(at), "r"(uint32(wanted)));
+}
+
+DEVICE Partial to_partial(const Totals &totals)
+{
+    uint32 words[3 * CELLS] = {};
+    Partial partial;
     memcpy(words, &totals, sizeof totals);
 #pragma unroll
-    for (uint32 w = 0; w < TOTALS_WORDS; w++)
-        store_flagged(&partial->flagged[w], 1ull << 32 | words[w]);
+    for (uint32 c = 0; c < CELLS; c++)
+        partial.cells[c] = {{words[3 * c], words[3 * c + 1], words[3 * c + 2]}, 1};
+    return partial;
+}
+
+DEVICE Totals to_totals(const Partial &partial)
+{
+    uint32 words[3 * CELLS];
+#pragma unroll
+    for (uint32 w = 0; w < 3 * CELLS; w++)
+        words[w] = partial.cells[w / 3].words[w % 3];
+    return bit_cast<Totals>(words);
+}
+
+DEVICE void hand_over(Partial *to, const Totals &totals)
+{
+    const Partial partial = to_partial(totals);
+#pragma unroll
+    for (uint32 c = 0; c < CELLS; c++)
+        store_cell(&to->cells[c], partial.cells[c]);
 }
 
 // Merges partials[i * stride] for i = first, first + step, ... below `count`, and clears them.
 DEVICE Totals gather(Partial *partials, uint32 stride, uint32 first, uint32 step, uint32 count)
 {
-    constexpr uint32 at_once = TOTALS_WORDS <= 2 ? 4 : TOTALS_WORDS <= 4 ? 2 : 1;
     Totals totals = no_totals();
-
 #pragma unroll 1
-    for (; first < count; first += at_once * step) {
-        uint32 words[at_once][TOTALS_WORDS];
-        for (uint32 ready = 0; !ready;) {
-            ready = 1;
+    for (; first < count; first += GATHERED_AT_ONCE * step) {
+        Partial *at = partials + uint64(first) * stride, seen[GATHERED_AT_ONCE];
 #pragma unroll
-            for (uint32 k = 0; k < at_once; k++) {
-                // Past the end, read the first again rather than branch.
-                uint64 index = first + k * step < count ? first + k * step : first;
+        for (Partial &partial : seen)
+            partial = to_partial(no_totals());
+
+        for (uint32 filled = 0; !filled;) {
+            filled = 1;
 #pragma unroll
-                for (uint32 w = 0; w < TOTALS_WORDS; w++) {
-                    uint64 word;
-                    asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];"
-                                 : "=l"(word)
-                                 : "l"(&partials[index * stride].flagged[w]));
-                    words[k][w] = uint32(word);
-                    ready &= uint32(word >> 32);
-                }
+            for (uint32 i = 0; i < GATHERED_AT_ONCE * CELLS; i++) {
+                uint32 k = i / CELLS, c = i % CELLS;
+                load_cell(&at[k * step * stride].cells[c], seen[k].cells[c],
+                          first + k * step < count);
+                filled &= seen[k].cells[c].filled;
             }
         }
 #pragma unroll
-        for (uint32 k = 0; k < at_once; k++) {
-            uint64 index = first + k * step;
-            if (index < count) {
-                totals = merge(totals, bit_cast<Totals>(words[k]));
+        for (uint32 k = 0; k < GATHERED_AT_ONCE; k++) {
+            totals = merge(totals, to_totals(seen[k]));
 #pragma unroll
-                for (uint32 w = 0; w < TOTALS_WORDS; w++)
-                    store_flagged(&partials[index * stride].flagged[w], 0);
+            for (uint32 c = 0; c < CELLS; c++) {
+                if (first + k * step < count)
+                    store_cell(&at[k * step * stride].cells[c], {});
             }
         }
     }

@@ -82,8 +82,8 @@ static uint32_t totals_bytes(const struct phase *phase)
             continue;
         uint32_t alignment = dtype_size(reduction_dtype(phase, i)), size = alignment;
         if (phase->nodes[i].op >= OP_REDUCE_ARGMIN) {
-            alignment = MAX(alignment, 8);
-            size = 2 * alignment;
+            alignment = MAX(alignment, 4);
+            size = roundup(alignment + 8, alignment);
         }
         bytes = roundup(bytes, alignment) + size;
         strictest = MAX(strictest, alignment);
@@ -174,12 +174,12 @@ static void tile(struct geometry *geometry, const struct phase *phase, const str
 
     if (phase->skeleton == SKELETON_MAP) {
         *tiling = tiling_make(phase, 1, threads * geometry->unroll * geometry->vector);
-        tiling->slack = MAP_ALIGNMENT;
+        tiling->slack = LINE_BYTES;
     } else if (phase->skeleton == SKELETON_STRIDED_MAP) {
         *tiling = tiling_make(phase, 1, threads * geometry->batch);
     } else if (phase->skeleton == SKELETON_REDUCE) {
         *tiling = tiling_make(phase, 1, reduce_tile_width(geometry, phase, gpu, traffic));
-        tiling->slack = VECTOR_ALIGNMENT;
+        tiling->slack = LINE_BYTES;
     } else {
         tile_axes(geometry, phase, gpu);
     }
@@ -228,7 +228,7 @@ enum status geometry_init(struct geometry *geometry, const struct phase *phase,
 
     /* Many totals need the registers and shared memory that a small block leaves each thread. */
     uint32_t totals = totals_bytes(phase);
-    geometry->partial_bytes = 8 * howmany(totals, 4);
+    geometry->partial_bytes = 16 * howmany(totals, 12);
     if (totals > 64)
         variant->threads = MIN(variant->threads, 256);
 

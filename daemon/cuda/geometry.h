@@ -15,9 +15,9 @@ enum {
     TABLE_BYTES = 4000
 };
 
-/* Maps peel up to whole cache lines, since stores of parts of lines are slow. */
+/* Heads are peeled up to a cache line, since a warp that straddles lines is slower. */
 enum {
-    MAP_ALIGNMENT = 128,
+    LINE_BYTES = 128,
     VECTOR_ALIGNMENT = 16
 };
 

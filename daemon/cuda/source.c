@@ -111,6 +111,7 @@ static void print_settings(FILE *out, const struct phase *phase, const struct ge
         {"PARAMETER_WORDS", geometry->parameter_words},
         {"PARTIAL_BYTES", geometry->partial_bytes},
         {"REDUCES", phase_reduces(phase)},
+        {"ONE_WAVE", phase->skeleton == SKELETON_REDUCE && variant->blocks == 1},
         {"RANK", strided ? phase->rank : 0},
         {"ROW_RANK", strided ? phase->row_rank : 0},
         {"ACROSS_ROWS", phase->skeleton == SKELETON_COLUMNS},

@@ -14,7 +14,7 @@ struct call_dimension table_dimension(uint64_t size)
 
 /* Elements to peel until a map's output, or a reduction's input, is aligned; all others must then
    be aligned too. The narrowest operand leads, as it needs the most elements. */
-static uint32_t find_head(const struct phase *phase, const uint64_t *addresses)
+static uint32_t find_head(const struct phase *phase, uint32_t threads, const uint64_t *addresses)
 {
     bool map = phase->skeleton == SKELETON_MAP;
     uint32_t head = 0, narrowest = UINT32_MAX;
@@ -24,8 +24,9 @@ static uint32_t find_head(const struct phase *phase, const uint64_t *addresses)
         uint32_t size = dtype_size(operand->dtype);
         if (operand_varies(phase, operand) && operand->stored == map && size < narrowest) {
             narrowest = size;
-            head =
-                (uint32_t)(-addresses[i] & (map ? MAP_ALIGNMENT - 1 : VECTOR_ALIGNMENT - 1)) / size;
+            /* Half of a reduction's threads take an element of the head each. */
+            uint32_t alignment = map ? LINE_BYTES : MIN(LINE_BYTES, threads / 2 * size);
+            head = (uint32_t)(-addresses[i] & (alignment - 1)) / size;
         }
     }
     for (uint32_t i = 0; i < phase->operand_count; i++) {
@@ -90,7 +91,7 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
     }
 
     if (phase_is_contiguous(phase)) {
-        tiles.head = find_head(phase, addresses);
+        tiles.head = find_head(phase, geometry->variant.threads, addresses);
         struct call_body body = find_body(&tiles, geometry->tiling.tile_width);
         append(body_at, &body, sizeof body);
     } else {

@@ -81,7 +81,7 @@ static void vectors_are_used_only_where_every_operand_is_aligned(void **state)
     assert_int_equal(blocks, 2);
     assert_int_equal(head_at("a + b", 0x1000, 0x2004, 0x3000, &blocks), CALL_UNALIGNED);
     assert_int_equal(head_at("a < b", 0x1004, 0x2004, 0x3001, &blocks), 127);
-    assert_int_equal(head_at("sum(a * b)", 0x1008, 0x2018, 0x3004, &blocks), 2);
+    assert_int_equal(head_at("sum(a * b)", 0x1008, 0x2018, 0x3004, &blocks), 30);
     assert_int_equal(head_at("sum(a * b)", 0x1008, 0x2004, 0x3000, &blocks), CALL_UNALIGNED);
 }
 

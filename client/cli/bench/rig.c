@@ -174,17 +174,13 @@ static int compare_doubles(const void *one, const void *other)
     return (a > b) - (a < b);
 }
 
-/* One sample more is taken first and dropped, as it pays for whatever is done only once. */
 static kiln_status sample(struct rig *rig, const char *program, size_t input_count,
                           const kiln_arg *outputs, size_t output_count, size_t count,
                           struct timing *timing)
 {
     double *samples = rig->samples;
     kiln_status status = kiln_measure(rig->stream, program, rig->inputs, input_count, outputs,
-                                      output_count, samples, 1);
-    if (!status)
-        status = kiln_measure(rig->stream, program, rig->inputs, input_count, outputs, output_count,
-                              samples, count);
+                                      output_count, samples, count);
     qsort(samples, count, sizeof *samples, compare_doubles);
     timing->median_us = (samples[(count - 1) / 2] + samples[count / 2]) / 2;
     double spread = samples[count - 1 - count / 4] - samples[count / 4];

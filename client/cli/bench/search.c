@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum {
-    FINALISTS = 4,
+    FINALISTS = 3,
     DUEL_ROUNDS = 3
 };
 
@@ -119,6 +119,8 @@ static void challenge(struct search *search, const struct probe *probe, size_t p
     }
     qsort(order, count, sizeof(struct candidate *), by_time);
     for (size_t i = 0; i < count && final_count < FINALISTS && !order[i]->dropped; i++) {
+        if (order[i]->timing.median_us > best->timing.median_us)
+            break;
         order[i]->dropped = !probe->is_right(probe->context, point, order[i]->text);
         if (!order[i]->dropped)
             finalists[final_count++] = *order[i];
@@ -126,12 +128,15 @@ static void challenge(struct search *search, const struct probe *probe, size_t p
     for (size_t i = 0; i < count; i++)
         search->dropped_count += candidates[i].dropped;
 
+    if (!final_count)
+        return;
+
     for (size_t i = 0; i < final_count; i++)
         order[i] = &finalists[i];
     order[final_count] = best;
     duel(search, probe, point, order, final_count + 1);
     qsort(order, final_count, sizeof(struct candidate *), by_time);
-    if (final_count && beats(order[0], best))
+    if (beats(order[0], best))
         *best = *order[0];
 }
 
@@ -195,11 +200,10 @@ static void refine(struct search *search, const struct probe *probe, struct stag
     };
     static const char *const of_reductions[][10] = {
         {"load=default", "load=streaming", "load=no_l1", "load=wide"},
-        {"vector=8", "threads=128", "threads=256", "threads=512", "threads=1024"},
         {"blocks=1", "blocks=2", "blocks=3", "blocks=4", "blocks=6", "blocks=8", "blocks=16",
          "blocks=32", "blocks=64"},
     };
-    for (size_t i = 0; i < 3; i++) {
+    for (size_t i = 0; i < (search->reduces ? 2 : 3); i++) {
         const char *const *changes = search->reduces ? of_reductions[i] : of_maps[i];
         for (stage->count = 0; changes[stage->count]; stage->count++)
             (void)snprintf(stage->changes[stage->count], VARIANT_BYTES, "%s",

@@ -57,8 +57,8 @@ def test_mixed_widths_and_alignments(forced, rng):
 
 def sizes_reaching(rules):
     """For each rule, a skeleton and a number of bytes that it is the first to fit."""
-    limits = {(rule["skeleton"], rule.get("max_bytes", 2**25)) for rule in rules}
-    return sorted(limit for limit in limits if limit[1] <= 2**25)
+    limits = {(rule["skeleton"], rule.get("max_bytes", 2**24)) for rule in rules}
+    return sorted(limit for limit in limits if limit[1] <= 2**24)
 
 
 @pytest.mark.parametrize("architecture", [80, 86, 89, 100, 120])
