@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from support.daemons import Daemon, worker_program
+from support.users import acting_as, open_to_all
 
 settings.register_profile("kiln", derandomize=True, database=None, deadline=None)
 settings.load_profile("kiln")
@@ -130,3 +131,16 @@ def stream(connection):
 @pytest.fixture(params=["host", "device"])
 def place(request):
     return request.param
+
+
+@pytest.fixture
+def connect_user():
+    """connect_user(daemon, uid) gives a connection that is closed after the test."""
+    with contextlib.ExitStack() as stack:
+
+        def opened(daemon, uid, device=None, groups=()):
+            open_to_all(daemon)
+            with acting_as(uid, groups):
+                return stack.enter_context(daemon.connect(device))
+
+        yield opened

@@ -11,6 +11,7 @@ import random
 import re
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 import traceback
@@ -129,6 +130,7 @@ def fork_as(uid, action):
     if pid := os.fork():
         return pid
     try:
+        os.nice(10)  # so that a crowd on few cores leaves the daemon its share
         become(uid)
         action()
         os._exit(0)
@@ -271,6 +273,7 @@ def soak(daemon, clients, users, client_kills, worker_kills, seed=0):
         for index in range(rounds):
             share = (client_kills - crowd.client_kills) // (rounds - index)
             crowd.run_round(share, kills_worker=index < worker_kills)
+            print(f"round {index + 1} of {rounds}", file=sys.stderr)
 
     deadline = time.monotonic() + 10
     while leaked := excess(before, after := holdings(daemon)):

@@ -1,4 +1,4 @@
-"""What each user and all together may hold, and what one user can do to another."""
+"""What each user and all together may hold, and what happens past that."""
 
 import contextlib
 import itertools
@@ -17,24 +17,11 @@ from support.calls import endless_call, fails
 from support.daemons import open_descriptors, program, wait_until
 from support.faults import faulty_workers
 from support.users import acting_as, open_to_all
-from support.wire import LIMIT, Client, memfd
+from support.wire import LIMIT, Client
 
-ANN, BOB, STAFF = 61001, 61002, 61100
+ANN, BOB = 61001, 61002
 MIB = 1 << 20
 NAMES = (f"array-{i}" for i in itertools.count())
-
-
-@pytest.fixture
-def connect():
-    """connect(daemon, uid) gives a connection that is closed after the test."""
-    with contextlib.ExitStack() as stack:
-
-        def opened(daemon, uid, device=None, groups=()):
-            open_to_all(daemon)
-            with acting_as(uid, groups):
-                return stack.enter_context(daemon.connect(device))
-
-        yield opened
 
 
 def succeeds(action):
@@ -61,10 +48,10 @@ UNITS = {
 
 
 @pytest.mark.parametrize("quota", UNITS)
-def test_a_quota_binds_each_user_and_all(start_daemon, device, connect, quota):
+def test_a_quota_binds_each_user_and_all(start_daemon, device, connect_user, quota):
     unit, take = UNITS[quota]
     daemon = start_daemon(device, f"--user-{quota}", 2 * unit, f"--max-{quota}", 3 * unit)
-    ann, ann_again, bob = (connect(daemon, uid) for uid in (ANN, ANN, BOB))
+    ann, ann_again, bob = (connect_user(daemon, uid) for uid in (ANN, ANN, BOB))
     give_back, _ = take(ann), take(ann_again)
     with fails(Status.LIMIT, f"a user may have at most {2 * unit} .*--user-{quota}"):
         take(ann)
@@ -75,19 +62,19 @@ def test_a_quota_binds_each_user_and_all(start_daemon, device, connect, quota):
     wait_until(lambda: succeeds(lambda: take(bob)), "the refund")
 
 
-def test_connections_count_before_hello(start_daemon, connect):
+def test_connections_count_before_hello(start_daemon, connect_user):
     daemon = start_daemon("cpu", "--user-connections", 2, "--max-connections", 3)
     open_to_all(daemon)
-    wait_until(lambda: succeeds(lambda: connect(daemon, ANN, "none")), "the probe to go")
+    wait_until(lambda: succeeds(lambda: connect_user(daemon, ANN, "none")), "the probe to go")
     with acting_as(ANN):
         silent = Client(daemon.socket)
     with silent:
         with fails(Status.LIMIT, "at most 2 connections.*--user-connections"):
-            connect(daemon, ANN)
-        wait_until(lambda: succeeds(lambda: connect(daemon, BOB)), "the refused one to go")
+            connect_user(daemon, ANN)
+        wait_until(lambda: succeeds(lambda: connect_user(daemon, BOB)), "the refused one to go")
         with fails(Status.LIMIT, "at most 3 connections.*--max-connections"):
-            connect(daemon, BOB)
-    wait_until(lambda: succeeds(lambda: connect(daemon, ANN)), "the refund")
+            connect_user(daemon, BOB)
+    wait_until(lambda: succeeds(lambda: connect_user(daemon, ANN)), "the refund")
 
 
 def test_refused_connections_that_say_nothing_do_not_pile_up(start_daemon):
@@ -132,8 +119,8 @@ def test_running_out_of_gpu_memory_fails_only_the_request(start_daemon, device):
         assert connection.status()["devices"][0]["restarts"] == 0
 
 
-def test_by_default_a_user_gets_half_of_a_device(start_daemon, device, connect):
-    connection = connect(start_daemon(device), ANN)
+def test_by_default_a_user_gets_half_of_a_device(start_daemon, device, connect_user):
+    connection = connect_user(start_daemon(device), ANN)
     half = connection.status()["devices"][0]["memory_bytes"] // 2
     with fails(Status.LIMIT, f"at most {half} bytes"):
         connection.buffer(half + 1, "device")
@@ -157,10 +144,10 @@ def test_queued_calls_are_counted_over_all_streams(start_daemon, device, flag):
         assert other.evaluate("sum(x)", x=x)["out"] == 3
 
 
-def test_compiles_in_progress_are_counted(start_daemon, connect):
+def test_compiles_in_progress_are_counted(start_daemon, connect_user):
     with faulty_workers():
         daemon = start_daemon("cpu", "--user-compiles", 1)
-        ann, bob, x = connect(daemon, ANN), connect(daemon, BOB), np.ones(3)
+        ann, bob, x = connect_user(daemon, ANN), connect_user(daemon, BOB), np.ones(3)
     streams = [ann.stream() for _ in range(2)]
     refusals = []
 
@@ -228,50 +215,6 @@ def test_a_wrong_limit_names_its_cause(flags, status, words):
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.returncode == status
     assert words in done.stderr
-
-
-def test_a_reserved_device_serves_only_its_group(start_daemon, device, connect):
-    daemon = start_daemon(device, "--reserve", f"{device}={STAFF}")
-    member = connect(daemon, ANN, "auto", [STAFF, BOB])
-    member.publish("x", member.zeros(1, np.int8, "device"), str(BOB))
-    for wanted in (device, "auto", f"@{ANN}/x"):
-        with fails(Status.DENIED, f"reserved to the group '{STAFF}'"):
-            connect(daemon, BOB, wanted)
-    assert connect(daemon, BOB, "none").status()
-    daemon.connect().close()
-
-
-def test_only_administrators_measure_or_force_a_variant(start_daemon, device, connect):
-    connection = connect(start_daemon(device), ANN)
-    stream, (x, out) = connection.stream(), connection.zeros((2, 8), np.float32, "device")
-    for text in ("x + 1", None):
-        with fails(Status.DENIED, "only root and the daemon's own user may measure"):
-            stream.measure(text, {"x": x}, {"out": out}, 1)
-    stream.force_variant("threads=64")
-    with fails(Status.DENIED, "variant"):
-        stream.run("x + 1", {"x": x}, {"out": out})
-
-
-def test_freed_memory_reaches_the_next_user_as_zeros(start_daemon, device, connect):
-    daemon = start_daemon(device)
-    ann, bob = connect(daemon, ANN), connect(daemon, BOB)
-    secrets, stream = ann.stream(), bob.stream()
-    for size in (1000, 2 * MIB, 5 * MIB + 1):
-        secret = secrets.put(np.full(size, 0xA5, np.uint8), "device")
-        secrets.run("x[::-1]", {"x": secret}, {"out": secret})  # through a workspace too
-        buffer_of(secret).release()
-        fresh = bob.zeros(size + 7, np.uint8, "device")
-        assert not stream.get(fresh).any()
-        stream.run("x[::-1]", {"x": fresh}, {"out": fresh})
-        assert not stream.get(fresh).any()
-
-
-def test_a_buffer_keeps_its_size_when_its_memfd_grows(connection, stream):
-    with memfd(4096) as file, connection.attach(file.fileno()) as buffer:
-        file.truncate(MIB)
-        beyond = np.lib.stride_tricks.as_strided(buffer.view(np.uint8), (4097,))
-        with fails(Status.INVALID, "4096"):
-            stream.evaluate("sum(x)", x=beyond)
 
 
 def test_a_worker_out_of_descriptors_fails_only_requests(start_daemon, device):

@@ -68,6 +68,20 @@ static void grants_share_a_mapping_that_can_serve_them(void **state)
     assert_int_equal(rig->puppet->mappings, 0);
 }
 
+static void another_connections_buffer_is_unknown(void **state)
+{
+    struct rig *rig = *state;
+    const struct ring_argument foreign = {{9, 0}};
+    rig->connection = 2;
+    grant(rig, 9, 9, BYTES, false);
+    rig->connection = 1;
+    struct client client = ready_client(rig, "x");
+    assert_int_equal(call(&client, CALL_RUN, 0, foreign, OUT), STATUS_NOT_FOUND);
+    assert_int_equal(call(&client, CALL_RUN, 0, X, foreign), STATUS_NOT_FOUND);
+    assert_int_equal(call(&client, CALL_RUN, 0, X, OUT), STATUS_OK);
+    client_close(&client);
+}
+
 static void a_revoke_waits_for_calls_and_for_the_detach(void **state)
 {
     struct rig *rig = *state;
@@ -405,6 +419,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WORKER_TEST(grants_share_a_mapping_that_can_serve_them),
+        WORKER_TEST(another_connections_buffer_is_unknown),
         WORKER_TEST(a_revoke_waits_for_calls_and_for_the_detach),
         WORKER_TEST(a_dropped_connection_starts_no_more_calls),
         WORKER_TEST(bad_calls_fail_in_their_place),

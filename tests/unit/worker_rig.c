@@ -165,7 +165,7 @@ int rig_start(void **state)
     puppet = mmap(NULL, sizeof *puppet, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), 0);
     fflush(NULL);
-    rig = (struct rig){.puppet = puppet, .pid = fork(), .socket = sockets[0]};
+    rig = (struct rig){.puppet = puppet, .connection = 1, .pid = fork(), .socket = sockets[0]};
     if (rig.pid == 0) {
         char *arguments[] = {"worker", NULL};
         close(sockets[0]);
@@ -218,7 +218,7 @@ uint64_t rig_grant(struct rig *rig, uint64_t buffer, uint64_t memory, uint64_t s
     Wire__Grant grant = WIRE__GRANT__INIT;
     Wire__Order order = WIRE__ORDER__INIT;
     int fd = memfd_create("buffer", 0);
-    grant.connection = 1;
+    grant.connection = rig->connection;
     grant.buffer = buffer;
     grant.memory = memory;
     grant.size = size;
@@ -232,7 +232,7 @@ static uint64_t take_back(struct rig *rig, Wire__Order__KindCase kind, uint64_t 
 {
     Wire__Revoke revoke = WIRE__REVOKE__INIT;
     Wire__Order order = WIRE__ORDER__INIT;
-    revoke.connection = 1;
+    revoke.connection = rig->connection;
     revoke.buffer = buffer;
     order.kind_case = kind;
     order.revoke = &revoke;
@@ -276,7 +276,7 @@ struct client client_open(struct rig *rig, uint32_t uid)
 
     Wire__AddStream add = WIRE__ADD_STREAM__INIT;
     Wire__Order order = WIRE__ORDER__INIT;
-    add.connection = 1;
+    add.connection = rig->connection;
     add.uid = uid;
     order.kind_case = WIRE__ORDER__KIND_ADD_STREAM;
     order.add_stream = &add;

@@ -29,6 +29,7 @@ struct rig {
     struct puppet *puppet;
     pid_t pid;
     int socket;
+    uint64_t connection; /* that orders name; at first 1 */
     uint64_t serial;
     int expected_exit;
 };
@@ -47,7 +48,7 @@ void rig_await_count(const atomic_uint *counter, uint32_t count);
 /* True if no message comes for a little while. */
 bool rig_stays_silent(int socket);
 
-/* These send an order for connection 1 and return its serial. */
+/* These send an order and return its serial. */
 uint64_t rig_grant(struct rig *rig, uint64_t buffer, uint64_t memory, uint64_t size,
                    bool read_only);
 uint64_t rig_revoke(struct rig *rig, uint64_t buffer);
