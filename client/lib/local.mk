@@ -47,7 +47,7 @@ CLEANFILES += client/lib/kiln.pc
 EXTRA_DIST += client/lib/kiln.pc.in client/lib/libkiln.map
 
 library_tests = tests/unit/test_library tests/unit/test_library_copies \
-	tests/unit/test_library_process
+	tests/unit/test_library_process tests/unit/test_library_warm
 check_PROGRAMS += $(library_tests)
 TESTS += $(library_tests) tests/check-library-abi
 EXTRA_DIST += tests/check-library-abi
@@ -62,3 +62,5 @@ tests_unit_test_library_copies_LDADD = $(library_test_libs)
 tests_unit_test_library_process_SOURCES = tests/unit/test_library_process.c $(library_fixture)
 tests_unit_test_library_process_LDADD = $(library_test_libs)
 tests_unit_test_library_process_LDFLAGS = -Wl,--wrap=connect
+tests_unit_test_library_warm_SOURCES = tests/unit/test_library_warm.c $(library_fixture)
+tests_unit_test_library_warm_LDADD = $(library_test_libs)

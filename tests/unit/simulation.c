@@ -91,6 +91,16 @@ static void check_order(const struct simulation *sim, const struct launch *launc
     }
 }
 
+/* Only other slices of the same phase may be running for a part that need not wait. */
+static void check_overtaking(const struct part *part)
+{
+    const struct sim_call *own = call_of(part);
+    list_for_each (link, &own->stream->calls) {
+        const struct sim_call *call = container_of(link, struct sim_call, link);
+        assert_int_equal(call->parts_running, call == own ? own->running_of[part->phase] : 0);
+    }
+}
+
 static enum status launch(struct backend *backend, struct launch *launch, struct failure *failure)
 {
     struct simulation *sim = sim_of(backend);
@@ -111,6 +121,9 @@ static enum status launch(struct backend *backend, struct launch *launch, struct
         assert_non_null(part->job->workspace);
         assert_false(call->call.held);
         check_order(sim, launch, part);
+        if (launch->may_overtake)
+            check_overtaking(part);
+        call->running_of[part->phase]++;
         assert_int_equal(part->first_tile, call->tiles_launched[part->phase]);
         assert_in_range(part->tile_count, 1,
                         tiling_count(&call->tilings[part->phase]) - part->first_tile);
@@ -152,6 +165,7 @@ static enum status poll(struct backend *backend, struct launch *launch, bool *en
     for (uint32_t i = 0; i < launch->part_count; i++) {
         struct sim_call *call = call_of(&launch->parts[i]);
         call->parts_running--;
+        call->running_of[launch->parts[i].phase]--;
         call->expected_kernel_ns += launch->kernel_ns;
         call->stream->tiles_done += launch->parts[i].tile_count;
     }

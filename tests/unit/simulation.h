@@ -29,6 +29,7 @@ struct sim_call {
     uint64_t last_launch; /* its number, from 1 */
     uint32_t last_lane;
     uint32_t parts_running;
+    uint32_t running_of[SIM_MAX_PHASES]; /* the same, by phase */
     uint64_t expected_kernel_ns;
 };
 

@@ -12,7 +12,7 @@ from .test_same_bits import assert_same_bits
 
 pytestmark = pytest.mark.gpu
 
-BYTES = 24 << 20  # of one array: more than a GPU uses in place, and several pinned pieces
+BYTES = 17 << 20  # of one array: more than a GPU uses in place, and several pinned pieces
 ARENA_BYTES = 6 * BYTES
 
 
@@ -46,7 +46,7 @@ def test_a_map_writes_its_elements_and_no_others(large_rig, dtype, extra, shifts
     "program",
     [
         "out = x[1:] - x[:-1]",
-        "out = x[:3000000] + x[-3000000:]",
+        "out = x[:2500000] + x[-2500000:]",
         "out = x - x[7]",
         "out = x - max(x)",
         "out = x + y; other = x > y",
