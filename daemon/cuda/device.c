@@ -110,8 +110,10 @@ static CUresult open_context(struct backend *backend)
     if (!result)
         result = cuStreamCreateWithPriority(&backend->workspace_stream, CU_STREAM_NON_BLOCKING,
                                             greatest);
+    /* A small call's blocks go ahead of a long kernel's, and under MPS of another program's. */
     for (int lane = 0; !result && lane < LANES; lane++)
-        result = cuStreamCreateWithPriority(&backend->lanes[lane], CU_STREAM_NON_BLOCKING, least);
+        result = cuStreamCreateWithPriority(&backend->lanes[lane], CU_STREAM_NON_BLOCKING,
+                                            lane < FIRST_SMALL_LANE ? least : greatest);
     return result;
 }
 

@@ -9,7 +9,8 @@
 #include <cuda.h>
 
 enum {
-    LANES = 4
+    LANES = 4,
+    FIRST_SMALL_LANE = 2
 };
 
 struct backend {

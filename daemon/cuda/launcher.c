@@ -101,27 +101,37 @@ static struct grid write_table(struct table *table, const struct part *parts, ui
     return grid;
 }
 
-static CUresult start(const struct part *part, const struct grid *grid, struct table *table,
-                      CUstream stream)
+/* `table` is the place of a pointer to the table. */
+static CUDA_KERNEL_NODE_PARAMS describe(const struct part *part, const struct grid *grid,
+                                        void **table)
 {
     const struct kernel *kernel = kernel_of(part);
-    void *arguments[] = {table};
-    return cuLaunchKernel(module_function(kernel->module), grid->blocks, grid->calls, 1,
-                          kernel->geometry.variant.threads, 1, 1, 0, stream, arguments, NULL);
+    return (CUDA_KERNEL_NODE_PARAMS){
+        .func = module_function(kernel->module),
+        .gridDimX = grid->blocks,
+        .gridDimY = grid->calls,
+        .gridDimZ = 1,
+        .blockDimX = kernel->geometry.variant.threads,
+        .blockDimY = 1,
+        .blockDimZ = 1,
+        .kernelParams = table,
+    };
 }
 
 CUresult launcher_queue(const struct part *part, CUstream stream)
 {
     struct table table;
     struct grid grid = write_table(&table, part, 1);
-    return start(part, &grid, &table, stream);
+    CUDA_KERNEL_NODE_PARAMS kernel = describe(part, &grid, (void *[]){&table});
+    return launch_plainly(&kernel, stream);
 }
 
-static CUresult start_watched(struct slot *slot, const struct part *parts, uint32_t count,
-                              CUstream stream)
+static CUresult start_watched(struct slot *slot, const struct launch *launch, CUstream stream)
 {
+    const struct part *parts = slot->stage ? stage_part(slot->stage) : launch->parts;
     struct table table;
-    struct grid grid = write_table(&table, parts, count);
+    struct grid grid = write_table(&table, parts, launch->part_count);
+    CUDA_KERNEL_NODE_PARAMS kernel = describe(parts, &grid, (void *[]){&table});
 
     slot->reports = !slot->stage && grid.arrivals <= MAX_ARRIVALS;
     if (slot->reports) {
@@ -129,19 +139,21 @@ static CUresult start_watched(struct slot *slot, const struct part *parts, uint3
         table.header.report = (uintptr_t)slot->report;
         table.header.arrived = slot->arrived;
         table.header.arrivals = (uint32_t)grid.arrivals;
-        return start(parts, &grid, &table, stream);
+        return graphs_launch(module_graphs(kernel_of(parts)->module), &kernel, launch->lane,
+                             stream);
     }
     CUresult result = cuEventRecord(slot->start, stream);
     if (!result)
-        result = start(parts, &grid, &table, stream);
+        result = launch_plainly(&kernel, stream);
     return result ? result : cuEventRecord(slot->end, stream);
 }
 
-static CUresult start_staged(struct backend *backend, struct slot *slot, CUstream stream)
+static CUresult start_staged(struct backend *backend, struct slot *slot,
+                             const struct launch *launch)
 {
     CUresult result = stage_upload(backend, slot->stage);
     if (!result)
-        result = start_watched(slot, stage_part(slot->stage), 1, stream);
+        result = start_watched(slot, launch, backend->lanes[launch->lane]);
     if (!result)
         result = stage_download(backend, slot->stage);
     if (result)
@@ -152,13 +164,11 @@ static CUresult start_staged(struct backend *backend, struct slot *slot, CUstrea
 enum status launcher_launch(struct backend *backend, struct launch *launch, struct failure *failure)
 {
     struct slot *slot = backend->launcher->idle;
-    CUstream stream = backend->lanes[launch->lane];
-
     CUresult result = launch->may_overtake ? CUDA_SUCCESS : stages_fence(backend, launch->lane);
     if (!result) {
         slot->stage = stage_take(backend, launch);
-        result = slot->stage ? start_staged(backend, slot, stream)
-                             : start_watched(slot, launch->parts, launch->part_count, stream);
+        result = slot->stage ? start_staged(backend, slot, launch)
+                             : start_watched(slot, launch, backend->lanes[launch->lane]);
     }
     if (result)
         return driver_status(result, "launch a kernel", failure);

@@ -52,6 +52,7 @@ daemon_cuda_libcodegen_la_LIBADD = proto/libjson.la $(NETTLE_LIBS)
 worker_PROGRAMS += libexec/kiln/kiln-worker-cuda
 libexec_kiln_kiln_worker_cuda_SOURCES = \
 	daemon/cuda/device.c daemon/cuda/device.h \
+	daemon/cuda/graphs.c daemon/cuda/graphs.h \
 	daemon/cuda/launcher.c daemon/cuda/launcher.h \
 	daemon/cuda/main.c \
 	daemon/cuda/memory.c daemon/cuda/memory.h \
@@ -73,4 +74,9 @@ tests_unit_test_cuda_kernels_LDADD = $(cuda_test_libraries)
 tests_unit_test_cuda_host_SOURCES = tests/unit/test_cuda_host.c \
 	tests/unit/cuda_rig.c tests/unit/cuda_rig.h
 tests_unit_test_cuda_host_LDADD = $(cuda_test_libraries)
+check_PROGRAMS += tests/unit/test_cuda_chunks
+TESTS += tests/unit/test_cuda_chunks
+tests_unit_test_cuda_chunks_SOURCES = tests/unit/test_cuda_chunks.c \
+	tests/unit/cuda_rig.c tests/unit/cuda_rig.h
+tests_unit_test_cuda_chunks_LDADD = $(cuda_test_libraries)
 endif

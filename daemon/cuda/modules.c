@@ -21,6 +21,7 @@ struct module {
     pthread_mutex_t loading; /* so that a kernel which many want at once is compiled once */
     CUmodule handle;
     CUfunction function; /* NULL until loaded */
+    struct graphs graphs;
 };
 
 struct modules {
@@ -98,6 +99,7 @@ static void evict(struct modules *modules)
         pthread_mutex_unlock(&modules->lock);
         if (!oldest)
             return;
+        graphs_destroy(&oldest->graphs);
         if (oldest->handle)
             cuModuleUnload(oldest->handle);
         free(oldest);
@@ -167,4 +169,9 @@ void module_release(struct backend *backend, struct module *module)
 CUfunction module_function(const struct module *module)
 {
     return module->function;
+}
+
+struct graphs *module_graphs(struct module *module)
+{
+    return &module->graphs;
 }

@@ -2,7 +2,7 @@
 #ifndef KILN_CUDA_MODULES_H
 #define KILN_CUDA_MODULES_H
 
-#include "daemon/cuda/device.h"
+#include "daemon/cuda/graphs.h"
 
 struct module;
 
@@ -16,5 +16,7 @@ enum status module_acquire(struct backend *backend, const char *source, struct m
 void module_release(struct backend *backend, struct module *module);
 
 CUfunction module_function(const struct module *module);
+/* For the loop's thread alone. */
+struct graphs *module_graphs(struct module *module);
 
 #endif

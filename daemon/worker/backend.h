@@ -32,7 +32,9 @@ struct backend_config {
 
 struct backend_traits {
     struct device_info device;
-    uint32_t lanes;       /* in-order queues that run side by side */
+    /* In-order queues that run side by side. Of four or more, all but the first two serve small
+       calls alone. */
+    uint32_t lanes;
     uint64_t slice_bytes; /* moving this much keeps the device busy long enough, and no longer */
     uint64_t host_slice_bytes; /* the same for a job that touches host memory */
     /* Calls wake() when a launch ends, unless launch() itself ran it. Otherwise the worker must
