@@ -1,6 +1,6 @@
 #include "daemon/cuda/graphs.h"
 
-/* Making a graph costs about as much as this many launches save. */
+/* A kernel that is launched only a few times is not worth a graph. */
 enum {
     PLAIN_LAUNCHES = 64
 };
@@ -29,25 +29,27 @@ static CUresult make(struct graph *graph, const CUDA_KERNEL_NODE_PARAMS *kernel)
 CUresult graphs_launch(struct graphs *graphs, const CUDA_KERNEL_NODE_PARAMS *kernel, uint32_t lane,
                        CUstream stream)
 {
-    uint64_t turn = graphs->lanes[lane].launches++;
-    if (turn < PLAIN_LAUNCHES)
+    struct graph *graph = &graphs->of_lanes[lane];
+    if (graph->plain_launches < PLAIN_LAUNCHES) {
+        graph->plain_launches++;
         return launch_plainly(kernel, stream);
+    }
 
-    struct graph *graph = &graphs->lanes[lane].graphs[turn % GRAPHS_PER_LANE];
+    /* Runs that are queued already keep their arguments. */
     CUresult result = graph->ready
                           ? cuGraphExecKernelNodeSetParams(graph->ready, graph->node, kernel)
                           : make(graph, kernel);
+    if (!result)
+        result = cuGraphLaunch(graph->ready, stream);
     if (result != CUDA_ERROR_OUT_OF_MEMORY)
-        return result ? result : cuGraphLaunch(graph->ready, stream);
+        return result;
     /* A call that needs no memory still runs on a GPU that is full. */
-    graphs->lanes[lane].launches = 0;
+    destroy(graph);
     return launch_plainly(kernel, stream);
 }
 
 void graphs_destroy(struct graphs *graphs)
 {
-    for (int lane = 0; lane < LANES; lane++) {
-        for (int i = 0; i < GRAPHS_PER_LANE; i++)
-            destroy(&graphs->lanes[lane].graphs[i]);
-    }
+    for (int lane = 0; lane < LANES; lane++)
+        destroy(&graphs->of_lanes[lane]);
 }

@@ -1,28 +1,20 @@
 /*
  * Launches a kernel that is in frequent use as a graph of one node, which the driver has largely
- * prepared beforehand. That saves a small call a fifth of its time.
+ * prepared beforehand. That saves a small call a quarter of its time.
  */
 #ifndef KILN_CUDA_GRAPHS_H
 #define KILN_CUDA_GRAPHS_H
 
 #include "daemon/cuda/device.h"
 
-enum {
-    GRAPHS_PER_LANE = 3 /* as many as a lane has launches, so none waits for its own last run */
-};
-
-struct graph {
-    CUgraph source;
-    CUgraphNode node;
-    CUgraphExec ready; /* NULL until it is made */
-};
-
-/* Of one kernel. Starts zeroed. */
+/* Of one kernel. A graph's runs follow each other, so each lane has its own. Starts zeroed. */
 struct graphs {
-    struct {
-        uint64_t launches;
-        struct graph graphs[GRAPHS_PER_LANE];
-    } lanes[LANES];
+    struct graph {
+        uint32_t plain_launches;
+        CUgraph source;
+        CUgraphNode node;
+        CUgraphExec ready; /* NULL until it is made */
+    } of_lanes[LANES];
 };
 
 /* On the loop's thread. */

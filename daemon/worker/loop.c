@@ -12,7 +12,6 @@ enum {
     PREEMPTED_NS = 100000, /* no idle pass takes this long unless the thread lost its core */
     STALLED_NS = 5000000,  /* a device that is silent for this long is polled between naps */
     NAP_MS = 1,
-    MAX_SWEEPS = 4, /* over the rings, before a launch */
 };
 
 struct measurement {
@@ -108,10 +107,7 @@ static bool sweep_rings(struct loop *loop)
 static bool make_pass(struct loop *loop)
 {
     struct worker *worker = loop->worker;
-    bool busy = false;
-    /* A call that came during a sweep would otherwise sit out a whole launch. */
-    for (int i = 0; i < MAX_SWEEPS && sweep_rings(loop); i++)
-        busy = true;
+    bool busy = sweep_rings(loop);
 
     uint64_t before_ns = loop->now_ns;
     loop->now_ns = clock_ns();

@@ -54,8 +54,6 @@ bool stream_admit(struct stream *stream, uint64_t now_ns)
     }
     stream->active_ns = now_ns;
     for (; stream->admitted < submitted; stream->admitted++) {
-        /* Wins the result's cache line now, while nobody waits for it. */
-        stream->ring->results[stream->admitted % RING_SLOTS].reserved = 0;
         if (!call_admit(stream, &stream->ring->calls[stream->admitted % RING_SLOTS])) {
             cut_off(stream, "out of memory");
             break;
