@@ -98,6 +98,7 @@ void connection_close(struct connection *connection)
 
     if (connection->user && connection->refusal.status)
         connection->user->refused_connections--;
+    activity_gather(connection);
     list_remove(&connection->link);
     list_remove(&request->waiter.link);
     channel_close(&connection->channel);

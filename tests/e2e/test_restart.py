@@ -191,13 +191,18 @@ def test_systemd_activates_sandboxes_and_watches_the_daemon(systemd):
     assert "Watchdog timeout" in systemd.log()
     assert read_named(systemd) == {"kept": [0, 1]}
 
-    with systemd.connect("none") as connection:
-        worker = connection.status()["devices"][0]["worker_pid"]
-    systemd.run("sh", "-c", f"kill -KILL {worker}")
+    systemd.run("sh", "-c", f"kill -KILL {systemd.worker_pid()}")
     wait_until(lambda: "starting another" in systemd.log(), "the journal")
     priorities = {entry["MESSAGE"]: entry["PRIORITY"] for entry in systemd.journal()}
     assert priorities["kilnd: restored 1 named array"] == "6"
     assert [priorities[text] for text in priorities if "starting another" in text] == ["4"]
+
+    settings = systemd.root / "etc/kiln/kilnd.env"
+    sound = settings.read_text()
+    settings.write_text(sound + "KILND_FLAGS=--mistyped\n")
+    assert systemd.run("systemctl", "restart", "kiln.service", check=False).returncode
+    settings.write_text(sound)
+    assert read_named(systemd) == {"kept": [0, 1]}
 
     systemd.run("systemctl", "stop", "kiln.service")
     assert (systemd.show("Result"), systemd.stored()) == ("success", 0)

@@ -27,6 +27,17 @@ class Service:
     def connect(self, device=None):
         return Connection(self.socket, device or self.device)
 
+    def worker_pid(self):
+        with self.connect("none") as connection:
+            return connection.status()["devices"][0]["worker_pid"]
+
+
+def has_ended(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
 
 class StandIn(Service):
     """Holds the socket and the descriptor store, and lists the daemon's `notices`."""
@@ -129,8 +140,10 @@ class StandIn(Service):
         self.start()
 
     def crash(self):
+        worker = self.worker_pid()
         os.kill(self.pid, signal.SIGKILL)
         self.reap()
+        wait_until(lambda: has_ended(worker), "the orphaned worker to end")
         self.start()
 
     def log(self):
@@ -239,7 +252,6 @@ class Systemd(Service):
         return self.run("systemctl", "show", "--value", "-p", name, "kiln.service").stdout.strip()
 
     def restart(self):
-        self.run("systemctl", "reset-failed")  # or it would soon be restarting too often
         self.run("systemctl", "restart", "kiln.service")
 
     def await_successor(self, pid):
@@ -248,7 +260,6 @@ class Systemd(Service):
 
     def crash(self):
         pid = self.show("MainPID")
-        self.run("systemctl", "reset-failed")
         self.run("systemctl", "kill", "--kill-whom=main", "--signal=KILL", "kiln.service")
         self.await_successor(pid)
 
