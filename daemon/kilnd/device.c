@@ -11,7 +11,7 @@ enum {
     STARTS_BEFORE_FAILING = 3,
     STEADY_MS = 1000, /* a worker that served this long is replaced at once */
     FIRST_BACK_OFF_MS = 10,
-    MOST_DOUBLINGS = 6,
+    MOST_DOUBLINGS = 5, /* a GPU's worker takes 0.7 s more to start, and clients are waiting */
 };
 
 static void start_worker(struct device *device);

@@ -92,8 +92,9 @@ static Wire__DeviceStatus *describe_device(const struct device *device, struct d
     row->identity = device_to_wire(device);
     wire__device_status__init(message);
     message->device = &row->identity;
-    message->state = (char *)device_state_name(device->state);
-    message->detail = (char *)device->trouble.message;
+    const char *ending = device->state == DEVICE_READY ? worker_trouble(device->worker) : NULL;
+    message->state = (char *)device_state_name(ending ? DEVICE_RESTARTING : device->state);
+    message->detail = (char *)(ending ? ending : device->trouble.message);
     message->worker_pid = device->worker ? (uint32_t)worker_pid(device->worker) : 0;
     message->restarts = device->generation ? (uint32_t)(device->generation - 1) : 0;
     message->connections = (uint32_t)device->usage.held[RESOURCE_CONNECTIONS];

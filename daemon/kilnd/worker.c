@@ -270,6 +270,13 @@ int worker_pid(const struct worker *worker)
     return worker->process.pid;
 }
 
+const char *worker_trouble(const struct worker *worker)
+{
+    if (worker->last_words.status)
+        return worker->last_words.message;
+    return worker->is_dismissed ? "the worker is ending" : NULL;
+}
+
 enum status worker_order(struct worker *worker, struct order *order, Wire__Order *message,
                          const int *fds, uint32_t fd_count, struct failure *failure)
 {

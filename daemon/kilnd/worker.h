@@ -54,6 +54,8 @@ enum status worker_start(uv_loop_t *loop, const struct worker_setup *setup, stru
 void worker_dismiss(struct worker *worker);
 
 int worker_pid(const struct worker *worker);
+/* NULL, or why it serves no more. A worker that is stuck in the driver may be slow to go. */
+const char *worker_trouble(const struct worker *worker);
 
 /*
  * Numbers the message and sends it; the descriptors stay the caller's. A worker that is dying

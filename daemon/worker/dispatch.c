@@ -5,7 +5,7 @@ enum {
     JOIN_MAX_QUEUES = 128, /* looked at for one launch */
     /* A user who is further ahead of the pool's clock may not ride along in another's launch. */
     JOIN_MAX_LEAD_NS = 200000,
-    AWAIT_NS = 50000, /* long enough for a client to see a result and submit again */
+    AWAIT_NS = 100000, /* long enough for a sleeping client to see a result and submit again */
 };
 
 /* In slices: small calls are joined only while their launch stays short. */

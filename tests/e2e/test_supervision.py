@@ -180,6 +180,15 @@ def test_a_stream_waits_until_the_old_worker_is_reaped(theatre, scene):
     assert client.success().stream.generation == 2
 
 
+def test_a_worker_that_lost_its_device_is_not_shown_as_ready(scene):
+    worker, _, watcher = scene
+    worker.report(failure={"status": DEVICE, "message": "fell off the bus"})
+    assert worker.receive() is None
+    row = watcher.devices()["cpu"]
+    assert (row.state, row.detail, row.worker_pid) == ("restarting", "fell off the bus", worker.pid)
+    worker.exit(1)
+
+
 def test_a_request_is_not_retried_for_ever(theatre, scene):
     worker, client, watcher = scene
     client.send("create_buffer", id=1, size=8)
