@@ -66,6 +66,15 @@ static const struct kernel_traits *kernel_of(const struct call *call)
     return &call->job.executable->kernels[call->phase];
 }
 
+/* A bit for the hash of each memory, so calls that share no bit share no memory. */
+static uint64_t memory_bits(const struct call *call)
+{
+    uint64_t bits = 0;
+    for (uint32_t i = 0; i < call->extent_count; i++)
+        bits |= UINT64_C(1) << (call->extents[i].memory * UINT64_C(0x9e3779b97f4a7c15) >> 58);
+    return bits;
+}
+
 static void add_part(struct scheduler *scheduler, struct lane *lane, struct flight *flight,
                      struct call *call, uint64_t tile_count)
 {
@@ -73,6 +82,9 @@ static void add_part(struct scheduler *scheduler, struct lane *lane, struct flig
     flight->launch.parts[index] =
         (struct part){&call->job, call->phase, call->next_tile, tile_count};
     flight->calls[index] = call;
+    if (index == 0 || flight->calls[index - 1]->queue != call->queue)
+        flight->memories = 0;
+    flight->memories |= memory_bits(call);
     flight->costs[index] = call->tile_cost * (double)tile_count;
     flight->cost += flight->costs[index];
 
@@ -99,6 +111,8 @@ static bool depends_on(const struct call *call, const struct call *earlier)
 /* A queue's parts are next to each other in a launch, so only the last ones can be its own. */
 static bool depends_on_flight(const struct call *call, const struct flight *flight)
 {
+    if (!call->parts_in_flight && !call->series && !(memory_bits(call) & flight->memories))
+        return false;
     for (uint32_t i = flight->launch.part_count; i-- && flight->calls[i]->queue == call->queue;) {
         if (depends_on(call, flight->calls[i]))
             return true;

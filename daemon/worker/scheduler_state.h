@@ -20,7 +20,8 @@ struct flight {
     struct board_launch *note; /* or NULL */
     uint64_t launched_ns;
     bool is_long;
-    double cost; /* in slices */
+    double cost;       /* in slices */
+    uint64_t memories; /* memory_bits() of the calls that its last queue has in it */
     struct call *calls[LAUNCH_MAX_PARTS];
     double costs[LAUNCH_MAX_PARTS];
 };
