@@ -27,7 +27,7 @@ import numpy as np
 
 HERE = Path(__file__).resolve().parent
 PATIENCE_SECONDS = 120
-PROCESSES = 12
+PROCESSES, MAX_PROCESSES = 12, 256
 FILE_ELEMENTS = 2**30
 CROSSOVER_POWERS = (12, 14, 16, 18, 20, 22, 24, 26)
 MPS_CONTROL = "nvidia-cuda-mps-control"
@@ -202,6 +202,8 @@ def crowd(bench: Bench) -> None:
     unused_mib = float(ask_gpu("memory.used"))
     with bench.daemon():
         ours, memory, pipelined = bench.kiln("crowd", "memory", "pipelined")
+        many = min(3 * len(os.sched_getaffinity(0)), MAX_PROCESSES)
+        (packed,) = bench.kiln("crowd", "--processes", many)
     own = bench.peer("crowd")
     with bench.mps():
         shared = bench.peer("crowd")
@@ -213,6 +215,8 @@ def crowd(bench: Bench) -> None:
     bench.row("  16 in flight from each, calls/s", pipelined["calls_per_s"], goal=">= 1000000")
     used = [figures["memory_mib"] - unused_mib for figures in (memory, own)]
     bench.row("  GPU memory, MiB; own contexts", used[0], used[1], "<= 0.1")
+    bench.row(f"{many} processes, calls/s", packed["calls_per_s"])
+    bench.row("  p99, µs", packed["p99_us"])
 
 
 def start(bench: Bench) -> None:
