@@ -1,9 +1,12 @@
 /*
  * The one argument of every kernel, as both the worker and the device see it: a launch_header and
- * a table of calls. Each call is, in whole 64-bit words: call_tiles; call_rows if it reduces;
- * call_body if it is contiguous; its operands' addresses; its parameters; and, if it is strided, a
- * call_dimension for each dimension and then each operand's strides. Whoever includes this has
- * defined uint32_t and uint64_t.
+ * a table of calls. Whoever includes this has defined uint32_t and uint64_t. Each call is, in whole
+ * 64-bit words, with what a block needs for its first load first:
+ *   - how many elements of an aligned body this launch has, or 0;
+ *   - its operands' addresses; those that step along a contiguous row point at the origin, which
+ *     is where the launch's first tile begins once the head is peeled;
+ *   - its parameters, call_tiles, and call_rows if it reduces;
+ *   - if it is strided, a call_dimension for each dimension and then each operand's strides.
  */
 #ifndef KILN_KERNELS_ABI_H
 #define KILN_KERNELS_ABI_H
@@ -34,13 +37,6 @@ struct call_tiles {
 };
 
 #define CALL_UNALIGNED 0xffffffffU
-
-/* Where the launch's blocks lie in the aligned body, worked out so that none of them need do it. */
-struct call_body {
-    uint64_t start;       /* of the first block */
-    uint32_t full_blocks; /* these have a whole tile, */
-    uint32_t rest;        /* the next has so many elements, and any further ones have none */
-};
 
 struct call_rows {
     uint64_t rows;

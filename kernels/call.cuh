@@ -14,16 +14,14 @@
 #endif
 
 struct Call {
-    call_tiles tiles;
-#if REDUCES
-    call_rows rows;
-#endif
-#if !RANK
-    call_body body;
-#endif
+    uint64 body_length;
     uint64 addresses[OPERANDS];
 #if PARAMETER_WORDS
     uint64 parameters[PARAMETER_WORDS];
+#endif
+    call_tiles tiles;
+#if REDUCES
+    call_rows rows;
 #endif
 #if RANK
     call_dimension dimensions[RANK];
@@ -70,7 +68,14 @@ struct Values {
 #define X(n, R)   \
     R::Item i##n; \
     decltype(R::result(R::start())) r##n;
-        REDUCTIONS(X)
+    REDUCTIONS(X)
+#undef X
+};
+
+// The same for narrow integers that are worked in whole words.
+struct Words {
+#define X(n, T) uint32 o##n;
+    INPUTS(X) FIXED_INPUTS(X) OUTPUTS(X)
 #undef X
 };
 

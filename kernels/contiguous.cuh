@@ -16,26 +16,38 @@ DEVICE uint64 body_end(const call_tiles &tiles)
     return tiles.head + ((tiles.width - tiles.head) & ~uint64(BODY_GRAIN - 1));
 }
 
+// The position in the row from which the operands are indexed.
+DEVICE uint64 origin(const call_tiles &tiles, uint64 tile_width)
+{
+    return tiles.first_tile * tile_width + (tiles.head == CALL_UNALIGNED ? 0 : tiles.head);
+}
+
 // This block's elements of the body; none where the operands are not aligned.
-DEVICE uint32 body_count(const call_body &body, uint32 tile_width)
+DEVICE uint32 body_count(const Call &call, uint32 tile_width)
 {
-    return blockIdx.x < body.full_blocks    ? tile_width
-           : blockIdx.x == body.full_blocks ? body.rest
-                                            : 0;
+    int64 left = call.body_length - uint64(blockIdx.x) * tile_width;
+    return uint32(max(min(left, int64(tile_width)), int64(0)));
 }
 
-DEVICE void load_element(const Call &call, Values &values, uint64 position)
+DEVICE void load_element(const Call &call, Values &values, int64 index)
 {
-#define X(n, T) values.o##n = call.operand<T>(n)[position];
+#define X(n, T) values.o##n = call.operand<T>(n)[index];
     INPUTS(X)
 #undef X
 }
 
-DEVICE void load_vectors(const Call &call, Vectors &vectors, uint64 position, bool wanted)
+DEVICE void load_vectors(const Call &call, Vectors &vectors, int64 index, bool wanted)
 {
-#define X(n, T) vectors.o##n = load_vector(call.operand<T>(n) + position, wanted);
+#define X(n, T) vectors.o##n = load_vector(call.operand<T>(n) + index, wanted);
     INPUTS(X)
 #undef X
+}
+
+// To save registers, the assembler would otherwise put off each load until its value is needed.
+// The whole warp calls it.
+DEVICE void keep_loads_together()
+{
+    __syncwarp();
 }
 
 DEVICE void unpack(const Vectors &vectors, int item, Values &values)

@@ -2,9 +2,9 @@
 // so that no block waits for memory twice.
 #include "contiguous.cuh"
 
-DEVICE void store_element(const Call &call, const Values &values, uint64 position)
+DEVICE void store_element(const Call &call, const Values &values, int64 index)
 {
-#define X(n, T) call.operand<T>(n)[position] = values.o##n;
+#define X(n, T) call.operand<T>(n)[index] = values.o##n;
     OUTPUTS(X)
 #undef X
 }
@@ -31,7 +31,41 @@ DEVICE void map_elements(const Call &call, const Values &fixed, uint64 begin, ui
     }
 }
 
-DEVICE void map_vector(const Call &call, Values values, Vectors &vectors, uint64 position)
+#if IN_WORDS
+
+// The low bits of a sum or a product depend on low bits alone, so narrow integers need no widening:
+// an item is shifted down with whatever lies above it, and cut out again afterwards.
+DEVICE void compute_vector(const Call &call, const Values &fixed, Vectors &vectors)
+{
+    constexpr int per_word = 4 / IN_WORDS;
+#pragma unroll
+    for (int w = 0; w < VECTOR / per_word; w++) {
+        Words items[per_word];
+#pragma unroll
+        for (int i = 0; i < per_word; i++) {
+#define X(n, T) items[i].o##n = fixed.o##n;
+            FIXED_INPUTS(X)
+#undef X
+#define X(n, T) items[i].o##n = vectors.o##n.words[w] >> (8 * IN_WORDS * i);
+            INPUTS(X)
+#undef X
+            in_words(call, items[i]);
+        }
+#if IN_WORDS == 1
+#define X(n, T)                                                                          \
+    vectors.o##n.words[w] = __byte_perm(__byte_perm(items[0].o##n, items[1].o##n, 0x40), \
+                                        __byte_perm(items[2].o##n, items[3].o##n, 0x40), 0x5410);
+#else
+#define X(n, T) vectors.o##n.words[w] = __byte_perm(items[0].o##n, items[1].o##n, 0x5410);
+#endif
+        OUTPUTS(X)
+#undef X
+    }
+}
+
+#else
+
+DEVICE void compute_vector(const Call &call, Values values, Vectors &vectors)
 {
 #pragma unroll
     for (int item = 0; item < VECTOR; item++) {
@@ -41,32 +75,41 @@ DEVICE void map_vector(const Call &call, Values values, Vectors &vectors, uint64
         OUTPUTS(X)
 #undef X
     }
-#define X(n, T) store_vector(call.operand<T>(n) + position, vectors.o##n);
+}
+
+#endif
+
+DEVICE void map_vector(const Call &call, const Values &fixed, Vectors &vectors, uint64 index)
+{
+    compute_vector(call, fixed, vectors);
+#define X(n, T) store_vector(call.operand<T>(n) + index, vectors.o##n);
     OUTPUTS(X)
 #undef X
 }
 
 #if ALGORITHM == ALGORITHM_REGISTERS
 
-DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin, uint32 count)
+DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin)
 {
-    Vectors vectors[UNROLL];
-    uint32 first = threadIdx.x * VECTOR;
     constexpr uint32 stride = THREADS * VECTOR;
+    const uint64 first = begin + threadIdx.x * VECTOR;
+    Vectors vectors[UNROLL];
 #pragma unroll
     for (uint32 k = 0; k < UNROLL; k++)
-        load_vectors(call, vectors[k], begin + first + k * stride, first + k * stride < count);
+        load_vectors(call, vectors[k], first + k * stride, first + k * stride < call.body_length);
+    keep_loads_together();
 #pragma unroll
     for (uint32 k = 0; k < UNROLL; k++) {
-        if (first + k * stride < count)
-            map_vector(call, fixed, vectors[k], begin + first + k * stride);
+        if (first + k * stride < call.body_length)
+            map_vector(call, fixed, vectors[k], first + k * stride);
     }
 }
 
 #elif ALGORITHM == ALGORITHM_PREFETCH
 
-DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin, uint32 count)
+DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin)
 {
+    const uint32 count = body_count(call, STEP);
 #define X(n, T)                                                                                   \
     for (uint32 i = threadIdx.x * (128 / sizeof(T)); i < count; i += THREADS * (128 / sizeof(T))) \
         asm volatile("prefetch.global.L2 [%0];" ::"l"(call.operand<T>(n) + begin + i));
@@ -83,9 +126,12 @@ DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin, uint32
 #elif ALGORITHM != ALGORITHM_PLAIN
 #include "staging.cuh"
 
-DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin, uint32 count)
+DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin)
 {
     __shared__ Stage stage;
+    const uint32 count = body_count(call, STEP);
+    if (count == 0)
+        return;
     fill_stage(call, stage, begin, count);
 #pragma unroll
     for (uint32 k = 0; k < UNROLL; k++) {
@@ -113,10 +159,10 @@ DEVICE void map_edges(const Call &call, Values values)
     uint32 tail = has_tail ? uint32(tiles.width - body_end(tiles)) : 0;
 #pragma unroll 1
     for (uint32 i = threadIdx.x; i < head + tail; i += THREADS) {
-        uint64 position = i < head ? i : body_end(tiles) + (i - head);
-        load_element(call, values, position);
+        int64 index = (i < head ? i : body_end(tiles) + (i - head)) - origin(tiles, STEP);
+        load_element(call, values, index);
         per_element(call, values);
-        store_element(call, values, position);
+        store_element(call, values, index);
     }
 }
 
@@ -124,21 +170,22 @@ KERNEL
 {
     const Call &call = launch.call();
     const call_tiles &tiles = call.tiles;
+    const uint64 begin = uint64(blockIdx.x) * STEP;
     const Values fixed = load_fixed(call);
 
     report_start(launch.header);
+    // The body does nothing where there is none, so that no branch comes before its loads.
 #if ALGORITHM != ALGORITHM_PLAIN
-    if (uint32 count = body_count(call.body, STEP); __builtin_expect(count != 0, 1)) {
-        map_body(call, fixed, call.body.start + uint64(blockIdx.x) * STEP, count);
-        return report_done(launch.header);
-    }
+    map_body(call, fixed, begin);
 #endif
-    if (ALGORITHM != ALGORITHM_PLAIN && tiles.head != CALL_UNALIGNED) {
-        if (blockIdx.x == tiles.tile_count)
-            map_edges(call, fixed);
-    } else if (blockIdx.x < tiles.tile_count) {
-        uint64 begin = (tiles.first_tile + blockIdx.x) * STEP;
-        map_elements(call, fixed, begin, uint32(min(tiles.width - begin, uint64(STEP))));
+    if (ALGORITHM == ALGORITHM_PLAIN || begin >= call.body_length) {
+        if (tiles.head != CALL_UNALIGNED) {
+            if (ALGORITHM != ALGORITHM_PLAIN && blockIdx.x == tiles.tile_count)
+                map_edges(call, fixed);
+        } else if (blockIdx.x < tiles.tile_count) {
+            uint64 left = tiles.width - tiles.first_tile * STEP - begin;
+            map_elements(call, fixed, begin, uint32(min(left, uint64(STEP))));
+        }
     }
     report_done(launch.header);
 }

@@ -33,26 +33,29 @@ DEVICE void take_vector(const Call &call, Totals &totals, Values values, const V
 
 DEVICE Totals reduce_body(const Call &call, const Values &fixed)
 {
-    constexpr int32 stride = THREADS * VECTOR;
-    const uint32 tile_width = uint32(call.rows.tile_width), own = threadIdx.x * VECTOR;
-    uint64 first = call.body.start + uint64(blockIdx.x) * tile_width + own;
+    constexpr uint32 stride = THREADS * VECTOR;
+    const uint32 tile_width = uint32(call.rows.tile_width), count = body_count(call, tile_width);
+    const uint64 begin = uint64(blockIdx.x) * tile_width;
     Totals totals = no_totals();
 
+    // Positions count from the tile's start until the end, which keeps them to 32 bits.
 #pragma unroll 1
-    for (int32 left = body_count(call.body, tile_width) - own; left > 0;
-         left -= STEP, first += STEP) {
+    for (uint32 done = 0; done < count; done += STEP) {
+        const uint32 first = done + threadIdx.x * VECTOR;
         Vectors vectors[UNROLL];
 #pragma unroll
-        for (int32 k = 0; k < UNROLL; k++)
-            load_vectors(call, vectors[k], first + k * stride, k * stride < left);
+        for (uint32 k = 0; k < UNROLL; k++)
+            load_vectors(call, vectors[k], begin + first + k * stride, first + k * stride < count);
+        keep_loads_together();
 #pragma unroll
-        for (int32 k = 0; k < UNROLL; k++) {
-            Totals taken = totals;
-            take_vector(call, taken, fixed, vectors[k], first + k * stride);
-            if (k * stride < left)
-                totals = taken;
+        for (uint32 k = 0; k < UNROLL; k++) {
+            if (first + k * stride < count)
+                take_vector(call, totals, fixed, vectors[k], first + k * stride);
         }
     }
+#define X(n, R) R::shift(totals.s##n, origin(call.tiles, tile_width) + begin);
+    REDUCTIONS(X)
+#undef X
     return totals;
 }
 
@@ -77,7 +80,7 @@ DEVICE Totals reduce_aligned(const Call &call, const Values &fixed, uint64 tile)
     bool has_edge =
         (call.tiles.head | call.tiles.width % BODY_GRAIN) && find_edge(call, tile, edge);
     if (has_edge)
-        load_element(call, edge_values, edge);
+        load_element(call, edge_values, edge - origin(call.tiles, call.rows.tile_width));
 
     Totals totals = reduce_body(call, fixed);
     if (has_edge) {
@@ -92,6 +95,7 @@ DEVICE Totals reduce_elements(const Call &call, const Values &fixed, uint64 tile
 {
     const uint64 begin = tile * call.rows.tile_width;
     const uint64 end = min(begin + call.rows.tile_width, call.tiles.width);
+    const uint64 start = origin(call.tiles, call.rows.tile_width);
     Totals totals = no_totals();
 #pragma unroll 1
     for (uint64 first = begin + threadIdx.x; first < end; first += BATCH * THREADS) {
@@ -100,7 +104,7 @@ DEVICE Totals reduce_elements(const Call &call, const Values &fixed, uint64 tile
         for (uint32 k = 0; k < BATCH; k++) {
             values[k] = fixed;
             if (first + k * THREADS < end)
-                load_element(call, values[k], first + k * THREADS);
+                load_element(call, values[k], first + k * THREADS - start);
         }
 #pragma unroll
         for (uint32 k = 0; k < BATCH; k++) {

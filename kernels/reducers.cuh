@@ -1,6 +1,7 @@
 // The reductions. Each has an Item, a State, and:
 //   start()                      the state of an empty row
 //   take(state, items, position) adds neighbouring items, further along than any before
+//   shift(state, distance)       moves the positions that it has taken further along
 //   merge(a, b)                  joins two states
 //   result(state)
 // Those that can work on 8- and 16-bit integers without unpacking them have take_packed() too.
@@ -96,6 +97,10 @@ template <class R, class T> struct Fold {
     template <int count> static DEVICE void take(State &state, const T (&items)[count], uint64)
     {
         state = R::merge(state, tree<count>(items));
+    }
+
+    static DEVICE void shift(State &, uint64)
+    {
     }
 
     static DEVICE T result(T state)
@@ -291,6 +296,11 @@ template <class T, bool lowest> struct ArgExtreme {
         T value = S((best ^ flip) >> bits);
         if (beats(value, state.value))
             state = {value, position + (best & ((1 << bits) - 1))};
+    }
+
+    static DEVICE void shift(State &state, uint64 distance)
+    {
+        state.position = state.position + distance;
     }
 
     static DEVICE State merge(State a, State b)

@@ -199,10 +199,8 @@ static void size_call(struct geometry *geometry, const struct phase *phase)
 
     size_t bytes = sizeof(struct call_tiles) +
                    (phase_reduces(phase) ? sizeof(struct call_rows) : 0) +
-                   sizeof(uint64_t) * (phase->operand_count + geometry->parameter_words);
-    if (phase_is_contiguous(phase))
-        bytes += sizeof(struct call_body);
-    else
+                   sizeof(uint64_t) * (1 + phase->operand_count + geometry->parameter_words);
+    if (!phase_is_contiguous(phase))
         bytes +=
             phase->rank * (sizeof(struct call_dimension) + sizeof(int64_t) * phase->operand_count);
     geometry->call_words = (uint32_t)(bytes / 8);

@@ -88,6 +88,21 @@ static const char *stored_type(enum dtype dtype)
     return dtype == DTYPE_BOOL ? "stored_bool" : dtype_name(dtype);
 }
 
+/* The size of a map's integers, where they are narrow and no result depends on higher bits; or 0.
+ */
+static uint32_t size_in_words(const struct phase *phase, const struct geometry *geometry)
+{
+    uint32_t size = dtype_size(phase->nodes[0].dtype);
+    for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++) {
+        enum op op = node->op;
+        bool modular = op < OP_CAST || op == OP_NEGATIVE || op == OP_INVERT ||
+                       (op >= OP_ADD && op <= OP_MULTIPLY) || (op >= OP_AND && op <= OP_XOR);
+        if (!modular || !dtype_is_integer(node->dtype) || dtype_size(node->dtype) != size)
+            return 0;
+    }
+    return phase->skeleton == SKELETON_MAP && size <= 2 && size * geometry->vector >= 4 ? size : 0;
+}
+
 static void print_settings(FILE *out, const struct phase *phase, const struct geometry *geometry)
 {
     const struct variant *variant = &geometry->variant;
@@ -112,6 +127,7 @@ static void print_settings(FILE *out, const struct phase *phase, const struct ge
         {"PARTIAL_BYTES", geometry->partial_bytes},
         {"REDUCES", phase_reduces(phase)},
         {"ONE_WAVE", phase->skeleton == SKELETON_REDUCE && variant->blocks == 1},
+        {"IN_WORDS", size_in_words(phase, geometry)},
         {"RANK", strided ? phase->rank : 0},
         {"ROW_RANK", strided ? phase->row_rank : 0},
         {"ACROSS_ROWS", phase->skeleton == SKELETON_COLUMNS},
@@ -199,10 +215,9 @@ static void print_reductions(FILE *out, const struct phase *phase, const struct 
     }
 }
 
-static void print_node(FILE *out, const struct node *node, uint32_t index, uint32_t parameter_word)
+static void print_node(FILE *out, const struct node *node, const char *type, uint32_t index,
+                       uint32_t parameter_word)
 {
-    const char *type = dtype_name(node->dtype);
-
     fprintf(out, "    const %s n%u = ", type, index);
     if (node->op == OP_LOAD) {
         fprintf(out, "widen(values.o%u)", node->index);
@@ -226,16 +241,19 @@ static void print_node(FILE *out, const struct node *node, uint32_t index, uint3
     fputs(";\n", out);
 }
 
-static void print_function(FILE *out, const struct phase *phase, enum level level)
+static void print_function(FILE *out, const struct phase *phase, enum level level, bool in_words)
 {
     uint32_t word = 0;
 
-    fprintf(out, "\nDEVICE void per_%s(const Call &call, Values &values)\n{\n",
-            level == LEVEL_ROW ? "row" : "element");
+    fprintf(out, "\nDEVICE void %s(const Call &call, %s &values)\n{\n",
+            in_words             ? "in_words"
+            : level == LEVEL_ROW ? "per_row"
+                                 : "per_element",
+            in_words ? "Words" : "Values");
     for (uint32_t i = 0; i < phase->node_count; i++) {
         const struct node *node = &phase->nodes[i];
         if (node->level == level || node->level == LEVEL_CALL)
-            print_node(out, node, i, word);
+            print_node(out, node, in_words ? "uint32" : dtype_name(node->dtype), i, word);
         else if (op_is_reduction(node->op))
             fprintf(out, "    values.i%u = n%u;\n", i, node->args[0]);
         word += node->op == OP_PARAMETER ? parameter_words(node) : 0;
@@ -245,7 +263,7 @@ static void print_function(FILE *out, const struct phase *phase, enum level leve
         const struct operand *operand = &phase->operands[store->operand];
         if (operand->level == level)
             fprintf(out, "    values.o%u = narrow<%s>(n%u);\n", store->operand,
-                    stored_type(operand->dtype), store->node);
+                    in_words ? "uint32" : stored_type(operand->dtype), store->node);
     }
     fputs("}\n", out);
 }
@@ -272,9 +290,11 @@ char *source_generate(const struct phase *phase, const struct geometry *geometry
     print_reductions(out, phase, geometry);
     fprintf(out, "\n#include \"%s.cuh\"\n#include \"call.cuh\"\n",
             uses_complex(phase) ? "complex" : "real");
-    print_function(out, phase, LEVEL_ELEMENT);
+    print_function(out, phase, LEVEL_ELEMENT, false);
+    if (size_in_words(phase, geometry))
+        print_function(out, phase, LEVEL_ELEMENT, true);
     if (phase_reduces(phase))
-        print_function(out, phase, LEVEL_ROW);
+        print_function(out, phase, LEVEL_ROW, false);
     fprintf(out, "\n#include \"%s\"\n", skeleton_files[phase->skeleton]);
 
     bool failed = ferror(out);

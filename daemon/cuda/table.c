@@ -38,15 +38,24 @@ static uint32_t find_head(const struct phase *phase, uint32_t threads, const uin
     return head < phase->width ? head : CALL_UNALIGNED;
 }
 
-static struct call_body find_body(const struct call_tiles *tiles, uint64_t tile_width)
+/* Finds the head, moves the addresses to the origin, and gives the length of the launch's body. */
+static uint64_t place_body(const struct phase *phase, const struct geometry *geometry,
+                           struct call_tiles *tiles, uint64_t *addresses)
 {
-    if (tiles->head == CALL_UNALIGNED)
-        return (struct call_body){0};
-    uint64_t length = (tiles->width - tiles->head) / BODY_GRAIN * BODY_GRAIN;
-    uint64_t before = tiles->first_tile * tile_width;
-    uint64_t own = before < length ? MIN(length - before, tiles->tile_count * tile_width) : 0;
-    return (struct call_body){tiles->head + before, (uint32_t)(own / tile_width),
-                              (uint32_t)(own % tile_width)};
+    uint64_t tile_width = geometry->tiling.tile_width, before = tiles->first_tile * tile_width;
+    tiles->head = geometry->variant.algorithm == ALGORITHM_PLAIN
+                      ? CALL_UNALIGNED
+                      : find_head(phase, geometry->variant.threads, addresses);
+    uint64_t head = tiles->head == CALL_UNALIGNED ? 0 : tiles->head;
+
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        if (operand_varies(phase, &phase->operands[i]))
+            addresses[i] += (before + head) * dtype_size(phase->operands[i].dtype);
+    }
+    uint64_t length = (tiles->width - head) / BODY_GRAIN * BODY_GRAIN;
+    if (tiles->head == CALL_UNALIGNED || before >= length)
+        return 0;
+    return MIN(length - before, tiles->tile_count * tile_width);
 }
 
 static uint64_t *append(uint64_t *words, const void *data, size_t bytes)
@@ -60,23 +69,8 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
 {
     const struct job *job = part->job;
     struct call_tiles tiles = {part->first_tile, phase->width, (uint32_t)part->tile_count, 0};
-    uint64_t *next = words + sizeof tiles / sizeof *words;
+    uint64_t *addresses = words + 1, *next = addresses;
 
-    if (phase_reduces(phase)) {
-        struct call_rows rows = {
-            .rows = phase->rows,
-            .tile_width = geometry->tiling.tile_width,
-            .tickets = memory->scratch,
-            .partials = memory->scratch + geometry->ticket_bytes,
-            .width_tiles = (uint32_t)geometry->tiling.width_tiles,
-            .lane_shift = geometry->lane_shift,
-        };
-        next = append(next, &rows, sizeof rows);
-    }
-
-    uint64_t *body_at = next;
-    next += phase_is_contiguous(phase) ? sizeof(struct call_body) / sizeof *next : 0;
-    const uint64_t *addresses = next;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
         *next++ = (operand->temporary ? memory->temporaries : job->addresses[operand->argument]) +
@@ -90,11 +84,20 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
                 append(next, &job->parameters[node->index], sizeof *next * parameter_words(node));
     }
 
-    if (phase_is_contiguous(phase)) {
-        tiles.head = find_head(phase, geometry->variant.threads, addresses);
-        struct call_body body = find_body(&tiles, geometry->tiling.tile_width);
-        append(body_at, &body, sizeof body);
-    } else {
+    words[0] = phase_is_contiguous(phase) ? place_body(phase, geometry, &tiles, addresses) : 0;
+    next = append(next, &tiles, sizeof tiles);
+    if (phase_reduces(phase)) {
+        struct call_rows rows = {
+            .rows = phase->rows,
+            .tile_width = geometry->tiling.tile_width,
+            .tickets = memory->scratch,
+            .partials = memory->scratch + geometry->ticket_bytes,
+            .width_tiles = (uint32_t)geometry->tiling.width_tiles,
+            .lane_shift = geometry->lane_shift,
+        };
+        next = append(next, &rows, sizeof rows);
+    }
+    if (!phase_is_contiguous(phase)) {
         for (uint32_t d = 0; d < phase->rank; d++) {
             struct call_dimension dimension = table_dimension((uint64_t)phase->shape[d]);
             next = append(next, &dimension, sizeof dimension);
@@ -102,7 +105,6 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
         for (uint32_t i = 0; i < phase->operand_count; i++)
             next = append(next, phase->operands[i].strides, sizeof(int64_t) * phase->rank);
     }
-    append(words, &tiles, sizeof tiles);
 
     bool has_edges = phase->skeleton == SKELETON_MAP && tiles.head != CALL_UNALIGNED &&
                      (tiles.head || phase->width % BODY_GRAIN);

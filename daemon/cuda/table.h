@@ -12,7 +12,7 @@ enum {
     TABLE_MAX_WORDS = (sizeof(struct call_tiles) + sizeof(struct call_rows) +
                        LIMIT_DIMS * sizeof(struct call_dimension)) /
                           8 +
-                      PHASE_MAX_OPERANDS * (1 + LIMIT_DIMS) + 2 * PLAN_MAX_PARAMETERS
+                      PHASE_MAX_OPERANDS * (1 + LIMIT_DIMS) + 2 * PLAN_MAX_PARAMETERS + 1
 };
 
 struct table {

@@ -66,7 +66,7 @@ static uint32_t head_at(const char *program, uint64_t a, uint64_t b, uint64_t ou
     struct call_tiles tiles;
 
     *blocks = table_write_call(table.words, &part, plan->phases, &geometry, &memory);
-    memcpy(&tiles, table.words, sizeof tiles);
+    memcpy(&tiles, table.words + 1 + plan->phases->operand_count, sizeof tiles);
     plan_destroy(plan);
     return tiles.head;
 }
