@@ -119,12 +119,11 @@ static void fit_threads(struct geometry *geometry, const struct phase *phase,
     geometry->batch = MIN(geometry->unroll * geometry->vector, traffic->widest <= 4 ? 4 : 2);
 
     uint32_t staged = variant->threads * geometry->vector * traffic->input_bytes;
-    if (phase_reduces(phase) || (variant->algorithm >= ALGORITHM_ASYNC &&
-                                 (!staged || staged > MAX_SHARED_BYTES - 128 * traffic->inputs)))
+    uint32_t stages = staged ? (MAX_SHARED_BYTES - LINE_BYTES * traffic->inputs) / staged : 0;
+    if (phase_reduces(phase) || (variant->algorithm >= ALGORITHM_ASYNC && !stages))
         variant->algorithm = ALGORITHM_REGISTERS;
     if (variant->algorithm >= ALGORITHM_ASYNC)
-        geometry->unroll =
-            MIN(geometry->unroll, (MAX_SHARED_BYTES - 128 * traffic->inputs) / staged);
+        geometry->unroll = MIN(geometry->unroll, stages);
 }
 
 /* Whole waves of equal tiles. */

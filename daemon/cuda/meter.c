@@ -14,14 +14,16 @@ struct meter {
     CUevent start, end;
 };
 
-/* Picks up where an earlier try failed. */
-static enum status prepare(struct backend *backend, struct failure *failure)
+/* NULL after a failure; the next try picks up from there. */
+static struct meter *prepare(struct backend *backend, struct failure *failure)
 {
     if (!backend->meter)
         backend->meter = calloc(1, sizeof *backend->meter);
     struct meter *meter = backend->meter;
-    if (!meter)
-        return fail_no_memory(failure);
+    if (!meter) {
+        failure_set(failure, STATUS_NO_MEMORY, "out of memory");
+        return NULL;
+    }
 
     int l2_bytes = 0;
     CUresult result = device_enter(backend);
@@ -38,11 +40,16 @@ static enum status prepare(struct backend *backend, struct failure *failure)
         result = cuEventCreate(&meter->start, CU_EVENT_DEFAULT);
     if (!result && !meter->end)
         result = cuEventCreate(&meter->end, CU_EVENT_DEFAULT);
-    if (result || meter->hold)
-        return driver_status(result, "prepare to measure", failure);
+    if (result) {
+        driver_status(result, "prepare to measure", failure);
+        return NULL;
+    }
 
     uint64_t compile_ns = 0;
-    return module_acquire(backend, "#include \"hold.cuh\"\n", &meter->hold, &compile_ns, failure);
+    if (!meter->hold &&
+        module_acquire(backend, "#include \"hold.cuh\"\n", &meter->hold, &compile_ns, failure))
+        return NULL;
+    return meter;
 }
 
 static CUresult cool_and_hold(struct meter *meter, CUstream stream)
@@ -79,11 +86,10 @@ enum status meter_measure(struct backend *backend, const struct job *job, uint64
     if (copy_bytes && job->touches_host)
         return fail(failure, STATUS_INVALID,
                     "the device's own copy is timed on device buffers only");
-    enum status status = prepare(backend, failure);
-    if (status)
-        return status;
+    struct meter *meter = prepare(backend, failure);
+    if (!meter)
+        return failure->status;
 
-    struct meter *meter = backend->meter;
     CUstream stream = backend->lanes[0];
     float ms = 0;
     CUresult result = cool_and_hold(meter, stream);

@@ -92,7 +92,8 @@ static void evict(struct modules *modules)
         struct module *oldest = NULL;
         pthread_mutex_lock(&modules->lock);
         if (modules->idle_count > MAX_IDLE) {
-            oldest = container_of(list_pop(&modules->idle), struct module, idle);
+            oldest = container_of(modules->idle.next, struct module, idle);
+            list_remove(&oldest->idle);
             modules->idle_count--;
             map_remove(&modules->by_key, short_key(&oldest->key));
         }

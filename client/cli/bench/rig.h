@@ -28,7 +28,7 @@ struct outcome {
 };
 
 /* After any failure here, kiln_error() of the connection says why. Close the rig in either case. */
-kiln_status rig_open(kiln_connection *connection, struct rig **rig);
+kiln_status rig_open(kiln_connection *connection, struct rig **opened);
 void rig_close(struct rig *rig);
 
 /* Lays out and fills the workload's arrays, for the calls below. */
