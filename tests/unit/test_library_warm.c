@@ -27,7 +27,8 @@ enum outcome {
 
 static void leave(enum outcome outcome)
 {
-    syscall(SYS_exit_group, outcome); /* a sanitizer's _exit() makes other calls first */
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): a sanitizer's _exit() does more */
+    syscall(SYS_exit_group, outcome);
 }
 
 static void on_system_call(int signal)

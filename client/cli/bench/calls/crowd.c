@@ -113,7 +113,7 @@ static kiln_status keep_counting(struct trial *trial, struct member *member,
     for (unsigned i = 0; !status && i < depth; i++)
         status = count_up(trial, &counters[i], now);
 
-    for (unsigned i = 0; !status && now < end; i = (i + 1) % depth) {
+    for (unsigned i = 0; !status && now < end; i = i + 1 < depth ? i + 1 : 0) {
         status = kiln_wait(trial->stream, counters[i].ticket, KILN_FOREVER, NULL);
         now = clock_ns();
         if (start <= now && now < end)
