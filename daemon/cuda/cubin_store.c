@@ -148,7 +148,8 @@ void cubin_store_trim(const char *folder, struct cubin_budget *budget, size_t wr
 {
     /* Leaving a sixteenth free means one walk of the folder for every so many bytes written. */
     uint64_t margin = budget->limit / 16;
-    if ((budget->room -= (int64_t)(written + sizeof(struct digest))) >= 0)
+    int64_t bytes = (int64_t)(written + sizeof(struct digest));
+    if (atomic_fetch_sub(&budget->room, bytes) >= bytes)
         return;
     budget->room = (int64_t)margin;
 

@@ -123,6 +123,8 @@ class Client:
         while os.getppid() == parent:
             self.insist(action)
             self.tally["checked"] += 1
+            if self.rng.random() < 0.1:  # bursts, so that streams also fall asleep
+                time.sleep(self.rng.uniform(0, 0.06))
             action = actions[self.rng.integers(len(actions))]
 
 
