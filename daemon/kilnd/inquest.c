@@ -111,8 +111,8 @@ static void accuse(struct board *board, const char *device, const struct worker_
         record->is_refused = true;
         (void)snprintf(record->reason, sizeof record->reason, "%s", end->reason);
         log_warning("%s: program %08" PRIx32 " of user %" PRIu32
-                 " faulted alone, and is refused for %" PRIu64 " s",
-                 device, (uint32_t)program, fingerprint_uid(program), refuse_seconds);
+                    " faulted alone, and is refused for %" PRIu64 " s",
+                    device, (uint32_t)program, fingerprint_uid(program), refuse_seconds);
     }
 }
 

@@ -1,6 +1,5 @@
 """What one client or user can learn of another, or do to them."""
 
-
 import numpy as np
 import pytest
 
