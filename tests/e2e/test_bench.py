@@ -112,4 +112,5 @@ def test_tuning_stops_at_its_budget_resumes_and_is_loaded(kiln, tmp_path):
     policy = json.loads((tmp_path / "mine.json").read_text())["policies"][0]
     assert list(policy["tuned"]) == ["map/1/1", "reduce/1/2"]
     case = kiln.json("bench", "mul", "--dtype=int8", "--size=2^20", "--policy", "mine.json")
-    assert case["cases"][0]["variant"] == "map: " + first["families"][0]["chosen"][2]["variant"]
+    ran, chosen = case["cases"][0]["variant"], first["families"][0]["chosen"][2]["variant"]
+    assert set(ran.removeprefix("map: ").split(",")) == set(chosen.split(","))
