@@ -57,7 +57,7 @@ class Times:
         return statistics.median(self.kiln)
 
     def cub_us(self) -> float:
-        return min(statistics.median(width) for width in zip(*self.cub, strict=True))
+        return min(statistics.median(pair[width] for pair in self.cub) for width in range(2))
 
     def ratio(self) -> float:
         return self.cub_us() / self.kiln_us()
