@@ -1,10 +1,13 @@
 #include "client/cli/array.h"
 
+#include "client/cli/report.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 bool array_fits(const struct array_type *type)
 {
@@ -49,4 +52,13 @@ bool scan_length(const char **text, int64_t *length)
     *length = strtoll(*text, &end, 10);
     *text = end;
     return errno == 0;
+}
+
+int unknown_dtype(const char *name)
+{
+    char names[DTYPE_COUNT * 16] = "";
+    char *end = names;
+    for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++)
+        end = stpcpy(stpcpy(end, " "), dtype_name(dtype));
+    return failed("unknown dtype '%.*s'; there are%s", (int)strcspn(name, ":"), name, names);
 }

@@ -24,5 +24,7 @@ uint64_t array_bytes(const struct array_type *type);
 struct shape_text format_shape(uint32_t rank, const int64_t *shape);
 /* Reads decimal digits, and moves `*text` past them. False for none, or more than int64 holds. */
 bool scan_length(const char **text, int64_t *length);
+/* Complains of what `name` has before any colon, and gives EXIT_FAILURE. */
+int unknown_dtype(const char *name);
 
 #endif

@@ -5,7 +5,9 @@
 #include "client/cli/io.h"
 #include "client/cli/npy.h"
 #include "client/cli/number.h"
+#include "client/cli/progress.h"
 #include "client/cli/report.h"
+#include "client/cli/safetensors.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -50,6 +52,7 @@ static int spool(struct array_file *file, uint64_t wanted)
         if (error)
             return scratch_failed(error);
         file->size += (uint64_t)count;
+        progress_add((uint64_t)count);
     }
     return EXIT_SUCCESS;
 }
@@ -156,17 +159,44 @@ static int open_raw(struct array_file *file, const struct array_type *stated)
     return EXIT_SUCCESS;
 }
 
-static int identify(struct array_file *file, const struct array_type *stated)
+static int open_tensor(struct array_file *file, const char *head, size_t head_size,
+                       const char *name)
+{
+    struct safetensors index = {0};
+    int status = safetensors_begin(&index, file->label, head, head_size);
+    if (status == EXIT_SUCCESS)
+        status = spool(file, index.data_offset);
+    if (status == EXIT_SUCCESS)
+        status = safetensors_read(&index, file->label, file->fd, file->start, file->size);
+    if (status == EXIT_SUCCESS)
+        status = safetensors_find(&index, file->label, name, &file->header.type,
+                                  &file->header.data_offset);
+    if (status == EXIT_SUCCESS)
+        status = spool(file, index.data_offset + index.data_bytes + 1);
+    if (status == EXIT_SUCCESS)
+        status = safetensors_check_size(&index, file->label, file->size);
+    safetensors_free(&index);
+    return status;
+}
+
+static int identify(struct array_file *file, const char *tensor, const struct array_type *stated)
 {
     char head[FOREIGN_SAMPLE_BYTES];
     size_t count = sizeof head;
     if (read_head(file, head, &count) != EXIT_SUCCESS)
         return EXIT_FAILURE;
-    if (npy_has_magic(head, count))
+    if (!tensor && npy_has_magic(head, count))
         return open_npy(file, head, count, stated);
+    bool has_tensors = safetensors_recognised(head, count);
+    if (!stated->dtype && (has_tensors || safetensors_path_length(file->label) > 0))
+        return open_tensor(file, head, count, tensor);
+    if (tensor)
+        return unknown_dtype(tensor);
 
     const char *foreign = count > 0 ? foreign_format(head, count)
                                     : "the file is empty; check what should have written it";
+    if (has_tensors)
+        foreign = "this is a .safetensors file; write FILE:TENSOR";
     if (stated->dtype) {
         /* Any file is a fair array of bytes, and a shape that fits shows that the user knows. */
         if (!foreign || stated->dtype == DTYPE_UINT8 || stated->rank > 0)
@@ -180,17 +210,21 @@ static int identify(struct array_file *file, const struct array_type *stated)
                             "FILE:DTYPE:D0xD1, such as data.bin:float32");
 }
 
-struct array_file *array_file_open(const char *path, struct array_type *type)
+struct array_file *array_file_open(const char *path, const char *tensor, struct array_type *type)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     struct array_file *file = malloc(sizeof *file);
     if (file)
         *file = (struct array_file){
             .label = strdup(is_stdin ? "standard input" : path), .fd = -1, .pipe_fd = -1};
-    if (!file || !file->label) {
-        complain("out of memory");
-    } else if (open_descriptor(file, is_stdin ? NULL : path) == EXIT_SUCCESS &&
-               identify(file, type) == EXIT_SUCCESS) {
+    int status = file && file->label ? open_descriptor(file, is_stdin ? NULL : path)
+                                     : failed("out of memory");
+    if (status == EXIT_SUCCESS && file->pipe_fd >= 0)
+        progress_begin("reading a pipe", PROGRESS_UNKNOWN);
+    if (status == EXIT_SUCCESS)
+        status = identify(file, tensor, type);
+    progress_end();
+    if (status == EXIT_SUCCESS) {
         *type = file->header.type;
         return file;
     }
@@ -228,6 +262,7 @@ int array_file_read(void *context, uint64_t first, uint64_t count, void *data)
     file->read_error = error;
     if (error)
         return in_scratch ? scratch_failed(error) : read_failed(file, error);
+    progress_add(count * element);
     if (file->header.big_endian)
         swap_bytes(data, count * element, dtype_size(dtype_of_parts(dtype)));
     /* Raw masks often hold 255 for true. */

@@ -2,6 +2,7 @@
 
 #include "client/cli/array_file.h"
 #include "client/cli/print.h"
+#include "client/cli/progress.h"
 #include "client/cli/staging.h"
 
 #include <stdio.h>
@@ -171,14 +172,17 @@ static int describe_results(struct run *run)
                                       run->outputs, KILN_MAX_OUTPUTS, &count));
     if (status != EXIT_SUCCESS)
         return status;
-    if (call->output_count == 1 && count > 1)
+    const char *shared = by_default && call->output_count == 1 ? call->outputs->target : NULL;
+    if (shared && count > 1 && !target_takes_several(shared))
         return usage_error(call->invocation,
                            "the program has %zu results; say which to save, as in "
                            "'kiln run ... -o %s=%s'",
-                           count, run->outputs[0].name, call->outputs[0].target);
+                           count, run->outputs[0].name, shared);
 
-    while (call->output_count < count)
-        call->outputs[call->output_count++] = OUTPUT_INIT;
+    for (; call->output_count < count; call->output_count++) {
+        call->outputs[call->output_count] = OUTPUT_INIT;
+        call->outputs[call->output_count].target = shared;
+    }
     for (size_t i = 0; i < count && status == EXIT_SUCCESS; i++) {
         const char *name = run->outputs[i].name;
         if (!call->outputs[i].name[0])
@@ -195,12 +199,12 @@ static int commit_outputs(struct run *run)
     for (size_t i = 0; i < call->output_count && status == EXIT_SUCCESS; i++)
         status = output_finish(&call->outputs[i]);
     for (size_t i = 0; i < call->output_count && status == EXIT_SUCCESS; i++) {
-        if (!call->outputs[i].staged)
+        if (call->outputs[i].view.buffer)
             status = output_commit(&call->outputs[i], run->connection);
     }
     hold_signals(true);
     for (size_t i = 0; i < call->output_count && status == EXIT_SUCCESS; i++) {
-        if (call->outputs[i].staged)
+        if (!call->outputs[i].view.buffer)
             status = output_commit(&call->outputs[i], run->connection);
     }
     hold_signals(false);
@@ -214,20 +218,47 @@ static bool transfer_failed(const struct call *call)
     for (size_t i = 0; i < call->input_count; i++)
         found |= call->inputs[i].file && array_file_failed(call->inputs[i].file);
     for (size_t i = 0; i < call->output_count; i++)
-        found |= call->outputs[i].write_error != 0;
+        found |= call->outputs[i].write_failed;
     return found;
+}
+
+static uint64_t streamed_bytes(const kiln_arg *args, size_t count)
+{
+    uint64_t total = 0;
+    for (const kiln_arg *arg = args; arg < args + count; arg++) {
+        uint64_t bytes = arg->kind == KILN_ARG_STREAMED ? kiln_dtype_size(arg->dtype) : 0;
+        for (uint32_t i = 0; i < arg->ndim; i++)
+            bytes *= (uint64_t)arg->shape[i];
+        total += bytes;
+    }
+    return total;
+}
+
+/* Then the terminal is left to the program that reads it. */
+static bool feeds_a_pipe(const struct call *call)
+{
+    bool to_stdout = false;
+    for (size_t i = 0; i < call->output_count; i++)
+        to_stdout |= call->outputs[i].target && target_is_stdout(call->outputs[i].target);
+    struct stat info;
+    return to_stdout && fstat(STDOUT_FILENO, &info) == 0 && S_ISFIFO(info.st_mode);
 }
 
 static int execute(struct run *run)
 {
     struct call *call = run->call;
     for (size_t i = 0; i < call->output_count; i++) {
-        if (output_open(&call->outputs[i], run->connection, &run->outputs[i]) != EXIT_SUCCESS)
+        if (output_open(&call->outputs[i], call->outputs, run->connection, &run->outputs[i]) !=
+            EXIT_SUCCESS)
             return EXIT_FAILURE;
     }
+    if (!feeds_a_pipe(call))
+        progress_begin("computing", streamed_bytes(run->inputs, call->input_count) +
+                                        streamed_bytes(run->outputs, call->output_count));
     kiln_timings timings = KILN_TIMINGS_INIT;
     kiln_status outcome = kiln_run(run->stream, call->program, run->inputs, call->input_count,
                                    run->outputs, call->output_count, &timings);
+    progress_end();
     if (outcome == KILN_CANCELLED && transfer_failed(call))
         return EXIT_FAILURE;
     if (check_call(run, outcome) != EXIT_SUCCESS || commit_outputs(run) != EXIT_SUCCESS)

@@ -1,19 +1,22 @@
 /* The commands that run a program: transform, reduce and run. */
 #include "client/cli/call.h"
+#include "client/cli/safetensors.h"
 
 #include <stdio.h>
 
-#define VALUE_HELP                                                                              \
-    "VALUE is one of:\n"                                                                        \
-    "  2.5  -3  1+2j  True  inf  a number, weak as in NumPy; 2:float32 gives it a dtype\n"      \
-    "  [1,2,3]  [[1,2],[3,4]]    a list; [1,2,3]:float32 gives it a dtype\n"                    \
-    "  FILE.npy                  a NumPy file, or - for standard input\n"                       \
-    "  FILE:DTYPE[:D0xD1...]     a raw file, or what a void dtype in an .npy file holds\n"      \
-    "  @NAME                     a named array (see 'kiln put')\n"                              \
-    "Where there is one input, NAME= may be left out, and it is x.\n"                           \
-    "\n"                                                                                        \
-    "FILE after -o is an .npy file, - for standard output, or @NAME. A file appears whole or\n" \
-    "not at all. With no -o, results are printed. Timings go to standard error.\n"
+#define VALUE_HELP                                                                                 \
+    "VALUE is one of:\n"                                                                           \
+    "  2.5  -3  1+2j  True  inf  a number, weak as in NumPy; 2:float32 gives it a dtype\n"         \
+    "  [1,2,3]  [[1,2],[3,4]]    a list; [1,2,3]:float32 gives it a dtype\n"                       \
+    "  FILE.npy                  a NumPy file, or - for standard input\n"                          \
+    "  FILE.safetensors:TENSOR   a tensor; :TENSOR may be left out where there is only one\n"      \
+    "  FILE:DTYPE[:D0xD1...]     a raw file, or what a void dtype in an .npy file holds\n"         \
+    "  @NAME                     a named array (see 'kiln put')\n"                                 \
+    "Where there is one input, NAME= may be left out, and it is x.\n"                              \
+    "\n"                                                                                           \
+    "FILE after -o is an .npy file, FILE.safetensors[:TENSOR], - for standard output, or @NAME.\n" \
+    "A file appears whole or not at all, and a .safetensors file keeps its other tensors.\n"       \
+    "With no -o, results are printed. Timings go to standard error.\n"
 
 #define REDUCTIONS "sum prod min max ptp argmin argmax mean var std any all count_nonzero"
 #define NAN_REDUCTIONS "nansum nanprod nanmin nanmax nanmean nanvar nanstd"
@@ -28,7 +31,8 @@ static bool is_identifier(const char *text)
 static int check_program_given(const struct invocation *invocation, const char *text)
 {
     size_t length = strlen(text);
-    if (length < 4 || strcmp(text + length - 4, ".npy") != 0 || strchr(text, '#'))
+    bool is_npy = length >= 4 && strcmp(text + length - 4, ".npy") == 0;
+    if (!(is_npy || safetensors_path_length(text) > 0) || strchr(text, '#'))
         return EXIT_SUCCESS;
     return usage_error(invocation, "'%s' stands where an expression should; inputs follow that",
                        text);

@@ -2,6 +2,7 @@
 
 #include "client/cli/array_file.h"
 #include "client/cli/literal.h"
+#include "client/cli/safetensors.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -59,18 +60,23 @@ static int open_scalar(struct input *input, const struct number *number, kiln_ar
     return EXIT_SUCCESS;
 }
 
+static int open_file(struct input *input, const char *path, const char *tensor,
+                     struct array_type type, kiln_arg *arg)
+{
+    input->file = array_file_open(path, tensor, &type);
+    if (!input->file)
+        return EXIT_FAILURE;
+    *arg = kiln_streamed(input->name, array_file_read, input->file, (kiln_dtype)type.dtype,
+                         type.rank, type.shape);
+    return EXIT_SUCCESS;
+}
+
 /* `type` holds what followed `source` in the value. */
 static int open_array(struct input *input, const char *source, struct array_type type,
                       kiln_arg *arg)
 {
-    if (!is_literal(source)) {
-        input->file = array_file_open(source, &type);
-        if (!input->file)
-            return EXIT_FAILURE;
-        *arg = kiln_streamed(input->name, array_file_read, input->file, (kiln_dtype)type.dtype,
-                             type.rank, type.shape);
-        return EXIT_SUCCESS;
-    }
+    if (!is_literal(source))
+        return open_file(input, source, NULL, type, arg);
     if (type.rank > 0)
         return failed("%s: only a raw file takes a shape; nest the list, or use reshape",
                       input->name);
@@ -96,19 +102,15 @@ static int parse_shape(const char *text, struct array_type *type)
     return array_fits(type) ? EXIT_SUCCESS : failed("no file holds the shape %s", text);
 }
 
-static int unknown_dtype(const char *name)
-{
-    char names[DTYPE_COUNT * 16] = "";
-    char *end = names;
-    for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++)
-        end = stpcpy(stpcpy(end, " "), dtype_name(dtype));
-    return failed("unknown dtype '%.*s'; there are%s", (int)strcspn(name, ":"), name, names);
-}
-
-/* Takes SOURCE:DTYPE[:SHAPE] apart, in `text`. SOURCE may have colons of its own. */
+/* Takes SOURCE:DTYPE[:SHAPE] or FILE:TENSOR apart, in `text`. Names may have colons too. */
 static int open_with_suffix(struct input *input, char *text, kiln_arg *arg)
 {
     struct array_type type = {0};
+    size_t path_length = safetensors_path_length(text);
+    if (path_length > 0 && text[path_length] == ':') {
+        text[path_length] = '\0';
+        return open_file(input, text, text + path_length + 1, type, arg);
+    }
     const char *shape = NULL;
     for (char *colon = strrchr(text, ':'); colon; colon = strrchr(text, ':')) {
         *colon = '\0';
@@ -119,8 +121,10 @@ static int open_with_suffix(struct input *input, char *text, kiln_arg *arg)
                 return EXIT_FAILURE;
             return open_array(input, text, type, arg);
         }
-        if (strcmp(text, "-") == 0 || is_literal(text) || exists(text))
+        if (is_literal(text))
             return unknown_dtype(field);
+        if (strcmp(text, "-") == 0 || exists(text))
+            return open_file(input, text, input->value + (field - text), type, arg);
         if (shape)
             break;
         shape = field;

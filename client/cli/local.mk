@@ -9,7 +9,9 @@ client_cli_libformats_la_SOURCES = \
 	client/cli/literal.c client/cli/literal.h \
 	client/cli/npy.c client/cli/npy.h \
 	client/cli/number.c client/cli/number.h \
-	client/cli/report.c client/cli/report.h
+	client/cli/progress.c client/cli/progress.h \
+	client/cli/report.c client/cli/report.h \
+	client/cli/safetensors.c client/cli/safetensors.h
 client_cli_libformats_la_LIBADD = $(JANSSON_LIBS) -lm
 
 bin_PROGRAMS += bin/kiln
@@ -45,6 +47,7 @@ bin_kiln_SOURCES = \
 	client/cli/screen.c client/cli/screen.h \
 	client/cli/staging.c client/cli/staging.h \
 	client/cli/table.c client/cli/table.h \
+	client/cli/tensor_file.c client/cli/tensor_file.h \
 	client/cli/top.c
 bin_kiln_LDADD = client/cli/libformats.la client/lib/libclient.la proto/libjson.la proto/libproto.la
 

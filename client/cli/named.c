@@ -29,6 +29,8 @@ static int copy(const struct invocation *invocation, bool to_named)
         call.outputs[call.output_count++] = OUTPUT_INIT;
         call.outputs[0].target = reference;
         call.outputs[0].group = option_value(invocation, "--group");
+    } else {
+        call.outputs[0].tensor = name;
     }
     if (status == EXIT_SUCCESS)
         status = call_run(&call);
@@ -142,8 +144,9 @@ const struct command get_command = {
     .name = "get",
     .summary = "copy a named array back",
     .usage = "NAME [-o FILE]",
-    .help = "Saves a named array as an .npy file, or with -o - writes that to standard output.\n"
-            "With no -o, prints it. An array that another user shares is USER/NAME.\n",
+    .help = "Saves a named array as an .npy file or in FILE.safetensors[:TENSOR], or with -o -\n"
+            "writes an .npy file to standard output. With no -o, prints it.\n"
+            "An array that another user shares is USER/NAME.\n",
     .options = (const struct option_spec[]){{"--output", "-o", true, false}, {0}},
     .min_operands = 1,
     .max_operands = 1,

@@ -2,7 +2,10 @@
 
 #include "client/cli/io.h"
 #include "client/cli/npy.h"
+#include "client/cli/progress.h"
+#include "client/cli/safetensors.h"
 #include "client/cli/staging.h"
+#include "client/cli/tensor_file.h"
 #include "proto/array_name.h"
 
 #include <errno.h>
@@ -20,13 +23,18 @@ bool target_is_stdout(const char *target)
            strcmp(target, "/dev/fd/1") == 0;
 }
 
+bool target_takes_several(const char *target)
+{
+    return target[0] != '@' && safetensors_path_length(target) == strlen(target);
+}
+
 static int write_failed(const struct output *output, int error)
 {
     if (!output->target)
         return scratch_failed(error);
     return failed("cannot write %s: %s",
                   target_is_stdout(output->target) ? "to standard output" : output->target,
-                  error == EEXIST ? "another result goes to the same file" : strerror(error));
+                  staged_error(error));
 }
 
 /* Put off until there is data, so that a refused call sends nothing down a pipe. */
@@ -46,8 +54,42 @@ static int write_elements(void *context, uint64_t first, uint64_t count, void *d
     int error = write_header(output);
     if (!error)
         error = write_all(output->fd, data, count * dtype_size(output->type.dtype));
-    output->write_error = error;
+    progress_add(count * dtype_size(output->type.dtype));
+    output->write_failed = error != 0;
     return error ? write_failed(output, error) : 0;
+}
+
+static int write_tensor(void *context, uint64_t first, uint64_t count, void *data)
+{
+    struct output *output = context;
+    size_t element = dtype_size(output->type.dtype);
+    int status = tensor_file_write(output->tensor_file, output->tensor, first * element, data,
+                                   count * element);
+    progress_add(count * element);
+    output->write_failed = status != EXIT_SUCCESS;
+    return status;
+}
+
+static int open_tensor(struct output *output, const struct output *first, size_t path_length)
+{
+    char *path = strndup(output->target, path_length);
+    if (!path)
+        return failed("out of memory");
+    for (const struct output *other = first; other < output; other++) {
+        if (other->owns_tensor_file && tensor_file_is_at(other->tensor_file, path))
+            output->tensor_file = other->tensor_file;
+    }
+    output->owns_tensor_file = !output->tensor_file;
+    if (output->owns_tensor_file)
+        output->tensor_file = tensor_file_open(path);
+    free(path);
+
+    if (output->target[path_length] == ':')
+        output->tensor = output->target + path_length + 1;
+    else if (!output->tensor)
+        output->tensor = output->name;
+    return output->tensor_file ? tensor_file_add(output->tensor_file, output->tensor, &output->type)
+                               : EXIT_FAILURE;
 }
 
 static int open_descriptor(struct output *output)
@@ -80,7 +122,8 @@ static int open_named_array(struct output *output, kiln_connection *connection, 
     return check_status(connection, status);
 }
 
-int output_open(struct output *output, kiln_connection *connection, kiln_arg *arg)
+int output_open(struct output *output, const struct output *first, kiln_connection *connection,
+                kiln_arg *arg)
 {
     struct array_type *type = &output->type;
     *type = (struct array_type){.dtype = (enum dtype)arg->dtype, .rank = arg->ndim};
@@ -88,6 +131,12 @@ int output_open(struct output *output, kiln_connection *connection, kiln_arg *ar
 
     if (output->target && output->target[0] == '@')
         return open_named_array(output, connection, arg);
+    size_t path_length = output->target ? safetensors_path_length(output->target) : 0;
+    if (path_length > 0) {
+        *arg =
+            kiln_streamed(output->name, write_tensor, output, arg->dtype, type->rank, type->shape);
+        return open_tensor(output, first, path_length);
+    }
     if (!output->target && array_bytes(type) <= MAX_PRINTED_IN_MEMORY) {
         output->memory = malloc(array_bytes(type) + 1);
         *arg = kiln_memory(output->name, output->memory, arg->dtype, type->rank, type->shape);
@@ -100,6 +149,8 @@ int output_open(struct output *output, kiln_connection *connection, kiln_arg *ar
 
 int output_finish(struct output *output)
 {
+    if (output->owns_tensor_file)
+        return tensor_file_finish(output->tensor_file);
     if (!output->target || output->fd < 0)
         return EXIT_SUCCESS;
     int error = write_header(output);
@@ -114,6 +165,8 @@ int output_commit(struct output *output, kiln_connection *connection)
 {
     if (output->view.buffer)
         return check_status(connection, kiln_publish(connection, &output->view, output->group));
+    if (output->owns_tensor_file)
+        return tensor_file_commit(output->tensor_file);
     int error = output->staged ? staged_commit(output->staged) : 0;
     return error ? write_failed(output, error) : EXIT_SUCCESS;
 }
@@ -123,6 +176,8 @@ void output_close(struct output *output)
     if (output->fd >= 0)
         (void)close(output->fd);
     staged_free(output->staged);
+    if (output->owns_tensor_file)
+        tensor_file_close(output->tensor_file);
     free(output->memory);
 }
 

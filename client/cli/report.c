@@ -4,9 +4,13 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 #include <wchar.h>
 #include <wctype.h>
+
+/* Guarded by the lock of stderr. */
+static bool progress_is_shown;
 
 static bool reorders_text(wchar_t c)
 {
@@ -58,7 +62,10 @@ void print_line(const char *format, ...)
 
 void complain_with(const char *format, va_list arguments)
 {
-    write_line(stderr, "kiln: ", format, arguments);
+    flockfile(stderr);
+    write_line(stderr, progress_is_shown ? "\r\033[Kkiln: " : "kiln: ", format, arguments);
+    progress_is_shown = false;
+    funlockfile(stderr);
 }
 
 void complain(const char *format, ...)
@@ -73,13 +80,23 @@ void show_progress(const char *format, ...)
 {
     char raw[80];
     va_list arguments;
-    if (!isatty(STDERR_FILENO))
+    const char *terminal = getenv("TERM");
+    if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0))
         return;
     va_start(arguments, format);
     (void)vsnprintf(raw, sizeof raw, format, arguments);
     va_end(arguments);
+    /* A line that wraps could not be replaced. */
+    struct winsize window;
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 &&
+        window.ws_col <= sizeof raw)
+        raw[window.ws_col - 1] = '\0';
     char *line = printable(raw);
-    (void)fprintf(stderr, "\r%s\033[K", line ? line : "");
+    flockfile(stderr);
+    if (raw[0] || progress_is_shown)
+        (void)fprintf(stderr, "\r%s\033[K", line ? line : "");
+    progress_is_shown = raw[0] != '\0';
+    funlockfile(stderr);
     free(line);
 }
 

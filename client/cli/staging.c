@@ -7,12 +7,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum {
-    MAX_LINKS = 40
+    MAX_LINKS = 40,
+    MAX_LOCK_WAIT_MS = 500
 };
 
 struct staged_file {
@@ -156,6 +158,55 @@ int staged_commit(struct staged_file *file)
         return errno;
     file->temporary[0] = '\0';
     return 0;
+}
+
+/*
+ * Keeps other commands from between a look at the destination and the rename. The wait is short,
+ * since this command's own caller may hold the lock. Gives a descriptor to close, or -1.
+ */
+static int lock_folder(const struct staged_file *file)
+{
+    char folder[PATH_MAX];
+    memcpy(folder, file->destination, PATH_MAX);
+    int fd = replace_last_part(folder, ".") ? -1 : open(folder, O_RDONLY | O_CLOEXEC);
+    for (int ms = 0; fd >= 0 && ms < MAX_LOCK_WAIT_MS; ms++) {
+        if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+            break;
+        (void)usleep(1000);
+    }
+    return fd;
+}
+
+static bool is_unchanged(const char *path, const struct stat *old)
+{
+    struct stat now;
+    if (stat(path, &now) != 0)
+        return !old;
+    return old && now.st_dev == old->st_dev && now.st_ino == old->st_ino &&
+           now.st_size == old->st_size && now.st_mtim.tv_sec == old->st_mtim.tv_sec &&
+           now.st_mtim.tv_nsec == old->st_mtim.tv_nsec;
+}
+
+int staged_commit_over(struct staged_file *file, const struct stat *old)
+{
+    int lock = lock_folder(file);
+    int error = is_unchanged(file->destination, old) ? staged_commit(file) : ESTALE;
+    if (lock >= 0)
+        (void)close(lock);
+    return error;
+}
+
+bool staged_is_for(const struct staged_file *file, const char *path)
+{
+    char destination[PATH_MAX];
+    return find_destination(path, destination) == 0 && strcmp(destination, file->destination) == 0;
+}
+
+const char *staged_error(int error)
+{
+    if (error == ESTALE)
+        return "another program changed it meanwhile, and that change is kept; run this again";
+    return error == EEXIST ? "another result goes to the same file" : strerror(error);
 }
 
 void staged_free(struct staged_file *file)

@@ -3,6 +3,7 @@
 #define KILN_CLI_STAGING_H
 
 #include <stdbool.h>
+#include <sys/stat.h>
 
 struct staged_file;
 
@@ -14,6 +15,12 @@ struct staged_file;
 int staged_open(const char *path, struct staged_file **file, int *fd);
 /* Puts the file in its place. Gives 0 or an errno value. */
 int staged_commit(struct staged_file *file);
+/* The same, or ESTALE if the destination is no longer `old`, where NULL is no file. */
+int staged_commit_over(struct staged_file *file, const struct stat *old);
+/* Whether `path` leads to the file's destination. */
+bool staged_is_for(const struct staged_file *file, const char *path);
+/* As strerror(), with the meanings above. */
+const char *staged_error(int error);
 /* Removes the file unless it was committed. Takes NULL. */
 void staged_free(struct staged_file *file);
 

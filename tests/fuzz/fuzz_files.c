@@ -1,6 +1,6 @@
 /*
  * The command's readers of files and values. An input is a line and then a file's bytes. The line
- * is a literal, or "-" for the file, with any :DTYPE and :SHAPE after it.
+ * is a literal, or "-" for the file, with any :DTYPE and :SHAPE, or :TENSOR, after it.
  */
 #include "client/cli/array_file.h"
 #include "client/cli/input.h"

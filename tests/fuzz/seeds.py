@@ -1,5 +1,6 @@
 """usage: seeds.py TARGET FOLDER: writes the target's seeds to FOLDER/seeds, and FOLDER/words."""
 
+import json
 import re
 import struct
 import sys
@@ -45,6 +46,15 @@ def npy(descr, shape, size, fortran=False, version=1):
     return b"\x93NUMPY" + bytes([version, 0]) + length + header + bytes(range(size))
 
 
+def safetensors(tensors, data_bytes):
+    entries = {
+        name: {"dtype": code, "shape": shape, "data_offsets": offsets}
+        for name, (code, shape, *offsets) in tensors.items()
+    }
+    header = json.dumps({"__metadata__": {"k": "v"}} | entries).encode().ljust(200)
+    return struct.pack("<Q", len(header)) + header + bytes(range(120, 120 + data_bytes))
+
+
 def files():
     literals = ["1", "-0x7f", "(1.5e3-2j)", "True", "nan", "[]", "[[1, 2], [3, 4.5],]", "1,000"]
     seeds = [literal.encode() for literal in literals]
@@ -63,7 +73,23 @@ def files():
         "-:int16\n\u00e9,2\r\n3,4\r\n".encode(),
         b"-\n" + "1,2\n3,4\n".encode("utf-16"),
     ]
-    return seeds, [*DTYPES, "True", "False", "inf", "9223372036854775807", "<f8", ">u8", "<V2"]
+    seeds += [
+        b"-\n" + safetensors({"w": ("BF16", [2, 3], 0, 12)}, 12),
+        b"-:b:0\n" + safetensors({"a": ("F4", [2], 8, 9), "b:0": ("C64", [], 0, 8)}, 9),
+        b"-:c\n" + safetensors({"a": ("F8_E4M3", [0, 7], 0, 0), "b": ("BOOL", [3], 0, 3)}, 3),
+    ]
+    return seeds, [
+        *DTYPES,
+        "F8_E5M2",
+        "I64",
+        "True",
+        "False",
+        "inf",
+        "9223372036854775807",
+        "<f8",
+        ">u8",
+        "<V2",
+    ]
 
 
 def step(action, *numbers, client=0):
