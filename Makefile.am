@@ -16,7 +16,7 @@ noinst_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = .clang-format .clang-tidy mypy.ini ruff.toml \
-	$(wildcard $(addprefix $(srcdir)/,README.md setup.sh docs/*.md docs/*.png examples/*.c bench/*.py))
+	$(wildcard $(addprefix $(srcdir)/,README.md setup.sh docs/*.md docs/*.png examples/*.c examples/*.sh bench/*.py))
 TESTS =
 
 include proto/local.mk
@@ -28,6 +28,7 @@ include daemon/kilnd/local.mk
 include daemon/worker/local.mk
 include daemon/cpu/local.mk
 include daemon/cuda/local.mk
+include shell/local.mk
 include systemd/local.mk
 include tests/local.mk
 include tests/fuzz/local.mk
