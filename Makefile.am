@@ -22,6 +22,7 @@ TESTS =
 include proto/local.mk
 include client/lib/local.mk
 include client/cli/local.mk
+include client/python/local.mk
 include daemon/common/local.mk
 include daemon/lang/local.mk
 include daemon/kilnd/local.mk

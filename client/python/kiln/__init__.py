@@ -1,0 +1,45 @@
+"""Run fused NumPy programs on a device that the Kiln daemon keeps warm."""
+
+from ._call import Timings, evaluate, to_device
+from ._device import DeviceArray, release_memory
+from ._errors import (
+    DeniedError,
+    DisconnectedError,
+    Error,
+    ForkedError,
+    InvalidError,
+    LimitError,
+    NoDaemonError,
+    NoMemoryError,
+    NotFoundError,
+    ProgramError,
+    WorkerLostError,
+)
+from ._named import NamedArray, list_named, open_named, publish, remove_named
+from ._shared import empty
+
+__version__ = "0.1.0"
+__all__ = [
+    "DeniedError",
+    "DeviceArray",
+    "DisconnectedError",
+    "Error",
+    "ForkedError",
+    "InvalidError",
+    "LimitError",
+    "NamedArray",
+    "NoDaemonError",
+    "NoMemoryError",
+    "NotFoundError",
+    "ProgramError",
+    "Timings",
+    "WorkerLostError",
+    "empty",
+    "evaluate",
+    "list_named",
+    "open_named",
+    "publish",
+    "release_memory",
+    "remove_named",
+    "to_device",
+]

@@ -1,0 +1,82 @@
+"""Arrays that stay on a device."""
+
+import math
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ._connection import all_connections
+from ._library import numpy_dtype
+from ._operand import Layout
+from ._pool import Block
+
+
+class DeviceArray:
+    """An array on a device, from to_device(), open_named() or evaluate()."""
+
+    __slots__ = ("__weakref__", "_connection", "_operand")
+
+    def __init__(self, layout: Layout, block: Block) -> None:
+        self._operand = layout, block
+        self._connection = block.buffer.connection
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._operand[0].shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return numpy_dtype(self._operand[0].dtype)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def device(self) -> str:
+        return self._connection.device
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy in ordinary memory."""
+        from ._call import evaluate  # which needs this class
+
+        copy = np.empty(self.shape, self.dtype)
+        evaluate("x", x=self, out=copy)
+        return copy
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a device array cannot become a NumPy array without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array of no dimensions has no length")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a device array cannot be pickled; kiln.publish() it, and kiln.open_named() it in the "
+            "other process"
+        )
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+
+def release_memory() -> None:
+    """Gives the daemon back the pooled device memory in which no array lies."""
+    for connection in all_connections():
+        connection.pool.trim()

@@ -1,0 +1,75 @@
+"""A call's arguments, sorted by how they reach the device."""
+
+import ctypes
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _library as lib
+from ._errors import InvalidError, LimitError
+from ._shared import memory_of
+
+
+class Layout(NamedTuple):
+    """All that a plan depends on. The kind MEMORY stands for any array that is copied."""
+
+    kind: int
+    dtype: int = 0
+    shape: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
+
+    @classmethod
+    def of_view(cls, arg: lib.Arg) -> "Layout":
+        ndim = arg.ndim
+        return cls(lib.VIEW, arg.dtype, tuple(arg.shape[:ndim]), tuple(arg.strides[:ndim]))
+
+    def to_arg(self, name: bytes) -> lib.Arg:
+        size = ctypes.sizeof(lib.Arg)
+        return lib.Arg(size, name, self.kind, self.dtype, len(self.shape), self.shape, self.strides)
+
+
+# A layout, and a Block, a NumPy array or a Python number.
+Operand = tuple[Layout, Any]
+
+_SCALARS = {
+    bool: Layout(lib.BOOL),
+    int: Layout(lib.INT),
+    float: Layout(lib.FLOAT),
+    complex: Layout(lib.COMPLEX),
+}
+
+
+def array_operand(name: str, array: NDArray[Any]) -> Operand:
+    if type(array) is not np.ndarray:
+        if isinstance(array, np.ma.MaskedArray):
+            raise TypeError(f"{name!r} is a masked array, whose mask would be lost; fill it first")
+        array = np.asarray(array)
+    dtype = array.dtype
+    code = lib.dtype_code(dtype)
+    if not code:
+        raise TypeError(f"{name!r} has the dtype {dtype}, which Kiln lacks")
+    if array.ndim > lib.MAX_DIMS:
+        raise LimitError(f"{name!r} has {array.ndim} dimensions; the limit is {lib.MAX_DIMS}")
+    if (memory := memory_of(array)) is not None and dtype.isnative and array.size:
+        steps = (array.ctypes.data - memory.address, *array.strides)
+        if not any(step % dtype.itemsize for step in steps):
+            return Layout(lib.VIEW, code, array.shape, array.strides), array
+    return Layout(lib.MEMORY, code, array.shape), array
+
+
+def input_operand(name: str, value: Any) -> Operand:
+    """Python's own numbers are weak. NumPy's scalars, as in NumPy, are not."""
+    if layout := _SCALARS.get(type(value)):
+        if layout.kind == lib.INT and not -(1 << 127) <= value < 1 << 127:
+            raise InvalidError(f"{name!r} is an int of over 128 bits")
+        return layout, value
+    return array_operand(name, np.asanyarray(value))
+
+
+def output_operand(name: str, value: Any) -> Operand:
+    if not isinstance(value, np.ndarray):
+        raise TypeError(f"the output {name!r} must be an array, not {type(value).__name__}")
+    if not value.flags.writeable:
+        raise InvalidError(f"the output {name!r} is read-only")
+    return array_operand(name, value)

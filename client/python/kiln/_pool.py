@@ -1,0 +1,83 @@
+"""Device memory that is kept for reuse, since making a buffer is slow beside a call.
+
+Blocks come back from finalizers, on any thread and at any point, so there is no lock: each step is
+one atomic operation on a list or a dict.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ._errors import LimitError, NoMemoryError
+
+if TYPE_CHECKING:
+    from ._connection import Buffer
+
+SMALLEST_BLOCK = 256
+GRANULE = 2 << 20  # a GPU's buffers are made of these
+KEPT_BYTES = 1 << 30
+
+FreeList = list[tuple["Buffer", int]]
+
+
+class Block:
+    """A part of a buffer, which goes back to its free list, if it has one, when it is dropped."""
+
+    __slots__ = ("_home", "buffer", "offset")
+
+    def __init__(self, buffer: "Buffer", offset: int, home: FreeList | None = None) -> None:
+        self.buffer = buffer
+        self.offset = offset
+        self._home = home
+
+    def __del__(self) -> None:
+        if self._home is not None:
+            self._home.append((self.buffer, self.offset))
+
+
+def block_size(size: int) -> int:
+    if size > GRANULE:
+        return -(-size // GRANULE) * GRANULE
+    return 1 << (max(size, SMALLEST_BLOCK) - 1).bit_length()
+
+
+class Pool:
+    def __init__(self, create_buffer: Callable[[int], "Buffer"]) -> None:
+        self._create_buffer = create_buffer
+        self._free: dict[int, FreeList] = {}
+
+    def take(self, size: int) -> Block:
+        size = block_size(size)
+        home = self._free.setdefault(size, [])
+        try:
+            return Block(*home.pop(), home)
+        except IndexError:
+            buffer = self.new_buffer(max(size, GRANULE))
+        home.extend([(buffer, offset) for offset in range(size, GRANULE, size)])
+        return Block(buffer, 0, home)
+
+    def new_buffer(self, size: int) -> "Buffer":
+        if sum(each * len(free) for each, free in self._free.copy().items()) > KEPT_BYTES:
+            self.trim()
+        try:
+            return self._create_buffer(size)
+        except (LimitError, NoMemoryError):
+            self.trim()
+        return self._create_buffer(size)
+
+    def trim(self) -> None:
+        """Releases each buffer in which no array lies."""
+        for size, free in self._free.copy().items():
+            by_buffer: dict[Buffer, FreeList] = {}
+            while True:
+                try:
+                    entry = free.pop()
+                except IndexError:
+                    break
+                by_buffer.setdefault(entry[0], []).append(entry)
+            for entries in by_buffer.values():
+                if len(entries) * size < GRANULE:
+                    free.extend(entries)
+
+    def forget(self) -> None:
+        """Never hands out today's buffers again, as when they have gone with their daemon."""
+        self._free = {}

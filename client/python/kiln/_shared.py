@@ -1,0 +1,65 @@
+"""NumPy arrays in memory that a device uses in place."""
+
+import fcntl
+import math
+import mmap
+import os
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ._connection import Buffer, Connection
+from ._library import dtype_code
+
+
+class SharedMemory(mmap.mmap):
+    """A sealed memfd, attached to each connection at its first use there, in a child too."""
+
+    descriptor: int
+    address: int
+    buffers: dict[Connection, Buffer]
+
+    def buffer_on(self, connection: Connection) -> Buffer:
+        return self.buffers.get(connection) or self.buffers.setdefault(
+            connection, connection.attach_buffer(self.descriptor)
+        )
+
+
+def allocate(size: int) -> SharedMemory:
+    size = max(size, 1)
+    descriptor = os.memfd_create("kiln", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    try:
+        os.ftruncate(descriptor, size)
+        seals = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
+        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, seals)
+        memory = SharedMemory(descriptor, size)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    weakref.finalize(memory, os.close, descriptor).atexit = False
+    memory.descriptor = descriptor
+    memory.address = np.frombuffer(memory, np.uint8).ctypes.data
+    memory.buffers = {}
+    return memory
+
+
+def memory_of(array: NDArray[Any]) -> SharedMemory | None:
+    owner: object = array.base
+    while owner is not None and not isinstance(owner, SharedMemory):
+        owner = getattr(owner, "base", None)
+    return owner
+
+
+def empty(shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """An array that calls read and write with no copy, as they do its views.
+
+    It stays shared across a fork: parent and child see each other's writes.
+    """
+    element = np.dtype(dtype)
+    if not dtype_code(element):
+        raise TypeError(f"Kiln has no dtype {element}")
+    lengths = np.broadcast_to(np.empty((), element), shape).shape  # NumPy checks the shape
+    return np.ndarray(lengths, element, allocate(math.prod(lengths) * element.itemsize))

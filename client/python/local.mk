@@ -1,0 +1,3 @@
+# pip builds and installs the package.
+EXTRA_DIST += client/python/pyproject.toml client/python/kiln/py.typed \
+	$(wildcard $(srcdir)/client/python/kiln/*.py $(srcdir)/examples/*.py)

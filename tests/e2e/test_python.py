@@ -1,0 +1,277 @@
+"""The Python package, as its users call it."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import kiln
+from support.daemons import open_descriptors, program
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+ENDLESS = "sum(sin(x[:, None, None] * x[:, None] + x))"
+
+
+@pytest.fixture(autouse=True)
+def _use_daemon(daemon, monkeypatch):
+    monkeypatch.setenv("KILN_SOCKET", daemon.socket)
+    monkeypatch.setenv("PYTHONPATH", str(Path(kiln.__file__).parents[1]))
+
+
+def shared(array):
+    copy = kiln.empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
+def same(actual, expected):
+    assert_array_equal(np.asarray(actual), expected, strict=True)
+
+
+LAYOUTS = {
+    "plain": lambda a: a,
+    "transposed": lambda a: a.T,
+    "stepped": lambda a: a[::-1, 1::2, ::-3],
+    "broadcast": lambda a: np.broadcast_to(a[0], a.shape),
+    "swapped": lambda a: a.view(a.dtype.newbyteorder()),
+    "unaligned": lambda a: a.reshape(-1).view(np.uint8)[1:-3].view(a.dtype),
+    "empty": lambda a: a[:, :0],
+    "no dimensions": lambda a: a[1, 2, 3, ...],
+}
+
+
+@pytest.mark.sanitize
+def test_the_main_job():
+    distance = kiln.evaluate("sqrt(sum((a-b)**2))", a=np.float32([4, 6]), b=np.float32([1, 2]))
+    assert (type(distance), distance) == (np.float32, 5)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("home", [np.array, shared])
+def test_any_layout(layout, home):
+    x = LAYOUTS[layout](home(np.arange(120, dtype=np.int32).reshape(4, 5, 6)))
+    same(kiln.evaluate("x ^ 1", x=x), x ^ 1)
+    same(kiln.to_device(x), x.astype(np.int32))
+    if x.flags.writeable:
+        expected = x ^ 1
+        assert kiln.evaluate("x ^ 1", x=x, out=x) is x
+        assert_array_equal(x, expected)
+
+
+def test_large_arrays_go_in_pieces():
+    x = np.arange(3 * 1201 * 1303).reshape(3, 1201, 1303)
+    found = kiln.evaluate("y = x + 1; top = max(x)", x=x[:, ::-1])
+    same(found["y"], x[:, ::-1] + 1)
+    assert (type(found["top"]), found["top"]) == (np.int64, x.size - 1)
+    expected = x[::-1] * 2
+    kiln.evaluate("x * 2", x=x, out=x[::-1])
+    same(x, expected)
+    same(kiln.to_device(x), x)
+
+
+@pytest.mark.parametrize(
+    "s", [True, -3, 0.5, 2 - 1j, np.float64(0.5), np.int64(-3), np.bool(True), [1, 2]], ids=repr
+)
+def test_scalars_promote_as_in_numpy(s):
+    x = np.float32([1, 2])
+    same(kiln.evaluate("x * s", x=x, s=s), x * s)
+
+
+def test_wide_ints_keep_their_bits():
+    assert kiln.evaluate("int64(s >> 70)", s=-(5 << 70)) == -5
+    assert kiln.evaluate("x + s", x=np.uint64(0), s=2**64 - 1) == 2**64 - 1
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_narrow_floats(name):
+    x = np.array([1, -1.5, 3], getattr(ml_dtypes, name))
+    for array in x, shared(x), kiln.to_device(x):
+        assert np.asarray(kiln.evaluate("x + x", x=array)).tobytes() == (x + x).tobytes()
+    assert kiln.evaluate(f"{name}(x)", x=[1.0]).dtype == x.dtype
+
+
+def test_several_results():
+    text, x = "lo = min(x); y = x - lo", np.array([3, 1, 2])
+    assert list(kiln.evaluate(text, x=x)) == ["lo", "y"]
+    assert kiln.evaluate(text, x=x, results=["lo"]) == {"lo": 1}
+    y = np.zeros(3, np.float32)
+    found = kiln.evaluate(text, x=x, results=["lo"], out={"y": y})
+    assert (found["lo"], found["y"] is y, y.tolist()) == (1, True, [2, 0, 1])
+    assert kiln.evaluate("device + 1", {"device": 1}) == 2
+
+
+def test_a_result_outlives_the_next_call():
+    first, second = (kiln.evaluate("x + 1", x=[n, n]) for n in (1, 5))
+    assert (first.tolist(), second.tolist()) == ([2, 2], [6, 6])
+
+
+def test_timings_show_that_shared_arrays_are_not_copied(device):
+    x, timings = shared(np.ones(1 << 16)), kiln.Timings()
+    kiln.evaluate("x + 1", x=x, out=x, timings=timings, device=device)
+    assert (x.min(), timings.transfer_us, timings.bytes) == (2, 0, 2 * x.nbytes)
+    assert 0 < timings.kernel_us < timings.total_us
+    kiln.evaluate("x + 1", x=x.copy(), timings=timings)
+    assert timings.transfer_us > 0
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "kind", "message"),
+    [
+        ("sqr(x)", {}, kiln.ProgramError, "did you mean 'sqrt'"),
+        ("x\0 + 1", {}, kiln.InvalidError, "NUL"),
+        ("int128(x)", {}, TypeError, "NumPy has no int128"),
+        ("x", {"x": ["a"]}, TypeError, "'x' has the dtype <U1"),
+        ("x", {"x": np.ma.array([1])}, TypeError, "mask"),
+        ("x", {"x": np.ones((1,) * 9)}, kiln.LimitError, "9 dimensions"),
+        ("x", {"x": 1 << 127}, kiln.InvalidError, "128 bits"),
+        ("x", {"out": np.broadcast_to(0, 2)}, kiln.InvalidError, "read-only"),
+        ("x", {"out": [0, 0]}, TypeError, "must be an array"),
+        ("x", {"out": np.zeros(3)}, ValueError, "shape"),
+        ("a = x; b = x", {"out": np.zeros(2)}, kiln.InvalidError, "must be a dict"),
+        ("x", {"device": "cuda:99"}, kiln.NotFoundError, "cuda:99"),
+    ],
+)
+def test_refusals(text, arguments, kind, message):
+    with pytest.raises(kind, match=message):
+        kiln.evaluate(text, **{"x": [1, 2]} | arguments)
+
+
+def device_bytes(daemon):
+    with daemon.connect("none") as connection:
+        return connection.status()["devices"][0]["device_bytes"]
+
+
+def test_temporaries_come_from_the_pool(start_daemon, device, monkeypatch):
+    own = start_daemon(device, "--user-device-bytes", 16 << 20)
+    monkeypatch.setenv("KILN_SOCKET", own.socket)
+    kept = [kiln.to_device([n]) for n in range(50)]
+    x = kept[0]
+    for _ in range(100):
+        x = kiln.evaluate("x + 1", x=x)
+    assert (x.device, x.numpy().tolist(), device_bytes(own)) == (device, [100], 2 << 20)
+    for mebibytes in 8, 10, 12:  # each fits only once the one before has been given back
+        kiln.to_device(np.zeros(mebibytes << 20, np.uint8))
+    kiln.release_memory()
+    assert device_bytes(own) == 2 << 20
+    assert [array.numpy()[0] for array in kept] == list(range(50))
+
+
+def test_arrays_of_two_daemons_do_not_meet(start_daemon, device, monkeypatch):
+    a = kiln.to_device([1])
+    monkeypatch.setenv("KILN_SOCKET", start_daemon(device).socket)
+    b = kiln.to_device([2])
+    with pytest.raises(kiln.InvalidError, match="move it"):
+        kiln.evaluate("a + b", a=a, b=b)
+    assert kiln.evaluate("sum(a + b)", a=kiln.to_device(a), b=b) == 3
+
+
+def test_shared_arrays_give_back_their_descriptors():
+    kiln.evaluate("sum(x)", x=kiln.empty(4))
+    before = open_descriptors(os.getpid())
+    for _ in range(20):
+        kiln.evaluate("sum(x)", x=kiln.empty(4))
+    assert open_descriptors(os.getpid()) <= before
+
+
+def test_named_arrays(device):
+    kiln.publish("py-table", kiln.to_device(np.int16([[1, 2, 3]])))
+    opened = kiln.open_named("py-table")
+    [entry] = [entry for entry in kiln.list_named() if entry.name == "py-table"]
+    assert (entry.device, entry.dtype, entry.shape, entry.group) == (device, "int16", (1, 3), None)
+    kiln.publish("py-table", [9])
+    assert kiln.evaluate("sum(a * b)", a=opened, b=kiln.open_named("py-table")) == 54
+    kiln.remove_named("py-table")
+    with pytest.raises(kiln.NotFoundError, match="py-table"):
+        kiln.open_named("py-table")
+
+
+def total(n):
+    return kiln.evaluate("sum(x * n)", x=kiln.to_device(np.arange(100)), n=n)
+
+
+@pytest.mark.parametrize("pool", [ThreadPoolExecutor, multiprocessing.get_context("fork").Pool])
+def test_pools_need_no_set_up(pool):
+    assert total(1) == 4950
+    with pool(4) as workers:
+        assert list(workers.map(total, range(200))) == [4950 * n for n in range(200)]
+    assert total(2) == 9900
+
+
+def test_what_a_child_inherits():
+    on_device, in_common = kiln.to_device([1, 2]), shared(np.array([1, 2]))
+    kiln.evaluate("x + 1", x=in_common, out=in_common)
+
+    def child():
+        with pytest.raises(kiln.ForkedError, match="publish"):
+            kiln.evaluate("sum(x)", x=on_device)
+        kiln.evaluate("x * 10", x=in_common, out=in_common)
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join()
+    assert (process.exitcode, in_common.tolist()) == (0, [20, 30])
+    assert kiln.evaluate("sum(x)", x=on_device) == 3
+    with pytest.raises(TypeError, match="publish"):
+        pickle.dumps(on_device)
+
+
+@pytest.mark.parametrize(
+    ("text", "x"),
+    [(ENDLESS, np.ones(1 << 15)), ("sum(sin(x))", np.broadcast_to(1.0, 1 << 36))],
+    ids=["staged", "in pieces"],
+)
+def test_ctrl_c_stops_a_call(text, x):
+    """The timer's thread can run only if the wait has released the GIL."""
+    main = threading.get_ident()
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(0.3, signal.pthread_kill, (main, signal.SIGINT))
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            kiln.evaluate(text, x=x)
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, before)
+    assert total(1) == 4950
+
+
+def test_it_starts_the_users_own_daemon_and_another_after_a_stop(device, tmp_path_factory):
+    script = """
+import subprocess, pytest, kiln
+old = kiln.to_device([1, 2])
+assert kiln.evaluate("sum(x)", x=old) == 3
+subprocess.run(["kiln", "stop"], check=True)
+with pytest.raises(kiln.DisconnectedError):
+    kiln.evaluate("sum(x)", x=[1])
+print(kiln.evaluate("sum(x)", x=kiln.to_device([3, 4])))
+with pytest.raises(kiln.NotFoundError):
+    old.numpy()
+"""
+    environment = os.environ | {
+        "PATH": f"{os.environ['KILN_BIN']}:{os.environ['PATH']}",
+        "XDG_RUNTIME_DIR": str(tmp_path_factory.mktemp("own")),
+        "KILN_DEVICE": device,
+    }
+    del environment["KILN_SOCKET"]
+    try:
+        printed = subprocess.check_output([sys.executable, "-c", script], env=environment)
+    finally:
+        socket = Path(environment["XDG_RUNTIME_DIR"], "kiln.sock")
+        subprocess.run([program("kiln"), "stop", "--socket", socket], env=environment, check=False)
+    assert printed == b"7\n"
+
+
+def test_a_named_socket_with_no_daemon(monkeypatch, tmp_path):
+    monkeypatch.setenv("KILN_SOCKET", str(tmp_path / "no.sock"))
+    with pytest.raises(kiln.NoDaemonError, match=r"no\.sock"):
+        kiln.evaluate("1")
