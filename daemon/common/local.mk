@@ -8,7 +8,8 @@ daemon_common_libcommon_la_SOURCES = \
 	daemon/common/map.c daemon/common/map.h \
 	daemon/common/number.c daemon/common/number.h \
 	daemon/common/quota.c daemon/common/quota.h \
-	daemon/common/tally.h
+	daemon/common/tally.h \
+	daemon/common/vendor.c daemon/common/vendor.h
 # Link proto/libproto.la after it.
 daemon_common_libcommon_la_LIBADD = $(UV_LIBS)
 

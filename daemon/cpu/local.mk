@@ -31,6 +31,7 @@ daemon_cpu_libcpu_la_SOURCES = \
 	daemon/cpu/pool.c daemon/cpu/pool.h \
 	daemon/cpu/program.c daemon/cpu/program.h \
 	daemon/cpu/reduce.c daemon/cpu/reduce.h \
+	daemon/cpu/routine.h \
 	daemon/cpu/runner.c daemon/cpu/runner.h \
 	daemon/cpu/shape.c \
 	daemon/cpu/translate.c \

@@ -111,8 +111,8 @@ static void locate_operands(struct runner *runner)
 
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        uint64_t start = operand->temporary ? (uintptr_t)runner->call.temporaries
-                                            : runner->call.addresses[operand->argument];
+        uint64_t start = operand->home != HOME_ARGUMENT ? (uintptr_t)runner->call.temporaries
+                                                        : runner->call.addresses[operand->argument];
 
         runner->bases[i] = start + (uint64_t)operand->offset;
         runner->shared[i] = false;

@@ -14,7 +14,8 @@ kernel_files = \
 	kernels/strided_map.cuh \
 	kernels/totals.cuh \
 	kernels/types.cuh \
-	kernels/vector.cuh
+	kernels/vector.cuh \
+	kernels/verdict.cuh
 policy_files = \
 	kernels/policies/sm_80.json \
 	kernels/policies/sm_86.json \
@@ -43,6 +44,7 @@ daemon_cuda_libcodegen_la_SOURCES = \
 	daemon/cuda/embedded.h \
 	daemon/cuda/geometry.c daemon/cuda/geometry.h \
 	daemon/cuda/policy.c daemon/cuda/policy.h \
+	daemon/cuda/routine.h \
 	daemon/cuda/source.c daemon/cuda/source.h \
 	daemon/cuda/table.c daemon/cuda/table.h \
 	daemon/cuda/variant.c daemon/cuda/variant.h

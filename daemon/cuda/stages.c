@@ -70,7 +70,7 @@ static bool is_worth_copying(const struct part *part)
     uint64_t position_bytes = 0;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        if (!operand->temporary && job->whole_on_host >> operand->argument & 1 &&
+        if (operand->home == HOME_ARGUMENT && job->whole_on_host >> operand->argument & 1 &&
             operand_varies(phase, operand))
             position_bytes += dtype_size(operand->dtype);
     }

@@ -73,7 +73,8 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
 
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        *next++ = (operand->temporary ? memory->temporaries : job->addresses[operand->argument]) +
+        *next++ = (operand->home != HOME_ARGUMENT ? memory->temporaries
+                                                  : job->addresses[operand->argument]) +
                   (uint64_t)operand->offset;
     }
 

@@ -13,7 +13,7 @@ static uint64_t loaded_inputs(const struct phase *phase, const struct operand *s
         const struct operand *load = &phase->operands[i];
         bool in_step = store && load->level == store->level && load->offset == store->offset &&
                        memcmp(load->strides, store->strides, sizeof load->strides) == 0;
-        if (!load->stored && !load->temporary && !in_step)
+        if (!load->stored && load->home == HOME_ARGUMENT && !in_step)
             inputs |= (uint64_t)1 << load->argument;
     }
     return inputs;
@@ -26,7 +26,7 @@ static void find_hazards(const struct plan *plan, uint64_t hazards[LIMIT_OUTPUTS
         const struct phase *phase = &plan->phases[p];
         for (uint32_t i = 0; i < phase->store_count; i++) {
             const struct operand *store = &phase->operands[phase->stores[i].operand];
-            if (!store->temporary)
+            if (store->home == HOME_ARGUMENT)
                 hazards[store->argument - plan->input_count] =
                     loaded_later | loaded_inputs(phase, store);
         }

@@ -78,7 +78,7 @@ static uint32_t add_node(struct emitter *emitter, const struct node_key *node)
 
 static bool same_operand(const struct operand *a, const struct operand *b)
 {
-    return a->temporary == b->temporary && a->argument == b->argument && a->level == b->level &&
+    return a->home == b->home && a->argument == b->argument && a->level == b->level &&
            a->stored == b->stored && a->offset == b->offset &&
            memcmp(a->strides, b->strides, sizeof a->strides) == 0;
 }
@@ -144,7 +144,7 @@ static uint32_t temporary_operand(struct emitter *emitter, const struct visit *v
 {
     const struct term *term = graph_term(emitter->graph, visit->term);
     struct operand operand = {
-        .temporary = true,
+        .home = HOME_TEMPORARIES,
         .dtype = term->dtype,
         .level = visit->level,
         .stored = stored,

@@ -149,7 +149,7 @@ static uint64_t element_count(const struct plan_argument *argument)
 
 static bool uses(const struct operand *operand, uint32_t argument)
 {
-    return !operand->temporary && operand->argument == argument;
+    return operand->home == HOME_ARGUMENT && operand->argument == argument;
 }
 
 /* The most elements of the argument that lie between the first and last that a piece touches. */
@@ -206,7 +206,7 @@ static uint64_t scattered_outputs(const struct cut *cut, uint64_t fed)
     uint64_t scattered = 0;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        if (!operand->stored || operand->temporary)
+        if (!operand->stored || operand->home != HOME_ARGUMENT)
             continue;
         outputs |= (uint64_t)1 << operand->argument;
         bool windows_misalign =

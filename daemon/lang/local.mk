@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += daemon/lang/liblang.la
 daemon_lang_liblang_la_SOURCES = \
+	daemon/lang/apply.h \
 	daemon/lang/arrange.c daemon/lang/arrange.h \
 	daemon/lang/bind.c daemon/lang/bind.h \
 	daemon/lang/composite.c \
@@ -20,6 +21,7 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/reductions.c \
 	daemon/lang/report.c daemon/lang/report.h \
 	daemon/lang/request.c daemon/lang/request.h \
+	daemon/lang/routine.h \
 	daemon/lang/scalars.c daemon/lang/scalars.h \
 	daemon/lang/schedule.c daemon/lang/schedule.h \
 	daemon/lang/scope.c daemon/lang/scope.h \

@@ -136,10 +136,18 @@ struct node {
     union scalar value;
 };
 
+enum home {
+    HOME_ARGUMENT,
+    HOME_TEMPORARIES,
+    /* No memory: a load gives the int64 offset + Σ coordinate × stride. Never in the contiguous
+       skeletons, SKELETON_MAP and SKELETON_REDUCE. */
+    HOME_COUNTER,
+};
+
 /* A strided walk over one of the call's arrays or over its temporaries. */
 struct operand {
-    bool temporary;
-    uint32_t argument; /* unless temporary: inputs count first, then outputs */
+    enum home home;
+    uint32_t argument; /* for HOME_ARGUMENT: inputs count first, then outputs */
     enum dtype dtype;
     enum level level; /* LEVEL_ELEMENT, or LEVEL_ROW, whose strides along the row are zero */
     bool stored;      /* written by one store; otherwise only loaded */

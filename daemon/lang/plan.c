@@ -187,7 +187,7 @@ static void count_bytes(struct planner *planner)
     for (uint32_t p = 0; p < plan->phase_count; p++) {
         const struct phase *phase = &plan->phases[p];
         for (uint32_t i = 0; i < phase->operand_count; i++)
-            if (!phase->operands[i].temporary)
+            if (phase->operands[i].home == HOME_ARGUMENT)
                 touched[phase->operands[i].argument] +=
                     operand_elements(phase, &phase->operands[i]);
     }

@@ -116,7 +116,7 @@ static enum status check_tile_edges(const struct open_feed *feed, const struct p
 
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        if (!operand->stored || operand->temporary)
+        if (!operand->stored || operand->home != HOME_ARGUMENT)
             continue;
         writes_window |= feed->feed.fed >> operand->argument & 1;
         if ((job->addresses[operand->argument] + (uint64_t)operand->offset) % OUTPUT_ALIGNMENT)

@@ -165,7 +165,7 @@ static void check_position(struct backend *backend, const struct job *job,
 {
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        if (operand->temporary)
+        if (operand->home != HOME_ARGUMENT)
             continue;
         uint64_t size = dtype_size(operand->dtype);
         uint64_t address = job->addresses[operand->argument] +
@@ -179,7 +179,7 @@ static uint64_t slack_taken(const struct part *part, const struct phase *phase)
 {
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        if (operand->stored && !operand->temporary &&
+        if (operand->stored && operand->home == HOME_ARGUMENT &&
             (part->job->addresses[operand->argument] + (uint64_t)operand->offset) % ALIGNMENT)
             return part->job->executable->tilings[part->phase].slack;
     }

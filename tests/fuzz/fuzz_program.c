@@ -93,7 +93,7 @@ static void trace(struct call *call, const struct phase *phase, const struct ope
 {
     const struct binding temporaries = {.memory = TEMPORARIES};
     const struct binding *binding =
-        operand->temporary ? &temporaries : &call->bindings[operand->argument];
+        operand->home != HOME_ARGUMENT ? &temporaries : &call->bindings[operand->argument];
     uint32_t size = dtype_size(operand->dtype);
     uint32_t this_phase = step_of(call, phase, 0);
     for (uint64_t position = 0; position < phase->rows * phase->width;
@@ -107,7 +107,7 @@ static void trace(struct call *call, const struct phase *phase, const struct ope
             if (operand->stored) {
                 sound &= *writer == 0;
                 *writer = step;
-            } else if (operand->temporary) {
+            } else if (operand->home != HOME_ARGUMENT) {
                 sound &= *writer != 0 && *writer < this_phase;
             } else if (!call->needs_staging) {
                 sound &= !*writer || *writer == step || *writer >= this_phase + MAX_TRACED_ACCESSES;
@@ -123,7 +123,7 @@ static void for_operands(struct call *call, bool stored)
         const struct phase *phase = &call->plan->phases[p];
         for (uint32_t i = 0; i < phase->operand_count; i++) {
             const struct operand *operand = &phase->operands[i];
-            if (operand->stored == stored && !operand->temporary)
+            if (operand->stored == stored && operand->home == HOME_ARGUMENT)
                 check_bounds(call, phase, operand);
             if (operand->stored == stored && call->writers)
                 trace(call, phase, operand);

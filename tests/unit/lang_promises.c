@@ -20,7 +20,7 @@ static void check_place(const struct plan *plan, const struct phase *phase,
 {
     struct reach reach = operand_reach(phase, operand);
     assert_int_equal(operand->offset % dtype_size(operand->dtype), 0);
-    if (operand->temporary) {
+    if (operand->home != HOME_ARGUMENT) {
         assert_true(reach.low >= 0 && reach.high <= plan->temporary_bytes);
         return;
     }
@@ -206,7 +206,7 @@ static void check_position(const struct passage *passage, uint64_t row, uint64_t
     const struct phase *phase = passage->phase;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        if (operand->temporary || !(passage->feed->fed >> operand->argument & 1) ||
+        if (operand->home != HOME_ARGUMENT || !(passage->feed->fed >> operand->argument & 1) ||
             (operand->stored && !stores))
             continue;
         struct span span = passage->piece.spans[operand->argument];

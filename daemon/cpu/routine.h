@@ -1,0 +1,59 @@
+/* What the CPU backend asks of a routine. Each one is a file in routines/. */
+#ifndef KILN_CPU_ROUTINE_H
+#define KILN_CPU_ROUTINE_H
+
+#include "daemon/lang/routine.h"
+#include "proto/failure.h"
+
+#include <stdatomic.h>
+
+/* Tiles run in any order, several at once, so each should take milliseconds and not seconds. */
+struct routine_cut {
+    uint64_t tile_count;   /* at least 1 */
+    uint64_t shared_bytes; /* for each call, not cleared, and charged to its user */
+    int64_t settings[4];   /* the routine's own, for its tiles */
+};
+
+struct routine_tile {
+    const struct routine *routine;
+    const struct routine_cut *cut;
+    uint64_t index;
+    void *arrays[ROUTINE_MAX_ARRAYS];
+    double numbers[ROUTINE_MAX_NUMBERS];
+    void *shared;  /* aligned as the arrays are */
+    void *scratch; /* the thread's own SCRATCH_BYTES, not cleared, and aligned to a cache line */
+    atomic_uint_fast64_t *arrivals;
+    _Atomic uint8_t *verdict;
+};
+
+struct cpu_routine {
+    /* Optional: fails, naming the cause, if it cannot run here at all. Off the loop. */
+    enum status (*find)(struct failure *failure);
+    /* Off the loop, and after find() has passed. `cut` is zeroed. */
+    enum status (*prepare)(const struct routine *routine, struct routine_cut *cut,
+                           struct failure *failure);
+    void (*run)(const struct routine_tile *tile);
+};
+
+/* NULL where this worker has no code for it. */
+const struct cpu_routine *cpu_routine_of(enum routine_kind kind);
+
+/* Every tile calls it, or none. True for the last to do so, which then sees the others' stores. */
+static inline bool routine_tile_is_last(const struct routine_tile *tile)
+{
+    bool last = atomic_fetch_add(tile->arrivals, 1) + 1 == tile->cut->tile_count;
+    if (last)
+        atomic_store(tile->arrivals, 0);
+    return last;
+}
+
+static inline void routine_tile_refuse(const struct routine_tile *tile, uint32_t check)
+{
+    atomic_store(tile->verdict, (uint8_t)(tile->routine->first_verdict + check));
+}
+
+/* Convert `count` contiguous elements as astype would: to read and write narrow floats, say. */
+void routine_convert(void *to, enum dtype to_dtype, const void *from, enum dtype from_dtype,
+                     uint64_t count);
+
+#endif

@@ -1,0 +1,99 @@
+/*
+ * What the CUDA backend asks of a routine, and offers it. Each one is a file in routines/, with its
+ * device code in kernels/. Those files call the driver only through the functions below, so that a
+ * test can stand in for these and build every kernel with no GPU.
+ */
+#ifndef KILN_CUDA_ROUTINE_H
+#define KILN_CUDA_ROUTINE_H
+
+#include "daemon/cuda/geometry.h"
+#include "daemon/lang/routine.h"
+
+#include <cuda.h>
+
+enum {
+    ROUTINE_MAX_KERNELS = 6,
+    ROUTINE_LANES = 4,
+};
+
+/* A routine made ready for one set of shapes. Many calls may run it at once. */
+struct routine_build {
+    /* Set before prepare(). */
+    const struct routine *routine;
+    const struct gpu_limits *gpu;
+    const char *variant; /* NULL, or the text that a caller forced */
+
+    /* Set by prepare(); the rest is zero. */
+    void *state; /* the routine's own: passed to discard(), or else freed */
+    /* At least 1. A long call is cut at tiles, so that other users get turns. Its launches come in
+       order, each after the one before has ended; a cancelled call may stop after any. */
+    uint64_t tile_count;
+    uint64_t work_bytes;   /* for each call, not cleared, and charged to its user */
+    uint64_t zeroed_bytes; /* likewise, but zero at the start, and to be left so at the end */
+    char description[VARIANT_TEXT_BYTES]; /* "cumsum: threads=256", "matmul: cuBLASLt" */
+
+    /* The backend's own. */
+    struct backend *backend;
+    uint64_t compile_ns;
+    uint32_t kernel_count;
+    struct routine_kernel {
+        struct module *module;
+        CUfunction function;
+        char *source;
+    } kernels[ROUTINE_MAX_KERNELS];
+};
+
+/* Addresses are the device's. */
+struct routine_run {
+    const struct routine_build *build;
+    uint64_t first_tile;
+    uint64_t tile_count;
+    uint64_t arrays[ROUTINE_MAX_ARRAYS];
+    double numbers[ROUTINE_MAX_NUMBERS];
+    uint64_t work;    /* 256-byte aligned */
+    uint64_t zeroed;  /* likewise */
+    uint64_t verdict; /* for refuse() of kernels/verdict.cuh */
+    CUstream stream;
+    uint32_t lane; /* below ROUTINE_LANES; each has its own stream */
+};
+
+struct cuda_routine {
+    /* Optional: fails, naming the cause, if it cannot run here at all. Off the loop. */
+    enum status (*find)(struct failure *failure);
+    /* Off the loop, with the context current, on several threads at once. It loads, compiles and
+       chooses all that queue() will need. */
+    enum status (*prepare)(struct routine_build *build, struct failure *failure);
+    /* On the loop: puts the tiles' work in the stream, and neither waits nor allocates.
+       STATUS_DEVICE ends the worker; any other failure ends the call alone. */
+    enum status (*queue)(const struct routine_run *run, struct failure *failure);
+    /* Optional. On the loop, also after prepare() has failed, if `state` is set. */
+    void (*discard)(void *state);
+};
+
+/* NULL where this worker has no code for it. */
+const struct cuda_routine *cuda_routine_of(enum routine_kind kind);
+
+/*
+ * For prepare(): makes the next of the build's kernels, which are numbered from 0. `name` is an
+ * extern "C" kernel that may use up to `shared_bytes` of dynamic shared memory. The source is some
+ * constants and an #include; it holds no size, so that new sizes compile nothing. Equal sources are
+ * compiled once. On sm_90, the instructions of sm_90a are allowed.
+ */
+enum status routine_add_kernel(struct routine_build *build, const char *name, uint32_t shared_bytes,
+                               struct failure *failure, const char *source_format, ...)
+    __attribute__((format(printf, 5, 6)));
+
+struct routine_grid {
+    uint32_t blocks[3]; /* 0 counts as 1 */
+    uint32_t threads;
+    uint32_t shared_bytes;
+};
+
+/* For queue(). The kernel's one parameter is the struct at `argument`. */
+enum status routine_launch(const struct routine_run *run, uint32_t kernel,
+                           const struct routine_grid *grid, const void *argument,
+                           struct failure *failure);
+enum status routine_clear(const struct routine_run *run, uint64_t address, uint64_t bytes,
+                          struct failure *failure);
+
+#endif
