@@ -30,6 +30,7 @@ AS_IF([test -z "$PROTOC_C"],
     [AC_MSG_ERROR([protoc-c is missing: install the package protobuf-c-compiler])])
 
 AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
+KILN_OPENBLAS
 KILN_CUDA
 AS_IF([test -n "$kiln_cuda"], [KILN_REQUIRE([NETTLE], [nettle], [nettle-dev])])
 

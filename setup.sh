@@ -4,7 +4,8 @@ set -euo pipefail
 cd "$(dirname "$0")"
 
 build_packages=(autoconf automake libtool make gcc g++ libc6-dev pkgconf protobuf-c-compiler
-    libprotobuf-c-dev libuv1-dev libjansson-dev nettle-dev libsleef-dev libsystemd-dev)
+    libprotobuf-c-dev libuv1-dev libjansson-dev nettle-dev libsleef-dev libsystemd-dev
+    libopenblas-pthread-dev)
 test_packages=(libcmocka-dev python3 python3-venv)
 venv=$PWD/build/venv
 

@@ -32,11 +32,12 @@ daemon_cpu_libcpu_la_SOURCES = \
 	daemon/cpu/program.c daemon/cpu/program.h \
 	daemon/cpu/reduce.c daemon/cpu/reduce.h \
 	daemon/cpu/routine.h \
+	daemon/cpu/routines/blas.c daemon/cpu/routines/blas.h \
 	daemon/cpu/runner.c daemon/cpu/runner.h \
 	daemon/cpu/shape.c \
 	daemon/cpu/translate.c \
 	daemon/cpu/walk.c daemon/cpu/walk.h
-daemon_cpu_libcpu_la_CFLAGS = $(CPU_CFLAGS)
+daemon_cpu_libcpu_la_CFLAGS = $(CPU_CFLAGS) $(OPENBLAS_CFLAGS:-I%=-isystem %)
 daemon_cpu_libcpu_la_LIBADD = $(SLEEF_LIBS) $(UV_LIBS) -lm
 
 if HOST_X86_64

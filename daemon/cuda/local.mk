@@ -6,6 +6,7 @@ kernel_files = \
 	kernels/contiguous.cuh \
 	kernels/hold.cuh \
 	kernels/map.cuh \
+	kernels/mma.cuh \
 	kernels/real.cuh \
 	kernels/reduce.cuh \
 	kernels/reducers.cuh \

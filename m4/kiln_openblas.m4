@@ -1,0 +1,16 @@
+# KILN_OPENBLAS
+# Finds OpenBLAS's header; the CPU worker opens the library itself, when it first needs it. Defines
+# HAVE_OPENBLAS, and sets the substitution OPENBLAS_CFLAGS.
+AC_DEFUN([KILN_OPENBLAS], [
+AC_ARG_WITH([openblas],
+    [AS_HELP_STRING([--without-openblas],
+        [leave matrix products, convolution and attention out of the CPU worker])],
+    [], [with_openblas=auto])
+AS_IF([test "$with_openblas" != no], [
+    PKG_CHECK_MODULES([OPENBLAS], [openblas],
+        [AC_DEFINE([HAVE_OPENBLAS], [1], [Whether the CPU worker may load OpenBLAS.])],
+        [kiln_message="OpenBLAS is missing: install the package libopenblas-pthread-dev"
+         AS_IF([test "$with_openblas" = yes],
+             [AC_MSG_ERROR([$kiln_message])], [AC_MSG_WARN([$kiln_message])])])
+])
+])
