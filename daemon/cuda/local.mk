@@ -67,6 +67,12 @@ libexec_kiln_kiln_worker_cuda_SOURCES = \
 libexec_kiln_kiln_worker_cuda_LDADD = daemon/cuda/libcodegen.la daemon/worker/libworker.la \
 	daemon/lang/liblang.la proto/libproto.la $(NVRTC_LIBS) $(CUDA_DRIVER_LIBS)
 
+if HAVE_CUDNN
+AM_CPPFLAGS += $(CUDNN_CFLAGS)
+libexec_kiln_kiln_worker_cuda_SOURCES += daemon/cuda/routines/cudnn.c daemon/cuda/routines/cudnn.h
+libexec_kiln_kiln_worker_cuda_LDFLAGS = $(CUDNN_LDFLAGS)
+endif
+
 cuda_test_libraries = daemon/cuda/libcodegen.la daemon/lang/liblang.la daemon/common/libcommon.la \
 	proto/libproto.la $(NVRTC_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test_cuda_kernels tests/unit/test_cuda_host
