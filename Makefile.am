@@ -25,6 +25,7 @@ include client/cli/local.mk
 include client/python/local.mk
 include daemon/common/local.mk
 include daemon/lang/local.mk
+include daemon/operators/local.mk
 include daemon/kilnd/local.mk
 include daemon/worker/local.mk
 include daemon/cpu/local.mk

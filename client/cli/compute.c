@@ -56,11 +56,6 @@ static int transform(const struct invocation *invocation)
 
 static int run(const struct invocation *invocation)
 {
-    const char *text = invocation->operands[0];
-    if (is_identifier(text))
-        return failed("unknown operator '%s'; write a program, such as '%s(x)' for a function or "
-                      "'out = %s' for an input",
-                      text, text, text);
     return run_first_operand(invocation, true);
 }
 

@@ -4,6 +4,7 @@
 #include "client/lib/sized.h"
 #include "proto/clock.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 /* Of one copied array. The sum of a call's cannot overflow. */
@@ -215,8 +216,22 @@ static enum status add_operand(struct call *call, const kiln_connection *connect
         call->copied |= operand_bit(index);
     if (operand->kind == KILN_ARG_STREAMED)
         call->streamed |= operand_bit(index);
+    if (operand->kind == KILN_ARG_BOOL || operand->kind == KILN_ARG_INT)
+        call->literals |= operand_bit(index);
     call->copied_bytes += operand->bytes;
     return STATUS_OK;
+}
+
+/* A lone name that is no input's. The worker knows whether there is such an operator. */
+static bool names_operator(const struct call *call)
+{
+    for (const char *c = call->program; *c; c++)
+        if (!isalnum((unsigned char)*c) && *c != '_')
+            return false;
+    for (uint32_t i = 0; i < call->input_count; i++)
+        if (strcmp(call->operands[i].name, call->program) == 0)
+            return false;
+    return true;
 }
 
 enum status call_parse(struct call *call, const kiln_connection *connection,
@@ -234,8 +249,10 @@ enum status call_parse(struct call *call, const kiln_connection *connection,
     enum status status = check_request(request, failure);
     call->input_count = (uint32_t)request->input_count;
     call->count = 0;
-    call->copied = call->streamed = call->copied_bytes = call->prepare_ns = 0;
+    call->copied = call->streamed = call->literals = call->copied_bytes = call->prepare_ns = 0;
     while (!status && call->count < request->input_count + request->output_count)
         status = add_operand(call, connection, request, failure);
+    if (!status && call->literals && !names_operator(call))
+        call->literals = 0;
     return status;
 }

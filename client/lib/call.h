@@ -40,6 +40,7 @@ struct call {
     uint32_t count;
     uint64_t copied;   /* a bit for each operand in ordinary memory or streamed */
     uint64_t streamed; /* a bit for each of the latter */
+    uint64_t literals; /* a bit for each int or bool of an operator: its plan is for that value */
     uint64_t copied_bytes;
     uint64_t started_ns;
 

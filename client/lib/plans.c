@@ -23,6 +23,8 @@ static void make_key(struct plan_cache *cache, const struct call *call)
         const struct operand *operand = &call->operands[i];
         end = mempcpy(end, operand->name, operand->name_length + 1);
         end = put_layout(end, &operand->layout, operand_is_scalar(operand));
+        if (call->literals & operand_bit(i))
+            end = mempcpy(end, &operand->scalar, sizeof operand->scalar);
     }
     cache->key_length = (size_t)(end - cache->key);
 

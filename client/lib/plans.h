@@ -5,7 +5,7 @@
 #include "client/lib/call.h"
 
 enum {
-    /* The program, and the variant and each operand with a name and a layout. */
+    /* The program, and the variant and each operand with a name and a layout or a value. */
     PLAN_KEY_BYTES = LIMIT_PROGRAM_BYTES + 16 +
                      (LIMIT_ARGUMENTS + 1) * (LIMIT_NAME_BYTES + 4 + sizeof(struct layout))
 };

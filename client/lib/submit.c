@@ -26,6 +26,9 @@ static enum status ask_to_prepare(kiln_stream *stream, enum prepare_mode mode, s
         arguments[i].name = (char *)operand->name;
         arguments[i].scalar = operand_is_scalar(operand);
         arguments[i].layout = operand->layout.dtype ? &layouts[i] : NULL;
+        if (call->literals & operand_bit(i))
+            arguments[i].value =
+                (ProtobufCBinaryData){sizeof operand->scalar, (uint8_t *)&operand->scalar};
         list[i] = &arguments[i];
     }
 

@@ -466,11 +466,14 @@ static void parse_statement(struct parser *parser)
         scope_set(parser->scope, word_of("out"), value, false, parser->report);
 }
 
-void parse_program(struct front *front, struct scope *scope, const char *program)
+void parse_program(struct front *front, struct scope *scope, const char *program,
+                   bool hides_positions)
 {
     struct token *tokens = lex(program, front->report);
     if (!tokens)
         return;
+    for (struct token *token = tokens; hides_positions && token->kind != TOKEN_END; token++)
+        token->at = (struct position){0};
     struct parser parser = {front, front->report, scope, tokens, 0};
     while (skip_separators(&parser))
         parse_statement(&parser);

@@ -5,6 +5,7 @@
 #include "daemon/lang/scope.h"
 
 /* `scope` starts with the inputs, and gains what the program assigns. Reports any failure. */
-void parse_program(struct front *front, struct scope *scope, const char *program);
+void parse_program(struct front *front, struct scope *scope, const char *program,
+                   bool hides_positions);
 
 #endif

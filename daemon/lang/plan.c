@@ -36,7 +36,8 @@ static void read_inputs(struct planner *planner)
 
 static void read_program(struct planner *planner)
 {
-    parse_program(&planner->front, &planner->scope, planner->request->program);
+    parse_program(&planner->front, &planner->scope, planner->request->program,
+                  planner->request->hides_positions);
 }
 
 static struct layout contiguous_layout(enum dtype dtype, const struct shape *shape)

@@ -12,6 +12,9 @@ struct plan_input {
        bool, int128, float64 and complex128, for Python's bool, int, float and complex. */
     bool scalar;
     struct layout layout;
+    /* Of an int or a bool that is given to an operator. plan_create() reads neither. */
+    bool has_value;
+    union scalar value;
 };
 
 struct plan_output {
@@ -27,6 +30,7 @@ struct plan_request {
     const struct plan_output *outputs;
     /* Computes into temporaries and copies out last, for calls that plan_bind() finds need it. */
     bool stage_outputs;
+    bool hides_positions; /* from messages, as the caller did not write the text */
 };
 
 struct plan_argument {

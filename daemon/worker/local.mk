@@ -22,7 +22,7 @@ daemon_worker_libworker_la_SOURCES = \
 	daemon/worker/tenant.c daemon/worker/tenant.h \
 	daemon/worker/worker.h
 # Link daemon/lang/liblang.la and proto/libproto.la after it.
-daemon_worker_libworker_la_LIBADD = daemon/common/libcommon.la
+daemon_worker_libworker_la_LIBADD = daemon/common/libcommon.la daemon/operators/liboperators.la
 
 check_PROGRAMS += tests/unit/test_ring tests/unit/test_scheduler tests/unit/test_worker
 TESTS += tests/unit/test_ring tests/unit/test_scheduler tests/unit/test_worker

@@ -1,5 +1,6 @@
 #include "daemon/worker/plans.h"
 
+#include "daemon/operators/resolve.h"
 #include "daemon/worker/health.h"
 #include "daemon/worker/suspects.h"
 #include "daemon/worker/worker.h"
@@ -55,6 +56,9 @@ static enum status read_arguments(const Wire__Prepare *message, struct plan_inpu
     for (size_t i = 0; i < message->n_inputs; i++) {
         const Wire__Argument *input = message->inputs[i];
         inputs[i] = (struct plan_input){.name = input->name, .scalar = input->scalar};
+        inputs[i].has_value = input->value.len == sizeof inputs[i].value;
+        if (inputs[i].has_value)
+            memcpy(&inputs[i].value, input->value.data, input->value.len);
         if (layout_from_wire(input->layout, &inputs[i].layout, failure))
             return failure->status;
     }
@@ -104,7 +108,7 @@ static enum status make_plan(struct prepared *prepared, struct failure *failure)
         .stage_outputs = prepared->stage_outputs,
     };
     struct plan *plan = NULL;
-    enum status status = plan_create(&request, &plan, failure);
+    enum status status = plan_program_or_operator(&request, &plan, failure);
     if (status)
         return status;
     prepared->plan = plan;
@@ -246,6 +250,8 @@ static uint64_t family_of(const struct prepared *prepared)
     uint64_t hash = hash_start(prepared->tenant->uid);
     hash = hash_more(hash, request->program, strlen(request->program) + 1);
     hash = hash_more(hash, request->variant, strlen(request->variant) + 1);
+    for (size_t i = 0; i < request->n_inputs; i++)
+        hash = hash_more(hash, request->inputs[i]->value.data, request->inputs[i]->value.len);
     for (uint32_t i = 0; i < plan->phase_count; i++) {
         const struct phase *phase = &plan->phases[i];
         hash = hash_more(hash, &phase->skeleton, sizeof phase->skeleton);

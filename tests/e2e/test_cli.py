@@ -109,7 +109,6 @@ def test_prints_a_result_too_large_to_keep_in_memory(kiln):
         (["reduce", "sum", "1", "--axis", "0)+(1"], 2, "--axis takes"),
         (["run", "a = x; b = x", "1", "-o", "-", "-o", "b=-"], 2, "cannot both"),
         (["status", "now"], 2, "unexpected argument"),
-        (["run", "softmax", "[1]"], 1, "unknown operator 'softmax'"),
         (["transform", "x", "[300]:int8"], 1, "300 is out of range for int8"),
         (["transform", "x", "[1]:flaot32"], 1, "unknown dtype 'flaot32'"),
         (["transform", "x", "1,5"], 1, "1234.5"),

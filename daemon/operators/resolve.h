@@ -1,0 +1,11 @@
+/* From a call that may name an operator to its plan. Thread-safe; keeps no state. */
+#ifndef KILN_OPERATORS_RESOLVE_H
+#define KILN_OPERATORS_RESOLVE_H
+
+#include "daemon/lang/plan.h"
+
+/* As plan_create(), but a program that is a lone name, and no input's, is an operator. */
+enum status plan_program_or_operator(const struct plan_request *request, struct plan **plan,
+                                     struct failure *failure);
+
+#endif
