@@ -5,7 +5,8 @@
  *   - how many elements of an aligned body this launch has, or 0;
  *   - its operands' addresses; those that step along a contiguous row point at the origin, which
  *     is where the launch's first tile begins once the head is peeled;
- *   - its parameters, call_tiles, and call_rows if it reduces;
+ *   - its parameters, the place for its verdict if it has checks, call_tiles, and call_rows if it
+ * reduces;
  *   - if it is strided, a call_dimension for each dimension and then each operand's strides.
  */
 #ifndef KILN_KERNELS_ABI_H

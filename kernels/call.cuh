@@ -5,7 +5,7 @@
 //   REDUCTIONS (X(node, reducer))              and PACKED_REDUCTIONS (X(node, operand, type)),
 //   UNPACKED_REDUCTIONS (X(node))              which share them out
 #pragma once
-#include "types.cuh"
+#include "verdict.cuh"
 
 #include "abi.h"
 
@@ -18,6 +18,9 @@ struct Call {
     uint64 addresses[OPERANDS];
 #if PARAMETER_WORDS
     uint64 parameters[PARAMETER_WORDS];
+#endif
+#if CHECKS
+    uint64 verdict;
 #endif
     call_tiles tiles;
 #if REDUCES
@@ -33,6 +36,14 @@ struct Call {
         T *pointer = reinterpret_cast<T *>(addresses[index]);
         __builtin_assume(__isGlobal(pointer));
         return pointer;
+    }
+
+    template <class T> DEVICE T element(int index, int64 offset) const
+    {
+        if constexpr (is_same<T, counter>)
+            return {int64(addresses[index]) + offset};
+        else
+            return operand<T>(index)[offset];
     }
 };
 static_assert(sizeof(Call) == 8 * CALL_WORDS, "the worker lays a call out differently");
@@ -55,6 +66,15 @@ template <class T> DEVICE T parameter(const uint64 *words)
 {
     return constant<T>(words[0], sizeof(T) > 8 ? words[1] : 0);
 }
+
+#if CHECKS
+DEVICE bool require(const Call &call, bool holds, uint32 verdict)
+{
+    if (!holds)
+        refuse(call.verdict, verdict);
+    return holds;
+}
+#endif
 
 // One position's operands (o), what it gives each reduction (i), and its row's results (r).
 struct Values {

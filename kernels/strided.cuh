@@ -24,5 +24,5 @@ DEVICE Offsets advance(const Call &call, Offsets offsets, uint64 index)
     return offsets;
 }
 
-#define LOAD_STRIDED(n, T) values.o##n = call.operand<T>(n)[offsets.of[n]];
+#define LOAD_STRIDED(n, T) values.o##n = call.element<T>(n, offsets.of[n]);
 #define STORE_STRIDED(n, T) call.operand<T>(n)[offsets.of[n]] = values.o##n;

@@ -30,6 +30,9 @@ using complex128 = Complex<float64>;
 struct stored_bool {
     uint8 bits;
 };
+struct counter { // not even that: its value follows from its position
+    int64 value;
+};
 struct float8_e4m3fn {
     uint8 bits;
 };
@@ -130,6 +133,11 @@ template <class T> DEVICE T widen(T x)
 DEVICE bool widen(stored_bool x)
 {
     return x.bits != 0;
+}
+
+DEVICE int64 widen(counter x)
+{
+    return x.value;
 }
 
 DEVICE float32 widen(float16 x)

@@ -1,7 +1,7 @@
 #include "daemon/cpu/cpu.h"
 
 #include "daemon/cpu/measure.h"
-#include "daemon/cpu/runner.h"
+#include "daemon/cpu/routine_phase.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -97,6 +97,7 @@ static enum status cpu_open(const struct backend_config *config, struct backend 
         .slice_bytes = slice_bytes,
         .host_slice_bytes = slice_bytes,
         .wakes = true,
+        .operations_per_byte = 4,
     };
     describe(&traits->device);
     *opened = backend;
@@ -200,6 +201,13 @@ static enum status cpu_compile(struct backend *backend, const struct plan *plan,
     return status;
 }
 
+static enum status cpu_find_routine(struct backend *backend, enum routine_kind kind,
+                                    struct failure *failure)
+{
+    (void)backend;
+    return routine_find(kind, failure);
+}
+
 static void cpu_unreserve(struct backend *backend, struct workspace *workspace, bool finished)
 {
     (void)finished;
@@ -244,25 +252,41 @@ static const struct program *program_of(const struct part *part)
     return &executable_of(part->job->executable)->programs[part->phase];
 }
 
+static struct call call_of(struct launch *launch, uint32_t part)
+{
+    const struct job *job = launch->parts[part].job;
+    struct call call = {
+        .addresses = job->addresses,
+        .parameters = job->parameters,
+        .verdict = &launch->verdicts[part],
+    };
+    if (job->workspace) {
+        call.temporaries = job->workspace->temporaries;
+        call.partials = job->workspace->partials;
+        call.arrivals = job->workspace->arrivals;
+    }
+    return call;
+}
+
 /* A launch's tasks are the tiles of its parts, one after another. */
 static void run_task(const struct batch *batch, uint64_t task, void *scratch, bool fresh)
 {
-    const struct part *part = ((const struct launch *)batch->data)->parts;
+    struct launch *launch = batch->data;
     struct runner *runner = scratch;
+    uint32_t index = 0;
 
-    for (; task >= part->tile_count; part++)
-        task -= part->tile_count;
+    for (; task >= launch->parts[index].tile_count; index++)
+        task -= launch->parts[index].tile_count;
 
-    const struct job *job = part->job;
-    if (fresh || runner->program != program_of(part) || runner->call.addresses != job->addresses) {
-        struct call call = {.addresses = job->addresses, .parameters = job->parameters};
-        if (job->workspace) {
-            call.temporaries = job->workspace->temporaries;
-            call.partials = job->workspace->partials;
-            call.arrivals = job->workspace->arrivals;
-        }
-        runner_start(runner, program_of(part), &call);
+    const struct part *part = &launch->parts[index];
+    const struct program *program = program_of(part);
+    struct call call = call_of(launch, index);
+    if (program->phase->routine) {
+        routine_phase_run(program, &call, part->first_tile + task, scratch);
+        return;
     }
+    if (fresh || runner->call.verdict != call.verdict)
+        runner_start(runner, program, &call);
     runner_run_tile(runner, part->first_tile + task);
 }
 
@@ -357,6 +381,7 @@ const struct backend_table cpu_backend = {
     .attach = cpu_attach,
     .detach = cpu_detach,
     .compile = cpu_compile,
+    .find_routine = cpu_find_routine,
     .measure = cpu_measure,
     .discard = cpu_discard,
     .reserve = cpu_reserve,

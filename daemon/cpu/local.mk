@@ -32,6 +32,8 @@ daemon_cpu_libcpu_la_SOURCES = \
 	daemon/cpu/program.c daemon/cpu/program.h \
 	daemon/cpu/reduce.c daemon/cpu/reduce.h \
 	daemon/cpu/routine.h \
+	daemon/cpu/routine_phase.c daemon/cpu/routine_phase.h \
+	daemon/cpu/routine_table.c \
 	daemon/cpu/routines/blas.c daemon/cpu/routines/blas.h \
 	daemon/cpu/runner.c daemon/cpu/runner.h \
 	daemon/cpu/shape.c \
@@ -63,4 +65,5 @@ tests_unit_test_cpu_loops_SOURCES = tests/unit/test_cpu_loops.c tests/unit/cpu_r
 tests_unit_test_cpu_loops_LDADD = daemon/cpu/libcpu.la proto/libproto.la $(CMOCKA_LIBS)
 tests_unit_test_cpu_backend_SOURCES = tests/unit/test_cpu_backend.c \
 	tests/unit/cpu_rig.c tests/unit/cpu_rig.h
-tests_unit_test_cpu_backend_LDADD = daemon/cpu/libcpu.la proto/libproto.la $(CMOCKA_LIBS)
+tests_unit_test_cpu_backend_LDADD = daemon/cpu/libcpu.la daemon/lang/liblang.la \
+	proto/libproto.la $(CMOCKA_LIBS)

@@ -1,6 +1,6 @@
 #include "daemon/cpu/program.h"
 
-#include "daemon/cpu/runner.h"
+#include "daemon/cpu/routine_phase.h"
 
 #include <stdlib.h>
 
@@ -41,6 +41,8 @@ enum status program_build(struct program *program, const struct phase *phase,
                           const struct loops *loops, struct failure *failure)
 {
     *program = (struct program){.phase = phase, .by_columns = goes_by_columns(phase)};
+    if (phase->routine)
+        return routine_phase_build(program, failure);
     program->walks = calloc(phase->operand_count, sizeof *program->walks);
     if (!program->walks)
         return fail_no_memory(failure);

@@ -8,6 +8,7 @@
 #define KILN_CPU_PROGRAM_H
 
 #include "daemon/cpu/loops/loops.h"
+#include "daemon/cpu/routine.h"
 #include "daemon/cpu/walk.h"
 #include "proto/failure.h"
 
@@ -34,6 +35,7 @@ struct step {
     uint32_t args[3]; /* a missing one repeats the first */
     uint8_t sizes[4]; /* as in struct loop_call */
     bool spread; /* a LEVEL_CALL result that is repeated through a block, for the other levels */
+    uint8_t verdict; /* to give if any of the results is false; or 0 */
     loop_fn *loop;
 };
 
@@ -76,6 +78,8 @@ struct program {
     size_t reduction_bytes; /* of working space for each reduction */
     uint64_t partial_bytes; /* 0 where no row spans several tiles */
     uint64_t tile_cost;
+
+    struct routine_cut cut; /* for a routine, which has no steps */
 };
 
 /* `phase` outlives the program. After a failure too, program_free() releases what it holds. */

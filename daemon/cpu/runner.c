@@ -59,6 +59,8 @@ static const void *run_loop(const struct runner *runner, const struct step *step
     if (!call.out)
         call.out = runner_register(runner, step->out);
     loop_run(&call, range.count);
+    if (step->verdict && memchr(call.out, 0, range.count))
+        atomic_store(runner->call.verdict, step->verdict);
     return call.out;
 }
 
@@ -110,11 +112,7 @@ static void locate_operands(struct runner *runner)
     const struct phase *phase = runner->program->phase;
 
     for (uint32_t i = 0; i < phase->operand_count; i++) {
-        const struct operand *operand = &phase->operands[i];
-        uint64_t start = operand->home != HOME_ARGUMENT ? (uintptr_t)runner->call.temporaries
-                                                        : runner->call.addresses[operand->argument];
-
-        runner->bases[i] = start + (uint64_t)operand->offset;
+        runner->bases[i] = call_address(&runner->call, &phase->operands[i]);
         runner->shared[i] = false;
     }
     /* Operands that overlap at all do so element for element, and so start together. */

@@ -13,7 +13,17 @@ struct call {
     char *temporaries;
     char *partials;
     atomic_uint_fast64_t *arrivals; /* for each row tile; 0 before and after every phase */
+    _Atomic uint8_t *verdict;
 };
+
+/* Of the operand's first element. */
+static inline uint64_t call_address(const struct call *call, const struct operand *operand)
+{
+    uint64_t start = operand->home == HOME_ARGUMENT      ? call->addresses[operand->argument]
+                     : operand->home == HOME_TEMPORARIES ? (uintptr_t)call->temporaries
+                                                         : 0;
+    return start + (uint64_t)operand->offset;
+}
 
 /* It lies at the start of a thread's scratch memory, and its registers after it. */
 struct runner {

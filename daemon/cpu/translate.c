@@ -161,6 +161,12 @@ static uint32_t add_operation(struct translation *t, const struct node *node)
         return add_reduction(t, node, dtype, args[0]);
     if (node->op == OP_CAST)
         return add_loop(t, t->loops->cast[dtype][node->dtype], node->dtype, args, 1);
+    if (node->op == OP_REQUIRE) {
+        uint32_t same =
+            add_loop(t, t->loops->element[OP_OR][dtype], dtype, (uint32_t[]){args[0], args[0]}, 2);
+        t->values[same].maker->verdict = (uint8_t)node->index;
+        return same;
+    }
     if (node->op == OP_NARROW) {
         enum dtype narrow = node->index;
         uint32_t single = add_conversion(t, OP_NARROW, dtype, args[0], DTYPE_FLOAT32);

@@ -83,7 +83,8 @@ void walk_init(struct walk *walk, const struct phase *phase, const struct operan
 {
     uint32_t last = 0;
 
-    *walk = (struct walk){.element_size = dtype_size(operand->dtype)};
+    *walk = (struct walk){.element_size = dtype_size(operand->dtype),
+                          .counts = operand->home == HOME_COUNTER};
     for (uint32_t dim = 0; dim < LIMIT_DIMS; dim++)
         walk->shape[dim] = 1;
     while (rank-- > 0) {
@@ -133,12 +134,20 @@ void *walk_find(const struct walk *walk, struct range range)
 {
     struct cursor cursor;
 
-    if (walk->strides[0] != walk->element_size)
+    if (walk->strides[0] != walk->element_size || walk->counts)
         return NULL;
     if (walk->rank == 1)
         return pointer_to(range.base + range.first * walk->element_size);
     seek(&cursor, walk, range);
     return range.count <= walk->shape[0] - cursor.index[0] ? pointer_to(cursor.address) : NULL;
+}
+
+static void count_plane(int64_t *to, struct side from, size_t lines, size_t run)
+{
+    for (; lines > 0; lines--, from.address += from.line_step) {
+        for (size_t i = 0; i < run; i++)
+            *to++ = (int64_t)((from.address + i * from.step) / sizeof *to);
+    }
 }
 
 static void transfer(const struct walk *walk, struct range range, uint64_t packed, bool gather)
@@ -154,7 +163,10 @@ static void transfer(const struct walk *walk, struct range range, uint64_t packe
         struct side array = {cursor.address, walk->strides[0], walk->strides[1]};
         struct side block = {packed, size, run * size};
 
-        copy_plane(gather ? block : array, gather ? array : block, lines, run, size);
+        if (walk->counts)
+            count_plane(pointer_to(packed), array, lines, run);
+        else
+            copy_plane(gather ? block : array, gather ? array : block, lines, run, size);
         advance(&cursor, walk, whole_lines, whole_lines ? lines : run);
         packed += lines * run * size;
         left -= lines * run;

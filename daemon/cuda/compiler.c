@@ -11,7 +11,7 @@
 #include <string.h>
 
 enum {
-    MAX_HEADERS = 64
+    MAX_HEADERS = 128
 };
 
 static const char *const options[] = {
@@ -92,7 +92,8 @@ static enum status compile(uint32_t architecture, const char *source, struct cub
         names[count] = embedded_headers[count].name;
         texts[count] = embedded_headers[count].text;
     }
-    snprintf(target, sizeof target, "--gpu-architecture=sm_%u", architecture);
+    snprintf(target, sizeof target, "--gpu-architecture=sm_%u%s", architecture,
+             architecture == 90 ? "a" : "");
     memcpy(arguments, options, sizeof options);
     arguments[OPTION_COUNT] = target;
 

@@ -92,6 +92,8 @@ static void read_limits(struct backend *backend, struct backend_traits *traits)
     traits->host_slice_bytes = (uint64_t)(HOST_BYTES_PER_SECOND * SLICE_SECONDS);
     traits->slice_bytes = (uint64_t)(bytes_per_second * SLICE_SECONDS) + traits->host_slice_bytes;
     traits->wakes = false;
+    traits->host_is_remote = true;
+    traits->operations_per_byte = 50;
 }
 
 static CUresult open_context(struct backend *backend)

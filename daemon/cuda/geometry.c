@@ -28,7 +28,9 @@ static struct traffic traffic_of(const struct phase *phase)
     struct traffic traffic = {.widest = 1};
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        uint32_t size = operand_varies(phase, operand) ? dtype_size(operand->dtype) : 0;
+        uint32_t size = operand_varies(phase, operand) && operand->home != HOME_COUNTER
+                            ? dtype_size(operand->dtype)
+                            : 0;
         traffic.widest = MAX(traffic.widest, size);
         traffic.all_bytes += size;
         traffic.inputs += size && !operand->stored;
@@ -196,9 +198,11 @@ static void size_call(struct geometry *geometry, const struct phase *phase)
     for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++)
         geometry->parameter_words += node->op == OP_PARAMETER ? parameter_words(node) : 0;
 
+    geometry->checks = phase_checks(phase);
     size_t bytes = sizeof(struct call_tiles) +
                    (phase_reduces(phase) ? sizeof(struct call_rows) : 0) +
-                   sizeof(uint64_t) * (1 + phase->operand_count + geometry->parameter_words);
+                   sizeof(uint64_t) *
+                       (1 + phase->operand_count + geometry->parameter_words + geometry->checks);
     if (!phase_is_contiguous(phase))
         bytes +=
             phase->rank * (sizeof(struct call_dimension) + sizeof(int64_t) * phase->operand_count);

@@ -28,6 +28,7 @@ struct geometry {
     uint32_t unroll; /* vectors that a thread has in flight */
     uint32_t batch;  /* likewise, single elements */
     uint32_t parameter_words;
+    bool checks;
     uint32_t call_words;
     uint32_t partial_bytes;
 

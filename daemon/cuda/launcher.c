@@ -6,6 +6,7 @@
 #include "proto/clock.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 enum {
@@ -14,10 +15,12 @@ enum {
     /* A kernel that faults writes no report, so the driver is asked this often. */
     FAULT_CHECK_NS = 500000,
     SLOT_STRIDE = 128, /* no two launches share a cache line */
+    VERDICTS_OFFSET = 64,
 };
 
 struct slot {
     volatile struct launch_report *report;
+    volatile uint8_t *verdicts; /* zero while it is idle */
     CUdeviceptr arrived;
     CUevent start, end;
     bool reports;
@@ -59,6 +62,8 @@ enum status launcher_open(struct backend *backend, struct failure *failure)
     for (size_t i = 0; !result && i < BACKEND_MAX_LAUNCHES; i++) {
         struct slot *slot = &launcher->slots[i];
         slot->report = (void *)((char *)reports + i * SLOT_STRIDE);
+        slot->verdicts =
+            memset((char *)reports + i * SLOT_STRIDE + VERDICTS_OFFSET, 0, LAUNCH_MAX_PARTS + 1);
         slot->arrived = counters + i * SLOT_STRIDE;
         slot->next = launcher->idle;
         launcher->idle = slot;
@@ -74,9 +79,16 @@ static const struct kernel *kernel_of(const struct part *part)
     return &program_of(part->job->executable)->kernels[part->phase];
 }
 
-static struct grid write_table(struct table *table, const struct part *parts, uint32_t count)
+static struct call_memory memory_of(const struct job *job, const volatile uint8_t *verdict)
 {
-    static const struct call_memory none;
+    struct call_memory memory = job->workspace ? job->workspace->memory : (struct call_memory){0};
+    memory.verdict = (uintptr_t)verdict;
+    return memory;
+}
+
+static struct grid write_table(struct table *table, const struct part *parts, uint32_t count,
+                               const volatile uint8_t *verdicts)
+{
     struct grid grid = {.calls = count};
     bool last_tile_arrives = false, all_tiles = true;
     uint64_t *words = table->words;
@@ -86,8 +98,8 @@ static struct grid write_table(struct table *table, const struct part *parts, ui
         const struct job *job = part->job;
         const struct phase *phase = &job->executable->plan->phases[part->phase];
         const struct geometry *geometry = &kernel_of(part)->geometry;
-        uint32_t blocks = table_write_call(words, part, phase, geometry,
-                                           job->workspace ? &job->workspace->memory : &none);
+        struct call_memory memory = memory_of(job, verdicts++);
+        uint32_t blocks = table_write_call(words, part, phase, geometry, &memory);
         words += geometry->call_words;
         grid.blocks = MAX(grid.blocks, blocks);
         table->header.writes_host |= job->touches_host;
@@ -118,19 +130,25 @@ static CUDA_KERNEL_NODE_PARAMS describe(const struct part *part, const struct gr
     };
 }
 
-CUresult launcher_queue(const struct part *part, CUstream stream)
+enum status launcher_queue(struct backend *backend, const struct part *part,
+                           struct failure *failure)
 {
+    const volatile uint8_t *unread = &backend->launcher->slots[0].verdicts[LAUNCH_MAX_PARTS];
+    if (kernel_of(part)->routine) {
+        struct call_memory memory = memory_of(part->job, unread);
+        return routine_phase_queue(kernel_of(part)->routine, part, &memory, 0, failure);
+    }
     struct table table;
-    struct grid grid = write_table(&table, part, 1);
+    struct grid grid = write_table(&table, part, 1, unread);
     CUDA_KERNEL_NODE_PARAMS kernel = describe(part, &grid, (void *[]){&table});
-    return launch_plainly(&kernel, stream);
+    return driver_status(launch_plainly(&kernel, backend->lanes[0]), "launch a kernel", failure);
 }
 
 static CUresult start_watched(struct slot *slot, const struct launch *launch, CUstream stream)
 {
     const struct part *parts = slot->stage ? stage_part(slot->stage) : launch->parts;
     struct table table;
-    struct grid grid = write_table(&table, parts, launch->part_count);
+    struct grid grid = write_table(&table, parts, launch->part_count, slot->verdicts);
     CUDA_KERNEL_NODE_PARAMS kernel = describe(parts, &grid, (void *[]){&table});
 
     slot->reports = !slot->stage && grid.arrivals <= MAX_ARRIVALS;
@@ -161,17 +179,49 @@ static CUresult start_staged(struct backend *backend, struct slot *slot,
     return result;
 }
 
+static enum status start_routine(struct backend *backend, struct slot *slot,
+                                 const struct launch *launch, struct failure *failure)
+{
+    const struct part *part = launch->parts;
+    struct call_memory memory = memory_of(part->job, slot->verdicts);
+    CUstream stream = backend->lanes[launch->lane];
+    slot->reports = false;
+    slot->stage = NULL;
+    enum status status =
+        driver_status(cuEventRecord(slot->start, stream), "launch a routine", failure);
+    if (!status)
+        status =
+            routine_phase_queue(kernel_of(part)->routine, part, &memory, launch->lane, failure);
+    if (!status)
+        status = driver_status(cuEventRecord(slot->end, stream), "launch a routine", failure);
+    /* Some of its kernels may have started, and the call's memory is about to be let go. */
+    if (status && status != STATUS_DEVICE && cuStreamSynchronize(stream))
+        status = failure->status = STATUS_DEVICE;
+    if (status)
+        slot->verdicts[0] = 0;
+    return status;
+}
+
+static enum status start_kernel(struct backend *backend, struct slot *slot,
+                                const struct launch *launch, struct failure *failure)
+{
+    slot->stage = stage_take(backend, launch);
+    CUresult result = slot->stage ? start_staged(backend, slot, launch)
+                                  : start_watched(slot, launch, backend->lanes[launch->lane]);
+    return driver_status(result, "launch a kernel", failure);
+}
+
 enum status launcher_launch(struct backend *backend, struct launch *launch, struct failure *failure)
 {
     struct slot *slot = backend->launcher->idle;
     CUresult result = launch->may_overtake ? CUDA_SUCCESS : stages_fence(backend, launch->lane);
-    if (!result) {
-        slot->stage = stage_take(backend, launch);
-        result = slot->stage ? start_staged(backend, slot, launch)
-                             : start_watched(slot, launch, backend->lanes[launch->lane]);
-    }
     if (result)
         return driver_status(result, "launch a kernel", failure);
+    enum status status = kernel_of(launch->parts)->routine
+                             ? start_routine(backend, slot, launch, failure)
+                             : start_kernel(backend, slot, launch, failure);
+    if (status)
+        return status;
 
     slot->check_at = clock_ns() + FAULT_CHECK_NS;
     backend->launcher->idle = slot->next;
@@ -206,6 +256,16 @@ static CUresult poll_events(const struct slot *slot, uint64_t *ns)
     return result;
 }
 
+static void take_verdicts(struct slot *slot, struct launch *launch)
+{
+    for (uint32_t i = 0; i < launch->part_count; i++) {
+        if (slot->verdicts[i]) {
+            launch->verdicts[i] = slot->verdicts[i];
+            slot->verdicts[i] = 0;
+        }
+    }
+}
+
 enum status launcher_poll(struct backend *backend, struct launch *launch, bool *ended,
                           struct failure *failure)
 {
@@ -218,6 +278,7 @@ enum status launcher_poll(struct backend *backend, struct launch *launch, bool *
 
     *ended = result == CUDA_SUCCESS;
     if (*ended) {
+        take_verdicts(slot, launch);
         slot->next = backend->launcher->idle;
         backend->launcher->idle = slot;
     } else if (result != CUDA_ERROR_NOT_READY) {

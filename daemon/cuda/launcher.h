@@ -12,7 +12,9 @@ enum status launcher_launch(struct backend *backend, struct launch *launch,
 enum status launcher_poll(struct backend *backend, struct launch *launch, bool *ended,
                           struct failure *failure);
 
-/* Queues one part, for a caller that watches the stream itself. Any thread. */
-CUresult launcher_queue(const struct part *part, CUstream stream);
+/* Queues one part in lane 0, for a caller that watches the stream itself and wants no verdict.
+   From any thread, while nothing else is launched. */
+enum status launcher_queue(struct backend *backend, const struct part *part,
+                           struct failure *failure);
 
 #endif

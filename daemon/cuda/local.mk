@@ -45,12 +45,17 @@ daemon_cuda_libcodegen_la_SOURCES = \
 	daemon/cuda/embedded.h \
 	daemon/cuda/geometry.c daemon/cuda/geometry.h \
 	daemon/cuda/policy.c daemon/cuda/policy.h \
-	daemon/cuda/routine.h \
 	daemon/cuda/source.c daemon/cuda/source.h \
 	daemon/cuda/table.c daemon/cuda/table.h \
 	daemon/cuda/variant.c daemon/cuda/variant.h
 nodist_daemon_cuda_libcodegen_la_SOURCES = daemon/cuda/embedded.c
 daemon_cuda_libcodegen_la_LIBADD = proto/libjson.la $(NETTLE_LIBS)
+
+# These reach the driver only through routine.h, which the worker or a test provides.
+noinst_LTLIBRARIES += daemon/cuda/libroutines.la
+daemon_cuda_libroutines_la_SOURCES = \
+	daemon/cuda/routine.h \
+	daemon/cuda/routine_table.c
 
 worker_PROGRAMS += libexec/kiln/kiln-worker-cuda
 libexec_kiln_kiln_worker_cuda_SOURCES = \
@@ -62,10 +67,11 @@ libexec_kiln_kiln_worker_cuda_SOURCES = \
 	daemon/cuda/meter.c daemon/cuda/meter.h \
 	daemon/cuda/modules.c daemon/cuda/modules.h \
 	daemon/cuda/program.c daemon/cuda/program.h \
+	daemon/cuda/routine_phase.c daemon/cuda/routine_phase.h \
 	daemon/cuda/stages.c daemon/cuda/stages.h \
 	daemon/cuda/workspaces.c daemon/cuda/workspaces.h
-libexec_kiln_kiln_worker_cuda_LDADD = daemon/cuda/libcodegen.la daemon/worker/libworker.la \
-	daemon/lang/liblang.la proto/libproto.la $(NVRTC_LIBS) $(CUDA_DRIVER_LIBS)
+libexec_kiln_kiln_worker_cuda_LDADD = daemon/cuda/libroutines.la daemon/cuda/libcodegen.la \
+	daemon/worker/libworker.la daemon/lang/liblang.la proto/libproto.la $(NVRTC_LIBS) $(CUDA_DRIVER_LIBS)
 
 if HAVE_CUDNN
 AM_CPPFLAGS += $(CUDNN_CFLAGS)
@@ -83,6 +89,10 @@ tests_unit_test_cuda_kernels_LDADD = $(cuda_test_libraries)
 tests_unit_test_cuda_host_SOURCES = tests/unit/test_cuda_host.c \
 	tests/unit/cuda_rig.c tests/unit/cuda_rig.h
 tests_unit_test_cuda_host_LDADD = $(cuda_test_libraries)
+check_PROGRAMS += tests/unit/test_cuda_routines
+TESTS += tests/unit/test_cuda_routines
+tests_unit_test_cuda_routines_SOURCES = tests/unit/test_cuda_routines.c $(lang_rig)
+tests_unit_test_cuda_routines_LDADD = daemon/cuda/libroutines.la $(cuda_test_libraries)
 check_PROGRAMS += tests/unit/test_cuda_chunks
 TESTS += tests/unit/test_cuda_chunks
 tests_unit_test_cuda_chunks_SOURCES = tests/unit/test_cuda_chunks.c \

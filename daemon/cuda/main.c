@@ -14,6 +14,7 @@ int main(int argc, char **argv)
         .attach = memory_attach,
         .detach = memory_detach,
         .compile = program_compile,
+        .find_routine = routine_find,
         .source = program_source,
         .measure = meter_measure,
         .check = device_check,

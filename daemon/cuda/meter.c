@@ -64,20 +64,21 @@ static CUresult cool_and_hold(struct meter *meter, CUstream stream)
                                    arguments, NULL);
 }
 
-static CUresult queue_phases(const struct job *job, CUstream stream)
+static enum status queue_phases(struct backend *backend, const struct job *job,
+                                struct failure *failure)
 {
     const struct executable *executable = job->executable;
-    CUresult result = CUDA_SUCCESS;
+    enum status status = STATUS_OK;
 
     for (uint32_t phase = 0; phase < executable->plan->phase_count; phase++) {
         uint64_t count = tiling_count(&executable->tilings[phase]);
-        for (struct part part = {job, phase, 0, 0}; !result && part.first_tile < count;
+        for (struct part part = {job, phase, 0, 0}; !status && part.first_tile < count;
              part.first_tile += part.tile_count) {
             part.tile_count = MIN(count - part.first_tile, INT32_MAX - 1);
-            result = launcher_queue(&part, stream);
+            status = launcher_queue(backend, &part, failure);
         }
     }
-    return result;
+    return status;
 }
 
 enum status meter_measure(struct backend *backend, const struct job *job, uint64_t copy_bytes,
@@ -95,10 +96,9 @@ enum status meter_measure(struct backend *backend, const struct job *job, uint64
     CUresult result = cool_and_hold(meter, stream);
     if (!result)
         result = cuEventRecord(meter->start, stream);
-    if (!result)
-        result = copy_bytes
-                     ? cuMemcpyDtoDAsync(job->addresses[1], job->addresses[0], copy_bytes, stream)
-                     : queue_phases(job, stream);
+    if (!result && copy_bytes)
+        result = cuMemcpyDtoDAsync(job->addresses[1], job->addresses[0], copy_bytes, stream);
+    enum status queued = result || copy_bytes ? STATUS_OK : queue_phases(backend, job, failure);
     if (!result)
         result = cuEventRecord(meter->end, stream);
     *meter->released = 1;
@@ -111,5 +111,5 @@ enum status meter_measure(struct backend *backend, const struct job *job, uint64
     if (!result)
         result = waited ? waited : cuEventElapsedTime(&ms, meter->start, meter->end);
     *ns = (uint64_t)(ms * 1e6);
-    return driver_status(result, "measure a call", failure);
+    return queued && !result ? queued : driver_status(result, "measure a call", failure);
 }

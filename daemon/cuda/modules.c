@@ -19,8 +19,8 @@ struct module {
     uint32_t users;
     struct list idle;        /* while it has no users */
     pthread_mutex_t loading; /* so that a kernel which many want at once is compiled once */
-    CUmodule handle;
-    CUfunction function; /* NULL until loaded */
+    CUmodule handle;         /* NULL until loaded */
+    CUfunction function;
     struct graphs graphs;
 };
 
@@ -118,10 +118,17 @@ static enum status load(struct backend *backend, struct module *module, const ch
         cubin_store_trim(backend->compiler.cache_dir, &backend->modules->budget, cubin.size);
 
     CUresult result = device_enter(backend);
-    if (!result && !module->handle)
-        result = cuModuleLoadData(&module->handle, cubin.bytes);
+    CUmodule handle = NULL;
     if (!result)
-        result = cuModuleGetFunction(&module->function, module->handle, "kiln_kernel");
+        result = cuModuleLoadData(&handle, cubin.bytes);
+    if (!result)
+        result = cuModuleGetFunction(&module->function, handle, "kiln_kernel");
+    if (handle && result == CUDA_ERROR_NOT_FOUND) /* a routine's kernels have other names */
+        result = CUDA_SUCCESS;
+    if (!result)
+        module->handle = handle;
+    else if (handle)
+        cuModuleUnload(handle);
     free(cubin.bytes);
     if (!result)
         evict(backend->modules);
@@ -142,7 +149,7 @@ enum status module_acquire(struct backend *backend, const char *source, struct m
         return status;
 
     pthread_mutex_lock(&found->loading);
-    if (!found->function) {
+    if (!found->handle) {
         uint64_t start = clock_ns();
         status = load(backend, found, source, failure);
         *compile_ns += clock_ns() - start;
@@ -170,6 +177,23 @@ void module_release(struct backend *backend, struct module *module)
 CUfunction module_function(const struct module *module)
 {
     return module->function;
+}
+
+CUresult module_find(const struct module *module, const char *name, CUfunction *function)
+{
+    return cuModuleGetFunction(function, module->handle, name);
+}
+
+CUresult module_allow_shared(struct module *module, CUfunction function, uint32_t bytes)
+{
+    const CUfunction_attribute limit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+    int allowed = 0;
+    pthread_mutex_lock(&module->loading);
+    CUresult result = cuFuncGetAttribute(&allowed, limit, function);
+    if (!result && (uint32_t)allowed < bytes)
+        result = cuFuncSetAttribute(function, limit, (int)bytes);
+    pthread_mutex_unlock(&module->loading);
+    return result;
 }
 
 struct graphs *module_graphs(struct module *module)

@@ -15,7 +15,12 @@ enum status module_acquire(struct backend *backend, const char *source, struct m
 /* Never waits for the driver or a compiler. */
 void module_release(struct backend *backend, struct module *module);
 
+/* The kernel named kiln_kernel, which a skeleton has. */
 CUfunction module_function(const struct module *module);
+/* These two may block, and need the context to be current. */
+CUresult module_find(const struct module *module, const char *name, CUfunction *function);
+/* Raises the kernel's limit of dynamic shared memory to `bytes`, if it is lower. */
+CUresult module_allow_shared(struct module *module, CUfunction function, uint32_t bytes);
 /* For the loop's thread alone. */
 struct graphs *module_graphs(struct module *module);
 

@@ -32,7 +32,7 @@ const char *skeleton_name(enum skeleton skeleton)
     static const char *const names[SKELETON_COUNT] = {
         [SKELETON_MAP] = "map",         [SKELETON_STRIDED_MAP] = "strided_map",
         [SKELETON_REDUCE] = "reduce",   [SKELETON_ROWS] = "rows",
-        [SKELETON_COLUMNS] = "columns",
+        [SKELETON_COLUMNS] = "columns", [SKELETON_ROUTINE] = "routine",
     };
     return names[skeleton];
 }
@@ -50,7 +50,7 @@ static enum status read_rule(json_t *json, struct rule *rule, struct failure *fa
     if (rule->element < 0 || rule->inputs < 0 || rule->max_bytes < 0)
         return fail(failure, STATUS_INVALID, "element, inputs and max_bytes cannot be negative");
     while (strcmp(skeleton_name(rule->skeleton), skeleton) != 0) {
-        if (++rule->skeleton == SKELETON_COUNT)
+        if (++rule->skeleton == SKELETON_ROUTINE)
             return fail(failure, STATUS_INVALID,
                         "a skeleton is map, strided_map, reduce, rows or columns, not '%s'",
                         skeleton);

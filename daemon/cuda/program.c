@@ -7,8 +7,20 @@
 #include <string.h>
 #include <sys/param.h>
 
+enum {
+    NAME_BYTES = VARIANT_TEXT_BYTES + 16
+};
+
+/* Where the executable says of one phase what the worker needs to know. */
+struct summary {
+    struct tiling *tiling;
+    struct kernel_traits *traits;
+    char name[NAME_BYTES];
+};
+
 static enum status build_kernel(struct backend *backend, struct program *program, uint32_t index,
-                                const char *variant, struct failure *failure)
+                                const char *variant, struct summary *summary,
+                                struct failure *failure)
 {
     const struct phase *phase = &program->executable.plan->phases[index];
     struct kernel *kernel = &program->kernels[index];
@@ -23,39 +35,56 @@ static enum status build_kernel(struct backend *backend, struct program *program
     status =
         module_acquire(backend, source, &kernel->module, &program->executable.compile_ns, failure);
     free(source);
+
+    char text[VARIANT_TEXT_BYTES];
+    variant_format(&kernel->geometry.variant, text);
+    snprintf(summary->name, NAME_BYTES, "%s: %s", skeleton_name(phase->skeleton), text);
+    *summary->tiling = kernel->geometry.tiling;
+    *summary->traits = (struct kernel_traits){kernel->module, kernel->geometry.variant.calls};
+    program->scratch_bytes = MAX(program->scratch_bytes, kernel->geometry.scratch_bytes);
     return status;
+}
+
+static enum status build_routine(struct backend *backend, struct program *program, uint32_t index,
+                                 const char *variant, struct summary *summary,
+                                 struct failure *failure)
+{
+    enum status status = routine_phase_build(backend, &program->executable.plan->phases[index],
+                                             variant, &program->kernels[index].routine, failure);
+    if (status)
+        return status;
+
+    const struct routine_build *build = program->kernels[index].routine;
+    snprintf(summary->name, NAME_BYTES, "%s", build->description);
+    *summary->tiling = tiling_of_routine(build->tile_count);
+    *summary->traits = (struct kernel_traits){build, 1};
+    program->executable.compile_ns += build->compile_ns;
+    program->scratch_bytes = MAX(program->scratch_bytes, build->zeroed_bytes);
+    program->work_bytes = MAX(program->work_bytes, build->work_bytes);
+    return STATUS_OK;
 }
 
 enum status program_compile(struct backend *backend, const struct plan *plan, const char *variant,
                             struct executable **executable, struct failure *failure)
 {
-    enum {
-        NAME_BYTES = VARIANT_TEXT_BYTES + 16
-    };
     uint32_t count = plan->phase_count;
     struct program *program = calloc(1, sizeof *program + count * sizeof *program->kernels);
     if (!program)
         return fail_no_memory(failure);
     struct tiling *tilings = calloc(count + 1, sizeof *tilings);
     struct kernel_traits *traits = calloc(count + 1, sizeof *traits);
-    char *names = calloc(count + 1, NAME_BYTES), *next = names;
+    char *names = calloc(count + 1, NAME_BYTES + sizeof "; "), *next = names;
     program->executable = (struct executable){plan, tilings, traits, names, 0, 0};
 
     enum status status = tilings && traits && names ? STATUS_OK : fail_no_memory(failure);
     for (uint32_t i = 0; !status && i < count; i++) {
-        const struct kernel *kernel = &program->kernels[i];
-        char text[VARIANT_TEXT_BYTES];
-        status = build_kernel(backend, program, i, variant, failure);
-        if (status)
-            break;
-        tilings[i] = kernel->geometry.tiling;
-        traits[i] = (struct kernel_traits){kernel->module, kernel->geometry.variant.calls};
-        program->scratch_bytes = MAX(program->scratch_bytes, kernel->geometry.scratch_bytes);
-        variant_format(&kernel->geometry.variant, text);
-        next +=
-            sprintf(next, "%s%s: %s", i ? "; " : "", skeleton_name(plan->phases[i].skeleton), text);
+        struct summary summary = {&tilings[i], &traits[i], ""};
+        status = plan->phases[i].routine
+                     ? build_routine(backend, program, i, variant, &summary, failure)
+                     : build_kernel(backend, program, i, variant, &summary, failure);
+        next += sprintf(next, "%s%s", i ? "; " : "", summary.name);
     }
-    program->executable.scratch_bytes = program->scratch_bytes;
+    program->executable.scratch_bytes = program->scratch_bytes + program->work_bytes;
     if (status)
         program_discard(backend, &program->executable);
     else
@@ -70,8 +99,10 @@ char *program_source(struct backend *backend, const struct executable *executabl
 
     for (uint32_t i = 0; all && i < executable->plan->phase_count; i++) {
         char *before = all;
-        char *source = source_generate(&executable->plan->phases[i],
-                                       &program_of(executable)->kernels[i].geometry);
+        const struct kernel *kernel = &program_of(executable)->kernels[i];
+        char *source = kernel->routine
+                           ? routine_phase_source(kernel->routine)
+                           : source_generate(&executable->plan->phases[i], &kernel->geometry);
         if (!source ||
             asprintf(&all, "%s%s// Phase %u\n%s", before, i ? "\n" : "", i + 1, source) < 0)
             all = NULL;
@@ -87,6 +118,8 @@ void program_discard(struct backend *backend, struct executable *executable)
     for (uint32_t i = 0; i < executable->plan->phase_count; i++) {
         if (program->kernels[i].module)
             module_release(backend, program->kernels[i].module);
+        if (program->kernels[i].routine)
+            routine_phase_discard(program->kernels[i].routine);
     }
     free((void *)executable->variant);
     free((void *)executable->kernels);

@@ -3,15 +3,19 @@
 #define KILN_CUDA_PROGRAM_H
 
 #include "daemon/cuda/modules.h"
+#include "daemon/cuda/routine_phase.h"
 
 struct kernel {
     struct geometry geometry;
     struct module *module;
+    struct routine_build *routine; /* instead of those two */
 };
 
 struct program {
     struct executable executable;
-    uint64_t scratch_bytes; /* the phases take turns with it */
+    /* The phases take turns with these. */
+    uint64_t scratch_bytes; /* zeroed */
+    uint64_t work_bytes;    /* after the temporaries */
     struct kernel kernels[];
 };
 

@@ -124,6 +124,7 @@ static void print_settings(FILE *out, const struct phase *phase, const struct ge
         {"CALL_WORDS", geometry->call_words},
         {"OPERANDS", phase->operand_count},
         {"PARAMETER_WORDS", geometry->parameter_words},
+        {"CHECKS", geometry->checks},
         {"PARTIAL_BYTES", geometry->partial_bytes},
         {"REDUCES", phase_reduces(phase)},
         {"ONE_WAVE", phase->skeleton == SKELETON_REDUCE && variant->blocks == 1},
@@ -163,8 +164,10 @@ static void print_operands(FILE *out, const struct phase *phase)
     for (enum list list = INPUTS; list < LIST_COUNT; list++) {
         fprintf(out, "#define %s(X)", names[list]);
         for (uint32_t i = 0; i < phase->operand_count; i++) {
-            if (list_of(phase, &phase->operands[i]) == list)
-                fprintf(out, " X(%u, %s)", i, stored_type(phase->operands[i].dtype));
+            const struct operand *operand = &phase->operands[i];
+            if (list_of(phase, operand) == list)
+                fprintf(out, " X(%u, %s)", i,
+                        operand->home == HOME_COUNTER ? "counter" : stored_type(operand->dtype));
         }
         fputc('\n', out);
     }
@@ -228,6 +231,8 @@ static void print_node(FILE *out, const struct node *node, const char *type, uin
                 node->value.words[1]);
     } else if (node->op == OP_CAST) {
         fprintf(out, "cast<%s>(n%u)", type, node->args[0]);
+    } else if (node->op == OP_REQUIRE) {
+        fprintf(out, "require(call, n%u, %u)", node->args[0], node->index);
     } else if (node->op == OP_NARROW) {
         fprintf(out, "widen(narrow<%s>(n%u))", dtype_name(node->index), node->args[0]);
     } else if (op_is_reduction(node->op)) {

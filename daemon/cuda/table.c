@@ -64,6 +64,16 @@ static uint64_t *append(uint64_t *words, const void *data, size_t bytes)
     return words + bytes / sizeof *words;
 }
 
+uint64_t operand_address(const struct operand *operand, const struct job *job,
+                         const struct call_memory *memory)
+{
+    if (operand->home == HOME_COUNTER)
+        return (uint64_t)operand->offset / sizeof(int64_t);
+    uint64_t start =
+        operand->home == HOME_ARGUMENT ? job->addresses[operand->argument] : memory->temporaries;
+    return start + (uint64_t)operand->offset;
+}
+
 uint32_t table_write_call(uint64_t *words, const struct part *part, const struct phase *phase,
                           const struct geometry *geometry, const struct call_memory *memory)
 {
@@ -71,12 +81,8 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
     struct call_tiles tiles = {part->first_tile, phase->width, (uint32_t)part->tile_count, 0};
     uint64_t *addresses = words + 1, *next = addresses;
 
-    for (uint32_t i = 0; i < phase->operand_count; i++) {
-        const struct operand *operand = &phase->operands[i];
-        *next++ = (operand->home != HOME_ARGUMENT ? memory->temporaries
-                                                  : job->addresses[operand->argument]) +
-                  (uint64_t)operand->offset;
-    }
+    for (uint32_t i = 0; i < phase->operand_count; i++)
+        *next++ = operand_address(&phase->operands[i], job, memory);
 
     const uint64_t *parameters_end = next + geometry->parameter_words;
     for (const struct node *node = phase->nodes; next < parameters_end; node++) {
@@ -84,6 +90,9 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
             next =
                 append(next, &job->parameters[node->index], sizeof *next * parameter_words(node));
     }
+
+    if (geometry->checks)
+        *next++ = memory->verdict;
 
     words[0] = phase_is_contiguous(phase) ? place_body(phase, geometry, &tiles, addresses) : 0;
     next = append(next, &tiles, sizeof tiles);

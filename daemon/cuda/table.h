@@ -12,7 +12,7 @@ enum {
     TABLE_MAX_WORDS = (sizeof(struct call_tiles) + sizeof(struct call_rows) +
                        LIMIT_DIMS * sizeof(struct call_dimension)) /
                           8 +
-                      PHASE_MAX_OPERANDS * (1 + LIMIT_DIMS) + 2 * PLAN_MAX_PARAMETERS + 1
+                      PHASE_MAX_OPERANDS * (1 + LIMIT_DIMS) + 2 * PLAN_MAX_PARAMETERS + 2
 };
 
 struct table {
@@ -24,7 +24,12 @@ struct table {
 struct call_memory {
     uint64_t temporaries;
     uint64_t scratch;
+    uint64_t verdict; /* a byte in host memory, for one launch */
 };
+
+/* Of the operand's first element; for a counter, its value. */
+uint64_t operand_address(const struct operand *operand, const struct job *job,
+                         const struct call_memory *memory);
 
 /* Writes geometry->call_words words, and returns how many blocks the part needs. */
 uint32_t table_write_call(uint64_t *words, const struct part *part, const struct phase *phase,

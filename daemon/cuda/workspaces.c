@@ -82,7 +82,7 @@ enum status workspace_reserve(struct backend *backend, const struct executable *
                               struct workspace **workspace, struct failure *failure)
 {
     uint64_t scratch = program_of(executable)->scratch_bytes;
-    uint64_t temporaries = executable->plan->temporary_bytes;
+    uint64_t temporaries = executable->plan->temporary_bytes + program_of(executable)->work_bytes;
     struct workspace wanted = {.scratch_class = class_of(scratch),
                                .temporary_class = class_of(temporaries)};
 

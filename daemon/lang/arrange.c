@@ -19,6 +19,8 @@ uint64_t phase_bytes_per_position(const struct phase *phase)
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
+        if (operand->home == HOME_COUNTER)
+            continue;
         if (operand->level == LEVEL_ELEMENT && operand_elements(phase, operand) > 1)
             bytes += dtype_size(operand->dtype);
         else
@@ -37,7 +39,8 @@ static const struct operand *leading_operand(const struct phase *phase, bool red
         uint32_t moving = 0;
         for (uint32_t d = 0; d < phase->rank; d++)
             moving += phase->operands[i].strides[d] != 0;
-        if (phase->operands[i].level == LEVEL_ELEMENT && moving > most) {
+        if (phase->operands[i].level == LEVEL_ELEMENT && phase->operands[i].home != HOME_COUNTER &&
+            moving > most) {
             lead = &phase->operands[i];
             most = moving;
         }
@@ -134,9 +137,10 @@ static bool counts_positions(const struct phase *phase)
 static enum skeleton pick_skeleton(const struct phase *phase, const struct operand *lead,
                                    bool reduces)
 {
-    bool contiguous = phase->rank == 1;
+    bool contiguous = phase->rank == 1 && !phase_checks(phase);
     for (uint32_t i = 0; i < phase->operand_count; i++)
-        contiguous &= phase->operands[i].strides[0] == 0 || phase->operands[i].strides[0] == 1;
+        contiguous &= phase->operands[i].home != HOME_COUNTER &&
+                      (phase->operands[i].strides[0] == 0 || phase->operands[i].strides[0] == 1);
     if (!reduces)
         return contiguous ? SKELETON_MAP : SKELETON_STRIDED_MAP;
     if (contiguous)

@@ -11,7 +11,8 @@ static uint64_t loaded_inputs(const struct phase *phase, const struct operand *s
     uint64_t inputs = 0;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *load = &phase->operands[i];
-        bool in_step = store && load->level == store->level && load->offset == store->offset &&
+        bool in_step = store && !phase->routine && load->level == store->level &&
+                       load->offset == store->offset &&
                        memcmp(load->strides, store->strides, sizeof load->strides) == 0;
         if (!load->stored && load->home == HOME_ARGUMENT && !in_step)
             inputs |= (uint64_t)1 << load->argument;
@@ -24,9 +25,9 @@ static void find_hazards(const struct plan *plan, uint64_t hazards[LIMIT_OUTPUTS
     uint64_t loaded_later = 0;
     for (uint32_t p = plan->phase_count; p-- > 0;) {
         const struct phase *phase = &plan->phases[p];
-        for (uint32_t i = 0; i < phase->store_count; i++) {
-            const struct operand *store = &phase->operands[phase->stores[i].operand];
-            if (store->home == HOME_ARGUMENT)
+        for (uint32_t i = 0; i < phase->operand_count; i++) {
+            const struct operand *store = &phase->operands[i];
+            if (store->stored && store->home == HOME_ARGUMENT)
                 hazards[store->argument - plan->input_count] =
                     loaded_later | loaded_inputs(phase, store);
         }

@@ -78,8 +78,8 @@ static uint32_t add_node(struct emitter *emitter, const struct node_key *node)
 
 static bool same_operand(const struct operand *a, const struct operand *b)
 {
-    return a->home == b->home && a->argument == b->argument && a->level == b->level &&
-           a->stored == b->stored && a->offset == b->offset &&
+    return a->home == b->home && a->dtype == b->dtype && a->argument == b->argument &&
+           a->level == b->level && a->stored == b->stored && a->offset == b->offset &&
            memcmp(a->strides, b->strides, sizeof a->strides) == 0;
 }
 
@@ -102,19 +102,9 @@ static uint32_t add_operand(struct emitter *emitter, struct operand operand,
     return emitter->operand_count++;
 }
 
-static uint32_t argument_operand(struct emitter *emitter, uint32_t index, const struct visit *visit,
-                                 bool stored)
+static enum dtype stored_dtype(const struct term *term)
 {
-    const struct plan_argument *argument = &emitter->plan->arguments[index];
-    struct operand operand = {
-        .argument = index,
-        .dtype = argument->layout.dtype,
-        .level = visit->level,
-        .stored = stored,
-    };
-    int64_t strides[LIMIT_DIMS];
-    argument_strides(argument, strides);
-    return add_operand(emitter, operand, &visit->map, strides);
+    return term->stored ? term->stored : term->dtype;
 }
 
 /* The first to ask for a term's temporary makes room for it. */
@@ -131,7 +121,7 @@ static int64_t temporary_offset(struct emitter *emitter, term_id id)
     if (index < known)
         return ((const struct temporary *)interner_at(&emitter->temporaries, index))->offset;
     const struct term *term = graph_term(emitter->graph, id);
-    uint64_t bytes = (uint64_t)shape_size(&term->shape) * dtype_size(term->dtype);
+    uint64_t bytes = (uint64_t)shape_size(&term->shape) * dtype_size(stored_dtype(term));
     *total += (bytes + TEMPORARY_ALIGNMENT - 1) / TEMPORARY_ALIGNMENT * TEMPORARY_ALIGNMENT;
     if (*total >> MAX_TEMPORARY_BYTES_LOG2)
         report_failure(emitter->report, STATUS_LIMIT,
@@ -140,18 +130,54 @@ static int64_t temporary_offset(struct emitter *emitter, term_id id)
     return temporary.offset;
 }
 
-static uint32_t temporary_operand(struct emitter *emitter, const struct visit *visit, bool stored)
+static struct operand argument_home(const struct emitter *emitter, uint32_t index)
+{
+    return (struct operand){.argument = index,
+                            .dtype = emitter->plan->arguments[index].layout.dtype};
+}
+
+/* Where the first element of a term that is loaded lies. */
+static struct operand home_of(struct emitter *emitter, term_id id)
+{
+    const struct term *term = graph_term(emitter->graph, id);
+    const struct schedule *schedule = emitter->schedule;
+    if (term->kind == TERM_INPUT)
+        return argument_home(emitter, term->index);
+    if (term->kind == TERM_COUNTER)
+        return (struct operand){.home = HOME_COUNTER, .dtype = DTYPE_INT64};
+    for (uint32_t i = 0; i < schedule->result_count; i++)
+        if (schedule->results[i].is_direct && schedule->results[i].term == id)
+            return argument_home(emitter, schedule->results[i].argument);
+    return (struct operand){.home = HOME_TEMPORARIES,
+                            .dtype = stored_dtype(term),
+                            .offset = temporary_offset(emitter, id)};
+}
+
+static uint32_t term_operand(struct emitter *emitter, const struct visit *visit, bool stored)
 {
     const struct term *term = graph_term(emitter->graph, visit->term);
-    struct operand operand = {
-        .home = HOME_TEMPORARIES,
-        .dtype = term->dtype,
-        .level = visit->level,
-        .stored = stored,
-        .offset = temporary_offset(emitter, visit->term),
-    };
+    struct operand operand = home_of(emitter, visit->term);
+    operand.level = visit->level;
+    operand.stored = stored;
     int64_t strides[LIMIT_DIMS];
-    shape_contiguous_strides(&term->shape, strides);
+    if (term->kind == TERM_INPUT)
+        argument_strides(&emitter->plan->arguments[term->index], strides);
+    else
+        shape_contiguous_strides(&term->shape, strides);
+    return add_operand(emitter, operand, &visit->map, strides);
+}
+
+static uint32_t result_operand(struct emitter *emitter, const struct scheduled_result *result,
+                               const struct visit *visit)
+{
+    struct operand operand = argument_home(emitter, result->argument);
+    operand.level = visit->level;
+    operand.stored = true;
+    int64_t strides[LIMIT_DIMS];
+    if (result->in_order)
+        shape_contiguous_strides(&graph_term(emitter->graph, result->term)->shape, strides);
+    else
+        argument_strides(&emitter->plan->arguments[result->argument], strides);
     return add_operand(emitter, operand, &visit->map, strides);
 }
 
@@ -159,7 +185,7 @@ static bool is_loaded(const struct emitter *emitter, term_id id)
 {
     const struct placement *placement = &emitter->schedule->placements[id];
     enum term_kind kind = graph_term(emitter->graph, id)->kind;
-    return kind == TERM_INPUT ||
+    return kind == TERM_INPUT || kind == TERM_COUNTER ||
            (kind != TERM_VIEW && placement->held && placement->after <= emitter->pass);
 }
 
@@ -189,8 +215,7 @@ static uint32_t finish_visit(struct emitter *emitter, const struct frame *frame)
     struct node_key node = {.dtype = term->dtype, .level = visit->level};
     if (is_loaded(emitter, visit->term)) {
         node.op = OP_LOAD;
-        node.index = term->kind == TERM_INPUT ? argument_operand(emitter, term->index, visit, false)
-                                              : temporary_operand(emitter, visit, false);
+        node.index = term_operand(emitter, visit, false);
         return add_node(emitter, &node);
     }
     if (term->kind == TERM_VIEW || term->kind == TERM_COPY)
@@ -284,8 +309,7 @@ static void emit_stores(struct emitter *emitter)
             continue;
         struct visit visit = stored_visit(emitter, schedule->results[i].term);
         uint32_t node = emit_term(emitter, &visit);
-        add_store(emitter, node,
-                  argument_operand(emitter, schedule->results[i].argument, &visit, true));
+        add_store(emitter, node, result_operand(emitter, &schedule->results[i], &visit));
     }
     for (uint32_t i = 0; i < emitter->temporaries.count; i++) {
         const struct temporary *temporary = interner_at(&emitter->temporaries, i);
@@ -293,7 +317,7 @@ static void emit_stores(struct emitter *emitter)
             continue;
         struct visit visit = stored_visit(emitter, (term_id)temporary->term);
         uint32_t node = emit_term(emitter, &visit);
-        add_store(emitter, node, temporary_operand(emitter, &visit, true));
+        add_store(emitter, node, term_operand(emitter, &visit, true));
     }
 }
 
@@ -326,6 +350,42 @@ static void fill_phase(const struct emitter *emitter, struct phase *phase)
     phase_arrange(phase, &pass->space, pass->reduced);
 }
 
+static void emit_routine(struct emitter *emitter, term_id id, struct phase *phase)
+{
+    const struct routine *routine = graph_routine(emitter->graph, id);
+    *phase = (struct phase){
+        .skeleton = SKELETON_ROUTINE,
+        .rank = 1,
+        .shape = {1},
+        .rows = 1,
+        .width = 1,
+        .operand_count = routine->input_count + routine->output_count,
+        .operands = calloc(ROUTINE_MAX_ARRAYS, sizeof *phase->operands),
+        .routine = malloc(sizeof *routine),
+    };
+    if (!phase->operands || !phase->routine) {
+        report_no_memory(emitter->report);
+        return;
+    }
+    *phase->routine = *routine;
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        bool stored = i >= routine->input_count;
+        struct run run = {0};
+        if (stored)
+            run.base = routine_result(id, i - routine->input_count);
+        else
+            term_is_run(emitter->graph, graph_term(emitter->graph, id)->args[i], &run);
+        struct operand *operand = &phase->operands[i];
+        *operand = home_of(emitter, run.base);
+        operand->level = LEVEL_ELEMENT;
+        operand->stored = stored;
+        operand->offset += run.first * dtype_size(operand->dtype);
+        phase->routine->arrays[i].unread = !emitter->schedule->placements[run.base].live;
+        if (operand->home == HOME_ARGUMENT)
+            emitter->plan->routine_arguments |= (uint64_t)1 << operand->argument;
+    }
+}
+
 void emit_phases(struct plan *plan, const struct graph *graph, const struct schedule *schedule)
 {
     struct emitter emitter = {
@@ -348,6 +408,10 @@ void emit_phases(struct plan *plan, const struct graph *graph, const struct sche
 
     /* Backwards, so that each pass knows which of its values the later ones load. */
     for (uint32_t pass = plan->phase_count; pass-- > 0 && !graph->report->failed;) {
+        if (schedule->passes[pass].kind == PASS_ROUTINE) {
+            emit_routine(&emitter, schedule->passes[pass].routine, &plan->phases[pass]);
+            continue;
+        }
         emitter.pass = pass;
         emitter.operand_count = emitter.store_count = 0;
         emit_stores(&emitter);

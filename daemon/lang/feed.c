@@ -284,8 +284,10 @@ void feed_init(struct feed *feed, const struct plan *plan, const struct tiling *
                uint64_t wanted, uint64_t window_bytes)
 {
     *feed = (struct feed){.fed = wanted & large_contiguous_arrays(plan, window_bytes)};
+    /* Where a routine's arrays lie may call for another plan, which a feed could not change to. */
     for (uint32_t p = 0; p < plan->phase_count; p++)
-        feed->fed = without_unfit(cut_of(feed, plan, tilings, p), feed->fed);
+        feed->fed =
+            plan->phases[p].routine ? 0 : without_unfit(cut_of(feed, plan, tilings, p), feed->fed);
     /* With one array fewer, the pieces of every phase may grow. */
     for (uint64_t before = ~feed->fed; feed->fed != before;) {
         before = feed->fed;

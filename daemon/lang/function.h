@@ -5,7 +5,7 @@
 #include "daemon/lang/value.h"
 
 enum {
-    CALL_MAX_PARAMETERS = 8
+    CALL_MAX_PARAMETERS = 10
 };
 
 struct call {
@@ -39,6 +39,7 @@ extern const struct function elementwise_functions[];
 extern const struct function composite_functions[];
 extern const struct function reduction_functions[];
 extern const struct function view_functions[];
+extern const struct function index_functions[];
 
 /* An argument as it was written. */
 struct argument {

@@ -3,6 +3,9 @@
 #include "daemon/lang/promotion.h"
 #include "daemon/lang/weak.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 static bool check_size(struct graph *graph, const struct shape *shape)
 {
     if (!shape_within_limit(shape))
@@ -31,12 +34,15 @@ void graph_init(struct graph *graph, const struct plan_argument *arguments, stru
         .arguments = arguments,
         .terms = INTERNER_UP_TO(struct term, joints),
         .maps = INTERNER_OF(struct index_map),
+        .routines = INTERNER_OF(struct routine),
     };
     term_constant(graph, DTYPE_BOOL, (union scalar){0});
 }
 
 void graph_release(struct graph *graph)
 {
+    free(graph->verdicts);
+    interner_clear(&graph->routines);
     interner_clear(&graph->maps);
     interner_clear(&graph->terms);
 }
@@ -56,12 +62,20 @@ term_id term_input(struct graph *graph, uint32_t argument)
     struct term term = {
         .kind = TERM_INPUT,
         .dtype = dtype_computed_as(layout->dtype),
+        .stored = layout->dtype,
         .index = argument,
         .shape = shape_of_layout(layout),
     };
     int64_t strides[LIMIT_DIMS];
     argument_strides(&graph->arguments[argument], strides);
     term.joints = joints_of_strides(&term.shape, strides);
+    return add(graph, &term);
+}
+
+term_id term_counter(struct graph *graph, int64_t length)
+{
+    struct term term = {.kind = TERM_COUNTER, .dtype = DTYPE_INT64, .shape = {{length}, 1}};
+    term.joints = joints_of_strides(&term.shape, (int64_t[LIMIT_DIMS]){length > 1});
     return add(graph, &term);
 }
 
@@ -249,8 +263,14 @@ static term_id add_contiguous(struct graph *graph, struct term *term)
 
 term_id term_copy(struct graph *graph, term_id a)
 {
+    return term_copy_as(graph, a, term_dtype(graph, a));
+}
+
+term_id term_copy_as(struct graph *graph, term_id a, enum dtype stored)
+{
     struct term term = {
         .kind = TERM_COPY,
+        .stored = stored,
         .dtype = term_dtype(graph, a),
         .shape = term_shape(graph, a),
         .args = {a},
@@ -281,4 +301,73 @@ term_id term_reduce(struct graph *graph, enum op op, term_id a, uint32_t axes)
     if (op == OP_REDUCE_SUM) /* starts from 0, which takes the sign off -0.0 */
         a = term_op2(graph, OP_ADD, a, term_number(graph, a, 0));
     return term_reshape(graph, a, &term.shape);
+}
+
+uint32_t graph_add_verdict(struct graph *graph, struct word message)
+{
+    if (!graph->verdicts)
+        graph->verdicts = calloc(PLAN_MAX_VERDICTS, sizeof *graph->verdicts);
+    if (!graph->verdicts)
+        report_no_memory(graph->report);
+    else if (graph->verdict_count == PLAN_MAX_VERDICTS)
+        report_failure(graph->report, STATUS_LIMIT, "the program is past the limit of %d checks",
+                       PLAN_MAX_VERDICTS);
+    else
+        (void)snprintf(graph->verdicts[graph->verdict_count++].message, sizeof(struct verdict),
+                       "%.*s", WORD_ARGS(message));
+    return graph->verdict_count;
+}
+
+term_id term_require(struct graph *graph, term_id condition, struct word message)
+{
+    struct term term = {
+        .op = OP_REQUIRE, .index = graph_add_verdict(graph, message), .args = {condition}};
+    return add_operation(graph, &term);
+}
+
+term_id term_routine(struct graph *graph, const struct routine *routine, const term_id *args)
+{
+    struct term term = {.kind = TERM_ROUTINE, .arg_count = routine->input_count};
+    memcpy(term.args, args, routine->input_count * sizeof *args);
+    if (!interner_add(&graph->routines, routine, &term.index))
+        report_no_memory(graph->report);
+    term_id id = add(graph, &term);
+    for (uint32_t i = 0; i < routine->output_count; i++) {
+        const struct routine_array *output = routine_output(routine, i);
+        struct term result = {
+            .kind = TERM_RESULT,
+            .dtype = dtype_computed_as(output->dtype),
+            .stored = output->dtype,
+            .index = i,
+            .shape = output->shape,
+            .args = {id},
+        };
+        if (check_size(graph, &result.shape))
+            add_contiguous(graph, &result);
+    }
+    return graph->report->failed ? 0 : id;
+}
+
+bool term_is_run(const struct graph *graph, term_id id, struct run *run)
+{
+    const struct term *term = graph_term(graph, id);
+    *run = (struct run){.base = term->kind == TERM_VIEW ? term->args[0] : id};
+    const struct term *base = graph_term(graph, run->base);
+    int64_t whole[LIMIT_DIMS], strides[LIMIT_DIMS], in_order[LIMIT_DIMS];
+    if (base->kind == TERM_INPUT)
+        argument_strides(&graph->arguments[base->index], whole);
+    else if (base->kind == TERM_COPY || base->kind == TERM_RESULT)
+        shape_contiguous_strides(&base->shape, whole);
+    else
+        return false;
+
+    memcpy(strides, whole, sizeof strides);
+    if (term->kind == TERM_VIEW)
+        run->first = index_map_apply(graph_map(graph, term), whole, strides);
+    shape_contiguous_strides(&term->shape, in_order);
+    for (uint32_t d = 0; d < term->shape.rank; d++) {
+        if (term->shape.dims[d] > 1 && strides[d] != in_order[d])
+            return false;
+    }
+    return true;
 }

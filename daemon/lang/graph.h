@@ -20,6 +20,9 @@ enum term_kind {
     TERM_VIEW,      /* args[0] through maps[index]; never of another view */
     TERM_REDUCTION, /* `op` of args[0] over the axes in `index`: two elements or more */
     TERM_COPY,      /* args[0], laid out in C order */
+    TERM_COUNTER,   /* 0, 1, 2... */
+    TERM_ROUTINE,   /* routines[index] of its args; no array, but followed by its results */
+    TERM_RESULT,    /* output `index` of the routine args[0], in C order */
 };
 
 /* A term that has elements depends only on others that have. */
@@ -31,7 +34,8 @@ struct term {
     enum dtype dtype; /* as it is computed, so never a narrow float */
     uint32_t index;
     uint32_t arg_count;
-    term_id args[3];
+    enum dtype stored; /* of an input, a copy or a result, as it lies in memory */
+    term_id args[ROUTINE_MAX_INPUTS];
     uint64_t joints; /* those that hold in every array that it reads */
 };
 
@@ -40,6 +44,10 @@ struct graph {
     const struct plan_argument *arguments;
     struct interner terms;
     struct interner maps;
+    struct interner routines;
+    uint64_t copied_arguments; /* as in a plan_request */
+    uint32_t verdict_count;
+    struct verdict *verdicts; /* the graph's, until a plan takes them */
 };
 
 /* Once the report has a failure, every function here returns term 0, a constant. Unless this one
@@ -58,6 +66,16 @@ static inline const struct index_map *graph_map(const struct graph *graph, const
     return interner_at(&graph->maps, view->index);
 }
 
+static inline const struct routine *graph_routine(const struct graph *graph, term_id routine)
+{
+    return interner_at(&graph->routines, graph_term(graph, routine)->index);
+}
+
+static inline term_id routine_result(term_id routine, uint32_t output)
+{
+    return routine + 1 + output;
+}
+
 static inline enum dtype term_dtype(const struct graph *graph, term_id id)
 {
     return graph_term(graph, id)->dtype;
@@ -72,6 +90,7 @@ static inline struct shape term_shape(const struct graph *graph, term_id id)
 void argument_strides(const struct plan_argument *argument, int64_t strides[LIMIT_DIMS]);
 
 term_id term_input(struct graph *graph, uint32_t argument);
+term_id term_counter(struct graph *graph, int64_t length);
 term_id term_parameter(struct graph *graph, enum dtype dtype, uint32_t index);
 term_id term_constant(struct graph *graph, enum dtype dtype, union scalar value);
 /* A constant with the dtype of `like`. For an integer dtype, `number` is one of its values. */
@@ -94,7 +113,23 @@ term_id term_broadcast(struct graph *graph, term_id a, const struct shape *shape
 /* `a` has the size of `shape`. */
 term_id term_reshape(struct graph *graph, term_id a, const struct shape *shape);
 term_id term_copy(struct graph *graph, term_id a);
+/* `stored` is computed as the dtype of `a`. */
+term_id term_copy_as(struct graph *graph, term_id a, enum dtype stored);
 /* The result lacks `axes`. They are empty only where `op` has an identity. */
 term_id term_reduce(struct graph *graph, enum op op, term_id a, uint32_t axes);
+
+/* Gives the next verdict's number. */
+uint32_t graph_add_verdict(struct graph *graph, struct word message);
+term_id term_require(struct graph *graph, term_id condition, struct word message);
+/* Each of `args` is a run in the dtype that the routine reads. */
+term_id term_routine(struct graph *graph, const struct routine *routine, const term_id *args);
+
+/* Consecutive elements, in C order, of an input, a copy or a routine's result. */
+struct run {
+    term_id base;
+    int64_t first;
+};
+
+bool term_is_run(const struct graph *graph, term_id id, struct run *run);
 
 #endif

@@ -6,12 +6,15 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+/* clang-format off */
 static const struct function *const families[] = {
     elementwise_functions,
     composite_functions,
     reduction_functions,
     view_functions,
+    index_functions,
 };
+/* clang-format on */
 
 static const struct {
     const char *names;

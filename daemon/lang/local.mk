@@ -1,6 +1,6 @@
 noinst_LTLIBRARIES += daemon/lang/liblang.la
 daemon_lang_liblang_la_SOURCES = \
-	daemon/lang/apply.h \
+	daemon/lang/apply.c daemon/lang/apply.h \
 	daemon/lang/arrange.c daemon/lang/arrange.h \
 	daemon/lang/bind.c daemon/lang/bind.h \
 	daemon/lang/composite.c \
@@ -10,6 +10,7 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/formulas.c daemon/lang/formulas.h \
 	daemon/lang/function.h \
 	daemon/lang/graph.c daemon/lang/graph.h \
+	daemon/lang/indices.c \
 	daemon/lang/interner.c daemon/lang/interner.h \
 	daemon/lang/lexer.c daemon/lang/lexer.h \
 	daemon/lang/library.c \

@@ -195,9 +195,10 @@ static struct value look_up(struct parser *parser, const struct token *name)
 static struct value read_string(struct parser *parser, const struct token *string)
 {
     struct value value = library_find(parser->front, string->text);
-    if (value.kind != VALUE_DTYPE)
-        return refuse(parser->front, "a string can only name a dtype, such as 'float32'");
-    return value;
+    if (value.kind == VALUE_DTYPE)
+        return value;
+    return (struct value){
+        .kind = VALUE_STRING, .count = (uint32_t)string->text.length, .text = string->text.start};
 }
 
 static struct value parse_atom(struct parser *parser)

@@ -2,6 +2,7 @@
 #ifndef KILN_LANG_PHASE_H
 #define KILN_LANG_PHASE_H
 
+#include "daemon/lang/routine.h"
 #include "proto/dtype.h"
 
 enum {
@@ -10,6 +11,7 @@ enum {
     PHASE_MAX_REDUCTIONS = 32,
     PLAN_MAX_PHASES = 256,
     PLAN_MAX_PARAMETERS = 256,
+    PLAN_MAX_VERDICTS = 64,
 };
 
 /*
@@ -30,6 +32,7 @@ enum op {
     OP_NEGATIVE, /* IFC */
     OP_ABS,      /* IF; C gives the real dtype */
     OP_INVERT,   /* BI */
+    OP_REQUIRE,  /* B; gives its argument, and where that is false the launch's verdict `index` */
     OP_REAL,     /* C, gives the real dtype */
     OP_IMAG,     /* C, gives the real dtype */
     OP_SIGNBIT,  /* F, gives bool */
@@ -139,8 +142,8 @@ struct node {
 enum home {
     HOME_ARGUMENT,
     HOME_TEMPORARIES,
-    /* No memory: a load gives the int64 offset + Σ coordinate × stride. Never in the contiguous
-       skeletons, SKELETON_MAP and SKELETON_REDUCE. */
+    /* No memory: an int64 array whose element at byte 8 * i is i. Like OP_REQUIRE, it is never in
+       the contiguous skeletons, SKELETON_MAP and SKELETON_REDUCE. */
     HOME_COUNTER,
 };
 
@@ -167,6 +170,7 @@ enum skeleton {
     SKELETON_REDUCE,      /* one row of rank 1; every LEVEL_ELEMENT operand has stride 1 or 0 */
     SKELETON_ROWS,        /* any other reduction whose nearest elements lie along a row */
     SKELETON_COLUMNS,     /* a reduction whose nearest elements lie in neighbouring rows */
+    SKELETON_ROUTINE,     /* no nodes or stores: one position, and an operand for each array */
     SKELETON_COUNT
 };
 
@@ -193,7 +197,18 @@ struct phase {
     struct node *nodes;
     struct operand *operands;
     struct store *stores;
+    struct routine *routine; /* for SKELETON_ROUTINE */
 };
+
+/* Whether it can give a verdict, which fails its call. */
+static inline bool phase_checks(const struct phase *phase)
+{
+    for (uint32_t i = 0; i < phase->node_count; i++) {
+        if (phase->nodes[i].op == OP_REQUIRE)
+            return true;
+    }
+    return phase->routine && phase->routine->first_verdict;
+}
 
 /*
  * How a backend cuts a phase into tiles: the units that can run in any order, in any number of
@@ -219,6 +234,13 @@ static inline struct tiling tiling_make(const struct phase *phase, uint64_t tile
         .row_tiles = (phase->rows + tile_rows - 1) / tile_rows,
         .width_tiles = phase->width ? (phase->width + tile_width - 1) / tile_width : 1,
     };
+}
+
+/* A routine's tiles stand for no positions. */
+static inline struct tiling tiling_of_routine(uint64_t tile_count)
+{
+    return (struct tiling){
+        .tile_rows = 1, .tile_width = 1, .row_tiles = 1, .width_tiles = tile_count};
 }
 
 static inline uint64_t tiling_count(const struct tiling *tiling)

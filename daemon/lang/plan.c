@@ -51,17 +51,66 @@ static struct layout contiguous_layout(enum dtype dtype, const struct shape *sha
     return layout;
 }
 
-/* What the output's store takes. That rounds a float32 to a narrow float by itself. */
-static term_id stored_term(struct planner *planner, struct value value, enum dtype dtype,
-                           const struct shape *shape)
+static bool is_contiguous(const struct plan_argument *argument, const struct shape *shape)
+{
+    struct layout contiguous = contiguous_layout(argument->layout.dtype, shape);
+    for (uint32_t d = 0; d < shape->rank; d++)
+        if (shape->dims[d] > 1 && argument->layout.strides[d] != contiguous.strides[d])
+            return false;
+    return true;
+}
+
+static bool has_direct_result(const struct schedule *schedule, term_id term)
+{
+    for (uint32_t i = 0; i < schedule->result_count; i++)
+        if (schedule->results[i].is_direct && schedule->results[i].term == term)
+            return true;
+    return false;
+}
+
+/* A result that is all of a temporary, in order, is written to a contiguous output instead. */
+static void skip_temporaries(const struct planner *planner, struct scheduled_result *result,
+                             const struct shape *shape)
+{
+    const struct graph *graph = &planner->front.graph;
+    const struct plan_argument *output = &planner->plan->arguments[result->argument];
+    struct run run;
+    while (is_contiguous(output, shape) && term_is_run(graph, result->term, &run)) {
+        const struct term *base = graph_term(graph, run.base);
+        if (base->kind == TERM_INPUT || shape_size(&base->shape) != shape_size(shape) ||
+            shape_size(&graph_term(graph, result->term)->shape) != shape_size(shape))
+            return;
+        if (base->kind == TERM_RESULT) {
+            result->is_direct = base->stored == output->layout.dtype &&
+                                !(graph->copied_arguments >> result->argument & 1) &&
+                                !has_direct_result(&planner->schedule, run.base);
+            result->term = result->is_direct ? run.base : result->term;
+            return;
+        }
+        result->term = base->args[0];
+        result->in_order = true;
+    }
+}
+
+static void schedule_result(struct planner *planner, term_id term, uint32_t argument,
+                            const struct shape *shape)
 {
     struct graph *graph = &planner->front.graph;
-    term_id term = value.id;
-    if (term_dtype(graph, term) != dtype_computed_as(dtype))
-        term = term_cast(graph, term, dtype);
-    if (planner->request->stage_outputs)
-        term = term_copy(graph, term);
-    return term_broadcast(graph, term, shape);
+    enum dtype dtype = planner->plan->arguments[argument].layout.dtype;
+    struct scheduled_result result = {.term = term, .argument = argument};
+    struct run run;
+    bool is_staged =
+        term_is_run(graph, term, &run) && graph_term(graph, run.base)->kind != TERM_INPUT;
+    if (!planner->request->stage_outputs)
+        skip_temporaries(planner, &result, shape);
+    /* The store rounds a float32 to a narrow float by itself. */
+    if (term_dtype(graph, result.term) != dtype_computed_as(dtype))
+        result.term = term_cast(graph, result.term, dtype);
+    if (planner->request->stage_outputs && !is_staged)
+        result.term = term_copy_as(graph, result.term, dtype);
+    if (!result.in_order && !result.is_direct)
+        result.term = term_broadcast(graph, result.term, shape);
+    planner->schedule.results[planner->schedule.result_count++] = result;
 }
 
 /* `layout` is NULL, or has no dtype, for the result's own. */
@@ -96,8 +145,7 @@ static void add_result(struct planner *planner, const struct variable *variable,
                        "output '%s' has shape %s, but its result has shape %s", variable->name,
                        shape_format(&shape).text, shape_format(&own).text);
     else if (shape_size(&shape) > 0)
-        planner->schedule.results[planner->schedule.result_count++] = (struct scheduled_result){
-            .term = stored_term(planner, value, layout->dtype, &shape), .argument = index};
+        schedule_result(planner, value.id, index, &shape);
 }
 
 static void add_named_result(struct planner *planner, const struct plan_output *output)
@@ -172,6 +220,14 @@ static void make_binder(struct planner *planner)
     planner->plan->parameter_count = planner->front.scalars.uses.count;
 }
 
+static void take_verdicts(struct planner *planner)
+{
+    struct graph *graph = &planner->front.graph;
+    planner->plan->verdict_count = graph->verdict_count;
+    planner->plan->verdicts = graph->verdicts;
+    graph->verdicts = NULL;
+}
+
 static uint64_t distinct_elements(const struct layout *layout)
 {
     uint64_t elements = 1;
@@ -190,7 +246,8 @@ static void count_bytes(struct planner *planner)
         for (uint32_t i = 0; i < phase->operand_count; i++)
             if (phase->operands[i].home == HOME_ARGUMENT)
                 touched[phase->operands[i].argument] +=
-                    operand_elements(phase, &phase->operands[i]);
+                    phase->routine ? (uint64_t)shape_size(&phase->routine->arrays[i].shape)
+                                   : operand_elements(phase, &phase->operands[i]);
     }
     for (uint32_t i = 0; i < plan->input_count + plan->output_count; i++) {
         const struct layout *layout = &plan->arguments[i].layout;
@@ -203,10 +260,11 @@ static void count_bytes(struct planner *planner)
 static void run_planner(struct planner *planner)
 {
     static void (*const steps[])(struct planner *) = {
-        read_inputs, read_program, read_results, make_schedule,
-        make_phases, make_binder,  count_bytes,
+        read_inputs, read_program, read_results,  make_schedule,
+        make_phases, make_binder,  take_verdicts, count_bytes,
     };
     front_init(&planner->front, planner->plan->arguments, &planner->report);
+    planner->front.graph.copied_arguments = planner->request->copied_arguments;
     scope_init(&planner->scope);
     for (size_t i = 0; i < sizeof steps / sizeof steps[0] && !planner->report.failed; i++)
         steps[i](planner);
@@ -247,10 +305,12 @@ void plan_destroy(struct plan *plan)
         return;
     binder_destroy(plan->binder);
     for (uint32_t i = 0; i < plan->phase_count; i++) {
+        free(plan->phases[i].routine);
         free(plan->phases[i].stores);
         free(plan->phases[i].operands);
         free(plan->phases[i].nodes);
     }
+    free(plan->verdicts);
     free(plan->phases);
     free(plan->arguments);
     free(plan);

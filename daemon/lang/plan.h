@@ -31,6 +31,8 @@ struct plan_request {
     /* Computes into temporaries and copies out last, for calls that plan_bind() finds need it. */
     bool stage_outputs;
     bool hides_positions; /* from messages, as the caller did not write the text */
+    /* A bit for each argument that a routine may not use where it lies, but only a copy of it. */
+    uint64_t copied_arguments;
 };
 
 struct plan_argument {
@@ -42,6 +44,10 @@ struct plan_argument {
     int64_t high;
 };
 
+struct verdict {
+    char message[192];
+};
+
 struct plan {
     uint32_t input_count;
     uint32_t output_count;
@@ -49,8 +55,13 @@ struct plan {
     uint32_t phase_count;            /* 0 where every result is empty */
     struct phase *phases;            /* each starts when the one before has finished */
     uint32_t parameter_count;
-    uint64_t temporary_bytes;   /* each call has its own, 256-byte aligned and not cleared */
-    uint64_t bytes;             /* of the arrays that a call reads and writes, each counted once */
+    uint64_t temporary_bytes; /* each call has its own, 256-byte aligned and not cleared */
+    uint64_t bytes;           /* of the arrays that a call reads and writes, each counted once */
+    /* A bit for each argument that a routine uses where it lies. A call that cannot keep the
+       promises of routine.h for some of them needs a plan with those as `copied_arguments`. */
+    uint64_t routine_arguments;
+    uint32_t verdict_count;
+    struct verdict *verdicts;   /* verdict v, which counts from 1, is verdicts[v - 1] */
     struct plan_binder *binder; /* what plan_bind() needs */
 };
 

@@ -78,6 +78,14 @@ static inline uint64_t routine_array_bytes(const struct routine_array *array)
     return (uint64_t)shape_size(&array->shape) * dtype_size(array->dtype);
 }
 
+static inline double routine_bytes(const struct routine *routine)
+{
+    double bytes = 0;
+    for (uint32_t i = 0; i < routine->input_count + routine->output_count; i++)
+        bytes += (double)routine_array_bytes(&routine->arrays[i]);
+    return bytes;
+}
+
 /* `parameters` are the call's. */
 double routine_number(const struct routine *routine, uint32_t index,
                       const union scalar *parameters);

@@ -4,7 +4,7 @@
 
 static bool starts_a_pass(const struct term *term)
 {
-    return term->kind == TERM_REDUCTION || term->kind == TERM_COPY;
+    return term->kind == TERM_REDUCTION || term->kind == TERM_COPY || term->kind == TERM_ROUTINE;
 }
 
 static void mark_live(struct schedule *schedule, const struct graph *graph)
@@ -24,8 +24,8 @@ static uint32_t join_pass(struct schedule *schedule, struct pass wanted, struct 
     for (uint32_t i = 0; i < schedule->pass_count; i++) {
         struct pass *pass = &schedule->passes[i];
         if (pass->kind == wanted.kind && pass->depth == wanted.depth &&
-            pass->reduced == wanted.reduced && pass->members < PHASE_MAX_REDUCTIONS &&
-            shape_equal(&pass->space, &wanted.space)) {
+            pass->routine == wanted.routine && pass->reduced == wanted.reduced &&
+            pass->members < PHASE_MAX_REDUCTIONS && shape_equal(&pass->space, &wanted.space)) {
             pass->members++;
             return i;
         }
@@ -40,8 +40,11 @@ static uint32_t join_pass(struct schedule *schedule, struct pass wanted, struct 
     return schedule->pass_count++;
 }
 
-static struct pass pass_for(const struct graph *graph, const struct term *term, uint32_t depth)
+static struct pass pass_for(const struct graph *graph, term_id id, uint32_t depth)
 {
+    const struct term *term = graph_term(graph, id);
+    if (term->kind == TERM_ROUTINE)
+        return (struct pass){.kind = PASS_ROUTINE, .depth = depth, .routine = id};
     struct shape source = term_shape(graph, term->args[0]);
     struct pass pass = {.kind = term->kind == TERM_COPY ? PASS_COPY : PASS_REDUCE, .depth = depth};
     for (uint32_t d = 0; d < source.rank; d++) {
@@ -66,7 +69,7 @@ static void gather_passes(struct schedule *schedule, const struct graph *graph)
                 placement->depth = schedule->placements[term->args[i]].depth;
         if (starts_a_pass(term))
             placement->after =
-                join_pass(schedule, pass_for(graph, term, ++placement->depth), graph->report);
+                join_pass(schedule, pass_for(graph, id, ++placement->depth), graph->report);
     }
 }
 
@@ -124,6 +127,7 @@ static void place_terms(struct schedule *schedule, const struct graph *graph)
             placement->held = true;
         } else if (placement->live) {
             place_term(schedule, graph, id);
+            placement->held |= graph_term(graph, id)->kind == TERM_RESULT;
         }
     }
 }
@@ -135,7 +139,8 @@ static void place_results(struct schedule *schedule, const struct graph *graph)
         const struct placement *placement = &schedule->placements[result->term];
         struct pass map = {.kind = PASS_RESULTS,
                            .space = shape_squeezed(&graph_term(graph, result->term)->shape)};
-        if (placement->held && schedule->passes[placement->after - 1].kind == PASS_REDUCE)
+        if (result->is_direct ||
+            (placement->held && schedule->passes[placement->after - 1].kind == PASS_REDUCE))
             result->pass = placement->after - 1;
         else
             result->pass = join_pass(schedule, map, graph->report);

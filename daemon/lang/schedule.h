@@ -7,6 +7,7 @@
 enum pass_kind {
     PASS_REDUCE,  /* reductions, and the arithmetic that follows them row by row */
     PASS_COPY,    /* fills temporaries */
+    PASS_ROUTINE, /* runs the term `routine` */
     PASS_RESULTS, /* stores outputs, after every other kind */
 };
 
@@ -17,6 +18,7 @@ struct pass {
     uint32_t reduced; /* a bit for each dimension of the space that lies along a row */
     uint32_t depth;   /* passes of one depth do not depend on each other */
     uint32_t members;
+    term_id routine;
 };
 
 struct placement {
@@ -36,6 +38,8 @@ struct schedule {
     struct scheduled_result {
         term_id term;
         uint32_t argument;
+        bool in_order;  /* the term fills the contiguous output in C order, whatever its shape */
+        bool is_direct; /* the term is a routine's result, which that writes to the output itself */
         uint32_t pass;
     } results[LIMIT_OUTPUTS];
 };

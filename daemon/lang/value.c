@@ -74,10 +74,10 @@ const char *value_description(struct value value)
         [KIND_COMPLEX] = "a complex number",
     };
     static const char *const others[] = {
-        [VALUE_MISSING] = "nothing",     [VALUE_NONE] = "None",      [VALUE_ARRAY] = "an array",
-        [VALUE_DTYPE] = "a dtype",       [VALUE_TUPLE] = "a tuple",  [VALUE_LIST] = "a list",
-        [VALUE_SLICE] = "a slice",       [VALUE_ELLIPSIS] = "'...'", [VALUE_MODULE] = "a module",
-        [VALUE_FUNCTION] = "a function",
+        [VALUE_MISSING] = "nothing",     [VALUE_NONE] = "None",       [VALUE_ARRAY] = "an array",
+        [VALUE_DTYPE] = "a dtype",       [VALUE_TUPLE] = "a tuple",   [VALUE_LIST] = "a list",
+        [VALUE_SLICE] = "a slice",       [VALUE_ELLIPSIS] = "'...'",  [VALUE_MODULE] = "a module",
+        [VALUE_FUNCTION] = "a function", [VALUE_STRING] = "a string",
     };
     return value.kind == VALUE_SCALAR ? scalars[dtype_kind(value.dtype)] : others[value.kind];
 }
@@ -143,6 +143,8 @@ bool value_as_dtype(struct front *front, struct value value, enum dtype *dtype)
 {
     if (value.kind == VALUE_DTYPE)
         *dtype = value.dtype;
+    else if (value.kind == VALUE_STRING)
+        report_mistake(front->report, "'%.*s' names no dtype", WORD_ARGS(value_text(value)));
     else if (value_is_given(value))
         report_mistake(front->report, "expected a dtype such as float32, not %s",
                        value_description(value));

@@ -22,6 +22,7 @@ enum value_kind {
     VALUE_ELLIPSIS,
     VALUE_FUNCTION,
     VALUE_MODULE, /* np */
+    VALUE_STRING, /* `count` bytes of the program, at `text` */
 };
 
 struct value {
@@ -30,6 +31,7 @@ struct value {
     uint32_t id;
     uint32_t count;
     const struct function *function;
+    const char *text;
 };
 
 /* All that reading a program builds. */
@@ -69,6 +71,11 @@ static inline bool value_is_given(struct value value)
 static inline struct value value_array(term_id term, enum dtype dtype)
 {
     return (struct value){.kind = VALUE_ARRAY, .dtype = dtype, .id = term};
+}
+
+static inline struct word value_text(struct value string)
+{
+    return (struct word){string.text, string.count};
 }
 
 struct value value_scalar(struct front *front, uint32_t step);

@@ -40,6 +40,8 @@ struct backend_traits {
     /* Calls wake() when a launch ends, unless launch() itself ran it. Otherwise the worker must
        keep polling. */
     bool wakes;
+    bool host_is_remote;        /* so routines work on copies of what lies in host memory */
+    double operations_per_byte; /* of a routine's, in the time that moving a byte takes */
 };
 
 /* A buffer as the device sees it. A backend embeds this in its own record. */
@@ -90,6 +92,8 @@ struct launch {
     bool may_overtake;    /* it depends on nothing in flight, so it need not wait after all */
     uint64_t kernel_ns;   /* set when it ends */
     uint64_t transfer_ns; /* likewise: what copies added to that */
+    /* Zero at first. When it has ended: each part's verdict, if one of its checks failed. */
+    _Atomic uint8_t verdicts[LAUNCH_MAX_PARTS];
     void *backend_data;
 };
 
@@ -120,6 +124,9 @@ struct backend_table {
     /* `plan` outlives the executable. `variant` is NULL, or text that overrides the policy. */
     enum status (*compile)(struct backend *backend, const struct plan *plan, const char *variant,
                            struct executable **executable, struct failure *failure);
+    /* Fails, naming the cause, if this worker cannot run the routine at all. */
+    enum status (*find_routine)(struct backend *backend, enum routine_kind kind,
+                                struct failure *failure);
     /* Optional. The generated source, which the caller frees; NULL when out of memory. */
     char *(*source)(struct backend *backend, const struct executable *executable);
     /* With nothing else in flight: empties the caches, runs every phase of the job and times that

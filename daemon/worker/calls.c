@@ -28,7 +28,6 @@ _Static_assert(PLAN_MAX_PARAMETERS * sizeof(union scalar) +
 struct deferral {
     struct plan_waiter waiter;
     struct call_record *record;
-    union scalar parameters[PLAN_MAX_PARAMETERS]; /* the staged plan may have more */
     struct binding bindings[LIMIT_ARGUMENTS];
 };
 
@@ -166,13 +165,46 @@ static enum status find_arguments(struct call_record *record, const struct ring_
     return STATUS_OK;
 }
 
-static enum status bind_staged(struct call_record *record, struct prepared *staged,
-                               const struct binding *bindings, union scalar *parameters)
+/* The arguments that a routine would use where it cannot. */
+static uint64_t misplaced_arguments(const struct call_record *record)
 {
-    bool needs_staging = false;
-    use_plan(record, staged);
-    record->call.job.parameters = parameters;
-    return plan_bind(staged->plan, bindings, 0, parameters, &needs_staging, &record->call.failure);
+    const struct job *job = &record->call.job;
+    uint64_t used = record->prepared->plan->routine_arguments;
+    uint64_t misplaced = record->stream->worker->traits.host_is_remote ? job->whole_on_host : 0;
+    for (uint64_t bits = used; bits; bits &= bits - 1) {
+        if (job->addresses[__builtin_ctzll(bits)] % ROUTINE_ALIGNMENT)
+            misplaced |= bits & -bits;
+    }
+    return misplaced & used;
+}
+
+static enum status defer(struct call_record *record, struct prepared *staged,
+                         const struct binding *bindings);
+
+/* Moves on to plans with more staging until one suits the arrays, or has to be waited for. */
+static enum status bind_plan(struct call_record *record, const struct binding *bindings)
+{
+    struct failure *failure = &record->call.failure;
+    for (;;) {
+        struct staging more = {.arguments = misplaced_arguments(record)};
+        if (plan_bind(record->prepared->plan, bindings, 0, record->parameters, &more.outputs,
+                      failure))
+            return failure->status;
+        more.outputs &= !record->prepared->staging.outputs;
+        if (!more.outputs && !more.arguments)
+            return STATUS_OK;
+
+        struct prepared *staged = prepared_get_staged(record->prepared, more, failure);
+        if (!staged)
+            return failure->status;
+        if (!staged->ready) {
+            enum status status = defer(record, staged, bindings);
+            prepared_release(staged);
+            return status;
+        }
+        use_plan(record, staged);
+        prepared_release(staged);
+    }
 }
 
 static void on_staged(struct plan_waiter *waiter, struct prepared *staged)
@@ -180,38 +212,31 @@ static void on_staged(struct plan_waiter *waiter, struct prepared *staged)
     struct deferral *deferral = container_of(waiter, struct deferral, waiter);
     struct call_record *record = deferral->record;
     if (staged->ready) {
-        record->compile_ns = staged->executable->compile_ns;
-        record->call.failure.status =
-            bind_staged(record, staged, deferral->bindings, deferral->parameters);
+        record->compile_ns += staged->executable->compile_ns;
+        use_plan(record, staged);
+        record->call.failure.status = bind_plan(record, deferral->bindings);
     } else {
         record->call.failure = staged->failure;
     }
-    scheduler_release(record->stream->worker->scheduler, &record->call);
+    if (!waiter->awaited)
+        scheduler_release(record->stream->worker->scheduler, &record->call);
 }
 
-static enum status defer(struct call_record *record, const struct binding *bindings)
+static enum status defer(struct call_record *record, struct prepared *staged,
+                         const struct binding *bindings)
 {
-    struct deferral *deferral = malloc(sizeof *deferral);
-    if (!deferral)
-        return fail_no_memory(&record->call.failure);
-    struct prepared *staged = prepared_get_staged(record->prepared, &record->call.failure);
-    if (!staged) {
-        free(deferral);
-        return record->call.failure.status;
+    if (!record->deferral) {
+        record->deferral = malloc(sizeof *record->deferral);
+        if (!record->deferral)
+            return fail_no_memory(&record->call.failure);
+        record->deferral->waiter.done = on_staged;
+        record->deferral->record = record;
+        memcpy(record->deferral->bindings, bindings,
+               argument_count(record->prepared->plan) * sizeof *bindings);
     }
-    deferral->waiter.done = on_staged;
-    deferral->record = record;
-    memcpy(deferral->bindings, bindings, argument_count(record->prepared->plan) * sizeof *bindings);
-    plan_waiter_start(&deferral->waiter, staged);
-    prepared_release(staged);
-    record->deferral = deferral;
+    plan_waiter_start(&record->deferral->waiter, staged);
     record->call.held = true;
     return STATUS_OK;
-}
-
-static struct prepared *staged_if_ready(const struct prepared *prepared)
-{
-    return prepared->staged && prepared->staged->ready ? prepared->staged : NULL;
 }
 
 static bool is_dense(const struct plan_argument *argument)
@@ -241,19 +266,11 @@ static enum status bind_whole(struct call_record *record, const struct ring_call
 {
     struct binding bindings[LIMIT_ARGUMENTS];
     struct failure *failure = &record->call.failure;
-    bool needs_staging = false;
 
-    if (find_arguments(record, copy->arguments, 0, 0, bindings) ||
-        plan_bind(record->prepared->plan, bindings, 0, record->parameters, &needs_staging, failure))
+    if (find_arguments(record, copy->arguments, 0, 0, bindings) || bind_plan(record, bindings))
         return failure->status;
     record->call.measuring = copy->kind != CALL_RUN;
-    if (copy->kind == CALL_MEASURE_COPY)
-        return check_copy(record);
-    if (!needs_staging)
-        return STATUS_OK;
-    struct prepared *staged = staged_if_ready(record->prepared);
-    return staged ? bind_staged(record, staged, bindings, record->parameters)
-                  : defer(record, bindings);
+    return copy->kind == CALL_MEASURE_COPY ? check_copy(record) : STATUS_OK;
 }
 
 static enum status bind_piece(struct call_record *record, const struct ring_call *copy)
@@ -270,6 +287,8 @@ static enum status bind_piece(struct call_record *record, const struct ring_call
         plan_bind(record->prepared->plan, bindings, feed->feed.fed, record->parameters,
                   &needs_staging, failure))
         return failure->status;
+    if (misplaced_arguments(record))
+        return fail(failure, STATUS_INVALID, "a program with a routine cannot be run in pieces");
     if (needs_staging)
         return fail(failure, STATUS_INVALID,
                     "this program cannot write over one of its inputs while other arrays are "
@@ -321,11 +340,9 @@ static struct call_record *refuse(struct stream *stream, const struct failure *f
 static struct call_record *bind_call(struct stream *stream, struct prepared *prepared,
                                      const struct ring_call *copy)
 {
-    const struct prepared *staged = staged_if_ready(prepared);
-    uint32_t parameters = prepared->plan->parameter_count;
-    if (staged && staged->plan->parameter_count > parameters)
-        parameters = staged->plan->parameter_count;
-    struct call_record *record = record_create(stream, argument_count(prepared->plan), parameters);
+    /* Staging adds no parameters. */
+    struct call_record *record =
+        record_create(stream, argument_count(prepared->plan), prepared->plan->parameter_count);
     if (!record)
         return NULL;
 

@@ -1,6 +1,8 @@
 /* The scheduler's lanes: whose turn it is, what goes into a launch, and what its end brings. */
 #include "daemon/worker/scheduler_state.h"
 
+#include <stdatomic.h>
+
 enum {
     JOIN_MAX_QUEUES = 128, /* looked at for one launch */
     /* A user who is further ahead of the pool's clock may not ride along in another's launch. */
@@ -82,6 +84,7 @@ static void add_part(struct scheduler *scheduler, struct lane *lane, struct flig
     flight->launch.parts[index] =
         (struct part){&call->job, call->phase, call->next_tile, tile_count};
     flight->calls[index] = call;
+    atomic_init(&flight->launch.verdicts[index], 0);
     if (index == 0 || flight->calls[index - 1]->queue != call->queue)
         flight->memories = 0;
     flight->memories |= memory_bits(call);
@@ -174,6 +177,14 @@ static bool is_last_of_its_queue(const struct flight *flight, uint32_t index)
            flight->calls[index + 1]->queue != flight->calls[index]->queue;
 }
 
+static void fail_by_verdict(struct scheduler *scheduler, struct call *call, uint32_t verdict)
+{
+    struct failure failure;
+    failure_set(&failure, STATUS_INVALID, "%s",
+                call->job.executable->plan->verdicts[verdict - 1].message);
+    call_fail(scheduler, call, &failure);
+}
+
 /* `failure` is NULL if the launch ran. */
 static void land(struct scheduler *scheduler, struct lane *lane, struct flight *flight,
                  const struct failure *failure)
@@ -200,6 +211,8 @@ static void land(struct scheduler *scheduler, struct lane *lane, struct flight *
         queue->long_parts_in_flight -= flight->is_long;
         if (failure)
             call_fail(scheduler, call, failure);
+        else if (launch->verdicts[i])
+            fail_by_verdict(scheduler, call, launch->verdicts[i]);
         else
             call_settle(scheduler, call);
         if (is_last_of_its_queue(flight, i))

@@ -12,6 +12,7 @@
 enum {
     CACHE_MAX_PLANS = 2048,
     CACHE_MAX_WEIGHT = 64 << 20,
+    ROUTINE_WEIGHT = 64 << 10, /* a guess at what a library keeps for its plan */
     SOURCE_MAX_BYTES = LIMIT_MESSAGE_BYTES - 32768, /* the rest of a reply is far smaller */
     NODES_PER_BYTE = 2, /* about as much arithmetic as takes the time of moving a byte */
 };
@@ -81,6 +82,12 @@ static enum status weigh_phases(struct prepared *prepared, struct failure *failu
         return fail_no_memory(failure);
     for (uint32_t i = 0; i < plan->phase_count; i++) {
         const struct phase *phase = &plan->phases[i];
+        if (phase->routine) {
+            prepared->phase_bytes[i] =
+                routine_bytes(phase->routine) +
+                phase->routine->operations / prepared->worker->traits.operations_per_byte;
+            continue;
+        }
         uint64_t moved = phase_bytes_per_position(phase);
         uint64_t computed = phase->node_count / NODES_PER_BYTE;
         prepared->phase_bytes[i] = (double)(moved > computed ? moved : computed) *
@@ -105,7 +112,8 @@ static enum status make_plan(struct prepared *prepared, struct failure *failure)
         .output_count = (uint32_t)prepared->request->n_outputs,
         .inputs = inputs,
         .outputs = outputs,
-        .stage_outputs = prepared->stage_outputs,
+        .stage_outputs = prepared->staging.outputs,
+        .copied_arguments = prepared->staging.arguments,
     };
     struct plan *plan = NULL;
     enum status status = plan_program_or_operator(&request, &plan, failure);
@@ -165,7 +173,8 @@ static size_t weight_of(const struct prepared *prepared)
     for (uint32_t i = 0; i < prepared->plan->phase_count; i++) {
         const struct phase *phase = &prepared->plan->phases[i];
         weight += sizeof *phase + phase->node_count * sizeof *phase->nodes +
-                  phase->operand_count * sizeof *phase->operands;
+                  phase->operand_count * sizeof *phase->operands +
+                  (phase->routine ? ROUTINE_WEIGHT : 0);
     }
     return weight + (prepared->source ? strlen(prepared->source) : 0);
 }
@@ -229,7 +238,8 @@ void prepared_release(struct prepared *prepared)
 {
     if (!prepared || --prepared->holds)
         return;
-    prepared_release(prepared->staged);
+    for (uint32_t i = 0; i < PLAN_MAX_STAGINGS; i++)
+        prepared_release(prepared->staged[i]);
     tenant_refund(prepared->tenant, QUOTA_PLAN_BYTES, prepared->weight);
     if (prepared->executable)
         prepared->worker->table->discard(prepared->worker->backend, prepared->executable);
@@ -256,6 +266,8 @@ static uint64_t family_of(const struct prepared *prepared)
         const struct phase *phase = &plan->phases[i];
         hash = hash_more(hash, &phase->skeleton, sizeof phase->skeleton);
         hash = hash_more(hash, &phase->rank, sizeof phase->rank);
+        if (phase->routine) /* a library may take long over new sizes */
+            hash = hash_more(hash, phase->routine->arrays, sizeof phase->routine->arrays);
         for (uint32_t j = 0; j < phase->operand_count; j++)
             hash = hash_more(hash, &phase->operands[j].dtype, sizeof phase->operands[j].dtype);
     }
@@ -406,21 +418,30 @@ struct prepared *prepared_get(struct worker *worker, struct tenant *tenant,
     return prepared;
 }
 
-struct prepared *prepared_get_staged(struct prepared *prepared, struct failure *failure)
+struct prepared *prepared_get_staged(struct prepared *prepared, struct staging more,
+                                     struct failure *failure)
 {
-    if (prepared->staged && (prepared->staged->ready || prepared->staged->building))
-        return prepared_hold(prepared->staged);
+    struct staging wanted = {prepared->staging.outputs || more.outputs,
+                             prepared->staging.arguments | more.arguments};
+    for (uint32_t i = 0; i < PLAN_MAX_STAGINGS && prepared->staged[i]; i++) {
+        struct prepared *known = prepared->staged[i];
+        if (known->staging.outputs == wanted.outputs &&
+            known->staging.arguments == wanted.arguments && (known->ready || known->building))
+            return prepared_hold(known);
+    }
 
     struct prepared *staged = prepared_create(prepared->worker, prepared->tenant, prepared->program,
                                               prepared->key_length, failure);
     if (!staged)
         return NULL;
     memcpy(staged->key, prepared->key, prepared->key_length);
-    staged->stage_outputs = true;
+    staged->staging = wanted;
     if (!start_build(staged, failure))
         return NULL;
-    prepared_release(prepared->staged);
-    prepared->staged = prepared_hold(staged);
+    prepared_release(prepared->staged[PLAN_MAX_STAGINGS - 1]);
+    for (uint32_t i = PLAN_MAX_STAGINGS - 1; i > 0; i--)
+        prepared->staged[i] = prepared->staged[i - 1];
+    prepared->staged[0] = prepared_hold(staged);
     return staged;
 }
 

@@ -10,6 +10,16 @@
 
 struct worker;
 
+enum {
+    PLAN_MAX_STAGINGS = 4
+};
+
+/* What a call's arrays can ask of a plan: see struct plan_request. */
+struct staging {
+    bool outputs;
+    uint64_t arguments;
+};
+
 struct prepared {
     /* Valid once it is ready. */
     struct executable *executable; /* NULL for a plan that only describes */
@@ -20,7 +30,8 @@ struct prepared {
     bool ready;
     fingerprint program;
     struct suspect *suspect; /* NULL unless an earlier worker's fault may have been its doing */
-    struct prepared *staged; /* the same with stage_outputs, once a call has needed it */
+    /* The same with more staging, as calls have needed it; the latest first. */
+    struct prepared *staged[PLAN_MAX_STAGINGS];
 
     struct worker *worker;
     struct tenant *tenant;
@@ -32,7 +43,7 @@ struct prepared {
     bool is_on_trial; /* while it is built */
     struct task task;
     Wire__Prepare *request; /* until it is built */
-    bool stage_outputs;
+    struct staging staging;
     struct failure failure;
     size_t key_length;
     uint8_t key[]; /* the packed request, without its slot */
@@ -63,7 +74,9 @@ void plan_cache_free(struct plan_cache *cache);
 /* These give a plan that is ready or on its way, which the caller releases; or NULL. */
 struct prepared *prepared_get(struct worker *worker, struct tenant *tenant,
                               const Wire__Prepare *request, struct failure *failure);
-struct prepared *prepared_get_staged(struct prepared *prepared, struct failure *failure);
+/* With `more` added to its own staging. */
+struct prepared *prepared_get_staged(struct prepared *prepared, struct staging more,
+                                     struct failure *failure);
 
 static inline struct prepared *prepared_hold(struct prepared *prepared)
 {

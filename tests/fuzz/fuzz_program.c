@@ -125,7 +125,7 @@ static void for_operands(struct call *call, bool stored)
             const struct operand *operand = &phase->operands[i];
             if (operand->stored == stored && operand->home == HOME_ARGUMENT)
                 check_bounds(call, phase, operand);
-            if (operand->stored == stored && call->writers)
+            if (operand->stored == stored && call->writers && operand->home != HOME_COUNTER)
                 trace(call, phase, operand);
         }
     }
@@ -140,6 +140,8 @@ static void try_call(struct dice *dice, const struct plan *plan)
     roll_bindings(dice, &call);
     if (plan_bind(plan, call.bindings, 0, parameters, &call.needs_staging, &failure) == STATUS_OK) {
         bool traced = is_small(plan) && plan->temporary_bytes <= MAX_TRACED_BYTES;
+        for (uint32_t p = 0; p < plan->phase_count; p++)
+            traced &= !plan->phases[p].routine;
         for (uint32_t i = 0; i < plan->input_count + plan->output_count; i++)
             traced &= call.bindings[i].memory_size <= MAX_TRACED_BYTES;
         call.writers = traced ? calloc(TEMPORARIES + 1, sizeof *call.writers) : NULL;

@@ -20,7 +20,15 @@ static void check_place(const struct plan *plan, const struct phase *phase,
 {
     struct reach reach = operand_reach(phase, operand);
     assert_int_equal(operand->offset % dtype_size(operand->dtype), 0);
-    if (operand->home != HOME_ARGUMENT) {
+    if (phase->routine)
+        reach.high =
+            reach.low + routine_array_bytes(&phase->routine->arrays[operand - phase->operands]);
+    if (operand->home == HOME_COUNTER) {
+        assert_true(reach.low >= 0 && !operand->stored);
+        assert_true(phase->skeleton != SKELETON_MAP && phase->skeleton != SKELETON_REDUCE);
+        return;
+    }
+    if (operand->home == HOME_TEMPORARIES) {
         assert_true(reach.low >= 0 && reach.high <= plan->temporary_bytes);
         return;
     }
@@ -29,7 +37,7 @@ static void check_place(const struct plan *plan, const struct phase *phase,
     assert_true(reach.low >= argument->low && reach.high <= argument->high);
     assert_false(argument->scalar);
     assert_int_equal(operand->dtype, argument->layout.dtype);
-    assert_int_equal(operand->stored, operand->argument >= plan->input_count);
+    assert_true(!operand->stored || operand->argument >= plan->input_count);
 }
 
 static void check_strides(const struct phase *phase, const struct operand *operand)
@@ -51,16 +59,13 @@ static const char *kinds_served(enum op op)
         enum op last;
         const char *kinds;
     } runs[] = {
-        {OP_CAST, "BIFC"},       {OP_NARROW, "F"},
-        {OP_ABS, "IFC"},         {OP_INVERT, "BI"},
-        {OP_IMAG, "C"},          {OP_ERF, "F"},
-        {OP_ARCTANH, "FC"},      {OP_MULTIPLY, "IFC"},
-        {OP_DIVIDE, "FC"},       {OP_FMOD, "IF"},
-        {OP_FMAX, "IFC"},        {OP_XOR, "BI"},
-        {OP_RIGHT_SHIFT, "I"},   {OP_COMPLEX, "F"},
-        {OP_WHERE, "BIFC"},      {OP_FMA, "F"},
-        {OP_REDUCE_PROD, "IFC"}, {OP_REDUCE_MAX, "BIFC"},
-        {OP_REDUCE_FMAX, "FC"},  {OP_REDUCE_ARGMAX, "BIFC"},
+        {OP_CAST, "BIFC"},       {OP_NARROW, "F"},       {OP_ABS, "IFC"},
+        {OP_INVERT, "BI"},       {OP_REQUIRE, "B"},      {OP_IMAG, "C"},
+        {OP_ERF, "F"},           {OP_ARCTANH, "FC"},     {OP_MULTIPLY, "IFC"},
+        {OP_DIVIDE, "FC"},       {OP_FMOD, "IF"},        {OP_FMAX, "IFC"},
+        {OP_XOR, "BI"},          {OP_RIGHT_SHIFT, "I"},  {OP_COMPLEX, "F"},
+        {OP_WHERE, "BIFC"},      {OP_FMA, "F"},          {OP_REDUCE_PROD, "IFC"},
+        {OP_REDUCE_MAX, "BIFC"}, {OP_REDUCE_FMAX, "FC"}, {OP_REDUCE_ARGMAX, "BIFC"},
     };
     size_t run = 0;
     while (runs[run].last < op)
@@ -174,6 +179,23 @@ static void check_space(const struct phase *phase)
     assert_true(phase->skeleton > SKELETON_REDUCE || phase->row_rank == 0);
 }
 
+static void check_routine(const struct plan *plan, const struct phase *phase)
+{
+    const struct routine *routine = phase->routine;
+    assert_int_equal(phase->operand_count, routine->input_count + routine->output_count);
+    assert_true(routine->first_verdict <= plan->verdict_count);
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        check_place(plan, phase, operand);
+        assert_true(shape_size(&routine->arrays[i].shape) > 0);
+        assert_int_equal(operand->dtype, routine->arrays[i].dtype);
+        assert_int_equal(operand->stored, i >= routine->input_count);
+        assert_int_equal(operand->offset % ROUTINE_ALIGNMENT, 0);
+        assert_true(operand->home == HOME_TEMPORARIES ||
+                    plan->routine_arguments >> operand->argument & 1);
+    }
+}
+
 void check_plan(const struct plan *plan)
 {
     assert_true(plan->input_count <= LIMIT_INPUTS && plan->phase_count <= PLAN_MAX_PHASES);
@@ -181,6 +203,10 @@ void check_plan(const struct plan *plan)
     assert_true(plan->parameter_count <= PLAN_MAX_PARAMETERS);
     for (const struct phase *phase = plan->phases; phase < plan->phases + plan->phase_count;
          phase++) {
+        if (phase->routine) {
+            check_routine(plan, phase);
+            continue;
+        }
         assert_in_range(phase->node_count, 1, PHASE_MAX_NODES);
         assert_in_range(phase->operand_count, 1, PHASE_MAX_OPERANDS);
         check_space(phase);

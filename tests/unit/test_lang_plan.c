@@ -61,7 +61,8 @@ static void work_is_fused_into_few_phases(void **state)
     expect_phases("sum(a, axis=1)[::-1]", inputs, "rows 4 6; strided 4");
     expect_phases("unused = sum(a); b", inputs, "map 24");
     expect_phases("(a*b).reshape(3, 8).T.T", inputs, "map 24");
-    expect_phases("(a + v).ravel()", inputs, "strided 4 6; map 24");
+    expect_phases("(a + v).ravel()", inputs, "strided 4 6");
+    expect_phases("-(a + v).ravel()", inputs, "strided 4 6; map 24");
 }
 
 static void trivial_reductions_need_no_phase_of_their_own(void **state)

@@ -1,0 +1,103 @@
+#include "daemon/cpu/routine_phase.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+    COST_PER_BYTE = 200, /* picoseconds, like a program's costs */
+    COST_PER_OPERATION = 1000,
+    CONVERTED_AT_ONCE = 512,
+};
+
+enum status routine_find(enum routine_kind kind, struct failure *failure)
+{
+    const struct cpu_routine *code = cpu_routine_of(kind);
+    if (!code)
+        return fail(failure, STATUS_NOT_FOUND, "the CPU worker has no code for this function");
+    return code->find ? code->find(failure) : STATUS_OK;
+}
+
+enum status routine_phase_build(struct program *program, struct failure *failure)
+{
+    const struct routine *routine = program->phase->routine;
+    enum status status = routine_find(routine->kind, failure);
+    if (status == STATUS_OK)
+        status = cpu_routine_of(routine->kind)->prepare(routine, &program->cut, failure);
+    if (status != STATUS_OK)
+        return status;
+
+    double cost = COST_PER_BYTE * routine_bytes(routine) + COST_PER_OPERATION * routine->operations;
+    program->tiling = tiling_of_routine(program->cut.tile_count);
+    program->partial_bytes = MAX(program->cut.shared_bytes, 1); /* so that it gets `arrivals` */
+    program->tile_cost = (uint64_t)MIN(cost / (double)program->cut.tile_count, 1e18);
+    return STATUS_OK;
+}
+
+void routine_phase_run(const struct program *program, const struct call *call, uint64_t tile,
+                       void *scratch)
+{
+    const struct phase *phase = program->phase;
+    struct routine_tile work = {
+        .routine = phase->routine,
+        .cut = &program->cut,
+        .index = tile,
+        .shared = call->partials,
+        .scratch = scratch,
+        .arrivals = call->arrivals,
+        .verdict = call->verdict,
+    };
+    for (uint32_t i = 0; i < phase->operand_count; i++)
+        work.arrays[i] = pointer_to(call_address(call, &phase->operands[i]));
+    for (uint32_t i = 0; i < ROUTINE_MAX_NUMBERS; i++)
+        work.numbers[i] = routine_number(phase->routine, i, call->parameters);
+    cpu_routine_of(phase->routine->kind)->run(&work);
+}
+
+static struct loops conversions;
+
+static void find_conversions(void)
+{
+    loops_init(&conversions, isa_best());
+}
+
+/* The loops that lead from one stored dtype to another, in order; some may be NULL. */
+static void find_route(loop_fn *route[4], enum dtype to, enum dtype from)
+{
+    enum dtype computed = dtype_computed_as(from), wide = dtype_computed_as(to);
+    bool is_narrow = wide != to;
+    if (is_narrow && dtype_size(computed) >= 4 && computed != DTYPE_FLOAT32)
+        wide = DTYPE_FLOAT64; /* so that it is rounded only once */
+    route[0] = conversions.element[OP_LOAD][from];
+    route[1] = computed == wide ? NULL : conversions.cast[computed][wide];
+    route[2] = is_narrow && wide == DTYPE_FLOAT64 ? conversions.element[OP_NARROW][wide] : NULL;
+    route[3] = is_narrow ? conversions.element[OP_NARROW][to] : NULL;
+}
+
+void routine_convert(void *to, enum dtype to_dtype, const void *from, enum dtype from_dtype,
+                     uint64_t count)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    size_t to_size = dtype_size(to_dtype), from_size = dtype_size(from_dtype);
+    if (to_dtype == from_dtype) {
+        memcpy(to, from, count * to_size);
+        return;
+    }
+    loop_fn *route[4];
+    pthread_once(&once, find_conversions);
+    find_route(route, to_dtype, from_dtype);
+
+    /* Loops run on to a whole grain, so they work between two buffers. */
+    union scalar buffers[2][CONVERTED_AT_ONCE];
+    for (uint64_t done = 0; done < count; done += CONVERTED_AT_ONCE) {
+        size_t length = MIN(count - done, CONVERTED_AT_ONCE), at = 0;
+        memcpy(buffers[0], (const char *)from + done * from_size, length * from_size);
+        for (size_t i = 0; i < 4; i++) {
+            if (!route[i])
+                continue;
+            route[i](buffers[!at], buffers[at], buffers[at], buffers[at], length);
+            at = !at;
+        }
+        memcpy((char *)to + done * to_size, buffers[at], length * to_size);
+    }
+}

@@ -1,0 +1,136 @@
+#include "daemon/cuda/routine_phase.h"
+
+#include "daemon/cuda/modules.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+_Static_assert((int)ROUTINE_LANES == (int)LANES, "routines keep state for each lane");
+
+enum status routine_find(struct backend *backend, enum routine_kind kind, struct failure *failure)
+{
+    const struct cuda_routine *code = cuda_routine_of(kind);
+    if (!code)
+        return fail(failure, STATUS_NOT_FOUND, "the CUDA worker has no code for this function");
+    enum status status = driver_status(device_enter(backend), "use the GPU", failure);
+    return !status && code->find ? code->find(failure) : status;
+}
+
+enum status routine_phase_build(struct backend *backend, const struct phase *phase,
+                                const char *variant, struct routine_build **build,
+                                struct failure *failure)
+{
+    enum status status = routine_find(backend, phase->routine->kind, failure);
+    if (status)
+        return status;
+    struct routine_build *made = *build = malloc(sizeof *made);
+    if (!made)
+        return fail_no_memory(failure);
+    *made = (struct routine_build){
+        .routine = phase->routine, .gpu = &backend->limits, .variant = variant, .backend = backend};
+    status = cuda_routine_of(phase->routine->kind)->prepare(made, failure);
+    made->variant = NULL;
+    made->tile_count = MAX(made->tile_count, 1);
+    return status;
+}
+
+void routine_phase_discard(struct routine_build *build)
+{
+    const struct cuda_routine *code = cuda_routine_of(build->routine->kind);
+    if (build->state && code->discard)
+        code->discard(build->state);
+    else
+        free(build->state);
+    for (uint32_t i = 0; i < build->kernel_count; i++) {
+        if (build->kernels[i].module)
+            module_release(build->backend, build->kernels[i].module);
+        free(build->kernels[i].source);
+    }
+    free(build);
+}
+
+char *routine_phase_source(const struct routine_build *build)
+{
+    char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    if (!out)
+        return NULL;
+    fprintf(out, "// %s\n", build->description);
+    for (uint32_t i = 0; i < build->kernel_count; i++) {
+        if (i == 0 || build->kernels[i].module != build->kernels[i - 1].module)
+            fputs(build->kernels[i].source, out);
+    }
+    if (fclose(out) == 0)
+        return text;
+    free(text);
+    return NULL;
+}
+
+enum status routine_add_kernel(struct routine_build *build, const char *name, uint32_t shared_bytes,
+                               struct failure *failure, const char *source_format, ...)
+{
+    if (build->kernel_count == ROUTINE_MAX_KERNELS)
+        return fail(failure, STATUS_LIMIT, "a routine has at most %d kernels", ROUTINE_MAX_KERNELS);
+    struct routine_kernel *kernel = &build->kernels[build->kernel_count];
+    va_list arguments;
+    va_start(arguments, source_format);
+    int length = vasprintf(&kernel->source, source_format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return fail_no_memory(failure);
+    build->kernel_count++;
+
+    enum status status = module_acquire(build->backend, kernel->source, &kernel->module,
+                                        &build->compile_ns, failure);
+    if (status)
+        return status;
+    CUresult result = module_find(kernel->module, name, &kernel->function);
+    if (!result && shared_bytes)
+        result = module_allow_shared(kernel->module, kernel->function, shared_bytes);
+    return driver_status(result, "load a kernel", failure);
+}
+
+enum status routine_launch(const struct routine_run *run, uint32_t kernel,
+                           const struct routine_grid *grid, const void *argument,
+                           struct failure *failure)
+{
+    CUresult result =
+        cuLaunchKernel(run->build->kernels[kernel].function, MAX(grid->blocks[0], 1),
+                       MAX(grid->blocks[1], 1), MAX(grid->blocks[2], 1), grid->threads, 1, 1,
+                       grid->shared_bytes, run->stream, (void *[]){(void *)argument}, NULL);
+    return driver_status(result, "launch a kernel", failure);
+}
+
+enum status routine_clear(const struct routine_run *run, uint64_t address, uint64_t bytes,
+                          struct failure *failure)
+{
+    return driver_status(cuMemsetD8Async(address, 0, bytes, run->stream), "clear memory", failure);
+}
+
+enum status routine_phase_queue(const struct routine_build *build, const struct part *part,
+                                const struct call_memory *memory, uint32_t lane,
+                                struct failure *failure)
+{
+    const struct job *job = part->job;
+    const struct plan *plan = job->executable->plan;
+    const struct phase *phase = &plan->phases[part->phase];
+    struct routine_run run = {
+        .build = build,
+        .first_tile = part->first_tile,
+        .tile_count = part->tile_count,
+        .work = memory->temporaries + plan->temporary_bytes,
+        .zeroed = memory->scratch,
+        .verdict = memory->verdict,
+        .stream = build->backend->lanes[lane],
+        .lane = lane,
+    };
+    for (uint32_t i = 0; i < phase->operand_count; i++)
+        run.arrays[i] = operand_address(&phase->operands[i], job, memory);
+    for (uint32_t i = 0; i < ROUTINE_MAX_NUMBERS; i++)
+        run.numbers[i] = routine_number(phase->routine, i, job->parameters);
+    return cuda_routine_of(phase->routine->kind)->queue(&run, failure);
+}

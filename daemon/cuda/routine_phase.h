@@ -1,0 +1,23 @@
+/* Prepares a routine's phase and queues its tiles. */
+#ifndef KILN_CUDA_ROUTINE_PHASE_H
+#define KILN_CUDA_ROUTINE_PHASE_H
+
+#include "daemon/cuda/routine.h"
+#include "daemon/cuda/table.h"
+
+enum status routine_find(struct backend *backend, enum routine_kind kind, struct failure *failure);
+
+/* Unless `*build` is NULL, the caller discards it, also after a failure. */
+enum status routine_phase_build(struct backend *backend, const struct phase *phase,
+                                const char *variant, struct routine_build **build,
+                                struct failure *failure);
+void routine_phase_discard(struct routine_build *build);
+
+/* The sources of its kernels, which the caller frees; NULL when out of memory. */
+char *routine_phase_source(const struct routine_build *build);
+
+enum status routine_phase_queue(const struct routine_build *build, const struct part *part,
+                                const struct call_memory *memory, uint32_t lane,
+                                struct failure *failure);
+
+#endif

@@ -1,0 +1,78 @@
+#include "daemon/lang/apply.h"
+
+double routine_number(const struct routine *routine, uint32_t index, const union scalar *parameters)
+{
+    const struct routine_number *number = &routine->numbers[index];
+    return number->is_parameter ? parameters[number->parameter].f64 : number->value;
+}
+
+bool routine_reads_in_place(struct front *front, struct value array)
+{
+    const struct graph *graph = &front->graph;
+    struct run run;
+    if (!term_is_run(graph, array.id, &run))
+        return false;
+    return graph_term(graph, run.base)->stored == array.dtype &&
+           run.first * dtype_size(array.dtype) % ROUTINE_ALIGNMENT == 0;
+}
+
+static term_id readable(struct front *front, struct value array)
+{
+    struct graph *graph = &front->graph;
+    struct run run;
+    if (routine_reads_in_place(front, array) && term_is_run(graph, array.id, &run)) {
+        const struct term *base = graph_term(graph, run.base);
+        if (base->kind != TERM_INPUT || !(graph->copied_arguments >> base->index & 1))
+            return array.id;
+    }
+    return term_copy_as(graph, array.id, array.dtype);
+}
+
+static struct routine_number number_of(struct front *front, struct value value)
+{
+    term_id id = scalars_term(&front->scalars, value.id, DTYPE_FLOAT64, false);
+    const struct term *term = graph_term(&front->graph, id);
+    return (struct routine_number){term->value.f64, term->op == OP_PARAMETER, term->index};
+}
+
+static void describe_arrays(struct front *front, const struct application *application,
+                            struct routine *routine, term_id *args)
+{
+    struct routine_array *array = routine->arrays;
+    for (uint32_t i = 0; i < ROUTINE_MAX_INPUTS && application->inputs[i].kind; i++) {
+        struct value input = application->inputs[i];
+        args[routine->input_count++] = readable(front, input);
+        *array++ = (struct routine_array){term_shape(&front->graph, input.id), input.dtype, false};
+    }
+    for (uint32_t i = 0; i < ROUTINE_MAX_OUTPUTS && application->outputs[i].dtype; i++) {
+        routine->output_count++;
+        *array++ = (struct routine_array){application->outputs[i].shape,
+                                          application->outputs[i].dtype, false};
+    }
+}
+
+struct value routine_apply(struct front *front, const struct application *application)
+{
+    struct routine routine = {.kind = application->kind, .operations = application->operations};
+    term_id args[ROUTINE_MAX_INPUTS] = {0};
+    if (front->report->failed)
+        return (struct value){0};
+
+    describe_arrays(front, application, &routine, args);
+    memcpy(routine.options, application->options, sizeof routine.options);
+    for (uint32_t i = 0; i < ROUTINE_MAX_NUMBERS && application->numbers[i].kind; i++)
+        routine.numbers[i] = number_of(front, application->numbers[i]);
+    for (uint32_t i = 0; i < ROUTINE_MAX_CHECKS && application->checks[i]; i++)
+        routine.first_verdict =
+            graph_add_verdict(&front->graph, word_of(application->checks[i])) - i;
+
+    term_id term = term_routine(&front->graph, &routine, args);
+    if (front->report->failed)
+        return (struct value){0};
+    struct value results[ROUTINE_MAX_OUTPUTS] = {0};
+    for (uint32_t i = 0; i < routine.output_count; i++)
+        results[i] = value_array(routine_result(term, i), application->outputs[i].dtype);
+    return routine.output_count == 1
+               ? results[0]
+               : value_sequence(front, VALUE_TUPLE, results, routine.output_count);
+}

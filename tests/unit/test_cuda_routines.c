@@ -1,0 +1,124 @@
+/* Builds each routine's kernels with no GPU, and checks the launches that it would make. */
+#include "daemon/cuda/compiler.h"
+#include "daemon/cuda/routine.h"
+
+#include "tests/unit/lang_rig.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct example {
+    uint32_t architecture;
+    const char *program;
+    const char *arguments; /* as lang_rig.h spells them */
+} examples[] = {
+    {0},
+};
+
+enum {
+    MAX_SHARED_BYTES_OF_ANY_GPU = 99 << 10,
+    MAX_SHARED_BYTES_OF_HOPPER = 227 << 10,
+};
+
+static uint32_t shared_limits[ROUTINE_MAX_KERNELS];
+static uint32_t launch_count;
+
+enum status routine_add_kernel(struct routine_build *build, const char *name, uint32_t shared_bytes,
+                               struct failure *failure, const char *source_format, ...)
+{
+    static struct digest compiled;
+    static struct cubin cubin;
+    struct compiler compiler;
+    char *source = NULL;
+    va_list arguments;
+    va_start(arguments, source_format);
+    int length = vasprintf(&source, source_format, arguments);
+    va_end(arguments);
+    assert_true(length > 0 && build->kernel_count < ROUTINE_MAX_KERNELS);
+    assert_true(shared_bytes <= (build->gpu->architecture == 90 ? MAX_SHARED_BYTES_OF_HOPPER
+                                                                : MAX_SHARED_BYTES_OF_ANY_GPU));
+    shared_limits[build->kernel_count++] = shared_bytes;
+
+    compiler_init(&compiler, build->gpu->architecture, NULL);
+    struct digest key = compiler_key(&compiler, source);
+    if (memcmp(key.bytes, compiled.bytes, sizeof key.bytes) != 0) {
+        free(cubin.bytes);
+        if (compiler_build(&compiler, source, &cubin, failure))
+            fail_msg("%s", failure->message);
+        compiled = key;
+    }
+    assert_non_null(memmem(cubin.bytes, cubin.size, name, strlen(name) + 1));
+    free(source);
+    return STATUS_OK;
+}
+
+enum status routine_launch(const struct routine_run *run, uint32_t kernel,
+                           const struct routine_grid *grid, const void *argument,
+                           struct failure *failure)
+{
+    (void)failure;
+    assert_true(kernel < run->build->kernel_count && argument);
+    assert_in_range(grid->threads, 1, 1024);
+    assert_true(grid->blocks[0] <= INT32_MAX);
+    assert_true(grid->blocks[1] <= UINT16_MAX && grid->blocks[2] <= UINT16_MAX);
+    assert_true(grid->shared_bytes <= shared_limits[kernel]);
+    launch_count++;
+    return STATUS_OK;
+}
+
+enum status routine_clear(const struct routine_run *run, uint64_t address, uint64_t bytes,
+                          struct failure *failure)
+{
+    (void)run;
+    (void)failure;
+    assert_true(address && bytes);
+    return STATUS_OK;
+}
+
+static void build_and_queue(const struct routine *routine, uint32_t architecture)
+{
+    const struct cuda_routine *code = cuda_routine_of(routine->kind);
+    struct gpu_limits gpu = {
+        .architecture = architecture, .multiprocessors = 132, .resident_threads = 2048};
+    struct routine_build build = {.routine = routine, .gpu = &gpu};
+    struct failure failure;
+    if (code->prepare(&build, &failure))
+        fail_msg("%s", failure.message);
+    assert_true(build.tile_count > 0 && build.description[0]);
+
+    struct routine_run run = {.build = &build, .tile_count = build.tile_count};
+    run.work = run.zeroed = run.verdict = 1 << 20;
+    for (uint64_t i = 0; i < ROUTINE_MAX_ARRAYS; i++)
+        run.arrays[i] = (i + 1) << 40;
+    if (code->queue(&run, &failure))
+        fail_msg("%s", failure.message);
+    if (build.state && code->discard)
+        code->discard(build.state);
+    else
+        free(build.state);
+}
+
+static void test_each_example_builds_and_launches(void **state)
+{
+    (void)state;
+    for (const struct example *example = examples; example->program; example++) {
+        struct plan *plan = NULL;
+        struct failure failure;
+        if (try_plan(example->program, example->arguments, &plan, &failure))
+            fail_msg("%s: %s", example->program, failure.message);
+        launch_count = 0;
+        for (uint32_t i = 0; i < plan->phase_count; i++) {
+            if (plan->phases[i].routine)
+                build_and_queue(plan->phases[i].routine, example->architecture);
+        }
+        assert_true(launch_count > 0);
+        plan_destroy(plan);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(test_each_example_builds_and_launches)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
