@@ -6,6 +6,10 @@
 
 #include <jansson.h>
 
+enum {
+    POLICY_FORMAT = 1
+};
+
 /* The caller owns `*root`. The message does not name the file. STATUS_NOT_FOUND if it is absent. */
 enum status json_file_load(const char *path, json_t **root, struct failure *failure);
 

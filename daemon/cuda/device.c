@@ -137,7 +137,7 @@ static enum status open_parts(struct backend *backend, const struct backend_conf
     if (!status)
         status = modules_open(backend, config->cache_bytes, failure);
     if (!status)
-        status = workspaces_open(backend, failure);
+        status = workspaces_open(backend, traits->device.memory_bytes, failure);
     if (!status)
         status = launcher_open(backend, failure);
     if (!status)

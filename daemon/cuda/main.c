@@ -18,6 +18,7 @@ int main(int argc, char **argv)
         .source = program_source,
         .measure = meter_measure,
         .check = device_check,
+        .tidy = workspaces_age,
         .discard = program_discard,
         .reserve = workspace_reserve,
         .unreserve = workspace_unreserve,

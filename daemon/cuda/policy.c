@@ -8,10 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    POLICY_FORMAT = 1
-};
-
 /* A condition of 0 holds for any phase. */
 struct rule {
     enum skeleton skeleton;

@@ -5,17 +5,22 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* Class c holds SMALLEST << 2c bytes. What is larger goes back to the driver after each call. */
+/* Class c holds SMALLEST << 2c bytes. What is larger is kept only while it is in demand. */
 enum {
     SMALLEST = 4096,
     CLASSES = 6,
     UNPOOLED = CLASSES,
-    MAX_POOLED_BYTES = 32 << 20
+    MAX_POOLED_BYTES = 32 << 20,
+    MAX_LARGE = 16,
+    LARGE_SHARE =
+        32, /* of the device: no quota counts them, so they fit in what the quotas leave */
 };
 
 struct workspaces {
     struct workspace *pools[CLASSES][CLASSES];
     uint64_t pooled_bytes;
+    struct workspace *large; /* the latest first */
+    uint64_t max_large_bytes;
 };
 
 static uint64_t class_bytes(uint32_t class)
@@ -33,41 +38,82 @@ static uint32_t class_of(uint64_t bytes)
 
 static uint64_t pooled_size(const struct workspace *workspace)
 {
-    return class_bytes(workspace->scratch_class) + class_bytes(workspace->temporary_class);
+    return workspace->scratch_bytes + workspace->temporary_bytes;
 }
 
-enum status workspaces_open(struct backend *backend, struct failure *failure)
+/* NULL for a large one. */
+static struct workspace **pool_of(struct workspaces *workspaces, const struct workspace *workspace)
+{
+    uint32_t scratch = class_of(workspace->scratch_bytes);
+    uint32_t temporaries = class_of(workspace->temporary_bytes);
+    return scratch == UNPOOLED || temporaries == UNPOOLED
+               ? NULL
+               : &workspaces->pools[scratch][temporaries];
+}
+
+static uint64_t rounded_size(uint64_t bytes)
+{
+    return class_of(bytes) == UNPOOLED ? roundup(bytes, class_bytes(0))
+                                       : class_bytes(class_of(bytes));
+}
+
+enum status workspaces_open(struct backend *backend, uint64_t device_bytes, struct failure *failure)
 {
     backend->workspaces = calloc(1, sizeof *backend->workspaces);
-    return backend->workspaces ? STATUS_OK : fail_no_memory(failure);
+    if (!backend->workspaces)
+        return fail_no_memory(failure);
+    backend->workspaces->max_large_bytes = device_bytes / LARGE_SHARE;
+    return STATUS_OK;
+}
+
+static void free_list(struct workspace *list)
+{
+    for (struct workspace *next; list; list = next) {
+        next = list->next;
+        free(list);
+    }
 }
 
 void workspaces_free(struct workspaces *workspaces)
 {
-    for (int i = 0; workspaces && i < CLASSES * CLASSES; i++) {
-        for (struct workspace *next, *at = workspaces->pools[i / CLASSES][i % CLASSES]; at;
-             at = next) {
-            next = at->next;
-            free(at);
-        }
-    }
+    if (!workspaces)
+        return;
+    for (int i = 0; i < CLASSES * CLASSES; i++)
+        free_list(workspaces->pools[i / CLASSES][i % CLASSES]);
+    free_list(workspaces->large);
     free(workspaces);
 }
 
-static CUresult allocate(struct backend *backend, struct workspace *workspace, uint64_t scratch,
-                         uint64_t temporaries)
+/* Gives the whole list back to the driver, and empties it. */
+static void release_list(struct backend *backend, struct workspace **list)
+{
+    if (!*list)
+        return;
+    for (const struct workspace *at = *list; at; at = at->next)
+        cuMemFreeAsync(at->memory.scratch, backend->workspace_stream);
+    /* The driver gives memory back when it sees that the stream is idle. */
+    cuStreamSynchronize(backend->workspace_stream);
+    free_list(*list);
+    *list = NULL;
+}
+
+void workspaces_age(struct backend *backend)
+{
+    struct workspace **link = &backend->workspaces->large;
+    for (; *link && !(*link)->is_stale; link = &(*link)->next)
+        (*link)->is_stale = true;
+    release_list(backend, link);
+}
+
+static CUresult allocate(struct backend *backend, struct workspace *workspace)
 {
     CUdeviceptr address;
-    scratch = workspace->scratch_class == UNPOOLED ? roundup(scratch, class_bytes(0))
-                                                   : class_bytes(workspace->scratch_class);
-    if (workspace->temporary_class != UNPOOLED)
-        temporaries = class_bytes(workspace->temporary_class);
-
-    CUresult result = cuMemAllocAsync(&address, scratch + temporaries, backend->workspace_stream);
+    CUresult result = cuMemAllocAsync(&address, pooled_size(workspace), backend->workspace_stream);
     if (result)
         return result;
-    workspace->memory = (struct call_memory){.scratch = address, .temporaries = address + scratch};
-    result = cuMemsetD32Async(address, 0, scratch / 4, backend->workspace_stream);
+    workspace->memory =
+        (struct call_memory){.scratch = address, .temporaries = address + workspace->scratch_bytes};
+    result = cuMemsetD32Async(address, 0, workspace->scratch_bytes / 4, backend->workspace_stream);
     if (!result) {
         do
             result = cuStreamQuery(backend->workspace_stream);
@@ -78,39 +124,69 @@ static CUresult allocate(struct backend *backend, struct workspace *workspace, u
     return result;
 }
 
+/* One that is much larger would let the call hold far more than it is charged for. */
+static bool suits(const struct workspace *kept, const struct workspace *wanted)
+{
+    return kept->scratch_bytes >= wanted->scratch_bytes &&
+           kept->temporary_bytes >= wanted->temporary_bytes &&
+           pooled_size(kept) <= pooled_size(wanted) + pooled_size(wanted) / 4;
+}
+
+static struct workspace *take_kept(struct workspaces *workspaces, const struct workspace *wanted)
+{
+    struct workspace **pool = pool_of(workspaces, wanted);
+    struct workspace **link = pool ? pool : &workspaces->large;
+    while (*link && !suits(*link, wanted))
+        link = &(*link)->next;
+    struct workspace *kept = *link;
+    if (kept)
+        *link = kept->next;
+    if (kept && pool)
+        workspaces->pooled_bytes -= pooled_size(kept);
+    return kept;
+}
+
 enum status workspace_reserve(struct backend *backend, const struct executable *executable,
                               struct workspace **workspace, struct failure *failure)
 {
     uint64_t scratch = program_of(executable)->scratch_bytes;
     uint64_t temporaries = executable->plan->temporary_bytes + program_of(executable)->work_bytes;
-    struct workspace wanted = {.scratch_class = class_of(scratch),
-                               .temporary_class = class_of(temporaries)};
+    struct workspace wanted = {.scratch_bytes = rounded_size(scratch),
+                               .temporary_bytes = rounded_size(temporaries)};
 
-    *workspace = NULL;
-    if (!scratch && !temporaries)
+    *workspace = scratch || temporaries ? take_kept(backend->workspaces, &wanted) : NULL;
+    if (*workspace || (!scratch && !temporaries))
         return STATUS_OK;
-    if (wanted.scratch_class != UNPOOLED && wanted.temporary_class != UNPOOLED) {
-        struct workspace **pool =
-            &backend->workspaces->pools[wanted.scratch_class][wanted.temporary_class];
-        if (*pool) {
-            *workspace = *pool;
-            *pool = (*pool)->next;
-            backend->workspaces->pooled_bytes -= pooled_size(&wanted);
-            return STATUS_OK;
-        }
-    }
 
     struct workspace *made = malloc(sizeof *made);
     if (!made)
         return fail_no_memory(failure);
     *made = wanted;
-    enum status status = driver_status(allocate(backend, made, scratch, temporaries),
-                                       "make room for the call's partial results", failure);
-    if (status)
+    CUresult result = allocate(backend, made);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && backend->workspaces->large) {
+        release_list(backend, &backend->workspaces->large);
+        result = allocate(backend, made);
+    }
+    if (result)
         free(made);
     else
         *workspace = made;
-    return status;
+    return driver_status(result, "make room for the call's partial results", failure);
+}
+
+static void keep_large(struct backend *backend, struct workspace *workspace)
+{
+    struct workspace **link = &backend->workspaces->large;
+    workspace->is_stale = false;
+    workspace->next = *link;
+    *link = workspace;
+
+    uint64_t room = backend->workspaces->max_large_bytes;
+    for (int count = 0; *link && count < MAX_LARGE && pooled_size(*link) <= room; count++) {
+        room -= pooled_size(*link);
+        link = &(*link)->next;
+    }
+    release_list(backend, link);
 }
 
 void workspace_unreserve(struct backend *backend, struct workspace *workspace, bool finished)
@@ -120,18 +196,15 @@ void workspace_unreserve(struct backend *backend, struct workspace *workspace, b
         return;
 
     /* Only a call that ran to its end leaves its scratch zeroed. */
-    if (finished && workspace->scratch_class != UNPOOLED &&
-        workspace->temporary_class != UNPOOLED &&
-        workspaces->pooled_bytes + pooled_size(workspace) <= MAX_POOLED_BYTES) {
-        struct workspace **pool =
-            &workspaces->pools[workspace->scratch_class][workspace->temporary_class];
+    struct workspace **pool = pool_of(workspaces, workspace);
+    workspace->next = NULL;
+    if (finished && !pool) {
+        keep_large(backend, workspace);
+    } else if (finished && workspaces->pooled_bytes + pooled_size(workspace) <= MAX_POOLED_BYTES) {
         workspace->next = *pool;
         *pool = workspace;
         workspaces->pooled_bytes += pooled_size(workspace);
-        return;
+    } else {
+        release_list(backend, &workspace);
     }
-    cuMemFreeAsync(workspace->memory.scratch, backend->workspace_stream);
-    /* The driver gives memory back when it sees that the stream is idle. */
-    cuStreamSynchronize(backend->workspace_stream);
-    free(workspace);
 }

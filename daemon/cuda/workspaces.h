@@ -7,13 +7,17 @@
 
 struct workspace {
     struct call_memory memory; /* one allocation: the scratch, then the temporaries */
-    uint32_t scratch_class;
-    uint32_t temporary_class;
+    uint64_t scratch_bytes;
+    uint64_t temporary_bytes;
+    bool is_stale;
     struct workspace *next; /* in its pool */
 };
 
-enum status workspaces_open(struct backend *backend, struct failure *failure);
+enum status workspaces_open(struct backend *backend, uint64_t device_bytes,
+                            struct failure *failure);
 void workspaces_free(struct workspaces *workspaces);
+/* Lets go of the large ones that no call has used since the time before. */
+void workspaces_age(struct backend *backend);
 
 enum status workspace_reserve(struct backend *backend, const struct executable *executable,
                               struct workspace **workspace, struct failure *failure);

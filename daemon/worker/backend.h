@@ -139,6 +139,8 @@ struct backend_table {
 
     /* Optional. Fails if the device is lost, though no launch may have shown it. */
     enum status (*check)(struct backend *backend, struct failure *failure);
+    /* Optional. Every few seconds: a time to let go of what is no longer in demand. */
+    void (*tidy)(struct backend *backend);
     void (*discard)(struct backend *backend, struct executable *executable);
     /* `*workspace` may come back NULL, where the executable needs none. */
     enum status (*reserve)(struct backend *backend, const struct executable *executable,

@@ -31,6 +31,8 @@ static void on_pulse(uv_timer_t *timer)
     uint64_t seconds = worker->board->settings.hang_seconds;
     worker->board->pulse++;
     health_check_device(worker);
+    if (worker->table->tidy)
+        worker->table->tidy(worker->backend);
     if (scheduler_count_stalls(worker->scheduler) <= BOARD_PULSES || !seconds)
         return;
     struct failure failure;

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 enum {
-    POLICY_FORMAT = 1,
     DEFAULT_BUDGET_SECONDS = 270,
     SHOWN_RANKS = 5
 };
