@@ -178,5 +178,6 @@ void phase_arrange(struct phase *phase, const struct shape *space, uint32_t redu
     phase->rows = phase->width = 1;
     for (uint32_t d = 0; d < phase->rank; d++)
         *(d < phase->row_rank ? &phase->rows : &phase->width) *= (uint64_t)phase->shape[d];
-    phase->skeleton = pick_skeleton(phase, lead, reduced != 0);
+    if (phase->skeleton != SKELETON_ROW_PROGRAM)
+        phase->skeleton = pick_skeleton(phase, lead, reduced != 0);
 }

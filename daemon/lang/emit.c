@@ -1,13 +1,13 @@
 #include "daemon/lang/emit.h"
 
 #include "daemon/lang/arrange.h"
+#include "daemon/lang/fuse.h"
 
 #include <stdlib.h>
 
 enum {
     MAX_VISITS = 262144, /* over all phases, which bounds a plan's time and memory */
     MAX_TEMPORARY_BYTES_LOG2 = 56,
-    TEMPORARY_ALIGNMENT = 256,
 };
 
 /* A term as one phase sees it. */
@@ -23,16 +23,6 @@ struct frame {
     struct visit visit;
     uint32_t done;
     uint32_t args[3];
-};
-
-/* struct node, without its padding. */
-struct node_key {
-    union scalar value;
-    enum op op;
-    enum dtype dtype;
-    enum level level;
-    uint32_t args[3];
-    uint64_t index;
 };
 
 struct temporary {
@@ -59,12 +49,12 @@ struct emitter {
     struct store stores[PHASE_MAX_OPERANDS];
 };
 
-static const struct node_key *node_at(const struct emitter *emitter, uint32_t id)
+static const struct node *node_at(const struct emitter *emitter, uint32_t id)
 {
     return interner_at(&emitter->nodes, id);
 }
 
-static uint32_t add_node(struct emitter *emitter, const struct node_key *node)
+static uint32_t add_node(struct emitter *emitter, const struct node *node)
 {
     uint32_t id = 0;
     if (!interner_add(&emitter->nodes, node, &id))
@@ -212,7 +202,7 @@ static uint32_t finish_visit(struct emitter *emitter, const struct frame *frame)
 {
     const struct visit *visit = &frame->visit;
     const struct term *term = graph_term(emitter->graph, visit->term);
-    struct node_key node = {.dtype = term->dtype, .level = visit->level};
+    struct node node = {.dtype = term->dtype, .level = visit->level};
     if (is_loaded(emitter, visit->term)) {
         node.op = OP_LOAD;
         node.index = term_operand(emitter, visit, false);
@@ -223,6 +213,9 @@ static uint32_t finish_visit(struct emitter *emitter, const struct frame *frame)
 
     node.op = term->op;
     memcpy(node.args, frame->args, sizeof node.args);
+    node.stage = term->kind == TERM_REDUCTION;
+    for (uint32_t i = 0; i < term->arg_count; i++)
+        node.stage |= node_at(emitter, node.args[i])->stage;
     if (term->kind == TERM_OPERATION) {
         node.value = term->value;
         node.index = term->index;
@@ -333,21 +326,10 @@ static void fill_phase(const struct emitter *emitter, struct phase *phase)
         report_no_memory(emitter->report);
         return;
     }
-    for (uint32_t i = 0; i < phase->node_count; i++) {
-        const struct node_key *key = node_at(emitter, i);
-        phase->nodes[i] = (struct node){
-            .op = key->op,
-            .dtype = key->dtype,
-            .level = key->level,
-            .args = {key->args[0], key->args[1], key->args[2]},
-            .index = (uint32_t)key->index,
-            .value = key->value,
-        };
-    }
+    memcpy(phase->nodes, emitter->nodes.records, phase->node_count * sizeof *phase->nodes);
     memcpy(phase->operands, emitter->operands, phase->operand_count * sizeof *phase->operands);
     memcpy(phase->stores, emitter->stores, phase->store_count * sizeof *phase->stores);
-    const struct pass *pass = &emitter->schedule->passes[emitter->pass];
-    phase_arrange(phase, &pass->space, pass->reduced);
+    phase->stages = emitter->schedule->passes[emitter->pass].kind == PASS_REDUCE;
 }
 
 static void emit_routine(struct emitter *emitter, term_id id, struct phase *phase)
@@ -386,7 +368,22 @@ static void emit_routine(struct emitter *emitter, term_id id, struct phase *phas
     }
 }
 
-void emit_phases(struct plan *plan, const struct graph *graph, const struct schedule *schedule)
+static void finish_phases(const struct emitter *emitter, uint64_t fused_row_bytes)
+{
+    struct plan *plan = emitter->plan;
+    struct outline outlines[PLAN_MAX_PHASES];
+    for (uint32_t p = 0; p < plan->phase_count; p++) {
+        const struct pass *pass = &emitter->schedule->passes[p];
+        outlines[p] = (struct outline){pass->space, pass->reduced};
+    }
+    fuse_phases(plan, outlines, fused_row_bytes, emitter->report);
+    for (uint32_t p = 0; p < plan->phase_count && !emitter->report->failed; p++)
+        if (!plan->phases[p].routine)
+            phase_arrange(&plan->phases[p], &outlines[p].space, outlines[p].reduced);
+}
+
+void emit_phases(struct plan *plan, const struct graph *graph, const struct schedule *schedule,
+                 uint64_t fused_row_bytes)
 {
     struct emitter emitter = {
         .graph = graph,
@@ -396,7 +393,7 @@ void emit_phases(struct plan *plan, const struct graph *graph, const struct sche
         .temporaries = INTERNER_UP_TO(struct temporary, offset),
         .frames = reallocarray(NULL, graph->terms.count, sizeof *emitter.frames),
         .visits = INTERNER_UP_TO(struct visit, node),
-        .nodes = INTERNER_OF(struct node_key),
+        .nodes = INTERNER_OF(struct node),
     };
     plan->phases = calloc(schedule->pass_count + 1, sizeof *plan->phases);
     if (!plan->phases || !emitter.frames) {
@@ -420,6 +417,7 @@ void emit_phases(struct plan *plan, const struct graph *graph, const struct sche
         interner_clear(&emitter.nodes);
         interner_clear(&emitter.visits);
     }
+    finish_phases(&emitter, fused_row_bytes);
     interner_clear(&emitter.temporaries);
     free(emitter.frames);
 }

@@ -6,6 +6,7 @@
 
 /* Sets the plan's phases and temporary_bytes, and reports any failure. Whatever it has allocated
    by then is the plan's. */
-void emit_phases(struct plan *plan, const struct graph *graph, const struct schedule *schedule);
+void emit_phases(struct plan *plan, const struct graph *graph, const struct schedule *schedule,
+                 uint64_t fused_row_bytes);
 
 #endif

@@ -172,7 +172,7 @@ static uint64_t longest_span(const struct cut *cut, uint32_t argument)
     struct span area[2];
     piece_area(cut, (struct span){0, cut->tiles}, first->stored ? 0 : cut->tiling->slack, area);
     if (first->stored)
-        return area[1].count;
+        return area[0].count * area[1].count;
     return 1 + (uint64_t)(offsets.high - offsets.low) / dtype_size(first->dtype) +
            walk_bound(walk_of(phase, first, false), area[0].count) +
            walk_bound(walk_of(phase, first, true), area[1].count);
@@ -247,12 +247,25 @@ static void shrink_to_fit(struct cut *cut, uint32_t argument, uint64_t window_by
     }
 }
 
+/* About as many tiles of whole rows as the cut has, but a multiple of FEED_ROW_GRAIN positions. */
+static uint64_t aligned_tiles(const struct cut *cut)
+{
+    uint64_t grain = 1;
+    while (grain * cut->tiling->tile_rows * cut->phase->width % FEED_ROW_GRAIN)
+        grain *= 2;
+    if (cut->tiles == tiling_count(cut->tiling))
+        return cut->tiles;
+    return cut->tiles < grain ? grain : cut->tiles / grain * grain;
+}
+
 static uint64_t choose_tiles(struct cut cut, uint64_t fed, uint64_t window_bytes)
 {
     cut.tiles = tiling_count(cut.tiling);
     for (uint32_t i = 0; i < LIMIT_ARGUMENTS; i++)
         if (fed >> i & 1)
             shrink_to_fit(&cut, i, window_bytes);
+    if (cut.phase->skeleton == SKELETON_ROW_PROGRAM && fed >> cut.plan->input_count)
+        return aligned_tiles(&cut);
     return least(cut.tiles, bands_per_piece(&cut) * band_tiles(cut.tiling));
 }
 

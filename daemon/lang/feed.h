@@ -7,7 +7,9 @@
 /* An input's span starts at a multiple of this many elements, and a window at a multiple of this
    many bytes, so that a fed array is aligned as a whole one is and reduces to the same bits. */
 enum {
-    FEED_ALIGNMENT = 256
+    FEED_ALIGNMENT = 256,
+    /* Likewise, a row program's span of an output starts at a multiple of this many elements. */
+    FEED_ROW_GRAIN = 16,
 };
 
 /* Elements of a C-contiguous argument. */

@@ -9,6 +9,7 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/feed.c daemon/lang/feed.h \
 	daemon/lang/formulas.c daemon/lang/formulas.h \
 	daemon/lang/function.h \
+	daemon/lang/fuse.c daemon/lang/fuse.h \
 	daemon/lang/graph.c daemon/lang/graph.h \
 	daemon/lang/indices.c \
 	daemon/lang/interner.c daemon/lang/interner.h \
@@ -36,7 +37,7 @@ daemon_lang_liblang_la_LIBADD = -lm
 check_PROGRAMS += $(lang_tests)
 TESTS += $(lang_tests)
 lang_tests = tests/unit/test_lang_bind tests/unit/test_lang_feed tests/unit/test_lang_plan \
-	tests/unit/test_lang_syntax
+	tests/unit/test_lang_fuse tests/unit/test_lang_syntax
 lang_rig = tests/unit/lang_rig.c tests/unit/lang_rig.h \
 	tests/unit/lang_promises.c tests/unit/lang_promises.h
 lang_test_libraries = daemon/lang/liblang.la proto/libproto.la $(CMOCKA_LIBS)
@@ -46,6 +47,9 @@ tests_unit_test_lang_bind_LDADD = $(lang_test_libraries)
 
 tests_unit_test_lang_feed_SOURCES = tests/unit/test_lang_feed.c $(lang_rig)
 tests_unit_test_lang_feed_LDADD = $(lang_test_libraries)
+
+tests_unit_test_lang_fuse_SOURCES = tests/unit/test_lang_fuse.c $(lang_rig)
+tests_unit_test_lang_fuse_LDADD = $(lang_test_libraries)
 
 tests_unit_test_lang_plan_SOURCES = tests/unit/test_lang_plan.c $(lang_rig)
 tests_unit_test_lang_plan_LDADD = $(lang_test_libraries)

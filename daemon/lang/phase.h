@@ -9,6 +9,8 @@ enum {
     PHASE_MAX_NODES = 8192,
     PHASE_MAX_OPERANDS = 128,
     PHASE_MAX_REDUCTIONS = 32,
+    PHASE_MAX_STAGES = 8,
+    PHASE_MAX_FUSED_NODES = 1024, /* in SKELETON_ROW_PROGRAM */
     PLAN_MAX_PHASES = 256,
     PLAN_MAX_PARAMETERS = 256,
     PLAN_MAX_VERDICTS = 64,
@@ -123,19 +125,24 @@ static inline uint32_t op_arity(enum op op)
     return op < OP_WHERE ? 2 : 3;
 }
 
-/* How often a node's value changes. A node uses only nodes of its own level or LEVEL_CALL... */
+/* How often a node's value changes. Outside SKELETON_ROW_PROGRAM, a node uses only nodes of its own
+   level or LEVEL_CALL... */
 enum level {
     LEVEL_CALL,    /* parameters, constants and what follows from them alone */
     LEVEL_ELEMENT, /* once for each position of the iteration space */
     LEVEL_ROW,     /* ...but for reductions, which are LEVEL_ROW and use any other level */
 };
 
+/* Has no padding, so that it can be compared byte by byte. */
 struct node {
     enum op op;
     enum dtype dtype;
     enum level level;
     uint32_t args[3]; /* earlier nodes of the phase */
     uint32_t index;
+    /* The rounds of reductions that its value waits for: 0 for a leaf, and otherwise the highest of
+       its arguments' stages, plus one for a reduction. */
+    uint32_t stage;
     union scalar value;
 };
 
@@ -170,6 +177,7 @@ enum skeleton {
     SKELETON_REDUCE,      /* one row of rank 1; every LEVEL_ELEMENT operand has stride 1 or 0 */
     SKELETON_ROWS,        /* any other reduction whose nearest elements lie along a row */
     SKELETON_COLUMNS,     /* a reduction whose nearest elements lie in neighbouring rows */
+    SKELETON_ROW_PROGRAM, /* reductions along rows, and what uses them in the same row */
     SKELETON_ROUTINE,     /* no nodes or stores: one position, and an operand for each array */
     SKELETON_COUNT
 };
@@ -182,6 +190,18 @@ enum skeleton {
  *
  * A stored operand may share its memory with a loaded one, element for element. So at each
  * position, a backend makes every load before any store.
+ *
+ * SKELETON_ROW_PROGRAM is freer. Its tiles are whole rows: tile_width is at least the width, which
+ * is never 0. It may have one row, with a row_rank of 0.
+ *   - A node has the level of its most often changing argument, so LEVEL_ELEMENT nodes use
+ *     LEVEL_ROW ones. A reduction is LEVEL_ROW, and its argument has any level.
+ *   - Every load that does not move along the row is LEVEL_ROW. Stores have either level, and a
+ *     LEVEL_ELEMENT operand may be given a LEVEL_ROW node.
+ *   - For each s below `stages`, a backend works out the LEVEL_ROW nodes of stage s, and then
+ * sweeps the row to feed the reductions of stage s + 1, of which there is at least one. Then come
+ * the LEVEL_ROW nodes of the last stage, and the stores; those of LEVEL_ELEMENT take one more
+ * sweep. A sweep needs LEVEL_ELEMENT nodes of its own and earlier stages, kept or worked out again.
+ *   - No store is made before that last step, and no LEVEL_ROW operand is loaded after it begins.
  */
 struct phase {
     enum skeleton skeleton;
@@ -190,6 +210,7 @@ struct phase {
     int64_t shape[LIMIT_DIMS];
     uint64_t rows;
     uint64_t width;
+    uint32_t stages; /* the highest of its nodes' */
 
     uint32_t node_count; /* all of them are used, and none repeats another */
     uint32_t operand_count;
@@ -199,6 +220,9 @@ struct phase {
     struct store *stores;
     struct routine *routine; /* for SKELETON_ROUTINE */
 };
+
+/* Frees what the phase points to. */
+void phase_release(struct phase *phase);
 
 /* Whether it can give a verdict, which fails its call. */
 static inline bool phase_checks(const struct phase *phase)

@@ -211,7 +211,10 @@ static void make_schedule(struct planner *planner)
 
 static void make_phases(struct planner *planner)
 {
-    emit_phases(planner->plan, &planner->front.graph, &planner->schedule);
+    const struct plan_request *request = planner->request;
+    /* Fusing would undo the staging. */
+    emit_phases(planner->plan, &planner->front.graph, &planner->schedule,
+                request->stage_outputs ? 0 : request->fused_row_bytes);
 }
 
 static void make_binder(struct planner *planner)
@@ -299,17 +302,21 @@ enum status plan_create(const struct plan_request *request, struct plan **plan,
     return STATUS_OK;
 }
 
+void phase_release(struct phase *phase)
+{
+    free(phase->routine);
+    free(phase->stores);
+    free(phase->operands);
+    free(phase->nodes);
+}
+
 void plan_destroy(struct plan *plan)
 {
     if (!plan)
         return;
     binder_destroy(plan->binder);
-    for (uint32_t i = 0; i < plan->phase_count; i++) {
-        free(plan->phases[i].routine);
-        free(plan->phases[i].stores);
-        free(plan->phases[i].operands);
-        free(plan->phases[i].nodes);
-    }
+    for (uint32_t i = 0; i < plan->phase_count; i++)
+        phase_release(&plan->phases[i]);
     free(plan->verdicts);
     free(plan->phases);
     free(plan->arguments);

@@ -37,6 +37,7 @@ struct backend_traits {
     uint32_t lanes;
     uint64_t slice_bytes; /* moving this much keeps the device busy long enough, and no longer */
     uint64_t host_slice_bytes; /* the same for a job that touches host memory */
+    uint64_t fused_row_bytes;  /* see struct plan_request */
     /* Calls wake() when a launch ends, unless launch() itself ran it. Otherwise the worker must
        keep polling. */
     bool wakes;

@@ -112,6 +112,7 @@ static enum status make_plan(struct prepared *prepared, struct failure *failure)
         .output_count = (uint32_t)prepared->request->n_outputs,
         .inputs = inputs,
         .outputs = outputs,
+        .fused_row_bytes = prepared->worker->traits.fused_row_bytes,
         .stage_outputs = prepared->staging.outputs,
         .copied_arguments = prepared->staging.arguments,
     };

@@ -161,6 +161,8 @@ static void try_feed(struct dice *dice, const struct plan *plan)
                                  1 + roll(dice, 2U << roll(dice, scale)));
         tilings[p].rows_first = roll(dice, 2);
         tilings[p].slack = roll(dice, 4) ? 0 : 15;
+        if (plan->phases[p].skeleton == SKELETON_ROW_PROGRAM)
+            tilings[p] = tiling_make(&plan->phases[p], tilings[p].tile_rows, plan->phases[p].width);
     }
     struct feed feed;
     feed_init(&feed, plan, tilings, roll(dice, 4) ? UINT64_MAX : roll(dice, 256),

@@ -16,11 +16,12 @@ DTYPES = re.findall(r"`(\w+)`", MANUAL.split("## Dtypes\n\n")[1].split("\n\n")[0
 def program():
     layouts = [
         "x=float32:4,6 y=int16:6 z=uint8:4,1 s=float",
+        "x=float32:4,6 y=int16:6 z=uint8:4,1 s=float fused",
         "x=int8:6,6:1,6 y=float16:6:-2 z=bool:6,6 s=int",
         "x=complex64:2,3,4 y=float64:3,1 z=int128: s=complex staged",
         "x=uint64:0,3 y=bfloat16:1 z=int32:1,1,1,1,1,1,1,3 s=bool",
         "x=float32:4000000,1000 y=float8_e5m2:1000 z=int64:4000000,1000:0,8 s=int",
-        "x=int32:4,6:48,8 y=int32:4,6:48,8 z=int32:4,6 s=int >out=int32:4,6:48,8",
+        "x=int32:4,6:48,8 y=int32:4,6:48,8 z=int32:4,6 s=int >out=int32:4,6:48,8 fused",
         "x=int8:3,5,7:71,13,3 y=int8:7:11 z=int8:5,1 s=int >out=int8:3,5,7:-101,17,2",
     ]
     programs = [
@@ -35,8 +36,17 @@ def program():
     words = sorted(set(re.findall(r"`(\w+)[`(]", MANUAL)))
     seeds = [f"{layout}\n{text}" for layout in layouts for text in programs]
     for number, word in enumerate(words):
-        seeds += [f"{layouts[number % 3]}\n{word}({given})" for given in ("x", "x, y", "x, s, z")]
-    keywords = ["axis=", "keepdims=", "dtype=", "ddof=", "decimals=", "staged", "0x1000000"]
+        seeds += [f"{layouts[number % 4]}\n{word}({given})" for given in ("x", "x, y", "x, s, z")]
+    keywords = [
+        "axis=",
+        "keepdims=",
+        "dtype=",
+        "ddof=",
+        "decimals=",
+        "staged",
+        "fused",
+        "0x1000000",
+    ]
     return [seed.encode() for seed in seeds], words + keywords
 
 

@@ -3,6 +3,12 @@
 #include "tests/unit/lang_rig.h"
 
 #include <string.h>
+#include <sys/param.h>
+
+static bool is_fused(const struct phase *phase)
+{
+    return phase->skeleton == SKELETON_ROW_PROGRAM;
+}
 
 struct reach operand_reach(const struct phase *phase, const struct operand *operand)
 {
@@ -94,23 +100,29 @@ static enum dtype result_dtype(const struct node *node, enum dtype argument)
 static void check_operation(const struct phase *phase, const struct node *node)
 {
     uint32_t arity = op_arity(node->op);
+    uint32_t stage = 0;
+    enum level level = LEVEL_CALL;
     enum dtype dtype = phase->nodes[node->args[arity - 1]].dtype;
     assert_non_null(strchr(kinds_served(node->op), "BIIFC"[dtype_kind(dtype)]));
     assert_int_equal(node->dtype, result_dtype(node, dtype));
     for (uint32_t k = 0; k < arity; k++) {
         const struct node *argument = &phase->nodes[node->args[k]];
         assert_int_equal(argument->dtype, node->op == OP_WHERE && k == 0 ? DTYPE_BOOL : dtype);
-        assert_true(argument->level == LEVEL_CALL ||
+        assert_true(argument->level == LEVEL_CALL || is_fused(phase) ||
                     (argument->level == node->level) != op_is_reduction(node->op));
+        if (argument->level != LEVEL_CALL && level != LEVEL_ELEMENT)
+            level = argument->level;
+        stage = MAX(stage, argument->stage);
     }
+    assert_int_equal(node->level, op_is_reduction(node->op) ? LEVEL_ROW : level);
+    assert_int_equal(node->stage, stage + op_is_reduction(node->op));
     if (node->op == OP_NARROW)
         assert_true(dtype_is_valid(node->index) && dtype_computed_as(node->index) != node->index);
-    if (op_is_reduction(node->op))
-        assert_int_equal(node->level, LEVEL_ROW);
 }
 
 static void check_leaf(const struct plan *plan, const struct phase *phase, const struct node *node)
 {
+    assert_int_equal(node->stage, 0);
     if (node->op != OP_LOAD) {
         assert_int_equal(node->level, LEVEL_CALL);
         assert_true(node->op == OP_CONSTANT || node->index < plan->parameter_count);
@@ -134,8 +146,9 @@ static void check_stores(const struct phase *phase, bool *used)
         const struct operand *operand = &phase->operands[store.operand];
         const struct node *node = &phase->nodes[store.node];
         assert_int_equal(node->dtype, dtype_computed_as(operand->dtype));
-        assert_int_equal(operand->level, reduces ? LEVEL_ROW : LEVEL_ELEMENT);
-        assert_true(node->level == operand->level || node->level == LEVEL_CALL);
+        assert_true(is_fused(phase) || operand->level == (reduces ? LEVEL_ROW : LEVEL_ELEMENT));
+        assert_true(node->level == operand->level || node->level == LEVEL_CALL ||
+                    (is_fused(phase) && node->level == LEVEL_ROW));
         stores[store.operand]++;
         used[store.node] = true;
     }
@@ -147,6 +160,7 @@ static void check_nodes(const struct plan *plan, const struct phase *phase)
 {
     bool used[PHASE_MAX_NODES] = {0};
     uint32_t reductions = 0;
+    uint32_t stages = 0;
     check_stores(phase, used);
     for (uint32_t i = phase->node_count; i-- > 0;) {
         const struct node *node = &phase->nodes[i];
@@ -161,7 +175,10 @@ static void check_nodes(const struct plan *plan, const struct phase *phase)
         else
             check_operation(phase, node);
         reductions += op_is_reduction(node->op);
+        stages = MAX(stages, node->stage);
     }
+    assert_int_equal(phase->stages, stages);
+    assert_true(stages <= (is_fused(phase) ? PHASE_MAX_STAGES : 1));
     assert_true(reductions <= PHASE_MAX_REDUCTIONS);
     assert_int_equal(reductions > 0, phase->skeleton >= SKELETON_REDUCE);
 }
@@ -275,6 +292,8 @@ static struct piece check_piece(const struct feed *feed, const struct plan *plan
                     (uint64_t)plan->arguments[i].high);
         if (i < plan->input_count)
             assert_int_equal(span.first % FEED_ALIGNMENT, 0);
+        else if (is_fused(passage.phase))
+            assert_int_equal(span.first % FEED_ROW_GRAIN, 0);
         else if (passage.tiling->slack)
             assert_int_equal(span.first * size % FEED_ALIGNMENT, 0);
     }

@@ -55,6 +55,8 @@ enum status try_plan(const char *program, const char *arguments, struct plan **p
             struct plan_input *input = &inputs[request.input_count++];
             input->name = name;
             input->scalar = read_layout(layout, &input->layout);
+        } else if (strcmp(name, "fused") == 0) {
+            request.fused_row_bytes = RIG_FUSED_ROW_BYTES;
         } else {
             request.stage_outputs = true;
         }

@@ -12,11 +12,15 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+enum {
+    RIG_FUSED_ROW_BYTES = 1 << 16
+};
+
 /*
  * `arguments` is a list such as "x=float32:4,5 t=int8:5,4:1,5 s=float >out=float64:4,5". An array
  * has a dtype, a shape and, unless it is C-contiguous, strides in bytes. A weak scalar has only one
  * of Python's types. An output starts with '>', and may be a bare name. The word "staged" asks for
- * staged outputs.
+ * staged outputs, and "fused" for row programs of up to RIG_FUSED_ROW_BYTES.
  */
 enum status try_plan(const char *program, const char *arguments, struct plan **plan,
                      struct failure *failure);

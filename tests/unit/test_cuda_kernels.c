@@ -55,7 +55,7 @@ static void every_skeleton_compiles(void **state)
         compile("x = sum(a); y = min(a); z = argmax(a)", DTYPE_INT8, architecture, NULL) |
         compile("max(a, axis=1)", DTYPE_FLOAT32, architecture, NULL) |
         compile("mean(a, axis=0)", DTYPE_FLOAT64, architecture, NULL);
-    assert_int_equal(skeletons, (1U << SKELETON_ROUTINE) - 1);
+    assert_int_equal(skeletons, (1U << SKELETON_ROW_PROGRAM) - 1);
 
     compile("a + b", DTYPE_INT16, architecture, "algorithm=plain");
     compile("a + b", DTYPE_INT128, architecture, "algorithm=prefetch,load=streaming,store=no_l1");
