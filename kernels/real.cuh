@@ -70,6 +70,29 @@ DEVICE float64 fma(float64 x, float64 y, float64 z)
     return __fma_rn(x, y, z);
 }
 
+template <class T> DEVICE T exponent(T x)
+{
+    int found;
+    if constexpr (sizeof(T) == 4)
+        ::frexpf(x, &found);
+    else
+        ::frexp(x, &found);
+    return x - x == 0 ? T(found) : T(0);
+}
+
+// Past this, every float has overflowed or vanished.
+constexpr int FARTHEST_EXPONENT = 4096;
+
+template <class T> DEVICE T ldexp(T x, T exponent)
+{
+    int power = int(abs(exponent) < FARTHEST_EXPONENT ? exponent
+                                                      : copysign(T(FARTHEST_EXPONENT), exponent));
+    if constexpr (sizeof(T) == 4)
+        return ::ldexpf(x, power);
+    else
+        return ::ldexp(x, power);
+}
+
 template <class T> DEVICE bool signbit(T x)
 {
     return bit_cast<choose<sizeof(T) == 4, int32, int64>>(x) < 0;
@@ -177,6 +200,18 @@ template <class T> DEVICE T power(T x, T y)
             result = multiply(result, x);
     }
     return result;
+}
+
+template <class T> DEVICE T gcd(T x, T y)
+{
+    Wrapping<T> a = below_zero(x) ? -Wrapping<T>(x) : Wrapping<T>(x);
+    Wrapping<T> b = below_zero(y) ? -Wrapping<T>(y) : Wrapping<T>(y);
+    while (b) {
+        Wrapping<T> rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return T(a);
 }
 
 template <class T> DEVICE T left_shift(T x, T count)

@@ -19,7 +19,7 @@
     "With no -o, results are printed. Timings go to standard error.\n"
 
 #define REDUCTIONS "sum prod min max ptp argmin argmax mean var std any all count_nonzero"
-#define NAN_REDUCTIONS "nansum nanprod nanmin nanmax nanmean nanvar nanstd"
+#define NAN_REDUCTIONS "nansum nanprod nanmin nanmax nanargmin nanargmax nanmean nanvar nanstd"
 #define ALL_REDUCTIONS REDUCTIONS " " NAN_REDUCTIONS
 
 static bool is_identifier(const char *text)

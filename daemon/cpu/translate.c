@@ -138,7 +138,8 @@ static uint32_t add_reduction(struct translation *t, const struct node *node, en
 /* Beyond that of moving its bytes. */
 static uint64_t extra_cost(enum op op, enum dtype dtype)
 {
-    bool divides = op >= OP_FLOOR_DIVIDE && op <= OP_FMOD;
+    bool divides = (op >= OP_FLOOR_DIVIDE && op <= OP_FMOD) || op == OP_GCD;
+    bool calls_libm = op == OP_EXPONENT || op == OP_LDEXP || op == OP_NEXTAFTER;
     bool is_function =
         (op >= OP_CBRT && op <= OP_ARCTANH) || op == OP_POWER || op == OP_ARCTAN2 || op == OP_HYPOT;
 
@@ -146,7 +147,7 @@ static uint64_t extra_cost(enum op op, enum dtype dtype)
         is_function |= op == OP_ABS || op == OP_DIVIDE;
     if (is_function && dtype_kind(dtype) == KIND_FLOAT)
         return (uint64_t)COST_OF_VECTOR_FUNCTION * dtype_size(dtype);
-    return divides || is_function || op == OP_NEXTAFTER ? COST_OF_SCALAR_FUNCTION : 0;
+    return divides || is_function || calls_libm ? COST_OF_SCALAR_FUNCTION : 0;
 }
 
 static uint32_t add_operation(struct translation *t, const struct node *node)

@@ -46,7 +46,7 @@ static uint32_t cost_of(const struct phase *phase)
     for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++) {
         enum op op = node->op;
         bool slow = (op >= OP_RSQRT && op <= OP_ARCTANH) || (op >= OP_DIVIDE && op <= OP_POWER) ||
-                    op == OP_ARCTAN2 || op == OP_HYPOT;
+                    (op >= OP_GCD && op <= OP_HYPOT);
         if (node->level == LEVEL_ELEMENT || op_is_reduction(op))
             cost += (slow ? 40 : 1) * ((dtype_size(node->dtype) + 3) / 4);
     }

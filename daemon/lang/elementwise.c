@@ -96,6 +96,15 @@ static struct value apply_part(const struct call *call)
     return apply(call);
 }
 
+/* Of two weak ints it stays weak, so that it can be a dimension. */
+static struct value apply_gcd(const struct call *call)
+{
+    const struct value *args = call->args;
+    if (args[0].kind == VALUE_SCALAR && args[1].kind == VALUE_SCALAR)
+        return value_compute(call->front, OP_GCD, call->name, args[0], args[1]);
+    return apply(call);
+}
+
 /* False where the exponent has no quicker form than OP_POWER. */
 static bool power_shortcut(struct graph *graph, term_id x, double exponent, term_id *result)
 {
@@ -210,6 +219,8 @@ const struct function elementwise_functions[] = {
     BINARY("floor_divide", I | F | BOOL_AS_INT8, OP_FLOOR_DIVIDE, formula_primitive),
     BINARY("remainder mod", I | F | BOOL_AS_INT8, OP_REMAINDER, formula_primitive),
     BINARY("fmod", I | F | BOOL_AS_INT8, OP_FMOD, formula_primitive),
+    {"gcd", "x1 x2", 2, apply_gcd, OP_GCD, I, formula_primitive},
+    BINARY("lcm", I, 0, formula_lcm),
     {"power pow", "x1 x2", 2, apply_power, OP_POWER, I | F | C | BOOL_AS_INT8, formula_primitive},
     BINARY("float_power", F | C | AS_DOUBLE, OP_POWER, formula_primitive),
     {"fma", "x1 x2 x3", 3, apply, OP_FMA, I | F | C | BOOL_AS_INT8, formula_fma},

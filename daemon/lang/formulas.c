@@ -171,6 +171,17 @@ term_id formula_reciprocal(const struct operands *in)
     return choose(g, is_unit, in->x, term_number(g, in->x, 0));
 }
 
+term_id formula_lcm(const struct operands *in)
+{
+    struct graph *g = in->graph;
+    struct operands quotient = *in;
+    struct operands other = *in;
+    quotient.x = term_op2(g, OP_FLOOR_DIVIDE, in->x, term_op2(g, OP_GCD, in->x, in->y));
+    other.x = in->y;
+    term_id factor = formula_abs(&quotient);
+    return term_op2(g, OP_MULTIPLY, factor, formula_abs(&other));
+}
+
 static term_id is_infinite(struct graph *graph, term_id x)
 {
     return with_number(graph, OP_EQUAL, term_op1(graph, OP_ABS, x), INFINITY);

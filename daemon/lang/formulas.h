@@ -24,6 +24,7 @@ term_id formula_abs(const struct operands *in);
 term_id formula_conjugate(const struct operands *in);
 term_id formula_square(const struct operands *in);
 term_id formula_reciprocal(const struct operands *in);
+term_id formula_lcm(const struct operands *in);
 term_id formula_sign(const struct operands *in);
 term_id formula_heaviside(const struct operands *in);
 term_id formula_nextafter(const struct operands *in);

@@ -37,6 +37,8 @@ struct function {
 /* Each ends with an entry that has no names. */
 extern const struct function elementwise_functions[];
 extern const struct function composite_functions[];
+extern const struct function joining_functions[];
+extern const struct function numeric_functions[];
 extern const struct function reduction_functions[];
 extern const struct function view_functions[];
 extern const struct function index_functions[];

@@ -10,6 +10,8 @@
 static const struct function *const families[] = {
     elementwise_functions,
     composite_functions,
+    joining_functions,
+    numeric_functions,
     reduction_functions,
     view_functions,
     index_functions,

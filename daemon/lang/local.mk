@@ -13,8 +13,10 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/graph.c daemon/lang/graph.h \
 	daemon/lang/indices.c \
 	daemon/lang/interner.c daemon/lang/interner.h \
+	daemon/lang/joining.c \
 	daemon/lang/lexer.c daemon/lang/lexer.h \
 	daemon/lang/library.c \
+	daemon/lang/numeric.c \
 	daemon/lang/overlap.c daemon/lang/overlap.h \
 	daemon/lang/parser.c daemon/lang/parser.h \
 	daemon/lang/phase.h \

@@ -42,6 +42,7 @@ enum op {
     OP_CEIL,
     OP_TRUNC,
     OP_RINT,
+    OP_EXPONENT, /* that frexp gives, as a float; 0 for an infinity or NaN */
     OP_RSQRT,
     OP_CBRT,
     OP_EXP2,
@@ -84,9 +85,11 @@ enum op {
     OP_XOR,
     OP_LEFT_SHIFT,  /* I; a negative or too large count shifts every bit out */
     OP_RIGHT_SHIFT, /* I; likewise */
+    OP_GCD,         /* I; of the magnitudes, so that it wraps only where it is that of MIN */
     OP_ARCTAN2,     /* F, to OP_NEXTAFTER */
     OP_HYPOT,
     OP_COPYSIGN,
+    OP_LDEXP, /* the exponent is a float too, a whole one of any size */
     OP_NEXTAFTER,
     OP_COMPLEX, /* two floats, gives the complex dtype of their width */
     OP_EQUAL,   /* BIFC, to OP_LESS_EQUAL; two arguments of one dtype, gives bool */

@@ -92,11 +92,20 @@ static void skip_temporaries(const struct planner *planner, struct scheduled_res
     }
 }
 
+/* A store to `dtype` rounds a float32 to it anyway. */
+static term_id without_last_rounding(const struct graph *graph, term_id id, enum dtype dtype)
+{
+    const struct term *term = graph_term(graph, id);
+    bool rounds = term->kind == TERM_OPERATION && term->op == OP_NARROW && term->index == dtype;
+    return rounds && term_dtype(graph, term->args[0]) == DTYPE_FLOAT32 ? term->args[0] : id;
+}
+
 static void schedule_result(struct planner *planner, term_id term, uint32_t argument,
                             const struct shape *shape)
 {
     struct graph *graph = &planner->front.graph;
     enum dtype dtype = planner->plan->arguments[argument].layout.dtype;
+    term = without_last_rounding(graph, term, dtype);
     struct scheduled_result result = {.term = term, .argument = argument};
     struct run run;
     bool is_staged =

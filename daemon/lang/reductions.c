@@ -125,20 +125,59 @@ static struct value call_count_nonzero(const struct call *call)
     return result(&r, count_true(&r, term_cast(r.graph, r.x.id, DTYPE_BOOL)), DTYPE_INT64);
 }
 
+/* The least or greatest of a row and `initial`. */
+static struct value extreme_with_initial(const struct reduction *r, enum op op, bool is_empty)
+{
+    struct front *front = r->call->front;
+    struct value initial = argument(r->call, "initial");
+    if (initial.kind != VALUE_SCALAR)
+        return refuse(front, "initial must be a number, not %s", value_description(initial));
+    bool seeks_least = r->call->function->op == OP_REDUCE_MIN;
+    struct shape shape = term_shape(r->graph, r->x.id);
+    shape = shape_without(&shape, r->axes);
+    struct operands in = {r->graph, seeks_least ? OP_MINIMUM : OP_MAXIMUM, .dtype = r->x.dtype};
+    in.y = value_cast(front, initial, in.dtype).id;
+    if (is_empty)
+        return result(r, term_broadcast(r->graph, in.y, &shape), in.dtype);
+
+    in.x = reduce(r, op, r->x.id);
+    if (r->skips_nan)
+        in.op = seeks_least ? OP_FMIN : OP_FMAX;
+    struct scalar_step step = scalars_step(&front->scalars, initial.id);
+    bool never_wins = step.origin == ORIGIN_LITERAL && step.type == DTYPE_FLOAT64 &&
+                      step.value.f64 == (seeks_least ? INFINITY : -INFINITY) &&
+                      dtype_kind(in.dtype) == KIND_FLOAT && !r->skips_nan;
+    return result(r, never_wins ? in.x : formula_primitive(&in), in.dtype);
+}
+
+/* As in NumPy, a NaN counts as the infinity that loses. -1 where there are only NaNs. */
+static term_id position_among_numbers(const struct reduction *r, enum op op)
+{
+    struct graph *graph = r->graph;
+    term_id found =
+        reduce(r, op, masked(r, r->x.id, op == OP_REDUCE_ARGMIN ? INFINITY : -INFINITY));
+    term_id only_nan = reduce(r, OP_REDUCE_MIN, term_is_nan(graph, r->x.id));
+    return term_op3(graph, OP_WHERE, only_nan, term_number(graph, found, -1), found);
+}
+
 static struct value call_extreme(const struct call *call)
 {
     struct reduction r;
     if (!reduction_init(&r, call))
         return (struct value){0};
+    enum op op = call->function->op;
+    bool gives_index = op == OP_REDUCE_ARGMIN || op == OP_REDUCE_ARGMAX;
+    if (r.skips_nan && !gives_index)
+        op = op == OP_REDUCE_MIN ? OP_REDUCE_FMIN : OP_REDUCE_FMAX;
     struct shape shape = term_shape(r.graph, r.x.id);
     struct shape row = shape_without(&shape, ~r.axes);
+    if (value_is_given(argument(call, "initial")))
+        return extreme_with_initial(&r, op, shape_size(&row) == 0);
     if (shape_size(&row) == 0)
         return refuse(call->front, "%s has no answer along an empty axis; the shape is %s",
                       call->name, shape_format(&shape).text);
-    enum op op = call->function->op;
-    if (r.skips_nan)
-        op = op == OP_REDUCE_MIN ? OP_REDUCE_FMIN : OP_REDUCE_FMAX;
-    bool gives_index = op == OP_REDUCE_ARGMIN || op == OP_REDUCE_ARGMAX;
+    if (r.skips_nan && gives_index)
+        return result(&r, position_among_numbers(&r, op), DTYPE_INT64);
     return result(&r, reduce(&r, op, r.x.id), gives_index ? DTYPE_INT64 : r.x.dtype);
 }
 
@@ -245,6 +284,7 @@ static struct value call_variance(const struct call *call)
 }
 
 #define PLAIN "a axis out keepdims"
+#define WITH_INITIAL "a axis out keepdims initial"
 #define WITH_DTYPE "a axis dtype out keepdims"
 #define WITH_DDOF "a axis dtype out ddof keepdims correction"
 
@@ -253,12 +293,14 @@ const struct function reduction_functions[] = {
     {"nansum", WITH_DTYPE, 1, call_accumulate, OP_REDUCE_SUM, .options = SKIPS_NAN},
     {"prod", WITH_DTYPE, 1, call_accumulate, .op = OP_REDUCE_PROD},
     {"nanprod", WITH_DTYPE, 1, call_accumulate, OP_REDUCE_PROD, .options = SKIPS_NAN},
-    {"min amin", PLAIN, 1, call_extreme, .op = OP_REDUCE_MIN},
-    {"nanmin", PLAIN, 1, call_extreme, OP_REDUCE_MIN, .options = SKIPS_NAN},
-    {"max amax", PLAIN, 1, call_extreme, .op = OP_REDUCE_MAX},
-    {"nanmax", PLAIN, 1, call_extreme, OP_REDUCE_MAX, .options = SKIPS_NAN},
+    {"min amin", WITH_INITIAL, 1, call_extreme, .op = OP_REDUCE_MIN},
+    {"nanmin", WITH_INITIAL, 1, call_extreme, OP_REDUCE_MIN, .options = SKIPS_NAN},
+    {"max amax", WITH_INITIAL, 1, call_extreme, .op = OP_REDUCE_MAX},
+    {"nanmax", WITH_INITIAL, 1, call_extreme, OP_REDUCE_MAX, .options = SKIPS_NAN},
     {"argmin", PLAIN, 1, call_extreme, .op = OP_REDUCE_ARGMIN},
     {"argmax", PLAIN, 1, call_extreme, .op = OP_REDUCE_ARGMAX},
+    {"nanargmin", PLAIN, 1, call_extreme, OP_REDUCE_ARGMIN, .options = SKIPS_NAN},
+    {"nanargmax", PLAIN, 1, call_extreme, OP_REDUCE_ARGMAX, .options = SKIPS_NAN},
     {"ptp", PLAIN, 1, call_ptp, .op = OP_REDUCE_MIN},
     {"any", PLAIN, 1, call_truth, .op = OP_REDUCE_SUM},
     {"all", PLAIN, 1, call_truth, .op = OP_REDUCE_PROD},

@@ -92,6 +92,7 @@ enum dtype weak_result_type(enum op op, enum dtype a, enum dtype b)
     case OP_OR:
     case OP_XOR:
         return dtype_is_inexact(common) ? DTYPE_NONE : common;
+    case OP_GCD:
     case OP_INVERT:
     case OP_LEFT_SHIFT:
     case OP_RIGHT_SHIFT:
@@ -181,6 +182,16 @@ static bool int_shift(enum op op, int128_t a, int128_t count, int128_t *result)
     return op == OP_LEFT_SHIFT && a != 0 && (count > 127 || *result >> bits != a);
 }
 
+static bool int_gcd(int128_t a, int128_t b, int128_t *result)
+{
+    while (b != 0) {
+        int128_t rest = b == -1 ? 0 : a % b;
+        a = b;
+        b = rest;
+    }
+    return __builtin_mul_overflow(a, a < 0 ? -1 : 1, result);
+}
+
 static bool int_arithmetic(enum op op, int128_t a, int128_t b, int128_t *result)
 {
     switch (op) {
@@ -202,6 +213,8 @@ static bool int_arithmetic(enum op op, int128_t a, int128_t b, int128_t *result)
     case OP_LEFT_SHIFT:
     case OP_RIGHT_SHIFT:
         return int_shift(op, a, b, result);
+    case OP_GCD:
+        return int_gcd(a, b, result);
     case OP_AND:
         *result = a & b;
         return false;

@@ -45,8 +45,8 @@ union scalar weak_convert(struct weak weak, enum dtype dtype, struct report *rep
 void weak_check_exponent(struct weak weak, struct report *report);
 
 /*
- * The type of `a op b`, for the ops of Python's operators and OP_REAL, OP_IMAG, OP_MINIMUM and
- * OP_MAXIMUM; DTYPE_NONE where Python has no such operation. An op of one argument is given it
+ * The type of `a op b`, for the ops of Python's operators and OP_REAL, OP_IMAG, OP_GCD, OP_MINIMUM
+ * and OP_MAXIMUM; DTYPE_NONE where Python has no such operation. An op of one argument is given it
  * twice.
  */
 enum dtype weak_result_type(enum op op, enum dtype a, enum dtype b);

@@ -263,7 +263,7 @@ static enum status plan_unknown_name(const struct plan_request *request, struct 
     operators_offer(&near);
     for (uint32_t i = 0; i < request->input_count; i++)
         suggestion_offer(&near, request->inputs[i].name);
-    return fail(failure, status, "'%s' is neither an operator nor an input%s", request->program,
+    return fail(failure, status, "unknown operator or input '%s'%s", request->program,
                 near.text[0] ? near.text : "; `kiln ops` lists the operators");
 }
 

@@ -4,10 +4,16 @@
 #include <stdio.h>
 
 extern const struct operator_entry elementwise_operators[];
+extern const struct operator_entry normalising_operators[];
+extern const struct operator_entry loss_operators[];
+extern const struct operator_entry movement_operators[];
 
 /* In the order in which they are listed to users. */
 static const struct operator_family families[] = {
     {"Element-wise", elementwise_operators},
+    {"Reducing and normalising", normalising_operators},
+    {"Losses and merging", loss_operators},
+    {"Movement", movement_operators},
     {0},
 };
 

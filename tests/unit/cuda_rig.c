@@ -5,10 +5,10 @@ struct plan *rig_plan(const char *program, enum dtype dtype, int64_t rows, int64
     int64_t size = dtype_size(dtype);
     struct layout matrix = {dtype, 2, {rows, columns}, {columns * size, size}};
     struct plan_input inputs[] = {
-        {"a", false, matrix},
-        {"b", false, matrix},
-        {"c", false, matrix},
-        {"s", true, {.dtype = DTYPE_INT128}},
+        {"a", false, .layout = matrix},
+        {"b", false, .layout = matrix},
+        {"c", false, .layout = matrix},
+        {"s", true, .layout = {.dtype = DTYPE_INT128}},
     };
     struct plan_request request = {.program = program, .input_count = 4, .inputs = inputs};
     struct plan *plan = NULL;

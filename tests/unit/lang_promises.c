@@ -69,7 +69,7 @@ static const char *kinds_served(enum op op)
         {OP_INVERT, "BI"},       {OP_REQUIRE, "B"},      {OP_IMAG, "C"},
         {OP_ERF, "F"},           {OP_ARCTANH, "FC"},     {OP_MULTIPLY, "IFC"},
         {OP_DIVIDE, "FC"},       {OP_FMOD, "IF"},        {OP_FMAX, "IFC"},
-        {OP_XOR, "BI"},          {OP_RIGHT_SHIFT, "I"},  {OP_COMPLEX, "F"},
+        {OP_XOR, "BI"},          {OP_GCD, "I"},          {OP_COMPLEX, "F"},
         {OP_WHERE, "BIFC"},      {OP_FMA, "F"},          {OP_REDUCE_PROD, "IFC"},
         {OP_REDUCE_MAX, "BIFC"}, {OP_REDUCE_FMAX, "FC"}, {OP_REDUCE_ARGMAX, "BIFC"},
     };

@@ -134,7 +134,7 @@ static void every_promised_loop_exists(void **state)
         {OP_FLOOR_DIVIDE, OP_FMOD, "-IIF-"},
         {OP_POWER, OP_FMAX, "-IIFC"},
         {OP_AND, OP_XOR, "BII--"},
-        {OP_LEFT_SHIFT, OP_RIGHT_SHIFT, "-II--"},
+        {OP_LEFT_SHIFT, OP_GCD, "-II--"},
         {OP_ARCTAN2, OP_COMPLEX, "---F-"},
         {OP_EQUAL, OP_WHERE, "BIIFC"},
         {OP_FMA, OP_FMA, "---F-"},

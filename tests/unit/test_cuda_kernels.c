@@ -76,9 +76,11 @@ static void every_skeleton_compiles(void **state)
 static void every_primitive_compiles(void **state)
 {
     static const char integers[] =
-        ORDER " + (a // b) - (a % b) * fmod(a, c) + a**b + abs(-a) + ((a & b | ~c ^ a) << b >> c)";
+        ORDER " + gcd(a, c)"
+              " + (a // b) - (a % b) * fmod(a, c) + a**b + abs(-a) + ((a & b | ~c ^ a) << b >> c)";
     static const char floats[] = INEXACT
         " + floor(a) + ceil(a) + trunc(a) + rint(a) + rsqrt(a) + cbrt(a) + exp2(a) + expm1(a)"
+        " + frexp(a)[0]"
         " + log2(a) + log10(a) + log1p(a) + erf(a) + a // b + a % b + fmod(a, c) + arctan2(a, b)"
         " + hypot(a, b) + copysign(a, b) + nextafter(a, b) + fma(a, b, c) + signbit(a) + s + 2.5";
     static const char casts[] =

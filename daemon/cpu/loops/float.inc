@@ -53,12 +53,28 @@ static inline TYPE TYPED(floored_quotient)(TYPE a, TYPE b)
     return quotient - whole > (TYPE)0.5 ? whole + 1 : whole;
 }
 
+static inline TYPE TYPED(exponent_of)(TYPE a)
+{
+    int exponent = 0;
+
+    (void)LIBM(frexp)(a, &exponent);
+    return isfinite(a) ? (TYPE)exponent : 0;
+}
+
+static inline TYPE TYPED(scaled)(TYPE a, TYPE exponent)
+{
+    const TYPE farthest = 4096; /* past this, every float has overflowed or vanished */
+
+    return LIBM(ldexp)(a, (int)LIBM(fmax)(-farthest, LIBM(fmin)(exponent, farthest)));
+}
+
 UNARY(TYPED(abs), TYPE, TYPE, LIBM(fabs)(a))
 UNARY(TYPED(sign_bit), uint8_t, TYPE, LIBM(copysign)(1, a) < 0)
 UNARY(TYPED(floor), TYPE, TYPE, LIBM(floor)(a))
 UNARY(TYPED(ceil), TYPE, TYPE, LIBM(ceil)(a))
 UNARY(TYPED(trunc), TYPE, TYPE, LIBM(trunc)(a))
 UNARY(TYPED(rint), TYPE, TYPE, LIBM(rint)(a))
+UNARY(TYPED(exponent), TYPE, TYPE, TYPED(exponent_of)(a))
 UNARY(TYPED(sqrt), TYPE, TYPE, LIBM(sqrt)(a))
 UNARY(TYPED(rsqrt), TYPE, TYPE, 1 / LIBM(sqrt)(a))
 BINARY(TYPED(copysign), TYPE, TYPE, LIBM(copysign)(a, b))
@@ -66,6 +82,7 @@ TERNARY(TYPED(fma), TYPE, TYPE, LIBM(fma)(a, b, c))
 SCALAR_BINARY(TYPED(floor_divide), TYPE, TYPE, TYPED(floored_quotient)(a, b))
 SCALAR_BINARY(TYPED(remainder), TYPE, TYPE, TYPED(floored_remainder)(a, b))
 SCALAR_BINARY(TYPED(fmod), TYPE, TYPE, LIBM(fmod)(a, b))
+SCALAR_BINARY(TYPED(ldexp), TYPE, TYPE, TYPED(scaled)(a, b))
 SCALAR_BINARY(TYPED(nextafter), TYPE, TYPE, LIBM(nextafter)(a, b))
 
 static void TYPED(install)(struct loops *loops, enum dtype dtype)
@@ -84,6 +101,8 @@ static void TYPED(install)(struct loops *loops, enum dtype dtype)
     loops->element[OP_FLOOR_DIVIDE][dtype] = TYPED(floor_divide);
     loops->element[OP_REMAINDER][dtype] = TYPED(remainder);
     loops->element[OP_FMOD][dtype] = TYPED(fmod);
+    loops->element[OP_EXPONENT][dtype] = TYPED(exponent);
+    loops->element[OP_LDEXP][dtype] = TYPED(ldexp);
     loops->element[OP_NEXTAFTER][dtype] = TYPED(nextafter);
 }
 

@@ -63,6 +63,16 @@ static inline TYPE TYPED(raised)(TYPE base, TYPE exponent)
     return (TYPE)result;
 }
 
+static inline TYPE TYPED(common_divisor)(TYPE a, TYPE b)
+{
+    while (b != 0) {
+        TYPE rest = TYPED(truncated_remainder)(a, b);
+        a = b;
+        b = rest;
+    }
+    return TYPED(is_negative)(a) ? TYPED(negated)(a) : a;
+}
+
 static inline TYPE TYPED(shifted_right)(TYPE a, TYPE b)
 {
     return (TYPE)((PROMOTED)b < 8 * sizeof a ? a >> b : (TYPE)-TYPED(is_negative)(a));
@@ -97,6 +107,7 @@ SCALAR_BINARY(TYPED(power), TYPE, TYPE, TYPED(raised)(a, b))
 SCALAR_BINARY(TYPED(floor_divide), TYPE, volatile TYPE, TYPED(floored_quotient)(a, b))
 SCALAR_BINARY(TYPED(remainder), TYPE, volatile TYPE, TYPED(floored_remainder)(a, b))
 SCALAR_BINARY(TYPED(fmod), TYPE, volatile TYPE, TYPED(truncated_remainder)(a, b))
+SCALAR_BINARY(TYPED(gcd), TYPE, volatile TYPE, TYPED(common_divisor)(a, b))
 
 #define FOLD(...) EXACT_FOLD(__VA_ARGS__)
 #include "daemon/cpu/loops/order.inc"
@@ -111,6 +122,7 @@ static void TYPED(install)(struct loops *loops, enum dtype dtype)
     loops->element[OP_FLOOR_DIVIDE][dtype] = TYPED(floor_divide);
     loops->element[OP_REMAINDER][dtype] = TYPED(remainder);
     loops->element[OP_FMOD][dtype] = TYPED(fmod);
+    loops->element[OP_GCD][dtype] = TYPED(gcd);
     loops->element[OP_FMIN][dtype] = TYPED(minimum);
     loops->element[OP_FMAX][dtype] = TYPED(maximum);
 }

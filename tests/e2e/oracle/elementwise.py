@@ -28,7 +28,7 @@ COMPLEX_ULPS = 10  # of the result's magnitude
 EXACT = """negative positive absolute fabs sign square reciprocal conjugate invert logical_not
     signbit floor ceil trunc rint sqrt isnan isinf isfinite add subtract multiply divide
     floor_divide remainder fmod bitwise_and bitwise_or bitwise_xor left_shift right_shift
-    logical_and logical_or logical_xor copysign heaviside""".split()
+    logical_and logical_or logical_xor copysign heaviside gcd lcm""".split()
 EXACT_ON_COMPLEX = "negative positive conjugate rint add subtract".split()
 ROUNDED = """cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos
     arctan arcsinh arccosh arctanh deg2rad rad2deg arctan2 hypot logaddexp logaddexp2 power
@@ -56,6 +56,7 @@ ON_INT128 = {
     "floor_divide": lambda a, b: a // b if b else 0,
     "remainder": lambda a, b: a % b if b else 0,
     "fmod": lambda a, b: _sign(a) * (abs(a) % abs(b)) if b else 0,
+    "lcm": math.lcm,
     "left_shift": lambda a, b: a << b if 0 <= b < 128 else 0,
     "right_shift": lambda a, b: a >> (b if 0 <= b < 128 else 128),
     "logical_and": lambda a, b: bool(a) and bool(b),

@@ -18,10 +18,12 @@ def wide(array):
 def run_operator(stream, name, /, **arguments):
     """Its result, or a tuple of several. Arrays go in and come out by device buffers, and the
     outputs' start full of ones bits, so that an element that is not written shows."""
-    inputs = {
-        key: stream.put(value, "device") if isinstance(value, np.ndarray) else value
+    copies = {
+        key: stream.put(value, "device")
         for key, value in arguments.items()
+        if isinstance(value, np.ndarray) and not buffer_of(value)
     }
+    inputs = arguments | copies
     outputs = {}
     try:
         for key, (dtype, shape) in stream.describe(name, inputs).items():
@@ -30,9 +32,8 @@ def run_operator(stream, name, /, **arguments):
         stream.run(name, inputs, outputs)
         results = tuple(stream.get(view) for view in outputs.values())
     finally:
-        for view in (*inputs.values(), *outputs.values()):
-            if buffer := buffer_of(view):
-                buffer.release()
+        for view in (*copies.values(), *outputs.values()):
+            buffer_of(view).release()
     return results[0] if len(results) == 1 else results
 
 
