@@ -32,6 +32,7 @@ AS_IF([test -z "$PROTOC_C"],
 AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
 KILN_OPENBLAS
 KILN_CUDA
+KILN_CUBLAS
 KILN_CUDNN
 AS_IF([test -n "$kiln_cuda"], [KILN_REQUIRE([NETTLE], [nettle], [nettle-dev])])
 

@@ -54,7 +54,11 @@ DEVICE void load_matrices_transposed(uint32 (&to)[4], uint32 row)
 DEVICE uint32 round_to_tf32(float32 x)
 {
     uint32 bits;
+#if __CUDA_ARCH__ >= 900 // one instruction, where the other is several
+    asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+#else
     asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+#endif
     return bits;
 }
 

@@ -35,6 +35,9 @@ daemon_cpu_libcpu_la_SOURCES = \
 	daemon/cpu/routine_phase.c daemon/cpu/routine_phase.h \
 	daemon/cpu/routine_table.c \
 	daemon/cpu/routines/blas.c daemon/cpu/routines/blas.h \
+	daemon/cpu/routines/blocks.c daemon/cpu/routines/blocks.h \
+	daemon/cpu/routines/linear_attention.c \
+	daemon/cpu/routines/matmul.c \
 	daemon/cpu/runner.c daemon/cpu/runner.h \
 	daemon/cpu/shape.c \
 	daemon/cpu/translate.c \
@@ -66,4 +69,4 @@ tests_unit_test_cpu_loops_LDADD = daemon/cpu/libcpu.la proto/libproto.la $(CMOCK
 tests_unit_test_cpu_backend_SOURCES = tests/unit/test_cpu_backend.c \
 	tests/unit/cpu_rig.c tests/unit/cpu_rig.h
 tests_unit_test_cpu_backend_LDADD = daemon/cpu/libcpu.la daemon/lang/liblang.la \
-	proto/libproto.la $(CMOCKA_LIBS)
+	daemon/common/libcommon.la proto/libproto.la $(CMOCKA_LIBS)

@@ -5,8 +5,11 @@ kernel_files = \
 	kernels/complex.cuh \
 	kernels/contiguous.cuh \
 	kernels/hold.cuh \
+	kernels/linear_attention.cuh \
 	kernels/map.cuh \
 	kernels/mma.cuh \
+	kernels/operands.cuh \
+	kernels/products_abi.h \
 	kernels/real.cuh \
 	kernels/reduce.cuh \
 	kernels/reducers.cuh \
@@ -55,7 +58,16 @@ daemon_cuda_libcodegen_la_LIBADD = proto/libjson.la $(NETTLE_LIBS)
 noinst_LTLIBRARIES += daemon/cuda/libroutines.la
 daemon_cuda_libroutines_la_SOURCES = \
 	daemon/cuda/routine.h \
+	daemon/cuda/routines/cublas.h \
+	daemon/cuda/routines/linear_attention.c \
+	daemon/cuda/routines/matmul.c \
 	daemon/cuda/routine_table.c
+
+if HAVE_CUBLAS
+daemon_cuda_libroutines_la_SOURCES += daemon/cuda/routines/cublas.c
+else
+daemon_cuda_libroutines_la_SOURCES += daemon/cuda/routines/cublas_absent.c
+endif
 
 worker_PROGRAMS += libexec/kiln/kiln-worker-cuda
 libexec_kiln_kiln_worker_cuda_SOURCES = \

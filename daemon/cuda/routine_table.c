@@ -1,7 +1,15 @@
 #include "daemon/cuda/routine.h"
 
+extern const struct cuda_routine cuda_matmul;
+extern const struct cuda_routine cuda_packed_matmul;
+extern const struct cuda_routine cuda_linear_attention;
+
 const struct cuda_routine *cuda_routine_of(enum routine_kind kind)
 {
-    static const struct cuda_routine *const routines[ROUTINE_COUNT] = {0};
+    static const struct cuda_routine *const routines[ROUTINE_COUNT] = {
+        [ROUTINE_MATMUL] = &cuda_matmul,
+        [ROUTINE_PACKED_MATMUL] = &cuda_packed_matmul,
+        [ROUTINE_LINEAR_ATTENTION] = &cuda_linear_attention,
+    };
     return routines[kind];
 }

@@ -42,6 +42,7 @@ extern const struct function numeric_functions[];
 extern const struct function reduction_functions[];
 extern const struct function view_functions[];
 extern const struct function index_functions[];
+extern const struct function product_functions[];
 
 /* An argument as it was written. */
 struct argument {

@@ -4,7 +4,7 @@
 
 /* Longer ones first. */
 static const char symbols[] = "**= //= <<= >>= ... ** // << >> <= >= == != += -= *= /= %= &= |= ^= "
-                              "&& || + - * / % & | ^ ~ < > = ( ) [ ] , : ; . @ ! ?";
+                              "@= && || + - * / % & | ^ ~ < > = ( ) [ ] , : ; . @ ! ?";
 static const char keywords[] = "True False None and as assert async await break class continue def "
                                "del elif else except finally for from global if import in is "
                                "lambda nonlocal not or pass raise return try while with yield";

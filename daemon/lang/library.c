@@ -15,6 +15,7 @@ static const struct function *const families[] = {
     reduction_functions,
     view_functions,
     index_functions,
+    product_functions,
 };
 /* clang-format on */
 

@@ -26,6 +26,7 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/report.c daemon/lang/report.h \
 	daemon/lang/request.c daemon/lang/request.h \
 	daemon/lang/routine.h \
+	daemon/lang/routines/products.c daemon/lang/routines/products.h \
 	daemon/lang/scalars.c daemon/lang/scalars.h \
 	daemon/lang/schedule.c daemon/lang/schedule.h \
 	daemon/lang/scope.c daemon/lang/scope.h \

@@ -30,12 +30,13 @@ static const struct operation {
     const char *symbol;
     const char *function;
     enum precedence precedence;
-    enum op op; /* for weak scalars */
+    enum op op; /* for weak scalars; OP_COUNT leaves those to the function too */
     bool swapped;
 } operations[] = {
     {"+", "add", PRECEDENCE_SUM, OP_ADD, false},
     {"-", "subtract", PRECEDENCE_SUM, OP_SUBTRACT, false},
     {"*", "multiply", PRECEDENCE_PRODUCT, OP_MULTIPLY, false},
+    {"@", "matmul", PRECEDENCE_PRODUCT, OP_COUNT, false},
     {"/", "divide", PRECEDENCE_PRODUCT, OP_DIVIDE, false},
     {"//", "floor_divide", PRECEDENCE_PRODUCT, OP_FLOOR_DIVIDE, false},
     {"%", "remainder", PRECEDENCE_PRODUCT, OP_REMAINDER, false},
@@ -66,9 +67,8 @@ static const struct {
     {"or ||", "write (a) | (b), or logical_or(a, b)"},
     {"not !", "write ~(a), or logical_not(a)"},
     {"if else elif ?", "write where(condition, a, b)"},
-    {"@", "multiply with broadcasting and sum(..., axis=...)"},
     {"import from", "NumPy's names need no import"},
-    {"+= -= *= /= //= %= **= &= |= ^= <<= >>=", "write it out, as in x = x + 1"},
+    {"+= -= *= @= /= //= %= **= &= |= ^= <<= >>=", "write it out, as in x = x + 1"},
     {"=", "only a plain name can be assigned, and == compares"},
     {"for while def lambda class return", "a program has only assignments and a last expression"},
     {0},
@@ -348,7 +348,7 @@ static struct value operate(struct parser *parser, const struct operation *opera
     char name[8];
     (void)snprintf(name, sizeof name, "'%s'", operation->symbol);
     parser->report->at = at;
-    if (a.kind != VALUE_SCALAR || b.kind != VALUE_SCALAR)
+    if (a.kind != VALUE_SCALAR || b.kind != VALUE_SCALAR || operation->op == OP_COUNT)
         return call_within(&(struct call){.front = parser->front, .name = name},
                            operation->function, a, b);
     return operation->swapped ? value_compute(parser->front, operation->op, name, b, a)

@@ -7,15 +7,19 @@ extern const struct operator_entry elementwise_operators[];
 extern const struct operator_entry normalising_operators[];
 extern const struct operator_entry loss_operators[];
 extern const struct operator_entry movement_operators[];
+extern const struct operator_entry product_operators[];
 
 /* In the order in which they are listed to users. */
+/* clang-format off */
 static const struct operator_family families[] = {
     {"Element-wise", elementwise_operators},
     {"Reducing and normalising", normalising_operators},
     {"Losses and merging", loss_operators},
     {"Movement", movement_operators},
+    {"Products", product_operators},
     {0},
 };
+/* clang-format on */
 
 bool operators_next(struct operator_cursor *cursor)
 {

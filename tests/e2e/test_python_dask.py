@@ -82,7 +82,8 @@ def test_several_results():
 
 
 @pytest.mark.parametrize(
-    "text", ["x[1:]", "x.T", "sum(x) / x.size", "len(x)", "x.ravel()", "flip(x)", "sum(x, k - 1)"]
+    "text",
+    ["x[1:]", "x.T", "x @ x", "sum(x) / x.size", "len(x)", "x.ravel()", "flip(x)", "sum(x, k - 1)"],
 )
 def test_what_cannot_be_split_is_refused(text):
     with pytest.raises(kiln.ProgramError, match=r"cannot split|scalar input"):

@@ -13,6 +13,8 @@ static const struct example {
     const char *program;
     const char *arguments; /* as lang_rig.h spells them */
 } examples[] = {
+    {80, "linear_attention(q, q, q)", "q=bfloat16:3,33 >out"},
+    {90, "linear_attention(q, q, q, tf32=True)", "q=float32:1000,128 >out"},
     {0},
 };
 

@@ -82,7 +82,7 @@ def _check(statement: ast.stmt) -> None:
     called = {node.func for node in ast.walk(statement) if isinstance(node, ast.Call)}
     for node in ast.walk(statement):
         match node:
-            case ast.Subscript():
+            case ast.Subscript() | ast.BinOp(op=ast.MatMult()):
                 refuse(node)
             case ast.Call() if _needs_whole_arrays(node):
                 refuse(node)

@@ -1,0 +1,121 @@
+/* matmul() and matmul_int8(). */
+#include "daemon/cpu/routines/blocks.h"
+
+#include <math.h>
+
+enum {
+    LEFT,
+    RIGHT,
+    RESULT,
+};
+
+/* Up to this depth, every sum of an int8's products with 2-bit weights is exact in a float32. */
+enum {
+    EXACT_FLOAT32_DEPTH = 1 << 16
+};
+
+static struct blas_matrix panel(struct block block, struct matrices from, struct product_side side,
+                                void *room)
+{
+    if (side.shared)
+        block.matrix = 0;
+    if (side.transposed) {
+        block = block_transposed(block);
+        from = (struct matrices){from.array, from.width, from.height};
+    }
+    enum dtype stored = block.tile->routine->arrays[from.array].dtype;
+    if (dtype_computed_as(stored) == stored)
+        return (struct blas_matrix){block_address(&block, from), from.width, side.transposed};
+    block_read(&block, from, room, DTYPE_FLOAT32, block.columns);
+    return (struct blas_matrix){room, block.columns, side.transposed};
+}
+
+static struct blas_matrix left_panel(const struct block *block, void *room)
+{
+    const struct product *p = block->product;
+    return panel(*block, (struct matrices){LEFT, p->m, p->k}, p->a, room);
+}
+
+static struct blas_matrix right_panel(const struct block *block, void *room)
+{
+    const struct product *p = block->product;
+    return panel(*block, (struct matrices){RIGHT, p->k, p->n}, p->b, room);
+}
+
+static void store_sums(const struct block *block, void *sums)
+{
+    const struct product *p = block->product;
+    enum dtype dtype = block->tile->routine->arrays[RESULT].dtype;
+    float *floats = sums;
+    for (int64_t i = 0; dtype == DTYPE_FLOAT8_E4M3FN && i < block->rows * block->columns; i++)
+        if (fabsf(floats[i]) > FLOAT8_E4M3FN_GREATEST)
+            floats[i] = copysignf(FLOAT8_E4M3FN_GREATEST, floats[i]);
+    block_write(block, (struct matrices){RESULT, p->m, p->n}, sums, dtype_computed_as(dtype),
+                block->columns);
+}
+
+static enum dtype exact_dtype(const struct product *p)
+{
+    return p->k <= EXACT_FLOAT32_DEPTH ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
+}
+
+static struct blas_matrix int8_panel(const struct block *block, void *room)
+{
+    const struct product *p = block->product;
+    block_read(block, (struct matrices){LEFT, p->m, p->k}, room, exact_dtype(p), block->columns);
+    return (struct blas_matrix){room, block->columns, false};
+}
+
+static struct blas_matrix weight_panel(const struct block *block, void *room)
+{
+    const struct product *p = block->product;
+    int64_t quarter = p->k / WEIGHTS_PER_BYTE;
+    bool single = exact_dtype(p) == DTYPE_FLOAT32;
+    const uint8_t *packed = block->tile->arrays[RIGHT];
+    for (int64_t row = 0; row < block->rows; row++) {
+        const uint8_t *bytes = packed + (block->row + row) % quarter * p->n + block->column;
+        int shift = 2 * (int)((block->row + row) / quarter);
+        for (int64_t i = 0; i < block->columns; i++) {
+            int weight = (bytes[i] >> shift & 3) - 1;
+            if (single)
+                ((float *)room)[row * block->columns + i] = (float)weight;
+            else
+                ((double *)room)[row * block->columns + i] = weight;
+        }
+    }
+    return (struct blas_matrix){room, block->columns, false};
+}
+
+static void store_int32(const struct block *block, void *sums)
+{
+    const struct product *p = block->product;
+    block_write(block, (struct matrices){RESULT, p->m, packed_pitch(p->n)}, sums, exact_dtype(p),
+                block->columns);
+}
+
+static struct blocked_product describe(const struct routine *routine)
+{
+    struct product p = product_of(routine);
+    if (routine->kind == ROUTINE_PACKED_MATMUL)
+        return (struct blocked_product){p,          exact_dtype(&p), false,
+                                        int8_panel, weight_panel,    store_int32};
+    enum dtype dtype = dtype_computed_as(routine->arrays[RESULT].dtype);
+    return (struct blocked_product){p, dtype, false, left_panel, right_panel, store_sums};
+}
+
+static enum status prepare(const struct routine *routine, struct routine_cut *cut,
+                           struct failure *failure)
+{
+    (void)failure;
+    struct blocked_product whole = describe(routine);
+    blocks_cut(&whole, cut);
+    return STATUS_OK;
+}
+
+static void run(const struct routine_tile *tile)
+{
+    struct blocked_product whole = describe(tile->routine);
+    blocks_run(&whole, tile);
+}
+
+const struct cpu_routine cpu_matmul = {blas_find, prepare, run};

@@ -1,0 +1,338 @@
+/* cuBLASLt's matrices are column-major, so it is asked for c.T = b.T a.T. */
+#include "daemon/cuda/routines/cublas.h"
+
+#include "daemon/common/vendor.h"
+
+#include <cublasLt.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    MAX_WORKSPACE_BYTES = 32 << 20,
+    MAX_TILE_MATRICES = 1 << 15,
+    ROW_GRAIN = 256,
+};
+
+#define FUNCTIONS(X)                        \
+    X(cublasLtCreate)                       \
+    X(cublasLtGetStatusString)              \
+    X(cublasLtMatmul)                       \
+    X(cublasLtMatmulAlgoGetHeuristic)       \
+    X(cublasLtMatmulDescCreate)             \
+    X(cublasLtMatmulDescDestroy)            \
+    X(cublasLtMatmulDescSetAttribute)       \
+    X(cublasLtMatmulPreferenceCreate)       \
+    X(cublasLtMatmulPreferenceDestroy)      \
+    X(cublasLtMatmulPreferenceSetAttribute) \
+    X(cublasLtMatrixLayoutCreate)           \
+    X(cublasLtMatrixLayoutDestroy)          \
+    X(cublasLtMatrixLayoutSetAttribute)
+
+static struct {
+    FUNCTIONS(VENDOR_MEMBER)
+} lt;
+
+#define SYMBOL(function) VENDOR_SYMBOL(lt, function)
+#define FILE_OF(version) "libcublasLt.so." #version
+#define FILE_NAME(version) FILE_OF(version)
+static const struct vendor_symbol symbols[] = {FUNCTIONS(SYMBOL){0}};
+static struct vendor_library library = VENDOR_LIBRARY(FILE_NAME(CUBLAS_VER_MAJOR), symbols);
+
+/* Threads may share it. It is kept for as long as the worker lives. */
+static cublasLtHandle_t handle;
+static pthread_mutex_t handle_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static const cudaDataType_t data_types[DTYPE_COUNT] = {
+    [DTYPE_INT8] = CUDA_R_8I,
+    [DTYPE_INT32] = CUDA_R_32I,
+    [DTYPE_FLOAT8_E4M3FN] = CUDA_R_8F_E4M3,
+    [DTYPE_FLOAT8_E5M2] = CUDA_R_8F_E5M2,
+    [DTYPE_FLOAT16] = CUDA_R_16F,
+    [DTYPE_BFLOAT16] = CUDA_R_16BF,
+    [DTYPE_FLOAT32] = CUDA_R_32F,
+    [DTYPE_FLOAT64] = CUDA_R_64F,
+    [DTYPE_COMPLEX64] = CUDA_C_32F,
+    [DTYPE_COMPLEX128] = CUDA_C_64F,
+};
+
+enum {
+    LAYOUT_A,
+    LAYOUT_B,
+    LAYOUT_ADDEND,
+    LAYOUT_C,
+    LAYOUT_COUNT
+};
+
+/* A tile is some whole matrices of the batch, or some rows of one. */
+struct piece {
+    int64_t matrices, rows;
+    cublasLtMatrixLayout_t layouts[LAYOUT_COUNT];
+    cublasLtMatmulHeuristicResult_t choice;
+};
+
+struct cublas_plan {
+    struct product product;
+    enum dtype operands, result;
+    cublasLtMatmulDesc_t operation;
+    struct piece whole, rest; /* the second has no rows if the first divides the job */
+};
+
+enum status cublas_find(struct failure *failure)
+{
+    return vendor_load(&library, failure);
+}
+
+/* A lost device shows when its stream is next polled, so no failure here ends the worker. */
+static enum status report(cublasStatus_t result, const struct cublas_plan *plan,
+                          struct failure *failure)
+{
+    if (!result)
+        return STATUS_OK;
+    enum status status = result == CUBLAS_STATUS_NOT_SUPPORTED  ? STATUS_INVALID
+                         : result == CUBLAS_STATUS_ALLOC_FAILED ? STATUS_NO_MEMORY
+                                                                : STATUS_SYSTEM;
+    return fail(failure, status, "cuBLASLt cannot multiply these %s matrices: %s",
+                dtype_name(plan->operands), lt.cublasLtGetStatusString(result));
+}
+
+static cublasStatus_t make_handle(void)
+{
+    cublasStatus_t result = CUBLAS_STATUS_SUCCESS;
+    pthread_mutex_lock(&handle_lock);
+    cublasLtHandle_t made = NULL;
+    if (!handle && !(result = lt.cublasLtCreate(&made)))
+        handle = made;
+    pthread_mutex_unlock(&handle_lock);
+    return result;
+}
+
+/* The multiply-adds that take an H200 a few milliseconds. */
+static double tile_operations(const struct cublas_plan *plan)
+{
+    if (dtype_size(plan->operands) <= 2 || plan->product.tf32)
+        return 0x1p40;
+    return dtype_kind(plan->operands) == KIND_COMPLEX ? 0x1p34 : 0x1p36;
+}
+
+static void cut(struct cublas_plan *plan, double most)
+{
+    const struct product *p = &plan->product;
+    double per_row = (double)p->n * (double)p->k;
+    double per_matrix = per_row * (double)p->m;
+    if (per_matrix <= most) {
+        int64_t fit = (int64_t)MIN(most / per_matrix, MAX_TILE_MATRICES);
+        plan->whole.matrices = howmany(p->batch, howmany(p->batch, fit));
+        plan->whole.rows = p->m;
+        plan->rest.matrices = p->batch % plan->whole.matrices;
+        plan->rest.rows = plan->rest.matrices ? p->m : 0;
+    } else {
+        int64_t fit = MAX((int64_t)(most / per_row), ROW_GRAIN);
+        plan->whole.rows = MIN(roundup(howmany(p->m, howmany(p->m, fit)), ROW_GRAIN), p->m);
+        plan->whole.matrices = plan->rest.matrices = 1;
+        plan->rest.rows = p->m % plan->whole.rows;
+    }
+}
+
+/* The elements from one matrix to the next. */
+static int64_t batch_stride(const struct product *p, int layout)
+{
+    if (layout == LAYOUT_A)
+        return p->a.shared ? 0 : p->m * p->k;
+    if (layout == LAYOUT_B)
+        return p->b.shared ? 0 : p->k * p->n;
+    return p->m * p->n;
+}
+
+static enum dtype layout_dtype(const struct cublas_plan *plan, int layout)
+{
+    /* Nothing is added, but the library has no kernel that would add a float8. */
+    if (layout == LAYOUT_ADDEND && dtype_size(plan->result) == 1)
+        return DTYPE_BFLOAT16;
+    return layout <= LAYOUT_B ? plan->operands : plan->result;
+}
+
+static cublasStatus_t describe_layout(const struct cublas_plan *plan, struct piece *piece,
+                                      int layout)
+{
+    const struct product *p = &plan->product;
+    int64_t rows = layout == LAYOUT_B ? p->k : piece->rows;
+    int64_t columns = layout == LAYOUT_A ? p->k : p->n;
+    int64_t pitch = columns;
+    bool transposed = layout == LAYOUT_A ? p->a.transposed : layout == LAYOUT_B && p->b.transposed;
+    if (transposed)
+        pitch = layout == LAYOUT_A ? p->m : p->k;
+
+    cublasLtMatrixLayout_t *made = &piece->layouts[layout];
+    cublasStatus_t result = lt.cublasLtMatrixLayoutCreate(
+        made, data_types[layout_dtype(plan, layout)], (uint64_t)(transposed ? rows : columns),
+        (uint64_t)(transposed ? columns : rows), pitch);
+    if (result || piece->matrices == 1)
+        return result;
+    int32_t count = (int32_t)piece->matrices;
+    int64_t stride = batch_stride(p, layout);
+    result = lt.cublasLtMatrixLayoutSetAttribute(*made, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count,
+                                                 sizeof count);
+    return result ? result
+                  : lt.cublasLtMatrixLayoutSetAttribute(
+                        *made, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof stride);
+}
+
+static cublasStatus_t describe_operation(struct cublas_plan *plan)
+{
+    const struct product *p = &plan->product;
+    enum dtype sums = dtype_computed_as(plan->result);
+    cublasComputeType_t compute = p->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    if (sums == DTYPE_FLOAT64 || sums == DTYPE_COMPLEX128)
+        compute = CUBLAS_COMPUTE_64F;
+    if (sums == DTYPE_INT32)
+        compute = CUBLAS_COMPUTE_32I;
+    int32_t first = p->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+    int32_t second = p->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+
+    cublasStatus_t result =
+        lt.cublasLtMatmulDescCreate(&plan->operation, compute, data_types[sums]);
+    if (!result)
+        result = lt.cublasLtMatmulDescSetAttribute(plan->operation, CUBLASLT_MATMUL_DESC_TRANSA,
+                                                   &first, sizeof first);
+    if (!result)
+        result = lt.cublasLtMatmulDescSetAttribute(plan->operation, CUBLASLT_MATMUL_DESC_TRANSB,
+                                                   &second, sizeof second);
+    return result;
+}
+
+static cublasStatus_t set_preferences(const struct cublas_plan *plan,
+                                      cublasLtMatmulPreference_t preference)
+{
+    static const cublasLtMatmulPreferenceAttributes_t alignments[LAYOUT_COUNT] = {
+        [LAYOUT_A] = CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+        [LAYOUT_B] = CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
+        [LAYOUT_ADDEND] = CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+        [LAYOUT_C] = CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
+    };
+    uint64_t workspace = MAX_WORKSPACE_BYTES;
+    /* The other ways to split a sum round its parts to the result's dtype. */
+    uint32_t schemes = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+    cublasStatus_t result = lt.cublasLtMatmulPreferenceSetAttribute(
+        preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace, sizeof workspace);
+    if (!result)
+        result = lt.cublasLtMatmulPreferenceSetAttribute(
+            preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &schemes, sizeof schemes);
+    for (int layout = 0; !result && layout < LAYOUT_COUNT; layout++) {
+        int64_t stride = plan->product.batch > 1 ? batch_stride(&plan->product, layout) : 0;
+        int64_t bytes = stride * dtype_size(layout_dtype(plan, layout)) | ROUTINE_ALIGNMENT;
+        uint32_t alignment = (uint32_t)(bytes & -bytes);
+        result = lt.cublasLtMatmulPreferenceSetAttribute(preference, alignments[layout], &alignment,
+                                                         sizeof alignment);
+    }
+    return result;
+}
+
+/* The heuristic's first choice, which unlike the fastest in a trial is the same on every run. */
+static cublasStatus_t choose(const struct cublas_plan *plan, struct piece *piece)
+{
+    cublasStatus_t result = CUBLAS_STATUS_SUCCESS;
+    cublasLtMatmulPreference_t preference;
+    for (int layout = 0; !result && layout < LAYOUT_COUNT; layout++)
+        result = describe_layout(plan, piece, layout);
+    if (result || (result = lt.cublasLtMatmulPreferenceCreate(&preference)))
+        return result;
+
+    int found = 0;
+    result = set_preferences(plan, preference);
+    if (!result)
+        result = lt.cublasLtMatmulAlgoGetHeuristic(
+            handle, plan->operation, piece->layouts[LAYOUT_B], piece->layouts[LAYOUT_A],
+            piece->layouts[LAYOUT_ADDEND], piece->layouts[LAYOUT_C], preference, 1, &piece->choice,
+            &found);
+    lt.cublasLtMatmulPreferenceDestroy(preference);
+    return result || found ? result : CUBLAS_STATUS_NOT_SUPPORTED;
+}
+
+enum status cublas_prepare(struct routine_build *build, const struct product *product,
+                           enum dtype operands, enum dtype result, struct cublas_plan **plan,
+                           struct failure *failure)
+{
+    struct cublas_plan *made = calloc(1, sizeof *made);
+    if (!made)
+        return fail_no_memory(failure);
+    *made = (struct cublas_plan){*product, operands, .result = result};
+    cut(made, tile_operations(made));
+
+    cublasStatus_t outcome = make_handle();
+    if (!outcome)
+        outcome = describe_operation(made);
+    if (!outcome)
+        outcome = choose(made, &made->whole);
+    if (!outcome && made->rest.rows)
+        outcome = choose(made, &made->rest);
+    enum status status = report(outcome, made, failure);
+    if (status) {
+        cublas_discard(made);
+        return status;
+    }
+    build->tile_count = (uint64_t)(howmany(product->batch, made->whole.matrices) *
+                                   howmany(product->m, made->whole.rows));
+    build->work_bytes = MAX(made->whole.choice.workspaceSize, made->rest.choice.workspaceSize);
+    *plan = made;
+    return STATUS_OK;
+}
+
+static void *pointer_into(uint64_t address, int64_t elements, enum dtype dtype)
+{
+    return (void *)(uintptr_t)(address + (uint64_t)elements * dtype_size(dtype));
+}
+
+static cublasStatus_t queue_tile(const struct cublas_plan *plan, int64_t tile,
+                                 const struct cublas_addresses *at, CUstream stream)
+{
+    const struct product *p = &plan->product;
+    int64_t down = howmany(p->m, plan->whole.rows);
+    int64_t matrix = tile / down * plan->whole.matrices;
+    int64_t row = tile % down * plan->whole.rows;
+    bool is_whole = matrix + plan->whole.matrices <= p->batch && row + plan->whole.rows <= p->m;
+    const struct piece *piece = is_whole ? &plan->whole : &plan->rest;
+
+    union scalar one = {0}, zero = {0};
+    enum dtype sums = dtype_computed_as(plan->result);
+    if (sums == DTYPE_INT32)
+        one.i32 = 1;
+    else if (sums == DTYPE_FLOAT32 || sums == DTYPE_COMPLEX64)
+        one.f32 = 1;
+    else
+        one.f64 = 1;
+    void *a =
+        pointer_into(at->a, matrix * batch_stride(p, LAYOUT_A) + row * (p->a.transposed ? 1 : p->k),
+                     plan->operands);
+    void *b = pointer_into(at->b, matrix * batch_stride(p, LAYOUT_B), plan->operands);
+    void *c = pointer_into(at->c, matrix * batch_stride(p, LAYOUT_C) + row * p->n, plan->result);
+    void *addend = layout_dtype(plan, LAYOUT_ADDEND) == plan->result ? c : NULL;
+    return lt.cublasLtMatmul(handle, plan->operation, &one, b, piece->layouts[LAYOUT_B], a,
+                             piece->layouts[LAYOUT_A], &zero, addend, piece->layouts[LAYOUT_ADDEND],
+                             c, piece->layouts[LAYOUT_C], &piece->choice.algo,
+                             pointer_into(at->workspace, 0, DTYPE_UINT8),
+                             piece->choice.workspaceSize, stream);
+}
+
+enum status cublas_queue(const struct cublas_plan *plan, const struct routine_run *run,
+                         const struct cublas_addresses *at, struct failure *failure)
+{
+    cublasStatus_t result = CUBLAS_STATUS_SUCCESS;
+    for (uint64_t i = 0; !result && i < run->tile_count; i++)
+        result = queue_tile(plan, (int64_t)(run->first_tile + i), at, run->stream);
+    return report(result, plan, failure);
+}
+
+void cublas_discard(struct cublas_plan *plan)
+{
+    if (!plan)
+        return;
+    for (int layout = 0; layout < LAYOUT_COUNT; layout++) {
+        if (plan->whole.layouts[layout])
+            lt.cublasLtMatrixLayoutDestroy(plan->whole.layouts[layout]);
+        if (plan->rest.layouts[layout])
+            lt.cublasLtMatrixLayoutDestroy(plan->rest.layouts[layout]);
+    }
+    if (plan->operation)
+        lt.cublasLtMatmulDescDestroy(plan->operation);
+    free(plan);
+}
