@@ -105,6 +105,7 @@ const char *kiln_error(kiln_connection *connection);
 
 const char *kiln_device(const kiln_connection *connection); /* "cpu", "cuda:0" */
 const char *kiln_device_model(const kiln_connection *connection);
+const char *kiln_device_uuid(const kiln_connection *connection); /* empty for the CPU */
 const char *kiln_socket(const kiln_connection *connection);
 int kiln_started_daemon(const kiln_connection *connection);
 
@@ -126,6 +127,13 @@ void kiln_buffer_release(kiln_buffer *buffer);
 uint64_t kiln_buffer_size(const kiln_buffer *buffer);
 void *kiln_buffer_data(const kiln_buffer *buffer); /* NULL for a device buffer */
 int kiln_buffer_fd(const kiln_buffer *buffer);     /* the buffer's own; -1 for a device buffer */
+
+/*
+ * A new descriptor of a device buffer's memory, which the caller closes: on a GPU for
+ * cuMemImportFromShareableHandle(), on the CPU for mmap(). It can write, and it keeps the memory
+ * after the buffer has gone. Only the owner gets one, and only where the daemon allows it.
+ */
+kiln_status kiln_buffer_export(kiln_buffer *buffer, int *fd);
 
 /* Copy bytes in and out, after the stream's earlier calls, and wait. */
 kiln_status kiln_write(kiln_stream *stream, kiln_buffer *buffer, uint64_t offset, const void *data,

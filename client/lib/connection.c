@@ -152,6 +152,11 @@ const char *kiln_device_model(const kiln_connection *connection)
     return connection && connection->model ? connection->model : "";
 }
 
+const char *kiln_device_uuid(const kiln_connection *connection)
+{
+    return connection && connection->uuid ? connection->uuid : "";
+}
+
 const char *kiln_socket(const kiln_connection *connection)
 {
     return connection ? connection->address.sun_path : "";

@@ -27,6 +27,8 @@ const char options_help[] =
     "  --idle-exit SECONDS  exit after so long with no connection and no named array\n"
     "  --drain-seconds N    how long calls in flight may take when it stops (default: 10)\n"
     "  --reserve DEV=GROUP  keep a device for that group's members; may be repeated\n"
+    "  --export WHO         who may export their device memory, as to PyTorch: nobody,\n"
+    "                       all, or self, which is this user and root (default: self)\n"
     "  --hang-seconds N     replace a worker that is stuck for so long (default: 30)\n"
     "  --refuse-seconds N   refuse a program that faults alone for so long (default: 600)\n"
     "  --max-cache-bytes N  the most that --cache-dir keeps (default: 1G)\n"
@@ -49,6 +51,7 @@ static const struct option known_options[] = {
     {"idle-exit", required_argument, NULL, 'i'},
     {"drain-seconds", required_argument, NULL, 'D'},
     {"reserve", required_argument, NULL, 'R'},
+    {"export", required_argument, NULL, 'E'},
     {"hang-seconds", required_argument, NULL, 'H'},
     {"refuse-seconds", required_argument, NULL, 'F'},
     {"max-cache-bytes", required_argument, NULL, 'C'},
@@ -112,6 +115,19 @@ static enum status add_reservation(struct options *options, const char *text,
     return group_find(reservation->group, &reservation->gid, failure);
 }
 
+static enum status set_exporters(struct options *options, const char *who, struct failure *failure)
+{
+    if (strcmp(who, "nobody") == 0)
+        options->exporters = EXPORTERS_NOBODY;
+    else if (strcmp(who, "self") == 0)
+        options->exporters = EXPORTERS_SELF;
+    else if (strcmp(who, "all") == 0)
+        options->exporters = EXPORTERS_ALL;
+    else
+        return fail(failure, STATUS_INVALID, "--export takes nobody, self or all, not '%s'", who);
+    return STATUS_OK;
+}
+
 static enum status set_cache_dir(struct options *options, const char *folder, const char *suffix,
                                  struct failure *failure)
 {
@@ -166,6 +182,8 @@ static enum status apply(struct options *options, int letter, const char *value,
                             failure);
     case 'R':
         return add_reservation(options, value, failure);
+    case 'E':
+        return set_exporters(options, value, failure);
     case 'H':
         return number_parse("--hang-seconds", value, 0, 86400, &options->limits.hang_seconds,
                             failure);

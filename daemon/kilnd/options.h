@@ -21,6 +21,13 @@ struct reservation {
     gid_t gid;
 };
 
+/* Who may have the descriptors of their own device buffers. */
+enum exporters {
+    EXPORTERS_SELF, /* the daemon's own user, and root */
+    EXPORTERS_NOBODY,
+    EXPORTERS_ALL,
+};
+
 /* The pointers are into argv, and NULL for an option that was not given. */
 struct options {
     const char *socket;
@@ -39,6 +46,7 @@ struct options {
 
     struct board_settings limits;
     uint64_t refuse_seconds;
+    enum exporters exporters;
     uint32_t reservation_count;
     struct reservation reservations[MAX_DEVICES];
 

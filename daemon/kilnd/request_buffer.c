@@ -1,4 +1,4 @@
-/* The requests that give a connection a buffer or take one away. Each waits for the worker. */
+/* The requests that give a connection a buffer, take one away, or export one. */
 #include "daemon/kilnd/requests.h"
 
 #include <inttypes.h>
@@ -220,4 +220,40 @@ enum status request_release_buffer(struct connection *connection, struct failure
     order.kind_case = WIRE__ORDER__KIND_REVOKE;
     order.revoke = &message;
     return connection_order(connection, &order, NULL, 0, on_revoked, failure);
+}
+
+static enum status check_export(const struct connection *connection, const struct buffer *buffer,
+                                struct failure *failure)
+{
+    enum exporters exporters = connection->server->options->exporters;
+    if (buffer->memory->is_host)
+        return fail(failure, STATUS_INVALID, "only a device buffer can be exported");
+    if (buffer->is_read_only)
+        return fail(failure, STATUS_DENIED,
+                    "another user's array cannot be exported; copy it first");
+    if (exporters == EXPORTERS_NOBODY ||
+        (exporters == EXPORTERS_SELF && !peer_is_administrator(&connection->peer)))
+        return fail(failure, STATUS_DENIED,
+                    "this daemon does not let you export device memory; "
+                    "its operator can allow that with --export all");
+    if (!buffer->memory->size)
+        return fail(failure, STATUS_INVALID, "an empty buffer has no memory to export");
+    return STATUS_OK;
+}
+
+enum status request_export_buffer(struct connection *connection, struct failure *failure)
+{
+    uint64_t id = connection->request.message->export_buffer->id;
+    struct buffer *buffer;
+    enum status status = connection_find_buffer(connection, id, &buffer, failure);
+    if (!status)
+        status = check_export(connection, buffer, failure);
+    if (status)
+        return status;
+
+    Wire__Empty done = WIRE__EMPTY__INIT;
+    Wire__Reply reply = WIRE__REPLY__INIT;
+    reply.kind_case = WIRE__REPLY__KIND_DONE;
+    reply.done = &done;
+    return connection_reply(connection, &reply, &buffer->memory->fd, 1);
 }

@@ -10,6 +10,7 @@ static const struct request_kind {
     [WIRE__REQUEST__KIND_CREATE_BUFFER] = {request_create_buffer, true, 0},
     [WIRE__REQUEST__KIND_RESTORE_BUFFER] = {request_restore_buffer, true, 0},
     [WIRE__REQUEST__KIND_RELEASE_BUFFER] = {request_release_buffer, true, 0},
+    [WIRE__REQUEST__KIND_EXPORT_BUFFER] = {request_export_buffer, true, 0},
     [WIRE__REQUEST__KIND_OPEN_STREAM] = {request_open_stream, true, 0},
     [WIRE__REQUEST__KIND_PUBLISH] = {request_publish, true, 0},
     [WIRE__REQUEST__KIND_OPEN_NAMED] = {request_open_named, true, 0},

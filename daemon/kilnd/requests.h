@@ -9,7 +9,7 @@ request_step request_begin;
 
 request_step request_hello, request_status, request_usage, request_stop;
 request_step request_attach_buffer, request_create_buffer, request_open_named;
-request_step request_restore_buffer, request_release_buffer;
+request_step request_restore_buffer, request_release_buffer, request_export_buffer;
 request_step request_open_stream;
 request_step request_publish, request_remove_named, request_list_named;
 

@@ -205,6 +205,7 @@ def test_the_cache_on_disk_keeps_to_its_size(start_daemon, device, tmp_path):
         ("--user-device-bytes %", 2, "percentage"),
         ("--max-streams 50%", 2, "--max-streams takes a whole number"),
         ("--user-plan-bytes lots", 2, "--user-plan-bytes takes a size"),
+        ("--export some", 2, "nobody, self or all"),
         ("--reserve cpu", 2, "DEVICE=GROUP"),
         ("--reserve cpu=no-such-group", 2, "no group 'no-such-group'"),
         ("--reserve cuda:0=0", 1, "cannot reserve cuda:0"),

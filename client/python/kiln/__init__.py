@@ -1,11 +1,12 @@
 """Run fused NumPy programs on a device that the Kiln daemon keeps warm."""
 
-from ._call import Timings, evaluate, to_device
+from ._call import Timings, empty_device, evaluate, to_device
 from ._device import DeviceArray, release_memory
 from ._errors import (
     DeniedError,
     DisconnectedError,
     Error,
+    ExportError,
     ForkedError,
     InvalidError,
     LimitError,
@@ -24,6 +25,7 @@ __all__ = [
     "DeviceArray",
     "DisconnectedError",
     "Error",
+    "ExportError",
     "ForkedError",
     "InvalidError",
     "LimitError",
@@ -35,6 +37,7 @@ __all__ = [
     "Timings",
     "WorkerLostError",
     "empty",
+    "empty_device",
     "evaluate",
     "list_named",
     "open_named",

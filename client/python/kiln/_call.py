@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _library as lib
 from ._connection import Connection, connection_to
 from ._device import DeviceArray
 from ._errors import ForkedError, InvalidError, NotFoundError
-from ._operand import Layout, Operand, input_operand, output_operand
+from ._operand import Layout, Operand, array_operand, input_operand, output_operand
 from ._pieces import PiecewiseCall
 from ._stream import Plan, Stream, bind, byte_count
 
@@ -35,13 +35,17 @@ class Timings:
     bytes: int = 0
 
 
+def forked_error(what: str) -> ForkedError:
+    return ForkedError(
+        f"{what} is a device array from before fork(), which only the parent can use; "
+        "kiln.publish() it there, and kiln.open_named() it here"
+    )
+
+
 def _meet(connection: Connection | None, name: str, array: DeviceArray) -> Connection:
     own = array._connection
     if not own.handle:
-        raise ForkedError(
-            f"{name!r} is a device array from before fork(), which only the parent can use; "
-            "kiln.publish() it there, and kiln.open_named() it here"
-        )
+        raise forked_error(repr(name))
     if connection and connection is not own:
         raise InvalidError(
             f"{name!r} is on {own.device} of {own.socket}, but the call is on {connection.device} "
@@ -154,6 +158,9 @@ def _call(
     for name, (_, operand) in out.items():
         signature.append((name, operand[0]))
     key = tuple(signature)
+    if connection.loans:
+        for await_borrower in {*connection.loans.values()}:
+            await_borrower()
     try:
         stream = connection.idle_streams.pop()
     except IndexError:
@@ -229,6 +236,22 @@ def evaluate(
     return found if names or len(found) != 1 else found.popitem()[1]
 
 
+def _contiguous(dtype: int, shape: tuple[int, ...]) -> Layout:
+    strides = [lib.numpy_dtype(dtype).itemsize]
+    for length in reversed(shape):
+        strides.insert(0, strides[0] * max(length, 1))
+    return Layout(lib.VIEW, dtype, shape, tuple(strides[1:]))
+
+
+def empty_device(
+    shape: int | Sequence[int], dtype: DTypeLike = np.float64, device: str | None = None
+) -> DeviceArray:
+    """A device array to be filled: by a call, or through DLPack."""
+    (_, code, lengths, _), _ = array_operand("array", np.broadcast_to(np.empty((), dtype), shape))
+    layout = _contiguous(code, lengths)
+    return DeviceArray(layout, connection_to(device).pool.take(byte_count(layout)))
+
+
 def copy_source(array: Input, connection: Connection) -> tuple[Layout, Operand]:
     """The layout of a new copy of `array` on a device, and the operand to copy it from."""
     if isinstance(array, DeviceArray) and array._connection is connection:
@@ -236,10 +259,7 @@ def copy_source(array: Input, connection: Connection) -> tuple[Layout, Operand]:
     else:
         operand = input_operand("array", np.asanyarray(array))
     _, dtype, shape, _ = operand[0]
-    strides = [lib.numpy_dtype(dtype).itemsize]
-    for length in reversed(shape):
-        strides.insert(0, strides[0] * max(length, 1))
-    return Layout(lib.VIEW, dtype, shape, tuple(strides[1:])), operand
+    return _contiguous(dtype, shape), operand
 
 
 def copy_into(target: DeviceArray, source: Operand) -> DeviceArray:
@@ -250,7 +270,10 @@ def copy_into(target: DeviceArray, source: Operand) -> DeviceArray:
 
 def to_device(array: Input, device: str | None = None) -> DeviceArray:
     """A copy that stays on the device, in pooled memory."""
-    connection = connection_to(device)
+    return copy_on(connection_to(device), array)
+
+
+def copy_on(connection: Connection, array: Input) -> DeviceArray:
     layout, source = copy_source(array, connection)
     size = byte_count(layout)
     try:

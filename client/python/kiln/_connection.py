@@ -3,6 +3,7 @@
 import ctypes
 import os
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from . import _library as lib
@@ -19,6 +20,7 @@ class Buffer:
     def __init__(self, connection: "Connection", handle: int | None) -> None:
         self.connection = connection
         self.handle = handle
+        self.address: int | None = None  # in this process, once it has been exported
         self._release = lib.buffer_release  # the module may be gone at exit
 
     def __del__(self) -> None:
@@ -47,6 +49,8 @@ class Connection:
         self.device: str = lib.device(handle).decode()
         self.socket = os.fsdecode(lib.socket(handle))
         self.idle_streams: list[Stream] = []
+        # For each array that another library holds, a way to wait for that library's work.
+        self.loans: dict[object, Callable[[], None]] = {}
         self.pool = Pool(self.create_buffer)
 
     def close(self) -> None:

@@ -58,6 +58,24 @@ class DeviceArray:
             raise ValueError("a device array cannot become a NumPy array without a copy")
         return np.asarray(self.numpy(), dtype)
 
+    def __dlpack_device__(self) -> tuple[int, int]:
+        from ._dlpack import device_of
+
+        return device_of(self._connection)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,  # no work of Kiln's is ever pending
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """For torch.from_dlpack() and its like, which then share the memory."""
+        from ._dlpack import export
+
+        return export(self, max_version, dl_device, copy)
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("an array of no dimensions has no length")

@@ -45,6 +45,10 @@ class ForkedError(Error):
     """A device array was made before fork(), and is the parent's."""
 
 
+class ExportError(Error, BufferError):
+    """A device array cannot be shared through DLPack."""
+
+
 BY_STATUS: dict[int, type[Error]] = {
     1: InvalidError,
     2: ProgramError,

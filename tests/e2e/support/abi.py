@@ -112,6 +112,7 @@ _SIGNATURES = {
     "buffer_release": (None, _POINTER),
     "buffer_size": (_U64, _POINTER),
     "buffer_data": (_POINTER, _POINTER),
+    "buffer_export": (_STATUS, _POINTER, _POINTER),
     "buffer_fd": (c.c_int, _POINTER),
     "write": (_STATUS, _POINTER, _POINTER, _U64, _POINTER, _U64),
     "read": (_STATUS, _POINTER, _POINTER, _U64, _POINTER, _U64),
