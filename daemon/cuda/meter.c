@@ -6,6 +6,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+/* The driver's. Their header comes in a package of its own. */
+CUresult cuProfilerStart(void);
+CUresult cuProfilerStop(void);
+
 struct meter {
     struct module *hold;
     volatile uint32_t *released;
@@ -94,6 +98,8 @@ enum status meter_measure(struct backend *backend, const struct job *job, uint64
     CUstream stream = backend->lanes[0];
     float ms = 0;
     CUresult result = cool_and_hold(meter, stream);
+    /* For `ncu --profile-from-start off`. With no profiler, these do nothing. */
+    cuProfilerStart();
     if (!result)
         result = cuEventRecord(meter->start, stream);
     if (!result && copy_bytes)
@@ -102,6 +108,7 @@ enum status meter_measure(struct backend *backend, const struct job *job, uint64
     if (!result)
         result = cuEventRecord(meter->end, stream);
     *meter->released = 1;
+    cuProfilerStop();
 
     /* Also after a failure, since part of the job may be running. */
     CUresult waited;

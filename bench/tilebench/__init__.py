@@ -1,0 +1,1 @@
+"""Kiln's operators beside PyTorch, on TileBench's cases. docs/benchmark.md has the method."""

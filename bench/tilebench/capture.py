@@ -1,0 +1,129 @@
+"""Capturing many calls in one session of Nsight Compute, and cutting its report apart.
+
+Starting a session takes seconds, and a call a fraction of one. ncu's log says how many kernels each
+call launched.
+"""
+
+import contextlib
+import multiprocessing
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from . import ncu
+from .daemon import PATIENCE_SECONDS, private_daemon
+from .manifest import Manifest, sha256
+
+# From a report's name to its call, warmed up: the variant, and a function that measures it once.
+Preparer = Callable[[str], tuple[str, Callable[[], object]]]
+
+
+class _StallError(Exception):
+    pass
+
+
+def _serve(pipe: Connection, prepare: Preparer) -> None:
+    while True:
+        try:
+            variant, measure = prepare(pipe.recv())
+            pipe.send(variant)
+            measure()
+            del measure  # each replay saves all the memory that the worker has
+            pipe.send("")
+        except EOFError:
+            return
+        except Exception as error:
+            pipe.send(ncu.ReportError(str(error)))
+
+
+@contextlib.contextmanager
+def _client(prepare: Preparer) -> Iterator[Connection]:
+    """A process of its own, which can be ended in the middle of a call."""
+    ours, theirs = multiprocessing.Pipe()
+    process = multiprocessing.get_context("fork").Process(target=_serve, args=(theirs, prepare))
+    process.start()
+    theirs.close()
+    try:
+        yield ours
+    finally:
+        process.kill()
+        process.join()
+
+
+def _answer(pipe: Connection, seconds: float) -> str:
+    if not pipe.poll(seconds):
+        raise _StallError
+    answer: str | Exception = pipe.recv()
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+class Capture:
+    def __init__(self, manifest: Manifest, prepare: Preparer, stall_seconds: float) -> None:
+        self._manifest = manifest
+        self._prepare = prepare
+        self._stall_seconds = stall_seconds
+
+    def _make_calls(self, names: Sequence[str], log: Path, made: dict[str, range]) -> str | None:
+        """Stops at a call that stalls, and gives its name."""
+        with _client(self._prepare) as pipe:
+            for name in names:
+                entry, first = self._manifest.entries[name], ncu.launches_in(log)
+                try:
+                    pipe.send(name)
+                    entry["variant"] = _answer(pipe, PATIENCE_SECONDS + self._stall_seconds)
+                    _answer(pipe, self._stall_seconds)
+                    made[name] = range(first, ncu.launches_in(log))
+                except ncu.ReportError as error:
+                    entry["failure"] = str(error)
+                except _StallError:
+                    return name
+                print(name, entry.get("failure", "captured"), file=sys.stderr)
+        return None
+
+    def _file(self, session: Path, name: str, launches: range, metric_set: str) -> None:
+        entry, report = self._manifest.entries[name], self._manifest.folder / name
+        try:
+            ncu.cut(session, launches, report)
+            entry["kernels"] = ncu.read_kernels(report, len(launches))
+            entry.update(metrics=metric_set, sha256=sha256(report))
+        except ncu.ReportError as error:
+            entry["failure"] = str(error)
+            report.unlink(missing_ok=True)
+
+    def _session(self, names: Sequence[str], metric_set: str) -> str | None:
+        """Gives the name of a call that stalled, whose session is then lost."""
+        made: dict[str, range] = {}
+        with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
+            session, log = Path(folder, "session.ncu-rep"), Path(folder, "log")
+            prefix = ncu.capture_prefix(session, metric_set)
+            with private_daemon(["--hang-seconds", "0"], prefix, log) as profiler:
+                if stalled := self._make_calls(names, log, made):
+                    return stalled
+                subprocess.run(["kiln", "stop"], check=True, capture_output=True)
+                profiler.wait()
+            if not session.exists():
+                print(log.read_text(errors="replace")[-2000:], file=sys.stderr)
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(lambda name: self._file(session, name, made[name], metric_set), made))
+        self._manifest.save()
+        return None
+
+    def run(self, names: Sequence[str], metric_set: str) -> None:
+        """A call that stalls is tried again by itself, with the next smaller set of metrics."""
+        smaller = list(ncu.METRIC_SETS)[list(ncu.METRIC_SETS).index(metric_set) + 1 :]
+        while names and (stalled := self._session(names, metric_set)):
+            print(f"{stalled} stalled with the {metric_set} metrics", file=sys.stderr)
+            entry = self._manifest.entries[stalled]
+            entry.setdefault("stalled", []).append(metric_set)
+            if smaller:
+                self.run([stalled], smaller[0])
+            else:
+                entry["failure"] = "it stalled with the least metrics"
+                self._manifest.save()
+            names = [name for name in names if name != stalled]
