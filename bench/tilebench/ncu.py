@@ -81,7 +81,10 @@ def parse_kernels(text: str) -> list[dict[str, Any]]:
 
 def read_kernels(report: Path, count: int) -> list[dict[str, Any]]:
     metrics = ",".join((REQUIRED | OPTIONAL).values())
-    kernels = parse_kernels(run("--import", report, "--page=raw", "--csv", "--metrics", metrics))
+    page = run(
+        "--import", report, "--page=raw", "--csv", "--print-units=base", "--metrics", metrics
+    )
+    kernels = parse_kernels(page)
     if len(kernels) != count:
         raise ReportError(f"the report has {len(kernels)} of the call's {count} kernels")
     return kernels
