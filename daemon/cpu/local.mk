@@ -38,6 +38,11 @@ daemon_cpu_libcpu_la_SOURCES = \
 	daemon/cpu/routines/blocks.c daemon/cpu/routines/blocks.h \
 	daemon/cpu/routines/linear_attention.c \
 	daemon/cpu/routines/matmul.c \
+	daemon/cpu/routines/cumsum.c \
+	daemon/cpu/routines/histogram.c \
+	daemon/cpu/routines/index_copy.c \
+	daemon/cpu/routines/ranking.c \
+	daemon/cpu/routines/turns.h \
 	daemon/cpu/runner.c daemon/cpu/runner.h \
 	daemon/cpu/shape.c \
 	daemon/cpu/translate.c \

@@ -9,9 +9,10 @@
 
 /* Tiles run in any order, several at once, so each should take milliseconds and not seconds. */
 struct routine_cut {
-    uint64_t tile_count;   /* at least 1 */
-    uint64_t shared_bytes; /* for each call, not cleared, and charged to its user */
-    int64_t settings[4];   /* the routine's own, for its tiles */
+    uint64_t tile_count;    /* at least 1 */
+    uint64_t copying_tiles; /* the first so many may be left out where it runs in place */
+    uint64_t shared_bytes;  /* for each call, not cleared, and charged to its user */
+    int64_t settings[4];    /* the routine's own, for its tiles */
 };
 
 struct routine_tile {

@@ -29,6 +29,7 @@ enum status routine_phase_build(struct program *program, struct failure *failure
 
     double cost = COST_PER_BYTE * routine_bytes(routine) + COST_PER_OPERATION * routine->operations;
     program->tiling = tiling_of_routine(program->cut.tile_count);
+    program->tiling.copying_tiles = program->cut.copying_tiles;
     program->partial_bytes = MAX(program->cut.shared_bytes, 1); /* so that it gets `arrivals` */
     program->tile_cost = (uint64_t)MIN(cost / (double)program->cut.tile_count, 1e18);
     return STATUS_OK;

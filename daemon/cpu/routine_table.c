@@ -2,6 +2,7 @@
 
 extern const struct cpu_routine cpu_matmul;
 extern const struct cpu_routine cpu_linear_attention;
+extern const struct cpu_routine cpu_cumsum, cpu_histogram, cpu_index_copy, cpu_ranking;
 
 const struct cpu_routine *cpu_routine_of(enum routine_kind kind)
 {
@@ -9,6 +10,11 @@ const struct cpu_routine *cpu_routine_of(enum routine_kind kind)
         [ROUTINE_MATMUL] = &cpu_matmul,
         [ROUTINE_PACKED_MATMUL] = &cpu_matmul,
         [ROUTINE_LINEAR_ATTENTION] = &cpu_linear_attention,
+        [ROUTINE_CUMSUM] = &cpu_cumsum,
+        [ROUTINE_TOPK] = &cpu_ranking,
+        [ROUTINE_SORT] = &cpu_ranking,
+        [ROUTINE_HISTOGRAM] = &cpu_histogram,
+        [ROUTINE_INDEX_COPY] = &cpu_index_copy,
     };
     return routines[kind];
 }

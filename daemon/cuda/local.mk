@@ -4,12 +4,30 @@ kernel_files = \
 	kernels/call.cuh \
 	kernels/complex.cuh \
 	kernels/contiguous.cuh \
+	kernels/cumsum.cuh \
+	kernels/cumsum_abi.h \
+	kernels/cumsum_columns.cuh \
+	kernels/cumsum_rows.cuh \
+	kernels/histogram.cuh \
+	kernels/histogram_abi.h \
 	kernels/hold.cuh \
 	kernels/linear_attention.cuh \
 	kernels/map.cuh \
 	kernels/mma.cuh \
 	kernels/operands.cuh \
 	kernels/products_abi.h \
+	kernels/index_copy.cuh \
+	kernels/index_copy_abi.h \
+	kernels/map.cuh \
+	kernels/mma.cuh \
+	kernels/packet.cuh \
+	kernels/ranking.cuh \
+	kernels/ranking_abi.h \
+	kernels/ranking_merge.cuh \
+	kernels/ranking_network.cuh \
+	kernels/ranking_rounds.cuh \
+	kernels/ranking_select.cuh \
+	kernels/ranking_sort.cuh \
 	kernels/real.cuh \
 	kernels/reduce.cuh \
 	kernels/reducers.cuh \
@@ -61,6 +79,10 @@ daemon_cuda_libroutines_la_SOURCES = \
 	daemon/cuda/routines/cublas.h \
 	daemon/cuda/routines/linear_attention.c \
 	daemon/cuda/routines/matmul.c \
+	daemon/cuda/routines/cumsum.c \
+	daemon/cuda/routines/histogram.c \
+	daemon/cuda/routines/index_copy.c \
+	daemon/cuda/routines/ranking.c \
 	daemon/cuda/routine_table.c
 
 if HAVE_CUBLAS

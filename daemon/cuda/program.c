@@ -57,6 +57,7 @@ static enum status build_routine(struct backend *backend, struct program *progra
     const struct routine_build *build = program->kernels[index].routine;
     snprintf(summary->name, NAME_BYTES, "%s", build->description);
     *summary->tiling = tiling_of_routine(build->tile_count);
+    summary->tiling->copying_tiles = build->copying_tiles;
     *summary->traits = (struct kernel_traits){build, 1};
     program->executable.compile_ns += build->compile_ns;
     program->scratch_bytes = MAX(program->scratch_bytes, build->zeroed_bytes);

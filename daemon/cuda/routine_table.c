@@ -3,6 +3,7 @@
 extern const struct cuda_routine cuda_matmul;
 extern const struct cuda_routine cuda_packed_matmul;
 extern const struct cuda_routine cuda_linear_attention;
+extern const struct cuda_routine cuda_cumsum, cuda_histogram, cuda_index_copy, cuda_ranking;
 
 const struct cuda_routine *cuda_routine_of(enum routine_kind kind)
 {
@@ -10,6 +11,11 @@ const struct cuda_routine *cuda_routine_of(enum routine_kind kind)
         [ROUTINE_MATMUL] = &cuda_matmul,
         [ROUTINE_PACKED_MATMUL] = &cuda_packed_matmul,
         [ROUTINE_LINEAR_ATTENTION] = &cuda_linear_attention,
+        [ROUTINE_CUMSUM] = &cuda_cumsum,
+        [ROUTINE_TOPK] = &cuda_ranking,
+        [ROUTINE_SORT] = &cuda_ranking,
+        [ROUTINE_HISTOGRAM] = &cuda_histogram,
+        [ROUTINE_INDEX_COPY] = &cuda_index_copy,
     };
     return routines[kind];
 }

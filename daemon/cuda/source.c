@@ -86,11 +86,6 @@ static const char *const skeleton_files[SKELETON_COUNT] = {
     [SKELETON_COLUMNS] = "axis.cuh",
 };
 
-static const char *stored_type(enum dtype dtype)
-{
-    return dtype == DTYPE_BOOL ? "stored_bool" : dtype_name(dtype);
-}
-
 /* The size of a map's integers, where they are narrow and no result depends on higher bits; or 0.
  */
 static uint32_t size_in_words(const struct phase *phase, const struct geometry *geometry)

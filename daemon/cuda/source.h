@@ -4,6 +4,12 @@
 
 #include "daemon/cuda/geometry.h"
 
+/* An element's type, as kernels/types.cuh names it. */
+static inline const char *stored_type(enum dtype dtype)
+{
+    return dtype == DTYPE_BOOL ? "stored_bool" : dtype_name(dtype);
+}
+
 /* The caller frees it. NULL when out of memory. */
 char *source_generate(const struct phase *phase, const struct geometry *geometry);
 

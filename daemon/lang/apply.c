@@ -59,6 +59,7 @@ struct value routine_apply(struct front *front, const struct application *applic
         return (struct value){0};
 
     describe_arrays(front, application, &routine, args);
+    routine.may_run_in_place = application->may_run_in_place;
     memcpy(routine.options, application->options, sizeof routine.options);
     for (uint32_t i = 0; i < ROUTINE_MAX_NUMBERS && application->numbers[i].kind; i++)
         routine.numbers[i] = number_of(front, application->numbers[i]);

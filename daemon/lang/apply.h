@@ -18,6 +18,7 @@ struct application {
     struct value numbers[ROUTINE_MAX_NUMBERS]; /* weak scalars that are not complex */
     const char *checks[ROUTINE_MAX_CHECKS];    /* the call's message, if that check fails */
     double operations;
+    bool may_run_in_place;
 };
 
 /* Gives the outputs as arrays: one alone, or else a tuple. Reports any failure. */

@@ -5,15 +5,24 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+static bool is_in_step(const struct phase *phase, const struct operand *load,
+                       const struct operand *store)
+{
+    const struct routine *routine = phase->routine;
+    if (routine)
+        return routine->may_run_in_place && load == phase->operands &&
+               store == &phase->operands[routine->input_count] && load->offset == store->offset;
+    return load->level == store->level && load->offset == store->offset &&
+           memcmp(load->strides, store->strides, sizeof load->strides) == 0;
+}
+
 /* A bit for each input that the phase loads, other than in step with `store`, which may be NULL. */
 static uint64_t loaded_inputs(const struct phase *phase, const struct operand *store)
 {
     uint64_t inputs = 0;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *load = &phase->operands[i];
-        bool in_step = store && !phase->routine && load->level == store->level &&
-                       load->offset == store->offset &&
-                       memcmp(load->strides, store->strides, sizeof load->strides) == 0;
+        bool in_step = store && is_in_step(phase, load, store);
         if (!load->stored && load->home == HOME_ARGUMENT && !in_step)
             inputs |= (uint64_t)1 << load->argument;
     }

@@ -43,6 +43,10 @@ extern const struct function reduction_functions[];
 extern const struct function view_functions[];
 extern const struct function index_functions[];
 extern const struct function product_functions[];
+extern const struct function cumsum_functions[];
+extern const struct function histogram_functions[];
+extern const struct function index_copy_functions[];
+extern const struct function ranking_functions[];
 
 /* An argument as it was written. */
 struct argument {

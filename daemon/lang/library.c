@@ -16,6 +16,10 @@ static const struct function *const families[] = {
     view_functions,
     index_functions,
     product_functions,
+    cumsum_functions,
+    histogram_functions,
+    index_copy_functions,
+    ranking_functions,
 };
 /* clang-format on */
 
@@ -46,9 +50,10 @@ static const struct {
     {"cdouble", DTYPE_COMPLEX128, false},
 };
 
-static const char methods[] = "all any argmax argmin astype clip conj conjugate copy flatten max "
-                              "mean min prod ravel reshape round squeeze std sum swapaxes "
-                              "transpose var";
+static const char methods[] =
+    "all any argmax argmin astype clip conj conjugate copy cumsum flatten max "
+    "mean min prod ravel reshape round squeeze std sum swapaxes "
+    "transpose var";
 static const char properties[] = "T mT real imag shape size ndim dtype";
 
 static const struct function *find_function(struct word name)

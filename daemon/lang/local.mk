@@ -27,6 +27,10 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/request.c daemon/lang/request.h \
 	daemon/lang/routine.h \
 	daemon/lang/routines/products.c daemon/lang/routines/products.h \
+	daemon/lang/routines/cumsum.c daemon/lang/routines/cumsum.h \
+	daemon/lang/routines/histogram.c daemon/lang/routines/histogram.h \
+	daemon/lang/routines/index_copy.c daemon/lang/routines/index_copy.h \
+	daemon/lang/routines/ranking.c daemon/lang/routines/ranking.h \
 	daemon/lang/scalars.c daemon/lang/scalars.h \
 	daemon/lang/schedule.c daemon/lang/schedule.h \
 	daemon/lang/scope.c daemon/lang/scope.h \

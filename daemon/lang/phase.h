@@ -250,6 +250,8 @@ struct tiling {
     bool rows_first;      /* tile t is (t % row_tiles, t / row_tiles), not (t / w, t % w) */
     uint32_t slack; /* to reach aligned addresses, tile edges may lie up to this many positions
                        further on; never in a map whose outputs are 256-byte aligned */
+    /* Of a routine: so many come first, and have nothing to do where it runs in place. */
+    uint64_t copying_tiles;
 };
 
 static inline struct tiling tiling_make(const struct phase *phase, uint64_t tile_rows,

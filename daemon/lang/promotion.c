@@ -18,6 +18,13 @@ enum dtype dtype_inexact_for(enum dtype dtype)
     return dtype_size(dtype) == 2 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
 }
 
+enum dtype dtype_summed_as(enum dtype dtype)
+{
+    if (dtype_is_inexact(dtype) || dtype == DTYPE_INT128)
+        return dtype;
+    return dtype_kind(dtype) == KIND_UNSIGNED ? DTYPE_UINT64 : DTYPE_INT64;
+}
+
 static enum dtype wider(enum dtype a, enum dtype b)
 {
     return dtype_size(b) > dtype_size(a) ? b : a;

@@ -23,6 +23,8 @@ static inline bool dtype_is_narrow(enum dtype dtype)
 enum dtype dtype_real_part(enum dtype dtype);
 /* The dtype itself if it is inexact; else the float that sqrt() gives for it. */
 enum dtype dtype_inexact_for(enum dtype dtype);
+/* What sum() gives for it. */
+enum dtype dtype_summed_as(enum dtype dtype);
 enum dtype dtype_promote(enum dtype a, enum dtype b);
 /* `weak` is a weak scalar's type. With `strong` DTYPE_NONE, gives that type's default dtype. */
 enum dtype dtype_promote_weak(enum dtype strong, enum dtype weak);

@@ -98,9 +98,7 @@ static struct value call_accumulate(const struct call *call)
     struct reduction r;
     if (!reduction_init(&r, call))
         return (struct value){0};
-    enum dtype dtype = r.dtype ? r.dtype : r.x.dtype;
-    if (!r.dtype && !dtype_is_inexact(dtype) && dtype != DTYPE_INT128)
-        dtype = dtype_kind(dtype) == KIND_UNSIGNED ? DTYPE_UINT64 : DTYPE_INT64;
+    enum dtype dtype = r.dtype ? r.dtype : dtype_summed_as(r.x.dtype);
     return result(&r, accumulate(&r, call->function->op, dtype), dtype);
 }
 

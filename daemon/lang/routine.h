@@ -50,9 +50,10 @@ struct routine_number {
 
 /*
  * When it runs, each array is C-contiguous, has elements, starts at a multiple of ROUTINE_ALIGNMENT
- * bytes, and on a GPU lies in device memory. No output overlaps any other array. The planner makes
- * whatever copies that takes. Outputs start with any contents, and the contents of an input may
- * change at any moment: an index is checked after it has been loaded, and then not loaded again.
+ * bytes, and on a GPU lies in device memory. No output overlaps any other array, but as
+ * `may_run_in_place` allows. The planner makes whatever copies that takes. Outputs start with any
+ * contents, and the contents of an input may change at any moment: an index is checked after it has
+ * been loaded, and then not loaded again.
  */
 struct routine {
     enum routine_kind kind;
@@ -60,6 +61,7 @@ struct routine {
     uint32_t output_count;
     /* A launch whose check k fails gives the verdict first_verdict + k, which fails the call. */
     uint32_t first_verdict;
+    uint64_t may_run_in_place; /* the first output may be exactly the first input */
     struct routine_array arrays[ROUTINE_MAX_ARRAYS]; /* the inputs, then the outputs */
     int64_t options[ROUTINE_MAX_OPTIONS];
     struct routine_number numbers[ROUTINE_MAX_NUMBERS];

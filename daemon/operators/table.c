@@ -8,6 +8,7 @@ extern const struct operator_entry normalising_operators[];
 extern const struct operator_entry loss_operators[];
 extern const struct operator_entry movement_operators[];
 extern const struct operator_entry product_operators[];
+extern const struct operator_entry selection_operators[];
 
 /* In the order in which they are listed to users. */
 /* clang-format off */
@@ -17,6 +18,7 @@ static const struct operator_family families[] = {
     {"Losses and merging", loss_operators},
     {"Movement", movement_operators},
     {"Products", product_operators},
+    {"Scans, selections and sorts", selection_operators},
     {0},
 };
 /* clang-format on */

@@ -111,11 +111,25 @@ void scheduler_close_queue(struct queue *queue)
     queue->user = NULL;
 }
 
+/* A routine that writes over its input need not copy that first, nor be charged for it. */
+static uint64_t first_needed_tile(const struct job *job, uint32_t phase_index)
+{
+    uint64_t copying_tiles = job->executable->tilings[phase_index].copying_tiles;
+    if (copying_tiles == 0)
+        return 0;
+    const struct phase *phase = &job->executable->plan->phases[phase_index];
+    const struct operand *x = phase->operands, *y = x + phase->routine->input_count;
+    bool in_place = x->home == HOME_ARGUMENT && y->home == HOME_ARGUMENT &&
+                    x->offset == y->offset &&
+                    job->addresses[x->argument] == job->addresses[y->argument];
+    return in_place ? copying_tiles : 0;
+}
+
 static void price_phase(const struct scheduler *scheduler, struct call *call)
 {
     uint64_t tiles = tiling_count(&call->job.executable->tilings[call->phase]);
     if (!call->series) {
-        call->next_tile = 0;
+        call->next_tile = first_needed_tile(&call->job, call->phase);
         call->end_tile = tiles;
     }
     double rate =

@@ -15,6 +15,12 @@ static const struct example {
 } examples[] = {
     {80, "linear_attention(q, q, q)", "q=bfloat16:3,33 >out"},
     {90, "linear_attention(q, q, q, tf32=True)", "q=float32:1000,128 >out"},
+    {90, "cumsum(x)", "x=float32:100000"},
+    {80, "cumsum(x, 0)", "x=int8:5000,6"},
+    {90, "w, i = moe_topk_gating(x, 2)", "x=bfloat16:999,128"},
+    {80, "v, i = topk(x, 3000)", "x=float64:2,100000"},
+    {80, "histogram(x, 100000)[0]", "x=float32:1000"},
+    {90, "index_copy(x, i, s)", "x=float16:9,8 i=int64:2 s=float16:2,8"},
     {0},
 };
 

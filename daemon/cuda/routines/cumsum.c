@@ -1,0 +1,197 @@
+/* Rows take one pass. Columns do too where there are enough of them to fill the GPU; otherwise they
+   are cut into spans, whose totals are summed first, in the same way. */
+#include "daemon/lang/routines/cumsum.h"
+
+#include "daemon/cuda/routine.h"
+#include "daemon/cuda/source.h"
+#include "kernels/cumsum_abi.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    ROW_THREADS = 256,
+    ROW_BLOCKS = 4,     /* on each multiprocessor */
+    THREAD_BYTES = 128, /* of sums, in its registers */
+    SMALL_THREAD_BYTES = 32,
+
+    LEAST_SPAN = 32,
+    GREATEST_SPAN = 4096,
+    BUSY_THREADS = 256, /* on each multiprocessor, whose loads are enough to keep memory busy */
+    COLUMN_TILE_THREADS = 1 << 18,
+    MAX_LEVELS = 11, /* each is LEAST_SPAN times shorter than the one before */
+};
+
+struct scan {
+    enum dtype from, sum, to;
+    uint64_t outer, length, inner;
+
+    /* Of rows. */
+    uint32_t threads;
+    uint64_t tile;
+
+    /* Of columns. Addresses are offsets in the working memory, but for the first level's arrays. */
+    uint32_t level_count;
+    struct cumsum_columns levels[MAX_LEVELS];
+};
+
+static enum dtype sum_dtype(enum dtype to)
+{
+    return dtype_is_integer(to) && dtype_size(to) < 4 ? DTYPE_UINT32 : dtype_computed_as(to);
+}
+
+static uint32_t widest_vector(const struct scan *scan)
+{
+    return VECTOR_ALIGNMENT / MAX(dtype_size(scan->from), dtype_size(scan->to));
+}
+
+static enum status prepare_rows(struct routine_build *build, struct scan *scan,
+                                struct failure *failure)
+{
+    struct variant variant = {ALGORITHM_PREFETCH, .threads = ROW_THREADS, .blocks = ROW_BLOCKS};
+    if (build->variant && variant_apply(&variant, build->variant, failure))
+        return failure->status;
+    uint64_t size = scan->outer * scan->length;
+    uint32_t vector = widest_vector(scan), sum_bytes = dtype_size(scan->sum);
+    uint32_t thread_bytes = THREAD_BYTES;
+    if (variant.flight)
+        thread_bytes = MIN(variant.flight * 1024 / variant.threads / variant.blocks, 256);
+    else if (size * sum_bytes < (uint64_t)ROW_THREADS * THREAD_BYTES * build->gpu->multiprocessors)
+        thread_bytes = SMALL_THREAD_BYTES;
+    uint32_t unroll = MAX(thread_bytes / (vector * sum_bytes), 1);
+    uint32_t blocks = MIN(variant.blocks, build->gpu->resident_threads / variant.threads);
+
+    scan->threads = variant.threads;
+    scan->tile = (uint64_t)variant.threads * vector * unroll;
+    build->tile_count = howmany(size, scan->tile);
+    if (build->tile_count > 1 && scan->tile % scan->length != 0) {
+        build->work_bytes = CUMSUM_TICKET_BYTES;
+        for (uint64_t links = build->tile_count; links; links >>= CUMSUM_LEVEL_BITS)
+            build->work_bytes += links * 2 * sum_bytes;
+    }
+    snprintf(build->description, sizeof build->description, "cumsum: rows,threads=%u,unroll=%u",
+             variant.threads, unroll);
+    return routine_add_kernel(build, "kiln_cumsum_rows", 0, failure,
+                              "#define In %s\n#define Out %s\n#define ONE_ROW %d\n"
+                              "#define THREADS %u\n#define RESIDENT %u\n#define VECTOR %u\n"
+                              "#define UNROLL %u\n#define PREFETCH %d\n"
+                              "#include \"cumsum_rows.cuh\"\n",
+                              stored_type(scan->from), stored_type(scan->to), scan->outer == 1,
+                              variant.threads, MIN(blocks, 16), vector, unroll,
+                              variant.algorithm == ALGORITHM_PREFETCH);
+}
+
+static enum status queue_rows(const struct routine_run *run, const struct scan *scan,
+                              struct failure *failure)
+{
+    const struct routine_build *build = run->build;
+    struct cumsum_rows call = {
+        .x = run->arrays[0],
+        .y = run->arrays[1],
+        .size = scan->outer * scan->length,
+        .width = scan->length,
+        .first_tile = run->first_tile,
+        .tile_count = build->tile_count,
+        .chain = build->work_bytes ? run->work : 0,
+    };
+    if (call.chain && run->first_tile == 0 &&
+        routine_clear(run, call.chain, build->work_bytes, failure))
+        return failure->status;
+    struct routine_grid grid = {.blocks = {(uint32_t)run->tile_count}, .threads = scan->threads};
+    return routine_launch(run, 0, &grid, &call, failure);
+}
+
+static enum status add_column_kernel(struct routine_build *build, enum dtype from, enum dtype to,
+                                     uint32_t vector, struct failure *failure)
+{
+    return routine_add_kernel(build, "kiln_cumsum_columns", 0, failure,
+                              "#define In %s\n#define Out %s\n#define VECTOR %u\n"
+                              "#include \"cumsum_columns.cuh\"\n",
+                              stored_type(from), stored_type(to), vector);
+}
+
+static enum status prepare_columns(struct routine_build *build, struct scan *scan,
+                                   struct failure *failure)
+{
+    uint64_t busy = (uint64_t)BUSY_THREADS * build->gpu->multiprocessors;
+    uint32_t vector = (uint32_t)MIN(widest_vector(scan), scan->inner & -scan->inner);
+    uint64_t length = scan->length, x = 0, level_vector = vector;
+    do {
+        uint64_t columns = scan->inner / level_vector, lines = scan->outer * columns;
+        bool is_whole = lines >= busy || length <= 2 * LEAST_SPAN;
+        uint64_t span = is_whole ? length : MAX(length * lines / (4 * busy), LEAST_SPAN);
+        span = roundup(MIN(span, GREATEST_SPAN), (uint64_t)CUMSUM_COLUMN_BATCH);
+        uint64_t spans = howmany(length, span);
+        scan->levels[scan->level_count++] = (struct cumsum_columns){
+            x, x, build->work_bytes, length, columns, span, spans, .thread_count = lines * spans};
+        build->tile_count += (spans > 1 ? 2 : 1) * howmany(lines * spans, COLUMN_TILE_THREADS);
+        x = build->work_bytes;
+        if (spans > 1)
+            build->work_bytes += scan->outer * spans * scan->inner * dtype_size(scan->sum);
+        length = spans;
+        level_vector = 1;
+    } while (length > 1);
+
+    snprintf(build->description, sizeof build->description, "cumsum: columns,levels=%u",
+             scan->level_count);
+    enum status status = add_column_kernel(build, scan->from, scan->to, vector, failure);
+    if (!status && scan->level_count > 1)
+        status = add_column_kernel(build, scan->sum, scan->sum, 1, failure);
+    return status;
+}
+
+/* Totals on the way up the levels, and running sums on the way down. */
+static enum status queue_columns(const struct routine_run *run, const struct scan *scan,
+                                 struct failure *failure)
+{
+    uint32_t top = scan->level_count - 1;
+    uint64_t tile = 0;
+    for (uint32_t step = 0; step <= 2 * top; step++) {
+        uint32_t level = step < top ? step : 2 * top - step;
+        struct cumsum_columns call = scan->levels[level];
+        call.x = level ? run->work + call.x : run->arrays[0];
+        call.y = step < top ? 0 : level ? call.x : run->arrays[1];
+        call.totals += run->work;
+
+        uint64_t end = tile + howmany(call.thread_count, COLUMN_TILE_THREADS);
+        uint64_t from = MAX(tile, run->first_tile),
+                 to = MIN(end, run->first_tile + run->tile_count);
+        if (from < to) {
+            call.first_thread = (from - tile) * COLUMN_TILE_THREADS;
+            uint64_t threads = MIN((to - tile) * COLUMN_TILE_THREADS, call.thread_count);
+            struct routine_grid grid = {
+                .blocks = {(uint32_t)howmany(threads - call.first_thread, CUMSUM_COLUMN_THREADS)},
+                .threads = CUMSUM_COLUMN_THREADS};
+            if (routine_launch(run, level > 0, &grid, &call, failure))
+                return failure->status;
+        }
+        tile = end;
+    }
+    return STATUS_OK;
+}
+
+static enum status prepare(struct routine_build *build, struct failure *failure)
+{
+    const struct routine *routine = build->routine;
+    struct scan *scan = build->state = malloc(sizeof *scan);
+    if (!scan)
+        return fail_no_memory(failure);
+    *scan = (struct scan){
+        .from = routine->arrays[0].dtype,
+        .sum = sum_dtype(routine->arrays[1].dtype),
+        .to = routine->arrays[1].dtype,
+        .outer = (uint64_t)routine->options[CUMSUM_OUTER],
+        .length = (uint64_t)routine->options[CUMSUM_LENGTH],
+        .inner = (uint64_t)routine->options[CUMSUM_INNER],
+    };
+    return (scan->inner == 1 ? prepare_rows : prepare_columns)(build, scan, failure);
+}
+
+static enum status queue(const struct routine_run *run, struct failure *failure)
+{
+    const struct scan *scan = run->build->state;
+    return (scan->inner == 1 ? queue_rows : queue_columns)(run, scan, failure);
+}
+
+const struct cuda_routine cuda_cumsum = {.prepare = prepare, .queue = queue};

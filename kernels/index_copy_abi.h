@@ -1,0 +1,16 @@
+/* The argument of index_copy's kernel. Whoever includes this has defined uint32_t and uint64_t. */
+#ifndef KILN_KERNELS_INDEX_COPY_ABI_H
+#define KILN_KERNELS_INDEX_COPY_ABI_H
+
+/* Sizes are in units, which one instruction moves. */
+struct index_copy_call {
+    uint64_t from, to;
+    uint64_t index; /* 0 for a plain copy */
+    uint64_t first, end;
+    uint64_t width;
+    uint64_t rows; /* of `to` */
+    uint64_t verdict;
+    uint32_t first_verdict;
+};
+
+#endif

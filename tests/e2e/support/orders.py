@@ -1,0 +1,39 @@
+"""Data and references for the functions that sum in order, sort and select."""
+
+import numpy as np
+
+from .dtypes import DTYPES, INT128, as_dtype, from_int128
+
+REAL_DTYPES = [name for name in DTYPES if not name.startswith("complex")]
+
+
+def any_bits(dtype, shape, seed=0):
+    """Random bits; floats also have many zeros, infinities and NaNs of each sign."""
+    dtype, rng = as_dtype(dtype), np.random.default_rng(seed)
+    size = int(np.prod(shape))
+    if dtype == np.bool_:
+        return rng.random(shape) < 0.5
+    x = np.frombuffer(rng.bytes(size * dtype.itemsize), dtype).copy()
+    if dtype.kind not in "iu" and dtype != INT128:
+        specials = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan]).astype(dtype)
+        x[rng.integers(0, size, size // 8)] = rng.choice(specials, size // 8)
+    return x.reshape(shape)
+
+
+def comparable(x):
+    """The same values, in a dtype that NumPy can order."""
+    if x.dtype == INT128:
+        return from_int128(x)
+    with np.errstate(invalid="ignore"):
+        return x if x.dtype.kind in "biu" else x.astype(np.float64)
+
+
+def descending_order(x):
+    """Along the last axis, with NaN first and the lowest index first among equals."""
+    backwards = np.argsort(comparable(x)[..., ::-1], kind="stable")
+    return x.shape[-1] - 1 - backwards[..., ::-1]
+
+
+def assert_same_bits(got, expected):
+    assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+    assert got.tobytes() == expected.tobytes()
