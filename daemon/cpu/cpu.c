@@ -2,6 +2,7 @@
 
 #include "daemon/cpu/measure.h"
 #include "daemon/cpu/routine_phase.h"
+#include "daemon/cpu/sweeps.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@
 enum {
     LANES = 4,
     SLICE_BYTES_PER_THREAD = 16 << 20,
+    FUSED_ROW_BYTES = 512 << 10,          /* stays in the second-level cache */
     INLINE_COST = 15 * 1000 * 1000,       /* about what waking a thread and hearing back takes */
     UNCHECKED_WORKSPACE_BYTES = 16 << 20, /* less than this is not worth asking the kernel about */
 };
@@ -96,6 +98,7 @@ static enum status cpu_open(const struct backend_config *config, struct backend 
         .lanes = LANES,
         .slice_bytes = slice_bytes,
         .host_slice_bytes = slice_bytes,
+        .fused_row_bytes = FUSED_ROW_BYTES,
         .wakes = true,
         .operations_per_byte = 4,
     };
@@ -283,6 +286,10 @@ static void run_task(const struct batch *batch, uint64_t task, void *scratch, bo
     struct call call = call_of(launch, index);
     if (program->phase->routine) {
         routine_phase_run(program, &call, part->first_tile + task, scratch);
+        return;
+    }
+    if (program->sweeps) {
+        sweeps_run_tile(program, &call, part->first_tile + task, scratch);
         return;
     }
     if (fresh || runner->call.verdict != call.verdict)

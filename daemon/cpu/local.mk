@@ -45,6 +45,7 @@ daemon_cpu_libcpu_la_SOURCES = \
 	daemon/cpu/routines/turns.h \
 	daemon/cpu/runner.c daemon/cpu/runner.h \
 	daemon/cpu/shape.c \
+	daemon/cpu/sweeps.c daemon/cpu/sweeps.h \
 	daemon/cpu/translate.c \
 	daemon/cpu/walk.c daemon/cpu/walk.h
 daemon_cpu_libcpu_la_CFLAGS = $(CPU_CFLAGS) $(OPENBLAS_CFLAGS:-I%=-isystem %)

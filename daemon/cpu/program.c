@@ -1,6 +1,7 @@
 #include "daemon/cpu/program.h"
 
 #include "daemon/cpu/routine_phase.h"
+#include "daemon/cpu/sweeps.h"
 
 #include <stdlib.h>
 
@@ -43,6 +44,8 @@ enum status program_build(struct program *program, const struct phase *phase,
     *program = (struct program){.phase = phase, .by_columns = goes_by_columns(phase)};
     if (phase->routine)
         return routine_phase_build(program, failure);
+    if (phase->skeleton == SKELETON_ROW_PROGRAM)
+        return sweeps_build(program, loops, failure);
     program->walks = calloc(phase->operand_count, sizeof *program->walks);
     if (!program->walks)
         return fail_no_memory(failure);
@@ -61,6 +64,7 @@ enum status program_build(struct program *program, const struct phase *phase,
 
 void program_free(struct program *program)
 {
+    sweeps_free(program->sweeps);
     free(program->steps);
     free(program->walks);
 }

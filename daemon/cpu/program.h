@@ -80,6 +80,7 @@ struct program {
     uint64_t tile_cost;
 
     struct routine_cut cut; /* for a routine, which has no steps */
+    struct sweeps *sweeps;  /* for a row program, likewise */
 };
 
 /* `phase` outlives the program. After a failure too, program_free() releases what it holds. */

@@ -273,6 +273,24 @@ static bool join_other_tiles(const struct runner *runner, const struct group *gr
     return true;
 }
 
+static void reduce_groups(struct runner *runner, struct group group, uint64_t end_row)
+{
+    const struct program *program = runner->program;
+    const struct phase *phase = program->phase;
+
+    for (; group.first_row < end_row; group.first_row += group.rows) {
+        group.rows = MIN(program->group_rows, end_row - group.first_row);
+        if (phase->width == 0)
+            fill_identities(runner, group.rows);
+        else if (program->by_columns)
+            reduce_columns(runner, &group);
+        else
+            reduce_rows(runner, &group);
+        if (group.end - group.first == phase->width || join_other_tiles(runner, &group))
+            runner_run_block(runner, LEVEL_ROW, group.first_row, group.rows);
+    }
+}
+
 void reduce_tile(struct runner *runner, uint64_t tile)
 {
     const struct program *program = runner->program;
@@ -288,15 +306,12 @@ void reduce_tile(struct runner *runner, uint64_t tile)
         .end = MIN((width_tile + 1) * tiling->tile_width, phase->width),
     };
 
-    for (; group.first_row < end_row; group.first_row += group.rows) {
-        group.rows = MIN(program->group_rows, end_row - group.first_row);
-        if (phase->width == 0)
-            fill_identities(runner, group.rows);
-        else if (program->by_columns)
-            reduce_columns(runner, &group);
-        else
-            reduce_rows(runner, &group);
-        if (tiling->width_tiles == 1 || join_other_tiles(runner, &group))
-            runner_run_block(runner, LEVEL_ROW, group.first_row, group.rows);
-    }
+    reduce_groups(runner, group, end_row);
+}
+
+void reduce_whole_rows(struct runner *runner, uint64_t first_row, uint64_t end_row)
+{
+    struct group group = {.first_row = first_row, .end = runner->program->phase->width};
+
+    reduce_groups(runner, group, end_row);
 }

@@ -156,7 +156,7 @@ void runner_start(struct runner *runner, const struct program *program, const st
     spread_call_values(runner);
 }
 
-static void run_span(struct runner *runner, uint64_t first, uint64_t end)
+void runner_run_span(struct runner *runner, uint64_t first, uint64_t end)
 {
     size_t block = runner->program->block;
 
@@ -173,7 +173,7 @@ static void run_strips(struct runner *runner, uint64_t first, uint64_t end)
 
     for (uint64_t column = 0; column < line; column += width) {
         for (uint64_t start = first - first % line + column; start < end; start += line)
-            run_span(runner, MAX(start, first), MIN(start + MIN(width, line - column), end));
+            runner_run_span(runner, MAX(start, first), MIN(start + MIN(width, line - column), end));
     }
 }
 
@@ -191,5 +191,5 @@ void runner_run_tile(struct runner *runner, uint64_t tile)
     if (program->strip_line)
         run_strips(runner, first, end);
     else
-        run_span(runner, first, end);
+        runner_run_span(runner, first, end);
 }

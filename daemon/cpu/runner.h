@@ -42,6 +42,8 @@ size_t runner_bytes(const struct program *program);
 /* Evaluates LEVEL_CALL. The runner may then run any number of tiles. */
 void runner_start(struct runner *runner, const struct program *program, const struct call *call);
 void runner_run_tile(struct runner *runner, uint64_t tile);
+/* Positions of a map, whatever its tiles. */
+void runner_run_span(struct runner *runner, uint64_t first, uint64_t end);
 
 /* Evaluates one block of LEVEL_ELEMENT or LEVEL_ROW, and makes that level's stores. */
 void runner_run_block(struct runner *runner, enum level level, uint64_t first, size_t count);
