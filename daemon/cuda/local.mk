@@ -11,16 +11,14 @@ kernel_files = \
 	kernels/histogram.cuh \
 	kernels/histogram_abi.h \
 	kernels/hold.cuh \
+	kernels/index_copy.cuh \
+	kernels/index_copy_abi.h \
 	kernels/linear_attention.cuh \
 	kernels/map.cuh \
 	kernels/mma.cuh \
 	kernels/operands.cuh \
-	kernels/products_abi.h \
-	kernels/index_copy.cuh \
-	kernels/index_copy_abi.h \
-	kernels/map.cuh \
-	kernels/mma.cuh \
 	kernels/packet.cuh \
+	kernels/products_abi.h \
 	kernels/ranking.cuh \
 	kernels/ranking_abi.h \
 	kernels/ranking_merge.cuh \
