@@ -288,7 +288,10 @@ kiln_status kiln_stream_open(kiln_connection *connection, kiln_stream **stream);
 /* Waits for its calls in flight. Takes NULL. */
 void kiln_stream_close(kiln_stream *stream);
 
-/* Runs a program and waits. Each output's name picks a result. `timings` may be NULL. */
+/*
+ * Runs a program and waits. Each output's name picks a result. `timings` may be NULL. Wherever a
+ * program is taken, a lone name that is no input's names an operator.
+ */
 kiln_status kiln_run(kiln_stream *stream, const char *program, const kiln_arg *inputs,
                      size_t input_count, const kiln_arg *outputs, size_t output_count,
                      kiln_timings *timings);
@@ -336,6 +339,45 @@ kiln_status kiln_set_deadline(kiln_stream *stream, int64_t after_us);
  * finished; then wait again. It stays the same for the stream's life, and the stream closes it.
  */
 int kiln_stream_fd(kiln_stream *stream);
+
+/* ---- Operators ---- */
+
+/* These three are valid during the callback. A string that does not apply is empty. */
+
+typedef struct kiln_parameter_info {
+    const char *name;
+    const char *meaning;
+    /* An output has none of the rest. */
+    const char *kind;     /* "array", "array or number", "float", "int" or "bool" */
+    const char *fallback; /* its default, as a program would write it; "None" if it just may go */
+    const char *dtypes;   /* "bool, any integer, float32" */
+    const char *shape;    /* "(..., rows, n)" */
+} kiln_parameter_info;
+
+typedef struct kiln_form_info {
+    const char *given; /* the optional parameters that it is for, with spaces between */
+    const char *program;
+} kiln_form_info;
+
+typedef struct kiln_operator_info {
+    const char *name;
+    const char *aliases; /* with spaces between */
+    const char *family;
+    const char *summary;
+    const char *example; /* what follows `kiln run NAME` */
+    const char *absence; /* why the device cannot run it */
+    size_t parameter_count;
+    const kiln_parameter_info *const *parameters;
+    size_t output_count;
+    const kiln_parameter_info *const *outputs;
+    size_t form_count;
+    const kiln_form_info *const *forms; /* the first whose parameters are all given is run */
+} kiln_operator_info;
+
+/* The operator of that name or alias, or with NULL all. It may make the worker load libraries. */
+kiln_status kiln_list_operators(kiln_stream *stream, const char *name,
+                                void (*each)(void *context, const kiln_operator_info *info),
+                                void *context);
 
 /* ---- Measuring ---- */
 

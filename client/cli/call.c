@@ -32,7 +32,7 @@ static int add_input(struct call *call, const char *operand, bool alone)
     size_t length = alone && access(operand, F_OK) == 0 ? 0 : binding_length(operand);
     if (length == 0 && operand[0] == '-' && identifier_length(operand + 1) && !alone)
         return usage_error(invocation, "unknown option '%s'", operand);
-    if (length == 0 && !alone)
+    if (length == 0 && !alone && !(call->may_be_operator && call->input_count == 0))
         return usage_error(invocation,
                            "'%s' has no name: with several inputs, write each as NAME=VALUE, and "
                            "quote whatever holds spaces",

@@ -9,6 +9,7 @@
 struct call {
     const struct invocation *invocation;
     const char *program;
+    bool may_be_operator;  /* so its first input needs no name */
     bool program_is_built; /* so an error's position means little without the text */
     struct input inputs[KILN_MAX_INPUTS];
     size_t input_count;

@@ -42,9 +42,9 @@ struct command {
     int (*run)(const struct invocation *invocation); /* gives the exit status */
 };
 
-extern const struct command transform_command, reduce_command, run_command, put_command,
-    get_command, ls_command, rm_command, status_command, top_command, metrics_command, stop_command,
-    bench_command, tune_command;
+extern const struct command transform_command, reduce_command, run_command, ops_command,
+    put_command, get_command, ls_command, rm_command, status_command, top_command, metrics_command,
+    stop_command, bench_command, tune_command;
 
 /*
  * Sorts argv. The first operand names one of `commands`, which ends with NULL; with no operand,

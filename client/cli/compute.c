@@ -41,6 +41,7 @@ static int check_program_given(const struct invocation *invocation, const char *
 static int run_first_operand(const struct invocation *invocation, bool named_outputs)
 {
     struct call call = {.invocation = invocation, .program = invocation->operands[0]};
+    call.may_be_operator = named_outputs && is_identifier(call.program);
     int status = check_program_given(invocation, call.program);
     if (status == EXIT_SUCCESS)
         status = call_add_inputs(&call, 1);
@@ -160,14 +161,19 @@ const struct command reduce_command = {
 
 const struct command run_command = {
     .name = "run",
-    .summary = "run a program with several statements or results",
-    .usage = "PROGRAM NAME=VALUE... [-o [NAME=]FILE]...",
+    .summary = "run an operator, or a program with several results",
+    .usage = "PROGRAM|OPERATOR NAME=VALUE... [-o [NAME=]FILE]...",
     .help = "Runs NumPy assignments, separated by ; or new lines. A last bare expression is named\n"
             "out. The results are the names given to -o; by default out if there is one, else\n"
             "every assigned name.\n"
             "\n"
             "  kiln run 'lo = min(x); hi = max(x); i = argmax(x)' data.npy\n"
             "  kiln run 'm = mean(x); y = x - m' data.npy -o y=centred.npy -o m=@mean\n"
+            "\n"
+            "A lone name is an operator (see 'kiln ops'). Its x may go without a name beside its\n"
+            "other arguments.\n"
+            "\n"
+            "  kiln run softmax scores.npy dim=0 -o y.npy\n"
             "\n" VALUE_HELP,
     .options = (const struct option_spec[]){{"--output", "-o", true, true}, {0}},
     .min_operands = 1,

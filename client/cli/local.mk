@@ -40,6 +40,7 @@ bin_kiln_SOURCES = \
 	client/cli/main.c \
 	client/cli/metrics.c \
 	client/cli/named.c \
+	client/cli/ops.c \
 	client/cli/options.c \
 	client/cli/output.c client/cli/output.h \
 	client/cli/print.c client/cli/print.h \

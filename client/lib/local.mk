@@ -14,6 +14,7 @@ client_lib_libclient_la_SOURCES = \
 	client/lib/named.c \
 	client/lib/names.c \
 	client/lib/notifier.c client/lib/notifier.h \
+	client/lib/operators.c \
 	client/lib/overlap.c client/lib/overlap.h \
 	client/lib/plans.c client/lib/plans.h \
 	client/lib/reconnect.c \

@@ -21,7 +21,7 @@ struct drain {
 static bool is_at_work(const struct stream *stream)
 {
     return ring_count(&stream->ring->submitted) != stream->published || stream->feed ||
-           stream->preparing.awaited;
+           stream_owes_reply(stream);
 }
 
 /* Tells each stream to make its next call elsewhere. True if all have come to rest. */

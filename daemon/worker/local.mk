@@ -9,6 +9,7 @@ daemon_worker_libworker_la_SOURCES = \
 	daemon/worker/drain.c \
 	daemon/worker/feeds.c daemon/worker/feeds.h \
 	daemon/worker/health.c daemon/worker/health.h \
+	daemon/worker/listing.c daemon/worker/listing.h \
 	daemon/worker/loop.c \
 	daemon/worker/main.c \
 	daemon/worker/orders.c \

@@ -1,12 +1,13 @@
 /* The requests on a stream's socket, which are answered in order. */
 #include "daemon/worker/feeds.h"
+#include "daemon/worker/listing.h"
 #include "daemon/worker/stream.h"
 #include "daemon/worker/worker.h"
 #include "proto/clock.h"
 #include "proto/convert.h"
 
 /* A client would wait for ever for a lost reply, so it gets a hang-up instead. */
-static void reply(struct stream *stream, const Wire__StreamReply *message)
+void stream_reply(struct stream *stream, const Wire__StreamReply *message)
 {
     if (channel_send(&stream->channel, &message->base, NULL, 0))
         stream_close(stream);
@@ -18,7 +19,7 @@ void stream_reply_failure(struct stream *stream, const struct failure *failure)
     Wire__StreamReply message = WIRE__STREAM_REPLY__INIT;
     message.kind_case = WIRE__STREAM_REPLY__KIND_FAILURE;
     message.failure = &wire_failure;
-    reply(stream, &message);
+    stream_reply(stream, &message);
 }
 
 /* Calls that are in the ring already must see the stream as it was. False if that closed it. */
@@ -57,7 +58,7 @@ static void reply_prepared(struct stream *stream, const struct prepared *prepare
     Wire__StreamReply message = WIRE__STREAM_REPLY__INIT;
     message.kind_case = WIRE__STREAM_REPLY__KIND_PREPARED;
     message.prepared = &body;
-    reply(stream, &message);
+    stream_reply(stream, &message);
 }
 
 static void install_plan(struct stream *stream, struct prepared *prepared, uint64_t compile_ns)
@@ -79,7 +80,11 @@ static void on_prepared(struct plan_waiter *waiter, struct prepared *prepared)
         install_plan(stream, prepared, prepared->executable ? prepared->executable->compile_ns : 0);
     else
         stream_reply_failure(stream, &prepared->failure);
+    stream_serve_postponed(stream);
+}
 
+void stream_serve_postponed(struct stream *stream)
+{
     struct frame postponed = stream->postponed;
     if (postponed.message) {
         stream->postponed = (struct frame){0};
@@ -136,7 +141,7 @@ static enum status open_feed(struct stream *stream, const Wire__OpenFeed *reques
     Wire__StreamReply message = WIRE__STREAM_REPLY__INIT;
     message.kind_case = WIRE__STREAM_REPLY__KIND_FEED;
     message.feed = &body;
-    reply(stream, &message);
+    stream_reply(stream, &message);
     return STATUS_OK;
 }
 
@@ -163,7 +168,7 @@ static enum status describe_piece(struct stream *stream, uint64_t index, struct 
     Wire__StreamReply message = WIRE__STREAM_REPLY__INIT;
     message.kind_case = WIRE__STREAM_REPLY__KIND_PIECE;
     message.piece = &body;
-    reply(stream, &message);
+    stream_reply(stream, &message);
     return STATUS_OK;
 }
 
@@ -173,7 +178,7 @@ static void reply_done(struct stream *stream)
     Wire__StreamReply message = WIRE__STREAM_REPLY__INIT;
     message.kind_case = WIRE__STREAM_REPLY__KIND_DONE;
     message.done = &empty;
-    reply(stream, &message);
+    stream_reply(stream, &message);
 }
 
 static void close_feed(struct stream *stream)
@@ -208,6 +213,8 @@ static enum status serve(struct stream *stream, const Wire__StreamRequest *reque
     case WIRE__STREAM_REQUEST__KIND_CANCEL:
         cancel(stream, request->cancel->call);
         return STATUS_OK;
+    case WIRE__STREAM_REQUEST__KIND_LIST_OPERATORS:
+        return listing_start(stream, request->list_operators->name, failure);
     default:
         return fail(failure, STATUS_PROTOCOL, "the worker does not know this request");
     }
@@ -219,7 +226,7 @@ void stream_serve_request(struct stream *stream, struct frame *frame)
     struct failure failure;
     if (request->kind_case == WIRE__STREAM_REQUEST__KIND__NOT_SET && request->bell)
         return;
-    if (stream->preparing.awaited) {
+    if (stream_owes_reply(stream)) {
         /* Its descriptors, which no request needs, are left to be closed. */
         stream->postponed.message = frame->message;
         frame->message = NULL;

@@ -2,6 +2,7 @@
 
 #include "daemon/common/log.h"
 #include "daemon/worker/feeds.h"
+#include "daemon/worker/listing.h"
 #include "daemon/worker/worker.h"
 #include "proto/clock.h"
 
@@ -142,6 +143,7 @@ void stream_close(struct stream *stream)
     channel_close(&stream->channel);
     frame_free(&stream->postponed);
     plan_waiter_cancel(&stream->preparing);
+    listing_abandon(stream);
 
     list_for_each (link, &stream->queue.calls)
         call_stop_waiting(container_of(link, struct call_record, call.link));
@@ -164,8 +166,8 @@ static void on_frame(struct channel *channel, struct frame *frame)
 static void on_bad_frame(struct channel *channel, const struct failure *failure)
 {
     struct stream *stream = container_of(channel, struct stream, channel);
-    /* The reply would be taken for that of the Prepare. */
-    if (stream->preparing.awaited)
+    /* The reply would be taken for the one that is owed. */
+    if (stream_owes_reply(stream))
         cut_off(stream, failure->message);
     else
         stream_reply_failure(stream, failure);

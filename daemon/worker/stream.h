@@ -30,7 +30,8 @@ struct stream {
     struct channel channel;
     struct plan_waiter preparing;
     uint32_t preparing_slot;
-    struct frame postponed; /* a request that came during a Prepare */
+    struct listing *listing;
+    struct frame postponed; /* a request that came while another awaited its reply */
     struct prepared *plans[LIMIT_STREAM_PLANS];
 };
 
@@ -59,6 +60,14 @@ void stream_end_feed(struct stream *stream);
 
 /* requests.c. A request that is not a doorbell gets its reply, now or later. */
 void stream_serve_request(struct stream *stream, struct frame *frame);
+void stream_reply(struct stream *stream, const Wire__StreamReply *message);
 void stream_reply_failure(struct stream *stream, const struct failure *failure);
+/* Follows each reply that comes later. */
+void stream_serve_postponed(struct stream *stream);
+
+static inline bool stream_owes_reply(const struct stream *stream)
+{
+    return stream->preparing.awaited || stream->listing;
+}
 
 #endif
