@@ -23,6 +23,71 @@ _kiln_arrays() {
     "$program" ls ${socket:+--socket "$socket"} 2>/dev/null | awk -v at="$1" 'NR > 1 { print at $1 }'
 }
 
+# Each operator and its parameters; `make operator-listings` writes the lines.
+_kiln_operators() {
+    cat <<'OPERATORS'
+add x= other=
+vector_add x= other=
+mul x= other=
+mul2 x=
+relu x=
+leaky_relu x= negative_slope=
+sigmoid x=
+silu x=
+swiglu x= other=
+fused_activation x= gate= bias=
+dropout x= keep= p=
+half x=
+quantize_global x=
+dequantize_rowwise x= scale=
+weight_dequant x= scale= block=
+rope x= cos= sin=
+mean x= dim=
+mean_reduction x=
+argmax x= dim=
+softmax x= dim=
+log_softmax x= dim=
+layer_norm x= weight= bias= eps=
+layernorm x= weight= bias= eps=
+rms_norm x= weight= eps=
+rmsnorm x= weight= eps=
+add_rms_norm x= residual= weight= eps=
+l2_norm x= eps=
+batch_norm x= weight= bias= eps=
+batch_normalization x= weight= bias= eps=
+cross_entropy x= target=
+kl_div x= target=
+kl_divergence x= target=
+flash_decode x= lse= lengths= block=
+clone x=
+matrix_copy x=
+transpose x= dim0= dim1=
+matrix_transpose x= dim0= dim1=
+flip x= dim=
+reverse_array x= dim=
+interleave x= other=
+matmul x= other= tf32=
+matmul_fp32_fp16_fp8 x= other= tf32=
+batched_matmul x= other= tf32=
+streamk_matmul x= other= tf32=
+matmul_int8 x= packed=
+linear_attention query= key= value= eps= tf32=
+linear_self_attention query= key= value= eps= tf32=
+cumsum x= dim=
+topk x= k=
+top_k_selection x= k=
+moe_topk_gating x= k=
+sort x=
+bitonic_sort x=
+radix_sort x=
+bincount x= bins=
+histogramming x= bins=
+histogram x= bins= range=
+index_copy x= index= source=
+destindex source1= source2= index= base1= base2=
+OPERATORS
+}
+
 # Prints what the last word may become. Where nothing fits, Bash completes a file's name.
 _kiln_candidates() {
     local binding=${word%"${word#*=}"}
@@ -39,6 +104,8 @@ _kiln_candidates() {
         :*) _kiln_listed Commands '' ;;
         reduce:0) _kiln_listed 'OP is' ' ' | tr ' ' '\n' ;;
         get:0 | rm:*) _kiln_arrays '' ;;
+        ops:0 | run:0) _kiln_operators | cut -d' ' -f1 ;;
+        run:*) _kiln_operators | awk -v name="$first" '$1 == name { for (i = 2; i <= NF; i++) print $i }' ;;
         esac
         ;;
     esac
@@ -46,7 +113,7 @@ _kiln_candidates() {
 
 _kiln() {
     local program=${1/#\~\//$HOME/} line=${COMP_LINE:0:COMP_POINT}
-    local command='' option='' socket='' operands=0 word words candidate
+    local command='' option='' socket='' first='' operands=0 word words candidate
     # Not COMP_WORDS, which is also split at = : and @.
     read -ra words <<<"${line% *}"
     for word in "${words[@]:1}"; do
@@ -58,7 +125,7 @@ _kiln() {
         elif _kiln_takes_value "$word"; then
             option=$word
         elif [[ $word != --* && $command ]]; then
-            operands=$((operands + 1))
+            ((operands++)) || first=$word
         elif [[ $word != -* && $program != *kilnd ]]; then
             command=$word
         fi
@@ -70,6 +137,7 @@ _kiln() {
     while IFS= read -r candidate; do
         [[ $candidate == "$word"* ]] && COMPREPLY+=("${candidate:${#word}-${#2}}")
     done < <(_kiln_candidates | sort -u)
+    [[ ${COMPREPLY[*]} == *= ]] && compopt -o nospace 2>/dev/null
     return 0
 }
 

@@ -86,9 +86,11 @@ kiln_status kiln_list_operators(kiln_stream *stream, const char *name, operator_
     kiln_status outcome = stream_enter(stream);
     if (outcome)
         return outcome;
-    enum status status =
-        each ? ask(stream, name, &reply, &failure)
-             : fail(&failure, STATUS_INVALID, "the function to call for each operator is NULL");
+    enum status status = STATUS_INVALID;
+    if (each)
+        status = ask(stream, name, &reply, &failure);
+    else
+        failure_set(&failure, status, "the function to call for each operator is NULL");
     /* First, so that `each` may use the stream. */
     outcome = stream_leave(stream, status, &failure);
     if (status)

@@ -11,10 +11,14 @@ from support.dtypes import DTYPES
 from support.operators import assert_close, normal, run_operator, wide
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
-SHAPES = [(37, 129), (1, 5003), (0, 7), (3, 0)]
 HUGE = {"float16": 6e4, "bfloat16": 1e30, "float32": 1e30, "float64": 1e300}
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def shapes_for(dtype):
+    """Each shape that has elements may be compiled, so only one dtype gets them all."""
+    return [(37, 129), (0, 7), (3, 0)] + [(1, 5003)] * (dtype in ("float16", "int8"))
 
 
 def with_extremes(x):
@@ -70,7 +74,7 @@ LIKE_X = {
 @pytest.mark.parametrize("name", LIKE_X)
 def test_on_ordinary_and_extreme_values(stream, name, dtype):
     others, reference, scale = LIKE_X[name]
-    for shape in SHAPES:
+    for shape in shapes_for(dtype):
         arrays = {key: normal(shape, dtype, seed) for seed, key in enumerate(["x", *others])}
         with_extremes(arrays["x"])
         want = reference(*map(wide, arrays.values()))
@@ -100,7 +104,7 @@ def test_along_any_dimension(stream, dim):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_results_of_another_dtype(stream, dtype):
-    for shape in SHAPES:
+    for shape in shapes_for(dtype):
         x = with_extremes(normal(shape, dtype))
         assert_close(run_operator(stream, "half", x=x), wide(x), "float16", ulps=0)
         got = run_operator(stream, "mean_reduction", x=x)
@@ -122,7 +126,7 @@ def test_dropout(stream, dtype):
 
 
 def test_dequantize_rowwise(stream):
-    for shape in SHAPES:
+    for shape in shapes_for("int8"):
         x = np.random.default_rng(0).integers(-128, 128, shape, np.int8)
         scale = 10 * normal(shape[0], "float32")
         got = run_operator(stream, "dequantize_rowwise", x=x, scale=scale)
@@ -174,7 +178,7 @@ def large_rows(shape, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_row_norms(stream, dtype):
-    for shape in SHAPES:
+    for shape in shapes_for(dtype):
         x, residual = large_rows(shape, dtype), normal(shape, dtype, 1)
         weight, bias = normal((2, shape[1]), dtype, 2)
         rows, total = wide(x), wide(x) + wide(residual)
@@ -231,7 +235,7 @@ def test_cross_entropy(stream, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_kl_div(stream, dtype):
-    for shape in SHAPES:
+    for shape in shapes_for(dtype):
         x, logs = log_softmax(normal((2, *shape), "float64")).astype(DTYPES[dtype])
         target = np.exp(logs)
         target[:, ::5], x[:, ::10] = 0, -np.inf

@@ -245,6 +245,19 @@ def test_ctrl_c_stops_a_call(text, x):
     assert total(1) == 4950
 
 
+def test_dropping_an_array_runs_no_python_that_could_swallow_a_ctrl_c():
+    kiln.publish("dropped", [1, 2])
+    arrays = [kiln.to_device([1]), kiln.open_named("dropped"), kiln.empty(3)]
+    kiln.evaluate("sum(x)", x=arrays[2])
+    kiln.remove_named("dropped")
+    before, called = open_descriptors(os.getpid()), []
+    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code))
+    arrays.clear()
+    sys.setprofile(None)
+    assert not called
+    assert open_descriptors(os.getpid()) < before
+
+
 def test_it_starts_the_users_own_daemon_and_another_after_a_stop(device, tmp_path_factory):
     script = """
 import subprocess, pytest, kiln

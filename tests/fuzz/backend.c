@@ -243,6 +243,13 @@ static enum status check_measurement(struct backend *backend, const struct job *
     return STATUS_OK;
 }
 
+static enum status find_no_routine(struct backend *backend, enum routine_kind kind,
+                                   struct failure *failure)
+{
+    (void)backend;
+    return fail(failure, STATUS_NOT_FOUND, "this backend lacks routine %u", kind);
+}
+
 const struct backend_table watchful_backend = {
     .open = open_backend,
     .close = close_backend,
@@ -250,6 +257,7 @@ const struct backend_table watchful_backend = {
     .attach = add_region,
     .detach = remove_region,
     .compile = cut_into_tiles,
+    .find_routine = find_no_routine,
     .measure = check_measurement,
     .discard = free_executable,
     .reserve = make_workspace,

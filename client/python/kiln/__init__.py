@@ -1,5 +1,6 @@
 """Run fused NumPy programs on a device that the Kiln daemon keeps warm."""
 
+from . import ops
 from ._call import Timings, empty_device, evaluate, to_device
 from ._device import DeviceArray, release_memory
 from ._errors import (
@@ -41,6 +42,7 @@ __all__ = [
     "evaluate",
     "list_named",
     "open_named",
+    "ops",
     "publish",
     "release_memory",
     "remove_named",

@@ -13,7 +13,7 @@ from . import _library as lib
 from ._connection import Connection, connection_to
 from ._device import DeviceArray
 from ._errors import ForkedError, InvalidError, NotFoundError
-from ._operand import Layout, Operand, array_operand, input_operand, output_operand
+from ._operand import Layout, Operand, array_operand, input_operand, output_operand, with_literals
 from ._pieces import PiecewiseCall
 from ._stream import Plan, Stream, bind, byte_count
 
@@ -192,7 +192,7 @@ def evaluate(
     timings: Timings | None = None,
     **named: Input,
 ) -> Any:
-    """Runs a program on inputs that are given by keyword or in a mapping.
+    """Runs a program or an operator on inputs that are given by keyword or in a mapping.
 
     Gives the program's one result, or a dict if there are several, or if `results` or a mapping in
     `out` names them. A result of no dimensions is a NumPy scalar. Others are device arrays if any
@@ -212,6 +212,8 @@ def evaluate(
             resident = True
         else:
             operands[name] = input_operand(name, value)
+    if isinstance(program, str) and program.isidentifier() and program not in named:
+        operands = with_literals(operands)
 
     names: tuple[str, ...] = ()
     if results is not None:
@@ -247,7 +249,7 @@ def empty_device(
     shape: int | Sequence[int], dtype: DTypeLike = np.float64, device: str | None = None
 ) -> DeviceArray:
     """A device array to be filled: by a call, or through DLPack."""
-    (_, code, lengths, _), _ = array_operand("array", np.broadcast_to(np.empty((), dtype), shape))
+    (_, code, lengths, *_), _ = array_operand("array", np.broadcast_to(np.empty((), dtype), shape))
     layout = _contiguous(code, lengths)
     return DeviceArray(layout, connection_to(device).pool.take(byte_count(layout)))
 
@@ -258,8 +260,7 @@ def copy_source(array: Input, connection: Connection) -> tuple[Layout, Operand]:
         operand: Operand = array._operand
     else:
         operand = input_operand("array", np.asanyarray(array))
-    _, dtype, shape, _ = operand[0]
-    return _contiguous(dtype, shape), operand
+    return _contiguous(operand[0].dtype, operand[0].shape), operand
 
 
 def copy_into(target: DeviceArray, source: Operand) -> DeviceArray:

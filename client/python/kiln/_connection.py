@@ -1,6 +1,8 @@
 """The process's connections, one for each daemon and device, made at their first use."""
 
 import ctypes
+import functools
+import operator
 import os
 import threading
 from collections.abc import Callable
@@ -8,24 +10,21 @@ from typing import TYPE_CHECKING
 
 from . import _library as lib
 from ._errors import BY_STATUS, DisconnectedError, Error
+from ._farewell import Farewell
 from ._pool import Pool
 
 if TYPE_CHECKING:
     from ._stream import Stream
 
 
-class Buffer:
+class Buffer(Farewell):
     """Owns a kiln_buffer."""
 
     def __init__(self, connection: "Connection", handle: int | None) -> None:
         self.connection = connection
         self.handle = handle
         self.address: int | None = None  # in this process, once it has been exported
-        self._release = lib.buffer_release  # the module may be gone at exit
-
-    def __del__(self) -> None:
-        if self.connection.handle:
-            self._release(self.handle)
+        self.__del__ = functools.partial(operator.methodcaller("release", handle), connection)
 
 
 class Connection:
@@ -42,6 +41,7 @@ class Connection:
         handle = ctypes.c_void_p()
         status = lib.connect(ctypes.byref(options), ctypes.byref(handle))
         self.handle = handle.value
+        self.release = lib.buffer_release
         if status:
             failure = self.failure(status)
             self.close()
@@ -55,6 +55,7 @@ class Connection:
 
     def close(self) -> None:
         handle, self.handle = self.handle, None
+        self.release = bool  # any builtin that does nothing, as closing frees the buffers
         lib.close(handle)
 
     def failure(self, status: int) -> Error:

@@ -18,6 +18,7 @@ class Layout(NamedTuple):
     dtype: int = 0
     shape: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()
+    literal: int = 0  # the value of an operator's int or bool
 
     @classmethod
     def of_view(cls, arg: lib.Arg) -> "Layout":
@@ -26,7 +27,9 @@ class Layout(NamedTuple):
 
     def to_arg(self, name: bytes) -> lib.Arg:
         size = ctypes.sizeof(lib.Arg)
-        return lib.Arg(size, name, self.kind, self.dtype, len(self.shape), self.shape, self.strides)
+        arg = lib.Arg(size, name, self.kind, self.dtype, len(self.shape), self.shape, self.strides)
+        arg.low, arg.high = self.literal, self.literal >> 64
+        return arg
 
 
 # A layout, and a Block, a NumPy array or a Python number.
@@ -65,6 +68,14 @@ def input_operand(name: str, value: Any) -> Operand:
             raise InvalidError(f"{name!r} is an int of over 128 bits")
         return layout, value
     return array_operand(name, np.asanyarray(value))
+
+
+def with_literals(operands: dict[str, Operand]) -> dict[str, Operand]:
+    """An operator's ints and bools may set its results' shapes, so they are part of its plan."""
+    return {
+        name: (Layout(layout.kind, literal=value) if type(value) in (int, bool) else layout, value)
+        for name, (layout, value) in operands.items()
+    }
 
 
 def output_operand(name: str, value: Any) -> Operand:

@@ -4,10 +4,12 @@ Blocks come back from finalizers, on any thread and at any point, so there is no
 one atomic operation on a list or a dict.
 """
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ._errors import LimitError, NoMemoryError
+from ._farewell import Farewell
 
 if TYPE_CHECKING:
     from ._connection import Buffer
@@ -19,19 +21,16 @@ KEPT_BYTES = 1 << 30
 FreeList = list[tuple["Buffer", int]]
 
 
-class Block:
+class Block(Farewell):
     """A part of a buffer, which goes back to its free list, if it has one, when it is dropped."""
 
-    __slots__ = ("_home", "buffer", "offset")
+    __slots__ = ("buffer", "offset")
 
     def __init__(self, buffer: "Buffer", offset: int, home: FreeList | None = None) -> None:
         self.buffer = buffer
         self.offset = offset
-        self._home = home
-
-    def __del__(self) -> None:
-        if self._home is not None:
-            self._home.append((self.buffer, self.offset))
+        if home is not None:
+            self.__del__ = functools.partial(home.append, (buffer, offset))
 
 
 def block_size(size: int) -> int:

@@ -1,10 +1,10 @@
 """NumPy arrays in memory that a device uses in place."""
 
 import fcntl
+import functools
 import math
 import mmap
 import os
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ._connection import Buffer, Connection
+from ._farewell import Farewell
 from ._library import dtype_code
 
 
@@ -19,6 +20,7 @@ class SharedMemory(mmap.mmap):
     """A sealed memfd, attached to each connection at its first use there, in a child too."""
 
     descriptor: int
+    closer: Farewell
     address: int
     buffers: dict[Connection, Buffer]
 
@@ -39,7 +41,8 @@ def allocate(size: int) -> SharedMemory:
     except BaseException:
         os.close(descriptor)
         raise
-    weakref.finalize(memory, os.close, descriptor).atexit = False
+    memory.closer = Farewell()
+    memory.closer.__del__ = functools.partial(os.close, descriptor)
     memory.descriptor = descriptor
     memory.address = np.frombuffer(memory, np.uint8).ctypes.data
     memory.buffers = {}
