@@ -144,3 +144,23 @@ def test_the_command_lists_and_describes(kiln):
 def test_the_command_takes_x_with_no_name_beside_other_arguments(kiln):
     assert kiln("run", "argmax", "[[1,5],[3,2]]", "dim=0") == "[1, 0]"
     assert "'[2]' has no name" in kiln.error("run", "add", "[1]", "[2]", status=2)
+
+
+def test_the_command_takes_a_flag_as_true_or_false(kiln):
+    words = "run", "matmul", "[[3]]:float32", "other=[[2]]:float32"
+    assert "'tf32' must be True or False, not a float" in kiln.error(*words, "tf32=0.5")
+    if not kiln.json("ops", "matmul")["operators"][0]["unavailable"]:
+        assert kiln(*words, "tf32=True") == kiln(*words, "tf32=False")
+
+
+def test_the_command_streams_files_and_saves_nothing_after_a_bad_label(kiln):
+    x, target = normal((1001, 515), "float32"), np.arange(1001) % 515
+    np.save(kiln.folder / "x.npy", x)
+    np.save(kiln.folder / "good.npy", target)
+    np.save(kiln.folder / "bad.npy", target + 1)
+    words = "run", "cross_entropy", "x.npy", "-o", "y.npy"
+    assert "out of range" in kiln.error(*words, "target=bad.npy")
+    assert not (kiln.folder / "y.npy").exists()
+    kiln(*words, "target=good.npy")
+    want = np.log(np.exp(wide(x)).sum(1)) - x[np.arange(1001), target]
+    assert_close(np.load(kiln.folder / "y.npy"), want, "float32")

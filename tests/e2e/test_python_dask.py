@@ -83,7 +83,20 @@ def test_several_results():
 
 @pytest.mark.parametrize(
     "text",
-    ["x[1:]", "x.T", "x @ x", "sum(x) / x.size", "len(x)", "x.ravel()", "flip(x)", "sum(x, k - 1)"],
+    [
+        "x[1:]",
+        "x.T",
+        "x @ x",
+        "sum(x) / x.size",
+        "len(x)",
+        "x.ravel()",
+        "flip(x)",
+        "sum(x, k - 1)",
+        "max(x, initial=0)",
+        "softmax",
+        "nanargmax(x)",
+        "stack([x, x])",
+    ],
 )
 def test_what_cannot_be_split_is_refused(text):
     with pytest.raises(kiln.ProgramError, match=r"cannot split|scalar input"):

@@ -153,6 +153,7 @@ def worker():
         prepare("y = int8(x)*s", row, 255, outputs=outputs, want_source=True)
         + call(run, 1, 0, 100, 0, 2, 4096, slot=255)
         + finish,
+        prepare("softmax", row) + call(run, *places),
         prepare("x", wire.vector(0)) + call(run, 5, 0, 5, 0) + step(4, 7, 1) + finish,
         prepare("x", row, waits=False) * 2 + prepare("x", row, client=1, variant="v") + submit,
         prepare("-x", row, describe_only=True) + submit + step(4, 0, 65) + ask(close_feed={}),

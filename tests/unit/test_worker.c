@@ -247,6 +247,36 @@ static void compiles_hold_up_nothing_else(void **state)
     client_close(&client);
 }
 
+static void a_slow_listing_keeps_its_turn_and_may_be_abandoned(void **state)
+{
+    struct rig *rig = *state;
+    struct client patient = client_open(rig, 1000);
+    struct client leaver = client_open(rig, 1000);
+    Wire__Name name = WIRE__NAME__INIT;
+    name.name = "cumsum";
+    Wire__StreamRequest request = WIRE__STREAM_REQUEST__INIT;
+    request.kind_case = WIRE__STREAM_REQUEST__KIND_LIST_OPERATORS;
+    request.list_operators = &name;
+
+    rig->puppet->hold_compiles = true;
+    client_ask(&patient, &request);
+    client_ask(&leaver, &request);
+    client_ask_to_prepare(&patient, (struct preparation){.program = "x", .length = 4});
+    rig_await_count(&rig->puppet->compiles_begun, 2);
+    client_close(&leaver);
+    assert_true(rig_stays_silent(patient.socket));
+    rig->puppet->hold_compiles = false;
+
+    struct frame frame;
+    const Wire__StreamReply *reply = client_receive(&patient, &frame);
+    assert_int_equal(reply->kind_case, WIRE__STREAM_REPLY__KIND_OPERATORS);
+    assert_int_equal(reply->operators->n_operators, 1);
+    assert_string_equal(reply->operators->operators[0]->absence, "a puppet has no routines");
+    frame_free(&frame);
+    assert_int_equal(client_reply(&patient), STATUS_OK);
+    client_close(&patient);
+}
+
 static void a_staged_plan_holds_up_only_its_stream(void **state)
 {
     struct rig *rig = *state;
@@ -428,6 +458,7 @@ int main(void)
         WORKER_TEST(plans_are_shared_within_a_user),
         WORKER_TEST(the_cache_forgets_old_plans_but_streams_keep_theirs),
         WORKER_TEST(compiles_hold_up_nothing_else),
+        WORKER_TEST(a_slow_listing_keeps_its_turn_and_may_be_abandoned),
         WORKER_TEST(a_staged_plan_holds_up_only_its_stream),
         WORKER_TEST(a_feed_checks_its_windows),
         WORKER_TEST(measuring_calls_go_to_the_backend),

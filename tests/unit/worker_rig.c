@@ -87,6 +87,16 @@ static enum status compile(UNUSED struct backend *backend, const struct plan *pl
     return STATUS_OK;
 }
 
+/* As slow as a compile, like loading a library. */
+static enum status find_routine(UNUSED struct backend *backend, UNUSED enum routine_kind kind,
+                                struct failure *failure)
+{
+    puppet->compiles_begun++;
+    wait_while(&puppet->hold_compiles);
+    failure_set(failure, STATUS_NOT_FOUND, "a puppet has no routines");
+    return STATUS_NOT_FOUND;
+}
+
 static enum status measure(UNUSED struct backend *backend, UNUSED const struct job *job,
                            uint64_t copy_bytes, uint64_t *ns, UNUSED struct failure *failure)
 {
@@ -141,6 +151,7 @@ static const struct backend_table TABLE = {
     .attach = attach,
     .detach = detach,
     .compile = compile,
+    .find_routine = find_routine,
     .measure = measure,
     .discard = discard,
     .reserve = reserve,

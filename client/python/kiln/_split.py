@@ -136,6 +136,8 @@ class Splitter(ast.NodeTransformer):
         if not reduction:
             return self.generic_visit(node)
         op, operand, options = reduction
+        if "initial" in options:
+            refuse(node, "take the minimum() or maximum() of the result instead of `initial`")
         if any(
             isinstance(n, ast.Name) and n.id in self.variables
             for o in options.values()

@@ -8,10 +8,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from . import _call
+from . import _call, ops
 from ._errors import InvalidError
 from ._split import Splitter, over_chunks, stand_ins
-from ._syntax import parse
+from ._syntax import parse, refuse
 
 __all__ = ["evaluate"]
 
@@ -41,6 +41,8 @@ def evaluate(
     """
     statements = parse(program)
     named = {name: _as_input(name, x) for name, x in dict(**inputs or {}, **named).items()}
+    if program in ops.__all__ and program not in named:
+        refuse(statements[0], "it is an operator; write out the program that `kiln ops` shows")
     # The daemon finds the program's mistakes, and names its results.
     sample = _call.evaluate(program, stand_ins(named), results=results)
 
