@@ -31,17 +31,18 @@ template <class T, int rows, int columns, int padding> struct Panel {
     template <bool aligned>
     DEVICE void fill(const T *from, uint32 pitch, uint32 height, uint32 width)
     {
+        static_assert(THREADS % across == 0);
+        constexpr int stride = THREADS / across;
+        const uint32 first = threadIdx.x / across, column = threadIdx.x % across * unit;
+        const T *at = from + (uint64(first) * pitch + column);
 #pragma unroll
-        for (int first = 0; first < rows * across; first += THREADS) {
-            const uint32 index = first + threadIdx.x;
-            const uint32 row = index / across, column = index % across * unit;
-            if (rows * across % THREADS != 0 && row >= rows)
+        for (int done = 0; done < rows; done += stride, at += uint64(stride) * pitch) {
+            const uint32 row = first + done;
+            if (rows % stride != 0 && row >= rows)
                 break;
-            const T *at = from + (uint64(row) * pitch + column);
             if constexpr (aligned) {
-                const bool inside = row < height && column < width;
-                copy_async(shared_address(&items[row][column]), inside ? at : from,
-                           inside ? 16 : 0);
+                copy_async(shared_address(&items[row][column]), at,
+                           row < height && column < width ? 16 : 0);
             } else {
                 Run<T, unit> run;
 #pragma unroll
@@ -314,8 +315,7 @@ DEVICE void answer(const linear_call &call)
         const bool inside = k + threadIdx.x < call.k;
         if (threadIdx.x < DEPTH)
             copy_async(shared_address(&stage.summary.items[threadIdx.x][COLUMNS]),
-                       inside ? lines + uint64(threadIdx.x + 1) * call.pitch - 4 : lines,
-                       inside ? 16 : 0);
+                       lines + uint64(threadIdx.x + 1) * call.pitch - 4, inside ? 16 : 0);
     };
     pipeline<Stage>(call.k, fill, [&](const Stage &stage, uint32) {
 #pragma unroll

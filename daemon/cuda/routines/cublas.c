@@ -110,7 +110,7 @@ static cublasStatus_t make_handle(void)
 static double tile_operations(const struct cublas_plan *plan)
 {
     if (dtype_size(plan->operands) <= 2 || plan->product.tf32)
-        return 0x1p40;
+        return 0x1p38;
     return dtype_kind(plan->operands) == KIND_COMPLEX ? 0x1p34 : 0x1p36;
 }
 
