@@ -257,6 +257,19 @@ template <class T, bool lowest> struct ArgExtreme {
     template <int count>
     static DEVICE void take(State &state, const T (&items)[count], uint64 position)
     {
+        // Finding the best value first, and then its place, takes half the comparisons.
+        if constexpr (is_same<T, float32> && count >= 8) {
+            const T best = Extreme<T, lowest>::template tree<count>(items);
+            if (best == best) {
+                uint32 first = count - 1;
+#pragma unroll
+                for (int i = count - 2; i >= 0; i--)
+                    first = items[i] == best ? i : first;
+                if (lowest ? best < state.value : best > state.value)
+                    state = {best, position + first};
+                return;
+            }
+        }
         int winner = -1;
 #pragma unroll
         for (int i = 0; i < count; i++) {

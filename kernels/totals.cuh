@@ -25,6 +25,7 @@ DEVICE Totals merge(const Totals &a, const Totals &b)
 #undef X
 }
 
+#ifndef STAGES // rows.cuh has functions of its own for each stage
 DEVICE void take_element(const Call &call, Totals &totals, Values values, uint64 position)
 {
     per_element(call, values);
@@ -42,6 +43,7 @@ DEVICE void finish_row(const Call &call, const Totals &totals, Values &values)
 #undef X
     per_row(call, values);
 }
+#endif
 
 // Three words of the totals and a flag, which one 16-byte access moves as a whole.
 struct alignas(16) Cell {

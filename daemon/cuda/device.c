@@ -3,6 +3,7 @@
 #include "daemon/cuda/launcher.h"
 #include "daemon/cuda/meter.h"
 #include "daemon/cuda/modules.h"
+#include "daemon/cuda/rows.h"
 #include "daemon/cuda/stages.h"
 #include "daemon/cuda/workspaces.h"
 
@@ -91,6 +92,7 @@ static void read_limits(struct backend *backend, struct backend_traits *traits)
     traits->lanes = LANES;
     traits->host_slice_bytes = (uint64_t)(HOST_BYTES_PER_SECOND * SLICE_SECONDS);
     traits->slice_bytes = (uint64_t)(bytes_per_second * SLICE_SECONDS) + traits->host_slice_bytes;
+    traits->fused_row_bytes = rows_capacity(&backend->limits);
     traits->wakes = false;
     traits->host_is_remote = true;
     traits->operations_per_byte = 50;

@@ -1,5 +1,8 @@
 #include "daemon/cuda/geometry.h"
 
+#include "daemon/cuda/rows.h"
+#include "daemon/cuda/sweeps.h"
+
 #include <sys/param.h>
 
 #include "kernels/abi.h"
@@ -44,11 +47,8 @@ static uint32_t cost_of(const struct phase *phase)
 {
     uint32_t cost = 1;
     for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++) {
-        enum op op = node->op;
-        bool slow = (op >= OP_RSQRT && op <= OP_ARCTANH) || (op >= OP_DIVIDE && op <= OP_POWER) ||
-                    (op >= OP_GCD && op <= OP_HYPOT);
-        if (node->level == LEVEL_ELEMENT || op_is_reduction(op))
-            cost += (slow ? 40 : 1) * ((dtype_size(node->dtype) + 3) / 4);
+        if (node->level == LEVEL_ELEMENT || op_is_reduction(node->op))
+            cost += (op_is_slow(node->op) ? 40 : 1) * ((dtype_size(node->dtype) + 3) / 4);
     }
     return cost;
 }
@@ -181,7 +181,7 @@ static void tile(struct geometry *geometry, const struct phase *phase, const str
     } else if (phase->skeleton == SKELETON_REDUCE) {
         *tiling = tiling_make(phase, 1, reduce_tile_width(geometry, phase, gpu, traffic));
         tiling->slack = LINE_BYTES;
-    } else {
+    } else if (!phase_is_by_rows(phase)) {
         tile_axes(geometry, phase, gpu);
     }
 
@@ -216,7 +216,9 @@ enum status geometry_init(struct geometry *geometry, const struct phase *phase,
 {
     struct traffic traffic = traffic_of(phase);
     struct policy_key key = {phase->skeleton, traffic.widest, traffic.inputs,
-                             phase->rows * phase->width * traffic.widest};
+                             phase->rows * phase->width * traffic.widest, 0};
+    if (phase_is_by_rows(phase))
+        key = rows_policy_key(phase);
     *geometry = (struct geometry){.variant = policy_choose(policy, &key)};
     struct variant *variant = &geometry->variant;
 
@@ -233,7 +235,10 @@ enum status geometry_init(struct geometry *geometry, const struct phase *phase,
     if (totals > 64)
         variant->threads = MIN(variant->threads, 256);
 
-    fit_threads(geometry, phase, gpu, &traffic);
+    if (phase_is_by_rows(phase))
+        rows_lay_out(geometry, phase, gpu, cost_of(phase));
+    else
+        fit_threads(geometry, phase, gpu, &traffic);
     tile(geometry, phase, gpu, &traffic);
     size_call(geometry, phase);
     return STATUS_OK;

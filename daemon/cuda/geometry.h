@@ -21,6 +21,19 @@ enum {
     VECTOR_ALIGNMENT = 16
 };
 
+/* The settings of rows.cuh, which explains them. */
+struct row_layout {
+    uint32_t lanes;
+    uint32_t cluster; /* blocks to a tile */
+    uint32_t depth;
+    uint32_t edges;
+    uint32_t lead; /* the operand whose alignment the edges follow */
+    uint32_t ahead;
+    bool held;
+    bool holds_all; /* weights as well */
+    bool splits;
+};
+
 struct geometry {
     /* What the source depends on. The variant is as asked for, less what does not fit. */
     struct variant variant;
@@ -31,6 +44,7 @@ struct geometry {
     bool checks;
     uint32_t call_words;
     uint32_t partial_bytes;
+    struct row_layout rows; /* zero for other skeletons */
 
     /* What only a launch depends on. */
     struct tiling tiling;

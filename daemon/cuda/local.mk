@@ -29,6 +29,9 @@ kernel_files = \
 	kernels/real.cuh \
 	kernels/reduce.cuh \
 	kernels/reducers.cuh \
+	kernels/rows.cuh \
+	kernels/rows_access.cuh \
+	kernels/rows_lanes.cuh \
 	kernels/staging.cuh \
 	kernels/strided.cuh \
 	kernels/strided_map.cuh \
@@ -64,7 +67,9 @@ daemon_cuda_libcodegen_la_SOURCES = \
 	daemon/cuda/embedded.h \
 	daemon/cuda/geometry.c daemon/cuda/geometry.h \
 	daemon/cuda/policy.c daemon/cuda/policy.h \
+	daemon/cuda/rows.c daemon/cuda/rows.h daemon/cuda/rows_source.c \
 	daemon/cuda/source.c daemon/cuda/source.h \
+	daemon/cuda/sweeps.c daemon/cuda/sweeps.h \
 	daemon/cuda/table.c daemon/cuda/table.h \
 	daemon/cuda/variant.c daemon/cuda/variant.h
 nodist_daemon_cuda_libcodegen_la_SOURCES = daemon/cuda/embedded.c

@@ -14,6 +14,7 @@ struct rule {
     json_int_t element;
     json_int_t inputs;
     json_int_t max_bytes;
+    json_int_t max_row_bytes;
     struct variant variant;
 };
 
@@ -40,12 +41,14 @@ static enum status read_rule(json_t *json, struct rule *rule, struct failure *fa
     json_error_t error;
 
     *rule = (struct rule){.variant = variant_default};
-    if (json_unpack_ex(json, &error, JSON_STRICT, "{s:s, s?I, s?I, s?I, s:s}", "skeleton",
+    if (json_unpack_ex(json, &error, JSON_STRICT, "{s:s, s?I, s?I, s?I, s?I, s:s}", "skeleton",
                        &skeleton, "element", &rule->element, "inputs", &rule->inputs, "max_bytes",
-                       &rule->max_bytes, "variant", &variant))
+                       &rule->max_bytes, "max_row_bytes", &rule->max_row_bytes, "variant",
+                       &variant))
         return fail(failure, STATUS_INVALID, "%s", error.text);
-    if (rule->element < 0 || rule->inputs < 0 || rule->max_bytes < 0)
-        return fail(failure, STATUS_INVALID, "element, inputs and max_bytes cannot be negative");
+    if (rule->element < 0 || rule->inputs < 0 || rule->max_bytes < 0 || rule->max_row_bytes < 0)
+        return fail(failure, STATUS_INVALID,
+                    "element, inputs, max_bytes and max_row_bytes cannot be negative");
     while (strcmp(skeleton_name(rule->skeleton), skeleton) != 0) {
         if (++rule->skeleton == SKELETON_ROUTINE)
             return fail(
@@ -174,7 +177,8 @@ struct variant policy_choose(const struct policy *policy, const struct policy_ke
     for (const struct rule *rule = policy->rules; rule < policy->rules + policy->count; rule++) {
         if (rule->skeleton == key->skeleton && (!rule->element || rule->element == key->element) &&
             (!rule->inputs || rule->inputs == key->inputs) &&
-            (!rule->max_bytes || key->bytes <= (uint64_t)rule->max_bytes))
+            (!rule->max_bytes || key->bytes <= (uint64_t)rule->max_bytes) &&
+            (!rule->max_row_bytes || key->row_bytes <= (uint64_t)rule->max_row_bytes))
             return rule->variant;
     }
     return variant_default;

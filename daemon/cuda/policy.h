@@ -9,9 +9,10 @@ struct policy;
 
 struct policy_key {
     enum skeleton skeleton;
-    uint32_t element; /* bytes of the widest operand that varies along a row */
-    uint32_t inputs;  /* that vary along a row */
-    uint64_t bytes;   /* of that widest operand */
+    uint32_t element;   /* bytes of the widest operand that varies along a row */
+    uint32_t inputs;    /* that vary along a row */
+    uint64_t bytes;     /* of that widest operand */
+    uint64_t row_bytes; /* likewise, in one row; 0 where the skeleton does not go by rows */
 };
 
 /*

@@ -1,5 +1,7 @@
 #include "daemon/cuda/source.h"
 
+#include "daemon/cuda/rows.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -81,10 +83,20 @@ static const char *const op_names[OP_COUNT] = {
 };
 
 static const char *const skeleton_files[SKELETON_COUNT] = {
-    [SKELETON_MAP] = "map.cuh",       [SKELETON_STRIDED_MAP] = "strided_map.cuh",
-    [SKELETON_REDUCE] = "reduce.cuh", [SKELETON_ROWS] = "axis.cuh",
-    [SKELETON_COLUMNS] = "axis.cuh",
+    [SKELETON_MAP] = "map.cuh",          [SKELETON_STRIDED_MAP] = "strided_map.cuh",
+    [SKELETON_REDUCE] = "reduce.cuh",    [SKELETON_ROWS] = "rows.cuh",
+    [SKELETON_ROW_PROGRAM] = "rows.cuh", [SKELETON_COLUMNS] = "axis.cuh",
 };
+
+const char *source_operand_type(const struct operand *operand)
+{
+    return operand->home == HOME_COUNTER ? "counter" : stored_type(operand->dtype);
+}
+
+const char *source_op_name(enum op op)
+{
+    return op_names[op];
+}
 
 /* The size of a map's integers, where they are narrow and no result depends on higher bits; or 0.
  */
@@ -164,8 +176,7 @@ static void print_operands(FILE *out, const struct phase *phase)
         for (uint32_t i = 0; i < phase->operand_count; i++) {
             const struct operand *operand = &phase->operands[i];
             if (list_of(phase, operand) == list)
-                fprintf(out, " X(%u, %s)", i,
-                        operand->home == HOME_COUNTER ? "counter" : stored_type(operand->dtype));
+                fprintf(out, " X(%u, %s)", i, source_operand_type(operand));
         }
         fputc('\n', out);
     }
@@ -216,7 +227,7 @@ static void print_reductions(FILE *out, const struct phase *phase, const struct 
     }
 }
 
-static void print_node(FILE *out, const struct node *node, const char *type, uint32_t index,
+void source_print_node(FILE *out, const struct node *node, const char *type, uint32_t index,
                        uint32_t parameter_word)
 {
     fprintf(out, "    const %s n%u = ", type, index);
@@ -256,7 +267,7 @@ static void print_function(FILE *out, const struct phase *phase, enum level leve
     for (uint32_t i = 0; i < phase->node_count; i++) {
         const struct node *node = &phase->nodes[i];
         if (node->level == level || node->level == LEVEL_CALL)
-            print_node(out, node, in_words ? "uint32" : dtype_name(node->dtype), i, word);
+            source_print_node(out, node, in_words ? "uint32" : dtype_name(node->dtype), i, word);
         else if (op_is_reduction(node->op))
             fprintf(out, "    values.i%u = n%u;\n", i, node->args[0]);
         word += node->op == OP_PARAMETER ? parameter_words(node) : 0;
@@ -293,10 +304,13 @@ char *source_generate(const struct phase *phase, const struct geometry *geometry
     print_reductions(out, phase, geometry);
     fprintf(out, "\n#include \"%s.cuh\"\n#include \"call.cuh\"\n",
             uses_complex(phase) ? "complex" : "real");
-    print_function(out, phase, LEVEL_ELEMENT, false);
+    if (phase_is_by_rows(phase))
+        rows_print(out, phase, geometry);
+    else
+        print_function(out, phase, LEVEL_ELEMENT, false);
     if (size_in_words(phase, geometry))
         print_function(out, phase, LEVEL_ELEMENT, true);
-    if (phase_reduces(phase))
+    if (phase_reduces(phase) && !phase_is_by_rows(phase))
         print_function(out, phase, LEVEL_ROW, false);
     fprintf(out, "\n#include \"%s\"\n", skeleton_files[phase->skeleton]);
 

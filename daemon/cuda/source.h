@@ -4,6 +4,8 @@
 
 #include "daemon/cuda/geometry.h"
 
+#include <stdio.h>
+
 /* An element's type, as kernels/types.cuh names it. */
 static inline const char *stored_type(enum dtype dtype)
 {
@@ -12,5 +14,12 @@ static inline const char *stored_type(enum dtype dtype)
 
 /* The caller frees it. NULL when out of memory. */
 char *source_generate(const struct phase *phase, const struct geometry *geometry);
+
+/* Parts of it, for skeletons that print their own functions. */
+const char *source_operand_type(const struct operand *operand);
+const char *source_op_name(enum op op);
+/* Defines n`index`, from the nodes before it and from `values` and `call`. */
+void source_print_node(FILE *out, const struct node *node, const char *type, uint32_t index,
+                       uint32_t parameter_word);
 
 #endif

@@ -116,6 +116,8 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
             next = append(next, phase->operands[i].strides, sizeof(int64_t) * phase->rank);
     }
 
+    if (geometry->rows.cluster)
+        return tiles.tile_count * geometry->rows.cluster;
     bool has_edges = phase->skeleton == SKELETON_MAP && tiles.head != CALL_UNALIGNED &&
                      (tiles.head || phase->width % BODY_GRAIN);
     return tiles.tile_count + has_edges;

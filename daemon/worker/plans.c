@@ -267,6 +267,8 @@ static uint64_t family_of(const struct prepared *prepared)
         const struct phase *phase = &plan->phases[i];
         hash = hash_more(hash, &phase->skeleton, sizeof phase->skeleton);
         hash = hash_more(hash, &phase->rank, sizeof phase->rank);
+        if (phase->skeleton == SKELETON_ROWS || phase->skeleton == SKELETON_ROW_PROGRAM)
+            hash = hash_more(hash, &phase->width, sizeof phase->width); /* it picks the kernel */
         if (phase->routine) /* a library may take long over new sizes */
             hash = hash_more(hash, phase->routine->arrays, sizeof phase->routine->arrays);
         for (uint32_t j = 0; j < phase->operand_count; j++)

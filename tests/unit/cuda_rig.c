@@ -10,7 +10,8 @@ struct plan *rig_plan(const char *program, enum dtype dtype, int64_t rows, int64
         {"c", false, .layout = matrix},
         {"s", true, .layout = {.dtype = DTYPE_INT128}},
     };
-    struct plan_request request = {.program = program, .input_count = 4, .inputs = inputs};
+    struct plan_request request = {
+        .program = program, .input_count = 4, .inputs = inputs, .fused_row_bytes = 1 << 20};
     struct plan *plan = NULL;
     struct failure failure;
 

@@ -124,7 +124,7 @@ static void a_cards_rules_come_before_the_shipped_ones(void **state)
             "\"map\", \"element\": 4, \"max_bytes\": 100, \"variant\": \"threads=32\""));
     struct policy *policy, *shipped;
     struct failure failure;
-    struct policy_key key = {SKELETON_MAP, 4, 2, 100};
+    struct policy_key key = {SKELETON_MAP, 4, 2, 100, 0};
     (void)state;
 
     assert_int_equal(load_text(text, 87, &policy, &failure), STATUS_OK);

@@ -54,8 +54,10 @@ static void every_skeleton_compiles(void **state)
         compile("a + b[0] * require(arange(5000) < s, 'no')", DTYPE_FLOAT16, architecture, NULL) |
         compile("x = sum(a); y = min(a); z = argmax(a)", DTYPE_INT8, architecture, NULL) |
         compile("max(a, axis=1)", DTYPE_FLOAT32, architecture, NULL) |
+        compile("t = a.reshape(100, -1); out = t / sum(t, 1)[:, None]", DTYPE_FLOAT32, architecture,
+                NULL) |
         compile("mean(a, axis=0)", DTYPE_FLOAT64, architecture, NULL);
-    assert_int_equal(skeletons, (1U << SKELETON_ROW_PROGRAM) - 1);
+    assert_int_equal(skeletons, (1U << SKELETON_ROUTINE) - 1);
 
     compile("a + b", DTYPE_INT16, architecture, "algorithm=plain");
     compile("a + b", DTYPE_INT128, architecture, "algorithm=prefetch,load=streaming,store=no_l1");

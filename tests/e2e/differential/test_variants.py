@@ -56,9 +56,16 @@ def test_mixed_widths_and_alignments(forced, rng):
 
 
 def sizes_reaching(rules):
-    """For each rule, a skeleton and a number of bytes that it is the first to fit."""
-    limits = {(rule["skeleton"], rule.get("max_bytes", 2**24)) for rule in rules}
-    return sorted(limit for limit in limits if limit[1] <= 2**24)
+    """For each rule, a skeleton and a shape of int32 that it is the first to fit."""
+    reached = set()
+    for rule in rules:
+        size = rule.get("max_bytes", 2**24) // 4
+        if rule["skeleton"] in ("rows", "row_program"):
+            width = rule.get("max_row_bytes", 2**17) // 4
+            reached.add((rule["skeleton"], (min(size, 2**19) // width, width - 3)))
+        elif size <= 2**22:
+            reached.add((rule["skeleton"], (size - 3,)))
+    return sorted(reached)
 
 
 @pytest.mark.parametrize("architecture", [80, 86, 89, 100, 120])
@@ -72,11 +79,16 @@ def test_other_architectures_policies(
         assert architecture >= 90
     (tmp_path / "policy.json").write_text(json.dumps(policy))
 
-    programs = {"map": "a + 3*b", "reduce": "s = sum(a*b); i = argmax(a)"}
+    programs = {
+        "map": "a + 3*b",
+        "reduce": "s = sum(a*b); i = argmax(a)",
+        "rows": "sum(a*b, axis=1)",
+        "row_program": "a - max(a*b, axis=1, keepdims=True)",
+    }
     with start_daemon(device, "--policy", tmp_path / "policy.json").connect() as own:
         rig = Rig(own)
-        for skeleton, size in sizes_reaching(rules):
-            inputs = {name: whole_numbers(rng, "int32", (size // 4 - 3,)) for name in "ab"}
+        for skeleton, shape in sizes_reaching(rules):
+            inputs = {name: whole_numbers(rng, "int32", shape) for name in "ab"}
             rig.check(Case(programs[skeleton], inputs))
 
 

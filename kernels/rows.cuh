@@ -1,0 +1,370 @@
+// Reductions along rows, and the row programs that go on to use them.
+//
+// LANES threads share a row. Its body is cut into aligned vectors, which the lanes take in turn,
+// UNROLL at a time. The few elements before and after the body are its edges, of which a lane takes
+// up to EDGES. With HELD, those UNROLL are all of a lane's vectors: they are loaded once, and stay
+// in registers through the sweeps. Otherwise each sweep loops over the row and loads it again.
+// Where rows are short, a thread works on DEPTH of them, to have enough loads in flight.
+//
+// Beside the lists of call.cuh, the generated source defines:
+//   ELEMENT_LOADS (X(operand, type, access, a bit for each sweep that uses it, is it held))
+//   ELEMENT_STORES (X(operand, type, access))
+//   STAGED_REDUCTIONS (X(node, reducer, stage))
+//   struct RowNodes, and row_nodes<stage>(), which fills it
+//   struct KeptNodes, the values that one sweep leaves to later ones, and element_nodes<sweep>()
+#include "rows_access.cuh"
+#include "strided.cuh"
+#include "totals.cuh"
+
+#include "rows_lanes.cuh"
+
+constexpr bool FLAT = RANK - ROW_RANK == 1;
+constexpr uint32 ROWS_SIDE_BY_SIDE = THREADS / BLOCK_LANES;
+constexpr int BEFORE_SWEEPS = -1;
+
+struct Item {
+#define X(n, T, access, ...) Packed<access, T> o##n;
+    ELEMENT_LOADS(X)
+#undef X
+    KeptNodes kept[VECTOR];
+};
+
+struct Edge {
+    Values values;
+    KeptNodes kept;
+};
+
+// What a thread has of a row, or of a tile's part of one.
+struct Share {
+    bool is_row;
+    Offsets offsets; // of the row
+    uint64 begin;
+    uint32 length, head, vectors;
+    Values values;
+    RowNodes nodes;
+    Item items[UNROLL];
+    Edge edges[EDGES ? EDGES : 1];
+};
+
+DEVICE uint32 lane()
+{
+    return LANES < THREADS ? threadIdx.x % LANES : blockIdx.x % CLUSTER * THREADS + threadIdx.x;
+}
+
+DEVICE Offsets offsets_at(const Call &call, const Share &share, uint32 position)
+{
+    Offsets offsets = advance<ROW_RANK, RANK>(call, share.offsets, share.begin + position);
+#define X(n, T, access, ...)           \
+    if (FLAT && is_contiguous(access)) \
+        offsets.of[n] = share.offsets.of[n] + int64(share.begin + position);
+    ELEMENT_LOADS(X)
+    ELEMENT_STORES(X)
+#undef X
+    return offsets;
+}
+
+// Where one of the row's vectors lies.
+struct Place {
+    uint32 index;
+    Cursor of[OPERANDS];
+};
+
+DEVICE Place place_of(const Call &call, const Share &share, uint32 index)
+{
+    const Offsets offsets = offsets_at(call, share, share.head + index * VECTOR);
+    Place place = {index};
+#define X(n, T, access, ...) place.of[n] = cursor_at<access, T>(call, n, offsets.of[n]);
+    ELEMENT_LOADS(X)
+    ELEMENT_STORES(X)
+#undef X
+    return place;
+}
+
+// The place of a lane's item k, from that of its first.
+DEVICE Place place_of_item(const Call &call, const Share &share, Place place, uint32 k)
+{
+    place.index += k * LANES;
+#define X(n, T, access, ...) place.of[n] = moved<access, T>(place.of[n], k * LANES * VECTOR);
+    ELEMENT_LOADS(X)
+    ELEMENT_STORES(X)
+#undef X
+    return FLAT ? place : place_of(call, share, place.index);
+}
+
+// Beyond the share's length where there is no such edge.
+DEVICE uint32 edge_position(const Share &share, uint32 e)
+{
+    const uint32 index = lane() + e * LANES;
+    return index < share.head ? index : index + share.vectors * VECTOR;
+}
+
+// Loads items [from, to): the held operands before the sweeps, or else those that a sweep uses and
+// that are not held.
+template <int sweep>
+DEVICE void load_items(const Call &call, Share &share, const Place &first, uint32 from, uint32 to)
+{
+#define IS_DUE(sweeps, held) (sweep == BEFORE_SWEEPS ? held : !held && (sweeps >> (sweep & 31) & 1))
+#define EACH_ITEM(step, n)                                                   \
+    _Pragma("unroll") for (uint32 k = from; k < to; k++)                     \
+    {                                                                        \
+        const Place place = place_of_item(call, share, first, k);            \
+        step(share.items[k].o##n, place.of[n], place.index < share.vectors); \
+    }
+#define X(n, T, access, sweeps, held)   \
+    if constexpr (IS_DUE(sweeps, held)) \
+    EACH_ITEM(start_load, n)
+    ELEMENT_LOADS(X)
+#undef X
+#define X(n, T, access, sweeps, held)                           \
+    if (IS_DUE(sweeps, held) && (!FLAT || first.of[n].skipped)) \
+    EACH_ITEM(finish_load, n)
+    ELEMENT_LOADS(X)
+#undef X
+}
+
+DEVICE void place_share(const Call &call, Share &share, uint64 row, uint64 begin, uint64 end)
+{
+    share.is_row = DEPTH * ROWS_SIDE_BY_SIDE == 1 || row < call.rows.rows;
+    share.offsets = advance<0, ROW_RANK>(call, {}, row);
+    share.begin = begin;
+    share.length = share.is_row ? uint32(end - begin) : 0;
+    share.head = 0;
+    if constexpr (EDGES > 0) {
+        const uint64 first = call.addresses[LEAD] / LEAD_BYTES + share.offsets.of[LEAD] + begin;
+        share.head = min(uint32(-first % VECTOR), share.length);
+    }
+    share.vectors = (share.length - share.head) / VECTOR;
+}
+
+DEVICE void load_share(const Call &call, Share &share)
+{
+    if (share.is_row) {
+        const Offsets &offsets = share.offsets;
+        Values &values = share.values;
+        ROW_INPUTS(LOAD_STRIDED)
+    }
+#pragma unroll
+    for (int e = 0; e < EDGES; e++) {
+        const Offsets offsets = offsets_at(call, share, edge_position(share, e));
+        Values &values = share.edges[e].values;
+        if (edge_position(share, e) < share.length) {
+            INPUTS(LOAD_STRIDED)
+        }
+    }
+    load_items<BEFORE_SWEEPS>(call, share, place_of(call, share, lane()), 0, UNROLL);
+}
+
+template <int sweep, int count>
+DEVICE void take(Totals &totals, const Values (&values)[count], uint64 position)
+{
+#define X(n, R, stage)                                                               \
+    if constexpr (stage == sweep + 1) {                                              \
+        R::Item items[count];                                                        \
+        _Pragma("unroll") for (int i = 0; i < count; i++) items[i] = values[i].i##n; \
+        R::take(totals.s##n, items, position);                                       \
+    }
+    STAGED_REDUCTIONS(X)
+#undef X
+}
+
+template <int sweep>
+DEVICE void sweep_item(const Call &call, const Share &share, Item &item, const Place &place,
+                       Totals &totals)
+{
+    Values values[VECTOR];
+#pragma unroll
+    for (int i = 0; i < VECTOR; i++) {
+#define X(n, T, access, sweeps, held)  \
+    if constexpr (sweeps >> sweep & 1) \
+        values[i].o##n = element_of(item.o##n, place.of[n], i);
+        ELEMENT_LOADS(X)
+#undef X
+        element_nodes<sweep>(call, share.nodes, item.kept[i], values[i]);
+    }
+    take<sweep>(totals, values, share.head + place.index * VECTOR);
+
+#define X(n, T, access)                                                                      \
+    if constexpr (sweep == STAGES) {                                                         \
+        Vector<T> vector;                                                                    \
+        _Pragma("unroll") for (int i = 0; i < VECTOR; i++) vector.items[i] = values[i].o##n; \
+        store_items<access>(vector, place.of[n]);                                            \
+    }
+    ELEMENT_STORES(X)
+#undef X
+}
+
+template <int sweep> DEVICE Totals sweep_items(const Call &call, Share &share, uint32 index)
+{
+    const Place first = place_of(call, share, index);
+    Totals totals = no_totals();
+    if (!HELD)
+        load_items<sweep>(call, share, first, 0, UNROLL);
+#pragma unroll
+    for (uint32 k = 0; k < UNROLL; k++) {
+        const Place place = place_of_item(call, share, first, k);
+        if (place.index < share.vectors) {
+            if (HELD)
+                load_items<sweep>(call, share, first, k, k + 1);
+            sweep_item<sweep>(call, share, share.items[k], place, totals);
+        }
+    }
+    return totals;
+}
+
+template <int sweep> DEVICE Totals sweep_edges(const Call &call, Share &share)
+{
+    Totals totals = no_totals();
+#pragma unroll
+    for (int e = 0; e < EDGES; e++) {
+        const uint32 position = edge_position(share, e);
+        if (position >= share.length)
+            break;
+        Values &values = share.edges[e].values;
+        element_nodes<sweep>(call, share.nodes, share.edges[e].kept, values);
+        take<sweep, 1>(totals, {values}, position);
+        if constexpr (sweep == STAGES) {
+            const Offsets offsets = offsets_at(call, share, position);
+            OUTPUTS(STORE_STRIDED)
+        }
+    }
+    return totals;
+}
+
+template <int sweep> DEVICE Totals sweep_share(const Call &call, Share &share)
+{
+    Totals totals = no_totals();
+    if constexpr (HELD) {
+        totals = sweep_items<sweep>(call, share, lane());
+    } else {
+        // Merging a batch at a time keeps long sums of floats accurate.
+#pragma unroll 1
+        for (uint32 first = lane(); first < share.vectors; first += UNROLL * LANES)
+            totals = merge(totals, sweep_items<sweep>(call, share, first));
+    }
+    return EDGES ? merge(totals, sweep_edges<sweep>(call, share)) : totals;
+}
+
+template <int stage> DEVICE void finish_stage(const Call &call, Share &share, const Totals &totals)
+{
+#define X(n, R, own_stage)            \
+    if constexpr (own_stage == stage) \
+        share.values.r##n = R::result(totals.s##n);
+    STAGED_REDUCTIONS(X)
+#undef X
+    if (share.is_row)
+        row_nodes<stage>(call, share.nodes, share.values);
+}
+
+DEVICE void store_row(const Call &call, const Share &share)
+{
+    const Offsets &offsets = share.offsets;
+    const Values &values = share.values;
+    if (lane() == 0 && share.is_row) {
+        ROW_OUTPUTS(STORE_STRIDED)
+    }
+}
+
+template <int stage> DEVICE void run_from(const Call &call, Share &share, const Totals &before)
+{
+    finish_stage<stage>(call, share, before);
+    Totals totals = sweep_share<stage>(call, share);
+    if constexpr (stage < STAGES) {
+        merge_lanes<stage + 1>(totals);
+        run_from<stage + 1>(call, share, totals);
+    } else {
+        store_row(call, share);
+    }
+}
+
+// Asks L2 for a row that a later block will take, so that memory stays busy while this computes.
+DEVICE void prefetch_row(const Call &call, uint64 row)
+{
+    const Offsets offsets = advance<0, ROW_RANK>(call, {}, row);
+#define X(n, T, access, ...)                                                                    \
+    if (FLAT && access == STREAMED && row < call.rows.rows) {                                   \
+        _Pragma("unroll 1") for (uint32 at = lane() * (128 / sizeof(T)); at < call.tiles.width; \
+                                 at +=                                                          \
+                                 LANES *                                                        \
+                                 (128 / sizeof(T))) asm volatile("prefetch.global.L2 [%0];" ::  \
+                                                                     "l"(call.operand<T>(n) +   \
+                                                                         offsets.of[n] + at));  \
+    }
+    ELEMENT_LOADS(X)
+#undef X
+}
+
+DEVICE void run_rows(const Call &call, uint64 tile)
+{
+    Share shares[DEPTH];
+    cluster_arrive();
+#pragma unroll
+    for (uint32 d = 0; d < DEPTH; d++) {
+        const uint64 row = (tile * DEPTH + d) * ROWS_SIDE_BY_SIDE +
+                           (ROWS_SIDE_BY_SIDE > 1 ? threadIdx.x / BLOCK_LANES : 0);
+        place_share(call, shares[d], row, 0, call.tiles.width);
+        load_share(call, shares[d]);
+        if (AHEAD && blockIdx.x / CLUSTER + AHEAD < call.tiles.tile_count)
+            prefetch_row(call, row + AHEAD * DEPTH * ROWS_SIDE_BY_SIDE);
+    }
+#pragma unroll
+    for (Share &share : shares)
+        run_from<0>(call, share, no_totals());
+}
+
+// A plain reduction's row may take several tiles; see totals.cuh.
+DEVICE void run_part_of_row(const Call &call, uint64 tile)
+{
+    __shared__ uint32 ticket;
+    const call_rows &rows = call.rows;
+    const bool is_split = rows.width_tiles > 1;
+    const uint64 row = is_split ? tile / rows.width_tiles : tile;
+    const uint64 part = tile - row * rows.width_tiles, begin = part * rows.tile_width;
+    if (threadIdx.x == 0 && is_split)
+        ticket = draw_ticket(rows, row);
+
+    Share share;
+    place_share(call, share, row, begin, min(begin + rows.tile_width, call.tiles.width));
+    load_share(call, share);
+    finish_stage<0>(call, share, no_totals());
+    Totals totals = sweep_share<0>(call, share);
+    merge_lanes<1>(totals);
+
+    if (is_split) {
+#define X(n, R) R::shift(totals.s##n, begin);
+        REDUCTIONS(X)
+#undef X
+        Partial *partials = reinterpret_cast<Partial *>(rows.partials) + row * rows.width_tiles;
+        if (threadIdx.x == 0)
+            hand_over(partials + part, totals);
+        if (ticket != rows.width_tiles - 1)
+            return;
+        __syncwarp();
+        totals = gather(partials, 1, threadIdx.x, THREADS, rows.width_tiles);
+        merge_lanes<1, 1>(totals);
+    }
+    if (threadIdx.x == 0) {
+        finish_stage<1>(call, share, totals);
+        store_row(call, share);
+    }
+}
+
+#if CLUSTER > 1
+#define CLUSTERED __cluster_dims__(CLUSTER, 1, 1)
+#else
+#define CLUSTERED
+#endif
+
+extern "C" __global__ CLUSTERED
+__launch_bounds__(THREADS) void kiln_kernel(const __grid_constant__ Launch launch)
+{
+    const Call &call = launch.call();
+    const uint32 tile = blockIdx.x / CLUSTER;
+    report_start(launch.header);
+    if (tile < call.tiles.tile_count) {
+        if constexpr (SPLITS)
+            run_part_of_row(call, call.tiles.first_tile + tile);
+        else
+            run_rows(call, call.tiles.first_tile + tile);
+    }
+    report_done(launch.header);
+}
