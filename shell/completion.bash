@@ -85,6 +85,16 @@ histogramming x= bins=
 histogram x= bins= range=
 index_copy x= index= source=
 destindex source1= source2= index= base1= base2=
+max_pool2d x= kernel_size= stride= padding=
+2d_max_pooling x= kernel_size= stride= padding=
+gaussian_blur x= weight=
+jacobi_stencil_2d x=
+conv1d x= weight= bias= stride= padding= dilation= groups= tf32=
+1d_conv x= weight= bias= stride= padding= dilation= groups= tf32=
+conv2d x= weight= bias= stride= padding= dilation= groups= tf32=
+2d_conv x= weight= bias= stride= padding= dilation= groups= tf32=
+conv3d x= weight= bias= stride= padding= dilation= groups= tf32=
+3d_conv x= weight= bias= stride= padding= dilation= groups= tf32=
 OPERATORS
 }
 

@@ -35,6 +35,8 @@ daemon_cpu_libcpu_la_SOURCES = \
 	daemon/cpu/routine_phase.c daemon/cpu/routine_phase.h \
 	daemon/cpu/routine_table.c \
 	daemon/cpu/routines/blas.c daemon/cpu/routines/blas.h \
+	daemon/cpu/routines/convolution.c \
+	daemon/cpu/routines/stencil.c \
 	daemon/cpu/routines/blocks.c daemon/cpu/routines/blocks.h \
 	daemon/cpu/routines/linear_attention.c \
 	daemon/cpu/routines/matmul.c \

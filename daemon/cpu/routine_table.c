@@ -3,6 +3,8 @@
 extern const struct cpu_routine cpu_matmul;
 extern const struct cpu_routine cpu_linear_attention;
 extern const struct cpu_routine cpu_cumsum, cpu_histogram, cpu_index_copy, cpu_ranking;
+extern const struct cpu_routine cpu_stencil;
+extern const struct cpu_routine cpu_convolution;
 
 const struct cpu_routine *cpu_routine_of(enum routine_kind kind)
 {
@@ -15,6 +17,8 @@ const struct cpu_routine *cpu_routine_of(enum routine_kind kind)
         [ROUTINE_SORT] = &cpu_ranking,
         [ROUTINE_HISTOGRAM] = &cpu_histogram,
         [ROUTINE_INDEX_COPY] = &cpu_index_copy,
+        [ROUTINE_STENCIL] = &cpu_stencil,
+        [ROUTINE_CONVOLUTION] = &cpu_convolution,
     };
     return routines[kind];
 }

@@ -26,6 +26,7 @@ kernel_files = \
 	kernels/ranking_rounds.cuh \
 	kernels/ranking_select.cuh \
 	kernels/ranking_sort.cuh \
+	kernels/patch.cuh \
 	kernels/real.cuh \
 	kernels/reduce.cuh \
 	kernels/reducers.cuh \
@@ -33,6 +34,8 @@ kernel_files = \
 	kernels/rows_access.cuh \
 	kernels/rows_lanes.cuh \
 	kernels/staging.cuh \
+	kernels/stencil.cuh \
+	kernels/stencil_abi.h \
 	kernels/strided.cuh \
 	kernels/strided_map.cuh \
 	kernels/totals.cuh \
@@ -86,6 +89,8 @@ daemon_cuda_libroutines_la_SOURCES = \
 	daemon/cuda/routines/histogram.c \
 	daemon/cuda/routines/index_copy.c \
 	daemon/cuda/routines/ranking.c \
+	daemon/cuda/routines/convolution.c \
+	daemon/cuda/routines/stencil.c \
 	daemon/cuda/routine_table.c
 
 if HAVE_CUBLAS
@@ -112,7 +117,7 @@ libexec_kiln_kiln_worker_cuda_LDADD = daemon/cuda/libroutines.la daemon/cuda/lib
 
 if HAVE_CUDNN
 AM_CPPFLAGS += $(CUDNN_CFLAGS)
-libexec_kiln_kiln_worker_cuda_SOURCES += daemon/cuda/routines/cudnn.c daemon/cuda/routines/cudnn.h
+daemon_cuda_libroutines_la_SOURCES += daemon/cuda/routines/cudnn.c daemon/cuda/routines/cudnn.h
 libexec_kiln_kiln_worker_cuda_LDFLAGS = $(CUDNN_LDFLAGS)
 endif
 

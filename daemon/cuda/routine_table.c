@@ -4,6 +4,8 @@ extern const struct cuda_routine cuda_matmul;
 extern const struct cuda_routine cuda_packed_matmul;
 extern const struct cuda_routine cuda_linear_attention;
 extern const struct cuda_routine cuda_cumsum, cuda_histogram, cuda_index_copy, cuda_ranking;
+extern const struct cuda_routine cuda_stencil;
+extern const struct cuda_routine cuda_convolution;
 
 const struct cuda_routine *cuda_routine_of(enum routine_kind kind)
 {
@@ -16,6 +18,8 @@ const struct cuda_routine *cuda_routine_of(enum routine_kind kind)
         [ROUTINE_SORT] = &cuda_ranking,
         [ROUTINE_HISTOGRAM] = &cuda_histogram,
         [ROUTINE_INDEX_COPY] = &cuda_index_copy,
+        [ROUTINE_STENCIL] = &cuda_stencil,
+        [ROUTINE_CONVOLUTION] = &cuda_convolution,
     };
     return routines[kind];
 }

@@ -47,6 +47,8 @@ extern const struct function cumsum_functions[];
 extern const struct function histogram_functions[];
 extern const struct function index_copy_functions[];
 extern const struct function ranking_functions[];
+extern const struct function stencil_functions[];
+extern const struct function convolution_functions[];
 
 /* An argument as it was written. */
 struct argument {

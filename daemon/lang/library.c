@@ -20,6 +20,8 @@ static const struct function *const families[] = {
     histogram_functions,
     index_copy_functions,
     ranking_functions,
+    stencil_functions,
+    convolution_functions,
 };
 /* clang-format on */
 

@@ -31,6 +31,9 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/routines/histogram.c daemon/lang/routines/histogram.h \
 	daemon/lang/routines/index_copy.c daemon/lang/routines/index_copy.h \
 	daemon/lang/routines/ranking.c daemon/lang/routines/ranking.h \
+	daemon/lang/routines/convolution.c daemon/lang/routines/convolution.h \
+	daemon/lang/routines/stencil.c daemon/lang/routines/stencil.h \
+	daemon/lang/routines/window.c daemon/lang/routines/window.h \
 	daemon/lang/scalars.c daemon/lang/scalars.h \
 	daemon/lang/schedule.c daemon/lang/schedule.h \
 	daemon/lang/scope.c daemon/lang/scope.h \

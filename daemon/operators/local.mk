@@ -24,3 +24,4 @@ daemon_operators_liboperators_la_SOURCES += daemon/operators/elementwise.c \
 	daemon/operators/losses.c daemon/operators/movement.c daemon/operators/normalising.c
 daemon_operators_liboperators_la_SOURCES += daemon/operators/products.c
 daemon_operators_liboperators_la_SOURCES += daemon/operators/selection.c
+daemon_operators_liboperators_la_SOURCES += daemon/operators/windows.c

@@ -249,7 +249,9 @@ static bool may_name_operator(const struct plan_request *request)
     for (uint32_t i = 0; i < request->input_count; i++)
         if (strcmp(request->inputs[i].name, request->program) == 0)
             return false;
-    return strlen(request->program) <= LIMIT_NAME_BYTES && lex_is_name(request->program);
+    /* An alias may start with a digit. */
+    return strlen(request->program) <= LIMIT_NAME_BYTES &&
+           (lex_is_name(request->program) || operators_find(request->program));
 }
 
 /* It may still be a constant, such as pi. */

@@ -9,6 +9,7 @@ extern const struct operator_entry loss_operators[];
 extern const struct operator_entry movement_operators[];
 extern const struct operator_entry product_operators[];
 extern const struct operator_entry selection_operators[];
+extern const struct operator_entry window_operators[];
 
 /* In the order in which they are listed to users. */
 /* clang-format off */
@@ -19,6 +20,7 @@ static const struct operator_family families[] = {
     {"Movement", movement_operators},
     {"Products", product_operators},
     {"Scans, selections and sorts", selection_operators},
+    {"Windows and convolutions", window_operators},
     {0},
 };
 /* clang-format on */

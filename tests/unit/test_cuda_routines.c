@@ -21,6 +21,9 @@ static const struct example {
     {80, "v, i = topk(x, 3000)", "x=float64:2,100000"},
     {80, "histogram(x, 100000)[0]", "x=float32:1000"},
     {90, "index_copy(x, i, s)", "x=float16:9,8 i=int64:2 s=float16:2,8"},
+    {80, "max_pool2d(x, 3, 2, 1)", "x=float16:2,9,16"},
+    {80, "max_pool2d(x, 3, dilation=2)", "x=int64:9,9"},
+    {90, "jacobi_stencil_2d(gaussian_blur(x, w))", "x=float32:9,6 w=float32:3,5"},
     {0},
 };
 

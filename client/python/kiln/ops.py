@@ -8,16 +8,17 @@ from typing import Any, Unpack
 from . import _call, _operators
 
 __all__ = [
-    'add', 'add_rms_norm', 'argmax', 'batch_norm', 'batch_normalization', 'batched_matmul',
-    'bincount', 'bitonic_sort', 'clone', 'cross_entropy', 'cumsum', 'dequantize_rowwise',
-    'destindex', 'dropout', 'flash_decode', 'flip', 'fused_activation', 'half', 'histogram',
-    'histogramming', 'index_copy', 'interleave', 'kl_div', 'kl_divergence', 'l2_norm', 'layer_norm',
-    'layernorm', 'leaky_relu', 'linear_attention', 'linear_self_attention', 'log_softmax', 'matmul',
-    'matmul_fp32_fp16_fp8', 'matmul_int8', 'matrix_copy', 'matrix_transpose', 'mean',
-    'mean_reduction', 'moe_topk_gating', 'mul', 'mul2', 'quantize_global', 'radix_sort', 'relu',
-    'reverse_array', 'rms_norm', 'rmsnorm', 'rope', 'sigmoid', 'silu', 'softmax', 'sort',
-    'streamk_matmul', 'swiglu', 'top_k_selection', 'topk', 'transpose', 'vector_add',
-    'weight_dequant',
+    '1d_conv', '2d_conv', '2d_max_pooling', '3d_conv', 'add', 'add_rms_norm', 'argmax',
+    'batch_norm', 'batch_normalization', 'batched_matmul', 'bincount', 'bitonic_sort', 'clone',
+    'conv1d', 'conv2d', 'conv3d', 'cross_entropy', 'cumsum', 'dequantize_rowwise', 'destindex',
+    'dropout', 'flash_decode', 'flip', 'fused_activation', 'gaussian_blur', 'half', 'histogram',
+    'histogramming', 'index_copy', 'interleave', 'jacobi_stencil_2d', 'kl_div', 'kl_divergence',
+    'l2_norm', 'layer_norm', 'layernorm', 'leaky_relu', 'linear_attention', 'linear_self_attention',
+    'log_softmax', 'matmul', 'matmul_fp32_fp16_fp8', 'matmul_int8', 'matrix_copy',
+    'matrix_transpose', 'max_pool2d', 'mean', 'mean_reduction', 'moe_topk_gating', 'mul', 'mul2',
+    'quantize_global', 'radix_sort', 'relu', 'reverse_array', 'rms_norm', 'rmsnorm', 'rope',
+    'sigmoid', 'silu', 'softmax', 'sort', 'streamk_matmul', 'swiglu', 'top_k_selection', 'topk',
+    'transpose', 'vector_add', 'weight_dequant',
 ]
 
 
@@ -502,6 +503,108 @@ def destindex(source1: _call.Input, source2: _call.Input, index: _call.Input, ba
         'index': index, 'base1': base1, 'base2': base2}, {}, options))
 
 
+def max_pool2d(x: _call.Input, kernel_size: int = 3, stride: int = 2, padding: int = 1,
+        **options: Unpack[_operators.Options]) -> Any:
+    """Takes the greatest element of each square window; NaN wins.
+
+    x: one plane, or a batch of them (array (..., height, width) of bool, int8, int16, int32, int64,
+        uint8, uint16, uint32, uint64, any float)
+    kernel_size: the window's side (int, by default 3)
+    stride: the step between windows (int, by default 2)
+    padding: how far windows overhang, at most kernel_size // 2 (int, by default 1)
+    Gives y: of x's dtype, with sides of (side + 2*padding - kernel_size) // stride + 1
+    """
+    return _operators.run('max_pool2d', ('y',), {'x': x}, {'kernel_size': kernel_size,
+        'stride': stride, 'padding': padding}, options)
+
+
+def gaussian_blur(x: _call.Input, weight: _call.Input,
+        **options: Unpack[_operators.Options]) -> Any:
+    """Correlates each plane with a weight, taking zero outside it.
+
+    x: one plane, or a batch of them (array (..., height, width) of int8, int16, int32, int64,
+        uint8, uint16, uint32, uint64, any float)
+    weight: any weights with odd sides, which are not flipped (array (_, _) of any float)
+    Gives y: of x's shape, in the dtype that x and weight promote to
+    """
+    return _operators.run('gaussian_blur', ('y',), {'x': x, 'weight': weight}, {}, options)
+
+
+def jacobi_stencil_2d(x: _call.Input, **options: Unpack[_operators.Options]) -> Any:
+    """Puts the mean of its four neighbours for each element, and keeps the border.
+
+    x: one plane, or a batch of them (array (..., height, width) of any float)
+    Gives y: of x's shape and dtype
+    """
+    return _operators.run('jacobi_stencil_2d', ('y',), {'x': x}, {}, options)
+
+
+def conv1d(x: _call.Input, weight: _call.Input, bias: _call.Input | None = None, stride: int = 1,
+        padding: int = 0, dilation: int = 1, groups: int = 1, tf32: bool = False,
+        **options: Unpack[_operators.Options]) -> Any:
+    """Correlates channels with filters along one axis, as PyTorch does.
+
+    x: the input, (batch, channels, length), whose batch may be left out (array of float16,
+        bfloat16, float32, float64)
+    weight: a filter for each output channel, over channels / groups inputs (array (outputs, _, _)
+        of float16, bfloat16, float32, float64)
+    bias: added to each output channel (array (outputs) of float16, bfloat16, float32, float64)
+    stride: the step between windows (int, by default 1)
+    padding: the zeros at both ends of each side (int, by default 0)
+    dilation: the step between a filter's taps (int, by default 1)
+    groups: how many separate sets the channels form (int, by default 1)
+    tf32: lets a GPU round float32 operands to TF32 (bool, by default False)
+    Gives y: (batch, outputs, new sides), in the dtype that the arrays promote to
+    """
+    return _operators.run('conv1d', ('y',), {'x': x, 'weight': weight, 'bias': bias},
+        {'stride': stride, 'padding': padding, 'dilation': dilation, 'groups': groups,
+        'tf32': tf32}, options)
+
+
+def conv2d(x: _call.Input, weight: _call.Input, bias: _call.Input | None = None, stride: int = 1,
+        padding: int = 0, dilation: int = 1, groups: int = 1, tf32: bool = False,
+        **options: Unpack[_operators.Options]) -> Any:
+    """Correlates channels with filters along two axes, as PyTorch does.
+
+    x: the input, (batch, channels, height, width), whose batch may be left out (array of float16,
+        bfloat16, float32, float64)
+    weight: a filter for each output channel, over channels / groups inputs (array (outputs, _, _,
+        _) of float16, bfloat16, float32, float64)
+    bias: added to each output channel (array (outputs) of float16, bfloat16, float32, float64)
+    stride: the step between windows (int, by default 1)
+    padding: the zeros at both ends of each side (int, by default 0)
+    dilation: the step between a filter's taps (int, by default 1)
+    groups: how many separate sets the channels form (int, by default 1)
+    tf32: lets a GPU round float32 operands to TF32 (bool, by default False)
+    Gives y: (batch, outputs, new sides), in the dtype that the arrays promote to
+    """
+    return _operators.run('conv2d', ('y',), {'x': x, 'weight': weight, 'bias': bias},
+        {'stride': stride, 'padding': padding, 'dilation': dilation, 'groups': groups,
+        'tf32': tf32}, options)
+
+
+def conv3d(x: _call.Input, weight: _call.Input, bias: _call.Input | None = None, stride: int = 1,
+        padding: int = 0, dilation: int = 1, groups: int = 1, tf32: bool = False,
+        **options: Unpack[_operators.Options]) -> Any:
+    """Correlates channels with filters along three axes, as PyTorch does.
+
+    x: the input, (batch, channels, depth, height, width), whose batch may be left out (array of
+        float16, bfloat16, float32, float64)
+    weight: a filter for each output channel, over channels / groups inputs (array (outputs, _, _,
+        _, _) of float16, bfloat16, float32, float64)
+    bias: added to each output channel (array (outputs) of float16, bfloat16, float32, float64)
+    stride: the step between windows (int, by default 1)
+    padding: the zeros at both ends of each side (int, by default 0)
+    dilation: the step between a filter's taps (int, by default 1)
+    groups: how many separate sets the channels form (int, by default 1)
+    tf32: lets a GPU round float32 operands to TF32 (bool, by default False)
+    Gives y: (batch, outputs, new sides), in the dtype that the arrays promote to
+    """
+    return _operators.run('conv3d', ('y',), {'x': x, 'weight': weight, 'bias': bias},
+        {'stride': stride, 'padding': padding, 'dilation': dilation, 'groups': groups,
+        'tf32': tf32}, options)
+
+
 vector_add = add
 quantize_global = half
 layernorm = layer_norm
@@ -519,3 +622,7 @@ top_k_selection = topk
 bitonic_sort = sort
 radix_sort = sort
 histogramming = bincount
+2d_max_pooling = max_pool2d
+1d_conv = conv1d
+2d_conv = conv2d
+3d_conv = conv3d

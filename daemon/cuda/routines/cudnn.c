@@ -12,6 +12,21 @@ struct cudnn_table cudnn;
 static const struct vendor_symbol symbols[] = {CUDNN_FUNCTIONS(SYMBOL){0}};
 static struct vendor_library library = VENDOR_LIBRARY("libcudnn.so.9", symbols);
 
+/* Opened likewise, so that a test can link the routines where there is no driver. */
+#define DRIVER_FUNCTIONS(X) \
+    X(cuStreamCreate)       \
+    X(cuStreamBeginCapture) \
+    X(cuStreamEndCapture)   \
+    X(cuGraphDestroy)
+
+static struct {
+    DRIVER_FUNCTIONS(VENDOR_MEMBER)
+} driver;
+
+#define DRIVER_SYMBOL(function) VENDOR_SYMBOL(driver, function)
+static const struct vendor_symbol driver_symbols[] = {DRIVER_FUNCTIONS(DRIVER_SYMBOL){0}};
+static struct vendor_library driver_library = VENDOR_LIBRARY("libcuda.so.1", driver_symbols);
+
 /* Two threads must not use one handle at once. Plans point to theirs, so handles are kept for as
    long as the worker lives. */
 static _Thread_local cudnnHandle_t thread_handle;
@@ -20,7 +35,8 @@ static pthread_mutex_t handle_lock = PTHREAD_MUTEX_INITIALIZER;
 
 enum status cudnn_find(struct failure *failure)
 {
-    return vendor_load(&library, failure);
+    enum status status = vendor_load(&library, failure);
+    return status ? status : vendor_load(&driver_library, failure);
 }
 
 /* A lost device shows when its stream is next polled, so no failure here ends the worker. */
@@ -111,6 +127,8 @@ cudnnBackendDescriptor_t cudnn_describe_tensor(struct cudnn_plan *plan,
 {
     cudnnDataType_t dtype = cudnn_dtype(tensor->dtype);
     int64_t alignment = ROUTINE_ALIGNMENT;
+    if (!tensor->is_virtual && tensor->id > plan->address_count)
+        plan->address_count = (uint32_t)tensor->id;
     return cudnn_describe(
         plan, CUDNN_BACKEND_TENSOR_DESCRIPTOR,
         {CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, 1, &tensor->id},
@@ -203,6 +221,45 @@ static void consider_offers(struct cudnn_plan *plan, cudnnBackendDescriptor_t gr
     cudnn.cudnnBackendDestroyDescriptor(heuristics);
 }
 
+static cudnnStatus_t execute(const struct cudnn_plan *plan, cudnnHandle_t handle, CUstream stream,
+                             const uint64_t *addresses, uint32_t count, uint64_t work)
+{
+    static const int64_t ids[CUDNN_PLAN_MAX_TENSORS] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12};
+    const struct cudnn_attribute attributes[] = {
+        {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, ids},
+        {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count, addresses},
+        {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, &work},
+    };
+    cudnnBackendDescriptor_t pack;
+    cudnnStatus_t result = cudnn.cudnnSetStream(handle, stream);
+    if (!result)
+        result = describe(&pack, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, attributes, 3);
+    if (!result) {
+        result = cudnn.cudnnBackendExecute(handle, plan->chosen, pack);
+        cudnn.cudnnBackendDestroyDescriptor(pack);
+    }
+    return result;
+}
+
+/* cuDNN loads a kernel at its first launch, which would stop the loop for tens of milliseconds. So
+   the plan is launched here, into a graph that never runs. If that fails, only time is lost. */
+static void load_kernels(const struct cudnn_plan *plan)
+{
+    static _Thread_local CUstream stream;
+    static _Alignas(256) const double stand_in; /* a tensor that is passed by value is read */
+    uint64_t addresses[CUDNN_PLAN_MAX_TENSORS];
+    CUgraph graph;
+    for (uint32_t i = 0; i < CUDNN_PLAN_MAX_TENSORS; i++)
+        addresses[i] = (uintptr_t)&stand_in;
+    if ((!stream && driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING)) ||
+        cudnn.cudnnSetStream(thread_handle, stream) ||
+        driver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED))
+        return;
+    execute(plan, thread_handle, stream, addresses, plan->address_count, addresses[0]);
+    if (!driver.cuStreamEndCapture(stream, &graph))
+        driver.cuGraphDestroy(graph);
+}
+
 enum status cudnn_plan_choose(struct cudnn_plan *plan, const cudnnBackendDescriptor_t *operations,
                               uint32_t count, const struct cudnn_wish *wish,
                               struct failure *failure)
@@ -223,6 +280,7 @@ enum status cudnn_plan_choose(struct cudnn_plan *plan, const cudnnBackendDescrip
         consider_offers(plan, graph, &rest);
     if (!plan->chosen)
         return fail(failure, STATUS_LIMIT, "cuDNN has no engine for this %s", wish->what);
+    load_kernels(plan);
     return STATUS_OK;
 }
 
@@ -230,22 +288,8 @@ enum status cudnn_plan_queue(const struct cudnn_plan *plan, const struct routine
                              const uint64_t *addresses, uint32_t count, uint64_t work,
                              struct failure *failure)
 {
-    static const int64_t ids[CUDNN_PLAN_MAX_TENSORS] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12};
-    const struct cudnn_attribute attributes[] = {
-        {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, ids},
-        {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count, addresses},
-        {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, &work},
-    };
-    cudnnHandle_t handle = lane_handles[run->lane];
-    cudnnBackendDescriptor_t pack;
-    cudnnStatus_t result = cudnn.cudnnSetStream(handle, run->stream);
-    if (!result)
-        result = describe(&pack, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, attributes, 3);
-    if (!result) {
-        result = cudnn.cudnnBackendExecute(handle, plan->chosen, pack);
-        cudnn.cudnnBackendDestroyDescriptor(pack);
-    }
-    return report(result, "run", "call", failure);
+    return report(execute(plan, lane_handles[run->lane], run->stream, addresses, count, work),
+                  "run", "call", failure);
 }
 
 void cudnn_plan_release(struct cudnn_plan *plan)

@@ -34,6 +34,7 @@ enum {
 /* Starts zeroed, and owns every descriptor that was made for it until cudnn_plan_release(). */
 struct cudnn_plan {
     cudnnStatus_t status; /* the first failure, after which nothing more is described */
+    uint32_t address_count;
     uint32_t descriptor_count;
     cudnnBackendDescriptor_t descriptors[CUDNN_PLAN_MAX_DESCRIPTORS];
     /* Set by cudnn_plan_choose(). */

@@ -1,0 +1,210 @@
+/* Works on a run of one output row at a time, from stretches of input that it has widened. */
+#include "daemon/lang/routines/stencil.h"
+#include "daemon/cpu/routine.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+enum {
+    /* The most input elements that a run's outputs span, and likewise a group of a row's taps. */
+    REACH = 4096,
+    STRETCH_BYTES = 2 * REACH * sizeof(double),
+    TILE_TAPS = 1 << 19,
+    RUN_TAPS = 1 << 23,
+};
+
+enum {
+    SETTING_RUN_COLUMNS,
+    SETTING_TILE_RUNS,
+};
+
+struct scratch {
+    char results[STRETCH_BYTES];
+    char weights[STRETCH_BYTES];
+    char rows[3][STRETCH_BYTES];
+};
+
+struct run {
+    const struct stencil *stencil;
+    const struct loops *loops;
+    struct scratch *scratch;
+    const char *plane;
+    const char *weight;
+    int64_t row, column, count; /* of the outputs */
+};
+
+/* In the dtype that the work is done in. */
+struct loops {
+    enum dtype dtype;
+    void (*fill)(void *to, int64_t count, bool with_least);
+    void (*raise)(void *results, const void *row, int64_t stride, int64_t count);
+    void (*weigh)(void *results, const void *row, const void *weights, int64_t taps, int64_t count);
+    void (*average)(struct scratch *scratch, int64_t first, int64_t end);
+};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): T is a type */
+#define ORDER_LOOPS(T, least, is_nan)                                                    \
+    static void fill_##T(void *to, int64_t count, bool with_least)                       \
+    {                                                                                    \
+        for (int64_t i = 0; i < count; i++)                                              \
+            ((T *)to)[i] = with_least ? (least) : 0;                                     \
+    }                                                                                    \
+    static void raise_##T(void *results, const void *row, int64_t stride, int64_t count) \
+    {                                                                                    \
+        T *restrict best = results;                                                      \
+        const T *restrict x = row;                                                       \
+        for (int64_t i = 0; i < count; i++) {                                            \
+            T value = x[i * stride], so_far = best[i];                                   \
+            best[i] = value <= so_far || is_nan(so_far) ? so_far : value;                \
+        }                                                                                \
+    }
+
+#define FLOAT_LOOPS(T)                                                                       \
+    ORDER_LOOPS(T, (T)-INFINITY, isnan)                                                      \
+    static void weigh_##T(void *results, const void *row, const void *weights, int64_t taps, \
+                          int64_t count)                                                     \
+    {                                                                                        \
+        T *restrict sums = results;                                                          \
+        const T *restrict x = row, *restrict w = weights;                                    \
+        for (int64_t v = 0; v < taps; v++)                                                   \
+            for (int64_t i = 0; i < count; i++)                                              \
+                sums[i] += x[i + v] * w[v];                                                  \
+    }                                                                                        \
+    static void average_##T(struct scratch *scratch, int64_t first, int64_t end)             \
+    {                                                                                        \
+        T *y = (T *)scratch->results;                                                        \
+        const T *up = (T *)scratch->rows[0], *mid = (T *)scratch->rows[1];                   \
+        const T *down = (T *)scratch->rows[2];                                               \
+        for (int64_t i = first; i < end; i++)                                                \
+            y[i] = (up[i + 1] + down[i + 1] + mid[i] + mid[i + 2]) * (T)0.25;                \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+#define NEVER(value) false
+ORDER_LOOPS(int64_t, INT64_MIN, NEVER)
+ORDER_LOOPS(uint64_t, 0, NEVER)
+FLOAT_LOOPS(float)
+FLOAT_LOOPS(double)
+
+static const struct loops *loops_for(enum dtype dtype)
+{
+    static const struct loops all[] = {
+        {DTYPE_INT64, fill_int64_t, raise_int64_t, NULL, NULL},
+        {DTYPE_UINT64, fill_uint64_t, raise_uint64_t, NULL, NULL},
+        {DTYPE_FLOAT32, fill_float, raise_float, weigh_float, average_float},
+        {DTYPE_FLOAT64, fill_double, raise_double, weigh_double, average_double},
+    };
+    if (dtype_is_integer(dtype))
+        return &all[dtype_kind(dtype) == KIND_UNSIGNED];
+    return &all[dtype == DTYPE_FLOAT64 ? 3 : 2];
+}
+
+static void fill_outside(const struct run *run, void *to, int64_t count)
+{
+    run->loops->fill(to, count, run->stencil->operation == STENCIL_MAX_POOL);
+}
+
+/* Any of it may lie outside the plane. */
+static void read_stretch(const struct run *run, char *to, int64_t row, int64_t column,
+                         int64_t count)
+{
+    const struct stencil *stencil = run->stencil;
+    int64_t size = dtype_size(run->loops->dtype), width = stencil->across.input;
+    int64_t first = MAX(-column, 0), end = MIN(width - column, count);
+    if (row < 0 || row >= stencil->down.input || first >= end) {
+        fill_outside(run, to, count);
+        return;
+    }
+    fill_outside(run, to, first);
+    routine_convert(to + first * size, run->loops->dtype,
+                    run->plane + (row * width + column + first) * dtype_size(stencil->dtype),
+                    stencil->dtype, (uint64_t)(end - first));
+    fill_outside(run, to + end * size, count - end);
+}
+
+/* Takes in `taps` taps of the window's row `u`, from the tap `first` on. */
+static void take_taps(const struct run *run, int64_t u, int64_t first, int64_t taps)
+{
+    const struct window_axis *down = &run->stencil->down, *across = &run->stencil->across;
+    struct scratch *scratch = run->scratch;
+    enum dtype stored = run->stencil->dtype, wide = run->loops->dtype;
+    read_stretch(run, scratch->rows[0],
+                 run->row * down->stride - down->padding + u * down->dilation,
+                 run->column * across->stride - across->padding + first * across->dilation,
+                 (run->count - 1) * across->stride + (taps - 1) * across->dilation + 1);
+    if (run->stencil->operation == STENCIL_BLUR) {
+        routine_convert(scratch->weights, wide,
+                        run->weight + (u * across->size + first) * dtype_size(stored), stored,
+                        (uint64_t)taps);
+        run->loops->weigh(scratch->results, scratch->rows[0], scratch->weights, taps, run->count);
+        return;
+    }
+    for (int64_t v = 0; v < taps; v++)
+        run->loops->raise(scratch->results,
+                          scratch->rows[0] + v * across->dilation * dtype_size(wide),
+                          across->stride, run->count);
+}
+
+static void slide(const struct run *run)
+{
+    const struct window_axis *across = &run->stencil->across;
+    int64_t group = MAX(REACH / across->dilation, 1);
+    fill_outside(run, run->scratch->results, run->count);
+    for (int64_t u = 0; u < run->stencil->down.size; u++)
+        for (int64_t first = 0; first < across->size; first += group)
+            take_taps(run, u, first, MIN(group, across->size - first));
+}
+
+static void relax(const struct run *run)
+{
+    const struct stencil *stencil = run->stencil;
+    read_stretch(run, run->scratch->results, run->row, run->column, run->count);
+    if (run->row == 0 || run->row == stencil->down.input - 1)
+        return;
+    for (int64_t r = 0; r < 3; r++)
+        read_stretch(run, run->scratch->rows[r], run->row + r - 1, run->column - 1, run->count + 2);
+    run->loops->average(run->scratch, run->column == 0,
+                        MIN(run->count, stencil->across.input - 1 - run->column));
+}
+
+static void run_tile(const struct routine_tile *tile)
+{
+    struct stencil stencil = stencil_of(tile->routine);
+    struct run run = {&stencil, loops_for(stencil.dtype), tile->scratch, .weight = tile->arrays[1]};
+    int64_t size = dtype_size(stencil.dtype), width = stencil.across.output;
+    int64_t columns = tile->cut->settings[SETTING_RUN_COLUMNS], across = howmany(width, columns);
+    int64_t runs = tile->cut->settings[SETTING_TILE_RUNS], first = (int64_t)tile->index * runs;
+    int64_t end = MIN(first + runs, stencil.planes * stencil.down.output * across);
+    char *y = tile->arrays[tile->routine->input_count];
+    for (int64_t index = first; index < end; index++) {
+        int64_t line = index / across, plane = line / stencil.down.output;
+        run.plane =
+            (char *)tile->arrays[0] + plane * stencil.down.input * stencil.across.input * size;
+        run.row = line % stencil.down.output;
+        run.column = index % across * columns;
+        run.count = MIN(columns, width - run.column);
+        if (stencil.operation == STENCIL_JACOBI)
+            relax(&run);
+        else
+            slide(&run);
+        routine_convert(y + (line * width + run.column) * size, stencil.dtype, run.scratch->results,
+                        run.loops->dtype, (uint64_t)run.count);
+    }
+}
+
+static enum status prepare(const struct routine *routine, struct routine_cut *cut,
+                           struct failure *failure)
+{
+    (void)failure;
+    struct stencil stencil = stencil_of(routine);
+    int64_t taps = stencil.down.size * stencil.across.size, width = stencil.across.output;
+    int64_t columns = MIN(MIN(width, RUN_TAPS / taps), MAX(REACH / stencil.across.stride, 1));
+    int64_t runs = MAX(TILE_TAPS / (columns * taps), 1);
+    cut->settings[SETTING_RUN_COLUMNS] = columns;
+    cut->settings[SETTING_TILE_RUNS] = runs;
+    cut->tile_count =
+        (uint64_t)howmany(stencil.planes * stencil.down.output * howmany(width, columns), runs);
+    return STATUS_OK;
+}
+
+const struct cpu_routine cpu_stencil = {.prepare = prepare, .run = run_tile};

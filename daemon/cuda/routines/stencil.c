@@ -1,0 +1,179 @@
+#include "daemon/lang/routines/stencil.h"
+#include "daemon/cuda/routine.h"
+#include "kernels/stencil_abi.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    MAX_COLUMNS = 8,
+    /* Beyond these, a window does not fit in registers. */
+    MAX_POOL_STRIDE = 4,
+    MAX_BLUR_WORDS = 125,
+    MAX_BLUR_SUM_WORDS = 64,
+    MAX_UNROLLED_ROWS = 8,
+    BLUR_LOOKAHEAD = 4, /* rows that are prefetched into L2 */
+};
+
+/* How the work is laid over threads. */
+struct layout_choice {
+    bool in_registers;
+    uint32_t threads;
+    uint32_t piece;         /* elements of one load */
+    uint32_t columns, rows; /* of a thread's patch */
+};
+
+struct state {
+    struct stencil_call call;
+    uint32_t threads;
+};
+
+static uint32_t word_count(const struct stencil *stencil)
+{
+    return stencil->dtype == DTYPE_FLOAT64 ? 2 : 1;
+}
+
+static bool fits_registers(const struct stencil *stencil)
+{
+    const struct window_axis *down = &stencil->down, *across = &stencil->across;
+    int64_t taps = down->size * across->size, words = word_count(stencil);
+    if (stencil->operation == STENCIL_BLUR)
+        return taps * words <= MAX_BLUR_WORDS && MAX(down->size, across->size) * words <= 64;
+    return taps <= STENCIL_POOL_TAPS && MAX(down->stride, across->stride) <= MAX_POOL_STRIDE &&
+           MAX(down->dilation, across->dilation) == 1;
+}
+
+/* The greatest power of two that divides both. */
+static uint32_t common_power(int64_t a, int64_t b)
+{
+    return 1U << __builtin_ctzll((uint64_t)(a | b));
+}
+
+/* A blur's patch costs some steps to start, so it is as tall as leaves the GPU enough threads. */
+static uint32_t blur_rows(const struct stencil *stencil, const struct gpu_limits *gpu,
+                          uint32_t columns)
+{
+    int64_t lines = stencil->planes * stencil->down.output * (stencil->across.output / columns);
+    int64_t wanted = MAX(MIN(lines / ((int64_t)gpu->multiprocessors * 1024), 32), 2);
+    return (uint32_t)howmany(stencil->down.output, howmany(stencil->down.output, wanted));
+}
+
+/* A variant's `vector` is the widest access, and its `flight` a patch's rows. */
+static struct layout_choice choose(const struct stencil *stencil, const struct gpu_limits *gpu,
+                                   const struct variant *variant)
+{
+    const struct window_axis *across = &stencil->across;
+    struct layout_choice choice = {
+        .threads = variant->threads, .piece = 1, .columns = 1, .rows = 1};
+    choice.in_registers = stencil->operation == STENCIL_JACOBI ||
+                          (variant->algorithm != ALGORITHM_PLAIN && fits_registers(stencil));
+    if (!choice.in_registers)
+        return choice;
+
+    uint32_t widest = MIN(MAX(variant->vector / dtype_size(stencil->dtype), 1), MAX_COLUMNS);
+    choice.columns = common_power(across->output, widest / common_power(across->stride, widest));
+    while (stencil->operation == STENCIL_BLUR &&
+           stencil->down.size * choice.columns * word_count(stencil) > MAX_BLUR_SUM_WORDS)
+        choice.columns /= 2;
+    choice.piece = common_power(across->input | choice.columns * across->stride, widest);
+    if (stencil->operation == STENCIL_BLUR)
+        choice.rows = variant->flight ? variant->flight : blur_rows(stencil, gpu, choice.columns);
+    else if (variant->flight)
+        choice.rows = MIN(variant->flight, MAX_UNROLLED_ROWS);
+    else
+        choice.rows = choice.piece * dtype_size(stencil->dtype) < 8 ? MAX_UNROLLED_ROWS : 4;
+    return choice;
+}
+
+/* Eight bytes of the value that lies around a plane. */
+static uint64_t outside_bits(const struct stencil *stencil)
+{
+    static const uint64_t least[DTYPE_COUNT] = {
+        [DTYPE_INT8] = 0x8080808080808080,    [DTYPE_INT16] = 0x8000800080008000,
+        [DTYPE_INT32] = 0x8000000080000000,   [DTYPE_INT64] = 0x8000000000000000,
+        [DTYPE_FLOAT16] = 0xfc00fc00fc00fc00, [DTYPE_BFLOAT16] = 0xff80ff80ff80ff80,
+        [DTYPE_FLOAT32] = 0xff800000ff800000, [DTYPE_FLOAT64] = 0xfff0000000000000,
+    };
+    return stencil->operation == STENCIL_MAX_POOL ? least[stencil->dtype] : 0;
+}
+
+static enum status add_kernel(struct routine_build *build, const struct stencil *stencil,
+                              const struct layout_choice *choice, struct failure *failure)
+{
+    static const struct window_axis unused = {.size = 1, .stride = 1};
+    const struct window_axis *down = choice->in_registers ? &stencil->down : &unused;
+    const struct window_axis *across = choice->in_registers ? &stencil->across : &unused;
+    const char *function = stencil->operation == STENCIL_JACOBI ? "jacobi" : "pool_in_registers";
+    uint32_t argument = choice->rows;
+    if (!choice->in_registers) {
+        function = "any_window";
+        argument = stencil->operation == STENCIL_BLUR;
+    } else if (stencil->operation == STENCIL_BLUR) {
+        function = "blur_in_registers";
+        argument = BLUR_LOOKAHEAD;
+    }
+    (void)snprintf(build->description, sizeof build->description,
+                   "%s: threads=%u,vector=%u,flight=%u", function, choice->threads,
+                   choice->piece * dtype_size(stencil->dtype), choice->rows);
+    return routine_add_kernel(
+        build, "stencil", 0, failure,
+        "#include \"types.cuh\"\n"
+        "using T = %s;\n"
+        "constexpr uint64 OUTSIDE = %#" PRIx64 ";\n"
+        "constexpr int THREADS = %u, PIECE = %u, COLUMNS = %u;\n"
+        "constexpr int WINDOW_DOWN = %d, STRIDE_DOWN = %d, PADDING_DOWN = %d;\n"
+        "constexpr int WINDOW_ACROSS = %d, STRIDE_ACROSS = %d, PADDING_ACROSS = %d;\n"
+        "#include \"stencil.cuh\"\n"
+        "extern \"C\" __global__ __launch_bounds__(THREADS)\n"
+        "void stencil(const __grid_constant__ stencil_call call) { %s<%u>(call); }\n",
+        dtype_name(stencil->dtype), outside_bits(stencil), choice->threads, choice->piece,
+        choice->columns, (int)down->size, (int)down->stride, (int)down->padding, (int)across->size,
+        (int)across->stride, (int)across->padding, function, argument);
+}
+
+static struct stencil_extents extents_of(const struct window_axis *axis)
+{
+    return (struct stencil_extents){(uint32_t)axis->input,   (uint32_t)axis->output,
+                                    (uint32_t)axis->size,    (uint32_t)axis->stride,
+                                    (uint32_t)axis->padding, (uint32_t)axis->dilation};
+}
+
+static enum status prepare(struct routine_build *build, struct failure *failure)
+{
+    struct variant variant = {.algorithm = ALGORITHM_REGISTERS, .threads = 128, .vector = 16};
+    enum status status = variant_apply(&variant, build->variant ? build->variant : "", failure);
+    if (status)
+        return status;
+    struct stencil stencil = stencil_of(build->routine);
+    struct layout_choice choice = choose(&stencil, build->gpu, &variant);
+    struct state *state = build->state = calloc(1, sizeof *state);
+    if (!state)
+        return fail_no_memory(failure);
+
+    struct stencil_call *call = &state->call;
+    call->down = extents_of(&stencil.down);
+    call->across = extents_of(&stencil.across);
+    call->patch_rows = choice.rows;
+    call->patches_across = call->across.output / choice.columns;
+    call->patches_down = howmany(call->down.output, choice.rows);
+    call->patch_count = (uint64_t)stencil.planes * call->patches_down * call->patches_across;
+    state->threads = choice.threads;
+    build->tile_count = howmany(call->patch_count, choice.threads);
+    return add_kernel(build, &stencil, &choice, failure);
+}
+
+static enum status queue(const struct routine_run *run, struct failure *failure)
+{
+    const struct state *state = run->build->state;
+    struct stencil_call call = state->call;
+    call.x = run->arrays[0];
+    call.weight = run->arrays[1];
+    call.y = run->arrays[run->build->routine->input_count];
+    call.first_patch = run->first_tile * state->threads;
+    struct routine_grid grid = {.blocks = {(uint32_t)run->tile_count}, .threads = state->threads};
+    return routine_launch(run, 0, &grid, &call, failure);
+}
+
+const struct cuda_routine cuda_stencil = {.prepare = prepare, .queue = queue};
