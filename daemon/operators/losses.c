@@ -15,6 +15,14 @@ static enum status check_labels(const struct operator_argument *arguments, struc
                 shape_format(&arguments[1].shape).text);
 }
 
+static enum status check_keys(const struct operator_argument *arguments, struct failure *failure)
+{
+    int64_t keys = 0;
+    if (__builtin_mul_overflow(arguments[0].shape.dims[2], arguments[3].integer, &keys))
+        return fail(failure, STATUS_LIMIT, "the blocks' keys are past the limit of 2^63");
+    return STATUS_OK;
+}
+
 const struct operator_entry loss_operators[] = {
     {
         .name = "cross_entropy",
@@ -76,6 +84,7 @@ const struct operator_entry loss_operators[] = {
                    "w = broadcast_to(where(s == -inf, 0, exp(s - top)), x.shape)\n"
                    "total = sum(where(s == -inf, 0, w * x), axis=2)\n"
                    "y = where(valid, total / maximum(sum(w, axis=2), 1), nan).astype(x.dtype)",
+        .check = check_keys,
         .example = "x=[[[[1],[3],[nan]]]]:float32 lse=[[[0,0,nan]]]:float32 lengths=[200]",
     },
     {0},

@@ -13,6 +13,7 @@ from support.operators import assert_close, normal, run_operator, wide
 
 MATRIX = np.arange(6, dtype=np.float32).reshape(2, 3)
 ROW = MATRIX[0].copy()
+PARTS = {"x": MATRIX.reshape(1, 1, 2, 3), "lse": ROW[None, None, :2], "lengths": np.arange(1)}
 EXAMPLE_SHARES = 6  # so that several processes can compile them
 
 
@@ -87,6 +88,7 @@ def test_mixed_dtypes_give_what_pytorch_gives(stream, name, inputs, dtype):
         ("weight_dequant", {"x": MATRIX, "scale": MATRIX}, "of 'x', but has (2, 3)"),
         ("cross_entropy", {"x": MATRIX, "target": np.arange(3)}, "the classes, but has (3,)"),
         ("dropout", {"x": ROW, "keep": MATRIX}, "does not broadcast to x's (3,)"),
+        ("flash_decode", PARTS | {"block": 2**62}, "past the limit of 2^63"),
         ("argmax", {"x": ROW[:0]}, "nothing along 'dim'"),
         ("add", {"x": ROW, "other": ROW[:2]}, "shapes (3,) and (2,) do not broadcast together"),
     ],
