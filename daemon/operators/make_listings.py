@@ -148,8 +148,10 @@ def python_function(entry: Entry) -> list[str]:
 
 
 def python_module(_: str, table: list[Entry]) -> str:
-    aliases = [f"{alias} = {entry['name']}" for entry in table for alias in entry["aliases"]]
-    names = sorted(name for entry in table for name in [entry["name"], *entry["aliases"]])
+    # Such as 2d_conv are left to kiln.evaluate().
+    meant = {alias: e["name"] for e in table for alias in e["aliases"] if alias.isidentifier()}
+    aliases = [f"{alias} = {name}" for alias, name in meant.items()]
+    names = sorted([*meant, *(entry["name"] for entry in table)])
     public = filled([f"{name!r}," for name in names], "    ", "    ")
     functions = itertools.chain(*map(python_function, table))
     head = [PYTHON_HEAD, "__all__ = [", *public, "]"]

@@ -8,17 +8,17 @@ from typing import Any, Unpack
 from . import _call, _operators
 
 __all__ = [
-    '1d_conv', '2d_conv', '2d_max_pooling', '3d_conv', 'add', 'add_rms_norm', 'argmax',
-    'batch_norm', 'batch_normalization', 'batched_matmul', 'bincount', 'bitonic_sort', 'clone',
-    'conv1d', 'conv2d', 'conv3d', 'cross_entropy', 'cumsum', 'dequantize_rowwise', 'destindex',
-    'dropout', 'flash_decode', 'flip', 'fused_activation', 'gaussian_blur', 'half', 'histogram',
-    'histogramming', 'index_copy', 'interleave', 'jacobi_stencil_2d', 'kl_div', 'kl_divergence',
-    'l2_norm', 'layer_norm', 'layernorm', 'leaky_relu', 'linear_attention', 'linear_self_attention',
-    'log_softmax', 'matmul', 'matmul_fp32_fp16_fp8', 'matmul_int8', 'matrix_copy',
-    'matrix_transpose', 'max_pool2d', 'mean', 'mean_reduction', 'moe_topk_gating', 'mul', 'mul2',
-    'quantize_global', 'radix_sort', 'relu', 'reverse_array', 'rms_norm', 'rmsnorm', 'rope',
-    'sigmoid', 'silu', 'softmax', 'sort', 'streamk_matmul', 'swiglu', 'top_k_selection', 'topk',
-    'transpose', 'vector_add', 'weight_dequant',
+    'add', 'add_rms_norm', 'argmax', 'batch_norm', 'batch_normalization', 'batched_matmul',
+    'bincount', 'bitonic_sort', 'clone', 'conv1d', 'conv2d', 'conv3d', 'cross_entropy', 'cumsum',
+    'dequantize_rowwise', 'destindex', 'dropout', 'flash_decode', 'flip', 'fused_activation',
+    'gaussian_blur', 'half', 'histogram', 'histogramming', 'index_copy', 'interleave',
+    'jacobi_stencil_2d', 'kl_div', 'kl_divergence', 'l2_norm', 'layer_norm', 'layernorm',
+    'leaky_relu', 'linear_attention', 'linear_self_attention', 'log_softmax', 'matmul',
+    'matmul_fp32_fp16_fp8', 'matmul_int8', 'matrix_copy', 'matrix_transpose', 'max_pool2d', 'mean',
+    'mean_reduction', 'moe_topk_gating', 'mul', 'mul2', 'quantize_global', 'radix_sort', 'relu',
+    'reverse_array', 'rms_norm', 'rmsnorm', 'rope', 'sigmoid', 'silu', 'softmax', 'sort',
+    'streamk_matmul', 'swiglu', 'top_k_selection', 'topk', 'transpose', 'vector_add',
+    'weight_dequant',
 ]
 
 
@@ -622,7 +622,3 @@ top_k_selection = topk
 bitonic_sort = sort
 radix_sort = sort
 histogramming = bincount
-2d_max_pooling = max_pool2d
-1d_conv = conv1d
-2d_conv = conv2d
-3d_conv = conv3d
