@@ -20,6 +20,7 @@ from .peers import Peers
 from .timer import Sampler, Timer, medians
 
 LARGE_COPY_BYTES = 1 << 30
+COPY_UNIT = 64 << 10  # the driver takes a slower way with a ragged length
 PEAK_SIZE = 8192
 SPARE_BYTES = 16 << 30  # the most that PyTorch's allocator keeps between cases
 
@@ -60,9 +61,9 @@ def _peak_product(unit: str) -> Callable[[], object]:
 class Bench:
     def __init__(self, cache: Path | None, with_kiln: bool) -> None:
         """With no cache, it runs no peers."""
-        self._peers = Peers(cache) if cache else None
-        self._kiln = KilnSide() if with_kiln else None
         self._timer = Timer()
+        self._peers = Peers(cache, self._timer) if cache else None
+        self._kiln = KilnSide() if with_kiln else None
 
     def prepare(self, case: Case) -> None:
         """All that is slow and times nothing. What fails here is reported by measure()."""
@@ -84,6 +85,7 @@ class Bench:
         kiln.release_memory()
 
     def _copy(self, size: int) -> Sampler:
+        size = size // COPY_UNIT * COPY_UNIT or size
         source, target = (torch.empty(size, dtype=torch.uint8, device=GPU) for _ in range(2))
         return self._timer.sampler(functools.partial(target.copy_, source.random_()))
 

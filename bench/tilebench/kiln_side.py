@@ -9,7 +9,7 @@ from torch import Tensor
 import kiln
 from kiln import _library as lib
 from kiln._connection import connection_to
-from kiln._operand import Layout, input_operand
+from kiln._operand import Layout, input_operand, with_literals
 from kiln._stream import Stream, arg_array, bind
 
 from .case import Case, Inputs
@@ -32,12 +32,11 @@ def _to_kiln(value: Any) -> Any:
 
 
 def _operands(values: Inputs) -> dict[bytes, Any]:
-    return {
-        name.encode(): value._operand
-        if isinstance(value, kiln.DeviceArray)
-        else input_operand(name, value)
+    operands = {
+        name: value._operand if isinstance(value, kiln.DeviceArray) else input_operand(name, value)
         for name, value in values.items()
     }
+    return {name.encode(): operand for name, operand in with_literals(operands).items()}
 
 
 class Call:

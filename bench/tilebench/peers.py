@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from .case import Case, Formula, Inputs, Peer
+from .timer import Timer, medians
 
 
 class _OnlyCompilingError(Exception):
@@ -20,12 +21,19 @@ class Peers:
     """torch.compile chooses among its kernels by timing them at their first call. So compiling,
     which many processes do at once, stops short of that call."""
 
-    def __init__(self, cache: Path) -> None:
+    def __init__(self, cache: Path, timer: Timer) -> None:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache.resolve())
         os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
         os.environ["TRITON_STORE_BINARY_ONLY"] = "1"
         from torch._inductor.compile_fx import compile_fx  # which reads those
+        from torch._inductor.runtime.benchmarking import benchmarker
 
+        def milliseconds(work: Callable[[], object], **_: object) -> float:
+            work()
+            return medians({"": timer.sampler(work)})[""] / 1000
+
+        # Its own timer counts gaps between launches, and at times picks a kernel 25% slower.
+        benchmarker.benchmark_gpu = milliseconds
         torch._dynamo.config.recompile_limit = 256
         torch.backends.cudnn.benchmark = True
         self._only_compiling = False
