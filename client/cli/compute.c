@@ -27,6 +27,12 @@ static bool is_identifier(const char *text)
     return text[0] && identifier_length(text) == strlen(text);
 }
 
+/* An operator's alias may start with a digit. */
+static bool is_word(const char *text)
+{
+    return is_identifier(text + strspn(text, "0123456789"));
+}
+
 /* No program ends as a file's name does. */
 static int check_program_given(const struct invocation *invocation, const char *text)
 {
@@ -41,7 +47,7 @@ static int check_program_given(const struct invocation *invocation, const char *
 static int run_first_operand(const struct invocation *invocation, bool named_outputs)
 {
     struct call call = {.invocation = invocation, .program = invocation->operands[0]};
-    call.may_be_operator = named_outputs && is_identifier(call.program);
+    call.may_be_operator = named_outputs && is_word(call.program);
     int status = check_program_given(invocation, call.program);
     if (status == EXIT_SUCCESS)
         status = call_add_inputs(&call, 1);

@@ -145,6 +145,8 @@ def test_the_command_lists_and_describes(kiln):
 
 def test_the_command_takes_x_with_no_name_beside_other_arguments(kiln):
     assert kiln("run", "argmax", "[[1,5],[3,2]]", "dim=0") == "[1, 0]"
+    pooling = "run", "2d_max_pooling", "[[[1,5],[3,2]]]:float32", "kernel_size=2", "padding=0"
+    assert kiln.json(*pooling)["results"]["y"]["value"] == [[[5]]]
     assert "'[2]' has no name" in kiln.error("run", "add", "[1]", "[2]", status=2)
 
 

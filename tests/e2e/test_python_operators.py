@@ -26,6 +26,9 @@ def test_arguments_go_by_position_or_keyword_and_ints_set_shapes(device):
     assert_array_equal(kiln.ops.argmax(X, 0), [1, 0, 1])
     assert_array_equal(kiln.ops.argmax(x=X, dim=np.int64(1), device=device), [1, 2])
     assert_array_equal(kiln.ops.reverse_array(kiln.to_device(X), None).numpy(), np.flip(X))
+    for stride in 1, 2:
+        pooled = kiln.evaluate("2d_max_pooling", x=X[None], kernel_size=1, stride=stride, padding=0)
+        assert_array_equal(pooled[0], X[::stride, ::stride])
 
 
 def test_several_results_are_a_tuple_and_go_where_out_says():

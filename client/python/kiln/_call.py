@@ -212,7 +212,7 @@ def evaluate(
             resident = True
         else:
             operands[name] = input_operand(name, value)
-    if isinstance(program, str) and program.isidentifier() and program not in named:
+    if isinstance(program, str) and ("_" + program).isidentifier() and program not in named:
         operands = with_literals(operands)
 
     names: tuple[str, ...] = ()
