@@ -45,7 +45,6 @@ struct call_rows {
     uint64_t tickets;  /* a counter for each row of tiles; zero before and after the call */
     uint64_t partials; /* likewise zero */
     uint32_t width_tiles;
-    uint32_t lane_shift; /* log2 of the threads that share a row */
 };
 
 /* n / size is (n + high half of n * magic) >> shift, for n below 2^63. */

@@ -43,13 +43,6 @@ DEVICE void load_vectors(const Call &call, Vectors &vectors, int64 index, bool w
 #undef X
 }
 
-// To save registers, the assembler would otherwise put off each load until its value is needed.
-// The whole warp calls it.
-DEVICE void keep_loads_together()
-{
-    __syncwarp();
-}
-
 DEVICE void unpack(const Vectors &vectors, int item, Values &values)
 {
 #define X(n, T) values.o##n = vectors.o##n.items[item];

@@ -1,34 +1,13 @@
 // A transform of contiguous operands: a block for each tile, and one more for the head and tail,
 // so that no block waits for memory twice.
 #include "contiguous.cuh"
+#include "window.cuh"
 
 DEVICE void store_element(const Call &call, const Values &values, int64 index)
 {
 #define X(n, T) call.operand<T>(n)[index] = values.o##n;
     OUTPUTS(X)
 #undef X
-}
-
-// For the head and tail, and for operands that are not aligned with each other.
-DEVICE void map_elements(const Call &call, const Values &fixed, uint64 begin, uint32 count)
-{
-#pragma unroll 1
-    for (uint32 first = threadIdx.x; first < count; first += BATCH * THREADS) {
-        Values values[BATCH];
-#pragma unroll
-        for (uint32 k = 0; k < BATCH; k++) {
-            values[k] = fixed;
-            if (first + k * THREADS < count)
-                load_element(call, values[k], begin + first + k * THREADS);
-        }
-#pragma unroll
-        for (uint32 k = 0; k < BATCH; k++) {
-            if (first + k * THREADS < count) {
-                per_element(call, values[k]);
-                store_element(call, values[k], begin + first + k * THREADS);
-            }
-        }
-    }
 }
 
 #if IN_WORDS
@@ -123,7 +102,19 @@ DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin)
     }
 }
 
-#elif ALGORITHM != ALGORITHM_PLAIN
+#elif ALGORITHM == ALGORITHM_PLAIN
+
+DEVICE void map_elements(const Call &call, Values values, uint64 begin, uint32 count)
+{
+#pragma unroll 1
+    for (uint32 i = threadIdx.x; i < count; i += THREADS) {
+        load_element(call, values, begin + i);
+        per_element(call, values);
+        store_element(call, values, begin + i);
+    }
+}
+
+#else
 #include "staging.cuh"
 
 DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin)
@@ -166,6 +157,52 @@ DEVICE void map_edges(const Call &call, Values values)
     }
 }
 
+template <class T> DEVICE Vector<T> settled(Window<T, VECTOR, 0, false> &window)
+{
+    Vector<T> vector;
+    window.settle();
+    memcpy(vector.words, window.words, sizeof vector.words);
+    return vector;
+}
+
+template <class T> DEVICE void store_anywhere(T *at, const Vector<T> &vector)
+{
+#define X(n, T) +1
+    if (0 OUTPUTS(X) == 1 || uint32(uint64(at)) % vector.bytes == 0)
+        return store_vector(at, vector);
+#undef X
+#pragma unroll
+    for (int item = 0; item < VECTOR; item++)
+        at[item] = vector.items[item];
+}
+
+// The body of a call whose operands are not aligned with each other, as in x[1:] - x[:-1]. It takes
+// a vector at a time, so as not to be what sets the kernel's registers.
+DEVICE void map_shifted(const Call &call, const Values &fixed, uint64 begin)
+{
+    const int64 left = body_end(call.tiles) - origin(call.tiles, STEP) - begin;
+    const uint32 count = uint32(max(min(left, int64(STEP)), int64(0)));
+#pragma unroll 1
+    for (uint32 k = 0; k < UNROLL; k++) {
+        const uint32 i = (threadIdx.x + k * THREADS) * VECTOR;
+        if (i >= count)
+            return;
+#define X(n, T)                       \
+    Window<T, VECTOR, 0, false> w##n; \
+    w##n.load<false>(call.operand<T>(n) + begin + i, 0, VECTOR, true);
+        INPUTS(X)
+#undef X
+        Vectors vectors;
+#define X(n, T) vectors.o##n = settled(w##n);
+        INPUTS(X)
+#undef X
+        compute_vector(call, fixed, vectors);
+#define X(n, T) store_anywhere(call.operand<T>(n) + begin + i, vectors.o##n);
+        OUTPUTS(X)
+#undef X
+    }
+}
+
 KERNEL
 {
     const Call &call = launch.call();
@@ -174,18 +211,20 @@ KERNEL
     const Values fixed = load_fixed(call);
 
     report_start(launch.header);
-    // The body does nothing where there is none, so that no branch comes before its loads.
-#if ALGORITHM != ALGORITHM_PLAIN
-    map_body(call, fixed, begin);
-#endif
-    if (ALGORITHM == ALGORITHM_PLAIN || begin >= call.body_length) {
-        if (tiles.head != CALL_UNALIGNED) {
-            if (ALGORITHM != ALGORITHM_PLAIN && blockIdx.x == tiles.tile_count)
-                map_edges(call, fixed);
-        } else if (blockIdx.x < tiles.tile_count) {
-            uint64 left = tiles.width - tiles.first_tile * STEP - begin;
-            map_elements(call, fixed, begin, uint32(min(left, uint64(STEP))));
-        }
+#if ALGORITHM == ALGORITHM_PLAIN
+    if (blockIdx.x < tiles.tile_count) {
+        uint64 left = tiles.width - tiles.first_tile * STEP - begin;
+        map_elements(call, fixed, begin, uint32(min(left, uint64(STEP))));
     }
+#else
+    // The body does nothing where there is none, so that no branch comes before its loads.
+    map_body(call, fixed, begin);
+    if (begin >= call.body_length) {
+        if (blockIdx.x == tiles.tile_count)
+            map_edges(call, fixed);
+        else if (blockIdx.x < tiles.tile_count)
+            map_shifted(call, fixed, begin);
+    }
+#endif
     report_done(launch.header);
 }

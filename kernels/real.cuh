@@ -60,6 +60,19 @@ FLOAT_FUNCTION_2(hypot, hypotf, hypot)
 FLOAT_FUNCTION_2(copysign, copysignf, copysign)
 FLOAT_FUNCTION_2(nextafter, nextafterf, nextafter)
 
+// A full division would cost more than all the rest. The quarter keeps the reciprocal normal.
+DEVICE float32 sigmoid(float32 x)
+{
+    float32 reciprocal;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(__fmaf_rn(exp(-x), 0.25f, 0.25f)));
+    return reciprocal * 0.25f;
+}
+
+DEVICE float64 sigmoid(float64 x)
+{
+    return 1 / (1 + exp(-x));
+}
+
 DEVICE float32 fma(float32 x, float32 y, float32 z)
 {
     return __fmaf_rn(x, y, z);
@@ -258,6 +271,10 @@ template <class T> DEVICE T minimum(T x, T y)
     if constexpr (is_same<T, float32>) {
         asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
         return x;
+    } else if constexpr (is_same<T, int8>) {
+        int32 wide = x; // in the 16 bits that the compiler would pick, it takes twice the work
+        asm("min.s32 %0, %0, %1;" : "+r"(wide) : "r"(int32(y)));
+        return T(wide);
     } else {
         return isnan(x) || less(x, y) ? x : y;
     }
@@ -268,6 +285,10 @@ template <class T> DEVICE T maximum(T x, T y)
     if constexpr (is_same<T, float32>) {
         asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
         return x;
+    } else if constexpr (is_same<T, int8>) {
+        int32 wide = x;
+        asm("max.s32 %0, %0, %1;" : "+r"(wide) : "r"(int32(y)));
+        return T(wide);
     } else {
         return isnan(x) || less(y, x) ? x : y;
     }

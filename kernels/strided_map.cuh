@@ -1,31 +1,28 @@
-// A transform of operands with any strides.
-#include "strided.cuh"
+// A transform of operands with any strides. The runs are numbered in C order, and in the call's
+// table the size of their dimension counts runs, `body_length` is its true length, and `width` is
+// the number of all runs.
+#include "mapping.cuh"
 
-KERNEL
+template <bool aligned> DEVICE void map_block(const Call &call)
 {
-    const Call &call = launch.call();
-    const uint64 first = (call.tiles.first_tile + blockIdx.x) * (THREADS * BATCH) + threadIdx.x;
-    const uint64 end = blockIdx.x < call.tiles.tile_count ? call.tiles.width : 0;
-    Values batch[BATCH];
-    Offsets batch_offsets[BATCH];
+    constexpr uint32 at_once = RUNS_AT_ONCE<aligned>;
+    const Index first =
+        Index(call.tiles.first_tile + blockIdx.x) * (THREADS * at_once) + threadIdx.x;
+    Slot<aligned> slots[at_once];
 
-    report_start(launch.header);
 #pragma unroll
-    for (uint32 k = 0; k < BATCH; k++) {
-        Values &values = batch[k];
-        const Offsets &offsets = batch_offsets[k] = advance<0, RANK>(call, {}, first + k * THREADS);
-        if (first + k * THREADS < end) {
-            INPUTS(LOAD_STRIDED)
-        }
+    for (uint32 k = 0; k < at_once; k++) {
+        Index index = first + k * THREADS;
+        const bool wanted = index < Index(call.tiles.width);
+        const Index start = (ALONG ? split_off(call, ALONG, index) : index) * VECTOR;
+        const Places row = Places{}.moved<0, ALONG>(call, index);
+        const uint32 skew = skew_of<aligned>(call, row);
+        slots[k].places = row.moved(call, ALONG, start - skew);
+        slots[k].span = span_of<aligned>(start, skew, Index(call.body_length), wanted);
+        slots[k].load(call);
     }
+    keep_loads_together();
 #pragma unroll
-    for (uint32 k = 0; k < BATCH; k++) {
-        Values &values = batch[k];
-        const Offsets &offsets = batch_offsets[k];
-        if (first + k * THREADS < end) {
-            per_element(call, values);
-            OUTPUTS(STORE_STRIDED)
-        }
-    }
-    report_done(launch.header);
+    for (uint32 k = 0; k < at_once; k++)
+        slots[k].finish(call, [](Values &, int) {});
 }

@@ -15,8 +15,6 @@ enum {
     MAX_SHARED_BYTES = 47 << 10, /* without asking the driver for more */
     MAX_TILE_BYTES = 1 << 20,    /* so that reductions can be sliced and fed finely */
     MAX_SPLIT_TILES = 1 << 18,   /* bounds the partial results of vast broadcasts */
-    LONGEST_LANE = 2048,         /* elements that one thread sums in turn, for accuracy */
-    SHORTEST_LANE = 32,          /* below this, a partial result costs more than its elements */
 };
 
 struct traffic {
@@ -102,12 +100,12 @@ static void fit_threads(struct geometry *geometry, const struct phase *phase,
     uint32_t most =
         MIN(MAX_COPIED_COST / cost_of(phase), thread_bytes / MAX(traffic->all_bytes, 1));
 
-    if (most < 2 || !phase_is_contiguous(phase))
+    if (most < 2)
         variant->algorithm = ALGORITHM_PLAIN;
     if (variant->algorithm == ALGORITHM_PLAIN) {
         geometry->vector = 1;
         geometry->unroll = 4;
-        geometry->batch = !phase_is_contiguous(phase) && most >= 4 && traffic->inputs <= 8 ? 4 : 1;
+        geometry->batch = 1;
         return;
     }
 
@@ -139,52 +137,18 @@ static uint64_t reduce_tile_width(const struct geometry *geometry, const struct 
     return MAX(howmany(phase->width, tiles * stride), geometry->unroll) * stride;
 }
 
-static uint32_t ceil_log2(uint64_t n)
-{
-    return n > 1 ? 64 - (uint32_t)__builtin_clzll(n - 1) : 0;
-}
-
-static void tile_axes(struct geometry *geometry, const struct phase *phase,
-                      const struct gpu_limits *gpu)
-{
-    uint32_t thread_shift = ceil_log2(geometry->variant.threads);
-    uint32_t useful = MIN(ceil_log2(howmany(phase->width, 8)), thread_shift);
-    /* Across rows, two warps' worth of neighbours make whole cache lines. */
-    uint32_t neighbours = MIN(MIN(ceil_log2(phase->rows), 6), thread_shift);
-    geometry->lane_shift =
-        phase->skeleton == SKELETON_COLUMNS ? MIN(useful, thread_shift - neighbours) : useful;
-
-    uint64_t lanes = (uint64_t)1 << geometry->lane_shift;
-    uint64_t tile_rows = geometry->variant.threads / lanes;
-    uint64_t row_tiles = howmany(phase->rows, tile_rows);
-    uint64_t to_fill =
-        howmany((uint64_t)geometry->variant.blocks * gpu->multiprocessors, row_tiles);
-    uint64_t per_lane = howmany(phase->width, lanes);
-    uint64_t length = MAX(MIN(howmany(per_lane, to_fill), LONGEST_LANE), SHORTEST_LANE);
-    length = MAX(length, howmany(per_lane, howmany(MAX_SPLIT_TILES, row_tiles)));
-
-    geometry->tiling = tiling_make(phase, tile_rows, length * lanes);
-    geometry->tiling.rows_first = phase->skeleton == SKELETON_COLUMNS;
-}
-
 static void tile(struct geometry *geometry, const struct phase *phase, const struct gpu_limits *gpu,
                  const struct traffic *traffic)
 {
-    uint64_t threads = geometry->variant.threads;
-    struct tiling *tiling = &geometry->tiling;
+    uint64_t step = (uint64_t)geometry->variant.threads * geometry->unroll * geometry->vector;
+    geometry->tiling = tiling_make(
+        phase, 1, phase_reduces(phase) ? reduce_tile_width(geometry, phase, gpu, traffic) : step);
+    geometry->tiling.slack = LINE_BYTES;
+}
 
-    if (phase->skeleton == SKELETON_MAP) {
-        *tiling = tiling_make(phase, 1, threads * geometry->unroll * geometry->vector);
-        tiling->slack = LINE_BYTES;
-    } else if (phase->skeleton == SKELETON_STRIDED_MAP) {
-        *tiling = tiling_make(phase, 1, threads * geometry->batch);
-    } else if (phase->skeleton == SKELETON_REDUCE) {
-        *tiling = tiling_make(phase, 1, reduce_tile_width(geometry, phase, gpu, traffic));
-        tiling->slack = LINE_BYTES;
-    } else if (!phase_is_by_rows(phase)) {
-        tile_axes(geometry, phase, gpu);
-    }
-
+static void size_scratch(struct geometry *geometry, const struct phase *phase)
+{
+    const struct tiling *tiling = &geometry->tiling;
     if (phase_reduces(phase) && tiling->width_tiles > 1) {
         geometry->ticket_bytes = roundup(tiling->row_tiles * sizeof(uint32_t), 256UL);
         geometry->scratch_bytes = geometry->ticket_bytes + tiling_count(tiling) *
@@ -204,8 +168,8 @@ static void size_call(struct geometry *geometry, const struct phase *phase)
                    sizeof(uint64_t) *
                        (1 + phase->operand_count + geometry->parameter_words + geometry->checks);
     if (!phase_is_contiguous(phase))
-        bytes +=
-            phase->rank * (sizeof(struct call_dimension) + sizeof(int64_t) * phase->operand_count);
+        bytes += geometry_rank(geometry, phase) *
+                 (sizeof(struct call_dimension) + sizeof(int64_t) * phase->operand_count);
     geometry->call_words = (uint32_t)(bytes / 8);
     geometry->variant.calls = MIN(geometry->variant.calls, MAX((uint32_t)(TABLE_BYTES / bytes), 1));
 }
@@ -219,6 +183,8 @@ enum status geometry_init(struct geometry *geometry, const struct phase *phase,
                              phase->rows * phase->width * traffic.widest, 0};
     if (phase_is_by_rows(phase))
         key = rows_policy_key(phase);
+    if (phase_has_runs(phase))
+        key = runs_policy_key(phase);
     *geometry = (struct geometry){.variant = policy_choose(policy, &key)};
     struct variant *variant = &geometry->variant;
 
@@ -235,11 +201,17 @@ enum status geometry_init(struct geometry *geometry, const struct phase *phase,
     if (totals > 64)
         variant->threads = MIN(variant->threads, 256);
 
-    if (phase_is_by_rows(phase))
+    if (phase_is_by_rows(phase)) {
         rows_lay_out(geometry, phase, gpu, cost_of(phase));
-    else
+    } else if (phase->skeleton == SKELETON_COLUMNS) {
+        runs_fit_columns(geometry, phase, gpu, MAX_COPIED_COST / cost_of(phase), totals);
+    } else if (phase_has_runs(phase)) {
+        runs_fit_map(geometry, phase, gpu, MAX_COPIED_COST / cost_of(phase));
+    } else {
         fit_threads(geometry, phase, gpu, &traffic);
-    tile(geometry, phase, gpu, &traffic);
+        tile(geometry, phase, gpu, &traffic);
+    }
+    size_scratch(geometry, phase);
     size_call(geometry, phase);
     return STATUS_OK;
 }

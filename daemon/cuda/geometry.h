@@ -2,7 +2,7 @@
 #ifndef KILN_CUDA_GEOMETRY_H
 #define KILN_CUDA_GEOMETRY_H
 
-#include "daemon/cuda/policy.h"
+#include "daemon/cuda/runs.h"
 
 struct gpu_limits {
     uint32_t architecture; /* 90 for sm_90 */
@@ -45,10 +45,10 @@ struct geometry {
     uint32_t call_words;
     uint32_t partial_bytes;
     struct row_layout rows; /* zero for other skeletons */
+    struct runs runs; /* where phase_has_runs() */
 
     /* What only a launch depends on. */
     struct tiling tiling;
-    uint32_t lane_shift;
     uint64_t ticket_bytes;  /* the scratch begins with these, and goes on with the partials */
     uint64_t scratch_bytes; /* zero before and after the phase */
 };
@@ -60,12 +60,18 @@ enum status geometry_init(struct geometry *geometry, const struct phase *phase,
 
 static inline bool phase_reduces(const struct phase *phase)
 {
-    return phase->skeleton != SKELETON_MAP && phase->skeleton != SKELETON_STRIDED_MAP;
+    return phase->skeleton >= SKELETON_REDUCE;
 }
 
 static inline bool phase_is_contiguous(const struct phase *phase)
 {
     return phase->skeleton == SKELETON_MAP || phase->skeleton == SKELETON_REDUCE;
+}
+
+/* The dimensions in the table of a call that is not contiguous. */
+static inline uint32_t geometry_rank(const struct geometry *geometry, const struct phase *phase)
+{
+    return phase_has_runs(phase) ? geometry->runs.rank : phase->rank;
 }
 
 /* False for an operand that is the same all along a row, as far as the kernel may assume. */

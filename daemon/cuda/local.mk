@@ -1,7 +1,7 @@
 kernel_files = \
 	kernels/abi.h \
-	kernels/axis.cuh \
 	kernels/call.cuh \
+	kernels/columns.cuh \
 	kernels/complex.cuh \
 	kernels/contiguous.cuh \
 	kernels/cumsum.cuh \
@@ -15,6 +15,7 @@ kernel_files = \
 	kernels/index_copy_abi.h \
 	kernels/linear_attention.cuh \
 	kernels/map.cuh \
+	kernels/mapping.cuh \
 	kernels/mma.cuh \
 	kernels/operands.cuh \
 	kernels/packet.cuh \
@@ -33,14 +34,18 @@ kernel_files = \
 	kernels/rows.cuh \
 	kernels/rows_access.cuh \
 	kernels/rows_lanes.cuh \
+	kernels/runs.cuh \
+	kernels/runs_abi.h \
 	kernels/staging.cuh \
 	kernels/stencil.cuh \
 	kernels/stencil_abi.h \
 	kernels/strided.cuh \
 	kernels/strided_map.cuh \
 	kernels/totals.cuh \
+	kernels/transpose.cuh \
 	kernels/types.cuh \
 	kernels/vector.cuh \
+	kernels/window.cuh \
 	kernels/verdict.cuh
 policy_files = \
 	kernels/policies/sm_80.json \
@@ -69,8 +74,10 @@ daemon_cuda_libcodegen_la_SOURCES = \
 	daemon/cuda/cubin_store.c daemon/cuda/cubin_store.h \
 	daemon/cuda/embedded.h \
 	daemon/cuda/geometry.c daemon/cuda/geometry.h \
+	daemon/cuda/patterns.c daemon/cuda/patterns.h \
 	daemon/cuda/policy.c daemon/cuda/policy.h \
 	daemon/cuda/rows.c daemon/cuda/rows.h daemon/cuda/rows_source.c \
+	daemon/cuda/runs.c daemon/cuda/runs.h daemon/cuda/runs_call.c \
 	daemon/cuda/source.c daemon/cuda/source.h \
 	daemon/cuda/sweeps.c daemon/cuda/sweeps.h \
 	daemon/cuda/table.c daemon/cuda/table.h \
@@ -140,4 +147,9 @@ TESTS += tests/unit/test_cuda_chunks
 tests_unit_test_cuda_chunks_SOURCES = tests/unit/test_cuda_chunks.c \
 	tests/unit/cuda_rig.c tests/unit/cuda_rig.h
 tests_unit_test_cuda_chunks_LDADD = $(cuda_test_libraries)
+check_PROGRAMS += tests/unit/test_cuda_runs
+TESTS += tests/unit/test_cuda_runs
+tests_unit_test_cuda_runs_SOURCES = tests/unit/test_cuda_runs.c \
+	tests/unit/cuda_rig.c tests/unit/cuda_rig.h
+tests_unit_test_cuda_runs_LDADD = $(cuda_test_libraries)
 endif

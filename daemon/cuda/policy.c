@@ -30,7 +30,7 @@ const char *skeleton_name(enum skeleton skeleton)
         [SKELETON_MAP] = "map",         [SKELETON_STRIDED_MAP] = "strided_map",
         [SKELETON_REDUCE] = "reduce",   [SKELETON_ROWS] = "rows",
         [SKELETON_COLUMNS] = "columns", [SKELETON_ROW_PROGRAM] = "row_program",
-        [SKELETON_ROUTINE] = "routine",
+        [SKELETON_ROUTINE] = "routine", [SKELETON_TRANSPOSE] = "transpose",
     };
     return names[skeleton];
 }
@@ -51,10 +51,10 @@ static enum status read_rule(json_t *json, struct rule *rule, struct failure *fa
                     "element, inputs, max_bytes and max_row_bytes cannot be negative");
     while (strcmp(skeleton_name(rule->skeleton), skeleton) != 0) {
         if (++rule->skeleton == SKELETON_ROUTINE)
-            return fail(
-                failure, STATUS_INVALID,
-                "a skeleton is map, strided_map, reduce, rows, columns or row_program, not '%s'",
-                skeleton);
+            return fail(failure, STATUS_INVALID,
+                        "a skeleton is map, strided_map, transpose, reduce, rows, columns or "
+                        "row_program, not '%s'",
+                        skeleton);
     }
     return variant_apply(&rule->variant, variant, failure);
 }

@@ -26,6 +26,7 @@ static const char *const op_names[OP_COUNT] = {
     [OP_LOG2] = "log2",
     [OP_LOG10] = "log10",
     [OP_LOG1P] = "log1p",
+    [OP_SIGMOID] = "sigmoid",
     [OP_ERF] = "erf",
     [OP_SQRT] = "sqrt",
     [OP_EXP] = "exp",
@@ -83,9 +84,10 @@ static const char *const op_names[OP_COUNT] = {
 };
 
 static const char *const skeleton_files[SKELETON_COUNT] = {
-    [SKELETON_MAP] = "map.cuh",          [SKELETON_STRIDED_MAP] = "strided_map.cuh",
-    [SKELETON_REDUCE] = "reduce.cuh",    [SKELETON_ROWS] = "rows.cuh",
-    [SKELETON_ROW_PROGRAM] = "rows.cuh", [SKELETON_COLUMNS] = "axis.cuh",
+    [SKELETON_MAP] = "map.cuh",
+    [SKELETON_REDUCE] = "reduce.cuh",
+    [SKELETON_ROWS] = "rows.cuh",
+    [SKELETON_ROW_PROGRAM] = "rows.cuh",
 };
 
 const char *source_operand_type(const struct operand *operand)
@@ -137,11 +139,11 @@ static void print_settings(FILE *out, const struct phase *phase, const struct ge
         {"CHECKS", geometry->checks},
         {"PARTIAL_BYTES", geometry->partial_bytes},
         {"REDUCES", phase_reduces(phase)},
-        {"ONE_WAVE", phase->skeleton == SKELETON_REDUCE && variant->blocks == 1},
+        {"ONE_WAVE", phase->skeleton == SKELETON_COLUMNS ||
+                         (phase->skeleton == SKELETON_REDUCE && variant->blocks == 1)},
         {"IN_WORDS", size_in_words(phase, geometry)},
-        {"RANK", strided ? phase->rank : 0},
+        {"RANK", strided ? geometry_rank(geometry, phase) : 0},
         {"ROW_RANK", strided ? phase->row_rank : 0},
-        {"ACROSS_ROWS", phase->skeleton == SKELETON_COLUMNS},
     };
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
         fprintf(out, "#define %s %u\n", settings[i].name, settings[i].value);
@@ -255,6 +257,37 @@ void source_print_node(FILE *out, const struct node *node, const char *type, uin
     fputs(";\n", out);
 }
 
+enum {
+    MOVED_DEPTH = 4
+};
+
+/* Whether the node only chooses among loads of the narrow float `dtype`. Their bits then need no
+   conversion, which also keeps a NaN's. */
+/* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */
+static bool is_moved(const struct phase *phase, uint32_t index, enum dtype dtype, uint32_t depth)
+{
+    const struct node *node = &phase->nodes[index];
+    if (node->op == OP_LOAD)
+        return node->dtype != dtype && phase->operands[node->index].dtype == dtype;
+    return node->op == OP_WHERE && depth && is_moved(phase, node->args[1], dtype, depth - 1) &&
+           is_moved(phase, node->args[2], dtype, depth - 1);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void print_moved(FILE *out, const struct phase *phase, uint32_t index)
+{
+    const struct node *node = &phase->nodes[index];
+    if (node->op == OP_LOAD) {
+        fprintf(out, "values.o%u", node->index);
+        return;
+    }
+    fprintf(out, "np::where(n%u, ", node->args[0]);
+    print_moved(out, phase, node->args[1]);
+    fputs(", ", out);
+    print_moved(out, phase, node->args[2]);
+    fputc(')', out);
+}
+
 static void print_function(FILE *out, const struct phase *phase, enum level level, bool in_words)
 {
     uint32_t word = 0;
@@ -275,7 +308,11 @@ static void print_function(FILE *out, const struct phase *phase, enum level leve
     for (const struct store *store = phase->stores; store < phase->stores + phase->store_count;
          store++) {
         const struct operand *operand = &phase->operands[store->operand];
-        if (operand->level == level)
+        if (operand->level == level && is_moved(phase, store->node, operand->dtype, MOVED_DEPTH)) {
+            fprintf(out, "    values.o%u = ", store->operand);
+            print_moved(out, phase, store->node);
+            fputs(";\n", out);
+        } else if (operand->level == level)
             fprintf(out, "    values.o%u = narrow<%s>(n%u);\n", store->operand,
                     in_words ? "uint32" : stored_type(operand->dtype), store->node);
     }
@@ -312,7 +349,9 @@ char *source_generate(const struct phase *phase, const struct geometry *geometry
         print_function(out, phase, LEVEL_ELEMENT, true);
     if (phase_reduces(phase) && !phase_is_by_rows(phase))
         print_function(out, phase, LEVEL_ROW, false);
-    fprintf(out, "\n#include \"%s\"\n", skeleton_files[phase->skeleton]);
+    fprintf(out, "\n#include \"%s\"\n",
+            phase_has_runs(phase) ? runs_print(out, phase, geometry)
+                                  : skeleton_files[phase->skeleton]);
 
     bool failed = ferror(out);
     if (fclose(out) != 0 || failed) {

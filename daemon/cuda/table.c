@@ -12,8 +12,8 @@ struct call_dimension table_dimension(uint64_t size)
     return (struct call_dimension){size, magic, shift};
 }
 
-/* Elements to peel until a map's output, or a reduction's input, is aligned; all others must then
-   be aligned too. The narrowest operand leads, as it needs the most elements. */
+/* Elements to peel until a map's output, or a reduction's input, is aligned. The narrowest operand
+ * leads, as it needs the most elements. */
 static uint32_t find_head(const struct phase *phase, uint32_t threads, const uint64_t *addresses)
 {
     bool map = phase->skeleton == SKELETON_MAP;
@@ -29,13 +29,18 @@ static uint32_t find_head(const struct phase *phase, uint32_t threads, const uin
             head = (uint32_t)(-addresses[i] & (alignment - 1)) / size;
         }
     }
+    return (uint32_t)MIN(head, phase->width);
+}
+
+static bool aligns_all(const struct phase *phase, uint64_t head, const uint64_t *addresses)
+{
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
         if (operand_varies(phase, operand) &&
-            (addresses[i] + (uint64_t)head * dtype_size(operand->dtype)) % VECTOR_ALIGNMENT)
-            return CALL_UNALIGNED;
+            (addresses[i] + head * dtype_size(operand->dtype)) % VECTOR_ALIGNMENT)
+            return false;
     }
-    return head < phase->width ? head : CALL_UNALIGNED;
+    return head < phase->width;
 }
 
 /* Finds the head, moves the addresses to the origin, and gives the length of the launch's body. */
@@ -43,9 +48,11 @@ static uint64_t place_body(const struct phase *phase, const struct geometry *geo
                            struct call_tiles *tiles, uint64_t *addresses)
 {
     uint64_t tile_width = geometry->tiling.tile_width, before = tiles->first_tile * tile_width;
-    tiles->head = geometry->variant.algorithm == ALGORITHM_PLAIN
-                      ? CALL_UNALIGNED
-                      : find_head(phase, geometry->variant.threads, addresses);
+    tiles->head = find_head(phase, geometry->variant.threads, addresses);
+    bool aligned = aligns_all(phase, tiles->head, addresses);
+    /* A map keeps its head, and shifts the inputs that are out of step. */
+    if (geometry->variant.algorithm == ALGORITHM_PLAIN || (!aligned && phase_reduces(phase)))
+        tiles->head = CALL_UNALIGNED;
     uint64_t head = tiles->head == CALL_UNALIGNED ? 0 : tiles->head;
 
     for (uint32_t i = 0; i < phase->operand_count; i++) {
@@ -53,7 +60,7 @@ static uint64_t place_body(const struct phase *phase, const struct geometry *geo
             addresses[i] += (before + head) * dtype_size(phase->operands[i].dtype);
     }
     uint64_t length = (tiles->width - head) / BODY_GRAIN * BODY_GRAIN;
-    if (tiles->head == CALL_UNALIGNED || before >= length)
+    if (tiles->head == CALL_UNALIGNED || !aligned || before >= length)
         return 0;
     return MIN(length - before, tiles->tile_count * tile_width);
 }
@@ -95,6 +102,11 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
         *next++ = memory->verdict;
 
     words[0] = phase_is_contiguous(phase) ? place_body(phase, geometry, &tiles, addresses) : 0;
+    if (phase_has_runs(phase)) {
+        size_t bytes = sizeof tiles + (phase_reduces(phase) ? sizeof(struct call_rows) : 0);
+        words[0] =
+            runs_write(next + bytes / sizeof *next, &tiles, phase, geometry, addresses, job->fed);
+    }
     next = append(next, &tiles, sizeof tiles);
     if (phase_reduces(phase)) {
         struct call_rows rows = {
@@ -103,11 +115,10 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
             .tickets = memory->scratch,
             .partials = memory->scratch + geometry->ticket_bytes,
             .width_tiles = (uint32_t)geometry->tiling.width_tiles,
-            .lane_shift = geometry->lane_shift,
         };
         next = append(next, &rows, sizeof rows);
     }
-    if (!phase_is_contiguous(phase)) {
+    if (!phase_is_contiguous(phase) && !phase_has_runs(phase)) {
         for (uint32_t d = 0; d < phase->rank; d++) {
             struct call_dimension dimension = table_dimension((uint64_t)phase->shape[d]);
             next = append(next, &dimension, sizeof dimension);

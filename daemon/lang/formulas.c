@@ -256,6 +256,8 @@ term_id formula_degrees(const struct operands *in)
 term_id formula_sigmoid(const struct operands *in)
 {
     struct graph *g = in->graph;
+    if (dtype_kind(graph_term(g, in->x)->dtype) == KIND_FLOAT)
+        return term_op1(g, OP_SIGMOID, in->x);
     term_id decay = term_op1(g, OP_EXP, term_op1(g, OP_NEGATIVE, in->x));
     return number_with(g, OP_DIVIDE, 1, number_with(g, OP_ADD, 1, decay));
 }

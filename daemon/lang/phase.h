@@ -50,6 +50,7 @@ enum op {
     OP_LOG2,
     OP_LOG10,
     OP_LOG1P,
+    OP_SIGMOID, /* 1 / (1 + exp(-x)), within 4 ulps */
     OP_ERF,
     OP_SQRT, /* FC, to OP_ARCTANH */
     OP_EXP,
@@ -176,10 +177,11 @@ struct store {
 
 enum skeleton {
     SKELETON_MAP,         /* rank 1, no reduction; every operand has stride 1, or a loaded one 0 */
-    SKELETON_STRIDED_MAP, /* any other phase with no reduction */
-    SKELETON_REDUCE,      /* one row of rank 1; every LEVEL_ELEMENT operand has stride 1 or 0 */
-    SKELETON_ROWS,        /* any other reduction whose nearest elements lie along a row */
-    SKELETON_COLUMNS,     /* a reduction whose nearest elements lie in neighbouring rows */
+    SKELETON_STRIDED_MAP, /* any other phase with no reduction... */
+    SKELETON_TRANSPOSE, /* ...unless an input lies nearest along another dimension than the last */
+    SKELETON_REDUCE,    /* one row of rank 1; every LEVEL_ELEMENT operand has stride 1 or 0 */
+    SKELETON_ROWS,      /* any other reduction whose nearest elements lie along a row */
+    SKELETON_COLUMNS,   /* a reduction whose nearest elements lie in neighbouring rows */
     SKELETON_ROW_PROGRAM, /* reductions along rows, and what uses them in the same row */
     SKELETON_ROUTINE,     /* no nodes or stores: one position, and an operand for each array */
     SKELETON_COUNT

@@ -135,6 +135,7 @@ static enum status find_arguments(struct call_record *record, const struct ring_
     const struct plan *plan = record->prepared->plan;
     struct job *job = &record->call.job;
 
+    job->fed = fed != 0;
     for (uint32_t i = 0; i < argument_count(plan); i++) {
         const uint64_t *words = arguments[i].words;
         if (plan->arguments[i].scalar || unused >> i & 1) {

@@ -46,8 +46,11 @@ static void source_holds_no_size_and_no_user_text(void **state)
     static const char *const programs[] = {"secret = a + s*b # secret", "secret = mean(a)",
                                            "secret = mean(a, axis=0)", "secret = a + b[0]"};
     (void)state;
-    for (size_t i = 0; i < sizeof programs / sizeof *programs; i++) {
-        char *one = source_of(programs[i], 4000, 4100), *other = source_of(programs[i], 4001, 4099);
+    /* Over views, it matters whether the sizes keep vectors whole. */
+    for (size_t turn = 0; turn < 2 * sizeof programs / sizeof *programs; turn++) {
+        int64_t odd = turn % 2;
+        char *one = source_of(programs[turn / 2], 4000 + odd, 4100 + odd);
+        char *other = source_of(programs[turn / 2], 4004 + odd, 4104 + 3 * odd);
         assert_string_equal(one, other);
         assert_null(strstr(one, "secret"));
         free(one);
@@ -71,7 +74,7 @@ static uint32_t head_at(const char *program, uint64_t a, uint64_t b, uint64_t ou
     return tiles.head;
 }
 
-static void vectors_are_used_only_where_every_operand_is_aligned(void **state)
+static void a_head_aligns_a_maps_output_or_all_of_a_reductions_inputs(void **state)
 {
     uint32_t blocks;
     (void)state;
@@ -79,7 +82,7 @@ static void vectors_are_used_only_where_every_operand_is_aligned(void **state)
     assert_int_equal(blocks, 1);
     assert_int_equal(head_at("a + b", 0x1004, 0x2014, 0x3004, &blocks), 31);
     assert_int_equal(blocks, 2);
-    assert_int_equal(head_at("a + b", 0x1000, 0x2004, 0x3000, &blocks), CALL_UNALIGNED);
+    assert_int_equal(head_at("a + b", 0x1000, 0x2004, 0x3008, &blocks), 30);
     assert_int_equal(head_at("a < b", 0x1004, 0x2004, 0x3001, &blocks), 127);
     assert_int_equal(head_at("sum(a * b)", 0x1008, 0x2018, 0x3004, &blocks), 30);
     assert_int_equal(head_at("sum(a * b)", 0x1008, 0x2004, 0x3000, &blocks), CALL_UNALIGNED);
@@ -241,7 +244,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(dividing_by_multiplying_is_exact),
         cmocka_unit_test(source_holds_no_size_and_no_user_text),
-        cmocka_unit_test(vectors_are_used_only_where_every_operand_is_aligned),
+        cmocka_unit_test(a_head_aligns_a_maps_output_or_all_of_a_reductions_inputs),
         cmocka_unit_test(scratch_is_small_beside_the_input),
         cmocka_unit_test(a_cards_rules_come_before_the_shipped_ones),
         cmocka_unit_test(a_wrong_policy_file_names_its_fault),

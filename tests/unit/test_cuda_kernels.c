@@ -52,6 +52,7 @@ static void every_skeleton_compiles(void **state)
     unsigned skeletons =
         compile("b + s*c", DTYPE_BFLOAT16, architecture, NULL) |
         compile("a + b[0] * require(arange(5000) < s, 'no')", DTYPE_FLOAT16, architecture, NULL) |
+        compile("a[:, 1:].T", DTYPE_INT8, architecture, NULL) |
         compile("x = sum(a); y = min(a); z = argmax(a)", DTYPE_INT8, architecture, NULL) |
         compile("max(a, axis=1)", DTYPE_FLOAT32, architecture, NULL) |
         compile("t = a.reshape(100, -1); out = t / sum(t, 1)[:, None]", DTYPE_FLOAT32, architecture,
@@ -82,7 +83,7 @@ static void every_primitive_compiles(void **state)
               " + (a // b) - (a % b) * fmod(a, c) + a**b + abs(-a) + ((a & b | ~c ^ a) << b >> c)";
     static const char floats[] = INEXACT
         " + floor(a) + ceil(a) + trunc(a) + rint(a) + rsqrt(a) + cbrt(a) + exp2(a) + expm1(a)"
-        " + frexp(a)[0]"
+        " + frexp(a)[0] + sigmoid(a)"
         " + log2(a) + log10(a) + log1p(a) + erf(a) + a // b + a % b + fmod(a, c) + arctan2(a, b)"
         " + hypot(a, b) + copysign(a, b) + nextafter(a, b) + fma(a, b, c) + signbit(a) + s + 2.5";
     static const char casts[] =

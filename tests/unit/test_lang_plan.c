@@ -7,7 +7,7 @@
 /* Each phase's skeleton and shape. */
 static void expect_phases(const char *program, const char *arguments, const char *expected)
 {
-    static const char *const names[] = {"map", "strided", "reduce", "rows", "columns"};
+    static const char *const names[] = {"map", "strided", "transpose", "reduce", "rows", "columns"};
     struct plan *plan = make_plan(program, arguments);
     char text[256] = "";
     int used = 0;
@@ -27,6 +27,7 @@ static void dimensions_are_ordered_and_merged(void **state)
     expect_phases("-f", "f=int8:4,6:1,4 >out=int8:4,6:1,4", "map 24");
     expect_phases("-r", "r=int8:9:-1 >out=int8:9:-1", "map 9");
     expect_phases("-f", "f=int8:4,6:1,4", "strided 4 6");
+    expect_phases("-f", "f=int8:5,6:1,5", "transpose 5 6");
     expect_phases("a + v", "a=int8:3,4,6 v=int8:6", "strided 12 6");
     expect_phases("s", "s=float >out=float32:2,3", "map 6");
     expect_phases("s", "s=float", "map 1");

@@ -74,8 +74,17 @@ __attribute__((noinline)) static void TYPED(apply_binary)(TYPE *out, const TYPE 
 UNARY_FUNCTIONS(DEFINE_UNARY)
 BINARY_FUNCTIONS(DEFINE_BINARY)
 
+LOOP_HEAD(TYPED(sigmoid))
+{
+    for (size_t i = 0; i < count; i += LANES) {
+        VECTOR result = 1 / (1 + SLEEF(exp, u10)(-TYPED(load)((const TYPE *)first + i)));
+        memcpy((TYPE *)out + i, &result, sizeof result);
+    }
+}
+
 static void TYPED(install)(struct loops *loops, enum dtype dtype)
 {
+    loops->element[OP_SIGMOID][dtype] = TYPED(sigmoid);
     UNARY_FUNCTIONS(INSTALL)
     BINARY_FUNCTIONS(INSTALL)
 }

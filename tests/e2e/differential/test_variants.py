@@ -63,6 +63,8 @@ def sizes_reaching(rules):
         if rule["skeleton"] in ("rows", "row_program"):
             width = rule.get("max_row_bytes", 2**17) // 4
             reached.add((rule["skeleton"], (min(size, 2**19) // width, width - 3)))
+        elif size <= 2**22 and rule["skeleton"] in ("strided_map", "transpose", "columns"):
+            reached.add((rule["skeleton"], (size // 512, 508)))
         elif size <= 2**22:
             reached.add((rule["skeleton"], (size - 3,)))
     return sorted(reached)
@@ -81,6 +83,9 @@ def test_other_architectures_policies(
 
     programs = {
         "map": "a + 3*b",
+        "strided_map": "a + b[0]",
+        "transpose": "(a + b).T",
+        "columns": "sum(a*b, axis=0)",
         "reduce": "s = sum(a*b); i = argmax(a)",
         "rows": "sum(a*b, axis=1)",
         "row_program": "a - max(a*b, axis=1, keepdims=True)",

@@ -30,6 +30,7 @@ NAMES = {
     **{name: Dtype(name) for name in DTYPES},
     "transpose": lambda x, *axes: x.transpose(*axes),
     "reshape": lambda x, shape: x.reshape(shape),
+    "arange": lambda n: Value.of(np.arange(n)),
     "inf": math.inf,
     "nan": math.nan,
     "pi": math.pi,
