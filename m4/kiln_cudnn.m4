@@ -5,7 +5,7 @@ AC_DEFUN([KILN_CUDNN], [
 AC_ARG_WITH([cudnn],
     [AS_HELP_STRING([--with-cudnn@<:@=DIR@:>@],
         [require cuDNN 9; by default it is used if the CUDA toolkit or the system has it])
-AS_HELP_STRING([--without-cudnn], [leave out the GPU's convolutions and dense attention])],
+AS_HELP_STRING([--without-cudnn], [leave out the GPU's convolutions])],
     [], [with_cudnn=auto])
 
 kiln_cudnn=no

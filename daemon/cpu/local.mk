@@ -34,6 +34,7 @@ daemon_cpu_libcpu_la_SOURCES = \
 	daemon/cpu/routine.h \
 	daemon/cpu/routine_phase.c daemon/cpu/routine_phase.h \
 	daemon/cpu/routine_table.c \
+	daemon/cpu/routines/attention.c daemon/cpu/routines/softmax_step.inc \
 	daemon/cpu/routines/blas.c daemon/cpu/routines/blas.h \
 	daemon/cpu/routines/convolution.c \
 	daemon/cpu/routines/stencil.c \

@@ -53,6 +53,9 @@ static inline void routine_tile_refuse(const struct routine_tile *tile, uint32_t
     atomic_store(tile->verdict, (uint8_t)(tile->routine->first_verdict + check));
 }
 
+/* The backend's inner loops, of loops/loops.h. */
+const struct loops *routine_loops(void);
+
 /* Convert `count` contiguous elements as astype would: to read and write narrow floats, say. */
 void routine_convert(void *to, enum dtype to_dtype, const void *from, enum dtype from_dtype,
                      uint64_t count);

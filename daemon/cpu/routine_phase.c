@@ -55,37 +55,43 @@ void routine_phase_run(const struct program *program, const struct call *call, u
     cpu_routine_of(phase->routine->kind)->run(&work);
 }
 
-static struct loops conversions;
+static struct loops best_loops;
 
-static void find_conversions(void)
+static void find_loops(void)
 {
-    loops_init(&conversions, isa_best());
+    loops_init(&best_loops, isa_best());
+}
+
+const struct loops *routine_loops(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_loops);
+    return &best_loops;
 }
 
 /* The loops that lead from one stored dtype to another, in order; some may be NULL. */
 static void find_route(loop_fn *route[4], enum dtype to, enum dtype from)
 {
+    const struct loops *loops = routine_loops();
     enum dtype computed = dtype_computed_as(from), wide = dtype_computed_as(to);
     bool is_narrow = wide != to;
     if (is_narrow && dtype_size(computed) >= 4 && computed != DTYPE_FLOAT32)
         wide = DTYPE_FLOAT64; /* so that it is rounded only once */
-    route[0] = conversions.element[OP_LOAD][from];
-    route[1] = computed == wide ? NULL : conversions.cast[computed][wide];
-    route[2] = is_narrow && wide == DTYPE_FLOAT64 ? conversions.element[OP_NARROW][wide] : NULL;
-    route[3] = is_narrow ? conversions.element[OP_NARROW][to] : NULL;
+    route[0] = loops->element[OP_LOAD][from];
+    route[1] = computed == wide ? NULL : loops->cast[computed][wide];
+    route[2] = is_narrow && wide == DTYPE_FLOAT64 ? loops->element[OP_NARROW][wide] : NULL;
+    route[3] = is_narrow ? loops->element[OP_NARROW][to] : NULL;
 }
 
 void routine_convert(void *to, enum dtype to_dtype, const void *from, enum dtype from_dtype,
                      uint64_t count)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     size_t to_size = dtype_size(to_dtype), from_size = dtype_size(from_dtype);
     if (to_dtype == from_dtype) {
         memcpy(to, from, count * to_size);
         return;
     }
     loop_fn *route[4];
-    pthread_once(&once, find_conversions);
     find_route(route, to_dtype, from_dtype);
 
     /* Loops run on to a whole grain, so they work between two buffers. */

@@ -5,6 +5,7 @@ extern const struct cpu_routine cpu_linear_attention;
 extern const struct cpu_routine cpu_cumsum, cpu_histogram, cpu_index_copy, cpu_ranking;
 extern const struct cpu_routine cpu_stencil;
 extern const struct cpu_routine cpu_convolution;
+extern const struct cpu_routine cpu_attention;
 
 const struct cpu_routine *cpu_routine_of(enum routine_kind kind)
 {
@@ -19,6 +20,8 @@ const struct cpu_routine *cpu_routine_of(enum routine_kind kind)
         [ROUTINE_INDEX_COPY] = &cpu_index_copy,
         [ROUTINE_STENCIL] = &cpu_stencil,
         [ROUTINE_CONVOLUTION] = &cpu_convolution,
+        [ROUTINE_ATTENTION] = &cpu_attention,
+        [ROUTINE_SPARSE_ATTENTION] = &cpu_attention,
     };
     return routines[kind];
 }

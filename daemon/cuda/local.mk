@@ -1,5 +1,9 @@
 kernel_files = \
 	kernels/abi.h \
+	kernels/attention.cuh \
+	kernels/attention_abi.h \
+	kernels/attention_plain.cuh \
+	kernels/attention_tensor.cuh \
 	kernels/call.cuh \
 	kernels/columns.cuh \
 	kernels/complex.cuh \
@@ -89,6 +93,7 @@ daemon_cuda_libcodegen_la_LIBADD = proto/libjson.la $(NETTLE_LIBS)
 noinst_LTLIBRARIES += daemon/cuda/libroutines.la
 daemon_cuda_libroutines_la_SOURCES = \
 	daemon/cuda/routine.h \
+	daemon/cuda/routines/attention.c \
 	daemon/cuda/routines/cublas.h \
 	daemon/cuda/routines/linear_attention.c \
 	daemon/cuda/routines/matmul.c \
@@ -124,6 +129,8 @@ libexec_kiln_kiln_worker_cuda_LDADD = daemon/cuda/libroutines.la daemon/cuda/lib
 
 if HAVE_CUDNN
 AM_CPPFLAGS += $(CUDNN_CFLAGS)
+daemon_cuda_libroutines_la_SOURCES += daemon/cuda/routines/attention_cudnn.c \
+	daemon/cuda/routines/attention_cudnn.h
 daemon_cuda_libroutines_la_SOURCES += daemon/cuda/routines/cudnn.c daemon/cuda/routines/cudnn.h
 libexec_kiln_kiln_worker_cuda_LDFLAGS = $(CUDNN_LDFLAGS)
 endif

@@ -6,6 +6,7 @@ extern const struct cuda_routine cuda_linear_attention;
 extern const struct cuda_routine cuda_cumsum, cuda_histogram, cuda_index_copy, cuda_ranking;
 extern const struct cuda_routine cuda_stencil;
 extern const struct cuda_routine cuda_convolution;
+extern const struct cuda_routine cuda_attention;
 
 const struct cuda_routine *cuda_routine_of(enum routine_kind kind)
 {
@@ -20,6 +21,8 @@ const struct cuda_routine *cuda_routine_of(enum routine_kind kind)
         [ROUTINE_INDEX_COPY] = &cuda_index_copy,
         [ROUTINE_STENCIL] = &cuda_stencil,
         [ROUTINE_CONVOLUTION] = &cuda_convolution,
+        [ROUTINE_ATTENTION] = &cuda_attention,
+        [ROUTINE_SPARSE_ATTENTION] = &cuda_attention,
     };
     return routines[kind];
 }

@@ -42,6 +42,7 @@ extern const struct function numeric_functions[];
 extern const struct function reduction_functions[];
 extern const struct function view_functions[];
 extern const struct function index_functions[];
+extern const struct function attention_functions[];
 extern const struct function product_functions[];
 extern const struct function cumsum_functions[];
 extern const struct function histogram_functions[];

@@ -15,6 +15,7 @@ static const struct function *const families[] = {
     reduction_functions,
     view_functions,
     index_functions,
+    attention_functions,
     product_functions,
     cumsum_functions,
     histogram_functions,

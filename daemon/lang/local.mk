@@ -34,6 +34,7 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/routines/convolution.c daemon/lang/routines/convolution.h \
 	daemon/lang/routines/stencil.c daemon/lang/routines/stencil.h \
 	daemon/lang/routines/window.c daemon/lang/routines/window.h \
+	daemon/lang/routines/attention.c daemon/lang/routines/attention.h \
 	daemon/lang/scalars.c daemon/lang/scalars.h \
 	daemon/lang/schedule.c daemon/lang/schedule.h \
 	daemon/lang/scope.c daemon/lang/scope.h \

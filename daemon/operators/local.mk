@@ -25,3 +25,4 @@ daemon_operators_liboperators_la_SOURCES += daemon/operators/elementwise.c \
 daemon_operators_liboperators_la_SOURCES += daemon/operators/products.c
 daemon_operators_liboperators_la_SOURCES += daemon/operators/selection.c
 daemon_operators_liboperators_la_SOURCES += daemon/operators/windows.c
+daemon_operators_liboperators_la_SOURCES += daemon/operators/attention.c

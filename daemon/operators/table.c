@@ -10,6 +10,7 @@ extern const struct operator_entry movement_operators[];
 extern const struct operator_entry product_operators[];
 extern const struct operator_entry selection_operators[];
 extern const struct operator_entry window_operators[];
+extern const struct operator_entry attention_operators[];
 
 /* In the order in which they are listed to users. */
 /* clang-format off */
@@ -21,6 +22,7 @@ static const struct operator_family families[] = {
     {"Products", product_operators},
     {"Scans, selections and sorts", selection_operators},
     {"Windows and convolutions", window_operators},
+    {"Attention", attention_operators},
     {0},
 };
 /* clang-format on */

@@ -9,16 +9,16 @@ from . import _call, _operators
 
 __all__ = [
     'add', 'add_rms_norm', 'argmax', 'batch_norm', 'batch_normalization', 'batched_matmul',
-    'bincount', 'bitonic_sort', 'clone', 'conv1d', 'conv2d', 'conv3d', 'cross_entropy', 'cumsum',
-    'dequantize_rowwise', 'destindex', 'dropout', 'flash_decode', 'flip', 'fused_activation',
-    'gaussian_blur', 'half', 'histogram', 'histogramming', 'index_copy', 'interleave',
-    'jacobi_stencil_2d', 'kl_div', 'kl_divergence', 'l2_norm', 'layer_norm', 'layernorm',
-    'leaky_relu', 'linear_attention', 'linear_self_attention', 'log_softmax', 'matmul',
-    'matmul_fp32_fp16_fp8', 'matmul_int8', 'matrix_copy', 'matrix_transpose', 'max_pool2d', 'mean',
-    'mean_reduction', 'moe_topk_gating', 'mul', 'mul2', 'quantize_global', 'radix_sort', 'relu',
-    'reverse_array', 'rms_norm', 'rmsnorm', 'rope', 'sigmoid', 'silu', 'softmax', 'sort',
-    'streamk_matmul', 'swiglu', 'top_k_selection', 'topk', 'transpose', 'vector_add',
-    'weight_dequant',
+    'bincount', 'bitonic_sort', 'block_sparse_attention', 'clone', 'conv1d', 'conv2d', 'conv3d',
+    'cross_entropy', 'cumsum', 'dequantize_rowwise', 'destindex', 'dropout', 'flash_attention',
+    'flash_decode', 'flip', 'fused_activation', 'gaussian_blur', 'half', 'histogram',
+    'histogramming', 'index_copy', 'interleave', 'jacobi_stencil_2d', 'kl_div', 'kl_divergence',
+    'l2_norm', 'layer_norm', 'layernorm', 'leaky_relu', 'linear_attention', 'linear_self_attention',
+    'log_softmax', 'matmul', 'matmul_fp32_fp16_fp8', 'matmul_int8', 'matrix_copy',
+    'matrix_transpose', 'max_pool2d', 'mean', 'mean_reduction', 'moe_topk_gating', 'mul', 'mul2',
+    'quantize_global', 'radix_sort', 'relu', 'reverse_array', 'rms_norm', 'rmsnorm', 'rope',
+    'scaled_dot_product_attention', 'sigmoid', 'silu', 'softmax', 'sort', 'streamk_matmul',
+    'swiglu', 'top_k_selection', 'topk', 'transpose', 'vector_add', 'weight_dequant',
 ]
 
 
@@ -603,6 +603,66 @@ def conv3d(x: _call.Input, weight: _call.Input, bias: _call.Input | None = None,
     return _operators.run('conv3d', ('y',), {'x': x, 'weight': weight, 'bias': bias},
         {'stride': stride, 'padding': padding, 'dilation': dilation, 'groups': groups,
         'tf32': tf32}, options)
+
+
+def scaled_dot_product_attention(query: _call.Input, key: _call.Input, value: _call.Input,
+        is_causal: bool = False, scale: float | None = None,
+        **options: Unpack[_operators.Options]) -> Any:
+    """Each query's mean of the values, weighted by the softmax of its scores.
+
+    query: (..., heads, queries, width), or (queries, width) for one head (array of float16,
+        bfloat16, float32, float64)
+    key: (..., key heads, keys, width); the key heads divide the heads (array of float16, bfloat16,
+        float32, float64)
+    value: (..., key heads, keys, value width); all three have one dtype (array of float16,
+        bfloat16, float32, float64)
+    is_causal: whether query i sees only keys 0 to i (bool, by default False)
+    scale: what the scores are multiplied by, if not 1/sqrt(width) (float)
+    Gives y: (..., heads, queries, value width), in the dtype of query
+    """
+    return _operators.run('scaled_dot_product_attention', ('y',), {'query': query, 'key': key,
+        'value': value}, {'is_causal': is_causal, 'scale': scale}, options)
+
+
+def flash_attention(query: _call.Input, key: _call.Input, value: _call.Input,
+        scale: float | None = None, **options: Unpack[_operators.Options]) -> Any:
+    """Causal attention: query i sees keys 0 to i.
+
+    query: (..., heads, queries, width), or (queries, width) for one head (array of float16,
+        bfloat16, float32, float64)
+    key: (..., key heads, keys, width); the key heads divide the heads (array of float16, bfloat16,
+        float32, float64)
+    value: (..., key heads, keys, value width); all three have one dtype (array of float16,
+        bfloat16, float32, float64)
+    scale: what the scores are multiplied by, if not 1/sqrt(width) (float)
+    Gives y: (..., heads, queries, value width), in the dtype of query
+    """
+    return _operators.run('flash_attention', ('y',), {'query': query, 'key': key, 'value': value},
+        {'scale': scale}, options)
+
+
+def block_sparse_attention(query: _call.Input, key: _call.Input, value: _call.Input,
+        row_starts: _call.Input, columns: _call.Input, block: int = 64, scale: float | None = None,
+        is_causal: bool = True, **options: Unpack[_operators.Options]) -> Any:
+    """Attention in which each block of queries sees only the listed blocks of keys.
+
+    query: (..., heads, queries, width), or (queries, width) for one head (array of float16,
+        bfloat16, float32, float64)
+    key: (..., key heads, keys, width); the key heads divide the heads (array of float16, bfloat16,
+        float32, float64)
+    value: (..., key heads, keys, value width); all three have one dtype (array of float16,
+        bfloat16, float32, float64)
+    row_starts: (blocks + 1) or (layouts, blocks + 1): where each query block's columns begin, and
+        where the last one's end; head h has layout h % layouts (array of any integer)
+    columns: (n) or (layouts, n): blocks of keys, in any order (array of any integer)
+    block: queries or keys in a block (int, by default 64)
+    scale: what the scores are multiplied by, if not 1/sqrt(width) (float)
+    is_causal: whether query i sees no key after i (bool, by default True)
+    Gives y: (..., heads, queries, value width), in the dtype of query
+    """
+    return _operators.run('block_sparse_attention', ('y',), {'query': query, 'key': key,
+        'value': value, 'row_starts': row_starts, 'columns': columns}, {'block': block,
+        'scale': scale, 'is_causal': is_causal}, options)
 
 
 vector_add = add

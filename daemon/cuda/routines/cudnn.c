@@ -111,6 +111,10 @@ cudnnBackendDescriptor_t cudnn_describe_list(struct cudnn_plan *plan,
 cudnnDataType_t cudnn_dtype(enum dtype dtype)
 {
     switch (dtype) {
+    case DTYPE_BOOL:
+        return CUDNN_DATA_BOOLEAN;
+    case DTYPE_INT32:
+        return CUDNN_DATA_INT32;
     case DTYPE_FLOAT16:
         return CUDNN_DATA_HALF;
     case DTYPE_BFLOAT16:

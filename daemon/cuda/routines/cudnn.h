@@ -62,7 +62,7 @@ cudnnBackendDescriptor_t cudnn_describe_list(struct cudnn_plan *plan,
 
 struct cudnn_tensor {
     int64_t id;       /* from 1, it is the tensor's place among cudnn_plan_queue()'s addresses */
-    enum dtype dtype; /* a real float of 16 bits or more */
+    enum dtype dtype; /* bool, int32, or a real float of 16 bits or more */
     int64_t rank;
     int64_t extents[5];
     int64_t strides[5]; /* in elements */

@@ -1,0 +1,228 @@
+/* Dense and block-sparse attention. A tile is some queries of one head, which meet their keys a
+   few at a time through an online softmax, so that it needs only the thread's scratch memory. */
+#include "daemon/lang/routines/attention.h"
+#include "daemon/cpu/loops/define.h"
+#include "daemon/cpu/program.h"
+#include "daemon/cpu/routine.h"
+#include "daemon/cpu/routines/blas.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    TILE_QUERIES = 128,
+    STEP_KEYS = 256,
+};
+
+/* Each array has room for float64. */
+struct scratch {
+    double scores[STEP_KEYS * TILE_QUERIES];
+    double weights[STEP_KEYS * TILE_QUERIES];
+    double peak[TILE_QUERIES];
+    double mass[TILE_QUERIES];
+    uint64_t listed[ATTENTION_MAX_KEY_BLOCKS / 64];
+    double queries[TILE_QUERIES * ATTENTION_MAX_WIDTH];
+    double totals[TILE_QUERIES * ATTENTION_MAX_WIDTH];
+    double widened[STEP_KEYS * ATTENTION_MAX_WIDTH];
+};
+_Static_assert(sizeof(struct scratch) <= SCRATCH_BYTES, "a tile fits a thread's scratch memory");
+
+struct keys {
+    uint32_t first;
+    uint32_t count;
+};
+
+struct job {
+    const struct routine_tile *tile;
+    const struct softmax *softmax;
+    struct scratch *scratch;
+    struct attention_sizes sizes;
+    enum dtype dtype; /* as it is computed */
+    uint64_t head;    /* counted through the whole batch */
+    uint32_t first;   /* query */
+    uint32_t count;
+    uint32_t key_limit; /* none of these queries sees a key from here on */
+    const void *queries;
+    void *scores, *weights, *peak, *mass, *totals;
+};
+
+struct softmax {
+    void (*start)(const struct job *job);
+    void (*soften)(const struct job *job, struct keys keys);
+    void (*finish)(const struct job *job);
+};
+
+/* Weights under exp(LEAST_GAP) become 0, since a product of subnormal numbers is slow. */
+#define Real float
+#define TYPE_NAME float32
+#define LEAST_GAP (-80)
+#include "daemon/cpu/routines/softmax_step.inc"
+
+#define Real double
+#define TYPE_NAME float64
+#define LEAST_GAP (-700)
+#include "daemon/cpu/routines/softmax_step.inc"
+
+static uint32_t lesser(uint32_t a, uint32_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Some rows of an input in the computed dtype: where they are, or else in `room`. */
+static const void *rows_of(const struct job *job, enum attention_input input, uint64_t first,
+                           uint32_t count, void *room)
+{
+    const struct routine_array *array = &job->tile->routine->arrays[input];
+    uint64_t width = (uint64_t)array->shape.dims[array->shape.rank - 1];
+    const char *rows = (char *)job->tile->arrays[input] + first * width * dtype_size(array->dtype);
+    if (array->dtype == job->dtype)
+        return rows;
+    routine_convert(room, job->dtype, rows, array->dtype, count * width);
+    return room;
+}
+
+static void meet_keys(const struct job *job, struct keys keys)
+{
+    const struct attention_sizes *sizes = &job->sizes;
+    uint64_t row = job->head / sizes->group * sizes->keys + keys.first;
+    void *room = job->scratch->widened;
+    blas_multiply(&(struct blas_product){
+        .dtype = job->dtype,
+        .m = keys.count,
+        .n = job->count,
+        .k = sizes->key_width,
+        .a = {rows_of(job, ATTENTION_KEY, row, keys.count, room), sizes->key_width, false},
+        .b = {job->queries, sizes->key_width, true},
+        .c = job->scores,
+        .c_stride = job->count,
+    });
+    job->softmax->soften(job, keys);
+    blas_multiply(&(struct blas_product){
+        .dtype = job->dtype,
+        .m = job->count,
+        .n = sizes->value_width,
+        .k = keys.count,
+        .a = {job->weights, job->count, true},
+        .b = {rows_of(job, ATTENTION_VALUE, row, keys.count, room), sizes->value_width, false},
+        .c = job->totals,
+        .c_stride = sizes->value_width,
+        .accumulate = true,
+    });
+}
+
+static void meet_range(const struct job *job, uint32_t first, uint32_t end)
+{
+    end = lesser(end, job->key_limit);
+    for (; first < end; first += STEP_KEYS)
+        meet_keys(job, (struct keys){first, lesser(STEP_KEYS, end - first)});
+}
+
+/* A negative one comes out larger than any limit. */
+static uint64_t load_index(const struct job *job, enum attention_input input, uint64_t at)
+{
+    const volatile void *indices = job->tile->arrays[input];
+    if (job->tile->routine->arrays[input].dtype == DTYPE_INT32)
+        return (uint64_t)((const volatile int32_t *)indices)[at];
+    return (uint64_t)((const volatile int64_t *)indices)[at];
+}
+
+/* Sets a bit for each block that the layout lists, so that order and repeats cannot matter. */
+static bool read_row(const struct job *job, uint32_t key_blocks)
+{
+    const struct attention_sizes *sizes = &job->sizes;
+    uint64_t layout = job->head % sizes->heads % sizes->layouts;
+    uint64_t row = layout * sizes->starts_stride + job->first / sizes->block;
+    uint64_t begin = load_index(job, ATTENTION_ROW_STARTS, row);
+    uint64_t stop = load_index(job, ATTENTION_ROW_STARTS, row + 1);
+    if (begin > stop || stop > sizes->column_count) {
+        routine_tile_refuse(job->tile, ATTENTION_CHECK_STARTS);
+        return false;
+    }
+    memset(job->scratch->listed, 0, (key_blocks + 63) / 64 * sizeof(uint64_t));
+    for (uint64_t entry = begin; entry < stop; entry++) {
+        uint64_t column =
+            load_index(job, ATTENTION_COLUMNS, layout * sizes->columns_stride + entry);
+        if (column >= key_blocks) {
+            routine_tile_refuse(job->tile, ATTENTION_CHECK_COLUMNS);
+            return false;
+        }
+        job->scratch->listed[column / 64] |= (uint64_t)1 << column % 64;
+    }
+    return true;
+}
+
+/* Neighbouring blocks are met together, which makes larger products. */
+static void meet_listed(const struct job *job)
+{
+    uint32_t block = job->sizes.block, key_blocks = (job->sizes.keys + block - 1) / block;
+    uint32_t first = 0, end = 0;
+    if (!read_row(job, key_blocks))
+        return;
+    for (uint32_t word = 0; word * 64 < key_blocks; word++)
+        for (uint64_t bits = job->scratch->listed[word]; bits; bits &= bits - 1) {
+            uint32_t key = (word * 64 + (uint32_t)__builtin_ctzll(bits)) * block;
+            if (key != end) {
+                meet_range(job, first, end);
+                first = key;
+            }
+            end = key + block;
+        }
+    meet_range(job, first, end);
+}
+
+static struct job find_job(const struct routine_tile *tile)
+{
+    struct scratch *scratch = tile->scratch;
+    struct attention_sizes sizes = attention_sizes(tile->routine);
+    enum dtype dtype = dtype_computed_as(tile->routine->arrays[ATTENTION_QUERY].dtype);
+    uint32_t pieces = attention_pieces(&sizes, TILE_QUERIES);
+    uint32_t piece = (uint32_t)(tile->index % pieces);
+    uint32_t pieces_in_block = (sizes.block + TILE_QUERIES - 1) / TILE_QUERIES;
+    uint32_t block_first = piece / pieces_in_block * sizes.block;
+    uint32_t first = block_first + piece % pieces_in_block * TILE_QUERIES;
+    uint32_t count = lesser(TILE_QUERIES, lesser(sizes.queries, block_first + sizes.block) - first);
+    return (struct job){
+        .tile = tile,
+        .softmax = dtype == DTYPE_FLOAT32 ? &float32_softmax : &float64_softmax,
+        .scratch = scratch,
+        .sizes = sizes,
+        .dtype = dtype,
+        .head = tile->index / pieces,
+        .first = first,
+        .count = count,
+        .key_limit = sizes.causal ? lesser(sizes.keys, first + count) : sizes.keys,
+        .scores = scratch->scores,
+        .weights = scratch->weights,
+        .peak = scratch->peak,
+        .mass = scratch->mass,
+        .totals = scratch->totals,
+    };
+}
+
+static void run(const struct routine_tile *tile)
+{
+    const struct routine *routine = tile->routine;
+    struct job job = find_job(tile);
+    uint64_t row = job.head * job.sizes.queries + job.first, width = job.sizes.value_width;
+    job.queries = rows_of(&job, ATTENTION_QUERY, row, job.count, job.scratch->queries);
+    job.softmax->start(&job);
+    if (routine->kind == ROUTINE_SPARSE_ATTENTION)
+        meet_listed(&job);
+    else
+        meet_range(&job, 0, job.sizes.keys);
+    job.softmax->finish(&job);
+    enum dtype stored = routine_output(routine, 0)->dtype;
+    routine_convert((char *)tile->arrays[routine->input_count] + row * width * dtype_size(stored),
+                    stored, job.totals, job.dtype, job.count * width);
+}
+
+static enum status prepare(const struct routine *routine, struct routine_cut *cut,
+                           struct failure *failure)
+{
+    (void)failure;
+    struct attention_sizes sizes = attention_sizes(routine);
+    cut->tile_count = sizes.key_heads * sizes.group * attention_pieces(&sizes, TILE_QUERIES);
+    return STATUS_OK;
+}
+
+const struct cpu_routine cpu_attention = {.find = blas_find, .prepare = prepare, .run = run};

@@ -1,0 +1,81 @@
+/* One step of an online softmax, for the type Real. Scores are by key and then by query, so that
+   every loop runs along the queries and vectorises. */
+
+static void TYPED(start)(const struct job *job)
+{
+    Real *peak = job->peak, *mass = job->mass;
+    for (uint32_t q = 0; q < job->count; q++) {
+        peak[q] = (Real)-INFINITY;
+        mass[q] = 0;
+    }
+    memset(job->totals, 0, sizeof(Real) * job->count * job->sizes.value_width);
+}
+
+/* Scales and masks the scores, and raises `peak` to them. */
+static void TYPED(mask)(const struct job *job, struct keys keys, Real *restrict peak)
+{
+    Real scale = (Real)job->tile->numbers[0];
+    size_t count = job->count;
+    for (uint32_t k = 0; k < keys.count; k++) {
+        Real *restrict scores = (Real *)job->scores + k * count;
+        uint32_t key = keys.first + k;
+        size_t q = 0;
+        while (job->sizes.causal && job->first + q < key)
+            scores[q++] = (Real)-INFINITY;
+        for (; q < count; q++) {
+            scores[q] *= scale;
+            peak[q] = scores[q] > peak[q] ? scores[q] : peak[q];
+        }
+    }
+}
+
+/* Makes weights of the scores, and brings what came before to the same base. */
+static void TYPED(soften)(const struct job *job, struct keys keys)
+{
+    Real *restrict peak = job->peak, *restrict mass = job->mass, *restrict scores = job->scores;
+    Real base[TILE_QUERIES];
+    size_t count = job->count, width = job->sizes.value_width;
+    memcpy(base, peak, sizeof(Real) * count);
+    TYPED(mask)(job, keys, base);
+    for (size_t q = 0; q < count; q++) {
+        if (base[q] > peak[q]) {
+            Real decay = (Real)exp((double)(peak[q] - base[q]));
+            Real *totals = (Real *)job->totals + q * width;
+            for (size_t d = 0; d < width; d++)
+                totals[d] *= decay;
+            mass[q] *= decay;
+            peak[q] = base[q];
+        }
+        /* While every score is -inf, subtracting that would give NaN. */
+        base[q] = peak[q] == (Real)-INFINITY ? 0 : peak[q];
+    }
+    for (size_t k = 0; k < keys.count; k++)
+        for (size_t q = 0; q < count; q++) {
+            Real gap = scores[k * count + q] - base[q];
+            scores[k * count + q] = gap < LEAST_GAP ? (Real)-INFINITY : gap;
+        }
+    routine_loops()->element[OP_EXP][job->dtype](job->weights, scores, NULL, NULL,
+                                                 keys.count * count);
+    const Real *restrict weights = job->weights;
+    for (size_t k = 0; k < keys.count; k++)
+        for (size_t q = 0; q < count; q++)
+            mass[q] += weights[k * count + q];
+}
+
+static void TYPED(finish)(const struct job *job)
+{
+    const Real *mass = job->mass;
+    Real *totals = job->totals;
+    size_t width = job->sizes.value_width;
+    for (size_t q = 0; q < job->count; q++) {
+        Real factor = mass[q] == 0 ? 0 : 1 / mass[q];
+        for (size_t d = 0; d < width; d++)
+            totals[q * width + d] *= factor;
+    }
+}
+
+static const struct softmax TYPED(softmax) = {TYPED(start), TYPED(soften), TYPED(finish)};
+
+#undef Real
+#undef TYPE_NAME
+#undef LEAST_GAP

@@ -1,0 +1,348 @@
+#include "daemon/lang/routines/attention.h"
+
+#include "daemon/lang/apply.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum option {
+    OPTION_CAUSAL,
+    OPTION_BLOCK,
+    OPTION_LAYOUTS,
+    OPTION_COLUMN_COUNT, /* of one layout; an empty array has a stand-in of one element */
+};
+
+enum {
+    DEFAULT_BLOCK = 64,
+    FEW_QUERIES = 64,
+};
+
+/* Counts from the end, and is 1 for a dimension that the shape lacks. */
+static int64_t from_end(const struct shape *shape, uint32_t place)
+{
+    return place <= shape->rank ? shape->dims[shape->rank - place] : 1;
+}
+
+static int64_t width_of(const struct shape *shape)
+{
+    return from_end(shape, 1);
+}
+
+static int64_t length_of(const struct shape *shape)
+{
+    return from_end(shape, 2);
+}
+
+static int64_t heads_of(const struct shape *shape)
+{
+    return from_end(shape, 3);
+}
+
+static int64_t blocks_in(int64_t length, int64_t block)
+{
+    return (length + block - 1) / block;
+}
+
+struct attention_sizes attention_sizes(const struct routine *routine)
+{
+    const struct shape *query = &routine->arrays[ATTENTION_QUERY].shape;
+    const struct shape *key = &routine->arrays[ATTENTION_KEY].shape;
+    struct attention_sizes sizes = {
+        .key_heads = (uint64_t)(shape_size(key) / length_of(key) / width_of(key)),
+        .group = (uint64_t)(heads_of(query) / heads_of(key)),
+        .heads = (uint64_t)heads_of(query),
+        .layouts = (uint64_t)routine->options[OPTION_LAYOUTS],
+        .column_count = (uint64_t)routine->options[OPTION_COLUMN_COUNT],
+        .queries = (uint32_t)length_of(query),
+        .keys = (uint32_t)length_of(key),
+        .key_width = (uint32_t)width_of(key),
+        .value_width = (uint32_t)width_of(&routine->arrays[ATTENTION_VALUE].shape),
+        .block = (uint32_t)routine->options[OPTION_BLOCK],
+        .causal = (uint32_t)routine->options[OPTION_CAUSAL],
+    };
+    if (routine->kind == ROUTINE_SPARSE_ATTENTION) {
+        const struct shape *starts = &routine->arrays[ATTENTION_ROW_STARTS].shape;
+        const struct shape *columns = &routine->arrays[ATTENTION_COLUMNS].shape;
+        sizes.starts_stride = length_of(starts) > 1 ? (uint64_t)width_of(starts) : 0;
+        sizes.columns_stride = length_of(columns) > 1 ? (uint64_t)width_of(columns) : 0;
+    }
+    /* Where no mask tells them apart, a group's few queries count as those of one head, so that
+       they read their keys together. */
+    if (routine->kind == ROUTINE_ATTENTION && !sizes.causal && sizes.queries < FEW_QUERIES &&
+        sizes.group * sizes.queries <= ATTENTION_MAX_LENGTH) {
+        sizes.queries *= (uint32_t)sizes.group;
+        sizes.heads /= sizes.group;
+        sizes.group = 1;
+    }
+    return sizes;
+}
+
+uint32_t attention_pieces(const struct attention_sizes *sizes, uint32_t rows)
+{
+    return (uint32_t)(sizes->queries / sizes->block * blocks_in(sizes->block, rows) +
+                      blocks_in(sizes->queries % sizes->block, rows));
+}
+
+struct attention {
+    const struct call *call;
+    struct front *front;
+    struct shape query, key, value; /* with the batch dimensions broadcast */
+    struct application application;
+};
+
+#define reject(a, ...) (report_mistake((a)->front->report, __VA_ARGS__), false)
+
+static bool read_arrays(struct attention *a)
+{
+    struct shape *shapes[] = {&a->query, &a->key, &a->value};
+    struct value *inputs = a->application.inputs;
+    const char *name = a->call->name;
+    for (uint32_t i = 0; i < 3; i++) {
+        inputs[i] = a->call->args[i];
+        if (!value_as_array(a->front, &inputs[i], name))
+            return false;
+        *shapes[i] = term_shape(&a->front->graph, inputs[i].id);
+    }
+    enum dtype dtype = inputs[ATTENTION_QUERY].dtype;
+    if (inputs[ATTENTION_KEY].dtype != dtype || inputs[ATTENTION_VALUE].dtype != dtype)
+        return reject(a, "%s needs query, key and value of one dtype, not %s, %s and %s", name,
+                      dtype_name(dtype), dtype_name(inputs[ATTENTION_KEY].dtype),
+                      dtype_name(inputs[ATTENTION_VALUE].dtype));
+    if (dtype != DTYPE_FLOAT16 && dtype != DTYPE_BFLOAT16 && dtype != DTYPE_FLOAT32 &&
+        dtype != DTYPE_FLOAT64)
+        return reject(a, "%s takes float16, bfloat16, float32 or float64, not %s", name,
+                      dtype_name(dtype));
+    return true;
+}
+
+/* NULL where they fit together. */
+static const char *shape_fault(const struct attention *a)
+{
+    if (a->query.rank < 2 || a->key.rank != a->query.rank || a->value.rank != a->query.rank)
+        return "query, key and value of one rank, as (..., heads, length, width) or (length, "
+               "width)";
+    if (width_of(&a->query) != width_of(&a->key) || width_of(&a->key) == 0)
+        return "queries and keys of one width, which is not 0";
+    if (length_of(&a->key) != length_of(&a->value) || heads_of(&a->key) != heads_of(&a->value))
+        return "a value for each key, in as many heads";
+    if (heads_of(&a->query) && (!heads_of(&a->key) || heads_of(&a->query) % heads_of(&a->key)))
+        return "a number of key heads that divides the number of query heads";
+    if (width_of(&a->key) > ATTENTION_MAX_WIDTH || width_of(&a->value) > ATTENTION_MAX_WIDTH)
+        return "widths of at most 4096";
+    if (length_of(&a->query) > ATTENTION_MAX_LENGTH || length_of(&a->key) > ATTENTION_MAX_LENGTH)
+        return "lengths of at most 2**30";
+    return NULL;
+}
+
+static bool broadcast_batches(struct attention *a)
+{
+    struct shape *shapes[] = {&a->query, &a->key, &a->value};
+    uint32_t rank = a->query.rank;
+    uint32_t inner = rank > 3 ? 7U << (rank - 3) : shape_all_axes(&a->query);
+    struct shape batch = {0};
+    for (uint32_t i = 0; i < 3; i++) {
+        struct shape own = shape_without(shapes[i], inner);
+        if (!shape_broadcast(&batch, &own, &batch))
+            return false;
+    }
+    for (uint32_t i = 0; i < 3; i++) {
+        struct value *input = &a->application.inputs[i];
+        for (uint32_t d = 0; d < batch.rank; d++)
+            shapes[i]->dims[d] = batch.dims[d];
+        input->id = term_broadcast(&a->front->graph, input->id, shapes[i]);
+    }
+    return true;
+}
+
+static bool check_shapes(struct attention *a)
+{
+    const char *fault = shape_fault(a);
+    if (!fault && !broadcast_batches(a))
+        fault = "batch dimensions that broadcast together";
+    if (fault)
+        return reject(a, "%s needs %s; the shapes are %s, %s and %s", a->call->name, fault,
+                      shape_format(&a->query).text, shape_format(&a->key).text,
+                      shape_format(&a->value).text);
+    return !a->front->report->failed;
+}
+
+static bool read_options(struct attention *a, struct value is_causal, bool causal,
+                         struct value scale)
+{
+    if (!value_is_given(scale))
+        scale = value_literal(a->front, weak_float(1 / sqrt((double)width_of(&a->key))));
+    else if (scale.kind != VALUE_SCALAR || dtype_is_complex(scale.dtype))
+        return reject(a, "scale must be an int or a float, not %s", value_description(scale));
+    a->application.numbers[0] = scale;
+    bool valid = value_as_flag(a->front, is_causal, "is_causal", &causal);
+    a->application.options[OPTION_CAUSAL] = causal;
+    return valid;
+}
+
+/* Of a query and a key that it may see, in one head. */
+static double dense_pairs(const struct attention *a)
+{
+    double queries = (double)length_of(&a->query), keys = (double)length_of(&a->key);
+    double side = fmin(queries, keys);
+    if (!a->application.options[OPTION_CAUSAL])
+        return queries * keys;
+    return side * (side + 1) / 2 + (queries - side) * keys;
+}
+
+static struct value apply(struct attention *a, double pairs)
+{
+    enum dtype dtype = a->application.inputs[ATTENTION_QUERY].dtype;
+    struct shape shape = a->query;
+    shape.dims[shape.rank - 1] = width_of(&a->value);
+    if (!shape_within_limit(&shape))
+        return refuse(a->front, "%s would give more than 2**%d elements", a->call->name,
+                      SHAPE_MAX_SIZE_LOG2);
+    if (shape_size(&shape) == 0 || length_of(&a->key) == 0)
+        return value_array(term_filled(&a->front->graph, dtype_computed_as(dtype), &shape, 0),
+                           dtype);
+    int64_t heads = shape_size(&shape) / length_of(&shape) / width_of(&shape);
+    a->application.operations =
+        (double)heads * pairs * (double)(width_of(&a->key) + width_of(&a->value));
+    a->application.outputs[0].dtype = dtype;
+    a->application.outputs[0].shape = shape;
+    return routine_apply(a->front, &a->application);
+}
+
+static bool is_known_zero(const struct front *front, struct value value)
+{
+    if (value.kind != VALUE_SCALAR)
+        return false;
+    struct scalar_step step = scalars_step(&front->scalars, value.id);
+    return step.origin != ORIGIN_CALL &&
+           weak_as_element(scalar_step_value(step), DTYPE_FLOAT64).f64 == 0;
+}
+
+static struct value call_dense(const struct call *call)
+{
+    enum {
+        MASK = 3,
+        DROPOUT,
+        IS_CAUSAL,
+        SCALE,
+        ENABLE_GQA
+    };
+    struct attention a = {.call = call, .front = call->front};
+    bool grouped = true; /* the shapes say whether it is */
+    if (value_is_given(call->args[MASK]))
+        return refuse(a.front, "%s takes no attn_mask; use is_causal, or block_sparse_attention()",
+                      call->name);
+    if (value_is_given(call->args[DROPOUT]) && !is_known_zero(a.front, call->args[DROPOUT]))
+        return refuse(a.front, "%s takes no dropout_p but 0", call->name);
+    if (!read_arrays(&a) || !check_shapes(&a) ||
+        !read_options(&a, call->args[IS_CAUSAL], false, call->args[SCALE]) ||
+        !value_as_flag(a.front, call->args[ENABLE_GQA], "enable_gqa", &grouped))
+        return (struct value){0};
+    a.application.kind = ROUTINE_ATTENTION;
+    a.application.options[OPTION_LAYOUTS] = 1;
+    a.application.options[OPTION_BLOCK] = ATTENTION_MAX_LENGTH;
+    return apply(&a, dense_pairs(&a));
+}
+
+static bool read_block(struct attention *a, struct value value)
+{
+    int64_t block = DEFAULT_BLOCK;
+    if (value_is_given(value) && !value_as_integer(a->front, value, "block", &block))
+        return false;
+    if (block < 1 || block > ATTENTION_MAX_LENGTH)
+        return reject(a, "block must be from 1 to 2**30, not %" PRId64, block);
+    int64_t count = blocks_in(length_of(&a->key), block);
+    if (count > ATTENTION_MAX_KEY_BLOCKS)
+        return reject(a, "%s takes at most %d blocks of keys, not %" PRId64 "; use a larger block",
+                      a->call->name, ATTENTION_MAX_KEY_BLOCKS, count);
+    a->application.options[OPTION_BLOCK] = block;
+    return true;
+}
+
+static bool read_indices(struct attention *a, enum attention_input which, const char *what,
+                         struct shape *shape)
+{
+    struct value *indices = &a->application.inputs[which];
+    *indices = a->call->args[which];
+    if (!value_as_array(a->front, indices, what))
+        return false;
+    if (!dtype_is_integer(indices->dtype) || indices->dtype == DTYPE_INT128)
+        return reject(a, "%s must be integers of up to 64 bits, not %s", what,
+                      dtype_name(indices->dtype));
+    *shape = term_shape(&a->front->graph, indices->id);
+    if (shape->rank < 1 || shape->rank > 2)
+        return reject(a, "%s must have one dimension, or a row for each layout; its shape is %s",
+                      what, shape_format(shape).text);
+    return true;
+}
+
+static bool check_layouts(struct attention *a, const struct shape *starts,
+                          const struct shape *columns)
+{
+    int64_t *options = a->application.options;
+    int64_t rows = blocks_in(length_of(&a->query), options[OPTION_BLOCK]);
+    if (width_of(starts) != rows + 1)
+        return reject(a,
+                      "%" PRId64 " queries in blocks of %" PRId64 " need %" PRId64
+                      " row_starts in each layout, not %" PRId64,
+                      length_of(&a->query), options[OPTION_BLOCK], rows + 1, width_of(starts));
+    int64_t layouts = length_of(starts) == 1 ? length_of(columns) : length_of(starts);
+    if (length_of(columns) != 1 && length_of(columns) != layouts)
+        return reject(a, "row_starts has %" PRId64 " layouts, but columns has %" PRId64, layouts,
+                      length_of(columns));
+    if (heads_of(&a->query) && (layouts < 1 || layouts > heads_of(&a->query)))
+        return reject(a, "%" PRId64 " heads take from 1 to %" PRId64 " layouts, not %" PRId64,
+                      heads_of(&a->query), heads_of(&a->query), layouts);
+    options[OPTION_LAYOUTS] = layouts;
+    options[OPTION_COLUMN_COUNT] = width_of(columns);
+    return true;
+}
+
+static bool read_layouts(struct attention *a)
+{
+    struct shape starts_shape, columns_shape;
+    if (!read_indices(a, ATTENTION_ROW_STARTS, "row_starts", &starts_shape) ||
+        !read_indices(a, ATTENTION_COLUMNS, "columns", &columns_shape) ||
+        !check_layouts(a, &starts_shape, &columns_shape))
+        return false;
+    struct value *starts = &a->application.inputs[ATTENTION_ROW_STARTS];
+    struct value *columns = &a->application.inputs[ATTENTION_COLUMNS];
+    /* A uint64 that wraps around is negative, and so still out of range. */
+    enum dtype dtype =
+        starts->dtype == DTYPE_INT32 && columns->dtype == DTYPE_INT32 ? DTYPE_INT32 : DTYPE_INT64;
+    struct shape one = {.dims = {1}, .rank = 1};
+    *starts = value_cast(a->front, *starts, dtype);
+    *columns = shape_size(&columns_shape)
+                   ? value_cast(a->front, *columns, dtype)
+                   : value_array(term_filled(&a->front->graph, dtype, &one, 0), dtype);
+    return true;
+}
+
+static struct value call_sparse(const struct call *call)
+{
+    enum {
+        BLOCK = 5,
+        SCALE,
+        IS_CAUSAL
+    };
+    struct attention a = {.call = call, .front = call->front};
+    if (!read_arrays(&a) || !check_shapes(&a) || !read_block(&a, call->args[BLOCK]) ||
+        !read_layouts(&a) || !read_options(&a, call->args[IS_CAUSAL], true, call->args[SCALE]))
+        return (struct value){0};
+    a.application.kind = ROUTINE_SPARSE_ATTENTION;
+    a.application.checks[ATTENTION_CHECK_STARTS] =
+        "block_sparse_attention(): row_starts must not decrease, and must lie from 0 to the "
+        "number of columns";
+    a.application.checks[ATTENTION_CHECK_COLUMNS] =
+        "block_sparse_attention(): a column is negative, or past the last block of keys";
+    double block = (double)a.application.options[OPTION_BLOCK];
+    double listed = (double)a.application.options[OPTION_COLUMN_COUNT] * block * block;
+    return apply(&a, fmin(listed, dense_pairs(&a)));
+}
+
+const struct function attention_functions[] = {
+    {"scaled_dot_product_attention",
+     "query key value attn_mask dropout_p is_causal scale enable_gqa", 3, .call = call_dense},
+    {"block_sparse_attention", "query key value row_starts columns block scale is_causal", 5,
+     .call = call_sparse},
+    {0},
+};

@@ -1,0 +1,266 @@
+"""Dense and block-sparse attention."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from support.abi import Status
+from support.calls import fails
+from support.operators import assert_close, normal, run_operator, wide
+
+DENSE, SPARSE = "scaled_dot_product_attention", "block_sparse_attention"
+
+
+def arrays(dtype, heads=(2, 1), lengths=(150, 150), widths=(64, 64), batch=()):
+    return {
+        "query": normal((*batch, heads[0], lengths[0], widths[0]), dtype, 1),
+        "key": normal((*batch, heads[1], lengths[1], widths[0]), dtype, 2),
+        "value": normal((*batch, heads[1], lengths[1], widths[1]), dtype, 3),
+    }
+
+
+def causal(queries, keys):
+    return np.tri(queries, keys, dtype=bool)
+
+
+def check(got, seen, query, key, value, scale=None):
+    """`seen` says which keys each query sees. The bound is relative to the weighted values' size:
+    one rounding of each weight to the dtype, and what the scores' own errors do to it."""
+    dtype = query.dtype
+    query, key, value = wide(query), wide(key), wide(value)
+    if query.ndim > 2:
+        key, value = (np.repeat(x, query.shape[-3] // x.shape[-3], -3) for x in (key, value))
+    scale = query.shape[-1] ** -0.5 if scale is None else scale
+    scores = np.where(seen, query @ key.mT * scale, -np.inf)
+    weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-1e300))
+    weights /= np.maximum(weights.sum(-1, keepdims=True), 1)
+    reach = np.where(seen, abs(query) @ abs(key).mT * abs(scale), 0).max(-1, keepdims=True)
+    rounding = float(ml_dtypes.finfo(dtype).eps) / 2**-22 if dtype.itemsize == 2 else 0
+    ulps = 8 + rounding + 2 * reach
+    assert_close(got, weights @ value, dtype, ulps=ulps, scale=weights @ abs(value))
+
+
+def layout_of(listed, dtype=np.int32):
+    """From (layouts, query blocks, key blocks) bools. The unused columns are out of range."""
+    layouts, rows, blocks = listed.shape
+    starts = np.zeros((layouts, rows + 1), dtype)
+    starts[:, 1:] = listed.sum(-1).cumsum(-1)
+    columns = np.full((layouts, rows * blocks), blocks, dtype)
+    for row, one in zip(columns, listed, strict=True):
+        row[: one.sum()] = one.nonzero()[1]
+    return {"row_starts": starts, "columns": columns}
+
+
+def seen_in(listed, block, heads, lengths):
+    rows, columns = (np.arange(length) // block for length in lengths)
+    return listed[np.arange(heads) % len(listed)][:, rows][:, :, columns]
+
+
+def random_blocks(layouts, lengths, block, share=0.5):
+    shape = (layouts, *(-(-length // block) for length in lengths))
+    return np.random.default_rng(4).random(shape) < share
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("dtype", "heads", "widths"),
+    [
+        ("float16", (4, 2), (128, 128)),
+        ("bfloat16", (3, 1), (72, 40)),
+        ("float16", (2, 2), (256, 256)),
+        ("bfloat16", (2, 1), (13, 5)),
+        ("float32", (4, 2), (70, 150)),
+        ("float64", (1, 1), (3, 33)),
+    ],
+)
+def test_dense_attention_of_any_lengths(stream, dtype, heads, widths):
+    for lengths in (1, 1), (1, 300), (131, 131), (70, 333), (197, 45):
+        given = arrays(dtype, heads, lengths, widths, batch=(2,))
+        check(run_operator(stream, DENSE, **given), True, **given)
+        check(run_operator(stream, "flash_attention", **given), causal(*lengths), **given)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_any_scale_and_scores_that_would_overflow_exp(stream, dtype):
+    given = arrays(dtype, lengths=(300, 300))
+    for scale in 0, 1e-3, -0.5, 40, -40:
+        got = run_operator(stream, DENSE, **given, is_causal=True, scale=scale)
+        check(got, causal(300, 300), **given, scale=scale)
+    # Every score is far below zero, and beyond float16.
+    given["query"], given["key"] = abs(given["query"]) * 100, abs(given["key"]) * -100
+    check(run_operator(stream, DENSE, **given), True, **given)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_score_that_is_not_finite_affects_only_the_queries_that_see_it(stream, dtype):
+    given = arrays(dtype)
+    given["query"] = abs(given["query"]) + 1
+    spoiled = given["key"].copy()
+    spoiled[0, :70, 0] = -np.inf
+    seen = causal(150, 150) & (np.arange(150) >= 70)
+    for poison in np.nan, np.inf:
+        spoiled[0, 100, 0] = poison
+        got = run_operator(stream, "flash_attention", **given | {"key": spoiled})
+        check(got[:, :100], seen[:100], **given | {"query": given["query"][:, :100]})
+        assert np.isnan(got[:, 100:]).all()
+
+
+def test_attention_mixes_with_views_and_arithmetic(stream):
+    x, memory = normal((3, 20, 2, 8), "float32"), normal((1, 1, 31, 16), "float32", 1)
+    program = f"2 * {DENSE}(swapaxes(x, 1, 2), m[..., :8], m[..., 8:], None, 0.0, enable_gqa=True)"
+    got = stream.evaluate(program, x=x, m=memory)["out"]
+    check(got / 2, True, x.swapaxes(1, 2), memory[..., :8], memory[..., 8:])
+    got = stream.evaluate(f"t = x[0, :, 0]; {DENSE}(t, t, t)", x=x)["out"]
+    check(got, True, *[x[0, :, 0]] * 3)
+
+
+def test_no_queries_give_nothing_and_no_keys_give_zeros(stream):
+    for lengths, batch in ((0, 5), 2), ((5, 0), 2), ((5, 5), 0):
+        given = arrays("float16", lengths=lengths, batch=(batch,))
+        got = stream.evaluate(DENSE, **given)["y"]
+        assert_close(got, np.zeros(given["query"].shape), "float16", ulps=0)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("dtype", "is_causal"), [("float16", True), ("bfloat16", False)])
+def test_large_dense_attention(stream, dtype, is_causal):
+    """Large enough for cuDNN, where the worker has it."""
+    lengths = 1501, 1777
+    given = arrays(dtype, (6, 2), lengths, (128, 64), batch=(2,))
+    rows = np.r_[:3, 5:1500:61, 1500]
+    seen = causal(*lengths)[rows] | (not is_causal)
+    for scale in 0.1, 30, -0.3, 0:
+        got = run_operator(stream, DENSE, **given, is_causal=is_causal, scale=scale)
+        check(got[:, :, rows], seen, **given | {"query": given["query"][:, :, rows]}, scale=scale)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("dtype", "heads", "width", "block", "layouts", "index"),
+    [
+        ("float16", (8, 2), 128, 64, 1, np.int32),
+        ("bfloat16", (4, 1), 64, 32, 3, np.int64),
+        ("float16", (2, 2), 96, 16, 2, np.uint8),
+        ("float16", (2, 1), 32, 200, 1, np.int32),
+        ("bfloat16", (2, 1), 16, 37, 1, np.int32),
+        ("float32", (4, 2), 20, 50, 2, np.int32),
+    ],
+)
+def test_sparse_attention_of_any_layout(stream, dtype, heads, width, block, layouts, index):
+    for lengths, is_causal in ((3 * block + 5,) * 2, True), ((block + 9, 4 * block - 3), False):
+        given = arrays(dtype, heads, lengths, (width, width), batch=(2,))
+        listed = random_blocks(layouts, lengths, block)
+        seen = seen_in(listed, block, heads[0], lengths) & (causal(*lengths) | (not is_causal))
+        layout = layout_of(listed, index)
+        got = run_operator(stream, SPARSE, **given, **layout, block=block, is_causal=is_causal)
+        check(got, seen, **given)
+
+
+@pytest.mark.gpu
+@pytest.mark.sanitize
+@pytest.mark.parametrize(("dtype", "width"), [("float16", 128), ("bfloat16", 40)])
+def test_sparse_attention_with_enough_heads_to_take_in_pairs(stream, dtype, width):
+    lengths = 140, 140
+    given = arrays(dtype, (8, 2), lengths, (width, width), batch=(24,))
+    listed = random_blocks(1, lengths, 64, share=0.7)
+    seen = seen_in(listed, 64, 8, lengths) & causal(*lengths)
+    check(run_operator(stream, SPARSE, **given, **layout_of(listed)), seen, **given)
+
+
+def test_thousands_of_key_blocks_with_few_listed(stream):
+    lengths = 6, 5000
+    given = arrays("float32", lengths=lengths, widths=(4, 4))
+    listed = random_blocks(1, lengths, 1, share=0.0005)
+    listed[0, 0] = True
+    listed[0, 1, [0, 31, 32, 1023, 1024, 4999]] = True
+    got = run_operator(stream, SPARSE, **given, **layout_of(listed), block=1, is_causal=False)
+    check(got, seen_in(listed, 1, 2, lengths), **given)
+
+
+def sparse(stream, row_starts, columns, dtype=np.int32):
+    layout = {"row_starts": np.array(row_starts, dtype), "columns": np.array(columns, dtype)}
+    return run_operator(stream, SPARSE, **arrays("float16"), **layout)
+
+
+def test_the_order_and_repeats_of_columns_change_no_bit(stream):
+    plain = sparse(stream, [0, 1, 3, 5], [0, 0, 1, 0, 2])
+    mixed = sparse(stream, [1, 3, 6, 9], [-7, 2, 0, 1, 0, 1, 2, 2, 0, 99])
+    np.testing.assert_array_equal(mixed, plain)
+
+
+def test_layouts_may_share_one_array(stream):
+    whole = sparse(stream, [[0, 1, 2, 3]] * 2, [[0, 1, 2], [0, 0, 0]])
+    assert (whole[0] != sparse(stream, [0, 1, 2, 3], [0, 0, 0])[0]).any()
+    for layout in (
+        ([0, 1, 2, 3], [[0, 1, 2], [0, 0, 0]]),
+        ([[0, 1, 2, 3], [3, 4, 5, 6]], [0, 1, 2, 0, 0, 0]),
+    ):
+        np.testing.assert_array_equal(sparse(stream, *layout), whole)
+
+
+def test_a_query_with_no_key_gives_zeros(stream):
+    assert not sparse(stream, [0, 0, 0, 0], []).any()
+    got = sparse(stream, [0, 1, 1, 2], [2, 0])
+    assert not got[:, :128].any()
+    assert got[:, 128:].any(-1).all()
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("row_starts", "columns", "dtype", "words"),
+    [
+        ([0, 2, 1, 3], [0, 1, 2], np.int32, "row_starts must not decrease"),
+        ([-1, 1, 2, 3], [0, 1, 2], np.int32, "row_starts must"),
+        ([-9, -8, -7, -6], [0, 1, 2], np.int32, "row_starts must"),
+        ([0, 1, 2, 4], [0, 1, 2], np.int32, "row_starts must"),
+        ([0, 1, 2, 2**32 + 3], [0, 1, 2], np.int64, "row_starts must"),
+        ([0, 0, 0, 1], [], np.int32, "row_starts must"),
+        ([0, 1, 2, 3], [3, 1, 2], np.int32, "a column is"),
+        ([0, 1, 2, 3], [0, 1, -1], np.int32, "a column is"),
+        ([0, 1, 2, 3], [0, 1, 2**26], np.int32, "a column is"),
+        ([0, 1, 2, 3], [0, 1, 2**63 + 2], np.uint64, "a column is"),
+    ],
+)
+def test_a_bad_layout_fails_its_call_alone(stream, row_starts, columns, dtype, words):
+    with fails(Status.INVALID, words):
+        sparse(stream, row_starts, columns, dtype)
+    assert sparse(stream, [0, 1, 2, 3], [0, 1, 2]).any()
+
+
+def test_slices_change_no_bit(start_daemon, device, stream):
+    """Enough jobs for several tiles on any GPU."""
+    lengths = 330, 330
+    given = arrays("float16", (2, 1), lengths, (16, 16), batch=(4 if device == "cpu" else 900,))
+    given |= layout_of(random_blocks(1, lengths, 37)) | {"block": 37}
+    with start_daemon(device, "--slice-bytes", "65536").connect() as connection:
+        sliced = run_operator(connection.stream(), SPARSE, **given)
+    assert not np.isnan(sliced).any()
+    np.testing.assert_array_equal(sliced, run_operator(stream, SPARSE, **given))
+
+
+@pytest.mark.parametrize(
+    ("program", "words"),
+    [
+        ("f(x, x, float16(x))", "one dtype, not float32, float32 and float16"),
+        ("f(int8(x), int8(x), int8(x))", "takes float16, bfloat16, float32 or float64, not int8"),
+        ("f(x, x[0], x[0])", "of one rank"),
+        ("f(x, x[..., :3], x)", "of one width"),
+        ("f(x, x, x[:, :, :3])", "a value for each key"),
+        ("f(x, x[:, :3], x[:, :3])", "key heads that divides"),
+        ("f(x, x[:2], x[:2])", "batch dimensions"),
+        ("w = broadcast_to(x[..., :1], (3, 4, 6, 5000)); f(w, w, x)", "widths of at most 4096"),
+        ("f(x, x, x, x)", "takes no attn_mask"),
+        ("f(x, x, x, dropout_p=0.1)", "takes no dropout_p"),
+        ("f(x, x, x, scale=x)", "scale must be an int or a float"),
+        ("g(x, x, x, i[0], i[0], block=0)", "block must be from 1"),
+        ("g(x, x, x, i[0], i[0], block=2)", "need 4 row_starts in each layout, not 2"),
+        ("g(x, x, x, i[0], x[0, 0])", "columns must be integers"),
+        ("g(x, x, x, i[None], i[0])", "row_starts must have one dimension"),
+        ("g(x, x, x, i[:2], i[:3])", "row_starts has 2 layouts, but columns has 3"),
+        ("g(x, x, x, i, i)", "4 heads take from 1 to 4 layouts, not 5"),
+    ],
+)
+def test_mistakes_are_named(stream, program, words):
+    given = {"x": np.zeros((3, 4, 6, 8), np.float32), "i": np.zeros((5, 2), np.int32)}
+    with fails(Status.PROGRAM, words):
+        stream.describe(f"f = {DENSE}; g = {SPARSE}; {program}", given)
