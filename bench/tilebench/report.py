@@ -166,10 +166,10 @@ def _add_rms_norm_goals(rows: Sequence[Row]) -> Iterator[list[str]]:
 
 
 def goals(rows: Sequence[Row]) -> Iterator[list[str]]:
-    if any(row.kernel for row in rows):
-        bad = [f"{row.name} {row['size']}" for row in rows if row.kiln_us is None]
+    if tried := [row for row in rows if row.kernel]:
+        bad = [f"{row.name} {row['size']}" for row in tried if row.kiln_us is None]
         verdict = f"**no**: {', '.join(bad)}" if bad else "yes"
-        yield ["Each result is within its bound", str(len(rows)), "", verdict]
+        yield ["Each result is within its bound", str(len(tried)), "", verdict]
     largest = [row for row in rows if row["end"] == "largest"]
     yield from _memory_goals(largest)
     yield from _add_rms_norm_goals(rows)

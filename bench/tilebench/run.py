@@ -9,6 +9,7 @@ import contextlib
 import json
 import multiprocessing
 import os
+import signal
 import sys
 import time
 from collections.abc import Sequence
@@ -43,6 +44,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def serve(pipe: Connection, arguments: argparse.Namespace) -> None:
     """Calls the methods of a Bench that the parent names, on cases that it gives by number."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Python's handler would not end a blocked read
     cache = None if arguments.only == "kiln" else arguments.cache
     bench = Bench(cache, with_kiln=arguments.only != "pytorch")
     pipe.send(None)
