@@ -2,7 +2,7 @@
 """Runs Kiln and CUB in turn on one GPU, checks the results, and prints CUB's time over Kiln's.
 
 CUB comes from NVIDIA's cuda-cccl package. The exit status is 1 if a result of Kiln's differs from
-a plain loop's (transforms) or from CUB's (reductions).
+a plain loop's (transforms) or from CUB's (reductions and scans).
 """
 
 import argparse
@@ -31,6 +31,7 @@ GROUPS: dict[str, list[tuple[tuple[str, ...], tuple[str, ...], int]]] = {
     "sum and min": [(("sum", "min"), REAL_DTYPES, 0), (("sum",), ("complex64",), 0)],
     "shifted sum, argmin": [(("sum",), COMMON_DTYPES, 1), (("argmin",), COMMON_DTYPES, 0)],
     "min, max and sum": [(("minmaxsum",), ("float32",), 0)],
+    "cumsum": [(("cumsum",), ("int32", "int64", "float32", "float64"), 0)],
 }
 # Short kernels are noisier, and cheap to repeat.
 SMALL, SMALL_SAMPLES, LARGE_SAMPLES = 2**22, 101, 9
@@ -132,6 +133,14 @@ def run_kiln(kiln: list[str], cases: list[Case], samples: int) -> Any:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
+def results_of(kiln: list[str], case: Case, report: Any) -> Any:
+    """No checksum of running sums of floats would match another order's, so they are added up."""
+    if case.name == "cumsum" and case.dtype.startswith("float"):
+        total = dataclasses.replace(case, name="sum(float64(cumsum(a)))")
+        report = run_kiln(kiln, [total], 1)["cases"][0]
+    return report["results"]
+
+
 def measure(
     arguments: argparse.Namespace, kiln: list[str]
 ) -> tuple[str, dict[Case, Times], set[Case]]:
@@ -152,11 +161,13 @@ def measure(
                 theirs = json.loads(peer.stdout.readline() or sys.exit(1))
                 times[case].kiln.append(ours["median_us"])
                 times[case].cub.append(theirs["median_us"])
-                pairs = zip(ours["results"], theirs["expected"], strict=True)
+                results = results_of(kiln, case, ours)
+                pairs = zip(results, theirs["expected"], strict=True)
                 if not all(agree(case.dtype, *pair) for pair in pairs):
-                    print(f"{case}: {ours['results']}, not {theirs['expected']}", file=sys.stderr)
+                    print(f"{case}: {results}, not {theirs['expected']}", file=sys.stderr)
                     wrong.add(case)
-                times[case].cub_is_wrong |= theirs["results"] != theirs["expected"]
+                if case.name in TRANSFORMS:
+                    times[case].cub_is_wrong |= theirs["results"] != theirs["expected"]
     return f"{report['model']}, CCCL {version}", times, wrong
 
 

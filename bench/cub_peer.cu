@@ -1,6 +1,7 @@
 // CUB's side of bench/cub.py. Reads lines of "CASE DTYPE ELEMENTS SHIFT SAMPLES" and answers each
 // with a line of JSON. Its data, timing method and checksum are those of `kiln bench`.
 #include <cub/device/device_reduce.cuh>
+#include <cub/device/device_scan.cuh>
 #include <cub/device/device_transform.cuh>
 #include <cuda/functional>
 #include <cuda/std/complex>
@@ -44,6 +45,14 @@ __global__ void add_checksum(const Word *y, const Word *w, uint64_t count, unsig
     atomicAdd(sum, own);
 }
 
+template <class T> __global__ void add_up(const T *y, uint64_t count, double *sum)
+{
+    double own = 0;
+    for (uint64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x)
+        own += y[i];
+    atomicAdd(sum, own);
+}
+
 template <class T, class Op, class... In>
 __global__ void plain_transform(T *to, int64_t count, Op op, In... from)
 {
@@ -64,7 +73,7 @@ struct Request {
 };
 
 struct Rig {
-    static constexpr size_t temporary_bytes = 1 << 22;
+    static constexpr size_t temporary_bytes = 1 << 24;
     char *arrays[4] = {};
     size_t capacity = 0;
     void *filler, *temporary;
@@ -143,6 +152,14 @@ struct Rig {
                                                count * (sizeof(T) / sizeof(Word)), sum);
         return read(sum);
     }
+
+    template <class T> double total(const T *y, int64_t count)
+    {
+        auto *sum = static_cast<double *>(temporary);
+        check(cudaMemsetAsync(sum, 0, sizeof *sum, stream));
+        add_up<<<1024, 256, 0, stream>>>(y, count, sum);
+        return read(sum);
+    }
 };
 
 template <class T> static std::string quoted(T value)
@@ -188,6 +205,10 @@ template <class T> struct Case {
             if (name == "argmin")
                 check(cub::DeviceReduce::ArgMin(temporary, bytes, a, out, index(), n, rig.stream));
         }
+        if constexpr (std::is_arithmetic_v<T> && (sizeof(T) == 4 || sizeof(T) == 8)) {
+            if (name == "cumsum")
+                check(cub::DeviceScan::InclusiveSum(temporary, bytes, a, out, n, rig.stream));
+        }
         if constexpr (std::is_same_v<T, float>) {
             if (name == "minmaxsum")
                 check(cub::DeviceReduce::Max(temporary, bytes, a, out + 2, n, rig.stream));
@@ -229,6 +250,10 @@ template <class T> struct Case {
         if (name == "minmaxsum")
             return quoted(rig.read(out + 1)) + ", " + quoted(rig.read(out + 2)) + ", " +
                    quoted(rig.read(out));
+        if constexpr (std::is_floating_point_v<T>) {
+            if (name == "cumsum")
+                return quoted(rig.total(out, request.elements));
+        }
         return quoted(rig.checksum(name == "nstream" ? a : out, b, request.elements));
     }
 };

@@ -58,12 +58,6 @@ struct Tile {
     {
         return ONE_ROW ? TILE + 1 + place : (first_offset + place) % width;
     }
-
-    // How many elements from one at `offset` on belong to a row that began before it.
-    DEVICE uint32 continuing(uint32 offset) const
-    {
-        return ONE_ROW ? TILE : offset ? width - offset : 0;
-    }
 };
 
 // A tile's number is drawn once it runs, so every tile that it will wait for is running too.
@@ -82,42 +76,62 @@ DEVICE Tile draw_tile(const cumsum_rows &call)
     return tile;
 }
 
-// The running sums within a warp's span. Returns the last of them.
-DEVICE Sum scan_warp(Sum (&sums)[UNROLL][VECTOR], const Tile &tile, uint32 place)
+DEVICE Sum sum_of_lanes(Sum sum)
 {
-    uint32 lane = threadIdx.x % 32;
-    uint32 offset = tile.offset_at(place), stride = ONE_ROW ? 0 : STEP % tile.width;
-    Sum carry = no_sum();
 #pragma unroll
-    for (auto &own : sums) {
-        uint32 last = offset;
+    for (int mask = 1; mask < 32; mask *= 2)
+        sum = sum + from_lane_across(sum, mask);
+    return sum;
+}
+
+// What a warp's span holds of the row that goes on after it, at `offset`.
+DEVICE Sum sum_of_span(const Packet<In, VECTOR> (&loaded)[UNROLL], uint32 offset)
+{
+    int first = int(WARP_SPAN - offset - threadIdx.x % 32 * VECTOR);
+    Sum sum = no_sum();
 #pragma unroll
-        for (int i = 1; i < VECTOR; i++) {
-            last = last + 1 == tile.width ? 0 : last + 1;
-            if (ONE_ROW || last)
-                own[i] = own[i - 1] + own[i];
-        }
-        Sum total = own[VECTOR - 1];
-#pragma unroll
-        for (uint32 step = 1; step < 32; step *= 2) {
-            Sum below = from_lane_below(total, step);
-            if (lane >= step && (ONE_ROW || last >= step * VECTOR))
-                total = below + total;
-        }
-        if (ONE_ROW || last >= (lane + 1) * VECTOR)
-            total = carry + total;
-        Sum before = from_lane_below(total, 1);
-        if (lane == 0)
-            before = carry;
-        carry = from_lane(total, 31);
+    for (int u = 0; u < UNROLL; u++) {
 #pragma unroll
         for (int i = 0; i < VECTOR; i++)
-            if (i < tile.continuing(offset))
-                own[i] = before + own[i];
-        offset += stride;
-        offset -= offset >= tile.width ? tile.width : 0;
+            if (ONE_ROW || int(u * STEP + i) >= first)
+                sum = sum + to_sum(loaded[u].items[i]);
     }
-    return carry;
+    return sum_of_lanes(sum);
+}
+
+// The running sums of a packet from each lane; this lane's starts at `offset` in its row. `carry`
+// is the last running sum before them, and then their own.
+DEVICE Packet<Out, VECTOR> scan_step(Packet<In, VECTOR> packet, const Tile &tile, uint32 offset,
+                                     Sum &carry)
+{
+    uint32 lane = threadIdx.x % 32, last = offset;
+    Sum own[VECTOR] = {to_sum(packet.items[0])};
+#pragma unroll
+    for (int i = 1; i < VECTOR; i++) {
+        last = last + 1 == tile.width ? 0 : last + 1;
+        own[i] = ONE_ROW || last ? own[i - 1] + to_sum(packet.items[i]) : to_sum(packet.items[i]);
+    }
+    Sum total = own[VECTOR - 1];
+#pragma unroll
+    for (uint32 step = 1; step < 32; step *= 2) {
+        Sum below = from_lane_below(total, step);
+        if (lane >= step && (ONE_ROW || last >= step * VECTOR))
+            total = below + total;
+    }
+    if (ONE_ROW || last >= (lane + 1) * VECTOR)
+        total = carry + total;
+    Sum before = from_lane_below(total, 1);
+    if (lane == 0)
+        before = carry;
+    carry = from_lane(total, 31);
+
+    Packet<Out, VECTOR> out;
+    uint32 continuing = ONE_ROW ? VECTOR : offset ? tile.width - offset : 0;
+#pragma unroll
+    for (int i = 0; i < VECTOR - 1; i++)
+        out.items[i] = from_sum(i < continuing ? before + own[i] : own[i]);
+    out.items[VECTOR - 1] = from_sum(total);
+    return out;
 }
 
 // What the tile's first `count` warps hold of the row that goes on after them, at `offset`.
@@ -138,10 +152,7 @@ DEVICE Sum sum_of_links(const Link *links, const Tile &tile, int shift)
     Sum sum = no_sum();
     if (link < own && tile.number - ((link + 1) << shift) < tile.reach)
         sum = links[link].await();
-#pragma unroll
-    for (int mask = 1; mask < 32; mask *= 2)
-        sum = sum + from_lane_across(sum, mask);
-    return sum;
+    return sum_of_lanes(sum);
 }
 
 // A warp for each level. A link must not wait for any of its own level or above, which would chain
@@ -149,7 +160,7 @@ DEVICE Sum sum_of_links(const Link *links, const Tile &tile, int shift)
 DEVICE Sum look_back(const cumsum_rows &call, const Tile &tile, const Sum *warp_totals)
 {
     __shared__ Sum parts[MAX_LEVELS];
-    Link *links = global_array<Link>(call.chain + CUMSUM_TICKET_BYTES);
+    Link *links = global_array<Link>(call.chain + 2 * CUMSUM_COUNTER_BYTES);
     uint32 warp = threadIdx.x / 32, end_offset = tile.offset_at(TILE);
     Sum total;
     if (threadIdx.x == 0) {
@@ -190,12 +201,31 @@ DEVICE void prefetch_tile(const cumsum_rows &call)
             asm volatile("prefetch.global.L2 [%0];" ::"l"(call.x + (first + place) * sizeof(In)));
 }
 
+// Counts a tile that has done with the links. True for the last.
+DEVICE bool leave_chain(const cumsum_rows &call)
+{
+    uint64 before;
+    asm volatile("atom.acq_rel.gpu.global.add.u64 %0, [%1], 1;"
+                 : "=l"(before)
+                 : "l"(call.chain + CUMSUM_COUNTER_BYTES)
+                 : "memory");
+    return before + 1 == call.tile_count;
+}
+
+// By one warp, for the next call.
+DEVICE void clear_chain(const cumsum_rows &call)
+{
+    __syncwarp();
+    for (uint64 i = threadIdx.x; i < call.cleared_bytes / sizeof(uint4); i += 32)
+        global_array<uint4>(call.chain)[i] = {};
+}
+
 extern "C" __global__
 __launch_bounds__(THREADS, RESIDENT) void kiln_cumsum_rows(const __grid_constant__ cumsum_rows call)
 {
     __shared__ Tile drawn;
     __shared__ Sum warp_totals[WARPS];
-    if (PREFETCH)
+    if (call.chain)
         prefetch_tile(call);
     if (threadIdx.x == 0)
         drawn = draw_tile(call);
@@ -217,33 +247,30 @@ __launch_bounds__(THREADS, RESIDENT) void kiln_cumsum_rows(const __grid_constant
         for (int u = 0; u < UNROLL; u++)
             loaded[u] = loaded->load_first(x + u * STEP, count - int(place + u * STEP));
     }
-    Sum sums[UNROLL][VECTOR];
-#pragma unroll
-    for (int i = 0; i < UNROLL * VECTOR; i++)
-        sums[i / VECTOR][i % VECTOR] = to_sum(loaded[i / VECTOR].items[i % VECTOR]);
-
-    Sum warp_total = scan_warp(sums, tile, place);
+    Sum warp_total = sum_of_span(loaded, tile.offset_at((warp + 1) * WARP_SPAN));
     if (lane == 0)
         warp_totals[warp] = warp_total;
     __syncthreads();
     Sum earlier = call.chain ? look_back(call, tile, warp_totals) : no_sum();
+    bool is_last = call.cleared_bytes && threadIdx.x == 0 && leave_chain(call);
     uint32 offset = tile.offset_at(warp * WARP_SPAN);
-    Sum before = sum_of_warps(warp_totals, warp, offset);
+    Sum carry = sum_of_warps(warp_totals, warp, offset);
     if (offset > warp * WARP_SPAN)
-        before = earlier + before;
+        carry = earlier + carry;
 
     Out *y = global_array<Out>(call.y) + first + place;
-    int continuing = int(tile.continuing(offset) - lane * VECTOR);
+    uint32 stride = ONE_ROW ? 0 : STEP % tile.width;
+    offset = tile.offset_at(place);
 #pragma unroll
     for (int u = 0; u < UNROLL; u++) {
-        Packet<Out, VECTOR> out;
-#pragma unroll
-        for (int i = 0; i < VECTOR; i++)
-            out.items[i] = from_sum(ONE_ROW || int(u * STEP + i) < continuing ? before + sums[u][i]
-                                                                              : sums[u][i]);
+        Packet<Out, VECTOR> out = scan_step(loaded[u], tile, offset, carry);
+        offset += stride;
+        offset -= offset >= tile.width ? tile.width : 0;
         if (count == TILE)
             out.store(y + u * STEP);
         else
             out.store_first(y + u * STEP, count - int(place + u * STEP));
     }
+    if (__any_sync(WHOLE_WARP, is_last))
+        clear_chain(call);
 }

@@ -28,6 +28,7 @@ kernel_files = \
 	kernels/ranking_abi.h \
 	kernels/ranking_merge.cuh \
 	kernels/ranking_network.cuh \
+	kernels/ranking_recode.cuh \
 	kernels/ranking_rounds.cuh \
 	kernels/ranking_select.cuh \
 	kernels/ranking_sort.cuh \
@@ -100,6 +101,7 @@ daemon_cuda_libroutines_la_SOURCES = \
 	daemon/cuda/routines/cumsum.c \
 	daemon/cuda/routines/histogram.c \
 	daemon/cuda/routines/index_copy.c \
+	daemon/cuda/routines/radix_sort.h \
 	daemon/cuda/routines/ranking.c \
 	daemon/cuda/routines/convolution.c \
 	daemon/cuda/routines/stencil.c \

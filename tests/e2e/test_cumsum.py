@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from support.binding import KilnError
 from support.dtypes import as_dtype, from_int128
@@ -26,6 +28,14 @@ def cumsum(stream, x, arguments=""):
 def test_integers_are_exact_in_any_shape(stream, shape, axis):
     x = any_bits("int32", shape)
     assert_same_bits(cumsum(stream, x, f"{axis}, int32"), np.cumsum(x, axis, np.int32))
+
+
+@settings(max_examples=20)
+@given(st.integers(1, 9), st.integers(1, 9000), st.sampled_from([1, 1, 3, 8]))
+def test_random_shapes(daemon, outer, length, inner):
+    x = any_bits("int32", (outer, length, inner))
+    with daemon.connect() as connection:
+        assert_same_bits(cumsum(connection.stream(), x, "1, int32"), np.cumsum(x, 1, np.int32))
 
 
 @pytest.mark.parametrize(

@@ -5,23 +5,28 @@ import pytest
 
 from support.binding import KilnError
 from support.dtypes import as_dtype
-from support.orders import REAL_DTYPES, any_bits, assert_same_bits, comparable, descending_order
+from support.orders import (
+    REAL_DTYPES,
+    any_bits,
+    assert_same_bits,
+    bits_of,
+    comparable,
+    descending_order,
+)
 
 
 def check_topk(stream, x, k):
-    got = stream.evaluate("topk", x=x, k=k)
+    got = stream.evaluate("topk", x=stream.put(x, "device"), k=k)
     order = descending_order(x)[..., :k]
     np.testing.assert_array_equal(got["indices"], order, strict=True)
     assert_same_bits(got["values"], np.take_along_axis(x, order, -1))
 
 
 def check_sort(stream, x):
-    got = stream.evaluate("sort", x=x)["y"]
+    got = stream.evaluate("sort", x=stream.put(x, "device"))["y"]
     assert got.dtype == x.dtype
     np.testing.assert_array_equal(comparable(got), np.sort(comparable(x)))
-    if x.itemsize < 16:  # every NaN and zero keeps its own bits
-        bits = f"u{x.itemsize}"
-        np.testing.assert_array_equal(np.sort(got.view(bits)), np.sort(x.view(bits)))
+    np.testing.assert_array_equal(np.sort(bits_of(got)), np.sort(bits_of(x)))
 
 
 @pytest.mark.parametrize("dtype", REAL_DTYPES)
@@ -71,14 +76,19 @@ def test_topk_of_any_order(stream, pattern):
         ("float32", (20, 8192)),
         ("float32", (5, 8193)),
         ("float32", (2, 300_001)),
-        ("float16", (300_001,)),
-        ("int8", (300_001,)),
-        ("int64", (300_001,)),
+        ("float16", (70_001,)),
+        ("int64", (70_001,)),
         ("int128", (9001,)),
     ],
 )
 def test_sort_of_any_size(stream, dtype, shape):
     check_sort(stream, any_bits(dtype, shape))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
+def test_sort_of_a_row_long_enough_for_cub(stream, dtype):
+    check_sort(stream, any_bits(dtype, (2**20 + 3,)))
 
 
 @pytest.mark.parametrize("shape", [(40, 77), (70_001,)])

@@ -75,6 +75,11 @@ static void only_an_input_that_is_overwritten_too_early_needs_staging(void **sta
         {"a - a[0]", true},
         {"sum(c, axis=0) + a", false},
         {"sum(c*a, axis=0)", true},
+        {"index_copy(a, arange(4), b)", false},
+        {"index_copy(a, arange(4), a)", true},
+        {"index_copy(b, arange(4), a)", true},
+        {"cumsum(a, 0)", false},
+        {"sort(a)", true},
     };
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

@@ -218,8 +218,8 @@ const struct command bench_command = {
     .usage = "[--calls] [CASE...] [OPTION...] | --compare A.json B.json",
     .help =
         "Times each CASE alone on the device, with cold caches, beside the device's own copy.\n"
-        "A CASE is mul, add, triad, nstream, sum, min, argmin, minmaxsum or distance, or any\n"
-        "program over the random arrays a, b and c and the scalar s.\n\n"
+        "A CASE is mul, add, triad, nstream, sum, min, argmin, minmaxsum, distance or cumsum,\n"
+        "or any program over the random arrays a, b and c and the scalar s.\n\n"
         "  --dtype LIST    by default float32,int8\n"
         "  --size LIST     such as 2^20,1000003,4096x3037; by default 2^28, or 2^24 on the CPU\n"
         "  --shift N       move every array N elements off its alignment\n"

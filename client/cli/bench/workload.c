@@ -20,6 +20,7 @@ static const struct workload built_in[] = {
     {.name = "minmaxsum",
      .program = "lo = min(a); hi = max(a); total = sum(a)",
      .keeps_dtype = true},
+    {.name = "cumsum", .program = "cumsum(a, dtype=a.dtype)"},
     {.name = "distance", .program = "sum((a - b)**2)", .keeps_dtype = true},
 };
 

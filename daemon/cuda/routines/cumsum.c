@@ -11,10 +11,12 @@
 #include <sys/param.h>
 
 enum {
-    ROW_THREADS = 256,
-    ROW_BLOCKS = 4,     /* on each multiprocessor */
-    THREAD_BYTES = 128, /* of sums, in its registers */
-    SMALL_THREAD_BYTES = 32,
+    ROW_THREADS = 512,
+    ROW_BLOCKS = 2, /* on each multiprocessor */
+    /* Of sums, in a thread's registers. Telling rows apart takes some of those. */
+    ONE_ROW_THREAD_BYTES = 160,
+    THREAD_BYTES = 128,
+    SMALL_THREAD_BYTES = 64,
 
     LEAST_SPAN = 32,
     GREATEST_SPAN = 4096,
@@ -46,40 +48,54 @@ static uint32_t widest_vector(const struct scan *scan)
     return VECTOR_ALIGNMENT / MAX(dtype_size(scan->from), dtype_size(scan->to));
 }
 
+/* A short array is spread over more blocks, and a very short one over as many as one level links.
+ */
+static uint32_t thread_bytes(const struct scan *scan, const struct gpu_limits *gpu)
+{
+    uint64_t share = scan->outer * scan->length * dtype_size(scan->sum) / ROW_THREADS;
+    if (share > (uint64_t)SMALL_THREAD_BYTES * gpu->multiprocessors)
+        return scan->outer == 1 ? ONE_ROW_THREAD_BYTES : THREAD_BYTES;
+    uint32_t bytes = VECTOR_ALIGNMENT;
+    while (bytes < SMALL_THREAD_BYTES && share > bytes << CUMSUM_LEVEL_BITS)
+        bytes *= 2;
+    return bytes;
+}
+
 static enum status prepare_rows(struct routine_build *build, struct scan *scan,
                                 struct failure *failure)
 {
-    struct variant variant = {ALGORITHM_PREFETCH, .threads = ROW_THREADS, .blocks = ROW_BLOCKS};
+    struct variant variant = {.threads = ROW_THREADS, .blocks = ROW_BLOCKS};
     if (build->variant && variant_apply(&variant, build->variant, failure))
         return failure->status;
     uint64_t size = scan->outer * scan->length;
     uint32_t vector = widest_vector(scan), sum_bytes = dtype_size(scan->sum);
-    uint32_t thread_bytes = THREAD_BYTES;
-    if (variant.flight)
-        thread_bytes = MIN(variant.flight * 1024 / variant.threads / variant.blocks, 256);
-    else if (size * sum_bytes < (uint64_t)ROW_THREADS * THREAD_BYTES * build->gpu->multiprocessors)
-        thread_bytes = SMALL_THREAD_BYTES;
-    uint32_t unroll = MAX(thread_bytes / (vector * sum_bytes), 1);
+    uint32_t bytes = variant.flight
+                         ? MIN(variant.flight * 1024 / variant.threads / variant.blocks, 256)
+                         : thread_bytes(scan, build->gpu);
+    uint32_t unroll = MAX(bytes / (vector * sum_bytes), 1);
     uint32_t blocks = MIN(variant.blocks, build->gpu->resident_threads / variant.threads);
 
     scan->threads = variant.threads;
     scan->tile = (uint64_t)variant.threads * vector * unroll;
     build->tile_count = howmany(size, scan->tile);
     if (build->tile_count > 1 && scan->tile % scan->length != 0) {
-        build->work_bytes = CUMSUM_TICKET_BYTES;
+        uint64_t chain = 2 * CUMSUM_COUNTER_BYTES;
         for (uint64_t links = build->tile_count; links; links >>= CUMSUM_LEVEL_BITS)
-            build->work_bytes += links * 2 * sum_bytes;
+            chain += links * 2 * sum_bytes;
+        /* Clearing up costs each tile a fence, and clearing beforehand costs the call a launch. */
+        bool clears_up = build->tile_count <= blocks * build->gpu->multiprocessors;
+        *(clears_up ? &build->zeroed_bytes : &build->work_bytes) =
+            roundup(chain, (uint64_t)VECTOR_ALIGNMENT);
     }
     snprintf(build->description, sizeof build->description, "cumsum: rows,threads=%u,unroll=%u",
              variant.threads, unroll);
     return routine_add_kernel(build, "kiln_cumsum_rows", 0, failure,
                               "#define In %s\n#define Out %s\n#define ONE_ROW %d\n"
                               "#define THREADS %u\n#define RESIDENT %u\n#define VECTOR %u\n"
-                              "#define UNROLL %u\n#define PREFETCH %d\n"
+                              "#define UNROLL %u\n"
                               "#include \"cumsum_rows.cuh\"\n",
                               stored_type(scan->from), stored_type(scan->to), scan->outer == 1,
-                              variant.threads, MIN(blocks, 16), vector, unroll,
-                              variant.algorithm == ALGORITHM_PREFETCH);
+                              variant.threads, MIN(blocks, 16), vector, unroll);
 }
 
 static enum status queue_rows(const struct routine_run *run, const struct scan *scan,
@@ -93,10 +109,13 @@ static enum status queue_rows(const struct routine_run *run, const struct scan *
         .width = scan->length,
         .first_tile = run->first_tile,
         .tile_count = build->tile_count,
-        .chain = build->work_bytes ? run->work : 0,
+        .chain = build->zeroed_bytes ? run->zeroed
+                 : build->work_bytes ? run->work
+                                     : 0,
+        .cleared_bytes = build->zeroed_bytes,
     };
-    if (call.chain && run->first_tile == 0 &&
-        routine_clear(run, call.chain, build->work_bytes, failure))
+    if (build->work_bytes && run->first_tile == 0 &&
+        routine_clear(run, run->work, build->work_bytes, failure))
         return failure->status;
     struct routine_grid grid = {.blocks = {(uint32_t)run->tile_count}, .threads = scan->threads};
     return routine_launch(run, 0, &grid, &call, failure);

@@ -37,15 +37,20 @@ static uint64_t tiles_of(const struct routine *routine, enum index_copy_array ar
 static enum status prepare(struct routine_build *build, struct failure *failure)
 {
     const struct routine *routine = build->routine;
+    struct variant variant = {0};
+    if (build->variant && variant_apply(&variant, build->variant, failure))
+        return failure->status;
     build->copying_tiles = tiles_of(routine, INDEX_COPY_X);
     build->tile_count = build->copying_tiles + tiles_of(routine, INDEX_COPY_SOURCE);
     snprintf(build->description, sizeof build->description, "index_copy: unit=%u",
              unit_bytes(routine));
     return routine_add_kernel(build, "kiln_index_copy", 0, failure,
-                              "#define Index %s\n#define UNIT_BYTES %u\n#define THREADS %d\n"
-                              "#define UNROLL %u\n#include \"index_copy.cuh\"\n",
+                              "#define Index %s\n#define VECTOR %u\n#define THREADS %d\n"
+                              "#define UNROLL %u\n#define LOAD_HINT \"%s\"\n"
+                              "#define STORE_HINT \"%s\"\n#include \"index_copy.cuh\"\n",
                               stored_type(routine->arrays[INDEX_COPY_INDEX].dtype),
-                              unit_bytes(routine), THREADS, unroll(routine));
+                              unit_bytes(routine), THREADS, unroll(routine),
+                              variant_load_qualifier(&variant), variant_store_qualifier(&variant));
 }
 
 /* Those of the run's tiles that lie in `array`, whose own are numbered from `origin`. */

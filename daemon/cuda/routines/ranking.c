@@ -5,7 +5,8 @@
  */
 #include "daemon/lang/routines/ranking.h"
 
-#include "daemon/cuda/routine.h"
+#include "config.h"
+#include "daemon/cuda/routines/radix_sort.h"
 #include "daemon/cuda/source.h"
 #include "kernels/ranking_abi.h"
 
@@ -145,6 +146,11 @@ static enum status add_sort(struct routine_build *build, struct failure *failure
 
 static enum status prepare(struct routine_build *build, struct failure *failure)
 {
+#if HAVE_CUB
+    struct ranking wanted = ranking_of(build->routine);
+    if (radix_sort_suits(&wanted))
+        return cuda_radix_sort.prepare(build, failure);
+#endif
     struct steps *steps = build->state = calloc(1, sizeof *steps);
     if (!steps)
         return fail_no_memory(failure);
@@ -195,6 +201,10 @@ static enum status queue_step(const struct routine_run *run, uint64_t row, uint3
 static enum status queue(const struct routine_run *run, struct failure *failure)
 {
     const struct steps *steps = run->build->state;
+#if HAVE_CUB
+    if (!steps)
+        return cuda_radix_sort.queue(run, failure);
+#endif
     enum status status = STATUS_OK;
     for (uint64_t tile = run->first_tile; !status && tile < run->first_tile + run->tile_count;
          tile++)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .dtypes import DTYPES, INT128, as_dtype, from_int128
+from .dtypes import DTYPES, INT128, as_dtype, dtype_name, from_int128
 
 REAL_DTYPES = [name for name in DTYPES if not name.startswith("complex")]
 
@@ -34,6 +34,13 @@ def descending_order(x):
     return x.shape[-1] - 1 - backwards[..., ::-1]
 
 
+def bits_of(x):
+    """A narrow float's NaNs are all alike, as a copy to or from the host may change their bits."""
+    if dtype_name(x.dtype) in {"float8_e4m3fn", "float8_e5m2", "float16", "bfloat16"}:
+        x = np.where(np.isnan(comparable(x)), x.dtype.type(np.nan), x)
+    return np.ascontiguousarray(x).view(f"u{min(x.itemsize, 8)}")
+
+
 def assert_same_bits(got, expected):
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
-    assert got.tobytes() == expected.tobytes()
+    np.testing.assert_array_equal(bits_of(got), bits_of(expected))

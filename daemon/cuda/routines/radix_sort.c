@@ -1,0 +1,97 @@
+/* Passes before and after turn values into unsigned keys and back. That puts NaNs of either sign
+   last, which CUB does not, and leaves the library one sort for each size of key. */
+#include "daemon/cuda/routines/radix_sort.h"
+
+#include "daemon/common/vendor.h"
+#include "daemon/cuda/shim/cub_sort.h"
+#include "daemon/cuda/source.h"
+#include "kernels/ranking_abi.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+enum {
+    LEAST_WIDTH = 1 << 20, /* each row takes launches of its own, which merging shares among all */
+    WORK_ALIGNMENT = 256,
+};
+
+static struct {
+    VENDOR_MEMBER(kiln_cub_load)
+    VENDOR_MEMBER(kiln_cub_sort)
+} cub;
+
+static const struct vendor_symbol symbols[] = {VENDOR_SYMBOL(cub, kiln_cub_load)
+                                                   VENDOR_SYMBOL(cub, kiln_cub_sort){0}};
+static struct vendor_library library = VENDOR_LIBRARY("$ORIGIN/kiln-cub.so", symbols);
+
+bool radix_sort_suits(const struct ranking *ranking)
+{
+    return ranking->gives == RANKING_VALUES && dtype_size(ranking->dtype) <= 8 &&
+           ranking->width >= LEAST_WIDTH * MIN(ranking->rows, 2);
+}
+
+static enum status cub_status(const char *error, struct failure *failure)
+{
+    return error ? fail(failure, STATUS_SYSTEM, "CUB cannot sort: %s", error) : STATUS_OK;
+}
+
+/* As many as keep every row aligned. */
+static uint32_t vector_of(const struct ranking *r)
+{
+    uint32_t most = VECTOR_ALIGNMENT / dtype_size(r->dtype);
+    return r->rows == 1 ? most : MIN(most, r->width & -r->width);
+}
+
+/* The working memory has a row of keys, and then CUB's own. */
+static uint64_t key_bytes(const struct ranking *r)
+{
+    return roundup((uint64_t)r->width * dtype_size(r->dtype), (uint64_t)WORK_ALIGNMENT);
+}
+
+static enum status prepare(struct routine_build *build, struct failure *failure)
+{
+    struct ranking r = ranking_of(build->routine);
+    struct cub_sort sort = {.key_bytes = dtype_size(r.dtype), .count = r.width};
+    if (vendor_load(&library, failure) || cub_status(cub.kiln_cub_load(), failure) ||
+        cub_status(cub.kiln_cub_sort(&sort), failure))
+        return failure->status;
+    build->tile_count = r.rows;
+    build->work_bytes = key_bytes(&r) + sort.work_bytes;
+    snprintf(build->description, sizeof build->description, "sort: CUB");
+    return routine_add_kernel(build, "kiln_ranking_recode", 0, failure,
+                              "#define Element %s\n#define DESCENDING %d\n#define INDEX_BITS 0\n"
+                              "#define VECTOR %u\n#include \"ranking_recode.cuh\"\n",
+                              stored_type(r.dtype), r.descends, vector_of(&r));
+}
+
+static enum status queue(const struct routine_run *run, struct failure *failure)
+{
+    struct ranking r = ranking_of(run->build->routine);
+    uint32_t block_keys = RANKING_RECODE_THREADS * RANKING_RECODE_PACKETS * vector_of(&r);
+    struct routine_grid grid = {{howmany(r.width, block_keys)}, .threads = RANKING_RECODE_THREADS};
+    for (uint64_t row = run->first_tile; row < run->first_tile + run->tile_count; row++) {
+        uint64_t offset = row * r.width * dtype_size(r.dtype);
+        struct ranking_step step = {.x = run->arrays[0] + offset,
+                                    .values = run->arrays[1] + offset,
+                                    .to = run->work,
+                                    .width = r.width};
+        struct cub_sort sort = {
+            .key_bytes = dtype_size(r.dtype),
+            .count = r.width,
+            .keys = step.to,
+            .spare = step.values,
+            .work = run->work + key_bytes(&r),
+            .work_bytes = run->build->work_bytes - key_bytes(&r),
+            .stream = run->stream,
+        };
+        if (routine_launch(run, 0, &grid, &step, failure) ||
+            cub_status(cub.kiln_cub_sort(&sort), failure))
+            return failure->status;
+        step.from = sort.keys;
+        if (routine_launch(run, 0, &grid, &step, failure))
+            return failure->status;
+    }
+    return STATUS_OK;
+}
+
+const struct cuda_routine cuda_radix_sort = {.prepare = prepare, .queue = queue};

@@ -1,0 +1,13 @@
+/* Sorts the values of long rows with CUB, a row for each tile. Built only where there is CUB. */
+#ifndef KILN_CUDA_ROUTINES_RADIX_SORT_H
+#define KILN_CUDA_ROUTINES_RADIX_SORT_H
+
+#include "daemon/cuda/routine.h"
+#include "daemon/lang/routines/ranking.h"
+
+/* Whether it can, and is faster than merging. */
+bool radix_sort_suits(const struct ranking *ranking);
+
+extern const struct cuda_routine cuda_radix_sort;
+
+#endif
