@@ -38,7 +38,8 @@ static bool stays_aligned(const struct phase *phase, uint32_t d)
 }
 
 /* Looks for a short dimension whose elements lie between those of a long one: in the output, as in
-   a stack of pairs, or in an input, as in an image of three channels. */
+   a stack of pairs, or in an input, as in an image of three channels. One along which a large input
+   stays the same, as in any other stack, is worth folding too. */
 static void fold_short_dimension(struct runs *runs, const struct phase *phase)
 {
     uint32_t last = phase->rank - 1;
@@ -51,10 +52,11 @@ static void fold_short_dimension(struct runs *runs, const struct phase *phase)
     }
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const int64_t *strides = phase->operands[i].strides;
-        if (runs->patterns[i].role != RUN_STREAMED || labs(strides[last]) > ARRANGE_NEAR)
+        int64_t step = labs(strides[last]);
+        if (runs->patterns[i].role != RUN_STREAMED || !step || step > ARRANGE_NEAR)
             continue;
         for (uint32_t d = 0; d < last; d++) {
-            if (labs(strides[d]) == 1 && phase->shape[d] <= labs(strides[last]) &&
+            if (labs(strides[d]) <= 1 && phase->shape[d] <= (strides[d] ? step : ARRANGE_NEAR) &&
                 stays_aligned(phase, d)) {
                 runs->fold = (uint32_t)phase->shape[d];
                 runs->folded = d;
