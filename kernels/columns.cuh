@@ -1,73 +1,101 @@
 // A reduction whose nearest elements lie in neighbouring rows. A thread keeps the totals of one run
 // of rows. A tile has TILE_RUNS such runs, and the threads that share one, its lanes, take the
-// positions in turn.
+// positions in turn. Rows too few for a run, as an image's channels are, make the fold instead, and
+// the runs go down the columns.
 #include "runs.cuh"
 #include "totals.cuh"
 
-constexpr uint32 LANES = THREADS / TILE_RUNS, TILE_ROWS = TILE_RUNS * VECTOR;
+constexpr bool THIN = FOLD > 1;
+constexpr int OWN_ROWS = THIN ? FOLD : VECTOR, OWN_POSITIONS = THIN ? VECTOR : 1;
+constexpr uint32 LANES = THREADS / TILE_RUNS, TILE_ROWS = TILE_RUNS * OWN_ROWS;
 // How many totals of each row meet in shared memory: one from each warp, or from each thread that
-// gathers other tiles'.
+// gathers other tiles'. Both are powers of two.
 constexpr uint32 WARP_LAYERS = THREADS / (TILE_RUNS < 32 ? 32 : TILE_RUNS);
-constexpr uint32 GATHERERS = THREADS > TILE_ROWS ? THREADS / TILE_ROWS : 1;
+constexpr uint32 GATHERERS = THREADS > TILE_ROWS ? THREADS / (TILE_ROWS == 3 ? 4 : TILE_ROWS) : 1;
 
 __shared__ Totals layers[(WARP_LAYERS > GATHERERS ? WARP_LAYERS : GATHERERS) * TILE_ROWS];
 
-template <int n> constexpr bool is_steady = PATTERNS[n].fold_step == 0;
+template <bool aligned> using ColumnRuns = Runs<aligned, THIN ? RANK - 1 : ROW_RANK - 1>;
+
+template <class R> constexpr bool rounds = false;
+template <class T> constexpr bool rounds<Sum<T>> = !is_integer<T>;
+#define X(n, R) || rounds<R>
+constexpr bool SUMS_FLOATS = false REDUCTIONS(X);
+#undef X
+
+// What one lane has in flight. Operands that are the same all down a column are loaded only once.
+template <bool aligned> struct Batch {
+    static constexpr uint32 count = RUNS_AT_ONCE<aligned>, apart = LANES * OWN_POSITIONS;
+    ColumnRuns<aligned> runs[count];
+    Span spans[count];
+
+    DEVICE void load(const Call &call, const Places &top, const Span &rows, Index first, Index end)
+    {
+#pragma unroll
+        for (uint32 k = 0; k < count; k++) {
+            const Index position = first + k * apart;
+            const Places places = top.moved<ROW_RANK, RANK>(call, position);
+            spans[k] = THIN ? span_of<aligned>(position, 0, end, true) : rows;
+            spans[k].any = rows.any && position < end;
+#define X(n, T)                        \
+    if constexpr (!PATTERNS[n].steady) \
+        runs[k].o##n.load(call, places.of[n], spans[k]);
+            INPUTS(X)
+#undef X
+        }
+        keep_loads_together();
+#pragma unroll
+        for (uint32 k = 0; k < count; k++) {
+#define X(n, T) runs[k].o##n.settle();
+            INPUTS(X)
+#undef X
+        }
+    }
+
+    // Merging a batch at a time keeps long sums of floats accurate.
+    DEVICE void take(const Call &call, Totals &totals, ColumnRuns<aligned> &steady, int row,
+                     Index first)
+    {
+        Totals of_batch = SUMS_FLOATS ? no_totals() : totals;
+#pragma unroll
+        for (uint32 e = 0; e < count * OWN_POSITIONS; e++) {
+            const int k = e / OWN_POSITIONS, down = e % OWN_POSITIONS;
+            const int fold = THIN ? row : 0, i = THIN ? down : row;
+            Values values;
+#define X(n, T) values.o##n = (PATTERNS[n].steady ? steady : runs[k]).o##n.item(fold, i);
+            INPUTS(X)
+#undef X
+            if (THIN || CHECKS ? spans[k].has(i) : spans[k].any)
+                take_element(call, of_batch, values, first + k * apart + down);
+        }
+        totals = SUMS_FLOATS ? merge(totals, of_batch) : of_batch;
+    }
+};
 
 template <bool aligned>
-DEVICE void reduce_lane(const Call &call, Totals (&totals)[VECTOR], Index row, Index begin,
+DEVICE void reduce_lane(const Call &call, Totals (&totals)[OWN_ROWS], Index row, Index begin,
                         Index end)
 {
-    constexpr uint32 at_once = RUNS_AT_ONCE<aligned>;
-    const Index rows = Index(call.rows.rows);
+    const Index count = Index(call.rows.rows);
     const Places top = Places{}.moved<0, ROW_RANK>(call, row);
-    const Span span = span_of<aligned>(row, 0, rows, row < rows);
-    Runs<aligned, ROW_RANK - 1> steady;
+    const Span rows = span_of < aligned || THIN > (row, 0, count, row < count);
+    ColumnRuns<aligned> steady;
 #define X(n, T)                                  \
-    if constexpr (is_steady<n>) {                \
-        steady.o##n.load(call, top.of[n], span); \
+    if constexpr (PATTERNS[n].steady) {          \
+        steady.o##n.load(call, top.of[n], rows); \
         steady.o##n.settle();                    \
     }
     INPUTS(X)
 #undef X
 
 #pragma unroll 1
-    for (; begin < end; begin += at_once * LANES) {
-        const Index first = begin + threadIdx.x / TILE_RUNS;
-        Runs<aligned, ROW_RANK - 1> runs[at_once];
+    for (; begin < end; begin += Batch<aligned>::count * Batch<aligned>::apart) {
+        const Index first = begin + threadIdx.x / TILE_RUNS * OWN_POSITIONS;
+        Batch<aligned> batch;
+        batch.load(call, top, rows, first, end);
 #pragma unroll
-        for (uint32 k = 0; k < at_once; k++) {
-            const Places places = top.moved<ROW_RANK, RANK>(call, first + k * LANES);
-            const Span part = {span.first, span.end, span.any && first + k * LANES < end};
-#define X(n, T)                  \
-    if constexpr (!is_steady<n>) \
-        runs[k].o##n.load(call, places.of[n], part);
-            INPUTS(X)
-#undef X
-        }
-        keep_loads_together();
-#pragma unroll
-        for (uint32 k = 0; k < at_once; k++) {
-#define X(n, T) runs[k].o##n.settle();
-            INPUTS(X)
-#undef X
-        }
-
-        // Merging a batch at a time keeps long sums of floats accurate.
-#pragma unroll
-        for (int i = 0; i < VECTOR; i++) {
-            Totals of_batch = no_totals();
-#pragma unroll
-            for (uint32 k = 0; k < at_once; k++) {
-                Values values;
-#define X(n, T) values.o##n = (is_steady<n> ? steady : runs[k]).o##n.item(0, i);
-                INPUTS(X)
-#undef X
-                if (first + k * LANES < end && (!CHECKS || span.has(i)))
-                    take_element(call, of_batch, values, first + k * LANES);
-            }
-            totals[i] = merge(totals[i], of_batch);
-        }
+        for (int r = 0; r < OWN_ROWS; r++)
+            batch.take(call, totals[r], steady, r, first);
     }
 }
 
@@ -83,17 +111,17 @@ DEVICE void merge_layers(uint32 count)
     }
 }
 
-DEVICE void merge_lanes(Totals (&totals)[VECTOR])
+DEVICE void merge_lanes(Totals (&totals)[OWN_ROWS])
 {
     constexpr uint32 layer_threads = THREADS / WARP_LAYERS;
     const uint32 layer = threadIdx.x / layer_threads, run = threadIdx.x % layer_threads;
 #pragma unroll
-    for (int i = 0; i < VECTOR; i++) {
+    for (int i = 0; i < OWN_ROWS; i++) {
 #pragma unroll
         for (uint32 distance = 16; distance >= TILE_RUNS; distance /= 2)
             totals[i] = merge(totals[i], shuffle_down(totals[i], distance));
         if (run < TILE_RUNS)
-            layers[layer * TILE_ROWS + run * VECTOR + i] = totals[i];
+            layers[layer * TILE_ROWS + run * OWN_ROWS + i] = totals[i];
     }
     merge_layers(WARP_LAYERS);
 }
@@ -124,13 +152,13 @@ DEVICE void reduce_tile(const Call &call, Index tile)
     const Index row_tile = tile % row_tiles, width_tile = tile / row_tiles;
     const Index begin = width_tile * Index(rows.tile_width);
     const Index end = Index(min(begin + rows.tile_width, call.tiles.width));
-    const Index row = row_tile * TILE_ROWS + threadIdx.x % TILE_RUNS * VECTOR;
+    const Index row = row_tile * TILE_ROWS + threadIdx.x % TILE_RUNS * OWN_ROWS;
 
     // It is used last, so that no load waits for it.
     const uint32 drawn = threadIdx.x == 0 && rows.width_tiles > 1 ? draw_ticket(rows, row_tile) : 0;
-    Totals totals[VECTOR];
+    Totals totals[OWN_ROWS];
 #pragma unroll
-    for (int i = 0; i < VECTOR; i++)
+    for (int i = 0; i < OWN_ROWS; i++)
         totals[i] = no_totals();
     if (HAS_ALIGNED && (!HAS_SHIFTED || call.tiles.head == RUNS_ALIGNED))
         reduce_lane<HAS_ALIGNED>(call, totals, row, begin, end);

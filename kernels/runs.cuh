@@ -7,6 +7,8 @@
 using Index = choose<NARROW_INDEX, uint32, uint64>;
 using Offset = choose<NARROW_INDEX, int32, int64>;
 
+constexpr int FOLDED = (REDUCES ? ROW_RANK : RANK) - 1; // the fold's dimension, if there is one
+
 // Takes the coordinate along dimension `d` off the end of `index`.
 DEVICE Index split_off(const Call &call, int d, Index &index)
 {
@@ -77,7 +79,7 @@ constexpr int magnitude(int x)
     return x < 0 ? -x : x;
 }
 
-// Operand n's elements at a run along dimension `along`. The fold is the last dimension.
+// Operand n's elements at a run along dimension `along`.
 template <int n, class T, bool aligned, int along, bool windowed = PATTERNS[n].piece != 0>
 struct Run {
     static constexpr int step = PATTERNS[n].step, fold_step = PATTERNS[n].fold_step;
@@ -93,7 +95,7 @@ struct Run {
 
     static DEVICE T *start(const Call &call, Index place, int plane)
     {
-        return address_of<n, T>(call, place + plane * Index(call.strides[n][RANK - 1])) + lowest;
+        return address_of<n, T>(call, place + plane * Index(call.strides[n][FOLDED])) + lowest;
     }
 
     static DEVICE int first(const Span &span)
@@ -143,7 +145,7 @@ template <int n, class T, bool aligned, int along> struct Run<n, T, aligned, alo
 
     static DEVICE Index place_of(const Call &call, Index place, int fold, int i)
     {
-        return place + i * Index(call.strides[n][along]) + fold * Index(call.strides[n][RANK - 1]);
+        return place + i * Index(call.strides[n][along]) + fold * Index(call.strides[n][FOLDED]);
     }
 
     DEVICE void load(const Call &call, Index place, const Span &span)

@@ -28,8 +28,9 @@ enum {
 struct run_pattern {
     enum run_role role;
     int step;
-    int fold_step; /* in a column reduction, 0 if the operand is the same all down a column */
-    int piece;     /* bytes of one access to the window that holds a run; 0: element by element */
+    int fold_step;
+    int piece;   /* bytes of one access to the window that holds a run; 0: element by element */
+    bool steady; /* in a column reduction: it is the same all down a column */
 };
 
 #endif

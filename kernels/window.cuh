@@ -22,7 +22,7 @@ template <class T, int count, int piece, bool aligned> struct Window {
     template <bool hinted> DEVICE void load(const T *at, int first, int end, bool wanted)
     {
         shift = most_shift ? uint32(uint64(at)) % grain : 0;
-        const char *start = reinterpret_cast<const char *>(at) - shift;
+        const char *start = reinterpret_cast<const char *>(uint64(at) & (most_shift ? -grain : -1));
         const int low = first * size + shift, high = wanted ? end * size + shift : 0;
 #pragma unroll
         for (int byte = 0; byte < grains * grain; byte += grain) {

@@ -159,24 +159,24 @@ static struct run_pattern pattern_of(const struct geometry *geometry, const stru
         .step =
             geometry->vector > 1 && !operand->strides[pattern_dimension(runs, index)] ? 0 : RUN_ANY,
         .fold_step = weave ? RUN_ANY : 0,
+        .steady = phase->skeleton == SKELETON_COLUMNS && phase->width &&
+                  moves_only(phase, operand, 0, phase->row_rank),
     };
-    if (phase->skeleton == SKELETON_COLUMNS &&
-        (!phase->width || !moves_only(phase, operand, 0, phase->row_rank)))
-        pattern.fold_step = RUN_ANY;
-
     if (pattern.role == RUN_COUNTER && weave && phase->shape[runs->folded] == runs->fold &&
         moves_only(phase, operand, runs->folded, runs->folded + 1) &&
         labs(weave) + labs(operand->offset / 8) < MAX_KNOWN)
-        return (struct run_pattern){RUN_KNOWN, (int)(operand->offset / 8), (int)weave, 0};
+        return (struct run_pattern){RUN_KNOWN, (int)(operand->offset / 8), (int)weave, 0, true};
 
     int step = window_step(runs, phase, index);
     bool woven = is_woven(runs, operand, step);
     uint32_t size = dtype_size(operand->dtype),
              bytes = geometry->vector * (uint32_t)abs(step) * size;
     uint32_t piece = MIN(bytes & -bytes, VECTOR_ALIGNMENT);
-    if (piece >= 4 && piece > size && (geometry->vector > 1 || woven))
-        return (struct run_pattern){pattern.role, step, woven ? (int)weave : pattern.fold_step,
-                                    (int)piece};
+    if (piece >= 4 && piece > size && (geometry->vector > 1 || woven)) {
+        pattern.step = step;
+        pattern.fold_step = woven ? (int)weave : pattern.fold_step;
+        pattern.piece = (int)piece;
+    }
     return pattern;
 }
 

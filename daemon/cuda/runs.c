@@ -13,8 +13,9 @@ enum {
         PHASE_MAX_OPERANDS / 2,  /* so that a table has room for a dimension more */
     MAX_SHARED_BYTES = 47 << 10, /* without asking the driver for more */
     MAX_TOTALS_BYTES = 128,      /* of one thread */
-    MAX_TILE_BYTES = 1 << 20,    /* so that a slice still fills the GPU */
-    MAX_SPLIT_TILES = 1 << 18,   /* bounds the partial results of vast broadcasts */
+    MAX_BLOCK_TOTALS_BYTES = 64 << 10,
+    MAX_TILE_BYTES = 1 << 20,  /* so that a slice still fills the GPU */
+    MAX_SPLIT_TILES = 1 << 18, /* bounds the partial results of vast broadcasts */
     SECTOR_BYTES = 32,
     LONGEST_LANE = 2048, /* elements that one thread sums in turn, for accuracy */
     SHORTEST_LANE = 8,   /* below this, a partial result costs more than its elements */
@@ -211,38 +212,73 @@ static uint32_t choose_tile_runs(const struct geometry *geometry, const struct p
     return count;
 }
 
+static uint32_t rows_of_a_thread(const struct geometry *geometry)
+{
+    return geometry->runs.fold > 1 ? geometry->runs.fold : geometry->vector;
+}
+
 /* Whole waves of equal tiles. */
 static void split_columns(struct geometry *geometry, const struct phase *phase,
                           const struct gpu_limits *gpu, uint32_t run_bytes)
 {
-    uint64_t threads = geometry->variant.threads, lanes = threads / geometry->runs.tile_runs;
-    uint64_t tile_rows = (uint64_t)geometry->runs.tile_runs * geometry->vector;
-    uint64_t row_tiles = howmany(phase->rows, tile_rows), per_lane = howmany(phase->width, lanes);
+    const struct runs *runs = &geometry->runs;
+    uint64_t threads = geometry->variant.threads;
+    uint64_t round = threads / runs->tile_runs * (runs->fold > 1 ? geometry->vector : 1);
+    uint64_t tile_rows = (uint64_t)runs->tile_runs * rows_of_a_thread(geometry);
+    uint64_t row_tiles = howmany(phase->rows, tile_rows), rounds = howmany(phase->width, round);
     uint64_t wave = (uint64_t)geometry->variant.blocks * gpu->multiprocessors;
     uint64_t longest = MIN(MAX_TILE_BYTES / (threads * run_bytes), LONGEST_LANE);
-    uint64_t fewest = MAX(howmany(per_lane, longest), 1);
+    uint64_t fewest = MAX(howmany(rounds, longest), 1);
     uint64_t splits =
         fewest == 1 && row_tiles > wave / 2 ? 1 : roundup(fewest * row_tiles, wave) / row_tiles;
 
     splits = MIN(splits, howmany(MAX_SPLIT_TILES, row_tiles));
     geometry->tiling =
-        tiling_make(phase, tile_rows, MAX(howmany(per_lane, splits), SHORTEST_LANE) * lanes);
+        tiling_make(phase, tile_rows, MAX(howmany(rounds, splits), SHORTEST_LANE) * round);
     geometry->tiling.rows_first = true;
 }
 
-static uint32_t column_vector(const struct geometry *geometry, const struct phase *phase,
-                              uint32_t most)
+static bool is_near_along(const struct phase *phase, uint32_t d)
 {
-    bool near = false;
-    for (uint32_t i = 0; i < phase->operand_count; i++)
-        near |= phase->operands[i].level == LEVEL_ELEMENT &&
-                labs(phase->operands[i].strides[geometry->runs.along]) <= ARRANGE_NEAR;
-    if (!near || geometry->variant.algorithm == ALGORITHM_PLAIN)
+    for (const struct operand *operand = phase->operands;
+         operand < phase->operands + phase->operand_count; operand++) {
+        if (operand->level == LEVEL_ELEMENT && operand->home != HOME_COUNTER &&
+            operand->strides[d] && labs(operand->strides[d]) <= ARRANGE_NEAR)
+            return true;
+    }
+    return false;
+}
+
+/* Long columns of a few neighbouring rows are better taken in runs that go down them. */
+static void fold_thin_rows(struct geometry *geometry, const struct phase *phase, uint32_t most_rows)
+{
+    struct runs *runs = &geometry->runs;
+    uint32_t last = phase->rank - 1;
+    if (phase->shape[runs->along] <= MIN(most_rows, ARRANGE_NEAR) && is_near_along(phase, last) &&
+        phase->width >= (uint64_t)geometry->variant.threads * SHORTEST_LANE) {
+        runs->fold = (uint32_t)phase->shape[runs->along];
+        runs->folded = runs->along;
+        runs->along = last;
+    }
+}
+
+/* `most_rows` is as many as a thread has room to keep totals for. */
+static uint32_t choose_column_runs(struct geometry *geometry, const struct phase *phase,
+                                   uint32_t copies, uint32_t most_rows)
+{
+    struct runs *runs = &geometry->runs;
+    uint32_t most = patterns_most_positions(geometry, phase, copies);
+    if (geometry->variant.algorithm == ALGORITHM_PLAIN || !is_near_along(phase, runs->along))
         return 1;
 
-    /* Tiles count rows, so a run cannot stop short at the end of an inner dimension. */
+    fold_thin_rows(geometry, phase, MIN(most, most_rows));
+    bool thin = runs->fold > 1;
+    most =
+        thin ? patterns_most_positions(geometry, phase, copies) / runs->fold : MIN(most, most_rows);
+    /* Tiles count rows and positions, so a run cannot stop short in an inner dimension. */
+    bool inner = runs->along > (thin ? phase->row_rank : 0);
     uint32_t vector = patterns_vector(geometry, phase, most);
-    while (phase->row_rank > 1 && phase->shape[geometry->runs.along] % vector)
+    while (inner && phase->shape[runs->along] % vector)
         vector /= 2;
     return vector;
 }
@@ -256,18 +292,19 @@ void runs_fit_columns(struct geometry *geometry, const struct phase *phase,
     if (variant->algorithm != ALGORITHM_PLAIN)
         variant->algorithm = ALGORITHM_REGISTERS;
     patterns_begin(runs, phase, phase->row_rank - 1);
-    uint32_t most = patterns_most_positions(geometry, phase, copies);
-    uint32_t room = MIN(MAX_TOTALS_BYTES, (64 << 10) / variant->threads) / totals_bytes;
-    geometry->vector = column_vector(geometry, phase, MIN(most, room));
-    geometry->unroll =
-        MIN(MIN(patterns_unroll(geometry, phase, gpu), MAX_UNROLL), most / geometry->vector);
+    uint32_t room = MIN(MAX_TOTALS_BYTES, MAX_BLOCK_TOTALS_BYTES / variant->threads);
+    geometry->vector = choose_column_runs(geometry, phase, copies, room / totals_bytes);
+    uint32_t positions = geometry->vector * runs->fold;
+    uint32_t most = MAX(patterns_most_positions(geometry, phase, copies) / positions, 1);
+    geometry->unroll = MIN(MIN(patterns_unroll(geometry, phase, gpu), MAX_UNROLL), most);
     patterns_finish(geometry, phase);
 
-    uint32_t run_bytes = geometry->vector * runs_policy_key(phase).element;
+    uint32_t run_bytes = positions * runs_policy_key(phase).element;
     for (;; variant->threads /= 2) {
-        runs->tile_runs = choose_tile_runs(geometry, phase, gpu, run_bytes);
+        runs->tile_runs = runs->fold > 1 ? 1 : choose_tile_runs(geometry, phase, gpu, run_bytes);
         uint32_t layers = variant->threads / MAX(runs->tile_runs, 32);
-        uint32_t totals = MAX(layers * runs->tile_runs * geometry->vector, variant->threads);
+        uint32_t totals =
+            MAX(layers * runs->tile_runs * rows_of_a_thread(geometry), variant->threads);
         if (totals * totals_bytes <= MAX_SHARED_BYTES)
             break;
     }

@@ -35,8 +35,8 @@ const char *runs_print(FILE *out, const struct phase *phase, const struct geomet
     fputs("#include \"runs_abi.h\"\nconstexpr run_pattern PATTERNS[] = {\n", out);
     for (const struct run_pattern *p = runs->patterns; p < runs->patterns + phase->operand_count;
          p++)
-        fprintf(out, "    {RUN_%s, %d, %d, %d},\n", roles[p->role], p->step, p->fold_step,
-                p->piece);
+        fprintf(out, "    {RUN_%s, %d, %d, %d, %d},\n", roles[p->role], p->step, p->fold_step,
+                p->piece, p->steady);
     fputs("};\n", out);
 
     if (phase->skeleton == SKELETON_COLUMNS) {

@@ -26,6 +26,7 @@ static void runs_follow_the_layouts(void **state)
         {"a.T", 4096, 8, 1, true, true},
         {"a.T", 4099, 8, 1, true, false},
         {"sum(a, axis=0)", 4096, 8, 1, false, true},
+        {"sum(a.reshape(-1, 3), axis=0)", 4098, 8, 3, false, true},
         {"sum(a, axis=0)", 4099, 8, 1, false, false},
     };
     (void)state;

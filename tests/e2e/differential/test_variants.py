@@ -10,6 +10,7 @@ from support.binding import KilnError
 from . import test_sizes
 from .rig import Case, Layout, Rig
 from .samples import whole_numbers
+from .test_views import VIEWS, check_views
 
 pytestmark = pytest.mark.gpu
 
@@ -107,3 +108,18 @@ def test_a_policy_file_chooses_the_variant(device, connection, start_daemon, tmp
         variant, source = own.stream().explain("x + 1", {"x": x}, {"out": x})
     assert "algorithm=async,threads=64" in variant
     assert "#define THREADS 64" in source
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        "algorithm=plain,threads=64",
+        "threads=1024,flight=1024,load=wide,store=no_l1,blocks=1,calls=1",
+        "threads=32,vector=4,flight=1,load=streaming,store=streaming,blocks=256,calls=32",
+    ],
+)
+@pytest.mark.parametrize("name", ["row_and_column", "triples", "transposed", "column_sums"])
+def test_views(connection, rng, variant, name):
+    rig = Rig(connection)
+    rig.stream.force_variant(variant)
+    check_views(rig, rng, VIEWS[name], "int16")

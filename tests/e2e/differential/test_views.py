@@ -31,6 +31,10 @@ VIEWS = {
     "transposed_and_not": "a[:80, :80].T[::-1, ::-1] - b[:80, :80]",
     "permuted": "transpose(a[:80].reshape(5, 16, -1), (2, 0, 1)) - b[0, :, None, None]",
     "column_sums": "s = sum(a*b[0], axis=0); t = max(b[:, ::-1], axis=0)",
+    "channel_sums": "s = sum(a[:80].reshape(2, -1, 4) * b[0, :4], axis=1)",
+    "channel_positions": "i = argmin(a.reshape(-1)[:26403].reshape(-1, 3)[::-1], axis=0)",
+    "channels_of_a_crop": "sum(a[:, :288].reshape(-1, 96, 3)[1:], axis=(0, 1))",
+    "stacked": "where(arange(2)[:, None, None] == 0, a, b)",
     "column_positions": "argmax(a[:80].reshape(2, 40, -1), axis=1)",
 }
 
