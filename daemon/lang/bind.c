@@ -10,8 +10,8 @@ static bool is_in_step(const struct phase *phase, const struct operand *load,
 {
     const struct routine *routine = phase->routine;
     if (routine)
-        return routine->may_run_in_place && load == phase->operands &&
-               store == &phase->operands[routine->input_count] && load->offset == store->offset;
+        return routine->may_run_in_place && store - load == routine->input_count &&
+               load->offset == store->offset;
     return load->level == store->level && load->offset == store->offset &&
            memcmp(load->strides, store->strides, sizeof load->strides) == 0;
 }

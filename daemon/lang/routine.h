@@ -61,7 +61,7 @@ struct routine {
     uint32_t output_count;
     /* A launch whose check k fails gives the verdict first_verdict + k, which fails the call. */
     uint32_t first_verdict;
-    uint64_t may_run_in_place; /* the first output may be exactly the first input */
+    uint64_t may_run_in_place;                       /* output k may be exactly input k */
     struct routine_array arrays[ROUTINE_MAX_ARRAYS]; /* the inputs, then the outputs */
     int64_t options[ROUTINE_MAX_OPTIONS];
     struct routine_number numbers[ROUTINE_MAX_NUMBERS];

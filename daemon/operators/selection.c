@@ -128,7 +128,7 @@ const struct operator_entry selection_operators[] = {
                 {"base2", PARAMETER_ARRAY, "the other, which y2 may be", .dtypes = DTYPES_ANY},
             },
         .outputs = {{"y1", "of base1's shape and dtype"}, {"y2", "of base2's shape and dtype"}},
-        .program = "y1 = index_copy(base1, index, source1); y2 = index_copy(base2, index, source2)",
+        .program = "y1, y2 = index_copy((base1, base2), index, (source1, source2))",
         .example = "source1=[[1,2]] source2=[3] index=[1] base1=[[0,0],[0,0]] base2=[0,0]",
         .routines = NEEDS(INDEX_COPY),
     },

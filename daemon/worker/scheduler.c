@@ -111,18 +111,20 @@ void scheduler_close_queue(struct queue *queue)
     queue->user = NULL;
 }
 
-/* A routine that writes over its input need not copy that first, nor be charged for it. */
+/* A routine that writes over its inputs need not copy them first, nor be charged for that. */
 static uint64_t first_needed_tile(const struct job *job, uint32_t phase_index)
 {
     uint64_t copying_tiles = job->executable->tilings[phase_index].copying_tiles;
     if (copying_tiles == 0)
         return 0;
     const struct phase *phase = &job->executable->plan->phases[phase_index];
-    const struct operand *x = phase->operands, *y = x + phase->routine->input_count;
-    bool in_place = x->home == HOME_ARGUMENT && y->home == HOME_ARGUMENT &&
-                    x->offset == y->offset &&
-                    job->addresses[x->argument] == job->addresses[y->argument];
-    return in_place ? copying_tiles : 0;
+    for (uint32_t k = 0; k < phase->routine->output_count; k++) {
+        const struct operand *x = &phase->operands[k], *y = x + phase->routine->input_count;
+        if (x->home != HOME_ARGUMENT || y->home != HOME_ARGUMENT || x->offset != y->offset ||
+            job->addresses[x->argument] != job->addresses[y->argument])
+            return 0;
+    }
+    return copying_tiles;
 }
 
 static void price_phase(const struct scheduler *scheduler, struct call *call)

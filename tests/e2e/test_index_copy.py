@@ -64,19 +64,25 @@ def test_a_repeated_index_takes_each_element_from_one_of_its_rows(stream):
     assert (got["y"][1] == source).any(axis=0).all()
 
 
-def test_destindex_writes_both_parts_in_place(stream):
-    (one, y1), (two, y2) = scatter("int8", (50, 12, 128), 40), scatter("int8", (50, 1, 64), 40)
-    bases = {"base1": stream.put(one["x"], "device"), "base2": stream.put(two["x"], "device")}
+@pytest.mark.parametrize(
+    ("width", "in_place"), [(64, "12"), (6, "1"), (64, "2"), (64, ""), (0, "1")]
+)
+def test_destindex_writes_each_part_in_place_or_not(stream, width, in_place):
+    (one, y1), (two, y2) = scatter("int8", (400, 12, 128), 390), scatter("int8", (400, width), 390)
     inputs = {"source1": one["source"], "source2": two["source"], "index": one["index"]}
-    stream.run("destindex", inputs | bases, {"y1": bases["base1"], "y2": bases["base2"]})
-    assert_same_bits(stream.get(bases["base1"]), y1)
-    assert_same_bits(stream.get(bases["base2"]), y2)
+    inputs |= {"base1": stream.put(one["x"], "device"), "base2": stream.put(two["x"], "device")}
+    outputs = {"y1": stream.put(0 * y1, "device"), "y2": stream.put(0 * y2, "device")}
+    outputs |= {f"y{part}": inputs[f"base{part}"] for part in in_place}
+    stream.run("destindex", inputs, outputs)
+    assert_same_bits(stream.get(outputs["y1"]), y1)
+    assert_same_bits(stream.get(outputs["y2"]), y2)
 
 
 @pytest.mark.parametrize(
     ("program", "words"),
     [
         ("index_copy(x, x[0] * 1.0, x)", "index of integers"),
+        ("index_copy((x, x), x[:, 0], x)", "a pair of each"),
         ("index_copy(x, x, x)", "a vector of indices"),
         ("index_copy(x, x[0], x)", r"a source of shape \(3, 3\)"),
         ("index_copy(x[:0], x[:, 0], x)", "no row for them"),

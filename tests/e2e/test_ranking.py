@@ -88,7 +88,7 @@ def test_sort_of_any_size(stream, dtype, shape):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
 def test_sort_of_a_row_long_enough_for_cub(stream, dtype):
-    check_sort(stream, any_bits(dtype, (2**20 + 3,)))
+    check_sort(stream, any_bits(dtype, (2**19 + 3,)))
 
 
 @pytest.mark.parametrize("shape", [(40, 77), (70_001,)])

@@ -78,6 +78,8 @@ static void only_an_input_that_is_overwritten_too_early_needs_staging(void **sta
         {"index_copy(a, arange(4), b)", false},
         {"index_copy(a, arange(4), a)", true},
         {"index_copy(b, arange(4), a)", true},
+        {"index_copy((b, a), arange(4), (b, b))[1]", false},
+        {"index_copy((a, b), arange(4), (b, b))[1]", true},
         {"cumsum(a, 0)", false},
         {"sort(a)", true},
     };

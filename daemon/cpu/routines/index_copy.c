@@ -1,5 +1,5 @@
-/* The first tiles copy x, unless the output is x. Each of the others places a piece of the source.
- */
+/* The first tiles copy each x that is not its output. Each of the others places a piece of a
+ * source. */
 #include "daemon/lang/routines/index_copy.h"
 
 #include "daemon/cpu/routines/turns.h"
@@ -11,60 +11,70 @@ enum {
     TILE_BYTES = 1 << 19
 };
 
+static uint64_t tiles_of(const struct routine *routine, uint32_t input)
+{
+    return howmany(routine_array_bytes(&routine->arrays[input]), TILE_BYTES);
+}
+
 static enum status prepare(const struct routine *routine, struct routine_cut *cut,
                            struct failure *failure)
 {
     (void)failure;
-    cut->copying_tiles = howmany(routine_array_bytes(&routine->arrays[INDEX_COPY_X]), TILE_BYTES);
-    cut->tile_count = cut->copying_tiles +
-                      howmany(routine_array_bytes(&routine->arrays[INDEX_COPY_SOURCE]), TILE_BYTES);
+    for (uint32_t input = 0; input < index_copy_index(routine); input++) {
+        cut->tile_count += tiles_of(routine, input);
+        if (input < routine->output_count)
+            cut->copying_tiles = cut->tile_count;
+    }
     return STATUS_OK;
 }
 
-static void copy(const struct routine_tile *tile, uint64_t at)
+static void scatter(const struct routine_tile *tile, const struct index_copy_move *move,
+                    const char *source, uint64_t at, uint64_t end)
 {
-    uint64_t bytes = routine_array_bytes(&tile->routine->arrays[INDEX_COPY_X]);
-    memcpy((char *)tile->arrays[INDEX_COPY_Y] + at, (char *)tile->arrays[INDEX_COPY_X] + at,
-           MIN(TILE_BYTES, bytes - at));
-}
-
-static void scatter(const struct routine_tile *tile, uint64_t at)
-{
-    const struct routine_array *arrays = tile->routine->arrays;
-    enum dtype index_dtype = arrays[INDEX_COPY_INDEX].dtype;
-    uint64_t rows = (uint64_t)arrays[INDEX_COPY_X].shape.dims[0];
-    uint64_t width = routine_array_bytes(&arrays[INDEX_COPY_X]) / rows;
-    uint64_t end = MIN(at + TILE_BYTES, routine_array_bytes(&arrays[INDEX_COPY_SOURCE]));
-    uint64_t *row = tile->scratch;
+    uint32_t index = index_copy_index(tile->routine);
+    enum dtype index_dtype = tile->routine->arrays[index].dtype;
+    uint64_t width = move->row_bytes, *row = tile->scratch;
     routine_convert(row, DTYPE_UINT64,
-                    (char *)tile->arrays[INDEX_COPY_INDEX] + at / width * dtype_size(index_dtype),
-                    index_dtype, howmany(end, width) - at / width);
+                    (char *)tile->arrays[index] + at / width * dtype_size(index_dtype), index_dtype,
+                    howmany(end, width) - at / width);
     for (uint64_t column = at % width; at < end; row++, column = 0) {
         uint64_t bytes = MIN(width - column, end - at);
-        if (*row < rows)
-            memcpy((char *)tile->arrays[INDEX_COPY_Y] + *row * width + column,
-                   (char *)tile->arrays[INDEX_COPY_SOURCE] + at, bytes);
+        if (*row < move->rows)
+            memcpy((char *)tile->arrays[move->to] + *row * width + column, source + at, bytes);
         else
             routine_tile_refuse(tile, 0);
         at += bytes;
     }
 }
 
+static void move_piece(const struct routine_tile *tile, uint64_t piece)
+{
+    uint32_t input = 0;
+    for (; piece >= tiles_of(tile->routine, input); input++)
+        piece -= tiles_of(tile->routine, input);
+    struct index_copy_move move = index_copy_move(tile->routine, input);
+    char *from = tile->arrays[input], *to = tile->arrays[move.to];
+    uint64_t at = piece * TILE_BYTES, end = MIN(at + TILE_BYTES, move.bytes);
+    if (move.is_indexed)
+        scatter(tile, &move, from, at, end);
+    else if (to != from)
+        memcpy(to + at, from + at, end - at);
+}
+
 static void run(const struct routine_tile *tile)
 {
-    uint64_t copying = tile->cut->copying_tiles;
-    if (tile->arrays[INDEX_COPY_Y] == tile->arrays[INDEX_COPY_X]) {
-        if (tile->index >= copying)
-            scatter(tile, (tile->index - copying) * TILE_BYTES);
+    const struct routine *routine = tile->routine;
+    bool in_place = true;
+    for (uint32_t part = 0; part < routine->output_count; part++)
+        in_place &= tile->arrays[part] == tile->arrays[routine->input_count + part];
+    if (in_place) { /* the copying tiles may not come to take their turns */
+        move_piece(tile, tile->index);
         return;
     }
     uint64_t turn = turn_draw(tile);
-    if (turn < copying) {
-        copy(tile, turn * TILE_BYTES);
-    } else {
-        turn_await(tile, copying);
-        scatter(tile, (turn - copying) * TILE_BYTES);
-    }
+    if (turn >= tile->cut->copying_tiles)
+        turn_await(tile, tile->cut->copying_tiles);
+    move_piece(tile, turn);
     turn_end(tile);
 }
 

@@ -104,7 +104,8 @@ SIZED bool precedes(uint32_t size, const uint64_t *a, const uint64_t *b)
 
 SIZED void copy_item(uint32_t size, uint64_t *to, const uint64_t *from)
 {
-    memcpy(to, from, item_words(size) * sizeof *to);
+    for (uint32_t w = 0; w < item_words(size); w++)
+        to[w] = from[w];
 }
 
 SIZED uint8_t key_byte(uint32_t size, const uint64_t *item, uint32_t byte)

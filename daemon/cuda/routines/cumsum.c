@@ -4,6 +4,7 @@
 
 #include "daemon/cuda/routine.h"
 #include "daemon/cuda/source.h"
+#include "daemon/lang/promotion.h"
 #include "kernels/cumsum_abi.h"
 
 #include <stdio.h>
@@ -13,7 +14,7 @@
 enum {
     ROW_THREADS = 512,
     ROW_BLOCKS = 2, /* on each multiprocessor */
-    /* Of sums, in a thread's registers. Telling rows apart takes some of those. */
+    /* Of sums, in a thread's registers. Telling rows apart takes some, as do wide floats. */
     ONE_ROW_THREAD_BYTES = 160,
     THREAD_BYTES = 128,
     SMALL_THREAD_BYTES = 64,
@@ -54,7 +55,9 @@ static uint32_t thread_bytes(const struct scan *scan, const struct gpu_limits *g
 {
     uint64_t share = scan->outer * scan->length * dtype_size(scan->sum) / ROW_THREADS;
     if (share > (uint64_t)SMALL_THREAD_BYTES * gpu->multiprocessors)
-        return scan->outer == 1 ? ONE_ROW_THREAD_BYTES : THREAD_BYTES;
+        return scan->outer == 1 && scan->sum != DTYPE_FLOAT64 && !dtype_is_complex(scan->sum)
+                   ? ONE_ROW_THREAD_BYTES
+                   : THREAD_BYTES;
     uint32_t bytes = VECTOR_ALIGNMENT;
     while (bytes < SMALL_THREAD_BYTES && share > bytes << CUMSUM_LEVEL_BITS)
         bytes *= 2;

@@ -1,8 +1,10 @@
-/* The first tiles copy x, and do nothing if the output is x. The others place the source. */
+/* The first tiles copy each x that is not its output. The others place the sources. The parts share
+   a launch for each of those two stages. */
 #include "daemon/lang/routines/index_copy.h"
 
 #include "daemon/cuda/routine.h"
 #include "daemon/cuda/source.h"
+#include "daemon/cuda/table.h"
 #include "kernels/index_copy_abi.h"
 
 #include <stdio.h>
@@ -13,15 +15,13 @@ enum {
     TILE_BYTES = 1 << 18,
 };
 
-static uint64_t row_bytes(const struct routine *routine)
-{
-    const struct routine_array *x = &routine->arrays[INDEX_COPY_X];
-    return routine_array_bytes(x) / (uint64_t)x->shape.dims[0];
-}
-
+/* The most that divides every row. */
 static uint32_t unit_bytes(const struct routine *routine)
 {
-    return (uint32_t)MIN(row_bytes(routine) & -row_bytes(routine), VECTOR_ALIGNMENT);
+    uint64_t sizes = VECTOR_ALIGNMENT;
+    for (uint32_t part = 0; part < routine->output_count; part++)
+        sizes |= index_copy_move(routine, part).row_bytes;
+    return (uint32_t)(sizes & -sizes);
 }
 
 static uint32_t unroll(const struct routine *routine)
@@ -29,62 +29,65 @@ static uint32_t unroll(const struct routine *routine)
     return unit_bytes(routine) == VECTOR_ALIGNMENT ? 2 : 8;
 }
 
-static uint64_t tiles_of(const struct routine *routine, enum index_copy_array array)
-{
-    return howmany(routine_array_bytes(&routine->arrays[array]), TILE_BYTES);
-}
-
 static enum status prepare(struct routine_build *build, struct failure *failure)
 {
     const struct routine *routine = build->routine;
-    struct variant variant = {0};
-    if (build->variant && variant_apply(&variant, build->variant, failure))
-        return failure->status;
-    build->copying_tiles = tiles_of(routine, INDEX_COPY_X);
-    build->tile_count = build->copying_tiles + tiles_of(routine, INDEX_COPY_SOURCE);
+    uint32_t index = index_copy_index(routine);
+    for (uint32_t input = 0; input < index; input++) {
+        build->tile_count += howmany(index_copy_move(routine, input).bytes, TILE_BYTES);
+        if (input < routine->output_count)
+            build->copying_tiles = build->tile_count;
+    }
     snprintf(build->description, sizeof build->description, "index_copy: unit=%u",
              unit_bytes(routine));
     return routine_add_kernel(build, "kiln_index_copy", 0, failure,
-                              "#define Index %s\n#define VECTOR %u\n#define THREADS %d\n"
-                              "#define UNROLL %u\n#define LOAD_HINT \"%s\"\n"
-                              "#define STORE_HINT \"%s\"\n#include \"index_copy.cuh\"\n",
-                              stored_type(routine->arrays[INDEX_COPY_INDEX].dtype),
-                              unit_bytes(routine), THREADS, unroll(routine),
-                              variant_load_qualifier(&variant), variant_store_qualifier(&variant));
+                              "#define Index %s\n#define UNIT_BYTES %u\n#define THREADS %d\n"
+                              "#define UNROLL %u\n#include \"index_copy.cuh\"\n",
+                              stored_type(routine->arrays[index].dtype), unit_bytes(routine),
+                              THREADS, unroll(routine));
 }
 
-/* Those of the run's tiles that lie in `array`, whose own are numbered from `origin`. */
-static enum status move(const struct routine_run *run, enum index_copy_array array, uint64_t origin,
-                        struct failure *failure)
+/* What the run's tiles hold of an input, whose own are numbered from `*origin`. Advances that. */
+static struct index_copy_part part_of(const struct routine_run *run, uint32_t input,
+                                      uint64_t *origin)
 {
     const struct routine *routine = run->build->routine;
-    uint64_t unit = unit_bytes(routine);
-    uint64_t first_tile = MAX(run->first_tile, origin) - origin;
-    uint64_t end_tile = MAX(run->first_tile + run->tile_count, origin) - origin;
-    struct index_copy_call call = {
-        .from = run->arrays[array],
-        .to = run->arrays[INDEX_COPY_Y],
-        .index = array == INDEX_COPY_SOURCE ? run->arrays[INDEX_COPY_INDEX] : 0,
+    struct index_copy_move move = index_copy_move(routine, input);
+    uint64_t unit = unit_bytes(routine), block_units = (uint64_t)THREADS * unroll(routine);
+    uint64_t first_tile = MAX(run->first_tile, *origin) - *origin;
+    uint64_t end_tile = MAX(run->first_tile + run->tile_count, *origin) - *origin;
+    struct index_copy_part part = {
+        .from = run->arrays[input],
+        .to = run->arrays[move.to],
         .first = first_tile * TILE_BYTES / unit,
-        .end = MIN(end_tile * TILE_BYTES, routine_array_bytes(&routine->arrays[array])) / unit,
-        .width = row_bytes(routine) / unit,
-        .rows = (uint64_t)routine->arrays[INDEX_COPY_X].shape.dims[0],
-        .verdict = run->verdict,
-        .first_verdict = routine->first_verdict,
+        .end = MIN(end_tile * TILE_BYTES, move.bytes) / unit,
+        .rows = move.rows,
+        .width = table_dimension(move.row_bytes / unit),
     };
-    if (call.first >= call.end || call.from == call.to)
-        return STATUS_OK;
-    uint64_t block_units = (uint64_t)THREADS * unroll(routine);
-    struct routine_grid grid = {.blocks = {(uint32_t)howmany(call.end - call.first, block_units)},
-                                .threads = THREADS};
-    return routine_launch(run, 0, &grid, &call, failure);
+    if (part.first < part.end && part.from != part.to)
+        part.blocks = (uint32_t)howmany(part.end - part.first, block_units);
+    *origin += howmany(move.bytes, TILE_BYTES);
+    return part;
 }
 
 static enum status queue(const struct routine_run *run, struct failure *failure)
 {
-    if (move(run, INDEX_COPY_X, 0, failure))
-        return failure->status;
-    return move(run, INDEX_COPY_SOURCE, run->build->copying_tiles, failure);
+    const struct routine *routine = run->build->routine;
+    uint64_t origin = 0;
+    for (uint32_t input = 0; input < index_copy_index(routine);) {
+        struct index_copy_call call = {
+            .index = input ? run->arrays[index_copy_index(routine)] : 0,
+            .verdict = run->verdict,
+            .first_verdict = routine->first_verdict,
+        };
+        for (uint32_t part = 0; part < routine->output_count; part++)
+            call.parts[part] = part_of(run, input++, &origin);
+        struct routine_grid grid = {{call.parts[0].blocks + call.parts[1].blocks},
+                                    .threads = THREADS};
+        if (grid.blocks[0] && routine_launch(run, 0, &grid, &call, failure))
+            return failure->status;
+    }
+    return STATUS_OK;
 }
 
 const struct cuda_routine cuda_index_copy = {.prepare = prepare, .queue = queue};

@@ -11,7 +11,6 @@
 #include <sys/param.h>
 
 enum {
-    LEAST_WIDTH = 1 << 20, /* each row takes launches of its own, which merging shares among all */
     WORK_ALIGNMENT = 256,
 };
 
@@ -26,8 +25,10 @@ static struct vendor_library library = VENDOR_LIBRARY("$ORIGIN/kiln-cub.so", sym
 
 bool radix_sort_suits(const struct ranking *ranking)
 {
-    return ranking->gives == RANKING_VALUES && dtype_size(ranking->dtype) <= 8 &&
-           ranking->width >= LEAST_WIDTH * MIN(ranking->rows, 2);
+    /* Each row takes launches of its own, which merging shares among all. */
+    uint32_t size = dtype_size(ranking->dtype);
+    uint64_t least_width = MIN(ranking->rows, 4) << (size <= 2 ? 17 : 19);
+    return ranking->gives == RANKING_VALUES && size <= 8 && ranking->width >= least_width;
 }
 
 static enum status cub_status(const char *error, struct failure *failure)

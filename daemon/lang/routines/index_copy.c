@@ -2,46 +2,82 @@
 
 #include "daemon/lang/apply.h"
 
+struct index_copy_move index_copy_move(const struct routine *routine, uint32_t input)
+{
+    uint32_t part = input % routine->output_count;
+    uint64_t rows = (uint64_t)routine->arrays[part].shape.dims[0];
+    return (struct index_copy_move){
+        .to = routine->input_count + part,
+        .is_indexed = input != part,
+        .bytes = routine_array_bytes(&routine->arrays[input]),
+        .rows = rows,
+        .row_bytes = routine_array_bytes(&routine->arrays[part]) / rows,
+    };
+}
+
+/* Gives the source the dtype of `x`. False after any failure, and where there is nothing to copy.
+ */
+static bool read_part(const struct call *call, struct value *x, struct value index,
+                      struct value *source)
+{
+    struct front *front = call->front;
+    if (!value_as_array(front, x, call->name) || !value_as_array(front, source, call->name))
+        return false;
+    struct shape shape = term_shape(&front->graph, x->id), wanted = shape;
+    struct shape indices = term_shape(&front->graph, index.id);
+    struct shape given = term_shape(&front->graph, source->id);
+    wanted.dims[0] = shape_size(&indices);
+    if (shape.rank == 0 || indices.rank > 1)
+        report_mistake(front->report,
+                       "%s needs an array with rows and a vector of indices, not %s and %s",
+                       call->name, shape_format(&shape).text, shape_format(&indices).text);
+    else if (!shape_equal(&given, &wanted))
+        report_mistake(front->report, "%s needs a source of shape %s, a row for each index, not %s",
+                       call->name, shape_format(&wanted).text, shape_format(&given).text);
+    else if (wanted.dims[0] && shape.dims[0] == 0)
+        report_mistake(front->report, "%s has indices, but no row for them to name", call->name);
+    if (source->dtype != x->dtype)
+        *source = value_cast(front, *source, x->dtype);
+    return !front->report->failed && shape_size(&given) > 0;
+}
+
 static struct value call_index_copy(const struct call *call)
 {
     struct front *front = call->front;
+    struct value index = call->args[1];
+    if (!value_as_array(front, &index, call->name))
+        return (struct value){0};
+    if (!dtype_is_integer(index.dtype) || index.dtype == DTYPE_INT128)
+        return refuse(front, "%s needs an index of integers of up to 64 bits, not %s", call->name,
+                      dtype_name(index.dtype));
+    bool is_pair = call->args[0].kind == VALUE_TUPLE || call->args[2].kind == VALUE_TUPLE;
+    if (is_pair && (value_length(call->args[0]) != 2 || value_length(call->args[2]) != 2))
+        return refuse(front, "%s takes one array and one source, or a pair of each", call->name);
+
     struct application copy = {
         .kind = ROUTINE_INDEX_COPY,
         .checks = {"index_copy(): an index is negative, or past the last row"},
         .may_run_in_place = true,
     };
-    struct shape shapes[INDEX_COPY_Y];
-    for (uint32_t i = 0; i < INDEX_COPY_Y; i++) {
-        copy.inputs[i] = call->args[i];
-        if (!value_as_array(front, &copy.inputs[i], call->name))
-            return (struct value){0};
-        shapes[i] = term_shape(&front->graph, copy.inputs[i].id);
+    struct value results[2], sources[2];
+    uint32_t parts[2], count = 0;
+    for (uint32_t i = 0; i <= is_pair; i++) {
+        results[i] = is_pair ? value_item(front, call->args[0], i) : call->args[0];
+        sources[i] = is_pair ? value_item(front, call->args[2], i) : call->args[2];
+        if (read_part(call, &results[i], index, &sources[i]))
+            parts[count++] = i;
     }
-    struct value x = copy.inputs[INDEX_COPY_X], *source = &copy.inputs[INDEX_COPY_SOURCE];
-    enum dtype index_dtype = copy.inputs[INDEX_COPY_INDEX].dtype;
-    if (!dtype_is_integer(index_dtype) || index_dtype == DTYPE_INT128)
-        return refuse(front, "%s needs an index of integers of up to 64 bits, not %s", call->name,
-                      dtype_name(index_dtype));
-    if (shapes[INDEX_COPY_X].rank == 0 || shapes[INDEX_COPY_INDEX].rank > 1)
-        return refuse(front, "%s needs an array with rows and a vector of indices, not %s and %s",
-                      call->name, shape_format(&shapes[INDEX_COPY_X]).text,
-                      shape_format(&shapes[INDEX_COPY_INDEX]).text);
-    struct shape wanted = shapes[INDEX_COPY_X];
-    wanted.dims[0] = shape_size(&shapes[INDEX_COPY_INDEX]);
-    if (!shape_equal(&shapes[INDEX_COPY_SOURCE], &wanted))
-        return refuse(front, "%s needs a source of shape %s, a row for each index, not %s",
-                      call->name, shape_format(&wanted).text,
-                      shape_format(&shapes[INDEX_COPY_SOURCE]).text);
-    if (wanted.dims[0] && shapes[INDEX_COPY_X].dims[0] == 0)
-        return refuse(front, "%s has indices, but no row for them to name", call->name);
-    if (shape_size(&wanted) == 0)
-        return x;
-
-    if (source->dtype != x.dtype)
-        *source = value_cast(front, *source, x.dtype);
-    copy.outputs[0].dtype = x.dtype;
-    copy.outputs[0].shape = shapes[INDEX_COPY_X];
-    return routine_apply(front, &copy);
+    for (uint32_t i = 0; i < count; i++) {
+        copy.inputs[i] = results[parts[i]];
+        copy.inputs[count + i] = sources[parts[i]];
+        copy.outputs[i].dtype = copy.inputs[i].dtype;
+        copy.outputs[i].shape = term_shape(&front->graph, copy.inputs[i].id);
+    }
+    copy.inputs[2 * count] = index;
+    struct value made = count ? routine_apply(front, &copy) : (struct value){0};
+    for (uint32_t i = 0; i < count; i++)
+        results[parts[i]] = value_item(front, made, i);
+    return is_pair ? value_sequence(front, VALUE_TUPLE, results, 2) : results[0];
 }
 
 const struct function index_copy_functions[] = {

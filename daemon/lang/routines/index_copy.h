@@ -1,16 +1,27 @@
 /*
- * ROUTINE_INDEX_COPY gives its first input, but with row index[i] taken from row i of the source.
- * The index holds integers of up to 64 bits. Its one check is that each names a row. The output may
- * be the first input itself.
+ * ROUTINE_INDEX_COPY has one or two parts, each with an output. That is the part's x, but with row
+ * index[i] taken from row i of its source, and may be x itself. The inputs are each x, each source,
+ * and the index, which holds integers of up to 64 bits. The one check is that each names a row.
  */
 #ifndef KILN_LANG_ROUTINES_INDEX_COPY_H
 #define KILN_LANG_ROUTINES_INDEX_COPY_H
 
-enum index_copy_array {
-    INDEX_COPY_X,
-    INDEX_COPY_INDEX,
-    INDEX_COPY_SOURCE,
-    INDEX_COPY_Y,
+#include "daemon/lang/routine.h"
+
+/* An input's elements go to a part's output: an x's to the same place, a source's by the index. */
+struct index_copy_move {
+    uint32_t to; /* among the arrays */
+    bool is_indexed;
+    uint64_t bytes;
+    uint64_t rows, row_bytes; /* of the output */
 };
+
+/* Also how many moves there are, which are numbered as their inputs. */
+static inline uint32_t index_copy_index(const struct routine *routine)
+{
+    return routine->input_count - 1;
+}
+
+struct index_copy_move index_copy_move(const struct routine *routine, uint32_t input);
 
 #endif
