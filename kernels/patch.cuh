@@ -1,7 +1,10 @@
 // What the stencils share: a thread's patch of a plane, and its stretch of a row in registers.
 // Sides are at most 2^30, so a coordinate before the start wraps to one that is past the end.
-// T is the stored type. A patch is COLUMNS wide, and input rows are whole pieces of PIECE elements.
-// OUTSIDE is 8 bytes of the value that lies around a plane.
+//
+// The source defines T, the stored type; OUTSIDE, 8 bytes of the value that lies around a plane; a
+// patch's COLUMNS and ROWS; PIECE and OUTPUT_PIECE, the elements of one access, which divide the
+// rows; and for a window that is kept in registers, WINDOW_, STRIDE_ and PADDING_, each DOWN and
+// ACROSS.
 #pragma once
 #include "types.cuh"
 
@@ -12,6 +15,7 @@ using Wide = decltype(widen(T()));
 struct Patch {
     bool exists;
     uint32 row, column; // of its first output
+    uint32 columns;     // how many lie from there to the end of the row
     const T *x;         // the input's plane
     T *y;               // its first output
 
@@ -23,6 +27,7 @@ struct Patch {
         exists = index < call.patch_count;
         row = (strip - plane * call.patches_down) * call.patch_rows;
         column = (index - strip * call.patches_across) * COLUMNS;
+        columns = call.across.output - column;
         x = (const T *)call.x + plane * call.down.input * call.across.input;
         y = (T *)call.y + (plane * call.down.output + row) * call.across.output + column;
     }
@@ -71,16 +76,16 @@ template <int count> struct Pack {
     }
 };
 
-DEVICE void store_patch_row(T *at, const Wide (&values)[COLUMNS], bool wanted)
+// Stores the first `count` values, which are whole pieces.
+DEVICE void store_patch_row(T *at, const Wide (&values)[COLUMNS], uint32 count)
 {
-    constexpr int count = COLUMNS * sizeof(T) > 16 ? 16 / sizeof(T) : COLUMNS;
 #pragma unroll
-    for (int first = 0; first < COLUMNS; first += count) {
+    for (int first = 0; first < COLUMNS; first += OUTPUT_PIECE) {
         T items[16 / sizeof(T)] = {};
 #pragma unroll
-        for (int c = 0; c < count; c++)
+        for (int c = 0; c < OUTPUT_PIECE; c++)
             items[c] = narrow<T>(values[first + c]);
-        bit_cast<Pack<count>>(items).store(at + first, wanted);
+        bit_cast<Pack<OUTPUT_PIECE>>(items).store(at + first, first < count);
     }
 }
 
@@ -113,11 +118,17 @@ template <int before, int after> struct Stretch {
     Pack<PIECE> body[pieces ? pieces : 1];
     Pack<tail_count> tail;
 
-    // `at` is the element in `column` of a row that may not exist.
-    DEVICE void load(const T *at, bool row_exists, uint32 column, uint32 width)
+    static DEVICE bool is_inside(uint32 column, uint32 width)
+    {
+        return column >= before && column + after <= width;
+    }
+
+    // `at` is the element in `column` of a row that may not exist. `is_clear`, a constant, says
+    // that all of the stretch is inside the plane.
+    DEVICE void load(const T *at, bool row_exists, uint32 column, uint32 width, bool is_clear)
     {
         auto source = [&](int offset) {
-            bool inside = row_exists & (column + offset < width);
+            bool inside = is_clear || (row_exists & (column + offset < width));
             return inside ? (const void *)(at + offset) : &outside;
         };
 #pragma unroll
@@ -139,3 +150,26 @@ template <int before, int after> struct Stretch {
         return body[(offset - first) / PIECE][(offset - first) % PIECE];
     }
 };
+
+using WindowRow =
+    Stretch<PADDING_ACROSS, (COLUMNS - 1) * STRIDE_ACROSS + WINDOW_ACROSS - PADDING_ACROSS>;
+
+// The stretches of `count` rows from `top` down, with all their loads in flight at once. A warp
+// that is clear of the plane's edges tests nothing.
+template <class Row, int count>
+DEVICE void load_rows(Row (&rows)[count], const stencil_call &call, const T *plane, int32 top,
+                      uint32 column)
+{
+    uint32 height = call.down.input, width = call.across.input;
+    const T *x = plane + int64(top) * width + column;
+    auto load = [&](bool is_clear) {
+#pragma unroll
+        for (int r = 0; r < count; r++)
+            rows[r].load(x + uint64(r) * width, uint32(top + r) < height, column, width, is_clear);
+    };
+    bool is_clear = top >= 0 && top + count <= height && Row::is_inside(column, width);
+    if (__all_sync(__activemask(), is_clear))
+        load(true);
+    else
+        load(false);
+}

@@ -4,6 +4,7 @@ kernel_files = \
 	kernels/attention_abi.h \
 	kernels/attention_plain.cuh \
 	kernels/attention_tensor.cuh \
+	kernels/blur.cuh \
 	kernels/call.cuh \
 	kernels/columns.cuh \
 	kernels/complex.cuh \

@@ -15,7 +15,7 @@
 
 #define CONVOLUTION(name_, alias, along, sides, blanks, example_)                                 \
     {                                                                                             \
-        .name = name_, .aliases = (alias),                                                        \
+        .name = (name_), .aliases = (alias),                                                      \
         .summary = "Correlates channels with filters along " along ", as PyTorch does.",          \
         .parameters =                                                                             \
             {                                                                                     \

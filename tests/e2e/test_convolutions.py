@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from support.abi import Status
 from support.calls import fails
@@ -27,23 +29,23 @@ def convolved(x, weight, stride=1, padding=0, dilation=1, groups=1):
     return y.reshape(len(x), -1, *sides)
 
 
-def check(stream, x, weight, ulps=8, tf32=False, **settings):
+def check(stream, x, weight, ulps=8, tf32=False, **options):
     """The bound is in units of the root of the terms' squares, which is the outputs' own size."""
     name = f"conv{weight.ndim - 2}d"
-    if any(isinstance(setting, tuple) for setting in settings.values()):
-        words = "".join(f", {key}={setting}" for key, setting in settings.items())
+    if any(isinstance(option, tuple) for option in options.values()):
+        words = "".join(f", {key}={option}" for key, option in options.items())
         got = stream.evaluate(f"{name}(x, weight{words})", x=x, weight=weight)["out"]
     else:
-        got = run_operator(stream, name, x=x, weight=weight, tf32=tf32, **settings)
-    scale = np.sqrt(convolved(wide(x) ** 2, wide(weight) ** 2, **settings))
+        got = run_operator(stream, name, x=x, weight=weight, tf32=tf32, **options)
+    scale = np.sqrt(convolved(wide(x) ** 2, wide(weight) ** 2, **options))
     ulps += 2 * np.sqrt(weight[0].size)
-    assert_close(got, convolved(x, weight, **settings), x.dtype, ulps=ulps, scale=scale)
+    assert_close(got, convolved(x, weight, **options), x.dtype, ulps=ulps, scale=scale)
     return got
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(
-    ("shape", "weight", "settings"),
+    ("shape", "weight", "options"),
     [
         ((2, 16, 301), (24, 16, 3), {"padding": 1}),
         ((3, 6, 50), (4, 3, 5), {"stride": 3, "padding": 7, "dilation": 2, "groups": 2}),
@@ -54,8 +56,8 @@ def check(stream, x, weight, ulps=8, tf32=False, **settings):
         ((2, 4, 7, 5, 9), (6, 2, 2, 1, 3), {"stride": (2, 1, 3), "dilation": 2, "groups": 2}),
     ],
 )
-def test_matches_the_definition(stream, dtype, shape, weight, settings):
-    check(stream, normal(shape, dtype), normal(weight, dtype, 1), **settings)
+def test_matches_the_definition(stream, dtype, shape, weight, options):
+    check(stream, normal(shape, dtype), normal(weight, dtype, 1), **options)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +118,7 @@ def test_empty_batches_and_channels(stream):
 def test_a_long_batch_is_cut_and_gives_the_same_bits_every_time(stream):
     x, weight = normal((11, 1, 100001), "float32"), np.zeros((1, 1, 501), np.float32)
     weight[0, 0, 0], weight[0, 0, -1] = 1, 2
-    x, want = x.astype(np.float32), wide(x[..., :-500]) + 2 * wide(x[..., 500:])
+    want = wide(x[..., :-500]) + 2 * wide(x[..., 500:])
     inputs = {"x": stream.put(x, "device"), "weight": stream.put(weight, "device")}
     y = stream.connection.zeros(want.shape, "float32", "device")
     assert "samples=4" in "".join(stream.explain("conv1d", inputs, {"y": y}))
@@ -156,3 +158,20 @@ def test_refusals_name_their_cause(stream):
     }.items():
         with fails(Status.LIMIT, words):
             stream.describe(program, arrays)
+
+
+@settings(max_examples=12)
+@given(st.data())
+def test_random_convolutions(daemon, data):
+    def number(least, most):
+        return data.draw(st.integers(least, most))
+
+    rank, groups, inputs, outputs = number(1, 3), number(1, 3), number(1, 9), number(1, 9)
+    options = {"stride": number(1, 3), "padding": number(0, 4), "dilation": number(1, 3)}
+    window = [number(1, 4) for _ in range(rank)]
+    sides = [(k - 1) * options["dilation"] + number(1, 9) for k in window]
+    dtype = data.draw(st.sampled_from(FLOATS))
+    x = normal((number(1, 3), groups * inputs, *sides), dtype)
+    weight = normal((groups * outputs, inputs, *window), dtype, 1)
+    with daemon.connect() as connection:
+        check(connection.stream(), x, weight, groups=groups, **options)

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from support.abi import Status
 from support.calls import fails
@@ -24,8 +26,8 @@ def pair(setting):
 
 def pooled(x, size, stride, padding=0, dilation=1, ceil_mode=False, outside=-np.inf):
     """One axis at a time, in x's dtype."""
-    settings = zip((-2, -1), *map(pair, (size, stride, padding, dilation)), strict=True)
-    for axis, k, s, p, d in settings:
+    options = zip((-2, -1), *map(pair, (size, stride, padding, dilation)), strict=True)
+    for axis, k, s, p, d in options:
         side = x.shape[axis]
         count = (side + 2 * p - d * (k - 1) - 1 + (s - 1) * ceil_mode) // s + 1
         count -= ceil_mode and (count - 1) * s >= side + p
@@ -75,7 +77,7 @@ def test_pooling_at_any_alignment(stream, dtype):
 
 
 @pytest.mark.parametrize(
-    ("shape", "settings"),
+    ("shape", "options"),
     [
         ((2, 12, 32), (2, 2)),
         ((2, 13, 24), (5, 1, 2)),
@@ -89,11 +91,11 @@ def test_pooling_at_any_alignment(stream, dtype):
         ((2, 20000), ((1, 9000), (1, 5000), (0, 7), (1, 2))),
     ],
 )
-def test_pooling_with_any_window(stream, shape, settings):
+def test_pooling_with_any_window(stream, shape, options):
     x = normal(shape, "float32") - 3
     x.flat[-2] = np.nan
-    got = stream.evaluate(f"max_pool2d(x, {str(settings)[1:-1]})", x=x)["out"]
-    np.testing.assert_array_equal(got, pooled(x, *settings), strict=True)
+    got = stream.evaluate(f"max_pool2d(x, {str(options)[1:-1]})", x=x)["out"]
+    np.testing.assert_array_equal(got, pooled(x, *options), strict=True)
 
 
 def test_a_pools_stride_is_its_size_by_default(stream):
@@ -133,12 +135,15 @@ def test_blurring_at_any_alignment(stream, dtype):
         ("float32", (19, 40), (1, 31)),
         ("float16", (70, 40), (31, 1)),
         ("float32", (2, 9, 21), (15, 25)),
+        ("float16", (2, 43, 50), (17, 11)),
         ("float64", (2, 5), (1, 4099)),
         ("float32", (1200, 2048), (3, 3)),
     ],
 )
 def test_blurring_with_any_weight(stream, dtype, shape, sides):
-    check_blur(stream, normal(shape, dtype), normal(sides, dtype, 1))
+    x = normal(shape, dtype)
+    x.flat[-1] = np.inf
+    check_blur(stream, x, normal(sides, dtype, 1))
 
 
 def test_an_image_of_integers_is_blurred_in_the_weights_dtype(stream):
@@ -198,3 +203,24 @@ def test_refusals_name_their_cause(stream):
     }.items():
         with fails(Status.LIMIT, words):
             stream.describe(program, {"x": np.ones((6, 8), np.float32)})
+
+
+@settings(max_examples=8)
+@given(st.data())
+def test_random_windows(daemon, data):
+    def pairs(least, most):
+        return data.draw(st.tuples(*[st.integers(least, most)] * 2))
+
+    size, stride, spare = pairs(1, 8), pairs(1, 5), pairs(0, 70)
+    padding = tuple(data.draw(st.integers(0, k // 2)) for k in size)
+    x = normal((3, *np.add(size, spare)), data.draw(st.sampled_from(FLOATS)))
+    ceil_mode = data.draw(st.booleans())
+    with daemon.connect() as connection:
+        stream = connection.stream()
+        got = run_operator(
+            stream, f"max_pool2d(x, {size}, {stride}, {padding}, 1, {ceil_mode})", x=x
+        )
+        np.testing.assert_array_equal(
+            wide(got), pooled(wide(x), size, stride, padding, 1, ceil_mode)
+        )
+        check_blur(stream, x, normal([k | 1 for k in size], x.dtype, 1))

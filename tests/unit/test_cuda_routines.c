@@ -23,6 +23,7 @@ static const struct example {
     {90, "index_copy(x, i, s)", "x=float16:9,8 i=int64:2 s=float16:2,8"},
     {80, "max_pool2d(x, 3, 2, 1)", "x=float16:2,9,16"},
     {80, "max_pool2d(x, 3, dilation=2)", "x=int64:9,9"},
+    {80, "gaussian_blur(x, w)", "x=float64:9,6 w=float64:13,13"},
     {90, "jacobi_stencil_2d(gaussian_blur(x, w))", "x=float32:9,6 w=float32:3,5"},
     {80, "block_sparse_attention(x, x, x, i, i)", "x=bfloat16:2,100,256 i=int32:3"},
     {90, "scaled_dot_product_attention(x, x, x)", "x=float64:2,100,300"},

@@ -9,20 +9,19 @@
 
 enum {
     MAX_COLUMNS = 8,
-    /* Beyond these, a window does not fit in registers. */
+    /* Beyond these, a window does not fit in registers. A float64 takes two words. */
     MAX_POOL_STRIDE = 4,
     MAX_BLUR_WORDS = 125,
     MAX_BLUR_SUM_WORDS = 64,
     MAX_UNROLLED_ROWS = 8,
-    BLUR_LOOKAHEAD = 4, /* rows that are prefetched into L2 */
 };
 
 /* How the work is laid over threads. */
-struct layout_choice {
+struct patching {
     bool in_registers;
     uint32_t threads;
-    uint32_t piece;         /* elements of one load */
-    uint32_t columns, rows; /* of a thread's patch */
+    uint32_t piece, output_piece; /* elements of one load, and of one store */
+    uint32_t columns, rows;       /* of a thread's patch */
 };
 
 struct state {
@@ -40,7 +39,8 @@ static bool fits_registers(const struct stencil *stencil)
     const struct window_axis *down = &stencil->down, *across = &stencil->across;
     int64_t taps = down->size * across->size, words = word_count(stencil);
     if (stencil->operation == STENCIL_BLUR)
-        return taps * words <= MAX_BLUR_WORDS && MAX(down->size, across->size) * words <= 64;
+        return taps * words <= MAX_BLUR_WORDS &&
+               MAX(down->size, across->size) * words <= MAX_BLUR_SUM_WORDS;
     return taps <= STENCIL_POOL_TAPS && MAX(down->stride, across->stride) <= MAX_POOL_STRIDE &&
            MAX(down->dilation, across->dilation) == 1;
 }
@@ -55,35 +55,47 @@ static uint32_t common_power(int64_t a, int64_t b)
 static uint32_t blur_rows(const struct stencil *stencil, const struct gpu_limits *gpu,
                           uint32_t columns)
 {
-    int64_t lines = stencil->planes * stencil->down.output * (stencil->across.output / columns);
+    int64_t lines =
+        stencil->planes * stencil->down.output * howmany(stencil->across.output, columns);
     int64_t wanted = MAX(MIN(lines / ((int64_t)gpu->multiprocessors * 1024), 32), 2);
     return (uint32_t)howmany(stencil->down.output, howmany(stencil->down.output, wanted));
 }
 
-/* A variant's `vector` is the widest access, and its `flight` a patch's rows. */
-static struct layout_choice choose(const struct stencil *stencil, const struct gpu_limits *gpu,
-                                   const struct variant *variant)
+/* As many as make whole vectors. Where the rows allow only narrow accesses, a wide patch would
+   spread each of them over many cache lines, so then just enough to share some loads. */
+static uint32_t patch_columns(const struct stencil *stencil, uint32_t widest)
 {
     const struct window_axis *across = &stencil->across;
-    struct layout_choice choice = {
-        .threads = variant->threads, .piece = 1, .columns = 1, .rows = 1};
-    choice.in_registers = stencil->operation == STENCIL_JACOBI ||
-                          (variant->algorithm != ALGORITHM_PLAIN && fits_registers(stencil));
-    if (!choice.in_registers)
-        return choice;
+    bool blurs = stencil->operation == STENCIL_BLUR;
+    uint32_t step = common_power(across->stride, widest);
+    uint32_t columns =
+        MIN(MAX(common_power(across->input, widest) / step, blurs ? 4 : 2), widest / step);
+    while (blurs && stencil->down.size * columns * word_count(stencil) > MAX_BLUR_SUM_WORDS)
+        columns /= 2;
+    return columns;
+}
+
+/* A variant's `vector` is the widest access, and its `flight` a patch's rows. */
+static struct patching choose(const struct stencil *stencil, const struct gpu_limits *gpu,
+                              const struct variant *variant)
+{
+    const struct window_axis *across = &stencil->across;
+    if (stencil->operation != STENCIL_JACOBI &&
+        (variant->algorithm == ALGORITHM_PLAIN || !fits_registers(stencil)))
+        return (struct patching){false, variant->threads,
+                                 1,     1,
+                                 1,     stencil->operation == STENCIL_BLUR ? MAX_UNROLLED_ROWS : 1};
 
     uint32_t widest = MIN(MAX(variant->vector / dtype_size(stencil->dtype), 1), MAX_COLUMNS);
-    choice.columns = common_power(across->output, widest / common_power(across->stride, widest));
-    while (stencil->operation == STENCIL_BLUR &&
-           stencil->down.size * choice.columns * word_count(stencil) > MAX_BLUR_SUM_WORDS)
-        choice.columns /= 2;
+    struct patching choice = {true, variant->threads, .columns = patch_columns(stencil, widest)};
     choice.piece = common_power(across->input | choice.columns * across->stride, widest);
+    choice.output_piece = common_power(across->output, choice.columns);
     if (stencil->operation == STENCIL_BLUR)
         choice.rows = variant->flight ? variant->flight : blur_rows(stencil, gpu, choice.columns);
     else if (variant->flight)
         choice.rows = MIN(variant->flight, MAX_UNROLLED_ROWS);
     else
-        choice.rows = choice.piece * dtype_size(stencil->dtype) < 8 ? MAX_UNROLLED_ROWS : 4;
+        choice.rows = stencil->operation == STENCIL_JACOBI ? MAX_UNROLLED_ROWS : 4;
     return choice;
 }
 
@@ -100,20 +112,20 @@ static uint64_t outside_bits(const struct stencil *stencil)
 }
 
 static enum status add_kernel(struct routine_build *build, const struct stencil *stencil,
-                              const struct layout_choice *choice, struct failure *failure)
+                              const struct patching *choice, struct failure *failure)
 {
     static const struct window_axis unused = {.size = 1, .stride = 1};
     const struct window_axis *down = choice->in_registers ? &stencil->down : &unused;
     const struct window_axis *across = choice->in_registers ? &stencil->across : &unused;
-    const char *function = stencil->operation == STENCIL_JACOBI ? "jacobi" : "pool_in_registers";
-    uint32_t argument = choice->rows;
-    if (!choice->in_registers) {
-        function = "any_window";
-        argument = stencil->operation == STENCIL_BLUR;
-    } else if (stencil->operation == STENCIL_BLUR) {
-        function = "blur_in_registers";
-        argument = BLUR_LOOKAHEAD;
-    }
+    static const char *const functions[][2] = {
+        [STENCIL_MAX_POOL] = {"pool_any_window", "pool_in_registers"},
+        [STENCIL_BLUR] = {"blur_any_window", "blur_in_registers"},
+        [STENCIL_JACOBI] = {NULL, "jacobi"},
+    };
+    const char *function = functions[stencil->operation][choice->in_registers];
+    bool blurs = stencil->operation == STENCIL_BLUR;
+    /* Where the rows follow from the size, they come with the launch. */
+    uint32_t rows = blurs && choice->in_registers ? 1 : choice->rows;
     (void)snprintf(build->description, sizeof build->description,
                    "%s: threads=%u,vector=%u,flight=%u", function, choice->threads,
                    choice->piece * dtype_size(stencil->dtype), choice->rows);
@@ -122,15 +134,16 @@ static enum status add_kernel(struct routine_build *build, const struct stencil 
         "#include \"types.cuh\"\n"
         "using T = %s;\n"
         "constexpr uint64 OUTSIDE = %#" PRIx64 ";\n"
-        "constexpr int THREADS = %u, PIECE = %u, COLUMNS = %u;\n"
+        "constexpr int THREADS = %u, PIECE = %u, OUTPUT_PIECE = %u, COLUMNS = %u, ROWS = %u;\n"
         "constexpr int WINDOW_DOWN = %d, STRIDE_DOWN = %d, PADDING_DOWN = %d;\n"
         "constexpr int WINDOW_ACROSS = %d, STRIDE_ACROSS = %d, PADDING_ACROSS = %d;\n"
-        "#include \"stencil.cuh\"\n"
+        "#include \"%s.cuh\"\n"
         "extern \"C\" __global__ __launch_bounds__(THREADS)\n"
-        "void stencil(const __grid_constant__ stencil_call call) { %s<%u>(call); }\n",
+        "void stencil(const __grid_constant__ stencil_call call) { %s(call); }\n",
         dtype_name(stencil->dtype), outside_bits(stencil), choice->threads, choice->piece,
-        choice->columns, (int)down->size, (int)down->stride, (int)down->padding, (int)across->size,
-        (int)across->stride, (int)across->padding, function, argument);
+        choice->output_piece, choice->columns, rows, (int)down->size, (int)down->stride,
+        (int)down->padding, (int)across->size, (int)across->stride, (int)across->padding,
+        blurs ? "blur" : "stencil", function);
 }
 
 static struct stencil_extents extents_of(const struct window_axis *axis)
@@ -147,7 +160,7 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     if (status)
         return status;
     struct stencil stencil = stencil_of(build->routine);
-    struct layout_choice choice = choose(&stencil, build->gpu, &variant);
+    struct patching choice = choose(&stencil, build->gpu, &variant);
     struct state *state = build->state = calloc(1, sizeof *state);
     if (!state)
         return fail_no_memory(failure);
@@ -156,7 +169,7 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     call->down = extents_of(&stencil.down);
     call->across = extents_of(&stencil.across);
     call->patch_rows = choice.rows;
-    call->patches_across = call->across.output / choice.columns;
+    call->patches_across = howmany(call->across.output, choice.columns);
     call->patches_down = howmany(call->down.output, choice.rows);
     call->patch_count = (uint64_t)stencil.planes * call->patches_down * call->patches_across;
     state->threads = choice.threads;

@@ -114,7 +114,7 @@ static struct value call_max_pool(const struct call *call)
     struct front *front = call->front;
     struct value x, none = {0};
     struct window_axis axes[2];
-    int64_t sides[2];
+    int64_t sides[2] = {0};
     if (!read_planes(call, &x, sides) || !read_pool(call, sides, axes))
         return none;
 
@@ -150,7 +150,7 @@ static struct value call_blur(const struct call *call)
 {
     struct front *front = call->front;
     struct value x, weight = call->args[1];
-    int64_t sides[2];
+    int64_t sides[2] = {0};
     if (!read_planes(call, &x, sides) || !check_sides(call, sides) ||
         !value_as_array(front, &weight, call->name))
         return (struct value){0};
@@ -175,7 +175,7 @@ static struct value call_blur(const struct call *call)
 static struct value call_jacobi(const struct call *call)
 {
     struct value x;
-    int64_t sides[2];
+    int64_t sides[2] = {0};
     if (!read_planes(call, &x, sides) || !check_sides(call, sides))
         return (struct value){0};
     struct window_axis axes[2] = {centred(sides[0], 3), centred(sides[1], 3)};
