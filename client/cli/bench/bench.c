@@ -89,7 +89,7 @@ static kiln_status run_workload(struct bench *bench, const struct workload *work
 
     kiln_status status = rig_load(bench->rig, workload);
     if (!status)
-        status = rig_explain(bench->rig, NULL, bench->variant, &variant, &source);
+        status = rig_explain(bench->rig, bench->variant, &variant, &source);
     if (status || option_value(bench->invocation, "--source")) {
         if (!status)
             (void)printf("// %s\n%s", variant, source);

@@ -145,6 +145,14 @@ static kiln_status lay_out(struct rig *rig)
     return status;
 }
 
+static void name_buffers(struct rig *rig)
+{
+    for (int i = A; i <= C; i++)
+        rig->inputs[i].buffer = rig->arrays[i];
+    for (size_t i = 0; i < rig->output_count; i++)
+        rig->outputs[i].buffer = rig->arrays[rig->workload.in_place ? A : OUT];
+}
+
 kiln_status rig_load(struct rig *rig, const struct workload *workload)
 {
     if (workload->dtype != rig->workload.dtype)
@@ -159,12 +167,9 @@ kiln_status rig_load(struct rig *rig, const struct workload *workload)
             status = kiln_buffer_create(rig->connection, KILN_ON_DEVICE, capacity, &rig->arrays[i]);
         rig->capacity = status ? 0 : capacity;
     }
-    for (int i = A; !status && i <= C; i++) {
-        rig->inputs[i].buffer = rig->arrays[i];
+    name_buffers(rig);
+    for (int i = A; !status && i <= C; i++)
         status = fill(rig, i);
-    }
-    for (size_t i = 0; i < rig->output_count; i++)
-        rig->outputs[i].buffer = rig->arrays[workload->in_place ? A : OUT];
     return status;
 }
 
@@ -261,14 +266,26 @@ kiln_status rig_check(struct rig *rig, const char *variant, struct outcome *outc
     return status;
 }
 
-kiln_status rig_explain(const struct rig *rig, kiln_stream *stream, const char *variant,
+kiln_status rig_explain(const struct rig *rig, const char *variant,
                         const char **name, const char **source)
 {
-    stream = stream ? stream : rig->stream;
-    kiln_status status = kiln_force_variant(stream, variant);
+    kiln_status status = kiln_force_variant(rig->stream, variant);
     return status ? status
-                  : kiln_explain(stream, rig->workload.program, rig->inputs, RIG_INPUTS,
+                  : kiln_explain(rig->stream, rig->workload.program, rig->inputs, RIG_INPUTS,
                                  rig->outputs, rig->output_count, name, source);
+}
+
+void rig_compile(const struct rig *rig, kiln_stream *stream, const struct workload *workload,
+                 const char *variant)
+{
+    const char *name, *source;
+    struct rig own = *rig;
+    own.stream = stream;
+    own.workload = *workload;
+    if (lay_out(&own) != KILN_OK)
+        return;
+    name_buffers(&own);
+    rig_explain(&own, variant, &name, &source);
 }
 
 static bool values_agree(enum dtype dtype, const union scalar *one, const union scalar *other)

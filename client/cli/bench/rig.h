@@ -39,10 +39,13 @@ kiln_status rig_time(struct rig *rig, const char *variant, size_t samples, struc
 kiln_status rig_time_copy(struct rig *rig, size_t samples, struct timing *timing);
 /* Runs it once as an ordinary call, on fresh inputs and poisoned outputs. */
 kiln_status rig_check(struct rig *rig, const char *variant, struct outcome *outcome);
-/* Compiles it, on a stream of the caller's or with NULL on the rig's. See kiln_explain(). Threads
-   with their own streams may do this at once. */
-kiln_status rig_explain(const struct rig *rig, kiln_stream *stream, const char *variant,
-                        const char **name, const char **source);
+/* See kiln_explain(). */
+kiln_status rig_explain(const struct rig *rig, const char *variant, const char **name, const char **source);
+
+/* Compiles any workload that has been loaded before, and keeps quiet about failures. Threads with
+   their own streams may do this at once. */
+void rig_compile(const struct rig *rig, kiln_stream *stream, const struct workload *workload,
+                 const char *variant);
 
 /* Integers and checksums exactly, and floats as nearly as two orders of summing do. */
 bool outcomes_agree(const struct outcome *one, const struct outcome *other);

@@ -54,6 +54,16 @@ static void stage_of_reductions(struct stage *stage, unsigned inputs)
     }
 }
 
+/* Few, since each has a kernel for each point. */
+static void stage_of_rows(struct stage *stage)
+{
+    for (unsigned threads = 128; threads <= 512; threads *= 2) {
+        for (unsigned flight = 128; flight <= 512; flight *= 2)
+            (void)snprintf(stage->changes[stage->count++], VARIANT_BYTES, "threads=%u,flight=%u",
+                           threads, flight);
+    }
+}
+
 /* `base`, with the keys that `change` names set as it says. */
 static void apply(char text[VARIANT_BYTES], const char *base, const char *change)
 {
@@ -203,8 +213,12 @@ static void refine(struct search *search, const struct probe *probe, struct stag
         {"blocks=1", "blocks=2", "blocks=3", "blocks=4", "blocks=6", "blocks=8", "blocks=16",
          "blocks=32", "blocks=64"},
     };
-    for (size_t i = 0; i < (search->reduces ? 2 : 3); i++) {
-        const char *const *changes = search->reduces ? of_reductions[i] : of_maps[i];
+    static const char *const of_rows[][10] = {
+        {"load=streaming", "load=no_l1", "load=wide"},
+        {"algorithm=prefetch,blocks=2", "load=streaming", "load=no_l1", "store=streaming"},
+    };
+    for (size_t i = 0; i < (search->by_rows ? 1 : search->reduces ? 2 : 3); i++) {
+        const char *const *changes = search->by_rows ? of_rows[!search->reduces] : search->reduces ? of_reductions[i] : of_maps[i];
         for (stage->count = 0; changes[stage->count]; stage->count++)
             (void)snprintf(stage->changes[stage->count], VARIANT_BYTES, "%s",
                            changes[stage->count]);
@@ -224,6 +238,9 @@ bool search_run(struct search *search, const struct probe *probe)
             return false;
         search->best[point] = *baseline;
     }
+    if (search->by_rows)
+        stage_of_rows(&stage);
+    else
     (search->reduces ? stage_of_reductions : stage_of_maps)(&stage, search->inputs);
     run_stage(search, probe, &stage, tried, true);
     refine(search, probe, &stage, tried);

@@ -18,7 +18,8 @@ struct candidate {
 
 struct probe {
     void *context;
-    /* Makes the variants quick to run, and drops those that are wrong on an awkward array. */
+    /* Makes the variants quick to run, and drops those that are wrong on an awkward array. There
+       are equally many for each point, in order. */
     void (*screen)(void *context, struct candidate *candidates, size_t count);
     bool (*is_right)(void *context, size_t point, const char *variant);
     bool (*time)(void *context, size_t point, const char *variant, size_t samples,
@@ -34,6 +35,7 @@ struct ranking {
 
 struct search {
     bool reduces;
+    bool by_rows;
     unsigned inputs;
     struct candidate baseline[SEARCH_POINTS]; /* the caller sets the text */
 

@@ -8,8 +8,8 @@
 
 enum {
     COMPILE_THREADS = 16,
-    AWKWARD = SEARCH_POINTS, /* a further point, for checking alone: misaligned, with a tail */
-    AWKWARD_ELEMENTS = 3000017,
+    AWKWARD_ELEMENTS = 3000017, /* for checking alone: it leaves a tail */
+    ROWS_BYTES = 64 << 20,
 };
 
 /* Past this nothing changes, and four of them still fit a card of 12 GiB. */
@@ -20,7 +20,7 @@ struct trials {
     struct rig *rig;
     const struct family *family;
     size_t workload_count;
-    struct outcome expected[SEARCH_POINTS + 1][FAMILY_WORKLOADS];
+    struct outcome expected[SEARCH_POINTS][2][FAMILY_WORKLOADS]; /* the second is awkward */
     kiln_status last_status;
 
     /* While compiling */
@@ -31,31 +31,54 @@ struct trials {
 
 uint64_t trials_elements(const struct family *family, size_t point)
 {
+    if (family->by_rows)
+        return point ? ROWS_BYTES / kiln_dtype_size(family->dtype) : (uint64_t)1 << 16;
     uint64_t elements = (uint64_t)1 << (16 + 2 * point);
     return MIN(elements, LARGEST_ARRAY / kiln_dtype_size(family->dtype));
 }
 
-static kiln_status load(struct trials *trials, size_t point, size_t index)
+uint64_t trials_row_bytes(size_t point)
 {
-    const struct family *family = trials->family;
+    return point ? (uint64_t)64 << 2 * point : 4096;
+}
+
+/* An `awkward` one is misaligned, and has the point's kernels. */
+static struct workload workload_at(const struct family *family, size_t point, bool awkward,
+                                   size_t index)
+{
     struct workload workload = workload_named(family->workloads[index], family->dtype);
-    workload.ndim = 1;
-    workload.shape[0] =
-        point == AWKWARD ? AWKWARD_ELEMENTS : (int64_t)trials_elements(family, point);
-    workload.shift = point == AWKWARD;
+    int64_t elements = (int64_t)trials_elements(family, point);
+    workload.shift = awkward;
+    workload.ndim = family->by_rows ? 2 : 1;
+    if (family->by_rows) {
+        workload.shape[1] = (int64_t)(trials_row_bytes(point) / kiln_dtype_size(family->dtype));
+        workload.shape[0] = elements / workload.shape[1];
+    } else {
+        workload.shape[0] = awkward ? AWKWARD_ELEMENTS : elements;
+    }
+    return workload;
+}
+
+static kiln_status load(struct trials *trials, size_t point, bool awkward, size_t index)
+{
+    struct workload workload = workload_at(trials->family, point, awkward, index);
     return rig_load(trials->rig, &workload);
+}
+
+static bool agrees(struct trials *trials, size_t point, bool awkward, const char *variant)
+{
+    for (size_t i = 0; i < trials->workload_count; i++) {
+        struct outcome outcome;
+        if (load(trials, point, awkward, i) || rig_check(trials->rig, variant, &outcome) ||
+            !outcomes_agree(&trials->expected[point][awkward][i], &outcome))
+            return false;
+    }
+    return true;
 }
 
 static bool is_right(void *context, size_t point, const char *variant)
 {
-    struct trials *trials = context;
-    for (size_t i = 0; i < trials->workload_count; i++) {
-        struct outcome outcome;
-        if (load(trials, point, i) || rig_check(trials->rig, variant, &outcome) ||
-            !outcomes_agree(&trials->expected[point][i], &outcome))
-            return false;
-    }
-    return true;
+    return agrees(context, point, false, variant);
 }
 
 /* The geometric mean over the family's workloads. */
@@ -68,7 +91,7 @@ static bool time_variant(void *context, size_t point, const char *variant, size_
     *timing = (struct timing){.median_us = 1};
     for (size_t i = 0; i < trials->workload_count; i++) {
         struct timing one;
-        trials->last_status = load(trials, point, i);
+        trials->last_status = load(trials, point, false, i);
         if (!trials->last_status)
             trials->last_status = rig_time(trials->rig, variant, samples, &one);
         if (trials->last_status)
@@ -79,11 +102,17 @@ static bool time_variant(void *context, size_t point, const char *variant, size_
     return true;
 }
 
-/* The first of the candidates that has the same text. */
-static const struct candidate *first_like(const struct candidate *candidates, size_t index)
+static size_t point_of(const struct trials *trials, size_t candidate)
 {
-    const struct candidate *first = candidates;
-    while (strcmp(first->text, candidates[index].text) != 0)
+    return candidate / (trials->candidate_count / SEARCH_POINTS);
+}
+
+/* The first of the candidates that has the same kernels. A row's width shapes them too. */
+static size_t first_like(const struct trials *trials, size_t index)
+{
+    size_t first = 0;
+    while (strcmp(trials->candidates[first].text, trials->candidates[index].text) != 0 ||
+           (trials->family->by_rows && point_of(trials, first) != point_of(trials, index)))
         first++;
     return first;
 }
@@ -92,14 +121,17 @@ static const struct candidate *first_like(const struct candidate *candidates, si
 static void *compile_some(void *context)
 {
     struct trials *trials = context;
-    const char *name, *source;
     kiln_stream *stream;
 
     if (kiln_stream_open(trials->connection, &stream))
         return NULL;
-    for (size_t i; (i = atomic_fetch_add(&trials->next, 1)) < trials->candidate_count;) {
-        if (first_like(trials->candidates, i) == &trials->candidates[i])
-            rig_explain(trials->rig, stream, trials->candidates[i].text, &name, &source);
+    for (size_t next; (next = atomic_fetch_add(&trials->next, 1)) <
+                      trials->candidate_count * trials->workload_count;) {
+        size_t i = next / trials->workload_count;
+        struct workload workload =
+            workload_at(trials->family, point_of(trials, i), true, next % trials->workload_count);
+        if (first_like(trials, i) == i)
+            rig_compile(trials->rig, stream, &workload, trials->candidates[i].text);
     }
     kiln_stream_close(stream);
     return NULL;
@@ -108,32 +140,43 @@ static void *compile_some(void *context)
 static void screen(void *context, struct candidate *candidates, size_t count)
 {
     struct trials *trials = context;
+    pthread_t threads[COMPILE_THREADS];
+    size_t started = 0;
+
     trials->candidates = candidates;
     trials->candidate_count = count;
+    atomic_store(&trials->next, 0);
+    while (started < COMPILE_THREADS &&
+           !pthread_create(&threads[started], NULL, compile_some, trials))
+        started++;
+    while (started)
+        pthread_join(threads[--started], NULL);
 
-    for (size_t i = 0; i < trials->workload_count && !load(trials, AWKWARD, i); i++) {
-        pthread_t threads[COMPILE_THREADS];
-        size_t started = 0;
-        atomic_store(&trials->next, 0);
-        while (started < COMPILE_THREADS &&
-               !pthread_create(&threads[started], NULL, compile_some, trials))
-            started++;
-        while (started)
-            pthread_join(threads[--started], NULL);
-    }
     for (size_t i = 0; i < count; i++) {
-        const struct candidate *first = first_like(candidates, i);
-        candidates[i].dropped =
-            first < &candidates[i] ? first->dropped : !is_right(trials, AWKWARD, first->text);
+        size_t first = first_like(trials, i);
+        candidates[i].dropped = first < i ? candidates[first].dropped
+                                          : !agrees(trials, point_of(trials, i), true, candidates[i].text);
     }
+}
+
+static kiln_status read_expected(struct trials *trials, size_t point, bool awkward)
+{
+    kiln_status status = KILN_OK;
+    for (size_t i = 0; !status && i < trials->workload_count; i++) {
+        status = load(trials, point, awkward, i);
+        if (!status)
+            status = rig_check(trials->rig, "algorithm=plain,threads=256,blocks=64",
+                               &trials->expected[point][awkward][i]);
+    }
+    return status;
 }
 
 static kiln_status read_baseline(struct trials *trials, size_t point, struct candidate *baseline)
 {
     const char *name, *source;
-    kiln_status status = load(trials, point, 0);
+    kiln_status status = load(trials, point, false, 0);
     if (!status)
-        status = rig_explain(trials->rig, NULL, NULL, &name, &source);
+        status = rig_explain(trials->rig, NULL, &name, &source);
     /* The name is "SKELETON: VARIANT". */
     if (!status)
         (void)snprintf(baseline->text, VARIANT_BYTES, "%s",
@@ -151,17 +194,13 @@ kiln_status trials_search(kiln_connection *connection, struct rig *rig, const st
     const struct probe probe = {&trials, screen, is_right, time_variant};
     kiln_status status = KILN_OK;
 
-    *search = (struct search){.reduces = strcmp(family->skeleton, "reduce") == 0,
+    *search = (struct search){.reduces = strcmp(family->skeleton, "reduce") == 0 || strcmp(family->skeleton, "rows") == 0,
+.by_rows = family->by_rows,
                               .inputs = family->inputs};
     /* The largest first, so that the arrays are made once. */
     for (size_t point = SEARCH_POINTS; !status && point-- > 0;)
         status = read_baseline(&trials, point, &search->baseline[point]);
-    for (size_t i = 0; !status && i < (SEARCH_POINTS + 1) * trials.workload_count; i++) {
-        size_t point = i / trials.workload_count, index = i % trials.workload_count;
-        status = load(&trials, point, index);
-        if (!status)
-            status = rig_check(rig, "algorithm=plain,threads=256,blocks=64",
-                               &trials.expected[point][index]);
-    }
+    for (size_t i = 0; !status && i < (size_t)2 * SEARCH_POINTS; i++)
+        status = read_expected(&trials, i / 2, i % 2);
     return status || search_run(search, &probe) ? status : trials.last_status;
 }

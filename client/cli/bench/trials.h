@@ -13,12 +13,15 @@ struct family {
     const char *skeleton;
     unsigned inputs;
     bool or_more;                            /* its rules serve any greater number of inputs too */
+    bool by_rows; /* its points differ in the width of their rows */
     const char *workloads[FAMILY_WORKLOADS]; /* the second may be NULL */
     kiln_dtype dtype;
 };
 
-/* The elements of the search's point. They rise fourfold from 2^16. */
+/* The elements of the search's point. They rise fourfold from 2^16. A family that goes by rows has
+   that first point too; the others are all large, and their rows' bytes rise fourfold. */
 uint64_t trials_elements(const struct family *family, size_t point);
+uint64_t trials_row_bytes(size_t point);
 
 /* Sets the search up for the family, and runs it. After a failure, kiln_error() says why. */
 kiln_status trials_search(kiln_connection *connection, struct rig *rig, const struct family *family,

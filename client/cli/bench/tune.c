@@ -6,6 +6,7 @@
 #include "proto/json_file.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -23,9 +24,20 @@ static const struct family kinds[] = {
     {.skeleton = "reduce", .inputs = 2, .or_more = true, .workloads = {"distance"}},
 };
 static const kiln_dtype dtypes[] = {KILN_FLOAT32, KILN_INT16, KILN_INT8, KILN_FLOAT64, KILN_INT128};
+/* Their results do not depend on the order of a reduction, so that checksums can judge them. */
+#define ALONG ", -1, keepdims=True)"
+#define ROWS .skeleton = "rows", .workloads = {"argmax(a, -1)"}
+#define ROW_PROGRAM .skeleton = "row_program", .workloads = {"e = exp(a - max(a" ALONG "); out = e * min(e" ALONG, "r = a + b; out = r * max(r*r" ALONG " * c[0]"}
+static const struct family row_families[] = {
+    {ROW_PROGRAM, .inputs = 1, .or_more = true, .by_rows = true, .dtype = KILN_FLOAT16},
+    {ROW_PROGRAM, .inputs = 1, .or_more = true, .by_rows = true, .dtype = KILN_FLOAT32},
+    {ROWS, .inputs = 1, .or_more = true, .by_rows = true, .dtype = KILN_FLOAT16},
+    {ROWS, .inputs = 1, .or_more = true, .by_rows = true, .dtype = KILN_FLOAT32},
+};
 enum {
+    ROW_FAMILIES = sizeof row_families / sizeof *row_families,
     KINDS = sizeof kinds / sizeof *kinds,
-    FAMILIES = KINDS * sizeof dtypes / sizeof *dtypes
+    FAMILIES = ROW_FAMILIES + KINDS * sizeof dtypes / sizeof *dtypes
 };
 
 struct tuner {
@@ -45,6 +57,9 @@ struct family_name {
 
 static struct family family_at(size_t index)
 {
+    if (index < ROW_FAMILIES)
+        return row_families[index];
+    index -= ROW_FAMILIES;
     struct family family = kinds[index % KINDS];
     family.dtype = dtypes[index / KINDS];
     return family;
@@ -156,12 +171,26 @@ static bool is_rule_of(const json_t *rule, const struct family *family)
                (family->or_more ? 0 : family->inputs);
 }
 
-/* A point's rule reaches halfway to the next. Rules that name their inputs go first. */
+/* A point's rule reaches halfway to the next. NULL when out of memory. */
+static json_t *rule_at(const struct family *family, size_t point, const char *variant)
+{
+    bool last = point + 1 == SEARCH_POINTS;
+    bool by_width = family->by_rows && point > 0;
+    size_t size = kiln_dtype_size(family->dtype);
+    uint64_t reach = 2 * (by_width ? trials_row_bytes(point) : trials_elements(family, point) * size);
+    if (!last && !family->by_rows && reach >= trials_elements(family, point + 1) * size)
+        reach = reach / 4 * 3;
+    return json_pack("{s:s, s:I, s:o*, s:o*, s:s}", "skeleton", family->skeleton, "element",
+                     (json_int_t)size, "inputs", family->or_more ? NULL : json_integer(family->inputs),
+                     by_width ? "max_row_bytes" : "max_bytes",
+                     last ? NULL : json_integer((json_int_t)reach), "variant", variant);
+}
+
+/* Rules that name their inputs go first. */
 static int replace_rules(struct tuner *tuner, const struct family *family)
 {
     json_t *rules = json_object_get(tuner->policy, "rules");
     const struct candidate *best = tuner->search.best;
-    size_t size = kiln_dtype_size(family->dtype);
     int error = 0;
 
     for (size_t i = json_array_size(rules); i-- > 0;) {
@@ -170,18 +199,9 @@ static int replace_rules(struct tuner *tuner, const struct family *family)
     }
     size_t at = family->or_more ? json_array_size(rules) : 0;
     for (size_t point = 0; point < SEARCH_POINTS; point++) {
-        bool last = point + 1 == SEARCH_POINTS;
-        if (!last && strcmp(best[point].text, best[point + 1].text) == 0)
-            continue;
-        uint64_t reach = (trials_elements(family, point) * size) * 2;
-        if (!last && reach >= trials_elements(family, point + 1) * size)
-            reach = reach / 4 * 3;
-        error |= json_array_insert_new(
-            rules, at++,
-            json_pack("{s:s, s:I, s:o*, s:o*, s:s}", "skeleton", family->skeleton, "element",
-                      (json_int_t)size, "inputs",
-                      family->or_more ? NULL : json_integer(family->inputs), "max_bytes",
-                      last ? NULL : json_integer((json_int_t)reach), "variant", best[point].text));
+        bool last_of_kind = point + 1 == SEARCH_POINTS || (family->by_rows && point == 0);
+        if (last_of_kind || strcmp(best[point].text, best[point + 1].text) != 0)
+            error |= json_array_insert_new(rules, at++, rule_at(family, point, best[point].text));
     }
     error |= json_object_set_new(json_object_get(tuner->policy, "tuned"), name_of(family).text,
                                  json_true());
@@ -191,6 +211,14 @@ static int replace_rules(struct tuner *tuner, const struct family *family)
 static double speed_up(const struct search *search, size_t point)
 {
     return search->baseline[point].timing.median_us / search->best[point].timing.median_us;
+}
+
+static json_t *size_of(const struct family *family, size_t point)
+{
+    uint64_t elements = trials_elements(family, point);
+    uint64_t width = trials_row_bytes(point) / kiln_dtype_size(family->dtype);
+    return family->by_rows ? json_sprintf("%" PRIu64 "x%" PRIu64, elements / width, width)
+                           : json_sprintf("2^%d", __builtin_ctzll(elements));
 }
 
 static int print_search(const struct search *search, const struct family *family)
@@ -211,7 +239,7 @@ static int print_search(const struct search *search, const struct family *family
         append_or_drop(
             &chosen,
             json_pack("[o, o, o, s]",
-                      json_sprintf("2^%d", __builtin_ctzll(trials_elements(family, point))),
+                      size_of(family, point),
                       json_sprintf("%.2f", best->timing.median_us),
                       json_sprintf("%.3f", speed_up(search, point)),
                       changed ? best->text : "as before"));
@@ -231,7 +259,7 @@ static json_t *search_as_json(const struct search *search, const struct family *
         append_or_drop(&ranked, json_pack("{s:s, s:f, s:f, s:f, s:f}", "variant", r->text, "score",
                                           r->score, "min", r->min, "mean", r->mean, "max", r->max));
     for (size_t point = 0; point < SEARCH_POINTS; point++)
-        append_or_drop(&chosen, json_pack("{s:I, s:s, s:f, s:f}", "elements",
+        append_or_drop(&chosen, json_pack("{s:o, s:I, s:s, s:f, s:f}", "size", size_of(family, point), "elements",
                                           (json_int_t)trials_elements(family, point), "variant",
                                           search->best[point].text, "median_us",
                                           search->best[point].timing.median_us, "speed_up",
@@ -329,7 +357,8 @@ const struct command tune_command = {
     .help =
         "Tries variants in a daemon of its own, drops those whose results are wrong, and keeps a\n"
         "change only where its gain is beyond the noise. The GPU should be otherwise idle.\n"
-        "A FAMILY is map or reduce, then perhaps /BYTES of an element and /INPUTS: map/4/2.\n\n"
+        "A FAMILY is a skeleton, such as map, reduce, rows or row_program, then perhaps /BYTES of\n"
+        "an element and /INPUTS: map/4/2.\n\n"
         "  -o, --output FILE  by default kiln-policy.json; it is saved after each family, and\n"
         "                     a later run goes on from there\n"
         "  --budget SECONDS   start no family that would end later; by default 270\n"
