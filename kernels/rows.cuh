@@ -36,6 +36,7 @@ struct Edge {
 
 // What a thread has of a row, or of a tile's part of one.
 struct Share {
+    bool is_aligned; // every vector is, so there are no edges; a constant of the kernel
     bool is_row;
     Offsets offsets; // of the row
     uint64 begin;
@@ -73,7 +74,9 @@ DEVICE Place place_of(const Call &call, const Share &share, uint32 index)
 {
     const Offsets offsets = offsets_at(call, share, share.head + index * VECTOR);
     Place place = {index};
-#define X(n, T, access, ...) place.of[n] = cursor_at<access, T>(call, n, offsets.of[n]);
+#define X(n, T, access, ...) \
+    place.of[n] =            \
+        cursor_at<access, T>(call, n, offsets.of[n], share.is_aligned || (EDGES && n == LEAD));
     ELEMENT_LOADS(X)
     ELEMENT_STORES(X)
 #undef X
@@ -98,38 +101,57 @@ DEVICE uint32 edge_position(const Share &share, uint32 e)
     return index < share.head ? index : index + share.vectors * VECTOR;
 }
 
-// Loads items [from, to): the held operands before the sweeps, or else those that a sweep uses and
-// that are not held.
-template <int sweep>
-DEVICE void load_items(const Call &call, Share &share, const Place &first, uint32 from, uint32 to)
+// Before the sweeps, the held operands are due; in one, those that it uses and that are not held.
+constexpr bool is_due(int sweep, uint32 sweeps, bool held)
 {
-#define IS_DUE(sweeps, held) (sweep == BEFORE_SWEEPS ? held : !held && (sweeps >> (sweep & 31) & 1))
+    return sweep == BEFORE_SWEEPS ? held : !held && (sweeps >> sweep & 1);
+}
+
+// For the items [from, to).
 #define EACH_ITEM(step, n)                                                   \
     _Pragma("unroll") for (uint32 k = from; k < to; k++)                     \
     {                                                                        \
         const Place place = place_of_item(call, share, first, k);            \
         step(share.items[k].o##n, place.of[n], place.index < share.vectors); \
     }
-#define X(n, T, access, sweeps, held)   \
-    if constexpr (IS_DUE(sweeps, held)) \
+
+template <int sweep>
+DEVICE void start_loads(const Call &call, Share &share, const Place &first, uint32 from, uint32 to)
+{
+#define X(n, T, access, sweeps, held)          \
+    if constexpr (is_due(sweep, sweeps, held)) \
     EACH_ITEM(start_load, n)
     ELEMENT_LOADS(X)
 #undef X
-#define X(n, T, access, sweeps, held)                           \
-    if (IS_DUE(sweeps, held) && (!FLAT || first.of[n].skipped)) \
+}
+
+template <int sweep>
+DEVICE void finish_loads(const Call &call, Share &share, const Place &first, uint32 from, uint32 to)
+{
+#define X(n, T, access, sweeps, held)                                  \
+    if (is_due(sweep, sweeps, held) && (!FLAT || first.of[n].skipped)) \
     EACH_ITEM(finish_load, n)
     ELEMENT_LOADS(X)
 #undef X
 }
 
-DEVICE void place_share(const Call &call, Share &share, uint64 row, uint64 begin, uint64 end)
+template <int sweep>
+DEVICE void load_items(const Call &call, Share &share, const Place &first, uint32 from, uint32 to)
 {
+    start_loads<sweep>(call, share, first, from, to);
+    finish_loads<sweep>(call, share, first, from, to);
+}
+
+DEVICE void place_share(const Call &call, Share &share, bool is_aligned, uint64 row, uint64 begin,
+                        uint64 end)
+{
+    share.is_aligned = is_aligned;
     share.is_row = DEPTH * ROWS_SIDE_BY_SIDE == 1 || row < call.rows.rows;
     share.offsets = advance<0, ROW_RANK>(call, {}, row);
     share.begin = begin;
     share.length = share.is_row ? uint32(end - begin) : 0;
     share.head = 0;
-    if constexpr (EDGES > 0) {
+    if (EDGES && !is_aligned) {
         const uint64 first = call.addresses[LEAD] / LEAD_BYTES + share.offsets.of[LEAD] + begin;
         share.head = min(uint32(-first % VECTOR), share.length);
     }
@@ -138,20 +160,22 @@ DEVICE void place_share(const Call &call, Share &share, uint64 row, uint64 begin
 
 DEVICE void load_share(const Call &call, Share &share)
 {
+    const Place first = place_of(call, share, lane());
+    start_loads<BEFORE_SWEEPS>(call, share, first, 0, UNROLL);
     if (share.is_row) {
         const Offsets &offsets = share.offsets;
         Values &values = share.values;
         ROW_INPUTS(LOAD_STRIDED)
     }
 #pragma unroll
-    for (int e = 0; e < EDGES; e++) {
+    for (int e = 0; e < EDGES && !share.is_aligned; e++) {
         const Offsets offsets = offsets_at(call, share, edge_position(share, e));
         Values &values = share.edges[e].values;
         if (edge_position(share, e) < share.length) {
             INPUTS(LOAD_STRIDED)
         }
     }
-    load_items<BEFORE_SWEEPS>(call, share, place_of(call, share, lane()), 0, UNROLL);
+    finish_loads<BEFORE_SWEEPS>(call, share, first, 0, UNROLL);
 }
 
 template <int sweep, int count>
@@ -167,9 +191,10 @@ DEVICE void take(Totals &totals, const Values (&values)[count], uint64 position)
 #undef X
 }
 
+// Does nothing but keep nodes where the division is left in doubt.
 template <int sweep>
 DEVICE void sweep_item(const Call &call, const Share &share, Item &item, const Place &place,
-                       Totals &totals)
+                       Totals &totals, Division &division)
 {
     Values values[VECTOR];
 #pragma unroll
@@ -179,8 +204,10 @@ DEVICE void sweep_item(const Call &call, const Share &share, Item &item, const P
         values[i].o##n = element_of(item.o##n, place.of[n], i);
         ELEMENT_LOADS(X)
 #undef X
-        element_nodes<sweep>(call, share.nodes, item.kept[i], values[i]);
+        element_nodes<sweep>(call, share.nodes, item.kept[i], values[i], division);
     }
+    if (division.is_doubtful)
+        return;
     take<sweep>(totals, values, share.head + place.index * VECTOR);
 
 #define X(n, T, access)                                                                      \
@@ -205,29 +232,34 @@ template <int sweep> DEVICE Totals sweep_items(const Call &call, Share &share, u
         if (place.index < share.vectors) {
             if (HELD)
                 load_items<sweep>(call, share, first, k, k + 1);
-            sweep_item<sweep>(call, share, share.items[k], place, totals);
+            Division quick = {true}, full = {false};
+            sweep_item<sweep>(call, share, share.items[k], place, totals, quick);
+            if (quick.is_doubtful)
+                sweep_item<sweep>(call, share, share.items[k], place, totals, full);
         }
     }
     return totals;
 }
 
-template <int sweep> DEVICE Totals sweep_edges(const Call &call, Share &share)
+template <int sweep> DEVICE void sweep_edges(const Call &call, Share &share, Totals &totals)
 {
-    Totals totals = no_totals();
 #pragma unroll
-    for (int e = 0; e < EDGES; e++) {
+    for (int e = 0; e < EDGES && !share.is_aligned; e++) {
         const uint32 position = edge_position(share, e);
         if (position >= share.length)
             break;
         Values &values = share.edges[e].values;
-        element_nodes<sweep>(call, share.nodes, share.edges[e].kept, values);
-        take<sweep, 1>(totals, {values}, position);
+        Division full = {false};
+        element_nodes<sweep>(call, share.nodes, share.edges[e].kept, values, full);
+        // It may lie before the lane's vectors, which only a merge allows for.
+        Totals own = no_totals();
+        take<sweep, 1>(own, {values}, position);
+        totals = merge(totals, own);
         if constexpr (sweep == STAGES) {
             const Offsets offsets = offsets_at(call, share, position);
             OUTPUTS(STORE_STRIDED)
         }
     }
-    return totals;
 }
 
 template <int sweep> DEVICE Totals sweep_share(const Call &call, Share &share)
@@ -241,7 +273,8 @@ template <int sweep> DEVICE Totals sweep_share(const Call &call, Share &share)
         for (uint32 first = lane(); first < share.vectors; first += UNROLL * LANES)
             totals = merge(totals, sweep_items<sweep>(call, share, first));
     }
-    return EDGES ? merge(totals, sweep_edges<sweep>(call, share)) : totals;
+    sweep_edges<sweep>(call, share, totals);
+    return totals;
 }
 
 template <int stage> DEVICE void finish_stage(const Call &call, Share &share, const Totals &totals)
@@ -293,15 +326,15 @@ DEVICE void prefetch_row(const Call &call, uint64 row)
 #undef X
 }
 
-DEVICE void run_rows(const Call &call, uint64 tile)
+DEVICE void run_rows(const Call &call, uint64 tile, bool is_aligned)
 {
     Share shares[DEPTH];
-    cluster_arrive();
+    open_mail();
 #pragma unroll
     for (uint32 d = 0; d < DEPTH; d++) {
         const uint64 row = (tile * DEPTH + d) * ROWS_SIDE_BY_SIDE +
                            (ROWS_SIDE_BY_SIDE > 1 ? threadIdx.x / BLOCK_LANES : 0);
-        place_share(call, shares[d], row, 0, call.tiles.width);
+        place_share(call, shares[d], is_aligned, row, 0, call.tiles.width);
         load_share(call, shares[d]);
         if (AHEAD && blockIdx.x / CLUSTER + AHEAD < call.tiles.tile_count)
             prefetch_row(call, row + AHEAD * DEPTH * ROWS_SIDE_BY_SIDE);
@@ -312,7 +345,7 @@ DEVICE void run_rows(const Call &call, uint64 tile)
 }
 
 // A plain reduction's row may take several tiles; see totals.cuh.
-DEVICE void run_part_of_row(const Call &call, uint64 tile)
+DEVICE void run_part_of_row(const Call &call, uint64 tile, bool is_aligned)
 {
     __shared__ uint32 ticket;
     const call_rows &rows = call.rows;
@@ -323,7 +356,8 @@ DEVICE void run_part_of_row(const Call &call, uint64 tile)
         ticket = draw_ticket(rows, row);
 
     Share share;
-    place_share(call, share, row, begin, min(begin + rows.tile_width, call.tiles.width));
+    place_share(call, share, is_aligned, row, begin,
+                min(begin + rows.tile_width, call.tiles.width));
     load_share(call, share);
     finish_stage<0>(call, share, no_totals());
     Totals totals = sweep_share<0>(call, share);
@@ -348,23 +382,41 @@ DEVICE void run_part_of_row(const Call &call, uint64 tile)
     }
 }
 
+DEVICE void run_tile(const Launch &launch, bool is_aligned)
+{
+    const Call &call = launch.call();
+    const uint32 tile = blockIdx.x / CLUSTER;
+    report_start(launch.header);
+    if (CALLS == 1 || tile < call.tiles.tile_count) {
+        if constexpr (SPLITS)
+            run_part_of_row(call, call.tiles.first_tile + tile, is_aligned);
+        else
+            run_rows(call, call.tiles.first_tile + tile, is_aligned);
+    }
+    report_done(launch.header);
+}
+
+#if RESIDENT
+#define BOUNDED __launch_bounds__(THREADS, RESIDENT)
+#else
+#define BOUNDED __launch_bounds__(THREADS)
+#endif
 #if CLUSTER > 1
 #define CLUSTERED __cluster_dims__(CLUSTER, 1, 1)
 #else
 #define CLUSTERED
 #endif
 
-extern "C" __global__ CLUSTERED
-__launch_bounds__(THREADS) void kiln_kernel(const __grid_constant__ Launch launch)
+extern "C" __global__ CLUSTERED BOUNDED void kiln_kernel(const __grid_constant__ Launch launch)
 {
-    const Call &call = launch.call();
-    const uint32 tile = blockIdx.x / CLUSTER;
-    report_start(launch.header);
-    if (tile < call.tiles.tile_count) {
-        if constexpr (SPLITS)
-            run_part_of_row(call, call.tiles.first_tile + tile);
-        else
-            run_rows(call, call.tiles.first_tile + tile);
-    }
-    report_done(launch.header);
+    run_tile(launch, false);
 }
+
+// For calls whose arrays all start at aligned addresses. It needs fewer registers, and gives the
+// same bits.
+#if ALIGNS
+extern "C" __global__ CLUSTERED BOUNDED void kiln_aligned(const __grid_constant__ Launch launch)
+{
+    run_tile(launch, true);
+}
+#endif

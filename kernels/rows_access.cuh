@@ -9,7 +9,13 @@ enum Access {
     STILL,    // the same all through a vector
     STEPPED,  // any other stride
     COUNTED,  // a counter
+    INDEXED,  // a counter that goes up by one, and stays below 2^32
 };
+
+constexpr bool is_counter(Access access)
+{
+    return access >= COUNTED;
+}
 
 constexpr bool is_contiguous(Access access)
 {
@@ -30,13 +36,14 @@ struct Cursor {
     }
 };
 
-template <Access access, class T> DEVICE Cursor cursor_at(const Call &call, int n, int64 offset)
+template <Access access, class T>
+DEVICE Cursor cursor_at(const Call &call, int n, int64 offset, bool is_aligned)
 {
-    Cursor cursor = {call.addresses[n] + offset * (access == COUNTED ? 1 : sizeof(T)), 0,
-                     is_contiguous(access) ? 1
-                     : access == STILL     ? 0
-                                           : call.strides[n][RANK - 1]};
-    if (is_contiguous(access) && VECTOR > 1 && !(EDGES && n == LEAD)) {
+    Cursor cursor = {call.addresses[n] + offset * (is_counter(access) ? 1 : sizeof(T)), 0,
+                     is_contiguous(access) || access == INDEXED ? 1
+                     : access == STILL                          ? 0
+                                                                : call.strides[n][RANK - 1]};
+    if (is_contiguous(access) && VECTOR > 1 && !is_aligned) {
         cursor.skipped = uint32(cursor.at) % Vector<T>::bytes;
         cursor.at &= ~uint64(Vector<T>::bytes - 1);
     }
@@ -47,27 +54,20 @@ template <Access access, class T> DEVICE Cursor cursor_at(const Call &call, int 
 
 template <Access access, class T> DEVICE Cursor moved(Cursor cursor, uint32 positions)
 {
-    cursor.at += positions * cursor.step * (access == COUNTED ? 1 : sizeof(T));
+    cursor.at += positions * cursor.step * (is_counter(access) ? 1 : sizeof(T));
     return cursor;
 }
 
 // A vector as registers hold it. The compiler would take a Vector's narrow elements apart early.
 template <Access access, class T> struct Packed {
-    static constexpr int bytes = sizeof(T) * (access == STILL || access == COUNTED ? 1 : VECTOR);
+    static constexpr int bytes = sizeof(T) * (access == STILL || is_counter(access) ? 1 : VECTOR);
     uint32 words[(bytes + 3) / 4];
 };
 
 template <Access access, class T> DEVICE Packed<access, T> load_aligned(const T *at, bool wanted)
 {
     Packed<access, T> packed;
-    uint32 *w = packed.words;
-    // The policy's hint is for what is read once.
-    if constexpr (access == REUSED && packed.bytes == 16)
-        asm volatile(GUARDED("%5", "ld.global.v4.u32 {%0, %1, %2, %3}, [%4]")
-                     : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
-                     : "l"(at), "r"(uint32(wanted)));
-    else
-        packed = bit_cast<Packed<access, T>>(load_vector(at, wanted));
+    load_words<packed.bytes, access == STREAMED>(packed.words, at, wanted);
     return packed;
 }
 
@@ -83,11 +83,12 @@ DEVICE Packed<access, T> splice(Packed<access, T> low, Packed<access, T> high, u
 #pragma unroll
         for (int i = 0; i < 2 * count; i++)
             words[i] = i < count ? low.words[i] : high.words[i - count];
+            // As a loop it stays behind a branch. Predicated, it would cost aligned rows as much.
+#pragma unroll 1
+        for (; skipped >= 4; skipped -= 4) {
 #pragma unroll
-        for (int step = count / 2; step; step /= 2) {
-#pragma unroll
-            for (int i = 0; i < count + step; i++)
-                words[i] = skipped & 4 * step ? words[i + step] : words[i];
+            for (int i = 0; i + 1 < 2 * count; i++)
+                words[i] = words[i + 1];
         }
 #pragma unroll
         for (int i = 0; i < count; i++)
@@ -103,7 +104,7 @@ DEVICE void start_load(Packed<access, T> &packed, const Cursor &cursor, bool wan
 {
     if constexpr (is_contiguous(access)) {
         packed = load_aligned<access>(cursor.pointer<T>(), wanted);
-    } else if constexpr (access == COUNTED) {
+    } else if constexpr (is_counter(access)) {
         memcpy(&packed, &cursor.at, sizeof packed);
     } else if (wanted) {
         constexpr int count = access == STILL ? 1 : VECTOR;
@@ -129,7 +130,9 @@ DEVICE void finish_load(Packed<access, T> &packed, const Cursor &cursor, bool wa
 template <Access access, class T>
 DEVICE T element_of(const Packed<access, T> &packed, const Cursor &cursor, int i)
 {
-    if constexpr (access == COUNTED) {
+    if constexpr (access == INDEXED) {
+        return {int64(packed.words[0] + i)};
+    } else if constexpr (access == COUNTED) {
         return {bit_cast<int64>(packed) + i * cursor.step};
     } else {
         const int byte = access == STILL ? 0 : i * sizeof(T);

@@ -29,9 +29,11 @@ struct row_layout {
     uint32_t edges;
     uint32_t lead; /* the operand whose alignment the edges follow */
     uint32_t ahead;
+    uint32_t resident; /* blocks that a multiprocessor must have registers for, or 0 */
     bool held;
     bool holds_all; /* weights as well */
     bool splits;
+    bool aligns; /* the strides and the width keep aligned arrays' vectors aligned */
 };
 
 struct geometry {
@@ -45,7 +47,7 @@ struct geometry {
     uint32_t call_words;
     uint32_t partial_bytes;
     struct row_layout rows; /* zero for other skeletons */
-    struct runs runs; /* where phase_has_runs() */
+    struct runs runs;       /* where phase_has_runs() */
 
     /* What only a launch depends on. */
     struct tiling tiling;

@@ -1,6 +1,7 @@
 #include "daemon/cuda/launcher.h"
 
 #include "daemon/cuda/program.h"
+#include "daemon/cuda/rows.h"
 #include "daemon/cuda/stages.h"
 #include "daemon/cuda/workspaces.h"
 #include "proto/clock.h"
@@ -37,6 +38,7 @@ struct launcher {
 struct grid {
     uint32_t blocks; /* of each call */
     uint32_t calls;
+    bool aligned;      /* all of them can take the kernel for aligned arrays */
     uint64_t arrivals; /* UINT64_MAX where no block can tell that the launch is over */
 };
 
@@ -89,7 +91,7 @@ static struct call_memory memory_of(const struct job *job, const volatile uint8_
 static struct grid write_table(struct table *table, const struct part *parts, uint32_t count,
                                const volatile uint8_t *verdicts)
 {
-    struct grid grid = {.calls = count};
+    struct grid grid = {.calls = count, .aligned = true};
     bool last_tile_arrives = false, all_tiles = true;
     uint64_t *words = table->words;
 
@@ -100,6 +102,7 @@ static struct grid write_table(struct table *table, const struct part *parts, ui
         const struct geometry *geometry = &kernel_of(part)->geometry;
         struct call_memory memory = memory_of(job, verdicts++);
         uint32_t blocks = table_write_call(words, part, phase, geometry, &memory);
+        grid.aligned &= rows_are_aligned(phase, geometry, words + 1);
         words += geometry->call_words;
         grid.blocks = MAX(grid.blocks, blocks);
         table->header.writes_host |= job->touches_host;
@@ -119,7 +122,7 @@ static CUDA_KERNEL_NODE_PARAMS describe(const struct part *part, const struct gr
 {
     const struct kernel *kernel = kernel_of(part);
     return (CUDA_KERNEL_NODE_PARAMS){
-        .func = module_function(kernel->module),
+        .func = grid->aligned ? kernel->aligned : module_function(kernel->module),
         .gridDimX = grid->blocks,
         .gridDimY = grid->calls,
         .gridDimZ = 1,
@@ -157,6 +160,9 @@ static CUresult start_watched(struct slot *slot, const struct launch *launch, CU
         table.header.report = (uintptr_t)slot->report;
         table.header.arrived = slot->arrived;
         table.header.arrivals = (uint32_t)grid.arrivals;
+        /* The module's graphs are for its usual kernel. */
+        if (kernel_of(parts)->aligned && !grid.aligned)
+            return launch_plainly(&kernel, stream);
         return graphs_launch(module_graphs(kernel_of(parts)->module), &kernel, launch->lane,
                              stream);
     }

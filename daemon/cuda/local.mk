@@ -39,6 +39,7 @@ kernel_files = \
 	kernels/reducers.cuh \
 	kernels/rows.cuh \
 	kernels/rows_access.cuh \
+	kernels/rows_division.cuh \
 	kernels/rows_lanes.cuh \
 	kernels/runs.cuh \
 	kernels/runs_abi.h \

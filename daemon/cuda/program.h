@@ -8,7 +8,8 @@
 struct kernel {
     struct geometry geometry;
     struct module *module;
-    struct routine_build *routine; /* instead of those two */
+    CUfunction aligned;            /* the module's kiln_aligned, if it has one */
+    struct routine_build *routine; /* instead of those */
 };
 
 struct program {

@@ -14,6 +14,10 @@ enum {
     MAX_THREAD_BYTES = 256,      /* of a row in one thread's registers */
     MAX_BLOCK_BYTES = 160 << 10, /* and in one block's */
     SPARE_THREAD_BYTES = 64,     /* up to here, weights are held too, and arrive sooner */
+    SIMPLE_COST = 128,
+    WORKING_REGISTERS = 16, /* that such a program needs beside the row */
+    USUAL_REGISTERS = 64,
+    REGISTER_FILE = 65536,
     SHORT_ROW_BYTES = 256,
     SEGMENT_BYTES = 64, /* that a row's lanes take side by side, at the least */
     LONGEST_LANE = 512, /* batches that one thread sums in turn, for accuracy */
@@ -49,11 +53,19 @@ bool operand_streams(const struct phase *phase, const struct operand *operand)
     return operand->home != HOME_COUNTER;
 }
 
+static bool counts_in_a_word(const struct phase *phase, const struct operand *counter)
+{
+    int64_t highest = counter->offset / (int64_t)sizeof(int64_t);
+    for (uint32_t d = 0; d < phase->rank; d++)
+        highest += MAX(counter->strides[d], 0) * (phase->shape[d] - 1);
+    return highest <= UINT32_MAX;
+}
+
 enum access operand_access(const struct phase *phase, const struct operand *operand)
 {
     int64_t step = operand->strides[phase->rank - 1];
     if (operand->home == HOME_COUNTER)
-        return ACCESS_COUNTED;
+        return step == 1 && counts_in_a_word(phase, operand) ? ACCESS_INDEXED : ACCESS_COUNTED;
     if (step == 1)
         return operand_streams(phase, operand) ? ACCESS_STREAMED : ACCESS_REUSED;
     return step == 0 ? ACCESS_STILL : ACCESS_STEPPED;
@@ -227,6 +239,19 @@ static uint64_t round_items(uint64_t items)
     return items <= 6 ? items : items <= 12 ? roundup(items, 2UL) : roundup(items, 4UL);
 }
 
+/* Left alone, the compiler takes a few registers more than a simple program needs, at the price of
+   a whole block. For any other program it knows best. */
+static uint32_t resident_blocks(const struct fitting *fitting, uint32_t thread_bytes)
+{
+    const struct geometry *geometry = fitting->geometry;
+    uint32_t bytes = thread_bytes + 2 * geometry->vector * fitting->traffic.reused_bytes;
+    uint32_t registers = MAX(roundup(bytes / 4 + WORKING_REGISTERS, 8U), USUAL_REGISTERS);
+    if (fitting->cost > SIMPLE_COST || fitting->traffic.widest > 4 ||
+        registers > 2 * USUAL_REGISTERS || (thread_bytes <= SPARE_THREAD_BYTES))
+        return 0;
+    return REGISTER_FILE / (registers * geometry->variant.threads);
+}
+
 static void choose_items(struct fitting *fitting)
 {
     struct geometry *geometry = fitting->geometry;
@@ -256,6 +281,12 @@ static void choose_items(struct fitting *fitting)
         layout->depth *= 2;
     uint32_t positions = geometry->unroll * geometry->vector * layout->depth;
     layout->holds_all = positions * (bytes + traffic->reused_bytes) <= SPARE_THREAD_BYTES;
+    layout->resident = resident_blocks(fitting, positions * bytes);
+}
+
+static bool has_vectors(const struct phase *phase, const struct operand *operand)
+{
+    return operand->level == LEVEL_ELEMENT && operand_access(phase, operand) <= ACCESS_REUSED;
 }
 
 /* The operand whose vectors are aligned: a store if there is one, as loads can be spliced. */
@@ -264,7 +295,7 @@ static bool find_lead(const struct phase *phase, uint32_t *lead)
     uint32_t best = 0;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        if (operand->level != LEVEL_ELEMENT || operand_access(phase, operand) > ACCESS_REUSED)
+        if (!has_vectors(phase, operand))
             continue;
         uint32_t claim = 1U + operand_streams(phase, operand) + operand->stored;
         if (claim > best) {
@@ -284,6 +315,32 @@ static void choose_edges(const struct fitting *fitting)
     if (may_have_edges(fitting->phase, vector) && (needed || edges == 1) &&
         find_lead(fitting->phase, &layout->lead))
         layout->edges = edges;
+}
+
+static bool keeps_alignment(const struct phase *phase, uint32_t vector)
+{
+    int64_t steps = phase->shape[phase->rank - 1];
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        if (!has_vectors(phase, operand))
+            continue;
+        steps |= operand->offset / dtype_size(operand->dtype);
+        for (uint32_t d = 0; d + 1 < phase->rank; d++)
+            steps |= operand->strides[d];
+    }
+    return vector > 1 && steps % vector == 0;
+}
+
+bool rows_are_aligned(const struct phase *phase, const struct geometry *geometry,
+                      const uint64_t *addresses)
+{
+    for (uint32_t i = 0; geometry->rows.aligns && i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        if (addresses[i] & (geometry->vector * dtype_size(operand->dtype) - 1) &&
+            has_vectors(phase, operand))
+            return false;
+    }
+    return geometry->rows.aligns;
 }
 
 /* Whole waves of equal tiles, none of them long. */
@@ -311,6 +368,7 @@ void rows_lay_out(struct geometry *geometry, const struct phase *phase,
     choose_lanes(&fitting);
     choose_items(&fitting);
     choose_edges(&fitting);
+    layout->aligns = keeps_alignment(phase, geometry->vector);
     layout->splits =
         phase->skeleton == SKELETON_ROWS && !layout->held && layout->lanes == variant->threads;
     if (variant->algorithm == ALGORITHM_PREFETCH)

@@ -13,6 +13,7 @@ enum access {
     ACCESS_STILL,
     ACCESS_STEPPED,
     ACCESS_COUNTED,
+    ACCESS_INDEXED,
 };
 
 static inline bool phase_is_by_rows(const struct phase *phase)
@@ -35,6 +36,9 @@ struct policy_key rows_policy_key(const struct phase *phase);
    is roughly the instructions of one position. */
 void rows_lay_out(struct geometry *geometry, const struct phase *phase,
                   const struct gpu_limits *gpu, uint32_t cost);
+/* Whether a call with the operands at `addresses` can take the kernel kiln_aligned. */
+bool rows_are_aligned(const struct phase *phase, const struct geometry *geometry,
+                      const uint64_t *addresses);
 
 /* What comes between call.cuh and rows.cuh. */
 void rows_print(FILE *out, const struct phase *phase, const struct geometry *geometry);

@@ -8,7 +8,15 @@ struct printer {
     const struct phase *phase;
     const struct geometry *geometry;
     struct sweeps sweeps;
+    bool divides_quickly;
 };
+
+static bool is_quick_division(const struct printer *printer, const struct node *node)
+{
+    return printer->divides_quickly && node->op == OP_DIVIDE && node->dtype == DTYPE_FLOAT32 &&
+           node->level == LEVEL_ELEMENT &&
+           printer->phase->nodes[node->args[1]].level != LEVEL_ELEMENT;
+}
 
 static void print_settings(const struct printer *printer)
 {
@@ -18,8 +26,10 @@ static void print_settings(const struct printer *printer)
         uint32_t value;
     } settings[] = {
         {"STAGES", printer->phase->stages},
+        {"ALIGNS", layout->aligns},
         {"LANES", layout->lanes},
         {"CLUSTER", layout->cluster},
+        {"RESIDENT", layout->resident},
         {"DEPTH", layout->depth},
         {"HELD", layout->held},
         {"SPLITS", layout->splits},
@@ -35,7 +45,8 @@ static void print_settings(const struct printer *printer)
 
 static void print_operand(const struct printer *printer, uint32_t index)
 {
-    static const char *const accesses[] = {"STREAMED", "REUSED", "STILL", "STEPPED", "COUNTED"};
+    static const char *const accesses[] = {"STREAMED", "REUSED",  "STILL",
+                                           "STEPPED",  "COUNTED", "INDEXED"};
     const struct operand *operand = &printer->phase->operands[index];
     fprintf(printer->out, " X(%u, %s, %s", index, source_operand_type(operand),
             accesses[operand_access(printer->phase, operand)]);
@@ -79,6 +90,8 @@ static void print_struct(const struct printer *printer, const char *name, bool o
         const struct node *node = &printer->phase->nodes[i];
         if (of_row ? node->level != LEVEL_ELEMENT : sweeps_keep(&printer->sweeps, i))
             fprintf(printer->out, "    %s n%u;\n", dtype_name(node->dtype), i);
+        if (of_row && is_quick_division(printer, node))
+            fprintf(printer->out, "    Divisor d%u;\n", i);
     }
     fputs("};\n", printer->out);
 }
@@ -115,6 +128,8 @@ static void print_row_nodes(const struct printer *printer, uint32_t stage)
         } else if (node->level != LEVEL_ELEMENT && node->stage == stage) {
             source_print_node(printer->out, node, dtype_name(node->dtype), i, word);
             fprintf(printer->out, "    row.n%u = n%u;\n", i, i);
+        } else if (is_quick_division(printer, node) && phase->nodes[node->args[1]].stage == stage) {
+            fprintf(printer->out, "    row.d%u = n%u;\n", i, node->args[1]);
         }
         word += node->op == OP_PARAMETER ? parameter_words(node) : 0;
     }
@@ -129,12 +144,16 @@ static void print_element_nodes(const struct printer *printer, uint32_t sweep)
     const struct sweeps *sweeps = &printer->sweeps;
     fprintf(printer->out,
             "\ntemplate <> DEVICE void element_nodes<%u>(const Call &call, const RowNodes &row, "
-            "KeptNodes &kept, Values &values)\n{\n",
+            "KeptNodes &kept, Values &values, Division &divide)\n{\n",
             sweep);
     for (uint32_t i = 0; i < phase->node_count; i++) {
         const struct node *node = &phase->nodes[i];
         if (sweeps->computes[i] >> sweep & 1) {
-            source_print_node(printer->out, node, dtype_name(node->dtype), i, 0);
+            if (is_quick_division(printer, node))
+                fprintf(printer->out, "    const float32 n%u = divide(n%u, row.d%u);\n", i,
+                        node->args[0], i);
+            else
+                source_print_node(printer->out, node, dtype_name(node->dtype), i, 0);
             if (sweeps_keep(sweeps, i))
                 fprintf(printer->out, "    kept.n%u = n%u;\n", i, i);
         } else if (sweeps->uses[i] >> sweep & 1) {
@@ -154,13 +173,19 @@ void rows_print(FILE *out, const struct phase *phase, const struct geometry *geo
 {
     struct printer printer = {.out = out, .phase = phase, .geometry = geometry};
     sweeps_init(&printer.sweeps, phase, geometry->rows.held);
+    /* A check must never see a quotient that is yet to be put right. */
+    printer.divides_quickly = geometry->vector > 1 && geometry->unroll * geometry->vector >= 8;
+    for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++)
+        printer.divides_quickly &= node->op != OP_REQUIRE || node->level != LEVEL_ELEMENT;
+    fputs("#include \"rows_division.cuh\"\n", out);
     print_settings(&printer);
     print_lists(&printer);
     print_struct(&printer, "RowNodes", true);
     print_struct(&printer, "KeptNodes", false);
     fputs("\ntemplate <int stage> DEVICE void row_nodes(const Call &, RowNodes &, Values &);\n"
           "template <int sweep>\n"
-          "DEVICE void element_nodes(const Call &, const RowNodes &, KeptNodes &, Values &);\n",
+          "DEVICE void element_nodes(const Call &, const RowNodes &, KeptNodes &, Values &, "
+          "Division &);\n",
           out);
     for (uint32_t stage = 0; stage <= phase->stages; stage++) {
         print_row_nodes(&printer, stage);

@@ -234,7 +234,7 @@ static bool is_worth_it(const struct fuser *fuser, const struct draft *draft,
         along &= lies_along_row(operand, outline);
         if (operand->home != HOME_COUNTER &&
             motion_of(operand, &outline->space) == shape_all_axes(&outline->space))
-            bytes += dtype_size(operand->dtype);
+            bytes += dtype_size(dtype_computed_as(operand->dtype));
     }
     for (uint32_t i = 0; i < second->store_count; i++)
         along &= lies_along_row(&second->operands[second->stores[i].operand], outline);

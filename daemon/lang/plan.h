@@ -31,7 +31,7 @@ struct plan_request {
     /* Computes into temporaries and copies out last, for calls that plan_bind() finds need it. */
     bool stage_outputs;
     /* A SKELETON_ROW_PROGRAM's row has at most this many bytes, over the loads that move along
-       every dimension. With 0 there are no such phases. */
+       every dimension, with narrow floats widened. With 0 there are no such phases. */
     uint64_t fused_row_bytes;
     bool hides_positions; /* from messages, as the caller did not write the text */
     /* A bit for each argument that a routine may not use where it lies, but only a copy of it. */

@@ -58,8 +58,8 @@ static void the_request_limits_what_is_joined(void **state)
     (void)state;
     expect_phases(SOFTMAX, "x=float16:3,50", "rrm");
     expect_phases(SOFTMAX, "fused staged x=float16:3,50", "rrmm");
-    expect_phases(SOFTMAX, "fused x=float16:3,32768", "2");
-    expect_phases(SOFTMAX, "fused x=float16:3,32769", "rrm");
+    expect_phases(SOFTMAX, "fused x=float16:3,16384", "2");
+    expect_phases(SOFTMAX, "fused x=float16:3,16385", "rrm");
 
     char program[1024];
     char *end = program;

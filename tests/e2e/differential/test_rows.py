@@ -17,7 +17,7 @@ EXACT = (
 )
 PLAIN = "total = sum(x * w, axis=-1); at = argmin(x, axis=-1)"
 # A thread, part of a warp, a warp, a block and a cluster for each row; many rows, and few.
-SHAPES = [(70_001, 3), (4099, 16), (301, 101), (9, 1024), (35, 3037), (3, 70_001)]
+SHAPES = [(70_001, 3), (4099, 16), (301, 101), (9, 1024), (35, 3037), (3, 70_001), (2, 70_000)]
 
 
 def exact_case(rng, dtype, shape, **options):
@@ -84,6 +84,22 @@ def test_rows_of_several_dimensions(rig, rng, inner):
 @pytest.mark.parametrize("shape", [(35, 3037), (3, 70_001)], ids=str)
 def test_outputs_may_be_the_inputs(rig, rng, shape):
     rig.check(exact_case(rng, "float16", shape, in_place={"s": "r", "y": "x", "top": "c"}))
+
+
+def test_division_by_a_rows_number_is_exact(stream, rng):
+    shape = (2048, 1024)
+    # Each row has magnitudes of its own, from the subnormal to the infinite.
+    exponents = rng.integers(-150, 130, (shape[0], 1)) + rng.integers(-3, 3, shape)
+    with np.errstate(all="ignore"):
+        x = np.ldexp(rng.uniform(-2, 2, shape), exponents).astype(np.float32)
+        x[:, 5], x[:, 77], x[::2, 300], x[::3, 900] = 0, -0.0, np.inf, np.nan
+        c = rng.permutation(x[:, 1:2])
+        c[:3, 0] = 0, np.inf, np.nextafter(np.float32(2), 0)
+        expected = x / c
+    y = stream.evaluate(f"y = x / c; top = max(x, {ALONG})", x=x, c=c)["y"]
+    np.testing.assert_array_equal(y, expected)
+    zeros = expected == 0
+    np.testing.assert_array_equal(np.signbit(y[zeros]), np.signbit(expected[zeros]))
 
 
 def test_a_check_sees_every_element_and_no_others(stream, rng):
