@@ -6,9 +6,8 @@
 //   ALIGNED         whether all rows of the arrays are whole 16-byte units
 //   TF32            whether one TF32 product will do, where three give a float32's accuracy
 //
-// A product does not care how rows, columns and steps are numbered, so they are dealt out to let a
-// thread read neighbours: it has steps 2 * place and 2 * place + 1 of each 8, and its fragments of
-// b are 4 columns in a row.
+// A product does not care how its rows and columns are numbered, so they are dealt out to let a
+// thread read 4 neighbours at once, and 4 threads write 16 neighbours together.
 #pragma once
 #include "mma.cuh"
 
@@ -22,10 +21,10 @@ template <class T, int count> struct alignas(sizeof(T) * count) Run {
 };
 
 // Part of a matrix in shared memory. The padding keeps a warp's reads in different banks.
-template <class T, int rows, int columns, int padding> struct Panel {
+template <class T, int rows, int columns> struct Panel {
     static constexpr int unit = 16 / sizeof(T);
     static constexpr int across = columns / unit;
-    alignas(16) T items[rows][columns + padding];
+    alignas(16) T items[rows][columns + unit];
 
     // Starts to fill it from a matrix that has `height` and `width` left, and with zeros beyond.
     template <bool aligned>
@@ -53,9 +52,9 @@ template <class T, int rows, int columns, int padding> struct Panel {
         }
     }
 
-    template <int count> DEVICE Run<T, count> read(uint32 row, uint32 column) const
+    DEVICE Run<T, 4> read(uint32 row, uint32 column) const
     {
-        return *reinterpret_cast<const Run<T, count> *>(&items[row][column]);
+        return *reinterpret_cast<const Run<T, 4> *>(&items[row][column]);
     }
 };
 
@@ -69,10 +68,12 @@ DEVICE float32 feature(float32 x)
     return x > 0 ? x + 1 : power;
 }
 
-// A thread's share of a block's result: 4 rows, and in each span 8 columns in a row.
+// A thread's share of a block's result: 4 rows, and in each span two runs of 4 columns. Of each 8
+// steps along k, it reads those at `place` and `place + 4`.
 struct Share {
     const uint32 group = threadIdx.x % 32 / 4;
     const uint32 place = threadIdx.x % 4;
+    const uint32 offset = group % 2 * 16 + group / 2 * 4; // of the 4 that it reads in a span
     const uint32 warp_row = threadIdx.x / 64 * 32;
     const uint32 warp_column = threadIdx.x / 32 % 2 * (COLUMNS / 2);
     float32 sums[2][4 * SPANS][4] = {};
@@ -90,9 +91,9 @@ struct Share {
         }
 #pragma unroll
         for (int span = 0; span < SPANS; span++) {
-            const uint32 column = warp_column + 32 * span + 4 * group;
-            const auto first = panel.template read<4>(step + 2 * place, column);
-            const auto second = panel.template read<4>(step + 2 * place + 1, column);
+            const uint32 column = warp_column + 32 * span + offset;
+            const auto first = panel.read(step + place, column);
+            const auto second = panel.read(step + place + 4, column);
 #pragma unroll
             for (int i = 0; i < 4; i++) {
                 const Factor b0 = factor(first.items[i]), b1 = factor(second.items[i]);
@@ -110,10 +111,9 @@ struct Share {
         return pair + __shfl_xor_sync(~0u, pair, 2);
     }
 
-    // The results come in runs of 4 columns.
     DEVICE uint32 run_column(int run) const
     {
-        return warp_column + run / 2 * 32 + 8 * place + run % 2 * 4;
+        return warp_column + 16 * run + 4 * place;
     }
 
     DEVICE float32 sum(int row, int run, int i) const
@@ -199,8 +199,8 @@ template <class Stage, class Fill, class Use> DEVICE void pipeline(uint32 depth,
 DEVICE void summarise(const linear_call &call)
 {
     struct Stage {
-        Panel<Element, DEPTH, ROWS, 16 / sizeof(Element)> keys;
-        Panel<Element, DEPTH, COLUMNS, 16 / sizeof(Element)> values;
+        Panel<Element, DEPTH, ROWS> keys;
+        Panel<Element, DEPTH, COLUMNS> values;
     };
     const Corner corner(call);
     const uint32 skipped = uint32(corner.layer) % call.splits * call.split_depth;
@@ -225,8 +225,8 @@ DEVICE void summarise(const linear_call &call)
             float32 a[4][2];
 #pragma unroll
             for (int i = 0; i < 2; i++) {
-                const uint32 own = step + 2 * share.place + i;
-                const auto run = stage.keys.template read<4>(own, share.warp_row + 4 * share.group);
+                const uint32 own = step + share.place + 4 * i;
+                const auto run = stage.keys.read(own, share.warp_row + share.offset);
                 const float32 counts = k + own < depth; // the feature of padding is 1
 #pragma unroll
                 for (int row = 0; row < 4; row++) {
@@ -244,7 +244,7 @@ DEVICE void summarise(const linear_call &call)
 #pragma unroll
     for (int i = 0; i < 4; i++) {
         const float32 total = share.gather_total(i);
-        const uint32 row = corner.row + share.warp_row + 4 * share.group + i;
+        const uint32 row = corner.row + share.warp_row + share.offset + i;
         if (row >= call.m)
             continue;
         float32 *line =
@@ -252,13 +252,15 @@ DEVICE void summarise(const linear_call &call)
 #pragma unroll
         for (int run = 0; run < 2 * SPANS; run++) {
             const uint32 column = corner.column + share.run_column(run);
-            if (column < call.n)
+            if (column < call.pitch - 8)
                 *reinterpret_cast<float4 *>(line +
                                             column) = {share.sum(i, run, 0), share.sum(i, run, 1),
                                                        share.sum(i, run, 2), share.sum(i, run, 3)};
         }
-        if (corner.column + share.run_column(0) == 0)
-            *reinterpret_cast<float4 *>(line + call.pitch - 4) = {total, 0, 0, 0};
+        const uint32 column = corner.column + share.run_column(0);
+        if (column < 8)
+            *reinterpret_cast<float4 *>(line + call.pitch - 8 + column) = {column ? 0 : total, 0, 0,
+                                                                           0};
     }
 }
 
@@ -297,8 +299,8 @@ DEVICE void merge(const merge_call &call)
 DEVICE void answer(const linear_call &call)
 {
     struct Stage {
-        Panel<Element, ROWS, DEPTH, 8> queries;
-        Panel<float32, DEPTH, COLUMNS, 4> summary;
+        Panel<Element, ROWS, DEPTH> queries;
+        Panel<float32, DEPTH, COLUMNS> summary;
     };
     const Corner corner(call);
     const uint64 first = corner.layer * call.m + corner.row;
@@ -315,22 +317,21 @@ DEVICE void answer(const linear_call &call)
         const bool inside = k + threadIdx.x < call.k;
         if (threadIdx.x < DEPTH)
             copy_async(shared_address(&stage.summary.items[threadIdx.x][COLUMNS]),
-                       lines + uint64(threadIdx.x + 1) * call.pitch - 4, inside ? 16 : 0);
+                       lines + uint64(threadIdx.x + 1) * call.pitch - 8, inside ? 16 : 0);
     };
     pipeline<Stage>(call.k, fill, [&](const Stage &stage, uint32) {
 #pragma unroll
         for (int step = 0; step < DEPTH; step += 8) {
-            const uint32 own = step + 2 * share.place;
             float32 a[4][2];
 #pragma unroll
-            for (int row = 0; row < 4; row++) {
-                const auto run =
-                    stage.queries.template read<2>(share.warp_row + share.group + 8 * row, own);
+            for (int i = 0; i < 2; i++) {
+                const uint32 own = step + share.place + 4 * i;
+                const float32 total = stage.summary.items[own][COLUMNS];
 #pragma unroll
-                for (int i = 0; i < 2; i++) {
-                    a[row][i] = feature(widen(run.items[i]));
-                    share.totals[row] =
-                        fmaf(a[row][i], stage.summary.items[own + i][COLUMNS], share.totals[row]);
+                for (int row = 0; row < 4; row++) {
+                    a[row][i] = feature(
+                        widen(stage.queries.items[share.warp_row + share.group + 8 * row][own]));
+                    share.totals[row] = fmaf(a[row][i], total, share.totals[row]);
                 }
             }
             share.multiply(a, stage.summary, step);

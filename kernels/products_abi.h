@@ -28,7 +28,7 @@ struct linear_call {
     uint64_t result;
     uint32_t first_block;
     uint32_t m, n, k;
-    uint32_t pitch; /* of a summary, whose totals are 4 from the end */
+    uint32_t pitch; /* of a summary, whose totals are 8 from the end */
     uint32_t splits;
     uint32_t split_depth;
     float eps;

@@ -54,7 +54,7 @@ static void lay_out(struct linear *state, const struct routine_build *build,
         state->shared_bytes = state->depth * ((state->rows + state->columns) * size + 32);
     } else {
         state->shared_bytes =
-            state->rows * (state->depth + 8) * size + state->depth * (state->columns + 4) * 4;
+            state->rows * (state->depth * size + 16) + state->depth * (state->columns + 4) * 4;
     }
     state->shared_bytes *= state->stages;
     state->splits = howmany(p->k, state->split_depth);

@@ -57,14 +57,15 @@ static inline int64_t packed_pitch(int64_t n)
     return (n + 3) / 4 * 4;
 }
 
+/* Rows are whole 32-byte sectors, since a GPU would fetch one that it wrote only part of. */
 static inline int64_t summary_total_column(int64_t n)
 {
-    return (n + 3) / 4 * 4;
+    return (n + 7) / 8 * 8;
 }
 
 static inline int64_t summary_pitch(int64_t n)
 {
-    return summary_total_column(n) + 4;
+    return summary_total_column(n) + 8;
 }
 
 #endif
