@@ -19,6 +19,9 @@ kernel_files = \
 	kernels/index_copy.cuh \
 	kernels/index_copy_abi.h \
 	kernels/linear_attention.cuh \
+	kernels/linear_mma.cuh \
+	kernels/linear_stage.cuh \
+	kernels/linear_wgmma.cuh \
 	kernels/map.cuh \
 	kernels/mapping.cuh \
 	kernels/mma.cuh \

@@ -248,6 +248,7 @@ def sequences(dtype, query, key, value):
         ("float32", False, [(2, 67, 33), (2, 131, 33), (2, 131, 5)]),
         ("float32", False, [(150, 260), (1100, 260), (1100, 264)]),
         ("float32", True, [(150, 260), (1100, 260), (1100, 264)]),
+        ("float32", True, [(9001, 36), (50, 36), (50, 132)]),
         ("float32", False, [(3, 2, 5, 7), (2, 9, 7), (9, 3)]),
         ("float32", False, [(9, 30), (30001, 30), (30001, 17)]),
         ("float16", False, [(3, 70, 64), (3, 70, 64), (3, 70, 40)]),
@@ -263,6 +264,16 @@ def test_linear_attention(stream, dtype, tf32, shapes):
     assert found.dtype == as_dtype(dtype)
     step = 4 * TF32_STEP if tf32 else 2.0**-45 if dtype == "float64" else 2.0**-17
     assert_close(found, attend(**inputs), step)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("dtype", "tf32", "features"), [("float32", True, 136), ("float32", False, 33), ("float16", False, 72)]
+)
+def test_linear_attention_with_amperes_instructions(connection, dtype, tf32, features):
+    stream = connection.stream()
+    stream.force_variant("algorithm=async")
+    test_linear_attention(stream, dtype, tf32, [(2, 70, features), *[(2, 203, features)] * 2])
 
 
 def test_linear_attention_keeps_tf32_off_and_takes_eps(stream):

@@ -27,42 +27,79 @@ enum {
 };
 
 struct linear {
-    uint32_t rows, columns, depth, stages; /* as in the kernel */
+    bool wgmma;
+    uint32_t rows, columns, threads, depth, stages; /* as in the kernel */
     uint32_t shared_bytes;
     int64_t splits, split_depth;
     int64_t blocks, tile_blocks;
 };
 
+static int64_t patch_count(const struct product *p, uint32_t rows, uint32_t columns)
+{
+    return p->batch * howmany(p->m, rows) * howmany(p->n, columns);
+}
+
+/* The height with which the busiest multiprocessor has least to do. Each block also reads all of
+   the summary, which costs about as much as 64 rows. */
+static uint32_t answer_rows(const struct product *p, uint32_t columns, int64_t multiprocessors)
+{
+    uint32_t best = 0;
+    int64_t least = INT64_MAX;
+    for (uint32_t rows = 64; rows <= (p->tf32 ? 192 : 128); rows += 64) {
+        int64_t cost = howmany(patch_count(p, rows, columns), multiprocessors) * (rows + 64);
+        if (cost < least) {
+            least = cost;
+            best = rows;
+        }
+    }
+    return best;
+}
+
+static void choose_patch(struct linear *state, const struct product *p, int64_t multiprocessors)
+{
+    state->columns = p->n > 64 ? 128 : 64;
+    if (p->stage == LINEAR_SUMMARISE)
+        state->rows = p->m > 64 ? 128 : 64;
+    else
+        state->rows = state->wgmma ? answer_rows(p, state->columns, multiprocessors) : 64;
+    state->depth = state->wgmma ? 32 : 16;
+    state->stages = state->wgmma ? 3 : 4;
+}
+
+/* The kernel checks that this is enough. */
+static uint32_t shared_bytes(const struct linear *state, const struct product *p, uint32_t size)
+{
+    uint32_t rows = state->rows;
+    uint32_t depth = state->depth;
+    uint32_t stage = p->stage == LINEAR_SUMMARISE
+                         ? depth * ((rows + state->columns) * size + 32)
+                         : rows * (depth * size + 16) + depth * (state->columns * 4 + 16);
+    uint32_t rewritten = (p->tf32 ? 2 : 4) * depth * rows * 4 + state->threads / 64 * rows * 4;
+    return state->stages * stage + (state->wgmma ? rewritten : 16);
+}
+
 static void lay_out(struct linear *state, const struct routine_build *build,
                     const struct product *p)
 {
-    uint32_t size = dtype_size(build->routine->arrays[FEATURES].dtype);
-    bool summarises = p->stage == LINEAR_SUMMARISE;
-    *state = (struct linear){
-        .rows = summarises && p->m > 64 ? 128 : 64,
-        .columns = p->n > 64 ? 128 : 64,
-        .depth = 16,
-        .stages = 4,
-        .split_depth = p->k,
-    };
     int64_t multiprocessors = build->gpu->multiprocessors;
-    state->blocks = p->batch * howmany(p->m, state->rows) * howmany(p->n, state->columns);
-    if (summarises) {
-        int64_t wanted = multiprocessors * (128 / state->rows);
-        int64_t depth = roundup(howmany(p->k, MAX(wanted / state->blocks, 1)), state->depth);
+    choose_patch(state, p, multiprocessors);
+    state->threads = 2 * (state->wgmma ? state->columns : state->rows);
+    state->shared_bytes =
+        shared_bytes(state, p, dtype_size(build->routine->arrays[FEATURES].dtype));
+
+    int64_t patches = patch_count(p, state->rows, state->columns);
+    state->split_depth = p->k;
+    if (p->stage == LINEAR_SUMMARISE) {
+        int64_t wanted = multiprocessors * (state->rows + state->columns > 128 ? 1 : 2);
+        int64_t depth = roundup(howmany(p->k, MAX(wanted / patches, 1)), state->depth);
         state->split_depth = MIN(MAX(depth, LEAST_SPLIT_DEPTH), MOST_SPLIT_DEPTH);
-        state->shared_bytes = state->depth * ((state->rows + state->columns) * size + 32);
-    } else {
-        state->shared_bytes =
-            state->rows * (state->depth * size + 16) + state->depth * (state->columns + 4) * 4;
     }
-    state->shared_bytes *= state->stages;
     state->splits = howmany(p->k, state->split_depth);
-    state->blocks *= state->splits;
+    state->blocks = patches * state->splits;
     int64_t per_block =
         (int64_t)state->rows * state->columns * MAX(state->split_depth, LEAST_SPLIT_DEPTH);
-    state->tile_blocks =
-        MAX(((int64_t)1 << TILE_OPERATIONS_LOG2) / per_block, TILE_WAVES * multiprocessors);
+    int64_t waves = ((int64_t)1 << TILE_OPERATIONS_LOG2) / per_block / multiprocessors;
+    state->tile_blocks = MAX(waves, TILE_WAVES) * multiprocessors;
 }
 
 static enum status add_kernel(struct routine_build *build, const struct product *p, uint32_t kernel,
@@ -73,36 +110,42 @@ static enum status add_kernel(struct routine_build *build, const struct product 
     bool summarises = p->stage == LINEAR_SUMMARISE;
     bool merges = kernel == KERNEL_MERGE;
     bool aligned = ((summarises ? p->m : p->k) | p->n) * dtype_size(dtype) % 16 == 0;
-    const char *name = merges ? "kiln_merge" : summarises ? "kiln_summarise" : "kiln_answer";
-    return routine_add_kernel(
-        build, name, merges ? 0 : state->shared_bytes, failure,
-        "#include \"types.cuh\"\n"
-        "using Element = %s;\n"
-        "constexpr int ROWS = %u, COLUMNS = %u, DEPTH = %u, STAGES = %u;\n"
-        "constexpr bool ALIGNED = %d, TF32 = %d;\n"
-        "#include \"linear_attention.cuh\"\n"
-        "extern \"C\" __global__ void __launch_bounds__(%s) %s(%s call)\n{\n    %s(call);\n}\n",
-        dtype_name(dtype), state->rows, state->columns, state->depth, state->stages, aligned,
-        p->tf32 != 0, merges ? "MERGE_THREADS" : "THREADS", name,
-        merges ? "merge_call" : "linear_call", name + strlen("kiln_"));
+    return routine_add_kernel(build, merges ? "kiln_linear_merge" : "kiln_linear_product",
+                              merges ? 0 : state->shared_bytes, failure,
+                              "#include \"types.cuh\"\n"
+                              "using Element = %s;\n"
+                              "constexpr bool SUMMARISES = %d, ALIGNED = %d, TF32 = %d;\n"
+                              "constexpr int ROWS = %u, COLUMNS = %u, THREADS = %u;\n"
+                              "constexpr int DEPTH = %u, STAGES = %u, SHARED_BYTES = %u;\n"
+                              "#include \"linear_%s.cuh\"\n"
+                              "#include \"linear_attention.cuh\"\n",
+                              dtype_name(dtype), summarises, aligned, p->tf32 != 0, state->rows,
+                              state->columns, state->threads, state->depth, state->stages,
+                              state->shared_bytes, state->wgmma ? "wgmma" : "mma");
 }
 
 static enum status prepare(struct routine_build *build, struct failure *failure)
 {
     struct product p = product_of(build->routine);
-    struct linear *state = build->state = malloc(sizeof *state);
+    struct variant variant = variant_default;
+    enum status status =
+        build->variant ? variant_apply(&variant, build->variant, failure) : STATUS_OK;
+    if (status)
+        return status;
+    struct linear *state = build->state = calloc(1, sizeof *state);
     if (!state)
         return fail_no_memory(failure);
+    state->wgmma = build->gpu->architecture == 90 && variant.algorithm != ALGORITHM_ASYNC;
     lay_out(state, build, &p);
     if (state->blocks > INT32_MAX)
         return fail(failure, STATUS_LIMIT,
                     "linear_attention() would take over 2^31 blocks of threads");
     build->tile_count = (uint64_t)howmany(state->blocks, state->tile_blocks);
     snprintf(build->description, sizeof build->description,
-             "linear_attention: %s, rows=%u,columns=%u,splits=%ld",
-             p.stage == LINEAR_SUMMARISE ? "summarise" : "answer", state->rows, state->columns,
-             (long)state->splits);
-    enum status status = add_kernel(build, &p, KERNEL_PRODUCT, failure);
+             "linear_attention: %s by %s, rows=%u,columns=%u,splits=%ld",
+             p.stage == LINEAR_SUMMARISE ? "summary" : "answers",
+             state->wgmma ? "wgmma" : "mma.sync", state->rows, state->columns, (long)state->splits);
+    status = add_kernel(build, &p, KERNEL_PRODUCT, failure);
     if (status || state->splits == 1)
         return status;
     build->work_bytes =
@@ -147,7 +190,7 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
         .split_depth = (uint32_t)state->split_depth,
         .eps = (float)run->numbers[0],
     };
-    struct routine_grid grid = {{(uint32_t)(end - first)}, 2 * state->rows, state->shared_bytes};
+    struct routine_grid grid = {{(uint32_t)(end - first)}, state->threads, state->shared_bytes};
     enum status status = routine_launch(run, KERNEL_PRODUCT, &grid, &call, failure);
     if (status || state->splits == 1 || end < state->blocks)
         return status;
