@@ -1,6 +1,6 @@
 # KILN_CUBLAS
 # After KILN_CUDA. Finds cuBLASLt's header; the library is opened on first use, and never linked.
-# Sets the conditional and the macro HAVE_CUBLAS.
+# Sets the conditional HAVE_CUBLAS.
 AC_DEFUN([KILN_CUBLAS], [
 AC_ARG_WITH([cublas],
     [AS_HELP_STRING([--without-cublas], [leave out the GPU's matrix products])],
@@ -15,8 +15,7 @@ AS_IF([test -n "$kiln_cuda" && test "$with_cublas" != no], [
     CPPFLAGS=$kiln_cppflags
     AC_MSG_RESULT([$kiln_cublas])
 ])
-AS_IF([test "$kiln_cublas" = yes],
-    [AC_DEFINE([HAVE_CUBLAS], [1], [Defined if the CUDA worker can use cuBLASLt.])],
-    [test "$with_cublas" = yes], [AC_MSG_ERROR([--with-cublas needs a CUDA toolkit with cublasLt.h])])
+AS_IF([test "$with_cublas" = yes && test "$kiln_cublas" = no],
+    [AC_MSG_ERROR([--with-cublas needs a CUDA toolkit with cublasLt.h])])
 AM_CONDITIONAL([HAVE_CUBLAS], [test "$kiln_cublas" = yes])
 ])

@@ -35,7 +35,7 @@ daemon_cpu_libcpu_la_SOURCES = \
 	daemon/cpu/routine_phase.c daemon/cpu/routine_phase.h \
 	daemon/cpu/routine_table.c \
 	daemon/cpu/routines/attention.c daemon/cpu/routines/softmax_step.inc \
-	daemon/cpu/routines/blas.c daemon/cpu/routines/blas.h \
+	daemon/cpu/routines/blas.h \
 	daemon/cpu/routines/convolution.c \
 	daemon/cpu/routines/stencil.c \
 	daemon/cpu/routines/blocks.c daemon/cpu/routines/blocks.h \
@@ -53,6 +53,12 @@ daemon_cpu_libcpu_la_SOURCES = \
 	daemon/cpu/walk.c daemon/cpu/walk.h
 daemon_cpu_libcpu_la_CFLAGS = $(CPU_CFLAGS) $(OPENBLAS_CFLAGS:-I%=-isystem %)
 daemon_cpu_libcpu_la_LIBADD = $(SLEEF_LIBS) $(UV_LIBS) -lm
+
+if HAVE_OPENBLAS
+daemon_cpu_libcpu_la_SOURCES += daemon/cpu/routines/blas.c
+else
+daemon_cpu_libcpu_la_SOURCES += daemon/cpu/routines/blas_absent.c
+endif
 
 if HOST_X86_64
 noinst_LTLIBRARIES += daemon/cpu/libavx2.la daemon/cpu/libavx512.la

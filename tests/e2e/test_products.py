@@ -268,7 +268,8 @@ def test_linear_attention(stream, dtype, tf32, shapes):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    ("dtype", "tf32", "features"), [("float32", True, 136), ("float32", False, 33), ("float16", False, 72)]
+    ("dtype", "tf32", "features"),
+    [("float32", True, 136), ("float32", False, 33), ("float16", False, 72)],
 )
 def test_linear_attention_with_amperes_instructions(connection, dtype, tf32, features):
     stream = connection.stream()

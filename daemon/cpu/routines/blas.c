@@ -1,9 +1,5 @@
 #include "daemon/cpu/routines/blas.h"
 
-#include "config.h"
-
-#ifdef HAVE_OPENBLAS
-
 #include "daemon/common/vendor.h"
 
 #include <cblas.h>
@@ -78,17 +74,3 @@ void blas_multiply(const struct blas_product *product)
         GEMM(cblas_zgemm, twice[1], twice[p->accumulate]);
     sem_post(&seats);
 }
-
-#else
-
-enum status blas_find(struct failure *failure)
-{
-    return fail(failure, STATUS_NOT_FOUND, "Kiln was built without OpenBLAS");
-}
-
-void blas_multiply(const struct blas_product *product)
-{
-    (void)product;
-}
-
-#endif

@@ -106,7 +106,7 @@ static cublasStatus_t make_handle(void)
     return result;
 }
 
-/* The multiply-adds that take an H200 a few milliseconds. */
+/* The multiply-adds that take an H200 from one to three milliseconds. Fewer cost it speed. */
 static double tile_operations(const struct cublas_plan *plan)
 {
     if (dtype_size(plan->operands) <= 2 || plan->product.tf32)
@@ -279,6 +279,7 @@ enum status cublas_prepare(struct routine_build *build, const struct product *pr
 
 static void *pointer_into(uint64_t address, int64_t elements, enum dtype dtype)
 {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): only the device follows it */
     return (void *)(uintptr_t)(address + (uint64_t)elements * dtype_size(dtype));
 }
 

@@ -43,7 +43,7 @@ static int64_t patch_count(const struct product *p, uint32_t rows, uint32_t colu
    the summary, which costs about as much as 64 rows. */
 static uint32_t answer_rows(const struct product *p, uint32_t columns, int64_t multiprocessors)
 {
-    uint32_t best = 0;
+    uint32_t best = 64;
     int64_t least = INT64_MAX;
     for (uint32_t rows = 64; rows <= (p->tf32 ? 192 : 128); rows += 64) {
         int64_t cost = howmany(patch_count(p, rows, columns), multiprocessors) * (rows + 64);
