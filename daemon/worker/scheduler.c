@@ -9,6 +9,7 @@ enum {
     SMALL_LANE_DEPTH = LANE_MAX_DEPTH,
     /* What a user may save up while away: enough to cover the gaps between blocking calls. */
     MAX_CREDIT_NS = 5000000,
+    LONG_ROW = 128, /* the device is about this much faster than its link */
 };
 
 /* A phase that costs more slices than this is long. */
@@ -127,6 +128,22 @@ static uint64_t first_needed_tile(const struct job *job, uint32_t phase_index)
     return copying_tiles;
 }
 
+/* A phase keeps the device's pace if all that it has in host memory is the totals of long rows. */
+static bool is_host_bound(const struct job *job, uint32_t index)
+{
+    if (!job->whole_on_host || job->fed)
+        return job->touches_host;
+    const struct phase *phase = &job->executable->plan->phases[index];
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        bool is_total = operand->stored && operand->level == LEVEL_ROW;
+        if (operand->home == HOME_ARGUMENT && job->whole_on_host >> operand->argument & 1 &&
+            (!is_total || phase->width < LONG_ROW))
+            return true;
+    }
+    return false;
+}
+
 static void price_phase(const struct scheduler *scheduler, struct call *call)
 {
     uint64_t tiles = tiling_count(&call->job.executable->tilings[call->phase]);
@@ -134,8 +151,9 @@ static void price_phase(const struct scheduler *scheduler, struct call *call)
         call->next_tile = first_needed_tile(&call->job, call->phase);
         call->end_tile = tiles;
     }
+    call->is_host_bound = is_host_bound(&call->job, call->phase);
     double rate =
-        call->job.touches_host ? scheduler->slices_per_host_byte : scheduler->slices_per_byte;
+        call->is_host_bound ? scheduler->slices_per_host_byte : scheduler->slices_per_byte;
     call->tile_cost = call->phase_bytes[call->phase] * rate / (double)tiles;
     call->is_long = call->tile_cost * (double)(call->end_tile - call->next_tile) > SMALL_COST;
 }

@@ -56,8 +56,9 @@ struct call {
     /* The scheduler's own. */
     struct list link;
     struct queue *queue;
-    double tile_cost; /* in slices */
-    bool is_long;     /* its present phase */
+    double tile_cost;   /* in slices */
+    bool is_long;       /* its present phase */
+    bool is_host_bound; /* likewise */
     bool reserved;
     bool issued; /* nothing more of it will be launched */
     uint32_t parts_in_flight;

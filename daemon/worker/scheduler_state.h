@@ -97,7 +97,7 @@ static inline struct pool *home_pool(const struct scheduler *scheduler, const st
         return scheduler->long_pool;
     if (!call->is_long)
         return scheduler->small_pool;
-    return call->job.touches_host ? scheduler->host_pool : scheduler->long_pool;
+    return call->is_host_bound ? scheduler->host_pool : scheduler->long_pool;
 }
 
 /* Moves the call past `tile_count` tiles, and its queue past the call if they were the last. */

@@ -118,6 +118,35 @@ static uint64_t launches_for(uint32_t streams, uint32_t calls, uint32_t code, ui
     return sim.launch_count;
 }
 
+/* Argument 1 is in host memory. */
+static uint32_t lanes_of_long_call(struct operand operand, uint64_t width)
+{
+    struct simulation sim;
+    sim_start(&sim, 4, 0);
+    struct sim_stream *stream = sim_open(&sim, 0);
+    struct phase phase = {.width = width, .operand_count = 1, .operands = &operand};
+    struct sim_call *call = sim_call(0, SLICE_TILES, 0);
+    call->plan.phases = &phase;
+    call->call.job.touches_host = true;
+    call->call.job.whole_on_host = 2;
+    sim_submit(&sim, stream, call);
+    sim_end(&sim);
+    return stream->lanes_used;
+}
+
+static void a_total_in_host_memory_does_not_slow_its_phase(void **state)
+{
+    (void)state;
+    const uint32_t device_lane = 1 << 0, host_lane = 1 << 1;
+    struct operand total = {HOME_ARGUMENT, 1, .level = LEVEL_ROW, .stored = true};
+    struct operand on_host = {HOME_ARGUMENT, 1, .level = LEVEL_ELEMENT};
+    struct operand on_device = {HOME_ARGUMENT, 0, .level = LEVEL_ELEMENT};
+    assert_int_equal(lanes_of_long_call(total, 1 << 20), device_lane);
+    assert_int_equal(lanes_of_long_call(total, 2), host_lane);
+    assert_int_equal(lanes_of_long_call(on_host, 1 << 20), host_lane);
+    assert_int_equal(lanes_of_long_call(on_device, 1 << 20), device_lane);
+}
+
 static void waiting_calls_share_launches(void **state)
 {
     (void)state;
@@ -409,6 +438,7 @@ int main(void)
         cmocka_unit_test(random_calls_keep_their_order),
         cmocka_unit_test(random_failures_lose_no_call_or_workspace),
         cmocka_unit_test(a_long_call_is_sliced_and_keeps_the_device_busy),
+        cmocka_unit_test(a_total_in_host_memory_does_not_slow_its_phase),
         cmocka_unit_test(waiting_calls_share_launches),
         cmocka_unit_test(small_calls_pass_long_ones),
         cmocka_unit_test(users_get_equal_time),
