@@ -21,9 +21,9 @@ import kiln
 ROUNDS = 3
 SMALL, LARGE = 1 << 16, 1 << 28
 FIRST_RESULTS = {
-    "Kiln": "import numpy, kiln; r = kiln.evaluate('sum(x)', x=numpy.ones(65536, 'f'))",
+    "Kiln": "import kiln; r = kiln.evaluate('sum(x)', x=numpy.ones(65536, 'f'))",
     "PyTorch": "import torch; r = torch.ones(65536).cuda().sum().item()",
-    "CuPy": "import numpy, cupy; r = cupy.asarray(numpy.ones(65536, 'f')).sum().item()",
+    "CuPy": "import cupy; r = cupy.asarray(numpy.ones(65536, 'f')).sum().item()",
 }
 
 Calls = Mapping[str, Callable[[], Any]]
@@ -71,43 +71,52 @@ def large_distance() -> dict[str, float]:
     return median_seconds(calls, 20, ((torch_a.double() - torch_b) ** 2).sum().item())
 
 
-def first_result(program: str) -> float:
-    """From before the process starts until it has the value; its exit does not count."""
-    timed = f"{program}; import os, time; print(r, time.monotonic(), flush=True); os._exit(0)"
-    samples = []
+def first_result(program: str) -> tuple[float, float]:
+    """Until it has the value: from before the process starts, and from when it has NumPy."""
+    timed = (
+        f"import numpy, os, time; ready = time.monotonic(); {program}; "
+        "print(r, ready, time.monotonic(), flush=True); os._exit(0)"
+    )
+    whole, own = [], []
     for _ in range(ROUNDS):
         started = time.monotonic()
-        value, ended = map(float, subprocess.check_output([sys.executable, "-c", timed]).split())
+        said = subprocess.check_output([sys.executable, "-c", timed])
+        value, ready, ended = map(float, said.split())
         if value != SMALL:
             raise SystemExit(f"{program} gave {value}")
-        samples.append(ended - started)
-    return statistics.median(samples)
+        whole.append(ended - started)
+        own.append(ended - ready)
+    return statistics.median(whole), statistics.median(own)
 
 
-def line(
-    job: str, unit: str, seconds: dict[str, float], rivals: list[str], goal: float
-) -> list[str]:
+def line(job: str, unit: str, seconds: dict[str, float], **goals: float) -> list[str]:
     scale = {"µs": 1e6, "ms": 1e3}[unit]
-    speed_up = min(seconds[name] for name in rivals) / seconds["Kiln"]
-    times = (f"{each * scale:,.1f} {unit}" for each in seconds.values())
-    verdict = f"≥ {goal} over {' and '.join(rivals)}: {'met' if speed_up >= goal else '**missed**'}"
-    return [job, *times, f"{speed_up:.2f}", verdict]
+    cells = [job, *(f"{each * scale:,.1f} {unit}" for each in seconds.values())]
+    for peer in "PyTorch", "CuPy":
+        speed_up = seconds[peer] / seconds["Kiln"]
+        cells.append(f"{speed_up:.2f}")
+        if goal := goals.get(peer):
+            cells[-1] += f" (goal {goal}: {'met' if speed_up >= goal else '**missed**'})"
+    return cells
 
 
 def main() -> None:
     with private_daemon():
         small, large = small_sum(), large_distance()
         first = {name: first_result(program) for name, program in FIRST_RESULTS.items()}
+    whole, own = ({name: both[part] for name, both in first.items()} for part in range(2))
     lines = [
-        line("`sum(x)` of 2^16 `float32` on the device", "µs", small, ["PyTorch"], 1),
-        line("A new process's first result", "ms", first, ["PyTorch", "CuPy"], 10),
-        line("`sum((a-b)**2)` of 2^28 `float32`", "µs", large, ["PyTorch"], 2.5),
+        line("`sum(x)` of 2^16 device `float32`", "µs", small, PyTorch=1),
+        line("`sum((a-b)**2)` of 2^28 device `float32`", "µs", large, PyTorch=2.5),
+        line("A new process's first result", "ms", whole, PyTorch=10, CuPy=10),
+        line("The same, once Python and NumPy have started", "ms", own),
     ]
     print(
         f"{torch.cuda.get_device_name()}, Python {sys.version.split()[0]}, "
         f"PyTorch {torch.__version__}, CuPy {cupy.__version__}.\n"
     )
-    print(table(("Job", "Kiln:", "PyTorch eager:", "CuPy:", "Speed-up:", "Goal"), lines))
+    heads = "Until the value is on the host", "Kiln:", "PyTorch eager:", "CuPy:"
+    print(table((*heads, "Speed-up over PyTorch", "Over CuPy"), lines))
 
 
 if __name__ == "__main__":
