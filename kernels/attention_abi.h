@@ -43,10 +43,4 @@ enum {
     ATTENTION_PLAIN_COLUMNS = 128, /* of the output, for each block of threads */
 };
 
-/* The kernel for the tensor cores. A row in shared memory is padded by this many bytes, so that
-   eight rows fall in different banks. */
-enum {
-    ATTENTION_ROW_PADDING = 16
-};
-
 #endif

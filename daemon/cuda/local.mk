@@ -2,8 +2,11 @@ kernel_files = \
 	kernels/abi.h \
 	kernels/attention.cuh \
 	kernels/attention_abi.h \
+	kernels/attention_mma.cuh \
 	kernels/attention_plain.cuh \
+	kernels/attention_rows.cuh \
 	kernels/attention_tensor.cuh \
+	kernels/attention_wgmma.cuh \
 	kernels/blur.cuh \
 	kernels/call.cuh \
 	kernels/columns.cuh \

@@ -126,12 +126,25 @@ def test_no_queries_give_nothing_and_no_keys_give_zeros(stream):
 def test_large_dense_attention(stream, dtype, is_causal):
     """Large enough for cuDNN, where the worker has it."""
     lengths = 1501, 1777
-    given = arrays(dtype, (6, 2), lengths, (128, 64), batch=(2,))
-    rows = np.r_[:3, 5:1500:61, 1500]
+    given = arrays(dtype, (24, 2), lengths, (128, 64), batch=(2,))
+    rows = np.r_[:3, 5:1500:161, 1500]
     seen = causal(*lengths)[rows] | (not is_causal)
-    for scale in 0.1, 30, -0.3, 0:
-        got = run_operator(stream, DENSE, **given, is_causal=is_causal, scale=scale)
-        check(got[:, :, rows], seen, **given | {"query": given["query"][:, :, rows]}, scale=scale)
+    sample = given | {"query": given["query"][:, ::12, rows]}
+    for scale in None, 30.0, -0.3, 0.0:
+        chosen = {} if scale is None else {"scale": scale}
+        got = run_operator(stream, DENSE, **given, is_causal=is_causal, **chosen)
+        check(got[:, ::12, rows], seen, **sample, scale=scale)
+
+
+@pytest.mark.gpu
+def test_dense_attention_of_several_tiles(stream):
+    given = arrays("float16", lengths=(128, 128))
+    factors = np.random.default_rng(5).choice([-2, -1, 0.5, 1, 2], (4400, 1, 1, 1)).astype("e")
+    program = f"{DENSE}(query[None], key * factors, value * factors, scale=scale)[::-439]"
+    sample = {name: given[name] * factors[::-439] for name in ("key", "value")}
+    for scale in 0.125, -0.125:
+        got = stream.evaluate(program, **given, factors=factors, scale=scale)["out"]
+        check(got, True, given["query"], **sample, scale=scale)
 
 
 @pytest.mark.sanitize
@@ -158,8 +171,9 @@ def test_sparse_attention_of_any_layout(stream, dtype, heads, width, block, layo
 
 @pytest.mark.gpu
 @pytest.mark.sanitize
-@pytest.mark.parametrize(("dtype", "width"), [("float16", 128), ("bfloat16", 40)])
-def test_sparse_attention_with_enough_heads_to_take_in_pairs(stream, dtype, width):
+@pytest.mark.parametrize(("dtype", "width"), [("float16", 128), ("bfloat16", 40), ("float16", 136)])
+def test_the_kernel_for_ampere_with_enough_heads_to_take_in_pairs(stream, dtype, width):
+    stream.force_variant("algorithm=async")
     lengths = 140, 140
     given = arrays(dtype, (8, 2), lengths, (width, width), batch=(24,))
     listed = random_blocks(1, lengths, 64, share=0.7)

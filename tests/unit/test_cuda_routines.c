@@ -26,6 +26,7 @@ static const struct example {
     {80, "gaussian_blur(x, w)", "x=float64:9,6 w=float64:13,13"},
     {90, "jacobi_stencil_2d(gaussian_blur(x, w))", "x=float32:9,6 w=float32:3,5"},
     {80, "block_sparse_attention(x, x, x, i, i)", "x=bfloat16:2,100,256 i=int32:3"},
+    {90, "block_sparse_attention(x, x, x, i, i)", "x=float16:2,100,72 i=int64:3"},
     {90, "scaled_dot_product_attention(x, x, x)", "x=float64:2,100,300"},
     {0},
 };

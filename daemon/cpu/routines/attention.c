@@ -8,6 +8,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     TILE_QUERIES = 128,
@@ -63,11 +64,6 @@ struct softmax {
 #define LEAST_GAP (-700)
 #include "daemon/cpu/routines/softmax_step.inc"
 
-static uint32_t lesser(uint32_t a, uint32_t b)
-{
-    return a < b ? a : b;
-}
-
 /* Some rows of an input in the computed dtype: where they are, or else in `room`. */
 static const void *rows_of(const struct job *job, enum attention_input input, uint64_t first,
                            uint32_t count, void *room)
@@ -112,9 +108,9 @@ static void meet_keys(const struct job *job, struct keys keys)
 
 static void meet_range(const struct job *job, uint32_t first, uint32_t end)
 {
-    end = lesser(end, job->key_limit);
+    end = MIN(end, job->key_limit);
     for (; first < end; first += STEP_KEYS)
-        meet_keys(job, (struct keys){first, lesser(STEP_KEYS, end - first)});
+        meet_keys(job, (struct keys){first, MIN(STEP_KEYS, end - first)});
 }
 
 /* A negative one comes out larger than any limit. */
@@ -180,7 +176,8 @@ static struct job find_job(const struct routine_tile *tile)
     uint32_t pieces_in_block = (sizes.block + TILE_QUERIES - 1) / TILE_QUERIES;
     uint32_t block_first = piece / pieces_in_block * sizes.block;
     uint32_t first = block_first + piece % pieces_in_block * TILE_QUERIES;
-    uint32_t count = lesser(TILE_QUERIES, lesser(sizes.queries, block_first + sizes.block) - first);
+    uint32_t end = MIN(sizes.queries, block_first + sizes.block);
+    uint32_t count = MIN(TILE_QUERIES, end - first);
     return (struct job){
         .tile = tile,
         .softmax = dtype == DTYPE_FLOAT32 ? &float32_softmax : &float64_softmax,
@@ -190,7 +187,7 @@ static struct job find_job(const struct routine_tile *tile)
         .head = tile->index / pieces,
         .first = first,
         .count = count,
-        .key_limit = sizes.causal ? lesser(sizes.keys, first + count) : sizes.keys,
+        .key_limit = sizes.causal ? MIN(sizes.keys, first + count) : sizes.keys,
         .scores = scratch->scores,
         .weights = scratch->weights,
         .peak = scratch->peak,

@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     TENSOR_MAX_WIDTH = 256,
@@ -18,6 +19,7 @@ enum {
 struct state {
     struct fused_attention *fused; /* or NULL; the other members are for our own kernel */
     struct attention_sizes sizes;
+    bool as_ampere; /* by the variant algorithm=async: neither cuDNN nor wgmma */
     struct routine_grid grid;
     uint32_t pieces;
     uint64_t jobs; /* each is a block of threads */
@@ -34,15 +36,11 @@ static bool is_sparse(const struct routine *routine)
     return routine->kind == ROUTINE_SPARSE_ATTENTION;
 }
 
-static uint32_t widest(const struct attention_sizes *sizes)
-{
-    return sizes->key_width > sizes->value_width ? sizes->key_width : sizes->value_width;
-}
-
 static bool suits_tensor_cores(const struct routine *routine, const struct attention_sizes *sizes)
 {
     return dtype_size(routine->arrays[ATTENTION_QUERY].dtype) == 2 && sizes->key_width % 8 == 0 &&
-           sizes->value_width % 8 == 0 && widest(sizes) <= TENSOR_MAX_WIDTH;
+           sizes->value_width % 8 == 0 &&
+           MAX(sizes->key_width, sizes->value_width) <= TENSOR_MAX_WIDTH;
 }
 
 /* Sets all of the state that the two kernels have in common, and compiles. */
@@ -56,7 +54,7 @@ static enum status add_kernel(struct routine_build *build, const char *name, con
     state->pieces = attention_pieces(sizes, queries);
     state->jobs = sizes->key_heads * (sizes->group / heads) * state->pieces;
     state->tile_jobs = (uint64_t)build->gpu->multiprocessors * TILE_JOBS_PER_MULTIPROCESSOR;
-    build->tile_count = state->jobs > state->tile_jobs ? state->jobs / state->tile_jobs : 1;
+    build->tile_count = MAX(state->jobs / state->tile_jobs, 1);
 
     uint32_t most_shared = state->grid.shared_bytes + (sparse ? MAX_BITS_BYTES : 0);
     if (sparse)
@@ -80,41 +78,70 @@ static enum status prepare_plain(struct routine_build *build, struct failure *fa
     state->grid.threads = ATTENTION_PLAIN_THREADS;
     state->grid.blocks[1] =
         round_up(state->sizes.value_width, ATTENTION_PLAIN_COLUMNS) / ATTENTION_PLAIN_COLUMNS;
-    snprintf(build->description, sizeof build->description, "attention: algorithm=plain");
+    snprintf(build->description, sizeof build->description, "attention: plain");
     return add_kernel(build, "attention_plain", "", ATTENTION_PLAIN_QUERIES, 1, failure);
+}
+
+/* The constants of attention_tensor.cuh, and the instruction that it is to use. */
+struct tensor_shape {
+    const char *instruction;
+    uint32_t queries, keys, heads, resident, grain, pitch;
+};
+
+static struct tensor_shape choose_shape(const struct routine_build *build)
+{
+    const struct state *state = build->state;
+    const struct attention_sizes *sizes = &state->sizes;
+    uint32_t width = MAX(sizes->key_width, sizes->value_width);
+    uint32_t queries = MIN(round_up(sizes->block, 16), 64);
+    bool wide = width > 128; /* its totals take half of a thread's registers */
+    if (build->gpu->architecture == 90 && queries == 64 && !state->as_ampere)
+        return (struct tensor_shape){"wgmma",
+                                     .queries = 64,
+                                     .keys = 64,
+                                     .heads = 1,
+                                     .resident = wide ? 2 : 4,
+                                     .grain = 64,
+                                     .pitch = round_up(width, 64) * 2};
+
+    uint64_t pieces = sizes->key_heads * sizes->group * attention_pieces(sizes, queries);
+    bool fills_gpu = pieces > 3 * (uint64_t)build->gpu->multiprocessors;
+    bool in_pairs = fills_gpu && !wide && sizes->group % 2 == 0 && sizes->layouts == 1;
+    return (struct tensor_shape){"mma",
+                                 .queries = queries,
+                                 .keys = wide ? MIN(queries, 32) : queries,
+                                 .heads = in_pairs ? 2 : 1,
+                                 .resident = wide || in_pairs ? 2 : 3,
+                                 .grain = 16,
+                                 .pitch = round_up(width, 16) * 2 + 16};
 }
 
 static enum status prepare_tensor(struct routine_build *build, struct failure *failure)
 {
     struct state *state = build->state;
-    const struct attention_sizes *sizes = &state->sizes;
-    bool wide = widest(sizes) > 128;
-    uint32_t queries = sizes->block < 64 ? round_up(sizes->block, 16) : 64;
-    uint32_t keys = wide && queries > 32 ? 32 : queries;
-    uint64_t pieces = sizes->key_heads * sizes->group * attention_pieces(sizes, queries);
-    bool fills_gpu = pieces > 3 * (uint64_t)build->gpu->multiprocessors;
-    uint32_t heads = fills_gpu && !wide && sizes->group % 2 == 0 && sizes->layouts == 1 ? 2 : 1;
-    uint32_t resident = wide || heads == 2 ? 2 : 3;
-
-    uint32_t pitch = round_up(widest(sizes), 16) * 2 + ATTENTION_ROW_PADDING;
-    state->grid.threads = queries / 16 * 32;
-    state->grid.shared_bytes = (heads * queries + 2 * keys) * pitch;
+    struct tensor_shape shape = choose_shape(build);
+    state->grid.threads = shape.queries / 16 * 32;
+    state->grid.shared_bytes = (shape.heads * shape.queries + 2 * shape.keys) * shape.pitch;
     snprintf(build->description, sizeof build->description,
-             "attention: algorithm=async, %u heads of %u queries by %u keys", heads, queries, keys);
+             "attention: %s, heads=%u,queries=%u,keys=%u", shape.instruction, shape.heads,
+             shape.queries, shape.keys);
     char constants[256];
     snprintf(constants, sizeof constants,
              "constexpr uint32 QUERIES = %u, KEYS = %u, HEADS = %u, RESIDENT = %u;\n"
-             "constexpr uint32 KEY_WIDTH = %u, VALUE_WIDTH = %u;\n",
-             queries, keys, heads, resident, sizes->key_width, sizes->value_width);
-    return add_kernel(build, "attention_tensor", constants, queries, heads, failure);
+             "constexpr uint32 KEY_WIDTH = %u, VALUE_WIDTH = %u, GRAIN = %u, PITCH = %u;\n"
+             "#include \"attention_%s.cuh\"\n",
+             shape.queries, shape.keys, shape.heads, shape.resident, state->sizes.key_width,
+             state->sizes.value_width, shape.grain, shape.pitch, shape.instruction);
+    return add_kernel(build, "attention_tensor", constants, shape.queries, shape.heads, failure);
 }
 
 #ifdef HAVE_CUDNN
-static bool is_worth_fusing(const struct routine *routine)
+static bool is_worth_fusing(const struct routine *routine, const struct attention_sizes *sizes)
 {
     const struct routine_number *scale = &routine->numbers[0];
-    /* On a smaller call, cuDNN's lead does not repay its planning for each new shape. */
-    return !is_sparse(routine) && routine->operations >= 0x1p31 &&
+    /* cuDNN takes a tenth of a second to plan each new shape. A small call would not repay that,
+       and nor would a step of decoding, whose next has one more key. */
+    return !is_sparse(routine) && routine->operations >= 0x1p33 && sizes->queries >= 128 &&
            (scale->is_parameter || fused_attention_takes(scale->value));
 }
 
@@ -138,7 +165,7 @@ static enum status prepare_fused(struct routine_build *build, struct failure *fa
 static enum status prepare(struct routine_build *build, struct failure *failure)
 {
     const struct routine *routine = build->routine;
-    struct variant variant = {.algorithm = ALGORITHM_BULK};
+    struct variant variant = variant_default;
     enum status status = variant_apply(&variant, build->variant ? build->variant : "", failure);
     if (status)
         return status;
@@ -146,10 +173,11 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     if (!state)
         return fail_no_memory(failure);
     state->sizes = attention_sizes(routine);
-    if (variant.algorithm == ALGORITHM_PLAIN || !suits_tensor_cores(routine, &state->sizes))
+    state->as_ampere = variant.algorithm == ALGORITHM_ASYNC;
+    if (!suits_tensor_cores(routine, &state->sizes))
         return prepare_plain(build, failure);
 #ifdef HAVE_CUDNN
-    if (variant.algorithm != ALGORITHM_ASYNC && is_worth_fusing(routine))
+    if (!state->as_ampere && is_worth_fusing(routine, &state->sizes))
         return prepare_fused(build, failure);
 #endif
     return prepare_tensor(build, failure);
@@ -183,8 +211,7 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
     struct routine_grid grid = state->grid;
     enum status status = STATUS_OK;
     for (; !status && call.first_job < end; call.first_job += grid.blocks[0]) {
-        uint64_t left = end - call.first_job;
-        grid.blocks[0] = left < MAX_LAUNCH_JOBS ? (uint32_t)left : MAX_LAUNCH_JOBS;
+        grid.blocks[0] = (uint32_t)MIN(end - call.first_job, MAX_LAUNCH_JOBS);
         status = routine_launch(run, 0, &grid, &call, failure);
     }
     return status;

@@ -25,7 +25,8 @@ enum tensor_id {
 enum {
     MAX_OPERATIONS = 16,
     /* Each tile is a launch that ends with idle multiprocessors, so each gets many queries. */
-    TILE_QUERIES_PER_MULTIPROCESSOR = 2048,
+    TILE_QUERIES_PER_MULTIPROCESSOR = 4096,
+    MAX_TILE_HEADS = UINT16_MAX, /* what any dimension of a grid can count */
     WORK_LIMIT = 1 << 30,
 };
 
@@ -34,9 +35,10 @@ struct fused_attention {
     bool causal;
 };
 
+/* To cuDNN, each key head is one member of the batch. */
 struct builder {
     struct cudnn_plan *plan;
-    int64_t heads, queries, keys;
+    int64_t batch, heads, queries, keys;
     int64_t next_id;
     uint32_t count;
     cudnnBackendDescriptor_t operations[MAX_OPERATIONS];
@@ -49,17 +51,18 @@ typedef cudnnBackendDescriptor_t tensor;
         (name), CUDNN_TYPE_BACKEND_DESCRIPTOR, !!(descriptor), &(descriptor) \
     }
 
-static struct cudnn_tensor matrices(int64_t id, enum dtype dtype, int64_t heads, int64_t rows,
-                                    int64_t columns)
+static struct cudnn_tensor matrices(const struct builder *b, int64_t id, enum dtype dtype,
+                                    int64_t heads, int64_t rows, int64_t columns)
 {
+    bool is_scalar = id == ID_SCALE || id == ID_HIDDEN;
     return (struct cudnn_tensor){
         .id = id,
         .dtype = dtype,
         .rank = 4,
-        .extents = {1, heads, rows, columns},
+        .extents = {is_scalar ? 1 : b->batch, heads, rows, columns},
         .strides = {heads * rows * columns, rows * columns, columns, 1},
         .is_virtual = id >= ID_FIRST_VIRTUAL,
-        .by_value = id == ID_SCALE || id == ID_HIDDEN,
+        .by_value = is_scalar,
     };
 }
 
@@ -70,17 +73,17 @@ static tensor describe(struct builder *b, struct cudnn_tensor description)
 
 static tensor scalar(struct builder *b, enum tensor_id id)
 {
-    return describe(b, matrices(id, DTYPE_FLOAT32, 1, 1, 1));
+    return describe(b, matrices(b, id, DTYPE_FLOAT32, 1, 1, 1));
 }
 
 static tensor per_pair(struct builder *b, enum dtype dtype)
 {
-    return describe(b, matrices(b->next_id++, dtype, b->heads, b->queries, b->keys));
+    return describe(b, matrices(b, b->next_id++, dtype, b->heads, b->queries, b->keys));
 }
 
 static tensor per_query(struct builder *b)
 {
-    return describe(b, matrices(b->next_id++, DTYPE_FLOAT32, b->heads, b->queries, 1));
+    return describe(b, matrices(b, b->next_id++, DTYPE_FLOAT32, b->heads, b->queries, 1));
 }
 
 static tensor multiply(struct builder *b, tensor result, tensor left, tensor right)
@@ -177,17 +180,16 @@ static tensor softmax(struct builder *b, tensor scores, enum dtype dtype)
     return arithmetic(b, per_pair(b, dtype), CUDNN_POINTWISE_DIV, weights, mass);
 }
 
-static void describe_tile(struct builder *b, const struct attention_sizes *sizes, int64_t key_heads,
-                          enum dtype dtype)
+static void describe_tile(struct builder *b, const struct attention_sizes *sizes, enum dtype dtype)
 {
     int64_t key_width = sizes->key_width, value_width = sizes->value_width;
-    struct cudnn_tensor transposed = matrices(ID_KEY, dtype, key_heads, key_width, b->keys);
+    struct cudnn_tensor transposed = matrices(b, ID_KEY, dtype, 1, key_width, b->keys);
     transposed.strides[2] = 1;
     transposed.strides[3] = key_width;
-    tensor query = describe(b, matrices(ID_QUERY, dtype, b->heads, b->queries, key_width));
+    tensor query = describe(b, matrices(b, ID_QUERY, dtype, b->heads, b->queries, key_width));
     tensor key = describe(b, transposed);
-    tensor value = describe(b, matrices(ID_VALUE, dtype, key_heads, b->keys, value_width));
-    tensor output = describe(b, matrices(ID_OUTPUT, dtype, b->heads, b->queries, value_width));
+    tensor value = describe(b, matrices(b, ID_VALUE, dtype, 1, b->keys, value_width));
+    tensor output = describe(b, matrices(b, ID_OUTPUT, dtype, b->heads, b->queries, value_width));
     tensor scale = scalar(b, ID_SCALE);
 
     tensor scores = multiply(b, per_pair(b, DTYPE_FLOAT32), query, key);
@@ -210,6 +212,10 @@ static uint64_t count_tiles(const struct attention_sizes *sizes, const struct gp
 enum status fused_attention_prepare(struct routine_build *build, struct fused_attention **fused,
                                     struct failure *failure)
 {
+    struct attention_sizes sizes = attention_sizes(build->routine);
+    uint64_t tiles = count_tiles(&sizes, build->gpu);
+    if (sizes.key_heads / tiles * sizes.group > MAX_TILE_HEADS)
+        return fail(failure, STATUS_LIMIT, "these are too many heads for one call of cuDNN");
     enum status status = cudnn_find(failure);
     if (status)
         return status;
@@ -217,17 +223,15 @@ enum status fused_attention_prepare(struct routine_build *build, struct fused_at
     if (!made)
         return fail_no_memory(failure);
 
-    struct attention_sizes sizes = attention_sizes(build->routine);
-    uint64_t tiles = count_tiles(&sizes, build->gpu);
-    uint64_t key_heads = sizes.key_heads / tiles;
     struct builder b = {
         .plan = &made->plan,
-        .heads = (int64_t)(key_heads * sizes.group),
+        .batch = (int64_t)(sizes.key_heads / tiles),
+        .heads = (int64_t)sizes.group,
         .queries = sizes.queries,
         .keys = sizes.keys,
         .next_id = ID_FIRST_VIRTUAL,
     };
-    describe_tile(&b, &sizes, (int64_t)key_heads, build->routine->arrays[ATTENTION_QUERY].dtype);
+    describe_tile(&b, &sizes, build->routine->arrays[ATTENTION_QUERY].dtype);
     struct cudnn_wish wish = {"attention", CUDNN_HEUR_MODE_A, .work_limit = WORK_LIMIT};
     status = cudnn_plan_choose(&made->plan, b.operations, b.count, &wish, failure);
     if (status) {
