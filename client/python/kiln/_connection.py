@@ -16,6 +16,8 @@ from ._pool import Pool
 if TYPE_CHECKING:
     from ._stream import Stream
 
+SPIN_US = 1000  # waking from sleep can take 100 µs, which is much beside a call shorter than this
+
 
 class Buffer(Farewell):
     """Owns a kiln_buffer."""
@@ -36,7 +38,7 @@ class Connection:
             size=ctypes.sizeof(lib.Options),
             device=None if device is None else lib.encode(device, "the device"),
             daemon=os.fsencode(daemon) if daemon else None,
-            spin_us=-1,
+            spin_us=SPIN_US,
         )
         handle = ctypes.c_void_p()
         status = lib.connect(ctypes.byref(options), ctypes.byref(handle))
