@@ -6,10 +6,11 @@
 #include <sys/param.h>
 
 enum {
-    MOST_REUSE = 8,                       /* of a streamed operand's elements */
-    MAX_THREAD_BYTES = 256,               /* of operands in one thread's registers */
-    MAX_BLOCK_BYTES = 128 << 10,          /* and in one block's: half of the register file */
-    MAX_KNOWN = 64,                       /* larger counters stay out of the source */
+    MOST_REUSE = 8,              /* of a streamed operand's elements */
+    MAX_THREAD_BYTES = 256,      /* of operands in one thread's registers */
+    MAX_BLOCK_BYTES = 128 << 10, /* and in one block's: half of the register file */
+    STEADY_SHARE = 4,            /* runs in flight that usually share one of a steady operand */
+    MAX_KNOWN = 64,              /* larger counters stay out of the source */
     NARROW_LIMIT = INT32_MAX - (1 << 20), /* leaves room for the lanes past the end */
 };
 
@@ -48,6 +49,22 @@ void patterns_begin(struct runs *runs, const struct phase *phase, uint32_t along
     }
 }
 
+static bool moves_only(const struct phase *phase, const struct operand *operand, uint32_t first,
+                       uint32_t end)
+{
+    for (uint32_t d = 0; d < phase->rank; d++) {
+        if (operand->strides[d] && (d < first || d >= end))
+            return false;
+    }
+    return true;
+}
+
+static bool is_steady(const struct phase *phase, const struct operand *operand)
+{
+    return phase->skeleton == SKELETON_COLUMNS && phase->width &&
+           moves_only(phase, operand, 0, phase->row_rank);
+}
+
 /* Whether the fold's positions lie between those of the run. */
 static bool is_woven(const struct runs *runs, const struct operand *operand, int64_t step)
 {
@@ -78,10 +95,15 @@ uint32_t patterns_most_positions(const struct geometry *geometry, const struct p
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
         uint32_t step = (uint32_t)abs(window_step(runs, phase, i));
-        if (operand->home != HOME_COUNTER && operand->strides[pattern_dimension(runs, i)])
-            bytes += dtype_size(operand->dtype) * MAX(step / runs->fold, 1);
-        else
+        uint32_t own = dtype_size(operand->dtype) * MAX(step / runs->fold, 1);
+        if (operand->level != LEVEL_ELEMENT)
+            continue;
+        if (operand->home == HOME_COUNTER || !operand->strides[pattern_dimension(runs, i)])
             bytes++;
+        else if (is_steady(phase, operand))
+            bytes += howmany(own, STEADY_SHARE);
+        else
+            bytes += howmany(own, operand->strides[runs->folded] ? 1 : runs->fold);
     }
     uint32_t room = MIN(MAX_THREAD_BYTES, MAX_BLOCK_BYTES / geometry->variant.threads);
     return MAX(MIN(copies, room / MAX(bytes, 1)), 1);
@@ -138,16 +160,6 @@ uint32_t patterns_unroll(const struct geometry *geometry, const struct phase *ph
                    gpu->resident_threads * geometry->vector * bytes);
 }
 
-static bool moves_only(const struct phase *phase, const struct operand *operand, uint32_t first,
-                       uint32_t end)
-{
-    for (uint32_t d = 0; d < phase->rank; d++) {
-        if (operand->strides[d] && (d < first || d >= end))
-            return false;
-    }
-    return true;
-}
-
 static struct run_pattern pattern_of(const struct geometry *geometry, const struct phase *phase,
                                      uint32_t index)
 {
@@ -159,8 +171,7 @@ static struct run_pattern pattern_of(const struct geometry *geometry, const stru
         .step =
             geometry->vector > 1 && !operand->strides[pattern_dimension(runs, index)] ? 0 : RUN_ANY,
         .fold_step = weave ? RUN_ANY : 0,
-        .steady = phase->skeleton == SKELETON_COLUMNS && phase->width &&
-                  moves_only(phase, operand, 0, phase->row_rank),
+        .steady = is_steady(phase, operand),
     };
     if (pattern.role == RUN_COUNTER && weave && phase->shape[runs->folded] == runs->fold &&
         moves_only(phase, operand, runs->folded, runs->folded + 1) &&

@@ -66,22 +66,31 @@ static void fold_short_dimension(struct runs *runs, const struct phase *phase)
     }
 }
 
-/* Spends some of the unrolling on a dimension along which inputs stay the same, so that a thread
-   loads those once. */
-static void fold_for_reuse(struct geometry *geometry, const struct phase *phase)
+/* At one position, of the inputs that vary along a run and stay the same along dimension `d`. */
+static uint32_t reused_bytes(const struct runs *runs, const struct phase *phase, uint32_t d)
+{
+    uint32_t bytes = 0;
+    for (const struct operand *operand = phase->operands;
+         operand < phase->operands + phase->operand_count; operand++) {
+        if (operand->home != HOME_COUNTER && operand->strides[runs->along] && !operand->strides[d])
+            bytes += dtype_size(operand->dtype);
+    }
+    return bytes;
+}
+
+/* Spends the `unroll` on a dimension along which inputs stay the same, so that a thread loads those
+   once. Where they outweigh the output, that pays even if no unrolling is wanted. */
+static void fold_for_reuse(struct geometry *geometry, const struct phase *phase, uint32_t unroll,
+                           uint32_t copies)
 {
     struct runs *runs = &geometry->runs;
     uint32_t best = 0;
     for (uint32_t d = 0; d < runs->along; d++) {
-        uint32_t fold = MIN(power_of_two_below(geometry->unroll), ARRANGE_NEAR), bytes = 0;
-        while (phase->shape[d] % fold || (fold > 1 && !stays_aligned(phase, d)))
+        uint32_t bytes = reused_bytes(runs, phase, d);
+        uint32_t wanted = MAX(unroll, bytes / dtype_size(lead_of(phase)->dtype));
+        uint32_t fold = stays_aligned(phase, d) ? MIN(power_of_two_below(wanted), ARRANGE_NEAR) : 1;
+        while (phase->shape[d] % fold)
             fold /= 2;
-        for (const struct operand *operand = phase->operands;
-             operand < phase->operands + phase->operand_count; operand++) {
-            if (operand->home != HOME_COUNTER && operand->strides[runs->along] &&
-                !operand->strides[d])
-                bytes += dtype_size(operand->dtype);
-        }
         uint32_t saved = bytes * (ARRANGE_NEAR - ARRANGE_NEAR / fold);
         if (saved && saved >= best) {
             best = saved;
@@ -89,7 +98,17 @@ static void fold_for_reuse(struct geometry *geometry, const struct phase *phase)
             runs->folded = d;
         }
     }
-    geometry->unroll /= runs->fold;
+    while (runs->fold > 1 &&
+           runs->fold * geometry->vector > patterns_most_positions(geometry, phase, copies))
+        runs->fold /= 2;
+}
+
+static uint32_t choose_unroll(const struct geometry *geometry, const struct phase *phase,
+                              const struct gpu_limits *gpu, uint32_t copies)
+{
+    uint32_t positions = geometry->vector * geometry->runs.fold;
+    uint32_t most = MAX(patterns_most_positions(geometry, phase, copies) / positions, 1);
+    return MIN(MIN(patterns_unroll(geometry, phase, gpu), MAX_UNROLL), most);
 }
 
 static void fit_strided(struct geometry *geometry, const struct phase *phase,
@@ -101,12 +120,11 @@ static void fit_strided(struct geometry *geometry, const struct phase *phase,
 
     if (may_fold && patterns_most_positions(geometry, phase, copies) >= ARRANGE_NEAR)
         fold_short_dimension(runs, phase);
-    uint32_t most = MAX(patterns_most_positions(geometry, phase, copies) / runs->fold, 1);
+    uint32_t most = patterns_most_positions(geometry, phase, copies) / runs->fold;
     geometry->vector = dense ? patterns_vector(geometry, phase, most) : 1;
-    geometry->unroll =
-        MIN(MIN(patterns_unroll(geometry, phase, gpu), MAX_UNROLL), most / geometry->vector);
     if (may_fold && runs->fold == 1 && geometry->vector > 1)
-        fold_for_reuse(geometry, phase);
+        fold_for_reuse(geometry, phase, patterns_unroll(geometry, phase, gpu), copies);
+    geometry->unroll = choose_unroll(geometry, phase, gpu, copies);
     runs->rank += runs->fold > 1 && runs->fold < phase->shape[runs->folded];
 }
 
@@ -154,8 +172,7 @@ static void fit_transpose(struct geometry *geometry, const struct phase *phase,
         dense ? patterns_vector(geometry, phase, (uint32_t)MIN(most, phase->shape[runs->across]))
               : 1;
 
-    geometry->unroll = power_of_two_below(
-        MIN(MIN(patterns_unroll(geometry, phase, gpu), MAX_UNROLL), most / vector));
+    geometry->unroll = power_of_two_below(choose_unroll(geometry, phase, gpu, copies));
     for (;;) {
         shape_patch(geometry, phase);
         uint32_t gaps = runs->patch_x / vector * MAX(vector, 4);
@@ -294,12 +311,10 @@ void runs_fit_columns(struct geometry *geometry, const struct phase *phase,
     patterns_begin(runs, phase, phase->row_rank - 1);
     uint32_t room = MIN(MAX_TOTALS_BYTES, MAX_BLOCK_TOTALS_BYTES / variant->threads);
     geometry->vector = choose_column_runs(geometry, phase, copies, room / totals_bytes);
-    uint32_t positions = geometry->vector * runs->fold;
-    uint32_t most = MAX(patterns_most_positions(geometry, phase, copies) / positions, 1);
-    geometry->unroll = MIN(MIN(patterns_unroll(geometry, phase, gpu), MAX_UNROLL), most);
+    geometry->unroll = choose_unroll(geometry, phase, gpu, copies);
     patterns_finish(geometry, phase);
 
-    uint32_t run_bytes = positions * runs_policy_key(phase).element;
+    uint32_t run_bytes = geometry->vector * runs->fold * runs_policy_key(phase).element;
     for (;; variant->threads /= 2) {
         runs->tile_runs = runs->fold > 1 ? 1 : choose_tile_runs(geometry, phase, gpu, run_bytes);
         uint32_t layers = variant->threads / MAX(runs->tile_runs, 32);

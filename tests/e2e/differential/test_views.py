@@ -16,6 +16,7 @@ WHOLE, RAGGED = (80, 336), (83, 331)
 # Programs over two matrices of one shape.
 VIEWS = {
     "row_and_column": "a * b[0] + b[:, :1]",
+    "many_rows": "(a[:80] - b[0]) * b[1] + b[2] * b[3]",
     "reversed": "a[::-1, ::-1] - b",
     "reversed_rows": "a[:, ::-1] - b",
     "stencil": "a[1:-1, 2:] + a[:-2, 1:-1] - b[2:, :-2]",
@@ -48,8 +49,16 @@ def check_views(rig, rng, program, dtype):
                 rig.run(case, place)
 
 
-@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
-@pytest.mark.parametrize("name", VIEWS)
+def views_and_dtypes():
+    """Each costs several compiles, so only the transposes get every size of element."""
+    for turn, name in enumerate(VIEWS):
+        chosen = [ONE_OF_EACH_SIZE[turn % 2], ONE_OF_EACH_SIZE[2 + turn % 3]]
+        yield from (
+            (name, dtype) for dtype in (ONE_OF_EACH_SIZE if name == "transposed" else chosen)
+        )
+
+
+@pytest.mark.parametrize(("name", "dtype"), list(views_and_dtypes()))
 def test_views(rig, rng, name, dtype):
     check_views(rig, rng, VIEWS[name], dtype)
 
