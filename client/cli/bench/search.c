@@ -64,6 +64,15 @@ static void stage_of_rows(struct stage *stage)
     }
 }
 
+static void stage_of_views(struct stage *stage)
+{
+    for (unsigned threads = 128; threads <= 512; threads *= 2) {
+        for (unsigned flight = 32; flight <= 256; flight *= 2)
+            (void)snprintf(stage->changes[stage->count++], VARIANT_BYTES,
+                           "threads=%u,flight=%u,blocks=%u", threads, flight, 1024 / threads);
+    }
+}
+
 /* `base`, with the keys that `change` names set as it says. */
 static void apply(char text[VARIANT_BYTES], const char *base, const char *change)
 {
@@ -217,8 +226,13 @@ static void refine(struct search *search, const struct probe *probe, struct stag
         {"load=streaming", "load=no_l1", "load=wide"},
         {"algorithm=prefetch,blocks=2", "load=streaming", "load=no_l1", "store=streaming"},
     };
-    for (size_t i = 0; i < (search->by_rows ? 1 : search->reduces ? 2 : 3); i++) {
-        const char *const *changes = search->by_rows ? of_rows[!search->reduces] : search->reduces ? of_reductions[i] : of_maps[i];
+    for (size_t i = 0; i < (search->by_rows                         ? 1
+                            : search->reduces || search->over_views ? 2
+                                                                    : 3);
+         i++) {
+        const char *const *changes = search->by_rows   ? of_rows[!search->reduces]
+                                     : search->reduces ? of_reductions[i]
+                                                       : of_maps[i];
         for (stage->count = 0; changes[stage->count]; stage->count++)
             (void)snprintf(stage->changes[stage->count], VARIANT_BYTES, "%s",
                            changes[stage->count]);
@@ -240,8 +254,10 @@ bool search_run(struct search *search, const struct probe *probe)
     }
     if (search->by_rows)
         stage_of_rows(&stage);
+    else if (search->over_views)
+        stage_of_views(&stage);
     else
-    (search->reduces ? stage_of_reductions : stage_of_maps)(&stage, search->inputs);
+        (search->reduces ? stage_of_reductions : stage_of_maps)(&stage, search->inputs);
     run_stage(search, probe, &stage, tried, true);
     refine(search, probe, &stage, tried);
 

@@ -36,6 +36,7 @@ struct ranking {
 struct search {
     bool reduces;
     bool by_rows;
+    bool over_views;
     unsigned inputs;
     struct candidate baseline[SEARCH_POINTS]; /* the caller sets the text */
 

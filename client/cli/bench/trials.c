@@ -154,8 +154,9 @@ static void screen(void *context, struct candidate *candidates, size_t count)
 
     for (size_t i = 0; i < count; i++) {
         size_t first = first_like(trials, i);
-        candidates[i].dropped = first < i ? candidates[first].dropped
-                                          : !agrees(trials, point_of(trials, i), true, candidates[i].text);
+        candidates[i].dropped =
+            first < i ? candidates[first].dropped
+                      : !agrees(trials, point_of(trials, i), true, candidates[i].text);
     }
 }
 
@@ -194,8 +195,11 @@ kiln_status trials_search(kiln_connection *connection, struct rig *rig, const st
     const struct probe probe = {&trials, screen, is_right, time_variant};
     kiln_status status = KILN_OK;
 
-    *search = (struct search){.reduces = strcmp(family->skeleton, "reduce") == 0 || strcmp(family->skeleton, "rows") == 0,
-.by_rows = family->by_rows,
+    *search = (struct search){.reduces = strcmp(family->skeleton, "reduce") == 0 ||
+                                         strcmp(family->skeleton, "rows") == 0 ||
+                                         strcmp(family->skeleton, "columns") == 0,
+                              .by_rows = family->by_rows,
+                              .over_views = family->over_views,
                               .inputs = family->inputs};
     /* The largest first, so that the arrays are made once. */
     for (size_t point = SEARCH_POINTS; !status && point-- > 0;)

@@ -13,7 +13,8 @@ struct family {
     const char *skeleton;
     unsigned inputs;
     bool or_more;                            /* its rules serve any greater number of inputs too */
-    bool by_rows; /* its points differ in the width of their rows */
+    bool by_rows;                            /* its points differ in the width of their rows */
+    bool over_views;                         /* its skeleton has one algorithm */
     const char *workloads[FAMILY_WORKLOADS]; /* the second may be NULL */
     kiln_dtype dtype;
 };

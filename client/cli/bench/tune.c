@@ -27,17 +27,32 @@ static const kiln_dtype dtypes[] = {KILN_FLOAT32, KILN_INT16, KILN_INT8, KILN_FL
 /* Their results do not depend on the order of a reduction, so that checksums can judge them. */
 #define ALONG ", -1, keepdims=True)"
 #define ROWS .skeleton = "rows", .workloads = {"argmax(a, -1)"}
-#define ROW_PROGRAM .skeleton = "row_program", .workloads = {"e = exp(a - max(a" ALONG "); out = e * min(e" ALONG, "r = a + b; out = r * max(r*r" ALONG " * c[0]"}
+#define ROW_PROGRAM                                                                                \
+    .skeleton = "row_program", .workloads = {"e = exp(a - max(a" ALONG "); out = e * min(e" ALONG, \
+                                             "r = a + b; out = r * max(r*r" ALONG " * c[0]"}
 static const struct family row_families[] = {
     {ROW_PROGRAM, .inputs = 1, .or_more = true, .by_rows = true, .dtype = KILN_FLOAT16},
     {ROW_PROGRAM, .inputs = 1, .or_more = true, .by_rows = true, .dtype = KILN_FLOAT32},
     {ROWS, .inputs = 1, .or_more = true, .by_rows = true, .dtype = KILN_FLOAT16},
     {ROWS, .inputs = 1, .or_more = true, .by_rows = true, .dtype = KILN_FLOAT32},
 };
+#define VIEW(name, program)                                                                  \
+    {                                                                                        \
+        .skeleton = (name), .inputs = 1, .or_more = true, .over_views = true, .workloads = { \
+            "m = a[:len(a) // 1024 * 1024].reshape(-1, 1024); " program                      \
+        }                                                                                    \
+    }
+static const struct family view_kinds[] = {
+    VIEW("strided_map", "m + b[:1024]"),
+    VIEW("transpose", "m.T"),
+    VIEW("columns", "max(m, axis=0)"),
+};
 enum {
+    VIEW_KINDS = sizeof view_kinds / sizeof *view_kinds,
+    VIEW_FAMILIES = VIEW_KINDS * 3, /* of the first three dtypes */
     ROW_FAMILIES = sizeof row_families / sizeof *row_families,
     KINDS = sizeof kinds / sizeof *kinds,
-    FAMILIES = ROW_FAMILIES + KINDS * sizeof dtypes / sizeof *dtypes
+    FAMILIES = ROW_FAMILIES + VIEW_FAMILIES + KINDS * sizeof dtypes / sizeof *dtypes
 };
 
 struct tuner {
@@ -60,8 +75,11 @@ static struct family family_at(size_t index)
     if (index < ROW_FAMILIES)
         return row_families[index];
     index -= ROW_FAMILIES;
-    struct family family = kinds[index % KINDS];
-    family.dtype = dtypes[index / KINDS];
+    bool is_view = index < VIEW_FAMILIES;
+    size_t count = is_view ? VIEW_KINDS : KINDS;
+    index -= is_view ? 0 : VIEW_FAMILIES;
+    struct family family = (is_view ? view_kinds : kinds)[index % count];
+    family.dtype = dtypes[index / count];
     return family;
 }
 
@@ -177,11 +195,13 @@ static json_t *rule_at(const struct family *family, size_t point, const char *va
     bool last = point + 1 == SEARCH_POINTS;
     bool by_width = family->by_rows && point > 0;
     size_t size = kiln_dtype_size(family->dtype);
-    uint64_t reach = 2 * (by_width ? trials_row_bytes(point) : trials_elements(family, point) * size);
+    uint64_t reach =
+        2 * (by_width ? trials_row_bytes(point) : trials_elements(family, point) * size);
     if (!last && !family->by_rows && reach >= trials_elements(family, point + 1) * size)
         reach = reach / 4 * 3;
     return json_pack("{s:s, s:I, s:o*, s:o*, s:s}", "skeleton", family->skeleton, "element",
-                     (json_int_t)size, "inputs", family->or_more ? NULL : json_integer(family->inputs),
+                     (json_int_t)size, "inputs",
+                     family->or_more ? NULL : json_integer(family->inputs),
                      by_width ? "max_row_bytes" : "max_bytes",
                      last ? NULL : json_integer((json_int_t)reach), "variant", variant);
 }
@@ -236,13 +256,10 @@ static int print_search(const struct search *search, const struct family *family
     for (size_t point = 0; point < SEARCH_POINTS; point++) {
         const struct candidate *best = &search->best[point];
         bool changed = strcmp(best->text, search->baseline[point].text) != 0;
-        append_or_drop(
-            &chosen,
-            json_pack("[o, o, o, s]",
-                      size_of(family, point),
-                      json_sprintf("%.2f", best->timing.median_us),
-                      json_sprintf("%.3f", speed_up(search, point)),
-                      changed ? best->text : "as before"));
+        append_or_drop(&chosen, json_pack("[o, o, o, s]", size_of(family, point),
+                                          json_sprintf("%.2f", best->timing.median_us),
+                                          json_sprintf("%.3f", speed_up(search, point)),
+                                          changed ? best->text : "as before"));
     }
     print_line("%s: %zu trials dropped as wrong or failed", name_of(family).text,
                search->dropped_count);
@@ -259,11 +276,12 @@ static json_t *search_as_json(const struct search *search, const struct family *
         append_or_drop(&ranked, json_pack("{s:s, s:f, s:f, s:f, s:f}", "variant", r->text, "score",
                                           r->score, "min", r->min, "mean", r->mean, "max", r->max));
     for (size_t point = 0; point < SEARCH_POINTS; point++)
-        append_or_drop(&chosen, json_pack("{s:o, s:I, s:s, s:f, s:f}", "size", size_of(family, point), "elements",
-                                          (json_int_t)trials_elements(family, point), "variant",
-                                          search->best[point].text, "median_us",
-                                          search->best[point].timing.median_us, "speed_up",
-                                          speed_up(search, point)));
+        append_or_drop(&chosen,
+                       json_pack("{s:o, s:I, s:s, s:f, s:f}", "size", size_of(family, point),
+                                 "elements", (json_int_t)trials_elements(family, point), "variant",
+                                 search->best[point].text, "median_us",
+                                 search->best[point].timing.median_us, "speed_up",
+                                 speed_up(search, point)));
     return json_pack("{s:s, s:I, s:o, s:o}", "family", name_of(family).text, "dropped",
                      (json_int_t)search->dropped_count, "ranked", ranked, "chosen", chosen);
 }
