@@ -114,6 +114,11 @@ static void fit_threads(struct geometry *geometry, const struct phase *phase,
         geometry->vector /= 2;
     uint32_t in_flight = gpu->resident_threads * geometry->vector * MAX(traffic->input_bytes, 1);
     uint32_t wanted = traffic->inputs ? howmany(variant->flight << 10, in_flight) : 2;
+    /* Policies are tuned on maps that write as much as an input holds. One that narrows its only
+       input spends more of its time loading. */
+    if (!phase_reduces(phase) && traffic->inputs == 1 &&
+        traffic->all_bytes < 2 * traffic->input_bytes)
+        wanted = howmany(variant->flight << 11, in_flight);
     geometry->unroll = MIN(MIN(wanted, MAX_UNROLL), most / geometry->vector);
     /* The rare path must not be what sets the kernel's registers. */
     geometry->batch = MIN(geometry->unroll * geometry->vector, traffic->widest <= 4 ? 4 : 2);

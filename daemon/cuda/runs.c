@@ -311,7 +311,11 @@ void runs_fit_columns(struct geometry *geometry, const struct phase *phase,
     patterns_begin(runs, phase, phase->row_rank - 1);
     uint32_t room = MIN(MAX_TOTALS_BYTES, MAX_BLOCK_TOTALS_BYTES / variant->threads);
     geometry->vector = choose_column_runs(geometry, phase, copies, room / totals_bytes);
-    geometry->unroll = choose_unroll(geometry, phase, gpu, copies);
+    /* A small problem is over sooner on more threads. */
+    uint64_t share = howmany(phase->rows * phase->width / geometry->vector / runs->fold,
+                             (uint64_t)variant->threads * gpu->multiprocessors);
+    geometry->unroll = MIN(choose_unroll(geometry, phase, gpu, copies),
+                           power_of_two_below(2 * share - (share > 0)));
     patterns_finish(geometry, phase);
 
     uint32_t run_bytes = geometry->vector * runs->fold * runs_policy_key(phase).element;

@@ -130,12 +130,17 @@ const struct operator_entry normalising_operators[] = {
                 EPS("1e-5"),
             },
         .outputs = {LIKE_X},
-        .program = "v = x.reshape(x.shape[0], x.shape[1], x[:1, :1].size).mT\n"
-                   "d = v - mean(v[:64], axis=(0, 1))  # near enough that the sums do not cancel\n"
-                   "rest = mean(d, axis=(0, 1))\n"
-                   "variance = maximum(mean(d * d, axis=(0, 1)) - rest * rest, 0)\n"
-                   "r = rsqrt(variance + eps) * weight\n"
-                   "y = fma(d, r, fma(-rest, r, bias)).mT.reshape(x.shape).astype(x.dtype)",
+        .program =
+            "v = x.reshape(x.shape[0], x.shape[1], x[:1, :1].size).mT\n"
+            "a, b, c = v[:1, :1], v[len(v) // 2:, v.shape[1] // 2:][:1, :1], v[-1:, -1:]\n"
+            "guess = clip(a, minimum(b, c), maximum(b, c))  # so that the sums do not cancel\n"
+            "d = v - guess\n"
+            "rest = mean(d, axis=(0, 1))\n"
+            "variance = maximum(mean(d * d, axis=(0, 1)) - rest * rest, 0)\n"
+            "r = rsqrt(variance + eps) * weight\n"
+            "centre = guess + rest\n"
+            "y = fma(v - centre, r, fma(centre - guess - rest, r, bias))\n"
+            "y = y.mT.reshape(x.shape).astype(x.dtype)",
         .example = "x=[[1,10],[3,30]]:float32 weight=[1,2]:float32 bias=[0,5]:float32",
     },
     {0},

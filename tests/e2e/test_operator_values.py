@@ -205,6 +205,14 @@ def test_batch_norm(stream, dtype):
         assert_close(got, np.moveaxis(want, -1, 1), dtype, scale=1)
 
 
+@pytest.mark.parametrize("row", [0, 10_000, -1])
+def test_batch_norm_is_not_thrown_by_an_outlier(stream, row):
+    x = normal((20_001, 8), "float32")
+    x[row] = 1e3
+    got = np.delete(run_operator(stream, "batch_norm", x=x), row, 0)
+    assert_close(got, np.delete(standardised(wide(x), 0), row, 0), x.dtype, scale=1)
+
+
 def test_norms_lose_nothing_to_a_large_mean(stream):
     x = normal((301, 1001), "float32") + 1e5
     for name, axis in ("layer_norm", 1), ("batch_norm", 0):
