@@ -147,7 +147,8 @@ static void tile(struct geometry *geometry, const struct phase *phase, const str
 {
     uint64_t step = (uint64_t)geometry->variant.threads * geometry->unroll * geometry->vector;
     geometry->tiling = tiling_make(
-        phase, 1, phase_reduces(phase) ? reduce_tile_width(geometry, phase, gpu, traffic) : step);
+        phase, 1,
+        phase_reduces(phase) ? reduce_tile_width(geometry, phase, gpu, traffic) : MAX(step, 1));
     geometry->tiling.slack = LINE_BYTES;
 }
 

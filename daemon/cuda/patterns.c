@@ -117,10 +117,10 @@ uint32_t patterns_vector(const struct geometry *geometry, const struct phase *ph
         const struct operand *operand = &phase->operands[i];
         uint32_t size = dtype_size(operand->dtype),
                  step = (uint32_t)abs(window_step(runs, phase, i));
+        if (runs->patterns[i].role == RUN_COUNTER)
+            continue;
         if (runs->patterns[i].role == RUN_REUSED)
-            size = step ? size / 2 : 0;
-        else if (runs->patterns[i].role == RUN_COUNTER)
-            size = 0;
+            size = step ? size / 2 : 1; /* it may take two accesses */
         else if (operand->stored && step)
             size *= step & -step; /* so that neighbouring threads write neighbouring bytes */
         widest = MAX(widest, size);

@@ -222,10 +222,12 @@ static uint32_t choose_tile_runs(const struct geometry *geometry, const struct p
         count *= 2;
     while (count > 1 && count / 2 >= all)
         count /= 2;
-    while (count * run_bytes > SECTOR_BYTES && threads / count < lanes &&
-           howmany(all, count / 2) <= gpu->multiprocessors &&
-           phase->width <= (uint64_t)threads * SHORTEST_LANE)
-        count /= 2;
+    for (uint32_t half; phase->width <= (uint64_t)threads * SHORTEST_LANE && (half = count / 2);
+         count = half) {
+        if (half * run_bytes < SECTOR_BYTES || threads / half > lanes ||
+            howmany(all, half) > gpu->multiprocessors)
+            break;
+    }
     return count;
 }
 
