@@ -111,6 +111,7 @@ daemon_cuda_libroutines_la_SOURCES = \
 	daemon/cuda/routines/index_copy.c \
 	daemon/cuda/routines/radix_sort.h \
 	daemon/cuda/routines/ranking.c \
+	daemon/cuda/routines/rehearsal.c daemon/cuda/routines/rehearsal.h \
 	daemon/cuda/routines/convolution.c \
 	daemon/cuda/routines/stencil.c \
 	daemon/cuda/routine_table.c

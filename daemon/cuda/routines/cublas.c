@@ -2,6 +2,7 @@
 #include "daemon/cuda/routines/cublas.h"
 
 #include "daemon/common/vendor.h"
+#include "daemon/cuda/routines/rehearsal.h"
 
 #include <cublasLt.h>
 #include <stdlib.h>
@@ -248,35 +249,6 @@ static cublasStatus_t choose(const struct cublas_plan *plan, struct piece *piece
     return result || found ? result : CUBLAS_STATUS_NOT_SUPPORTED;
 }
 
-enum status cublas_prepare(struct routine_build *build, const struct product *product,
-                           enum dtype operands, enum dtype result, struct cublas_plan **plan,
-                           struct failure *failure)
-{
-    struct cublas_plan *made = calloc(1, sizeof *made);
-    if (!made)
-        return fail_no_memory(failure);
-    *made = (struct cublas_plan){*product, operands, .result = result};
-    cut(made, tile_operations(made));
-
-    cublasStatus_t outcome = make_handle();
-    if (!outcome)
-        outcome = describe_operation(made);
-    if (!outcome)
-        outcome = choose(made, &made->whole);
-    if (!outcome && made->rest.rows)
-        outcome = choose(made, &made->rest);
-    enum status status = report(outcome, made, failure);
-    if (status) {
-        cublas_discard(made);
-        return status;
-    }
-    build->tile_count = (uint64_t)(howmany(product->batch, made->whole.matrices) *
-                                   howmany(product->m, made->whole.rows));
-    build->work_bytes = MAX(made->whole.choice.workspaceSize, made->rest.choice.workspaceSize);
-    *plan = made;
-    return STATUS_OK;
-}
-
 static void *pointer_into(uint64_t address, int64_t elements, enum dtype dtype)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): only the device follows it */
@@ -312,6 +284,50 @@ static cublasStatus_t queue_tile(const struct cublas_plan *plan, int64_t tile,
                              c, piece->layouts[LAYOUT_C], &piece->choice.algo,
                              pointer_into(at->workspace, 0, DTYPE_UINT8),
                              piece->choice.workspaceSize, stream);
+}
+
+/* The first tile and the last have both kinds of piece between them. */
+static void load_kernels(const struct cublas_plan *plan, int64_t tile_count)
+{
+    const uint64_t apart = (uint64_t)1 << 40;
+    const struct cublas_addresses nowhere = {apart, 2 * apart, 3 * apart, 4 * apart};
+    CUstream stream = rehearsal_stream();
+    if (!stream || !rehearsal_begin(stream))
+        return;
+    queue_tile(plan, 0, &nowhere, stream);
+    if (plan->rest.rows)
+        queue_tile(plan, tile_count - 1, &nowhere, stream);
+    rehearsal_end(stream);
+}
+
+enum status cublas_prepare(struct routine_build *build, const struct product *product,
+                           enum dtype operands, enum dtype result, struct cublas_plan **plan,
+                           struct failure *failure)
+{
+    struct cublas_plan *made = calloc(1, sizeof *made);
+    if (!made)
+        return fail_no_memory(failure);
+    *made = (struct cublas_plan){*product, operands, .result = result};
+    cut(made, tile_operations(made));
+
+    cublasStatus_t outcome = make_handle();
+    if (!outcome)
+        outcome = describe_operation(made);
+    if (!outcome)
+        outcome = choose(made, &made->whole);
+    if (!outcome && made->rest.rows)
+        outcome = choose(made, &made->rest);
+    enum status status = report(outcome, made, failure);
+    if (status) {
+        cublas_discard(made);
+        return status;
+    }
+    build->tile_count = (uint64_t)(howmany(product->batch, made->whole.matrices) *
+                                   howmany(product->m, made->whole.rows));
+    build->work_bytes = MAX(made->whole.choice.workspaceSize, made->rest.choice.workspaceSize);
+    load_kernels(made, (int64_t)build->tile_count);
+    *plan = made;
+    return STATUS_OK;
 }
 
 enum status cublas_queue(const struct cublas_plan *plan, const struct routine_run *run,

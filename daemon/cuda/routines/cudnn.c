@@ -1,5 +1,7 @@
 #include "daemon/cuda/routines/cudnn.h"
 
+#include "daemon/cuda/routines/rehearsal.h"
+
 #include <string.h>
 
 enum {
@@ -12,21 +14,6 @@ struct cudnn_table cudnn;
 static const struct vendor_symbol symbols[] = {CUDNN_FUNCTIONS(SYMBOL){0}};
 static struct vendor_library library = VENDOR_LIBRARY("libcudnn.so.9", symbols);
 
-/* Opened likewise, so that a test can link the routines where there is no driver. */
-#define DRIVER_FUNCTIONS(X) \
-    X(cuStreamCreate)       \
-    X(cuStreamBeginCapture) \
-    X(cuStreamEndCapture)   \
-    X(cuGraphDestroy)
-
-static struct {
-    DRIVER_FUNCTIONS(VENDOR_MEMBER)
-} driver;
-
-#define DRIVER_SYMBOL(function) VENDOR_SYMBOL(driver, function)
-static const struct vendor_symbol driver_symbols[] = {DRIVER_FUNCTIONS(DRIVER_SYMBOL){0}};
-static struct vendor_library driver_library = VENDOR_LIBRARY("libcuda.so.1", driver_symbols);
-
 /* Two threads must not use one handle at once. Plans point to theirs, so handles are kept for as
    long as the worker lives. */
 static _Thread_local cudnnHandle_t thread_handle;
@@ -35,8 +22,7 @@ static pthread_mutex_t handle_lock = PTHREAD_MUTEX_INITIALIZER;
 
 enum status cudnn_find(struct failure *failure)
 {
-    enum status status = vendor_load(&library, failure);
-    return status ? status : vendor_load(&driver_library, failure);
+    return vendor_load(&library, failure);
 }
 
 /* A lost device shows when its stream is next polled, so no failure here ends the worker. */
@@ -245,23 +231,17 @@ static cudnnStatus_t execute(const struct cudnn_plan *plan, cudnnHandle_t handle
     return result;
 }
 
-/* cuDNN loads a kernel at its first launch, which would stop the loop for tens of milliseconds. So
-   the plan is launched here, into a graph that never runs. If that fails, only time is lost. */
 static void load_kernels(const struct cudnn_plan *plan)
 {
-    static _Thread_local CUstream stream;
     static _Alignas(256) const double stand_in; /* a tensor that is passed by value is read */
     uint64_t addresses[CUDNN_PLAN_MAX_TENSORS];
-    CUgraph graph;
     for (uint32_t i = 0; i < CUDNN_PLAN_MAX_TENSORS; i++)
         addresses[i] = (uintptr_t)&stand_in;
-    if ((!stream && driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING)) ||
-        cudnn.cudnnSetStream(thread_handle, stream) ||
-        driver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED))
+    CUstream stream = rehearsal_stream();
+    if (!stream || cudnn.cudnnSetStream(thread_handle, stream) || !rehearsal_begin(stream))
         return;
     execute(plan, thread_handle, stream, addresses, plan->address_count, addresses[0]);
-    if (!driver.cuStreamEndCapture(stream, &graph))
-        driver.cuGraphDestroy(graph);
+    rehearsal_end(stream);
 }
 
 enum status cudnn_plan_choose(struct cudnn_plan *plan, const cudnnBackendDescriptor_t *operations,

@@ -1,0 +1,12 @@
+/* Stands in for blas.c in a build without OpenBLAS. Nothing gets past blas_find(). */
+#include "daemon/cpu/routines/blas.h"
+
+enum status blas_find(struct failure *failure)
+{
+    return fail(failure, STATUS_NOT_FOUND, "Kiln was built without OpenBLAS");
+}
+
+void blas_multiply(const struct blas_product *product)
+{
+    (void)product;
+}
