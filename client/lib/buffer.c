@@ -212,13 +212,24 @@ enum status buffer_restore(kiln_buffer *buffer, struct failure *failure)
     return control_ask(buffer->connection, &call, NULL, failure);
 }
 
-static enum status export(kiln_buffer *buffer, int *fd, struct failure *failure) {
+static enum status ask_for_descriptor(kiln_buffer *buffer, int *fd, struct failure *failure)
+{
+    if (!fd)
+        return fail(failure, STATUS_INVALID, "the place for the descriptor is NULL");
     Wire__BufferId id = WIRE__BUFFER_ID__INIT;
-        struct control_call call = CONTROL_CALL(EXPORT_BUFFER, export_buffer, &id, DONE);
-        call.subject = buffer; call.subject_id = &id.id; struct frame reply;
-        enum status status = control_ask(buffer->connection, &call, &reply, failure);
-        if (status) return status; if (reply.fd_count == 1) *fd = frame_take_fd(&reply, 0);
-        else status = fail_transport(failure, -EBADMSG); frame_free(&reply); return status;
+    struct control_call call = CONTROL_CALL(EXPORT_BUFFER, export_buffer, &id, DONE);
+    call.subject = buffer;
+    call.subject_id = &id.id;
+    struct frame reply;
+    enum status status = control_ask(buffer->connection, &call, &reply, failure);
+    if (status)
+        return status;
+    if (reply.fd_count == 1)
+        *fd = frame_take_fd(&reply, 0);
+    else
+        status = fail_transport(failure, -EBADMSG);
+    frame_free(&reply);
+    return status;
 }
 
 kiln_status kiln_buffer_export(kiln_buffer *buffer, int *fd)
@@ -228,11 +239,9 @@ kiln_status kiln_buffer_export(kiln_buffer *buffer, int *fd)
         *fd = -1;
     if (!buffer)
         return KILN_INVALID;
-    enum status status =
-        fd ? connection_check(buffer->connection, &failure)
-           : fail(&failure, STATUS_INVALID, "the place for the descriptor is NULL");
+    enum status status = connection_check(buffer->connection, &failure);
     if (!status)
-        status = export(buffer, fd, &failure);
+        status = ask_for_descriptor(buffer, fd, &failure);
     return connection_report(buffer->connection, status, &failure);
 }
 

@@ -326,7 +326,8 @@ static void fill_phase(const struct emitter *emitter, struct phase *phase)
         report_no_memory(emitter->report);
         return;
     }
-    memcpy(phase->nodes, emitter->nodes.records, phase->node_count * sizeof *phase->nodes);
+    for (uint32_t i = 0; i < phase->node_count; i++)
+        phase->nodes[i] = *node_at(emitter, i);
     memcpy(phase->operands, emitter->operands, phase->operand_count * sizeof *phase->operands);
     memcpy(phase->stores, emitter->stores, phase->store_count * sizeof *phase->stores);
     phase->stages = emitter->schedule->passes[emitter->pass].kind == PASS_REDUCE;

@@ -247,7 +247,8 @@ static enum status find_no_routine(struct backend *backend, enum routine_kind ki
                                    struct failure *failure)
 {
     (void)backend;
-    return fail(failure, STATUS_NOT_FOUND, "this backend lacks routine %u", kind);
+    failure_set(failure, STATUS_NOT_FOUND, "this backend lacks routine %u", kind);
+    return STATUS_NOT_FOUND;
 }
 
 const struct backend_table watchful_backend = {
