@@ -9,6 +9,7 @@
 // Beside the lists of call.cuh, the generated source defines:
 //   ELEMENT_LOADS (X(operand, type, access, a bit for each sweep that uses it, is it held))
 //   ELEMENT_STORES (X(operand, type, access))
+//   ROW_STEPS (X(operand, its stride from row to row)), for those whose stride is a usual one
 //   STAGED_REDUCTIONS (X(node, reducer, stage))
 //   struct RowNodes, and row_nodes<stage>(), which fills it
 //   struct KeptNodes, the values that one sweep leaves to later ones, and element_nodes<sweep>()
@@ -50,6 +51,15 @@ struct Share {
 DEVICE uint32 lane()
 {
     return LANES < THREADS ? threadIdx.x % LANES : blockIdx.x % CLUSTER * THREADS + threadIdx.x;
+}
+
+DEVICE Offsets offsets_of_row(const Call &call, uint64 row)
+{
+    Offsets offsets = advance<0, ROW_RANK>(call, {}, row);
+#define X(n, step) offsets.of[n] = row * (step);
+    ROW_STEPS(X)
+#undef X
+    return offsets;
 }
 
 DEVICE Offsets offsets_at(const Call &call, const Share &share, uint32 position)
@@ -139,6 +149,8 @@ template <int sweep>
 DEVICE void load_items(const Call &call, Share &share, const Place &first, uint32 from, uint32 to)
 {
     start_loads<sweep>(call, share, first, from, to);
+    if (!HELD)
+        keep_loads_together();
     finish_loads<sweep>(call, share, first, from, to);
 }
 
@@ -147,7 +159,7 @@ DEVICE void place_share(const Call &call, Share &share, bool is_aligned, uint64 
 {
     share.is_aligned = is_aligned;
     share.is_row = DEPTH * ROWS_SIDE_BY_SIDE == 1 || row < call.rows.rows;
-    share.offsets = advance<0, ROW_RANK>(call, {}, row);
+    share.offsets = offsets_of_row(call, row);
     share.begin = begin;
     share.length = share.is_row ? uint32(end - begin) : 0;
     share.head = 0;
@@ -175,6 +187,7 @@ DEVICE void load_share(const Call &call, Share &share)
             INPUTS(LOAD_STRIDED)
         }
     }
+    keep_loads_together();
     finish_loads<BEFORE_SWEEPS>(call, share, first, 0, UNROLL);
 }
 
@@ -270,7 +283,7 @@ template <int sweep> DEVICE Totals sweep_share(const Call &call, Share &share)
     } else {
         // Merging a batch at a time keeps long sums of floats accurate.
 #pragma unroll 1
-        for (uint32 first = lane(); first < share.vectors; first += UNROLL * LANES)
+        for (uint32 first = lane(); __any_sync(~0u, first < share.vectors); first += UNROLL * LANES)
             totals = merge(totals, sweep_items<sweep>(call, share, first));
     }
     sweep_edges<sweep>(call, share, totals);
@@ -309,21 +322,43 @@ template <int stage> DEVICE void run_from(const Call &call, Share &share, const 
     }
 }
 
+DEVICE void prefetch(const void *at)
+{
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+}
+
+template <class T> DEVICE void prefetch_lines(const T *row, uint32 width)
+{
+    constexpr uint32 line = 128 / sizeof(T);
+#pragma unroll 1
+    for (uint32 at = lane() * line; at < width; at += LANES * line)
+        prefetch(row + at);
+}
+
 // Asks L2 for a row that a later block will take, so that memory stays busy while this computes.
 DEVICE void prefetch_row(const Call &call, uint64 row)
 {
-    const Offsets offsets = advance<0, ROW_RANK>(call, {}, row);
-#define X(n, T, access, ...)                                                                    \
-    if (FLAT && access == STREAMED && row < call.rows.rows) {                                   \
-        _Pragma("unroll 1") for (uint32 at = lane() * (128 / sizeof(T)); at < call.tiles.width; \
-                                 at +=                                                          \
-                                 LANES *                                                        \
-                                 (128 / sizeof(T))) asm volatile("prefetch.global.L2 [%0];" ::  \
-                                                                     "l"(call.operand<T>(n) +   \
-                                                                         offsets.of[n] + at));  \
-    }
+    const Offsets offsets = offsets_of_row(call, row);
+#define X(n, T, access, ...)                                \
+    if (FLAT && access == STREAMED && row < call.rows.rows) \
+        prefetch_lines(call.operand<T>(n) + offsets.of[n], uint32(call.tiles.width));
     ELEMENT_LOADS(X)
 #undef X
+}
+
+// The first blocks would otherwise wait for one item's weights after another to come from memory.
+DEVICE void prefetch_weights(const Call &call, const Share &share)
+{
+    const Place first = place_of(call, share, lane());
+#pragma unroll
+    for (uint32 k = 0; k < UNROLL; k++) {
+        const Place place = place_of_item(call, share, first, k);
+#define X(n, T, access, sweeps, held)                                     \
+    if (HELD && !held && access == REUSED && place.index < share.vectors) \
+        prefetch(place.of[n].pointer<T>());
+        ELEMENT_LOADS(X)
+#undef X
+    }
 }
 
 DEVICE void run_rows(const Call &call, uint64 tile, bool is_aligned)
@@ -339,6 +374,8 @@ DEVICE void run_rows(const Call &call, uint64 tile, bool is_aligned)
         if (AHEAD && blockIdx.x / CLUSTER + AHEAD < call.tiles.tile_count)
             prefetch_row(call, row + AHEAD * DEPTH * ROWS_SIDE_BY_SIDE);
     }
+    if (blockIdx.x < MULTIPROCESSORS)
+        prefetch_weights(call, shares[0]);
 #pragma unroll
     for (Share &share : shares)
         run_from<0>(call, share, no_totals());

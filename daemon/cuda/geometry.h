@@ -29,6 +29,7 @@ struct row_layout {
     uint32_t edges;
     uint32_t lead; /* the operand whose alignment the edges follow */
     uint32_t ahead;
+    uint32_t multiprocessors;
     uint32_t resident; /* blocks that a multiprocessor must have registers for, or 0 */
     bool held;
     bool holds_all; /* weights as well */

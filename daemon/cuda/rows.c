@@ -115,7 +115,8 @@ struct policy_key rows_policy_key(const struct phase *phase)
 {
     struct row_traffic traffic = traffic_of(phase);
     return (struct policy_key){
-        .skeleton = phase->skeleton,
+        /* With nothing stored along the row, the same choices suit it as suit a plain reduction. */
+        .skeleton = traffic.stored_bytes ? SKELETON_ROW_PROGRAM : SKELETON_ROWS,
         .element = traffic.widest,
         .inputs = traffic.streams,
         .bytes = phase->rows * phase->width * traffic.widest,
@@ -368,6 +369,7 @@ void rows_lay_out(struct geometry *geometry, const struct phase *phase,
     choose_lanes(&fitting);
     choose_items(&fitting);
     choose_edges(&fitting);
+    layout->multiprocessors = gpu->multiprocessors;
     layout->aligns = keeps_alignment(phase, geometry->vector);
     layout->splits =
         phase->skeleton == SKELETON_ROWS && !layout->held && layout->lanes == variant->threads;

@@ -27,6 +27,7 @@ static void print_settings(const struct printer *printer)
     } settings[] = {
         {"STAGES", printer->phase->stages},
         {"ALIGNS", layout->aligns},
+        {"MULTIPROCESSORS", layout->multiprocessors},
         {"LANES", layout->lanes},
         {"CLUSTER", layout->cluster},
         {"RESIDENT", layout->resident},
@@ -81,6 +82,21 @@ static void print_lists(const struct printer *printer)
                     dtype_name(reduction_dtype(phase, i)), node->stage);
     }
     fputc('\n', out);
+}
+
+/* The usual steps are part of the code, which then has fewer arguments to wait for. */
+static void print_row_steps(const struct printer *printer)
+{
+    const struct phase *phase = printer->phase;
+    fputs("#define ROW_STEPS(X)", printer->out);
+    for (uint32_t i = 0; phase->row_rank == 1 && i < phase->operand_count; i++) {
+        int64_t step = phase->operands[i].strides[0];
+        if (step == 0 || step == 1)
+            fprintf(printer->out, " X(%u, %d)", i, (int)step);
+        else if (step == (int64_t)phase->width)
+            fprintf(printer->out, " X(%u, call.tiles.width)", i);
+    }
+    fputc('\n', printer->out);
 }
 
 static void print_struct(const struct printer *printer, const char *name, bool of_row)
@@ -180,6 +196,7 @@ void rows_print(FILE *out, const struct phase *phase, const struct geometry *geo
     fputs("#include \"rows_division.cuh\"\n", out);
     print_settings(&printer);
     print_lists(&printer);
+    print_row_steps(&printer);
     print_struct(&printer, "RowNodes", true);
     print_struct(&printer, "KeptNodes", false);
     fputs("\ntemplate <int stage> DEVICE void row_nodes(const Call &, RowNodes &, Values &);\n"

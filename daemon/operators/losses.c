@@ -41,7 +41,8 @@ const struct operator_entry loss_operators[] = {
                    "                \"cross_entropy: a label in 'target' is out of range\")\n"
                    "s = z - max(z, axis=-1, keepdims=True, initial=-inf)\n"
                    "chosen = sum(where(arange(classes) == target[..., None], s, 0), axis=-1)\n"
-                   "y = where(valid, log(sum(exp(s), axis=-1)) - chosen, nan)",
+                   "total = sum(exp2(s * 1.4426950408889634), axis=-1)  # exp(s), in fewer steps\n"
+                   "y = where(valid, log(total) - chosen, nan)",
         .check = check_labels,
         .example = "x=[[1,2,3],[1,1,1]]:float32 target=[2,0]",
     },
