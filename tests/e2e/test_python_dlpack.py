@@ -111,6 +111,18 @@ def test_a_refusal_says_what_would_allow_it(start_daemon, monkeypatch):
         np.from_dlpack(kiln.to_device([1]))
 
 
+def test_the_pool_recovers_from_a_new_daemon(start_daemon, monkeypatch):
+    first = start_daemon("cpu")
+    monkeypatch.setenv("KILN_SOCKET", first.socket)
+    lent, lost = np.from_dlpack(kiln.to_device([1, 2])), kiln.empty_device(1000)
+    first.kill()
+    os.replace(start_daemon("cpu").socket, first.socket)
+    with pytest.raises(kiln.ExportError, match="lost when the daemon restarted"):
+        np.from_dlpack(lost)
+    assert np.from_dlpack(kiln.empty_device(1000)).shape == (1000,)
+    assert lent.tolist() == [1, 2]
+
+
 FORK_AND_EXIT = """
 import os, sys, kiln
 x = kiln.to_device([1, 2])

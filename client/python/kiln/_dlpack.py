@@ -19,7 +19,7 @@ from ._call import copy_on, forked_error
 from ._connection import Buffer, Connection
 from ._cuda import Gpu, gpu_of
 from ._device import DeviceArray
-from ._errors import Error, ExportError
+from ._errors import Error, ExportError, NotFoundError
 
 HOST = 1, 0
 CUDA = 2
@@ -70,6 +70,8 @@ def _address_of(buffer: Buffer) -> int:
     try:
         connection.check(lib.buffer_export(buffer.handle, ctypes.byref(descriptor)))
     except Error as error:
+        if isinstance(error, NotFoundError):  # the pool is an earlier daemon's
+            connection.pool.forget()
         raise ExportError(str(error)) from error
     size = lib.buffer_size(buffer.handle)
     with open(descriptor.value, "rb", buffering=0), contextlib.ExitStack() as undo:
