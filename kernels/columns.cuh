@@ -65,8 +65,12 @@ template <bool aligned> struct Batch {
 #define X(n, T) values.o##n = (PATTERNS[n].steady ? steady : runs[k]).o##n.item(fold, i);
             INPUTS(X)
 #undef X
-            if (THIN || CHECKS ? spans[k].has(i) : spans[k].any)
-                take_element(call, of_batch, values, first + k * apart + down);
+            // With no branch around the program, what follows from steady operands leaves the loop.
+            const bool exists = THIN || CHECKS ? spans[k].has(i) : spans[k].any;
+            if (exists || !CHECKS)
+                per_element(call, values);
+            if (exists)
+                take_items(of_batch, values, first + k * apart + down);
         }
         totals = SUMS_FLOATS ? merge(totals, of_batch) : of_batch;
     }

@@ -26,14 +26,19 @@ DEVICE Totals merge(const Totals &a, const Totals &b)
 }
 
 #ifndef STAGES // rows.cuh has functions of its own for each stage
-DEVICE void take_element(const Call &call, Totals &totals, Values values, uint64 position)
+DEVICE void take_items(Totals &totals, const Values &values, uint64 position)
 {
-    per_element(call, values);
 #define X(n, R)                                \
     const R::Item items##n[1] = {values.i##n}; \
     R::take(totals.s##n, items##n, position);
     REDUCTIONS(X)
 #undef X
+}
+
+DEVICE void take_element(const Call &call, Totals &totals, Values values, uint64 position)
+{
+    per_element(call, values);
+    take_items(totals, values, position);
 }
 
 DEVICE void finish_row(const Call &call, const Totals &totals, Values &values)

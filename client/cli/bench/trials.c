@@ -14,6 +14,7 @@ enum {
 
 /* Past this nothing changes, and four of them still fit a card of 12 GiB. */
 static const uint64_t LARGEST_ARRAY = (uint64_t)2 << 30;
+static const uint64_t LARGEST_VIEW = (uint64_t)256 << 20; /* which keeps a whole search short */
 
 struct trials {
     kiln_connection *connection;
@@ -34,7 +35,8 @@ uint64_t trials_elements(const struct family *family, size_t point)
     if (family->by_rows)
         return point ? ROWS_BYTES / kiln_dtype_size(family->dtype) : (uint64_t)1 << 16;
     uint64_t elements = (uint64_t)1 << (16 + 2 * point);
-    return MIN(elements, LARGEST_ARRAY / kiln_dtype_size(family->dtype));
+    return MIN(elements, (family->over_views ? LARGEST_VIEW : LARGEST_ARRAY) /
+                             kiln_dtype_size(family->dtype));
 }
 
 uint64_t trials_row_bytes(size_t point)
