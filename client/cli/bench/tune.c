@@ -375,7 +375,7 @@ const struct command tune_command = {
     .help =
         "Tries variants in a daemon of its own, drops those whose results are wrong, and keeps a\n"
         "change only where its gain is beyond the noise. The GPU should be otherwise idle.\n"
-        "A FAMILY is a skeleton, such as map, reduce, rows or row_program, then perhaps /BYTES of\n"
+        "A FAMILY is a skeleton, such as map, transpose, reduce or rows, then perhaps /BYTES of\n"
         "an element and /INPUTS: map/4/2.\n\n"
         "  -o, --output FILE  by default kiln-policy.json; it is saved after each family, and\n"
         "                     a later run goes on from there\n"

@@ -240,3 +240,10 @@ def test_any_byte_but_zero_is_true(rig):
     inputs = {"a": pairs[:, 0].view(bool), "b": pairs[:, 1].view(bool)}
     program = "same = a == b; both = a & b; flip = ~a; one = int8(a); copy = a; count = sum(a)"
     rig.check(Case(program, inputs))
+
+
+def test_sigmoid_is_within_four_ulps(stream):
+    x = np.linspace(-87, 20, 1 << 20, dtype=np.float32)
+    exact = 1 / (1 + np.exp(-x.astype(np.float64)))
+    error = abs(stream.evaluate("sigmoid(x)", x=x)["out"] - exact)
+    assert (error / np.spacing(exact.astype(np.float32))).max() <= 4
