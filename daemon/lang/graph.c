@@ -74,7 +74,8 @@ term_id term_input(struct graph *graph, uint32_t argument)
 
 term_id term_counter(struct graph *graph, int64_t length)
 {
-    struct term term = {.kind = TERM_COUNTER, .dtype = DTYPE_INT64, .shape = {{length}, 1}};
+    struct term term = {
+        .kind = TERM_COUNTER, .dtype = DTYPE_INT64, .shape = {.dims = {length}, .rank = 1}};
     term.joints = joints_of_strides(&term.shape, (int64_t[LIMIT_DIMS]){length > 1});
     return add(graph, &term);
 }
