@@ -60,6 +60,7 @@ def test_matches_the_definition(stream, dtype, shape, weight, options):
     check(stream, normal(shape, dtype), normal(weight, dtype, 1), **options)
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize(
     ("shape", "weight"),
     [((1, 1, 1), (1, 1, 1)), ((5, 3, 1, 1), (259, 3, 1, 1)), ((1, 1, 700), (1, 1, 601))],

@@ -76,6 +76,7 @@ def test_pooling_at_any_alignment(stream, dtype):
         np.testing.assert_array_equal(wide(got), pooled(wide(x), 3, 2, 1))
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize(
     ("shape", "options"),
     [
@@ -125,6 +126,7 @@ def test_blurring_at_any_alignment(stream, dtype):
         check_blur(stream, with_extremes(normal(shape, dtype)), normal((7, 7), dtype, 1))
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize(
     ("dtype", "shape", "sides"),
     [
@@ -152,6 +154,7 @@ def test_an_image_of_integers_is_blurred_in_the_weights_dtype(stream):
     assert_close(got, blurred(wide(x), wide(weight)), "float32", scale=1000)
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_jacobi_at_any_alignment(stream, dtype):
     for shape in (*shapes_for(dtype), (2, 8), (3, 8)):
