@@ -89,6 +89,7 @@ def test_pooling_at_any_alignment(stream, dtype):
         ((3, 17, 19), (3, 5, 1, 2)),
         ((2, 30, 40), (13, 1, 6)),
         ((4, 56, 56), (56, 56)),
+        ((3, 30, 9), ((51, 1000), (7, 2), (20, 500))),
         ((2, 20000), ((1, 9000), (1, 5000), (0, 7), (1, 2))),
     ],
 )
@@ -97,6 +98,12 @@ def test_pooling_with_any_window(stream, shape, options):
     x.flat[-2] = np.nan
     got = stream.evaluate(f"max_pool2d(x, {str(options)[1:-1]})", x=x)["out"]
     np.testing.assert_array_equal(got, pooled(x, *options), strict=True)
+
+
+def test_a_window_costs_only_as_much_as_it_covers(stream):
+    x = normal((5000, 9, 8), "float32")
+    got = stream.evaluate("max_pool2d(x, 2**20 - 1, 1, 2**19 - 1)", x=x)["out"]
+    np.testing.assert_array_equal(got, np.broadcast_to(x.max((1, 2), keepdims=True), x.shape))
 
 
 def test_a_pools_stride_is_its_size_by_default(stream):

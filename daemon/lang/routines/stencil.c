@@ -3,6 +3,7 @@
 #include "daemon/lang/apply.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 /* The options are the operation, then these for each of the two axes. */
 enum {
@@ -79,6 +80,17 @@ static struct window_axis centred(int64_t side, int64_t size)
     return (struct window_axis){side, side, size, .stride = 1, .padding = size / 2, .dilation = 1};
 }
 
+/* Drops the taps of a long window that lie in the padding for every output. A window that is
+   dilated, and fits at all, has few of those. */
+static void trim(struct window_axis *axis)
+{
+    if (axis->size <= STENCIL_POOL_TAPS || axis->dilation > 1)
+        return;
+    int64_t leading = MAX(axis->padding - (axis->output - 1) * axis->stride, 0);
+    axis->size = MIN(axis->size, axis->input + axis->padding) - leading;
+    axis->padding -= leading;
+}
+
 static bool read_pool(const struct call *call, const int64_t sides[2], struct window_axis axes[2])
 {
     struct report *report = call->front->report;
@@ -104,7 +116,8 @@ static bool read_pool(const struct call *call, const int64_t sides[2], struct wi
                            "%s takes a padding of at most half its kernel_size of %" PRId64
                            ", not %" PRId64,
                            call->name, size[k], padding[k]);
-        window_count_outputs(call, &axes[k], round_up);
+        if (window_count_outputs(call, &axes[k], round_up))
+            trim(&axes[k]);
     }
     return !report->failed;
 }
