@@ -72,7 +72,7 @@ static uint32_t patch_columns(const struct stencil *stencil, uint32_t widest)
         MIN(MAX(common_power(across->input, widest) / step, blurs ? 4 : 2), widest / step);
     while (blurs && stencil->down.size * columns * word_count(stencil) > MAX_BLUR_SUM_WORDS)
         columns /= 2;
-    return columns;
+    return MAX(columns, 1);
 }
 
 /* A variant's `vector` is the widest access, and its `flight` a patch's rows. */
