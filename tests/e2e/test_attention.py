@@ -9,6 +9,7 @@ from support.calls import fails
 from support.operators import assert_close, normal, run_operator, wide
 
 DENSE, SPARSE = "scaled_dot_product_attention", "block_sparse_attention"
+WITHOUT_CUDNN = "own kernel serves the attention"
 
 
 def arrays(dtype, heads=(2, 1), lengths=(150, 150), widths=(64, 64), batch=()):
@@ -123,7 +124,7 @@ def test_no_queries_give_nothing_and_no_keys_give_zeros(stream):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("dtype", "is_causal"), [("float16", True), ("bfloat16", False)])
-def test_large_dense_attention(stream, dtype, is_causal):
+def test_large_dense_attention(daemon, stream, dtype, is_causal):
     """Large enough for cuDNN, where the worker has it."""
     lengths = 1501, 1777
     given = arrays(dtype, (24, 2), lengths, (128, 64), batch=(2,))
@@ -134,10 +135,11 @@ def test_large_dense_attention(stream, dtype, is_causal):
         chosen = {} if scale is None else {"scale": scale}
         got = run_operator(stream, DENSE, **given, is_causal=is_causal, **chosen)
         check(got[:, ::12, rows], seen, **sample, scale=scale)
+    assert WITHOUT_CUDNN not in daemon.log()
 
 
 @pytest.mark.gpu
-def test_dense_attention_of_several_tiles(stream):
+def test_dense_attention_of_several_tiles(daemon, stream):
     given = arrays("float16", lengths=(128, 128))
     factors = np.random.default_rng(5).choice([-2, -1, 0.5, 1, 2], (4400, 1, 1, 1)).astype("e")
     program = f"{DENSE}(query[None], key * factors, value * factors, scale=scale)[::-439]"
@@ -145,6 +147,7 @@ def test_dense_attention_of_several_tiles(stream):
     for scale in 0.125, -0.125:
         got = stream.evaluate(program, **given, factors=factors, scale=scale)["out"]
         check(got, True, given["query"], **sample, scale=scale)
+    assert WITHOUT_CUDNN not in daemon.log()
 
 
 @pytest.mark.sanitize
