@@ -296,6 +296,15 @@ def test_linear_attention_of_extreme_values(stream):
         np.testing.assert_allclose(found, attend(**inputs), atol=1e-5)
 
 
+@pytest.mark.gpu
+def test_tiles_that_are_launched_one_at_a_time(start_daemon, device):
+    with start_daemon(device, "--slice-bytes", 1 << 16).connect() as connection:
+        stream = connection.stream()
+        check_matmul(stream, "float8_e4m3fn", (40001, 2, 3), (40001, 3, 2))
+        test_linear_attention(stream, "float32", False, [(40001, 2, 3)] * 3)
+        test_linear_attention(stream, "float32", False, [(401, 2, 1), *[(401, 4100, 1)] * 2])
+
+
 def test_results_are_the_same_bits_every_time(stream):
     inputs = sequences("float32", (9, 30), (30001, 30), (30001, 17))
     for program in ("linear_attention(query, key, value)", "query @ (key.T @ value)"):
