@@ -115,16 +115,14 @@ def _at_least(
 ) -> Iterator[list[str]]:
     """A case that lacks the figure counts as a miss."""
     figures = {f"{row.name} {row['size']}": figure(row) for row in rows}
-    known = [value for value in figures.values() if value is not None]
+    known = {name: value for name, value in figures.items() if value is not None}
     if not known:
         return
-    misses = [
-        f"{name} ({'no figure' if value is None else f'{value:.3f}'})"
-        for name, value in figures.items()
-        if value is None or value < least
-    ]
+    misses = [f"{name} ({value:.3f})" for name, value in known.items() if value < least]
+    if lacking := len(figures) - len(known):
+        misses.append(f"{lacking} with no figure")
     verdict = f"**no**: {', '.join(misses)}" if misses else "yes"
-    yield [f"{goal} ≥ {least}", str(len(rows)), f"{min(known):.3f}", verdict]
+    yield [f"{goal} ≥ {least}", str(len(rows)), f"{min(known.values()):.3f}", verdict]
 
 
 def _mean_speed_ups(rows: Sequence[Row]) -> tuple[float, float] | None:
