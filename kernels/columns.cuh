@@ -53,6 +53,7 @@ template <bool aligned> struct Batch {
     }
 
     // Merging a batch at a time keeps long sums of floats accurate.
+    template <bool whole>
     DEVICE void take(const Call &call, Totals &totals, ColumnRuns<aligned> &steady, int row,
                      Index first)
     {
@@ -66,7 +67,7 @@ template <bool aligned> struct Batch {
             INPUTS(X)
 #undef X
             // With no branch around the program, what follows from steady operands leaves the loop.
-            const bool exists = THIN || CHECKS ? spans[k].has(i) : spans[k].any;
+            const bool exists = whole || (THIN || CHECKS ? spans[k].has(i) : spans[k].any);
             if (exists || !CHECKS)
                 per_element(call, values);
             if (exists)
@@ -92,14 +93,23 @@ DEVICE void reduce_lane(const Call &call, Totals (&totals)[OWN_ROWS], Index row,
     INPUTS(X)
 #undef X
 
+    constexpr uint32 step = Batch<aligned>::count * Batch<aligned>::apart;
 #pragma unroll 1
-    for (; begin < end; begin += Batch<aligned>::count * Batch<aligned>::apart) {
+    for (; begin < end; begin += step) {
         const Index first = begin + threadIdx.x / TILE_RUNS * OWN_POSITIONS;
         Batch<aligned> batch;
         batch.load(call, top, rows, first, end);
+        // For narrow elements, masks cost more than a second copy of the program. The totals of
+        // rows that do not exist are never used.
+        if (!CHECKS && !SUMS_FLOATS && VECTOR >= 8 && begin + step <= end) {
 #pragma unroll
-        for (int r = 0; r < OWN_ROWS; r++)
-            batch.take(call, totals[r], steady, r, first);
+            for (int r = 0; r < OWN_ROWS; r++)
+                batch.template take<true>(call, totals[r], steady, r, first);
+        } else {
+#pragma unroll
+            for (int r = 0; r < OWN_ROWS; r++)
+                batch.template take<false>(call, totals[r], steady, r, first);
+        }
     }
 }
 
