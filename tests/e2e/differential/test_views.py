@@ -63,6 +63,13 @@ def test_views(rig, rng, name, dtype):
     check_views(rig, rng, VIEWS[name], dtype)
 
 
+@pytest.mark.parametrize("shape", [(20_003, 336), (20_003, 331), (2_000_003, 3)], ids=str)
+def test_columns_of_many_batches_and_tiles(stream, rng, shape):
+    a = rng.integers(-128, 128, shape, np.int8)
+    got = stream.evaluate("s = sum(a, axis=0)", a=stream.put(a, "device"))
+    np.testing.assert_array_equal(got["s"], a.sum(axis=0))
+
+
 @pytest.mark.parametrize("program", ["a[::-1, ::-1] + 0", "a.T + 0"])
 def test_outputs_of_different_widths_and_layouts(rig, rng, program):
     for shape in WHOLE, RAGGED:
