@@ -169,6 +169,20 @@ template <class S, bool lowest> DEVICE uint32 extreme_halves(uint32 a, uint32 b)
         return lowest ? __vminu2(a, b) : __vmaxu2(a, b);
 }
 
+// The same for halves that are floats. NaN wins.
+template <class S, bool lowest> DEVICE uint32 extreme_pair(uint32 a, uint32 b)
+{
+    if constexpr (is_same<S, float16> && lowest)
+        asm("min.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    else if constexpr (is_same<S, float16>)
+        asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    else if constexpr (lowest)
+        asm("min.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    else
+        asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+}
+
 template <class T, bool lowest> struct Extreme : Fold<Extreme<T, lowest>, T> {
     static constexpr bool has_warp_instruction = !is_complex<T>;
 
@@ -186,6 +200,16 @@ template <class T, bool lowest> struct Extreme : Fold<Extreme<T, lowest>, T> {
     {
         bool running = true;
         return warp_extreme<T, lowest>(state, running);
+    }
+
+    template <class S, int count>
+    static DEVICE void take_pairs(Kept<T> &state, const uint32 (&words)[count])
+    {
+        uint32 best = words[0];
+#pragma unroll
+        for (int i = 1; i < count; i++)
+            best = extreme_pair<S, lowest>(best, words[i]);
+        state = merge(state, merge(widen(S{uint16(best)}), widen(S{uint16(best >> 16)})));
     }
 
     // A half's order is that of its upper byte, so bytes need only a shift to join in.

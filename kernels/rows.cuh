@@ -10,9 +10,10 @@
 //   ELEMENT_LOADS (X(operand, type, access, a bit for each sweep that uses it, is it held))
 //   ELEMENT_STORES (X(operand, type, access))
 //   ROW_STEPS (X(operand, its stride from row to row)), for those whose stride is a usual one
-//   STAGED_REDUCTIONS (X(node, reducer, stage))
-//   struct RowNodes, and row_nodes<stage>(), which fills it
-//   struct KeptNodes, the values that one sweep leaves to later ones, and element_nodes<sweep>()
+//   PAIRED_EXTREMES (X(node, reducer, stage, operand, type)), the least or greatest of a 16-bit
+//   float STAGED_REDUCTIONS (X(node, reducer, stage)) struct RowNodes, and row_nodes<stage>(),
+//   which fills it struct KeptNodes, the values that one sweep leaves to later ones, and
+//   element_nodes<sweep>()
 #include "rows_access.cuh"
 #include "strided.cuh"
 #include "totals.cuh"
@@ -191,11 +192,18 @@ DEVICE void load_share(const Call &call, Share &share)
     finish_loads<BEFORE_SWEEPS>(call, share, first, 0, UNROLL);
 }
 
+constexpr bool is_paired(int node)
+{
+#define X(n, ...) node == n ||
+    return PAIRED_EXTREMES(X) false;
+#undef X
+}
+
 template <int sweep, int count>
 DEVICE void take(Totals &totals, const Values (&values)[count], uint64 position)
 {
 #define X(n, R, stage)                                                               \
-    if constexpr (stage == sweep + 1) {                                              \
+    if constexpr (stage == sweep + 1 && (count == 1 || !is_paired(n))) {             \
         R::Item items[count];                                                        \
         _Pragma("unroll") for (int i = 0; i < count; i++) items[i] = values[i].i##n; \
         R::take(totals.s##n, items, position);                                       \
@@ -222,6 +230,11 @@ DEVICE void sweep_item(const Call &call, const Share &share, Item &item, const P
     if (division.is_doubtful)
         return;
     take<sweep>(totals, values, share.head + place.index * VECTOR);
+#define X(n, R, stage, operand, T)    \
+    if constexpr (stage == sweep + 1) \
+        R::take_pairs<T>(totals.s##n, item.o##operand.words);
+    PAIRED_EXTREMES(X)
+#undef X
 
 #define X(n, T, access)                                                                      \
     if constexpr (sweep == STAGES) {                                                         \

@@ -31,6 +31,7 @@ struct row_layout {
     uint32_t ahead;
     uint32_t multiprocessors;
     uint32_t resident; /* blocks that a multiprocessor must have registers for, or 0 */
+    bool is_simple;    /* the program is cheap enough to be worth more code */
     bool held;
     bool holds_all; /* weights as well */
     bool splits;

@@ -10,12 +10,13 @@ enum {
     MAX_ITEMS = 16,
     MAX_LOOPED_ITEMS = 8,
     MAX_DEPTH = 8,
-    MAX_COPIED_COST = 8192,      /* of all the copies of a program that unrolling makes */
+    SIMPLE_COST = 160,        /* a dearer program is bound by its arithmetic, and slow to compile */
+    MAX_SIMPLE_COPIES = 8192, /* the cost of all the copies of a program that unrolling makes */
+    MAX_DEAR_COPIES = 3072,
     MAX_THREAD_BYTES = 256,      /* of a row in one thread's registers */
     MAX_BLOCK_BYTES = 160 << 10, /* and in one block's */
     SPARE_THREAD_BYTES = 64,     /* up to here, weights are held too, and arrive sooner */
-    SIMPLE_COST = 128,
-    WORKING_REGISTERS = 16, /* that such a program needs beside the row */
+    WORKING_REGISTERS = 16,      /* that such a program needs beside the row */
     USUAL_REGISTERS = 64,
     REGISTER_FILE = 65536,
     SHORT_ROW_BYTES = 256,
@@ -147,7 +148,8 @@ static bool may_have_edges(const struct phase *phase, uint32_t vector)
 static uint32_t room_for(const struct fitting *fitting, uint32_t threads, uint32_t bytes)
 {
     uint32_t thread_bytes = MIN(MAX_THREAD_BYTES, MAX_BLOCK_BYTES / threads);
-    return MIN(MAX_COPIED_COST / fitting->cost, thread_bytes / MAX(bytes, 1));
+    uint32_t copies = fitting->geometry->rows.is_simple ? MAX_SIMPLE_COPIES : MAX_DEAR_COPIES;
+    return MIN(copies / fitting->cost, thread_bytes / MAX(bytes, 1));
 }
 
 static void choose_vector(struct fitting *fitting)
@@ -247,7 +249,7 @@ static uint32_t resident_blocks(const struct fitting *fitting, uint32_t thread_b
     const struct geometry *geometry = fitting->geometry;
     uint32_t bytes = thread_bytes + 2 * geometry->vector * fitting->traffic.reused_bytes;
     uint32_t registers = MAX(roundup(bytes / 4 + WORKING_REGISTERS, 8U), USUAL_REGISTERS);
-    if (fitting->cost > SIMPLE_COST || fitting->traffic.widest > 4 ||
+    if (!geometry->rows.is_simple || fitting->traffic.widest > 4 ||
         registers > 2 * USUAL_REGISTERS || (thread_bytes <= SPARE_THREAD_BYTES))
         return 0;
     return REGISTER_FILE / (registers * geometry->variant.threads);
@@ -365,12 +367,13 @@ void rows_lay_out(struct geometry *geometry, const struct phase *phase,
     struct variant *variant = &geometry->variant;
     variant->algorithm = MIN(variant->algorithm, ALGORITHM_REGISTERS);
 
+    layout->is_simple = cost <= SIMPLE_COST;
     choose_vector(&fitting);
     choose_lanes(&fitting);
     choose_items(&fitting);
     choose_edges(&fitting);
     layout->multiprocessors = gpu->multiprocessors;
-    layout->aligns = keeps_alignment(phase, geometry->vector);
+    layout->aligns = layout->is_simple && keeps_alignment(phase, geometry->vector);
     layout->splits =
         phase->skeleton == SKELETON_ROWS && !layout->held && layout->lanes == variant->threads;
     if (variant->algorithm == ALGORITHM_PREFETCH)

@@ -84,6 +84,25 @@ static void print_lists(const struct printer *printer)
     fputc('\n', out);
 }
 
+static void print_paired_extremes(const struct printer *printer)
+{
+    const struct phase *phase = printer->phase;
+    fputs("#define PAIRED_EXTREMES(X)", printer->out);
+    for (uint32_t i = 0; printer->geometry->vector > 1 && i < phase->node_count; i++) {
+        const struct node *node = &phase->nodes[i];
+        const struct node *load = &phase->nodes[node->args[0]];
+        if ((node->op != OP_REDUCE_MIN && node->op != OP_REDUCE_MAX) || load->op != OP_LOAD ||
+            load->level != LEVEL_ELEMENT)
+            continue;
+        const struct operand *operand = &phase->operands[load->index];
+        if ((operand->dtype == DTYPE_FLOAT16 || operand->dtype == DTYPE_BFLOAT16) &&
+            operand_access(phase, operand) <= ACCESS_REUSED)
+            fprintf(printer->out, " X(%u, %s<float32>, %u, %u, %s)", i, source_op_name(node->op),
+                    node->stage, load->index, dtype_name(operand->dtype));
+    }
+    fputc('\n', printer->out);
+}
+
 /* The usual steps are part of the code, which then has fewer arguments to wait for. */
 static void print_row_steps(const struct printer *printer)
 {
@@ -190,12 +209,13 @@ void rows_print(FILE *out, const struct phase *phase, const struct geometry *geo
     struct printer printer = {.out = out, .phase = phase, .geometry = geometry};
     sweeps_init(&printer.sweeps, phase, geometry->rows.held);
     /* A check must never see a quotient that is yet to be put right. */
-    printer.divides_quickly = geometry->vector > 1 && geometry->unroll * geometry->vector >= 8;
+    printer.divides_quickly = geometry->rows.is_simple && geometry->vector > 1;
     for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++)
         printer.divides_quickly &= node->op != OP_REQUIRE || node->level != LEVEL_ELEMENT;
     fputs("#include \"rows_division.cuh\"\n", out);
     print_settings(&printer);
     print_lists(&printer);
+    print_paired_extremes(&printer);
     print_row_steps(&printer);
     print_struct(&printer, "RowNodes", true);
     print_struct(&printer, "KeptNodes", false);

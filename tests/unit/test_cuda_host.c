@@ -116,6 +116,44 @@ static enum status load_text(const char *text, uint32_t architecture, struct pol
     return status;
 }
 
+static void check_row_layout(const struct phase *phase, const struct geometry *geometry,
+                             uint32_t architecture)
+{
+    const struct row_layout *layout = &geometry->rows;
+    uint32_t threads = geometry->variant.threads, vector = geometry->vector;
+    assert_in_range(threads, 32, 1024);
+    assert_in_range(layout->cluster, 1, architecture >= 90 ? 8 : 1);
+    assert_int_equal(geometry->tiling.tile_rows * layout->lanes,
+                     threads * layout->cluster * layout->depth);
+    assert_true(layout->cluster == 1 || geometry->tiling.tile_rows == 1);
+    assert_true(layout->depth == 1 || layout->lanes <= 32);
+    assert_true(!layout->held || layout->lanes * geometry->unroll >= phase->width / vector);
+    assert_true(layout->edges ? layout->edges * layout->lanes >= 2 * vector - 2
+                              : phase->width % vector == 0);
+    assert_true(geometry->tiling.width_tiles == 1 ||
+                (layout->splits && geometry->tiling.tile_width % vector == 0));
+}
+
+static void a_rows_threads_cover_it_at_any_width(void **state)
+{
+    static const char *const programs[] = {"argmax(a, 1)", "exp(a) / sum(exp(a), 1)[:, None]"};
+    static const char *const variants[] = {"flight=256", "threads=32,flight=1,vector=4",
+                                           "threads=1024,flight=1024", "algorithm=plain"};
+    uint32_t turn = 0;
+    (void)state;
+    for (int64_t width = 2; width < 3000000; width += width / 12 + 1) {
+        for (size_t i = 0; i < 2; i++) {
+            struct plan *plan = rig_plan(programs[i], width % 3 ? DTYPE_FLOAT16 : DTYPE_INT8,
+                                         width % 5 ? 100000 : 3, width);
+            uint32_t architecture = width % 7 ? 90 : 80;
+            struct geometry geometry =
+                rig_geometry(plan->phases, architecture, variants[(turn++ / 2) % 4]);
+            check_row_layout(plan->phases, &geometry, architecture);
+            plan_destroy(plan);
+        }
+    }
+}
+
 #define POLICY_FOR(target, rule) "{\"for\": \"" target "\", \"rules\": [{\"skeleton\": " rule "}]}"
 #define POLICIES(list) "{\"kiln_policy\": 1,\r\n\"policies\": [" list "]}"
 
@@ -246,6 +284,7 @@ int main(void)
         cmocka_unit_test(source_holds_no_size_and_no_user_text),
         cmocka_unit_test(a_head_aligns_a_maps_output_or_all_of_a_reductions_inputs),
         cmocka_unit_test(scratch_is_small_beside_the_input),
+        cmocka_unit_test(a_rows_threads_cover_it_at_any_width),
         cmocka_unit_test(a_cards_rules_come_before_the_shipped_ones),
         cmocka_unit_test(a_wrong_policy_file_names_its_fault),
         cmocka_unit_test(a_damaged_cubin_is_compiled_again),

@@ -266,8 +266,8 @@ kiln_status rig_check(struct rig *rig, const char *variant, struct outcome *outc
     return status;
 }
 
-kiln_status rig_explain(const struct rig *rig, const char *variant,
-                        const char **name, const char **source)
+kiln_status rig_explain(const struct rig *rig, const char *variant, const char **name,
+                        const char **source)
 {
     kiln_status status = kiln_force_variant(rig->stream, variant);
     return status ? status

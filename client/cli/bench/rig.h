@@ -40,7 +40,8 @@ kiln_status rig_time_copy(struct rig *rig, size_t samples, struct timing *timing
 /* Runs it once as an ordinary call, on fresh inputs and poisoned outputs. */
 kiln_status rig_check(struct rig *rig, const char *variant, struct outcome *outcome);
 /* See kiln_explain(). */
-kiln_status rig_explain(const struct rig *rig, const char *variant, const char **name, const char **source);
+kiln_status rig_explain(const struct rig *rig, const char *variant, const char **name,
+                        const char **source);
 
 /* Compiles any workload that has been loaded before, and keeps quiet about failures. Threads with
    their own streams may do this at once. */

@@ -189,7 +189,7 @@ static void rank(struct search *search, const struct stage *stage, const struct 
     qsort(search->ranked, search->ranked_count, sizeof *search->ranked, by_score);
 }
 
-/* The first stage starts from no hints, so that every size shares its kernels. */
+/* The first stage starts from no hints, so that every size shares its kernels, where they can. */
 static void run_stage(struct search *search, const struct probe *probe, const struct stage *stage,
                       struct candidate *tried, bool first)
 {
@@ -199,7 +199,8 @@ static void run_stage(struct search *search, const struct probe *probe, const st
         for (size_t i = 0; i < stage->count; i++) {
             struct candidate *candidate = &tried[point * stage->count + i];
             *candidate = (struct candidate){0};
-            apply(candidate->text, first ? base : search->best[point].text, stage->changes[i]);
+            apply(candidate->text, first && !search->by_rows ? base : search->best[point].text,
+                  stage->changes[i]);
         }
     }
     probe->screen(probe->context, tried, SEARCH_POINTS * stage->count);

@@ -86,6 +86,15 @@ def test_outputs_may_be_the_inputs(rig, rng, shape):
     rig.check(exact_case(rng, "float16", shape, in_place={"s": "r", "y": "x", "top": "c"}))
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_extremes_of_narrow_floats(rig, rng, dtype):
+    x = random_array(rng, dtype, (64, 203))
+    for row, special in enumerate([np.nan, np.inf, -np.inf, np.nan] * 12):
+        x[row, rng.integers(0, 203)] = special
+    program = "lo = min(x, axis=1); hi = max(x, axis=1); at = argmax(x, axis=1)"
+    rig.run(Case(program, {"x": x}), "device")
+
+
 def test_division_by_a_rows_number_is_exact(stream, rng):
     shape = (2048, 1024)
     # Each row has magnitudes of its own, from the subnormal to the infinite.
