@@ -108,7 +108,7 @@ static void evict(struct modules *modules)
 }
 
 static enum status load(struct backend *backend, struct module *module, const char *source,
-                        struct failure *failure)
+                        bool is_routine, struct failure *failure)
 {
     struct cubin cubin;
     enum status status = compiler_build(&backend->compiler, source, &cubin, failure);
@@ -121,10 +121,8 @@ static enum status load(struct backend *backend, struct module *module, const ch
     CUmodule handle = NULL;
     if (!result)
         result = cuModuleLoadData(&handle, cubin.bytes);
-    if (!result)
+    if (!result && !is_routine)
         result = cuModuleGetFunction(&module->function, handle, "kiln_kernel");
-    if (handle && result == CUDA_ERROR_NOT_FOUND) /* a routine's kernels have other names */
-        result = CUDA_SUCCESS;
     if (!result)
         module->handle = handle;
     else if (handle)
@@ -135,8 +133,8 @@ static enum status load(struct backend *backend, struct module *module, const ch
     return driver_status(result, "load a kernel", failure);
 }
 
-enum status module_acquire(struct backend *backend, const char *source, struct module **module,
-                           uint64_t *compile_ns, struct failure *failure)
+static enum status acquire(struct backend *backend, const char *source, bool is_routine,
+                           struct module **module, uint64_t *compile_ns, struct failure *failure)
 {
     struct modules *modules = backend->modules;
     struct digest key = compiler_key(&backend->compiler, source);
@@ -151,7 +149,7 @@ enum status module_acquire(struct backend *backend, const char *source, struct m
     pthread_mutex_lock(&found->loading);
     if (!found->handle) {
         uint64_t start = clock_ns();
-        status = load(backend, found, source, failure);
+        status = load(backend, found, source, is_routine, failure);
         *compile_ns += clock_ns() - start;
     }
     pthread_mutex_unlock(&found->loading);
@@ -161,6 +159,19 @@ enum status module_acquire(struct backend *backend, const char *source, struct m
     else
         *module = found;
     return status;
+}
+
+enum status module_acquire(struct backend *backend, const char *source, struct module **module,
+                           uint64_t *compile_ns, struct failure *failure)
+{
+    return acquire(backend, source, false, module, compile_ns, failure);
+}
+
+enum status module_acquire_routine(struct backend *backend, const char *source,
+                                   struct module **module, uint64_t *compile_ns,
+                                   struct failure *failure)
+{
+    return acquire(backend, source, true, module, compile_ns, failure);
 }
 
 void module_release(struct backend *backend, struct module *module)

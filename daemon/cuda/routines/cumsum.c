@@ -54,7 +54,7 @@ static uint32_t widest_vector(const struct scan *scan)
 static uint32_t thread_bytes(const struct scan *scan, const struct gpu_limits *gpu)
 {
     uint64_t share = scan->outer * scan->length * dtype_size(scan->sum) / ROW_THREADS;
-    if (share > (uint64_t)SMALL_THREAD_BYTES * gpu->multiprocessors)
+    if (share > (uint64_t)SMALL_THREAD_BYTES * ROW_BLOCKS * gpu->multiprocessors)
         return scan->outer == 1 && scan->sum != DTYPE_FLOAT64 && !dtype_is_complex(scan->sum)
                    ? ONE_ROW_THREAD_BYTES
                    : THREAD_BYTES;

@@ -7,8 +7,10 @@
 #include "daemon/cuda/source.h"
 #include "kernels/ranking_abi.h"
 
+#include <libgen.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <uv.h>
 
 enum {
     WORK_ALIGNMENT = 256,
@@ -21,7 +23,17 @@ static struct {
 
 static const struct vendor_symbol symbols[] = {VENDOR_SYMBOL(cub, kiln_cub_load)
                                                    VENDOR_SYMBOL(cub, kiln_cub_sort){0}};
-static struct vendor_library library = VENDOR_LIBRARY("$ORIGIN/kiln-cub.so", symbols);
+static char path[PATH_MAX];
+static struct vendor_library library = VENDOR_LIBRARY(path, symbols);
+
+/* Beside the worker. $ORIGIN would mean a sanitizer's folder, where one intercepts dlopen(). */
+static void find_path(void)
+{
+    char own[PATH_MAX - NAME_MAX];
+    size_t length = sizeof own;
+    snprintf(path, sizeof path, "%s/kiln-cub.so",
+             uv_exepath(own, &length) == 0 ? dirname(own) : "/proc/self/exe");
+}
 
 bool radix_sort_suits(const struct ranking *ranking)
 {
@@ -53,6 +65,8 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
 {
     struct ranking r = ranking_of(build->routine);
     struct cub_sort sort = {.key_bytes = dtype_size(r.dtype), .count = r.width};
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_path);
     if (vendor_load(&library, failure) || cub_status(cub.kiln_cub_load(), failure) ||
         cub_status(cub.kiln_cub_sort(&sort), failure))
         return failure->status;
