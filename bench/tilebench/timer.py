@@ -18,9 +18,9 @@ extern "C" __global__ void hold(const volatile int *released, int patience_ns)
 }
 """
 PATIENCE_NS = 50_000_000
-ROUNDS = 3
+ROUNDS = 4
 ROUND_US = 5000
-MOST_IN_A_ROUND = 9
+MOST_IN_A_ROUND = 7
 
 Sampler = Callable[[int], list[float]]  # runs something so many times, and gives each one's time
 
@@ -59,13 +59,16 @@ class Timer:
 
 
 def medians(samplers: Mapping[str, Sampler]) -> dict[str, float]:
-    """They take turns, so that a change of clocks or of temperature falls on all alike."""
+    """A heavy kernel slows the one after it by lowering the clocks. So they take turns, forwards
+    and backwards, and a turn's first sample is dropped."""
     counts = {
         name: max(1, min(MOST_IN_A_ROUND, int(ROUND_US / sampler(1)[0])))
         for name, sampler in samplers.items()
     }
     samples: dict[str, list[float]] = {name: [] for name in samplers}
+    order = list(samplers)
     for _ in range(ROUNDS):
-        for name, sampler in samplers.items():
-            samples[name] += sampler(counts[name])
+        for name in order:
+            samples[name] += samplers[name](1 + counts[name])[1:]
+        order.reverse()
     return {name: round(statistics.median(each), 3) for name, each in samples.items()}
