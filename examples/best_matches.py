@@ -14,9 +14,8 @@ NAME = f"embeddings-{os.getpid()}"
 
 def best_matches(query: NDArray[np.float32]) -> list[int]:
     matrix = kiln.open_named(NAME)  # no copy, and no CUDA context
-    distances = kiln.evaluate("sum((m - q)**2, axis=1)", m=matrix, q=query).numpy()
-    best = np.argpartition(distances, BEST)[:BEST]
-    return [int(row) for row in best[np.argsort(distances[best])]]
+    nearest = f"topk(sum((m - q)**2, axis=1), {BEST}, largest=False)[1]"
+    return [int(row) for row in kiln.evaluate(nearest, m=matrix, q=query).numpy()]
 
 
 def main() -> None:

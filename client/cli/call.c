@@ -32,7 +32,12 @@ static int add_input(struct call *call, const char *operand, bool alone)
     size_t length = alone && access(operand, F_OK) == 0 ? 0 : binding_length(operand);
     if (length == 0 && operand[0] == '-' && identifier_length(operand + 1) && !alone)
         return usage_error(invocation, "unknown option '%s'", operand);
-    if (length == 0 && !alone && !(call->may_be_operator && call->input_count == 0))
+    if (length == 0 && call->may_be_operator && call->input_count > 0)
+        return usage_error(invocation,
+                           "'%s' has no name: write each argument after the first as NAME=VALUE; "
+                           "'kiln ops %s' lists the names",
+                           operand, call->program);
+    if (length == 0 && !alone && !call->may_be_operator)
         return usage_error(invocation,
                            "'%s' has no name: with several inputs, write each as NAME=VALUE, and "
                            "quote whatever holds spaces",

@@ -176,8 +176,7 @@ const struct command run_command = {
             "  kiln run 'lo = min(x); hi = max(x); i = argmax(x)' data.npy\n"
             "  kiln run 'm = mean(x); y = x - m' data.npy -o y=centred.npy -o m=@mean\n"
             "\n"
-            "A lone name is an operator (see 'kiln ops'). Its x may go without a name beside its\n"
-            "other arguments.\n"
+            "A lone name is an operator (see 'kiln ops'). Its x may come first, with no name.\n"
             "\n"
             "  kiln run softmax scores.npy dim=0 -o y.npy\n"
             "\n" VALUE_HELP,

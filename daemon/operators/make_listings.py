@@ -64,8 +64,9 @@ def table_row(*cells: str) -> str:
 
 
 def manual_section(entry: Entry) -> list[str]:
-    aliases = "".join(f" Also `{alias}`." for alias in entry["aliases"])
-    lines = ["", f"### {entry['name']}", "", entry["summary"] + aliases, ""]
+    aliases = ", ".join(f"`{alias}`" for alias in entry["aliases"])
+    summary = entry["summary"] + (aliases and f" Also {aliases}.")
+    lines = ["", f"### {entry['name']}", "", summary, ""]
     lines += ["| Name | Is | Default | Meaning |", "|---|---|---|---|"]
     for it in entry["parameters"]:
         default = f"`{it['default']}`" if it["default"] else ""
@@ -123,6 +124,13 @@ def docstring(entry: Entry) -> list[str]:
     return [*lines, '    """']
 
 
+def python_argument(parameter: Entry) -> str:
+    name = parameter["name"]
+    if parameter["default"] == "None" and not parameter["kind"].startswith("array"):
+        return f"**_operators.optional({name}={name})"
+    return f"{name!r}: {name}"
+
+
 def python_function(entry: Entry) -> list[str]:
     name = entry["name"]
     results = tuple(output["name"] for output in entry["outputs"])
@@ -132,7 +140,7 @@ def python_function(entry: Entry) -> list[str]:
     call = [f"{name!r},", f"{results!r},"]
     for wanted in True, False:
         group = [it for it in entry["parameters"] if it["kind"].startswith("array") == wanted]
-        pairs = ",\n".join(f"{it['name']!r}: {it['name']}" for it in group)
+        pairs = ",\n".join(map(python_argument, group))
         call += f"{{{pairs}}},".splitlines()
     is_tuple = len(results) > 1
     return [

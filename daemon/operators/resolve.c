@@ -269,6 +269,23 @@ static enum status plan_unknown_name(const struct plan_request *request, struct 
                 near.text[0] ? near.text : "; `kiln ops` lists the operators");
 }
 
+/* The language knows no operators, so it reports a call of one as an unknown function. */
+static enum status plan_program(const struct plan_request *request, struct plan **plan,
+                                struct failure *failure)
+{
+    enum status status = plan_create(request, plan, failure);
+    char position[24];
+    char name[64];
+    if (status != STATUS_PROGRAM ||
+        sscanf(failure->message, "%23s unknown function '%63[^']", position, name) != 2 ||
+        !operators_find(name))
+        return status;
+    return fail(failure, status,
+                "%s '%s' is an operator, not a function: run it by its name alone, or write out "
+                "the program that `kiln ops %s` shows",
+                position, name, name);
+}
+
 enum status plan_program_or_operator(const struct plan_request *request, struct plan **plan,
                                      struct failure *failure)
 {
@@ -277,7 +294,7 @@ enum status plan_program_or_operator(const struct plan_request *request, struct 
     if (status)
         return status;
     if (!may_name_operator(request))
-        return plan_create(request, plan, failure);
+        return plan_program(request, plan, failure);
     struct failure cause;
     struct invocation call = {
         .entry = operators_find(request->program), .request = request, .failure = &cause};

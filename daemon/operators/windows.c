@@ -43,6 +43,13 @@
         .example = (example_), .routines = NEEDS(CONVOLUTION),                                    \
     }
 
+static enum status check_window(const struct operator_argument *arguments, struct failure *failure)
+{
+    if (!arguments[1].given && (arguments[2].given || arguments[3].given))
+        return fail(failure, STATUS_INVALID, "'stride' and 'padding' need a 'kernel_size'");
+    return STATUS_OK;
+}
+
 const struct operator_entry window_operators[] = {
     {
         .name = "max_pool2d",
@@ -51,15 +58,22 @@ const struct operator_entry window_operators[] = {
         .parameters =
             {
                 PLANES(DTYPES_ANY & ~(DTYPES_COMPLEX | DTYPES(INT128))),
-                {"kernel_size", PARAMETER_COUNT, "the window's side", .fallback = "3"},
-                {"stride", PARAMETER_COUNT, "the step between windows", .fallback = "2"},
-                {"padding", PARAMETER_INT, "how far windows overhang, at most kernel_size // 2",
-                 .fallback = "1"},
+                {"kernel_size", PARAMETER_COUNT,
+                 "the window's side; with none, 3, with a stride of 2 and a padding of 1",
+                 .fallback = "None"},
+                {"stride", PARAMETER_COUNT, "the step between windows, if not kernel_size",
+                 .fallback = "None"},
+                {"padding", PARAMETER_INT,
+                 "how far windows overhang, if they do: at most kernel_size // 2",
+                 .fallback = "None"},
             },
         .outputs = {{"y",
                      "of x's dtype, with sides of (side + 2*padding - kernel_size) // stride + 1"}},
-        .program = "y = max_pool2d(x, kernel_size, stride, padding)",
-        .example = "x=[[1,2,3,4],[8,7,6,5]]:float32 kernel_size=2 padding=0",
+        .program = "y = max_pool2d(x, 3, 2, 1)",
+        .forms = {{"kernel_size padding", "y = max_pool2d(x, kernel_size, stride, padding)"},
+                  {"kernel_size", "y = max_pool2d(x, kernel_size, stride)"}},
+        .check = check_window,
+        .example = "x=[[1,2,3,4],[8,7,6,5]]:float32 kernel_size=2",
         .routines = NEEDS(STENCIL),
     },
     {

@@ -110,6 +110,13 @@ def test_other_refusals_give_no_position_either(stream):
         stream.evaluate("add", x=ROW.astype(np.int8), other=300)
 
 
+def test_an_operator_inside_a_program_is_refused_as_one(stream):
+    with fails(Status.PROGRAM, "1:5: 'softmax' is an operator, not a function.*kiln ops softmax"):
+        stream.describe("2 * softmax(x)", {"x": ROW})
+    with fails(Status.PROGRAM, "1:1: unknown function 'sqr'; did you mean 'sqrt'"):
+        stream.describe("sqr(x)", {"x": ROW})
+
+
 def test_an_operator_is_its_program_typed_by_hand(kiln, stream):
     (entry,) = kiln.json("ops", "add_rms_norm")["operators"]
     x, y, total = (stream.put(normal((37, 129), "float16"), "device") for _ in range(3))
@@ -147,7 +154,8 @@ def test_the_command_takes_x_with_no_name_beside_other_arguments(kiln):
     assert kiln("run", "argmax", "[[1,5],[3,2]]", "dim=0") == "[1, 0]"
     pooling = "run", "2d_max_pooling", "[[[1,5],[3,2]]]:float32", "kernel_size=2", "padding=0"
     assert kiln.json(*pooling)["results"]["y"]["value"] == [[[5]]]
-    assert "'[2]' has no name" in kiln.error("run", "add", "[1]", "[2]", status=2)
+    refusal = kiln.error("run", "add", "[1]", "[2]", status=2)
+    assert re.search(r"'\[2\]' has no name.*'kiln ops add' lists the names", refusal)
 
 
 def test_the_command_takes_a_flag_as_true_or_false(kiln):

@@ -94,6 +94,7 @@ def test_several_results():
         "sum(x, k - 1)",
         "max(x, initial=0)",
         "softmax",
+        "max_pool2d(x, 2)",
         "nanargmax(x)",
         "stack([x, x])",
     ],

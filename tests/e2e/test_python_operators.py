@@ -50,6 +50,22 @@ def test_mistakes():
         kiln.ops.softmax(X, 2)
 
 
+def test_pytorchs_spelling_means_the_same_or_is_refused():
+    x = np.arange(36, dtype=np.float32).reshape(6, 6)
+    assert_array_equal(kiln.ops.max_pool2d(x, 2), x[1::2, 1::2])
+    assert_array_equal(kiln.ops.max_pool2d(x, np.array(3)), x[2::3, 2::3])
+    assert_array_equal(kiln.ops.max_pool2d(x, 3, 1), x[2:, 2:])
+    assert_array_equal(kiln.ops.max_pool2d(x, 3, padding=1), x[1::3, 1::3])
+    with pytest.raises(kiln.InvalidError, match="need a 'kernel_size'"):
+        kiln.ops.max_pool2d(x, padding=0)
+    with pytest.raises(TypeError, match=r"'dim' of mean\(\) .* not None"):
+        kiln.ops.mean(x, None)
+    with pytest.raises(TypeError, match=r"'is_causal' .* not None"):
+        kiln.ops.scaled_dot_product_attention(x, x, x, None, 0.0)  # a mask, and dropout
+    with pytest.raises(TypeError, match=r"'padding' .* not 'same'"):
+        kiln.ops.conv1d(x, x[None], padding="same")
+
+
 def test_they_can_be_found_and_read_about():
     assert {"softmax", "layernorm"} <= set(dir(kiln.ops))
     assert "Any" not in dir(kiln.ops)

@@ -16,6 +16,11 @@ class Options(TypedDict, total=False):
     timings: Timings | None
 
 
+def optional(**scalars: Any) -> dict[str, Any]:
+    """Those that were given, of the scalars whose default is None."""
+    return {key: value for key, value in scalars.items() if value is not None}
+
+
 def run(
     name: str,
     results: tuple[str, ...],
@@ -23,13 +28,16 @@ def run(
     scalars: dict[str, Any],
     options: Options,
 ) -> Any:
-    """An argument of None is left out. Gives the one result, or a tuple of them."""
+    """An array of None is left out. Gives the one result, or a tuple of them."""
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"{name}() got an unexpected keyword argument {min(unknown)!r}")
     inputs = {key: value for key, value in arrays.items() if value is not None}
     for key, value in scalars.items():
-        if value is not None:
-            inputs[key] = value.item() if isinstance(value, np.generic) else value
+        # PyTorch gives None meanings of its own, such as all dimensions, so it picks no default.
+        if value is None or isinstance(value, str):
+            raise TypeError(f"the {key!r} of {name}() must be a number or a bool, not {value!r}")
+        is_numpy_scalar = isinstance(value, np.generic | np.ndarray) and not value.ndim
+        inputs[key] = value.item() if is_numpy_scalar else value
 
     out = options.get("out")
     given: dict[str, Output] = {}

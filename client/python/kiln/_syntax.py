@@ -6,6 +6,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from . import ops
 from ._errors import ProgramError
 from ._library import dtype_from_name
 
@@ -73,9 +74,10 @@ def is_element_wise(call: ast.Call) -> bool:
 
 
 def _needs_whole_arrays(call: ast.Call) -> bool:
-    """A name that NumPy lacks is left for the daemon, which suggests a near one."""
+    """An unknown name is left for the daemon, which suggests a near one."""
     name = _function(call)[0]
-    return hasattr(np, name) and name not in REDUCTIONS and not is_element_wise(call)
+    known = hasattr(np, name) or name in ops.__all__
+    return known and name not in REDUCTIONS and not is_element_wise(call)
 
 
 def _check(statement: ast.stmt) -> None:

@@ -354,7 +354,7 @@ def flip(x: _call.Input, dim: int | None = None, **options: Unpack[_operators.Op
     dim: the dimension to reverse; all where none is given (int)
     Gives y: of x's shape and dtype
     """
-    return _operators.run('flip', ('y',), {'x': x}, {'dim': dim}, options)
+    return _operators.run('flip', ('y',), {'x': x}, {**_operators.optional(dim=dim)}, options)
 
 
 def interleave(x: _call.Input, other: _call.Input, **options: Unpack[_operators.Options]) -> Any:
@@ -412,7 +412,7 @@ def cumsum(x: _call.Input, dim: int | None = None, **options: Unpack[_operators.
     dim: the dimension to sum along; with none, x is flattened (int)
     Gives y: of x's shape, or flat; of the dtype of sum(x)
     """
-    return _operators.run('cumsum', ('y',), {'x': x}, {'dim': dim}, options)
+    return _operators.run('cumsum', ('y',), {'x': x}, {**_operators.optional(dim=dim)}, options)
 
 
 def topk(x: _call.Input, k: int, **options: Unpack[_operators.Options]) -> tuple[Any, Any]:
@@ -503,19 +503,20 @@ def destindex(source1: _call.Input, source2: _call.Input, index: _call.Input, ba
         'index': index, 'base1': base1, 'base2': base2}, {}, options))
 
 
-def max_pool2d(x: _call.Input, kernel_size: int = 3, stride: int = 2, padding: int = 1,
-        **options: Unpack[_operators.Options]) -> Any:
+def max_pool2d(x: _call.Input, kernel_size: int | None = None, stride: int | None = None,
+        padding: int | None = None, **options: Unpack[_operators.Options]) -> Any:
     """Takes the greatest element of each square window; NaN wins.
 
     x: one plane, or a batch of them (array (..., height, width) of bool, int8, int16, int32, int64,
         uint8, uint16, uint32, uint64, any float)
-    kernel_size: the window's side (int, by default 3)
-    stride: the step between windows (int, by default 2)
-    padding: how far windows overhang, at most kernel_size // 2 (int, by default 1)
+    kernel_size: the window's side; with none, 3, with a stride of 2 and a padding of 1 (int)
+    stride: the step between windows, if not kernel_size (int)
+    padding: how far windows overhang, if they do: at most kernel_size // 2 (int)
     Gives y: of x's dtype, with sides of (side + 2*padding - kernel_size) // stride + 1
     """
-    return _operators.run('max_pool2d', ('y',), {'x': x}, {'kernel_size': kernel_size,
-        'stride': stride, 'padding': padding}, options)
+    return _operators.run('max_pool2d', ('y',), {'x': x},
+        {**_operators.optional(kernel_size=kernel_size), **_operators.optional(stride=stride),
+        **_operators.optional(padding=padding)}, options)
 
 
 def gaussian_blur(x: _call.Input, weight: _call.Input,
@@ -621,7 +622,7 @@ def scaled_dot_product_attention(query: _call.Input, key: _call.Input, value: _c
     Gives y: (..., heads, queries, value width), in the dtype of query
     """
     return _operators.run('scaled_dot_product_attention', ('y',), {'query': query, 'key': key,
-        'value': value}, {'is_causal': is_causal, 'scale': scale}, options)
+        'value': value}, {'is_causal': is_causal, **_operators.optional(scale=scale)}, options)
 
 
 def flash_attention(query: _call.Input, key: _call.Input, value: _call.Input,
@@ -638,7 +639,7 @@ def flash_attention(query: _call.Input, key: _call.Input, value: _call.Input,
     Gives y: (..., heads, queries, value width), in the dtype of query
     """
     return _operators.run('flash_attention', ('y',), {'query': query, 'key': key, 'value': value},
-        {'scale': scale}, options)
+        {**_operators.optional(scale=scale)}, options)
 
 
 def block_sparse_attention(query: _call.Input, key: _call.Input, value: _call.Input,
@@ -662,7 +663,7 @@ def block_sparse_attention(query: _call.Input, key: _call.Input, value: _call.In
     """
     return _operators.run('block_sparse_attention', ('y',), {'query': query, 'key': key,
         'value': value, 'row_starts': row_starts, 'columns': columns}, {'block': block,
-        'scale': scale, 'is_causal': is_causal}, options)
+        **_operators.optional(scale=scale), 'is_causal': is_causal}, options)
 
 
 vector_add = add
