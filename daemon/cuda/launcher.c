@@ -122,7 +122,7 @@ static CUDA_KERNEL_NODE_PARAMS describe(const struct part *part, const struct gr
 {
     const struct kernel *kernel = kernel_of(part);
     return (CUDA_KERNEL_NODE_PARAMS){
-        .func = grid->aligned ? kernel->aligned : module_function(kernel->module),
+        .func = grid->aligned ? kernel->aligned : kernel->function,
         .gridDimX = grid->blocks,
         .gridDimY = grid->calls,
         .gridDimZ = 1,

@@ -11,7 +11,8 @@ CUresult cuProfilerStart(void);
 CUresult cuProfilerStop(void);
 
 struct meter {
-    struct module *hold;
+    struct module *module;
+    CUfunction hold;
     volatile uint32_t *released;
     CUdeviceptr filler;
     size_t filler_bytes;
@@ -50,8 +51,11 @@ static struct meter *prepare(struct backend *backend, struct failure *failure)
     }
 
     uint64_t compile_ns = 0;
-    if (!meter->hold &&
-        module_acquire(backend, "#include \"hold.cuh\"\n", &meter->hold, &compile_ns, failure))
+    if (!meter->module &&
+        module_acquire(backend, "#include \"hold.cuh\"\n", &meter->module, &compile_ns, failure))
+        return NULL;
+    if (!meter->hold && driver_status(module_find(meter->module, "kiln_kernel", &meter->hold),
+                                      "load a kernel", failure))
         return NULL;
     return meter;
 }
@@ -64,8 +68,7 @@ static CUresult cool_and_hold(struct meter *meter, CUstream stream)
     *meter->released = 0;
     CUresult result = cuMemsetD8Async(meter->filler, 0, meter->filler_bytes, stream);
     return result ? result
-                  : cuLaunchKernel(module_function(meter->hold), 1, 1, 1, 1, 1, 1, 0, stream,
-                                   arguments, NULL);
+                  : cuLaunchKernel(meter->hold, 1, 1, 1, 1, 1, 1, 0, stream, arguments, NULL);
 }
 
 static enum status queue_phases(struct backend *backend, const struct job *job,

@@ -20,7 +20,6 @@ struct module {
     struct list idle;        /* while it has no users */
     pthread_mutex_t loading; /* so that a kernel which many want at once is compiled once */
     CUmodule handle;         /* NULL until loaded */
-    CUfunction function;
     struct graphs graphs;
 };
 
@@ -108,7 +107,7 @@ static void evict(struct modules *modules)
 }
 
 static enum status load(struct backend *backend, struct module *module, const char *source,
-                        bool is_routine, struct failure *failure)
+                        struct failure *failure)
 {
     struct cubin cubin;
     enum status status = compiler_build(&backend->compiler, source, &cubin, failure);
@@ -121,20 +120,16 @@ static enum status load(struct backend *backend, struct module *module, const ch
     CUmodule handle = NULL;
     if (!result)
         result = cuModuleLoadData(&handle, cubin.bytes);
-    if (!result && !is_routine)
-        result = cuModuleGetFunction(&module->function, handle, "kiln_kernel");
     if (!result)
         module->handle = handle;
-    else if (handle)
-        cuModuleUnload(handle);
     free(cubin.bytes);
     if (!result)
         evict(backend->modules);
     return driver_status(result, "load a kernel", failure);
 }
 
-static enum status acquire(struct backend *backend, const char *source, bool is_routine,
-                           struct module **module, uint64_t *compile_ns, struct failure *failure)
+enum status module_acquire(struct backend *backend, const char *source, struct module **module,
+                           uint64_t *compile_ns, struct failure *failure)
 {
     struct modules *modules = backend->modules;
     struct digest key = compiler_key(&backend->compiler, source);
@@ -149,7 +144,7 @@ static enum status acquire(struct backend *backend, const char *source, bool is_
     pthread_mutex_lock(&found->loading);
     if (!found->handle) {
         uint64_t start = clock_ns();
-        status = load(backend, found, source, is_routine, failure);
+        status = load(backend, found, source, failure);
         *compile_ns += clock_ns() - start;
     }
     pthread_mutex_unlock(&found->loading);
@@ -161,19 +156,6 @@ static enum status acquire(struct backend *backend, const char *source, bool is_
     return status;
 }
 
-enum status module_acquire(struct backend *backend, const char *source, struct module **module,
-                           uint64_t *compile_ns, struct failure *failure)
-{
-    return acquire(backend, source, false, module, compile_ns, failure);
-}
-
-enum status module_acquire_routine(struct backend *backend, const char *source,
-                                   struct module **module, uint64_t *compile_ns,
-                                   struct failure *failure)
-{
-    return acquire(backend, source, true, module, compile_ns, failure);
-}
-
 void module_release(struct backend *backend, struct module *module)
 {
     struct modules *modules = backend->modules;
@@ -183,11 +165,6 @@ void module_release(struct backend *backend, struct module *module)
         modules->idle_count++;
     }
     pthread_mutex_unlock(&modules->lock);
-}
-
-CUfunction module_function(const struct module *module)
-{
-    return module->function;
 }
 
 CUresult module_find(const struct module *module, const char *name, CUfunction *function)

@@ -12,15 +12,9 @@ void modules_free(struct modules *modules);
 /* Compiles and loads if need be, and adds the time that took to `*compile_ns`. */
 enum status module_acquire(struct backend *backend, const char *source, struct module **module,
                            uint64_t *compile_ns, struct failure *failure);
-/* The same for a routine's, whose kernels have names of their own: see module_find(). */
-enum status module_acquire_routine(struct backend *backend, const char *source,
-                                   struct module **module, uint64_t *compile_ns,
-                                   struct failure *failure);
 /* Never waits for the driver or a compiler. */
 void module_release(struct backend *backend, struct module *module);
 
-/* The kernel named kiln_kernel, which a skeleton has. */
-CUfunction module_function(const struct module *module);
 /* These two may block, and need the context to be current. */
 CUresult module_find(const struct module *module, const char *name, CUfunction *function);
 /* Raises the kernel's limit of dynamic shared memory to `bytes`, if it is lower. */

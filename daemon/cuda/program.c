@@ -18,11 +18,13 @@ struct summary {
     char name[NAME_BYTES];
 };
 
-static enum status find_aligned(struct backend *backend, struct kernel *kernel,
-                                struct failure *failure)
+static enum status find_functions(struct backend *backend, struct kernel *kernel,
+                                  struct failure *failure)
 {
     CUresult result = device_enter(backend);
     if (!result)
+        result = module_find(kernel->module, "kiln_kernel", &kernel->function);
+    if (!result && kernel->geometry.rows.aligns)
         result = module_find(kernel->module, "kiln_aligned", &kernel->aligned);
     return driver_status(result, "load a kernel", failure);
 }
@@ -44,8 +46,8 @@ static enum status build_kernel(struct backend *backend, struct program *program
     status =
         module_acquire(backend, source, &kernel->module, &program->executable.compile_ns, failure);
     free(source);
-    if (!status && kernel->geometry.rows.aligns)
-        status = find_aligned(backend, kernel, failure);
+    if (!status)
+        status = find_functions(backend, kernel, failure);
 
     char text[VARIANT_TEXT_BYTES];
     variant_format(&kernel->geometry.variant, text);

@@ -84,8 +84,8 @@ enum status routine_add_kernel(struct routine_build *build, const char *name, ui
         return fail_no_memory(failure);
     build->kernel_count++;
 
-    enum status status = module_acquire_routine(build->backend, kernel->source, &kernel->module,
-                                                &build->compile_ns, failure);
+    enum status status = module_acquire(build->backend, kernel->source, &kernel->module,
+                                        &build->compile_ns, failure);
     if (status)
         return status;
     CUresult result = module_find(kernel->module, name, &kernel->function);

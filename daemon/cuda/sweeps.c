@@ -15,7 +15,7 @@ static bool is_worth_keeping(const struct phase *phase, const struct node *node,
 {
     uint32_t loads = 0, bytes = 0;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
-        loads += ancestry.streams >> i & 1;
+        loads += (ancestry.streams >> i & 1) != 0;
         bytes += ancestry.streams >> i & 1 ? dtype_size(phase->operands[i].dtype) : 0;
     }
     /* Even a bool takes a register. */

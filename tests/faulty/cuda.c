@@ -16,15 +16,21 @@ static const char SOURCE[] = "extern \"C\" __global__ void kiln_kernel(int traps
                              "    while (now - start < 20000000000);\n"
                              "}\n";
 
-static struct module *_Atomic kernel;
+static _Atomic CUfunction kernel;
 
 enum status fault_prepare(struct backend *backend, struct failure *failure)
 {
     struct module *module;
     uint64_t compile_ns = 0;
     enum status status = module_acquire(backend, SOURCE, &module, &compile_ns, failure);
+    CUfunction function = NULL;
     if (!status)
-        kernel = module;
+        status = driver_status(device_enter(backend), "use the GPU", failure);
+    if (!status)
+        status =
+            driver_status(module_find(module, "kiln_kernel", &function), "load a kernel", failure);
+    if (!status)
+        kernel = function;
     return status;
 }
 
@@ -32,6 +38,5 @@ void fault_start(struct backend *backend, enum fault fault, uint32_t lane)
 {
     int traps = fault == FAULT_TRAP;
     void *arguments[] = {&traps};
-    cuLaunchKernel(module_function(kernel), 1, 1, 1, 1, 1, 1, 0, backend->lanes[lane], arguments,
-                   NULL);
+    cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, backend->lanes[lane], arguments, NULL);
 }

@@ -133,7 +133,7 @@ enum {
 static struct plan_argument random_array(void)
 {
     static const enum dtype dtypes[] = {DTYPE_INT8, DTYPE_INT16, DTYPE_INT32};
-    struct plan_argument array = {.layout = {dtypes[draw(3)], draw(4)}};
+    struct plan_argument array = {.layout = {.dtype = dtypes[draw(3)], .rank = draw(4)}};
     array.high = dtype_size(array.layout.dtype);
     for (uint32_t d = 0; d < array.layout.rank; d++) {
         array.layout.shape[d] = 1 + draw(5);
