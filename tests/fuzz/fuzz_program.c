@@ -1,12 +1,16 @@
 /*
  * A program, through the planner, plan_bind() and the feed. An input is a line of arguments, as
- * try_plan() reads them, and then the program.
+ * try_plan() reads them, and then the program or an operator's name.
  */
+#include "daemon/operators/resolve.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/lang_promises.h"
 #include "tests/unit/lang_rig.h"
 
+#include <ctype.h>
+#include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -182,7 +186,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     (void)strsep(&program, "\n");
     struct plan *plan = NULL;
     struct failure failure = {0};
-    if (try_plan(program, arguments, &plan, &failure) == STATUS_OK) {
+    if (try_plan_with(plan_program_or_operator, program, arguments, &plan, &failure) == STATUS_OK) {
         struct dice dice = dice_of(data, size);
         check_plan(plan);
         for (int round = 0; round < 3; round++)
@@ -235,6 +239,22 @@ static const char *const wrappers[] = {
     "$.shape[#]",
     "round($,#)",
     "zeros_like($)",
+    "arange(#,#,#)",
+    "repeat($,#,#)",
+    "stack([$,@],#)",
+    "require($,'no')",
+    "cumsum($,#)",
+    "argsort($,#)",
+    "topk($,#,#)[#]",
+    "moe_topk_gating($,#)[#]",
+    "bincount($,None,#)",
+    "histogram($,#)[#]",
+    "index_copy($,@,@)",
+    "max_pool2d($,#,#,#,#)",
+    "conv1d($,@,None,#,#,#)",
+    "jacobi_stencil_2d($)",
+    "matmul($,@)",
+    "linear_attention($,@,@)",
 };
 
 static size_t expand(struct dice *dice, char name, char *out)
@@ -260,17 +280,38 @@ static bool is_letter(const uint8_t *data, size_t size, size_t at)
     return at < size && data[at] >= 'a' && data[at] <= 'z';
 }
 
-/* Changing bytes seldom leaves a valid program, so half the time a one-letter name is wrapped. */
+/* Sizes must agree between arguments, so a digit that stands alone changes wherever it is. */
+static size_t resize(struct dice *dice, uint8_t *data, size_t size, size_t max_size)
+{
+    const uint64_t power = (uint64_t)1 << roll(dice, roll(dice, 2) ? 33 : 64);
+    const uint64_t sizes[] = {0, 1, power - 1, power, power, power + 1};
+    char text[24];
+    size_t length = (size_t)sprintf(text, "%" PRIu64, PICK(dice, sizes));
+    uint64_t digit = '1' + roll(dice, 9);
+    for (size_t at = size; at-- > 1 && size - 1 + length <= max_size;) {
+        if (data[at] != digit || isalnum(data[at - 1]) || (at + 1 < size && isalnum(data[at + 1])))
+            continue;
+        memmove(data + at + length, data + at + 1, size - at - 1);
+        memcpy(data + at, text, length);
+        size += length - 1;
+    }
+    return size;
+}
+
+/* Changing bytes seldom leaves a valid program, so mostly a size changes or a one-letter name is
+   wrapped. */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed)
 {
     struct dice dice = dice_of(&seed, sizeof seed);
+    if (roll(&dice, 3) == 0)
+        return resize(&dice, data, size, max_size);
     const uint8_t *line_end = memchr(data, '\n', size);
     for (uint64_t tries = line_end ? roll(&dice, 2) * 32 : 0; tries > 0; tries--) {
         size_t at = size - roll(&dice, size - (size_t)(line_end - data));
         if (!is_letter(data, size, at) || is_letter(data, size, at - 1) ||
             is_letter(data, size, at + 1))
             continue;
-        char text[64];
+        char text[128];
         size_t length = expand(&dice, (char)data[at], text);
         if (size - 1 + length > max_size)
             break;

@@ -7,7 +7,7 @@ CLEANFILES += $(fuzzers) $(stand_in_worker)
 EXTRA_DIST += tests/fuzz/run tests/fuzz/seeds.py
 
 tests_fuzz_fuzz_program_SOURCES = tests/fuzz/fuzz_program.c tests/fuzz/fuzz.h $(lang_rig)
-tests_fuzz_fuzz_program_LDADD = $(lang_test_libraries)
+tests_fuzz_fuzz_program_LDADD = daemon/operators/liboperators.la $(lang_test_libraries)
 tests_fuzz_fuzz_program_LDFLAGS = -fsanitize=fuzzer
 
 tests_fuzz_fuzz_files_SOURCES = tests/fuzz/fuzz_files.c client/cli/input.c

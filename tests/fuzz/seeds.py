@@ -2,15 +2,63 @@
 
 import json
 import re
+import shlex
 import struct
 import sys
 from pathlib import Path
+
+import numpy as np
 
 from support import wire
 
 ROOT = Path(__file__).resolve().parents[2]
 MANUAL = (ROOT / "docs/language.md").read_text()
 DTYPES = re.findall(r"`(\w+)`", MANUAL.split("## Dtypes\n\n")[1].split("\n\n")[0])
+
+
+def routines():
+    """A valid call of each, with a digit of its own for each size that can change alone."""
+    heads = "x=float16:2,4,5,8 y=float16:2,1,7,8 z=float16:2,1,7,3"
+    calls = {
+        "x=float16:2,3,5": [
+            "cumsum(x, 1, float32)",
+            "sort(x, None)",
+            "topk(x, 4)[1]",
+            "moe_topk_gating(x, 4)[0]",
+            "histogram(x, 7, (0, 9))[0]",
+            "max_pool2d(x, (2, 4), 6, 1, 1, True)",
+            "jacobi_stencil_2d(x)",
+            "repeat(stack([x, -x], 1), 4, 0)",
+        ],
+        "x=int32:5 y=float64:7": ["bincount(x, minlength=9)", "histogram(x, y)[0]"],
+        "x=int8:5,3 y=int64:2 z=float32:2,3": ["a, b = index_copy((x, x), y, (z, -z))"],
+        "x=float32:2,7,9 y=float16:3,5": ["gaussian_blur(x, y)"],
+        "x=float32:5,4,9 y=float32:6,4,3 z=float32:6": ["conv1d(x, y, z, 7, 8, 2, 1, True)"],
+        "x=float16:5,4,9,8 y=float16:6,2,3,1": ["conv2d(x, y, None, 7, 1, 1, 2)"],
+        "x=float64:4,7,8,9 y=float64:6,4,1,2,3": ["conv3d(x, y, padding=5)"],
+        "x=float8_e4m3fn:2,6,3,4 y=float8_e4m3fn:2,1,4,5": ["x @ y", "int8(x) @ int8(y)"],
+        "x=int8:3,5,8 y=uint8:2,7": ["matmul_int8(x, y)"],
+        heads: ["linear_attention(x, y, z)", "scaled_dot_product_attention(x, y, z, None, 0, 1)"],
+        f"{heads} r=int32:2 c=int64:4,6": ["block_sparse_attention(x, y, z, r, c, 9)"],
+    }
+    return [f"{layout}\n{text}" for layout, texts in calls.items() for text in texts]
+
+
+def operators():
+    """The manual's example of each."""
+
+    def argument(word):
+        name, text = word.split("=")
+        literal, _, dtype = text.partition(":")
+        value = np.array(eval(literal, {"inf": np.inf, "nan": np.nan}))
+        if value.ndim or dtype:
+            return f"{name}={dtype or value.dtype}:{','.join(map(str, value.shape))}"
+        return f"{name}={'float' if value.dtype == float else int(value)}"
+
+    examples = re.findall(r"^kiln run (\w+) ('.*)", (ROOT / "docs/operators.md").read_text(), re.M)
+    return [
+        f"{' '.join(map(argument, shlex.split(words)))} fused\n{name}" for name, words in examples
+    ]
 
 
 def program():
@@ -33,8 +81,10 @@ def program():
         "\ufeffp = q = np.float32(x) # note\r\nr = (s**2 // 3 % 5 << 1) * \\\n y.astype('int8')",
         "x * (s + 1_0) / (2.5e-3 - s) ** 0xf + (s > 1j) * ~0o7",
     ]
-    words = sorted(set(re.findall(r"`(\w+)[`(]", MANUAL)))
+    functions = (ROOT / "docs/functions.md").read_text()
+    words = sorted({*re.findall(r"`(\w+)[`(]", MANUAL), *re.findall(r"`(\w+)\(", functions)})
     seeds = [f"{layout}\n{text}" for layout in layouts for text in programs]
+    seeds += routines() + operators()
     for number, word in enumerate(words):
         seeds += [f"{layouts[number % 4]}\n{word}({given})" for given in ("x", "x, y", "x, s, z")]
     keywords = [

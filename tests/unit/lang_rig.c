@@ -36,8 +36,25 @@ static bool read_layout(char *text, struct layout *layout)
     return false;
 }
 
+static struct plan_input read_input(const char *name, char *text)
+{
+    struct plan_input input = {.name = name};
+    char *end = text;
+    input.value.i128 = strtoll(text, &end, 0);
+    input.has_value = end != text;
+    input.layout.dtype = DTYPE_INT128;
+    input.scalar = input.has_value || read_layout(text, &input.layout);
+    return input;
+}
+
 enum status try_plan(const char *program, const char *arguments, struct plan **plan,
                      struct failure *failure)
+{
+    return try_plan_with(plan_create, program, arguments, plan, failure);
+}
+
+enum status try_plan_with(planner_fn *planner, const char *program, const char *arguments,
+                          struct plan **plan, struct failure *failure)
 {
     struct plan_input inputs[LIMIT_INPUTS] = {0};
     struct plan_output outputs[LIMIT_OUTPUTS] = {0};
@@ -52,16 +69,14 @@ enum status try_plan(const char *program, const char *arguments, struct plan **p
             if (layout)
                 read_layout(layout, &output->layout);
         } else if (layout && request.input_count < LIMIT_INPUTS) {
-            struct plan_input *input = &inputs[request.input_count++];
-            input->name = name;
-            input->scalar = read_layout(layout, &input->layout);
+            inputs[request.input_count++] = read_input(name, layout);
         } else if (strcmp(name, "fused") == 0) {
             request.fused_row_bytes = RIG_FUSED_ROW_BYTES;
         } else {
             request.stage_outputs = true;
         }
     }
-    enum status status = plan_create(&request, plan, failure);
+    enum status status = planner(&request, plan, failure);
     free(copy);
     return status;
 }

@@ -19,11 +19,16 @@ enum {
 /*
  * `arguments` is a list such as "x=float32:4,5 t=int8:5,4:1,5 s=float >out=float64:4,5". An array
  * has a dtype, a shape and, unless it is C-contiguous, strides in bytes. A weak scalar has only one
- * of Python's types. An output starts with '>', and may be a bare name. The word "staged" asks for
- * staged outputs, and "fused" for row programs of up to RIG_FUSED_ROW_BYTES.
+ * of Python's types, or for an operator an int's value. An output starts with '>', and may be a
+ * bare name. The word "staged" asks for staged outputs, and "fused" for row programs of up to
+ * RIG_FUSED_ROW_BYTES.
  */
 enum status try_plan(const char *program, const char *arguments, struct plan **plan,
                      struct failure *failure);
+typedef enum status planner_fn(const struct plan_request *request, struct plan **plan,
+                               struct failure *failure);
+enum status try_plan_with(planner_fn *planner, const char *program, const char *arguments,
+                          struct plan **plan, struct failure *failure);
 /* Fails the test where the plan is refused, or breaks a promise of phase.h. */
 struct plan *make_plan(const char *program, const char *arguments);
 /* Fails the test unless the plan is refused with `status` and a message that holds `words`. */
