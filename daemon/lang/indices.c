@@ -1,6 +1,18 @@
 /* The functions that make indices and check them. */
 #include "daemon/lang/function.h"
 
+/* Exactly, where value_as_integer() alone would cut it off. */
+static bool read_bound(struct front *front, struct value value, const char *what, int128_t *bound)
+{
+    int64_t cut_off = 0;
+    if (!value_as_integer(front, value, what, &cut_off))
+        return false;
+    *bound = scalars_step(&front->scalars, value.id).value.i128;
+    if (*bound < INT64_MIN || *bound > INT64_MAX)
+        report_failure(front->report, STATUS_LIMIT, "%s is past the limit of an int64", what);
+    return !front->report->failed;
+}
+
 static struct value call_arange(const struct call *call)
 {
     struct front *front = call->front;
@@ -9,17 +21,17 @@ static struct value call_arange(const struct call *call)
     struct value start = has_start ? call->args[0] : value_literal(front, weak_int(0));
     struct value step =
         value_is_given(call->args[2]) ? call->args[2] : value_literal(front, weak_int(1));
-    int64_t first = 0, end = 0, stride = 0;
+    int128_t first = 0, end = 0, stride = 0;
     enum dtype dtype = DTYPE_INT64;
-    if (!value_as_integer(front, start, "the start of arange()", &first) ||
-        !value_as_integer(front, call->args[has_start], "the stop of arange()", &end) ||
-        !value_as_integer(front, step, "the step of arange()", &stride) ||
+    if (!read_bound(front, start, "the start of arange()", &first) ||
+        !read_bound(front, call->args[has_start], "the stop of arange()", &end) ||
+        !read_bound(front, step, "the step of arange()", &stride) ||
         !value_as_dtype(front, call->args[3], &dtype))
         return (struct value){0};
     if (stride == 0)
         return refuse(front, "the step of arange() cannot be 0");
 
-    int128_t count = ((int128_t)end - first + stride - (stride > 0 ? 1 : -1)) / stride;
+    int128_t count = (end - first + stride - (stride > 0 ? 1 : -1)) / stride;
     if (count > INT64_MAX)
         count = INT64_MAX;
     term_id term = term_counter(graph, count > 0 ? (int64_t)count : 0);

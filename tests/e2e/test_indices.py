@@ -15,6 +15,14 @@ def test_arange_is_numpys(stream, arguments):
 
 
 @pytest.mark.parametrize(
+    "bounds",
+    [(2**62, 2**62 + 5, 1), (0, 2**63 - 1, 2**62), (2**63 - 1, -(2**63), -(2**62) - 1)],
+)
+def test_arange_reaches_the_ends_of_int64(stream, bounds):
+    assert stream.evaluate(f"arange{bounds}")["out"].tolist() == list(range(*bounds))
+
+
+@pytest.mark.parametrize(
     "program",
     [
         "x + arange(x.shape[1])[::-1]",
@@ -71,6 +79,7 @@ def test_each_check_has_its_own_message(stream):
         ("arange(0, 5, 0)", "cannot be 0"),
         ("arange(0.5)", "must be an int"),
         ("arange(2**60)", "past the limit"),
+        ("arange(0, 2**64, 2**62)", "past the limit of an int64"),
         ("x.astype('float')[0] + 'text'", "not a string"),
     ],
 )
