@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static bool check_size(struct graph *graph, const struct shape *shape)
+bool graph_check_size(struct graph *graph, const struct shape *shape)
 {
     if (!shape_within_limit(shape))
         report_failure(graph->report, STATUS_LIMIT, "shape %s is past the limit of 2^%d elements",
@@ -17,7 +17,7 @@ static bool check_size(struct graph *graph, const struct shape *shape)
 static term_id add(struct graph *graph, const struct term *term)
 {
     term_id id = 0;
-    if (!check_size(graph, &term->shape))
+    if (!graph_check_size(graph, &term->shape))
         return 0;
     if (!interner_add(&graph->terms, term, &id))
         report_no_memory(graph->report);
@@ -202,7 +202,7 @@ static uint64_t view_joints(const struct graph *graph, const struct term *source
 term_id term_view(struct graph *graph, term_id a, const struct shape *shape,
                   const struct index_map *map)
 {
-    if (!check_size(graph, shape))
+    if (!graph_check_size(graph, shape))
         return 0;
     struct index_map whole = *map;
     for (uint32_t k = 0; k < shape->rank; k++)
@@ -239,7 +239,7 @@ term_id term_broadcast(struct graph *graph, term_id a, const struct shape *shape
 
 term_id term_reshape(struct graph *graph, term_id a, const struct shape *shape)
 {
-    if (!check_size(graph, shape))
+    if (!graph_check_size(graph, shape))
         return 0;
     if (shape_size(shape) == 0)
         return term_filled(graph, term_dtype(graph, a), shape, 0);
@@ -343,7 +343,7 @@ term_id term_routine(struct graph *graph, const struct routine *routine, const t
             .shape = output->shape,
             .args = {id},
         };
-        if (check_size(graph, &result.shape))
+        if (graph_check_size(graph, &result.shape))
             add_contiguous(graph, &result);
     }
     return graph->report->failed ? 0 : id;

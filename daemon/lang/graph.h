@@ -86,6 +86,9 @@ static inline struct shape term_shape(const struct graph *graph, term_id id)
     return graph_term(graph, id)->shape;
 }
 
+/* False after any failure, as for a shape that is past the limit. */
+bool graph_check_size(struct graph *graph, const struct shape *shape);
+
 /* In elements; 0 along a dimension that has only one. */
 void argument_strides(const struct plan_argument *argument, int64_t strides[LIMIT_DIMS]);
 

@@ -36,6 +36,11 @@ struct value value_literal(struct front *front, struct weak weak)
     return value_scalar(front, scalars_literal(&front->scalars, weak));
 }
 
+struct value value_zeros(struct front *front, enum dtype dtype, const struct shape *shape)
+{
+    return value_array(term_filled(&front->graph, dtype_computed_as(dtype), shape, 0), dtype);
+}
+
 struct value value_sequence(struct front *front, enum value_kind kind, const struct value *items,
                             uint32_t count)
 {
@@ -211,6 +216,11 @@ struct value value_cast(struct front *front, struct value value, enum dtype dtyp
         term = scalars_term(&front->scalars, value.id, first, false);
     }
     return value_array(term_cast(&front->graph, term, dtype), dtype);
+}
+
+struct value value_convert(struct front *front, struct value array, enum dtype dtype)
+{
+    return array.dtype == dtype ? array : value_cast(front, array, dtype);
 }
 
 struct value value_compute(struct front *front, enum op op, const char *name, struct value a,

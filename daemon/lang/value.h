@@ -80,6 +80,7 @@ static inline struct word value_text(struct value string)
 
 struct value value_scalar(struct front *front, uint32_t step);
 struct value value_literal(struct front *front, struct weak weak);
+struct value value_zeros(struct front *front, enum dtype dtype, const struct shape *shape);
 struct value value_sequence(struct front *front, enum value_kind kind, const struct value *items,
                             uint32_t count);
 /* Anything but a tuple or a list counts as its own only item. */
@@ -111,6 +112,8 @@ enum dtype values_result_dtype(const struct value *values, uint32_t count);
 term_id value_promote(struct front *front, struct value value, enum dtype dtype);
 /* As astype, or a call of the dtype's name. */
 struct value value_cast(struct front *front, struct value value, enum dtype dtype);
+/* For an array. Leaves one of that dtype alone, where a cast would round a narrow float. */
+struct value value_convert(struct front *front, struct value array, enum dtype dtype);
 /* Python's arithmetic on two weak scalars; `name` is the operator's. */
 struct value value_compute(struct front *front, enum op op, const char *name, struct value a,
                            struct value b);

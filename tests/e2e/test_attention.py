@@ -265,7 +265,6 @@ def test_slices_change_no_bit(start_daemon, device, stream):
         ("f(x, x, x[:, :, :3])", "a value for each key"),
         ("f(x, x[:, :3], x[:, :3])", "key heads that divides"),
         ("f(x, x[:2], x[:2])", "batch dimensions"),
-        ("w = broadcast_to(x[..., :1], (3, 4, 6, 5000)); f(w, w, x)", "widths of at most 4096"),
         ("f(x, x, x, x)", "takes no attn_mask"),
         ("f(x, x, x, dropout_p=0.1)", "takes no dropout_p"),
         ("f(x, x, x, scale=x)", "scale must be an int or a float"),

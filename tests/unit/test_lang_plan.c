@@ -187,12 +187,31 @@ static void strides_that_are_never_taken_may_be_anything(void **state)
     expect_phases("sum(x[:, ::-1].T)", "x=int32:0,5:3,0x7fffffffffffffff", "map 1");
 }
 
+static void routines_past_a_limit_say_so(void **state)
+{
+    static const char *const cases[][3] = {
+        {"scaled_dot_product_attention(x, x, x)", "x=float32:6,5000", "widths of at most 4096"},
+        {"scaled_dot_product_attention(x, x, x)", "x=float32:0x40000001,1", "lengths of at most"},
+        {"scaled_dot_product_attention(x, k, v)",
+         "x=float32:1024,0x40000000,1 k=float32:1,1,1 v=float32:1,1,4096", "2^48 elements"},
+        {"block_sparse_attention(x, x, x, i, i, 1)", "x=float32:131073,1 i=int32:131074",
+         "at most 131072 blocks"},
+        {"max_pool2d(x, 2, 1, 1)", "x=int8:0x1000000,0x1000000", "2^48 elements"},
+        {"conv1d(x, x)", "x=float32:0x2000000,1,1", "2^48 elements"},
+        {"x @ x.T", "x=float32:0x2000000,1", "2^48 elements"},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        expect_refusal(cases[i][0], cases[i][1], STATUS_LIMIT, cases[i][2]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(dimensions_are_ordered_and_merged),
         cmocka_unit_test(an_arg_reduction_keeps_the_order_of_its_row),
         cmocka_unit_test(work_is_fused_into_few_phases),
+        cmocka_unit_test(routines_past_a_limit_say_so),
         cmocka_unit_test(trivial_reductions_need_no_phase_of_their_own),
         cmocka_unit_test(a_rows_arithmetic_is_done_once_and_only_it_is_kept),
         cmocka_unit_test(functions_lower_to_the_fewest_primitives),

@@ -127,6 +127,11 @@ static const char *shape_fault(const struct attention *a)
         return "a value for each key, in as many heads";
     if (heads_of(&a->query) && (!heads_of(&a->key) || heads_of(&a->query) % heads_of(&a->key)))
         return "a number of key heads that divides the number of query heads";
+    return NULL;
+}
+
+static const char *limit_fault(const struct attention *a)
+{
     if (width_of(&a->key) > ATTENTION_MAX_WIDTH || width_of(&a->value) > ATTENTION_MAX_WIDTH)
         return "widths of at most 4096";
     if (length_of(&a->query) > ATTENTION_MAX_LENGTH || length_of(&a->key) > ATTENTION_MAX_LENGTH)
@@ -159,10 +164,13 @@ static bool check_shapes(struct attention *a)
     const char *fault = shape_fault(a);
     if (!fault && !broadcast_batches(a))
         fault = "batch dimensions that broadcast together";
+    enum status status = fault ? STATUS_PROGRAM : STATUS_LIMIT;
+    if (!fault)
+        fault = limit_fault(a);
     if (fault)
-        return reject(a, "%s needs %s; the shapes are %s, %s and %s", a->call->name, fault,
-                      shape_format(&a->query).text, shape_format(&a->key).text,
-                      shape_format(&a->value).text);
+        report_failure(a->front->report, status, "%s needs %s; the shapes are %s, %s and %s",
+                       a->call->name, fault, shape_format(&a->query).text,
+                       shape_format(&a->key).text, shape_format(&a->value).text);
     return !a->front->report->failed;
 }
 
@@ -194,12 +202,10 @@ static struct value apply(struct attention *a, double pairs)
     enum dtype dtype = a->application.inputs[ATTENTION_QUERY].dtype;
     struct shape shape = a->query;
     shape.dims[shape.rank - 1] = width_of(&a->value);
-    if (!shape_within_limit(&shape))
-        return refuse(a->front, "%s would give more than 2**%d elements", a->call->name,
-                      SHAPE_MAX_SIZE_LOG2);
+    if (!graph_check_size(&a->front->graph, &shape))
+        return (struct value){0};
     if (shape_size(&shape) == 0 || length_of(&a->key) == 0)
-        return value_array(term_filled(&a->front->graph, dtype_computed_as(dtype), &shape, 0),
-                           dtype);
+        return value_zeros(a->front, dtype, &shape);
     int64_t heads = shape_size(&shape) / length_of(&shape) / width_of(&shape);
     a->application.operations =
         (double)heads * pairs * (double)(width_of(&a->key) + width_of(&a->value));
@@ -252,10 +258,11 @@ static bool read_block(struct attention *a, struct value value)
         return reject(a, "block must be from 1 to 2**30, not %" PRId64, block);
     int64_t count = blocks_in(length_of(&a->key), block);
     if (count > ATTENTION_MAX_KEY_BLOCKS)
-        return reject(a, "%s takes at most %d blocks of keys, not %" PRId64 "; use a larger block",
-                      a->call->name, ATTENTION_MAX_KEY_BLOCKS, count);
+        report_failure(a->front->report, STATUS_LIMIT,
+                       "%s takes at most %d blocks of keys, not %" PRId64 "; use a larger block",
+                       a->call->name, ATTENTION_MAX_KEY_BLOCKS, count);
     a->application.options[OPTION_BLOCK] = block;
-    return true;
+    return !a->front->report->failed;
 }
 
 static bool read_indices(struct attention *a, enum attention_input which, const char *what,
@@ -311,9 +318,8 @@ static bool read_layouts(struct attention *a)
         starts->dtype == DTYPE_INT32 && columns->dtype == DTYPE_INT32 ? DTYPE_INT32 : DTYPE_INT64;
     struct shape one = {.dims = {1}, .rank = 1};
     *starts = value_cast(a->front, *starts, dtype);
-    *columns = shape_size(&columns_shape)
-                   ? value_cast(a->front, *columns, dtype)
-                   : value_array(term_filled(&a->front->graph, dtype, &one, 0), dtype);
+    *columns = shape_size(&columns_shape) ? value_cast(a->front, *columns, dtype)
+                                          : value_zeros(a->front, dtype, &one);
     return true;
 }
 

@@ -171,10 +171,7 @@ static bool read_window(struct request *r)
             return false;
         r->y_shape.dims[k + 2] = axis.output;
     }
-    if (!shape_within_limit(&r->y_shape))
-        report_failure(report, STATUS_LIMIT, "a result of shape %s is too large",
-                       shape_format(&r->y_shape).text);
-    return !report->failed;
+    return graph_check_size(&r->front->graph, &r->y_shape);
 }
 
 /* With the axis `from` moved to `to`. */
@@ -211,8 +208,7 @@ static struct value convolve(struct request *r, bool tf32)
     application->options[OPTION_CHANNELS_LAST] = channels_last;
     application->operations = (double)shape_size(&r->y_shape) * (double)terms;
     for (uint32_t i = 0; i < 2; i++) {
-        struct value input = i ? r->weight : r->x;
-        input = input.dtype == r->dtype ? input : value_cast(front, input, r->dtype);
+        struct value input = value_convert(front, i ? r->weight : r->x, r->dtype);
         application->inputs[i] = moved(front, input, 1, place);
     }
     struct shape *y = &application->outputs[0].shape;
@@ -239,10 +235,9 @@ static struct value call_convolution(const struct call *call)
         !value_as_flag(r.front, call->args[ARG_TF32], "tf32", &tf32))
         return (struct value){0};
 
-    struct value y =
-        shape_size(&r.y_shape) && shape_size(&r.x_shape)
-            ? convolve(&r, tf32)
-            : value_array(term_filled(graph, dtype_computed_as(r.dtype), &r.y_shape, 0), r.dtype);
+    struct value y = shape_size(&r.y_shape) && shape_size(&r.x_shape)
+                         ? convolve(&r, tf32)
+                         : value_zeros(r.front, r.dtype, &r.y_shape);
     if (value_is_given(r.bias) && !r.front->report->failed) {
         struct shape column = {{r.y_shape.dims[1], 1, 1, 1}, r.rank + 1, 0};
         memset(&column.dims[column.rank], 0, (LIMIT_DIMS - column.rank) * sizeof *column.dims);

@@ -10,7 +10,7 @@ static struct value running_sums(struct front *front, struct value x, uint32_t a
         !dtype_is_complex(x.dtype) && !dtype_is_complex(dtype) && !dtype_is_narrow(dtype);
     struct application sums = {
         .kind = ROUTINE_CUMSUM,
-        .inputs = {converts_itself || x.dtype == dtype ? x : value_cast(front, x, dtype)},
+        .inputs = {converts_itself ? x : value_convert(front, x, dtype)},
         .outputs = {{dtype, *shape}},
         .options = {[CUMSUM_OUTER] = 1, [CUMSUM_LENGTH] = shape->dims[axis], [CUMSUM_INNER] = 1},
         .operations = (double)shape_size(shape),
@@ -39,7 +39,7 @@ static struct value call_cumsum(const struct call *call)
         return (struct value){0};
 
     if (shape_size(&shape) == 0)
-        return value_array(term_filled(&front->graph, dtype_computed_as(dtype), &shape, 0), dtype);
+        return value_zeros(front, dtype, &shape);
     if (dtype != DTYPE_BOOL)
         return running_sums(front, x, axis, &shape, dtype);
     struct value counts =

@@ -33,7 +33,7 @@ static struct value count(struct front *front, struct application *counting, int
     counting->outputs[0].shape = shape;
     counting->operations = 4 * (double)size_of(front, counting->inputs[0]);
     if (size_of(front, counting->inputs[0]) == 0)
-        return value_array(term_filled(&front->graph, DTYPE_INT64, &shape, 0), DTYPE_INT64);
+        return value_zeros(front, DTYPE_INT64, &shape);
     return routine_apply(front, counting);
 }
 

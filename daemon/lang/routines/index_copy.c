@@ -15,8 +15,7 @@ struct index_copy_move index_copy_move(const struct routine *routine, uint32_t i
     };
 }
 
-/* Gives the source the dtype of `x`. False after any failure, and where there is nothing to copy.
- */
+/* Gives the source the dtype of `x`. False after any failure, or with nothing to copy. */
 static bool read_part(const struct call *call, struct value *x, struct value index,
                       struct value *source)
 {
@@ -36,8 +35,7 @@ static bool read_part(const struct call *call, struct value *x, struct value ind
                        call->name, shape_format(&wanted).text, shape_format(&given).text);
     else if (wanted.dims[0] && shape.dims[0] == 0)
         report_mistake(front->report, "%s has indices, but no row for them to name", call->name);
-    if (source->dtype != x->dtype)
-        *source = value_cast(front, *source, x->dtype);
+    *source = value_convert(front, *source, x->dtype);
     return !front->report->failed && shape_size(&given) > 0;
 }
 

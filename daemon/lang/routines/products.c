@@ -63,15 +63,6 @@ static bool join_batches(const struct call *call, const struct stack *a, const s
     return !call->front->report->failed;
 }
 
-static bool check_size(const struct call *call, const struct shape *shape)
-{
-    if (!shape_within_limit(shape))
-        report_failure(call->front->report, STATUS_LIMIT,
-                       "%s would give shape %s, which is past the limit of 2^%d elements",
-                       call->name, shape_format(shape).text, SHAPE_MAX_SIZE_LOG2);
-    return !call->front->report->failed;
-}
-
 static void spread(struct front *front, struct stack *x, const struct shape *batch)
 {
     if (x->shape.rank == 1 || shape_equal(&x->batch, batch))
@@ -79,17 +70,6 @@ static void spread(struct front *front, struct stack *x, const struct shape *bat
     struct shape shape = with_matrix(*batch, x->rows, x->columns);
     x->value.id = term_broadcast(&front->graph, x->value.id, &shape);
     x->batch = *batch;
-}
-
-/* Casting to its own dtype would round a narrow float in a pass of its own. */
-static struct value converted(struct front *front, struct value x, enum dtype dtype)
-{
-    return x.dtype == dtype ? x : value_cast(front, x, dtype);
-}
-
-static struct value zeros(struct front *front, enum dtype dtype, const struct shape *shape)
-{
-    return value_array(term_filled(&front->graph, dtype_computed_as(dtype), shape, 0), dtype);
 }
 
 static struct value transposed(const struct call *call, struct value x)
@@ -105,7 +85,7 @@ static struct value apply(const struct call *call, struct application *applicati
         report_failure(call->front->report, STATUS_LIMIT,
                        "%s takes matrices of up to %d rows and columns, not %" PRId64, call->name,
                        INT32_MAX, longest);
-    if (!check_size(call, &application->outputs[0].shape))
+    if (!graph_check_size(&call->front->graph, &application->outputs[0].shape))
         return (struct value){0};
     memcpy(application->options, product, sizeof *product);
     application->operations =
@@ -209,14 +189,14 @@ static struct value call_matmul(const struct call *call)
     struct shape shape = a.shape.rank > 1 ? with_dimension(batch, a.rows) : batch;
     if (b.shape.rank > 1)
         shape = with_dimension(shape, b.columns);
-    if (!check_size(call, &shape))
+    if (!graph_check_size(&front->graph, &shape))
         return (struct value){0};
 
     enum dtype dtype = dtype_promote(a.value.dtype, b.value.dtype);
     if (shape_size(&shape) == 0 || a.columns == 0)
-        return zeros(front, dtype, &shape);
-    a.value = converted(front, a.value, dtype);
-    b.value = converted(front, b.value, dtype);
+        return value_zeros(front, dtype, &shape);
+    a.value = value_convert(front, a.value, dtype);
+    b.value = value_convert(front, b.value, dtype);
     bool is_dot = a.rows == 1 && b.columns == 1;
     if (!dtype_is_inexact(dtype) ||
         (is_dot && dtype != DTYPE_FLOAT8_E4M3FN && shape.rank < LIMIT_DIMS))
@@ -241,10 +221,10 @@ static struct value call_matmul_int8(const struct call *call)
                        call->name, PACKED_MAX_DEPTH, x.columns);
     struct shape rows = shape_without(&x.shape, 1U << (x.shape.rank - 1));
     struct shape shape = with_dimension(rows, packed.columns);
-    if (!check_size(call, &shape))
+    if (!graph_check_size(&front->graph, &shape))
         return (struct value){0};
     if (shape_size(&shape) == 0 || x.columns == 0)
-        return zeros(front, DTYPE_INT32, &shape);
+        return value_zeros(front, DTYPE_INT32, &shape);
 
     struct application application = {
         .kind = ROUTINE_PACKED_MATMUL,

@@ -113,8 +113,7 @@ static struct value rank(const struct rows *rows, int64_t k, enum ranking_output
         enum dtype dtype = ranking.outputs[i].dtype;
         outputs[i] = value_item(front, made, i);
         if (made.kind == VALUE_MISSING)
-            outputs[i] =
-                value_array(term_filled(&front->graph, dtype_computed_as(dtype), &shape, 0), dtype);
+            outputs[i] = value_zeros(front, dtype, &shape);
         outputs[i] = swapped(rows, outputs[i]);
     }
     return count == 1 ? outputs[0] : value_sequence(front, VALUE_TUPLE, outputs, count);

@@ -44,13 +44,10 @@ static struct value apply(struct front *front, enum stencil_operation operation,
         options[OPTION_PADDING] = axes[k].padding;
         options[OPTION_DILATION] = axes[k].dilation;
     }
-    if (front->report->failed)
+    if (!graph_check_size(&front->graph, &shape))
         return (struct value){0};
-    if (!shape_within_limit(&shape))
-        return refuse(front, "a result of shape %s is too large", shape_format(&shape).text);
     if (shape_size(&shape) == 0)
-        return value_array(term_filled(&front->graph, dtype_computed_as(x.dtype), &shape, 0),
-                           x.dtype);
+        return value_zeros(front, x.dtype, &shape);
     application.outputs[0].dtype = x.dtype;
     application.outputs[0].shape = shape;
     application.operations = (double)shape_size(&shape) * (double)(axes[0].size * axes[1].size);
@@ -141,14 +138,13 @@ static struct value call_max_pool(const struct call *call)
         axes[0] = centred(axes[0].output, 1);
     }
     x = apply(front, STENCIL_MAX_POOL, x, none, axes);
-    return front->report->failed || x.dtype == dtype ? x : value_cast(front, x, dtype);
+    return front->report->failed ? x : value_convert(front, x, dtype);
 }
 
 /* In `dtype`, or in float64 if that is no float. */
 static struct value as_float(struct front *front, struct value value, enum dtype dtype)
 {
-    dtype = dtype_is_inexact(dtype) ? dtype : DTYPE_FLOAT64;
-    return value.dtype == dtype ? value : value_cast(front, value, dtype);
+    return value_convert(front, value, dtype_is_inexact(dtype) ? dtype : DTYPE_FLOAT64);
 }
 
 static bool check_sides(const struct call *call, const int64_t sides[2])
