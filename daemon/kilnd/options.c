@@ -11,7 +11,7 @@
 
 const char options_help[] =
     "Usage: kilnd [OPTION]...\n"
-    "Keeps devices warm, and runs transforms and reductions on them for other processes.\n"
+    "Keeps devices warm, and runs array programs and operators on them for other processes.\n"
     "Stays in the foreground and logs to standard error.\n"
     "\n"
     "  --socket PATH        where to listen (default: $KILN_SOCKET, else\n"
@@ -22,7 +22,7 @@ const char options_help[] =
     "                       ~/.cache/kiln)\n"
     "  --policy FILE        tuning policies that override the shipped ones\n"
     "  --threads N          threads of the CPU worker (default: one for each core)\n"
-    "  --spin-us N          how long an idle worker polls before it sleeps\n"
+    "  --spin-us N          how long an idle worker polls before it sleeps (default: 200)\n"
     "  --slice-bytes N      the most that one launch moves; takes K, M or G\n"
     "  --idle-exit SECONDS  exit after so long with no connection and no named array\n"
     "  --drain-seconds N    how long calls in flight may take when it stops (default: 10)\n"
@@ -217,12 +217,15 @@ enum status options_parse(struct options *options, int argc, char **argv, struct
 
     while (!status) {
         const char *word = argv[optind];
-        int letter = getopt_long(argc, argv, "+:h", all_options, NULL);
+        int index = -1;
+        int letter = getopt_long(argc, argv, "+:h", all_options, &index);
         if (letter == -1)
             break;
         if (letter == ':')
             return fail(failure, STATUS_INVALID, "%s needs a value", word);
-        if (letter == '?')
+        /* An abbreviation would stop working once a later flag began in the same way. */
+        if (letter == '?' ||
+            (index >= 0 && strcspn(word + 2, "=") != strlen(all_options[index].name)))
             return fail(failure, STATUS_INVALID, "unknown option '%s'", word);
         status = apply(options, letter, optarg, failure);
     }

@@ -46,6 +46,8 @@ def folder():
     ("flags", "words"),
     [
         (["--sockets", "x"], "unknown option '--sockets'"),
+        (["--thread", "2"], "unknown option '--thread'"),
+        (["--dev=cpu"], "unknown option '--dev=cpu'"),
         (["--socket"], "--socket needs a value"),
         (["stray"], "unexpected argument 'stray'"),
         (["--device", "cpu,cuda:x"], "not 'cuda:x'"),
