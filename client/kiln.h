@@ -1,12 +1,14 @@
 /*
- * libkiln: run fused transforms and reductions on a device that the Kiln daemon keeps warm.
+ * libkiln: run array programs and operators on a device that the Kiln daemon keeps warm.
  *
  * Every call that can fail returns a status, and kiln_error() says why. Threads may share a
  * connection and its buffers; a stream serves one thread at a time. A forked child opens a
  * connection of its own.
  *
  * Structs that a caller allocates begin with their `size`, so that later versions can add to them.
- * The constructors and the _INIT macros below set it.
+ * The constructors and the _INIT macros below set it. The _info structs are the library's, and may
+ * grow at their ends. A later library or daemon may give statuses, scopes and strings that are not
+ * listed here; every status but KILN_OK is a failure.
  */
 #ifndef KILN_H
 #define KILN_H
@@ -31,7 +33,7 @@ typedef enum kiln_status {
     KILN_OK = 0,
     KILN_INVALID = 1, /* a wrong argument, shape, offset, stride or descriptor */
     KILN_PROGRAM = 2, /* a mistake in the program's text or types */
-    KILN_LIMIT = 3,
+    KILN_LIMIT = 3,   /* a fixed limit, or a quota */
     KILN_NO_MEMORY = 4,
     KILN_NOT_FOUND = 5,
     KILN_DENIED = 6,
@@ -39,9 +41,9 @@ typedef enum kiln_status {
     KILN_DISCONNECTED = 8,
     KILN_WORKER_LOST = 9, /* the call's outputs are undefined; all else lives on */
     KILN_DEVICE = 10,
-    KILN_PROTOCOL = 11,
-    KILN_TIMEOUT = 12, /* the call is still running, and can be waited for again */
-    KILN_FORKED = 13,
+    KILN_PROTOCOL = 11, /* the other side sent what makes no sense here */
+    KILN_TIMEOUT = 12,  /* the call is still running, and can be waited for again */
+    KILN_FORKED = 13,   /* the connection is the parent process's */
     KILN_SYSTEM = 14,
     KILN_CANCELLED = 15, /* also when a kiln_transfer_fn failed */
     KILN_EXPIRED = 16    /* the call was stopped at its deadline */
@@ -106,8 +108,8 @@ const char *kiln_error(kiln_connection *connection);
 const char *kiln_device(const kiln_connection *connection); /* "cpu", "cuda:0" */
 const char *kiln_device_model(const kiln_connection *connection);
 const char *kiln_device_uuid(const kiln_connection *connection); /* empty for the CPU */
-const char *kiln_socket(const kiln_connection *connection);
-int kiln_started_daemon(const kiln_connection *connection);
+const char *kiln_socket(const kiln_connection *connection);      /* its path */
+int kiln_started_daemon(const kiln_connection *connection); /* whether connecting started kilnd */
 
 /* ---- Buffers ---- */
 
