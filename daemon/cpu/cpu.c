@@ -271,7 +271,8 @@ static struct call call_of(struct launch *launch, uint32_t part)
     return call;
 }
 
-/* A launch's tasks are the tiles of its parts, one after another. */
+/* A launch's tasks are the tiles of its parts, one after another. The parts share one program, so
+   no routine comes between the tiles that keep a runner in the scratch memory. */
 static void run_task(const struct batch *batch, uint64_t task, void *scratch, bool fresh)
 {
     struct launch *launch = batch->data;
