@@ -56,7 +56,7 @@ static struct workload workload_at(const struct family *family, size_t point, bo
         workload.shape[1] = (int64_t)(trials_row_bytes(point) / kiln_dtype_size(family->dtype));
         workload.shape[0] = elements / workload.shape[1];
     } else {
-        workload.shape[0] = awkward ? AWKWARD_ELEMENTS : elements;
+        workload.shape[0] = awkward && !family->over_views ? AWKWARD_ELEMENTS : elements;
     }
     return workload;
 }
@@ -109,12 +109,14 @@ static size_t point_of(const struct trials *trials, size_t candidate)
     return candidate / (trials->candidate_count / SEARCH_POINTS);
 }
 
-/* The first of the candidates that has the same kernels. A row's width shapes them too. */
+/* The first of the candidates that has the same kernels. A row's width or a view's size shapes them
+ * too. */
 static size_t first_like(const struct trials *trials, size_t index)
 {
+    bool by_point = trials->family->by_rows || trials->family->over_views;
     size_t first = 0;
     while (strcmp(trials->candidates[first].text, trials->candidates[index].text) != 0 ||
-           (trials->family->by_rows && point_of(trials, first) != point_of(trials, index)))
+           (by_point && point_of(trials, first) != point_of(trials, index)))
         first++;
     return first;
 }
