@@ -31,11 +31,12 @@ struct Call {
     int64 strides[OPERANDS][RANK];
 #endif
 
+    // NVRTC 13.0 fails on __isGlobal() of some pointers to one-byte structs.
     template <class T> DEVICE T *operand(int index) const
     {
-        T *pointer = reinterpret_cast<T *>(addresses[index]);
+        void *pointer = reinterpret_cast<void *>(addresses[index]);
         __builtin_assume(__isGlobal(pointer));
-        return pointer;
+        return static_cast<T *>(pointer);
     }
 
     template <class T> DEVICE T element(int index, int64 offset) const

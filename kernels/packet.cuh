@@ -47,9 +47,9 @@ template <class T, int N> union Packet {
 
 template <class T> DEVICE T *global_array(uint64 address)
 {
-    T *pointer = reinterpret_cast<T *>(address);
+    void *pointer = reinterpret_cast<void *>(address);
     __builtin_assume(__isGlobal(pointer));
-    return pointer;
+    return static_cast<T *>(pointer);
 }
 
 template <class T, class Move> DEVICE T move_words(T value, Move move)

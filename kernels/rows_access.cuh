@@ -30,9 +30,9 @@ struct Cursor {
 
     template <class T> DEVICE T *pointer() const
     {
-        T *pointer = reinterpret_cast<T *>(at);
+        void *pointer = reinterpret_cast<void *>(at);
         __builtin_assume(__isGlobal(pointer));
-        return pointer;
+        return static_cast<T *>(pointer);
     }
 };
 

@@ -99,6 +99,7 @@ static void every_primitive_compiles(void **state)
         {INEXACT " + conj(a) + real(b) + imag(c)", {DTYPE_COMPLEX64, DTYPE_COMPLEX128}},
         {"where(a < b, a & ~b, (a | c) ^ (b == c))", {DTYPE_BOOL}},
         {casts, {DTYPE_BOOL, DTYPE_INT128, DTYPE_FLOAT8_E4M3FN, DTYPE_FLOAT64, DTYPE_COMPLEX64}},
+        {"sum(a, axis=1)", {DTYPE_BOOL, DTYPE_FLOAT8_E4M3FN}},
         {REDUCTIONS, {DTYPE_BOOL, DTYPE_UINT8, DTYPE_INT16, DTYPE_UINT16, DTYPE_INT128}},
         {REDUCTIONS " + nanmin(a) + nanmax(b)", {DTYPE_FLOAT8_E5M2, DTYPE_COMPLEX128}},
     };
