@@ -42,8 +42,8 @@ enum status run_call(kiln_stream *stream, kiln_timings *timings, struct failure 
     return status;
 }
 
-enum status run_request(kiln_stream *stream, const struct call_request *request,
-                        kiln_timings *timings, struct failure *failure)
+static enum status run_request(kiln_stream *stream, const struct call_request *request,
+                               kiln_timings *timings, struct failure *failure)
 {
     enum status status = call_parse(&stream->call, stream->connection, request, failure);
     return status ? status : run_call(stream, timings, failure);

@@ -6,9 +6,6 @@
 
 /* Runs the stream's parsed call and waits. `timings` is the caller's own struct, or NULL. */
 enum status run_call(kiln_stream *stream, kiln_timings *timings, struct failure *failure);
-/* Parses it first. */
-enum status run_request(kiln_stream *stream, const struct call_request *request,
-                        kiln_timings *timings, struct failure *failure);
 
 /* Refuses a struct of timings that has no size. Takes NULL. */
 enum status timings_check(const kiln_timings *timings, struct failure *failure);

@@ -246,7 +246,7 @@ term_id term_reshape(struct graph *graph, term_id a, const struct shape *shape)
     struct shape source = term_shape(graph, a);
     struct index_map map;
     if (!index_map_reshape(shape, &source, graph_term(graph, a)->joints, &map)) {
-        a = term_copy(graph, a);
+        a = term_copy_as(graph, a, term_dtype(graph, a));
         index_map_reshape(shape, &source, UINT64_MAX, &map);
     }
     return term_view(graph, a, shape, &map);
@@ -260,11 +260,6 @@ static term_id add_contiguous(struct graph *graph, struct term *term)
     term->joints = joints_of_strides(&term->shape, strides);
     term->arg_count = 1;
     return add(graph, term);
-}
-
-term_id term_copy(struct graph *graph, term_id a)
-{
-    return term_copy_as(graph, a, term_dtype(graph, a));
 }
 
 term_id term_copy_as(struct graph *graph, term_id a, enum dtype stored)

@@ -115,7 +115,6 @@ term_id term_view(struct graph *graph, term_id a, const struct shape *shape,
 term_id term_broadcast(struct graph *graph, term_id a, const struct shape *shape);
 /* `a` has the size of `shape`. */
 term_id term_reshape(struct graph *graph, term_id a, const struct shape *shape);
-term_id term_copy(struct graph *graph, term_id a);
 /* `stored` is computed as the dtype of `a`. */
 term_id term_copy_as(struct graph *graph, term_id a, enum dtype stored);
 /* The result lacks `axes`. They are empty only where `op` has an identity. */

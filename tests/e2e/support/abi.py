@@ -135,7 +135,6 @@ _SIGNATURES = {
     "remove_named": (_STATUS, _POINTER, _TEXT),
     "list_named": (_STATUS, _POINTER, EachNamed, _POINTER),
     "daemon_status": (_STATUS, _POINTER, ReportDaemon, _POINTER),
-    "daemon_stop": (_STATUS, _POINTER),
     "list_usage": (_STATUS, _POINTER, _POINTER, _POINTER),
 }
 

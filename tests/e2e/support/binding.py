@@ -245,9 +245,6 @@ class Connection:
         self.check(library().kiln_daemon_status(self.handle, abi.ReportDaemon(report), None))
         return found
 
-    def stop_daemon(self):
-        self.check(library().kiln_daemon_stop(self.handle))
-
 
 class Stream:
     """`inputs` and `outputs` are dicts from names to arguments."""
