@@ -82,6 +82,6 @@ TESTS += tests/unit/test_cpu_loops tests/unit/test_cpu_backend
 tests_unit_test_cpu_loops_SOURCES = tests/unit/test_cpu_loops.c tests/unit/cpu_rig.h
 tests_unit_test_cpu_loops_LDADD = daemon/cpu/libcpu.la proto/libproto.la $(CMOCKA_LIBS)
 tests_unit_test_cpu_backend_SOURCES = tests/unit/test_cpu_backend.c \
-	tests/unit/cpu_rig.c tests/unit/cpu_rig.h
+	tests/unit/cpu_rig.c tests/unit/cpu_rig.h $(lang_rig)
 tests_unit_test_cpu_backend_LDADD = daemon/cpu/libcpu.la daemon/lang/liblang.la \
 	daemon/common/libcommon.la proto/libproto.la $(CMOCKA_LIBS)

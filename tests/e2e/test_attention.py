@@ -255,6 +255,12 @@ def test_slices_change_no_bit(start_daemon, device, stream):
     np.testing.assert_array_equal(sliced, run_operator(stream, SPARSE, **given))
 
 
+def test_a_few_queries_of_very_many_keys(stream):
+    given = arrays(np.dtype("float32"), (1, 1), (150, 2**22), (1, 1))
+    got = run_operator(stream, DENSE, is_causal=True, **given)
+    check(got, causal(150, 150), **{name: x[:, :150] for name, x in given.items()})
+
+
 @pytest.mark.parametrize(
     ("program", "words"),
     [

@@ -1,7 +1,9 @@
 /* The CPU backend through its table: skeletons, splitting, accuracy and memory. */
 #include "daemon/cpu/memory.h"
 #include "daemon/cpu/program.h"
+#include "daemon/cpu/routine.h"
 #include "tests/unit/cpu_rig.h"
+#include "tests/unit/lang_rig.h"
 
 #include <fcntl.h>
 #include <ftw.h>
@@ -276,6 +278,21 @@ static void tiles_and_workspaces_stay_small(void **state)
     }
 }
 
+/* One tile of all 128 would run for so long that the worker would be taken for stuck. */
+static void queries_of_very_many_keys_are_split(void **state)
+{
+    struct plan *plan =
+        make_plan("scaled_dot_product_attention(q, k, k)", "q=float32:128,1 k=float32:0x8000000,1");
+    const struct cpu_routine *code = cpu_routine_of(ROUTINE_ATTENTION);
+    struct routine_cut cut = {0};
+    struct failure failure;
+
+    (void)state;
+    assert_int_equal(code->prepare(plan->phases->routine, &cut, &failure), STATUS_OK);
+    assert_in_range(cut.tile_count, 32, 128);
+    plan_destroy(plan);
+}
+
 static void empty_rows_give_identities(void **state)
 {
     struct rig *rig = *state;
@@ -489,6 +506,7 @@ int main(void)
         cmocka_unit_test(sums_ignore_threads_order_and_addresses),
         cmocka_unit_test(sums_are_pairwise_along_rows_and_columns),
         cmocka_unit_test(tiles_and_workspaces_stay_small),
+        cmocka_unit_test(queries_of_very_many_keys_are_split),
         cmocka_unit_test(empty_rows_give_identities),
         cmocka_unit_test(every_load_comes_before_any_store),
         cmocka_unit_test(the_largest_phase_fits_with_every_value_alive),

@@ -13,6 +13,13 @@
 enum {
     TILE_QUERIES = 128,
     STEP_KEYS = 256,
+    /* In multiply-adds, of which weighing one score costs about so many. */
+    TILE_COST_LOG2 = 34,
+    SCORE_COST = 64,
+};
+
+enum {
+    SETTING_QUERIES /* of a tile; fewer where the keys are very many */
 };
 
 /* Each array has room for float64. */
@@ -171,13 +178,14 @@ static struct job find_job(const struct routine_tile *tile)
     struct scratch *scratch = tile->scratch;
     struct attention_sizes sizes = attention_sizes(tile->routine);
     enum dtype dtype = dtype_computed_as(tile->routine->arrays[ATTENTION_QUERY].dtype);
-    uint32_t pieces = attention_pieces(&sizes, TILE_QUERIES);
+    uint32_t most = (uint32_t)tile->cut->settings[SETTING_QUERIES];
+    uint32_t pieces = attention_pieces(&sizes, most);
     uint32_t piece = (uint32_t)(tile->index % pieces);
-    uint32_t pieces_in_block = (sizes.block + TILE_QUERIES - 1) / TILE_QUERIES;
+    uint32_t pieces_in_block = howmany(sizes.block, most);
     uint32_t block_first = piece / pieces_in_block * sizes.block;
-    uint32_t first = block_first + piece % pieces_in_block * TILE_QUERIES;
+    uint32_t first = block_first + piece % pieces_in_block * most;
     uint32_t end = MIN(sizes.queries, block_first + sizes.block);
-    uint32_t count = MIN(TILE_QUERIES, end - first);
+    uint32_t count = MIN(most, end - first);
     return (struct job){
         .tile = tile,
         .softmax = dtype == DTYPE_FLOAT32 ? &float32_softmax : &float64_softmax,
@@ -218,7 +226,10 @@ static enum status prepare(const struct routine *routine, struct routine_cut *cu
 {
     (void)failure;
     struct attention_sizes sizes = attention_sizes(routine);
-    cut->tile_count = sizes.key_heads * sizes.group * attention_pieces(&sizes, TILE_QUERIES);
+    uint64_t cost = (uint64_t)sizes.keys * (sizes.key_width + sizes.value_width + SCORE_COST);
+    uint32_t queries = (uint32_t)MIN(howmany((uint64_t)1 << TILE_COST_LOG2, cost), TILE_QUERIES);
+    cut->settings[SETTING_QUERIES] = queries;
+    cut->tile_count = sizes.key_heads * sizes.group * attention_pieces(&sizes, queries);
     return STATUS_OK;
 }
 
