@@ -57,9 +57,13 @@ static void TYPED(soften)(const struct job *job, struct keys keys)
     routine_loops()->element[OP_EXP][job->dtype](job->weights, scores, NULL, NULL,
                                                  keys.count * count);
     const Real *restrict weights = job->weights;
+    /* Summed apart, as the totals are: a large mass would round small weights away one by one. */
+    Real step_mass[TILE_QUERIES] = {0};
     for (size_t k = 0; k < keys.count; k++)
         for (size_t q = 0; q < count; q++)
-            mass[q] += weights[k * count + q];
+            step_mass[q] += weights[k * count + q];
+    for (size_t q = 0; q < count; q++)
+        mass[q] += step_mass[q];
 }
 
 static void TYPED(finish)(const struct job *job)
