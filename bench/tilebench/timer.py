@@ -2,6 +2,7 @@
 
 import ctypes
 import statistics
+import time
 from collections.abc import Callable, Mapping
 
 import torch
@@ -21,6 +22,8 @@ PATIENCE_NS = 50_000_000
 ROUNDS = 4
 ROUND_US = 5000
 MOST_IN_A_ROUND = 7
+REST_FACTOR = 3
+LONGEST_REST_US = 100_000
 
 Sampler = Callable[[int], list[float]]  # runs something so many times, and gives each one's time
 
@@ -58,17 +61,23 @@ class Timer:
         return lambda count: [self._sample(work) for _ in range(count)]
 
 
+def _take_turn(sampler: Sampler, count: int) -> list[float]:
+    """Heavy work lowers the clocks for whatever comes next, unless the GPU rests between."""
+    samples = sampler(count)
+    time.sleep(min(REST_FACTOR * sum(samples), LONGEST_REST_US) / 1e6)
+    return samples
+
+
 def medians(samplers: Mapping[str, Sampler]) -> dict[str, float]:
-    """A heavy kernel slows the one after it by lowering the clocks. So they take turns, forwards
-    and backwards, and a turn's first sample is dropped."""
+    """They take turns, forwards and backwards, so that any drift falls on all alike."""
     counts = {
-        name: max(1, min(MOST_IN_A_ROUND, int(ROUND_US / sampler(1)[0])))
+        name: max(1, min(MOST_IN_A_ROUND, int(ROUND_US / _take_turn(sampler, 1)[0])))
         for name, sampler in samplers.items()
     }
     samples: dict[str, list[float]] = {name: [] for name in samplers}
     order = list(samplers)
     for _ in range(ROUNDS):
         for name in order:
-            samples[name] += samplers[name](1 + counts[name])[1:]
+            samples[name] += _take_turn(samplers[name], counts[name])
         order.reverse()
     return {name: round(statistics.median(each), 3) for name, each in samples.items()}
