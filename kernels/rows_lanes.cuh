@@ -53,18 +53,19 @@ template <class State> constexpr uint32 letter_words = (sizeof(State) + 3) / 4;
 
 DEVICE void open_mail()
 {
-    if (threadIdx.x < STAGES) {
+#pragma unroll
+    for (int stage = 1; stage <= STAGES && threadIdx.x == 0; stage++) {
         uint32 words = 0;
-#define X(n, R, stage) words += stage == threadIdx.x + 1 ? letter_words<R::State> : 0;
+#define X(n, R, own_stage) words += own_stage == stage ? letter_words<R::State> : 0;
         STAGED_REDUCTIONS(X)
 #undef X
+        const uint32 barrier = shared_address(mail_barriers + stage - 1);
         asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;"
-                     "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
-                     "fence.mbarrier_init.release.cluster;" ::"r"(
-                         shared_address(mail_barriers + threadIdx.x)),
+                     "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier),
                      "r"(4 * CLUSTER * words)
                      : "memory");
     }
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     __syncwarp();
     asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
 }
