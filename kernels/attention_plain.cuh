@@ -31,10 +31,10 @@ struct alignas(16) Square {
 };
 
 struct Rows {
-    Real scores[ROWS];
-    Real totals[ROWS][COLUMNS];
-    Real peak[ROWS];
-    Real mass[ROWS]; // of this lane's weights alone
+    Real scores[ROWS], peak[ROWS];
+    // These grow with the keys, and in float32 would lose the small weights beside a large one.
+    float64 mass[ROWS]; // this lane's share
+    float64 totals[ROWS][COLUMNS];
 };
 
 DEVICE void score(Rows &rows, const Element *queries, uint32 query_count, const Element *keys,
@@ -66,9 +66,9 @@ DEVICE Real soften(Rows &rows, uint32 r, Real score)
     Real base = softmax_base(peak);
     Real decay = exp(rows.peak[r] - base), weight = exp(score - base);
     rows.peak[r] = peak;
-    rows.mass[r] = fma(rows.mass[r], decay, weight);
+    rows.mass[r] = fma(rows.mass[r], float64(decay), float64(weight));
 #pragma unroll
-    for (Real &total : rows.totals[r])
+    for (float64 &total : rows.totals[r])
         total *= decay;
     return weight;
 }
@@ -77,6 +77,7 @@ DEVICE Real soften(Rows &rows, uint32 r, Real score)
 DEVICE void weigh(Rows &rows, const Square &weights, const Element *values, uint32 count,
                   uint32 width, uint32 column)
 {
+    Real sums[ROWS][COLUMNS] = {};
 #pragma unroll 4
     for (uint32 k = 0; k < count; k++)
 #pragma unroll
@@ -84,24 +85,26 @@ DEVICE void weigh(Rows &rows, const Square &weights, const Element *values, uint
             Real value = column + c * 32 < width ? widen(values[k * width + column + c * 32]) : 0;
 #pragma unroll
             for (uint32 r = 0; r < ROWS; r++)
-                rows.totals[r][c] =
-                    fma(weights.at[k][threadIdx.x / 32 * ROWS + r], value, rows.totals[r][c]);
+                sums[r][c] = fma(weights.at[k][threadIdx.x / 32 * ROWS + r], value, sums[r][c]);
         }
+#pragma unroll
+    for (uint32 i = 0; i < ROWS * COLUMNS; i++)
+        rows.totals[i / COLUMNS][i % COLUMNS] += sums[i / COLUMNS][i % COLUMNS];
 }
 
 DEVICE void store_rows(const Rows &rows, Element *to, int32 count, uint32 width, uint32 column)
 {
 #pragma unroll
     for (int32 r = 0; r < ROWS; r++) {
-        Real mass = rows.mass[r];
+        float64 mass = rows.mass[r];
 #pragma unroll
         for (uint32 distance = 16; distance; distance /= 2)
             mass += __shfl_xor_sync(WHOLE_WARP, mass, distance);
-        Real factor = softmax_factor(mass);
+        float64 factor = softmax_factor(mass);
 #pragma unroll
         for (uint32 c = 0; c < COLUMNS; c++)
             if (r < count && column + c * 32 < width)
-                to[r * width + column + c * 32] = narrow<Element>(rows.totals[r][c] * factor);
+                to[r * width + column + c * 32] = narrow<Element>(Real(rows.totals[r][c] * factor));
     }
 }
 

@@ -255,13 +255,11 @@ def test_slices_change_no_bit(start_daemon, device, stream):
     np.testing.assert_array_equal(sliced, run_operator(stream, SPARSE, **given))
 
 
-def test_the_cpu_adds_up_many_small_weights_beside_a_large_one(start_daemon):
+def test_many_small_weights_add_up_beside_a_large_one(stream):
     key = np.zeros((2**16, 1), np.float32)
     key[0] = 17
     given = {"query": key[:1] / 17, "key": key, "value": np.ones_like(key)}
-    with start_daemon("cpu").connect() as connection:
-        got = run_operator(connection.stream(), DENSE, **given)
-    np.testing.assert_allclose(got, 1, rtol=1e-4)
+    np.testing.assert_allclose(run_operator(stream, DENSE, **given), 1, rtol=1e-4)
 
 
 def test_a_few_queries_of_very_many_keys(stream):
