@@ -219,6 +219,9 @@ KERNEL
 #else
     // The body does nothing where there is none, so that no branch comes before its loads.
     map_body(call, fixed, begin);
+    // The end of the kernel lies past the rare paths, where fetching it would miss the cache.
+    if (begin < call.body_length && !launch.header.report)
+        asm volatile("exit;");
     if (begin >= call.body_length) {
         if (blockIdx.x == tiles.tile_count)
             map_edges(call, fixed);
