@@ -41,14 +41,17 @@ static uint64_t pooled_size(const struct workspace *workspace)
     return workspace->scratch_bytes + workspace->temporary_bytes;
 }
 
-/* NULL for a large one. */
-static struct workspace **pool_of(struct workspaces *workspaces, const struct workspace *workspace)
+static bool is_large(const struct workspace *workspace)
 {
-    uint32_t scratch = class_of(workspace->scratch_bytes);
-    uint32_t temporaries = class_of(workspace->temporary_bytes);
-    return scratch == UNPOOLED || temporaries == UNPOOLED
-               ? NULL
-               : &workspaces->pools[scratch][temporaries];
+    return class_of(MAX(workspace->scratch_bytes, workspace->temporary_bytes)) == UNPOOLED;
+}
+
+static struct workspace **list_of(struct workspaces *workspaces, const struct workspace *workspace)
+{
+    if (is_large(workspace))
+        return &workspaces->large;
+    return &workspaces
+                ->pools[class_of(workspace->scratch_bytes)][class_of(workspace->temporary_bytes)];
 }
 
 static uint64_t rounded_size(uint64_t bytes)
@@ -134,14 +137,13 @@ static bool suits(const struct workspace *kept, const struct workspace *wanted)
 
 static struct workspace *take_kept(struct workspaces *workspaces, const struct workspace *wanted)
 {
-    struct workspace **pool = pool_of(workspaces, wanted);
-    struct workspace **link = pool ? pool : &workspaces->large;
+    struct workspace **link = list_of(workspaces, wanted);
     while (*link && !suits(*link, wanted))
         link = &(*link)->next;
     struct workspace *kept = *link;
     if (kept)
         *link = kept->next;
-    if (kept && pool)
+    if (kept && !is_large(kept))
         workspaces->pooled_bytes -= pooled_size(kept);
     return kept;
 }
@@ -196,9 +198,9 @@ void workspace_unreserve(struct backend *backend, struct workspace *workspace, b
         return;
 
     /* Only a call that ran to its end leaves its scratch zeroed. */
-    struct workspace **pool = pool_of(workspaces, workspace);
+    struct workspace **pool = list_of(workspaces, workspace);
     workspace->next = NULL;
-    if (finished && !pool) {
+    if (finished && is_large(workspace)) {
         keep_large(backend, workspace);
     } else if (finished && workspaces->pooled_bytes + pooled_size(workspace) <= MAX_POOLED_BYTES) {
         workspace->next = *pool;
