@@ -59,7 +59,6 @@ struct group *getgrnam(const char *name)
 static void *run_daemon(void *unused)
 {
     char *arguments[] = {"kilnd", "--socket", address.sun_path, "--device", "cpu", NULL};
-    optind = 0;
     fail_msg("kilnd ended, with status %d", kilnd_main(5, arguments));
     return unused;
 }
