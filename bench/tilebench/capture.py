@@ -26,6 +26,10 @@ class _StallError(Exception):
     pass
 
 
+class _SessionEndedError(Exception):
+    """ncu ends the daemon when it fails, and writes no report."""
+
+
 def _serve(pipe: Connection, prepare: Preparer) -> None:
     while True:
         try:
@@ -74,6 +78,7 @@ class Capture:
         with _client(self._prepare) as pipe:
             for name in names:
                 entry, first = self._manifest.entries[name], ncu.launches_in(log)
+                entry.pop("failure", None)
                 try:
                     pipe.send(name)
                     entry["variant"] = _answer(pipe, PATIENCE_SECONDS + self._stall_seconds)
@@ -105,25 +110,39 @@ class Capture:
             with private_daemon(["--hang-seconds", "0"], prefix, log) as profiler:
                 if stalled := self._make_calls(names, log, made):
                     return stalled
-                subprocess.run(["kiln", "stop"], check=True, capture_output=True)
-                profiler.wait()
-            if not session.exists():
+                was_running = subprocess.run(["kiln", "stop"], capture_output=True).returncode == 0
+                if was_running:
+                    profiler.wait()
+            if not (was_running and session.exists()):
                 print(log.read_text(errors="replace")[-2000:], file=sys.stderr)
+                if made or not was_running:
+                    raise _SessionEndedError
             with ThreadPoolExecutor() as pool:
                 list(pool.map(lambda name: self._file(session, name, made[name], metric_set), made))
         self._manifest.save()
         return None
 
-    def run(self, names: Sequence[str], metric_set: str) -> None:
-        """A call that stalls is tried again by itself, with the next smaller set of metrics."""
+    def _fall_back(self, name: str, metric_set: str, mishap: str) -> None:
+        """Tries the call again by itself, with the next smaller set of metrics."""
         smaller = list(ncu.METRIC_SETS)[list(ncu.METRIC_SETS).index(metric_set) + 1 :]
-        while names and (stalled := self._session(names, metric_set)):
-            print(f"{stalled} stalled with the {metric_set} metrics", file=sys.stderr)
-            entry = self._manifest.entries[stalled]
-            entry.setdefault("stalled", []).append(metric_set)
-            if smaller:
-                self.run([stalled], smaller[0])
+        print(f"{name} {mishap} with the {metric_set} metrics", file=sys.stderr)
+        entry = self._manifest.entries[name]
+        entry.setdefault(mishap, []).append(metric_set)
+        if smaller:
+            self.run([name], smaller[0])
+        else:
+            entry["failure"] = f"it {mishap} with the least metrics"
+            self._manifest.save()
+
+    def run(self, names: Sequence[str], metric_set: str) -> None:
+        try:
+            while names and (stalled := self._session(names, metric_set)):
+                self._fall_back(stalled, metric_set, "stalled")
+                names = [name for name in names if name != stalled]
+        except _SessionEndedError:
+            # The end may show only in a later call, so halving has to find whose doing it was.
+            if len(names) == 1:
+                self._fall_back(names[0], metric_set, "crashed")
             else:
-                entry["failure"] = "it stalled with the least metrics"
-                self._manifest.save()
-            names = [name for name in names if name != stalled]
+                self.run(names[: len(names) // 2], metric_set)
+                self.run(names[len(names) // 2 :], metric_set)

@@ -54,7 +54,7 @@ def _line(entry: dict[str, Any]) -> list[str]:
     kernels = entry["kernels"]
     longest = max(kernels, key=lambda kernel: kernel["duration_ns"])
     shares = (longest.get(f"{name}_percent") for name in ("dram", "sm", "occupancy"))
-    stalls = "".join(f"; {name} stalled" for name in entry.get("stalled", ()))
+    mishaps = [f"{name} {how}" for how in ("stalled", "crashed") for name in entry.get(how, ())]
     return [
         *line,
         kernel_maker(entry["variant"]),
@@ -63,7 +63,7 @@ def _line(entry: dict[str, Any]) -> list[str]:
         f"{sum(kernel['instructions'] for kernel in kernels) / 1e6:,.2f}",
         f"{longest['registers']:.0f}",
         *("" if share is None else f"{share:.0f}%" for share in shares),
-        entry["metrics"] + stalls,
+        "; ".join([entry["metrics"], *mishaps]),
     ]
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -102,10 +103,13 @@ def test_a_session_is_cut_apart_checked_and_resumed(tmp_path, monkeypatch, reque
     handler = signal.getsignal(signal.SIGTERM)
     request.addfinalizer(lambda: signal.signal(signal.SIGTERM, handler))
     durations = {"two": ["1,000", "2,000"], "slow": ["5"], "none": [], "blank": ["n/a"]}
+    durations |= {"fatal": ["6"], "after": ["7"]}
 
     def launch(name):
         if name == "slow" and (tmp_path / "set").read_text() == "basic":
             time.sleep(60)
+        if name == "fatal" and (tmp_path / "set").read_text() == "basic":
+            subprocess.run(["kiln", "stop"], check=True)
         log = Path((tmp_path / "log").read_text())
         for duration in durations[name]:
             with log.open("a") as said, (tmp_path / "launches").open("a") as launches:
@@ -121,11 +125,17 @@ def test_a_session_is_cut_apart_checked_and_resumed(tmp_path, monkeypatch, reque
     entries = json.loads(path.read_text())["reports"]
     assert [kernel["duration_ns"] for kernel in entries["two"]["kernels"]] == [1000, 2000]
     assert (entries["slow"]["stalled"], entries["slow"]["metrics"]) == (["basic"], "least")
+    assert (entries["fatal"]["crashed"], entries["fatal"]["metrics"]) == (["basic"], "least")
+    assert entries["after"]["metrics"] == "basic"
     assert "no kernel" in entries["none"]["failure"]
     assert "lacks gpu__time_duration.sum" in entries["blank"]["failure"]
-    assert "2 of the 110 pairs" in summary(path)
+    assert "4 of the 110 pairs" in summary(path)
 
     (tmp_path / "out/slow").write_text("changed")
-    assert [*filter(Manifest(tmp_path / "out", environment).has, durations)] == ["two"]
+    assert [*filter(Manifest(tmp_path / "out", environment).has, durations)] == [
+        "two",
+        "fatal",
+        "after",
+    ]
     with pytest.raises(SystemExit, match="another driver"):
         Manifest(tmp_path / "out", environment | {"driver": "y"})
