@@ -146,6 +146,15 @@ def test_refusals(text, arguments, kind, message):
         kiln.evaluate(text, **{"x": [1, 2]} | arguments)
 
 
+@pytest.mark.parametrize("number", [0, 1])
+def test_a_device_is_not_a_number(number):
+    x = kiln.to_device([1])
+    with pytest.raises(TypeError, match="the device must be a str"):
+        kiln.evaluate("x", x=[1], device=number)
+    with pytest.raises(TypeError, match="the device must be a str"):
+        kiln.publish("numbered", x, device=number)
+
+
 def device_bytes(daemon):
     with daemon.connect("none") as connection:
         return connection.status()["devices"][0]["device_bytes"]

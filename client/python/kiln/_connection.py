@@ -88,7 +88,8 @@ _by_request: dict[tuple[str | None, str | None], Connection] = {}
 
 def connection_to(device: str | None) -> Connection:
     """Two spellings of one device give the same connection, so that their arrays can meet."""
-    device = device or os.environ.get("KILN_DEVICE")
+    if device is None or device == "":  # but not 0, which must be refused as 1 is
+        device = os.environ.get("KILN_DEVICE")
     request = os.environ.get("KILN_SOCKET"), device
     if known := _by_request.get(request):
         return known

@@ -30,7 +30,7 @@ def publish(
     encoded_name = lib.encode(name, "the name")
     encoded_group = None if group is None else lib.encode(group, "the group")
     connection = connection_to(
-        array.device if isinstance(array, DeviceArray) and not device else device
+        array.device if isinstance(array, DeviceArray) and device in (None, "") else device
     )
     layout, source = copy_source(array, connection)
     # Not a block of the pool, which would be reused and would show its neighbours to the group.
