@@ -110,6 +110,18 @@ def test_several_results():
     assert kiln.evaluate("device + 1", {"device": 1}) == 2
 
 
+@pytest.mark.parametrize("home", [np.array, shared])
+def test_outputs_may_interleave_but_not_overlap(home):
+    text, x, both = "a = x; b = -x", np.array([1, 2]), home(np.zeros(4, np.int64))
+    with pytest.raises(kiln.InvalidError, match="'b' overlaps output 'a'"):
+        kiln.evaluate(text, x=x, out={"a": both[:2], "b": both[1:3]})
+    assert not both.any()
+    kiln.evaluate(text, x=x, out={"a": both[::2], "b": both[1::2]})
+    assert both.tolist() == [1, -1, 2, -2]
+    kiln.evaluate(text, x=x, out={"a": kiln.empty_device(2), "b": both[:2]})
+    assert both.tolist() == [-1, -2, 2, -2]
+
+
 def test_a_result_outlives_the_next_call():
     first, second = (kiln.evaluate("x + 1", x=[n, n]) for n in (1, 5))
     assert (first.tolist(), second.tolist()) == ([2, 2], [6, 6])

@@ -13,7 +13,15 @@ from . import _library as lib
 from ._connection import Connection, connection_to
 from ._device import DeviceArray
 from ._errors import ForkedError, InvalidError, NotFoundError
-from ._operand import Layout, Operand, array_operand, input_operand, output_operand, with_literals
+from ._operand import (
+    Layout,
+    Operand,
+    array_operand,
+    check_apart,
+    input_operand,
+    output_operand,
+    with_literals,
+)
 from ._pieces import PiecewiseCall
 from ._stream import Plan, Stream, bind, byte_count
 
@@ -232,6 +240,8 @@ def evaluate(
                 given[name] = array, array._operand
             else:
                 given[name] = array, output_operand(name or "out", array)
+        if len(given) > 1:
+            check_apart({name: operand for name, (_, operand) in given.items()})
 
     connection = connection or connection_to(None)
     found = _call(connection, program, operands, given, names, resident, timings)

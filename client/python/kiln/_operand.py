@@ -1,6 +1,7 @@
 """A call's arguments, sorted by how they reach the device."""
 
 import ctypes
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,9 @@ from numpy.typing import NDArray
 from . import _library as lib
 from ._errors import InvalidError, LimitError
 from ._shared import memory_of
+
+# Bounds a search that can be exponential. NumPy takes any int, though its stubs say otherwise.
+OVERLAP_WORK: Any = 100_000
 
 
 class Layout(NamedTuple):
@@ -84,3 +88,20 @@ def output_operand(name: str, value: Any) -> Operand:
     if not value.flags.writeable:
         raise InvalidError(f"the output {name!r} is read-only")
     return array_operand(name, value)
+
+
+def check_apart(outputs: dict[str, Operand]) -> None:
+    """The daemon judges the outputs that it writes in place, but cannot see those copied back."""
+    for (name, (layout, array)), (other_name, (other_layout, other)) in itertools.combinations(
+        outputs.items(), 2
+    ):
+        on_host = isinstance(array, np.ndarray) and isinstance(other, np.ndarray)
+        if on_host and lib.MEMORY in (layout.kind, other_layout.kind) and _overlap(array, other):
+            raise InvalidError(f"output {other_name!r} overlaps output {name!r}")
+
+
+def _overlap(a: NDArray[Any], b: NDArray[Any]) -> bool:
+    try:
+        return np.shares_memory(a, b, max_work=OVERLAP_WORK)
+    except np.exceptions.TooHardError:
+        return True
