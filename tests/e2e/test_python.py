@@ -141,6 +141,7 @@ def test_timings_show_that_shared_arrays_are_not_copied(device):
     [
         ("sqr(x)", {}, kiln.ProgramError, "did you mean 'sqrt'"),
         ("x\0 + 1", {}, kiln.InvalidError, "NUL"),
+        ("x # \udc80", {}, kiln.InvalidError, "surrogate"),
         ("int128(x)", {}, TypeError, "NumPy has no int128"),
         ("x", {"x": ["a"]}, TypeError, "'x' has the dtype <U1"),
         ("x", {"x": np.ma.array([1])}, TypeError, "mask"),
@@ -202,6 +203,11 @@ def test_shared_arrays_give_back_their_descriptors():
     for _ in range(20):
         kiln.evaluate("sum(x)", x=kiln.empty(4))
     assert open_descriptors(os.getpid()) <= before
+
+
+def test_a_shared_array_that_cannot_be_mapped():
+    with pytest.raises(kiln.NoMemoryError, match=f"{1 << 62} bytes"):
+        kiln.empty(1 << 62, np.uint8)
 
 
 def test_named_arrays(device):

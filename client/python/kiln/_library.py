@@ -139,7 +139,10 @@ def encode(text: str, what: str) -> bytes:
         raise TypeError(f"{what} must be a str, not {type(text).__name__}")
     if "\0" in text:
         raise InvalidError(f"{what} holds a NUL character")
-    return text.encode()
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise InvalidError(f"{what} holds a surrogate, which UTF-8 cannot encode") from None
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """NumPy arrays in memory that a device uses in place."""
 
+import errno
 import fcntl
 import functools
 import math
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ._connection import Buffer, Connection
+from ._errors import NoMemoryError
 from ._farewell import Farewell
 from ._library import dtype_code
 
@@ -38,8 +40,10 @@ def allocate(size: int) -> SharedMemory:
         seals = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
         fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, seals)
         memory = SharedMemory(descriptor, size)
-    except BaseException:
+    except BaseException as error:
         os.close(descriptor)
+        if isinstance(error, OSError) and error.errno == errno.ENOMEM:
+            raise NoMemoryError(f"cannot map {size} bytes of shared memory") from None
         raise
     memory.closer = Farewell()
     memory.closer.__del__ = functools.partial(os.close, descriptor)
