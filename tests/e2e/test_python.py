@@ -16,6 +16,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kiln
+from kiln._library import find_daemon
 from support.daemons import open_descriptors, program
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -309,6 +310,20 @@ with pytest.raises(kiln.NotFoundError):
         socket = Path(environment["XDG_RUNTIME_DIR"], "kiln.sock")
         subprocess.run([program("kiln"), "stop", "--socket", socket], env=environment, check=False)
     assert printed == b"7\n"
+
+
+def test_only_a_program_on_the_path_is_taken_for_the_daemon(monkeypatch, tmp_path):
+    folders = [tmp_path / name for name in ("folder", "text", "link")]
+    for folder in folders:
+        folder.mkdir()
+    (folders[0] / "kilnd").mkdir()
+    (folders[1] / "kilnd").touch()
+    (folders[2] / "kilnd").symlink_to(program("kilnd"))
+    monkeypatch.setenv("PATH", ":".join(map(str, folders)))
+    assert find_daemon() == str(program("kilnd").resolve())
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.chdir(folders[2])
+    assert find_daemon() is None
 
 
 def test_a_named_socket_with_no_daemon(monkeypatch, tmp_path):

@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import os
-import shutil
 from ctypes import c_char_p, c_double, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
@@ -80,8 +79,12 @@ EachNamed = ctypes.CFUNCTYPE(None, c_void_p, ctypes.POINTER(NamedInfo))
 
 
 def find_daemon() -> str | None:
-    path = shutil.which("kilnd")
-    return path and os.path.realpath(path)
+    """The kilnd on PATH. Importing shutil for its which() takes longer than a first call."""
+    for folder in filter(None, os.get_exec_path()):
+        path = os.path.join(folder, "kilnd")
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return os.path.realpath(path)
+    return None
 
 
 def _load() -> ctypes.CDLL:
