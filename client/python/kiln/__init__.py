@@ -1,7 +1,7 @@
 """Run fused NumPy programs on a device that the Kiln daemon keeps warm."""
 
 from . import ops
-from ._call import Timings, empty_device, evaluate, to_device
+from ._call import Timings, evaluate
 from ._device import DeviceArray, release_memory
 from ._errors import (
     DeniedError,
@@ -17,6 +17,7 @@ from ._errors import (
     ProgramError,
     WorkerLostError,
 )
+from ._making import empty_device, to_device
 from ._named import NamedArray, list_named, open_named, publish, remove_named
 from ._shared import empty
 

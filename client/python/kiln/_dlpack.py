@@ -15,11 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _library as lib
-from ._call import copy_on, forked_error
+from ._call import forked_error
 from ._connection import Buffer, Connection
 from ._cuda import Gpu, gpu_of
 from ._device import DeviceArray
 from ._errors import Error, ExportError, NotFoundError
+from ._making import copy_on
 
 HOST = 1, 0
 CUDA = 2

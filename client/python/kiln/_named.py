@@ -5,9 +5,10 @@ import dataclasses
 from typing import Any
 
 from . import _library as lib
-from ._call import Input, copy_into, copy_source
+from ._call import Input, copy_into
 from ._connection import Buffer, connection_to
 from ._device import DeviceArray
+from ._making import copy_source
 from ._operand import Layout
 from ._pool import Block
 from ._stream import byte_count
