@@ -8,7 +8,8 @@ proto_libproto_la_SOURCES = \
 	proto/frame.c proto/frame.h \
 	proto/limits.h \
 	proto/ring.h \
-	proto/socket_path.c proto/socket_path.h
+	proto/socket_path.c proto/socket_path.h \
+	proto/standard_descriptors.h
 nodist_proto_libproto_la_SOURCES = proto/kiln.pb-c.c proto/kiln.pb-c.h
 proto_libproto_la_LIBADD = $(PROTOBUF_C_LIBS)
 

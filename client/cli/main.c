@@ -1,9 +1,8 @@
 #include "client/cli/command.h"
+#include "proto/standard_descriptors.h"
 
-#include <fcntl.h>
 #include <locale.h>
 #include <stdio.h>
-#include <unistd.h>
 
 static const struct command *const commands[] = {
     &transform_command, &reduce_command, &run_command,  &ops_command,    &put_command,
@@ -57,17 +56,6 @@ static int dispatch(const struct invocation *invocation)
         return usage_error(invocation, "unexpected argument '%s'",
                            invocation->operands[command->max_operands]);
     return command->run(invocation);
-}
-
-/* Or a file or the socket would take a closed one's number, and get what is printed. */
-static bool reserve_standard_descriptors(void)
-{
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-        int unusable = fd == STDIN_FILENO ? O_WRONLY : O_RDONLY;
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", unusable) != fd)
-            return false;
-    }
-    return true;
 }
 
 int main(int argc, char **argv)

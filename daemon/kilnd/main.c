@@ -3,6 +3,7 @@
 #include "daemon/common/descriptors.h"
 #include "daemon/common/log.h"
 #include "daemon/kilnd/server.h"
+#include "proto/standard_descriptors.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -12,6 +13,10 @@ int main(int argc, char **argv)
     struct options options;
     struct failure failure;
 
+    if (!reserve_standard_descriptors()) {
+        log_error("cannot open /dev/null: %m");
+        return 1;
+    }
     if (options_parse(&options, argc, argv, &failure)) {
         log_error("%s (see kilnd --help)", failure.message);
         return 2;

@@ -20,9 +20,10 @@ from support.users import connect_as
 from support.wire import DENIED, Client, memfd
 
 
-def run_kilnd(*flags, **variables):
+def run_kilnd(*flags, redirection="", **variables):
+    shell = ["/bin/sh", "-c", f'exec "$@" {redirection}', "sh"] if redirection else []
     return subprocess.run(
-        [program("kilnd"), *map(str, flags)],
+        [*shell, program("kilnd"), *map(str, flags)],
         env=product_environment(**variables),
         capture_output=True,
         text=True,
@@ -67,6 +68,10 @@ def test_wrong_usage_names_its_cause(flags, words):
 def test_help_and_version():
     assert "--idle-exit" in run_kilnd("--help").stdout
     assert run_kilnd("--version").stdout.startswith("kilnd ")
+
+
+def test_it_runs_with_the_standard_descriptors_closed(folder):
+    assert serve_briefly("--socket", folder / "s", redirection="<&- >&- 2>&-").returncode == 0
 
 
 def test_a_live_socket_is_left_alone(start_daemon):
