@@ -27,7 +27,7 @@ int main(int argc, char **argv)
         return fflush(stdout) != 0;
     }
     if (options.wants_version)
-        return puts("kilnd " PACKAGE_VERSION) < 0;
+        return puts("kilnd " PACKAGE_VERSION) < 0 || fflush(stdout) != 0;
 
     /* Whoever reads the log may leave first. */
     (void)signal(SIGPIPE, SIG_IGN);

@@ -68,6 +68,7 @@ def test_wrong_usage_names_its_cause(flags, words):
 def test_help_and_version():
     assert "--idle-exit" in run_kilnd("--help").stdout
     assert run_kilnd("--version").stdout.startswith("kilnd ")
+    assert run_kilnd("--version", redirection=">/dev/full").returncode == 1
 
 
 def test_it_runs_with_the_standard_descriptors_closed(folder):
