@@ -37,6 +37,7 @@ bin_kiln_SOURCES = \
 	client/cli/connect.c \
 	client/cli/daemon.c \
 	client/cli/input.c client/cli/input.h \
+	client/cli/json.c client/cli/json.h \
 	client/cli/main.c \
 	client/cli/metrics.c \
 	client/cli/named.c \

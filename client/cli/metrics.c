@@ -1,5 +1,6 @@
 /* kiln metrics: the daemon's figures in Prometheus's text format. */
 #include "client/cli/command.h"
+#include "client/cli/json.h"
 
 #include <stdio.h>
 
@@ -143,11 +144,6 @@ static void add_usage(void *context, const kiln_usage_info *usage)
             labels, seconds(usage->queue_ns));
     }
     json_decref(labels);
-}
-
-static const char *text_of(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
 }
 
 /* The values are printable already, so they hold no new line. */

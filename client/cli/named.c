@@ -1,6 +1,5 @@
 /* The commands for arrays that stay on the device: put, get, ls and rm. */
 #include "client/cli/call.h"
-#include "client/cli/print.h"
 #include "client/cli/table.h"
 
 #include <stdio.h>

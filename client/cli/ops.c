@@ -56,14 +56,9 @@ static void add_object(void *objects, const kiln_operator_info *info)
 
 /* From here on, all text is printable. */
 
-static const char *field(const json_t *object, const char *key)
+static const char *text_or(const json_t *object, const char *key, const char *instead)
 {
-    return json_string_value(json_object_get(object, key));
-}
-
-static const char *field_or(const json_t *object, const char *key, const char *instead)
-{
-    return field(object, key) ? field(object, key) : instead;
+    return text_of(object, key) ? text_of(object, key) : instead;
 }
 
 /* Each string of the array, between `before` and `after`. */
@@ -79,30 +74,30 @@ static void print_overview(const json_t *operators)
     const char *family = "";
     for (size_t i = 0; i < json_array_size(operators); i++) {
         const json_t *entry = json_array_get(operators, i);
-        if (strcmp(family, field(entry, "family")) != 0)
-            (void)printf("%s%s:\n", i ? "\n" : "", field(entry, "family"));
-        family = field(entry, "family");
-        (void)printf("  %-20s %s\n", field(entry, "name"), field(entry, "summary"));
+        if (strcmp(family, text_of(entry, "family")) != 0)
+            (void)printf("%s%s:\n", i ? "\n" : "", text_of(entry, "family"));
+        family = text_of(entry, "family");
+        (void)printf("  %-20s %s\n", text_of(entry, "name"), text_of(entry, "summary"));
         if (json_array_size(json_object_get(entry, "aliases")) > 0) {
             (void)printf("%22s Also:", "");
             print_each(entry, "aliases", " ", "");
             (void)putchar('\n');
         }
-        if (field(entry, "unavailable"))
-            (void)printf("%22s Not on this device: %s\n", "", field(entry, "unavailable"));
+        if (text_of(entry, "unavailable"))
+            (void)printf("%22s Not on this device: %s\n", "", text_of(entry, "unavailable"));
     }
     (void)puts("\n'kiln ops NAME' describes one, and 'kiln run NAME' runs it.");
 }
 
 static void print_parameter(const json_t *parameter)
 {
-    (void)printf("  %-16s %s", field(parameter, "name"), field(parameter, "kind"));
-    if (field(parameter, "shape"))
-        (void)printf(" %s", field(parameter, "shape"));
-    if (field(parameter, "dtypes"))
-        (void)printf(" of %s", field(parameter, "dtypes"));
-    (void)printf("; %s%s\n%18s %s\n", field(parameter, "default") ? "default " : "",
-                 field_or(parameter, "default", "required"), "", field(parameter, "meaning"));
+    (void)printf("  %-16s %s", text_of(parameter, "name"), text_of(parameter, "kind"));
+    if (text_of(parameter, "shape"))
+        (void)printf(" %s", text_of(parameter, "shape"));
+    if (text_of(parameter, "dtypes"))
+        (void)printf(" of %s", text_of(parameter, "dtypes"));
+    (void)printf("; %s%s\n%18s %s\n", text_of(parameter, "default") ? "default " : "",
+                 text_or(parameter, "default", "required"), "", text_of(parameter, "meaning"));
 }
 
 static void print_operator(const json_t *entry)
@@ -110,19 +105,19 @@ static void print_operator(const json_t *entry)
     const json_t *parameters = json_object_get(entry, "parameters");
     const json_t *outputs = json_object_get(entry, "outputs");
     const json_t *programs = json_object_get(entry, "programs");
-    (void)fputs(field(entry, "name"), stdout);
+    (void)fputs(text_of(entry, "name"), stdout);
     print_each(entry, "aliases", ", ", "");
-    (void)printf("\n  %s\n", field(entry, "summary"));
-    if (field(entry, "unavailable"))
-        (void)printf("  Not on this device: %s\n", field(entry, "unavailable"));
+    (void)printf("\n  %s\n", text_of(entry, "summary"));
+    if (text_of(entry, "unavailable"))
+        (void)printf("  Not on this device: %s\n", text_of(entry, "unavailable"));
 
     (void)puts("\nArguments:");
     for (size_t i = 0; i < json_array_size(parameters); i++)
         print_parameter(json_array_get(parameters, i));
     (void)puts("\nResults:");
     for (size_t i = 0; i < json_array_size(outputs); i++)
-        (void)printf("  %-16s %s\n", field(json_array_get(outputs, i), "name"),
-                     field(json_array_get(outputs, i), "meaning"));
+        (void)printf("  %-16s %s\n", text_of(json_array_get(outputs, i), "name"),
+                     text_of(json_array_get(outputs, i), "meaning"));
     for (size_t i = 0; i < json_array_size(programs); i++) {
         const json_t *program = json_array_get(programs, i);
         bool conditional = json_array_size(json_object_get(program, "given")) > 0;
@@ -131,7 +126,7 @@ static void print_operator(const json_t *entry)
         (void)puts(":");
         print_each(program, "lines", "  ", "\n");
     }
-    (void)printf("\nExample:\n  kiln run %s", field(entry, "name"));
+    (void)printf("\nExample:\n  kiln run %s", text_of(entry, "name"));
     print_each(entry, "example", " '", "'");
     (void)putchar('\n');
 }

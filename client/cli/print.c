@@ -1,5 +1,6 @@
 #include "client/cli/print.h"
 
+#include "client/cli/json.h"
 #include "client/cli/number.h"
 
 #include <stdio.h>
@@ -71,18 +72,6 @@ int print_results(const struct output *outputs, size_t count)
         put("\n");
     }
     return EXIT_SUCCESS;
-}
-
-json_t *json_shape(uint32_t rank, const int64_t *shape)
-{
-    json_t *lengths = json_array();
-    for (uint32_t i = 0; i < rank; i++) {
-        if (json_array_append_new(lengths, json_integer(shape[i])) != 0) {
-            json_decref(lengths);
-            return NULL;
-        }
-    }
-    return lengths;
 }
 
 static int print_json_result(const struct output *output)

@@ -12,6 +12,4 @@ int print_results_as_json(const struct output *outputs, size_t count, const char
 /* One line on standard error. */
 void print_timings(const char *device, const kiln_timings *timings);
 
-json_t *json_shape(uint32_t rank, const int64_t *shape);
-
 #endif

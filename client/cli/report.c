@@ -107,32 +107,6 @@ int flush_stdout(void)
     return failed("cannot write to standard output: %s", strerror(errno));
 }
 
-json_t *json_printable(const char *text)
-{
-    char *copy = printable(text);
-    json_t *string = json_string(copy);
-    free(copy);
-    return string;
-}
-
-int print_json(json_t *value)
-{
-    if (!value)
-        return failed("out of memory");
-    /* A failed write is reported when the command ends. */
-    (void)json_dumpf(value, stdout, JSON_ENCODE_ANY | JSON_REAL_PRECISION(12));
-    json_decref(value);
-    return EXIT_SUCCESS;
-}
-
-int print_json_line(json_t *value)
-{
-    int status = print_json(value);
-    if (status == EXIT_SUCCESS)
-        (void)putchar('\n');
-    return status;
-}
-
 static struct quantity scaled(double value, double step, const char *const *unit, int decimals)
 {
     for (; value >= step && unit[1]; unit++) {

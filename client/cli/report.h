@@ -2,7 +2,6 @@
 #ifndef KILN_CLI_REPORT_H
 #define KILN_CLI_REPORT_H
 
-#include <jansson.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -27,12 +26,6 @@ void show_progress(const char *format, ...) __attribute__((format(printf, 1, 2))
 
 /* A copy with \xNN for all but printable UTF-8, or NULL. The caller frees it. */
 char *printable(const char *text);
-/* The same as a JSON string. */
-json_t *json_printable(const char *text);
-/* Prints `value` on standard output with no new line, and releases it. NULL is out of memory. */
-int print_json(json_t *value);
-/* The same, as the command's whole output. */
-int print_json_line(json_t *value);
 
 /* A quantity in a unit that suits it. */
 struct quantity {

@@ -4,14 +4,6 @@
 
 #include <stdio.h>
 
-void append_or_drop(json_t **array, json_t *item)
-{
-    if (json_array_append_new(*array, item) != 0) {
-        json_decref(*array);
-        *array = NULL;
-    }
-}
-
 static const char *cell(const json_t *rows, size_t row, size_t column)
 {
     const char *text = json_string_value(json_array_get(json_array_get(rows, row), column));

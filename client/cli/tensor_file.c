@@ -2,14 +2,17 @@
 
 #include "client/cli/foreign.h"
 #include "client/cli/io.h"
-#include "client/cli/print.h"
+#include "client/cli/json.h"
 #include "client/cli/progress.h"
+#include "client/cli/report.h"
 #include "client/cli/safetensors.h"
 #include "client/cli/staging.h"
+#include "client/kiln.h"
 
 #include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {

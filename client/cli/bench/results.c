@@ -10,11 +10,6 @@
 /* Differences below this are within what one card drifts by between runs. */
 static const double LEAST_NOISE = 0.005;
 
-static const char *text_of(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 static double number_of(const json_t *object, const char *key)
 {
     return json_number_value(json_object_get(object, key));
