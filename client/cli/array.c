@@ -9,6 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+struct array_type array_type_of(enum dtype dtype, uint32_t rank, const int64_t *shape)
+{
+    struct array_type type = {.dtype = dtype, .rank = rank};
+    memcpy(type.shape, shape, rank * sizeof *shape);
+    return type;
+}
+
 bool array_fits(const struct array_type *type)
 {
     int64_t bytes = dtype_size(type->dtype);

@@ -14,6 +14,8 @@ struct shape_text {
     char text[LIMIT_DIMS * 22 + 4];
 };
 
+/* `rank` is at most LIMIT_DIMS. */
+struct array_type array_type_of(enum dtype dtype, uint32_t rank, const int64_t *shape);
 /* False where the lengths other than 0 multiply to more bytes than a file can hold. */
 bool array_fits(const struct array_type *type);
 /* These take a type that fits. */

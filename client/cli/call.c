@@ -231,10 +231,8 @@ static uint64_t streamed_bytes(const kiln_arg *args, size_t count)
 {
     uint64_t total = 0;
     for (const kiln_arg *arg = args; arg < args + count; arg++) {
-        uint64_t bytes = arg->kind == KILN_ARG_STREAMED ? kiln_dtype_size(arg->dtype) : 0;
-        for (uint32_t i = 0; i < arg->ndim; i++)
-            bytes *= (uint64_t)arg->shape[i];
-        total += bytes;
+        struct array_type type = array_type_of((enum dtype)arg->dtype, arg->ndim, arg->shape);
+        total += arg->kind == KILN_ARG_STREAMED ? array_bytes(&type) : 0;
     }
     return total;
 }

@@ -49,8 +49,7 @@ static int get(const struct invocation *invocation)
 
 static uint64_t named_bytes(const kiln_named_info *array)
 {
-    struct array_type type = {.dtype = (enum dtype)array->dtype, .rank = array->ndim};
-    memcpy(type.shape, array->shape, sizeof type.shape);
+    struct array_type type = array_type_of((enum dtype)array->dtype, array->ndim, array->shape);
     return array_bytes(&type);
 }
 

@@ -126,8 +126,7 @@ int output_open(struct output *output, const struct output *first, kiln_connecti
                 kiln_arg *arg)
 {
     struct array_type *type = &output->type;
-    *type = (struct array_type){.dtype = (enum dtype)arg->dtype, .rank = arg->ndim};
-    memcpy(type->shape, arg->shape, sizeof type->shape);
+    *type = array_type_of((enum dtype)arg->dtype, arg->ndim, arg->shape);
 
     if (output->target && output->target[0] == '@')
         return open_named_array(output, connection, arg);

@@ -1,5 +1,6 @@
 #include "client/cli/bench/rig.h"
 
+#include "client/cli/array.h"
 #include "client/cli/number.h"
 
 #include <math.h>
@@ -108,10 +109,8 @@ static kiln_status fill(struct rig *rig, int array)
 
 static uint64_t bytes_of(const kiln_arg *array)
 {
-    uint64_t bytes = kiln_dtype_size(array->dtype);
-    for (uint32_t i = 0; i < array->ndim; i++)
-        bytes *= (uint64_t)array->shape[i];
-    return bytes;
+    struct array_type type = array_type_of((enum dtype)array->dtype, array->ndim, array->shape);
+    return array_bytes(&type);
 }
 
 static kiln_status lay_out(struct rig *rig)
