@@ -1,14 +1,11 @@
+#include "client/cli/bench/policy_file.h"
 #include "client/cli/bench/scratch.h"
 #include "client/cli/bench/trials.h"
-#include "client/cli/staging.h"
 #include "client/cli/table.h"
 #include "proto/clock.h"
-#include "proto/json_file.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <unistd.h>
 
 enum {
     DEFAULT_BUDGET_SECONDS = 270,
@@ -57,9 +54,7 @@ enum {
 
 struct tuner {
     const struct invocation *invocation;
-    const char *path;
-    json_t *file;
-    json_t *policy; /* this card's, within the file */
+    struct policy_file file;
     json_t *report;
     kiln_connection *connection;
     struct rig *rig;
@@ -119,113 +114,8 @@ static bool is_due(const struct tuner *tuner, const struct family *family)
     bool wanted = !invocation->operand_count;
     for (size_t i = 0; i < invocation->operand_count; i++)
         wanted |= names_family(invocation->operands[i], family);
-    return wanted &&
-           (option_value(invocation, "--again") ||
-            !json_object_get(json_object_get(tuner->policy, "tuned"), name_of(family).text));
-}
-
-static int save(const struct tuner *tuner, bool commit)
-{
-    struct staged_file *staged = NULL;
-    int fd;
-    int error = staged_open(tuner->path, &staged, &fd);
-    if (!error) {
-        errno = ENOSPC; /* what a short write means */
-        if (json_dumpfd(tuner->file, fd, JSON_INDENT(1)) != 0 || write(fd, "\n", 1) != 1)
-            error = errno;
-        close(fd);
-    }
-    if (!error && commit)
-        error = staged_commit(staged);
-    staged_free(staged);
-    return error ? failed("cannot write %s: %s", tuner->path, strerror(error)) : EXIT_SUCCESS;
-}
-
-/* Gives the path if the file exists, so that the search starts from what it says. */
-static int open_file(struct tuner *tuner, const char **existing)
-{
-    struct failure failure;
-    enum status status = json_file_load(tuner->path, &tuner->file, &failure);
-
-    *existing = status ? NULL : tuner->path;
-    if (status == STATUS_NOT_FOUND)
-        tuner->file = json_pack("{s:i, s:[]}", "kiln_policy", POLICY_FORMAT, "policies");
-    else if (status)
-        return failed("%s: %s", tuner->path, failure.message);
-    if (json_integer_value(json_object_get(tuner->file, "kiln_policy")) != POLICY_FORMAT ||
-        !json_is_array(json_object_get(tuner->file, "policies")))
-        return failed("%s is not a policy file of format %d; name another with -o", tuner->path,
-                      POLICY_FORMAT);
-    return save(tuner, false);
-}
-
-static int find_policy(struct tuner *tuner)
-{
-    const char *card = kiln_device_model(tuner->connection);
-    json_t *policies = json_object_get(tuner->file, "policies");
-
-    for (size_t i = 0; !tuner->policy && i < json_array_size(policies); i++) {
-        const char *target = json_string_value(json_object_get(json_array_get(policies, i), "for"));
-        if (target && strcmp(target, card) == 0)
-            tuner->policy = json_array_get(policies, i);
-    }
-    if (!tuner->policy) {
-        tuner->policy = json_pack("{s:s, s:s+, s:{}, s:[]}", "for", card, "origin", "measured on ",
-                                  card, "tuned", "rules");
-        if (json_array_insert_new(policies, 0, tuner->policy) != 0)
-            return failed("out of memory");
-    }
-    if (!json_is_object(json_object_get(tuner->policy, "tuned")))
-        json_object_set_new(tuner->policy, "tuned", json_object());
-    return EXIT_SUCCESS;
-}
-
-static bool is_rule_of(const json_t *rule, const struct family *family)
-{
-    return strcmp(json_string_value(json_object_get(rule, "skeleton")), family->skeleton) == 0 &&
-           json_integer_value(json_object_get(rule, "element")) ==
-               (json_int_t)kiln_dtype_size(family->dtype) &&
-           json_integer_value(json_object_get(rule, "inputs")) ==
-               (family->or_more ? 0 : family->inputs);
-}
-
-/* A point's rule reaches halfway to the next. NULL when out of memory. */
-static json_t *rule_at(const struct family *family, size_t point, const char *variant)
-{
-    bool last = point + 1 == SEARCH_POINTS;
-    bool by_width = family->by_rows && point > 0;
-    size_t size = kiln_dtype_size(family->dtype);
-    uint64_t reach =
-        2 * (by_width ? trials_row_bytes(point) : trials_elements(family, point) * size);
-    if (!last && !family->by_rows && reach >= trials_elements(family, point + 1) * size)
-        reach = reach / 4 * 3;
-    return json_pack("{s:s, s:I, s:o*, s:o*, s:s}", "skeleton", family->skeleton, "element",
-                     (json_int_t)size, "inputs",
-                     family->or_more ? NULL : json_integer(family->inputs),
-                     by_width ? "max_row_bytes" : "max_bytes",
-                     last ? NULL : json_integer((json_int_t)reach), "variant", variant);
-}
-
-/* Rules that name their inputs go first. */
-static int replace_rules(struct tuner *tuner, const struct family *family)
-{
-    json_t *rules = json_object_get(tuner->policy, "rules");
-    const struct candidate *best = tuner->search.best;
-    int error = 0;
-
-    for (size_t i = json_array_size(rules); i-- > 0;) {
-        if (is_rule_of(json_array_get(rules, i), family))
-            json_array_remove(rules, i);
-    }
-    size_t at = family->or_more ? json_array_size(rules) : 0;
-    for (size_t point = 0; point < SEARCH_POINTS; point++) {
-        bool last_of_kind = point + 1 == SEARCH_POINTS || (family->by_rows && point == 0);
-        if (last_of_kind || strcmp(best[point].text, best[point + 1].text) != 0)
-            error |= json_array_insert_new(rules, at++, rule_at(family, point, best[point].text));
-    }
-    error |= json_object_set_new(json_object_get(tuner->policy, "tuned"), name_of(family).text,
-                                 json_true());
-    return error ? failed("out of memory") : save(tuner, true);
+    return wanted && (option_value(invocation, "--again") ||
+                      !policy_file_has(&tuner->file, name_of(family).text));
 }
 
 static double speed_up(const struct search *search, size_t point)
@@ -291,7 +181,7 @@ static int tune_family(struct tuner *tuner, const struct family *family)
     int status = check_status(tuner->connection,
                               trials_search(tuner->connection, tuner->rig, family, &tuner->search));
     if (!status)
-        status = replace_rules(tuner, family);
+        status = policy_file_record(&tuner->file, family, name_of(family).text, tuner->search.best);
     if (!status && tuner->invocation->json)
         append_or_drop(&tuner->report, search_as_json(&tuner->search, family));
     else if (!status)
@@ -326,8 +216,9 @@ static int tune_all(struct tuner *tuner, unsigned long budget_seconds)
         complain("out of time with %zu families to go; without --again, the same command goes on",
                  due - done);
     else if (!due)
-        complain("%s has all of this tuned for this card; --again tunes it afresh", tuner->path);
-    complain("to use it: kilnd --policy %s", tuner->path);
+        complain("%s has all of this tuned for this card; --again tunes it afresh",
+                 tuner->file.path);
+    complain("to use it: kilnd --policy %s", tuner->file.path);
     if (!tuner->invocation->json)
         return EXIT_SUCCESS;
     return print_json_line(json_pack("{s:s, s:O, s:I}", "model",
@@ -337,10 +228,9 @@ static int tune_all(struct tuner *tuner, unsigned long budget_seconds)
 
 static int run(const struct invocation *invocation)
 {
-    const char *output = option_value(invocation, "--output"), *existing = NULL;
-    struct tuner tuner = {.invocation = invocation,
-                          .path = output ? output : "kiln-policy.json",
-                          .report = json_array()};
+    const char *output = option_value(invocation, "--output");
+    const char *path = output ? output : "kiln-policy.json";
+    struct tuner tuner = {.invocation = invocation, .report = json_array()};
     struct scratch_daemon scratch = {0};
     unsigned long budget = DEFAULT_BUDGET_SECONDS;
 
@@ -348,15 +238,17 @@ static int run(const struct invocation *invocation)
     if (!status)
         status = check_operands(invocation);
     if (!status)
-        status = open_file(&tuner, &existing);
+        status = policy_file_open(&tuner.file, path);
     if (!status) {
+        /* The search starts from what the file says. */
+        const char *existing = tuner.file.existed ? path : NULL;
         tuner.connection = scratch_daemon_start(&scratch, invocation, existing);
         status = tuner.connection ? EXIT_SUCCESS : EXIT_FAILURE;
     }
     if (!status && strcmp(kiln_device(tuner.connection), "cpu") == 0)
         status = failed("only GPUs have policies to tune, and the device is the CPU");
     if (!status)
-        status = find_policy(&tuner);
+        status = policy_file_choose(&tuner.file, kiln_device_model(tuner.connection));
     if (!status)
         status = tune_all(&tuner, budget);
 
@@ -364,7 +256,7 @@ static int run(const struct invocation *invocation)
     kiln_close(tuner.connection);
     scratch_daemon_stop(&scratch);
     json_decref(tuner.report);
-    json_decref(tuner.file);
+    policy_file_close(&tuner.file);
     return status;
 }
 
