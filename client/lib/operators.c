@@ -91,7 +91,8 @@ kiln_status kiln_list_operators(kiln_stream *stream, const char *name, operator_
         status = ask(stream, name, &reply, &failure);
     else
         failure_set(&failure, status, "the function to call for each operator is NULL");
-    /* First, so that `each` may use the stream. */
+    /* First, so that `each` may use the stream, or close it. */
+    kiln_connection *connection = stream->connection;
     outcome = stream_leave(stream, status, &failure);
     if (status)
         return outcome;
@@ -100,5 +101,5 @@ kiln_status kiln_list_operators(kiln_stream *stream, const char *name, operator_
     for (size_t i = 0; i < list->n_operators && !status; i++)
         status = visit(list->operators[i], each, context, &failure);
     frame_free(&reply);
-    return connection_report(stream->connection, status, &failure);
+    return connection_report(connection, status, &failure);
 }

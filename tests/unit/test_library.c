@@ -327,6 +327,20 @@ static void named_arrays_outlive_their_buffers(void **state)
     assert_status(kiln_open_named(fixture.kiln, "x", &opened), KILN_NOT_FOUND);
 }
 
+static void close_the_stream(void *context, const kiln_operator_info *info)
+{
+    assert_string_equal(info->name, "softmax");
+    kiln_stream_close(context);
+}
+
+static void a_listing_outlives_its_stream(void **state)
+{
+    (void)state;
+    kiln_stream *stream = NULL;
+    assert_ok(kiln_stream_open(fixture.kiln, &stream));
+    assert_ok(kiln_list_operators(stream, "softmax", close_the_stream, stream));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -343,6 +357,7 @@ int main(void)
         library_test(memfds_are_attached),
         library_test(empty_buffers_work),
         library_test(named_arrays_outlive_their_buffers),
+        library_test(a_listing_outlives_its_stream),
     };
     return cmocka_run_group_tests(tests, start_daemon, stop_daemon);
 }

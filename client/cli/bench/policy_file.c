@@ -18,7 +18,8 @@ static int save(const struct policy_file *file, bool commit)
         errno = ENOSPC; /* what a short write means */
         if (json_dumpfd(file->root, fd, JSON_INDENT(1)) != 0 || write(fd, "\n", 1) != 1)
             error = errno;
-        close(fd);
+        if (close(fd) != 0 && !error)
+            error = errno;
     }
     if (!error && commit)
         error = staged_commit(staged);
