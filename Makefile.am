@@ -24,7 +24,9 @@ include client/lib/local.mk
 include client/cli/local.mk
 include client/python/local.mk
 include daemon/common/local.mk
+include daemon/ir/local.mk
 include daemon/lang/local.mk
+include daemon/plan/local.mk
 include daemon/operators/local.mk
 include daemon/kilnd/local.mk
 include daemon/worker/local.mk

@@ -1,9 +1,9 @@
 #include "client/cli/call.h"
 
-#include "client/cli/array_file.h"
+#include "client/cli/atomic_file.h"
+#include "client/cli/formats/array_file.h"
 #include "client/cli/print.h"
 #include "client/cli/progress.h"
-#include "client/cli/staging.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* The commands that run a program: transform, reduce and run. */
 #include "client/cli/call.h"
-#include "client/cli/safetensors.h"
+#include "client/cli/formats/safetensors.h"
 #include "proto/reduction.h"
 
 #include <stdio.h>

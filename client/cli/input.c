@@ -1,8 +1,8 @@
 #include "client/cli/input.h"
 
-#include "client/cli/array_file.h"
-#include "client/cli/literal.h"
-#include "client/cli/safetensors.h"
+#include "client/cli/formats/array_file.h"
+#include "client/cli/formats/literal.h"
+#include "client/cli/formats/safetensors.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,17 +1,17 @@
 # The parts that need no daemon, which the unit tests link too.
 noinst_LTLIBRARIES += client/cli/libformats.la
 client_cli_libformats_la_SOURCES = \
-	client/cli/array.c client/cli/array.h \
-	client/cli/array_file.c client/cli/array_file.h \
-	client/cli/foreign.c client/cli/foreign.h \
-	client/cli/fortran.c client/cli/fortran.h \
+	client/cli/formats/array.c client/cli/formats/array.h \
+	client/cli/formats/array_file.c client/cli/formats/array_file.h \
+	client/cli/formats/foreign.c client/cli/formats/foreign.h \
+	client/cli/formats/fortran.c client/cli/formats/fortran.h \
 	client/cli/io.c client/cli/io.h \
-	client/cli/literal.c client/cli/literal.h \
-	client/cli/npy.c client/cli/npy.h \
-	client/cli/number.c client/cli/number.h \
+	client/cli/formats/literal.c client/cli/formats/literal.h \
+	client/cli/formats/npy.c client/cli/formats/npy.h \
+	client/cli/formats/number.c client/cli/formats/number.h \
 	client/cli/progress.c client/cli/progress.h \
 	client/cli/report.c client/cli/report.h \
-	client/cli/safetensors.c client/cli/safetensors.h
+	client/cli/formats/safetensors.c client/cli/formats/safetensors.h
 client_cli_libformats_la_LIBADD = $(JANSSON_LIBS) -lm
 
 bin_PROGRAMS += bin/kiln
@@ -48,9 +48,9 @@ bin_kiln_SOURCES = \
 	client/cli/print.c client/cli/print.h \
 	client/cli/sample.c client/cli/sample.h \
 	client/cli/screen.c client/cli/screen.h \
-	client/cli/staging.c client/cli/staging.h \
+	client/cli/atomic_file.c client/cli/atomic_file.h \
 	client/cli/table.c client/cli/table.h \
-	client/cli/tensor_file.c client/cli/tensor_file.h \
+	client/cli/formats/tensor_file.c client/cli/formats/tensor_file.h \
 	client/cli/top.c
 bin_kiln_LDADD = client/cli/libformats.la client/lib/libclient.la proto/libjson.la proto/libproto.la
 

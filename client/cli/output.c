@@ -1,11 +1,11 @@
 #include "client/cli/output.h"
 
+#include "client/cli/atomic_file.h"
+#include "client/cli/formats/npy.h"
+#include "client/cli/formats/safetensors.h"
+#include "client/cli/formats/tensor_file.h"
 #include "client/cli/io.h"
-#include "client/cli/npy.h"
 #include "client/cli/progress.h"
-#include "client/cli/safetensors.h"
-#include "client/cli/staging.h"
-#include "client/cli/tensor_file.h"
 #include "proto/array_name.h"
 
 #include <errno.h>

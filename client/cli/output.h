@@ -2,8 +2,8 @@
 #ifndef KILN_CLI_OUTPUT_H
 #define KILN_CLI_OUTPUT_H
 
-#include "client/cli/array.h"
 #include "client/cli/command.h"
+#include "client/cli/formats/array.h"
 
 struct output {
     char name[LIMIT_NAME_BYTES + 1]; /* of the result */

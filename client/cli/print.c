@@ -1,7 +1,7 @@
 #include "client/cli/print.h"
 
+#include "client/cli/formats/number.h"
 #include "client/cli/json.h"
-#include "client/cli/number.h"
 
 #include <stdio.h>
 

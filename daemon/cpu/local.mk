@@ -75,7 +75,7 @@ endif
 worker_PROGRAMS += libexec/kiln/kiln-worker-cpu
 libexec_kiln_kiln_worker_cpu_SOURCES = daemon/cpu/main.c
 libexec_kiln_kiln_worker_cpu_LDADD = daemon/cpu/libcpu.la daemon/worker/libworker.la \
-	daemon/lang/liblang.la proto/libproto.la
+	daemon/plan/libplan.la proto/libproto.la
 
 check_PROGRAMS += tests/unit/test_cpu_loops tests/unit/test_cpu_backend
 TESTS += tests/unit/test_cpu_loops tests/unit/test_cpu_backend
@@ -83,5 +83,5 @@ tests_unit_test_cpu_loops_SOURCES = tests/unit/test_cpu_loops.c tests/unit/cpu_r
 tests_unit_test_cpu_loops_LDADD = daemon/cpu/libcpu.la proto/libproto.la $(CMOCKA_LIBS)
 tests_unit_test_cpu_backend_SOURCES = tests/unit/test_cpu_backend.c \
 	tests/unit/cpu_rig.c tests/unit/cpu_rig.h $(lang_rig)
-tests_unit_test_cpu_backend_LDADD = daemon/cpu/libcpu.la daemon/lang/liblang.la \
+tests_unit_test_cpu_backend_LDADD = daemon/cpu/libcpu.la daemon/plan/libplan.la \
 	daemon/common/libcommon.la proto/libproto.la $(CMOCKA_LIBS)

@@ -2,7 +2,7 @@
 #ifndef KILN_CPU_ROUTINE_H
 #define KILN_CPU_ROUTINE_H
 
-#include "daemon/lang/routine.h"
+#include "daemon/ir/routine.h"
 #include "proto/failure.h"
 
 #include <stdatomic.h>

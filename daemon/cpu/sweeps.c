@@ -1,7 +1,7 @@
 #include "daemon/cpu/sweeps.h"
 
 #include "daemon/cpu/reduce.h"
-#include "daemon/lang/plan.h"
+#include "daemon/ir/plan.h"
 
 #include <stdlib.h>
 #include <string.h>

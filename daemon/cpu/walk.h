@@ -2,7 +2,7 @@
 #ifndef KILN_CPU_WALK_H
 #define KILN_CPU_WALK_H
 
-#include "daemon/lang/phase.h"
+#include "daemon/ir/phase.h"
 
 /* One operand's dimensions, the fastest first, merged as far as its own strides allow. */
 struct walk {

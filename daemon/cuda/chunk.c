@@ -1,6 +1,6 @@
 #include "daemon/cuda/chunk.h"
 
-#include "daemon/cuda/geometry.h"
+#include "daemon/cuda/codegen/geometry.h"
 
 #include <sys/param.h>
 

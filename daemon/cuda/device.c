@@ -1,10 +1,10 @@
 #include "daemon/cuda/device.h"
 
+#include "daemon/cuda/bounce.h"
+#include "daemon/cuda/codegen/rows.h"
 #include "daemon/cuda/launcher.h"
 #include "daemon/cuda/meter.h"
 #include "daemon/cuda/modules.h"
-#include "daemon/cuda/rows.h"
-#include "daemon/cuda/stages.h"
 #include "daemon/cuda/workspaces.h"
 
 #include <stdio.h>

@@ -2,8 +2,8 @@
 #ifndef KILN_CUDA_DEVICE_H
 #define KILN_CUDA_DEVICE_H
 
-#include "daemon/cuda/compiler.h"
-#include "daemon/cuda/geometry.h"
+#include "daemon/cuda/codegen/compiler.h"
+#include "daemon/cuda/codegen/geometry.h"
 #include "daemon/worker/backend.h"
 
 #include <cuda.h>

@@ -1,8 +1,8 @@
 #include "daemon/cuda/launcher.h"
 
+#include "daemon/cuda/bounce.h"
+#include "daemon/cuda/codegen/rows.h"
 #include "daemon/cuda/program.h"
-#include "daemon/cuda/rows.h"
-#include "daemon/cuda/stages.h"
 #include "daemon/cuda/workspaces.h"
 #include "proto/clock.h"
 

@@ -1,84 +1,14 @@
-kernel_files = \
-	kernels/abi.h \
-	kernels/attention.cuh \
-	kernels/attention_abi.h \
-	kernels/attention_mma.cuh \
-	kernels/attention_plain.cuh \
-	kernels/attention_rows.cuh \
-	kernels/attention_tensor.cuh \
-	kernels/attention_wgmma.cuh \
-	kernels/blur.cuh \
-	kernels/call.cuh \
-	kernels/columns.cuh \
-	kernels/complex.cuh \
-	kernels/contiguous.cuh \
-	kernels/cumsum.cuh \
-	kernels/cumsum_abi.h \
-	kernels/cumsum_columns.cuh \
-	kernels/cumsum_rows.cuh \
-	kernels/global.cuh \
-	kernels/histogram.cuh \
-	kernels/histogram_abi.h \
-	kernels/hold.cuh \
-	kernels/index_copy.cuh \
-	kernels/index_copy_abi.h \
-	kernels/linear_attention.cuh \
-	kernels/linear_mma.cuh \
-	kernels/linear_stage.cuh \
-	kernels/linear_wgmma.cuh \
-	kernels/map.cuh \
-	kernels/mma.cuh \
-	kernels/operands.cuh \
-	kernels/packet.cuh \
-	kernels/patch.cuh \
-	kernels/products_abi.h \
-	kernels/ranking.cuh \
-	kernels/ranking_abi.h \
-	kernels/ranking_merge.cuh \
-	kernels/ranking_network.cuh \
-	kernels/ranking_recode.cuh \
-	kernels/ranking_rounds.cuh \
-	kernels/ranking_select.cuh \
-	kernels/ranking_sort.cuh \
-	kernels/real.cuh \
-	kernels/reduce.cuh \
-	kernels/reducers.cuh \
-	kernels/report.cuh \
-	kernels/rows.cuh \
-	kernels/rows_access.cuh \
-	kernels/rows_division.cuh \
-	kernels/rows_lanes.cuh \
-	kernels/rows_offsets.cuh \
-	kernels/runs.cuh \
-	kernels/runs_abi.h \
-	kernels/runs_map.cuh \
-	kernels/shared.cuh \
-	kernels/shuffles.cuh \
-	kernels/staging.cuh \
-	kernels/stencil.cuh \
-	kernels/stencil_abi.h \
-	kernels/strided_map.cuh \
-	kernels/totals.cuh \
-	kernels/transpose.cuh \
-	kernels/types.cuh \
-	kernels/vector.cuh \
-	kernels/verdict.cuh \
-	kernels/window.cuh
-policy_files = \
-	kernels/policies/sm_80.json \
-	kernels/policies/sm_86.json \
-	kernels/policies/sm_89.json \
-	kernels/policies/sm_90.json \
-	kernels/policies/sm_100.json \
-	kernels/policies/sm_120.json
+in_sources = $(sort $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/,$(1)))))
+kernel_files = $(call in_sources,kernels/*/*.cuh kernels/*/*.h)
+policy_files = $(call in_sources,kernels/policies/*.json)
 EXTRA_DIST += kernels/embed $(kernel_files) $(policy_files)
 
 if HAVE_CUDA
 CLEANFILES += daemon/cuda/embedded.c
 daemon/cuda/embedded.c: kernels/embed $(kernel_files) $(policy_files)
-	$(AM_V_GEN){ echo '#include "daemon/cuda/embedded.h"' && \
-		$(srcdir)/kernels/embed embedded_headers $(addprefix $(srcdir)/,$(kernel_files)) && \
-		$(srcdir)/kernels/embed embedded_policies $(addprefix $(srcdir)/,$(policy_files)); \
+	$(AM_V_GEN){ echo '#include "daemon/cuda/codegen/embedded.h"' && \
+		$(srcdir)/kernels/embed $(srcdir) embedded_headers $(kernel_files) && \
+		$(srcdir)/kernels/embed $(srcdir) embedded_policies $(policy_files); \
 	} > $@.new && mv $@.new $@
 
 AM_CPPFLAGS += $(CUDA_CFLAGS) $(NETTLE_CFLAGS)
@@ -87,19 +17,19 @@ AM_CPPFLAGS += $(CUDA_CFLAGS) $(NETTLE_CFLAGS)
 noinst_LTLIBRARIES += daemon/cuda/libcodegen.la
 daemon_cuda_libcodegen_la_SOURCES = \
 	daemon/cuda/chunk.c daemon/cuda/chunk.h \
-	daemon/cuda/compiler.c daemon/cuda/compiler.h \
-	daemon/cuda/contiguous.c daemon/cuda/contiguous.h \
-	daemon/cuda/cubin_store.c daemon/cuda/cubin_store.h \
-	daemon/cuda/embedded.h \
-	daemon/cuda/geometry.c daemon/cuda/geometry.h \
-	daemon/cuda/patterns.c daemon/cuda/patterns.h \
-	daemon/cuda/policy.c daemon/cuda/policy.h \
-	daemon/cuda/rows.c daemon/cuda/rows.h daemon/cuda/rows_source.c \
-	daemon/cuda/runs.c daemon/cuda/runs.h daemon/cuda/runs_call.c daemon/cuda/runs_source.c \
-	daemon/cuda/source.c daemon/cuda/source.h \
-	daemon/cuda/sweeps.c daemon/cuda/sweeps.h \
-	daemon/cuda/table.c daemon/cuda/table.h \
-	daemon/cuda/variant.c daemon/cuda/variant.h
+	daemon/cuda/codegen/compiler.c daemon/cuda/codegen/compiler.h \
+	daemon/cuda/codegen/contiguous.c daemon/cuda/codegen/contiguous.h \
+	daemon/cuda/codegen/cubin_store.c daemon/cuda/codegen/cubin_store.h \
+	daemon/cuda/codegen/embedded.h \
+	daemon/cuda/codegen/geometry.c daemon/cuda/codegen/geometry.h \
+	daemon/cuda/codegen/patterns.c daemon/cuda/codegen/patterns.h \
+	daemon/cuda/codegen/policy.c daemon/cuda/codegen/policy.h \
+	daemon/cuda/codegen/rows.c daemon/cuda/codegen/rows.h daemon/cuda/codegen/rows_source.c \
+	daemon/cuda/codegen/runs.c daemon/cuda/codegen/runs.h daemon/cuda/codegen/runs_call.c daemon/cuda/codegen/runs_source.c \
+	daemon/cuda/codegen/source.c daemon/cuda/codegen/source.h \
+	daemon/cuda/codegen/sweeps.c daemon/cuda/codegen/sweeps.h \
+	daemon/cuda/codegen/table.c daemon/cuda/codegen/table.h \
+	daemon/cuda/codegen/variant.c daemon/cuda/codegen/variant.h
 nodist_daemon_cuda_libcodegen_la_SOURCES = daemon/cuda/embedded.c
 daemon_cuda_libcodegen_la_LIBADD = proto/libjson.la $(NETTLE_LIBS)
 
@@ -117,7 +47,7 @@ daemon_cuda_libroutines_la_SOURCES = \
 	daemon/cuda/routines/index_copy.c \
 	daemon/cuda/routines/radix_sort.h \
 	daemon/cuda/routines/ranking.c \
-	daemon/cuda/routines/rehearsal.c daemon/cuda/routines/rehearsal.h \
+	daemon/cuda/routines/preload.c daemon/cuda/routines/preload.h \
 	daemon/cuda/routines/convolution.c \
 	daemon/cuda/routines/stencil.c \
 	daemon/cuda/routine_table.c
@@ -139,10 +69,10 @@ libexec_kiln_kiln_worker_cuda_SOURCES = \
 	daemon/cuda/modules.c daemon/cuda/modules.h \
 	daemon/cuda/program.c daemon/cuda/program.h \
 	daemon/cuda/routine_phase.c daemon/cuda/routine_phase.h \
-	daemon/cuda/stages.c daemon/cuda/stages.h \
+	daemon/cuda/bounce.c daemon/cuda/bounce.h \
 	daemon/cuda/workspaces.c daemon/cuda/workspaces.h
 libexec_kiln_kiln_worker_cuda_LDADD = daemon/cuda/libroutines.la daemon/cuda/libcodegen.la \
-	daemon/worker/libworker.la daemon/lang/liblang.la proto/libproto.la $(NVRTC_LIBS) $(CUDA_DRIVER_LIBS)
+	daemon/worker/libworker.la daemon/plan/libplan.la proto/libproto.la $(NVRTC_LIBS) $(CUDA_DRIVER_LIBS)
 
 if HAVE_CUDNN
 AM_CPPFLAGS += $(CUDNN_CFLAGS)
@@ -152,7 +82,7 @@ daemon_cuda_libroutines_la_SOURCES += daemon/cuda/routines/cudnn.c daemon/cuda/r
 libexec_kiln_kiln_worker_cuda_LDFLAGS = $(CUDNN_LDFLAGS)
 endif
 
-cuda_test_libraries = daemon/cuda/libcodegen.la daemon/lang/liblang.la daemon/common/libcommon.la \
+cuda_test_libraries = daemon/cuda/libcodegen.la daemon/plan/libplan.la daemon/common/libcommon.la \
 	proto/libproto.la $(NVRTC_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test_cuda_kernels tests/unit/test_cuda_host
 TESTS += tests/unit/test_cuda_kernels tests/unit/test_cuda_host

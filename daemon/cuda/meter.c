@@ -51,8 +51,8 @@ static struct meter *prepare(struct backend *backend, struct failure *failure)
     }
 
     uint64_t compile_ns = 0;
-    if (!meter->module &&
-        module_acquire(backend, "#include \"hold.cuh\"\n", &meter->module, &compile_ns, failure))
+    if (!meter->module && module_acquire(backend, "#include \"kernels/common/hold.cuh\"\n",
+                                         &meter->module, &compile_ns, failure))
         return NULL;
     if (!meter->hold && module_find(meter->module, "kiln_kernel", &meter->hold, failure))
         return NULL;

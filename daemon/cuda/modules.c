@@ -2,7 +2,7 @@
 
 #include "daemon/common/list.h"
 #include "daemon/common/map.h"
-#include "daemon/cuda/cubin_store.h"
+#include "daemon/cuda/codegen/cubin_store.h"
 #include "proto/clock.h"
 
 #include <pthread.h>

@@ -1,6 +1,6 @@
 #include "daemon/cuda/program.h"
 
-#include "daemon/cuda/source.h"
+#include "daemon/cuda/codegen/source.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -6,8 +6,8 @@
 #ifndef KILN_CUDA_ROUTINE_H
 #define KILN_CUDA_ROUTINE_H
 
-#include "daemon/cuda/geometry.h"
-#include "daemon/lang/routine.h"
+#include "daemon/cuda/codegen/geometry.h"
+#include "daemon/ir/routine.h"
 
 #include <cuda.h>
 
@@ -53,7 +53,7 @@ struct routine_run {
     double numbers[ROUTINE_MAX_NUMBERS];
     uint64_t work;    /* 256-byte aligned */
     uint64_t zeroed;  /* likewise */
-    uint64_t verdict; /* for refuse() of kernels/verdict.cuh */
+    uint64_t verdict; /* for refuse() of kernels/common/verdict.cuh */
     CUstream stream;
     uint32_t lane; /* below ROUTINE_LANES; each has its own stream */
 };

@@ -2,8 +2,8 @@
 #ifndef KILN_CUDA_ROUTINE_PHASE_H
 #define KILN_CUDA_ROUTINE_PHASE_H
 
+#include "daemon/cuda/codegen/table.h"
 #include "daemon/cuda/routine.h"
-#include "daemon/cuda/table.h"
 
 enum status routine_find(struct backend *backend, enum routine_kind kind, struct failure *failure);
 

@@ -2,8 +2,8 @@
 #ifndef KILN_CUDA_WORKSPACES_H
 #define KILN_CUDA_WORKSPACES_H
 
+#include "daemon/cuda/codegen/table.h"
 #include "daemon/cuda/device.h"
-#include "daemon/cuda/table.h"
 
 struct workspace {
     struct call_memory memory; /* one allocation: the scratch, then the temporaries */

@@ -1,7 +1,7 @@
 #include "daemon/kilnd/device.h"
 
 #include "daemon/common/log.h"
-#include "daemon/kilnd/inquest.h"
+#include "daemon/kilnd/blame.h"
 
 #include <stdio.h>
 #include <string.h>

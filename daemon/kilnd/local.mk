@@ -8,7 +8,7 @@ bin_kilnd_SOURCES = \
 	daemon/kilnd/discovery.c daemon/kilnd/discovery.h \
 	daemon/kilnd/drain.c daemon/kilnd/drain.h \
 	daemon/kilnd/fleet.c daemon/kilnd/fleet.h \
-	daemon/kilnd/inquest.c daemon/kilnd/inquest.h \
+	daemon/kilnd/blame.c daemon/kilnd/blame.h \
 	daemon/kilnd/listener.c daemon/kilnd/listener.h \
 	daemon/kilnd/main.c \
 	daemon/kilnd/manager.c daemon/kilnd/manager.h \

@@ -1,6 +1,6 @@
 #include "daemon/lang/graph.h"
 
-#include "daemon/lang/promotion.h"
+#include "daemon/ir/promotion.h"
 #include "daemon/lang/weak.h"
 
 #include <stdio.h>

@@ -2,10 +2,10 @@
 #ifndef KILN_LANG_GRAPH_H
 #define KILN_LANG_GRAPH_H
 
+#include "daemon/ir/plan.h"
+#include "daemon/ir/shape.h"
+#include "daemon/lang/diagnostic.h"
 #include "daemon/lang/interner.h"
-#include "daemon/lang/plan.h"
-#include "daemon/lang/report.h"
-#include "daemon/lang/shape.h"
 
 enum {
     GRAPH_MAX_TERMS = 65536

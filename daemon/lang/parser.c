@@ -1,6 +1,6 @@
 #include "daemon/lang/parser.h"
 
-#include "daemon/lang/function.h"
+#include "daemon/lang/functions/function.h"
 #include "daemon/lang/lexer.h"
 
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef KILN_LANG_VALUE_H
 #define KILN_LANG_VALUE_H
 
-#include "daemon/lang/promotion.h"
+#include "daemon/ir/promotion.h"
 #include "daemon/lang/scalars.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "daemon/lang/weak.h"
 
-#include "daemon/lang/promotion.h"
+#include "daemon/ir/promotion.h"
 
 #include <complex.h>
 #include <math.h>

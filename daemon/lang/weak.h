@@ -2,8 +2,8 @@
 #ifndef KILN_LANG_WEAK_H
 #define KILN_LANG_WEAK_H
 
-#include "daemon/lang/phase.h"
-#include "daemon/lang/report.h"
+#include "daemon/ir/phase.h"
+#include "daemon/lang/diagnostic.h"
 
 struct weak {
     enum dtype type;    /* bool, int128, float64 or complex128 */

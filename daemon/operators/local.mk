@@ -1,5 +1,5 @@
 noinst_LTLIBRARIES += daemon/operators/liboperators.la
-# Link daemon/lang/liblang.la and proto/libproto.la after it.
+# Link daemon/plan/libplan.la and proto/libproto.la after it.
 daemon_operators_liboperators_la_SOURCES = \
 	daemon/operators/operator.h \
 	daemon/operators/parameters.h \

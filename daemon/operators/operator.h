@@ -2,8 +2,8 @@
 #ifndef KILN_OPERATORS_OPERATOR_H
 #define KILN_OPERATORS_OPERATOR_H
 
-#include "daemon/lang/plan.h"
-#include "daemon/lang/routine.h"
+#include "daemon/ir/routine.h"
+#include "daemon/plan/planner.h"
 
 enum {
     OPERATOR_MAX_PARAMETERS = 10,

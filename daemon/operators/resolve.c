@@ -1,9 +1,9 @@
 #include "daemon/operators/resolve.h"
 
 #include "daemon/lang/lexer.h"
-#include "daemon/lang/request.h"
 #include "daemon/operators/shapes.h"
 #include "daemon/operators/table.h"
+#include "daemon/plan/request.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef KILN_OPERATORS_RESOLVE_H
 #define KILN_OPERATORS_RESOLVE_H
 
-#include "daemon/lang/plan.h"
+#include "daemon/plan/planner.h"
 
 /* As plan_create(), but a program that is a lone name, and no input's, is an operator. */
 enum status plan_program_or_operator(const struct plan_request *request, struct plan **plan,

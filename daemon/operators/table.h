@@ -2,7 +2,7 @@
 #ifndef KILN_OPERATORS_TABLE_H
 #define KILN_OPERATORS_TABLE_H
 
-#include "daemon/lang/report.h"
+#include "daemon/lang/diagnostic.h"
 #include "daemon/operators/operator.h"
 
 /* Starts zeroed. */

@@ -2,7 +2,7 @@
 #ifndef KILN_WORKER_BACKEND_H
 #define KILN_WORKER_BACKEND_H
 
-#include "daemon/lang/plan.h"
+#include "daemon/ir/plan.h"
 
 enum {
     BACKEND_MAX_LANES = 8,

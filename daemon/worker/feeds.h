@@ -2,7 +2,7 @@
 #ifndef KILN_WORKER_FEEDS_H
 #define KILN_WORKER_FEEDS_H
 
-#include "daemon/lang/feed.h"
+#include "daemon/plan/feed.h"
 #include "daemon/worker/calls.h"
 
 struct open_feed {

@@ -22,7 +22,7 @@ daemon_worker_libworker_la_SOURCES = \
 	daemon/worker/tasks.c daemon/worker/tasks.h \
 	daemon/worker/tenant.c daemon/worker/tenant.h \
 	daemon/worker/worker.h
-# Link daemon/lang/liblang.la and proto/libproto.la after it.
+# Link daemon/plan/libplan.la and proto/libproto.la after it.
 daemon_worker_libworker_la_LIBADD = daemon/common/libcommon.la daemon/operators/liboperators.la
 
 check_PROGRAMS += tests/unit/test_ring tests/unit/test_scheduler tests/unit/test_worker
@@ -37,7 +37,7 @@ tests_unit_test_scheduler_LDADD = daemon/worker/libworker.la proto/libproto.la $
 
 tests_unit_test_worker_SOURCES = tests/unit/test_worker.c \
 	tests/unit/worker_rig.c tests/unit/worker_rig.h
-tests_unit_test_worker_LDADD = daemon/worker/libworker.la daemon/lang/liblang.la proto/libproto.la \
+tests_unit_test_worker_LDADD = daemon/worker/libworker.la daemon/plan/libplan.la proto/libproto.la \
 	$(CMOCKA_LIBS)
 
 if HAVE_TSAN

@@ -3,6 +3,7 @@
 #define KILN_WORKER_PLANS_H
 
 #include "daemon/common/map.h"
+#include "daemon/plan/planner.h"
 #include "daemon/worker/backend.h"
 #include "daemon/worker/tasks.h"
 #include "daemon/worker/tenant.h"

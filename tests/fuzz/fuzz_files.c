@@ -2,11 +2,11 @@
  * The command's readers of files and values. An input is a line and then a file's bytes. The line
  * is a literal, or "-" for the file, with any :DTYPE and :SHAPE, or :TENSOR, after it.
  */
-#include "client/cli/array_file.h"
+#include "client/cli/formats/array_file.h"
+#include "client/cli/formats/literal.h"
+#include "client/cli/formats/npy.h"
+#include "client/cli/formats/number.h"
 #include "client/cli/input.h"
-#include "client/cli/literal.h"
-#include "client/cli/npy.h"
-#include "client/cli/number.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <locale.h>

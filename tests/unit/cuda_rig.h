@@ -2,8 +2,8 @@
 #ifndef KILN_TESTS_CUDA_RIG_H
 #define KILN_TESTS_CUDA_RIG_H
 
-#include "daemon/cuda/geometry.h"
-#include "daemon/lang/plan.h"
+#include "daemon/cuda/codegen/geometry.h"
+#include "daemon/plan/planner.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -3,7 +3,7 @@
 #ifndef KILN_TESTS_LANG_PROMISES_H
 #define KILN_TESTS_LANG_PROMISES_H
 
-#include "daemon/lang/feed.h"
+#include "daemon/plan/feed.h"
 
 void check_plan(const struct plan *plan);
 

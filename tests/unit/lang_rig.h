@@ -2,7 +2,7 @@
 #ifndef KILN_TESTS_LANG_RIG_H
 #define KILN_TESTS_LANG_RIG_H
 
-#include "daemon/lang/plan.h"
+#include "daemon/plan/planner.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 /* Fortran-order files, with blocks small enough that bands and transposed copies have edges. */
-#include "client/cli/fortran.h"
+#include "client/cli/formats/fortran.h"
 #include "client/cli/io.h"
 
 #include <errno.h>

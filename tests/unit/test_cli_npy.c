@@ -1,6 +1,6 @@
 /* The .npy header reader and writer. */
-#include "client/cli/foreign.h"
-#include "client/cli/npy.h"
+#include "client/cli/formats/foreign.h"
+#include "client/cli/formats/npy.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Numbers and lists on the command line, and how elements and other text are printed. */
-#include "client/cli/literal.h"
-#include "client/cli/number.h"
+#include "client/cli/formats/literal.h"
+#include "client/cli/formats/number.h"
 #include "client/cli/report.h"
 
 #include <locale.h>

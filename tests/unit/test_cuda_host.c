@@ -1,7 +1,7 @@
 /* The CUDA worker's policies, geometry, launch tables and cubin cache. */
-#include "daemon/cuda/cubin_store.h"
-#include "daemon/cuda/source.h"
-#include "daemon/cuda/table.h"
+#include "daemon/cuda/codegen/cubin_store.h"
+#include "daemon/cuda/codegen/source.h"
+#include "daemon/cuda/codegen/table.h"
 #include "tests/unit/cuda_rig.h"
 
 #include <glob.h>
@@ -238,7 +238,8 @@ static bool build_is_cached(const struct compiler *compiler)
 {
     struct cubin cubin;
     struct failure failure;
-    assert_int_equal(compiler_build(compiler, "#include \"hold.cuh\"\n", &cubin, &failure), 0);
+    assert_int_equal(
+        compiler_build(compiler, "#include \"kernels/common/hold.cuh\"\n", &cubin, &failure), 0);
     assert_memory_equal(cubin.bytes, "\177ELF", 4);
     free(cubin.bytes);
     return cubin.cached;

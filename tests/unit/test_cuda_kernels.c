@@ -1,6 +1,6 @@
 /* Compiles every skeleton for every architecture, and every primitive for every dtype. */
-#include "daemon/cuda/compiler.h"
-#include "daemon/cuda/source.h"
+#include "daemon/cuda/codegen/compiler.h"
+#include "daemon/cuda/codegen/source.h"
 #include "tests/unit/cuda_rig.h"
 
 #include <elf.h>
@@ -66,7 +66,7 @@ static void every_skeleton_compiles(void **state)
     compile("a < b", DTYPE_FLOAT64, architecture, "algorithm=async");
     if (architecture >= 90)
         compile("a + b", DTYPE_FLOAT32, architecture, "algorithm=bulk");
-    compile_source("#include \"hold.cuh\"\n", architecture);
+    compile_source("#include \"kernels/common/hold.cuh\"\n", architecture);
 }
 
 #define ORDER "where(a < b, minimum(a, c), maximum(b, c)) + (a <= b) + (a == c) + (a != b)"

@@ -1,6 +1,6 @@
 /* Builds each routine's kernels with no GPU, and checks the launches that it would make. */
 #include "config.h"
-#include "daemon/cuda/compiler.h"
+#include "daemon/cuda/codegen/compiler.h"
 #include "daemon/cuda/routine.h"
 #include "daemon/cuda/routines/attention_cudnn.h"
 

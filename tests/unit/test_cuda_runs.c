@@ -1,5 +1,5 @@
 /* How strided maps, transposes and column reductions are laid over threads and launches. */
-#include "daemon/cuda/table.h"
+#include "daemon/cuda/codegen/table.h"
 #include "tests/unit/cuda_rig.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* The checks of one call: bounds, overlap and scalars. */
-#include "daemon/lang/overlap.h"
+#include "daemon/plan/overlap.h"
 #include "tests/unit/lang_rig.h"
 
 #include <stdio.h>

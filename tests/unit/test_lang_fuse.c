@@ -2,7 +2,7 @@
 #include "tests/unit/lang_promises.h"
 #include "tests/unit/lang_rig.h"
 
-#include "daemon/lang/bind.h"
+#include "daemon/plan/bind.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #include "client/cli/bench/results.h"
 #include "client/cli/bench/rig.h"
 #include "client/cli/bench/scratch.h"
-#include "client/cli/number.h"
+#include "client/cli/formats/number.h"
 #include "client/cli/table.h"
 
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "client/cli/bench/policy_file.h"
 
+#include "client/cli/atomic_file.h"
 #include "client/cli/json.h"
 #include "client/cli/report.h"
-#include "client/cli/staging.h"
 #include "proto/json_file.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "client/cli/bench/rig.h"
 
-#include "client/cli/array.h"
-#include "client/cli/number.h"
+#include "client/cli/formats/array.h"
+#include "client/cli/formats/number.h"
 
 #include <math.h>
 #include <stdlib.h>

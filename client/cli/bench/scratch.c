@@ -1,7 +1,7 @@
 #include "client/cli/bench/scratch.h"
 
+#include "client/cli/atomic_file.h"
 #include "client/cli/io.h"
-#include "client/cli/staging.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from . import _library as lib
 from ._errors import BY_STATUS, DisconnectedError, Error
-from ._farewell import Farewell
+from ._finalizer import Finalizer
 from ._pool import Pool
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 SPIN_US = 1000  # waking from sleep can take 100 µs, which is much beside a call shorter than this
 
 
-class Buffer(Farewell):
+class Buffer(Finalizer):
     """Owns a kiln_buffer."""
 
     def __init__(self, connection: "Connection", handle: int | None) -> None:

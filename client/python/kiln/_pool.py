@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ._errors import LimitError, NoMemoryError
-from ._farewell import Farewell
+from ._finalizer import Finalizer
 
 if TYPE_CHECKING:
     from ._connection import Buffer
@@ -21,7 +21,7 @@ KEPT_BYTES = 1 << 30
 FreeList = list[tuple["Buffer", int]]
 
 
-class Block(Farewell):
+class Block(Finalizer):
     """A part of a buffer, which goes back to its free list, if it has one, when it is dropped."""
 
     __slots__ = ("buffer", "offset")

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ._connection import Buffer, Connection
 from ._errors import InvalidError, NoMemoryError
-from ._farewell import Farewell
+from ._finalizer import Finalizer
 from ._library import dtype_code
 
 
@@ -22,7 +22,7 @@ class SharedMemory(mmap.mmap):
     """A sealed memfd, attached to each connection at its first use there, in a child too."""
 
     descriptor: int
-    closer: Farewell
+    closer: Finalizer
     address: int
     buffers: dict[Connection, Buffer]
 
@@ -45,7 +45,7 @@ def allocate(size: int) -> SharedMemory:
         if isinstance(error, OSError) and error.errno == errno.ENOMEM:
             raise NoMemoryError(f"cannot map {size} bytes of shared memory") from None
         raise
-    memory.closer = Farewell()
+    memory.closer = Finalizer()
     memory.closer.__del__ = functools.partial(os.close, descriptor)
     memory.descriptor = descriptor
     memory.address = np.frombuffer(memory, np.uint8).ctypes.data

@@ -2,7 +2,7 @@
 #ifndef KILN_CPU_LOOPS_H
 #define KILN_CPU_LOOPS_H
 
-#include "daemon/lang/phase.h"
+#include "daemon/ir/phase.h"
 
 /* Loops have no scalar tails, so every element meets the same instructions wherever it lies. */
 enum {

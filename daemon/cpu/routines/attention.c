@@ -1,6 +1,6 @@
 /* Dense and block-sparse attention. A tile is some queries of one head, which meet their keys a
    few at a time through an online softmax, so that it needs only the thread's scratch memory. */
-#include "daemon/lang/routines/attention.h"
+#include "daemon/ir/routines/attention.h"
 #include "daemon/cpu/loops/define.h"
 #include "daemon/cpu/program.h"
 #include "daemon/cpu/routine.h"

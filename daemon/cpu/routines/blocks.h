@@ -4,7 +4,7 @@
 
 #include "daemon/cpu/routine.h"
 #include "daemon/cpu/routines/blas.h"
-#include "daemon/lang/routines/products.h"
+#include "daemon/ir/routines/products.h"
 
 /* A rectangle of one matrix of the batch. */
 struct block {

@@ -1,6 +1,6 @@
 /* A block of outputs is a matrix product: a row of gathered inputs for each position, times the
    weights. Long sums go in chunks, so that the memory is the same for any size. */
-#include "daemon/lang/routines/convolution.h"
+#include "daemon/ir/routines/convolution.h"
 #include "daemon/cpu/routine.h"
 #include "daemon/cpu/routines/blas.h"
 

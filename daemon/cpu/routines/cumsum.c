@@ -1,9 +1,9 @@
 /* A tile sums a block of rows and columns in its scratch memory. Blocks that share columns then
    take turns to add what came before them. */
-#include "daemon/lang/routines/cumsum.h"
+#include "daemon/ir/routines/cumsum.h"
 
 #include "daemon/cpu/routines/turns.h"
-#include "daemon/lang/promotion.h"
+#include "daemon/ir/promotion.h"
 
 #include <string.h>
 #include <sys/param.h>

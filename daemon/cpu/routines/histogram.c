@@ -1,6 +1,6 @@
 /* The first tiles clear the bins and check their edges. The others count, in their scratch memory
    if the bins are few, and add to the result. */
-#include "daemon/lang/routines/histogram.h"
+#include "daemon/ir/routines/histogram.h"
 
 #include "daemon/cpu/routines/turns.h"
 

@@ -1,5 +1,5 @@
 /* The first tiles copy each x that is not its output. The others place the sources. */
-#include "daemon/lang/routines/index_copy.h"
+#include "daemon/ir/routines/index_copy.h"
 
 #include "daemon/cpu/routines/turns.h"
 

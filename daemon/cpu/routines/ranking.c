@@ -1,6 +1,6 @@
 /* Sorting and selecting. A tile ranks whole short rows, or one run of a long row. Later stages
    merge the runs in pairs, and keep no more than k of any. */
-#include "daemon/lang/routines/ranking.h"
+#include "daemon/ir/routines/ranking.h"
 
 #include "daemon/cpu/routines/turns.h"
 

@@ -1,5 +1,5 @@
 /* Works on a run of one output row at a time, from stretches of input that it has widened. */
-#include "daemon/lang/routines/stencil.h"
+#include "daemon/ir/routines/stencil.h"
 #include "daemon/cpu/routine.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 /* Dense and block-sparse attention: our own two kernels, and cuDNN for large dense calls. */
-#include "daemon/lang/routines/attention.h"
+#include "daemon/ir/routines/attention.h"
 #include "config.h"
 #include "daemon/common/log.h"
 #include "daemon/cuda/routines/attention_cudnn.h"
@@ -89,12 +89,12 @@ static enum status add_kernel(struct routine_build *build, const char *name, con
         state->grid.shared_bytes += roundup(howmany(sizes->keys, sizes->block), 32U) / 8;
     return routine_add_kernel(
         build, name, most_shared, failure,
-        "#include \"types.cuh\"\n"
+        "#include \"kernels/common/types.cuh\"\n"
         "using Element = %s;\n"
         "using Index = %s;\n"
         "constexpr bool SPARSE = %d;\n"
         "%s"
-        "#include \"%s.cuh\"\n",
+        "#include \"kernels/routines/%s.cuh\"\n",
         dtype_name(routine->arrays[ATTENTION_QUERY].dtype),
         dtype_name(sparse ? routine->arrays[ATTENTION_COLUMNS].dtype : DTYPE_INT32), sparse,
         constants, name);
@@ -157,7 +157,7 @@ static enum status prepare_tensor(struct routine_build *build, struct failure *f
     snprintf(constants, sizeof constants,
              "constexpr uint32 QUERIES = %u, KEYS = %u, HEADS = %u, RESIDENT = %u;\n"
              "constexpr uint32 KEY_WIDTH = %u, VALUE_WIDTH = %u, GRAIN = %u, PITCH = %u;\n"
-             "#include \"attention_%s.cuh\"\n",
+             "#include \"kernels/routines/attention_%s.cuh\"\n",
              shape.queries, shape.keys, shape.heads, shape.resident, state->sizes.key_width,
              state->sizes.value_width, shape.grain, shape.pitch, shape.instruction);
     return add_kernel(build, "attention_tensor", constants, shape.queries, shape.heads, failure);

@@ -5,7 +5,7 @@
 #include "daemon/cuda/routines/attention_cudnn.h"
 
 #include "daemon/cuda/routines/cudnn.h"
-#include "daemon/lang/routines/attention.h"
+#include "daemon/ir/routines/attention.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "daemon/lang/routines/convolution.h"
+#include "daemon/ir/routines/convolution.h"
 #include "daemon/cuda/routine.h"
 
 #include "config.h"

@@ -3,7 +3,7 @@
 
 #include "daemon/common/vendor.h"
 #include "daemon/cuda/routines/alignment.h"
-#include "daemon/cuda/routines/rehearsal.h"
+#include "daemon/cuda/routines/preload.h"
 
 #include <cublasLt.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #define KILN_CUDA_ROUTINES_CUBLAS_H
 
 #include "daemon/cuda/routine.h"
-#include "daemon/lang/routines/products.h"
+#include "daemon/ir/routines/products.h"
 
 struct cublas_plan;
 

@@ -1,7 +1,7 @@
 #include "daemon/cuda/routines/cudnn.h"
 
 #include "daemon/common/vendor.h"
-#include "daemon/cuda/routines/rehearsal.h"
+#include "daemon/cuda/routines/preload.h"
 
 #include <string.h>
 

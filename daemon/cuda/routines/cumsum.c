@@ -1,12 +1,12 @@
 /* Rows take one pass. Columns do too where they are not long, and fill the GPU; otherwise they
    are cut into spans, whose totals are summed first, in the same way. */
-#include "daemon/lang/routines/cumsum.h"
+#include "daemon/ir/routines/cumsum.h"
 
+#include "daemon/cuda/codegen/source.h"
 #include "daemon/cuda/routine.h"
 #include "daemon/cuda/routines/alignment.h"
-#include "daemon/cuda/source.h"
-#include "daemon/lang/promotion.h"
-#include "kernels/cumsum_abi.h"
+#include "daemon/ir/promotion.h"
+#include "kernels/routines/cumsum_abi.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -96,7 +96,7 @@ static enum status prepare_rows(struct routine_build *build, struct scan *scan,
                               "#define In %s\n#define Out %s\n#define ONE_ROW %d\n"
                               "#define THREADS %u\n#define RESIDENT %u\n#define VECTOR %u\n"
                               "#define UNROLL %u\n"
-                              "#include \"cumsum_rows.cuh\"\n",
+                              "#include \"kernels/routines/cumsum_rows.cuh\"\n",
                               stored_type(scan->from), stored_type(scan->to), scan->outer == 1,
                               variant.threads, MIN(blocks, 16), vector, unroll);
 }
@@ -129,7 +129,7 @@ static enum status add_column_kernel(struct routine_build *build, enum dtype fro
 {
     return routine_add_kernel(build, "kiln_cumsum_columns", 0, failure,
                               "#define In %s\n#define Out %s\n#define VECTOR %u\n"
-                              "#include \"cumsum_columns.cuh\"\n",
+                              "#include \"kernels/routines/cumsum_columns.cuh\"\n",
                               stored_type(from), stored_type(to), vector);
 }
 

@@ -1,8 +1,8 @@
-#include "daemon/lang/routines/histogram.h"
+#include "daemon/ir/routines/histogram.h"
 
+#include "daemon/cuda/codegen/source.h"
 #include "daemon/cuda/routine.h"
-#include "daemon/cuda/source.h"
-#include "kernels/histogram_abi.h"
+#include "kernels/routines/histogram_abi.h"
 
 #include <stdio.h>
 #include <sys/param.h>
@@ -42,7 +42,7 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
              is_hashed(build) ? "hashed" : "shared");
     return routine_add_kernel(build, "kiln_histogram", shared_bytes(build), failure,
                               "#define Element %s\n#define HASHED %d\n#define HAS_EDGES %d\n"
-                              "#define Edge %s\n#include \"histogram.cuh\"\n",
+                              "#define Edge %s\n#include \"kernels/routines/histogram.cuh\"\n",
                               stored_type(routine->arrays[0].dtype), is_hashed(build), has_edges,
                               has_edges ? stored_type(routine->arrays[1].dtype) : "void");
 }

@@ -1,12 +1,12 @@
 /* The first tiles copy each x that is not its output. The others place the sources. The parts share
    a launch for each of those two stages. */
-#include "daemon/lang/routines/index_copy.h"
+#include "daemon/ir/routines/index_copy.h"
 
+#include "daemon/cuda/codegen/source.h"
+#include "daemon/cuda/codegen/table.h"
 #include "daemon/cuda/routine.h"
 #include "daemon/cuda/routines/alignment.h"
-#include "daemon/cuda/source.h"
-#include "daemon/cuda/table.h"
-#include "kernels/index_copy_abi.h"
+#include "kernels/routines/index_copy_abi.h"
 
 #include <stdio.h>
 #include <sys/param.h>
@@ -43,7 +43,7 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
              unit_bytes(routine));
     return routine_add_kernel(build, "kiln_index_copy", 0, failure,
                               "#define Index %s\n#define UNIT_BYTES %u\n#define THREADS %d\n"
-                              "#define UNROLL %u\n#include \"index_copy.cuh\"\n",
+                              "#define UNROLL %u\n#include \"kernels/routines/index_copy.cuh\"\n",
                               stored_type(routine->arrays[index].dtype), unit_bytes(routine),
                               THREADS, unroll(routine));
 }

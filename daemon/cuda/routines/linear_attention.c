@@ -1,6 +1,6 @@
 #include "daemon/cuda/routine.h"
-#include "daemon/lang/routines/products.h"
-#include "kernels/products_abi.h"
+#include "daemon/ir/routines/products.h"
+#include "kernels/routines/products_abi.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -112,13 +112,13 @@ static enum status add_kernel(struct routine_build *build, const struct product 
     bool aligned = ((summarises ? p->m : p->k) | p->n) * dtype_size(dtype) % 16 == 0;
     return routine_add_kernel(build, merges ? "kiln_linear_merge" : "kiln_linear_product",
                               merges ? 0 : state->shared_bytes, failure,
-                              "#include \"types.cuh\"\n"
+                              "#include \"kernels/common/types.cuh\"\n"
                               "using Element = %s;\n"
                               "constexpr bool SUMMARISES = %d, ALIGNED = %d, TF32 = %d;\n"
                               "constexpr int ROWS = %u, COLUMNS = %u, THREADS = %u;\n"
                               "constexpr int DEPTH = %u, STAGES = %u, SHARED_BYTES = %u;\n"
-                              "#include \"linear_%s.cuh\"\n"
-                              "#include \"linear_attention.cuh\"\n",
+                              "#include \"kernels/routines/linear_%s.cuh\"\n"
+                              "#include \"kernels/routines/linear_attention.cuh\"\n",
                               dtype_name(dtype), summarises, aligned, p->tf32 != 0, state->rows,
                               state->columns, state->threads, state->depth, state->stages,
                               state->shared_bytes, state->wgmma ? "wgmma" : "mma");

@@ -1,7 +1,7 @@
 /* matmul() and matmul_int8(). */
 #include "daemon/cuda/routines/alignment.h"
 #include "daemon/cuda/routines/cublas.h"
-#include "kernels/products_abi.h"
+#include "kernels/routines/products_abi.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,7 +45,7 @@ static enum status add_conversion(struct routine_build *build, enum dtype from, 
                                   struct failure *failure)
 {
     return routine_add_kernel(build, "kiln_convert", 0, failure,
-                              "#include \"operands.cuh\"\n"
+                              "#include \"kernels/routines/operands.cuh\"\n"
                               "extern \"C\" __global__ void kiln_convert(convert_call call)\n"
                               "{\n    convert<%s, %s>(call);\n}\n",
                               dtype_name(from), dtype_name(to));
@@ -141,7 +141,7 @@ static enum status prepare_packed(struct routine_build *build, struct failure *f
         return status;
     state->offsets[RIGHT] = reserve(build, (uint64_t)(product.n * product.k));
     return routine_add_kernel(build, "kiln_unpack", 0, failure,
-                              "#include \"operands.cuh\"\n"
+                              "#include \"kernels/routines/operands.cuh\"\n"
                               "extern \"C\" __global__ void kiln_unpack(unpack_call call)\n"
                               "{\n    unpack(call);\n}\n");
 }

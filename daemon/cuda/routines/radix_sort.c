@@ -3,10 +3,10 @@
 #include "daemon/cuda/routines/radix_sort.h"
 
 #include "daemon/common/vendor.h"
+#include "daemon/cuda/codegen/source.h"
 #include "daemon/cuda/routines/alignment.h"
 #include "daemon/cuda/shim/cub_sort.h"
-#include "daemon/cuda/source.h"
-#include "kernels/ranking_abi.h"
+#include "kernels/routines/ranking_abi.h"
 
 #include <libgen.h>
 #include <stdio.h>
@@ -71,10 +71,11 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     build->tile_count = r.rows;
     build->work_bytes = 2 * key_bytes(&r) + sort.work_bytes;
     snprintf(build->description, sizeof build->description, "sort: CUB");
-    return routine_add_kernel(build, "kiln_ranking_recode", 0, failure,
-                              "#define Element %s\n#define DESCENDING %d\n#define INDEX_BITS 0\n"
-                              "#define VECTOR %u\n#include \"ranking_recode.cuh\"\n",
-                              stored_type(r.dtype), r.descends, vector_of(&r));
+    return routine_add_kernel(
+        build, "kiln_ranking_recode", 0, failure,
+        "#define Element %s\n#define DESCENDING %d\n#define INDEX_BITS 0\n"
+        "#define VECTOR %u\n#include \"kernels/routines/ranking_recode.cuh\"\n",
+        stored_type(r.dtype), r.descends, vector_of(&r));
 }
 
 static enum status queue(const struct routine_run *run, struct failure *failure)

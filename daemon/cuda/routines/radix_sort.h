@@ -3,7 +3,7 @@
 #define KILN_CUDA_ROUTINES_RADIX_SORT_H
 
 #include "daemon/cuda/routine.h"
-#include "daemon/lang/routines/ranking.h"
+#include "daemon/ir/routines/ranking.h"
 
 /* Whether it can, and is faster than merging. */
 bool radix_sort_suits(const struct ranking *ranking);

@@ -3,13 +3,13 @@
  * few of a short row take one step. Otherwise selections thin the row out for as long as that pays,
  * blocks sort what is left, and their runs are merged.
  */
-#include "daemon/lang/routines/ranking.h"
+#include "daemon/ir/routines/ranking.h"
 
 #include "config.h"
+#include "daemon/cuda/codegen/source.h"
 #include "daemon/cuda/routines/alignment.h"
 #include "daemon/cuda/routines/radix_sort.h"
-#include "daemon/cuda/source.h"
-#include "kernels/ranking_abi.h"
+#include "kernels/routines/ranking_abi.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -52,7 +52,7 @@ static enum status add_kernel(struct routine_build *build, const char *name, uin
     return routine_add_kernel(build, symbol, shared_bytes, failure,
                               "#define Element %s\n#define DESCENDING %d\n#define INDEX_BITS %u\n"
                               "#define GATES %d\n#define ITEMS %u\n#define VECTOR %u\n"
-                              "#include \"ranking_%s.cuh\"\n",
+                              "#include \"kernels/routines/ranking_%s.cuh\"\n",
                               stored_type(steps->ranking.dtype), steps->ranking.descends,
                               steps->index_bits, steps->ranking.gives == RANKING_GATES, items,
                               vector, name);

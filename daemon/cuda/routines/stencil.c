@@ -1,7 +1,7 @@
-#include "daemon/lang/routines/stencil.h"
+#include "daemon/ir/routines/stencil.h"
 #include "daemon/cuda/routine.h"
 #include "daemon/cuda/routines/alignment.h"
-#include "kernels/stencil_abi.h"
+#include "kernels/routines/stencil_abi.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -131,13 +131,13 @@ static enum status add_kernel(struct routine_build *build, const struct stencil 
                    choice->piece * dtype_size(stencil->dtype), choice->rows);
     return routine_add_kernel(
         build, "stencil", 0, failure,
-        "#include \"types.cuh\"\n"
+        "#include \"kernels/common/types.cuh\"\n"
         "using T = %s;\n"
         "constexpr uint64 OUTSIDE = %#" PRIx64 ";\n"
         "constexpr int THREADS = %u, PIECE = %u, OUTPUT_PIECE = %u, COLUMNS = %u, ROWS = %u;\n"
         "constexpr int WINDOW_DOWN = %d, STRIDE_DOWN = %d, PADDING_DOWN = %d;\n"
         "constexpr int WINDOW_ACROSS = %d, STRIDE_ACROSS = %d, PADDING_ACROSS = %d;\n"
-        "#include \"%s.cuh\"\n"
+        "#include \"kernels/routines/%s.cuh\"\n"
         "extern \"C\" __global__ __launch_bounds__(THREADS)\n"
         "void stencil(const __grid_constant__ stencil_call call) { %s(call); }\n",
         dtype_name(stencil->dtype), outside_bits(stencil), choice->threads, choice->piece,

@@ -2,7 +2,7 @@
 #ifndef KILN_LANG_ROUTINES_ARGUMENTS_H
 #define KILN_LANG_ROUTINES_ARGUMENTS_H
 
-#include "daemon/lang/function.h"
+#include "daemon/lang/functions/function.h"
 
 /* float16, bfloat16, float32 or float64. */
 static inline bool dtype_is_float16_or_wider(enum dtype dtype)

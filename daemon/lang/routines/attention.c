@@ -1,6 +1,6 @@
-#include "daemon/lang/routines/attention.h"
+#include "daemon/ir/routines/attention.h"
 
-#include "daemon/lang/apply.h"
+#include "daemon/lang/routines/apply.h"
 #include "daemon/lang/routines/arguments.h"
 
 #include <inttypes.h>

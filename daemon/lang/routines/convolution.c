@@ -1,6 +1,6 @@
-#include "daemon/lang/routines/convolution.h"
+#include "daemon/ir/routines/convolution.h"
 
-#include "daemon/lang/apply.h"
+#include "daemon/lang/routines/apply.h"
 #include "daemon/lang/routines/arguments.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
-#include "daemon/lang/routines/cumsum.h"
+#include "daemon/ir/routines/cumsum.h"
 
-#include "daemon/lang/apply.h"
+#include "daemon/lang/routines/apply.h"
 
 /* `x` has elements. */
 static struct value running_sums(struct front *front, struct value x, uint32_t axis,

@@ -1,6 +1,6 @@
-#include "daemon/lang/routines/histogram.h"
+#include "daemon/ir/routines/histogram.h"
 
-#include "daemon/lang/apply.h"
+#include "daemon/lang/routines/apply.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
-#include "daemon/lang/routines/index_copy.h"
+#include "daemon/ir/routines/index_copy.h"
 
-#include "daemon/lang/apply.h"
+#include "daemon/lang/routines/apply.h"
 #include "daemon/lang/routines/arguments.h"
 
 struct index_copy_move index_copy_move(const struct routine *routine, uint32_t input)

@@ -1,6 +1,6 @@
-#include "daemon/lang/routines/stencil.h"
+#include "daemon/ir/routines/stencil.h"
 
-#include "daemon/lang/apply.h"
+#include "daemon/lang/routines/apply.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

@@ -1,6 +1,6 @@
-#include "daemon/lang/routines/window.h"
+#include "daemon/ir/routines/window.h"
 
-#include "daemon/lang/function.h"
+#include "daemon/lang/functions/function.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* Whole `kiln reduce sum` commands, each a new process. */
 #include "client/cli/bench/calls/trial.h"
+#include "client/cli/formats/npy.h"
 #include "client/cli/io.h"
-#include "client/cli/npy.h"
 #include "proto/clock.h"
 
 #include <errno.h>

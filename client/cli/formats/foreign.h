@@ -1,0 +1,14 @@
+/* Files that are mistaken for arrays. */
+#ifndef KILN_CLI_FORMATS_FOREIGN_H
+#define KILN_CLI_FORMATS_FOREIGN_H
+
+#include <stddef.h>
+
+enum {
+    FOREIGN_SAMPLE_BYTES = 512
+};
+
+/* From a file's first bytes, says what it is and the way out. NULL where it may be raw data. */
+const char *foreign_format(const char *bytes, size_t count);
+
+#endif

@@ -1,0 +1,119 @@
+/* How a phase is laid over a GPU's threads. Knows nothing of the driver. */
+#ifndef KILN_CUDA_CODEGEN_GEOMETRY_H
+#define KILN_CUDA_CODEGEN_GEOMETRY_H
+
+#include "daemon/cuda/codegen/runs.h"
+
+#include <sys/param.h>
+
+struct gpu_limits {
+    uint32_t architecture; /* 90 for sm_90 */
+    uint32_t multiprocessors;
+    uint32_t resident_threads; /* of one multiprocessor */
+};
+
+/* A table of calls grows to this many bytes. One call alone may be larger. */
+enum {
+    TABLE_BYTES = 4000
+};
+
+/* Heads are peeled up to a cache line, since a warp that straddles lines is slower. */
+enum {
+    LINE_BYTES = 128,
+    VECTOR_ALIGNMENT = 16
+};
+
+enum {
+    GEOMETRY_MAX_THREAD_BYTES = 256,      /* of operands in one thread's registers */
+    GEOMETRY_MAX_BLOCK_BYTES = 128 << 10, /* and in one block's: half of the register file */
+    GEOMETRY_MAX_SHARED_BYTES = 47 << 10, /* without asking the driver for more */
+    GEOMETRY_MAX_TILE_BYTES = 1 << 20,    /* so that reductions can be sliced and fed finely */
+    GEOMETRY_MAX_SPLIT_TILES = 1 << 18,   /* bounds the partial results of vast broadcasts */
+};
+
+/* The settings of rows.cuh, which explains them. */
+struct row_layout {
+    uint32_t lanes;
+    uint32_t cluster; /* blocks to a tile */
+    uint32_t depth;
+    uint32_t edges;
+    uint32_t lead; /* the operand whose alignment the edges follow */
+    uint32_t ahead;
+    uint32_t multiprocessors;
+    uint32_t resident; /* blocks that a multiprocessor must have registers for, or 0 */
+    bool is_simple;    /* the program is cheap enough to be worth more code */
+    bool held;
+    bool holds_all; /* weights as well */
+    bool splits;
+    bool aligns; /* the strides and the width keep aligned arrays' vectors aligned */
+};
+
+struct geometry {
+    /* What the source depends on. The variant is as asked for, less what does not fit. */
+    struct variant variant;
+    uint32_t vector; /* elements */
+    uint32_t unroll; /* vectors that a thread has in flight */
+    uint32_t batch;  /* likewise, single elements of a whole reduction that is not aligned */
+    uint32_t parameter_words;
+    bool checks;
+    uint32_t call_words;
+    uint32_t partial_bytes;
+    struct row_layout rows; /* zero for other skeletons */
+    struct runs runs;       /* where phase_has_runs() */
+
+    /* What only a launch depends on. */
+    struct tiling tiling;
+    uint64_t ticket_bytes;  /* the scratch begins with these, and goes on with the partials */
+    uint64_t scratch_bytes; /* zero before and after the phase */
+};
+
+/* `forced` is NULL, or variant text that overrides the policy's choice. */
+enum status geometry_init(struct geometry *geometry, const struct phase *phase,
+                          const struct gpu_limits *gpu, const struct policy *policy,
+                          const char *forced, struct failure *failure);
+
+/* What each of a block's `threads` may hold of the operands. */
+static inline uint32_t geometry_thread_bytes(uint32_t threads)
+{
+    return MIN(GEOMETRY_MAX_THREAD_BYTES, GEOMETRY_MAX_BLOCK_BYTES / threads);
+}
+
+/* Whether it takes tens of instructions. */
+static inline bool op_is_slow(enum op op)
+{
+    return (op >= OP_RSQRT && op <= OP_ARCTANH) || (op >= OP_DIVIDE && op <= OP_POWER) ||
+           (op >= OP_GCD && op <= OP_HYPOT);
+}
+
+static inline bool phase_reduces(const struct phase *phase)
+{
+    return phase->skeleton >= SKELETON_REDUCE;
+}
+
+static inline bool phase_is_contiguous(const struct phase *phase)
+{
+    return phase->skeleton == SKELETON_MAP || phase->skeleton == SKELETON_REDUCE;
+}
+
+/* The dimensions in the table of a call that is not contiguous. */
+static inline uint32_t geometry_rank(const struct geometry *geometry, const struct phase *phase)
+{
+    return phase_has_runs(phase) ? geometry->runs.rank : phase->rank;
+}
+
+/* False for an operand that is the same all along a row, as far as the kernel may assume. */
+static inline bool operand_varies(const struct phase *phase, const struct operand *operand)
+{
+    return operand->level == LEVEL_ELEMENT &&
+           (!phase_is_contiguous(phase) || operand->stored || operand->strides[0] != 0);
+}
+
+static inline uint32_t parameter_words(const struct node *node)
+{
+    return (dtype_size(node->dtype) + 7) / 8;
+}
+
+/* What reduction `index` is worked in: no wider than the bits of its result that are used. */
+enum dtype reduction_dtype(const struct phase *phase, uint32_t index);
+
+#endif

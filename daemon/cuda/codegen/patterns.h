@@ -1,0 +1,33 @@
+/* How each operand lies in a thread's runs, and what follows from that for any skeleton. */
+#ifndef KILN_CUDA_CODEGEN_PATTERNS_H
+#define KILN_CUDA_CODEGEN_PATTERNS_H
+
+#include "daemon/cuda/codegen/geometry.h"
+
+/* Whether it is memory that the phase passes over about once. */
+bool operand_is_streamed(const struct phase *phase, const struct operand *operand);
+
+/* The dimension along which operand `index` is moved. */
+static inline uint32_t pattern_dimension(const struct runs *runs, uint32_t index)
+{
+    return runs->patterns[index].role == RUN_TURNED ? runs->across : runs->along;
+}
+
+/* Gives the operands their roles, and starts with runs along `along` and no fold. */
+void patterns_begin(struct runs *runs, const struct phase *phase, uint32_t along);
+/* How many positions, over all of a thread's runs, its registers and the program's size allow. */
+uint32_t patterns_most_positions(const struct geometry *geometry, const struct phase *phase,
+                                 uint32_t copies);
+/* The longest run that the variant wants, of at most `most` positions. */
+uint32_t patterns_vector(const struct geometry *geometry, const struct phase *phase, uint32_t most);
+/* How many runs a thread should have in flight, with no upper limit. */
+uint32_t patterns_unroll(const struct geometry *geometry, const struct phase *phase,
+                         const struct gpu_limits *gpu);
+/* Once the vector, the unroll and the fold are settled, fills in the rest. */
+void patterns_finish(struct geometry *geometry, const struct phase *phase);
+
+/* Whether every window starts at a multiple of its piece, given each operand's first address. */
+bool patterns_aligned(const struct geometry *geometry, const struct phase *phase,
+                      const uint64_t *addresses);
+
+#endif

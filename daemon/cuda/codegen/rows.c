@@ -1,0 +1,382 @@
+#include "daemon/cuda/codegen/rows.h"
+
+#include "daemon/cuda/codegen/sweeps.h"
+
+#include <sys/param.h>
+
+enum {
+    MAX_THREADS = 1024,
+    MAX_CLUSTER = 8, /* the most that every card with clusters allows */
+    MAX_ITEMS = 16,
+    MAX_LOOPED_ITEMS = 8,
+    MAX_DEPTH = 8,
+    SIMPLE_COST = 160,        /* a dearer program is bound by its arithmetic, and slow to compile */
+    MAX_SIMPLE_COPIES = 8192, /* the cost of all the copies of a program that unrolling makes */
+    MAX_DEAR_COPIES = 3072,
+    MAX_HELD_BYTES = 160 << 10, /* of a row in one block's registers */
+    SPARE_THREAD_BYTES = 64,    /* up to here, weights are held too, and arrive sooner */
+    WORKING_REGISTERS = 16,     /* that such a program needs beside the row */
+    USUAL_REGISTERS = 64,
+    REGISTER_FILE = 65536,
+    SHORT_ROW_BYTES = 256,
+    SEGMENT_BYTES = 64, /* that a row's lanes take side by side, at the least */
+    LONGEST_LANE = 512, /* batches that one thread sums in turn, for accuracy */
+};
+
+/* The bytes at one position. */
+struct row_traffic {
+    uint32_t widest;
+    uint32_t streams;
+    uint32_t stream_bytes;
+    uint32_t reused_bytes;
+    uint32_t stored_bytes;
+    bool has_vectors;
+};
+
+struct fitting {
+    struct geometry *geometry;
+    const struct phase *phase;
+    const struct gpu_limits *gpu;
+    struct row_traffic traffic;
+    uint32_t cost;
+    uint64_t vectors; /* in a row */
+    uint32_t wanted;  /* of them for a thread */
+};
+
+bool operand_streams(const struct phase *phase, const struct operand *operand)
+{
+    for (uint32_t d = 0; d < phase->rank; d++)
+        if (operand->strides[d] == 0)
+            return false;
+    return operand->home != HOME_COUNTER;
+}
+
+static bool counts_in_a_word(const struct phase *phase, const struct operand *counter)
+{
+    int64_t highest = counter->offset / (int64_t)sizeof(int64_t);
+    for (uint32_t d = 0; d < phase->rank; d++)
+        highest += MAX(counter->strides[d], 0) * (phase->shape[d] - 1);
+    return highest <= UINT32_MAX;
+}
+
+enum access operand_access(const struct phase *phase, const struct operand *operand)
+{
+    int64_t step = operand->strides[phase->rank - 1];
+    if (operand->home == HOME_COUNTER)
+        return step == 1 && counts_in_a_word(phase, operand) ? ACCESS_INDEXED : ACCESS_COUNTED;
+    if (step == 1)
+        return operand_streams(phase, operand) ? ACCESS_STREAMED : ACCESS_REUSED;
+    return step == 0 ? ACCESS_STILL : ACCESS_STEPPED;
+}
+
+bool operand_is_held(const struct phase *phase, const struct row_layout *layout,
+                     const struct operand *operand)
+{
+    return layout->held && operand->home != HOME_COUNTER &&
+           (layout->holds_all || operand_streams(phase, operand));
+}
+
+static struct row_traffic traffic_of(const struct phase *phase)
+{
+    struct row_traffic traffic = {.widest = 1};
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        if (operand->level != LEVEL_ELEMENT || operand->home == HOME_COUNTER)
+            continue;
+        enum access access = operand_access(phase, operand);
+        uint32_t size = dtype_size(operand->dtype);
+        traffic.widest = MAX(traffic.widest, access == ACCESS_STILL ? 1 : size);
+        traffic.has_vectors |= access <= ACCESS_REUSED;
+        if (operand->stored) {
+            traffic.stored_bytes += size;
+        } else if (operand_streams(phase, operand)) {
+            traffic.streams++;
+            traffic.stream_bytes += size;
+        } else {
+            traffic.reused_bytes += size;
+        }
+    }
+    return traffic;
+}
+
+static uint32_t largest_cluster(const struct gpu_limits *gpu)
+{
+    return gpu->architecture >= 90 ? MAX_CLUSTER : 1;
+}
+
+uint64_t rows_capacity(const struct gpu_limits *gpu)
+{
+    return (uint64_t)largest_cluster(gpu) * MAX_HELD_BYTES;
+}
+
+struct policy_key rows_policy_key(const struct phase *phase)
+{
+    struct row_traffic traffic = traffic_of(phase);
+    return (struct policy_key){
+        /* With nothing stored along the row, the same choices suit it as suit a plain reduction. */
+        .skeleton = traffic.stored_bytes ? SKELETON_ROW_PROGRAM : SKELETON_ROWS,
+        .element = traffic.widest,
+        .inputs = traffic.streams,
+        .bytes = phase->rows * phase->width * traffic.widest,
+        .row_bytes = phase->width * traffic.widest,
+    };
+}
+
+static uint32_t power_of_two_from(uint64_t n, uint32_t most)
+{
+    uint32_t power = 1;
+    while (power < n && power < most)
+        power *= 2;
+    return power;
+}
+
+static bool is_flat(const struct phase *phase)
+{
+    return phase->rank == phase->row_rank + 1;
+}
+
+/* Whether the row is long enough to be worth taking edges off. */
+static bool may_have_edges(const struct phase *phase, uint32_t vector)
+{
+    return is_flat(phase) && vector > 1 && phase->width >= 8 * (uint64_t)vector;
+}
+
+/* The positions of which a thread has room for `bytes` each. */
+static uint32_t room_for(const struct fitting *fitting, uint32_t threads, uint32_t bytes)
+{
+    uint32_t thread_bytes = MIN(GEOMETRY_MAX_THREAD_BYTES, MAX_HELD_BYTES / threads);
+    uint32_t copies = fitting->geometry->rows.is_simple ? MAX_SIMPLE_COPIES : MAX_DEAR_COPIES;
+    return MIN(copies / fitting->cost, thread_bytes / MAX(bytes, 1));
+}
+
+static void choose_vector(struct fitting *fitting)
+{
+    const struct row_traffic *traffic = &fitting->traffic;
+    const struct phase *phase = fitting->phase;
+    const struct variant *variant = &fitting->geometry->variant;
+    uint32_t loaded_bytes = traffic->stream_bytes + traffic->reused_bytes;
+    uint32_t room = room_for(fitting, variant->threads, loaded_bytes + traffic->stored_bytes);
+
+    uint32_t vector = MAX(variant->vector / traffic->widest, 1);
+    if (variant->algorithm == ALGORITHM_PLAIN || !traffic->has_vectors)
+        vector = 1;
+    while (vector > 1 && (vector > room || (phase->shape[phase->rank - 1] % vector &&
+                                            !may_have_edges(phase, vector))))
+        vector /= 2;
+    fitting->geometry->vector = vector;
+    fitting->vectors = MAX(phase->width / vector, 1);
+
+    uint32_t in_flight = fitting->gpu->resident_threads * vector *
+                         (traffic->stream_bytes ? traffic->stream_bytes : traffic->widest);
+    room = room_for(fitting, variant->threads, traffic->stream_bytes);
+    fitting->wanted = MIN(howmany(variant->flight << 10, in_flight), MAX_ITEMS);
+    fitting->wanted = MAX(MIN(fitting->wanted, room / vector), 1);
+}
+
+/* Enough that each has no more vectors than it wants, and that together they take whole sectors. */
+static uint32_t lanes_wanted(const struct fitting *fitting)
+{
+    uint32_t vector = fitting->geometry->vector;
+    uint32_t vector_bytes = vector * fitting->traffic.widest;
+    uint64_t lanes = howmany(fitting->vectors, fitting->wanted);
+    if (fitting->vectors * vector_bytes <= SHORT_ROW_BYTES)
+        lanes = MAX(lanes, howmany(fitting->vectors, 4));
+    else
+        lanes = MAX(lanes, MIN(SEGMENT_BYTES / vector_bytes, 32));
+    if (fitting->phase->width % vector)
+        lanes = MAX(lanes, vector / 2);
+    return power_of_two_from(lanes, MAX_THREADS * MAX_CLUSTER);
+}
+
+static bool fills_gpu(const struct fitting *fitting, uint64_t threads)
+{
+    return threads >= (uint64_t)fitting->gpu->multiprocessors * fitting->gpu->resident_threads / 4;
+}
+
+/* A row that outgrows the policy's block takes a cluster of them, and then larger blocks. */
+static void choose_lanes(struct fitting *fitting)
+{
+    struct row_layout *layout = &fitting->geometry->rows;
+    uint32_t *threads = &fitting->geometry->variant.threads;
+    bool fused = fitting->phase->skeleton == SKELETON_ROW_PROGRAM;
+    uint32_t lanes = lanes_wanted(fitting);
+
+    layout->cluster = fused ? MIN(howmany(lanes, *threads), largest_cluster(fitting->gpu)) : 1;
+    uint32_t most = fused ? MAX_THREADS * layout->cluster : *threads;
+    /* Few rows are spread thinner. */
+    while (lanes < MIN(fitting->vectors, MAX_THREADS / 2) &&
+           !fills_gpu(fitting, fitting->phase->rows * lanes))
+        lanes *= 2;
+    layout->lanes = MIN(lanes, most);
+    *threads = MAX(*threads, layout->lanes / layout->cluster);
+}
+
+/* At one position, the most that is in registers before or between the sweeps. */
+static uint32_t held_bytes(const struct phase *phase)
+{
+    struct sweeps sweeps;
+    uint32_t most = 0;
+    sweeps_init(&sweeps, phase, true);
+    for (uint32_t sweep = 0; sweep <= phase->stages; sweep++) {
+        uint32_t bytes = 0;
+        for (uint32_t i = 0; i < phase->node_count; i++) {
+            const struct node *node = &phase->nodes[i];
+            if (!(sweeps.uses[i] >> sweep))
+                continue;
+            if (node->op == OP_LOAD && operand_streams(phase, &phase->operands[node->index]))
+                bytes += dtype_size(phase->operands[node->index].dtype);
+            else if (sweeps_keep(&sweeps, i) && !(sweeps.computes[i] >> sweep))
+                bytes += MAX(dtype_size(node->dtype), 4);
+        }
+        most = MAX(most, bytes);
+    }
+    return most;
+}
+
+/* Few numbers, so that many widths share a kernel. */
+static uint64_t round_items(uint64_t items)
+{
+    return items <= 6 ? items : items <= 12 ? roundup(items, 2UL) : roundup(items, 4UL);
+}
+
+/* Left alone, the compiler takes a few registers more than a simple program needs, at the price of
+   a whole block. For any other program it knows best. */
+static uint32_t resident_blocks(const struct fitting *fitting, uint32_t thread_bytes)
+{
+    const struct geometry *geometry = fitting->geometry;
+    uint32_t bytes = thread_bytes + 2 * geometry->vector * fitting->traffic.reused_bytes;
+    uint32_t registers = MAX(roundup(bytes / 4 + WORKING_REGISTERS, 8U), USUAL_REGISTERS);
+    if (!geometry->rows.is_simple || fitting->traffic.widest > 4 ||
+        registers > 2 * USUAL_REGISTERS || thread_bytes <= SPARE_THREAD_BYTES)
+        return 0;
+    return REGISTER_FILE / (registers * geometry->variant.threads);
+}
+
+static void choose_items(struct fitting *fitting)
+{
+    struct geometry *geometry = fitting->geometry;
+    struct row_layout *layout = &geometry->rows;
+    const struct row_traffic *traffic = &fitting->traffic;
+    uint32_t threads = geometry->variant.threads;
+    uint32_t bytes = held_bytes(fitting->phase);
+    uint32_t most = MIN(room_for(fitting, threads, bytes) / geometry->vector, MAX_ITEMS);
+    if (fitting->phase->skeleton == SKELETON_ROWS)
+        most = MIN(most, fitting->wanted);
+
+    uint64_t items = round_items(howmany(fitting->vectors, layout->lanes));
+    layout->held = items <= most && geometry->variant.algorithm != ALGORITHM_PLAIN;
+    layout->depth = 1;
+    if (!layout->held) {
+        bytes = traffic->stream_bytes + traffic->reused_bytes;
+        most = MIN(room_for(fitting, threads, bytes) / geometry->vector, MAX_LOOPED_ITEMS);
+        geometry->unroll = MAX(MIN(most, fitting->wanted), 1);
+        return;
+    }
+
+    geometry->unroll = (uint32_t)items;
+    /* Half of what is wanted will do, as it does for a row that is just over a power of two. */
+    while (layout->lanes <= 32 && layout->depth < MAX_DEPTH &&
+           2 * items * layout->depth <= MIN(most, howmany(fitting->wanted, 2)) &&
+           fills_gpu(fitting, fitting->phase->rows * layout->lanes / layout->depth / 2))
+        layout->depth *= 2;
+    uint32_t positions = geometry->unroll * geometry->vector * layout->depth;
+    layout->holds_all = positions * (bytes + traffic->reused_bytes) <= SPARE_THREAD_BYTES;
+    layout->resident = resident_blocks(fitting, positions * bytes);
+}
+
+static bool has_vectors(const struct phase *phase, const struct operand *operand)
+{
+    return operand->level == LEVEL_ELEMENT && operand_access(phase, operand) <= ACCESS_REUSED;
+}
+
+/* The operand whose vectors are aligned: a store if there is one, as loads can be spliced. */
+static bool find_lead(const struct phase *phase, uint32_t *lead)
+{
+    uint32_t best = 0;
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        if (!has_vectors(phase, operand))
+            continue;
+        uint32_t claim = 1U + operand_streams(phase, operand) + operand->stored;
+        if (claim > best) {
+            best = claim;
+            *lead = i;
+        }
+    }
+    return best > 0;
+}
+
+static void choose_edges(const struct fitting *fitting)
+{
+    struct row_layout *layout = &fitting->geometry->rows;
+    uint32_t vector = fitting->geometry->vector;
+    uint32_t edges = howmany(2 * vector - 2, layout->lanes);
+    bool needed = fitting->phase->width % vector;
+    if (may_have_edges(fitting->phase, vector) && (needed || edges == 1) &&
+        find_lead(fitting->phase, &layout->lead))
+        layout->edges = edges;
+}
+
+static bool keeps_alignment(const struct phase *phase, uint32_t vector)
+{
+    int64_t steps = phase->shape[phase->rank - 1];
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        if (!has_vectors(phase, operand))
+            continue;
+        steps |= operand->offset / dtype_size(operand->dtype);
+        for (uint32_t d = 0; d + 1 < phase->rank; d++)
+            steps |= operand->strides[d];
+    }
+    return vector > 1 && steps % vector == 0;
+}
+
+bool rows_are_aligned(const struct phase *phase, const struct geometry *geometry,
+                      const uint64_t *addresses)
+{
+    for (uint32_t i = 0; geometry->rows.aligns && i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        if (addresses[i] & (geometry->vector * dtype_size(operand->dtype) - 1) &&
+            has_vectors(phase, operand))
+            return false;
+    }
+    return geometry->rows.aligns;
+}
+
+/* Whole waves of equal tiles, none of them long. */
+static uint64_t split_width(const struct fitting *fitting)
+{
+    const struct geometry *geometry = fitting->geometry;
+    const struct phase *phase = fitting->phase;
+    uint64_t batch = (uint64_t)geometry->rows.lanes * geometry->unroll * geometry->vector;
+    uint64_t wave = (uint64_t)geometry->variant.blocks * fitting->gpu->multiprocessors;
+    uint64_t longest = MIN(LONGEST_LANE * batch, GEOMETRY_MAX_TILE_BYTES / fitting->traffic.widest);
+    uint64_t parts = MAX(wave / phase->rows, howmany(phase->width, longest));
+    parts = MAX(MIN(parts, howmany(GEOMETRY_MAX_SPLIT_TILES, phase->rows)), 1);
+    return MAX(howmany(phase->width, parts * batch), 1) * batch;
+}
+
+void rows_fit(struct geometry *geometry, const struct phase *phase, const struct gpu_limits *gpu,
+              uint32_t cost)
+{
+    struct fitting fitting = {geometry, phase, gpu, traffic_of(phase), .cost = cost};
+    struct row_layout *layout = &geometry->rows;
+    struct variant *variant = &geometry->variant;
+    variant->algorithm = MIN(variant->algorithm, ALGORITHM_REGISTERS);
+
+    layout->is_simple = cost <= SIMPLE_COST;
+    choose_vector(&fitting);
+    choose_lanes(&fitting);
+    choose_items(&fitting);
+    choose_edges(&fitting);
+    layout->multiprocessors = gpu->multiprocessors;
+    layout->aligns = layout->is_simple && keeps_alignment(phase, geometry->vector);
+    layout->splits =
+        phase->skeleton == SKELETON_ROWS && !layout->held && layout->lanes == variant->threads;
+    if (variant->algorithm == ALGORITHM_PREFETCH)
+        layout->ahead = howmany(variant->blocks * gpu->multiprocessors, layout->cluster);
+
+    uint64_t tile_rows = variant->threads * layout->cluster / layout->lanes * layout->depth;
+    geometry->tiling = tiling_make(phase, tile_rows,
+                                   layout->splits ? split_width(&fitting) : MAX(phase->width, 1));
+}

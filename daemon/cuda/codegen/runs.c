@@ -1,0 +1,344 @@
+/* Chooses the runs of strided maps, transposes and column reductions. */
+#include "daemon/cuda/codegen/patterns.h"
+#include "daemon/plan/arrange.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    MAX_UNROLL = 8,
+    PLAIN_UNROLL = 4,
+    MAX_TURNED = 16,
+    /* So that a table has room for a dimension more. */
+    MAX_FOLDED_OPERANDS = PHASE_MAX_OPERANDS / 2,
+    MAX_TOTALS_BYTES = 128, /* of one thread */
+    MAX_BLOCK_TOTALS_BYTES = 64 << 10,
+    SECTOR_BYTES = 32,
+    LONGEST_LANE = 2048, /* elements that one thread sums in turn, for accuracy */
+    SHORTEST_LANE = 8,   /* below this, a partial result costs more than its elements */
+};
+
+struct policy_key runs_policy_key(const struct phase *phase)
+{
+    struct policy_key key = {.skeleton = phase->skeleton, .element = 1};
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        if (operand_is_streamed(phase, operand)) {
+            key.element = MAX(key.element, dtype_size(operand->dtype));
+            key.inputs += !operand->stored;
+        }
+    }
+    key.bytes = phase->rows * phase->width * key.element;
+    return key;
+}
+
+static uint32_t power_of_two_below(uint64_t n)
+{
+    return 1U << (63 - __builtin_clzll(MIN(MAX(n, 1), UINT32_MAX)));
+}
+
+static const struct operand *lead_of(const struct phase *phase)
+{
+    return &phase->operands[phase->stores[0].operand];
+}
+
+/* Whether the output is aligned alike all along the dimension, as a fold's stores need. */
+static bool stays_aligned(const struct phase *phase, uint32_t d)
+{
+    const struct operand *lead = lead_of(phase);
+    return lead->strides[d] * dtype_size(lead->dtype) % VECTOR_ALIGNMENT == 0;
+}
+
+/* Looks for a short dimension whose elements lie between those of a long one: in the output, as in
+   a stack of pairs, or in an input, as in an image of three channels. One along which a large input
+   stays the same, as in any other stack, is worth folding too. */
+static void fold_short_dimension(struct runs *runs, const struct phase *phase)
+{
+    uint32_t last = phase->rank - 1;
+    int64_t length = phase->shape[last];
+    if (last && length <= ARRANGE_NEAR && lead_of(phase)->strides[last - 1] == length) {
+        runs->fold = (uint32_t)length;
+        runs->folded = last;
+        runs->along = last - 1;
+        return;
+    }
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const int64_t *strides = phase->operands[i].strides;
+        int64_t step = labs(strides[last]);
+        if (runs->patterns[i].role != RUN_STREAMED || !step || step > ARRANGE_NEAR)
+            continue;
+        for (uint32_t d = 0; d < last; d++) {
+            if (labs(strides[d]) <= 1 && phase->shape[d] <= (strides[d] ? step : ARRANGE_NEAR) &&
+                stays_aligned(phase, d)) {
+                runs->fold = (uint32_t)phase->shape[d];
+                runs->folded = d;
+            }
+        }
+    }
+}
+
+/* At one position, of the inputs that vary along a run and stay the same along dimension `d`. */
+static uint32_t reused_bytes(const struct runs *runs, const struct phase *phase, uint32_t d)
+{
+    uint32_t bytes = 0;
+    for (const struct operand *operand = phase->operands;
+         operand < phase->operands + phase->operand_count; operand++) {
+        if (operand->home != HOME_COUNTER && operand->strides[runs->along] && !operand->strides[d])
+            bytes += dtype_size(operand->dtype);
+    }
+    return bytes;
+}
+
+/* Spends the `unroll` on a dimension along which inputs stay the same, so that a thread loads those
+   once. Where they outweigh the output, that pays even if no unrolling is wanted. */
+static void fold_for_reuse(struct geometry *geometry, const struct phase *phase, uint32_t unroll,
+                           uint32_t copies)
+{
+    struct runs *runs = &geometry->runs;
+    uint32_t best = 0;
+    for (uint32_t d = 0; d < runs->along; d++) {
+        uint32_t bytes = reused_bytes(runs, phase, d);
+        uint32_t wanted = MAX(unroll, bytes / dtype_size(lead_of(phase)->dtype));
+        uint32_t fold = stays_aligned(phase, d) ? MIN(power_of_two_below(wanted), ARRANGE_NEAR) : 1;
+        while (phase->shape[d] % fold)
+            fold /= 2;
+        uint32_t saved = bytes * (ARRANGE_NEAR - ARRANGE_NEAR / fold);
+        if (saved && saved >= best) {
+            best = saved;
+            runs->fold = fold;
+            runs->folded = d;
+        }
+    }
+    while (runs->fold > 1 &&
+           runs->fold * geometry->vector > patterns_most_positions(geometry, phase, copies))
+        runs->fold /= 2;
+}
+
+static uint32_t choose_unroll(const struct geometry *geometry, const struct phase *phase,
+                              const struct gpu_limits *gpu, uint32_t copies)
+{
+    uint32_t positions = geometry->vector * geometry->runs.fold;
+    uint32_t most = MAX(patterns_most_positions(geometry, phase, copies) / positions, 1);
+    return MIN(MIN(patterns_unroll(geometry, phase, gpu), MAX_UNROLL), most);
+}
+
+static void fit_strided(struct geometry *geometry, const struct phase *phase,
+                        const struct gpu_limits *gpu, uint32_t copies)
+{
+    struct runs *runs = &geometry->runs;
+    bool dense = lead_of(phase)->strides[runs->along] == 1;
+    bool may_fold = dense && phase->operand_count <= MAX_FOLDED_OPERANDS;
+
+    if (may_fold && patterns_most_positions(geometry, phase, copies) >= ARRANGE_NEAR)
+        fold_short_dimension(runs, phase);
+    uint32_t most = patterns_most_positions(geometry, phase, copies) / runs->fold;
+    geometry->vector = dense ? patterns_vector(geometry, phase, most) : 1;
+    if (may_fold && runs->fold == 1 && geometry->vector > 1)
+        fold_for_reuse(geometry, phase, patterns_unroll(geometry, phase, gpu), copies);
+    geometry->unroll = choose_unroll(geometry, phase, gpu, copies);
+    runs->rank += runs->fold > 1 && runs->fold < phase->shape[runs->folded];
+}
+
+/* As square as the two dimensions allow. A patch is at least two runs wide, for transpose.cuh. */
+static void shape_patch(struct geometry *geometry, const struct phase *phase)
+{
+    struct runs *runs = &geometry->runs;
+    uint32_t vector = geometry->vector, x = 2 * vector, y = vector;
+    int64_t width = phase->shape[runs->along], height = phase->shape[runs->across];
+
+    width += width % vector ? 2 * vector : 0;
+    while (x * y < geometry->variant.threads * geometry->unroll * vector) {
+        if (y >= height || (x <= y && x < width))
+            x *= 2;
+        else
+            y *= 2;
+    }
+    runs->patch_x = x;
+    runs->patch_y = y;
+}
+
+/* Marks the inputs to turn, and gives their bytes at one position. */
+static uint32_t turn_inputs(struct runs *runs, const struct phase *phase)
+{
+    uint32_t bytes = 0, count = 0;
+    runs->across = phase_crossing(phase);
+    for (uint32_t i = 0; i < phase->operand_count && count < MAX_TURNED; i++) {
+        if (operand_crosses(phase, &phase->operands[i], runs->across)) {
+            runs->patterns[i].role = RUN_TURNED;
+            bytes += dtype_size(phase->operands[i].dtype);
+            count++;
+        }
+    }
+    return bytes;
+}
+
+static void fit_transpose(struct geometry *geometry, const struct phase *phase,
+                          const struct gpu_limits *gpu, uint32_t copies)
+{
+    struct runs *runs = &geometry->runs;
+    uint32_t bytes = turn_inputs(runs, phase);
+    uint32_t most = patterns_most_positions(geometry, phase, copies);
+    bool dense = lead_of(phase)->strides[runs->along] == 1;
+    uint32_t vector = geometry->vector =
+        dense ? patterns_vector(geometry, phase, (uint32_t)MIN(most, phase->shape[runs->across]))
+              : 1;
+
+    geometry->unroll = power_of_two_below(choose_unroll(geometry, phase, gpu, copies));
+    for (;;) {
+        shape_patch(geometry, phase);
+        uint32_t gaps = runs->patch_x / vector * MAX(vector, 4);
+        if ((runs->patch_x * runs->patch_y + gaps + 16) * bytes <= GEOMETRY_MAX_SHARED_BYTES)
+            return;
+        if (geometry->unroll > 1)
+            geometry->unroll /= 2;
+        else
+            geometry->variant.threads /= 2;
+    }
+}
+
+void runs_fit_map(struct geometry *geometry, const struct phase *phase,
+                  const struct gpu_limits *gpu, uint32_t copies)
+{
+    struct runs *runs = &geometry->runs;
+    patterns_begin(runs, phase, phase->rank - 1);
+    if (geometry->variant.algorithm == ALGORITHM_PLAIN) {
+        geometry->vector = 1;
+        geometry->unroll = MIN(patterns_most_positions(geometry, phase, copies), PLAIN_UNROLL);
+    } else {
+        geometry->variant.algorithm = ALGORITHM_REGISTERS;
+        (phase->skeleton == SKELETON_TRANSPOSE ? fit_transpose : fit_strided)(geometry, phase, gpu,
+                                                                              copies);
+    }
+    patterns_finish(geometry, phase);
+    runs->in_order = !runs->patch_x && (runs->fold == 1 || runs->folded > runs->along);
+    geometry->tiling = tiling_make(phase, 1,
+                                   (uint64_t)geometry->variant.threads * geometry->unroll *
+                                       geometry->vector * runs->fold);
+}
+
+/*
+ * Narrow tiles fill the GPU with fewer partial results, and a tile of one cache line still moves
+ * at full speed. Only a problem too small to fill the GPU is worth cutting finer.
+ */
+static uint32_t choose_tile_runs(const struct geometry *geometry, const struct phase *phase,
+                                 const struct gpu_limits *gpu, uint32_t run_bytes)
+{
+    uint32_t threads = geometry->variant.threads;
+    uint64_t all = howmany(phase->rows, geometry->vector);
+    uint64_t wave = (uint64_t)geometry->variant.blocks * gpu->multiprocessors;
+    uint32_t lanes = MIN(power_of_two_below(phase->width / geometry->unroll), threads);
+    uint32_t count = MAX(MIN(LINE_BYTES / run_bytes, 32), threads / lanes);
+
+    while (count < threads && all / count >= 8 * wave)
+        count *= 2;
+    while (count > 1 && count / 2 >= all)
+        count /= 2;
+    for (uint32_t half; phase->width <= (uint64_t)threads * SHORTEST_LANE && (half = count / 2);
+         count = half) {
+        if (half * run_bytes < SECTOR_BYTES || threads / half > lanes ||
+            howmany(all, half) > gpu->multiprocessors)
+            break;
+    }
+    return count;
+}
+
+static uint32_t rows_of_a_thread(const struct geometry *geometry)
+{
+    return geometry->runs.fold > 1 ? geometry->runs.fold : geometry->vector;
+}
+
+/* Whole waves of equal tiles. */
+static void split_columns(struct geometry *geometry, const struct phase *phase,
+                          const struct gpu_limits *gpu, uint32_t run_bytes)
+{
+    const struct runs *runs = &geometry->runs;
+    uint64_t threads = geometry->variant.threads;
+    uint64_t round = threads / runs->tile_runs * (runs->fold > 1 ? geometry->vector : 1);
+    uint64_t tile_rows = (uint64_t)runs->tile_runs * rows_of_a_thread(geometry);
+    uint64_t row_tiles = howmany(phase->rows, tile_rows), rounds = howmany(phase->width, round);
+    uint64_t wave = (uint64_t)geometry->variant.blocks * gpu->multiprocessors;
+    uint64_t longest = MIN(GEOMETRY_MAX_TILE_BYTES / (threads * run_bytes), LONGEST_LANE);
+    uint64_t fewest = MAX(howmany(rounds, longest), 1);
+    uint64_t splits =
+        fewest == 1 && row_tiles > wave / 2 ? 1 : roundup(fewest * row_tiles, wave) / row_tiles;
+
+    splits = MIN(splits, howmany(GEOMETRY_MAX_SPLIT_TILES, row_tiles));
+    geometry->tiling =
+        tiling_make(phase, tile_rows, MAX(howmany(rounds, splits), SHORTEST_LANE) * round);
+    geometry->tiling.rows_first = true;
+}
+
+static bool is_near_along(const struct phase *phase, uint32_t d)
+{
+    for (const struct operand *operand = phase->operands;
+         operand < phase->operands + phase->operand_count; operand++) {
+        if (operand->level == LEVEL_ELEMENT && operand->home != HOME_COUNTER &&
+            operand->strides[d] && labs(operand->strides[d]) <= ARRANGE_NEAR)
+            return true;
+    }
+    return false;
+}
+
+/* Long columns of a few neighbouring rows are better taken in runs that go down them. */
+static void fold_thin_rows(struct geometry *geometry, const struct phase *phase, uint32_t most_rows)
+{
+    struct runs *runs = &geometry->runs;
+    uint32_t last = phase->rank - 1;
+    if (phase->shape[runs->along] <= MIN(most_rows, ARRANGE_NEAR) && is_near_along(phase, last) &&
+        phase->width >= (uint64_t)geometry->variant.threads * SHORTEST_LANE) {
+        runs->fold = (uint32_t)phase->shape[runs->along];
+        runs->folded = runs->along;
+        runs->along = last;
+    }
+}
+
+/* `most_rows` is as many as a thread has room to keep totals for. */
+static uint32_t choose_column_runs(struct geometry *geometry, const struct phase *phase,
+                                   uint32_t copies, uint32_t most_rows)
+{
+    struct runs *runs = &geometry->runs;
+    uint32_t most = patterns_most_positions(geometry, phase, copies);
+    if (geometry->variant.algorithm == ALGORITHM_PLAIN || !is_near_along(phase, runs->along))
+        return 1;
+
+    fold_thin_rows(geometry, phase, MIN(most, most_rows));
+    bool thin = runs->fold > 1;
+    most =
+        thin ? patterns_most_positions(geometry, phase, copies) / runs->fold : MIN(most, most_rows);
+    /* Tiles count rows and positions, so a run cannot stop short in an inner dimension. */
+    bool inner = runs->along > (thin ? phase->row_rank : 0);
+    uint32_t vector = patterns_vector(geometry, phase, most);
+    while (inner && phase->shape[runs->along] % vector)
+        vector /= 2;
+    return vector;
+}
+
+void runs_fit_columns(struct geometry *geometry, const struct phase *phase,
+                      const struct gpu_limits *gpu, uint32_t copies, uint32_t totals_bytes)
+{
+    struct variant *variant = &geometry->variant;
+    struct runs *runs = &geometry->runs;
+
+    if (variant->algorithm != ALGORITHM_PLAIN)
+        variant->algorithm = ALGORITHM_REGISTERS;
+    patterns_begin(runs, phase, phase->row_rank - 1);
+    uint32_t room = MIN(MAX_TOTALS_BYTES, MAX_BLOCK_TOTALS_BYTES / variant->threads);
+    geometry->vector = choose_column_runs(geometry, phase, copies, room / totals_bytes);
+    /* A small problem is over sooner on more threads. */
+    uint64_t share = howmany(phase->rows * phase->width / geometry->vector / runs->fold,
+                             (uint64_t)variant->threads * gpu->multiprocessors);
+    geometry->unroll = MIN(choose_unroll(geometry, phase, gpu, copies),
+                           power_of_two_below(2 * share - (share > 0)));
+    patterns_finish(geometry, phase);
+
+    uint32_t run_bytes = geometry->vector * runs->fold * runs_policy_key(phase).element;
+    for (;; variant->threads /= 2) {
+        runs->tile_runs = runs->fold > 1 ? 1 : choose_tile_runs(geometry, phase, gpu, run_bytes);
+        uint32_t layers = variant->threads / MAX(runs->tile_runs, 32);
+        uint32_t totals =
+            MAX(layers * runs->tile_runs * rows_of_a_thread(geometry), variant->threads);
+        if (totals * totals_bytes <= GEOMETRY_MAX_SHARED_BYTES)
+            break;
+    }
+    split_columns(geometry, phase, gpu, run_bytes);
+}

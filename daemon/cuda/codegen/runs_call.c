@@ -1,0 +1,111 @@
+/* What the skeletons over views are told in each call. */
+#include "daemon/cuda/codegen/patterns.h"
+#include "daemon/cuda/codegen/table.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+/* One dimension of a call's table, which takes `scale` steps at a time along one of the phase's. */
+struct axis {
+    uint32_t of;
+    int64_t scale;
+    uint64_t size;
+};
+
+struct walk {
+    uint32_t rank;
+    struct axis axes[LIMIT_DIMS + 1];
+};
+
+static void add_axis(struct walk *walk, uint32_t of, int64_t scale, uint64_t size)
+{
+    walk->axes[walk->rank++] = (struct axis){of, scale, size};
+}
+
+static void walk_elements(struct walk *walk, const struct phase *phase, const struct runs *runs)
+{
+    if (runs->rank > phase->rank)
+        add_axis(walk, 0, 0, 1);
+    for (uint32_t d = 0; d < phase->rank; d++)
+        add_axis(walk, d, 1, (uint64_t)phase->shape[d]);
+}
+
+/* Gives the number of runs, or of patches. */
+static uint64_t walk_runs(struct walk *walk, const struct phase *phase,
+                          const struct geometry *geometry, bool aligned)
+{
+    const struct runs *runs = &geometry->runs;
+    for (uint32_t d = 0; d < phase->rank; d++) {
+        uint32_t fold = d == runs->folded ? runs->fold : 1;
+        bool inner = d == runs->along || (runs->patch_x && d == runs->across);
+        if (!inner && (fold == 1 || fold < phase->shape[d]))
+            add_axis(walk, d, fold, (uint64_t)phase->shape[d] / fold);
+    }
+
+    /* A row that starts out of step reaches up to a run further. */
+    uint64_t length = (uint64_t)phase->shape[runs->along] + (aligned ? 0 : geometry->vector - 1);
+    uint64_t step = geometry->vector, count = 1;
+    if (runs->patch_x) {
+        add_axis(walk, runs->across, 1,
+                 howmany((uint64_t)phase->shape[runs->across], runs->patch_y));
+        step = runs->patch_x - (aligned ? 0 : geometry->vector);
+    }
+    add_axis(walk, runs->along, 1, howmany(length, step));
+    for (uint32_t d = 0; d < walk->rank; d++)
+        count *= walk->axes[d].size;
+    if (runs->fold > 1)
+        add_axis(walk, runs->folded, 1, runs->fold);
+    return count;
+}
+
+static void write_walk(uint64_t *words, const struct walk *walk, const struct phase *phase,
+                       bool narrow)
+{
+    for (uint32_t d = 0; d < walk->rank; d++) {
+        struct call_dimension dimension = table_dimension(walk->axes[d].size);
+        if (narrow && dimension.magic)
+            dimension.magic = ((dimension.magic - 1) >> 32) + 1;
+        memcpy(words, &dimension, sizeof dimension);
+        words += sizeof dimension / sizeof *words;
+    }
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        for (const struct axis *axis = walk->axes; axis < walk->axes + walk->rank; axis++)
+            *words++ = (uint64_t)(phase->operands[i].strides[axis->of] * axis->scale);
+    }
+}
+
+/* Gives the tiles their share of the phase's `blocks`, which are no fewer than all its tiles. */
+static void share_blocks(struct call_tiles *tiles, const struct tiling *tiling, uint64_t blocks)
+{
+    uint64_t all = tiling_count(tiling), first = tiles->first_tile, end = first + tiles->tile_count;
+    if (blocks != all) {
+        first = (uint64_t)((uint128_t)first * blocks / all);
+        end = (uint64_t)((uint128_t)end * blocks / all);
+    }
+    tiles->first_tile = first;
+    tiles->tile_count = (uint32_t)(end - first);
+}
+
+uint64_t runs_write(uint64_t *words, struct call_tiles *tiles, const struct phase *phase,
+                    const struct geometry *geometry, const uint64_t *addresses, bool exact)
+{
+    const struct runs *runs = &geometry->runs;
+    bool aligned = runs->alignable && patterns_aligned(geometry, phase, addresses);
+    struct walk walk = {0};
+
+    tiles->head = aligned ? RUNS_ALIGNED : RUNS_SHIFTED;
+    if (phase->skeleton == SKELETON_COLUMNS) {
+        walk_elements(&walk, phase, runs);
+    } else if (exact && !(aligned && runs->in_order)) {
+        tiles->head = RUNS_NONE;
+        walk_elements(&walk, phase, runs);
+    } else {
+        uint64_t count = walk_runs(&walk, phase, geometry, aligned);
+        uint64_t per_block = (uint64_t)geometry->variant.threads *
+                             (aligned ? geometry->unroll : runs->shifted_unroll);
+        tiles->width = runs->patch_x ? (uint64_t)phase->shape[runs->across] : count;
+        share_blocks(tiles, &geometry->tiling, runs->patch_x ? count : howmany(count, per_block));
+    }
+    write_walk(words, &walk, phase, runs->narrow);
+    return (uint64_t)phase->shape[runs->along];
+}

@@ -1,0 +1,21 @@
+/* What each sweep over a row works out, and what it takes over from the sweeps before it. */
+#ifndef KILN_CUDA_CODEGEN_SWEEPS_H
+#define KILN_CUDA_CODEGEN_SWEEPS_H
+
+#include "daemon/ir/phase.h"
+
+/* For each LEVEL_ELEMENT node, a bit for each sweep. Sweep number `stages` makes the stores. */
+struct sweeps {
+    uint16_t uses[PHASE_MAX_NODES];
+    uint16_t computes[PHASE_MAX_NODES];
+};
+
+/* With `keeps`, a value is kept where it is dear, or smaller than the loads that it is made of. */
+void sweeps_init(struct sweeps *sweeps, const struct phase *phase, bool keeps);
+
+static inline bool sweeps_keep(const struct sweeps *sweeps, uint32_t node)
+{
+    return sweeps->uses[node] != sweeps->computes[node];
+}
+
+#endif

@@ -1,0 +1,40 @@
+/* Writes a kernel's argument, as kernels/common/abi.h lays it out. Knows nothing of the driver. */
+#ifndef KILN_CUDA_CODEGEN_TABLE_H
+#define KILN_CUDA_CODEGEN_TABLE_H
+
+#include "daemon/cuda/codegen/geometry.h"
+#include "daemon/worker/backend.h"
+
+#include "kernels/common/abi.h"
+
+/* Room for the largest single call; tables of several are smaller. */
+enum {
+    TABLE_MAX_WORDS = (sizeof(struct call_tiles) + sizeof(struct call_rows) +
+                       LIMIT_DIMS * sizeof(struct call_dimension)) /
+                          8 +
+                      PHASE_MAX_OPERANDS * (1 + LIMIT_DIMS) + 2 * PLAN_MAX_PARAMETERS + 2
+};
+
+struct table {
+    struct launch_header header;
+    uint64_t words[TABLE_MAX_WORDS];
+};
+
+/* Device addresses of a call's own memory. */
+struct call_memory {
+    uint64_t temporaries;
+    uint64_t scratch;
+    uint64_t verdict; /* a byte in host memory, for one launch */
+};
+
+/* Of the operand's first element; for a counter, its value. */
+uint64_t operand_address(const struct operand *operand, const struct job *job,
+                         const struct call_memory *memory);
+
+/* Writes geometry->call_words words, and returns how many blocks the part needs. */
+uint32_t table_write_call(uint64_t *words, const struct part *part, const struct phase *phase,
+                          const struct geometry *geometry, const struct call_memory *memory);
+
+struct call_dimension table_dimension(uint64_t size);
+
+#endif

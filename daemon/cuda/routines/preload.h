@@ -1,0 +1,17 @@
+/*
+ * A library loads a kernel at its first launch, which would stop the loop for milliseconds. So
+ * prepare() launches it first, into a graph that never runs. If that fails, only time is lost.
+ */
+#ifndef KILN_CUDA_ROUTINES_PRELOAD_H
+#define KILN_CUDA_ROUTINES_PRELOAD_H
+
+#include <cuda.h>
+#include <stdbool.h>
+
+/* The calling thread's, which is kept for as long as the worker lives; or NULL. */
+CUstream rehearsal_stream(void);
+/* If true, nothing that is put in the stream before rehearsal_end() will run. */
+bool rehearsal_begin(CUstream stream);
+void rehearsal_end(CUstream stream);
+
+#endif

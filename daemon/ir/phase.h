@@ -1,0 +1,294 @@
+/* What a backend runs: a validated, typed, straight-line program over one iteration space. */
+#ifndef KILN_IR_PHASE_H
+#define KILN_IR_PHASE_H
+
+#include "daemon/ir/routine.h"
+#include "proto/dtype.h"
+
+enum {
+    PHASE_MAX_NODES = 8192,
+    PHASE_MAX_OPERANDS = 128,
+    PHASE_MAX_REDUCTIONS = 32,
+    PHASE_MAX_STAGES = 8,
+    PHASE_MAX_FUSED_NODES = 1024, /* in SKELETON_ROW_PROGRAM */
+    PLAN_MAX_PHASES = 256,
+    PLAN_MAX_PARAMETERS = 256,
+    PLAN_MAX_VERDICTS = 64,
+};
+
+/*
+ * The primitives; the front end lowers everything else to these. A node's dtype is never a float
+ * narrower than float32. Arguments have the node's own dtype unless noted. The letters give the
+ * kinds that a backend must serve: Bool, Integer (int128 too), Float, Complex. Each means what
+ * NumPy's function of that name means; integers wrap, and nothing is contracted or traps.
+ */
+enum op {
+    /* Leaves */
+    OP_LOAD,      /* operands[index], widened to the computed dtype; any non-zero bool is true */
+    OP_PARAMETER, /* the call's parameters[index] */
+    OP_CONSTANT,  /* `value` */
+
+    /* One argument */
+    OP_CAST,     /* any to any, as astype; float to integer saturates, and NaN gives 0 */
+    OP_NARROW,   /* float32 or float64, rounded once to the narrow dtype `index`; gives float32 */
+    OP_NEGATIVE, /* IFC */
+    OP_ABS,      /* IF; C gives the real dtype */
+    OP_INVERT,   /* BI */
+    OP_REQUIRE,  /* B; gives its argument, and where that is false the launch's verdict `index` */
+    OP_REAL,     /* C, gives the real dtype */
+    OP_IMAG,     /* C, gives the real dtype */
+    OP_SIGNBIT,  /* F, gives bool */
+    OP_FLOOR,    /* F, to OP_ERF */
+    OP_CEIL,
+    OP_TRUNC,
+    OP_RINT,
+    OP_EXPONENT, /* that frexp gives, as a float; 0 for an infinity or NaN */
+    OP_RSQRT,
+    OP_CBRT,
+    OP_EXP2,
+    OP_EXPM1,
+    OP_LOG2,
+    OP_LOG10,
+    OP_LOG1P,
+    OP_SIGMOID, /* 1 / (1 + exp(-x)), within 4 ulps */
+    OP_ERF,
+    OP_SQRT, /* FC, to OP_ARCTANH */
+    OP_EXP,
+    OP_LOG,
+    OP_SIN,
+    OP_COS,
+    OP_TAN,
+    OP_SINH,
+    OP_COSH,
+    OP_TANH,
+    OP_ARCSIN,
+    OP_ARCCOS,
+    OP_ARCTAN,
+    OP_ARCSINH,
+    OP_ARCCOSH,
+    OP_ARCTANH,
+
+    /* Two arguments */
+    OP_ADD,          /* IFC */
+    OP_SUBTRACT,     /* IFC */
+    OP_MULTIPLY,     /* IFC; complex is the schoolbook product */
+    OP_DIVIDE,       /* FC; complex is Smith's method, as in NumPy */
+    OP_FLOOR_DIVIDE, /* IF; integer x // 0 is 0, and MIN // -1 is MIN */
+    OP_REMAINDER,    /* IF; integer x % 0 is 0 */
+    OP_FMOD,         /* IF; likewise */
+    OP_POWER,        /* IFC; an integer to a negative power is 0 unless it is 1 or -1 */
+    OP_MINIMUM,      /* IFC, to OP_FMAX; complex orders by real part, then imaginary */
+    OP_MAXIMUM,
+    OP_FMIN,
+    OP_FMAX,
+    OP_AND, /* BI, to OP_XOR */
+    OP_OR,
+    OP_XOR,
+    OP_LEFT_SHIFT,  /* I; a negative or too large count shifts every bit out */
+    OP_RIGHT_SHIFT, /* I; likewise */
+    OP_GCD,         /* I; of the magnitudes, so that it wraps only where it is that of MIN */
+    OP_ARCTAN2,     /* F, to OP_NEXTAFTER */
+    OP_HYPOT,
+    OP_COPYSIGN,
+    OP_LDEXP, /* the exponent is a float too, a whole one of any size */
+    OP_NEXTAFTER,
+    OP_COMPLEX, /* two floats, gives the complex dtype of their width */
+    OP_EQUAL,   /* BIFC, to OP_LESS_EQUAL; two arguments of one dtype, gives bool */
+    OP_NOT_EQUAL,
+    OP_LESS,
+    OP_LESS_EQUAL,
+
+    /* Three arguments */
+    OP_WHERE, /* BIFC; the first argument is bool */
+    OP_FMA,   /* F */
+
+    /* Reductions of one argument over a row. An empty row gives the identity. */
+    OP_REDUCE_SUM,  /* IFC */
+    OP_REDUCE_PROD, /* IFC */
+    OP_REDUCE_MIN,  /* BIFC; NaN wins; on bool it is `all`; no other dtype's row is empty */
+    OP_REDUCE_MAX,  /* BIFC; likewise, with `any` */
+    OP_REDUCE_FMIN, /* FC; NaN only if all are; the row is not empty */
+    OP_REDUCE_FMAX,
+    OP_REDUCE_ARGMIN, /* BIFC, gives int64: the position in the row of the first NaN or least */
+    OP_REDUCE_ARGMAX,
+
+    OP_COUNT
+};
+
+static inline bool op_is_reduction(enum op op)
+{
+    return op >= OP_REDUCE_SUM;
+}
+
+static inline uint32_t op_arity(enum op op)
+{
+    if (op < OP_CAST)
+        return 0;
+    if (op < OP_ADD || op_is_reduction(op))
+        return 1;
+    return op < OP_WHERE ? 2 : 3;
+}
+
+/* How often a node's value changes. Outside SKELETON_ROW_PROGRAM, a node uses only nodes of its own
+   level or LEVEL_CALL... */
+enum level {
+    LEVEL_CALL,    /* parameters, constants and what follows from them alone */
+    LEVEL_ELEMENT, /* once for each position of the iteration space */
+    LEVEL_ROW,     /* ...but for reductions, which are LEVEL_ROW and use any other level */
+};
+
+/* Has no padding, so that it can be compared byte by byte. */
+struct node {
+    enum op op;
+    enum dtype dtype;
+    enum level level;
+    uint32_t args[3]; /* earlier nodes of the phase */
+    uint32_t index;
+    /* The rounds of reductions that its value waits for: 0 for a leaf, and otherwise the highest of
+       its arguments' stages, plus one for a reduction. */
+    uint32_t stage;
+    union scalar value;
+};
+
+enum home {
+    HOME_ARGUMENT,
+    HOME_TEMPORARIES,
+    /* No memory: an int64 array whose element at byte 8 * i is i. Like OP_REQUIRE, it is never in
+       the contiguous skeletons, SKELETON_MAP and SKELETON_REDUCE. */
+    HOME_COUNTER,
+};
+
+/* A strided walk over one of the call's arrays or over its temporaries. */
+struct operand {
+    enum home home;
+    uint32_t argument; /* for HOME_ARGUMENT: inputs count first, then outputs */
+    enum dtype dtype;
+    enum level level; /* LEVEL_ELEMENT, or LEVEL_ROW, whose strides along the row are zero */
+    bool stored;      /* written by one store; otherwise only loaded */
+    int64_t offset;   /* bytes from the argument's first element, or from the temporaries' start */
+    int64_t strides[LIMIT_DIMS]; /* in elements, one for each dimension of the phase */
+};
+
+/* Whether the two meet the same elements at the same positions. */
+bool operands_walk_alike(const struct operand *a, const struct operand *b);
+
+/* The node has the operand's computed dtype, and its level or LEVEL_CALL. Narrow floats round. */
+struct store {
+    uint32_t node;
+    uint32_t operand;
+};
+
+enum skeleton {
+    SKELETON_MAP,         /* rank 1, no reduction; every operand has stride 1, or a loaded one 0 */
+    SKELETON_STRIDED_MAP, /* any other phase with no reduction... */
+    SKELETON_TRANSPOSE, /* ...unless an input lies nearest along another dimension than the last */
+    SKELETON_REDUCE,    /* one row of rank 1; every LEVEL_ELEMENT operand has stride 1 or 0 */
+    SKELETON_ROWS,      /* any other reduction whose nearest elements lie along a row */
+    SKELETON_COLUMNS,   /* a reduction whose nearest elements lie in neighbouring rows */
+    SKELETON_ROW_PROGRAM, /* reductions along rows, and what uses them in the same row */
+    SKELETON_ROUTINE,     /* no nodes or stores: one position, and an operand for each array */
+    SKELETON_COUNT
+};
+
+/*
+ * The first `row_rank` dimensions number the rows and the others the positions in a row, both in
+ * C order. A map is one row, with only LEVEL_ELEMENT stores; a phase that reduces has only
+ * LEVEL_ROW stores. There is at least one row and one dimension along it; only a reduction's row
+ * may be empty.
+ *
+ * A stored operand may share its memory with a loaded one, element for element. So at each
+ * position, a backend makes every load before any store.
+ *
+ * SKELETON_ROW_PROGRAM is freer. Its tiles are whole rows: tile_width is at least the width, which
+ * is never 0. It may have one row, with a row_rank of 0.
+ *   - A node has the level of its most often changing argument, so LEVEL_ELEMENT nodes use
+ *     LEVEL_ROW ones. A reduction is LEVEL_ROW, and its argument has any level.
+ *   - Every load that does not move along the row is LEVEL_ROW. Stores have either level, and a
+ *     LEVEL_ELEMENT operand may be given a LEVEL_ROW node.
+ *   - For each s below `stages`, a backend works out the LEVEL_ROW nodes of stage s, and then
+ *     sweeps the row to feed the reductions of stage s + 1, of which there is at least one. Then
+ *     come the LEVEL_ROW nodes of the last stage, and the stores; those of LEVEL_ELEMENT take one
+ *     more sweep. A sweep needs LEVEL_ELEMENT nodes of its own and earlier stages, kept or worked
+ *     out again.
+ *   - No store is made before that last step, and no LEVEL_ROW operand is loaded after it begins.
+ */
+struct phase {
+    enum skeleton skeleton;
+    uint32_t rank;
+    uint32_t row_rank;
+    int64_t shape[LIMIT_DIMS];
+    uint64_t rows;
+    uint64_t width;
+    uint32_t stages; /* the highest of its nodes' */
+
+    uint32_t node_count; /* all of them are used, and none repeats another */
+    uint32_t operand_count;
+    uint32_t store_count;
+    struct node *nodes;
+    struct operand *operands;
+    struct store *stores;
+    struct routine *routine; /* for SKELETON_ROUTINE */
+};
+
+/* How many of the phase's positions the operand tells apart. */
+uint64_t operand_elements(const struct phase *phase, const struct operand *operand);
+/* The bytes that the phase's operands move for one position, at least 1. */
+uint64_t phase_bytes_per_position(const struct phase *phase);
+
+/* Gives the phase copies of its own, as long as its counts say. False when out of memory. */
+bool phase_copy_lists(struct phase *phase, const struct node *nodes, const struct operand *operands,
+                      const struct store *stores);
+/* Frees what the phase points to. */
+void phase_release(struct phase *phase);
+
+/* Whether it can give a verdict, which fails its call. */
+static inline bool phase_checks(const struct phase *phase)
+{
+    for (uint32_t i = 0; i < phase->node_count; i++) {
+        if (phase->nodes[i].op == OP_REQUIRE)
+            return true;
+    }
+    return phase->routine && phase->routine->first_verdict;
+}
+
+/*
+ * How a backend cuts a phase into tiles: the units that can run in any order, in any number of
+ * launches. Whichever tile of a row finishes last combines the row's partial results, in an order
+ * that the tiling alone fixes, and makes its stores.
+ */
+struct tiling {
+    uint64_t tile_rows;
+    uint64_t tile_width;
+    uint64_t row_tiles;   /* ceil(rows / tile_rows) */
+    uint64_t width_tiles; /* ceil(width / tile_width), at least 1 */
+    bool rows_first;      /* tile t is (t % row_tiles, t / row_tiles), not (t / w, t % w) */
+    uint32_t slack; /* to reach aligned addresses, tile edges may lie up to this many positions
+                       further on; never in a map whose outputs are 256-byte aligned */
+    /* Of a routine: so many come first, and have nothing to do where it runs in place. */
+    uint64_t copying_tiles;
+};
+
+static inline struct tiling tiling_make(const struct phase *phase, uint64_t tile_rows,
+                                        uint64_t tile_width)
+{
+    return (struct tiling){
+        .tile_rows = tile_rows,
+        .tile_width = tile_width,
+        .row_tiles = (phase->rows + tile_rows - 1) / tile_rows,
+        .width_tiles = phase->width ? (phase->width + tile_width - 1) / tile_width : 1,
+    };
+}
+
+/* A routine's tiles stand for no positions. */
+static inline struct tiling tiling_of_routine(uint64_t tile_count)
+{
+    return (struct tiling){
+        .tile_rows = 1, .tile_width = 1, .row_tiles = 1, .width_tiles = tile_count};
+}
+
+static inline uint64_t tiling_count(const struct tiling *tiling)
+{
+    return tiling->row_tiles * tiling->width_tiles;
+}
+
+#endif

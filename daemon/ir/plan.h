@@ -1,0 +1,47 @@
+/* A finished plan: its arguments, and the phases that a backend runs in order. */
+#ifndef KILN_IR_PLAN_H
+#define KILN_IR_PLAN_H
+
+#include "daemon/ir/phase.h"
+#include "proto/failure.h"
+
+struct plan_argument {
+    char name[LIMIT_NAME_BYTES + 1];
+    bool scalar;
+    struct layout layout;
+    /* Its bytes lie in [low, high) around its first element; both are 0 for an empty array. */
+    int64_t low;
+    int64_t high;
+};
+
+struct verdict {
+    char message[192];
+};
+
+struct plan {
+    uint32_t input_count;
+    uint32_t output_count;
+    struct plan_argument *arguments; /* the inputs, then the outputs */
+    uint32_t phase_count;            /* 0 where every result is empty */
+    struct phase *phases;            /* each starts when the one before has finished */
+    uint32_t parameter_count;
+    uint64_t temporary_bytes; /* each call has its own, 256-byte aligned and not cleared */
+    uint64_t bytes;           /* of the arrays that a call reads and writes, each counted once */
+    /* A bit for each argument that a routine uses where it lies. A call that cannot keep the
+       promises of routine.h for some of them needs a plan with those as `copied_arguments`. */
+    uint64_t routine_arguments;
+    uint32_t verdict_count;
+    struct verdict *verdicts;   /* verdict v, which counts from 1, is verdicts[v - 1] */
+    struct plan_binder *binder; /* what plan_bind() needs */
+};
+
+/* Where one call keeps one of the plan's arguments. */
+struct binding {
+    uint64_t memory; /* equal for two arguments exactly when they are in the same memory */
+    uint64_t memory_size;
+    bool read_only;
+    uint64_t offset;     /* of the first element, in bytes */
+    union scalar scalar; /* instead of the above, for a weak scalar */
+};
+
+#endif

@@ -1,0 +1,95 @@
+/* A phase that has code of its own on each backend, since no element-wise program spells it. */
+#ifndef KILN_IR_ROUTINE_H
+#define KILN_IR_ROUTINE_H
+
+#include "daemon/ir/shape.h"
+
+enum {
+    ROUTINE_MAX_INPUTS = 6,
+    ROUTINE_MAX_OUTPUTS = 2,
+    ROUTINE_MAX_ARRAYS = ROUTINE_MAX_INPUTS + ROUTINE_MAX_OUTPUTS,
+    ROUTINE_MAX_OPTIONS = 16,
+    ROUTINE_MAX_NUMBERS = 2,
+    ROUTINE_MAX_CHECKS = 3,
+    ROUTINE_ALIGNMENT = 16,
+};
+
+/* The header of each one's shape rule, in routines/, says what its arrays and options are. */
+enum routine_kind {
+    ROUTINE_CUMSUM,
+    ROUTINE_TOPK,
+    ROUTINE_SORT,
+    ROUTINE_HISTOGRAM,
+    ROUTINE_INDEX_COPY,
+
+    ROUTINE_STENCIL,
+    ROUTINE_CONVOLUTION,
+
+    ROUTINE_MATMUL,
+    ROUTINE_PACKED_MATMUL,
+    ROUTINE_LINEAR_ATTENTION,
+
+    ROUTINE_ATTENTION,
+    ROUTINE_SPARSE_ATTENTION,
+
+    ROUTINE_COUNT
+};
+
+struct routine_array {
+    struct shape shape;
+    enum dtype dtype; /* as it is stored, so it may be a narrow float */
+    uint32_t unread;  /* an output that nothing uses: it has memory, but need not be written */
+};
+
+/* A float64 that is `value`, or else comes with the call. */
+struct routine_number {
+    double value;
+    uint32_t is_parameter;
+    uint32_t parameter;
+};
+
+/*
+ * When it runs, each array is C-contiguous, has elements, starts at a multiple of ROUTINE_ALIGNMENT
+ * bytes, and on a GPU lies in device memory. No output overlaps any other array, but as
+ * `may_run_in_place` allows. The planner makes whatever copies that takes. Outputs start with any
+ * contents, and the contents of any array may change at any moment: an index is checked after it
+ * has been loaded, and then not loaded again, and no address depends on what an output holds.
+ */
+struct routine {
+    enum routine_kind kind;
+    uint32_t input_count;
+    uint32_t output_count;
+    /* A launch whose check k fails gives the verdict first_verdict + k, which fails the call. */
+    uint32_t first_verdict;
+    uint64_t may_run_in_place;                       /* output k may be exactly input k */
+    struct routine_array arrays[ROUTINE_MAX_ARRAYS]; /* the inputs, then the outputs */
+    int64_t options[ROUTINE_MAX_OPTIONS];
+    struct routine_number numbers[ROUTINE_MAX_NUMBERS];
+    /* Multiply-adds or the like. With its arrays' bytes, it tells the scheduler the cost. */
+    double operations;
+};
+
+static inline const struct routine_array *routine_output(const struct routine *routine,
+                                                         uint32_t index)
+{
+    return &routine->arrays[routine->input_count + index];
+}
+
+static inline uint64_t routine_array_bytes(const struct routine_array *array)
+{
+    return (uint64_t)shape_size(&array->shape) * dtype_size(array->dtype);
+}
+
+static inline double routine_bytes(const struct routine *routine)
+{
+    double bytes = 0;
+    for (uint32_t i = 0; i < routine->input_count + routine->output_count; i++)
+        bytes += (double)routine_array_bytes(&routine->arrays[i]);
+    return bytes;
+}
+
+/* `parameters` are the call's. */
+double routine_number(const struct routine *routine, uint32_t index,
+                      const union scalar *parameters);
+
+#endif

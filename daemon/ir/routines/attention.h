@@ -1,0 +1,30 @@
+/*
+ * ROUTINE_ATTENTION reads query, key and value, and gives one array; all four have one real float
+ * dtype of 16 bits or more. ROUTINE_SPARSE_ATTENTION also reads row starts and columns, both int32
+ * or both int64. Number 0 is the scale, and attention_sizes() gives the shapes and options.
+ */
+#ifndef KILN_IR_ROUTINES_ATTENTION_H
+#define KILN_IR_ROUTINES_ATTENTION_H
+
+#include "daemon/ir/routine.h"
+#include "kernels/routines/attention_abi.h"
+
+enum attention_input {
+    ATTENTION_QUERY,
+    ATTENTION_KEY,
+    ATTENTION_VALUE,
+    ATTENTION_ROW_STARTS,
+    ATTENTION_COLUMNS,
+};
+
+enum {
+    ATTENTION_MAX_WIDTH = 4096,
+    ATTENTION_MAX_LENGTH = 1 << 30,
+    ATTENTION_MAX_KEY_BLOCKS = 1 << 17, /* a backend keeps a bit for each */
+};
+
+struct attention_sizes attention_sizes(const struct routine *routine);
+/* Pieces of up to `rows` queries that one head is cut into. None lies across two blocks. */
+uint32_t attention_pieces(const struct attention_sizes *sizes, uint32_t rows);
+
+#endif

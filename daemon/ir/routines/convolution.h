@@ -1,0 +1,48 @@
+/*
+ * ROUTINE_CONVOLUTION: PyTorch's convolution, without its bias. The arrays are x, the weight and y,
+ * in one float dtype of 16 bits or more. Their axes are (batch, channel, sides...), or for the
+ * weight (output channel, input channel, sides...); with `channels_last` the second comes last.
+ */
+#ifndef KILN_IR_ROUTINES_CONVOLUTION_H
+#define KILN_IR_ROUTINES_CONVOLUTION_H
+
+#include "daemon/ir/routine.h"
+#include "daemon/ir/routines/window.h"
+
+enum {
+    /* Of the terms of one output's sum, which is not split. */
+    CONVOLUTION_MAX_TERMS = 1 << 22
+};
+
+struct convolution {
+    enum dtype dtype;
+    bool channels_last;
+    bool tf32;
+    uint32_t rank; /* how many of the axes, counting from the last, the arrays have */
+    int64_t batch, groups;
+    int64_t inputs, outputs;                  /* the channels of one group */
+    struct window_axis axes[WINDOW_MAX_AXES]; /* those that it lacks have one element */
+};
+
+struct convolution convolution_of(const struct routine *routine);
+
+/* In elements, of the array with this index. */
+struct convolution_strides {
+    int64_t batch, channel;
+    int64_t axes[WINDOW_MAX_AXES];
+};
+
+struct convolution_strides convolution_strides(const struct routine *routine, uint32_t array);
+
+static inline int64_t convolution_taps(const struct convolution *c)
+{
+    return c->axes[0].size * c->axes[1].size * c->axes[2].size;
+}
+
+/* Of one channel of one sample's output. */
+static inline int64_t convolution_positions(const struct convolution *c)
+{
+    return c->axes[0].output * c->axes[1].output * c->axes[2].output;
+}
+
+#endif

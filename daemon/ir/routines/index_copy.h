@@ -1,0 +1,27 @@
+/*
+ * ROUTINE_INDEX_COPY has one or two parts, each with an output. That is the part's x, but with row
+ * index[i] taken from row i of its source, and may be x itself. The inputs are each x, each source,
+ * and the index, which holds integers of up to 64 bits. The one check is that each names a row.
+ */
+#ifndef KILN_IR_ROUTINES_INDEX_COPY_H
+#define KILN_IR_ROUTINES_INDEX_COPY_H
+
+#include "daemon/ir/routine.h"
+
+/* An input's elements go to a part's output: an x's to the same place, a source's by the index. */
+struct index_copy_move {
+    uint32_t to; /* among the arrays */
+    bool is_indexed;
+    uint64_t bytes;
+    uint64_t rows, row_bytes; /* of the output */
+};
+
+/* Also how many moves there are, which are numbered as their inputs. */
+static inline uint32_t index_copy_index(const struct routine *routine)
+{
+    return routine->input_count - 1;
+}
+
+struct index_copy_move index_copy_move(const struct routine *routine, uint32_t input);
+
+#endif

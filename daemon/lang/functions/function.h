@@ -1,0 +1,81 @@
+/* The functions that a program can call. */
+#ifndef KILN_LANG_FUNCTIONS_FUNCTION_H
+#define KILN_LANG_FUNCTIONS_FUNCTION_H
+
+#include "daemon/lang/value.h"
+
+enum {
+    CALL_MAX_PARAMETERS = 10
+};
+
+struct call {
+    struct front *front;
+    const struct function *function;
+    const char *name;                       /* for messages: "sqrt()", or "'+'" */
+    struct value args[CALL_MAX_PARAMETERS]; /* in the order of the function's parameters */
+};
+
+/* The operands of an element-wise function, all in the dtype that it works in. */
+struct operands {
+    struct graph *graph;
+    enum op op;
+    enum dtype dtype; /* may be a narrow float */
+    term_id x, y, z;
+};
+
+struct function {
+    const char *names;      /* a word list */
+    const char *parameters; /* likewise */
+    uint32_t required;
+    struct value (*call)(const struct call *call);
+    /* What these mean is up to `call`. */
+    enum op op;
+    uint32_t options;
+    term_id (*formula)(const struct operands *in);
+};
+
+/* Each ends with an entry that has no names. */
+extern const struct function elementwise_functions[];
+extern const struct function composite_functions[];
+extern const struct function joining_functions[];
+extern const struct function numeric_functions[];
+extern const struct function reduction_functions[];
+extern const struct function view_functions[];
+extern const struct function index_functions[];
+extern const struct function attention_functions[];
+extern const struct function product_functions[];
+extern const struct function cumsum_functions[];
+extern const struct function histogram_functions[];
+extern const struct function index_copy_functions[];
+extern const struct function ranking_functions[];
+extern const struct function stencil_functions[];
+extern const struct function convolution_functions[];
+
+/* An argument as it was written. */
+struct argument {
+    struct word keyword; /* empty where it is positional */
+    struct position at;
+    struct value value;
+};
+
+/* A function, dtype or constant; missing where there is none of that name. */
+struct value library_find(struct front *front, struct word name);
+void library_offer(struct suggestion *suggestion);
+/* `callee` may be any value. */
+struct value library_call(struct front *front, struct value callee,
+                          const struct argument *arguments, uint32_t count);
+/* `owner.name`. Sets `*is_method` for a function that takes the owner as its first argument. */
+struct value library_attribute(struct front *front, struct value owner, struct word name,
+                               bool *is_method);
+
+/* Calls a function that is known to exist with up to two arguments, as part of another call. */
+struct value call_within(const struct call *call, const char *name, struct value a, struct value b);
+struct value call_within_unary(const struct call *call, const char *name, struct value a);
+
+/* The first `count` arguments. False after any failure. */
+bool call_check_numbers(const struct call *call, uint32_t count);
+
+/* `value[index]`, where `index` is a tuple. */
+struct value value_subscript(struct front *front, struct value value, struct value index);
+
+#endif

@@ -1,0 +1,250 @@
+/* Finds built-in names, and matches a call's arguments to its function's parameters. */
+#include "daemon/lang/functions/function.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* clang-format off */
+static const struct function *const families[] = {
+    elementwise_functions,
+    composite_functions,
+    joining_functions,
+    numeric_functions,
+    reduction_functions,
+    view_functions,
+    index_functions,
+    attention_functions,
+    product_functions,
+    cumsum_functions,
+    histogram_functions,
+    index_copy_functions,
+    ranking_functions,
+    stencil_functions,
+    convolution_functions,
+};
+/* clang-format on */
+
+static const struct {
+    const char *names;
+    double value;
+} constants[] = {
+    {"pi", M_PI}, {"e", M_E}, {"inf", INFINITY}, {"nan", NAN}, {"euler_gamma", 0.57721566490153286},
+};
+
+static const struct {
+    const char *names;
+    enum dtype dtype;
+    bool is_pythons;
+} dtype_aliases[] = {
+    {"int", DTYPE_INT64, true},
+    {"float", DTYPE_FLOAT64, true},
+    {"complex", DTYPE_COMPLEX128, true},
+    {"bool_", DTYPE_BOOL, false},
+    {"int_ intp long", DTYPE_INT64, false},
+    {"uint uintp ulong", DTYPE_UINT64, false},
+    {"intc", DTYPE_INT32, false},
+    {"uintc", DTYPE_UINT32, false},
+    {"half", DTYPE_FLOAT16, false},
+    {"single", DTYPE_FLOAT32, false},
+    {"double", DTYPE_FLOAT64, false},
+    {"csingle", DTYPE_COMPLEX64, false},
+    {"cdouble", DTYPE_COMPLEX128, false},
+};
+
+static const char methods[] =
+    "all any argmax argmin astype clip conj conjugate copy cumsum flatten max "
+    "mean min prod ravel reshape round squeeze std sum swapaxes "
+    "transpose var";
+static const char properties[] = "T mT real imag shape size ndim dtype";
+
+static const struct function *find_function(struct word name)
+{
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        for (const struct function *function = families[i]; function->names; function++)
+            if (word_list_find(function->names, name) >= 0)
+                return function;
+    return NULL;
+}
+
+struct value library_find(struct front *front, struct word name)
+{
+    const struct function *function = find_function(name);
+    if (function)
+        return (struct value){.kind = VALUE_FUNCTION,
+                              .id = (uint32_t)word_list_find(function->names, name),
+                              .function = function};
+    enum dtype dtype = dtype_from_name(name.start, name.length);
+    if (dtype != DTYPE_NONE)
+        return (struct value){.kind = VALUE_DTYPE, .dtype = dtype};
+    for (size_t i = 0; i < COUNT_OF(dtype_aliases); i++)
+        if (word_list_find(dtype_aliases[i].names, name) >= 0)
+            return (struct value){.kind = VALUE_DTYPE,
+                                  .dtype = dtype_aliases[i].dtype,
+                                  .id = dtype_aliases[i].is_pythons};
+    for (size_t i = 0; i < COUNT_OF(constants); i++)
+        if (word_is(name, constants[i].names))
+            return value_literal(front, weak_float(constants[i].value));
+    if (word_list_find("np numpy", name) >= 0)
+        return (struct value){.kind = VALUE_MODULE};
+    return (struct value){.kind = word_is(name, "newaxis") ? VALUE_NONE : VALUE_MISSING};
+}
+
+void library_offer(struct suggestion *suggestion)
+{
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        for (const struct function *function = families[i]; function->names; function++)
+            suggestion_offer(suggestion, function->names);
+    for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++)
+        suggestion_offer(suggestion, dtype_name(dtype));
+    for (size_t i = 0; i < COUNT_OF(constants); i++)
+        suggestion_offer(suggestion, constants[i].names);
+    suggestion_offer(suggestion, "True False None newaxis");
+}
+
+struct value call_within(const struct call *call, const char *name, struct value a, struct value b)
+{
+    if (call->front->report->failed)
+        return (struct value){0};
+    struct call inner = {call->front, find_function(word_of(name)), call->name, {a, b}};
+    return inner.function->call(&inner);
+}
+
+struct value call_within_unary(const struct call *call, const char *name, struct value a)
+{
+    return call_within(call, name, a, (struct value){0});
+}
+
+bool call_check_numbers(const struct call *call, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        value_check_number(call->front, call->args[i], call->name);
+    return !call->front->report->failed;
+}
+
+/* Empty past the end of the list. */
+static struct word word_at(const char *list, uint32_t place)
+{
+    struct word word = {0};
+    for (uint32_t i = 0; i <= place; i++)
+        word_list_next(&list, &word);
+    return word;
+}
+
+static void place_argument(struct call *call, const struct argument *argument, uint32_t position)
+{
+    const char *parameters = call->function->parameters;
+    struct report *report = call->front->report;
+    struct word name = argument->keyword.length ? argument->keyword : word_at(parameters, position);
+    int place = word_list_find(parameters, name);
+    if (word_is(name, "out") && argument->value.kind == VALUE_NONE)
+        return;
+    if (name.length == 0) {
+        report_mistake(report, "too many arguments for %s, which takes: %s", call->name,
+                       parameters);
+    } else if (word_is(name, "out")) {
+        report_mistake(report, "%s has no 'out' here; assign the result to a name", call->name);
+    } else if (place < 0) {
+        struct suggestion near = {.unknown = name};
+        suggestion_offer(&near, parameters);
+        report_mistake(report, "%s takes no argument named '%.*s'%s", call->name, WORD_ARGS(name),
+                       near.text);
+    } else if (call->args[place].kind != VALUE_MISSING) {
+        report_mistake(report, "%s is given '%.*s' twice", call->name, WORD_ARGS(name));
+    } else {
+        call->args[place] = argument->value;
+    }
+}
+
+static struct value call_dtype(const struct call *call)
+{
+    struct value x = call->args[0];
+    struct value type = call->args[1];
+    if (!call_check_numbers(call, 1))
+        return (struct value){0};
+    if (x.kind != VALUE_SCALAR)
+        return value_cast(call->front, x, type.dtype);
+    if (dtype_is_complex(x.dtype) && !dtype_is_complex(type.dtype) && type.dtype != DTYPE_BOOL)
+        return refuse(call->front, "%s does not take a complex number; use real() or abs()",
+                      call->name);
+    if (!type.id)
+        return value_cast(call->front, x, type.dtype);
+    enum dtype weak = type.dtype == DTYPE_INT64 ? DTYPE_INT128 : type.dtype;
+    return value_scalar(call->front,
+                        scalars_compute(&call->front->scalars, OP_CAST, weak, x.id, x.id));
+}
+
+struct value library_call(struct front *front, struct value callee,
+                          const struct argument *arguments, uint32_t count)
+{
+    static const struct function cast = {.parameters = "x", .required = 1, .call = call_dtype};
+    char name[32];
+    struct call call = {.front = front, .function = callee.function, .name = name};
+    if (callee.kind == VALUE_DTYPE) {
+        call.function = &cast;
+        call.args[1] = callee;
+        (void)snprintf(name, sizeof name, "%s()", dtype_name(callee.dtype));
+    } else if (callee.kind == VALUE_FUNCTION) {
+        struct word word = word_at(callee.function->names, callee.id);
+        (void)snprintf(name, sizeof name, "%.*s()", WORD_ARGS(word));
+    } else {
+        return refuse(front, "%s cannot be called%s", value_description(callee),
+                      value_is_number(callee) ? "; write * to multiply" : "");
+    }
+
+    struct position at = front->report->at;
+    for (uint32_t i = 0; i < count; i++) {
+        front->report->at = arguments[i].at;
+        place_argument(&call, &arguments[i], i);
+    }
+    front->report->at = at;
+    for (uint32_t i = 0; i < call.function->required; i++)
+        if (call.args[i].kind == VALUE_MISSING)
+            return refuse(front, "%s lacks its argument '%.*s'", name,
+                          WORD_ARGS(word_at(call.function->parameters, i)));
+    return front->report->failed ? (struct value){0} : call.function->call(&call);
+}
+
+static struct value property(struct front *front, struct value owner, struct word name)
+{
+    if (word_is(name, "dtype"))
+        return (struct value){.kind = VALUE_DTYPE, .dtype = values_result_dtype(&owner, 1)};
+    if (word_is(name, "T"))
+        name = word_of("transpose");
+    if (word_is(name, "mT"))
+        name = word_of("matrix_transpose");
+    struct argument self = {.at = front->report->at, .value = owner};
+    return library_call(front, library_find(front, name), &self, 1);
+}
+
+struct value library_attribute(struct front *front, struct value owner, struct word name,
+                               bool *is_method)
+{
+    struct suggestion near = {.unknown = name};
+    *is_method = false;
+    if (owner.kind == VALUE_MODULE) {
+        struct value found = library_find(front, name);
+        if (found.kind != VALUE_MISSING)
+            return found;
+        library_offer(&near);
+        return refuse(front, "unknown name 'np.%.*s'%s", WORD_ARGS(name), near.text);
+    }
+    if (value_is_number(owner)) {
+        if (word_list_find(properties, name) >= 0)
+            return property(front, owner, name);
+        *is_method = word_list_find(methods, name) >= 0;
+        /* The method leaves a bool alone, where the function makes an int8 of it. */
+        if (owner.dtype == DTYPE_BOOL && word_list_find("conj conjugate", name) >= 0)
+            name = word_of("copy");
+        if (*is_method)
+            return library_find(front, name);
+        if (find_function(name))
+            return refuse(front, "there is no method '%.*s'; write %.*s(x)", WORD_ARGS(name),
+                          WORD_ARGS(name));
+        suggestion_offer(&near, methods);
+        suggestion_offer(&near, properties);
+    }
+    return refuse(front, "%s has no attribute '%.*s'%s", value_description(owner), WORD_ARGS(name),
+                  near.text);
+}

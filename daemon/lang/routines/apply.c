@@ -1,0 +1,82 @@
+#include "daemon/lang/routines/apply.h"
+
+double routine_number(const struct routine *routine, uint32_t index, const union scalar *parameters)
+{
+    const struct routine_number *number = &routine->numbers[index];
+    return number->is_parameter ? parameters[number->parameter].f64 : number->value;
+}
+
+/* The input or temporary in which the array lies as a routine needs it, or NULL. */
+static const struct term *aligned_base(const struct graph *graph, struct value array)
+{
+    struct run run;
+    if (!term_is_run(graph, array.id, &run))
+        return NULL;
+    const struct term *base = graph_term(graph, run.base);
+    bool is_aligned = run.first * dtype_size(array.dtype) % ROUTINE_ALIGNMENT == 0;
+    return base->stored == array.dtype && is_aligned ? base : NULL;
+}
+
+bool routine_reads_in_place(struct front *front, struct value array)
+{
+    return aligned_base(&front->graph, array) != NULL;
+}
+
+static term_id readable(struct front *front, struct value array)
+{
+    struct graph *graph = &front->graph;
+    const struct term *base = aligned_base(graph, array);
+    if (base && (base->kind != TERM_INPUT || !(graph->copied_arguments >> base->index & 1)))
+        return array.id;
+    return term_copy_as(graph, array.id, array.dtype);
+}
+
+static struct routine_number number_of(struct front *front, struct value value)
+{
+    term_id id = scalars_term(&front->scalars, value.id, DTYPE_FLOAT64, false);
+    const struct term *term = graph_term(&front->graph, id);
+    return (struct routine_number){term->value.f64, term->op == OP_PARAMETER, term->index};
+}
+
+static void describe_arrays(struct front *front, const struct application *application,
+                            struct routine *routine, term_id *args)
+{
+    struct routine_array *array = routine->arrays;
+    for (uint32_t i = 0; i < ROUTINE_MAX_INPUTS && application->inputs[i].kind; i++) {
+        struct value input = application->inputs[i];
+        args[routine->input_count++] = readable(front, input);
+        *array++ = (struct routine_array){term_shape(&front->graph, input.id), input.dtype, false};
+    }
+    for (uint32_t i = 0; i < ROUTINE_MAX_OUTPUTS && application->outputs[i].dtype; i++) {
+        routine->output_count++;
+        *array++ = (struct routine_array){application->outputs[i].shape,
+                                          application->outputs[i].dtype, false};
+    }
+}
+
+struct value routine_apply(struct front *front, const struct application *application)
+{
+    struct routine routine = {.kind = application->kind, .operations = application->operations};
+    term_id args[ROUTINE_MAX_INPUTS] = {0};
+    if (front->report->failed)
+        return (struct value){0};
+
+    describe_arrays(front, application, &routine, args);
+    routine.may_run_in_place = application->may_run_in_place;
+    memcpy(routine.options, application->options, sizeof routine.options);
+    for (uint32_t i = 0; i < ROUTINE_MAX_NUMBERS && application->numbers[i].kind; i++)
+        routine.numbers[i] = number_of(front, application->numbers[i]);
+    for (uint32_t i = 0; i < ROUTINE_MAX_CHECKS && application->checks[i]; i++)
+        routine.first_verdict =
+            graph_add_verdict(&front->graph, word_of(application->checks[i])) - i;
+
+    term_id term = term_routine(&front->graph, &routine, args);
+    if (front->report->failed)
+        return (struct value){0};
+    struct value results[ROUTINE_MAX_OUTPUTS] = {0};
+    for (uint32_t i = 0; i < routine.output_count; i++)
+        results[i] = value_array(routine_result(term, i), application->outputs[i].dtype);
+    return routine.output_count == 1
+               ? results[0]
+               : value_sequence(front, VALUE_TUPLE, results, routine.output_count);
+}

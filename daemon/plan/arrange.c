@@ -1,0 +1,185 @@
+#include "daemon/plan/arrange.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The operand whose layout the phase follows: a map's first store, or the first of a reduction's
+   loads that moves along the most dimensions. */
+static const struct operand *leading_operand(const struct phase *phase, bool reduces)
+{
+    const struct operand *lead = &phase->operands[phase->stores[0].operand];
+    uint32_t most = 0;
+    for (uint32_t i = 0; reduces && i < phase->operand_count; i++) {
+        uint32_t moving = 0;
+        for (uint32_t d = 0; d < phase->rank; d++)
+            moving += phase->operands[i].strides[d] != 0;
+        if (phase->operands[i].level == LEVEL_ELEMENT && phase->operands[i].home != HOME_COUNTER &&
+            moving > most) {
+            lead = &phase->operands[i];
+            most = moving;
+        }
+    }
+    return lead;
+}
+
+/* How far apart neighbours along the dimension lie; farthest where the operand does not move. */
+static int64_t distance(const struct operand *operand, uint32_t d)
+{
+    return operand->strides[d] ? labs(operand->strides[d]) : INT64_MAX;
+}
+
+static void swap(int64_t values[LIMIT_DIMS], uint32_t d)
+{
+    int64_t kept = values[d];
+    values[d] = values[d + 1];
+    values[d + 1] = kept;
+}
+
+static void swap_with_next(struct phase *phase, uint32_t d)
+{
+    swap(phase->shape, d);
+    for (uint32_t i = 0; i < phase->operand_count; i++)
+        swap(phase->operands[i].strides, d);
+}
+
+static void put_rows_first(struct phase *phase, uint32_t reduced)
+{
+    for (uint32_t d = 0; d < phase->rank; d++) {
+        if (reduced >> d & 1)
+            continue;
+        for (uint32_t k = d; k > phase->row_rank; k--)
+            swap_with_next(phase, k - 1);
+        phase->row_rank++;
+    }
+}
+
+static void sort_dimensions(struct phase *phase, const struct operand *lead, uint32_t first,
+                            uint32_t end)
+{
+    for (uint32_t d = first + 1; d < end; d++)
+        for (uint32_t k = d; k > first && distance(lead, k - 1) < distance(lead, k); k--)
+            swap_with_next(phase, k - 1);
+}
+
+static void flip_dimension(struct phase *phase, uint32_t d)
+{
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        struct operand *operand = &phase->operands[i];
+        operand->offset += (phase->shape[d] - 1) * operand->strides[d] * dtype_size(operand->dtype);
+        operand->strides[d] = -operand->strides[d];
+    }
+}
+
+static bool joins_next(const struct phase *phase, uint32_t d)
+{
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const int64_t *strides = phase->operands[i].strides;
+        if (strides[d] != strides[d + 1] * phase->shape[d + 1])
+            return false;
+    }
+    return d + 1 != phase->row_rank;
+}
+
+static void drop(int64_t values[LIMIT_DIMS], uint32_t d)
+{
+    memmove(&values[d], &values[d + 1], (LIMIT_DIMS - 1 - d) * sizeof values[0]);
+    values[LIMIT_DIMS - 1] = 0;
+}
+
+static void merge_dimensions(struct phase *phase)
+{
+    for (uint32_t d = phase->rank - 1; d-- > 0;) {
+        if (!joins_next(phase, d))
+            continue;
+        phase->shape[d + 1] *= phase->shape[d];
+        drop(phase->shape, d);
+        for (uint32_t i = 0; i < phase->operand_count; i++)
+            drop(phase->operands[i].strides, d);
+        phase->rank--;
+        phase->row_rank -= d < phase->row_rank;
+    }
+}
+
+static bool counts_positions(const struct phase *phase)
+{
+    for (uint32_t i = 0; i < phase->node_count; i++)
+        if (phase->nodes[i].op == OP_REDUCE_ARGMIN || phase->nodes[i].op == OP_REDUCE_ARGMAX)
+            return true;
+    return false;
+}
+
+bool operand_crosses(const struct phase *phase, const struct operand *operand, uint32_t d)
+{
+    return !operand->stored && operand->home != HOME_COUNTER &&
+           distance(operand, d) <= ARRANGE_NEAR &&
+           labs(operand->strides[phase->rank - 1]) > ARRANGE_NEAR;
+}
+
+uint32_t phase_crossing(const struct phase *phase)
+{
+    uint32_t last = phase->rank - 1, best = last;
+    uint64_t most = 0;
+    for (uint32_t d = 0; phase->shape[last] > ARRANGE_NEAR && d < last; d++) {
+        uint64_t bytes = 0;
+        for (uint32_t i = 0; phase->shape[d] > ARRANGE_NEAR && i < phase->operand_count; i++) {
+            const struct operand *operand = &phase->operands[i];
+            if (operand_crosses(phase, operand, d))
+                bytes += operand_elements(phase, operand) * dtype_size(operand->dtype);
+        }
+        if (bytes > most) {
+            most = bytes;
+            best = d;
+        }
+    }
+    return best;
+}
+
+static enum skeleton pick_skeleton(const struct phase *phase, const struct operand *lead,
+                                   bool reduces)
+{
+    bool contiguous = phase->rank == 1 && !phase_checks(phase);
+    for (uint32_t i = 0; i < phase->operand_count; i++)
+        contiguous &= phase->operands[i].home != HOME_COUNTER &&
+                      (phase->operands[i].strides[0] == 0 || phase->operands[i].strides[0] == 1);
+    if (!reduces && phase_crossing(phase) != phase->rank - 1)
+        return SKELETON_TRANSPOSE;
+    if (!reduces)
+        return contiguous ? SKELETON_MAP : SKELETON_STRIDED_MAP;
+    if (contiguous)
+        return SKELETON_REDUCE;
+    uint32_t nearest = phase->rank - 1;
+    for (uint32_t d = nearest; d-- > 0;)
+        if (distance(lead, d) < distance(lead, nearest))
+            nearest = d;
+    bool across = nearest < phase->row_rank && lead->level == LEVEL_ELEMENT;
+    return across ? SKELETON_COLUMNS : SKELETON_ROWS;
+}
+
+void phase_arrange(struct phase *phase, const struct shape *space, uint32_t reduced)
+{
+    phase->rank = space->rank;
+    memcpy(phase->shape, space->dims, sizeof phase->shape);
+    if (phase->rank == 0) {
+        phase->shape[phase->rank++] = 1;
+        for (uint32_t i = 0; i < phase->operand_count; i++)
+            phase->operands[i].strides[0] = 1;
+    }
+    if (reduced)
+        put_rows_first(phase, reduced);
+
+    const struct operand *lead = leading_operand(phase, reduced != 0);
+    sort_dimensions(phase, lead, 0, phase->row_rank);
+    if (!counts_positions(phase)) {
+        sort_dimensions(phase, lead, phase->row_rank, phase->rank);
+        for (uint32_t d = phase->row_rank; d < phase->rank; d++)
+            if (lead->strides[d] < 0)
+                flip_dimension(phase, d);
+    }
+    merge_dimensions(phase);
+
+    phase->rows = phase->width = 1;
+    for (uint32_t d = 0; d < phase->rank; d++)
+        *(d < phase->row_rank ? &phase->rows : &phase->width) *= (uint64_t)phase->shape[d];
+    if (phase->skeleton != SKELETON_ROW_PROGRAM)
+        phase->skeleton = pick_skeleton(phase, lead, reduced != 0);
+}

@@ -1,0 +1,18 @@
+/* What plan_create() works out once, so that plan_bind() can be quick. */
+#ifndef KILN_PLAN_BIND_H
+#define KILN_PLAN_BIND_H
+
+#include "daemon/lang/scalars.h"
+
+struct plan_binder {
+    struct recipe recipe;
+    /* For each output, a bit for each input that the phases would read after overwriting it, if
+       the two were the same array. */
+    uint64_t hazards[LIMIT_OUTPUTS];
+};
+
+/* The plan has its phases. Reports any failure, and may give NULL. */
+struct plan_binder *binder_create(const struct plan *plan, const struct scalars *scalars);
+void binder_destroy(struct plan_binder *binder);
+
+#endif

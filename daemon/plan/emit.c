@@ -1,0 +1,413 @@
+#include "daemon/plan/emit.h"
+
+#include "daemon/plan/arrange.h"
+#include "daemon/plan/fuse.h"
+
+#include <stdlib.h>
+
+enum {
+    MAX_VISITS = 262144, /* over all phases, which bounds a plan's time and memory */
+    MAX_TEMPORARY_BYTES_LOG2 = 56,
+};
+
+/* A term as one phase sees it. */
+struct visit {
+    struct index_map map; /* from the phase's space to the term */
+    term_id term;
+    enum level level;
+    uint64_t node;
+};
+
+/* A visit that waits for those of its arguments. */
+struct frame {
+    struct visit visit;
+    uint32_t done;
+    uint32_t args[3];
+};
+
+struct temporary {
+    uint64_t term;
+    int64_t offset;
+};
+
+struct emitter {
+    const struct graph *graph;
+    const struct schedule *schedule;
+    struct report *report;
+    struct plan *plan;
+    struct interner temporaries;
+    struct frame *frames; /* as many as there are terms, since a chain of them may be that long */
+    uint32_t visit_count;
+
+    /* Of the phase in hand. */
+    uint32_t pass;
+    struct interner visits;
+    struct interner nodes;
+    uint32_t operand_count;
+    uint32_t store_count;
+    struct operand operands[PHASE_MAX_OPERANDS];
+    struct store stores[PHASE_MAX_OPERANDS];
+};
+
+static const struct node *node_at(const struct emitter *emitter, uint32_t id)
+{
+    return interner_at(&emitter->nodes, id);
+}
+
+static uint32_t add_node(struct emitter *emitter, const struct node *node)
+{
+    uint32_t id = 0;
+    if (!interner_add(&emitter->nodes, node, &id))
+        report_no_memory(emitter->report);
+    if (id >= PHASE_MAX_NODES)
+        report_failure(emitter->report, STATUS_LIMIT,
+                       "the program is past the limit of %d operations in one pass over its data",
+                       PHASE_MAX_NODES);
+    return id;
+}
+
+static bool same_operand(const struct operand *a, const struct operand *b)
+{
+    return operands_walk_alike(a, b) && a->level == b->level && a->stored == b->stored;
+}
+
+/* Completes `operand` as a walk through `map` over an array with `strides`. */
+static uint32_t add_operand(struct emitter *emitter, struct operand operand,
+                            const struct index_map *map, const int64_t strides[LIMIT_DIMS])
+{
+    operand.offset += index_map_apply(map, strides, operand.strides) * dtype_size(operand.dtype);
+    for (uint32_t i = 0; i < emitter->operand_count; i++)
+        if (same_operand(&emitter->operands[i], &operand))
+            return i;
+    if (emitter->operand_count == PHASE_MAX_OPERANDS) {
+        report_failure(emitter->report, STATUS_LIMIT,
+                       "the program is past the limit of %d arrays and views of them in one pass "
+                       "over its data",
+                       PHASE_MAX_OPERANDS);
+        return 0;
+    }
+    emitter->operands[emitter->operand_count] = operand;
+    return emitter->operand_count++;
+}
+
+static enum dtype stored_dtype(const struct term *term)
+{
+    return term->stored ? term->stored : term->dtype;
+}
+
+/* The first to ask for a term's temporary makes room for it. */
+static int64_t temporary_offset(struct emitter *emitter, term_id id)
+{
+    uint64_t *total = &emitter->plan->temporary_bytes;
+    struct temporary temporary = {id, (int64_t)*total};
+    uint32_t known = emitter->temporaries.count;
+    uint32_t index = 0;
+    if (!interner_add(&emitter->temporaries, &temporary, &index)) {
+        report_no_memory(emitter->report);
+        return 0;
+    }
+    if (index < known)
+        return ((const struct temporary *)interner_at(&emitter->temporaries, index))->offset;
+    const struct term *term = graph_term(emitter->graph, id);
+    uint64_t bytes = (uint64_t)shape_size(&term->shape) * dtype_size(stored_dtype(term));
+    *total += (bytes + TEMPORARY_ALIGNMENT - 1) / TEMPORARY_ALIGNMENT * TEMPORARY_ALIGNMENT;
+    if (*total >> MAX_TEMPORARY_BYTES_LOG2)
+        report_failure(emitter->report, STATUS_LIMIT,
+                       "the program's temporaries are past the limit of 2^%d bytes",
+                       MAX_TEMPORARY_BYTES_LOG2);
+    return temporary.offset;
+}
+
+static struct operand argument_home(const struct emitter *emitter, uint32_t index)
+{
+    return (struct operand){.argument = index,
+                            .dtype = emitter->plan->arguments[index].layout.dtype};
+}
+
+/* Where the first element of a term that is loaded lies. */
+static struct operand home_of(struct emitter *emitter, term_id id)
+{
+    const struct term *term = graph_term(emitter->graph, id);
+    const struct schedule *schedule = emitter->schedule;
+    if (term->kind == TERM_INPUT)
+        return argument_home(emitter, term->index);
+    if (term->kind == TERM_COUNTER)
+        return (struct operand){.home = HOME_COUNTER, .dtype = DTYPE_INT64};
+    for (uint32_t i = 0; i < schedule->result_count; i++)
+        if (schedule->results[i].is_direct && schedule->results[i].term == id)
+            return argument_home(emitter, schedule->results[i].argument);
+    return (struct operand){.home = HOME_TEMPORARIES,
+                            .dtype = stored_dtype(term),
+                            .offset = temporary_offset(emitter, id)};
+}
+
+static uint32_t term_operand(struct emitter *emitter, const struct visit *visit, bool stored)
+{
+    const struct term *term = graph_term(emitter->graph, visit->term);
+    struct operand operand = home_of(emitter, visit->term);
+    operand.level = visit->level;
+    operand.stored = stored;
+    int64_t strides[LIMIT_DIMS];
+    if (term->kind == TERM_INPUT)
+        argument_strides(&emitter->plan->arguments[term->index], strides);
+    else
+        shape_contiguous_strides(&term->shape, strides);
+    return add_operand(emitter, operand, &visit->map, strides);
+}
+
+static uint32_t result_operand(struct emitter *emitter, const struct scheduled_result *result,
+                               const struct visit *visit)
+{
+    struct operand operand = argument_home(emitter, result->argument);
+    operand.level = visit->level;
+    operand.stored = true;
+    int64_t strides[LIMIT_DIMS];
+    if (result->in_order)
+        shape_contiguous_strides(&graph_term(emitter->graph, result->term)->shape, strides);
+    else
+        argument_strides(&emitter->plan->arguments[result->argument], strides);
+    return add_operand(emitter, operand, &visit->map, strides);
+}
+
+static bool is_loaded(const struct emitter *emitter, term_id id)
+{
+    const struct placement *placement = &emitter->schedule->placements[id];
+    enum term_kind kind = graph_term(emitter->graph, id)->kind;
+    return kind == TERM_INPUT || kind == TERM_COUNTER ||
+           (kind != TERM_VIEW && placement->held && placement->after <= emitter->pass);
+}
+
+static struct visit argument_visit(const struct emitter *emitter, const struct visit *visit,
+                                   uint32_t which)
+{
+    const struct term *term = graph_term(emitter->graph, visit->term);
+    const struct shape *source = &graph_term(emitter->graph, term->args[which])->shape;
+    struct visit next = {.term = term->args[which], .level = visit->level};
+    if (term->kind == TERM_REDUCTION) {
+        next.map = index_map_in_order(&emitter->schedule->passes[emitter->pass].space, source);
+        next.level = LEVEL_ELEMENT;
+    } else if (term->kind == TERM_VIEW) {
+        next.map = index_map_compose(&visit->map, graph_map(emitter->graph, term));
+    } else {
+        struct index_map broadcast = index_map_broadcast(&term->shape, source);
+        next.map = index_map_compose(&visit->map, &broadcast);
+    }
+    return next;
+}
+
+/* The nodes of the term's arguments are there. */
+static uint32_t finish_visit(struct emitter *emitter, const struct frame *frame)
+{
+    const struct visit *visit = &frame->visit;
+    const struct term *term = graph_term(emitter->graph, visit->term);
+    struct node node = {.dtype = term->dtype, .level = visit->level};
+    if (is_loaded(emitter, visit->term)) {
+        node.op = OP_LOAD;
+        node.index = term_operand(emitter, visit, false);
+        return add_node(emitter, &node);
+    }
+    if (term->kind == TERM_VIEW || term->kind == TERM_COPY)
+        return frame->args[0];
+
+    node.op = term->op;
+    memcpy(node.args, frame->args, sizeof node.args);
+    node.stage = term->kind == TERM_REDUCTION;
+    for (uint32_t i = 0; i < term->arg_count; i++)
+        node.stage |= node_at(emitter, node.args[i])->stage;
+    if (term->kind == TERM_OPERATION) {
+        node.value = term->value;
+        node.index = term->index;
+        node.level = LEVEL_CALL;
+        for (uint32_t i = 0; i < term->arg_count; i++)
+            if (node_at(emitter, node.args[i])->level != LEVEL_CALL)
+                node.level = visit->level;
+    }
+    return add_node(emitter, &node);
+}
+
+static void remember(struct emitter *emitter, const struct visit *visit)
+{
+    uint32_t id = 0;
+    if (!interner_add(&emitter->visits, visit, &id))
+        report_no_memory(emitter->report);
+    if (++emitter->visit_count > MAX_VISITS)
+        report_failure(emitter->report, STATUS_LIMIT,
+                       "the program is past the limit of %d operations over all its passes",
+                       MAX_VISITS);
+}
+
+static bool recall(const struct emitter *emitter, const struct visit *visit, uint32_t *node)
+{
+    uint32_t id = 0;
+    if (!interner_find(&emitter->visits, visit, &id))
+        return false;
+    *node = (uint32_t)((const struct visit *)interner_at(&emitter->visits, id))->node;
+    return true;
+}
+
+/* Depth first and left to right, on a stack of its own. */
+static uint32_t emit_term(struct emitter *emitter, const struct visit *root)
+{
+    uint32_t node = 0;
+    if (recall(emitter, root, &node))
+        return node;
+    uint32_t depth = 0;
+    emitter->frames[depth++] = (struct frame){.visit = *root};
+    while (depth > 0 && !emitter->report->failed) {
+        struct frame *top = &emitter->frames[depth - 1];
+        term_id id = top->visit.term;
+        if (!is_loaded(emitter, id) && top->done < graph_term(emitter->graph, id)->arg_count) {
+            struct visit next = argument_visit(emitter, &top->visit, top->done);
+            if (recall(emitter, &next, &top->args[top->done]))
+                top->done++;
+            else
+                emitter->frames[depth++] = (struct frame){.visit = next};
+            continue;
+        }
+        top->visit.node = node = finish_visit(emitter, top);
+        remember(emitter, &top->visit);
+        depth--;
+    }
+    return node;
+}
+
+/* For a term that has one element for each of the pass's rows, or in a map each position. */
+static struct visit stored_visit(const struct emitter *emitter, term_id term)
+{
+    const struct pass *pass = &emitter->schedule->passes[emitter->pass];
+    struct shape rows = pass->space;
+    for (uint32_t d = 0; d < rows.rank; d++)
+        if (pass->reduced >> d & 1)
+            rows.dims[d] = 1;
+    return (struct visit){
+        .map = index_map_in_order(&rows, &graph_term(emitter->graph, term)->shape),
+        .term = term,
+        .level = pass->kind == PASS_REDUCE ? LEVEL_ROW : LEVEL_ELEMENT,
+    };
+}
+
+static void add_store(struct emitter *emitter, uint32_t node, uint32_t operand)
+{
+    if (!emitter->report->failed)
+        emitter->stores[emitter->store_count++] = (struct store){node, operand};
+}
+
+static void emit_stores(struct emitter *emitter)
+{
+    const struct schedule *schedule = emitter->schedule;
+    for (uint32_t i = 0; i < schedule->result_count; i++) {
+        if (schedule->results[i].pass != emitter->pass)
+            continue;
+        struct visit visit = stored_visit(emitter, schedule->results[i].term);
+        uint32_t node = emit_term(emitter, &visit);
+        add_store(emitter, node, result_operand(emitter, &schedule->results[i], &visit));
+    }
+    for (uint32_t i = 0; i < emitter->temporaries.count; i++) {
+        const struct temporary *temporary = interner_at(&emitter->temporaries, i);
+        if (schedule->placements[temporary->term].after != emitter->pass + 1)
+            continue;
+        struct visit visit = stored_visit(emitter, (term_id)temporary->term);
+        uint32_t node = emit_term(emitter, &visit);
+        add_store(emitter, node, term_operand(emitter, &visit, true));
+    }
+}
+
+static void fill_phase(const struct emitter *emitter, struct phase *phase)
+{
+    phase->node_count = emitter->nodes.count;
+    phase->operand_count = emitter->operand_count;
+    phase->store_count = emitter->store_count;
+    if (!phase_copy_lists(phase, node_at(emitter, 0), emitter->operands, emitter->stores))
+        report_no_memory(emitter->report);
+    phase->stages = emitter->schedule->passes[emitter->pass].kind == PASS_REDUCE;
+}
+
+static void emit_routine(struct emitter *emitter, term_id id, struct phase *phase)
+{
+    const struct routine *routine = graph_routine(emitter->graph, id);
+    *phase = (struct phase){
+        .skeleton = SKELETON_ROUTINE,
+        .rank = 1,
+        .shape = {1},
+        .rows = 1,
+        .width = 1,
+        .operand_count = routine->input_count + routine->output_count,
+        .operands = calloc(ROUTINE_MAX_ARRAYS, sizeof *phase->operands),
+        .routine = malloc(sizeof *routine),
+    };
+    if (!phase->operands || !phase->routine) {
+        report_no_memory(emitter->report);
+        return;
+    }
+    *phase->routine = *routine;
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        bool stored = i >= routine->input_count;
+        struct run run = {0};
+        if (stored)
+            run.base = routine_result(id, i - routine->input_count);
+        else
+            term_is_run(emitter->graph, graph_term(emitter->graph, id)->args[i], &run);
+        struct operand *operand = &phase->operands[i];
+        *operand = home_of(emitter, run.base);
+        operand->level = LEVEL_ELEMENT;
+        operand->stored = stored;
+        operand->offset += run.first * dtype_size(operand->dtype);
+        phase->routine->arrays[i].unread = !emitter->schedule->placements[run.base].live;
+        if (operand->home == HOME_ARGUMENT)
+            emitter->plan->routine_arguments |= (uint64_t)1 << operand->argument;
+    }
+}
+
+static void finish_phases(const struct emitter *emitter, uint64_t fused_row_bytes)
+{
+    struct plan *plan = emitter->plan;
+    struct outline outlines[PLAN_MAX_PHASES];
+    for (uint32_t p = 0; p < plan->phase_count; p++) {
+        const struct pass *pass = &emitter->schedule->passes[p];
+        outlines[p] = (struct outline){pass->space, pass->reduced};
+    }
+    fuse_phases(plan, outlines, fused_row_bytes, emitter->report);
+    for (uint32_t p = 0; p < plan->phase_count && !emitter->report->failed; p++)
+        if (!plan->phases[p].routine)
+            phase_arrange(&plan->phases[p], &outlines[p].space, outlines[p].reduced);
+}
+
+void emit_phases(struct plan *plan, const struct graph *graph, const struct schedule *schedule,
+                 uint64_t fused_row_bytes)
+{
+    struct emitter emitter = {
+        .graph = graph,
+        .schedule = schedule,
+        .report = graph->report,
+        .plan = plan,
+        .temporaries = INTERNER_UP_TO(struct temporary, offset),
+        .frames = reallocarray(NULL, graph->terms.count, sizeof *emitter.frames),
+        .visits = INTERNER_UP_TO(struct visit, node),
+        .nodes = INTERNER_OF(struct node),
+    };
+    plan->phases = calloc(schedule->pass_count + 1, sizeof *plan->phases);
+    if (!plan->phases || !emitter.frames) {
+        report_no_memory(graph->report);
+        free(emitter.frames);
+        return;
+    }
+    plan->phase_count = schedule->pass_count;
+
+    /* Backwards, so that each pass knows which of its values the later ones load. */
+    for (uint32_t pass = plan->phase_count; pass-- > 0 && !graph->report->failed;) {
+        if (schedule->passes[pass].kind == PASS_ROUTINE) {
+            emit_routine(&emitter, schedule->passes[pass].routine, &plan->phases[pass]);
+            continue;
+        }
+        emitter.pass = pass;
+        emitter.operand_count = emitter.store_count = 0;
+        emit_stores(&emitter);
+        if (!graph->report->failed)
+            fill_phase(&emitter, &plan->phases[pass]);
+        interner_clear(&emitter.nodes);
+        interner_clear(&emitter.visits);
+    }
+    finish_phases(&emitter, fused_row_bytes);
+    interner_clear(&emitter.temporaries);
+    free(emitter.frames);
+}

@@ -1,0 +1,12 @@
+/* Writes out each pass of a schedule as a phase. */
+#ifndef KILN_PLAN_EMIT_H
+#define KILN_PLAN_EMIT_H
+
+#include "daemon/plan/passes.h"
+
+/* Sets the plan's phases and temporary_bytes, and reports any failure. Whatever it has allocated
+   by then is the plan's. */
+void emit_phases(struct plan *plan, const struct graph *graph, const struct schedule *schedule,
+                 uint64_t fused_row_bytes);
+
+#endif

@@ -1,0 +1,343 @@
+#include "daemon/plan/fuse.h"
+
+#include "daemon/lang/interner.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+    FARTHEST_PARTNER = 8 /* phases on, which bounds the search */
+};
+
+_Static_assert(sizeof(struct node) == 8 * sizeof(uint32_t) + sizeof(union scalar), "it is a key");
+
+struct fuser {
+    struct plan *plan;
+    struct outline *outlines;
+    uint64_t row_bytes;
+    struct report *report;
+};
+
+/* Of the temporaries, in bytes: [low, high). */
+struct range {
+    int64_t low;
+    int64_t high;
+};
+
+/* Two phases as they become one. */
+struct draft {
+    const struct outline *outline;
+    struct interner nodes;
+    uint32_t operand_count;
+    uint32_t store_count;
+    uint32_t stages;
+    uint32_t savings; /* loads of the second phase that are no longer made */
+    struct operand operands[PHASE_MAX_OPERANDS];
+    struct store stores[PHASE_MAX_OPERANDS];
+    uint32_t renumbered[2][PHASE_MAX_FUSED_NODES];
+};
+
+static struct range range_of(const struct operand *operand, const struct shape *space)
+{
+    int64_t size = dtype_size(operand->dtype);
+    struct range range = {operand->offset, operand->offset + size};
+    for (uint32_t d = 0; d < space->rank; d++) {
+        int64_t bytes = size * operand->strides[d] * (space->dims[d] - 1);
+        *(bytes < 0 ? &range.low : &range.high) += bytes;
+    }
+    return range;
+}
+
+/* Whether `load`, of phase `reader`, may see what `store`, of phase `writer`, wrote. */
+static bool sees(const struct fuser *fuser, uint32_t reader, const struct operand *load,
+                 uint32_t writer, const struct operand *store)
+{
+    if (load->stored || load->home != store->home)
+        return false;
+    if (load->home == HOME_ARGUMENT)
+        return load->argument == store->argument;
+    struct range read = range_of(load, &fuser->outlines[reader].space);
+    struct range written = range_of(store, &fuser->outlines[writer].space);
+    return read.low < written.high && written.low < read.high;
+}
+
+/* A narrow float would have been rounded on its way through memory. */
+static bool takes_place_of(const struct operand *store, const struct operand *load)
+{
+    return operands_walk_alike(store, load) && dtype_computed_as(load->dtype) == load->dtype;
+}
+
+/* With `in_step`, loads that the stored node could take the place of are passed over. */
+static bool reads_store(const struct fuser *fuser, uint32_t reader, uint32_t writer,
+                        const struct operand *store, bool in_step)
+{
+    const struct phase *phase = &fuser->plan->phases[reader];
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *load = &phase->operands[i];
+        if (sees(fuser, reader, load, writer, store) && !(in_step && takes_place_of(store, load)))
+            return true;
+    }
+    return false;
+}
+
+static bool reads_from(const struct fuser *fuser, uint32_t reader, uint32_t writer, bool in_step)
+{
+    const struct phase *phase = &fuser->plan->phases[writer];
+    for (uint32_t i = 0; i < phase->store_count; i++)
+        if (reads_store(fuser, reader, writer, &phase->operands[phase->stores[i].operand], in_step))
+            return true;
+    return false;
+}
+
+/* Which of the two places the joined phase can take, given the phases between them. */
+static bool find_place(const struct fuser *fuser, uint32_t first, uint32_t second, uint32_t *place)
+{
+    bool second_rises = true;
+    bool first_sinks = true;
+    for (uint32_t between = first + 1; between < second; between++) {
+        second_rises = second_rises && !reads_from(fuser, second, between, false);
+        first_sinks = first_sinks && !reads_from(fuser, between, first, false);
+    }
+    *place = second_rises ? first : second;
+    return second_rises || first_sinks;
+}
+
+/* A bit for each dimension along which the operand moves. */
+static uint32_t motion_of(const struct operand *operand, const struct shape *space)
+{
+    uint32_t motion = 0;
+    for (uint32_t d = 0; d < space->rank; d++)
+        motion |= (uint32_t)(operand->strides[d] != 0) << d;
+    return motion;
+}
+
+/* Whether the operand's nearest elements lie along a row, if it moves along one at all. */
+static bool lies_along_row(const struct operand *operand, const struct outline *outline)
+{
+    int64_t nearest[2] = {INT64_MAX, INT64_MAX};
+    for (uint32_t d = 0; d < outline->space.rank; d++) {
+        int64_t *distance = &nearest[outline->reduced >> d & 1];
+        if (operand->strides[d] != 0)
+            *distance = MIN(*distance, labs(operand->strides[d]));
+    }
+    return operand->home == HOME_COUNTER || nearest[1] == INT64_MAX || nearest[1] <= nearest[0];
+}
+
+static uint32_t count_reductions(const struct phase *phase)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < phase->node_count; i++)
+        count += op_is_reduction(phase->nodes[i].op);
+    return count;
+}
+
+static bool are_partners(const struct fuser *fuser, uint32_t first, uint32_t second)
+{
+    const struct outline *rows = &fuser->outlines[first];
+    const struct outline *other = &fuser->outlines[second];
+    const struct phase *a = &fuser->plan->phases[first];
+    const struct phase *b = &fuser->plan->phases[second];
+    return shape_equal(&rows->space, &other->space) &&
+           (other->reduced == 0 || other->reduced == rows->reduced) &&
+           a->node_count + b->node_count <= PHASE_MAX_FUSED_NODES &&
+           a->operand_count + b->operand_count <= PHASE_MAX_OPERANDS &&
+           count_reductions(a) + count_reductions(b) <= PHASE_MAX_REDUCTIONS &&
+           !reads_from(fuser, second, first, true);
+}
+
+static uint32_t add_operand(struct draft *draft, struct operand operand)
+{
+    if (!operand.stored) {
+        bool moves = motion_of(&operand, &draft->outline->space) & draft->outline->reduced;
+        operand.level = moves ? LEVEL_ELEMENT : LEVEL_ROW;
+    }
+    for (uint32_t i = 0; i < draft->operand_count; i++)
+        if (!operand.stored && !draft->operands[i].stored &&
+            operands_walk_alike(&draft->operands[i], &operand))
+            return i;
+    draft->operands[draft->operand_count] = operand;
+    return draft->operand_count++;
+}
+
+/* Gives the node its arguments' new numbers, and the level and stage that follow from them. */
+static void link_node(const struct draft *draft, struct node *node, const uint32_t *renumbered)
+{
+    node->level = LEVEL_CALL;
+    node->stage = 0;
+    for (uint32_t k = 0; k < op_arity(node->op); k++) {
+        node->args[k] = renumbered[node->args[k]];
+        const struct node *argument = interner_at(&draft->nodes, node->args[k]);
+        if (argument->level != LEVEL_CALL && node->level != LEVEL_ELEMENT)
+            node->level = argument->level;
+        node->stage = MAX(node->stage, argument->stage);
+    }
+    if (op_is_reduction(node->op)) {
+        node->level = LEVEL_ROW;
+        node->stage++;
+    }
+}
+
+/* The node that `first` stores where `load` would have found it. */
+static bool find_stored(const struct draft *draft, const struct phase *first,
+                        const struct operand *load, uint32_t *id)
+{
+    for (uint32_t i = 0; i < first->store_count; i++) {
+        if (takes_place_of(&first->operands[first->stores[i].operand], load)) {
+            *id = draft->renumbered[0][first->stores[i].node];
+            return true;
+        }
+    }
+    return false;
+}
+
+/* `first` is the phase that the draft has already, or NULL. False when out of memory. */
+static bool add_nodes(struct draft *draft, const struct phase *phase, const struct phase *first)
+{
+    uint32_t *renumbered = draft->renumbered[first != NULL];
+    uint32_t known = draft->nodes.count;
+    for (uint32_t i = 0; i < phase->node_count; i++) {
+        struct node node = phase->nodes[i];
+        link_node(draft, &node, renumbered);
+        if (node.op == OP_LOAD) {
+            if (first && find_stored(draft, first, &phase->operands[node.index], &renumbered[i])) {
+                draft->savings++;
+                continue;
+            }
+            node.index = add_operand(draft, phase->operands[node.index]);
+            node.level = draft->operands[node.index].level;
+        }
+        if (!interner_add(&draft->nodes, &node, &renumbered[i]))
+            return false;
+        draft->savings +=
+            node.op == OP_LOAD && node.level == LEVEL_ELEMENT && renumbered[i] < known;
+        draft->stages = MAX(draft->stages, node.stage);
+    }
+    return true;
+}
+
+/* The draft has its loads. The second phase's stores are not among its operands yet. */
+static bool is_worth_it(const struct fuser *fuser, const struct draft *draft,
+                        const struct phase *second)
+{
+    const struct outline *outline = draft->outline;
+    uint128_t bytes = 0;
+    bool along = true;
+    for (uint32_t i = 0; i < draft->operand_count; i++) {
+        const struct operand *operand = &draft->operands[i];
+        along &= lies_along_row(operand, outline);
+        if (operand->home != HOME_COUNTER &&
+            motion_of(operand, &outline->space) == shape_all_axes(&outline->space))
+            bytes += dtype_size(dtype_computed_as(operand->dtype));
+    }
+    for (uint32_t i = 0; i < second->store_count; i++)
+        along &= lies_along_row(&second->operands[second->stores[i].operand], outline);
+    struct shape row = shape_without(&outline->space, ~outline->reduced);
+    bytes *= (uint64_t)shape_size(&row);
+    return along && bytes > 0 && bytes <= fuser->row_bytes && draft->savings > 0 &&
+           draft->stages <= PHASE_MAX_STAGES;
+}
+
+static void add_store(struct draft *draft, const struct phase *phase, struct store store,
+                      const uint32_t *renumbered)
+{
+    draft->stores[draft->store_count++] =
+        (struct store){renumbered[store.node], add_operand(draft, phase->operands[store.operand])};
+}
+
+static void close_gap(struct operand *operands, uint32_t count, struct range gap)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (operands[i].home == HOME_TEMPORARIES && operands[i].offset >= gap.high)
+            operands[i].offset -= gap.high - gap.low;
+}
+
+static void free_temporary(struct fuser *fuser, struct draft *draft, const struct operand *store)
+{
+    struct range gap = range_of(store, &draft->outline->space);
+    gap.high = roundup(gap.high, TEMPORARY_ALIGNMENT);
+    close_gap(draft->operands, draft->operand_count, gap);
+    for (uint32_t p = 0; p < fuser->plan->phase_count; p++)
+        close_gap(fuser->plan->phases[p].operands, fuser->plan->phases[p].operand_count, gap);
+    fuser->plan->temporary_bytes -= (uint64_t)(gap.high - gap.low);
+}
+
+static void add_stores(struct fuser *fuser, struct draft *draft, uint32_t first, uint32_t second)
+{
+    const struct phase *phase = &fuser->plan->phases[first];
+    for (uint32_t i = 0; i < phase->store_count; i++) {
+        const struct operand *store = &phase->operands[phase->stores[i].operand];
+        bool needed = store->home != HOME_TEMPORARIES;
+        for (uint32_t p = first + 1; p < fuser->plan->phase_count && !needed; p++)
+            needed = p != second && reads_store(fuser, p, first, store, false);
+        if (needed)
+            add_store(draft, phase, phase->stores[i], draft->renumbered[0]);
+        else
+            free_temporary(fuser, draft, store);
+    }
+    phase = &fuser->plan->phases[second];
+    for (uint32_t i = 0; i < phase->store_count; i++)
+        add_store(draft, phase, phase->stores[i], draft->renumbered[1]);
+}
+
+/* The draft takes the place of phase `kept`, and phase `gone` leaves the plan. */
+static void adopt(struct fuser *fuser, const struct draft *draft, uint32_t kept, uint32_t gone)
+{
+    struct phase *phases = fuser->plan->phases;
+    phase_release(&phases[kept]);
+    phase_release(&phases[gone]);
+    phases[kept] = (struct phase){
+        .skeleton = SKELETON_ROW_PROGRAM,
+        .stages = draft->stages,
+        .node_count = draft->nodes.count,
+        .operand_count = draft->operand_count,
+        .store_count = draft->store_count,
+    };
+    if (!phase_copy_lists(&phases[kept], interner_at(&draft->nodes, 0), draft->operands,
+                          draft->stores))
+        report_no_memory(fuser->report);
+    fuser->outlines[kept] = *draft->outline;
+
+    size_t after = --fuser->plan->phase_count - gone;
+    memmove(&phases[gone], &phases[gone + 1], after * sizeof *phases);
+    memmove(&fuser->outlines[gone], &fuser->outlines[gone + 1], after * sizeof *fuser->outlines);
+}
+
+static bool try_to_join(struct fuser *fuser, uint32_t first, uint32_t second)
+{
+    uint32_t place = 0;
+    if (!are_partners(fuser, first, second) || !find_place(fuser, first, second, &place))
+        return false;
+    const struct phase *phases = fuser->plan->phases;
+    struct draft draft = {.outline = &fuser->outlines[first], .nodes = INTERNER_OF(struct node)};
+    if (!add_nodes(&draft, &phases[first], NULL) ||
+        !add_nodes(&draft, &phases[second], &phases[first]))
+        report_no_memory(fuser->report);
+    bool joins = !fuser->report->failed && is_worth_it(fuser, &draft, &phases[second]);
+    if (joins) {
+        add_stores(fuser, &draft, first, second);
+        adopt(fuser, &draft, place, first + second - place);
+    }
+    interner_clear(&draft.nodes);
+    return joins;
+}
+
+static bool join_a_partner(struct fuser *fuser, uint32_t first)
+{
+    uint32_t end = MIN(first + 1 + FARTHEST_PARTNER, fuser->plan->phase_count);
+    if (!fuser->outlines[first].reduced)
+        return false;
+    for (uint32_t second = first + 1; second < end && !fuser->plan->phases[second].routine;
+         second++)
+        if (try_to_join(fuser, first, second))
+            return true;
+    return false;
+}
+
+void fuse_phases(struct plan *plan, struct outline *outlines, uint64_t row_bytes,
+                 struct report *report)
+{
+    struct fuser fuser = {plan, outlines, row_bytes, report};
+    for (uint32_t first = 0; row_bytes && first < plan->phase_count && !report->failed;)
+        first += !join_a_partner(&fuser, first);
+}

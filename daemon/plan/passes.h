@@ -1,0 +1,52 @@
+/* Decides which phase computes what. */
+#ifndef KILN_PLAN_PASSES_H
+#define KILN_PLAN_PASSES_H
+
+#include "daemon/lang/graph.h"
+
+enum pass_kind {
+    PASS_REDUCE,  /* reductions, and the arithmetic that follows them row by row */
+    PASS_COPY,    /* fills temporaries */
+    PASS_ROUTINE, /* runs the term `routine` */
+    PASS_RESULTS, /* stores outputs, after every other kind */
+};
+
+/* What will be one phase. */
+struct pass {
+    struct shape space; /* with no dimension of size 1 */
+    enum pass_kind kind;
+    uint32_t reduced; /* a bit for each dimension of the space that lies along a row */
+    uint32_t depth;   /* passes of one depth do not depend on each other */
+    uint32_t members;
+    term_id routine;
+};
+
+struct placement {
+    bool live;
+    uint32_t depth;
+    uint32_t after; /* how many passes it waits for */
+    /* The last of them has the value: one element for each of its rows, or for a copy each of its
+       positions. Later passes load it, where they compute any other term again. */
+    bool held;
+};
+
+struct schedule {
+    uint32_t pass_count;
+    struct pass passes[PLAN_MAX_PHASES];
+    struct placement *placements; /* one for each term */
+    uint32_t result_count;
+    struct scheduled_result {
+        term_id term;
+        uint32_t argument;
+        bool in_order;  /* the term fills the contiguous output in C order, whatever its shape */
+        bool is_direct; /* the term is a routine's result, which that writes to the output itself */
+        uint32_t pass;
+    } results[LIMIT_OUTPUTS];
+};
+
+/* The caller has set the results' terms, none of them empty, and zeroed the rest. Reports any
+   failure. The caller calls schedule_release() in any case. */
+void schedule_make(struct schedule *schedule, const struct graph *graph);
+void schedule_release(struct schedule *schedule);
+
+#endif

@@ -1,0 +1,317 @@
+#include "daemon/plan/planner.h"
+
+#include "daemon/lang/parser.h"
+#include "daemon/plan/bind.h"
+#include "daemon/plan/emit.h"
+#include "daemon/plan/request.h"
+
+#include <stdlib.h>
+
+struct planner {
+    const struct plan_request *request;
+    struct plan *plan;
+    struct report report;
+    struct front front;
+    struct scope scope;
+    struct schedule schedule;
+};
+
+static void read_inputs(struct planner *planner)
+{
+    struct front *front = &planner->front;
+    for (uint32_t i = 0; i < planner->request->input_count; i++) {
+        struct plan_argument *argument = &planner->plan->arguments[i];
+        if (argument_from_input(argument, &planner->request->inputs[i], planner->report.failure)) {
+            planner->report.failed = true;
+            return;
+        }
+        struct value value =
+            argument->scalar ? value_scalar(front, scalars_input(&front->scalars, i))
+                             : value_array(term_input(&front->graph, i), argument->layout.dtype);
+        scope_set(&planner->scope, word_of(argument->name), value, true, &planner->report);
+    }
+    planner->plan->input_count = planner->request->input_count;
+}
+
+static void read_program(struct planner *planner)
+{
+    parse_program(&planner->front, &planner->scope, planner->request->program,
+                  planner->request->hides_positions);
+}
+
+static struct layout contiguous_layout(enum dtype dtype, const struct shape *shape)
+{
+    struct layout layout = {.dtype = dtype, .rank = shape->rank};
+    shape_contiguous_strides(shape, layout.strides);
+    for (uint32_t d = 0; d < shape->rank; d++) {
+        layout.shape[d] = shape->dims[d];
+        layout.strides[d] *= dtype_size(dtype);
+    }
+    return layout;
+}
+
+static bool has_direct_result(const struct schedule *schedule, term_id term)
+{
+    for (uint32_t i = 0; i < schedule->result_count; i++)
+        if (schedule->results[i].is_direct && schedule->results[i].term == term)
+            return true;
+    return false;
+}
+
+/* A result that is all of a temporary, in order, is written to a contiguous output instead. */
+static void skip_temporaries(const struct planner *planner, struct scheduled_result *result,
+                             const struct shape *shape)
+{
+    const struct graph *graph = &planner->front.graph;
+    const struct layout *output = &planner->plan->arguments[result->argument].layout;
+    if (!strides_are_c_order(output->strides, shape->dims, shape->rank, dtype_size(output->dtype)))
+        return;
+    struct run run;
+    while (term_is_run(graph, result->term, &run)) {
+        const struct term *base = graph_term(graph, run.base);
+        if (base->kind == TERM_INPUT || shape_size(&base->shape) != shape_size(shape) ||
+            shape_size(&graph_term(graph, result->term)->shape) != shape_size(shape))
+            return;
+        if (base->kind == TERM_RESULT) {
+            result->is_direct = base->stored == output->dtype &&
+                                !(graph->copied_arguments >> result->argument & 1) &&
+                                !has_direct_result(&planner->schedule, run.base);
+            result->term = result->is_direct ? run.base : result->term;
+            return;
+        }
+        result->term = base->args[0];
+        result->in_order = true;
+    }
+}
+
+/* A store to `dtype` rounds a float32 to it anyway. */
+static term_id without_last_rounding(const struct graph *graph, term_id id, enum dtype dtype)
+{
+    const struct term *term = graph_term(graph, id);
+    bool rounds = term->kind == TERM_OPERATION && term->op == OP_NARROW && term->index == dtype;
+    return rounds && term_dtype(graph, term->args[0]) == DTYPE_FLOAT32 ? term->args[0] : id;
+}
+
+static void schedule_result(struct planner *planner, term_id term, uint32_t argument,
+                            const struct shape *shape)
+{
+    struct graph *graph = &planner->front.graph;
+    enum dtype dtype = planner->plan->arguments[argument].layout.dtype;
+    term = without_last_rounding(graph, term, dtype);
+    struct scheduled_result result = {.term = term, .argument = argument};
+    struct run run;
+    bool is_staged =
+        term_is_run(graph, term, &run) && graph_term(graph, run.base)->kind != TERM_INPUT;
+    if (!planner->request->stage_outputs)
+        skip_temporaries(planner, &result, shape);
+    /* The store rounds a float32 to a narrow float by itself. */
+    if (term_dtype(graph, result.term) != dtype_computed_as(dtype))
+        result.term = term_cast(graph, result.term, dtype);
+    if (planner->request->stage_outputs && !is_staged)
+        result.term = term_copy_as(graph, result.term, dtype);
+    if (!result.in_order && !result.is_direct)
+        result.term = term_broadcast(graph, result.term, shape);
+    planner->schedule.results[planner->schedule.result_count++] = result;
+}
+
+/* `layout` is NULL, or has no dtype, for the result's own. */
+static void add_result(struct planner *planner, const struct variable *variable,
+                       const struct layout *layout)
+{
+    struct plan *plan = planner->plan;
+    struct value value = variable->value;
+    /* A weak int may need more than its default dtype. */
+    if (value.kind == VALUE_SCALAR && value.dtype == DTYPE_INT128 && layout &&
+        layout->dtype == DTYPE_INT128)
+        value = value_cast(&planner->front, value, DTYPE_INT128);
+    if (!value_is_number(value))
+        report_mistake(&planner->report, "'%s' is %s, which cannot be a result", variable->name,
+                       value_description(value));
+    if (!value_as_array(&planner->front, &value, variable->name))
+        return;
+
+    struct shape own = term_shape(&planner->front.graph, value.id);
+    struct layout natural = contiguous_layout(value.dtype, &own);
+    if (!layout || layout->dtype == DTYPE_NONE)
+        layout = &natural;
+    uint32_t index = plan->input_count + plan->output_count++;
+    if (argument_from_output(&plan->arguments[index], variable->name, layout,
+                             planner->report.failure)) {
+        planner->report.failed = true;
+        return;
+    }
+    struct shape shape = shape_of_layout(layout);
+    if (!shape_broadcasts_to(&own, &shape))
+        report_failure(&planner->report, STATUS_INVALID,
+                       "output '%s' has shape %s, but its result has shape %s", variable->name,
+                       shape_format(&shape).text, shape_format(&own).text);
+    else if (shape_size(&shape) > 0)
+        schedule_result(planner, value.id, index, &shape);
+}
+
+static void add_named_result(struct planner *planner, const struct plan_output *output)
+{
+    const struct variable *variable = scope_find(&planner->scope, word_of(output->name));
+    if (variable && variable->assigned) {
+        add_result(planner, variable, &output->layout);
+        return;
+    }
+    struct suggestion near = {.unknown = word_of(output->name)};
+    scope_offer(&planner->scope, false, &near);
+    const struct variable *out = scope_find(&planner->scope, word_of("out"));
+    report_mistake(&planner->report, "the program assigns no '%s'%s", output->name,
+                   !near.text[0] && out && out->assigned ? "; its result is named 'out'"
+                                                         : near.text);
+}
+
+/* Every assigned number or array, in the order in which the names were first assigned. */
+static void add_all_results(struct planner *planner)
+{
+    const struct variable *results[LIMIT_OUTPUTS];
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < planner->scope.variables.count; i++) {
+        const struct variable *variable = scope_at(&planner->scope, i);
+        if (!variable->assigned || !value_is_number(variable->value))
+            continue;
+        if (count == LIMIT_OUTPUTS) {
+            report_failure(&planner->report, STATUS_LIMIT,
+                           "the program assigns more names than the limit of %d results; ask for "
+                           "some by name, or assign 'out'",
+                           LIMIT_OUTPUTS);
+            return;
+        }
+        uint32_t at = count++;
+        for (; at > 0 && results[at - 1]->assigned > variable->assigned; at--)
+            results[at] = results[at - 1];
+        results[at] = variable;
+    }
+    if (count == 0)
+        report_mistake(&planner->report, "the program is empty, or assigns no array or number");
+    for (uint32_t i = 0; i < count; i++)
+        add_result(planner, results[i], NULL);
+}
+
+static void read_results(struct planner *planner)
+{
+    const struct plan_request *request = planner->request;
+    const struct variable *out = scope_find(&planner->scope, word_of("out"));
+    if (request->output_count > 0) {
+        for (uint32_t i = 0; i < request->output_count && !planner->report.failed; i++)
+            add_named_result(planner, &request->outputs[i]);
+    } else if (out && out->assigned) {
+        add_result(planner, out, NULL);
+    } else {
+        add_all_results(planner);
+    }
+}
+
+static void make_schedule(struct planner *planner)
+{
+    schedule_make(&planner->schedule, &planner->front.graph);
+}
+
+static void make_phases(struct planner *planner)
+{
+    const struct plan_request *request = planner->request;
+    /* Fusing would undo the staging. */
+    emit_phases(planner->plan, &planner->front.graph, &planner->schedule,
+                request->stage_outputs ? 0 : request->fused_row_bytes);
+}
+
+static void make_binder(struct planner *planner)
+{
+    planner->plan->binder = binder_create(planner->plan, &planner->front.scalars);
+    planner->plan->parameter_count = planner->front.scalars.uses.count;
+}
+
+static void take_verdicts(struct planner *planner)
+{
+    struct graph *graph = &planner->front.graph;
+    planner->plan->verdict_count = graph->verdict_count;
+    planner->plan->verdicts = graph->verdicts;
+    graph->verdicts = NULL;
+}
+
+static uint64_t distinct_elements(const struct layout *layout)
+{
+    uint64_t elements = 1;
+    for (uint32_t d = 0; d < layout->rank; d++)
+        if (layout->strides[d] != 0)
+            elements *= (uint64_t)layout->shape[d];
+    return elements;
+}
+
+static void count_bytes(struct planner *planner)
+{
+    struct plan *plan = planner->plan;
+    uint128_t touched[LIMIT_ARGUMENTS] = {0};
+    for (uint32_t p = 0; p < plan->phase_count; p++) {
+        const struct phase *phase = &plan->phases[p];
+        for (uint32_t i = 0; i < phase->operand_count; i++)
+            if (phase->operands[i].home == HOME_ARGUMENT)
+                touched[phase->operands[i].argument] +=
+                    phase->routine ? (uint64_t)shape_size(&phase->routine->arrays[i].shape)
+                                   : operand_elements(phase, &phase->operands[i]);
+    }
+    for (uint32_t i = 0; i < plan->input_count + plan->output_count; i++) {
+        const struct layout *layout = &plan->arguments[i].layout;
+        uint64_t whole = distinct_elements(layout);
+        plan->bytes +=
+            (touched[i] < whole ? (uint64_t)touched[i] : whole) * dtype_size(layout->dtype);
+    }
+}
+
+static void run_planner(struct planner *planner)
+{
+    static void (*const steps[])(struct planner *) = {
+        read_inputs, read_program, read_results,  make_schedule,
+        make_phases, make_binder,  take_verdicts, count_bytes,
+    };
+    front_init(&planner->front, planner->plan->arguments, &planner->report);
+    planner->front.graph.copied_arguments = planner->request->copied_arguments;
+    scope_init(&planner->scope);
+    for (size_t i = 0; i < sizeof steps / sizeof steps[0] && !planner->report.failed; i++)
+        steps[i](planner);
+    schedule_release(&planner->schedule);
+    scope_release(&planner->scope);
+    front_release(&planner->front);
+}
+
+enum status plan_create(const struct plan_request *request, struct plan **plan,
+                        struct failure *failure)
+{
+    *plan = NULL;
+    enum status status = request_check(request, failure);
+    if (status != STATUS_OK)
+        return status;
+    struct planner planner = {.request = request, .report = {.failure = failure}};
+    planner.plan = calloc(1, sizeof *planner.plan);
+    if (!planner.plan)
+        return fail_no_memory(failure);
+    uint32_t most_outputs = request->output_count ? request->output_count : LIMIT_OUTPUTS;
+    planner.plan->arguments =
+        calloc(request->input_count + most_outputs, sizeof *planner.plan->arguments);
+    if (planner.plan->arguments)
+        run_planner(&planner);
+    else
+        report_no_memory(&planner.report);
+    if (planner.report.failed) {
+        plan_destroy(planner.plan);
+        return failure->status;
+    }
+    *plan = planner.plan;
+    return STATUS_OK;
+}
+
+void plan_destroy(struct plan *plan)
+{
+    if (!plan)
+        return;
+    binder_destroy(plan->binder);
+    for (uint32_t i = 0; i < plan->phase_count; i++)
+        phase_release(&plan->phases[i]);
+    free(plan->verdicts);
+    free(plan->phases);
+    free(plan->arguments);
+    free(plan);
+}

@@ -1,0 +1,54 @@
+/* From a program's text and its arguments' layouts to phases. Thread-safe; keeps no state. */
+#ifndef KILN_PLAN_PLANNER_H
+#define KILN_PLAN_PLANNER_H
+
+#include "daemon/ir/plan.h"
+
+/* Nothing in a request is trusted: plan_create() checks every field. */
+struct plan_input {
+    const char *name;
+    /* A weak scalar, whose value comes with each call. Its layout has rank 0 and one of the dtypes
+       bool, int128, float64 and complex128, for Python's bool, int, float and complex. */
+    bool scalar;
+    struct layout layout;
+    /* Of an int or a bool that is given to an operator. plan_create() reads neither. */
+    bool has_value;
+    union scalar value;
+};
+
+struct plan_output {
+    const char *name;
+    struct layout layout; /* with DTYPE_NONE: the result's own dtype and shape, C-contiguous */
+};
+
+struct plan_request {
+    const char *program;
+    uint32_t input_count;
+    uint32_t output_count; /* 0 asks for the program's default results */
+    const struct plan_input *inputs;
+    const struct plan_output *outputs;
+    /* Computes into temporaries and copies out last, for calls that plan_bind() finds need it. */
+    bool stage_outputs;
+    /* A SKELETON_ROW_PROGRAM's row has at most this many bytes, over the loads that move along
+       every dimension, with narrow floats widened. With 0 there are no such phases. */
+    uint64_t fused_row_bytes;
+    bool hides_positions; /* from messages, as the caller did not write the text */
+    /* A bit for each argument that a routine may not use where it lies, but only a copy of it. */
+    uint64_t copied_arguments;
+};
+
+/* The caller frees `*plan` with plan_destroy(). The request is not kept. */
+enum status plan_create(const struct plan_request *request, struct plan **plan,
+                        struct failure *failure);
+void plan_destroy(struct plan *plan);
+
+/*
+ * Checks one call: alignment, bounds, writability, overlap and the range of its scalars. Fills the
+ * plan's `parameter_count` parameters. Sets `*needs_staging` where an output is exactly an input
+ * that the phases would overwrite too early; that call must use a plan with `stage_outputs`.
+ * The array arguments whose bit is set in `fed` are passed over. Allocates nothing, and is quick.
+ */
+enum status plan_bind(const struct plan *plan, const struct binding *bindings, uint64_t fed,
+                      union scalar *parameters, bool *needs_staging, struct failure *failure);
+
+#endif

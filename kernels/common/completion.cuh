@@ -1,0 +1,46 @@
+// The reports of small launches: the worker sees a word change sooner than it sees an event.
+#pragma once
+#include "kernels/common/types.cuh"
+
+#include "kernels/common/abi.h"
+
+DEVICE uint64 clock_ns()
+{
+    uint64 now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}
+
+DEVICE void report_clock(uint64_t *word)
+{
+    const uint64 now = clock_ns();
+    asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(word), "l"(now | 1) : "memory");
+}
+
+DEVICE void report_start(const launch_header &header)
+{
+    if (header.report && (blockIdx.x | blockIdx.y | threadIdx.x) == 0)
+        report_clock(&reinterpret_cast<launch_report *>(header.report)->started);
+}
+
+// One thread of the block calls it, after a barrier that follows the block's last store.
+DEVICE void report_arrival(const launch_header &header)
+{
+    if (header.writes_host)
+        asm volatile("fence.acq_rel.sys;" ::: "memory");
+    else
+        asm volatile("fence.acq_rel.gpu;" ::: "memory");
+    uint32 last = header.arrivals - 1;
+    if (last == 0 || atomicInc(reinterpret_cast<uint32 *>(header.arrived), last) == last)
+        report_clock(&reinterpret_cast<launch_report *>(header.report)->ended);
+}
+
+// Every thread of the block calls it, after its last store.
+DEVICE void report_done(const launch_header &header)
+{
+    if (!header.report)
+        return;
+    __syncthreads();
+    if (threadIdx.x == 0)
+        report_arrival(header);
+}

@@ -1,0 +1,112 @@
+// The call as a kernel sees it, built from the lists that the generated source defines:
+//   INPUTS, OUTPUTS (X(operand, stored type))  loaded and stored at each position
+//   ROW_INPUTS, ROW_OUTPUTS                    loaded and stored once for a row
+//   FIXED_INPUTS                               the same at every position of a contiguous phase
+//   REDUCTIONS (X(node, reducer))              each of which is also in one of the next two
+//   PACKED_REDUCTIONS (X(node, operand, type)) take an operand's words as they are
+//   UNPACKED_REDUCTIONS (X(node))              take an element at a time
+#pragma once
+#include "kernels/common/completion.cuh"
+#include "kernels/common/global.cuh"
+#include "kernels/common/verdict.cuh"
+
+#if REDUCES
+#include "kernels/fused/reducers.cuh"
+#endif
+
+struct Call {
+    uint64 body_length;
+    uint64 addresses[OPERANDS];
+#if PARAMETER_WORDS
+    uint64 parameters[PARAMETER_WORDS];
+#endif
+#if CHECKS
+    uint64 verdict;
+#endif
+    call_tiles tiles;
+#if REDUCES
+    call_rows rows;
+#endif
+#if RANK
+    call_dimension dimensions[RANK];
+    int64 strides[OPERANDS][RANK];
+#endif
+
+    // This is global_array(), written out: a call of it changes the code that policies were tuned
+    // on.
+    template <class T> DEVICE T *operand(int index) const
+    {
+        void *pointer = reinterpret_cast<void *>(addresses[index]);
+        __builtin_assume(__isGlobal(pointer));
+        return static_cast<T *>(pointer);
+    }
+
+    template <class T> DEVICE T element(int index, int64 offset) const
+    {
+        if constexpr (is_same<T, counter>)
+            return {int64(addresses[index]) + offset};
+        else
+            return operand<T>(index)[offset];
+    }
+};
+static_assert(sizeof(Call) == 8 * CALL_WORDS, "the worker lays a call out differently");
+
+struct Launch {
+    launch_header header;
+    Call calls[CALLS];
+
+    DEVICE const Call &call() const
+    {
+        return calls[CALLS > 1 ? blockIdx.y : 0];
+    }
+};
+
+#define KERNEL                                                         \
+    extern "C" __global__ __launch_bounds__(THREADS) void kiln_kernel( \
+        const __grid_constant__ Launch launch)
+
+template <class T> DEVICE T parameter(const uint64 *words)
+{
+    return constant<T>(words[0], sizeof(T) > 8 ? words[1] : 0);
+}
+
+#if CHECKS
+DEVICE bool require(const Call &call, bool holds, uint32 verdict)
+{
+    if (!holds)
+        refuse(call.verdict, verdict);
+    return holds;
+}
+#endif
+
+// One position's operands (o), what it gives each reduction (i), and its row's results (r).
+struct Values {
+#define X(n, T) T o##n;
+    INPUTS(X)
+    FIXED_INPUTS(X)
+    ROW_INPUTS(X)
+    OUTPUTS(X)
+    ROW_OUTPUTS(X)
+#undef X
+#define X(n, R)   \
+    R::Item i##n; \
+    decltype(R::result(R::start())) r##n;
+    REDUCTIONS(X)
+#undef X
+};
+
+// The same for narrow integers that are worked in whole words.
+struct Words {
+#define X(n, T) uint32 o##n;
+    INPUTS(X) FIXED_INPUTS(X) OUTPUTS(X)
+#undef X
+};
+
+DEVICE Values load_fixed(const Call &call)
+{
+    Values values;
+#define X(n, T) values.o##n = *call.operand<T>(n);
+    FIXED_INPUTS(X)
+#undef X
+    return values;
+}

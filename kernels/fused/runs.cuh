@@ -1,0 +1,190 @@
+// What the skeletons over views share: finding a run in each operand, and moving it. The generated
+// source gives each operand's run_pattern in PATTERNS.
+#pragma once
+#include "kernels/fused/window.cuh"
+
+// Arithmetic on these wraps around, which only lanes that are masked come to.
+using Index = choose<NARROW_INDEX, uint32, uint64>;
+using Offset = choose<NARROW_INDEX, int32, int64>;
+
+constexpr int FOLDED = (REDUCES ? ROW_RANK : RANK) - 1; // the fold's dimension, if there is one
+
+// Takes the coordinate along dimension `d` off the end of `index`.
+DEVICE Index split_off(const Call &call, int d, Index &index)
+{
+    const call_dimension &dimension = call.dimensions[d];
+    const Index whole = index;
+    if constexpr (NARROW_INDEX)
+        index =
+            (index + __umulhi(uint32(index), uint32(dimension.magic))) >> uint32(dimension.shift);
+    else
+        index = (index + __umul64hi(index, dimension.magic)) >> uint32(dimension.shift);
+    return whole - index * Index(dimension.size);
+}
+
+// One position, as each operand's offset in elements.
+struct Places {
+    Index of[OPERANDS];
+
+    DEVICE Places moved(const Call &call, int d, Index steps) const
+    {
+        Places places = *this;
+#pragma unroll
+        for (int n = 0; n < OPERANDS; n++)
+            places.of[n] += steps * Index(call.strides[n][d]);
+        return places;
+    }
+
+    // To number `index`, in C order, of the dimensions [first, last).
+    template <int first, int last> DEVICE Places moved(const Call &call, Index index) const
+    {
+        Places places = *this;
+#pragma unroll
+        for (int d = last - 1; d >= first; d--)
+            places = places.moved(call, d, d > first ? split_off(call, d, index) : index);
+        return places;
+    }
+};
+
+template <int n, class T> DEVICE T *address_of(const Call &call, Index place)
+{
+    return call.operand<T>(n) + Offset(place);
+}
+
+#define LOAD_ELEMENT(n, T) values.o##n = call.element<T>(n, Offset(places.of[n]));
+#define STORE_ELEMENT(n, T) *address_of<n, T>(call, places.of[n]) = values.o##n;
+
+// The items of a run that exist.
+struct Span {
+    int first, end;
+    bool any;
+
+    DEVICE bool has(int item) const
+    {
+        return any && item >= first && item < end;
+    }
+};
+
+// Of the run that starts `skew` positions before `start`, in a row of `length`.
+template <bool aligned> DEVICE Span span_of(Index start, uint32 skew, Index length, bool wanted)
+{
+    if (aligned)
+        return {0, VECTOR, wanted};
+    const Offset left = Offset(length + skew - start);
+    return {start ? 0 : int(skew), int(min(left, Offset(VECTOR))), wanted && left > 0};
+}
+
+constexpr int magnitude(int x)
+{
+    return x < 0 ? -x : x;
+}
+
+// Operand n's elements at a run along dimension `along`.
+template <int n, class T, bool aligned, int along, bool windowed = PATTERNS[n].piece != 0>
+struct Run {
+    static constexpr int step = PATTERNS[n].step, fold_step = PATTERNS[n].fold_step;
+    static constexpr bool hinted = PATTERNS[n].role != RUN_REUSED;
+    static constexpr int planes = fold_step == RUN_ANY ? FOLD : 1;
+    static constexpr int weave = fold_step == RUN_ANY ? 0 : fold_step;
+    static constexpr int lowest =
+        (step < 0 ? step * (VECTOR - 1) : 0) + (weave < 0 ? weave * (FOLD - 1) : 0);
+    static constexpr int one_item = magnitude(weave) * (FOLD - 1) + 1;
+
+    Window<T, magnitude(step) * (VECTOR - 1) + one_item, PATTERNS[n].piece, aligned>
+        windows[planes];
+
+    static DEVICE T *start(const Call &call, Index place, int plane)
+    {
+        return address_of<n, T>(call, place + plane * Index(call.strides[n][FOLDED])) + lowest;
+    }
+
+    static DEVICE int first(const Span &span)
+    {
+        return magnitude(step) * (step > 0 ? span.first : VECTOR - span.end);
+    }
+
+    static DEVICE int end(const Span &span)
+    {
+        return magnitude(step) * (step > 0 ? span.end - 1 : VECTOR - 1 - span.first) + one_item;
+    }
+
+    DEVICE void load(const Call &call, Index place, const Span &span)
+    {
+#pragma unroll
+        for (int p = 0; p < planes; p++)
+            windows[p].template load<hinted>(start(call, place, p), first(span), end(span),
+                                             span.any);
+    }
+
+    DEVICE void settle()
+    {
+#pragma unroll
+        for (int p = 0; p < planes; p++)
+            windows[p].settle();
+    }
+
+    DEVICE T &item(int fold, int i)
+    {
+        return windows[fold % planes].items[i * step + fold * weave - lowest];
+    }
+
+    DEVICE void store(const Call &call, Index place, const Span &span) const
+    {
+#pragma unroll
+        for (int p = 0; p < planes; p++)
+            windows[p].store(start(call, place, p), first(span), end(span));
+    }
+};
+
+template <int n, class T, bool aligned, int along> struct Run<n, T, aligned, along, false> {
+    static constexpr int step = PATTERNS[n].step, fold_step = PATTERNS[n].fold_step;
+    static constexpr bool known = PATTERNS[n].role == RUN_KNOWN;
+    static constexpr int planes = fold_step ? FOLD : 1, count = step && !known ? VECTOR : 1;
+
+    T items[planes][count];
+
+    static DEVICE Index place_of(const Call &call, Index place, int fold, int i)
+    {
+        return place + i * Index(call.strides[n][along]) + fold * Index(call.strides[n][FOLDED]);
+    }
+
+    DEVICE void load(const Call &call, Index place, const Span &span)
+    {
+#pragma unroll
+        for (int k = 0; k < planes * count; k++) {
+            const int fold = k / count, i = k % count;
+            if constexpr (known)
+                items[fold][i] = {step + fold * fold_step};
+            else if (count > 1 ? span.has(i) : span.any)
+                items[fold][i] = call.element<T>(n, Offset(place_of(call, place, fold, i)));
+        }
+    }
+
+    DEVICE void settle()
+    {
+    }
+
+    DEVICE T &item(int fold, int i)
+    {
+        return items[fold % planes][i % count];
+    }
+
+    DEVICE void store(const Call &call, Index place, const Span &span) const
+    {
+#pragma unroll
+        for (int k = 0; k < planes * count; k++) {
+            const int fold = k / count, i = k % count;
+            if (span.has(i))
+                *address_of<n, T>(call, place_of(call, place, fold, i)) = items[fold][i];
+        }
+    }
+};
+
+template <bool aligned, int along> struct Runs {
+#define X(n, T) Run<n, T, aligned, along> o##n;
+    INPUTS(X) OUTPUTS(X)
+#undef X
+};
+
+// A launch that was expected to be aligned and is not must not be what sets the registers.
+template <bool aligned> constexpr uint32 RUNS_AT_ONCE = aligned ? UNROLL : SHIFTED_UNROLL;

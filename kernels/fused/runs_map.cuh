@@ -1,0 +1,94 @@
+// What the transforms of views share. Their runs lie along the first output's rows.
+#pragma once
+#include "kernels/fused/runs.cuh"
+
+constexpr int ALONG = RANK - 1 - (FOLD > 1);
+
+// How many positions before a row's start its runs must begin, for the first output's to be
+// aligned.
+template <bool aligned> DEVICE uint32 skew_of(const Call &call, const Places &row)
+{
+    constexpr int step = PATTERNS[LEAD].step;
+    if (aligned || step == RUN_ANY)
+        return 0;
+    const uint32 element = uint32(call.addresses[LEAD] / sizeof(Lead) + row.of[LEAD]);
+    return (step == 3 ? element * 11 : element / step) % VECTOR; // 3 * 11 is 1 modulo 16
+}
+
+template <int n> constexpr bool is_turned = PATTERNS[n].role == RUN_TURNED;
+
+// One run of every operand but the turned ones.
+template <bool aligned> struct Slot {
+    Runs<aligned, ALONG> runs;
+    Places places;
+    Span span;
+
+    DEVICE void load(const Call &call)
+    {
+#define X(n, T)                  \
+    if constexpr (!is_turned<n>) \
+        runs.o##n.load(call, places.of[n], span);
+        INPUTS(X)
+#undef X
+    }
+
+    // add_turned(values, item) supplies the turned operands.
+    template <class F> DEVICE void finish(const Call &call, F add_turned)
+    {
+        if (!span.any)
+            return;
+#define X(n, T) runs.o##n.settle();
+        INPUTS(X)
+#undef X
+#pragma unroll
+        for (int k = 0; k < FOLD * VECTOR; k++) {
+            const int fold = k / VECTOR, i = k % VECTOR;
+            Values values;
+#define X(n, T) values.o##n = runs.o##n.item(fold, i);
+            INPUTS(X)
+#undef X
+            add_turned(values, i);
+            if (!CHECKS || span.has(i))
+                per_element(call, values);
+#define X(n, T) runs.o##n.item(fold, i) = values.o##n;
+            OUTPUTS(X)
+#undef X
+        }
+#define X(n, T) runs.o##n.store(call, places.of[n], span);
+        OUTPUTS(X)
+#undef X
+    }
+};
+
+// For a call whose arrays pass through windows, and whose table has the phase's own dimensions.
+DEVICE void map_elements(const Call &call)
+{
+    constexpr uint32 tile_width = THREADS * UNROLL * VECTOR * FOLD;
+    const Index begin = Index(call.tiles.first_tile + blockIdx.x) * tile_width;
+    const Index end = min(begin + tile_width, Index(call.tiles.width));
+#pragma unroll 1
+    for (Index position = begin + threadIdx.x; position < end; position += THREADS) {
+        const Places places = Places{}.moved<0, RANK>(call, position);
+        Values values;
+        INPUTS(LOAD_ELEMENT)
+        per_element(call, values);
+        OUTPUTS(STORE_ELEMENT)
+    }
+}
+
+template <bool aligned> DEVICE void map_block(const Call &call);
+
+KERNEL
+{
+    const Call &call = launch.call();
+    report_start(launch.header);
+    if (blockIdx.x < call.tiles.tile_count) {
+        if (HAS_ALIGNED && (!HAS_ELEMENTS || call.tiles.head == RUNS_ALIGNED))
+            map_block<HAS_ALIGNED>(call);
+        else if (HAS_SHIFTED && call.tiles.head == RUNS_SHIFTED)
+            map_block<!HAS_SHIFTED>(call);
+        else
+            map_elements(call);
+    }
+    report_done(launch.header);
+}

@@ -1,0 +1,46 @@
+/* Attention as the workers and the device see it. Whoever includes this has defined uint32_t and
+   uint64_t. */
+#ifndef KILN_KERNELS_ROUTINES_ATTENTION_ABI_H
+#define KILN_KERNELS_ROUTINES_ATTENTION_ABI_H
+
+enum attention_check {
+    ATTENTION_CHECK_STARTS,
+    ATTENTION_CHECK_COLUMNS,
+};
+
+/* Query head h, counted through the whole batch, reads key head h / group. It has the layout
+   h % heads % layouts. Dense attention is a single block that holds every query and key. */
+struct attention_sizes {
+    uint64_t key_heads; /* in the whole batch */
+    uint64_t group;
+    uint64_t heads;
+    uint64_t layouts;
+    uint64_t starts_stride; /* from one layout to the next; 0 where they share the array */
+    uint64_t columns_stride;
+    uint64_t column_count;
+    uint32_t queries;
+    uint32_t keys;
+    uint32_t key_width;
+    uint32_t value_width;
+    uint32_t block;
+    uint32_t causal;
+};
+
+struct attention_call {
+    struct attention_sizes sizes;
+    uint64_t query, key, value, output, row_starts, columns;
+    uint64_t first_job; /* that of the launch's first block of threads */
+    uint64_t verdict;
+    double scale;
+    uint32_t first_verdict;
+    uint32_t pieces; /* of one head's queries */
+};
+
+/* The kernel for any dtype and width. */
+enum {
+    ATTENTION_PLAIN_THREADS = 128,
+    ATTENTION_PLAIN_QUERIES = 32,
+    ATTENTION_PLAIN_COLUMNS = 128, /* of the output, for each block of threads */
+};
+
+#endif

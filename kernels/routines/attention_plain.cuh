@@ -1,0 +1,143 @@
+// Attention of any float dtype and any widths, with an online softmax and no tensor cores.
+//
+// A warp has 8 queries. For the scores each lane takes one key, and for the output a few columns.
+// Wide outputs are shared out over several blocks of threads, which each compute the scores.
+#pragma once
+#include "kernels/routines/attention.cuh"
+
+using Real = decltype(widen(Element{}));
+
+constexpr uint32 QUERIES = ATTENTION_PLAIN_QUERIES;
+constexpr uint32 WARPS = ATTENTION_PLAIN_THREADS / 32;
+constexpr uint32 ROWS = QUERIES / WARPS;
+constexpr uint32 COLUMNS = ATTENTION_PLAIN_COLUMNS / 32;
+static_assert(QUERIES == 32, "queries and keys are staged alike");
+
+// 32 rows by 32 columns. The padding keeps rows aligned for vector loads, and in different banks.
+struct alignas(16) Square {
+    Real at[32][32 + 16 / sizeof(Real)];
+
+    // Zeros where the array ends.
+    DEVICE void load(const Element *rows, uint32 count, uint32 width, uint32 first_column)
+    {
+        uint32 column = first_column + threadIdx.x % 32;
+#pragma unroll
+        for (uint32 i = 0; i < 32 / WARPS; i++) {
+            uint32 row = i * WARPS + threadIdx.x / 32;
+            at[row][threadIdx.x % 32] =
+                row < count && column < width ? widen(rows[row * width + column]) : 0;
+        }
+    }
+};
+
+struct Rows {
+    Real scores[ROWS], peak[ROWS];
+    // These grow with the keys, and in float32 would lose the small weights beside a large one.
+    float64 mass[ROWS]; // this lane's share
+    float64 totals[ROWS][COLUMNS];
+};
+
+DEVICE void score(Rows &rows, const Element *queries, uint32 query_count, const Element *keys,
+                  uint32 key_count, uint32 width)
+{
+    __shared__ Square query_part, key_part;
+    memset(rows.scores, 0, sizeof rows.scores);
+    for (uint32 first = 0; first < width; first += 32) {
+        __syncthreads();
+        query_part.load(queries, query_count, width, first);
+        key_part.load(keys, key_count, width, first);
+        __syncthreads();
+#pragma unroll
+        for (uint32 d = 0; d < 32; d++)
+#pragma unroll
+            for (uint32 r = 0; r < ROWS; r++)
+                rows.scores[r] = fma(query_part.at[threadIdx.x / 32 * ROWS + r][d],
+                                     key_part.at[threadIdx.x % 32][d], rows.scores[r]);
+    }
+}
+
+// Gives this lane's weight.
+DEVICE Real soften(Rows &rows, uint32 r, Real score)
+{
+    Real peak = fmax(rows.peak[r], score);
+#pragma unroll
+    for (uint32 distance = 16; distance; distance /= 2)
+        peak = fmax(peak, __shfl_xor_sync(WHOLE_WARP, peak, distance));
+    Real base = softmax_base(peak);
+    Real decay = exp(rows.peak[r] - base), weight = exp(score - base);
+    rows.peak[r] = peak;
+    rows.mass[r] = fma(rows.mass[r], float64(decay), float64(weight));
+#pragma unroll
+    for (float64 &total : rows.totals[r])
+        total *= decay;
+    return weight;
+}
+
+// `column` is this lane's first.
+DEVICE void weigh(Rows &rows, const Square &weights, const Element *values, uint32 count,
+                  uint32 width, uint32 column)
+{
+    Real sums[ROWS][COLUMNS] = {};
+#pragma unroll 4
+    for (uint32 k = 0; k < count; k++)
+#pragma unroll
+        for (uint32 c = 0; c < COLUMNS; c++) {
+            Real value = column + c * 32 < width ? widen(values[k * width + column + c * 32]) : 0;
+#pragma unroll
+            for (uint32 r = 0; r < ROWS; r++)
+                sums[r][c] = fma(weights.at[k][threadIdx.x / 32 * ROWS + r], value, sums[r][c]);
+        }
+#pragma unroll
+    for (uint32 i = 0; i < ROWS * COLUMNS; i++)
+        rows.totals[i / COLUMNS][i % COLUMNS] += sums[i / COLUMNS][i % COLUMNS];
+}
+
+DEVICE void store_rows(const Rows &rows, Element *to, int32 count, uint32 width, uint32 column)
+{
+#pragma unroll
+    for (int32 r = 0; r < ROWS; r++) {
+        float64 mass = rows.mass[r];
+#pragma unroll
+        for (uint32 distance = 16; distance; distance /= 2)
+            mass += __shfl_xor_sync(WHOLE_WARP, mass, distance);
+        float64 factor = softmax_factor(mass);
+#pragma unroll
+        for (uint32 c = 0; c < COLUMNS; c++)
+            if (r < count && column + c * 32 < width)
+                to[r * width + column + c * 32] = narrow<Element>(Real(rows.totals[r][c] * factor));
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(ATTENTION_PLAIN_THREADS)
+    attention_plain(const __grid_constant__ attention_call call)
+{
+    extern __shared__ uint32 bits[];
+    __shared__ Square weights; // by key, and then by query
+    const attention_sizes &sizes = call.sizes;
+    const uint32 lane = threadIdx.x % 32, warp_row = threadIdx.x / 32 * ROWS;
+    const uint32 column = blockIdx.y * ATTENTION_PLAIN_COLUMNS + lane;
+    const Job job = find_job<QUERIES, 1>(call, call.first_job + blockIdx.x);
+    const uint64 row = job.head * sizes.queries + job.first;
+
+    Rows rows = {};
+#pragma unroll
+    for (Real &peak : rows.peak)
+        peak = least<Real>();
+    KeyWalk walk(call, job, bits);
+    for (Keys keys = walk.next(32); keys.count; keys = walk.next(32)) {
+        uint64 key_row = job.key_head * sizes.keys + keys.first;
+        score(rows, (const Element *)call.query + row * sizes.key_width, job.count,
+              (const Element *)call.key + key_row * sizes.key_width, keys.count, sizes.key_width);
+#pragma unroll
+        for (uint32 r = 0; r < ROWS; r++) {
+            bool seen = int32(lane) < keys.seen_by(job.first + warp_row + r, sizes.causal);
+            weights.at[lane][warp_row + r] =
+                soften(rows, r, seen ? rows.scores[r] * Real(call.scale) : least<Real>());
+        }
+        __syncwarp();
+        weigh(rows, weights, (const Element *)call.value + key_row * sizes.value_width, keys.count,
+              sizes.value_width, column);
+    }
+    store_rows(rows, (Element *)call.output + (row + warp_row) * sizes.value_width,
+               int32(job.count - warp_row), sizes.value_width, column);
+}

@@ -1,0 +1,87 @@
+// A warp's queries in the tensor cores' fragments, and their online softmax.
+//
+// The source also defines QUERIES and KEYS (multiples of 16), HEADS, KEY_WIDTH and VALUE_WIDTH
+// (multiples of 8), the GRAIN that those are padded to, and the PITCH of a row in shared memory.
+#pragma once
+#include "kernels/routines/attention.cuh"
+#include "kernels/routines/mma.cuh"
+
+constexpr uint32 padded(uint32 width)
+{
+    return (width + GRAIN - 1) / GRAIN * GRAIN;
+}
+
+// Offsets in shared memory. The output leaves through the queries' place.
+constexpr uint32 HEAD_BYTES = QUERIES * PITCH;
+constexpr uint32 KEYS_AT = HEADS * HEAD_BYTES;
+constexpr uint32 VALUES_AT = KEYS_AT + KEYS * PITCH;
+constexpr uint32 BITS_AT = VALUES_AT + KEYS * PITCH;
+
+DEVICE float32 power_of_two(float32 x)
+{
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+// 16 queries of one head. A lane has part of two rows, the "halves" of its fragments.
+struct Rows {
+    float32 scores[KEYS / 8][4]; // and then their weights
+    float32 totals[padded(VALUE_WIDTH) / 8][4];
+    float32 peak[2];
+    float32 mass[2]; // of this lane's weights alone
+};
+
+// `query` is the warp's first.
+DEVICE void scale_and_mask(Rows &rows, float32 scale, Keys keys, uint32 query, bool causal)
+{
+#pragma unroll
+    for (uint32 i = 0; i < KEYS / 2; i++)
+        rows.scores[i / 4][i % 4] *= scale;
+    if (keys.seen_by(query, causal) == KEYS)
+        return;
+    uint32 lane = threadIdx.x % 32;
+#pragma unroll
+    for (uint32 half = 0; half < 2; half++) {
+        int32 seen = keys.seen_by(query + half * 8 + lane / 4, causal) - int32(lane % 4 * 2);
+#pragma unroll
+        for (int32 i = 0; i < KEYS / 4; i++)
+            if (i / 2 * 8 + i % 2 >= seen)
+                rows.scores[i / 2][half * 2 + i % 2] = least<float32>();
+    }
+}
+
+DEVICE void soften(Rows &rows)
+{
+#pragma unroll
+    for (uint32 half = 0; half < 2; half++) {
+        float32 peak = rows.peak[half];
+#pragma unroll
+        for (auto &scores : rows.scores)
+            peak = fmaxf(peak, fmaxf(scores[half * 2], scores[half * 2 + 1]));
+        peak = fmaxf(peak, __shfl_xor_sync(WHOLE_WARP, peak, 1));
+        peak = fmaxf(peak, __shfl_xor_sync(WHOLE_WARP, peak, 2));
+        float32 base = softmax_base(peak);
+        float32 decay = power_of_two(rows.peak[half] - base);
+        rows.peak[half] = peak;
+        rows.mass[half] *= decay;
+#pragma unroll
+        for (uint32 i = 0; i < KEYS / 4; i++) {
+            float32 &score = rows.scores[i / 2][half * 2 + i % 2];
+            score = power_of_two(score - base);
+            rows.mass[half] += score;
+        }
+#pragma unroll
+        for (uint32 i = 0; i < padded(VALUE_WIDTH) / 4; i++)
+            rows.totals[i / 2][half * 2 + i % 2] *= decay;
+    }
+}
+
+// The weights of the keys from 16 * k on, as the left side of a product.
+DEVICE void pack_weights(uint32 (&a)[4], const Rows &rows, uint32 k)
+{
+#pragma unroll
+    for (uint32 i = 0; i < 4; i++) {
+        const float32 *pair = &rows.scores[2 * k + i / 2][i % 2 * 2];
+        a[i] = pack_pair<Element>(pair[0], pair[1]);
+    }
+}

@@ -1,0 +1,112 @@
+// Radix selection: a block holds a piece of a row in registers and passes on its first k items, in
+// any order. No two items are equal, so counting digit after digit always comes to exactly k.
+#include "kernels/routines/ranking.cuh"
+
+constexpr int DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS, LANE_DIGITS = DIGITS / 32;
+
+struct Boundary {
+    uint32 digit;
+    uint32 below, within; // how many items have a lesser digit, and how many that one
+};
+
+// Where the running count reaches `wanted`. Each warp works it out for itself, to save a barrier.
+DEVICE Boundary find_boundary(const uint32 *counts, uint32 wanted)
+{
+    uint32 lane = threadIdx.x % 32, own[LANE_DIGITS], total = 0;
+#pragma unroll
+    for (int i = 0; i < LANE_DIGITS; i += 4)
+        Packet<uint32, 4>::load(counts + lane * LANE_DIGITS + i).store_first(own + i, 4);
+#pragma unroll
+    for (uint32 count : own)
+        total += count;
+    uint32 running = total;
+#pragma unroll
+    for (uint32 step = 1; step < 32; step *= 2)
+        if (uint32 below = from_lane_below(running, step); lane >= step)
+            running += below;
+    int holder = __ffs(__ballot_sync(WHOLE_WARP, running >= wanted)) - 1;
+    Boundary boundary = {};
+#pragma unroll
+    for (int i = LANE_DIGITS - 1; i >= 0; i--) {
+        if (running >= wanted)
+            boundary = {lane * LANE_DIGITS + i, running - own[i], own[i]};
+        running -= own[i];
+    }
+    return from_lane(boundary, holder);
+}
+
+DEVICE void clear_counts(uint32 *counts)
+{
+    for (uint32 digit = threadIdx.x; digit < DIGITS; digit += blockDim.x)
+        counts[digit] = 0;
+}
+
+// Of the thread's items in the mask `open`, those that are among the block's first `wanted`.
+DEVICE uint32 choose_items(const Item (&items)[ITEMS], uint32 open, uint32 wanted, uint32 width)
+{
+    // One is being counted into, one cleared, and one may still be read by a slow warp.
+    __shared__ alignas(16) uint32 counts[3][DIGITS];
+    uint32 chosen = 0, turn = 0;
+    clear_counts(counts[0]);
+    __syncthreads();
+#pragma unroll
+    for (int w = WORDS - 1; w >= 0; w--) {
+        int bits = w == 0 && INDEX_BITS == 32 ? 32 - __clz(width - 1) : min(ITEM_BITS - 32 * w, 32);
+#pragma unroll 1
+        for (; bits > 0; bits -= DIGIT_BITS) {
+            int shift = max(bits - DIGIT_BITS, 0);
+            uint32 *counted = counts[turn];
+            turn = turn == 2 ? 0 : turn + 1;
+            clear_counts(counts[turn]);
+            if (open) {
+#pragma unroll
+                for (int i = 0; i < ITEMS; i++)
+                    if (open >> i & 1)
+                        atomicAdd(&counted[items[i].words[w] >> shift & (DIGITS - 1)], 1);
+            }
+            __syncthreads();
+            Boundary boundary = find_boundary(counted, wanted);
+            if (open) {
+                uint32 less = 0, equal = 0;
+#pragma unroll
+                for (int i = 0; i < ITEMS; i++) {
+                    uint32 digit = items[i].words[w] >> shift & (DIGITS - 1);
+                    if (digit < boundary.digit)
+                        less |= 1u << i;
+                    if (digit == boundary.digit)
+                        equal |= 1u << i;
+                }
+                chosen |= open & less;
+                open &= equal;
+            }
+            wanted -= boundary.below;
+            if (boundary.within == wanted)
+                return chosen | open;
+        }
+    }
+    return chosen;
+}
+
+extern "C" __global__ __launch_bounds__(RANKING_SELECT_THREADS) void kiln_ranking_select(
+    const __grid_constant__ ranking_step step)
+{
+    __shared__ uint32 filled;
+    uint32 row = blockIdx.x / step.pieces, piece = blockIdx.x % step.pieces;
+    uint32 start = piece * blockDim.x * ITEMS;
+    uint32 count = min(step.from_length - start, blockDim.x * ITEMS);
+    Item items[ITEMS];
+    load_items(items, step, row, start, count, threadIdx.x, blockDim.x);
+    if (threadIdx.x == 0)
+        filled = 0;
+
+    uint32 held = (count + blockDim.x - 1 - threadIdx.x) / blockDim.x;
+    uint32 chosen = choose_items(items, (1u << held) - 1, min(step.k, count), step.width);
+    if (!chosen)
+        return;
+    Item *to = global_array<Item>(step.to) + uint64(row) * step.to_length + piece * step.k +
+               atomicAdd(&filled, __popc(chosen));
+#pragma unroll
+    for (int i = 0; i < ITEMS; i++)
+        if (chosen >> i & 1)
+            *to++ = items[i];
+}
