@@ -17,8 +17,8 @@ enum {
     MAX_LOCK_WAIT_MS = 500
 };
 
-struct staged_file {
-    struct staged_file *next;
+struct atomic_file {
+    struct atomic_file *next;
     char destination[PATH_MAX];
     char temporary[PATH_MAX]; /* empty while there is none */
 };
@@ -27,13 +27,13 @@ static const int fatal_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGPIPE, SIGALRM,
                                     SIGTERM, SIGXCPU, SIGUSR1, SIGUSR2};
 
 /* Changed only while signals are held. */
-static struct staged_file *staged_files;
+static struct atomic_file *open_files;
 static void (*last_undo)(void *context);
 static void *last_undo_context;
 
 static void remove_and_die(int number)
 {
-    for (const struct staged_file *file = staged_files; file; file = file->next)
+    for (const struct atomic_file *file = open_files; file; file = file->next)
         (void)unlink(file->temporary);
     if (last_undo)
         last_undo(last_undo_context);
@@ -103,7 +103,7 @@ static int find_destination(const char *given, char destination[PATH_MAX])
 }
 
 /* Not mkstemp(): a new file's mode is for the umask and the folder's default ACL to decide. */
-static int create_temporary(struct staged_file *file, mode_t mode, int *fd)
+static int create_temporary(struct atomic_file *file, mode_t mode, int *fd)
 {
     unsigned long long tag = 0;
     if (getrandom(&tag, sizeof tag, 0) < 0)
@@ -130,12 +130,12 @@ static int keep_permissions(int fd, const struct stat *old)
     return fchmod(fd, mode) == 0 ? 0 : errno;
 }
 
-static int stage(struct staged_file *file, const char *path, int *fd)
+static int start_file(struct atomic_file *file, const char *path, int *fd)
 {
     int error = find_destination(path, file->destination);
     if (error)
         return error;
-    for (const struct staged_file *other = file->next; other; other = other->next) {
+    for (const struct atomic_file *other = file->next; other; other = other->next) {
         if (strcmp(other->destination, file->destination) == 0)
             return EEXIST;
     }
@@ -149,21 +149,21 @@ static int stage(struct staged_file *file, const char *path, int *fd)
     return error ? error : keep_permissions(*fd, &old);
 }
 
-int staged_open(const char *path, struct staged_file **file, int *fd)
+int atomic_file_open(const char *path, struct atomic_file **file, int *fd)
 {
     *file = calloc(1, sizeof **file);
     if (!*file)
         return ENOMEM;
     hold_signals(true);
     catch_signals();
-    (*file)->next = staged_files;
-    staged_files = *file;
-    int error = stage(*file, path, fd);
+    (*file)->next = open_files;
+    open_files = *file;
+    int error = start_file(*file, path, fd);
     hold_signals(false);
     return error;
 }
 
-int staged_commit(struct staged_file *file)
+int atomic_file_commit(struct atomic_file *file)
 {
     if (rename(file->temporary, file->destination) != 0)
         return errno;
@@ -175,7 +175,7 @@ int staged_commit(struct staged_file *file)
  * Keeps other commands from between a look at the destination and the rename. The wait is short,
  * since this command's own caller may hold the lock. Gives a descriptor to close, or -1.
  */
-static int lock_folder(const struct staged_file *file)
+static int lock_folder(const struct atomic_file *file)
 {
     char folder[PATH_MAX];
     memcpy(folder, file->destination, PATH_MAX);
@@ -198,36 +198,36 @@ static bool is_unchanged(const char *path, const struct stat *old)
            now.st_mtim.tv_nsec == old->st_mtim.tv_nsec;
 }
 
-int staged_commit_over(struct staged_file *file, const struct stat *old)
+int atomic_file_commit_over(struct atomic_file *file, const struct stat *old)
 {
     int lock = lock_folder(file);
-    int error = is_unchanged(file->destination, old) ? staged_commit(file) : ESTALE;
+    int error = is_unchanged(file->destination, old) ? atomic_file_commit(file) : ESTALE;
     if (lock >= 0)
         (void)close(lock);
     return error;
 }
 
-bool staged_is_for(const struct staged_file *file, const char *path)
+bool atomic_file_is_for(const struct atomic_file *file, const char *path)
 {
     char destination[PATH_MAX];
     return find_destination(path, destination) == 0 && strcmp(destination, file->destination) == 0;
 }
 
-const char *staged_error(int error)
+const char *atomic_file_error(int error)
 {
     if (error == ESTALE)
         return "another program changed it meanwhile, and that change is kept; run this again";
     return error == EEXIST ? "another result goes to the same file" : strerror(error);
 }
 
-void staged_free(struct staged_file *file)
+void atomic_file_free(struct atomic_file *file)
 {
     if (!file)
         return;
     hold_signals(true);
     if (file->temporary[0])
         (void)unlink(file->temporary);
-    struct staged_file **link = &staged_files;
+    struct atomic_file **link = &open_files;
     while (*link != file)
         link = &(*link)->next;
     *link = file->next;

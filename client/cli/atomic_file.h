@@ -5,24 +5,24 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
-struct staged_file;
+struct atomic_file;
 
 /*
  * Opens a temporary file beside `path`, or beside where its symbolic links lead. Gives 0 or an
- * errno value, which is EEXIST where another staged file has the same destination. The caller
- * closes `*fd`, and ends `*file` with staged_free() in either case.
+ * errno value, which is EEXIST where another such file has the same destination. The caller
+ * closes `*fd`, and ends `*file` with atomic_file_free() in either case.
  */
-int staged_open(const char *path, struct staged_file **file, int *fd);
+int atomic_file_open(const char *path, struct atomic_file **file, int *fd);
 /* Puts the file in its place. Gives 0 or an errno value. */
-int staged_commit(struct staged_file *file);
+int atomic_file_commit(struct atomic_file *file);
 /* The same, or ESTALE if the destination is no longer `old`, where NULL is no file. */
-int staged_commit_over(struct staged_file *file, const struct stat *old);
+int atomic_file_commit_over(struct atomic_file *file, const struct stat *old);
 /* Whether `path` leads to the file's destination. */
-bool staged_is_for(const struct staged_file *file, const char *path);
+bool atomic_file_is_for(const struct atomic_file *file, const char *path);
 /* As strerror(), with the meanings above. */
-const char *staged_error(int error);
+const char *atomic_file_error(int error);
 /* Removes the file unless it was committed. Takes NULL. */
-void staged_free(struct staged_file *file);
+void atomic_file_free(struct atomic_file *file);
 
 /* Puts off the signals that would end the command, so that several commits happen together. */
 void hold_signals(bool hold);

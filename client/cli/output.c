@@ -34,7 +34,7 @@ static int write_failed(const struct output *output, int error)
         return scratch_failed(error);
     return failed("cannot write %s: %s",
                   target_is_stdout(output->target) ? "to standard output" : output->target,
-                  staged_error(error));
+                  atomic_file_error(error));
 }
 
 /* Put off until there is data, so that a refused call sends nothing down a pipe. */
@@ -103,7 +103,7 @@ static int open_descriptor(struct output *output)
     else if (stat(output->target, &info) == 0 && (!S_ISREG(info.st_mode) || info.st_nlink == 0))
         output->fd = open(output->target, O_WRONLY | O_TRUNC | O_CLOEXEC | O_NOCTTY);
     else
-        return staged_open(output->target, &output->staged, &output->fd);
+        return atomic_file_open(output->target, &output->atomic, &output->fd);
     return output->fd < 0 ? errno : 0;
 }
 
@@ -166,7 +166,7 @@ int output_commit(struct output *output, kiln_connection *connection)
         return check_status(connection, kiln_publish(connection, &output->view, output->group));
     if (output->owns_tensor_file)
         return tensor_file_commit(output->tensor_file);
-    int error = output->staged ? staged_commit(output->staged) : 0;
+    int error = output->atomic ? atomic_file_commit(output->atomic) : 0;
     return error ? write_failed(output, error) : EXIT_SUCCESS;
 }
 
@@ -174,7 +174,7 @@ void output_close(struct output *output)
 {
     if (output->fd >= 0)
         (void)close(output->fd);
-    staged_free(output->staged);
+    atomic_file_free(output->atomic);
     if (output->owns_tensor_file)
         tensor_file_close(output->tensor_file);
     free(output->memory);

@@ -13,7 +13,7 @@ struct output {
 
     struct array_type type;
     kiln_arg view; /* of a named array; the connection frees its buffer */
-    struct staged_file *staged;
+    struct atomic_file *atomic;
     struct tensor_file *tensor_file; /* the first of the outputs that share it owns it */
     bool owns_tensor_file;
     char *memory; /* a small result that is printed; a large one waits in `fd` */

@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 enum {
-    MAX_SWEEPS = PHASE_MAX_STAGES + 2,
+    MAX_SWEEPS = PHASE_MAX_ROUNDS + 2,
     ROW_VALUES = LIMIT_ARGUMENTS, /* the argument that stands for the partial results */
     TILE_BYTES = 256 << 10,
 };
@@ -30,14 +30,14 @@ struct splitter {
 
     /* Of the sweep in hand. A node may be needed both for each element and for each row. */
     struct phase *phase;
-    uint32_t ready_stage; /* rows' values up to this stage are loaded */
+    uint32_t ready_round; /* rows' values up to this round are loaded */
     bool needed[LEVEL_ROW + 1][PHASE_MAX_FUSED_NODES];
     uint32_t numbers[LEVEL_ROW + 1][PHASE_MAX_FUSED_NODES];
 };
 
 static bool is_loaded(const struct splitter *splitter, const struct node *node)
 {
-    return node->level == LEVEL_ROW && node->stage > 0 && node->stage <= splitter->ready_stage;
+    return node->level == LEVEL_ROW && node->round > 0 && node->round <= splitter->ready_round;
 }
 
 static enum level level_within(const struct node *node, enum level level)
@@ -135,7 +135,7 @@ static void add_store(struct splitter *splitter, uint32_t id, struct operand ope
     };
 }
 
-static bool start_sweep(struct splitter *splitter, struct sweep *sweep, uint32_t ready_stage)
+static bool start_sweep(struct splitter *splitter, struct sweep *sweep, uint32_t ready_round)
 {
     const struct phase *whole = splitter->whole;
     struct phase *phase = splitter->phase = &sweep->phase;
@@ -150,7 +150,7 @@ static bool start_sweep(struct splitter *splitter, struct sweep *sweep, uint32_t
         .stores = calloc(whole->node_count + whole->store_count, sizeof *phase->stores),
     };
     memcpy(phase->shape, whole->shape, sizeof phase->shape);
-    splitter->ready_stage = ready_stage;
+    splitter->ready_round = ready_round;
     memset(splitter->needed, 0, sizeof splitter->needed);
     return phase->nodes && phase->operands && phase->stores;
 }
@@ -180,17 +180,17 @@ static void make_stores(struct splitter *splitter, struct sweep *sweep, enum lev
     }
 }
 
-/* Works out those of the next stage's values that later sweeps load. */
+/* Works out those of the next round's values that later sweeps load. */
 static void make_reductions(struct splitter *splitter)
 {
     const struct phase *whole = splitter->whole;
     for (uint32_t id = 0; id < whole->node_count; id++) {
-        if (splitter->places[id] && whole->nodes[id].stage == splitter->ready_stage + 1)
+        if (splitter->places[id] && whole->nodes[id].round == splitter->ready_round + 1)
             need(splitter, id, LEVEL_ROW);
     }
     add_needed_nodes(splitter);
     for (uint32_t id = 0; id < whole->node_count; id++) {
-        if (splitter->places[id] && whole->nodes[id].stage == splitter->ready_stage + 1)
+        if (splitter->places[id] && whole->nodes[id].round == splitter->ready_round + 1)
             add_store(splitter, id, row_value(splitter, id), LEVEL_ROW);
     }
 }
@@ -198,16 +198,16 @@ static void make_reductions(struct splitter *splitter)
 /* The stores of rows come last, as an element may need the input that one of them replaces. */
 static enum status split(struct splitter *splitter, struct sweeps *sweeps, struct failure *failure)
 {
-    uint32_t stages = splitter->whole->stages;
-    sweeps->count = stages + 2;
+    uint32_t rounds = splitter->whole->rounds;
+    sweeps->count = rounds + 2;
     for (uint32_t i = sweeps->count; i-- > 0;) {
         struct sweep *sweep = &sweeps->list[i];
-        if (!start_sweep(splitter, sweep, MIN(i, stages)))
+        if (!start_sweep(splitter, sweep, MIN(i, rounds)))
             return fail_no_memory(failure);
-        if (i < stages)
+        if (i < rounds)
             make_reductions(splitter);
         else
-            make_stores(splitter, sweep, i == stages ? LEVEL_ELEMENT : LEVEL_ROW);
+            make_stores(splitter, sweep, i == rounds ? LEVEL_ELEMENT : LEVEL_ROW);
         if (sweep->phase.operand_count > PHASE_MAX_OPERANDS)
             return fail(failure, STATUS_LIMIT,
                         "the program is past the limit of %d arrays and values of rows in one pass "

@@ -8,8 +8,8 @@
 #include <sys/param.h>
 
 enum {
-    STAGES = 3,             /* one uploads, one computes and one downloads */
-    STAGE_BYTES = 12 << 20, /* a slice, and the tile by which it may run over */
+    BOUNCE_COUNT = 3,        /* one uploads, one computes and one downloads */
+    BOUNCE_BYTES = 12 << 20, /* a slice, and the tile by which it may run over */
     /* Measured: with fewer bytes in a whole phase, the kernel is quicker in place. */
     LEAST_COPIED_BYTES = 16 << 20,
 };
@@ -21,7 +21,7 @@ struct passage {
     bool used;
 };
 
-struct stage {
+struct bounce {
     CUdeviceptr memory;
     const struct launch *launch; /* NULL while it is free */
     struct passage upload, download;
@@ -32,8 +32,8 @@ struct stage {
     struct part part;
 };
 
-struct stages {
-    struct stage all[STAGES];
+struct bounces {
+    struct bounce all[BOUNCE_COUNT];
     uint64_t ended_ns; /* of the latest chunk */
 };
 
@@ -43,22 +43,23 @@ static CUresult open_passage(struct passage *passage, CUstream stream)
     return cuEventCreate(&passage->end, CU_EVENT_DISABLE_TIMING);
 }
 
-enum status stages_open(struct backend *backend, struct failure *failure)
+enum status bounces_open(struct backend *backend, struct failure *failure)
 {
-    struct stages *stages = backend->stages = calloc(1, sizeof *stages);
-    if (!stages)
+    struct bounces *bounces = backend->bounces = calloc(1, sizeof *bounces);
+    if (!bounces)
         return fail_no_memory(failure);
 
     CUstream uploads, downloads;
     CUresult result = cuStreamCreate(&uploads, CU_STREAM_NON_BLOCKING);
     if (!result)
         result = cuStreamCreate(&downloads, CU_STREAM_NON_BLOCKING);
-    for (struct stage *stage = stages->all; !result && stage < stages->all + STAGES; stage++) {
-        result = open_passage(&stage->upload, uploads);
+    for (struct bounce *bounce = bounces->all; !result && bounce < bounces->all + BOUNCE_COUNT;
+         bounce++) {
+        result = open_passage(&bounce->upload, uploads);
         if (!result)
-            result = open_passage(&stage->download, downloads);
+            result = open_passage(&bounce->download, downloads);
         if (!result)
-            result = cuEventCreate(&stage->turn, CU_EVENT_DISABLE_TIMING);
+            result = cuEventCreate(&bounce->turn, CU_EVENT_DISABLE_TIMING);
     }
     return driver_status(result, "prepare for copies", failure);
 }
@@ -77,44 +78,44 @@ static bool is_worth_copying(const struct part *part)
     return phase->width * position_bytes >= LEAST_COPIED_BYTES;
 }
 
-struct stage *stage_take(struct backend *backend, const struct launch *launch)
+struct bounce *bounce_take(struct backend *backend, const struct launch *launch)
 {
     const struct part *part = launch->parts;
     if (launch->part_count > 1 || !part->job->whole_on_host || !is_worth_copying(part))
         return NULL;
-    struct stage *stage = backend->stages->all;
-    while (stage->launch) {
-        if (++stage == backend->stages->all + STAGES)
+    struct bounce *bounce = backend->bounces->all;
+    while (bounce->launch) {
+        if (++bounce == backend->bounces->all + BOUNCE_COUNT)
             return NULL;
     }
 
-    chunk_plan(&stage->chunk, part, STAGE_BYTES);
-    if (!stage->chunk.count || (!stage->memory && cuMemAlloc(&stage->memory, STAGE_BYTES)))
+    chunk_plan(&bounce->chunk, part, BOUNCE_BYTES);
+    if (!bounce->chunk.count || (!bounce->memory && cuMemAlloc(&bounce->memory, BOUNCE_BYTES)))
         return NULL;
-    stage->launch = launch;
-    stage->taken_ns = clock_ns();
-    stage->job = *part->job;
-    stage->part = *part;
-    stage->part.job = &stage->job;
-    chunk_relocate(&stage->chunk, stage->memory, &stage->job);
+    bounce->launch = launch;
+    bounce->taken_ns = clock_ns();
+    bounce->job = *part->job;
+    bounce->part = *part;
+    bounce->part.job = &bounce->job;
+    chunk_relocate(&bounce->chunk, bounce->memory, &bounce->job);
 
-    stage->upload.used = stage->download.used = false;
-    for (uint32_t i = 0; i < stage->chunk.count; i++)
-        (stage->chunk.transfers[i].download ? &stage->download : &stage->upload)->used = true;
-    return stage;
+    bounce->upload.used = bounce->download.used = false;
+    for (uint32_t i = 0; i < bounce->chunk.count; i++)
+        (bounce->chunk.transfers[i].download ? &bounce->download : &bounce->upload)->used = true;
+    return bounce;
 }
 
-const struct part *stage_part(const struct stage *stage)
+const struct part *bounce_part(const struct bounce *bounce)
 {
-    return &stage->part;
+    return &bounce->part;
 }
 
 /* No copy may span two pinned pieces. */
-static CUresult queue_transfer(const struct transfer *transfer, CUdeviceptr stage, CUstream stream)
+static CUresult queue_transfer(const struct transfer *transfer, CUdeviceptr bounce, CUstream stream)
 {
     CUresult result = CUDA_SUCCESS;
     for (uint64_t done = 0, bytes; !result && done < transfer->bytes; done += bytes) {
-        uint64_t host = transfer->host + done, device = stage + transfer->offset + done;
+        uint64_t host = transfer->host + done, device = bounce + transfer->offset + done;
         bytes = MIN(transfer->bytes - done, pinned_piece_left(host));
         result = transfer->download ? cuMemcpyAsync(host, device, bytes, stream)
                                     : cuMemcpyAsync(device, host, bytes, stream);
@@ -122,75 +123,75 @@ static CUresult queue_transfer(const struct transfer *transfer, CUdeviceptr stag
     return result;
 }
 
-static CUresult queue_passage(const struct stage *stage, const struct passage *passage)
+static CUresult queue_passage(const struct bounce *bounce, const struct passage *passage)
 {
     CUresult result = CUDA_SUCCESS;
-    for (uint32_t i = 0; !result && i < stage->chunk.count; i++) {
-        const struct transfer *transfer = &stage->chunk.transfers[i];
-        if (transfer->download == (passage == &stage->download))
-            result = queue_transfer(transfer, stage->memory, passage->stream);
+    for (uint32_t i = 0; !result && i < bounce->chunk.count; i++) {
+        const struct transfer *transfer = &bounce->chunk.transfers[i];
+        if (transfer->download == (passage == &bounce->download))
+            result = queue_transfer(transfer, bounce->memory, passage->stream);
     }
     return result ? result : cuEventRecord(passage->end, passage->stream);
 }
 
-static CUresult follow_lane(const struct stage *stage, CUstream lane, CUstream follower)
+static CUresult follow_lane(const struct bounce *bounce, CUstream lane, CUstream follower)
 {
-    CUresult result = cuEventRecord(stage->turn, lane);
-    return result ? result : cuStreamWaitEvent(follower, stage->turn, 0);
+    CUresult result = cuEventRecord(bounce->turn, lane);
+    return result ? result : cuStreamWaitEvent(follower, bounce->turn, 0);
 }
 
-CUresult stage_upload(struct backend *backend, struct stage *stage)
+CUresult bounce_upload(struct backend *backend, struct bounce *bounce)
 {
-    CUstream lane = backend->lanes[stage->launch->lane];
+    CUstream lane = backend->lanes[bounce->launch->lane];
     CUresult result = CUDA_SUCCESS;
-    if (!stage->upload.used)
+    if (!bounce->upload.used)
         return result;
-    if (!stage->launch->may_overtake)
-        result = follow_lane(stage, lane, stage->upload.stream);
+    if (!bounce->launch->may_overtake)
+        result = follow_lane(bounce, lane, bounce->upload.stream);
     if (!result)
-        result = queue_passage(stage, &stage->upload);
-    return result ? result : cuStreamWaitEvent(lane, stage->upload.end, 0);
+        result = queue_passage(bounce, &bounce->upload);
+    return result ? result : cuStreamWaitEvent(lane, bounce->upload.end, 0);
 }
 
-CUresult stage_download(struct backend *backend, struct stage *stage)
+CUresult bounce_download(struct backend *backend, struct bounce *bounce)
 {
-    if (!stage->download.used)
+    if (!bounce->download.used)
         return CUDA_SUCCESS;
     CUresult result =
-        follow_lane(stage, backend->lanes[stage->launch->lane], stage->download.stream);
-    return result ? result : queue_passage(stage, &stage->download);
+        follow_lane(bounce, backend->lanes[bounce->launch->lane], bounce->download.stream);
+    return result ? result : queue_passage(bounce, &bounce->download);
 }
 
-CUresult stage_poll(struct backend *backend, struct stage *stage, struct launch *launch)
+CUresult bounce_poll(struct backend *backend, struct bounce *bounce, struct launch *launch)
 {
-    CUresult result = stage->download.used ? cuEventQuery(stage->download.end) : CUDA_SUCCESS;
+    CUresult result = bounce->download.used ? cuEventQuery(bounce->download.end) : CUDA_SUCCESS;
     if (result)
         return result;
 
     /* Chunks overlap, so each counts only the time since the one before it ended. */
-    uint64_t began_ns = MAX(stage->taken_ns, backend->stages->ended_ns);
-    backend->stages->ended_ns = clock_ns();
-    uint64_t own_ns = backend->stages->ended_ns - began_ns;
+    uint64_t began_ns = MAX(bounce->taken_ns, backend->bounces->ended_ns);
+    backend->bounces->ended_ns = clock_ns();
+    uint64_t own_ns = backend->bounces->ended_ns - began_ns;
     launch->transfer_ns = own_ns - MIN(own_ns, launch->kernel_ns);
-    stage->launch = NULL;
+    bounce->launch = NULL;
     return CUDA_SUCCESS;
 }
 
-void stage_abandon(struct backend *backend, struct stage *stage)
+void bounce_abandon(struct backend *backend, struct bounce *bounce)
 {
-    cuStreamSynchronize(stage->upload.stream);
-    cuStreamSynchronize(backend->lanes[stage->launch->lane]);
-    cuStreamSynchronize(stage->download.stream);
-    stage->launch = NULL;
+    cuStreamSynchronize(bounce->upload.stream);
+    cuStreamSynchronize(backend->lanes[bounce->launch->lane]);
+    cuStreamSynchronize(bounce->download.stream);
+    bounce->launch = NULL;
 }
 
-CUresult stages_fence(struct backend *backend, uint32_t lane)
+CUresult bounces_fence(struct backend *backend, uint32_t lane)
 {
     CUresult result = CUDA_SUCCESS;
-    for (size_t i = 0; !result && i < STAGES; i++) {
-        const struct stage *stage = &backend->stages->all[i];
-        if (stage->launch && stage->launch->lane == lane && stage->download.used)
-            result = cuStreamWaitEvent(backend->lanes[lane], stage->download.end, 0);
+    for (size_t i = 0; !result && i < BOUNCE_COUNT; i++) {
+        const struct bounce *bounce = &backend->bounces->all[i];
+        if (bounce->launch && bounce->launch->lane == lane && bounce->download.used)
+            result = cuStreamWaitEvent(backend->lanes[lane], bounce->download.end, 0);
     }
     return result;
 }

@@ -81,10 +81,10 @@ void chunk_plan(struct chunk *chunk, const struct part *part, uint64_t capacity)
     }
 }
 
-void chunk_relocate(const struct chunk *chunk, uint64_t stage, struct job *job)
+void chunk_relocate(const struct chunk *chunk, uint64_t bounce, struct job *job)
 {
     for (uint32_t i = 0; i < chunk->count; i++) {
         const struct transfer *transfer = &chunk->transfers[i];
-        job->addresses[transfer->argument] += stage + transfer->offset - transfer->host;
+        job->addresses[transfer->argument] += bounce + transfer->offset - transfer->host;
     }
 }

@@ -1,6 +1,6 @@
 /*
- * A slice of a contiguous phase, with its host arrays copied through a stage in device memory.
- * Knows nothing of the driver.
+ * A slice of a contiguous phase, with its host arrays copied through a bounce buffer in device
+ * memory. Knows nothing of the driver.
  */
 #ifndef KILN_CUDA_CHUNK_H
 #define KILN_CUDA_CHUNK_H
@@ -16,7 +16,7 @@ struct transfer {
     uint32_t argument;
     bool download;
     uint64_t host;   /* an address */
-    uint64_t offset; /* in the stage */
+    uint64_t offset; /* in the bounce buffer */
     uint64_t bytes;
 };
 
@@ -26,11 +26,11 @@ struct chunk {
 };
 
 /*
- * Lists the copies, for a stage of `capacity` bytes. An array that is left out is used in place.
- * A download holds only bytes that the part's tiles write.
+ * Lists the copies, for a bounce buffer of `capacity` bytes. An array that is left out is used in
+ * place. A download holds only bytes that the part's tiles write.
  */
 void chunk_plan(struct chunk *chunk, const struct part *part, uint64_t capacity);
-/* Points the copied arguments of `job` at the stage, whose address is aligned. */
-void chunk_relocate(const struct chunk *chunk, uint64_t stage, struct job *job);
+/* Points the copied arguments of `job` at the bounce buffer, whose address is aligned. */
+void chunk_relocate(const struct chunk *chunk, uint64_t bounce, struct job *job);
 
 #endif

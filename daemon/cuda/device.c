@@ -143,7 +143,7 @@ static enum status open_parts(struct backend *backend, const struct backend_conf
     if (!status)
         status = launcher_open(backend, failure);
     if (!status)
-        status = stages_open(backend, failure);
+        status = bounces_open(backend, failure);
     return status;
 }
 
@@ -176,7 +176,7 @@ void device_close(struct backend *backend)
     if (backend->context)
         cuDevicePrimaryCtxRelease(backend->device);
     free(backend->meter);
-    free(backend->stages);
+    free(backend->bounces);
     free(backend->launcher);
     workspaces_free(backend->workspaces);
     modules_free(backend->modules);

@@ -27,7 +27,7 @@ struct backend {
     struct modules *modules;
     struct workspaces *workspaces;
     struct launcher *launcher;
-    struct stages *stages;
+    struct bounces *bounces;
     struct meter *meter; /* made on first use */
     /* Held through a measurement. Giving memory back meanwhile would disturb the timing, and
        take it from under a profiler that has saved it for a replay. */

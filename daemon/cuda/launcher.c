@@ -25,7 +25,7 @@ struct slot {
     CUdeviceptr arrived;
     CUevent start, end;
     bool reports;
-    struct stage *stage; /* NULL where every array is used in place */
+    struct bounce *bounce; /* NULL where every array is used in place */
     uint64_t check_at;
     struct slot *next;
 };
@@ -153,12 +153,12 @@ enum status launcher_queue(struct backend *backend, const struct part *part,
 
 static CUresult start_watched(struct slot *slot, const struct launch *launch, CUstream stream)
 {
-    const struct part *parts = slot->stage ? stage_part(slot->stage) : launch->parts;
+    const struct part *parts = slot->bounce ? bounce_part(slot->bounce) : launch->parts;
     struct table table;
     struct grid grid = write_table(&table, parts, launch->part_count, slot->verdicts);
     CUDA_KERNEL_NODE_PARAMS kernel = describe(parts, &grid, (void *[]){&table});
 
-    slot->reports = !slot->stage && grid.arrivals <= MAX_ARRIVALS;
+    slot->reports = !slot->bounce && grid.arrivals <= MAX_ARRIVALS;
     if (slot->reports) {
         slot->report->started = slot->report->ended = 0;
         table.header.report = (uintptr_t)slot->report;
@@ -172,16 +172,16 @@ static CUresult start_watched(struct slot *slot, const struct launch *launch, CU
     return result ? result : cuEventRecord(slot->end, stream);
 }
 
-static CUresult start_staged(struct backend *backend, struct slot *slot,
-                             const struct launch *launch)
+static CUresult start_bounced(struct backend *backend, struct slot *slot,
+                              const struct launch *launch)
 {
-    CUresult result = stage_upload(backend, slot->stage);
+    CUresult result = bounce_upload(backend, slot->bounce);
     if (!result)
         result = start_watched(slot, launch, backend->lanes[launch->lane]);
     if (!result)
-        result = stage_download(backend, slot->stage);
+        result = bounce_download(backend, slot->bounce);
     if (result)
-        stage_abandon(backend, slot->stage);
+        bounce_abandon(backend, slot->bounce);
     return result;
 }
 
@@ -192,7 +192,7 @@ static enum status start_routine(struct backend *backend, struct slot *slot,
     struct call_memory memory = memory_of(part->job, slot->verdicts);
     CUstream stream = backend->lanes[launch->lane];
     slot->reports = false;
-    slot->stage = NULL;
+    slot->bounce = NULL;
     enum status status =
         driver_status(cuEventRecord(slot->start, stream), "launch a routine", failure);
     if (!status)
@@ -211,16 +211,16 @@ static enum status start_routine(struct backend *backend, struct slot *slot,
 static enum status start_kernel(struct backend *backend, struct slot *slot,
                                 const struct launch *launch, struct failure *failure)
 {
-    slot->stage = stage_take(backend, launch);
-    CUresult result = slot->stage ? start_staged(backend, slot, launch)
-                                  : start_watched(slot, launch, backend->lanes[launch->lane]);
+    slot->bounce = bounce_take(backend, launch);
+    CUresult result = slot->bounce ? start_bounced(backend, slot, launch)
+                                   : start_watched(slot, launch, backend->lanes[launch->lane]);
     return driver_status(result, "launch a kernel", failure);
 }
 
 enum status launcher_launch(struct backend *backend, struct launch *launch, struct failure *failure)
 {
     struct slot *slot = backend->launcher->idle;
-    CUresult result = launch->may_overtake ? CUDA_SUCCESS : stages_fence(backend, launch->lane);
+    CUresult result = launch->may_overtake ? CUDA_SUCCESS : bounces_fence(backend, launch->lane);
     if (result)
         return driver_status(result, "launch a kernel", failure);
     enum status status = kernel_of(launch->parts)->routine
@@ -279,8 +279,8 @@ enum status launcher_poll(struct backend *backend, struct launch *launch, bool *
     CUresult result = slot->reports
                           ? poll_report(slot, backend->lanes[launch->lane], &launch->kernel_ns)
                           : poll_events(slot, &launch->kernel_ns);
-    if (!result && slot->stage)
-        result = stage_poll(backend, slot->stage, launch);
+    if (!result && slot->bounce)
+        result = bounce_poll(backend, slot->bounce, launch);
 
     *ended = result == CUDA_SUCCESS;
     if (*ended) {

@@ -9,7 +9,7 @@ enum {
     PHASE_MAX_NODES = 8192,
     PHASE_MAX_OPERANDS = 128,
     PHASE_MAX_REDUCTIONS = 32,
-    PHASE_MAX_STAGES = 8,
+    PHASE_MAX_ROUNDS = 8,
     PHASE_MAX_FUSED_NODES = 1024, /* in SKELETON_ROW_PROGRAM */
     PLAN_MAX_PHASES = 256,
     PLAN_MAX_PARAMETERS = 256,
@@ -145,8 +145,8 @@ struct node {
     uint32_t args[3]; /* earlier nodes of the phase */
     uint32_t index;
     /* The rounds of reductions that its value waits for: 0 for a leaf, and otherwise the highest of
-       its arguments' stages, plus one for a reduction. */
-    uint32_t stage;
+       its arguments' rounds, plus one for a reduction. */
+    uint32_t round;
     union scalar value;
 };
 
@@ -205,10 +205,10 @@ enum skeleton {
  *     LEVEL_ROW ones. A reduction is LEVEL_ROW, and its argument has any level.
  *   - Every load that does not move along the row is LEVEL_ROW. Stores have either level, and a
  *     LEVEL_ELEMENT operand may be given a LEVEL_ROW node.
- *   - For each s below `stages`, a backend works out the LEVEL_ROW nodes of stage s, and then
- *     sweeps the row to feed the reductions of stage s + 1, of which there is at least one. Then
- *     come the LEVEL_ROW nodes of the last stage, and the stores; those of LEVEL_ELEMENT take one
- *     more sweep. A sweep needs LEVEL_ELEMENT nodes of its own and earlier stages, kept or worked
+ *   - For each s below `rounds`, a backend works out the LEVEL_ROW nodes of round s, and then
+ *     sweeps the row to feed the reductions of round s + 1, of which there is at least one. Then
+ *     come the LEVEL_ROW nodes of the last round, and the stores; those of LEVEL_ELEMENT take one
+ *     more sweep. A sweep needs LEVEL_ELEMENT nodes of its own and earlier rounds, kept or worked
  *     out again.
  *   - No store is made before that last step, and no LEVEL_ROW operand is loaded after it begins.
  */
@@ -219,7 +219,7 @@ struct phase {
     int64_t shape[LIMIT_DIMS];
     uint64_t rows;
     uint64_t width;
-    uint32_t stages; /* the highest of its nodes' */
+    uint32_t rounds; /* the highest of its nodes' */
 
     uint32_t node_count; /* all of them are used, and none repeats another */
     uint32_t operand_count;

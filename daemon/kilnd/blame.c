@@ -116,8 +116,8 @@ static void accuse(struct board *board, const char *device, const struct worker_
     }
 }
 
-void inquest_hold(struct board *board, const char *device, const struct worker_end *end,
-                  uint64_t refuse_seconds)
+void blame_worker_end(struct board *board, const char *device, const struct worker_end *end,
+                      uint64_t refuse_seconds)
 {
     if (end->cause != END_BLAMELESS && refuse_seconds)
         accuse(board, device, end, refuse_seconds);

@@ -6,7 +6,7 @@
 #include "daemon/kilnd/worker.h"
 
 /* For a worker that has been reaped. Leaves the board ready for the next one. */
-void inquest_hold(struct board *board, const char *device, const struct worker_end *end,
-                  uint64_t refuse_seconds);
+void blame_worker_end(struct board *board, const char *device, const struct worker_end *end,
+                      uint64_t refuse_seconds);
 
 #endif

@@ -59,7 +59,7 @@ static void on_worker_end(void *owner, const struct worker_end *end)
 {
     struct device *device = owner;
     device->worker = NULL;
-    inquest_hold(device->board, device->name, end, device->options->refuse_seconds);
+    blame_worker_end(device->board, device->name, end, device->options->refuse_seconds);
     if (device->state != DEVICE_STOPPED)
         note_lost_worker(device, end->reason);
     else if (!end->is_clean)

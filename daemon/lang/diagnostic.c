@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-void report_failure(struct report *report, enum status status, const char *format, ...)
+void report_failure(struct diagnostic *report, enum status status, const char *format, ...)
 {
     if (report->failed)
         return;

@@ -18,13 +18,13 @@ struct position {
 
 /* Keeps the first failure. After it, the front end goes on with stand-in values until it next
    looks, so that a formula needs no check at each step. */
-struct report {
+struct diagnostic {
     struct failure *failure;
     struct position at; /* of what is being worked on */
     bool failed;
 };
 
-void report_failure(struct report *report, enum status status, const char *format, ...)
+void report_failure(struct diagnostic *report, enum status status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 #define report_mistake(report, ...) report_failure((report), STATUS_PROGRAM, __VA_ARGS__)

@@ -27,7 +27,8 @@ static term_id add(struct graph *graph, const struct term *term)
     return graph->report->failed ? 0 : id;
 }
 
-void graph_init(struct graph *graph, const struct plan_argument *arguments, struct report *report)
+void graph_init(struct graph *graph, const struct plan_argument *arguments,
+                struct diagnostic *report)
 {
     *graph = (struct graph){
         .report = report,
@@ -344,11 +345,11 @@ term_id term_routine(struct graph *graph, const struct routine *routine, const t
     return graph->report->failed ? 0 : id;
 }
 
-bool term_is_run(const struct graph *graph, term_id id, struct run *run)
+bool term_is_span(const struct graph *graph, term_id id, struct contiguous_span *span)
 {
     const struct term *term = graph_term(graph, id);
-    *run = (struct run){.base = term->kind == TERM_VIEW ? term->args[0] : id};
-    const struct term *base = graph_term(graph, run->base);
+    *span = (struct contiguous_span){.base = term->kind == TERM_VIEW ? term->args[0] : id};
+    const struct term *base = graph_term(graph, span->base);
     int64_t whole[LIMIT_DIMS], strides[LIMIT_DIMS];
     if (base->kind == TERM_INPUT)
         argument_strides(&graph->arguments[base->index], whole);
@@ -359,6 +360,6 @@ bool term_is_run(const struct graph *graph, term_id id, struct run *run)
 
     memcpy(strides, whole, sizeof strides);
     if (term->kind == TERM_VIEW)
-        run->first = index_map_apply(graph_map(graph, term), whole, strides);
+        span->first = index_map_apply(graph_map(graph, term), whole, strides);
     return strides_are_c_order(strides, term->shape.dims, term->shape.rank, 1);
 }

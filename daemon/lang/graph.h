@@ -40,7 +40,7 @@ struct term {
 };
 
 struct graph {
-    struct report *report;
+    struct diagnostic *report;
     const struct plan_argument *arguments;
     struct interner terms;
     struct interner maps;
@@ -52,7 +52,8 @@ struct graph {
 
 /* Once the report has a failure, every function here returns term 0, a constant. Unless this one
    fails, that term exists. The caller calls graph_release() in any case. */
-void graph_init(struct graph *graph, const struct plan_argument *arguments, struct report *report);
+void graph_init(struct graph *graph, const struct plan_argument *arguments,
+                struct diagnostic *report);
 void graph_release(struct graph *graph);
 
 /* Valid until the next term is made. */
@@ -123,15 +124,15 @@ term_id term_reduce(struct graph *graph, enum op op, term_id a, uint32_t axes);
 /* Gives the next verdict's number. */
 uint32_t graph_add_verdict(struct graph *graph, struct word message);
 term_id term_require(struct graph *graph, term_id condition, struct word message);
-/* Each of `args` is a run in the dtype that the routine reads. */
+/* Each of `args` is a contiguous span in the dtype that the routine reads. */
 term_id term_routine(struct graph *graph, const struct routine *routine, const term_id *args);
 
 /* Consecutive elements, in C order, of an input, a copy or a routine's result. */
-struct run {
+struct contiguous_span {
     term_id base;
     int64_t first;
 };
 
-bool term_is_run(const struct graph *graph, term_id id, struct run *run);
+bool term_is_span(const struct graph *graph, term_id id, struct contiguous_span *span);
 
 #endif

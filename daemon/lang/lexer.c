@@ -11,7 +11,7 @@ static const char keywords[] = "True False None and as assert async await break 
 static const char byte_order_mark[] = "\xef\xbb\xbf";
 
 struct lexer {
-    struct report *report;
+    struct diagnostic *report;
     const char *next;
     struct position at; /* of `next` */
     struct token *tokens;
@@ -276,7 +276,7 @@ static void lex_next(struct lexer *lexer)
     }
 }
 
-struct token *lex(const char *program, struct report *report)
+struct token *lex(const char *program, struct diagnostic *report)
 {
     struct lexer lexer = {.report = report, .next = program, .at = {1, 1}};
     lexer.tokens = reallocarray(NULL, strlen(program) + 1, sizeof *lexer.tokens);

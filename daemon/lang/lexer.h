@@ -23,7 +23,7 @@ struct token {
 
 /* The tokens end with TOKEN_END, point into `program`, and have their brackets matched. The caller
    frees them. NULL after a failure. */
-struct token *lex(const char *program, struct report *report);
+struct token *lex(const char *program, struct diagnostic *report);
 
 /* Whether all of `text` is one name, and no keyword. */
 bool lex_is_name(const char *text);

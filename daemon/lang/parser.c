@@ -8,7 +8,7 @@
 
 struct parser {
     struct front *front;
-    struct report *report;
+    struct diagnostic *report;
     struct scope *scope;
     const struct token *next;
     uint32_t depth;

@@ -4,7 +4,7 @@
 
 static uint32_t add_step(struct scalars *scalars, struct scalar_step step)
 {
-    struct report *report = scalars->graph->report;
+    struct diagnostic *report = scalars->graph->report;
     uint32_t id = 0;
     step.at = report->at;
     if (!report->failed && !interner_add(&scalars->steps, &step, &id))
@@ -71,7 +71,7 @@ uint32_t scalars_compute(struct scalars *scalars, enum op op, enum dtype type, u
 }
 
 static union scalar use_value(const struct scalar_use *use, struct weak value,
-                              struct report *report)
+                              struct diagnostic *report)
 {
     if (use->is_exponent)
         weak_check_exponent(value, report);
@@ -80,7 +80,7 @@ static union scalar use_value(const struct scalar_use *use, struct weak value,
 
 term_id scalars_term(struct scalars *scalars, uint32_t id, enum dtype dtype, bool is_exponent)
 {
-    struct report *report = scalars->graph->report;
+    struct diagnostic *report = scalars->graph->report;
     struct scalar_step step = scalars_step(scalars, id);
     struct scalar_use use = {id, dtype, is_exponent, report->at};
     if (step.origin != ORIGIN_CALL) {
@@ -140,7 +140,7 @@ static void copy_steps(struct recipe *recipe, const struct scalars *scalars, con
 
 void recipe_init(struct recipe *recipe, const struct scalars *scalars)
 {
-    struct report *report = scalars->graph->report;
+    struct diagnostic *report = scalars->graph->report;
     *recipe = (struct recipe){.use_count = scalars->uses.count};
     uint32_t *places = calloc(scalars->steps.count, sizeof *places);
     if (!places) {
@@ -170,7 +170,7 @@ void recipe_release(struct recipe *recipe)
 enum status recipe_follow(const struct recipe *recipe, const struct binding *bindings,
                           union scalar *parameters, struct failure *failure)
 {
-    struct report report = {.failure = failure};
+    struct diagnostic report = {.failure = failure};
     struct weak values[RECIPE_MAX_STEPS];
     for (uint32_t i = 0; i < recipe->step_count; i++) {
         const struct scalar_step *step = &recipe->steps[i];

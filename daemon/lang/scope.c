@@ -18,7 +18,7 @@ static struct variable variable_named(struct word name)
 }
 
 void scope_set(struct scope *scope, struct word name, struct value value, bool is_input,
-               struct report *report)
+               struct diagnostic *report)
 {
     struct variable key = variable_named(name);
     uint32_t index = 0;

@@ -21,7 +21,7 @@ void scope_release(struct scope *scope);
 
 /* Names have at most LIMIT_NAME_BYTES. */
 void scope_set(struct scope *scope, struct word name, struct value value, bool is_input,
-               struct report *report);
+               struct diagnostic *report);
 /* NULL where there is none. Valid until the next scope_set(). */
 const struct variable *scope_find(const struct scope *scope, struct word name);
 void scope_offer(const struct scope *scope, bool inputs_too, struct suggestion *suggestion);

@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-void front_init(struct front *front, const struct plan_argument *arguments, struct report *report)
+void front_init(struct front *front, const struct plan_argument *arguments,
+                struct diagnostic *report)
 {
     *front = (struct front){.report = report};
     graph_init(&front->graph, arguments, report);

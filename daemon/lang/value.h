@@ -36,7 +36,7 @@ struct value {
 
 /* All that reading a program builds. */
 struct front {
-    struct report *report;
+    struct diagnostic *report;
     struct graph graph;
     struct scalars scalars;
     struct value *items; /* of tuples; they move when one is made */
@@ -45,7 +45,8 @@ struct front {
 };
 
 /* Reports any failure. The caller calls front_release() in any case. */
-void front_init(struct front *front, const struct plan_argument *arguments, struct report *report);
+void front_init(struct front *front, const struct plan_argument *arguments,
+                struct diagnostic *report);
 void front_release(struct front *front);
 /* False after any failure, as for too many dimensions. */
 bool front_check_rank(struct front *front, uint32_t rank);

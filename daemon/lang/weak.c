@@ -52,7 +52,7 @@ union scalar weak_as_element(struct weak weak, enum dtype dtype)
     return element;
 }
 
-static void report_out_of_range(int128_t value, enum dtype dtype, struct report *report)
+static void report_out_of_range(int128_t value, enum dtype dtype, struct diagnostic *report)
 {
     char digits[48] = "";
     char *first = digits + sizeof digits - 1;
@@ -62,7 +62,7 @@ static void report_out_of_range(int128_t value, enum dtype dtype, struct report 
                    dtype_name(dtype));
 }
 
-union scalar weak_convert(struct weak weak, enum dtype dtype, struct report *report)
+union scalar weak_convert(struct weak weak, enum dtype dtype, struct diagnostic *report)
 {
     if (dtype_is_integer(dtype) &&
         (weak.value.i128 < dtype_least(dtype) || weak.value.i128 > dtype_greatest(dtype)))
@@ -70,7 +70,7 @@ union scalar weak_convert(struct weak weak, enum dtype dtype, struct report *rep
     return weak_as_element(weak, dtype);
 }
 
-void weak_check_exponent(struct weak weak, struct report *report)
+void weak_check_exponent(struct weak weak, struct diagnostic *report)
 {
     if (weak.value.i128 < 0)
         report_mistake(report, "an integer cannot be raised to a negative integer power; "
@@ -231,7 +231,7 @@ static bool int_arithmetic(enum op op, int128_t a, int128_t b, int128_t *result)
 }
 
 static struct weak compute_int(enum op op, enum dtype type, struct weak a, struct weak b,
-                               struct report *report)
+                               struct diagnostic *report)
 {
     struct weak result = {.type = type};
     if (op == OP_POWER)
@@ -281,7 +281,8 @@ static double float_arithmetic(enum op op, double a, double b)
     }
 }
 
-static struct weak compute_float(enum op op, struct weak a, struct weak b, struct report *report)
+static struct weak compute_float(enum op op, struct weak a, struct weak b,
+                                 struct diagnostic *report)
 {
     if (op == OP_IMAG)
         return weak_float(imaginary_of(a));
@@ -329,7 +330,7 @@ static bool divides_by_zero(enum op op, struct weak a, struct weak b)
 }
 
 struct weak weak_compute(enum op op, enum dtype type, struct weak a, struct weak b,
-                         struct report *report)
+                         struct diagnostic *report)
 {
     if (op >= OP_EQUAL && op <= OP_LESS_EQUAL)
         return weak_bool(compare(op, a, b));

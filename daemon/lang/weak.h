@@ -40,9 +40,9 @@ struct weak weak_from_element(enum dtype type, const union scalar *element);
 /* `dtype` is no narrow float, and an integer one only for an int, which wraps. */
 union scalar weak_as_element(struct weak weak, enum dtype dtype);
 /* The same, but a mistake where an integer dtype cannot hold the value. */
-union scalar weak_convert(struct weak weak, enum dtype dtype, struct report *report);
+union scalar weak_convert(struct weak weak, enum dtype dtype, struct diagnostic *report);
 /* A mistake where an int is negative. */
-void weak_check_exponent(struct weak weak, struct report *report);
+void weak_check_exponent(struct weak weak, struct diagnostic *report);
 
 /*
  * The type of `a op b`, for the ops of Python's operators and OP_REAL, OP_IMAG, OP_GCD, OP_MINIMUM
@@ -54,6 +54,6 @@ enum dtype weak_result_type(enum op op, enum dtype a, enum dtype b);
 enum dtype weak_power_type(struct weak a, struct weak b);
 /* `type` is from one of the above, or what OP_CAST is to give. */
 struct weak weak_compute(enum op op, enum dtype type, struct weak a, struct weak b,
-                         struct report *report);
+                         struct diagnostic *report);
 
 #endif

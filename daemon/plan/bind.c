@@ -98,8 +98,8 @@ static enum status check_place(const struct plan *plan, uint32_t index,
 
 /* `other` comes before `output`, and is in the same memory. */
 static enum status check_pair(const struct plan *plan, const struct binding *bindings,
-                              uint32_t output, uint32_t other, uint32_t *patience,
-                              bool *needs_staging, struct failure *failure)
+                              uint32_t output, uint32_t other, uint32_t *patience, bool *needs_copy,
+                              struct failure *failure)
 {
     const struct plan_argument *a = &plan->arguments[output];
     const struct plan_argument *b = &plan->arguments[other];
@@ -108,7 +108,7 @@ static enum status check_pair(const struct plan *plan, const struct binding *bin
     if (overlap == OVERLAP_NONE)
         return STATUS_OK;
     if (overlap == OVERLAP_SAME && other < plan->input_count) {
-        *needs_staging |= plan->binder->hazards[output - plan->input_count] >> other & 1;
+        *needs_copy |= plan->binder->hazards[output - plan->input_count] >> other & 1;
         return STATUS_OK;
     }
     if (overlap == OVERLAP_UNDECIDED)
@@ -123,18 +123,18 @@ static enum status check_pair(const struct plan *plan, const struct binding *bin
 }
 
 enum status plan_bind(const struct plan *plan, const struct binding *bindings, uint64_t fed,
-                      union scalar *parameters, bool *needs_staging, struct failure *failure)
+                      union scalar *parameters, bool *needs_copy, struct failure *failure)
 {
     uint64_t occupied = 0; /* a bit for each array so far that has elements */
     uint32_t patience = OVERLAP_PATIENCE;
-    *needs_staging = false;
+    *needs_copy = false;
     for (uint32_t i = 0; i < plan->input_count + plan->output_count; i++) {
         if (plan->arguments[i].high == 0 || (fed >> i & 1))
             continue;
         enum status status = check_place(plan, i, &bindings[i], failure);
         for (uint32_t j = 0; i >= plan->input_count && j < i && status == STATUS_OK; j++)
             if ((occupied >> j & 1) && bindings[j].memory == bindings[i].memory)
-                status = check_pair(plan, bindings, i, j, &patience, needs_staging, failure);
+                status = check_pair(plan, bindings, i, j, &patience, needs_copy, failure);
         if (status != STATUS_OK)
             return status;
         occupied |= (uint64_t)1 << i;

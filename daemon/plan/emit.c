@@ -32,8 +32,8 @@ struct temporary {
 
 struct emitter {
     const struct graph *graph;
-    const struct schedule *schedule;
-    struct report *report;
+    const struct passes *passes;
+    struct diagnostic *report;
     struct plan *plan;
     struct interner temporaries;
     struct frame *frames; /* as many as there are terms, since a chain of them may be that long */
@@ -128,14 +128,14 @@ static struct operand argument_home(const struct emitter *emitter, uint32_t inde
 static struct operand home_of(struct emitter *emitter, term_id id)
 {
     const struct term *term = graph_term(emitter->graph, id);
-    const struct schedule *schedule = emitter->schedule;
+    const struct passes *passes = emitter->passes;
     if (term->kind == TERM_INPUT)
         return argument_home(emitter, term->index);
     if (term->kind == TERM_COUNTER)
         return (struct operand){.home = HOME_COUNTER, .dtype = DTYPE_INT64};
-    for (uint32_t i = 0; i < schedule->result_count; i++)
-        if (schedule->results[i].is_direct && schedule->results[i].term == id)
-            return argument_home(emitter, schedule->results[i].argument);
+    for (uint32_t i = 0; i < passes->result_count; i++)
+        if (passes->results[i].is_direct && passes->results[i].term == id)
+            return argument_home(emitter, passes->results[i].argument);
     return (struct operand){.home = HOME_TEMPORARIES,
                             .dtype = stored_dtype(term),
                             .offset = temporary_offset(emitter, id)};
@@ -155,7 +155,7 @@ static uint32_t term_operand(struct emitter *emitter, const struct visit *visit,
     return add_operand(emitter, operand, &visit->map, strides);
 }
 
-static uint32_t result_operand(struct emitter *emitter, const struct scheduled_result *result,
+static uint32_t result_operand(struct emitter *emitter, const struct placed_result *result,
                                const struct visit *visit)
 {
     struct operand operand = argument_home(emitter, result->argument);
@@ -171,10 +171,10 @@ static uint32_t result_operand(struct emitter *emitter, const struct scheduled_r
 
 static bool is_loaded(const struct emitter *emitter, term_id id)
 {
-    const struct placement *placement = &emitter->schedule->placements[id];
+    const struct placement *placement = &emitter->passes->placements[id];
     enum term_kind kind = graph_term(emitter->graph, id)->kind;
     return kind == TERM_INPUT || kind == TERM_COUNTER ||
-           (kind != TERM_VIEW && placement->held && placement->after <= emitter->pass);
+           (kind != TERM_VIEW && placement->materialised && placement->after <= emitter->pass);
 }
 
 static struct visit argument_visit(const struct emitter *emitter, const struct visit *visit,
@@ -184,7 +184,7 @@ static struct visit argument_visit(const struct emitter *emitter, const struct v
     const struct shape *source = &graph_term(emitter->graph, term->args[which])->shape;
     struct visit next = {.term = term->args[which], .level = visit->level};
     if (term->kind == TERM_REDUCTION) {
-        next.map = index_map_in_order(&emitter->schedule->passes[emitter->pass].space, source);
+        next.map = index_map_in_order(&emitter->passes->list[emitter->pass].space, source);
         next.level = LEVEL_ELEMENT;
     } else if (term->kind == TERM_VIEW) {
         next.map = index_map_compose(&visit->map, graph_map(emitter->graph, term));
@@ -211,9 +211,9 @@ static uint32_t finish_visit(struct emitter *emitter, const struct frame *frame)
 
     node.op = term->op;
     memcpy(node.args, frame->args, sizeof node.args);
-    node.stage = term->kind == TERM_REDUCTION;
+    node.round = term->kind == TERM_REDUCTION;
     for (uint32_t i = 0; i < term->arg_count; i++)
-        node.stage |= node_at(emitter, node.args[i])->stage;
+        node.round |= node_at(emitter, node.args[i])->round;
     if (term->kind == TERM_OPERATION) {
         node.value = term->value;
         node.index = term->index;
@@ -274,7 +274,7 @@ static uint32_t emit_term(struct emitter *emitter, const struct visit *root)
 /* For a term that has one element for each of the pass's rows, or in a map each position. */
 static struct visit stored_visit(const struct emitter *emitter, term_id term)
 {
-    const struct pass *pass = &emitter->schedule->passes[emitter->pass];
+    const struct pass *pass = &emitter->passes->list[emitter->pass];
     struct shape rows = pass->space;
     for (uint32_t d = 0; d < rows.rank; d++)
         if (pass->reduced >> d & 1)
@@ -294,17 +294,17 @@ static void add_store(struct emitter *emitter, uint32_t node, uint32_t operand)
 
 static void emit_stores(struct emitter *emitter)
 {
-    const struct schedule *schedule = emitter->schedule;
-    for (uint32_t i = 0; i < schedule->result_count; i++) {
-        if (schedule->results[i].pass != emitter->pass)
+    const struct passes *passes = emitter->passes;
+    for (uint32_t i = 0; i < passes->result_count; i++) {
+        if (passes->results[i].pass != emitter->pass)
             continue;
-        struct visit visit = stored_visit(emitter, schedule->results[i].term);
+        struct visit visit = stored_visit(emitter, passes->results[i].term);
         uint32_t node = emit_term(emitter, &visit);
-        add_store(emitter, node, result_operand(emitter, &schedule->results[i], &visit));
+        add_store(emitter, node, result_operand(emitter, &passes->results[i], &visit));
     }
     for (uint32_t i = 0; i < emitter->temporaries.count; i++) {
         const struct temporary *temporary = interner_at(&emitter->temporaries, i);
-        if (schedule->placements[temporary->term].after != emitter->pass + 1)
+        if (passes->placements[temporary->term].after != emitter->pass + 1)
             continue;
         struct visit visit = stored_visit(emitter, (term_id)temporary->term);
         uint32_t node = emit_term(emitter, &visit);
@@ -319,7 +319,7 @@ static void fill_phase(const struct emitter *emitter, struct phase *phase)
     phase->store_count = emitter->store_count;
     if (!phase_copy_lists(phase, node_at(emitter, 0), emitter->operands, emitter->stores))
         report_no_memory(emitter->report);
-    phase->stages = emitter->schedule->passes[emitter->pass].kind == PASS_REDUCE;
+    phase->rounds = emitter->passes->list[emitter->pass].kind == PASS_REDUCE;
 }
 
 static void emit_routine(struct emitter *emitter, term_id id, struct phase *phase)
@@ -342,17 +342,17 @@ static void emit_routine(struct emitter *emitter, term_id id, struct phase *phas
     *phase->routine = *routine;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         bool stored = i >= routine->input_count;
-        struct run run = {0};
+        struct contiguous_span span = {0};
         if (stored)
-            run.base = routine_result(id, i - routine->input_count);
+            span.base = routine_result(id, i - routine->input_count);
         else
-            term_is_run(emitter->graph, graph_term(emitter->graph, id)->args[i], &run);
+            term_is_span(emitter->graph, graph_term(emitter->graph, id)->args[i], &span);
         struct operand *operand = &phase->operands[i];
-        *operand = home_of(emitter, run.base);
+        *operand = home_of(emitter, span.base);
         operand->level = LEVEL_ELEMENT;
         operand->stored = stored;
-        operand->offset += run.first * dtype_size(operand->dtype);
-        phase->routine->arrays[i].unread = !emitter->schedule->placements[run.base].live;
+        operand->offset += span.first * dtype_size(operand->dtype);
+        phase->routine->arrays[i].unread = !emitter->passes->placements[span.base].live;
         if (operand->home == HOME_ARGUMENT)
             emitter->plan->routine_arguments |= (uint64_t)1 << operand->argument;
     }
@@ -363,7 +363,7 @@ static void finish_phases(const struct emitter *emitter, uint64_t fused_row_byte
     struct plan *plan = emitter->plan;
     struct outline outlines[PLAN_MAX_PHASES];
     for (uint32_t p = 0; p < plan->phase_count; p++) {
-        const struct pass *pass = &emitter->schedule->passes[p];
+        const struct pass *pass = &emitter->passes->list[p];
         outlines[p] = (struct outline){pass->space, pass->reduced};
     }
     fuse_phases(plan, outlines, fused_row_bytes, emitter->report);
@@ -372,12 +372,12 @@ static void finish_phases(const struct emitter *emitter, uint64_t fused_row_byte
             phase_arrange(&plan->phases[p], &outlines[p].space, outlines[p].reduced);
 }
 
-void emit_phases(struct plan *plan, const struct graph *graph, const struct schedule *schedule,
+void emit_phases(struct plan *plan, const struct graph *graph, const struct passes *passes,
                  uint64_t fused_row_bytes)
 {
     struct emitter emitter = {
         .graph = graph,
-        .schedule = schedule,
+        .passes = passes,
         .report = graph->report,
         .plan = plan,
         .temporaries = INTERNER_UP_TO(struct temporary, offset),
@@ -385,18 +385,18 @@ void emit_phases(struct plan *plan, const struct graph *graph, const struct sche
         .visits = INTERNER_UP_TO(struct visit, node),
         .nodes = INTERNER_OF(struct node),
     };
-    plan->phases = calloc(schedule->pass_count + 1, sizeof *plan->phases);
+    plan->phases = calloc(passes->pass_count + 1, sizeof *plan->phases);
     if (!plan->phases || !emitter.frames) {
         report_no_memory(graph->report);
         free(emitter.frames);
         return;
     }
-    plan->phase_count = schedule->pass_count;
+    plan->phase_count = passes->pass_count;
 
     /* Backwards, so that each pass knows which of its values the later ones load. */
     for (uint32_t pass = plan->phase_count; pass-- > 0 && !graph->report->failed;) {
-        if (schedule->passes[pass].kind == PASS_ROUTINE) {
-            emit_routine(&emitter, schedule->passes[pass].routine, &plan->phases[pass]);
+        if (passes->list[pass].kind == PASS_ROUTINE) {
+            emit_routine(&emitter, passes->list[pass].routine, &plan->phases[pass]);
             continue;
         }
         emitter.pass = pass;

@@ -1,4 +1,4 @@
-/* Writes out each pass of a schedule as a phase. */
+/* Writes out each pass as a phase. */
 #ifndef KILN_PLAN_EMIT_H
 #define KILN_PLAN_EMIT_H
 
@@ -6,7 +6,7 @@
 
 /* Sets the plan's phases and temporary_bytes, and reports any failure. Whatever it has allocated
    by then is the plan's. */
-void emit_phases(struct plan *plan, const struct graph *graph, const struct schedule *schedule,
+void emit_phases(struct plan *plan, const struct graph *graph, const struct passes *passes,
                  uint64_t fused_row_bytes);
 
 #endif

@@ -16,7 +16,7 @@ struct fuser {
     struct plan *plan;
     struct outline *outlines;
     uint64_t row_bytes;
-    struct report *report;
+    struct diagnostic *report;
 };
 
 /* Of the temporaries, in bytes: [low, high). */
@@ -31,7 +31,7 @@ struct draft {
     struct interner nodes;
     uint32_t operand_count;
     uint32_t store_count;
-    uint32_t stages;
+    uint32_t rounds;
     uint32_t savings; /* loads of the second phase that are no longer made */
     struct operand operands[PHASE_MAX_OPERANDS];
     struct store stores[PHASE_MAX_OPERANDS];
@@ -160,21 +160,21 @@ static uint32_t add_operand(struct draft *draft, struct operand operand)
     return draft->operand_count++;
 }
 
-/* Gives the node its arguments' new numbers, and the level and stage that follow from them. */
+/* Gives the node its arguments' new numbers, and the level and round that follow from them. */
 static void link_node(const struct draft *draft, struct node *node, const uint32_t *renumbered)
 {
     node->level = LEVEL_CALL;
-    node->stage = 0;
+    node->round = 0;
     for (uint32_t k = 0; k < op_arity(node->op); k++) {
         node->args[k] = renumbered[node->args[k]];
         const struct node *argument = interner_at(&draft->nodes, node->args[k]);
         if (argument->level != LEVEL_CALL && node->level != LEVEL_ELEMENT)
             node->level = argument->level;
-        node->stage = MAX(node->stage, argument->stage);
+        node->round = MAX(node->round, argument->round);
     }
     if (op_is_reduction(node->op)) {
         node->level = LEVEL_ROW;
-        node->stage++;
+        node->round++;
     }
 }
 
@@ -211,7 +211,7 @@ static bool add_nodes(struct draft *draft, const struct phase *phase, const stru
             return false;
         draft->savings +=
             node.op == OP_LOAD && node.level == LEVEL_ELEMENT && renumbered[i] < known;
-        draft->stages = MAX(draft->stages, node.stage);
+        draft->rounds = MAX(draft->rounds, node.round);
     }
     return true;
 }
@@ -235,7 +235,7 @@ static bool is_worth_it(const struct fuser *fuser, const struct draft *draft,
     struct shape row = shape_without(&outline->space, ~outline->reduced);
     bytes *= (uint64_t)shape_size(&row);
     return along && bytes > 0 && bytes <= fuser->row_bytes && draft->savings > 0 &&
-           draft->stages <= PHASE_MAX_STAGES;
+           draft->rounds <= PHASE_MAX_ROUNDS;
 }
 
 static void add_store(struct draft *draft, const struct phase *phase, struct store store,
@@ -288,7 +288,7 @@ static void adopt(struct fuser *fuser, const struct draft *draft, uint32_t kept,
     phase_release(&phases[gone]);
     phases[kept] = (struct phase){
         .skeleton = SKELETON_ROW_PROGRAM,
-        .stages = draft->stages,
+        .rounds = draft->rounds,
         .node_count = draft->nodes.count,
         .operand_count = draft->operand_count,
         .store_count = draft->store_count,
@@ -335,7 +335,7 @@ static bool join_a_partner(struct fuser *fuser, uint32_t first)
 }
 
 void fuse_phases(struct plan *plan, struct outline *outlines, uint64_t row_bytes,
-                 struct report *report)
+                 struct diagnostic *report)
 {
     struct fuser fuser = {plan, outlines, row_bytes, report};
     for (uint32_t first = 0; row_bytes && first < plan->phase_count && !report->failed;)

@@ -19,6 +19,6 @@ struct outline {
 /* The plan's phases are not arranged yet, and have an outline each. Leaves fewer of both, with
    SKELETON_ROW_PROGRAM in those that it made. For `row_bytes`, see struct plan_request. */
 void fuse_phases(struct plan *plan, struct outline *outlines, uint64_t row_bytes,
-                 struct report *report);
+                 struct diagnostic *report);
 
 #endif

@@ -27,15 +27,15 @@ struct placement {
     uint32_t after; /* how many passes it waits for */
     /* The last of them has the value: one element for each of its rows, or for a copy each of its
        positions. Later passes load it, where they compute any other term again. */
-    bool held;
+    bool materialised;
 };
 
-struct schedule {
+struct passes {
     uint32_t pass_count;
-    struct pass passes[PLAN_MAX_PHASES];
+    struct pass list[PLAN_MAX_PHASES];
     struct placement *placements; /* one for each term */
     uint32_t result_count;
-    struct scheduled_result {
+    struct placed_result {
         term_id term;
         uint32_t argument;
         bool in_order;  /* the term fills the contiguous output in C order, whatever its shape */
@@ -45,8 +45,8 @@ struct schedule {
 };
 
 /* The caller has set the results' terms, none of them empty, and zeroed the rest. Reports any
-   failure. The caller calls schedule_release() in any case. */
-void schedule_make(struct schedule *schedule, const struct graph *graph);
-void schedule_release(struct schedule *schedule);
+   failure. The caller calls passes_release() in any case. */
+void passes_make(struct passes *passes, const struct graph *graph);
+void passes_release(struct passes *passes);
 
 #endif

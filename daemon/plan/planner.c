@@ -10,10 +10,10 @@
 struct planner {
     const struct plan_request *request;
     struct plan *plan;
-    struct report report;
+    struct diagnostic report;
     struct front front;
     struct scope scope;
-    struct schedule schedule;
+    struct passes passes;
 };
 
 static void read_inputs(struct planner *planner)
@@ -50,33 +50,33 @@ static struct layout contiguous_layout(enum dtype dtype, const struct shape *sha
     return layout;
 }
 
-static bool has_direct_result(const struct schedule *schedule, term_id term)
+static bool has_direct_result(const struct passes *passes, term_id term)
 {
-    for (uint32_t i = 0; i < schedule->result_count; i++)
-        if (schedule->results[i].is_direct && schedule->results[i].term == term)
+    for (uint32_t i = 0; i < passes->result_count; i++)
+        if (passes->results[i].is_direct && passes->results[i].term == term)
             return true;
     return false;
 }
 
 /* A result that is all of a temporary, in order, is written to a contiguous output instead. */
-static void skip_temporaries(const struct planner *planner, struct scheduled_result *result,
+static void skip_temporaries(const struct planner *planner, struct placed_result *result,
                              const struct shape *shape)
 {
     const struct graph *graph = &planner->front.graph;
     const struct layout *output = &planner->plan->arguments[result->argument].layout;
     if (!strides_are_c_order(output->strides, shape->dims, shape->rank, dtype_size(output->dtype)))
         return;
-    struct run run;
-    while (term_is_run(graph, result->term, &run)) {
-        const struct term *base = graph_term(graph, run.base);
+    struct contiguous_span span;
+    while (term_is_span(graph, result->term, &span)) {
+        const struct term *base = graph_term(graph, span.base);
         if (base->kind == TERM_INPUT || shape_size(&base->shape) != shape_size(shape) ||
             shape_size(&graph_term(graph, result->term)->shape) != shape_size(shape))
             return;
         if (base->kind == TERM_RESULT) {
             result->is_direct = base->stored == output->dtype &&
                                 !(graph->copied_arguments >> result->argument & 1) &&
-                                !has_direct_result(&planner->schedule, run.base);
-            result->term = result->is_direct ? run.base : result->term;
+                                !has_direct_result(&planner->passes, span.base);
+            result->term = result->is_direct ? span.base : result->term;
             return;
         }
         result->term = base->args[0];
@@ -92,26 +92,26 @@ static term_id without_last_rounding(const struct graph *graph, term_id id, enum
     return rounds && term_dtype(graph, term->args[0]) == DTYPE_FLOAT32 ? term->args[0] : id;
 }
 
-static void schedule_result(struct planner *planner, term_id term, uint32_t argument,
-                            const struct shape *shape)
+static void place_result(struct planner *planner, term_id term, uint32_t argument,
+                         const struct shape *shape)
 {
     struct graph *graph = &planner->front.graph;
     enum dtype dtype = planner->plan->arguments[argument].layout.dtype;
     term = without_last_rounding(graph, term, dtype);
-    struct scheduled_result result = {.term = term, .argument = argument};
-    struct run run;
-    bool is_staged =
-        term_is_run(graph, term, &run) && graph_term(graph, run.base)->kind != TERM_INPUT;
-    if (!planner->request->stage_outputs)
+    struct placed_result result = {.term = term, .argument = argument};
+    struct contiguous_span span;
+    bool is_in_temporary =
+        term_is_span(graph, term, &span) && graph_term(graph, span.base)->kind != TERM_INPUT;
+    if (!planner->request->copy_outputs)
         skip_temporaries(planner, &result, shape);
     /* The store rounds a float32 to a narrow float by itself. */
     if (term_dtype(graph, result.term) != dtype_computed_as(dtype))
         result.term = term_cast(graph, result.term, dtype);
-    if (planner->request->stage_outputs && !is_staged)
+    if (planner->request->copy_outputs && !is_in_temporary)
         result.term = term_copy_as(graph, result.term, dtype);
     if (!result.in_order && !result.is_direct)
         result.term = term_broadcast(graph, result.term, shape);
-    planner->schedule.results[planner->schedule.result_count++] = result;
+    planner->passes.results[planner->passes.result_count++] = result;
 }
 
 /* `layout` is NULL, or has no dtype, for the result's own. */
@@ -146,7 +146,7 @@ static void add_result(struct planner *planner, const struct variable *variable,
                        "output '%s' has shape %s, but its result has shape %s", variable->name,
                        shape_format(&shape).text, shape_format(&own).text);
     else if (shape_size(&shape) > 0)
-        schedule_result(planner, value.id, index, &shape);
+        place_result(planner, value.id, index, &shape);
 }
 
 static void add_named_result(struct planner *planner, const struct plan_output *output)
@@ -205,17 +205,17 @@ static void read_results(struct planner *planner)
     }
 }
 
-static void make_schedule(struct planner *planner)
+static void make_passes(struct planner *planner)
 {
-    schedule_make(&planner->schedule, &planner->front.graph);
+    passes_make(&planner->passes, &planner->front.graph);
 }
 
 static void make_phases(struct planner *planner)
 {
     const struct plan_request *request = planner->request;
-    /* Fusing would undo the staging. */
-    emit_phases(planner->plan, &planner->front.graph, &planner->schedule,
-                request->stage_outputs ? 0 : request->fused_row_bytes);
+    /* Fusing would undo the copies. */
+    emit_phases(planner->plan, &planner->front.graph, &planner->passes,
+                request->copy_outputs ? 0 : request->fused_row_bytes);
 }
 
 static void make_binder(struct planner *planner)
@@ -264,7 +264,7 @@ static void count_bytes(struct planner *planner)
 static void run_planner(struct planner *planner)
 {
     static void (*const steps[])(struct planner *) = {
-        read_inputs, read_program, read_results,  make_schedule,
+        read_inputs, read_program, read_results,  make_passes,
         make_phases, make_binder,  take_verdicts, count_bytes,
     };
     front_init(&planner->front, planner->plan->arguments, &planner->report);
@@ -272,7 +272,7 @@ static void run_planner(struct planner *planner)
     scope_init(&planner->scope);
     for (size_t i = 0; i < sizeof steps / sizeof steps[0] && !planner->report.failed; i++)
         steps[i](planner);
-    schedule_release(&planner->schedule);
+    passes_release(&planner->passes);
     scope_release(&planner->scope);
     front_release(&planner->front);
 }

@@ -28,7 +28,7 @@ struct plan_request {
     const struct plan_input *inputs;
     const struct plan_output *outputs;
     /* Computes into temporaries and copies out last, for calls that plan_bind() finds need it. */
-    bool stage_outputs;
+    bool copy_outputs;
     /* A SKELETON_ROW_PROGRAM's row has at most this many bytes, over the loads that move along
        every dimension, with narrow floats widened. With 0 there are no such phases. */
     uint64_t fused_row_bytes;
@@ -44,11 +44,11 @@ void plan_destroy(struct plan *plan);
 
 /*
  * Checks one call: alignment, bounds, writability, overlap and the range of its scalars. Fills the
- * plan's `parameter_count` parameters. Sets `*needs_staging` where an output is exactly an input
- * that the phases would overwrite too early; that call must use a plan with `stage_outputs`.
+ * plan's `parameter_count` parameters. Sets `*needs_copy` where an output is exactly an input
+ * that the phases would overwrite too early; that call must use a plan with `copy_outputs`.
  * The array arguments whose bit is set in `fed` are passed over. Allocates nothing, and is quick.
  */
 enum status plan_bind(const struct plan *plan, const struct binding *bindings, uint64_t fed,
-                      union scalar *parameters, bool *needs_staging, struct failure *failure);
+                      union scalar *parameters, bool *needs_copy, struct failure *failure);
 
 #endif

@@ -24,7 +24,7 @@ _Static_assert(PLAN_MAX_PARAMETERS * sizeof(union scalar) +
                    SMALLEST_TAIL << (CALL_SIZE_CLASSES - 1),
                "the largest call does not fit");
 
-/* What a call needs to be bound again once its staged plan is built. */
+/* What a call needs to be bound again once its plan with copies is built. */
 struct deferral {
     struct plan_waiter waiter;
     struct call_record *record;
@@ -179,63 +179,63 @@ static uint64_t misplaced_arguments(const struct call_record *record)
     return misplaced & used;
 }
 
-static enum status defer(struct call_record *record, struct prepared *staged,
+static enum status defer(struct call_record *record, struct prepared *copying,
                          const struct binding *bindings);
 
-/* Moves on to plans with more staging until one suits the arrays, or has to be waited for. */
+/* Moves on to plans with more copies until one suits the arrays, or has to be waited for. */
 static enum status bind_plan(struct call_record *record, const struct binding *bindings)
 {
     struct failure *failure = &record->call.failure;
     for (;;) {
-        struct staging more = {.arguments = misplaced_arguments(record)};
+        struct plan_copies more = {.arguments = misplaced_arguments(record)};
         if (plan_bind(record->prepared->plan, bindings, 0, record->parameters, &more.outputs,
                       failure))
             return failure->status;
-        more.outputs &= !record->prepared->staging.outputs;
+        more.outputs &= !record->prepared->copies.outputs;
         if (!more.outputs && !more.arguments)
             return STATUS_OK;
 
-        struct prepared *staged = prepared_get_staged(record->prepared, more, failure);
-        if (!staged)
+        struct prepared *copying = prepared_get_with_copies(record->prepared, more, failure);
+        if (!copying)
             return failure->status;
-        if (!staged->ready) {
-            enum status status = defer(record, staged, bindings);
-            prepared_release(staged);
+        if (!copying->ready) {
+            enum status status = defer(record, copying, bindings);
+            prepared_release(copying);
             return status;
         }
-        use_plan(record, staged);
-        prepared_release(staged);
+        use_plan(record, copying);
+        prepared_release(copying);
     }
 }
 
-static void on_staged(struct plan_waiter *waiter, struct prepared *staged)
+static void on_plan_with_copies(struct plan_waiter *waiter, struct prepared *copying)
 {
     struct deferral *deferral = container_of(waiter, struct deferral, waiter);
     struct call_record *record = deferral->record;
-    if (staged->ready) {
-        record->compile_ns += staged->executable->compile_ns;
-        use_plan(record, staged);
+    if (copying->ready) {
+        record->compile_ns += copying->executable->compile_ns;
+        use_plan(record, copying);
         record->call.failure.status = bind_plan(record, deferral->bindings);
     } else {
-        record->call.failure = staged->failure;
+        record->call.failure = copying->failure;
     }
     if (!waiter->awaited)
         scheduler_release(record->stream->worker->scheduler, &record->call);
 }
 
-static enum status defer(struct call_record *record, struct prepared *staged,
+static enum status defer(struct call_record *record, struct prepared *copying,
                          const struct binding *bindings)
 {
     if (!record->deferral) {
         record->deferral = malloc(sizeof *record->deferral);
         if (!record->deferral)
             return fail_no_memory(&record->call.failure);
-        record->deferral->waiter.done = on_staged;
+        record->deferral->waiter.done = on_plan_with_copies;
         record->deferral->record = record;
         memcpy(record->deferral->bindings, bindings,
                argument_count(record->prepared->plan) * sizeof *bindings);
     }
-    plan_waiter_start(&record->deferral->waiter, staged);
+    plan_waiter_start(&record->deferral->waiter, copying);
     record->call.held = true;
     return STATUS_OK;
 }
@@ -280,17 +280,17 @@ static enum status bind_piece(struct call_record *record, const struct ring_call
     struct open_feed *feed = record->stream->feed;
     struct failure *failure = &record->call.failure;
     struct piece piece;
-    bool needs_staging = false;
+    bool needs_copy = false;
 
     if (feed_next_piece(feed, copy->piece, &piece, failure) ||
         find_arguments(record, copy->arguments, feed->feed.fed, feed_untouched(feed, &piece),
                        bindings) ||
-        plan_bind(record->prepared->plan, bindings, feed->feed.fed, record->parameters,
-                  &needs_staging, failure))
+        plan_bind(record->prepared->plan, bindings, feed->feed.fed, record->parameters, &needs_copy,
+                  failure))
         return failure->status;
     if (misplaced_arguments(record))
         return fail(failure, STATUS_INVALID, "a program with a routine cannot be run in pieces");
-    if (needs_staging)
+    if (needs_copy)
         return fail(failure, STATUS_INVALID,
                     "this program cannot write over one of its inputs while other arrays are "
                     "streamed; use a separate output, or put every array in a buffer");
@@ -341,7 +341,7 @@ static struct call_record *refuse(struct stream *stream, const struct failure *f
 static struct call_record *bind_call(struct stream *stream, struct prepared *prepared,
                                      const struct ring_call *copy)
 {
-    /* Staging adds no parameters. */
+    /* Copies add no parameters. */
     struct call_record *record =
         record_create(stream, argument_count(prepared->plan), prepared->plan->parameter_count);
     if (!record)

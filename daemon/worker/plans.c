@@ -113,8 +113,8 @@ static enum status make_plan(struct prepared *prepared, struct failure *failure)
         .inputs = inputs,
         .outputs = outputs,
         .fused_row_bytes = prepared->worker->traits.fused_row_bytes,
-        .stage_outputs = prepared->staging.outputs,
-        .copied_arguments = prepared->staging.arguments,
+        .copy_outputs = prepared->copies.outputs,
+        .copied_arguments = prepared->copies.arguments,
     };
     struct plan *plan = NULL;
     enum status status = plan_program_or_operator(&request, &plan, failure);
@@ -239,8 +239,8 @@ void prepared_release(struct prepared *prepared)
 {
     if (!prepared || --prepared->holds)
         return;
-    for (uint32_t i = 0; i < PLAN_MAX_STAGINGS; i++)
-        prepared_release(prepared->staged[i]);
+    for (uint32_t i = 0; i < PLAN_MAX_WITH_COPIES; i++)
+        prepared_release(prepared->with_copies[i]);
     tenant_refund(prepared->tenant, QUOTA_PLAN_BYTES, prepared->weight);
     if (prepared->executable)
         prepared->worker->table->discard(prepared->worker->backend, prepared->executable);
@@ -421,31 +421,31 @@ struct prepared *prepared_get(struct worker *worker, struct tenant *tenant,
     return prepared;
 }
 
-struct prepared *prepared_get_staged(struct prepared *prepared, struct staging more,
-                                     struct failure *failure)
+struct prepared *prepared_get_with_copies(struct prepared *prepared, struct plan_copies more,
+                                          struct failure *failure)
 {
-    struct staging wanted = {prepared->staging.outputs || more.outputs,
-                             prepared->staging.arguments | more.arguments};
-    for (uint32_t i = 0; i < PLAN_MAX_STAGINGS && prepared->staged[i]; i++) {
-        struct prepared *known = prepared->staged[i];
-        if (known->staging.outputs == wanted.outputs &&
-            known->staging.arguments == wanted.arguments && (known->ready || known->building))
+    struct plan_copies wanted = {prepared->copies.outputs || more.outputs,
+                                 prepared->copies.arguments | more.arguments};
+    for (uint32_t i = 0; i < PLAN_MAX_WITH_COPIES && prepared->with_copies[i]; i++) {
+        struct prepared *known = prepared->with_copies[i];
+        if (known->copies.outputs == wanted.outputs &&
+            known->copies.arguments == wanted.arguments && (known->ready || known->building))
             return prepared_hold(known);
     }
 
-    struct prepared *staged = prepared_create(prepared->worker, prepared->tenant, prepared->program,
-                                              prepared->key_length, failure);
-    if (!staged)
+    struct prepared *copying = prepared_create(prepared->worker, prepared->tenant,
+                                               prepared->program, prepared->key_length, failure);
+    if (!copying)
         return NULL;
-    memcpy(staged->key, prepared->key, prepared->key_length);
-    staged->staging = wanted;
-    if (!start_build(staged, failure))
+    memcpy(copying->key, prepared->key, prepared->key_length);
+    copying->copies = wanted;
+    if (!start_build(copying, failure))
         return NULL;
-    prepared_release(prepared->staged[PLAN_MAX_STAGINGS - 1]);
-    for (uint32_t i = PLAN_MAX_STAGINGS - 1; i > 0; i--)
-        prepared->staged[i] = prepared->staged[i - 1];
-    prepared->staged[0] = prepared_hold(staged);
-    return staged;
+    prepared_release(prepared->with_copies[PLAN_MAX_WITH_COPIES - 1]);
+    for (uint32_t i = PLAN_MAX_WITH_COPIES - 1; i > 0; i--)
+        prepared->with_copies[i] = prepared->with_copies[i - 1];
+    prepared->with_copies[0] = prepared_hold(copying);
+    return copying;
 }
 
 void plan_waiter_start(struct plan_waiter *waiter, struct prepared *prepared)

@@ -12,11 +12,11 @@
 struct worker;
 
 enum {
-    PLAN_MAX_STAGINGS = 4
+    PLAN_MAX_WITH_COPIES = 4
 };
 
 /* What a call's arrays can ask of a plan: see struct plan_request. */
-struct staging {
+struct plan_copies {
     bool outputs;
     uint64_t arguments;
 };
@@ -31,8 +31,8 @@ struct prepared {
     bool ready;
     fingerprint program;
     struct suspect *suspect; /* NULL unless an earlier worker's fault may have been its doing */
-    /* The same with more staging, as calls have needed it; the latest first. */
-    struct prepared *staged[PLAN_MAX_STAGINGS];
+    /* The same with more copies, as calls have needed it; the latest first. */
+    struct prepared *with_copies[PLAN_MAX_WITH_COPIES];
 
     struct worker *worker;
     struct tenant *tenant;
@@ -44,7 +44,7 @@ struct prepared {
     bool is_on_trial; /* while it is built */
     struct task task;
     Wire__Prepare *request; /* until it is built */
-    struct staging staging;
+    struct plan_copies copies;
     struct failure failure;
     size_t key_length;
     uint8_t key[]; /* the packed request, without its slot */
@@ -75,9 +75,9 @@ void plan_cache_free(struct plan_cache *cache);
 /* These give a plan that is ready or on its way, which the caller releases; or NULL. */
 struct prepared *prepared_get(struct worker *worker, struct tenant *tenant,
                               const Wire__Prepare *request, struct failure *failure);
-/* With `more` added to its own staging. */
-struct prepared *prepared_get_staged(struct prepared *prepared, struct staging more,
-                                     struct failure *failure);
+/* With `more` added to its own copies. */
+struct prepared *prepared_get_with_copies(struct prepared *prepared, struct plan_copies more,
+                                          struct failure *failure);
 
 static inline struct prepared *prepared_hold(struct prepared *prepared)
 {

@@ -10,9 +10,9 @@
 //   ELEMENT_LOADS (X(operand, type, access, a bit for each sweep that uses it, is it held))
 //   ELEMENT_STORES (X(operand, type, access))
 //   ROW_STEPS (X(operand, its stride from row to row)), for those whose stride is a usual one
-//   STAGED_REDUCTIONS (X(node, reducer, stage))
-//   PAIRED_EXTREMES (X(node, reducer, stage, operand, type)), for extremes of 16-bit floats
-//   struct RowNodes, and row_nodes<stage>(), which fills it
+//   REDUCTIONS_BY_ROUND (X(node, reducer, round))
+//   PAIRED_EXTREMES (X(node, reducer, round, operand, type)), for extremes of 16-bit floats
+//   struct RowNodes, and row_nodes<round>(), which fills it
 //   struct KeptNodes, the values that one sweep leaves to later ones, and element_nodes<sweep>()
 #include "kernels/fused/rows_access.cuh"
 #include "kernels/fused/rows_lanes.cuh"
@@ -200,13 +200,13 @@ constexpr bool is_paired(int node)
 template <int sweep, int count>
 DEVICE void take(Totals &totals, const Values (&values)[count], uint64 position)
 {
-#define X(n, R, stage)                                                               \
-    if constexpr (stage == sweep + 1 && (count == 1 || !is_paired(n))) {             \
+#define X(n, R, round)                                                               \
+    if constexpr (round == sweep + 1 && (count == 1 || !is_paired(n))) {             \
         R::Item items[count];                                                        \
         _Pragma("unroll") for (int i = 0; i < count; i++) items[i] = values[i].i##n; \
         R::take(totals.s##n, items, position);                                       \
     }
-    STAGED_REDUCTIONS(X)
+    REDUCTIONS_BY_ROUND(X)
 #undef X
 }
 
@@ -228,14 +228,14 @@ DEVICE void sweep_item(const Call &call, const Share &share, Item &item, const P
     if (division.is_doubtful)
         return;
     take<sweep>(totals, values, share.head + place.index * VECTOR);
-#define X(n, R, stage, operand, T)    \
-    if constexpr (stage == sweep + 1) \
+#define X(n, R, round, operand, T)    \
+    if constexpr (round == sweep + 1) \
         R::take_pairs<T>(totals.s##n, item.o##operand.words);
     PAIRED_EXTREMES(X)
 #undef X
 
 #define X(n, T, access)                                                                      \
-    if constexpr (sweep == STAGES) {                                                         \
+    if constexpr (sweep == ROUNDS) {                                                         \
         Vector<T> vector;                                                                    \
         _Pragma("unroll") for (int i = 0; i < VECTOR; i++) vector.items[i] = values[i].o##n; \
         store_items<access>(vector, place.of[n]);                                            \
@@ -279,7 +279,7 @@ template <int sweep> DEVICE void sweep_edges(const Call &call, Share &share, Tot
         Totals own = no_totals();
         take<sweep, 1>(own, {values}, position);
         totals = merge(totals, own);
-        if constexpr (sweep == STAGES) {
+        if constexpr (sweep == ROUNDS) {
             const Offsets offsets = offsets_at(call, share, position);
             OUTPUTS(STORE_STRIDED)
         }
@@ -302,15 +302,15 @@ template <int sweep> DEVICE Totals sweep_share(const Call &call, Share &share)
     return totals;
 }
 
-template <int stage> DEVICE void finish_stage(const Call &call, Share &share, const Totals &totals)
+template <int round> DEVICE void finish_round(const Call &call, Share &share, const Totals &totals)
 {
-#define X(n, R, own_stage)            \
-    if constexpr (own_stage == stage) \
+#define X(n, R, own_round)            \
+    if constexpr (own_round == round) \
         share.values.r##n = R::result(totals.s##n);
-    STAGED_REDUCTIONS(X)
+    REDUCTIONS_BY_ROUND(X)
 #undef X
     if (share.is_row)
-        row_nodes<stage>(call, share.nodes, share.values);
+        row_nodes<round>(call, share.nodes, share.values);
 }
 
 DEVICE void store_row(const Call &call, const Share &share)
@@ -322,13 +322,13 @@ DEVICE void store_row(const Call &call, const Share &share)
     }
 }
 
-template <int stage> DEVICE void run_from(const Call &call, Share &share, const Totals &before)
+template <int round> DEVICE void run_from(const Call &call, Share &share, const Totals &before)
 {
-    finish_stage<stage>(call, share, before);
-    Totals totals = sweep_share<stage>(call, share);
-    if constexpr (stage < STAGES) {
-        merge_lanes<stage + 1>(totals);
-        run_from<stage + 1>(call, share, totals);
+    finish_round<round>(call, share, before);
+    Totals totals = sweep_share<round>(call, share);
+    if constexpr (round < ROUNDS) {
+        merge_lanes<round + 1>(totals);
+        run_from<round + 1>(call, share, totals);
     } else {
         store_row(call, share);
     }
@@ -403,7 +403,7 @@ DEVICE void run_part_of_row(const Call &call, uint64 tile, bool is_aligned)
     place_share(call, share, is_aligned, row, begin,
                 min(begin + rows.tile_width, call.tiles.width));
     load_share(call, share);
-    finish_stage<0>(call, share, no_totals());
+    finish_round<0>(call, share, no_totals());
     Totals totals = sweep_share<0>(call, share);
     merge_lanes<1>(totals);
 
@@ -421,7 +421,7 @@ DEVICE void run_part_of_row(const Call &call, uint64 tile, bool is_aligned)
         merge_lanes<1, 1>(totals);
     }
     if (threadIdx.x == 0) {
-        finish_stage<1>(call, share, totals);
+        finish_round<1>(call, share, totals);
         store_row(call, share);
     }
 }

@@ -42,21 +42,21 @@ DEVICE typename R::State merge_shared(const Stored *all)
 }
 
 #if CLUSTER > 1
-// Blocks send each other their totals as asynchronous stores, which an mbarrier for each stage
+// Blocks send each other their totals as asynchronous stores, which an mbarrier for each round
 // counts. A barrier over the cluster would do, but it takes a fence and empties L1.
-__shared__ uint64 mail_barriers[STAGES];
+__shared__ uint64 mail_barriers[ROUNDS];
 
 template <class State> constexpr uint32 letter_words = (sizeof(State) + 3) / 4;
 
 DEVICE void open_mail()
 {
 #pragma unroll
-    for (int stage = 1; stage <= STAGES && threadIdx.x == 0; stage++) {
+    for (int round = 1; round <= ROUNDS && threadIdx.x == 0; round++) {
         uint32 words = 0;
-#define X(n, R, own_stage) words += own_stage == stage ? letter_words<R::State> : 0;
-        STAGED_REDUCTIONS(X)
+#define X(n, R, own_round) words += own_round == round ? letter_words<R::State> : 0;
+        REDUCTIONS_BY_ROUND(X)
 #undef X
-        const uint32 barrier = shared_address(mail_barriers + stage - 1);
+        const uint32 barrier = shared_address(mail_barriers + round - 1);
         asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;"
                      "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier),
                      "r"(4 * CLUSTER * words)
@@ -80,12 +80,12 @@ template <class State> struct Letter {
 };
 
 // One thread for each block calls it.
-template <class State> DEVICE void send(const State &state, Letter<State> *box, int stage)
+template <class State> DEVICE void send(const State &state, Letter<State> *box, int round)
 {
     Letter<State> letter = {};
     memcpy(&letter, &state, sizeof state);
     const uint32 to = address_in(threadIdx.x, box + blockIdx.x % CLUSTER);
-    const uint32 barrier = address_in(threadIdx.x, mail_barriers + stage - 1);
+    const uint32 barrier = address_in(threadIdx.x, mail_barriers + round - 1);
 #pragma unroll
     for (uint32 w = 0; w < letter_words<State>; w++)
         asm volatile(
@@ -95,25 +95,25 @@ template <class State> DEVICE void send(const State &state, Letter<State> *box, 
             : "memory");
 }
 
-template <int stage> DEVICE void merge_blocks(Totals &totals)
+template <int round> DEVICE void merge_blocks(Totals &totals)
 {
     // Until then, another block's barriers may not be there.
-    if (stage == 1)
+    if (round == 1)
         asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
-#define X(n, R, own_stage)                                                            \
-    alignas(16) __shared__ Letter<R::State> box##n[own_stage == stage ? CLUSTER : 1]; \
-    if (own_stage == stage && threadIdx.x < CLUSTER)                                  \
-        send(totals.s##n, box##n, stage);
-    STAGED_REDUCTIONS(X)
+#define X(n, R, own_round)                                                            \
+    alignas(16) __shared__ Letter<R::State> box##n[own_round == round ? CLUSTER : 1]; \
+    if (own_round == round && threadIdx.x < CLUSTER)                                  \
+        send(totals.s##n, box##n, round);
+    REDUCTIONS_BY_ROUND(X)
 #undef X
     asm volatile("{ .reg .pred done; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], 0;"
-                 "@!done bra AGAIN; }" ::"r"(shared_address(mail_barriers + stage - 1))
+                 "@!done bra AGAIN; }" ::"r"(shared_address(mail_barriers + round - 1))
                  : "memory");
     __syncwarp();
-#define X(n, R, own_stage)            \
-    if constexpr (own_stage == stage) \
+#define X(n, R, own_round)            \
+    if constexpr (own_round == round) \
         totals.s##n = merge_shared<R, CLUSTER>(box##n);
-    STAGED_REDUCTIONS(X)
+    REDUCTIONS_BY_ROUND(X)
 #undef X
 }
 #else
@@ -121,37 +121,37 @@ DEVICE void open_mail()
 {
 }
 
-template <int stage> DEVICE void merge_blocks(Totals &)
+template <int round> DEVICE void merge_blocks(Totals &)
 {
 }
 #endif
 
-// Merges the reductions of one stage. Each `use` has shared memory of its own, so that no barrier
+// Merges the reductions of one round. Each `use` has shared memory of its own, so that no barrier
 // has to keep one from the next. In a cluster, the kernel has called open_mail().
-template <int stage, int use = 0> DEVICE void merge_lanes(Totals &totals)
+template <int round, int use = 0> DEVICE void merge_lanes(Totals &totals)
 {
-#define X(n, R, own_stage)            \
-    if constexpr (own_stage == stage) \
+#define X(n, R, own_round)            \
+    if constexpr (own_round == round) \
         totals.s##n = merge_neighbours<R, WARP_LANES, (ROW_WARPS <= 1)>(totals.s##n);
-    STAGED_REDUCTIONS(X)
+    REDUCTIONS_BY_ROUND(X)
 #undef X
 
     if constexpr (ROW_WARPS > 1) {
         const uint32 warp = threadIdx.x / 32;
-#define X(n, R, own_stage)                                                              \
-    alignas(16) __shared__ R::State of_warps##n[own_stage == stage ? THREADS / 32 : 1]; \
-    if (own_stage == stage && threadIdx.x % 32 == 0)                                    \
+#define X(n, R, own_round)                                                              \
+    alignas(16) __shared__ R::State of_warps##n[own_round == round ? THREADS / 32 : 1]; \
+    if (own_round == round && threadIdx.x % 32 == 0)                                    \
         of_warps##n[warp] = totals.s##n;
-        STAGED_REDUCTIONS(X)
+        REDUCTIONS_BY_ROUND(X)
 #undef X
         __syncthreads();
-#define X(n, R, own_stage)            \
-    if constexpr (own_stage == stage) \
+#define X(n, R, own_round)            \
+    if constexpr (own_round == round) \
         totals.s##n = merge_shared<R, ROW_WARPS>(of_warps##n + warp / ROW_WARPS * ROW_WARPS);
-        STAGED_REDUCTIONS(X)
+        REDUCTIONS_BY_ROUND(X)
 #undef X
     } else {
         __syncwarp();
     }
-    merge_blocks<stage>(totals);
+    merge_blocks<round>(totals);
 }

@@ -25,7 +25,7 @@ DEVICE Totals merge(const Totals &a, const Totals &b)
 #undef X
 }
 
-#ifndef STAGES // rows.cuh has functions of its own for each stage
+#ifndef ROUNDS // rows.cuh has functions of its own for each round
 DEVICE void take_items(Totals &totals, const Values &values, uint64 position)
 {
 #define X(n, R)                                \

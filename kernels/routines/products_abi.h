@@ -20,7 +20,7 @@ struct unpack_call {
     uint32_t quarter, columns;
 };
 
-/* One stage of linear attention: products of m by k and k by n. */
+/* One step of linear attention: products of m by k and k by n. */
 struct linear_call {
     uint64_t features; /* keys or queries */
     uint64_t other;    /* values or summaries */

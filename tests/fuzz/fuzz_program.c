@@ -22,7 +22,7 @@ enum {
 struct call {
     const struct plan *plan;
     struct binding bindings[LIMIT_ARGUMENTS];
-    bool needs_staging;
+    bool needs_copy;
     /* For each byte of each memory, the step that stores it, or 0. See step_of(). */
     uint32_t (*writers)[MAX_TRACED_BYTES];
 };
@@ -113,7 +113,7 @@ static void trace(struct call *call, const struct phase *phase, const struct ope
                 *writer = step;
             } else if (operand->home != HOME_ARGUMENT) {
                 sound &= *writer != 0 && *writer < this_phase;
-            } else if (!call->needs_staging) {
+            } else if (!call->needs_copy) {
                 sound &= !*writer || *writer == step || *writer >= this_phase + MAX_TRACED_ACCESSES;
             }
         }
@@ -142,7 +142,7 @@ static void try_call(struct dice *dice, const struct plan *plan)
     union scalar *parameters = calloc(plan->parameter_count, sizeof *parameters);
     struct failure failure;
     roll_bindings(dice, &call);
-    if (plan_bind(plan, call.bindings, 0, parameters, &call.needs_staging, &failure) == STATUS_OK) {
+    if (plan_bind(plan, call.bindings, 0, parameters, &call.needs_copy, &failure) == STATUS_OK) {
         bool traced = is_small(plan) && plan->temporary_bytes <= MAX_TRACED_BYTES;
         for (uint32_t p = 0; p < plan->phase_count; p++)
             traced &= !plan->phases[p].routine;

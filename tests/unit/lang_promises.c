@@ -100,7 +100,7 @@ static enum dtype result_dtype(const struct node *node, enum dtype argument)
 static void check_operation(const struct phase *phase, const struct node *node)
 {
     uint32_t arity = op_arity(node->op);
-    uint32_t stage = 0;
+    uint32_t round = 0;
     enum level level = LEVEL_CALL;
     enum dtype dtype = phase->nodes[node->args[arity - 1]].dtype;
     assert_non_null(strchr(kinds_served(node->op), "BIIFC"[dtype_kind(dtype)]));
@@ -112,17 +112,17 @@ static void check_operation(const struct phase *phase, const struct node *node)
                     (argument->level == node->level) != op_is_reduction(node->op));
         if (argument->level != LEVEL_CALL && level != LEVEL_ELEMENT)
             level = argument->level;
-        stage = MAX(stage, argument->stage);
+        round = MAX(round, argument->round);
     }
     assert_int_equal(node->level, op_is_reduction(node->op) ? LEVEL_ROW : level);
-    assert_int_equal(node->stage, stage + op_is_reduction(node->op));
+    assert_int_equal(node->round, round + op_is_reduction(node->op));
     if (node->op == OP_NARROW)
         assert_true(dtype_is_valid(node->index) && dtype_computed_as(node->index) != node->index);
 }
 
 static void check_leaf(const struct plan *plan, const struct phase *phase, const struct node *node)
 {
-    assert_int_equal(node->stage, 0);
+    assert_int_equal(node->round, 0);
     if (node->op != OP_LOAD) {
         assert_int_equal(node->level, LEVEL_CALL);
         assert_true(node->op == OP_CONSTANT || node->index < plan->parameter_count);
@@ -160,7 +160,7 @@ static void check_nodes(const struct plan *plan, const struct phase *phase)
 {
     bool used[PHASE_MAX_NODES] = {0};
     uint32_t reductions = 0;
-    uint32_t stages = 0;
+    uint32_t rounds = 0;
     check_stores(phase, used);
     for (uint32_t i = phase->node_count; i-- > 0;) {
         const struct node *node = &phase->nodes[i];
@@ -175,10 +175,10 @@ static void check_nodes(const struct plan *plan, const struct phase *phase)
         else
             check_operation(phase, node);
         reductions += op_is_reduction(node->op);
-        stages = MAX(stages, node->stage);
+        rounds = MAX(rounds, node->round);
     }
-    assert_int_equal(phase->stages, stages);
-    assert_true(stages <= (is_fused(phase) ? PHASE_MAX_STAGES : 1));
+    assert_int_equal(phase->rounds, rounds);
+    assert_true(rounds <= (is_fused(phase) ? PHASE_MAX_ROUNDS : 1));
     assert_true(reductions <= PHASE_MAX_REDUCTIONS);
     assert_int_equal(reductions > 0, phase->skeleton >= SKELETON_REDUCE);
 }

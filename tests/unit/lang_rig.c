@@ -73,7 +73,7 @@ enum status try_plan_with(planner_fn *planner, const char *program, const char *
         } else if (strcmp(name, "fused") == 0) {
             request.fused_row_bytes = RIG_FUSED_ROW_BYTES;
         } else {
-            request.stage_outputs = true;
+            request.copy_outputs = true;
         }
     }
     enum status status = planner(&request, plan, failure);
@@ -122,8 +122,8 @@ enum status bind_apart(const struct plan *plan, const union scalar *scalars,
         if (argument->scalar)
             bindings[i].scalar = *scalars++;
     }
-    bool needs_staging = false;
-    return plan_bind(plan, bindings, 0, parameters, &needs_staging, failure);
+    bool needs_copy = false;
+    return plan_bind(plan, bindings, 0, parameters, &needs_copy, failure);
 }
 
 int64_t operand_element(const struct phase *phase, const struct operand *operand, uint64_t row,

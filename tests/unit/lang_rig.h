@@ -20,7 +20,7 @@ enum {
  * `arguments` is a list such as "x=float32:4,5 t=int8:5,4:1,5 s=float >out=float64:4,5". An array
  * has a dtype, a shape and, unless it is C-contiguous, strides in bytes. A weak scalar has only one
  * of Python's types, or for an operator an int's value. An output starts with '>', and may be a
- * bare name. The word "staged" asks for staged outputs, and "fused" for row programs of up to
+ * bare name. The word "staged" asks for copied outputs, and "fused" for row programs of up to
  * RIG_FUSED_ROW_BYTES.
  */
 enum status try_plan(const char *program, const char *arguments, struct plan **plan,

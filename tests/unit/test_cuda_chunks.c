@@ -51,15 +51,15 @@ static uint64_t copied_arguments(const struct chunk *chunk)
 /* Each copy is inside its array, apart from the others, and where the moved job looks for it. */
 static void check_places(const struct rig *rig, const struct chunk *chunk)
 {
-    const uint64_t stage = UINT64_C(1) << 40;
+    const uint64_t bounce = UINT64_C(1) << 40;
     struct job moved = rig->job;
     uint64_t used = 0;
-    chunk_relocate(chunk, stage, &moved);
+    chunk_relocate(chunk, bounce, &moved);
     for (const struct transfer *t = chunk->transfers; t < chunk->transfers + chunk->count; t++) {
         uint64_t array = rig->job.addresses[t->argument];
         assert_in_range(t->host, array, array + (uint64_t)LENGTH * SIZE - t->bytes);
         assert_in_range(t->offset, used, CAPACITY - t->bytes);
-        assert_int_equal(moved.addresses[t->argument] + (t->host - array), stage + t->offset);
+        assert_int_equal(moved.addresses[t->argument] + (t->host - array), bounce + t->offset);
         assert_int_equal(moved.addresses[t->argument] % CHUNK_ALIGNMENT, array % CHUNK_ALIGNMENT);
         used = t->offset + t->bytes;
     }

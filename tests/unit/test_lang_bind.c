@@ -6,7 +6,7 @@
 
 struct outcome {
     enum status status;
-    bool needs_staging;
+    bool needs_copy;
     struct failure failure;
 };
 
@@ -24,7 +24,7 @@ static struct outcome bind_shared(const char *program, const char *arguments, ui
     union scalar parameters[PLAN_MAX_PARAMETERS];
     struct outcome outcome = {0};
     outcome.status =
-        plan_bind(plan, bindings, 0, parameters, &outcome.needs_staging, &outcome.failure);
+        plan_bind(plan, bindings, 0, parameters, &outcome.needs_copy, &outcome.failure);
     plan_destroy(plan);
     return outcome;
 }
@@ -45,26 +45,26 @@ static void arrays_must_be_aligned_and_inside_their_memory(void **state)
     struct plan *plan = make_plan("-x", "x=int32:3,4:-16,4");
     struct binding bindings[2] = {{.read_only = true}, {.memory = 1, .memory_size = 48}};
     struct failure failure;
-    bool staging = false;
+    bool copies = false;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         bindings[0].offset = cases[i].offset;
         bindings[0].memory_size = cases[i].size;
-        assert_int_equal(plan_bind(plan, bindings, 0, NULL, &staging, &failure),
+        assert_int_equal(plan_bind(plan, bindings, 0, NULL, &copies, &failure),
                          cases[i].words ? STATUS_INVALID : STATUS_OK);
         if (cases[i].words)
             expect_words(&failure, cases[i].words);
     }
-    assert_int_equal(plan_bind(plan, bindings, 1, NULL, &staging, &failure), STATUS_OK);
+    assert_int_equal(plan_bind(plan, bindings, 1, NULL, &copies, &failure), STATUS_OK);
     bindings[1].read_only = true;
-    assert_int_equal(plan_bind(plan, bindings, 1, NULL, &staging, &failure), STATUS_DENIED);
+    assert_int_equal(plan_bind(plan, bindings, 1, NULL, &copies, &failure), STATUS_DENIED);
     plan_destroy(plan);
 }
 
-static void only_an_input_that_is_overwritten_too_early_needs_staging(void **state)
+static void only_an_input_that_is_overwritten_too_early_needs_copy(void **state)
 {
     static const struct {
         const char *program;
-        bool needs_staging;
+        bool needs_copy;
     } cases[] = {
         {"a + b + s*b", false},
         {"a - mean(a)", false},
@@ -88,14 +88,14 @@ static void only_an_input_that_is_overwritten_too_early_needs_staging(void **sta
         struct outcome plain = bind_shared(
             cases[i].program, "a=float32:4,4 b=float32:4,4 c=float32:3,4,4 s=float", 64, 64);
         assert_int_equal(plain.status, STATUS_OK);
-        assert_int_equal(plain.needs_staging, cases[i].needs_staging);
+        assert_int_equal(plain.needs_copy, cases[i].needs_copy);
         struct outcome staged = bind_shared(
             cases[i].program, "a=float32:4,4 b=float32:4,4 c=float32:3,4,4 s=float staged", 64, 64);
         assert_int_equal(staged.status, STATUS_OK);
-        assert_false(staged.needs_staging);
+        assert_false(staged.needs_copy);
     }
     assert_true(
-        bind_shared("y = a*m; z = sum(m, axis=0)", "a=int64:4 m=int64:3,4", 0, 0).needs_staging);
+        bind_shared("y = a*m; z = sum(m, axis=0)", "a=int64:4 m=int64:3,4", 0, 0).needs_copy);
 }
 
 static void large_slices_of_one_array_are_told_apart(void **state)
@@ -204,8 +204,8 @@ static enum status bind_crowd(const char *input, const char *output, uint64_t of
     bindings[LIMIT_INPUTS] = bindings[0];
     bindings[LIMIT_INPUTS].offset = offset;
     struct plan *plan = make_plan("0", arguments);
-    bool needs_staging = false;
-    enum status status = plan_bind(plan, bindings, 0, NULL, &needs_staging, failure);
+    bool needs_copy = false;
+    enum status status = plan_bind(plan, bindings, 0, NULL, &needs_copy, failure);
     plan_destroy(plan);
     return status;
 }
@@ -277,7 +277,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(arrays_must_be_aligned_and_inside_their_memory),
-        cmocka_unit_test(only_an_input_that_is_overwritten_too_early_needs_staging),
+        cmocka_unit_test(only_an_input_that_is_overwritten_too_early_needs_copy),
         cmocka_unit_test(large_slices_of_one_array_are_told_apart),
         cmocka_unit_test(overlap_agrees_with_marking_every_byte),
         cmocka_unit_test(tangled_strides_are_refused_and_not_searched_for_ever),

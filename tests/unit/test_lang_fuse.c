@@ -10,7 +10,7 @@
 #define ALONG ", axis=-1, keepdims=True)"
 #define SOFTMAX "e = exp(x - max(x" ALONG "); out = e / sum(e" ALONG
 
-/* A letter for each phase; a row program has its number of stages instead. */
+/* A letter for each phase; a row program has its number of rounds instead. */
 static void expect_phases(const char *program, const char *arguments, const char *expected)
 {
     struct plan *plan = make_plan(program, arguments);
@@ -18,9 +18,9 @@ static void expect_phases(const char *program, const char *arguments, const char
     for (uint32_t p = 0; p < plan->phase_count; p++) {
         const struct phase *phase = &plan->phases[p];
         if (phase->skeleton == SKELETON_ROW_PROGRAM)
-            found[p] = (char)('0' + phase->stages);
+            found[p] = (char)('0' + phase->rounds);
         else
-            found[p] = phase->stages ? 'r' : 'm';
+            found[p] = phase->rounds ? 'r' : 'm';
     }
     if (strcmp(found, expected) != 0)
         fail_msg("%s: %s, not %s", program, found, expected);
@@ -63,7 +63,7 @@ static void the_request_limits_what_is_joined(void **state)
 
     char program[1024];
     char *end = program;
-    for (int round = 0; round <= PHASE_MAX_STAGES; round++)
+    for (int round = 0; round <= PHASE_MAX_ROUNDS; round++)
         end = stpcpy(end, "x = x - max(x" ALONG "\n");
     expect_phases(program, ARRAYS, "81");
 }

@@ -11,9 +11,9 @@
 
 static int save(const struct policy_file *file, bool commit)
 {
-    struct staged_file *staged = NULL;
+    struct atomic_file *atomic = NULL;
     int fd;
-    int error = staged_open(file->path, &staged, &fd);
+    int error = atomic_file_open(file->path, &atomic, &fd);
     if (!error) {
         errno = ENOSPC; /* what a short write means */
         if (json_dumpfd(file->root, fd, JSON_INDENT(1)) != 0 || write(fd, "\n", 1) != 1)
@@ -22,8 +22,8 @@ static int save(const struct policy_file *file, bool commit)
             error = errno;
     }
     if (!error && commit)
-        error = staged_commit(staged);
-    staged_free(staged);
+        error = atomic_file_commit(atomic);
+    atomic_file_free(atomic);
     return error ? failed("cannot write %s: %s", file->path, strerror(error)) : EXIT_SUCCESS;
 }
 

@@ -13,7 +13,7 @@ enum {
 static const double LEAST_GAIN = 0.003;
 
 /* Changes to a variant, each as KEY=VALUE,… */
-struct stage {
+struct step {
     size_t count;
     char changes[SEARCH_MAX_VARIANTS][VARIANT_BYTES];
 };
@@ -21,7 +21,7 @@ struct stage {
 /* Flights that give a thread about 1, 2, 4 and 8 vectors of each input. */
 static const unsigned flights[] = {16, 48, 128, 256};
 
-static void stage_of_maps(struct stage *stage, unsigned inputs)
+static void step_of_maps(struct step *step, unsigned inputs)
 {
     static const struct {
         const char *name;
@@ -32,21 +32,21 @@ static void stage_of_maps(struct stage *stage, unsigned inputs)
     for (size_t a = 0; a < sizeof algorithms / sizeof *algorithms; a++) {
         for (unsigned threads = 128; threads <= algorithms[a].most_threads; threads *= 2) {
             for (unsigned f = algorithms[a].first_flight; f < 3; f++)
-                (void)snprintf(stage->changes[stage->count++], VARIANT_BYTES,
+                (void)snprintf(step->changes[step->count++], VARIANT_BYTES,
                                "algorithm=%s,threads=%u,flight=%u", algorithms[a].name, threads,
                                flights[f] * inputs);
         }
     }
 }
 
-static void stage_of_reductions(struct stage *stage, unsigned inputs)
+static void step_of_reductions(struct step *step, unsigned inputs)
 {
     for (unsigned threads = 128; threads <= 1024; threads *= 2) {
         for (unsigned f = 0; f < 4; f++) {
             for (unsigned per_multiprocessor = 512; per_multiprocessor <= 8192;
                  per_multiprocessor *= 2) {
                 if (per_multiprocessor >= threads)
-                    (void)snprintf(stage->changes[stage->count++], VARIANT_BYTES,
+                    (void)snprintf(step->changes[step->count++], VARIANT_BYTES,
                                    "threads=%u,flight=%u,blocks=%u", threads, flights[f] * inputs,
                                    per_multiprocessor / threads);
             }
@@ -55,20 +55,20 @@ static void stage_of_reductions(struct stage *stage, unsigned inputs)
 }
 
 /* Few, since each has a kernel for each point. */
-static void stage_of_rows(struct stage *stage)
+static void step_of_rows(struct step *step)
 {
     for (unsigned threads = 128; threads <= 512; threads *= 2) {
         for (unsigned flight = 128; flight <= 512; flight *= 2)
-            (void)snprintf(stage->changes[stage->count++], VARIANT_BYTES, "threads=%u,flight=%u",
+            (void)snprintf(step->changes[step->count++], VARIANT_BYTES, "threads=%u,flight=%u",
                            threads, flight);
     }
 }
 
-static void stage_of_views(struct stage *stage)
+static void step_of_views(struct step *step)
 {
     for (unsigned threads = 128; threads <= 512; threads *= 2) {
         for (unsigned flight = 32; flight <= 256; flight *= 2)
-            (void)snprintf(stage->changes[stage->count++], VARIANT_BYTES,
+            (void)snprintf(step->changes[step->count++], VARIANT_BYTES,
                            "threads=%u,flight=%u,blocks=%u", threads, flight, 1024 / threads);
     }
 }
@@ -165,14 +165,14 @@ static int by_score(const void *one, const void *other)
     return (a < b) - (a > b);
 }
 
-static void rank(struct search *search, const struct stage *stage, const struct candidate *tried)
+static void rank(struct search *search, const struct step *step, const struct candidate *tried)
 {
-    for (size_t i = 0; i < stage->count; i++) {
+    for (size_t i = 0; i < step->count; i++) {
         struct ranking ranking = {.min = INFINITY};
         double weights = 0;
         bool dropped = false;
         for (size_t point = 0; point < SEARCH_POINTS; point++) {
-            const struct candidate *candidate = &tried[point * stage->count + i];
+            const struct candidate *candidate = &tried[point * step->count + i];
             double gain = search->baseline[point].timing.median_us / candidate->timing.median_us;
             dropped |= candidate->dropped;
             weights += (double)(point + 1);
@@ -182,35 +182,35 @@ static void rank(struct search *search, const struct stage *stage, const struct 
             ranking.max = fmax(ranking.max, gain);
         }
         ranking.score /= weights;
-        memcpy(ranking.text, stage->changes[i], VARIANT_BYTES);
+        memcpy(ranking.text, step->changes[i], VARIANT_BYTES);
         if (!dropped)
             search->ranked[search->ranked_count++] = ranking;
     }
     qsort(search->ranked, search->ranked_count, sizeof *search->ranked, by_score);
 }
 
-/* The first stage starts from no hints, so that every size shares its kernels, where they can. */
-static void run_stage(struct search *search, const struct probe *probe, const struct stage *stage,
-                      struct candidate *tried, bool first)
+/* The first step starts from no hints, so that every size shares its kernels, where they can. */
+static void run_step(struct search *search, const struct probe *probe, const struct step *step,
+                     struct candidate *tried, bool first)
 {
     for (size_t point = 0; point < SEARCH_POINTS; point++) {
         char base[VARIANT_BYTES];
         apply(base, search->best[point].text, "vector=16,load=default,store=default");
-        for (size_t i = 0; i < stage->count; i++) {
-            struct candidate *candidate = &tried[point * stage->count + i];
+        for (size_t i = 0; i < step->count; i++) {
+            struct candidate *candidate = &tried[point * step->count + i];
             *candidate = (struct candidate){0};
             apply(candidate->text, first && !search->by_rows ? base : search->best[point].text,
-                  stage->changes[i]);
+                  step->changes[i]);
         }
     }
-    probe->screen(probe->context, tried, SEARCH_POINTS * stage->count);
+    probe->screen(probe->context, tried, SEARCH_POINTS * step->count);
     for (size_t point = 0; point < SEARCH_POINTS; point++)
-        challenge(search, probe, point, &tried[point * stage->count], stage->count);
+        challenge(search, probe, point, &tried[point * step->count], step->count);
     if (first)
-        rank(search, stage, tried);
+        rank(search, step, tried);
 }
 
-static void refine(struct search *search, const struct probe *probe, struct stage *stage,
+static void refine(struct search *search, const struct probe *probe, struct step *step,
                    struct candidate *tried)
 {
     static const char *const of_maps[][10] = {
@@ -234,16 +234,15 @@ static void refine(struct search *search, const struct probe *probe, struct stag
         const char *const *changes = search->by_rows   ? of_rows[!search->reduces]
                                      : search->reduces ? of_reductions[i]
                                                        : of_maps[i];
-        for (stage->count = 0; changes[stage->count]; stage->count++)
-            (void)snprintf(stage->changes[stage->count], VARIANT_BYTES, "%s",
-                           changes[stage->count]);
-        run_stage(search, probe, stage, tried, false);
+        for (step->count = 0; changes[step->count]; step->count++)
+            (void)snprintf(step->changes[step->count], VARIANT_BYTES, "%s", changes[step->count]);
+        run_step(search, probe, step, tried, false);
     }
 }
 
 bool search_run(struct search *search, const struct probe *probe)
 {
-    struct stage stage = {0};
+    struct step step = {0};
     struct candidate tried[SEARCH_POINTS * SEARCH_MAX_VARIANTS];
 
     search->ranked_count = search->dropped_count = 0;
@@ -254,13 +253,13 @@ bool search_run(struct search *search, const struct probe *probe)
         search->best[point] = *baseline;
     }
     if (search->by_rows)
-        stage_of_rows(&stage);
+        step_of_rows(&step);
     else if (search->over_views)
-        stage_of_views(&stage);
+        step_of_views(&step);
     else
-        (search->reduces ? stage_of_reductions : stage_of_maps)(&stage, search->inputs);
-    run_stage(search, probe, &stage, tried, true);
-    refine(search, probe, &stage, tried);
+        (search->reduces ? step_of_reductions : step_of_maps)(&step, search->inputs);
+    run_step(search, probe, &step, tried, true);
+    refine(search, probe, &step, tried);
 
     /* The best of many noisy times flatters itself, so the gain is measured afresh. */
     for (size_t point = 0; point < SEARCH_POINTS; point++) {

@@ -22,7 +22,7 @@ enum {
 
 struct tensor_file {
     char *path;
-    struct staged_file *staged;
+    struct atomic_file *atomic;
     int fd;
     struct tensor results[KILN_MAX_OUTPUTS]; /* they own their shapes */
     size_t result_count;
@@ -37,7 +37,7 @@ struct tensor_file {
 
 static int write_failed(const struct tensor_file *file, int error)
 {
-    return failed("cannot write %s: %s", file->path, staged_error(error));
+    return failed("cannot write %s: %s", file->path, atomic_file_error(error));
 }
 
 static int read_old_header(struct tensor_file *file)
@@ -68,10 +68,10 @@ static int open_old(struct tensor_file *file)
     return file->old_info.st_size > 0 ? read_old_header(file) : EXIT_SUCCESS;
 }
 
-static int stage(struct tensor_file *file)
+static int start_file(struct tensor_file *file)
 {
     file->moved_to = calloc(file->old.count + 1, sizeof *file->moved_to);
-    int error = file->moved_to ? staged_open(file->path, &file->staged, &file->fd) : ENOMEM;
+    int error = file->moved_to ? atomic_file_open(file->path, &file->atomic, &file->fd) : ENOMEM;
     return error ? write_failed(file, error) : EXIT_SUCCESS;
 }
 
@@ -82,7 +82,7 @@ struct tensor_file *tensor_file_open(const char *path)
         *file = (struct tensor_file){.path = strdup(path), .fd = -1, .old_fd = -1};
     if (!file || !file->path)
         complain("out of memory");
-    else if (open_old(file) == EXIT_SUCCESS && stage(file) == EXIT_SUCCESS)
+    else if (open_old(file) == EXIT_SUCCESS && start_file(file) == EXIT_SUCCESS)
         return file;
     tensor_file_close(file);
     return NULL;
@@ -90,7 +90,7 @@ struct tensor_file *tensor_file_open(const char *path)
 
 bool tensor_file_is_at(const struct tensor_file *file, const char *path)
 {
-    return staged_is_for(file->staged, path);
+    return atomic_file_is_for(file->atomic, path);
 }
 
 static const struct tensor *find_result(const struct tensor_file *file, const char *name)
@@ -243,7 +243,7 @@ int tensor_file_finish(struct tensor_file *file)
 
 int tensor_file_commit(struct tensor_file *file)
 {
-    int error = staged_commit_over(file->staged, file->old_fd >= 0 ? &file->old_info : NULL);
+    int error = atomic_file_commit_over(file->atomic, file->old_fd >= 0 ? &file->old_info : NULL);
     return error ? write_failed(file, error) : EXIT_SUCCESS;
 }
 
@@ -255,7 +255,7 @@ void tensor_file_close(struct tensor_file *file)
         json_decref(file->results[i].shape);
     if (file->fd >= 0)
         (void)close(file->fd);
-    staged_free(file->staged);
+    atomic_file_free(file->atomic);
     free(file->moved_to);
     safetensors_free(&file->old);
     if (file->old_fd >= 0)

@@ -1,4 +1,4 @@
-/* Both stages are one product with an extra column, which gives the totals or the denominators. */
+/* Both steps are one product with an extra column, which gives the totals or the denominators. */
 #include "daemon/cpu/routines/blocks.h"
 
 #include <math.h>
@@ -85,7 +85,7 @@ static void store_answers(const struct block *block, void *sums)
 static struct blocked_product describe(const struct routine *routine)
 {
     struct product p = product_of(routine);
-    if (p.stage == LINEAR_SUMMARISE)
+    if (p.step == LINEAR_SUMMARISE)
         return (struct blocked_product){p,         DTYPE_FLOAT32, true,
                                         key_panel, value_panel,   store_summary};
     return (struct blocked_product){p,           DTYPE_FLOAT32, true,

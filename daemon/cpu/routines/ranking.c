@@ -1,4 +1,4 @@
-/* Sorting and selecting. A tile ranks whole short rows, or one run of a long row. Later stages
+/* Sorting and selecting. A tile ranks whole short rows, or one run of a long row. Later steps
    merge the runs in pairs, and keep no more than k of any. */
 #include "daemon/ir/routines/ranking.h"
 
@@ -26,7 +26,7 @@ struct job {
     uint64_t runs;     /* of a row */
     uint64_t kept;     /* items of a whole run */
     uint64_t length;   /* items of all of a row's runs */
-    uint64_t batch;    /* rows: of a tile if they are short, or else of a stage */
+    uint64_t batch;    /* rows: of a tile if they are short, or else of a step */
     uint32_t merges;
 };
 
@@ -236,26 +236,26 @@ SIZED uint64_t merge_piece(const struct job *job, uint32_t size, const uint64_t 
     return end - begin;
 }
 
-/* Turns go by batch, then by stage, then by row and run. */
+/* Turns go by batch, then by step, then by row and run. */
 SIZED void take_turn(const struct job *job, uint32_t size)
 {
     const struct routine_tile *tile = job->tile;
     uint64_t turn = turn_draw(tile), batch_turns = job->batch * job->runs * (job->merges + 1);
     uint64_t first_row = turn / batch_turns * job->batch;
-    uint64_t stage_turns = MIN(job->batch, job->ranking.rows - first_row) * job->runs;
-    uint64_t stage = turn % batch_turns / stage_turns, place = turn % batch_turns % stage_turns;
+    uint64_t step_turns = MIN(job->batch, job->ranking.rows - first_row) * job->runs;
+    uint64_t step = turn % batch_turns / step_turns, place = turn % batch_turns % step_turns;
     uint64_t row = place / job->runs, run = place % job->runs, words = item_words(size);
     uint64_t *shared = tile->shared, side = job->batch * job->length * words;
     uint64_t *items = shared + row * job->length * words;
 
     turn_await(tile, turn - place);
-    uint64_t count = stage == 0 ? rank_run(job, size, first_row + row, run)
-                                : merge_piece(job, size, items + (stage - 1) % 2 * side,
-                                              job->kept << (stage - 1), run * job->kept);
-    if (stage == job->merges)
+    uint64_t count = step == 0 ? rank_run(job, size, first_row + row, run)
+                               : merge_piece(job, size, items + (step - 1) % 2 * side,
+                                             job->kept << (step - 1), run * job->kept);
+    if (step == job->merges)
         store_results(job, size, first_row + row, run * job->kept, count);
     else
-        memcpy(items + stage % 2 * side + run * job->kept * words, tile->scratch,
+        memcpy(items + step % 2 * side + run * job->kept * words, tile->scratch,
                count * words * sizeof *items);
     turn_end(tile);
 }

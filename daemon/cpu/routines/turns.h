@@ -1,5 +1,5 @@
 /*
- * For a routine whose work comes in stages. Each tile draws a turn, in place of its index, and may
+ * For a routine whose work comes in steps. Each tile draws a turn, in place of its index, and may
  * wait for earlier turns, since those are all running or done. Every tile ends its turn. This takes
  * the place of routine_tile_is_last().
  */

@@ -217,7 +217,7 @@ static uint32_t held_bytes(const struct phase *phase)
     struct sweeps sweeps;
     uint32_t most = 0;
     sweeps_init(&sweeps, phase, true);
-    for (uint32_t sweep = 0; sweep <= phase->stages; sweep++) {
+    for (uint32_t sweep = 0; sweep <= phase->rounds; sweep++) {
         uint32_t bytes = 0;
         for (uint32_t i = 0; i < phase->node_count; i++) {
             const struct node *node = &phase->nodes[i];

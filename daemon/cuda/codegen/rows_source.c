@@ -22,7 +22,7 @@ static void print_settings(const struct printer *printer)
 {
     const struct row_layout *layout = &printer->geometry->rows;
     const struct source_setting settings[] = {
-        {"STAGES", printer->phase->stages},
+        {"ROUNDS", printer->phase->rounds},
         {"ALIGNS", layout->aligns},
         {"MULTIPROCESSORS", layout->multiprocessors},
         {"LANES", layout->lanes},
@@ -71,12 +71,12 @@ static void print_lists(const struct printer *printer)
             fputc(')', out);
         }
     }
-    fputs("\n#define STAGED_REDUCTIONS(X)", out);
+    fputs("\n#define REDUCTIONS_BY_ROUND(X)", out);
     for (uint32_t i = 0; i < phase->node_count; i++) {
         const struct node *node = &phase->nodes[i];
         if (op_is_reduction(node->op))
             fprintf(out, " X(%u, %s<%s>, %u)", i, source_op_name(node->op),
-                    dtype_name(reduction_dtype(phase, i)), node->stage);
+                    dtype_name(reduction_dtype(phase, i)), node->round);
     }
     fputc('\n', out);
 }
@@ -95,7 +95,7 @@ static void print_paired_extremes(const struct printer *printer)
         if ((operand->dtype == DTYPE_FLOAT16 || operand->dtype == DTYPE_BFLOAT16) &&
             operand_access(phase, operand) <= ACCESS_REUSED)
             fprintf(printer->out, " X(%u, %s<float32>, %u, %u, %s)", i, source_op_name(node->op),
-                    node->stage, load->index, dtype_name(operand->dtype));
+                    node->round, load->index, dtype_name(operand->dtype));
     }
     fputc('\n', printer->out);
 }
@@ -145,27 +145,27 @@ static void print_stores(const struct printer *printer, enum level level)
     }
 }
 
-static void print_row_nodes(const struct printer *printer, uint32_t stage)
+static void print_row_nodes(const struct printer *printer, uint32_t round)
 {
     const struct phase *phase = printer->phase;
     uint32_t word = 0;
     fprintf(printer->out,
             "\ntemplate <> DEVICE void row_nodes<%u>(const Call &call, RowNodes &row, "
             "Values &values)\n{\n",
-            stage);
+            round);
     for (uint32_t i = 0; i < phase->node_count; i++) {
         const struct node *node = &phase->nodes[i];
-        if (node->level != LEVEL_ELEMENT && node->stage < stage) {
+        if (node->level != LEVEL_ELEMENT && node->round < round) {
             print_import(printer, "row", i);
-        } else if (node->level != LEVEL_ELEMENT && node->stage == stage) {
+        } else if (node->level != LEVEL_ELEMENT && node->round == round) {
             source_print_node(printer->out, node, dtype_name(node->dtype), i, word);
             fprintf(printer->out, "    row.n%u = n%u;\n", i, i);
-        } else if (is_quick_division(printer, node) && phase->nodes[node->args[1]].stage == stage) {
+        } else if (is_quick_division(printer, node) && phase->nodes[node->args[1]].round == round) {
             fprintf(printer->out, "    row.d%u = n%u;\n", i, node->args[1]);
         }
         word += node->op == OP_PARAMETER ? parameter_words(node) : 0;
     }
-    if (stage == phase->stages)
+    if (round == phase->rounds)
         print_stores(printer, LEVEL_ROW);
     fputs("}\n", printer->out);
 }
@@ -190,13 +190,13 @@ static void print_element_nodes(const struct printer *printer, uint32_t sweep)
                 fprintf(printer->out, "    kept.n%u = n%u;\n", i, i);
         } else if (sweeps->uses[i] >> sweep & 1) {
             print_import(printer, "kept", i);
-        } else if (node->level != LEVEL_ELEMENT && node->stage <= sweep) {
+        } else if (node->level != LEVEL_ELEMENT && node->round <= sweep) {
             print_import(printer, "row", i);
-        } else if (op_is_reduction(node->op) && node->stage == sweep + 1) {
+        } else if (op_is_reduction(node->op) && node->round == sweep + 1) {
             fprintf(printer->out, "    values.i%u = n%u;\n", i, node->args[0]);
         }
     }
-    if (sweep == phase->stages)
+    if (sweep == phase->rounds)
         print_stores(printer, LEVEL_ELEMENT);
     fputs("}\n", printer->out);
 }
@@ -216,13 +216,13 @@ void rows_print(FILE *out, const struct phase *phase, const struct geometry *geo
     print_row_steps(&printer);
     print_struct(&printer, "RowNodes", true);
     print_struct(&printer, "KeptNodes", false);
-    fputs("\ntemplate <int stage> DEVICE void row_nodes(const Call &, RowNodes &, Values &);\n"
+    fputs("\ntemplate <int round> DEVICE void row_nodes(const Call &, RowNodes &, Values &);\n"
           "template <int sweep>\n"
           "DEVICE void element_nodes(const Call &, const RowNodes &, KeptNodes &, Values &, "
           "Division &);\n",
           out);
-    for (uint32_t stage = 0; stage <= phase->stages; stage++) {
-        print_row_nodes(&printer, stage);
-        print_element_nodes(&printer, stage);
+    for (uint32_t round = 0; round <= phase->rounds; round++) {
+        print_row_nodes(&printer, round);
+        print_element_nodes(&printer, round);
     }
 }

@@ -46,13 +46,13 @@ static void plan_sweep(struct sweeps *sweeps, const struct phase *phase, uint32_
                        const bool *keepers)
 {
     uint16_t bit = (uint16_t)(1U << sweep);
-    for (uint32_t i = 0; sweep == phase->stages && i < phase->store_count; i++)
+    for (uint32_t i = 0; sweep == phase->rounds && i < phase->store_count; i++)
         if (phase->operands[phase->stores[i].operand].level == LEVEL_ELEMENT)
             sweeps->uses[phase->stores[i].node] |= bit;
 
     for (uint32_t i = phase->node_count; i-- > 0;) {
         const struct node *node = &phase->nodes[i];
-        if (op_is_reduction(node->op) && node->stage == sweep + 1)
+        if (op_is_reduction(node->op) && node->round == sweep + 1)
             sweeps->uses[node->args[0]] |= bit;
         if (node->level != LEVEL_ELEMENT)
             sweeps->uses[i] = 0;
@@ -71,6 +71,6 @@ void sweeps_init(struct sweeps *sweeps, const struct phase *phase, bool keeps)
     if (keeps)
         choose_keepers(phase, keepers);
     memset(sweeps, 0, sizeof *sweeps);
-    for (uint32_t sweep = 0; sweep <= phase->stages; sweep++)
+    for (uint32_t sweep = 0; sweep <= phase->rounds; sweep++)
         plan_sweep(sweeps, phase, sweep, keeps ? keepers : NULL);
 }

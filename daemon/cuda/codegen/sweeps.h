@@ -4,7 +4,7 @@
 
 #include "daemon/ir/phase.h"
 
-/* For each LEVEL_ELEMENT node, a bit for each sweep. Sweep number `stages` makes the stores. */
+/* For each LEVEL_ELEMENT node, a bit for each sweep. Sweep number `rounds` makes the stores. */
 struct sweeps {
     uint16_t uses[PHASE_MAX_NODES];
     uint16_t computes[PHASE_MAX_NODES];

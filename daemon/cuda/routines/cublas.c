@@ -292,13 +292,13 @@ static void load_kernels(const struct cublas_plan *plan, int64_t tile_count)
 {
     const uint64_t apart = (uint64_t)1 << 40;
     const struct cublas_addresses nowhere = {apart, 2 * apart, 3 * apart, 4 * apart};
-    CUstream stream = rehearsal_stream();
-    if (!stream || !rehearsal_begin(stream))
+    CUstream stream = preload_stream();
+    if (!stream || !preload_begin(stream))
         return;
     queue_tile(plan, 0, &nowhere, stream);
     if (plan->rest.rows)
         queue_tile(plan, tile_count - 1, &nowhere, stream);
-    rehearsal_end(stream);
+    preload_end(stream);
 }
 
 enum status cublas_prepare(struct routine_build *build, const struct product *product,

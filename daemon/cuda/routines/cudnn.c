@@ -249,11 +249,11 @@ static void load_kernels(const struct cudnn_plan *plan)
     uint64_t addresses[CUDNN_PLAN_MAX_TENSORS];
     for (uint32_t i = 0; i < CUDNN_PLAN_MAX_TENSORS; i++)
         addresses[i] = (uintptr_t)&stand_in;
-    CUstream stream = rehearsal_stream();
-    if (!stream || cudnn.cudnnSetStream(thread_handle, stream) || !rehearsal_begin(stream))
+    CUstream stream = preload_stream();
+    if (!stream || cudnn.cudnnSetStream(thread_handle, stream) || !preload_begin(stream))
         return;
     execute(plan, thread_handle, stream, addresses, addresses[0]);
-    rehearsal_end(stream);
+    preload_end(stream);
 }
 
 enum status cudnn_plan_choose(struct cudnn_plan *plan, const cudnnBackendDescriptor_t *operations,

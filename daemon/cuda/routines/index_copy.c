@@ -1,5 +1,5 @@
 /* The first tiles copy each x that is not its output. The others place the sources. The parts share
-   a launch for each of those two stages. */
+   a launch for each of those two steps. */
 #include "daemon/ir/routines/index_copy.h"
 
 #include "daemon/cuda/codegen/source.h"

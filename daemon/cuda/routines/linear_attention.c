@@ -58,7 +58,7 @@ static uint32_t answer_rows(const struct product *p, uint32_t columns, int64_t m
 static void choose_patch(struct linear *state, const struct product *p, int64_t multiprocessors)
 {
     state->columns = p->n > 64 ? 128 : 64;
-    if (p->stage == LINEAR_SUMMARISE)
+    if (p->step == LINEAR_SUMMARISE)
         state->rows = p->m > 64 ? 128 : 64;
     else
         state->rows = state->wgmma ? answer_rows(p, state->columns, multiprocessors) : 64;
@@ -71,7 +71,7 @@ static uint32_t shared_bytes(const struct linear *state, const struct product *p
 {
     uint32_t rows = state->rows;
     uint32_t depth = state->depth;
-    uint32_t stage = p->stage == LINEAR_SUMMARISE
+    uint32_t stage = p->step == LINEAR_SUMMARISE
                          ? depth * ((rows + state->columns) * size + 32)
                          : rows * (depth * size + 16) + depth * (state->columns * 4 + 16);
     uint32_t rewritten = (p->tf32 ? 2 : 4) * depth * rows * 4 + state->threads / 64 * rows * 4;
@@ -89,7 +89,7 @@ static void lay_out(struct linear *state, const struct routine_build *build,
 
     int64_t patches = patch_count(p, state->rows, state->columns);
     state->split_depth = p->k;
-    if (p->stage == LINEAR_SUMMARISE) {
+    if (p->step == LINEAR_SUMMARISE) {
         int64_t wanted = multiprocessors * (state->rows + state->columns > 128 ? 1 : 2);
         int64_t depth = roundup(howmany(p->k, MAX(wanted / patches, 1)), state->depth);
         state->split_depth = MIN(MAX(depth, LEAST_SPLIT_DEPTH), MOST_SPLIT_DEPTH);
@@ -107,7 +107,7 @@ static enum status add_kernel(struct routine_build *build, const struct product 
 {
     const struct linear *state = build->state;
     enum dtype dtype = build->routine->arrays[FEATURES].dtype;
-    bool summarises = p->stage == LINEAR_SUMMARISE;
+    bool summarises = p->step == LINEAR_SUMMARISE;
     bool merges = kernel == KERNEL_MERGE;
     bool aligned = ((summarises ? p->m : p->k) | p->n) * dtype_size(dtype) % 16 == 0;
     return routine_add_kernel(build, merges ? "kiln_linear_merge" : "kiln_linear_product",
@@ -141,7 +141,7 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     build->tile_count = (uint64_t)howmany(state->blocks, state->tile_blocks);
     snprintf(build->description, sizeof build->description,
              "linear_attention: %s by %s, rows=%u,columns=%u,splits=%ld",
-             p.stage == LINEAR_SUMMARISE ? "summary" : "answers",
+             p.step == LINEAR_SUMMARISE ? "summary" : "answers",
              state->wgmma ? "wgmma" : "mma.sync", state->rows, state->columns, (long)state->splits);
     enum status status = add_kernel(build, &p, KERNEL_PRODUCT, failure);
     if (status || state->splits == 1)

@@ -17,7 +17,7 @@ static struct {
 static const struct vendor_symbol driver_symbols[] = {DRIVER_FUNCTIONS(DRIVER_SYMBOL){0}};
 static struct vendor_library driver_library = VENDOR_LIBRARY("libcuda.so.1", driver_symbols);
 
-CUstream rehearsal_stream(void)
+CUstream preload_stream(void)
 {
     static _Thread_local CUstream stream;
     struct failure failure;
@@ -27,12 +27,12 @@ CUstream rehearsal_stream(void)
     return stream;
 }
 
-bool rehearsal_begin(CUstream stream)
+bool preload_begin(CUstream stream)
 {
     return !driver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED);
 }
 
-void rehearsal_end(CUstream stream)
+void preload_end(CUstream stream)
 {
     CUgraph graph;
     if (!driver.cuStreamEndCapture(stream, &graph))

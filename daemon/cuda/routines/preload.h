@@ -9,9 +9,9 @@
 #include <stdbool.h>
 
 /* The calling thread's, which is kept for as long as the worker lives; or NULL. */
-CUstream rehearsal_stream(void);
-/* If true, nothing that is put in the stream before rehearsal_end() will run. */
-bool rehearsal_begin(CUstream stream);
-void rehearsal_end(CUstream stream);
+CUstream preload_stream(void);
+/* If true, nothing that is put in the stream before preload_end() will run. */
+bool preload_begin(CUstream stream);
+void preload_end(CUstream stream);
 
 #endif

@@ -29,7 +29,7 @@ struct product {
         int64_t transposed; /* each matrix is stored as its transpose */
         int64_t shared;     /* one matrix serves the whole batch */
     } a, b;
-    int64_t stage;
+    int64_t step;
 };
 
 enum {

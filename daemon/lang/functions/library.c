@@ -135,7 +135,7 @@ static struct word word_at(const char *list, uint32_t place)
 static void place_argument(struct call *call, const struct argument *argument, uint32_t position)
 {
     const char *parameters = call->function->parameters;
-    struct report *report = call->front->report;
+    struct diagnostic *report = call->front->report;
     struct word name = argument->keyword.length ? argument->keyword : word_at(parameters, position);
     int place = word_list_find(parameters, name);
     if (word_is(name, "out") && argument->value.kind == VALUE_NONE)

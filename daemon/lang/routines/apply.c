@@ -9,11 +9,11 @@ double routine_number(const struct routine *routine, uint32_t index, const union
 /* The input or temporary in which the array lies as a routine needs it, or NULL. */
 static const struct term *aligned_base(const struct graph *graph, struct value array)
 {
-    struct run run;
-    if (!term_is_run(graph, array.id, &run))
+    struct contiguous_span span;
+    if (!term_is_span(graph, array.id, &span))
         return NULL;
-    const struct term *base = graph_term(graph, run.base);
-    bool is_aligned = run.first * dtype_size(array.dtype) % ROUTINE_ALIGNMENT == 0;
+    const struct term *base = graph_term(graph, span.base);
+    bool is_aligned = span.first * dtype_size(array.dtype) % ROUTINE_ALIGNMENT == 0;
     return base->stored == array.dtype && is_aligned ? base : NULL;
 }
 

@@ -117,7 +117,7 @@ static bool read_arrays(struct request *r)
 
 static bool read_channels(struct request *r)
 {
-    struct report *report = r->front->report;
+    struct diagnostic *report = r->front->report;
     const char *name = r->call->name;
     const int64_t *weight = r->weight_shape.dims;
     int64_t groups = 1, channels = r->x_shape.dims[1];
@@ -147,7 +147,7 @@ static bool read_channels(struct request *r)
 static bool read_window(struct request *r)
 {
     const struct call *call = r->call;
-    struct report *report = r->front->report;
+    struct diagnostic *report = r->front->report;
     int64_t *options = r->application.options, *stride = options + OPTION_STRIDE;
     int64_t *padding = options + OPTION_PADDING, *dilation = options + OPTION_DILATION;
     for (uint32_t k = 0; k < r->rank; k++)

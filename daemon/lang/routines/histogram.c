@@ -10,7 +10,7 @@ enum {
 
 static bool check_bin_count(const struct call *call, int64_t bins)
 {
-    struct report *report = call->front->report;
+    struct diagnostic *report = call->front->report;
     if (bins < 1)
         report_mistake(report, "%s needs at least 1 bin, not %" PRId64, call->name, bins);
     else if (bins > (int64_t)1 << HISTOGRAM_MAX_BINS_LOG2)

@@ -276,8 +276,8 @@ static struct value attend(const struct call *call, struct stack *query, struct 
                      with_matrix(key->batch, key->columns, summary_pitch(value->columns))}},
     };
     struct product product = {
-        shape_size(&key->batch),  key->columns, value->columns, key->rows, tf32,
-        .stage = LINEAR_SUMMARISE};
+        shape_size(&key->batch), key->columns, value->columns, key->rows, tf32,
+        .step = LINEAR_SUMMARISE};
     struct stack summary = {apply(call, &summarise, &product), summarise.outputs[0].shape,
                             key->batch, key->columns, summary_pitch(value->columns)};
     if (front->report->failed)
@@ -285,7 +285,7 @@ static struct value attend(const struct call *call, struct stack *query, struct 
 
     product = (struct product){
         shape_size(&query->batch), query->rows, value->columns, query->columns, tf32,
-        .stage = LINEAR_ANSWER};
+        .step = LINEAR_ANSWER};
     spread(front, &summary, &query->batch);
     struct application answer = {
         .kind = ROUTINE_LINEAR_ATTENTION,

@@ -90,7 +90,7 @@ static void trim(struct window_axis *axis)
 
 static bool read_pool(const struct call *call, const int64_t sides[2], struct window_axis axes[2])
 {
-    struct report *report = call->front->report;
+    struct diagnostic *report = call->front->report;
     int64_t size[2] = {0}, stride[2], padding[2] = {0, 0}, dilation[2] = {1, 1};
     bool round_up = false;
     if (!value_is_given(call->args[1]))

@@ -28,7 +28,7 @@ bool window_read_setting(const struct call *call, struct value argument, const c
 
 bool window_check_side(const struct call *call, int64_t side)
 {
-    struct report *report = call->front->report;
+    struct diagnostic *report = call->front->report;
     if (side > WINDOW_MAX_EXTENT)
         report_failure(report, STATUS_LIMIT, "%s takes sides of at most 2**30 elements",
                        call->name);
@@ -37,7 +37,7 @@ bool window_check_side(const struct call *call, int64_t side)
 
 bool window_count_outputs(const struct call *call, struct window_axis *axis, bool round_up)
 {
-    struct report *report = call->front->report;
+    struct diagnostic *report = call->front->report;
     if (!window_check_side(call, axis->input) || !window_check_side(call, axis->size))
         return false;
     int64_t padded = axis->input + 2 * axis->padding;
