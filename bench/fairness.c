@@ -26,7 +26,7 @@ enum {
     SMALL_ELEMENTS = 1 << 16,
 };
 
-struct user {
+struct bench_user {
     uint32_t processes;
     int64_t elements;
     const char *program;
@@ -62,7 +62,7 @@ static kiln_arg new_vector(kiln_connection *connection, const char *name, int64_
     return kiln_vector(name, buffer, KILN_FLOAT32, elements);
 }
 
-static void run_client(const struct user *user, struct scene *scene, struct record *record)
+static void run_client(const struct bench_user *user, struct scene *scene, struct record *record)
 {
     kiln_connection *connection;
     kiln_stream *stream;
@@ -93,7 +93,7 @@ static void run_client(const struct user *user, struct scene *scene, struct reco
     kiln_close(connection);
 }
 
-static pid_t start_client(uid_t uid, const struct user *user, struct scene *scene,
+static pid_t start_client(uid_t uid, const struct bench_user *user, struct scene *scene,
                           struct record *record)
 {
     pid_t pid = fork();
@@ -108,7 +108,7 @@ static pid_t start_client(uid_t uid, const struct user *user, struct scene *scen
 }
 
 /* A client that fails ends the scene at once. */
-static bool play(struct scene *scene, const struct user users[2])
+static bool play(struct scene *scene, const struct bench_user users[2])
 {
     uint32_t count = 0;
     bool is_sound = true;
@@ -131,7 +131,7 @@ static int compare_floats(const void *a, const void *b)
     return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
 }
 
-static void report(struct scene *scene, const struct user users[2])
+static void report(struct scene *scene, const struct bench_user users[2])
 {
     double device_us[2] = {0}, calls[2] = {0}, seconds = (double)scene->length_ns * 1e-9;
     uint32_t count = users[0].processes + users[1].processes;
@@ -155,9 +155,10 @@ static void report(struct scene *scene, const struct user users[2])
                us[samples / 2], us[samples * 99 / 100], us[samples * 999 / 1000], us[samples - 1]);
 }
 
-static bool show(const char *title, struct user first, struct user second, double seconds)
+static bool show(const char *title, struct bench_user first, struct bench_user second,
+                 double seconds)
 {
-    const struct user users[2] = {first, second};
+    const struct bench_user users[2] = {first, second};
     struct scene *scene =
         mmap(NULL, sizeof *scene, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (scene == MAP_FAILED) {
@@ -183,9 +184,10 @@ int main(int argc, char **argv)
         return 2;
     }
     int64_t elements = INT64_C(1) << log2_elements;
-    struct user nobody = {0}, crowd = {8, elements, "x * 3"}, loner = {1, elements, "x * 3"};
-    struct user small = {1, SMALL_ELEMENTS, "x * 3"}, small_sum = {1, SMALL_ELEMENTS, "sum(x)"};
-    struct user summer = {1, elements, "sum(x)"};
+    struct bench_user nobody = {0}, crowd = {8, elements, "x * 3"}, loner = {1, elements, "x * 3"};
+    struct bench_user small = {1, SMALL_ELEMENTS, "x * 3"},
+                      small_sum = {1, SMALL_ELEMENTS, "sum(x)"};
+    struct bench_user summer = {1, elements, "sum(x)"};
 
     return !(show("small calls alone", nobody, small, seconds / 4) &&
              show("small transforms beside a flood", crowd, small, seconds) &&

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 /* What a call holds while it runs. */
-struct run {
-    struct call *call;
+struct call_resources {
+    struct command_call *call;
     kiln_connection *connection;
     kiln_stream *stream;
     kiln_arg inputs[KILN_MAX_INPUTS];
@@ -25,7 +25,7 @@ static int copy_name(char name[LIMIT_NAME_BYTES + 1], const char *text, size_t l
     return EXIT_SUCCESS;
 }
 
-static int add_input(struct call *call, const char *operand, bool alone)
+static int add_input(struct command_call *call, const char *operand, bool alone)
 {
     const struct invocation *invocation = call->invocation;
     /* A lone file such as lr=0.1.npy is no binding. */
@@ -59,7 +59,7 @@ static int add_input(struct call *call, const char *operand, bool alone)
     return EXIT_SUCCESS;
 }
 
-int call_add_inputs(struct call *call, size_t first)
+int call_add_inputs(struct command_call *call, size_t first)
 {
     size_t count = call->invocation->operand_count - first;
     if (count > KILN_MAX_INPUTS)
@@ -70,7 +70,7 @@ int call_add_inputs(struct call *call, size_t first)
     return status;
 }
 
-static int check_target(const struct call *call, const char *target)
+static int check_target(const struct command_call *call, const char *target)
 {
     const struct invocation *invocation = call->invocation;
     if (!target[0] || strcmp(target, "@") == 0)
@@ -89,7 +89,7 @@ static int check_target(const struct call *call, const char *target)
     return EXIT_SUCCESS;
 }
 
-static int add_output(struct call *call, const char *value, size_t name_length)
+static int add_output(struct command_call *call, const char *value, size_t name_length)
 {
     if (call->output_count == KILN_MAX_OUTPUTS)
         return failed("there are more outputs than the limit of %d", KILN_MAX_OUTPUTS);
@@ -103,7 +103,7 @@ static int add_output(struct call *call, const char *value, size_t name_length)
     return status;
 }
 
-int call_add_outputs(struct call *call, bool named)
+int call_add_outputs(struct command_call *call, bool named)
 {
     const struct invocation *invocation = call->invocation;
     int status = EXIT_SUCCESS;
@@ -116,7 +116,7 @@ int call_add_outputs(struct call *call, bool named)
 }
 
 /* Before connecting, so that a bad file starts no daemon. */
-static int open_inputs(struct run *run)
+static int open_inputs(struct call_resources *run)
 {
     int status = EXIT_SUCCESS;
     for (size_t i = 0; i < run->call->input_count && status == EXIT_SUCCESS; i++) {
@@ -127,7 +127,7 @@ static int open_inputs(struct run *run)
 }
 
 /* That of the first named array, unless the user insists on one. */
-static const char *choose_device(const struct call *call)
+static const char *choose_device(const struct command_call *call)
 {
     const char *chosen = call->invocation->device;
     for (size_t i = 0; i < call->input_count && (!chosen || strcmp(chosen, "auto") == 0); i++) {
@@ -137,9 +137,9 @@ static const char *choose_device(const struct call *call)
     return chosen;
 }
 
-static int connect_run(struct run *run)
+static int connect_run(struct call_resources *run)
 {
-    const struct call *call = run->call;
+    const struct command_call *call = run->call;
     run->connection = connect_to_device(call->invocation, choose_device(call));
     if (!run->connection)
         return EXIT_FAILURE;
@@ -154,7 +154,7 @@ static int connect_run(struct run *run)
     return check_status(run->connection, status);
 }
 
-static int check_call(const struct run *run, kiln_status status)
+static int check_call(const struct call_resources *run, kiln_status status)
 {
     if (status == KILN_PROGRAM && run->call->program_is_built)
         return failed("in '%s': %s", run->call->program, kiln_error(run->connection));
@@ -162,9 +162,9 @@ static int check_call(const struct run *run, kiln_status status)
 }
 
 /* Gives each output its result's name, dtype and shape. With no -o, adds the default results. */
-static int describe_results(struct run *run)
+static int describe_results(struct call_resources *run)
 {
-    struct call *call = run->call;
+    struct command_call *call = run->call;
     bool by_default =
         call->output_count == 0 || (call->output_count == 1 && !call->outputs->name[0]);
     size_t count = by_default ? 0 : call->output_count;
@@ -197,9 +197,9 @@ static int describe_results(struct run *run)
 }
 
 /* Named arrays first: the daemon may yet refuse one, while a rename hardly fails. */
-static int commit_outputs(struct run *run)
+static int commit_outputs(struct call_resources *run)
 {
-    struct call *call = run->call;
+    struct command_call *call = run->call;
     int status = EXIT_SUCCESS;
     for (size_t i = 0; i < call->output_count && status == EXIT_SUCCESS; i++)
         status = output_finish(&call->outputs[i]);
@@ -217,7 +217,7 @@ static int commit_outputs(struct run *run)
 }
 
 /* If so, it has said why. */
-static bool transfer_failed(const struct call *call)
+static bool transfer_failed(const struct command_call *call)
 {
     bool found = false;
     for (size_t i = 0; i < call->input_count; i++)
@@ -238,7 +238,7 @@ static uint64_t streamed_bytes(const kiln_arg *args, size_t count)
 }
 
 /* Then the terminal is left to the program that reads it. */
-static bool feeds_a_pipe(const struct call *call)
+static bool feeds_a_pipe(const struct command_call *call)
 {
     bool to_stdout = false;
     for (size_t i = 0; i < call->output_count; i++)
@@ -247,9 +247,9 @@ static bool feeds_a_pipe(const struct call *call)
     return to_stdout && fstat(STDOUT_FILENO, &info) == 0 && S_ISFIFO(info.st_mode);
 }
 
-static int execute(struct run *run)
+static int execute(struct call_resources *run)
 {
-    struct call *call = run->call;
+    struct command_call *call = run->call;
     for (size_t i = 0; i < call->output_count; i++) {
         if (output_open(&call->outputs[i], call->outputs, run->connection, &run->outputs[i]) !=
             EXIT_SUCCESS)
@@ -278,9 +278,9 @@ static int execute(struct run *run)
     return status;
 }
 
-int call_run(struct call *call)
+int call_run(struct command_call *call)
 {
-    struct run run = {.call = call};
+    struct call_resources run = {.call = call};
     int status = open_inputs(&run);
     if (status == EXIT_SUCCESS)
         status = connect_run(&run);

@@ -6,7 +6,7 @@
 #include "client/cli/output.h"
 
 /* It holds nothing to free outside call_run(). The functions give an exit status. */
-struct call {
+struct command_call {
     const struct invocation *invocation;
     const char *program;
     bool may_be_operator;  /* so its first input needs no name */
@@ -18,9 +18,9 @@ struct call {
 };
 
 /* Adds the operands from `first` on. */
-int call_add_inputs(struct call *call, size_t first);
+int call_add_inputs(struct command_call *call, size_t first);
 /* Adds one for each -o. With `named`, NAME=FILE picks a result. */
-int call_add_outputs(struct call *call, bool named);
-int call_run(struct call *call);
+int call_add_outputs(struct command_call *call, bool named);
+int call_run(struct command_call *call);
 
 #endif

@@ -56,7 +56,7 @@ static int check_program_given(const struct invocation *invocation, const char *
 
 static int run_first_operand(const struct invocation *invocation, bool named_outputs)
 {
-    struct call call = {.invocation = invocation, .program = invocation->operands[0]};
+    struct command_call call = {.invocation = invocation, .program = invocation->operands[0]};
     call.may_be_operator = named_outputs && is_word(call.program);
     int status = check_program_given(invocation, call.program);
     if (status == EXIT_SUCCESS)
@@ -115,7 +115,7 @@ static int check_no_keywords(const struct invocation *invocation)
     return EXIT_SUCCESS;
 }
 
-static int run_reduction(struct call *call, struct reduction_text text)
+static int run_reduction(struct command_call *call, struct reduction_text text)
 {
     static char program[LIMIT_PROGRAM_BYTES + 1];
     for (size_t i = 0; i < call->input_count; i++)
@@ -142,7 +142,7 @@ static int reduce(const struct invocation *invocation)
     if (expression && binding_length(expression))
         return usage_error(invocation, "with several inputs, say what to reduce, as in "
                                        "kiln reduce sum 'a*b' a=... b=...");
-    struct call call = {.invocation = invocation, .program_is_built = true};
+    struct command_call call = {.invocation = invocation, .program_is_built = true};
     int status = expression ? check_program_given(invocation, expression) : EXIT_SUCCESS;
     if (status == EXIT_SUCCESS)
         status = call_add_inputs(&call, expression ? 2 : 1);

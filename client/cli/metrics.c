@@ -12,14 +12,14 @@ struct metrics {
     json_t *families;
 };
 
-struct family {
+struct metric_family {
     const char *name;
     const char *type;
     const char *help;
 };
 
-static void add_suffixed(struct metrics *metrics, const struct family *family, const char *suffix,
-                         json_t *labels, json_t *value)
+static void add_suffixed(struct metrics *metrics, const struct metric_family *family,
+                         const char *suffix, json_t *labels, json_t *value)
 {
     if (!json_object_get(metrics->families, family->name))
         json_object_set_new(
@@ -35,7 +35,7 @@ static void add_suffixed(struct metrics *metrics, const struct family *family, c
 }
 
 /* Takes `value`, but not `labels`. */
-static void add(struct metrics *metrics, struct family family, json_t *labels, json_t *value)
+static void add(struct metrics *metrics, struct metric_family family, json_t *labels, json_t *value)
 {
     add_suffixed(metrics, &family, "", labels, value);
 }
@@ -56,14 +56,16 @@ static void add_device(struct metrics *metrics, const kiln_device_info *device)
     json_t *identity =
         json_pack("{so so so}", "device", json_printable(device->name), "model",
                   json_printable(device->model), "uuid", json_printable(device->uuid));
-    add(metrics, (struct family){"kiln_device_info", "gauge", "What the device is."}, identity,
-        whole(1));
-    add(metrics, (struct family){"kiln_device_up", "gauge", "1 while the device is ready."}, labels,
-        whole(strcmp(device->state, "ready") == 0));
+    add(metrics, (struct metric_family){"kiln_device_info", "gauge", "What the device is."},
+        identity, whole(1));
+    add(metrics, (struct metric_family){"kiln_device_up", "gauge", "1 while the device is ready."},
+        labels, whole(strcmp(device->state, "ready") == 0));
     add(metrics,
-        (struct family){"kiln_device_restarts_total", "counter", "Workers that were replaced."},
+        (struct metric_family){"kiln_device_restarts_total", "counter",
+                               "Workers that were replaced."},
         labels, whole(device->restarts));
-    add(metrics, (struct family){"kiln_device_memory_bytes", "gauge", "All the device's memory."},
+    add(metrics,
+        (struct metric_family){"kiln_device_memory_bytes", "gauge", "All the device's memory."},
         labels, whole(device->memory_bytes));
     json_decref(identity);
     json_decref(labels);
@@ -73,9 +75,10 @@ static void add_daemon(void *context, const kiln_daemon_info *daemon)
 {
     json_t *none = json_object();
     json_t *version = json_pack("{so}", "version", json_printable(daemon->version));
-    add(context, (struct family){"kiln_build_info", "gauge", "The daemon's version."}, version,
-        whole(1));
-    add(context, (struct family){"kiln_uptime_seconds", "gauge", "Since the daemon started."}, none,
+    add(context, (struct metric_family){"kiln_build_info", "gauge", "The daemon's version."},
+        version, whole(1));
+    add(context,
+        (struct metric_family){"kiln_uptime_seconds", "gauge", "Since the daemon started."}, none,
         whole(daemon->uptime_seconds));
     json_decref(version);
     json_decref(none);
@@ -85,8 +88,8 @@ static void add_daemon(void *context, const kiln_daemon_info *daemon)
 
 static void add_waits(struct metrics *metrics, const kiln_usage_info *usage, json_t *labels)
 {
-    static const struct family waits = {"kiln_device_queue_seconds", "histogram",
-                                        "How long calls waited for the device."};
+    static const struct metric_family waits = {"kiln_device_queue_seconds", "histogram",
+                                               "How long calls waited for the device."};
     static const char *const bounds[KILN_WAIT_CLASSES] = {"1e-05", "0.0001", "0.001", "0.01",
                                                           "0.1",   "1",      "+Inf"};
     uint64_t calls = 0;
@@ -106,7 +109,7 @@ static void add_shared(struct metrics *metrics, const char *scope, const kiln_us
                        json_t *labels)
 {
     const struct {
-        struct family family;
+        struct metric_family family;
         json_t *value;
     } rows[] = {
         {{"calls_total", "counter", "Calls that have ended."}, whole(usage->calls)},
@@ -119,7 +122,7 @@ static void add_shared(struct metrics *metrics, const char *scope, const kiln_us
     };
     for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
         char name[64];
-        struct family family = rows[i].family;
+        struct metric_family family = rows[i].family;
         (void)snprintf(name, sizeof name, "kiln_%s_%s", scope, family.name);
         family.name = name;
         add(metrics, family, labels, rows[i].value);
@@ -139,8 +142,8 @@ static void add_usage(void *context, const kiln_usage_info *usage)
                            json_sprintf("%u", usage->uid));
         add_shared(context, "user", usage, labels);
         add(context,
-            (struct family){"kiln_user_queue_seconds_total", "counter",
-                            "How long calls waited for a device."},
+            (struct metric_family){"kiln_user_queue_seconds_total", "counter",
+                                   "How long calls waited for a device."},
             labels, seconds(usage->queue_ns));
     }
     json_decref(labels);

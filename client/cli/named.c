@@ -20,7 +20,7 @@ static int copy(const struct invocation *invocation, bool to_named)
     if (asprintf(&reference, "@%s", name) < 0)
         return failed("out of memory");
 
-    struct call call = {.invocation = invocation, .program = "x", .input_count = 1};
+    struct command_call call = {.invocation = invocation, .program = "x", .input_count = 1};
     call.inputs[0] =
         (struct input){.name = "x", .value = to_named ? invocation->operands[1] : reference};
     int status = call_add_outputs(&call, false);

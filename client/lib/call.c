@@ -70,7 +70,7 @@ enum status name_check(const char *name, size_t *length, struct failure *failure
     return STATUS_OK;
 }
 
-static enum status parse_scalar(struct operand *operand, const kiln_arg *arg)
+static enum status parse_scalar(struct call_argument *operand, const kiln_arg *arg)
 {
     union scalar value = {{0, 0}};
     if (arg->kind == KILN_ARG_BOOL) {
@@ -90,7 +90,7 @@ static enum status parse_scalar(struct operand *operand, const kiln_arg *arg)
     return STATUS_OK;
 }
 
-static enum status parse_layout(struct operand *operand, const kiln_arg *arg,
+static enum status parse_layout(struct call_argument *operand, const kiln_arg *arg,
                                 struct failure *failure)
 {
     if (!dtype_is_valid(arg->dtype))
@@ -107,7 +107,7 @@ static enum status parse_layout(struct operand *operand, const kiln_arg *arg,
 }
 
 /* A copied array is C-contiguous, whatever its strides say. */
-static enum status measure_copied(struct operand *operand, struct failure *failure)
+static enum status measure_copied(struct call_argument *operand, struct failure *failure)
 {
     struct layout *layout = &operand->layout;
     uint64_t stride = dtype_size(layout->dtype);
@@ -128,7 +128,7 @@ static enum status measure_copied(struct operand *operand, struct failure *failu
     return STATUS_OK;
 }
 
-static enum status parse_storage(struct operand *operand, const kiln_connection *connection,
+static enum status parse_storage(struct call_argument *operand, const kiln_connection *connection,
                                  const kiln_arg *arg, struct failure *failure)
 {
     const char *name = operand->name;
@@ -151,7 +151,7 @@ static enum status parse_storage(struct operand *operand, const kiln_connection 
     return STATUS_OK;
 }
 
-enum status operand_parse(struct operand *operand, const kiln_connection *connection,
+enum status operand_parse(struct call_argument *operand, const kiln_connection *connection,
                           const kiln_arg *arg, const char *name, bool layout_only,
                           struct failure *failure)
 {
@@ -190,11 +190,11 @@ static enum status check_request(const struct call_request *request, struct fail
     return status ? status : args_check(request->outputs, request->output_count, failure);
 }
 
-static enum status add_operand(struct call *call, const kiln_connection *connection,
+static enum status add_operand(struct client_call *call, const kiln_connection *connection,
                                const struct call_request *request, struct failure *failure)
 {
     uint32_t index = call->count++;
-    struct operand *operand = &call->operands[index];
+    struct call_argument *operand = &call->operands[index];
     bool is_output = index >= call->input_count;
     kiln_arg spare;
     const kiln_arg *arg = is_output ? args_get(request->outputs, index - call->input_count, &spare)
@@ -223,7 +223,7 @@ static enum status add_operand(struct call *call, const kiln_connection *connect
 }
 
 /* A lone name that is no input's. The worker knows whether there is such an operator. */
-static bool names_operator(const struct call *call)
+static bool names_operator(const struct client_call *call)
 {
     for (const char *c = call->program; *c; c++)
         if (!isalnum((unsigned char)*c) && *c != '_')
@@ -234,7 +234,7 @@ static bool names_operator(const struct call *call)
     return true;
 }
 
-enum status call_parse(struct call *call, const kiln_connection *connection,
+enum status call_parse(struct client_call *call, const kiln_connection *connection,
                        const struct call_request *request, struct failure *failure)
 {
     if (!request->program)

@@ -5,7 +5,7 @@
 #include "client/lib/connection.h"
 #include "proto/ring.h"
 
-struct operand {
+struct call_argument {
     const char *name;
     size_t name_length;
     kiln_arg_kind kind;
@@ -33,7 +33,7 @@ struct call_request {
 };
 
 /* It points into the request. */
-struct call {
+struct client_call {
     const char *program;
     size_t program_length;
     uint32_t input_count;
@@ -49,7 +49,7 @@ struct call {
     uint64_t bytes;
     uint64_t prepare_ns; /* spent compiling */
 
-    struct operand operands[LIMIT_ARGUMENTS]; /* the inputs, then the outputs */
+    struct call_argument operands[LIMIT_ARGUMENTS]; /* the inputs, then the outputs */
 };
 
 static inline uint64_t operand_bit(uint32_t index)
@@ -57,17 +57,17 @@ static inline uint64_t operand_bit(uint32_t index)
     return UINT64_C(1) << index;
 }
 
-static inline uint64_t call_input_bits(const struct call *call)
+static inline uint64_t call_input_bits(const struct client_call *call)
 {
     return operand_bit(call->input_count) - 1;
 }
 
-static inline bool operand_is_scalar(const struct operand *operand)
+static inline bool operand_is_scalar(const struct call_argument *operand)
 {
     return operand->kind >= KILN_ARG_BOOL;
 }
 
-enum status call_parse(struct call *call, const kiln_connection *connection,
+enum status call_parse(struct client_call *call, const kiln_connection *connection,
                        const struct call_request *request, struct failure *failure);
 
 /* Checks a name, and says how long it is. */
@@ -80,7 +80,7 @@ const kiln_arg *args_get(const kiln_arg *args, size_t index, kiln_arg *spare);
 void args_put(kiln_arg *args, size_t index, const kiln_arg *value);
 
 /* `arg` has every field. `name` stands in for one that it lacks, and may be NULL. */
-enum status operand_parse(struct operand *operand, const kiln_connection *connection,
+enum status operand_parse(struct call_argument *operand, const kiln_connection *connection,
                           const kiln_arg *arg, const char *name, bool layout_only,
                           struct failure *failure);
 /* Sets an argument's dtype, shape and strides. */

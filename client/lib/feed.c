@@ -29,7 +29,7 @@ struct spans {
 
 struct feeder {
     kiln_stream *stream;
-    struct call *call;
+    struct client_call *call;
     kiln_timings *timings;
     uint64_t losses; /* the stream's, when the call began */
     uint64_t inputs; /* a bit for each */
@@ -52,12 +52,12 @@ static uint32_t lowest(uint64_t bits)
     return (uint32_t)__builtin_ctzll(bits);
 }
 
-static uint64_t element_bytes(const struct operand *operand)
+static uint64_t element_bytes(const struct call_argument *operand)
 {
     return dtype_size(operand->layout.dtype);
 }
 
-static uint64_t element_count(const struct operand *operand)
+static uint64_t element_count(const struct call_argument *operand)
 {
     return operand->bytes / element_bytes(operand);
 }
@@ -84,7 +84,7 @@ static void close_feed(struct feeder *feeder)
         frame_free(&reply);
 }
 
-static bool is_misaligned_view(const struct operand *operand)
+static bool is_misaligned_view(const struct call_argument *operand)
 {
     bool reversed = false;
     for (uint32_t i = 0; i < operand->layout.rank; i++)
@@ -92,7 +92,7 @@ static bool is_misaligned_view(const struct operand *operand)
     return operand->kind == KILN_ARG_VIEW && (reversed || operand->offset % VIEW_ALIGNMENT);
 }
 
-static uint64_t feedable_arrays(const struct call *call)
+static uint64_t feedable_arrays(const struct client_call *call)
 {
     if (call->copied_bytes <= WHOLE_CALL_BYTES)
         return 0;
@@ -103,7 +103,7 @@ static uint64_t feedable_arrays(const struct call *call)
     return call->copied;
 }
 
-static void choose_windows(const struct call *call, uint64_t feedable, Wire__OpenFeed *open)
+static void choose_windows(const struct client_call *call, uint64_t feedable, Wire__OpenFeed *open)
 {
     uint64_t largest = 0;
     uint64_t windows = 0;
@@ -128,7 +128,7 @@ static enum status accept_feed(struct feeder *feeder, const Wire__Feed *feed, ui
         return fail_transport(failure, -EBADMSG);
     for (uint64_t bits = feed->fed; bits; bits &= bits - 1) {
         uint32_t i = lowest(bits);
-        const struct operand *operand = &feeder->call->operands[i];
+        const struct call_argument *operand = &feeder->call->operands[i];
         uint64_t elements = MIN(feed->window_elements[i], element_count(operand));
         feeder->room[i] = roundup(elements * element_bytes(operand), (uint64_t)ALIGNMENT);
     }
@@ -169,7 +169,7 @@ static enum status accept_piece(const struct feeder *feeder, const Wire__Piece *
         return fail_transport(failure, -EBADMSG);
     for (uint64_t bits = feeder->fed; bits; bits &= bits - 1) {
         uint32_t i = lowest(bits);
-        const struct operand *operand = &feeder->call->operands[i];
+        const struct call_argument *operand = &feeder->call->operands[i];
         uint64_t count = spans->count[i] = piece->count[i];
         uint64_t first = spans->first[i] = count ? piece->first[i] : 0;
         if (count > element_count(operand) || first > element_count(operand) - count ||
@@ -242,7 +242,7 @@ static enum status grow_buffer(kiln_stream *stream, uint64_t bytes, struct failu
 /* Gives every copied array its place in the stream's buffer. */
 static enum status lay_out(struct feeder *feeder, struct failure *failure)
 {
-    struct call *call = feeder->call;
+    struct client_call *call = feeder->call;
     uint64_t end = 0;
     for (uint64_t bits = call->copied; bits; bits &= bits - 1) {
         uint32_t i = lowest(bits);
@@ -271,7 +271,7 @@ static uint64_t window_offset(const struct feeder *feeder, uint32_t index, uint6
 static enum status copy_array(struct feeder *feeder, uint32_t index, uint64_t piece,
                               struct failure *failure)
 {
-    const struct operand *operand = &feeder->call->operands[index];
+    const struct call_argument *operand = &feeder->call->operands[index];
     bool fed = feeder->fed & operand_bit(index);
     bool is_input = feeder->inputs & operand_bit(index);
     uint64_t first = fed ? spans_of(feeder, piece)->first[index] : 0;
@@ -343,7 +343,8 @@ static enum status push_piece(struct feeder *feeder, struct failure *failure)
 
     for (uint64_t bits = feeder->fed; bits; bits &= bits - 1)
         feeder->call->operands[lowest(bits)].offset = window_offset(feeder, lowest(bits), piece);
-    struct flight *flight = stream_push(feeder->stream, feeder->fed ? CALL_PIECE : CALL_RUN, piece);
+    struct pending_call *flight =
+        stream_push(feeder->stream, feeder->fed ? CALL_PIECE : CALL_RUN, piece);
     feeder->tickets[feeder->pushed++ % DEPTH] = flight->outcome.ticket;
     return STATUS_OK;
 }
@@ -392,7 +393,7 @@ static enum status run(struct feeder *feeder, struct failure *failure)
 
 static enum status attempt(struct feeder *feeder, struct failure *failure)
 {
-    const struct call *call = feeder->call;
+    const struct client_call *call = feeder->call;
     enum status status = run(feeder, failure);
     if (feeder->fed && (status || !feeder->piece_count))
         close_feed(feeder);
@@ -418,7 +419,7 @@ static void feeder_init(struct feeder *feeder, kiln_stream *stream, uint64_t fee
 
 enum status feed_run(kiln_stream *stream, kiln_timings *timings, struct failure *failure)
 {
-    struct call *call = &stream->call;
+    struct client_call *call = &stream->call;
     struct feeder feeder;
     timings->bytes = call->bytes;
     timings->compile_us = (double)call->prepare_ns * 1e-3;

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-static enum status name_results(struct call *call, const kiln_arg *results, size_t count,
+static enum status name_results(struct client_call *call, const kiln_arg *results, size_t count,
                                 struct failure *failure)
 {
     if (count > LIMIT_OUTPUTS)
@@ -13,8 +13,8 @@ static enum status name_results(struct call *call, const kiln_arg *results, size
     for (size_t i = 0; i < count && !status; i++) {
         kiln_arg spare;
         const char *name = args_get(results, i, &spare)->name;
-        struct operand *operand = &call->operands[call->count++];
-        *operand = (struct operand){.name = !name && count == 1 ? "out" : name};
+        struct call_argument *operand = &call->operands[call->count++];
+        *operand = (struct call_argument){.name = !name && count == 1 ? "out" : name};
         status = name_check(operand->name, &operand->name_length, failure);
     }
     return status;
@@ -131,7 +131,7 @@ kiln_status kiln_force_variant(kiln_stream *stream, const char *variant)
 static enum status parse_copy(kiln_stream *stream, struct call_request request,
                               struct failure *failure)
 {
-    struct operand *operands = stream->call.operands;
+    struct call_argument *operands = stream->call.operands;
     if (request.input_count != 1 || request.output_count != 1)
         return fail(failure, STATUS_INVALID, "a copy has one input and one output");
     request.program = "x";

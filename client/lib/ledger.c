@@ -60,7 +60,7 @@ static struct parcel *copy_parcel(const struct parcel *parcel)
 
 enum status ledger_vacate(struct ledger *ledger, struct failure *failure)
 {
-    struct flight *flight = ledger_flight(ledger, ledger->next);
+    struct pending_call *flight = ledger_flight(ledger, ledger->next);
     if (!flight->outcome.unclaimed)
         return STATUS_OK;
     if (!make_room_to_keep(ledger))
@@ -76,9 +76,9 @@ enum status ledger_vacate(struct ledger *ledger, struct failure *failure)
     return STATUS_OK;
 }
 
-struct flight *ledger_open(struct ledger *ledger, const struct call *call)
+struct pending_call *ledger_open(struct ledger *ledger, const struct client_call *call)
 {
-    struct flight *flight = ledger_flight(ledger, ledger->next);
+    struct pending_call *flight = ledger_flight(ledger, ledger->next);
     flight->outcome = (struct outcome){.ticket = ledger->next++,
                                        .unclaimed = true,
                                        .timings = KILN_TIMINGS_INIT,
@@ -99,9 +99,9 @@ struct flight *ledger_open(struct ledger *ledger, const struct call *call)
     return flight;
 }
 
-static struct flight *land(struct ledger *ledger, enum status status)
+static struct pending_call *land(struct ledger *ledger, enum status status)
 {
-    struct flight *flight = ledger_flight(ledger, ledger->unfinished++);
+    struct pending_call *flight = ledger_flight(ledger, ledger->unfinished++);
     flight->outcome.status = status;
     if (status)
         flight->parcel.delivery_count = 0;
@@ -116,7 +116,7 @@ static struct flight *land(struct ledger *ledger, enum status status)
 
 void ledger_finish(struct ledger *ledger, const struct ring_result *result)
 {
-    struct flight *flight = land(ledger, (enum status)result->status);
+    struct pending_call *flight = land(ledger, (enum status)result->status);
     kiln_timings *timings = &flight->outcome.timings;
     if (flight->outcome.status)
         failure_set(&flight->parcel.failure, flight->outcome.status, "%.*s",

@@ -30,7 +30,7 @@ struct outcome {
     struct parcel *parcel; /* NULL for a kept success with nothing to deliver */
 };
 
-struct flight {
+struct pending_call {
     struct outcome outcome;
     uint64_t started_ns;
     uint32_t held_count;
@@ -48,10 +48,10 @@ struct ledger {
     struct outcome *kept; /* in the order of their tickets */
     size_t kept_count;
     size_t kept_capacity;
-    struct flight flights[RING_SLOTS];
+    struct pending_call flights[RING_SLOTS];
 };
 
-static inline struct flight *ledger_flight(struct ledger *ledger, kiln_ticket ticket)
+static inline struct pending_call *ledger_flight(struct ledger *ledger, kiln_ticket ticket)
 {
     return &ledger->flights[ticket % RING_SLOTS];
 }
@@ -64,7 +64,7 @@ void ledger_free(struct ledger *ledger);
 /* Frees the next call's place, whose last call has finished. */
 enum status ledger_vacate(struct ledger *ledger, struct failure *failure);
 /* Enters a call in that place, and holds its buffers. */
-struct flight *ledger_open(struct ledger *ledger, const struct call *call);
+struct pending_call *ledger_open(struct ledger *ledger, const struct client_call *call);
 
 /* These finish the oldest unfinished call, and let go of its buffers. */
 void ledger_finish(struct ledger *ledger, const struct ring_result *result);

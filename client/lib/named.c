@@ -7,7 +7,7 @@
 static enum status publish(kiln_connection *connection, const kiln_arg *view, const char *group,
                            struct failure *failure)
 {
-    struct operand operand;
+    struct call_argument operand;
     kiln_arg spare;
     enum status status = args_check(view, 1, failure);
     if (!status)

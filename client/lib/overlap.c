@@ -2,29 +2,29 @@
 
 #include "client/lib/buffer.h"
 
-static bool is_memory(const struct operand *operand)
+static bool is_memory(const struct call_argument *operand)
 {
     return operand->kind == KILN_ARG_MEMORY && operand->bytes;
 }
 
-static bool intersect(const struct operand *a, const struct operand *b)
+static bool intersect(const struct call_argument *a, const struct call_argument *b)
 {
     return is_memory(a) && is_memory(b) && (uintptr_t)a->data < (uintptr_t)b->data + b->bytes &&
            (uintptr_t)b->data < (uintptr_t)a->data + a->bytes;
 }
 
-static bool coincide(const struct operand *a, const struct operand *b)
+static bool coincide(const struct call_argument *a, const struct call_argument *b)
 {
     return a->data == b->data && a->bytes == b->bytes &&
            dtype_size(a->layout.dtype) == dtype_size(b->layout.dtype);
 }
 
-enum status overlap_check(const struct call *call, struct failure *failure)
+enum status overlap_check(const struct client_call *call, struct failure *failure)
 {
     for (uint32_t i = call->input_count; i < call->count; i++) {
-        const struct operand *output = &call->operands[i];
+        const struct call_argument *output = &call->operands[i];
         for (uint32_t j = 0; j < i; j++) {
-            const struct operand *other = &call->operands[j];
+            const struct call_argument *other = &call->operands[j];
             if (intersect(output, other) && (j >= call->input_count || !coincide(output, other)))
                 return fail(failure, STATUS_INVALID,
                             "the output '%s' overlaps '%s'; it may only be exactly an input",
@@ -34,7 +34,7 @@ enum status overlap_check(const struct call *call, struct failure *failure)
     return STATUS_OK;
 }
 
-uint64_t overlap_twins(const struct call *call, uint32_t output)
+uint64_t overlap_twins(const struct client_call *call, uint32_t output)
 {
     uint64_t twins = 0;
     for (uint32_t i = 0; i < call->input_count; i++) {
@@ -44,7 +44,7 @@ uint64_t overlap_twins(const struct call *call, uint32_t output)
     return twins;
 }
 
-static bool lies_in(const struct operand *operand, const kiln_buffer *buffer)
+static bool lies_in(const struct call_argument *operand, const kiln_buffer *buffer)
 {
     if (!buffer || !buffer->data)
         return false;
@@ -53,10 +53,10 @@ static bool lies_in(const struct operand *operand, const kiln_buffer *buffer)
            offset % dtype_size(operand->layout.dtype) == 0;
 }
 
-void overlap_expose(struct call *call)
+void overlap_expose(struct client_call *call)
 {
     for (uint32_t i = 0; i < call->count; i++) {
-        struct operand *operand = &call->operands[i];
+        struct call_argument *operand = &call->operands[i];
         for (uint32_t j = 0; j < call->count && is_memory(operand); j++) {
             kiln_buffer *buffer = call->operands[j].buffer;
             if (!lies_in(operand, buffer))
@@ -70,12 +70,12 @@ void overlap_expose(struct call *call)
     }
 }
 
-bool overlap_has_view_in_place(const struct call *call)
+bool overlap_has_view_in_place(const struct client_call *call)
 {
     for (uint32_t i = call->input_count; i < call->count; i++) {
-        const struct operand *output = &call->operands[i];
+        const struct call_argument *output = &call->operands[i];
         for (uint32_t j = 0; j < call->input_count && output->kind == KILN_ARG_VIEW; j++) {
-            const struct operand *input = &call->operands[j];
+            const struct call_argument *input = &call->operands[j];
             if (input->buffer == output->buffer && input->offset == output->offset)
                 return true;
         }

@@ -14,13 +14,13 @@ static unsigned char *put_layout(unsigned char *end, const struct layout *layout
     return end;
 }
 
-static void make_key(struct plan_cache *cache, const struct call *call)
+static void make_key(struct plan_slots *cache, const struct client_call *call)
 {
     unsigned char *end = mempcpy(cache->key, call->program, call->program_length + 1);
     end = mempcpy(end, cache->variant, strlen(cache->variant) + 1);
     *end++ = (unsigned char)call->input_count;
     for (uint32_t i = 0; i < call->count; i++) {
-        const struct operand *operand = &call->operands[i];
+        const struct call_argument *operand = &call->operands[i];
         end = mempcpy(end, operand->name, operand->name_length + 1);
         end = put_layout(end, &operand->layout, operand_is_scalar(operand));
         if (call->literals & operand_bit(i))
@@ -38,7 +38,7 @@ static void make_key(struct plan_cache *cache, const struct call *call)
     cache->hash = (uint32_t)(hash >> 32);
 }
 
-static uint32_t spare_slot(const struct plan_cache *cache)
+static uint32_t spare_slot(const struct plan_slots *cache)
 {
     if (cache->count < LIMIT_STREAM_PLANS)
         return cache->count;
@@ -50,7 +50,7 @@ static uint32_t spare_slot(const struct plan_cache *cache)
     return oldest;
 }
 
-bool plans_find(struct plan_cache *cache, struct call *call)
+bool plans_find(struct plan_slots *cache, struct client_call *call)
 {
     make_key(cache, call);
     for (uint32_t i = 0; i < cache->count; i++) {
@@ -67,7 +67,7 @@ bool plans_find(struct plan_cache *cache, struct call *call)
     return false;
 }
 
-enum status plans_remember(struct plan_cache *cache, const struct call *call,
+enum status plans_remember(struct plan_slots *cache, const struct client_call *call,
                            struct failure *failure)
 {
     struct plan_slot *slot = &cache->slots[call->plan];
@@ -86,7 +86,7 @@ enum status plans_remember(struct plan_cache *cache, const struct call *call,
     return STATUS_OK;
 }
 
-void plans_clear(struct plan_cache *cache)
+void plans_clear(struct plan_slots *cache)
 {
     while (cache->count) {
         struct plan_slot *slot = &cache->slots[--cache->count];

@@ -17,7 +17,7 @@ struct plan_slot {
     uint64_t used;  /* when it last was, by the cache's clock */
 };
 
-struct plan_cache {
+struct plan_slots {
     char variant[LIMIT_NAME_BYTES + 1];
     uint32_t count;
     uint64_t clock;
@@ -31,10 +31,10 @@ struct plan_cache {
 };
 
 /* Sets the call's plan and bytes. With false, its plan is the slot to prepare it in. */
-bool plans_find(struct plan_cache *cache, struct call *call);
+bool plans_find(struct plan_slots *cache, struct client_call *call);
 /* Records that the call last looked up is now prepared. */
-enum status plans_remember(struct plan_cache *cache, const struct call *call,
+enum status plans_remember(struct plan_slots *cache, const struct client_call *call,
                            struct failure *failure);
-void plans_clear(struct plan_cache *cache);
+void plans_clear(struct plan_slots *cache);
 
 #endif

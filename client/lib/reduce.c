@@ -14,7 +14,7 @@ static bool is_identifier(const char *text)
 
 static enum status wrap(kiln_stream *stream, const char *op, struct failure *failure)
 {
-    struct call *call = &stream->call;
+    struct client_call *call = &stream->call;
     struct reduction_text text = {.op = op, .expression = call->program};
     for (size_t i = 0; i < call->input_count; i++)
         text.op_is_hidden |= strcmp(call->operands[i].name, op) == 0;
@@ -29,7 +29,7 @@ static enum status wrap(kiln_stream *stream, const char *op, struct failure *fai
 /* If the expression is wrong by itself, says so with positions in the caller's own text. */
 static void blame_expression(kiln_stream *stream, const char *expression, struct failure *failure)
 {
-    struct call *call = &stream->call;
+    struct client_call *call = &stream->call;
     struct frame reply;
     struct failure bare;
     call->program = expression;
@@ -45,7 +45,7 @@ static void blame_expression(kiln_stream *stream, const char *expression, struct
 static enum status reduce(kiln_stream *stream, const char *op, struct call_request request,
                           kiln_timings *timings, struct failure *failure)
 {
-    struct call *call = &stream->call;
+    struct client_call *call = &stream->call;
     const char *expression = request.program;
     if (!op || !is_identifier(op))
         return fail(failure, STATUS_INVALID, "'%.64s' is not the name of a reduction, such as sum",

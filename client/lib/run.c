@@ -18,7 +18,7 @@ enum status timings_check(const kiln_timings *timings, struct failure *failure)
 
 enum status run_call(kiln_stream *stream, kiln_timings *timings, struct failure *failure)
 {
-    struct call *call = &stream->call;
+    struct client_call *call = &stream->call;
     kiln_timings own = KILN_TIMINGS_INIT;
     enum status status = timings_check(timings, failure);
     if (!status && call->copied) {

@@ -31,9 +31,9 @@ struct kiln_stream {
     struct frame described;
     struct frame explained;
 
-    struct call call; /* the one that is being made */
+    struct client_call call; /* the one that is being made */
     struct ledger ledger;
-    struct plan_cache plans;
+    struct plan_slots plans;
     char text[LIMIT_PROGRAM_BYTES + 1]; /* a program that the library wrote */
 };
 
@@ -83,7 +83,7 @@ enum status stream_restore(kiln_stream *stream, struct failure *failure);
 /* Only the slot, for which it may wait. A worker's death meanwhile is a failure. */
 enum status stream_reserve(kiln_stream *stream, struct failure *failure);
 /* Puts the admitted call in the ring. */
-struct flight *stream_push(kiln_stream *stream, enum call_kind kind, uint64_t piece);
+struct pending_call *stream_push(kiln_stream *stream, enum call_kind kind, uint64_t piece);
 
 /* ---- wait.c ---- */
 

@@ -14,13 +14,13 @@ enum {
 static enum status ask_to_prepare(kiln_stream *stream, enum prepare_mode mode, struct frame *reply,
                                   struct failure *failure)
 {
-    const struct call *call = &stream->call;
+    const struct client_call *call = &stream->call;
     Wire__Layout layouts[LIMIT_ARGUMENTS];
     Wire__Argument arguments[LIMIT_ARGUMENTS];
     Wire__Argument *list[LIMIT_ARGUMENTS];
 
     for (uint32_t i = 0; i < call->count; i++) {
-        const struct operand *operand = &call->operands[i];
+        const struct call_argument *operand = &call->operands[i];
         layouts[i] = layout_to_wire(&operand->layout);
         arguments[i] = (Wire__Argument)WIRE__ARGUMENT__INIT;
         arguments[i].name = (char *)operand->name;
@@ -52,7 +52,7 @@ static enum status ask_to_prepare(kiln_stream *stream, enum prepare_mode mode, s
 static enum status prepare_once(kiln_stream *stream, enum prepare_mode mode, struct frame *reply,
                                 struct failure *failure)
 {
-    struct call *call = &stream->call;
+    struct client_call *call = &stream->call;
     plans_find(&stream->plans, call);
     enum status status = ask_to_prepare(stream, mode, reply, failure);
     if (status || mode == PREPARE_DESCRIBE)
@@ -81,7 +81,7 @@ enum status stream_prepare(kiln_stream *stream, enum prepare_mode mode, struct f
 
 enum status stream_restore(kiln_stream *stream, struct failure *failure)
 {
-    const struct call *call = &stream->call;
+    const struct client_call *call = &stream->call;
     for (uint32_t i = 0; i < call->count; i++) {
         kiln_buffer *buffer = call->operands[i].buffer;
         if (!buffer || atomic_load(&buffer->generation) == stream->generation)
@@ -140,9 +140,9 @@ static void ring_doorbell(const kiln_stream *stream)
         shutdown(stream->socket, SHUT_RDWR);
 }
 
-struct flight *stream_push(kiln_stream *stream, enum call_kind kind, uint64_t piece)
+struct pending_call *stream_push(kiln_stream *stream, enum call_kind kind, uint64_t piece)
 {
-    const struct call *call = &stream->call;
+    const struct client_call *call = &stream->call;
     uint64_t number = stream->ledger.next - stream->ring_base;
     struct ring_call *record = &stream->ring->calls[number % RING_SLOTS];
 
@@ -153,7 +153,7 @@ struct flight *stream_push(kiln_stream *stream, enum call_kind kind, uint64_t pi
     record->submitted_ns = stream->active_ns;
     record->deadline_ns = stream->allowed_ns ? call->started_ns + stream->allowed_ns : 0;
     for (uint32_t i = 0; i < call->count; i++) {
-        const struct operand *operand = &call->operands[i];
+        const struct call_argument *operand = &call->operands[i];
         record->arguments[i] = operand->buffer
                                    ? (struct ring_argument){{operand->buffer->id, operand->offset}}
                                    : operand->scalar;

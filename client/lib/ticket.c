@@ -20,7 +20,7 @@ static_assert(KILN_MAX_SUBMIT_BYTES + LIMIT_ARGUMENTS * STAGED_ALIGNMENT <= STAG
 /* Gives each array in ordinary memory a place in the next call's part of the staging buffer. */
 static enum status place_memory(kiln_stream *stream, struct failure *failure)
 {
-    struct call *call = &stream->call;
+    struct client_call *call = &stream->call;
     if (call->streamed)
         return fail(failure, STATUS_INVALID,
                     "kiln_submit() takes no streamed array; use kiln_run()");
@@ -38,7 +38,7 @@ static enum status place_memory(kiln_stream *stream, struct failure *failure)
 
     uint64_t end = stream->ledger.next % RING_SLOTS * STAGING_SLOT_BYTES;
     for (uint32_t i = 0; i < call->count; i++) {
-        struct operand *operand = &call->operands[i];
+        struct call_argument *operand = &call->operands[i];
         if (operand->kind == KILN_ARG_MEMORY) {
             operand->buffer = stream->staging;
             operand->offset = end;
@@ -50,15 +50,15 @@ static enum status place_memory(kiln_stream *stream, struct failure *failure)
 
 static kiln_ticket push_with_memory(kiln_stream *stream)
 {
-    const struct call *call = &stream->call;
+    const struct client_call *call = &stream->call;
     for (uint32_t i = 0; i < call->input_count; i++) {
-        const struct operand *input = &call->operands[i];
+        const struct call_argument *input = &call->operands[i];
         if (input->bytes)
             memcpy(input->buffer->data + input->offset, input->data, input->bytes);
     }
-    struct flight *flight = stream_push(stream, CALL_RUN, 0);
+    struct pending_call *flight = stream_push(stream, CALL_RUN, 0);
     for (uint32_t i = call->input_count; i < call->count; i++) {
-        const struct operand *output = &call->operands[i];
+        const struct call_argument *output = &call->operands[i];
         if (output->bytes)
             flight->parcel.deliveries[flight->parcel.delivery_count++] = (struct delivery){
                 output->data, output->buffer->data + output->offset, output->bytes};

@@ -21,7 +21,7 @@ enum {
 struct backend {
     enum isa isa;
     struct loops loops;
-    struct pool *pool;
+    struct thread_pool *pool;
     struct memory_claims claims;
     struct batch batches[BACKEND_MAX_LAUNCHES];
     struct batch *idle_batches[BACKEND_MAX_LAUNCHES];
@@ -255,10 +255,10 @@ static const struct program *program_of(const struct part *part)
     return &executable_of(part->job->executable)->programs[part->phase];
 }
 
-static struct call call_of(struct launch *launch, uint32_t part)
+static struct tile_args call_of(struct launch *launch, uint32_t part)
 {
     const struct job *job = launch->parts[part].job;
-    struct call call = {
+    struct tile_args call = {
         .addresses = job->addresses,
         .parameters = job->parameters,
         .verdict = &launch->verdicts[part],
@@ -284,7 +284,7 @@ static void run_task(const struct batch *batch, uint64_t task, void *scratch, bo
 
     const struct part *part = &launch->parts[index];
     const struct program *program = program_of(part);
-    struct call call = call_of(launch, index);
+    struct tile_args call = call_of(launch, index);
     if (program->phase->routine) {
         routine_phase_run(program, &call, part->first_tile + task, scratch);
         return;
@@ -349,7 +349,7 @@ static enum status cpu_poll(struct backend *backend, struct launch *launch, bool
     return STATUS_OK;
 }
 
-static uint64_t time_phase(struct pool *pool, const struct job *job, uint32_t phase)
+static uint64_t time_phase(struct thread_pool *pool, const struct job *job, uint32_t phase)
 {
     struct launch launch = {
         .part_count = 1,

@@ -10,7 +10,7 @@ enum {
     LEAST_EVICTION_BYTES = 64 << 20, /* some processors do not tell the size of their caches */
 };
 
-struct transfer {
+struct timed_copy {
     char *to;
     const char *from; /* NULL: any bytes will do */
     uint64_t bytes;
@@ -18,7 +18,7 @@ struct transfer {
 
 static void transfer_piece(const struct batch *batch, uint64_t task, void *scratch, bool fresh)
 {
-    const struct transfer *transfer = batch->data;
+    const struct timed_copy *transfer = batch->data;
     uint64_t offset = task * PIECE_BYTES;
     size_t bytes = MIN(PIECE_BYTES, transfer->bytes - offset);
 
@@ -33,7 +33,7 @@ static void transfer_piece(const struct batch *batch, uint64_t task, void *scrat
         transfer->to[offset + i] = 1;
 }
 
-static uint64_t run_transfer(struct pool *pool, struct transfer transfer)
+static uint64_t run_transfer(struct thread_pool *pool, struct timed_copy transfer)
 {
     struct batch batch = {
         .run = transfer_piece,
@@ -46,7 +46,8 @@ static uint64_t run_transfer(struct pool *pool, struct transfer transfer)
     return batch.elapsed_ns;
 }
 
-enum status measure_evict(struct pool *pool, struct memory_claims *claims, struct failure *failure)
+enum status measure_evict(struct thread_pool *pool, struct memory_claims *claims,
+                          struct failure *failure)
 {
     long cache_bytes = sysconf(_SC_LEVEL3_CACHE_SIZE);
     uint64_t bytes = (uint64_t)MAX(cache_bytes + cache_bytes / 2, LEAST_EVICTION_BYTES);
@@ -56,7 +57,7 @@ enum status measure_evict(struct pool *pool, struct memory_claims *claims, struc
         return status;
     char *filler = memory_private(bytes);
     if (filler)
-        run_transfer(pool, (struct transfer){.to = filler, .bytes = bytes});
+        run_transfer(pool, (struct timed_copy){.to = filler, .bytes = bytes});
     else
         status = fail_no_memory(failure);
     free(filler);
@@ -64,7 +65,7 @@ enum status measure_evict(struct pool *pool, struct memory_claims *claims, struc
     return status;
 }
 
-uint64_t measure_copy(struct pool *pool, void *to, const void *from, uint64_t bytes)
+uint64_t measure_copy(struct thread_pool *pool, void *to, const void *from, uint64_t bytes)
 {
-    return run_transfer(pool, (struct transfer){to, from, bytes});
+    return run_transfer(pool, (struct timed_copy){to, from, bytes});
 }

@@ -6,9 +6,10 @@
 #include "daemon/cpu/pool.h"
 
 /* Pushes everything out of the caches, by writing more than the last level holds. */
-enum status measure_evict(struct pool *pool, struct memory_claims *claims, struct failure *failure);
+enum status measure_evict(struct thread_pool *pool, struct memory_claims *claims,
+                          struct failure *failure);
 
 /* The nanoseconds that all the threads take to copy `bytes` > 0 bytes. */
-uint64_t measure_copy(struct pool *pool, void *to, const void *from, uint64_t bytes);
+uint64_t measure_copy(struct thread_pool *pool, void *to, const void *from, uint64_t bytes);
 
 #endif

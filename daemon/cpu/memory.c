@@ -18,7 +18,7 @@ enum {
     TEMPORARY_ALIGNMENT = 256,
 };
 
-struct mapping {
+struct cpu_mapping {
     struct memory memory;
     void *pages;
 };
@@ -148,7 +148,7 @@ enum status memory_create(struct memory_claims *claims, uint64_t size, int *fd,
 enum status memory_map(int fd, uint64_t size, bool host, bool read_only, struct memory **memory,
                        struct failure *failure)
 {
-    struct mapping *mapping = calloc(1, sizeof *mapping);
+    struct cpu_mapping *mapping = calloc(1, sizeof *mapping);
 
     if (!mapping)
         return fail_no_memory(failure);
@@ -169,7 +169,7 @@ enum status memory_map(int fd, uint64_t size, bool host, bool read_only, struct 
 
 void memory_unmap(struct memory *memory)
 {
-    struct mapping *mapping = (struct mapping *)memory;
+    struct cpu_mapping *mapping = (struct cpu_mapping *)memory;
 
     if (mapping->pages)
         munmap(mapping->pages, memory->size);

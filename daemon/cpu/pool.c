@@ -8,12 +8,12 @@
 #include <sys/mman.h>
 
 struct thread {
-    struct pool *pool;
+    struct thread_pool *pool;
     pthread_t handle;
     void *scratch;
 };
 
-struct pool {
+struct thread_pool {
     struct backend_config config;
     size_t scratch_bytes;
     char *scratch; /* the caller's of pool_run_here(), then each thread's */
@@ -36,7 +36,7 @@ static bool has_tasks_left(const struct batch *batch)
 }
 
 /* The batch with the fewest threads; among equals, the lanes take turns. */
-static struct batch *choose_batch(struct pool *pool)
+static struct batch *choose_batch(struct thread_pool *pool)
 {
     struct batch *best = NULL;
 
@@ -51,14 +51,14 @@ static struct batch *choose_batch(struct pool *pool)
     return best;
 }
 
-static void open_batch(struct pool *pool, const struct batch *batch)
+static void open_batch(struct thread_pool *pool, const struct batch *batch)
 {
     atomic_fetch_add(&pool->openings, 1);
     for (uint64_t i = 0; i < batch->task_count && i < pool->thread_count; i++)
         pthread_cond_signal(&pool->work_ready);
 }
 
-static void end_batch(struct pool *pool, struct batch *batch)
+static void end_batch(struct thread_pool *pool, struct batch *batch)
 {
     pool->lanes[batch->lane] = batch->next;
     if (batch->next)
@@ -73,7 +73,7 @@ static void end_batch(struct pool *pool, struct batch *batch)
 }
 
 /* Called with the lock held, and lets go of it while tasks run. */
-static void help_with(struct pool *pool, struct batch *batch, void *scratch)
+static void help_with(struct thread_pool *pool, struct batch *batch, void *scratch)
 {
     unsigned openings = atomic_load(&pool->openings);
     bool fresh = true;
@@ -97,7 +97,7 @@ static void help_with(struct pool *pool, struct batch *batch, void *scratch)
 static void *serve(void *argument)
 {
     const struct thread *thread = argument;
-    struct pool *pool = thread->pool;
+    struct thread_pool *pool = thread->pool;
 
     pthread_setname_np(pthread_self(), "kiln-compute");
     pthread_mutex_lock(&pool->lock);
@@ -115,12 +115,12 @@ static void *serve(void *argument)
     return NULL;
 }
 
-static size_t all_scratch_bytes(const struct pool *pool)
+static size_t all_scratch_bytes(const struct thread_pool *pool)
 {
     return pool->scratch_bytes * ((size_t)pool->config.threads + 1);
 }
 
-static int start_threads(struct pool *pool)
+static int start_threads(struct thread_pool *pool)
 {
     while (pool->thread_count < pool->config.threads) {
         struct thread *thread = &pool->threads[pool->thread_count];
@@ -136,9 +136,9 @@ static int start_threads(struct pool *pool)
 }
 
 enum status pool_create(const struct backend_config *config, size_t scratch_bytes,
-                        struct pool **created, struct failure *failure)
+                        struct thread_pool **created, struct failure *failure)
 {
-    struct pool *pool = calloc(1, sizeof *pool + config->threads * sizeof pool->threads[0]);
+    struct thread_pool *pool = calloc(1, sizeof *pool + config->threads * sizeof pool->threads[0]);
 
     if (!pool)
         return fail_no_memory(failure);
@@ -165,7 +165,7 @@ enum status pool_create(const struct backend_config *config, size_t scratch_byte
     return STATUS_OK;
 }
 
-void pool_destroy(struct pool *pool)
+void pool_destroy(struct thread_pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
     pool->stopping = true;
@@ -181,7 +181,7 @@ void pool_destroy(struct pool *pool)
     free(pool);
 }
 
-void pool_submit(struct pool *pool, struct batch *batch)
+void pool_submit(struct thread_pool *pool, struct batch *batch)
 {
     batch->next = NULL;
     batch->threads = 0;
@@ -199,7 +199,7 @@ void pool_submit(struct pool *pool, struct batch *batch)
     pthread_mutex_unlock(&pool->lock);
 }
 
-void pool_wait(struct pool *pool, const struct batch *batch)
+void pool_wait(struct thread_pool *pool, const struct batch *batch)
 {
     pthread_mutex_lock(&pool->lock);
     while (!atomic_load(&batch->ended))
@@ -207,7 +207,7 @@ void pool_wait(struct pool *pool, const struct batch *batch)
     pthread_mutex_unlock(&pool->lock);
 }
 
-bool pool_run_here(struct pool *pool, struct batch *batch)
+bool pool_run_here(struct thread_pool *pool, struct batch *batch)
 {
     pthread_mutex_lock(&pool->lock);
     bool lane_is_empty = !pool->lanes[batch->lane];

@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-struct pool;
+struct thread_pool;
 
 /* It starts when the batch before it in its lane has ended. */
 struct batch {
@@ -27,16 +27,16 @@ struct batch {
 
 /* Each thread gets `scratch_bytes` of page-aligned memory. Of the config, `threads` is above 0. */
 enum status pool_create(const struct backend_config *config, size_t scratch_bytes,
-                        struct pool **created, struct failure *failure);
+                        struct thread_pool **created, struct failure *failure);
 /* Waits for the batches that were submitted. */
-void pool_destroy(struct pool *pool);
+void pool_destroy(struct thread_pool *pool);
 
 /* The batch stays the caller's, in place, until it has ended; then wake() is called. */
-void pool_submit(struct pool *pool, struct batch *batch);
-void pool_wait(struct pool *pool, const struct batch *batch);
+void pool_submit(struct thread_pool *pool, struct batch *batch);
+void pool_wait(struct thread_pool *pool, const struct batch *batch);
 
 /* Runs a batch on this thread instead, with no wake(), if its lane is empty. For one thread only.
  */
-bool pool_run_here(struct pool *pool, struct batch *batch);
+bool pool_run_here(struct thread_pool *pool, struct batch *batch);
 
 #endif

@@ -39,7 +39,7 @@ struct step {
     loop_fn *loop;
 };
 
-struct reduction {
+struct reduction_step {
     uint32_t in;   /* register */
     uint32_t out;  /* register */
     uint32_t size; /* of an element of `in` */
@@ -61,7 +61,7 @@ struct program {
     struct step *steps;
     uint32_t level_starts[LEVEL_ROW + 2];
     uint32_t stored[PHASE_MAX_OPERANDS]; /* the register of each store */
-    struct reduction reductions[PHASE_MAX_REDUCTIONS];
+    struct reduction_step reductions[PHASE_MAX_REDUCTIONS];
     uint32_t reduction_count;
     uint32_t register_count;
     uint32_t widest;              /* element, in bytes */

@@ -18,7 +18,7 @@ struct group {
 
 /* Sums of blocks that wait for a partner of their own size, as in pairwise summation. */
 struct cascade {
-    const struct reduction *reduction;
+    const struct reduction_step *reduction;
     char *buffers[CASCADE_BUFFERS]; /* those from `depth` on are spare */
     uint32_t depth;
     size_t count; /* of the elements in each */
@@ -30,11 +30,11 @@ static char *space_of(const struct runner *runner, uint32_t reduction)
 }
 
 /* A search keeps its best values in its working space, and their positions in its register. */
-static struct search search_of(const struct runner *runner, uint32_t index, size_t row)
+static struct extreme_search search_of(const struct runner *runner, uint32_t index, size_t row)
 {
-    const struct reduction *reduction = &runner->program->reductions[index];
+    const struct reduction_step *reduction = &runner->program->reductions[index];
 
-    return (struct search){
+    return (struct extreme_search){
         .values = space_of(runner, index) + row * reduction->size,
         .positions = (int64_t *)runner_register(runner, reduction->out) + row,
     };
@@ -43,7 +43,7 @@ static struct search search_of(const struct runner *runner, uint32_t index, size
 static void fill_identities(const struct runner *runner, size_t rows)
 {
     for (uint32_t i = 0; i < runner->program->reduction_count; i++) {
-        const struct reduction *reduction = &runner->program->reductions[i];
+        const struct reduction_step *reduction = &runner->program->reductions[i];
 
         copy_strided(runner_register(runner, reduction->out), 1, &reduction->identity, 0, rows,
                      reduction->size);
@@ -52,7 +52,8 @@ static void fill_identities(const struct runner *runner, size_t rows)
 
 /* Folds one row's partial results into `out`, and spoils them. They are large and few, so they
    are strictly paired: one rounding here outweighs many within a block. */
-static void fold_partials(const struct reduction *reduction, char *values, size_t count, void *out)
+static void fold_partials(const struct reduction_step *reduction, char *values, size_t count,
+                          void *out)
 {
     size_t size = reduction->size;
 
@@ -78,11 +79,11 @@ static void reduce_some_rows(struct runner *runner, const struct group *group, s
 
         runner_run_block(runner, LEVEL_ELEMENT, origin + at, rows * width);
         for (uint32_t i = 0; i < program->reduction_count; i++) {
-            const struct reduction *reduction = &program->reductions[i];
+            const struct reduction_step *reduction = &program->reductions[i];
             const void *in = runner->views[reduction->in];
 
             if (!reduction->fold) {
-                struct search search = search_of(runner, i, row);
+                struct extreme_search search = search_of(runner, i, row);
                 search.next = (int64_t)at;
                 search.fresh = blocks == 0;
                 reduction->search_rows(&search, in, rows, width);
@@ -95,7 +96,7 @@ static void reduce_some_rows(struct runner *runner, const struct group *group, s
         }
     }
     for (uint32_t i = 0; !one_block && i < program->reduction_count; i++) {
-        const struct reduction *reduction = &program->reductions[i];
+        const struct reduction_step *reduction = &program->reductions[i];
 
         if (reduction->fold) {
             fold_partials(reduction, space_of(runner, i), blocks,
@@ -190,13 +191,13 @@ static void reduce_columns(struct runner *runner, const struct group *group)
         runner_run_block(runner, LEVEL_ELEMENT, at * program->phase->rows + group->first_row,
                          lines * group->rows);
         for (uint32_t i = 0; i < reductions; i++) {
-            const struct reduction *reduction = cascades[i].reduction;
+            const struct reduction_step *reduction = cascades[i].reduction;
             const void *in = runner->views[reduction->in];
 
             if (reduction->fold) {
                 cascade_add(&cascades[i], block, in, lines * group->rows);
             } else {
-                struct search search = search_of(runner, i, 0);
+                struct extreme_search search = search_of(runner, i, 0);
                 search.next = (int64_t)at;
                 search.fresh = block == 0;
                 reduction->search_columns(&search, in, group->rows, lines);
@@ -217,7 +218,7 @@ static void publish_partials(const struct runner *runner, size_t rows, uint64_t 
     uint64_t tiles = runner->program->tiling.width_tiles;
 
     for (uint32_t i = 0; i < runner->program->reduction_count; i++) {
-        const struct reduction *reduction = &runner->program->reductions[i];
+        const struct reduction_step *reduction = &runner->program->reductions[i];
         const char *out = runner_register(runner, reduction->out);
 
         copy_strided(runner->call.partials + reduction->partials + slot * reduction->size, tiles,
@@ -236,7 +237,7 @@ static void merge_partials(const struct runner *runner, const struct group *grou
     uint64_t slot = group->first_row * tiles;
 
     for (uint32_t i = 0; i < runner->program->reduction_count; i++) {
-        const struct reduction *reduction = &runner->program->reductions[i];
+        const struct reduction_step *reduction = &runner->program->reductions[i];
         char *values = runner->call.partials + reduction->partials + slot * reduction->size;
 
         if (reduction->fold) {
@@ -250,7 +251,7 @@ static void merge_partials(const struct runner *runner, const struct group *grou
         /* The search finds each row's best tile, which knows the position. */
         const int64_t *positions =
             (const int64_t *)(runner->call.partials + reduction->partial_positions) + slot;
-        struct search search = search_of(runner, i, 0);
+        struct extreme_search search = search_of(runner, i, 0);
         search.fresh = true;
         reduction->search_rows(&search, values, group->rows, tiles);
         for (size_t row = 0; row < group->rows; row++, positions += tiles)

@@ -34,7 +34,7 @@ enum status routine_phase_build(struct program *program, struct failure *failure
     return STATUS_OK;
 }
 
-void routine_phase_run(const struct program *program, const struct call *call, uint64_t tile,
+void routine_phase_run(const struct program *program, const struct tile_args *call, uint64_t tile,
                        void *scratch)
 {
     const struct phase *phase = program->phase;

@@ -7,7 +7,7 @@
 enum status routine_find(enum routine_kind kind, struct failure *failure);
 /* Fills in the program's cut, tiling, partial bytes and tile cost. */
 enum status routine_phase_build(struct program *program, struct failure *failure);
-void routine_phase_run(const struct program *program, const struct call *call, uint64_t tile,
+void routine_phase_run(const struct program *program, const struct tile_args *call, uint64_t tile,
                        void *scratch);
 
 #endif

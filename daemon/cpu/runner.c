@@ -22,13 +22,13 @@ size_t runner_bytes(const struct program *program)
 }
 
 /* Loops run on to a whole grain, so a shorter block must stay in the registers. */
-static void *find_in_place(const struct runner *runner, uint32_t operand, struct range range)
+static void *find_in_place(const struct runner *runner, uint32_t operand, struct walk_range range)
 {
     return range.count >= LOOP_GRAIN ? walk_find(&runner->program->walks[operand], range) : NULL;
 }
 
 static const void *run_load(const struct runner *runner, const struct step *step,
-                            struct range range)
+                            struct walk_range range)
 {
     /* Of several stores, an early one could overwrite what a later one is to copy. */
     bool at_risk = runner->shared[step->index] && runner->program->phase->store_count > 1;
@@ -43,7 +43,7 @@ static const void *run_load(const struct runner *runner, const struct step *step
 }
 
 static const void *run_loop(const struct runner *runner, const struct step *step,
-                            struct range range)
+                            struct walk_range range)
 {
     const void **views = runner->views;
     struct loop_call call = {
@@ -74,7 +74,7 @@ static const void *run_scalar(const struct runner *runner, const struct step *st
 }
 
 static void run_store(const struct runner *runner, uint32_t operand, const void *values,
-                      struct range range)
+                      struct walk_range range)
 {
     const struct walk *walk = &runner->program->walks[operand];
 
@@ -88,7 +88,7 @@ void runner_run_block(struct runner *runner, enum level level, uint64_t first, s
     const struct program *program = runner->program;
     const struct phase *phase = program->phase;
     const struct step *end = program->steps + program->level_starts[level + 1];
-    struct range range = {.first = first, .count = count};
+    struct walk_range range = {.first = first, .count = count};
 
     for (const struct step *step = program->steps + program->level_starts[level]; step < end;
          step++) {
@@ -140,7 +140,8 @@ static void spread_call_values(const struct runner *runner)
     }
 }
 
-void runner_start(struct runner *runner, const struct program *program, const struct call *call)
+void runner_start(struct runner *runner, const struct program *program,
+                  const struct tile_args *call)
 {
     runner->program = program;
     runner->call = *call;

@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 /* What the threads that work on one call share. */
-struct call {
+struct tile_args {
     const uint64_t *addresses; /* as a job's */
     const union scalar *parameters;
     char *temporaries;
@@ -17,7 +17,7 @@ struct call {
 };
 
 /* Of the operand's first element. */
-static inline uint64_t call_address(const struct call *call, const struct operand *operand)
+static inline uint64_t call_address(const struct tile_args *call, const struct operand *operand)
 {
     uint64_t start = operand->home == HOME_ARGUMENT      ? call->addresses[operand->argument]
                      : operand->home == HOME_TEMPORARIES ? (uintptr_t)call->temporaries
@@ -28,7 +28,7 @@ static inline uint64_t call_address(const struct call *call, const struct operan
 /* It lies at the start of a thread's scratch memory, and its registers after it. */
 struct runner {
     const struct program *program;
-    struct call call;
+    struct tile_args call;
     uint64_t bases[PHASE_MAX_OPERANDS];
     bool shared[PHASE_MAX_OPERANDS]; /* both loaded and stored, through two operands */
     const void **views; /* where each register's values are: in the register, or in an array */
@@ -40,7 +40,8 @@ struct runner {
 size_t runner_bytes(const struct program *program);
 
 /* Evaluates LEVEL_CALL. The runner may then run any number of tiles. */
-void runner_start(struct runner *runner, const struct program *program, const struct call *call);
+void runner_start(struct runner *runner, const struct program *program,
+                  const struct tile_args *call);
 void runner_run_tile(struct runner *runner, uint64_t tile);
 /* Positions of a map, whatever its tiles. */
 void runner_run_span(struct runner *runner, uint64_t first, uint64_t end);

@@ -51,7 +51,7 @@ static uint64_t least_tile_width(const struct program *program)
     uint64_t partial_bytes = 0;
 
     for (uint32_t i = 0; i < program->reduction_count; i++) {
-        const struct reduction *reduction = &program->reductions[i];
+        const struct reduction_step *reduction = &program->reductions[i];
         partial_bytes += reduction->size + (reduction->fold ? 0 : sizeof(int64_t));
     }
     return howmany(DATA_PER_PARTIAL * partial_bytes, bytes_at(program->phase, LEVEL_ELEMENT));
@@ -161,7 +161,7 @@ void program_shape(struct program *program)
         shape_rows(program);
 
     for (uint32_t i = 0; tiling->width_tiles > 1 && i < program->reduction_count; i++) {
-        struct reduction *reduction = &program->reductions[i];
+        struct reduction_step *reduction = &program->reductions[i];
 
         reduction->partials = add_partials(program, reduction->size);
         if (!reduction->fold)

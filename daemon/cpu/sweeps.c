@@ -266,13 +266,13 @@ void sweeps_free(struct sweeps *sweeps)
     free(sweeps);
 }
 
-void sweeps_run_tile(const struct program *program, const struct call *call, uint64_t tile,
+void sweeps_run_tile(const struct program *program, const struct tile_args *call, uint64_t tile,
                      void *scratch)
 {
     uint64_t first = tile * program->tiling.tile_rows;
     uint64_t end = MIN(first + program->tiling.tile_rows, program->phase->rows);
     uint64_t addresses[ROW_VALUES + 1];
-    struct call widened = *call;
+    struct tile_args widened = *call;
     memcpy(addresses, call->addresses, ROW_VALUES * sizeof *addresses);
     addresses[ROW_VALUES] = (uintptr_t)call->partials;
     widened.addresses = addresses;

@@ -12,7 +12,7 @@
 enum status sweeps_build(struct program *program, const struct loops *loops,
                          struct failure *failure);
 void sweeps_free(struct sweeps *sweeps);
-void sweeps_run_tile(const struct program *program, const struct call *call, uint64_t tile,
+void sweeps_run_tile(const struct program *program, const struct tile_args *call, uint64_t tile,
                      void *scratch);
 
 #endif

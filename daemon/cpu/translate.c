@@ -12,7 +12,7 @@ enum {
 };
 
 /* What a step or a reduction gives. Steps name these until they have been given registers. */
-struct value {
+struct translated_value {
     enum level level;
     uint8_t size;
     bool kept; /* used after its level's steps have run */
@@ -28,7 +28,7 @@ struct translation {
     bool unsupported;
     uint32_t step_count;
     uint32_t value_count;
-    struct value *values;
+    struct translated_value *values;
     enum level *node_levels;
     uint32_t *node_values;
     uint32_t *free_registers;
@@ -38,7 +38,7 @@ static uint32_t add_value(struct translation *t, enum dtype dtype)
 {
     uint8_t size = (uint8_t)dtype_size(dtype);
 
-    t->values[t->value_count] = (struct value){.level = t->level, .size = size};
+    t->values[t->value_count] = (struct translated_value){.level = t->level, .size = size};
     t->program->widest = MAX(t->program->widest, size);
     return t->value_count++;
 }
@@ -65,7 +65,7 @@ static uint32_t add_loop(struct translation *t, loop_fn *loop, enum dtype dtype,
     for (uint32_t i = 0; i < 3; i++)
         step->args[i] = args[i < arity ? i : 0];
     for (uint32_t i = 0; i < arity; i++) {
-        struct value *arg = &t->values[args[i]];
+        struct translated_value *arg = &t->values[args[i]];
 
         step->sizes[i + 1] = arg->size;
         arg->last_user = step;
@@ -117,9 +117,9 @@ static union scalar identity_of(enum op op, enum dtype dtype)
 static uint32_t add_reduction(struct translation *t, const struct node *node, enum dtype dtype,
                               uint32_t in)
 {
-    struct reduction *reduction = &t->program->reductions[t->program->reduction_count++];
+    struct reduction_step *reduction = &t->program->reductions[t->program->reduction_count++];
 
-    *reduction = (struct reduction){
+    *reduction = (struct reduction_step){
         .in = in,
         .out = add_value(t, node->dtype),
         .size = dtype_size(dtype),
@@ -202,7 +202,7 @@ static void add_store(struct translation *t, uint32_t index)
     if (stored != dtype_computed_as(stored))
         id = add_conversion(t, OP_NARROW, stored, id, stored);
 
-    struct value *value = &t->values[id];
+    struct translated_value *value = &t->values[id];
     if (value->level == t->level && value->maker && value->maker->kind == STEP_LOOP)
         value->maker->index = store->operand;
     value->kept = true;
@@ -249,18 +249,18 @@ static void assign_registers(struct translation *t)
     uint32_t free_count = 0;
 
     for (uint32_t i = 0; i < program->reduction_count; i++) {
-        struct value *result = &t->values[program->reductions[i].out];
+        struct translated_value *result = &t->values[program->reductions[i].out];
         result->home = program->register_count++;
         result->kept = true;
     }
     for (struct step *step = program->steps; step < program->steps + t->step_count; step++) {
-        struct value *out = &t->values[step->out];
+        struct translated_value *out = &t->values[step->out];
 
         out->home = free_count > 0 ? t->free_registers[--free_count] : program->register_count++;
         step->out = out->home;
         step->spread = out->kept && out->level == LEVEL_CALL;
         for (uint32_t i = 0; step->kind == STEP_LOOP && i < 3; i++) {
-            struct value *arg = &t->values[step->args[i]];
+            struct translated_value *arg = &t->values[step->args[i]];
 
             step->args[i] = arg->home;
             if (!arg->kept && arg->last_user == step) {

@@ -102,7 +102,7 @@ void walk_init(struct walk *walk, const struct phase *phase, const struct operan
     walk->rank = last + 1;
 }
 
-static void seek(struct cursor *cursor, const struct walk *walk, struct range range)
+static void seek(struct cursor *cursor, const struct walk *walk, struct walk_range range)
 {
     uint32_t last = walk->rank - 1;
     uint64_t rest = range.first;
@@ -130,7 +130,7 @@ static void advance(struct cursor *cursor, const struct walk *walk, uint32_t dim
     }
 }
 
-void *walk_find(const struct walk *walk, struct range range)
+void *walk_find(const struct walk *walk, struct walk_range range)
 {
     struct cursor cursor;
 
@@ -150,7 +150,7 @@ static void count_plane(int64_t *to, struct side from, size_t lines, size_t run)
     }
 }
 
-static void transfer(const struct walk *walk, struct range range, uint64_t packed, bool gather)
+static void transfer(const struct walk *walk, struct walk_range range, uint64_t packed, bool gather)
 {
     uint32_t size = walk->element_size;
     struct cursor cursor;
@@ -173,12 +173,12 @@ static void transfer(const struct walk *walk, struct range range, uint64_t packe
     }
 }
 
-void walk_gather(const struct walk *walk, struct range range, void *to)
+void walk_gather(const struct walk *walk, struct walk_range range, void *to)
 {
     transfer(walk, range, (uintptr_t)to, true);
 }
 
-void walk_scatter(const struct walk *walk, struct range range, const void *from)
+void walk_scatter(const struct walk *walk, struct walk_range range, const void *from)
 {
     transfer(walk, range, (uintptr_t)from, false);
 }

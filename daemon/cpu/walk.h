@@ -14,7 +14,7 @@ struct walk {
 };
 
 /* Positions of a walk that starts at `base`. */
-struct range {
+struct walk_range {
     uint64_t base;
     uint64_t first;
     size_t count; /* above 0 */
@@ -30,9 +30,9 @@ void walk_init(struct walk *walk, const struct phase *phase, const struct operan
                const uint32_t *dims, uint32_t rank);
 
 /* Where the range lies if its elements are consecutive in memory, or else NULL. */
-void *walk_find(const struct walk *walk, struct range range);
-void walk_gather(const struct walk *walk, struct range range, void *to);
-void walk_scatter(const struct walk *walk, struct range range, const void *from);
+void *walk_find(const struct walk *walk, struct walk_range range);
+void walk_gather(const struct walk *walk, struct walk_range range, void *to);
+void walk_scatter(const struct walk *walk, struct walk_range range, const void *from);
 
 /* Copies `count` elements. A `from_stride` of 0 repeats one. */
 void copy_strided(void *to, size_t to_stride, const void *from, size_t from_stride, size_t count,

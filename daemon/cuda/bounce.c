@@ -15,7 +15,7 @@ enum {
 };
 
 /* A chunk's copies in one direction. Events that kept time would cost 7% of their rate. */
-struct passage {
+struct bounce_direction {
     CUstream stream;
     CUevent end;
     bool used;
@@ -24,7 +24,7 @@ struct passage {
 struct bounce {
     CUdeviceptr memory;
     const struct launch *launch; /* NULL while it is free */
-    struct passage upload, download;
+    struct bounce_direction upload, download;
     CUevent turn; /* marks a point of the lane for a copy to wait for */
     uint64_t taken_ns;
     struct chunk chunk;
@@ -37,7 +37,7 @@ struct bounces {
     uint64_t ended_ns; /* of the latest chunk */
 };
 
-static CUresult open_passage(struct passage *passage, CUstream stream)
+static CUresult open_passage(struct bounce_direction *passage, CUstream stream)
 {
     passage->stream = stream;
     return cuEventCreate(&passage->end, CU_EVENT_DISABLE_TIMING);
@@ -123,7 +123,7 @@ static CUresult queue_transfer(const struct transfer *transfer, CUdeviceptr boun
     return result;
 }
 
-static CUresult queue_passage(const struct bounce *bounce, const struct passage *passage)
+static CUresult queue_passage(const struct bounce *bounce, const struct bounce_direction *passage)
 {
     CUresult result = CUDA_SUCCESS;
     for (uint32_t i = 0; !result && i < bounce->chunk.count; i++) {

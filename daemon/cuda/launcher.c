@@ -19,7 +19,7 @@ enum {
     VERDICTS_OFFSET = 64,
 };
 
-struct slot {
+struct launch_slot {
     volatile struct launch_report *report;
     volatile uint8_t *verdicts; /* zero while it is idle */
     CUdeviceptr arrived;
@@ -27,12 +27,12 @@ struct slot {
     bool reports;
     struct bounce *bounce; /* NULL where every array is used in place */
     uint64_t check_at;
-    struct slot *next;
+    struct launch_slot *next;
 };
 
 struct launcher {
-    struct slot slots[BACKEND_MAX_LAUNCHES];
-    struct slot *idle;
+    struct launch_slot slots[BACKEND_MAX_LAUNCHES];
+    struct launch_slot *idle;
 };
 
 struct grid {
@@ -62,7 +62,7 @@ enum status launcher_open(struct backend *backend, struct failure *failure)
         result = cuStreamSynchronize(backend->service);
 
     for (size_t i = 0; !result && i < BACKEND_MAX_LAUNCHES; i++) {
-        struct slot *slot = &launcher->slots[i];
+        struct launch_slot *slot = &launcher->slots[i];
         slot->report = (void *)((char *)reports + i * SLOT_STRIDE);
         slot->verdicts =
             memset((char *)reports + i * SLOT_STRIDE + VERDICTS_OFFSET, 0, LAUNCH_MAX_PARTS + 1);
@@ -116,7 +116,7 @@ static struct grid write_table(struct table *table, const struct part *parts, ui
     return grid;
 }
 
-static struct function *function_for(const struct part *part, const struct grid *grid)
+static struct module_kernel *function_for(const struct part *part, const struct grid *grid)
 {
     return grid->aligned ? kernel_of(part)->aligned : kernel_of(part)->function;
 }
@@ -151,7 +151,8 @@ enum status launcher_queue(struct backend *backend, const struct part *part,
     return driver_status(launch_plainly(&kernel, backend->lanes[0]), "launch a kernel", failure);
 }
 
-static CUresult start_watched(struct slot *slot, const struct launch *launch, CUstream stream)
+static CUresult start_watched(struct launch_slot *slot, const struct launch *launch,
+                              CUstream stream)
 {
     const struct part *parts = slot->bounce ? bounce_part(slot->bounce) : launch->parts;
     struct table table;
@@ -172,7 +173,7 @@ static CUresult start_watched(struct slot *slot, const struct launch *launch, CU
     return result ? result : cuEventRecord(slot->end, stream);
 }
 
-static CUresult start_bounced(struct backend *backend, struct slot *slot,
+static CUresult start_bounced(struct backend *backend, struct launch_slot *slot,
                               const struct launch *launch)
 {
     CUresult result = bounce_upload(backend, slot->bounce);
@@ -185,7 +186,7 @@ static CUresult start_bounced(struct backend *backend, struct slot *slot,
     return result;
 }
 
-static enum status start_routine(struct backend *backend, struct slot *slot,
+static enum status start_routine(struct backend *backend, struct launch_slot *slot,
                                  const struct launch *launch, struct failure *failure)
 {
     const struct part *part = launch->parts;
@@ -208,7 +209,7 @@ static enum status start_routine(struct backend *backend, struct slot *slot,
     return status;
 }
 
-static enum status start_kernel(struct backend *backend, struct slot *slot,
+static enum status start_kernel(struct backend *backend, struct launch_slot *slot,
                                 const struct launch *launch, struct failure *failure)
 {
     slot->bounce = bounce_take(backend, launch);
@@ -219,7 +220,7 @@ static enum status start_kernel(struct backend *backend, struct slot *slot,
 
 enum status launcher_launch(struct backend *backend, struct launch *launch, struct failure *failure)
 {
-    struct slot *slot = backend->launcher->idle;
+    struct launch_slot *slot = backend->launcher->idle;
     CUresult result = launch->may_overtake ? CUDA_SUCCESS : bounces_fence(backend, launch->lane);
     if (result)
         return driver_status(result, "launch a kernel", failure);
@@ -235,7 +236,7 @@ enum status launcher_launch(struct backend *backend, struct launch *launch, stru
     return STATUS_OK;
 }
 
-static CUresult poll_report(struct slot *slot, CUstream stream, uint64_t *ns)
+static CUresult poll_report(struct launch_slot *slot, CUstream stream, uint64_t *ns)
 {
     uint64_t ended = __atomic_load_n(&slot->report->ended, __ATOMIC_ACQUIRE);
     uint64_t started = slot->report->started;
@@ -252,7 +253,7 @@ static CUresult poll_report(struct slot *slot, CUstream stream, uint64_t *ns)
     return result ? result : CUDA_ERROR_NOT_READY;
 }
 
-static CUresult poll_events(const struct slot *slot, uint64_t *ns)
+static CUresult poll_events(const struct launch_slot *slot, uint64_t *ns)
 {
     float ms = 0;
     CUresult result = cuEventQuery(slot->end);
@@ -262,7 +263,7 @@ static CUresult poll_events(const struct slot *slot, uint64_t *ns)
     return result;
 }
 
-static void take_verdicts(struct slot *slot, struct launch *launch)
+static void take_verdicts(struct launch_slot *slot, struct launch *launch)
 {
     for (uint32_t i = 0; i < launch->part_count; i++) {
         if (slot->verdicts[i]) {
@@ -275,7 +276,7 @@ static void take_verdicts(struct slot *slot, struct launch *launch)
 enum status launcher_poll(struct backend *backend, struct launch *launch, bool *ended,
                           struct failure *failure)
 {
-    struct slot *slot = launch->backend_data;
+    struct launch_slot *slot = launch->backend_data;
     CUresult result = slot->reports
                           ? poll_report(slot, backend->lanes[launch->lane], &launch->kernel_ns)
                           : poll_events(slot, &launch->kernel_ns);

@@ -9,14 +9,14 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-struct mapping {
+struct cuda_mapping {
     struct memory memory;
     size_t length; /* of the address range: whole pages or granules */
     size_t usable; /* how much of it is pinned or mapped so far */
     void *pages;   /* of host memory */
 };
 
-static void unmap(struct mapping *mapping)
+static void unmap(struct cuda_mapping *mapping)
 {
     if (mapping->pages) {
         for (size_t at = 0; at < mapping->usable;
@@ -31,7 +31,8 @@ static void unmap(struct mapping *mapping)
     free(mapping);
 }
 
-static enum status hand_out(struct mapping *mapping, enum status status, struct memory **memory)
+static enum status hand_out(struct cuda_mapping *mapping, enum status status,
+                            struct memory **memory)
 {
     if (status)
         unmap(mapping);
@@ -40,7 +41,8 @@ static enum status hand_out(struct mapping *mapping, enum status status, struct 
     return status;
 }
 
-static enum status pin(struct mapping *mapping, int fd, bool read_only, struct failure *failure)
+static enum status pin(struct cuda_mapping *mapping, int fd, bool read_only,
+                       struct failure *failure)
 {
     mapping->length = roundup(mapping->memory.size, (size_t)getpagesize());
     if (!mapping->length)
@@ -81,7 +83,7 @@ static CUmemAllocationProp exportable(const struct backend *backend)
     };
 }
 
-static CUresult round_to_granules(const struct backend *backend, struct mapping *mapping)
+static CUresult round_to_granules(const struct backend *backend, struct cuda_mapping *mapping)
 {
     CUmemAllocationProp properties = exportable(backend);
     size_t granule;
@@ -96,7 +98,7 @@ static CUresult round_to_granules(const struct backend *backend, struct mapping 
 }
 
 /* The mapping keeps the memory alive, so the handle is released. */
-static CUresult map_handle(const struct backend *backend, struct mapping *mapping,
+static CUresult map_handle(const struct backend *backend, struct cuda_mapping *mapping,
                            CUmemGenericAllocationHandle handle)
 {
     CUmemAccessDesc access = {exportable(backend).location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
@@ -114,7 +116,7 @@ static CUresult map_handle(const struct backend *backend, struct mapping *mappin
     return result;
 }
 
-static CUresult create(const struct backend *backend, struct mapping *mapping, int *fd)
+static CUresult create(const struct backend *backend, struct cuda_mapping *mapping, int *fd)
 {
     CUmemAllocationProp properties = exportable(backend);
     CUmemGenericAllocationHandle handle;
@@ -140,7 +142,7 @@ static CUresult create(const struct backend *backend, struct mapping *mapping, i
     return result;
 }
 
-static CUresult import(const struct backend *backend, struct mapping *mapping, int fd)
+static CUresult import(const struct backend *backend, struct cuda_mapping *mapping, int fd)
 {
     CUmemGenericAllocationHandle handle;
     CUresult result = round_to_granules(backend, mapping);
@@ -156,7 +158,7 @@ enum status memory_allocate(struct backend *backend, uint64_t size, struct memor
                             struct failure *failure)
 {
     char what[64];
-    struct mapping *mapping = calloc(1, sizeof *mapping);
+    struct cuda_mapping *mapping = calloc(1, sizeof *mapping);
     if (!mapping)
         return fail_no_memory(failure);
     mapping->memory.size = size;
@@ -171,7 +173,7 @@ enum status memory_allocate(struct backend *backend, uint64_t size, struct memor
 enum status memory_attach(struct backend *backend, int fd, uint64_t size, bool host, bool read_only,
                           struct memory **memory, struct failure *failure)
 {
-    struct mapping *mapping = calloc(1, sizeof *mapping);
+    struct cuda_mapping *mapping = calloc(1, sizeof *mapping);
     if (!mapping)
         return fail_no_memory(failure);
     mapping->memory = (struct memory){.size = size, .host = host};
@@ -197,6 +199,6 @@ void memory_detach(struct backend *backend, struct memory *memory)
         cuEventDestroy(retired);
     }
     pthread_mutex_lock(&backend->measuring);
-    unmap((struct mapping *)memory);
+    unmap((struct cuda_mapping *)memory);
     pthread_mutex_unlock(&backend->measuring);
 }

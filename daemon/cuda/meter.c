@@ -12,7 +12,7 @@ CUresult cuProfilerStop(void);
 
 struct meter {
     struct module *module;
-    struct function *hold;
+    struct module_kernel *hold;
     volatile uint32_t *released;
     CUdeviceptr filler;
     size_t filler_bytes;

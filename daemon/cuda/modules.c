@@ -17,10 +17,10 @@ enum {
 struct module {
     struct digest key;
     uint32_t users;
-    struct list idle;           /* while it has no users */
-    pthread_mutex_t loading;    /* so that a kernel which many want at once is compiled once */
-    CUmodule handle;            /* NULL until loaded */
-    struct function *functions; /* that have been asked for; under `loading` */
+    struct list idle;                /* while it has no users */
+    pthread_mutex_t loading;         /* so that a kernel which many want at once is compiled once */
+    CUmodule handle;                 /* NULL until loaded */
+    struct module_kernel *functions; /* that have been asked for; under `loading` */
 };
 
 struct modules {
@@ -44,7 +44,7 @@ enum status modules_open(struct backend *backend, uint64_t cache_bytes, struct f
 
 static void free_module(struct module *module)
 {
-    for (struct function *function = module->functions, *next; function; function = next) {
+    for (struct module_kernel *function = module->functions, *next; function; function = next) {
         next = function->next;
         free(function);
     }
@@ -108,7 +108,8 @@ static void evict(struct modules *modules)
         pthread_mutex_unlock(&modules->lock);
         if (!oldest)
             return;
-        for (struct function *function = oldest->functions; function; function = function->next)
+        for (struct module_kernel *function = oldest->functions; function;
+             function = function->next)
             graphs_destroy(&function->graphs);
         if (oldest->handle)
             cuModuleUnload(oldest->handle);
@@ -178,21 +179,21 @@ void module_release(struct backend *backend, struct module *module)
 }
 
 /* NULL when out of memory. */
-static struct function *function_of(struct module *module, CUfunction handle)
+static struct module_kernel *function_of(struct module *module, CUfunction handle)
 {
-    for (struct function *known = module->functions; known; known = known->next) {
+    for (struct module_kernel *known = module->functions; known; known = known->next) {
         if (known->handle == handle)
             return known;
     }
-    struct function *added = malloc(sizeof *added);
+    struct module_kernel *added = malloc(sizeof *added);
     if (added) {
-        *added = (struct function){.handle = handle, .next = module->functions};
+        *added = (struct module_kernel){.handle = handle, .next = module->functions};
         module->functions = added;
     }
     return added;
 }
 
-enum status module_find(struct module *module, const char *name, struct function **function,
+enum status module_find(struct module *module, const char *name, struct module_kernel **function,
                         struct failure *failure)
 {
     CUfunction handle;

@@ -7,10 +7,10 @@
 struct module;
 
 /* One of a module's kernels. It is the module's, and lasts as long. */
-struct function {
+struct module_kernel {
     CUfunction handle;
     struct graphs graphs; /* for the loop's thread alone */
-    struct function *next;
+    struct module_kernel *next;
 };
 
 enum status modules_open(struct backend *backend, uint64_t cache_bytes, struct failure *failure);
@@ -23,7 +23,7 @@ enum status module_acquire(struct backend *backend, const char *source, struct m
 void module_release(struct backend *backend, struct module *module);
 
 /* These two may block, and need the context to be current. */
-enum status module_find(struct module *module, const char *name, struct function **function,
+enum status module_find(struct module *module, const char *name, struct module_kernel **function,
                         struct failure *failure);
 /* Raises the kernel's limit of dynamic shared memory to `bytes`, if it is lower. */
 CUresult module_allow_shared(struct module *module, CUfunction function, uint32_t bytes);

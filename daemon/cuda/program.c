@@ -29,8 +29,8 @@ static enum status find_functions(struct backend *backend, struct kernel *kernel
     return status;
 }
 
-static enum status build_kernel(struct backend *backend, struct program *program, uint32_t index,
-                                const char *variant, struct summary *summary,
+static enum status build_kernel(struct backend *backend, struct cuda_executable *program,
+                                uint32_t index, const char *variant, struct summary *summary,
                                 struct failure *failure)
 {
     const struct phase *phase = &program->executable.plan->phases[index];
@@ -58,8 +58,8 @@ static enum status build_kernel(struct backend *backend, struct program *program
     return status;
 }
 
-static enum status build_routine(struct backend *backend, struct program *program, uint32_t index,
-                                 const char *variant, struct summary *summary,
+static enum status build_routine(struct backend *backend, struct cuda_executable *program,
+                                 uint32_t index, const char *variant, struct summary *summary,
                                  struct failure *failure)
 {
     enum status status = routine_phase_build(backend, &program->executable.plan->phases[index],
@@ -82,7 +82,7 @@ enum status program_compile(struct backend *backend, const struct plan *plan, co
                             struct executable **executable, struct failure *failure)
 {
     uint32_t count = plan->phase_count;
-    struct program *program = calloc(1, sizeof *program + count * sizeof *program->kernels);
+    struct cuda_executable *program = calloc(1, sizeof *program + count * sizeof *program->kernels);
     if (!program)
         return fail_no_memory(failure);
     struct tiling *tilings = calloc(count + 1, sizeof *tilings);
@@ -128,7 +128,7 @@ char *program_source(struct backend *backend, const struct executable *executabl
 
 void program_discard(struct backend *backend, struct executable *executable)
 {
-    struct program *program = (struct program *)executable;
+    struct cuda_executable *program = (struct cuda_executable *)executable;
     for (uint32_t i = 0; i < executable->plan->phase_count; i++) {
         if (program->kernels[i].module)
             module_release(backend, program->kernels[i].module);

@@ -8,12 +8,12 @@
 struct kernel {
     struct geometry geometry;
     struct module *module;
-    struct function *function;
-    struct function *aligned;      /* the module's kiln_aligned, if it has one */
+    struct module_kernel *function;
+    struct module_kernel *aligned; /* the module's kiln_aligned, if it has one */
     struct routine_build *routine; /* instead of those */
 };
 
-struct program {
+struct cuda_executable {
     struct executable executable;
     /* The phases take turns with these. */
     uint64_t scratch_bytes; /* zeroed */
@@ -21,9 +21,9 @@ struct program {
     struct kernel kernels[];
 };
 
-static inline const struct program *program_of(const struct executable *executable)
+static inline const struct cuda_executable *program_of(const struct executable *executable)
 {
-    return (const struct program *)executable;
+    return (const struct cuda_executable *)executable;
 }
 
 enum status program_compile(struct backend *backend, const struct plan *plan, const char *variant,

@@ -86,7 +86,7 @@ enum status routine_add_kernel(struct routine_build *build, const char *name, ui
 
     enum status status = module_acquire(build->backend, kernel->source, &kernel->module,
                                         &build->compile_ns, failure);
-    struct function *function = NULL;
+    struct module_kernel *function = NULL;
     if (!status)
         status = module_find(kernel->module, name, &function, failure);
     if (status)

@@ -26,7 +26,7 @@ struct header {
     uint32_t version;
 };
 
-struct slot {
+struct catalogue_slot {
     uint32_t length; /* 0: empty */
     uint8_t record[SLOT_BYTES - sizeof(uint32_t)];
 };
@@ -101,7 +101,8 @@ static off_t offset_of(uint32_t slot)
     return ((off_t)slot + 1) * SLOT_BYTES;
 }
 
-static void write_slot(const struct catalogue *catalogue, uint32_t index, const struct slot *slot)
+static void write_slot(const struct catalogue *catalogue, uint32_t index,
+                       const struct catalogue_slot *slot)
 {
     if (pwrite(catalogue->fd, slot, sizeof *slot, offset_of(index)) != sizeof *slot)
         log_error("a named array may not come through a restart: cannot write its record: %m");
@@ -109,7 +110,7 @@ static void write_slot(const struct catalogue *catalogue, uint32_t index, const 
 
 static void write_record(const struct catalogue *catalogue, const struct named *named)
 {
-    const struct memory *memory = named->memory;
+    const struct buffer_memory *memory = named->memory;
     Wire__Layout layout = layout_to_wire(&named->layout);
     Wire__Kept record = WIRE__KEPT__INIT;
     record.uid = named->owner->uid;
@@ -123,14 +124,14 @@ static void write_record(const struct catalogue *catalogue, const struct named *
     record.offset = named->offset;
     record.layout = &layout;
 
-    struct slot slot = {0};
+    struct catalogue_slot slot = {0};
     slot.length = (uint32_t)wire__kept__pack(&record, slot.record);
     write_slot(catalogue, named->slot, &slot);
 }
 
 Wire__Kept *catalogue_read(const struct catalogue *catalogue, uint32_t slot)
 {
-    struct slot found;
+    struct catalogue_slot found;
     if (pread(catalogue->fd, &found, sizeof found, offset_of(slot)) != sizeof found ||
         !found.length)
         return NULL;
@@ -139,14 +140,14 @@ Wire__Kept *catalogue_read(const struct catalogue *catalogue, uint32_t slot)
                              : NULL;
     if (!record) {
         log_error("a named array is lost: its record cannot be read");
-        write_slot(catalogue, slot, &(struct slot){0});
+        write_slot(catalogue, slot, &(struct catalogue_slot){0});
     }
     return record;
 }
 
 void catalogue_erase(struct catalogue *catalogue, uint32_t slot)
 {
-    write_slot(catalogue, slot, &(struct slot){0});
+    write_slot(catalogue, slot, &(struct catalogue_slot){0});
     catalogue->is_used[slot] = false;
 }
 
@@ -161,7 +162,7 @@ struct stored_name {
     char text[sizeof(uint64_t) * 2 + 1];
 };
 
-static struct stored_name name_of(const struct memory *memory)
+static struct stored_name name_of(const struct buffer_memory *memory)
 {
     struct stored_name name;
     (void)snprintf(name.text, sizeof name.text, "%" PRIx64, memory->id);
@@ -173,7 +174,7 @@ uint64_t catalogue_parse_name(const char *name)
     return name[strspn(name, "0123456789abcdef")] ? 0 : strtoull(name, NULL, 16);
 }
 
-static void unname(struct memory *memory)
+static void unname(struct buffer_memory *memory)
 {
     if (!--memory->name_count && memory->is_allocated)
         manager_unstore(name_of(memory).text);
@@ -182,7 +183,7 @@ static void unname(struct memory *memory)
 /* In such an order that every record has its descriptor, wherever a crash falls. */
 void catalogue_add(struct catalogue *catalogue, struct named *named, const struct named *replaced)
 {
-    struct memory *memory = named->memory;
+    struct buffer_memory *memory = named->memory;
     if (!catalogue->capacity)
         return;
     if (!memory->name_count && memory->is_allocated)

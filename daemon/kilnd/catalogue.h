@@ -19,7 +19,7 @@ enum {
 #define CATALOGUE_NAME "names"
 
 struct named;
-struct memory;
+struct buffer_memory;
 
 /* A zeroed one keeps nothing. */
 struct catalogue {

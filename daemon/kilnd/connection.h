@@ -17,7 +17,7 @@ typedef enum status report_step(struct connection *connection, struct frame *rep
 
 struct buffer {
     uint64_t id;
-    struct memory *memory; /* held */
+    struct buffer_memory *memory; /* held */
     struct charge charge;
     bool is_read_only;
     uint64_t generation; /* of the last worker that it was granted to; 0 if none */

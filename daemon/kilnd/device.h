@@ -36,9 +36,9 @@ struct device {
     struct tally_places tally_places;
 
     const struct options *options;
-    const char *cache_dir; /* or NULL */
-    struct worker *worker; /* the only one; NULL once it has been reaped */
-    struct board *board;   /* NULL while it cannot be made */
+    const char *cache_dir;         /* or NULL */
+    struct worker_process *worker; /* the only one; NULL once it has been reaped */
+    struct board *board;           /* NULL while it cannot be made */
     int board_fd;
     uint64_t generation; /* how many workers have become ready */
     uint64_t ready_at_ms;

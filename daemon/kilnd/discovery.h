@@ -10,7 +10,7 @@ struct discovery {
     void (*on_none)(struct discovery *discovery, const char *reason);
     void (*on_broken)(struct discovery *discovery, const char *reason);
 
-    struct worker *lister;
+    struct worker_process *lister;
     int log_fd;
     bool is_searching;
 };

@@ -37,7 +37,7 @@ static uint64_t next_device_id(void)
     return last_device_id = MAX(last_device_id + 2, by_clock);
 }
 
-static enum status examine_memfd(struct memory *memory, struct failure *failure)
+static enum status examine_memfd(struct buffer_memory *memory, struct failure *failure)
 {
     int seals = fcntl(memory->fd, F_GET_SEALS);
     if (seals < 0)
@@ -65,20 +65,21 @@ static enum status examine_memfd(struct memory *memory, struct failure *failure)
 }
 
 /* What a device buffer really takes, and so what counts against the quota. */
-static uint64_t footprint(const struct memory *memory)
+static uint64_t footprint(const struct buffer_memory *memory)
 {
     uint64_t granule = GPU_GRANULE_BYTES;
     return memory->device->is_gpu ? roundup(MAX(memory->size, 1), granule) : memory->size;
 }
 
-static void enter_on_board(const struct memory *memory)
+static void enter_on_board(const struct buffer_memory *memory)
 {
     struct board *board = memory->device->board;
     board->accounts[memory->charge.user->index].buffer_bytes += footprint(memory);
     board->total.buffer_bytes += footprint(memory);
 }
 
-static enum status charge_for(struct memory *memory, struct user *user, struct failure *failure)
+static enum status charge_for(struct buffer_memory *memory, struct user *user,
+                              struct failure *failure)
 {
     struct device *device = memory->device;
     if (memory->is_host)
@@ -103,7 +104,7 @@ static enum status charge_for(struct memory *memory, struct user *user, struct f
     return status;
 }
 
-static void refund(struct memory *memory)
+static void refund(struct buffer_memory *memory)
 {
     struct board *board = memory->device->board;
     if (!memory->is_host && !memory->device->is_absent) {
@@ -114,8 +115,8 @@ static void refund(struct memory *memory)
 }
 
 /* Charges for a draft, and moves it to the heap. */
-static enum status keep(struct memory *draft, struct user *user, struct memory **memory,
-                        struct failure *failure)
+static enum status keep(struct buffer_memory *draft, struct user *user,
+                        struct buffer_memory **memory, struct failure *failure)
 {
     enum status status = charge_for(draft, user, failure);
     if (status)
@@ -131,10 +132,11 @@ static enum status keep(struct memory *draft, struct user *user, struct memory *
     return STATUS_OK;
 }
 
-enum status memory_adopt(int fd, struct device *device, struct user *user, struct memory **memory,
-                         struct failure *failure)
+enum status memory_adopt(int fd, struct device *device, struct user *user,
+                         struct buffer_memory **memory, struct failure *failure)
 {
-    struct memory draft = {.device = device, .fd = fd, .is_host = true, .is_allocated = true};
+    struct buffer_memory draft = {
+        .device = device, .fd = fd, .is_host = true, .is_allocated = true};
     enum status status = descriptor_admit(fd, failure);
     if (!status)
         status = examine_memfd(&draft, failure);
@@ -146,9 +148,10 @@ enum status memory_adopt(int fd, struct device *device, struct user *user, struc
 }
 
 static enum status reserve(uint64_t id, uint64_t size, struct device *device, struct user *user,
-                           struct memory **memory, struct failure *failure)
+                           struct buffer_memory **memory, struct failure *failure)
 {
-    struct memory draft = {.id = id, .size = size, .device = device, .fd = eventfd(0, EFD_CLOEXEC)};
+    struct buffer_memory draft = {
+        .id = id, .size = size, .device = device, .fd = eventfd(0, EFD_CLOEXEC)};
     enum status status = descriptor_admit(draft.fd, failure);
     if (!status)
         status = keep(&draft, user, memory, failure);
@@ -158,7 +161,7 @@ static enum status reserve(uint64_t id, uint64_t size, struct device *device, st
 }
 
 enum status memory_reserve(uint64_t size, struct device *device, struct user *user,
-                           struct memory **memory, struct failure *failure)
+                           struct buffer_memory **memory, struct failure *failure)
 {
     if (size > device->memory_bytes)
         return fail(failure, STATUS_NO_MEMORY,
@@ -168,7 +171,7 @@ enum status memory_reserve(uint64_t size, struct device *device, struct user *us
     return reserve(next_device_id(), size, device, user, memory, failure);
 }
 
-enum status memory_set_allocated(struct memory *memory, int fd, struct failure *failure)
+enum status memory_set_allocated(struct buffer_memory *memory, int fd, struct failure *failure)
 {
     if (dup3(fd, memory->fd, O_CLOEXEC) < 0)
         return fail(failure, STATUS_SYSTEM, "cannot keep the buffer's descriptor: %m");
@@ -177,7 +180,8 @@ enum status memory_set_allocated(struct memory *memory, int fd, struct failure *
 }
 
 enum status memory_inherit(uint64_t id, uint64_t size, int fd, struct device *device,
-                           struct user *user, struct memory **memory, struct failure *failure)
+                           struct user *user, struct buffer_memory **memory,
+                           struct failure *failure)
 {
     enum status status = reserve(id, size, device, user, memory, failure);
     if (status)
@@ -189,14 +193,14 @@ enum status memory_inherit(uint64_t id, uint64_t size, int fd, struct device *de
     return status;
 }
 
-void memory_move(struct memory *memory, struct device *device)
+void memory_move(struct buffer_memory *memory, struct device *device)
 {
     memory->device = device;
     charge_move(&memory->charge, &device->usage);
     enter_on_board(memory);
 }
 
-struct memory *memory_hold(struct memory *memory)
+struct buffer_memory *memory_hold(struct buffer_memory *memory)
 {
     memory->references++;
     return memory;
@@ -205,10 +209,10 @@ struct memory *memory_hold(struct memory *memory)
 static void on_closed(uv_fs_t *closing)
 {
     uv_fs_req_cleanup(closing);
-    free(container_of(closing, struct memory, closing));
+    free(container_of(closing, struct buffer_memory, closing));
 }
 
-void memory_release(struct memory *memory)
+void memory_release(struct buffer_memory *memory)
 {
     if (--memory->references)
         return;

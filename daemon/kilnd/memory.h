@@ -6,7 +6,7 @@
 
 /* Shared by the buffers and names that refer to it, and charged to its maker until the last goes.
  */
-struct memory {
+struct buffer_memory {
     uint64_t id; /* equal for two exactly when they are the same memory */
     uint64_t size;
     struct device *device;
@@ -22,20 +22,21 @@ struct memory {
 };
 
 /* Checks a client's memfd. Takes `fd` whether or not it succeeds. */
-enum status memory_adopt(int fd, struct device *device, struct user *user, struct memory **memory,
-                         struct failure *failure);
+enum status memory_adopt(int fd, struct device *device, struct user *user,
+                         struct buffer_memory **memory, struct failure *failure);
 /* Device memory that a worker has yet to allocate. */
 enum status memory_reserve(uint64_t size, struct device *device, struct user *user,
-                           struct memory **memory, struct failure *failure);
+                           struct buffer_memory **memory, struct failure *failure);
 /* Device memory that an earlier daemon had. `fd` is -1 if it had none, or stays the caller's. */
 enum status memory_inherit(uint64_t id, uint64_t size, int fd, struct device *device,
-                           struct user *user, struct memory **memory, struct failure *failure);
+                           struct user *user, struct buffer_memory **memory,
+                           struct failure *failure);
 /* Hands memory of an absent device to the one that has come in its place. */
-void memory_move(struct memory *memory, struct device *device);
+void memory_move(struct buffer_memory *memory, struct device *device);
 /* Keeps a copy of the descriptor that the worker sent. */
-enum status memory_set_allocated(struct memory *memory, int fd, struct failure *failure);
+enum status memory_set_allocated(struct buffer_memory *memory, int fd, struct failure *failure);
 
-struct memory *memory_hold(struct memory *memory);
-void memory_release(struct memory *memory);
+struct buffer_memory *memory_hold(struct buffer_memory *memory);
+void memory_release(struct buffer_memory *memory);
 
 #endif

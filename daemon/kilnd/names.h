@@ -17,7 +17,7 @@ struct named {
     char name[LIMIT_NAME_BYTES + 1];
     char group[ACCOUNT_NAME_BYTES]; /* empty: private */
     gid_t gid;
-    struct memory *memory;
+    struct buffer_memory *memory;
     uint64_t offset;
     struct layout layout;
     struct charge charge;

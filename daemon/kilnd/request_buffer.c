@@ -41,7 +41,7 @@ static enum status reply_buffer(struct connection *connection, const struct buff
 static enum status grant(struct connection *connection, const struct buffer *buffer,
                          report_step *on_granted, struct failure *failure)
 {
-    const struct memory *memory = buffer->memory;
+    const struct buffer_memory *memory = buffer->memory;
     if (connection->device->state != DEVICE_READY)
         return connection_await_worker(connection);
 
@@ -64,7 +64,7 @@ static enum status grant(struct connection *connection, const struct buffer *buf
 static enum status note_granted(struct connection *connection, struct buffer *buffer,
                                 const struct frame *report, struct failure *failure)
 {
-    struct memory *memory = buffer->memory;
+    struct buffer_memory *memory = buffer->memory;
     buffer->generation = connection->generation;
     /* Empty memory needs no descriptor: the next worker can allocate it again. */
     if (memory->is_allocated || (!memory->size && !report->fd_count))
@@ -93,8 +93,9 @@ static enum status grant_new_buffer(struct connection *connection, struct failur
 }
 
 /* Takes over the caller's hold on `memory`. */
-static enum status add_buffer(struct connection *connection, uint64_t id, struct memory *memory,
-                              bool is_read_only, struct failure *failure)
+static enum status add_buffer(struct connection *connection, uint64_t id,
+                              struct buffer_memory *memory, bool is_read_only,
+                              struct failure *failure)
 {
     struct buffer *buffer = malloc(sizeof *buffer);
     if (!buffer) {
@@ -128,7 +129,7 @@ enum status request_attach_buffer(struct connection *connection, struct failure 
 {
     struct request *request = &connection->request;
     uint64_t id = request->message->attach_buffer->id;
-    struct memory *memory;
+    struct buffer_memory *memory;
 
     enum status status = check_new_id(connection, id, failure);
     if (!status)
@@ -140,7 +141,7 @@ enum status request_attach_buffer(struct connection *connection, struct failure 
 enum status request_create_buffer(struct connection *connection, struct failure *failure)
 {
     const Wire__CreateBuffer *create = connection->request.message->create_buffer;
-    struct memory *memory;
+    struct buffer_memory *memory;
 
     enum status status = check_new_id(connection, create->id, failure);
     if (!status)

@@ -72,7 +72,7 @@ static enum status set_group(struct named *named, const char *group, const struc
 }
 
 static enum status find_publishable(const struct connection *connection, uint64_t id,
-                                    struct memory **memory, struct failure *failure)
+                                    struct buffer_memory **memory, struct failure *failure)
 {
     struct buffer *buffer;
     enum status status = connection_find_buffer(connection, id, &buffer, failure);
@@ -120,7 +120,7 @@ enum status request_remove_named(struct connection *connection, struct failure *
     return connection_reply_done(connection);
 }
 
-struct page {
+struct name_page {
     struct named_message entries[PAGE_NAMES];
     Wire__Named *pointers[PAGE_NAMES];
     size_t count;
@@ -142,7 +142,7 @@ static enum status find_page_start(const struct names *names, const char *after,
     return STATUS_OK;
 }
 
-static void fill_page(struct page *page, const struct names *names, size_t index,
+static void fill_page(struct name_page *page, const struct names *names, size_t index,
                       const struct peer *peer)
 {
     const struct named *last = NULL;
@@ -169,7 +169,7 @@ enum status request_list_named(struct connection *connection, struct failure *fa
     if (status)
         return status;
 
-    struct page page = {.count = 0};
+    struct name_page page = {.count = 0};
     fill_page(&page, names, index, &connection->peer);
     Wire__Names message = WIRE__NAMES__INIT;
     message.n_names = page.count;

@@ -9,13 +9,13 @@ enum {
     SCOPE_SHIFT = 56,
 };
 
-enum scope {
+enum usage_scope {
     OF_DEVICE = 1,
     OF_USER = 2,
     OF_CONNECTION = 3
 };
 
-struct page {
+struct usage_page {
     Wire__Usages message;
     Wire__Usage rows[PAGE_ROWS];
     Wire__Usage *pointers[PAGE_ROWS];
@@ -23,7 +23,8 @@ struct page {
 };
 
 /* NULL for a row of an earlier page or a later one. */
-static Wire__Usage *add_row(struct page *page, enum scope scope, uint64_t number, uint64_t *counts)
+static Wire__Usage *add_row(struct usage_page *page, enum usage_scope scope, uint64_t number,
+                            uint64_t *counts)
 {
     uint64_t key = (uint64_t)scope << SCOPE_SHIFT | number;
     if (key <= page->last_key)
@@ -60,7 +61,7 @@ static void show_user(Wire__Usage *row, struct user *user)
     row->user = user->name;
 }
 
-static void add_devices(struct page *page, struct fleet *fleet)
+static void add_devices(struct usage_page *page, struct fleet *fleet)
 {
     for (uint32_t i = 0; i < fleet->count; i++) {
         struct device *device = &fleet->devices[i];
@@ -72,7 +73,7 @@ static void add_devices(struct page *page, struct fleet *fleet)
     }
 }
 
-static enum status add_users(struct page *page, const struct accounts *accounts,
+static enum status add_users(struct usage_page *page, const struct accounts *accounts,
                              struct failure *failure)
 {
     size_t count = accounts->users.count;
@@ -94,7 +95,7 @@ static enum status add_users(struct page *page, const struct accounts *accounts,
     return STATUS_OK;
 }
 
-static void add_connection(struct page *page, struct connection *connection)
+static void add_connection(struct usage_page *page, struct connection *connection)
 {
     Wire__Usage *row = add_row(page, OF_CONNECTION, connection->id, connection->counts);
     if (!row)
@@ -113,8 +114,8 @@ static void add_connection(struct page *page, struct connection *connection)
 enum status request_usage(struct connection *connection, struct failure *failure)
 {
     struct server *server = connection->server;
-    struct page page = {.message = WIRE__USAGES__INIT,
-                        .last_key = connection->request.message->usage->after};
+    struct usage_page page = {.message = WIRE__USAGES__INIT,
+                              .last_key = connection->request.message->usage->after};
     page.message.rows = page.pointers;
     if (!page.last_key) {
         list_for_each (link, &server->connections)

@@ -32,7 +32,7 @@ static enum status read_record(const struct restoration *restoration, const Wire
 static enum status restore_memory(struct restoration *restoration, const Wire__Kept *record,
                                   struct named *named, struct failure *failure)
 {
-    struct memory *known = map_get(&restoration->memories, record->memory);
+    struct buffer_memory *known = map_get(&restoration->memories, record->memory);
     if (known) {
         named->memory = memory_hold(known);
         return STATUS_OK;
@@ -156,7 +156,7 @@ void restore_to_devices(struct server *server)
 {
     for (size_t i = 0; i < server->names.count; i++) {
         struct named *named = server->names.entries[i];
-        struct memory *memory = named->memory;
+        struct buffer_memory *memory = named->memory;
         struct device *home = memory->device->is_absent
                                   ? fleet_find_home(&server->fleet, memory->device->name)
                                   : NULL;

@@ -17,7 +17,7 @@ enum {
     EXIT_DEADLINE_MS = 3000,
 };
 
-struct worker {
+struct worker_process {
     struct worker_setup setup;
     uv_process_t process;
     uv_timer_t deadline;
@@ -34,7 +34,7 @@ struct worker {
 
 static void on_handle_closed(uv_handle_t *handle)
 {
-    struct worker *worker = handle->data;
+    struct worker_process *worker = handle->data;
     if (--worker->open_handles == 0)
         free(worker);
 }
@@ -44,7 +44,7 @@ static void on_channel_closed(struct channel *channel)
     on_handle_closed((uv_handle_t *)&channel->poll);
 }
 
-static void close_handles(struct worker *worker)
+static void close_handles(struct worker_process *worker)
 {
     channel_close(&worker->channel);
     uv_close((uv_handle_t *)&worker->deadline, on_handle_closed);
@@ -53,7 +53,7 @@ static void close_handles(struct worker *worker)
 
 static void on_deadline(uv_timer_t *timer)
 {
-    struct worker *worker = timer->data;
+    struct worker_process *worker = timer->data;
     if (!worker->is_dismissed)
         failure_set(&worker->last_words, STATUS_DEVICE, "the worker did not start within %d s",
                     START_DEADLINE_MS / 1000);
@@ -63,7 +63,7 @@ static void on_deadline(uv_timer_t *timer)
 /* Counts looks and not time, so that a machine which was suspended has no hung worker. */
 static void on_pulse_due(uv_timer_t *timer)
 {
-    struct worker *worker = timer->data;
+    struct worker_process *worker = timer->data;
     const struct board *board = worker->setup.board;
     uint64_t pulse = board->pulse;
     worker->missed_pulses = pulse == worker->pulse ? worker->missed_pulses + 1 : 0;
@@ -76,7 +76,7 @@ static void on_pulse_due(uv_timer_t *timer)
     uv_process_kill(&worker->process, SIGKILL);
 }
 
-static void watch_pulse(struct worker *worker)
+static void watch_pulse(struct worker_process *worker)
 {
     const struct board *board = worker->setup.board;
     uint64_t period_ms = board ? board->settings.hang_seconds * 1000 / BOARD_PULSES : 0;
@@ -86,7 +86,7 @@ static void watch_pulse(struct worker *worker)
         uv_timer_stop(&worker->deadline);
 }
 
-void worker_dismiss(struct worker *worker)
+void worker_dismiss(struct worker_process *worker)
 {
     if (worker->is_dismissed)
         return;
@@ -97,13 +97,13 @@ void worker_dismiss(struct worker *worker)
 
 static void on_hangup(struct channel *channel)
 {
-    worker_dismiss(container_of(channel, struct worker, channel));
+    worker_dismiss(container_of(channel, struct worker_process, channel));
 }
 
 /* Some order will now never be answered, so the worker has to go. */
 static void on_bad_frame(struct channel *channel, const struct failure *failure)
 {
-    struct worker *worker = container_of(channel, struct worker, channel);
+    struct worker_process *worker = container_of(channel, struct worker_process, channel);
     failure_set(&worker->last_words, STATUS_PROTOCOL, "a report of the worker was lost: %s",
                 failure->message);
     worker_dismiss(worker);
@@ -111,7 +111,7 @@ static void on_bad_frame(struct channel *channel, const struct failure *failure)
 
 static void on_frame(struct channel *channel, struct frame *frame)
 {
-    struct worker *worker = container_of(channel, struct worker, channel);
+    struct worker_process *worker = container_of(channel, struct worker_process, channel);
     const Wire__Report *report = (const Wire__Report *)frame->message;
 
     if (!report->serial && report->kind_case == WIRE__REPORT__KIND_FAILURE) {
@@ -143,7 +143,7 @@ static const struct channel_class worker_channel = {
     .on_closed = on_channel_closed,
 };
 
-static enum end_cause cause_of(const struct worker *worker, int64_t exit_status, int signal)
+static enum end_cause cause_of(const struct worker_process *worker, int64_t exit_status, int signal)
 {
     if (worker->last_words.status)
         return worker->last_words.status == STATUS_DEVICE ? END_FAULT : END_BLAMELESS;
@@ -154,7 +154,7 @@ static enum end_cause cause_of(const struct worker *worker, int64_t exit_status,
 
 static void on_reaped(uv_process_t *process, int64_t exit_status, int signal)
 {
-    struct worker *worker = process->data;
+    struct worker_process *worker = process->data;
     channel_drain(&worker->channel);
 
     struct failure *reason = &worker->last_words;
@@ -189,7 +189,7 @@ static enum status find_executable(const char *backend, char path[PATH_MAX],
     return STATUS_OK;
 }
 
-static int spawn(uv_loop_t *loop, struct worker *worker, char *path, int socket)
+static int spawn(uv_loop_t *loop, struct worker_process *worker, char *path, int socket)
 {
     char *arguments[WORKER_MAX_ARGUMENTS + 2] = {path};
     memcpy((void *)(arguments + 1), (const void *)worker->setup.arguments,
@@ -214,7 +214,7 @@ static int spawn(uv_loop_t *loop, struct worker *worker, char *path, int socket)
 }
 
 /* Once this succeeds, close_handles() frees the worker. `*far_end` is the caller's. */
-static enum status open_handles(uv_loop_t *loop, struct worker *worker, int *far_end,
+static enum status open_handles(uv_loop_t *loop, struct worker_process *worker, int *far_end,
                                 struct failure *failure)
 {
     int ends[2];
@@ -233,8 +233,8 @@ static enum status open_handles(uv_loop_t *loop, struct worker *worker, int *far
     return STATUS_OK;
 }
 
-enum status worker_start(uv_loop_t *loop, const struct worker_setup *setup, struct worker **started,
-                         struct failure *failure)
+enum status worker_start(uv_loop_t *loop, const struct worker_setup *setup,
+                         struct worker_process **started, struct failure *failure)
 {
     char path[PATH_MAX];
     int far_end;
@@ -242,7 +242,7 @@ enum status worker_start(uv_loop_t *loop, const struct worker_setup *setup, stru
     if (status)
         return status;
 
-    struct worker *worker = calloc(1, sizeof *worker);
+    struct worker_process *worker = calloc(1, sizeof *worker);
     if (!worker)
         return fail_no_memory(failure);
     worker->setup = *setup;
@@ -265,19 +265,19 @@ enum status worker_start(uv_loop_t *loop, const struct worker_setup *setup, stru
     return STATUS_OK;
 }
 
-int worker_pid(const struct worker *worker)
+int worker_pid(const struct worker_process *worker)
 {
     return worker->process.pid;
 }
 
-const char *worker_trouble(const struct worker *worker)
+const char *worker_trouble(const struct worker_process *worker)
 {
     if (worker->last_words.status)
         return worker->last_words.message;
     return worker->is_dismissed ? "the worker is ending" : NULL;
 }
 
-enum status worker_order(struct worker *worker, struct order *order, Wire__Order *message,
+enum status worker_order(struct worker_process *worker, struct order *order, Wire__Order *message,
                          const int *fds, uint32_t fd_count, struct failure *failure)
 {
     message->serial = order->serial = ++worker->last_serial;

@@ -45,23 +45,23 @@ struct worker_setup {
     void (*on_end)(void *owner, const struct worker_end *end);
 };
 
-struct worker;
+struct worker_process;
 
 /* STATUS_NOT_FOUND where its executable does not exist. */
-enum status worker_start(uv_loop_t *loop, const struct worker_setup *setup, struct worker **started,
-                         struct failure *failure);
+enum status worker_start(uv_loop_t *loop, const struct worker_setup *setup,
+                         struct worker_process **started, struct failure *failure);
 /* Hangs up, which tells it to exit, and kills it if it lingers. `on_end` follows. */
-void worker_dismiss(struct worker *worker);
+void worker_dismiss(struct worker_process *worker);
 
-int worker_pid(const struct worker *worker);
+int worker_pid(const struct worker_process *worker);
 /* NULL, or why it serves no more. A worker that is stuck in the driver may be slow to go. */
-const char *worker_trouble(const struct worker *worker);
+const char *worker_trouble(const struct worker_process *worker);
 
 /*
  * Numbers the message and sends it; the descriptors stay the caller's. A worker that is dying
  * accepts orders too. After a failure, `on_report` is not called.
  */
-enum status worker_order(struct worker *worker, struct order *order, Wire__Order *message,
+enum status worker_order(struct worker_process *worker, struct order *order, Wire__Order *message,
                          const int *fds, uint32_t fd_count, struct failure *failure);
 
 #endif

@@ -352,7 +352,7 @@ static struct value operate(struct parser *parser, const struct operation *opera
     (void)snprintf(name, sizeof name, "'%s'", operation->symbol);
     parser->report->at = at;
     if (a.kind != VALUE_SCALAR || b.kind != VALUE_SCALAR || operation->op == OP_COUNT)
-        return call_within(&(struct call){.front = parser->front, .name = name},
+        return call_within(&(struct call_site){.front = parser->front, .name = name},
                            operation->function, a, b);
     return operation->swapped ? value_compute(parser->front, operation->op, name, b, a)
                               : value_compute(parser->front, operation->op, name, a, b);

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct invocation {
+struct operator_call {
     const struct operator_entry *entry;
     const struct plan_request *request;
     struct failure *failure;
@@ -39,7 +39,7 @@ static struct phrase output_names(const struct operator_entry *entry, const char
 }
 
 /* Gives the place of `name` among the operator's parameters or outputs, or -1 with a failure. */
-static int find_name(const struct invocation *call, const char *role, const char *name,
+static int find_name(const struct operator_call *call, const char *role, const char *name,
                      struct phrase (*names)(const struct operator_entry *, const char *))
 {
     struct phrase list = names(call->entry, " ");
@@ -97,7 +97,7 @@ static enum status read_literal(const struct plan_input *input, int64_t *integer
     return STATUS_OK;
 }
 
-static enum status read_input(struct invocation *call, const struct plan_input *input)
+static enum status read_input(struct operator_call *call, const struct plan_input *input)
 {
     struct plan_argument checked;
     int place = find_name(call, "parameter", input->name, parameter_names);
@@ -125,7 +125,7 @@ static enum status read_input(struct invocation *call, const struct plan_input *
                                  : STATUS_OK;
 }
 
-static enum status check_dim(const struct invocation *call, const char *name, int64_t dim)
+static enum status check_dim(const struct operator_call *call, const char *name, int64_t dim)
 {
     const struct shape *shape = &call->arguments[0].shape;
     int64_t rank = shape->rank ? shape->rank : 1;
@@ -137,7 +137,7 @@ static enum status check_dim(const struct invocation *call, const char *name, in
 }
 
 /* Applies the parameter's default, and checks an int's range. */
-static enum status complete_argument(struct invocation *call, uint32_t place)
+static enum status complete_argument(struct operator_call *call, uint32_t place)
 {
     const struct operator_parameter *parameter = &call->entry->parameters[place];
     struct operator_argument *argument = &call->arguments[place];
@@ -156,7 +156,7 @@ static enum status complete_argument(struct invocation *call, uint32_t place)
                                             : STATUS_OK;
 }
 
-static enum status read_arguments(struct invocation *call)
+static enum status read_arguments(struct operator_call *call)
 {
     const struct operator_entry *entry = call->entry;
     const struct plan_request *request = call->request;
@@ -174,7 +174,7 @@ static enum status read_arguments(struct invocation *call)
     return !status && entry->check ? entry->check(call->arguments, call->failure) : status;
 }
 
-static bool form_applies(const struct invocation *call, const struct operator_form *form)
+static bool form_applies(const struct operator_call *call, const struct operator_form *form)
 {
     for (uint32_t i = 0; i < operator_parameter_count(call->entry); i++)
         if (!call->arguments[i].given &&
@@ -183,7 +183,7 @@ static bool form_applies(const struct invocation *call, const struct operator_fo
     return true;
 }
 
-static const char *choose_program(const struct invocation *call)
+static const char *choose_program(const struct operator_call *call)
 {
     const struct operator_form *forms = call->entry->forms;
     for (uint32_t i = 0; i < OPERATOR_MAX_FORMS && forms[i].program; i++)
@@ -193,7 +193,7 @@ static const char *choose_program(const struct invocation *call)
 }
 
 /* The operator's program, after a line for each literal and default. The caller frees it. */
-static char *write_program(const struct invocation *call)
+static char *write_program(const struct operator_call *call)
 {
     char *text = NULL;
     size_t length = 0;
@@ -220,7 +220,7 @@ static char *write_program(const struct invocation *call)
     return NULL;
 }
 
-static enum status plan_operator(struct invocation *call, struct plan **plan)
+static enum status plan_operator(struct operator_call *call, struct plan **plan)
 {
     enum status status = read_arguments(call);
     if (status)
@@ -296,7 +296,7 @@ enum status plan_program_or_operator(const struct plan_request *request, struct 
     if (!may_name_operator(request))
         return plan_program(request, plan, failure);
     struct failure cause;
-    struct invocation call = {
+    struct operator_call call = {
         .entry = operators_find(request->program), .request = request, .failure = &cause};
     if (!call.entry)
         return plan_unknown_name(request, plan, failure);

@@ -19,7 +19,7 @@ struct visit {
 };
 
 /* A visit that waits for those of its arguments. */
-struct frame {
+struct visit_frame {
     struct visit visit;
     uint32_t done;
     uint32_t args[3];
@@ -36,7 +36,8 @@ struct emitter {
     struct diagnostic *report;
     struct plan *plan;
     struct interner temporaries;
-    struct frame *frames; /* as many as there are terms, since a chain of them may be that long */
+    struct visit_frame
+        *frames; /* as many as there are terms, since a chain of them may be that long */
     uint32_t visit_count;
 
     /* Of the phase in hand. */
@@ -196,7 +197,7 @@ static struct visit argument_visit(const struct emitter *emitter, const struct v
 }
 
 /* The nodes of the term's arguments are there. */
-static uint32_t finish_visit(struct emitter *emitter, const struct frame *frame)
+static uint32_t finish_visit(struct emitter *emitter, const struct visit_frame *frame)
 {
     const struct visit *visit = &frame->visit;
     const struct term *term = graph_term(emitter->graph, visit->term);
@@ -252,16 +253,16 @@ static uint32_t emit_term(struct emitter *emitter, const struct visit *root)
     if (recall(emitter, root, &node))
         return node;
     uint32_t depth = 0;
-    emitter->frames[depth++] = (struct frame){.visit = *root};
+    emitter->frames[depth++] = (struct visit_frame){.visit = *root};
     while (depth > 0 && !emitter->report->failed) {
-        struct frame *top = &emitter->frames[depth - 1];
+        struct visit_frame *top = &emitter->frames[depth - 1];
         term_id id = top->visit.term;
         if (!is_loaded(emitter, id) && top->done < graph_term(emitter->graph, id)->arg_count) {
             struct visit next = argument_visit(emitter, &top->visit, top->done);
             if (recall(emitter, &next, &top->args[top->done]))
                 top->done++;
             else
-                emitter->frames[depth++] = (struct frame){.visit = next};
+                emitter->frames[depth++] = (struct visit_frame){.visit = next};
             continue;
         }
         top->visit.node = node = finish_visit(emitter, top);

@@ -19,7 +19,7 @@ struct interval {
 static const struct interval no_interval = {INT64_MAX, INT64_MIN};
 
 /* An operand's way through the rows of a phase, or along one. */
-struct walk {
+struct feed_walk {
     uint32_t rank;
     const int64_t *shape;
     const int64_t *strides;
@@ -49,15 +49,16 @@ static void widen(struct interval *interval, int64_t low, int64_t high)
     interval->high = high > interval->high ? high : interval->high;
 }
 
-static struct walk walk_of(const struct phase *phase, const struct operand *operand, bool along_row)
+static struct feed_walk walk_of(const struct phase *phase, const struct operand *operand,
+                                bool along_row)
 {
     uint32_t first = along_row ? phase->row_rank : 0;
     uint32_t end = along_row ? phase->rank : phase->row_rank;
-    return (struct walk){end - first, phase->shape + first, operand->strides + first};
+    return (struct feed_walk){end - first, phase->shape + first, operand->strides + first};
 }
 
 /* The offsets that the walk reaches in the steps of `steps`, taken box by box. */
-static struct interval walk_reach(struct walk walk, struct span steps)
+static struct interval walk_reach(struct feed_walk walk, struct span steps)
 {
     struct interval reach = no_interval;
     for (int64_t at = (int64_t)steps.first, left = (int64_t)steps.count; left > 0;) {
@@ -83,7 +84,7 @@ static struct interval walk_reach(struct walk walk, struct span steps)
 }
 
 /* No two offsets within any `count` steps of the walk are further apart than this. */
-static uint64_t walk_bound(struct walk walk, uint64_t count)
+static uint64_t walk_bound(struct feed_walk walk, uint64_t count)
 {
     uint128_t path = 0; /* the length of all the steps */
     uint64_t box = 0;   /* the size of a box around them */

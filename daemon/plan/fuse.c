@@ -20,7 +20,7 @@ struct fuser {
 };
 
 /* Of the temporaries, in bytes: [low, high). */
-struct range {
+struct byte_range {
     int64_t low;
     int64_t high;
 };
@@ -38,10 +38,10 @@ struct draft {
     uint32_t renumbered[2][PHASE_MAX_FUSED_NODES];
 };
 
-static struct range range_of(const struct operand *operand, const struct shape *space)
+static struct byte_range range_of(const struct operand *operand, const struct shape *space)
 {
     int64_t size = dtype_size(operand->dtype);
-    struct range range = {operand->offset, operand->offset + size};
+    struct byte_range range = {operand->offset, operand->offset + size};
     for (uint32_t d = 0; d < space->rank; d++) {
         int64_t bytes = size * operand->strides[d] * (space->dims[d] - 1);
         *(bytes < 0 ? &range.low : &range.high) += bytes;
@@ -57,8 +57,8 @@ static bool sees(const struct fuser *fuser, uint32_t reader, const struct operan
         return false;
     if (load->home == HOME_ARGUMENT)
         return load->argument == store->argument;
-    struct range read = range_of(load, &fuser->outlines[reader].space);
-    struct range written = range_of(store, &fuser->outlines[writer].space);
+    struct byte_range read = range_of(load, &fuser->outlines[reader].space);
+    struct byte_range written = range_of(store, &fuser->outlines[writer].space);
     return read.low < written.high && written.low < read.high;
 }
 
@@ -245,7 +245,7 @@ static void add_store(struct draft *draft, const struct phase *phase, struct sto
         (struct store){renumbered[store.node], add_operand(draft, phase->operands[store.operand])};
 }
 
-static void close_gap(struct operand *operands, uint32_t count, struct range gap)
+static void close_gap(struct operand *operands, uint32_t count, struct byte_range gap)
 {
     for (uint32_t i = 0; i < count; i++)
         if (operands[i].home == HOME_TEMPORARIES && operands[i].offset >= gap.high)
@@ -254,7 +254,7 @@ static void close_gap(struct operand *operands, uint32_t count, struct range gap
 
 static void free_temporary(struct fuser *fuser, struct draft *draft, const struct operand *store)
 {
-    struct range gap = range_of(store, &draft->outline->space);
+    struct byte_range gap = range_of(store, &draft->outline->space);
     gap.high = roundup(gap.high, TEMPORARY_ALIGNMENT);
     close_gap(draft->operands, draft->operand_count, gap);
     for (uint32_t p = 0; p < fuser->plan->phase_count; p++)

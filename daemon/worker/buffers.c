@@ -30,7 +30,7 @@ struct mapping {
 
 static void end_grant(struct grant *grant)
 {
-    struct connection *connection = grant->connection;
+    struct worker_connection *connection = grant->connection;
     if (grant->revoke_serial)
         report_done(connection->worker, grant->revoke_serial);
     free(grant);
@@ -77,7 +77,7 @@ void grant_release(struct grant *grant)
 /* `fd` is -1, or the new allocation's. */
 static void answer_grant(struct grant *grant, int fd)
 {
-    struct connection *connection = grant->connection;
+    struct worker_connection *connection = grant->connection;
     const struct mapping *mapping = grant->mapping;
     struct failure failure = mapping->failure;
 
@@ -179,7 +179,8 @@ static void grant_again(const struct grant *grant, uint64_t serial, const Wire__
     report_refusal(worker, serial, &failure);
 }
 
-void buffers_grant(struct connection *connection, uint64_t serial, const Wire__Grant *order, int fd)
+void buffers_grant(struct worker_connection *connection, uint64_t serial, const Wire__Grant *order,
+                   int fd)
 {
     struct grant *grant = map_get(&connection->grants, order->buffer);
     if (grant) {
@@ -223,7 +224,7 @@ void buffers_grant(struct connection *connection, uint64_t serial, const Wire__G
         answer_grant(grant, -1);
 }
 
-void buffers_revoke(struct connection *connection, uint64_t serial, uint64_t id)
+void buffers_revoke(struct worker_connection *connection, uint64_t serial, uint64_t id)
 {
     struct grant *grant = map_remove(&connection->grants, id);
     if (!grant) {
@@ -234,7 +235,7 @@ void buffers_revoke(struct connection *connection, uint64_t serial, uint64_t id)
     grant_release(grant);
 }
 
-void buffers_revoke_all(struct connection *connection)
+void buffers_revoke_all(struct worker_connection *connection)
 {
     size_t cursor = 0;
     for (struct grant *grant; (grant = map_next(&connection->grants, &cursor));)

@@ -19,7 +19,7 @@ struct grant {
     uint32_t holds;
 
     uint64_t id;
-    struct connection *connection;
+    struct worker_connection *connection;
     struct mapping *mapping;
     struct list waiting_link;
     uint64_t grant_serial;
@@ -27,13 +27,13 @@ struct grant {
 };
 
 /* These answer their orders, now or later. `fd` is taken, and is -1 for an allocation. */
-void buffers_grant(struct connection *connection, uint64_t serial, const Wire__Grant *order,
+void buffers_grant(struct worker_connection *connection, uint64_t serial, const Wire__Grant *order,
                    int fd);
-void buffers_revoke(struct connection *connection, uint64_t serial, uint64_t id);
-void buffers_revoke_all(struct connection *connection);
+void buffers_revoke(struct worker_connection *connection, uint64_t serial, uint64_t id);
+void buffers_revoke_all(struct worker_connection *connection);
 
 /* NULL unless the connection may use that buffer now. The caller releases it. */
-static inline struct grant *grant_hold(const struct connection *connection, uint64_t id)
+static inline struct grant *grant_hold(const struct worker_connection *connection, uint64_t id)
 {
     struct grant *grant = map_get(&connection->grants, id);
     if (!grant || !grant->ready)

@@ -6,9 +6,9 @@
 
 #include <stdlib.h>
 
-struct connection *connection_get(struct worker *worker, uint64_t id)
+struct worker_connection *connection_get(struct worker *worker, uint64_t id)
 {
-    struct connection *connection = map_get(&worker->connections, id);
+    struct worker_connection *connection = map_get(&worker->connections, id);
     if (connection)
         return connection;
     connection = malloc(sizeof *connection);
@@ -16,13 +16,13 @@ struct connection *connection_get(struct worker *worker, uint64_t id)
         free(connection);
         return NULL;
     }
-    *connection = (struct connection){.worker = worker, .id = id, .holds = 1};
+    *connection = (struct worker_connection){.worker = worker, .id = id, .holds = 1};
     list_init(&connection->streams);
     worker->connection_count++;
     return connection;
 }
 
-void connection_release(struct connection *connection)
+void connection_release(struct worker_connection *connection)
 {
     if (--connection->holds)
         return;
@@ -31,7 +31,7 @@ void connection_release(struct connection *connection)
     free(connection);
 }
 
-void connection_drop(struct connection *connection, uint64_t serial)
+void connection_drop(struct worker_connection *connection, uint64_t serial)
 {
     map_remove(&connection->worker->connections, connection->id);
     connection->drop_serial = serial;
@@ -46,7 +46,7 @@ void connections_drop_all(struct worker *worker)
     struct map connections = worker->connections;
     worker->connections = (struct map){0};
     size_t cursor = 0;
-    for (struct connection *connection; (connection = map_next(&connections, &cursor));)
+    for (struct worker_connection *connection; (connection = map_next(&connections, &cursor));)
         connection_drop(connection, 0);
     map_free(&connections);
 }

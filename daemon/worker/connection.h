@@ -7,7 +7,7 @@
 
 struct worker;
 
-struct connection {
+struct worker_connection {
     struct worker *worker;
     uint64_t id;
     uint32_t holds; /* one until it is dropped, and one for each stream and grant */
@@ -18,10 +18,10 @@ struct connection {
 };
 
 /* Makes it if it is new. NULL when out of memory. */
-struct connection *connection_get(struct worker *worker, uint64_t id);
+struct worker_connection *connection_get(struct worker *worker, uint64_t id);
 /* Ends its streams and revokes its buffers. The order is answered once all is let go. */
-void connection_drop(struct connection *connection, uint64_t serial);
-void connection_release(struct connection *connection);
+void connection_drop(struct worker_connection *connection, uint64_t serial);
+void connection_release(struct worker_connection *connection);
 /* For a worker that is stopping. */
 void connections_drop_all(struct worker *worker);
 

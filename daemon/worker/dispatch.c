@@ -31,7 +31,7 @@ static struct queue *first_for_lane(const struct share *share, const struct lane
 /* The longest waiting queue of the user who has had the least time. */
 static struct queue *choose_leader(const struct lane *lane, uint64_t now_ns)
 {
-    const struct pool *pool = lane->pool;
+    const struct lane_pool *pool = lane->pool;
     struct queue *leader = NULL;
     list_for_each (link, &pool->ready) {
         const struct share *share = container_of(link, struct share, link);
@@ -318,7 +318,7 @@ static bool serve_lane(struct scheduler *scheduler, struct lane *lane, uint64_t 
 }
 
 /* One launch, in the emptiest lane that has a taker. */
-static bool serve_pool(struct scheduler *scheduler, struct pool *pool, uint64_t now_ns)
+static bool serve_pool(struct scheduler *scheduler, struct lane_pool *pool, uint64_t now_ns)
 {
     for (uint32_t depth = 0; depth < pool->max_depth; depth++) {
         for (uint32_t i = 0; i < pool->lane_count; i++) {
@@ -358,8 +358,8 @@ bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns)
     return served;
 }
 
-static void await_owner(struct scheduler *scheduler, struct pool *pool, const struct flight *flight,
-                        uint64_t now_ns)
+static void await_owner(struct scheduler *scheduler, struct lane_pool *pool,
+                        const struct flight *flight, uint64_t now_ns)
 {
     const struct queue *queue = flight->calls[0]->queue;
     const struct share *share = share_of(scheduler, queue, pool);

@@ -11,7 +11,7 @@ enum {
     GRACE_NS = 100000000,
 };
 
-struct drain {
+struct worker_drain {
     uv_timer_t timer;
     struct worker *worker;
     uint64_t serial;
@@ -25,11 +25,11 @@ static bool is_at_work(const struct stream *stream)
 }
 
 /* Tells each stream to make its next call elsewhere. True if all have come to rest. */
-static bool dismiss_streams(struct drain *drain, uint64_t now_ns)
+static bool dismiss_streams(struct worker_drain *drain, uint64_t now_ns)
 {
     bool has_streams = false;
     size_t cursor = 0;
-    for (struct connection *each; (each = map_next(&drain->worker->connections, &cursor));) {
+    for (struct worker_connection *each; (each = map_next(&drain->worker->connections, &cursor));) {
         list_for_each (link, &each->streams) {
             struct stream *stream = container_of(link, struct stream, connection_link);
             atomic_store(&stream->ring->submitted.reader_leaving, 1);
@@ -44,12 +44,12 @@ static bool dismiss_streams(struct drain *drain, uint64_t now_ns)
 
 static void on_closed(uv_handle_t *timer)
 {
-    free(container_of(timer, struct drain, timer));
+    free(container_of(timer, struct worker_drain, timer));
 }
 
 static void look(uv_timer_t *timer)
 {
-    struct drain *drain = container_of(timer, struct drain, timer);
+    struct worker_drain *drain = container_of(timer, struct worker_drain, timer);
     if (!drain->worker->stopping && !dismiss_streams(drain, clock_ns()))
         return;
     report_done(drain->worker, drain->serial);
@@ -58,10 +58,10 @@ static void look(uv_timer_t *timer)
 
 enum status worker_drain(struct worker *worker, uint64_t serial, struct failure *failure)
 {
-    struct drain *drain = malloc(sizeof *drain);
+    struct worker_drain *drain = malloc(sizeof *drain);
     if (!drain)
         return fail_no_memory(failure);
-    *drain = (struct drain){.worker = worker, .serial = serial, .busy_ns = clock_ns()};
+    *drain = (struct worker_drain){.worker = worker, .serial = serial, .busy_ns = clock_ns()};
     uv_timer_init(&worker->loop, &drain->timer);
     uv_timer_start(&drain->timer, look, 0, LOOK_MS);
     return STATUS_OK;

@@ -19,7 +19,7 @@ enum {
     EXIT_USAGE = 2,
 };
 
-struct options {
+struct worker_options {
     bool list;
     bool has_board;
     uint64_t ordinal;
@@ -30,7 +30,7 @@ struct options {
     const char *policy_file;
 };
 
-static enum status parse_option(int letter, struct options *options, struct failure *failure)
+static enum status parse_option(int letter, struct worker_options *options, struct failure *failure)
 {
     switch (letter) {
     case 'l':
@@ -59,7 +59,7 @@ static enum status parse_option(int letter, struct options *options, struct fail
     }
 }
 
-static enum status parse_options(int argc, char **argv, struct options *options,
+static enum status parse_options(int argc, char **argv, struct worker_options *options,
                                  struct failure *failure)
 {
     static const struct option known[] = {
@@ -73,7 +73,7 @@ static enum status parse_options(int argc, char **argv, struct options *options,
         {"slice-bytes", required_argument, NULL, 'b'},
         {0},
     };
-    *options = (struct options){.spin_us = DEFAULT_SPIN_US};
+    *options = (struct worker_options){.spin_us = DEFAULT_SPIN_US};
     for (int letter; (letter = getopt_long(argc, argv, "", known, NULL)) != -1;) {
         if (parse_option(letter, options, failure))
             return failure->status;
@@ -143,7 +143,7 @@ static enum status serve_device(struct worker *worker, struct failure *failure)
     return STATUS_OK;
 }
 
-static enum status open_and_serve(struct worker *worker, const struct options *options,
+static enum status open_and_serve(struct worker *worker, const struct worker_options *options,
                                   struct failure *failure)
 {
     struct backend_config config = {
@@ -165,7 +165,7 @@ static enum status open_and_serve(struct worker *worker, const struct options *o
     return status;
 }
 
-static enum status run_loop(const struct backend_table *table, const struct options *options,
+static enum status run_loop(const struct backend_table *table, const struct worker_options *options,
                             struct board *board, struct failure *failure)
 {
     struct worker worker = {.table = table, .board = board, .spin_ns = options->spin_us * 1000};
@@ -197,8 +197,8 @@ static enum status run_loop(const struct backend_table *table, const struct opti
 }
 
 /* Given no board, the worker keeps the default limits, and nobody learns of its faults. */
-static enum status run_worker(const struct backend_table *table, const struct options *options,
-                              struct failure *failure)
+static enum status run_worker(const struct backend_table *table,
+                              const struct worker_options *options, struct failure *failure)
 {
     struct board_settings defaults;
     struct board *board;
@@ -216,7 +216,7 @@ static enum status run_worker(const struct backend_table *table, const struct op
 
 int worker_main(const struct backend_table *table, int argc, char **argv)
 {
-    struct options options;
+    struct worker_options options;
     struct failure failure;
     struct stat socket;
     if (fstat(KILND_SOCKET, &socket) != 0 || !S_ISSOCK(socket.st_mode)) {

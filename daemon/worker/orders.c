@@ -88,7 +88,7 @@ static enum status grant(struct worker *worker, const Wire__Order *order, struct
         return fail(failure, STATUS_PROTOCOL, "a grant came with %u descriptors", frame->fd_count);
     if (frame->fd_count && descriptor_admit(frame->fds[0], failure))
         return failure->status;
-    struct connection *connection = connection_get(worker, order->grant->connection);
+    struct worker_connection *connection = connection_get(worker, order->grant->connection);
     if (!connection)
         return fail_no_memory(failure);
     buffers_grant(connection, order->serial, order->grant,
@@ -106,7 +106,7 @@ static enum status add_stream(struct worker *worker, const Wire__Order *order, s
     if (descriptor_admit(frame->fds[0], failure))
         return failure->status;
     struct tenant *tenant = tenants_get(&worker->tenants, add->uid, add->account);
-    struct connection *connection = tenant ? connection_get(worker, add->connection) : NULL;
+    struct worker_connection *connection = tenant ? connection_get(worker, add->connection) : NULL;
     if (!connection)
         return fail_no_memory(failure);
     if (add->tally && add->tally < TALLY_TABLE_SIZE)
@@ -125,7 +125,7 @@ static void take_back(struct worker *worker, const Wire__Order *order)
 {
     bool drop = order->kind_case == WIRE__ORDER__KIND_DROP_CONNECTION;
     const Wire__Revoke *revoke = drop ? order->drop_connection : order->revoke;
-    struct connection *connection = map_get(&worker->connections, revoke->connection);
+    struct worker_connection *connection = map_get(&worker->connections, revoke->connection);
     if (!connection)
         report_done(worker, order->serial);
     else if (drop)

@@ -15,10 +15,10 @@ enum {
 /* A phase that costs more slices than this is long. */
 static const double SMALL_COST = 0.125;
 
-static struct pool *add_pool(struct scheduler *scheduler, uint32_t first_lane, uint32_t lane_count,
-                             uint32_t max_depth)
+static struct lane_pool *add_pool(struct scheduler *scheduler, uint32_t first_lane,
+                                  uint32_t lane_count, uint32_t max_depth)
 {
-    struct pool *pool = &scheduler->pools[scheduler->pool_count++];
+    struct lane_pool *pool = &scheduler->pools[scheduler->pool_count++];
     pool->lanes = &scheduler->lanes[first_lane];
     pool->lane_count = lane_count;
     pool->max_depth = max_depth;
@@ -69,14 +69,14 @@ void scheduler_destroy(struct scheduler *scheduler)
     free(scheduler);
 }
 
-static struct user *find_or_add_user(struct scheduler *scheduler, uint32_t uid)
+static struct scheduled_user *find_or_add_user(struct scheduler *scheduler, uint32_t uid)
 {
     list_for_each (link, &scheduler->users) {
-        struct user *user = container_of(link, struct user, link);
+        struct scheduled_user *user = container_of(link, struct scheduled_user, link);
         if (user->uid == uid)
             return user;
     }
-    struct user *user = calloc(1, sizeof *user);
+    struct scheduled_user *user = calloc(1, sizeof *user);
     if (!user)
         return NULL;
     user->uid = uid;
@@ -246,12 +246,12 @@ void call_fail(struct scheduler *scheduler, struct call *call, const struct fail
  * All of a queue's parts in flight lie in one lane, which keeps its order. So a call whose home is
  * elsewhere waits for them, but for a small one straight after a long one, which follows it.
  */
-static struct pool *pool_for_next(const struct scheduler *scheduler, const struct queue *queue)
+static struct lane_pool *pool_for_next(const struct scheduler *scheduler, const struct queue *queue)
 {
     const struct call *call = queue->next;
     if (!call || call->held || call == scheduler->measurement)
         return NULL;
-    struct pool *home = home_pool(scheduler, call);
+    struct lane_pool *home = home_pool(scheduler, call);
     if (!queue->parts_in_flight)
         return home;
     if (call->measuring || queue->short_of_memory)
@@ -271,7 +271,7 @@ void queue_withdraw(struct queue *queue)
         list_remove(&share->link);
 }
 
-static void stand_in_line(struct queue *queue, struct pool *pool, struct share *share)
+static void stand_in_line(struct queue *queue, struct lane_pool *pool, struct share *share)
 {
     if (list_is_empty(&share->ready)) {
         if (share->virtual_ns + MAX_CREDIT_NS < pool->clock_ns)
@@ -296,7 +296,7 @@ void queue_update(struct scheduler *scheduler, struct queue *queue)
     if (!queue->parts_in_flight)
         queue->short_of_memory = false;
 
-    struct pool *pool = pool_for_next(scheduler, queue);
+    struct lane_pool *pool = pool_for_next(scheduler, queue);
     struct share *share = pool ? share_of(scheduler, queue, pool) : NULL;
     if (share != queue->ready_in) {
         queue_withdraw(queue);

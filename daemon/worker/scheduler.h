@@ -81,7 +81,7 @@ static inline bool call_is_overdue(const struct call *call, uint64_t now_ns)
 struct queue {
     struct tally *tally;   /* where its device time is counted too, or NULL */
     struct tenant *tenant; /* pays for its workspaces */
-    struct user *user;
+    struct scheduled_user *user;
     struct list calls;
     struct call *next; /* the first that is not issued */
     struct list ready_link;

@@ -27,7 +27,7 @@ struct flight {
 };
 
 struct lane {
-    struct pool *pool;
+    struct lane_pool *pool;
     uint32_t oldest;
     uint32_t depth;
     uint32_t stalls; /* since a launch last ended */
@@ -35,7 +35,7 @@ struct lane {
 };
 
 /* Lanes that serve one kind of work. Pools run side by side, so each is shared out by itself. */
-struct pool {
+struct lane_pool {
     struct lane *lanes;
     uint32_t lane_count;
     uint32_t max_depth;
@@ -53,7 +53,7 @@ struct share {
     uint64_t virtual_ns; /* device time used */
 };
 
-struct user {
+struct scheduled_user {
     struct list link;
     uint32_t uid;
     uint32_t queue_count;
@@ -76,22 +76,23 @@ struct scheduler {
     struct failure device_failure;
 
     /* With few lanes, several of these are the same pool. */
-    struct pool *small_pool;
-    struct pool *long_pool;
-    struct pool *host_pool;
+    struct lane_pool *small_pool;
+    struct lane_pool *long_pool;
+    struct lane_pool *host_pool;
     uint32_t pool_count;
-    struct pool pools[MAX_POOLS];
+    struct lane_pool pools[MAX_POOLS];
     struct lane lanes[BACKEND_MAX_LANES];
 };
 
 static inline struct share *share_of(const struct scheduler *scheduler, const struct queue *queue,
-                                     const struct pool *pool)
+                                     const struct lane_pool *pool)
 {
     return &queue->user->shares[pool - scheduler->pools];
 }
 
 /* Where the call's present phase belongs. */
-static inline struct pool *home_pool(const struct scheduler *scheduler, const struct call *call)
+static inline struct lane_pool *home_pool(const struct scheduler *scheduler,
+                                          const struct call *call)
 {
     if (call->measuring)
         return scheduler->long_pool;

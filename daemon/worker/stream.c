@@ -194,7 +194,7 @@ static const struct channel_class STREAM_CHANNEL = {
     .on_closed = on_closed,
 };
 
-enum status stream_open(struct connection *connection, struct tenant *tenant, uint32_t pid,
+enum status stream_open(struct worker_connection *connection, struct tenant *tenant, uint32_t pid,
                         int socket, int ring_fd, struct failure *failure)
 {
     struct worker *worker = connection->worker;

@@ -18,7 +18,7 @@ struct stream {
     bool channel_closed;
 
     struct worker *worker;
-    struct connection *connection;
+    struct worker_connection *connection;
     struct list connection_link;
     struct list timed_link;
     struct tenant *tenant;
@@ -36,7 +36,7 @@ struct stream {
 };
 
 /* Success takes the socket. `ring_fd` stays the caller's. */
-enum status stream_open(struct connection *connection, struct tenant *tenant, uint32_t pid,
+enum status stream_open(struct worker_connection *connection, struct tenant *tenant, uint32_t pid,
                         int socket, int ring_fd, struct failure *failure);
 /* Drops the calls that are not launched. The stream is freed later, once the others have ended. */
 void stream_close(struct stream *stream);

@@ -23,7 +23,7 @@ enum status fault_prepare(struct backend *backend, struct failure *failure)
     struct module *module;
     uint64_t compile_ns = 0;
     enum status status = module_acquire(backend, SOURCE, &module, &compile_ns, failure);
-    struct function *function = NULL;
+    struct module_kernel *function = NULL;
     if (!status)
         status = driver_status(device_enter(backend), "use the GPU", failure);
     if (!status)

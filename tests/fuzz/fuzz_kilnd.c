@@ -24,7 +24,7 @@
 #include <cmocka.h>
 
 /* The others leave. */
-enum action {
+enum control_action {
     ASK,     /* sends the packet, and reads every reply that is due */
     SEND,    /* only sends it */
     ENCLOSE, /* a memfd of this size and these seals goes with the next packet */
@@ -35,7 +35,7 @@ enum {
     MAX_UNREAD = 16 /* so that no socket fills */
 };
 
-struct client {
+struct control_client {
     int socket; /* -1 until it is next needed */
     uint32_t replies_due;
     uint32_t fd_count;
@@ -132,21 +132,21 @@ static bool is_idle(void)
     return idle;
 }
 
-static void close_enclosures(struct client *client)
+static void close_enclosures(struct control_client *client)
 {
     while (client->fd_count)
         close(client->fds[--client->fd_count]);
 }
 
-static void hang_up(struct client *client)
+static void hang_up(struct control_client *client)
 {
     close_enclosures(client);
     if (client->socket >= 0)
         close(client->socket);
-    *client = (struct client){.socket = -1};
+    *client = (struct control_client){.socket = -1};
 }
 
-static void enclose(struct client *client, const struct step *step)
+static void enclose(struct control_client *client, const struct script_step *step)
 {
     if (client->fd_count == FRAME_MAX_FDS)
         return;
@@ -158,7 +158,7 @@ static void enclose(struct client *client, const struct step *step)
     client->fds[client->fd_count++] = fd;
 }
 
-static void read_due_replies(struct client *client)
+static void read_due_replies(struct control_client *client)
 {
     for (struct frame frame; client->replies_due; client->replies_due--) {
         assert_int_equal(frame_receive(client->socket, &wire__reply__descriptor, 0, &frame), 0);
@@ -170,7 +170,7 @@ static void read_due_replies(struct client *client)
     }
 }
 
-static void send_request(struct client *client, const struct step *step)
+static void send_request(struct control_client *client, const struct script_step *step)
 {
     Wire__Request *request = wire__request__unpack(NULL, step->length, step->bytes);
     bool stops = request && request->kind_case == WIRE__REQUEST__KIND_STOP;
@@ -191,12 +191,12 @@ static void send_request(struct client *client, const struct step *step)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct client clients[CLIENT_COUNT] = {{.socket = -1}, {.socket = -1}};
+    struct control_client clients[CLIENT_COUNT] = {{.socket = -1}, {.socket = -1}};
     if (inspector < 0)
         start_daemon();
     int descriptors = count_descriptors();
-    for (struct step step; script_next(&data, &size, &step);) {
-        struct client *client = &clients[step.client];
+    for (struct script_step step; script_next(&data, &size, &step);) {
+        struct control_client *client = &clients[step.client];
         if (client->socket < 0)
             client->socket = dial();
         if (step.action < SENDING_ACTIONS)

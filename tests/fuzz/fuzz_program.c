@@ -19,7 +19,7 @@ enum {
     MAX_TRACED_ACCESSES = 2048,
 };
 
-struct call {
+struct bound_plan {
     const struct plan *plan;
     struct binding bindings[LIMIT_ARGUMENTS];
     bool needs_copy;
@@ -49,7 +49,7 @@ static union scalar roll_scalar(struct dice *dice, enum dtype dtype)
 }
 
 /* Mostly places that fit, but only just, and often on or near those of other arguments. */
-static void roll_bindings(struct dice *dice, struct call *call)
+static void roll_bindings(struct dice *dice, struct bound_plan *call)
 {
     const struct plan *plan = call->plan;
     uint32_t count = plan->input_count + plan->output_count;
@@ -75,7 +75,7 @@ static void roll_bindings(struct dice *dice, struct call *call)
         call->bindings[i].memory_size = sizes[call->bindings[i].memory];
 }
 
-static void check_bounds(const struct call *call, const struct phase *phase,
+static void check_bounds(const struct bound_plan *call, const struct phase *phase,
                          const struct operand *operand)
 {
     const struct binding *binding = &call->bindings[operand->argument];
@@ -87,13 +87,13 @@ static void check_bounds(const struct call *call, const struct phase *phase,
 }
 
 /* Rises with the phase. Within one, the steps are a map's positions or a reduction's rows. */
-static uint32_t step_of(const struct call *call, const struct phase *phase, uint64_t position)
+static uint32_t step_of(const struct bound_plan *call, const struct phase *phase, uint64_t position)
 {
     uint64_t step = phase->skeleton >= SKELETON_REDUCE ? position / phase->width : position;
     return (uint32_t)((phase - call->plan->phases + 1) * MAX_TRACED_ACCESSES + (int64_t)step);
 }
 
-static void trace(struct call *call, const struct phase *phase, const struct operand *operand)
+static void trace(struct bound_plan *call, const struct phase *phase, const struct operand *operand)
 {
     const struct binding temporaries = {.memory = TEMPORARIES};
     const struct binding *binding =
@@ -121,7 +121,7 @@ static void trace(struct call *call, const struct phase *phase, const struct ope
     }
 }
 
-static void for_operands(struct call *call, bool stored)
+static void for_operands(struct bound_plan *call, bool stored)
 {
     for (uint32_t p = 0; p < call->plan->phase_count; p++) {
         const struct phase *phase = &call->plan->phases[p];
@@ -138,7 +138,7 @@ static void for_operands(struct call *call, bool stored)
 /* No byte is stored twice, no temporary loaded before it is stored, and no input after. */
 static void try_call(struct dice *dice, const struct plan *plan)
 {
-    struct call call = {.plan = plan};
+    struct bound_plan call = {.plan = plan};
     union scalar *parameters = calloc(plan->parameter_count, sizeof *parameters);
     struct failure failure;
     roll_bindings(dice, &call);

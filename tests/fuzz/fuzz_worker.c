@@ -19,7 +19,7 @@
 #undef fail /* cmocka has one too */
 #include <cmocka.h>
 
-enum action {
+enum stream_action {
     ASK,    /* sends the packet, and reads every reply that is due */
     SEND,   /* only sends it */
     WRITE,  /* a call: its kind, plan and piece, and then its arguments' words */
@@ -37,17 +37,17 @@ enum {
     MAX_WAITS = 20,
 };
 
-struct client {
+struct stream_client {
     int socket; /* -1 until it is next needed */
     struct ring *ring;
     uint64_t written;
     uint32_t replies_due;
 };
 
-struct session {
+struct fuzz_session {
     int orders;
     uint64_t serial;
-    struct client clients[CLIENT_COUNT];
+    struct stream_client clients[CLIENT_COUNT];
 };
 
 /* Before libFuzzer can take the descriptor. */
@@ -64,14 +64,15 @@ static void *run_worker(void *unused)
     return unused;
 }
 
-static void send_order(struct session *session, Wire__Order *order, const int *fds, uint32_t count)
+static void send_order(struct fuzz_session *session, Wire__Order *order, const int *fds,
+                       uint32_t count)
 {
     order->serial = ++session->serial;
     assert_int_equal(frame_send(session->orders, &order->base, fds, count), 0);
 }
 
 /* For the last `count` orders. The reports of revokes come when they like, and are passed over. */
-static void await_reports(struct session *session, uint64_t count)
+static void await_reports(struct fuzz_session *session, uint64_t count)
 {
     for (uint64_t first = session->serial + 1 - count; count > 0;) {
         struct frame frame;
@@ -84,7 +85,7 @@ static void await_reports(struct session *session, uint64_t count)
 }
 
 /* Buffers 1 and 2 are plain, 3 is read-only, 4 is the memory of 1 again, and 5 is empty. */
-static void grant_buffers(struct session *session)
+static void grant_buffers(struct fuzz_session *session)
 {
     int fd = memfd_create("buffer", 0);
     for (uint64_t id = 1; id <= BUFFER_COUNT; id++) {
@@ -104,7 +105,7 @@ static void grant_buffers(struct session *session)
     close(fd);
 }
 
-static void revoke_buffer(struct session *session, uint64_t id)
+static void revoke_buffer(struct fuzz_session *session, uint64_t id)
 {
     Wire__Revoke revoke = WIRE__REVOKE__INIT;
     Wire__Order order = WIRE__ORDER__INIT;
@@ -115,14 +116,15 @@ static void revoke_buffer(struct session *session, uint64_t id)
     send_order(session, &order, NULL, 0);
 }
 
-static void open_stream(struct session *session, struct client *client)
+static void open_stream(struct fuzz_session *session, struct stream_client *client)
 {
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
     int fds[] = {ends[1], memfd_create("ring", 0)};
     assert_int_equal(ftruncate(fds[1], sizeof *client->ring), 0);
-    *client = (struct client){ends[0], .ring = mmap(NULL, sizeof *client->ring,
-                                                    PROT_READ | PROT_WRITE, MAP_SHARED, fds[1], 0)};
+    *client = (struct stream_client){
+        ends[0],
+        .ring = mmap(NULL, sizeof *client->ring, PROT_READ | PROT_WRITE, MAP_SHARED, fds[1], 0)};
 
     Wire__AddStream add = WIRE__ADD_STREAM__INIT;
     Wire__Order order = WIRE__ORDER__INIT;
@@ -137,7 +139,7 @@ static void open_stream(struct session *session, struct client *client)
     close(fds[1]);
 }
 
-static void leave(struct client *client)
+static void leave(struct stream_client *client)
 {
     if (client->socket < 0)
         return;
@@ -146,7 +148,7 @@ static void leave(struct client *client)
     client->socket = -1;
 }
 
-static void read_replies(struct client *client)
+static void read_replies(struct stream_client *client)
 {
     struct frame frame;
     while (client->replies_due) {
@@ -164,7 +166,7 @@ static void read_replies(struct client *client)
     }
 }
 
-static void send_packet(struct client *client, const struct step *step)
+static void send_packet(struct stream_client *client, const struct script_step *step)
 {
     Wire__StreamRequest *request = wire__stream_request__unpack(NULL, step->length, step->bytes);
     client->replies_due += !request || request->kind_case || !request->bell;
@@ -175,7 +177,7 @@ static void send_packet(struct client *client, const struct step *step)
         read_replies(client);
 }
 
-static void write_call(struct client *client, const struct step *step)
+static void write_call(struct stream_client *client, const struct script_step *step)
 {
     struct ring_call *call = &client->ring->calls[client->written++ % RING_SLOTS];
     *call = (struct ring_call){.kind = (uint32_t)step_number(step, 0),
@@ -185,7 +187,7 @@ static void write_call(struct client *client, const struct step *step)
         call->arguments[i / 2].words[i % 2] = step_number(step, 3 + i);
 }
 
-static void submit(struct client *client, bool waits)
+static void submit(struct stream_client *client, bool waits)
 {
     Wire__StreamRequest bell = WIRE__STREAM_REQUEST__INIT;
     bell.bell = 1;
@@ -197,7 +199,7 @@ static void submit(struct client *client, bool waits)
         usleep(20);
 }
 
-static void poke(struct client *client, uint64_t index, uint64_t value)
+static void poke(struct stream_client *client, uint64_t index, uint64_t value)
 {
     struct ring *ring = client->ring;
     bool in_call = index & 1;
@@ -206,13 +208,13 @@ static void poke(struct client *client, uint64_t index, uint64_t value)
     ((volatile uint64_t *)words)[index / 2 % (bytes / sizeof value)] = value;
 }
 
-static void take_step(struct session *session, const struct step *step)
+static void take_step(struct fuzz_session *session, const struct script_step *step)
 {
-    struct client *client = &session->clients[step->client];
+    struct stream_client *client = &session->clients[step->client];
     uint64_t number = step_number(step, 0);
     if (client->socket < 0)
         open_stream(session, client);
-    switch ((enum action)step->action) {
+    switch ((enum stream_action)step->action) {
     case ASK:
     case SEND:
         send_packet(client, step);
@@ -246,12 +248,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
     assert_int_equal(dup2(ends[1], WORKER_SOCKET), WORKER_SOCKET);
     close(ends[1]);
-    struct session session = {ends[0], .clients = {{.socket = -1}, {.socket = -1}}};
+    struct fuzz_session session = {ends[0], .clients = {{.socket = -1}, {.socket = -1}}};
     pthread_t worker;
     assert_int_equal(pthread_create(&worker, NULL, run_worker, NULL), 0);
 
     grant_buffers(&session);
-    for (struct step step; script_next(&data, &size, &step);)
+    for (struct script_step step; script_next(&data, &size, &step);)
         take_step(&session, &step);
 
     launches_are_held = false;

@@ -18,19 +18,19 @@ enum {
     MAX_STEPS = 256,
 };
 
-bool script_next(const uint8_t **script, size_t *size, struct step *step)
+bool script_next(const uint8_t **script, size_t *size, struct script_step *step)
 {
     const uint8_t *header = *script;
     if (*size < HEADER_BYTES)
         return false;
-    *step = (struct step){header[0] % CLIENT_COUNT, header[0] / CLIENT_COUNT % ACTION_COUNT,
-                          header + HEADER_BYTES, MIN(header[1], *size - HEADER_BYTES)};
+    *step = (struct script_step){header[0] % CLIENT_COUNT, header[0] / CLIENT_COUNT % ACTION_COUNT,
+                                 header + HEADER_BYTES, MIN(header[1], *size - HEADER_BYTES)};
     *script += HEADER_BYTES + step->length;
     *size -= HEADER_BYTES + step->length;
     return true;
 }
 
-uint64_t step_number(const struct step *step, size_t index)
+uint64_t step_number(const struct script_step *step, size_t index)
 {
     if (2 * index + 1 >= step->length)
         return 0;
@@ -117,7 +117,7 @@ static void change_field(struct dice *dice, ProtobufCMessage *message)
 
 /* Gives the length of the step, which it writes to `out`, or 0. */
 static size_t change_packet(struct dice *dice, const ProtobufCMessageDescriptor *type,
-                            const struct step *step, uint8_t *out)
+                            const struct script_step *step, uint8_t *out)
 {
     ProtobufCMessage *message = protobuf_c_message_unpack(type, NULL, step->length, step->bytes);
     if (!message)
@@ -136,7 +136,7 @@ size_t script_mutate(const ProtobufCMessageDescriptor *type, uint8_t *script, si
                      size_t max_size, unsigned seed)
 {
     struct dice dice = dice_of(&seed, sizeof seed);
-    struct step steps[MAX_STEPS];
+    struct script_step steps[MAX_STEPS];
     size_t count = 0;
     const uint8_t *rest = script;
     for (size_t left = size; count < MAX_STEPS && script_next(&rest, &left, &steps[count]);)
@@ -145,7 +145,7 @@ size_t script_mutate(const ProtobufCMessageDescriptor *type, uint8_t *script, si
     if (count == 0 || way == 0)
         return LLVMFuzzerMutate(script, size, max_size);
 
-    const struct step *step = &steps[roll(&dice, count)];
+    const struct script_step *step = &steps[roll(&dice, count)];
     uint8_t *start = script + (step->bytes - script) - HEADER_BYTES;
     size_t replaced = HEADER_BYTES + step->length;
     uint8_t made[HEADER_BYTES + UINT8_MAX];

@@ -17,7 +17,7 @@ enum {
     SENDING_ACTIONS = 2, /* the bytes of these first actions are a packet */
 };
 
-struct step {
+struct script_step {
     uint32_t client;
     uint32_t action;
     const uint8_t *bytes;
@@ -25,9 +25,9 @@ struct step {
 };
 
 /* Takes the first step off the script. False at its end. */
-bool script_next(const uint8_t **script, size_t *size, struct step *step);
+bool script_next(const uint8_t **script, size_t *size, struct script_step *step);
 /* Every two bytes are one: 12 signed bits, shifted by four times the top four. 0 past the end. */
-uint64_t step_number(const struct step *step, size_t index);
+uint64_t step_number(const struct script_step *step, size_t index);
 /* Mostly changes one field of a packet of this type, or repeats or drops a step. */
 size_t script_mutate(const ProtobufCMessageDescriptor *type, uint8_t *script, size_t size,
                      size_t max_size, unsigned seed);

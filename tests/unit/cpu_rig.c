@@ -8,9 +8,9 @@ static void ignore_wake(void *context)
     (void)context;
 }
 
-struct rig *rig_open(uint32_t threads)
+struct cpu_rig *rig_open(uint32_t threads)
 {
-    struct rig *rig = test_calloc(1, sizeof *rig);
+    struct cpu_rig *rig = test_calloc(1, sizeof *rig);
     struct backend_config config = {.threads = threads, .wake = ignore_wake};
     struct failure failure;
 
@@ -19,13 +19,13 @@ struct rig *rig_open(uint32_t threads)
     return rig;
 }
 
-void rig_close(struct rig *rig)
+void rig_close(struct cpu_rig *rig)
 {
     cpu_backend.close(rig->backend);
     test_free(rig);
 }
 
-void rig_begin(struct rig *rig, enum skeleton skeleton, uint32_t row_rank, uint32_t rank,
+void rig_begin(struct cpu_rig *rig, enum skeleton skeleton, uint32_t row_rank, uint32_t rank,
                const int64_t *shape)
 {
     struct phase *phase = &rig->phase;
@@ -46,14 +46,14 @@ void rig_begin(struct rig *rig, enum skeleton skeleton, uint32_t row_rank, uint3
     }
 }
 
-static uint32_t add_node(struct rig *rig, struct node node)
+static uint32_t add_node(struct cpu_rig *rig, struct node node)
 {
     assert_true(rig->phase.node_count < PHASE_MAX_NODES);
     rig->nodes[rig->phase.node_count] = node;
     return rig->phase.node_count++;
 }
 
-static uint32_t add_operand(struct rig *rig, enum dtype dtype, const void *array,
+static uint32_t add_operand(struct cpu_rig *rig, enum dtype dtype, const void *array,
                             const int64_t *strides)
 {
     uint32_t index = rig->phase.operand_count++;
@@ -66,7 +66,7 @@ static uint32_t add_operand(struct rig *rig, enum dtype dtype, const void *array
     return index;
 }
 
-uint32_t rig_load(struct rig *rig, enum dtype dtype, const void *array, const int64_t *strides)
+uint32_t rig_load(struct cpu_rig *rig, enum dtype dtype, const void *array, const int64_t *strides)
 {
     return add_node(rig, (struct node){.op = OP_LOAD,
                                        .dtype = dtype_computed_as(dtype),
@@ -74,12 +74,12 @@ uint32_t rig_load(struct rig *rig, enum dtype dtype, const void *array, const in
                                        .index = add_operand(rig, dtype, array, strides)});
 }
 
-uint32_t rig_constant(struct rig *rig, enum dtype dtype, union scalar value)
+uint32_t rig_constant(struct cpu_rig *rig, enum dtype dtype, union scalar value)
 {
     return add_node(rig, (struct node){.op = OP_CONSTANT, .dtype = dtype, .value = value});
 }
 
-uint32_t rig_op(struct rig *rig, enum op op, enum dtype dtype, uint32_t a, uint32_t b)
+uint32_t rig_op(struct cpu_rig *rig, enum op op, enum dtype dtype, uint32_t a, uint32_t b)
 {
     struct node node = {.op = op, .dtype = dtype, .level = rig->nodes[a].level, .args = {a, b}};
 
@@ -90,7 +90,7 @@ uint32_t rig_op(struct rig *rig, enum op op, enum dtype dtype, uint32_t a, uint3
     return add_node(rig, node);
 }
 
-void rig_store(struct rig *rig, uint32_t node, enum dtype dtype, void *array,
+void rig_store(struct cpu_rig *rig, uint32_t node, enum dtype dtype, void *array,
                const int64_t *strides)
 {
     uint32_t operand = add_operand(rig, dtype, array, strides);
@@ -101,7 +101,7 @@ void rig_store(struct rig *rig, uint32_t node, enum dtype dtype, void *array,
     rig->stores[rig->phase.store_count++] = (struct store){node, operand};
 }
 
-void rig_compile(struct rig *rig)
+void rig_compile(struct cpu_rig *rig)
 {
     struct executable *executable = NULL;
     struct failure failure;
@@ -113,20 +113,20 @@ void rig_compile(struct rig *rig)
     rig->job.executable = executable;
 }
 
-void rig_discard(struct rig *rig)
+void rig_discard(struct cpu_rig *rig)
 {
     cpu_backend.unreserve(rig->backend, rig->job.workspace, true);
     cpu_backend.discard(rig->backend, (struct executable *)rig->job.executable);
 }
 
-void rig_launch(struct rig *rig, struct launch *launch)
+void rig_launch(struct cpu_rig *rig, struct launch *launch)
 {
     struct failure failure;
 
     assert_int_equal(cpu_backend.launch(rig->backend, launch, &failure), STATUS_OK);
 }
 
-void rig_wait(struct rig *rig, struct launch *launch)
+void rig_wait(struct cpu_rig *rig, struct launch *launch)
 {
     struct failure failure;
 
@@ -134,7 +134,7 @@ void rig_wait(struct rig *rig, struct launch *launch)
         assert_int_equal(cpu_backend.poll(rig->backend, launch, &ended, &failure), STATUS_OK);
 }
 
-static void run_shuffled(struct rig *rig, uint64_t tiles, uint64_t seed)
+static void run_shuffled(struct cpu_rig *rig, uint64_t tiles, uint64_t seed)
 {
     uint64_t *order = test_calloc(tiles, sizeof *order);
     struct launch launches[BACKEND_MAX_LANES];
@@ -162,7 +162,7 @@ static void run_shuffled(struct rig *rig, uint64_t tiles, uint64_t seed)
     test_free(order);
 }
 
-uint64_t rig_run(struct rig *rig, uint64_t seed)
+uint64_t rig_run(struct cpu_rig *rig, uint64_t seed)
 {
     rig_compile(rig);
 

@@ -21,7 +21,7 @@ static inline uint64_t next_random(uint64_t *state)
 }
 
 /* Every operand is an argument of its own. */
-struct rig {
+struct cpu_rig {
     struct backend *backend;
     struct backend_traits traits;
     struct plan plan;
@@ -32,27 +32,27 @@ struct rig {
     struct store stores[LIMIT_OUTPUTS];
 };
 
-struct rig *rig_open(uint32_t threads);
-void rig_close(struct rig *rig);
+struct cpu_rig *rig_open(uint32_t threads);
+void rig_close(struct cpu_rig *rig);
 
 /* Starts a new phase. */
-void rig_begin(struct rig *rig, enum skeleton skeleton, uint32_t row_rank, uint32_t rank,
+void rig_begin(struct cpu_rig *rig, enum skeleton skeleton, uint32_t row_rank, uint32_t rank,
                const int64_t *shape);
 /* These return the new node. `b` is ignored by an op of one argument. */
-uint32_t rig_load(struct rig *rig, enum dtype dtype, const void *array, const int64_t *strides);
-uint32_t rig_constant(struct rig *rig, enum dtype dtype, union scalar value);
-uint32_t rig_op(struct rig *rig, enum op op, enum dtype dtype, uint32_t a, uint32_t b);
-void rig_store(struct rig *rig, uint32_t node, enum dtype dtype, void *array,
+uint32_t rig_load(struct cpu_rig *rig, enum dtype dtype, const void *array, const int64_t *strides);
+uint32_t rig_constant(struct cpu_rig *rig, enum dtype dtype, union scalar value);
+uint32_t rig_op(struct cpu_rig *rig, enum op op, enum dtype dtype, uint32_t a, uint32_t b);
+void rig_store(struct cpu_rig *rig, uint32_t node, enum dtype dtype, void *array,
                const int64_t *strides);
 
 /* Makes `job` ready to launch, and undoes that. */
-void rig_compile(struct rig *rig);
-void rig_discard(struct rig *rig);
-void rig_launch(struct rig *rig, struct launch *launch);
-void rig_wait(struct rig *rig, struct launch *launch);
+void rig_compile(struct cpu_rig *rig);
+void rig_discard(struct cpu_rig *rig);
+void rig_launch(struct cpu_rig *rig, struct launch *launch);
+void rig_wait(struct cpu_rig *rig, struct launch *launch);
 
 /* Compiles and runs the phase, and returns its number of tiles. A `seed` of 0 makes one launch;
    any other shuffles the tiles among many launches, parts and lanes. */
-uint64_t rig_run(struct rig *rig, uint64_t seed);
+uint64_t rig_run(struct cpu_rig *rig, uint64_t seed);
 
 #endif

@@ -236,14 +236,14 @@ void check_plan(const struct plan *plan)
 }
 
 /* One piece of a feed. */
-struct passage {
+struct fed_piece {
     const struct feed *feed;
     const struct phase *phase;
     const struct tiling *tiling;
     struct piece piece;
 };
 
-static void check_position(const struct passage *passage, uint64_t row, uint64_t position,
+static void check_position(const struct fed_piece *passage, uint64_t row, uint64_t position,
                            bool stores)
 {
     const struct phase *phase = passage->phase;
@@ -263,7 +263,7 @@ static uint64_t next_step(uint64_t step, uint64_t end, bool corners)
     return corners && step + 1 < end ? end - 1 : step + 1;
 }
 
-static void check_tile(const struct passage *passage, uint64_t tile, bool corners)
+static void check_tile(const struct fed_piece *passage, uint64_t tile, bool corners)
 {
     const struct tiling *tiling = passage->tiling;
     struct area area = tile_area(passage->phase, tiling, tile, tiling->slack);
@@ -278,7 +278,7 @@ static struct piece check_piece(const struct feed *feed, const struct plan *plan
     struct piece piece;
     feed_piece(feed, plan, tilings, index, &piece);
     assert_true(piece.phase < plan->phase_count);
-    struct passage passage = {feed, &plan->phases[piece.phase], &tilings[piece.phase], piece};
+    struct fed_piece passage = {feed, &plan->phases[piece.phase], &tilings[piece.phase], piece};
     uint64_t end = piece.first_tile + piece.tile_count;
     assert_true(piece.first_tile < end && end <= tiling_count(passage.tiling));
     for (uint64_t tile = piece.first_tile; tile < end; tile = next_step(tile, end, corners))

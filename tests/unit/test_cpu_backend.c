@@ -38,7 +38,7 @@ static int32_t *random_integers(size_t count, uint64_t seed)
 }
 
 /* A view of an array, with `row_rank` of its dimensions numbering rows. */
-struct view {
+struct test_view {
     enum skeleton skeleton;
     uint32_t row_rank;
     uint32_t rank;
@@ -46,7 +46,7 @@ struct view {
     int64_t strides[LIMIT_DIMS];
 };
 
-static int64_t offset_in(const struct view *view, uint64_t position)
+static int64_t offset_in(const struct test_view *view, uint64_t position)
 {
     int64_t offset = 0;
 
@@ -56,7 +56,7 @@ static int64_t offset_in(const struct view *view, uint64_t position)
 }
 
 /* Starts a phase over the view. Returns the array's length, and where the view starts in it. */
-static size_t begin_view(struct rig *rig, const struct view *view, int64_t *start)
+static size_t begin_view(struct cpu_rig *rig, const struct test_view *view, int64_t *start)
 {
     int64_t length = 1;
 
@@ -71,9 +71,9 @@ static size_t begin_view(struct rig *rig, const struct view *view, int64_t *star
 }
 
 /* C order over the first `rank` dimensions. */
-static struct view packed(const struct view *view, uint32_t rank)
+static struct test_view packed(const struct test_view *view, uint32_t rank)
 {
-    struct view result = {0};
+    struct test_view result = {0};
 
     for (int64_t stride = 1; rank-- > 0; stride *= view->shape[rank])
         result.strides[rank] = stride;
@@ -82,7 +82,7 @@ static struct view packed(const struct view *view, uint32_t rank)
 
 static void maps_follow_any_strides(void **state)
 {
-    static const struct view views[] = {
+    static const struct test_view views[] = {
         {SKELETON_MAP, 0, 1, {1}, {1}},
         {SKELETON_MAP, 0, 1, {63}, {1}},
         {SKELETON_MAP, 0, 1, {1089}, {1}},
@@ -95,9 +95,9 @@ static void maps_follow_any_strides(void **state)
         {SKELETON_STRIDED_MAP, 0, 2, {301, 517}, {1, 301}},
         {SKELETON_STRIDED_MAP, 0, 8, {3, 2, 5, 2, 3, 4, 2, 3}, {1, -7, 0, 90, 11, -300, 2, 5}},
     };
-    struct rig *rig = *state;
+    struct cpu_rig *rig = *state;
 
-    for (const struct view *view = views; view < views + COUNT(views); view++) {
+    for (const struct test_view *view = views; view < views + COUNT(views); view++) {
         int64_t start = 0;
         size_t length = begin_view(rig, view, &start);
         int32_t *in = random_integers(length, 1);
@@ -122,7 +122,7 @@ static void maps_follow_any_strides(void **state)
     }
 }
 
-static const struct view reduced_views[] = {
+static const struct test_view reduced_views[] = {
     {SKELETON_REDUCE, 0, 1, {1}, {1}},
     {SKELETON_REDUCE, 0, 1, {513}, {1}},
     {SKELETON_REDUCE, 0, 1, {700}, {0}},
@@ -141,14 +141,14 @@ static const struct view reduced_views[] = {
     {SKELETON_COLUMNS, 2, 3, {9, 70, 400}, {28000, 1, 70}},
 };
 
-static void check_integer_reductions(struct rig *rig, const struct view *view)
+static void check_integer_reductions(struct cpu_rig *rig, const struct test_view *view)
 {
     int64_t start = 0;
     int32_t *in = random_integers(begin_view(rig, view, &start), 4);
     uint64_t rows = rig->phase.rows;
     uint64_t width = rig->phase.width;
     int64_t *out = test_calloc(3 * rows, sizeof *out);
-    struct view result = packed(view, view->row_rank);
+    struct test_view result = packed(view, view->row_rank);
     uint32_t x = rig_load(rig, DTYPE_INT32, in + start, view->strides);
     uint32_t wide = rig_op(rig, OP_CAST, DTYPE_INT64, x, 0);
     uint32_t sum = rig_op(rig, OP_REDUCE_SUM, DTYPE_INT64, wide, 0);
@@ -189,7 +189,8 @@ static void reductions_match_plain_loops(void **state)
 }
 
 /* Sums the view of a seeded array that lies `shift` elements into its memory. */
-static float *sum_floats(struct rig *rig, const struct view *view, size_t shift, uint64_t seed)
+static float *sum_floats(struct cpu_rig *rig, const struct test_view *view, size_t shift,
+                         uint64_t seed)
 {
     int64_t start = 0;
     size_t length = begin_view(rig, view, &start);
@@ -209,7 +210,7 @@ static float *sum_floats(struct rig *rig, const struct view *view, size_t shift,
 
 static void sums_ignore_threads_order_and_addresses(void **state)
 {
-    struct rig *alone = rig_open(1);
+    struct cpu_rig *alone = rig_open(1);
 
     for (size_t i = 0; i < COUNT(reduced_views); i++) {
         float *whole = sum_floats(alone, &reduced_views[i], 0, 0);
@@ -225,18 +226,18 @@ static void sums_ignore_threads_order_and_addresses(void **state)
 /* Added one after another, these would be wrong in the second digit. */
 static void sums_are_pairwise_along_rows_and_columns(void **state)
 {
-    static const struct view views[] = {
+    static const struct test_view views[] = {
         {SKELETON_REDUCE, 0, 1, {5000001}, {0}},
         {SKELETON_COLUMNS, 1, 2, {2, 3000001}, {1, 0}},
         {SKELETON_COLUMNS, 1, 2, {600, 20001}, {1, 0}},
     };
-    struct rig *rig = *state;
+    struct cpu_rig *rig = *state;
     float in[600];
     float out[600];
 
     for (size_t i = 0; i < COUNT(in); i++)
         in[i] = 0.1F + (float)i;
-    for (const struct view *view = views; view < views + COUNT(views); view++) {
+    for (const struct test_view *view = views; view < views + COUNT(views); view++) {
         rig_begin(rig, view->skeleton, view->row_rank, view->rank, view->shape);
         uint32_t x = rig_load(rig, DTYPE_FLOAT32, in, view->strides);
         rig_store(rig, rig_op(rig, OP_REDUCE_SUM, DTYPE_FLOAT32, x, 0), DTYPE_FLOAT32, out,
@@ -247,7 +248,8 @@ static void sums_are_pairwise_along_rows_and_columns(void **state)
     }
 }
 
-static void check_tile_size(struct rig *rig, enum skeleton skeleton, int64_t rows, int64_t width)
+static void check_tile_size(struct cpu_rig *rig, enum skeleton skeleton, int64_t rows,
+                            int64_t width)
 {
     struct program program;
     struct failure failure;
@@ -294,7 +296,7 @@ static void queries_of_very_many_keys_are_split(void **state)
 
 static void empty_rows_give_identities(void **state)
 {
-    struct rig *rig = *state;
+    struct cpu_rig *rig = *state;
     double sums[2] = {7, 7};
     double products[2] = {7, 7};
     uint8_t all[2] = {7, 7};
@@ -316,7 +318,7 @@ static void every_load_comes_before_any_store(void **state)
     enum {
         LENGTH = 2500
     };
-    struct rig *rig = *state;
+    struct cpu_rig *rig = *state;
     int32_t arrays[3][LENGTH];
 
     for (int32_t i = 0; i < 3 * LENGTH; i++)
@@ -337,7 +339,7 @@ static void the_largest_phase_fits_with_every_value_alive(void **state)
         CONSTANTS = PHASE_MAX_NODES / 2 - 1,
         LENGTH = 70
     };
-    struct rig *rig = *state;
+    struct cpu_rig *rig = *state;
     int128_t values[LENGTH];
 
     for (int i = 0; i < LENGTH; i++)
@@ -360,8 +362,8 @@ static void a_lane_keeps_its_order(void **state)
     enum {
         LENGTH = 1 << 20
     };
-    struct rig *rig = *state;
-    struct rig *small = rig_open(1);
+    struct cpu_rig *rig = *state;
+    struct cpu_rig *small = rig_open(1);
     int32_t *values = test_calloc(LENGTH, sizeof *values);
     int32_t seen = 0;
 
@@ -391,7 +393,7 @@ static void a_lane_keeps_its_order(void **state)
 
 static void measuring_does_the_work(void **state)
 {
-    struct rig *rig = *state;
+    struct cpu_rig *rig = *state;
     int32_t in[3] = {1, 2, 3};
     int32_t out[3] = {0};
     struct failure failure;
@@ -410,7 +412,7 @@ static void measuring_does_the_work(void **state)
 
 static void a_variant_is_refused(void **state)
 {
-    struct rig *rig = *state;
+    struct cpu_rig *rig = *state;
     struct executable *executable = NULL;
     struct failure failure;
 
@@ -422,7 +424,7 @@ static void a_variant_is_refused(void **state)
 
 static void device_memory_is_a_sealed_memfd(void **state)
 {
-    struct backend *backend = ((struct rig *)*state)->backend;
+    struct backend *backend = ((struct cpu_rig *)*state)->backend;
     struct memory *memory = NULL;
     struct failure failure;
     int fd = -1;
@@ -439,7 +441,7 @@ static void device_memory_is_a_sealed_memfd(void **state)
 
 static void more_memory_than_there_is_is_refused(void **state)
 {
-    struct rig *rig = *state;
+    struct cpu_rig *rig = *state;
     uint64_t size = rig->traits.device.memory_bytes + 1;
     struct plan plan = {.temporary_bytes = size};
     struct executable *executable = NULL;

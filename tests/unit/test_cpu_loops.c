@@ -385,7 +385,7 @@ static void searches_find_the_first_nan_or_the_first_tie(void **state)
     static const float columns[4][2] = {{3, 2}, {NAN, 0.0F}, {-1, -0.0F}, {NAN, 1}};
     float values[2];
     int64_t positions[2];
-    struct search search = {values, positions, 10, true};
+    struct extreme_search search = {values, positions, 10, true};
 
     (void)state;
     loops.search_rows[OP_REDUCE_ARGMIN][DTYPE_FLOAT32](&search, rows, 2, 4);

@@ -12,17 +12,17 @@ enum {
     SLICE_TILES = 7
 };
 
-struct rig {
+struct chunk_rig {
     struct plan *plan;
     struct tiling tiling;
     struct executable executable;
     struct job job;
 };
 
-static void rig_open(struct rig *rig, const char *program, uint64_t input_shift,
+static void rig_open(struct chunk_rig *rig, const char *program, uint64_t input_shift,
                      uint64_t output_shift)
 {
-    *rig = (struct rig){.plan = rig_plan(program, DTYPE_FLOAT32, 1, LENGTH)};
+    *rig = (struct chunk_rig){.plan = rig_plan(program, DTYPE_FLOAT32, 1, LENGTH)};
     rig->tiling = rig_geometry(rig->plan->phases, 90, NULL).tiling;
     rig->executable = (struct executable){.plan = rig->plan, .tilings = &rig->tiling};
     rig->job.executable = &rig->executable;
@@ -31,7 +31,7 @@ static void rig_open(struct rig *rig, const char *program, uint64_t input_shift,
         rig->job.addresses[i] = ((i + 1) << 32) + SIZE * (i == OUT ? output_shift : input_shift);
 }
 
-static struct chunk slice_at(const struct rig *rig, uint64_t first_tile, uint64_t capacity)
+static struct chunk slice_at(const struct chunk_rig *rig, uint64_t first_tile, uint64_t capacity)
 {
     uint64_t left = tiling_count(&rig->tiling) - first_tile;
     struct part part = {&rig->job, 0, first_tile, left < SLICE_TILES ? left : SLICE_TILES};
@@ -49,7 +49,7 @@ static uint64_t copied_arguments(const struct chunk *chunk)
 }
 
 /* Each copy is inside its array, apart from the others, and where the moved job looks for it. */
-static void check_places(const struct rig *rig, const struct chunk *chunk)
+static void check_places(const struct chunk_rig *rig, const struct chunk *chunk)
 {
     const uint64_t bounce = UINT64_C(1) << 40;
     struct job moved = rig->job;
@@ -67,7 +67,7 @@ static void check_places(const struct rig *rig, const struct chunk *chunk)
 
 static void downloads_cover_an_aligned_output_exactly_once(void **state)
 {
-    struct rig rig;
+    struct chunk_rig rig;
     (void)state;
     rig_open(&rig, "a + b", 3, 0);
     uint64_t next = rig.job.addresses[OUT];
@@ -88,7 +88,7 @@ static void uploads_cover_tile_edges_that_alignment_moves(void **state)
     static const char *const programs[] = {"a + b", "sum(a*b)"};
     (void)state;
     for (size_t i = 0; i < 2; i++) {
-        struct rig rig;
+        struct chunk_rig rig;
         rig_open(&rig, programs[i], 1, 1);
         for (uint64_t tile = 0; tile < tiling_count(&rig.tiling); tile += SLICE_TILES) {
             struct chunk chunk = slice_at(&rig, tile, CAPACITY);
@@ -117,7 +117,7 @@ static void arrays_that_do_not_suit_stay_in_place(void **state)
     };
     (void)state;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        struct rig rig;
+        struct chunk_rig rig;
         rig_open(&rig, cases[i].program, 0, 0);
         struct chunk chunk = slice_at(&rig, SLICE_TILES, CAPACITY);
         check_places(&rig, &chunk);

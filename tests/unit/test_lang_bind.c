@@ -4,15 +4,15 @@
 
 #include <stdio.h>
 
-struct outcome {
+struct bind_outcome {
     enum status status;
     bool needs_copy;
     struct failure failure;
 };
 
 /* The first input and the last output share one memory, at these offsets. */
-static struct outcome bind_shared(const char *program, const char *arguments, uint64_t input,
-                                  uint64_t output)
+static struct bind_outcome bind_shared(const char *program, const char *arguments, uint64_t input,
+                                       uint64_t output)
 {
     struct plan *plan = make_plan(program, arguments);
     struct binding bindings[LIMIT_ARGUMENTS] = {0};
@@ -22,7 +22,7 @@ static struct outcome bind_shared(const char *program, const char *arguments, ui
     bindings[0].offset = input;
     bindings[last].offset = output;
     union scalar parameters[PLAN_MAX_PARAMETERS];
-    struct outcome outcome = {0};
+    struct bind_outcome outcome = {0};
     outcome.status =
         plan_bind(plan, bindings, 0, parameters, &outcome.needs_copy, &outcome.failure);
     plan_destroy(plan);
@@ -85,11 +85,11 @@ static void only_an_input_that_is_overwritten_too_early_needs_copy(void **state)
     };
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct outcome plain = bind_shared(
+        struct bind_outcome plain = bind_shared(
             cases[i].program, "a=float32:4,4 b=float32:4,4 c=float32:3,4,4 s=float", 64, 64);
         assert_int_equal(plain.status, STATUS_OK);
         assert_int_equal(plain.needs_copy, cases[i].needs_copy);
-        struct outcome staged = bind_shared(
+        struct bind_outcome staged = bind_shared(
             cases[i].program, "a=float32:4,4 b=float32:4,4 c=float32:3,4,4 s=float staged", 64, 64);
         assert_int_equal(staged.status, STATUS_OK);
         assert_false(staged.needs_copy);
@@ -119,7 +119,7 @@ static void large_slices_of_one_array_are_told_apart(void **state)
     };
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct outcome outcome = bind_shared("x", cases[i].arguments, 0, cases[i].output);
+        struct bind_outcome outcome = bind_shared("x", cases[i].arguments, 0, cases[i].output);
         assert_int_equal(outcome.status, cases[i].status);
         if (outcome.status != STATUS_OK)
             expect_words(&outcome.failure, "output 'out' overlaps input 'x'");

@@ -37,7 +37,7 @@ static kiln_arg filled_view(const char *name)
     return kiln_vector(name, buffer, KILN_FLOAT32, LENGTH);
 }
 
-struct tally {
+struct copy_tally {
     int calls;
     int failing_call; /* from 1 */
     int fatal_call;   /* kills the worker */
@@ -45,7 +45,7 @@ struct tally {
     uint64_t written;
 };
 
-static int count_call(struct tally *tally, uint64_t count)
+static int count_call(struct copy_tally *tally, uint64_t count)
 {
     tally->longest = count > tally->longest ? count : tally->longest;
     if (++tally->calls == tally->fatal_call)
@@ -62,7 +62,7 @@ static int read_source(void *tally, uint64_t first, uint64_t count, void *data)
 
 static int write_target(void *context, uint64_t first, uint64_t count, void *data)
 {
-    struct tally *tally = context;
+    struct copy_tally *tally = context;
     assert_int_equal(first, tally->written);
     memcpy(target + first, data, count * sizeof *target);
     tally->written += count;
@@ -89,7 +89,7 @@ static void streaming_gives_the_bits_of_a_whole_call(void **state)
         assert_ok(kiln_transform(fixture.stream, programs[i], &x, 1, &out, NULL));
         uint64_t bytes = out.ndim ? (uint64_t)(out.shape[0] * out.strides[0]) : sizeof(float);
 
-        struct tally reads = {0}, writes = {0};
+        struct copy_tally reads = {0}, writes = {0};
         kiln_arg from[] = {kiln_streamed("x", read_source, &reads, KILN_FLOAT32, 2, shape),
                            kiln_memory("x", source, KILN_FLOAT32, 2, shape)};
         kiln_arg to[] = {
@@ -163,7 +163,7 @@ static void any_view_works_beside_large_memory(void **state)
 static void a_refused_call_writes_nothing(void **state)
 {
     (void)state;
-    struct tally writes = {0};
+    struct copy_tally writes = {0};
     const int64_t length = LENGTH;
     kiln_arg inputs[] = {vector_in("x", source, LENGTH), filled_view("y")};
     kiln_arg out = kiln_streamed("out", write_target, &writes, KILN_FLOAT32, 1, &length);
@@ -180,11 +180,11 @@ static void a_stream_outlives_a_broken_feed(void **state)
 {
     (void)state;
     const int64_t length = LENGTH;
-    struct tally reads, writes;
+    struct copy_tally reads, writes;
     kiln_arg x = kiln_streamed("x", read_source, &reads, KILN_FLOAT32, 1, &length);
     kiln_arg out = kiln_streamed("out", write_target, &writes, KILN_FLOAT32, 1, &length);
     const struct {
-        struct tally reads, writes;
+        struct copy_tally reads, writes;
         kiln_status status;
     } cases[] = {
         {{.failing_call = 3}, {0}, KILN_CANCELLED},

@@ -60,7 +60,7 @@ static bool readable(int fd, int timeout_ms)
     return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) > 0;
 }
 
-struct job {
+struct thread_job {
     pthread_t thread;
     kiln_arg x;
     char name[16];
@@ -69,7 +69,7 @@ struct job {
 
 static void *use_own_stream(void *context)
 {
-    struct job *job = context;
+    struct thread_job *job = context;
     kiln_stream *stream;
     int64_t sum;
     kiln_arg out = kiln_value(NULL, &sum, KILN_INT64);
@@ -90,7 +90,7 @@ static void *use_own_stream(void *context)
 static void threads_share_a_connection(void **state)
 {
     (void)state;
-    struct job jobs[THREADS];
+    struct thread_job jobs[THREADS];
     kiln_arg x = counting_view(KILN_ON_DEVICE, 10);
     for (int i = 0; i < THREADS; i++) {
         jobs[i].x = x;

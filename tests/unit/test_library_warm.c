@@ -19,13 +19,13 @@ enum {
     PATIENCE_SECONDS = 120
 };
 
-enum outcome {
+enum child_outcome {
     SILENT,
     BROKEN,
     MADE_SYSTEM_CALL
 };
 
-static void leave(enum outcome outcome)
+static void leave(enum child_outcome outcome)
 {
     /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): a sanitizer's _exit() does more */
     syscall(SYS_exit_group, outcome);
@@ -62,7 +62,7 @@ static bool count_up(kiln_stream *stream, const kiln_arg *x, int64_t round)
            !kiln_reduce(stream, "sum", NULL, x, 1, &out, NULL) && sum == round * LENGTH;
 }
 
-static enum outcome attempt(void)
+static enum child_outcome attempt(void)
 {
     kiln_options options = KILN_OPTIONS_INIT;
     kiln_connection *connection;

@@ -20,7 +20,7 @@ enum {
 };
 
 /* cmocka's assertions belong to one thread, so each side counts what went wrong. */
-struct side {
+struct ring_side {
     struct ring *ring;
     int socket;
     uint64_t seed;
@@ -30,20 +30,20 @@ struct side {
     uint64_t wrong_records;
 };
 
-static uint64_t random_below(struct side *side, uint64_t bound)
+static uint64_t random_below(struct ring_side *side, uint64_t bound)
 {
     side->seed = side->seed * 6364136223846793005 + 1442695040888963407;
     return (side->seed >> 33) % bound;
 }
 
-static void publish(struct side *side, struct ring_cursor *cursor, uint64_t count)
+static void publish(struct ring_side *side, struct ring_cursor *cursor, uint64_t count)
 {
     if (ring_publish(cursor, count))
         send(side->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 /* The new count, or `seen` after a lost wake-up. */
-static uint64_t await(struct side *side, struct ring_cursor *cursor, uint64_t seen)
+static uint64_t await(struct ring_side *side, struct ring_cursor *cursor, uint64_t seen)
 {
     for (uint64_t spins = random_below(side, side->max_spins + 1); spins; spins--) {
         if (ring_count(cursor) != seen)
@@ -66,7 +66,7 @@ static uint64_t await(struct side *side, struct ring_cursor *cursor, uint64_t se
 
 static void *serve(void *context)
 {
-    struct side *side = context;
+    struct ring_side *side = context;
     struct ring *ring = side->ring;
     for (uint64_t done = 0; done < CALLS && !side->lost_wakeups;) {
         for (uint64_t count = await(side, &ring->submitted, done); done < count;) {
@@ -80,7 +80,7 @@ static void *serve(void *context)
     return NULL;
 }
 
-static void submit_and_collect(struct side *side, uint64_t depth)
+static void submit_and_collect(struct ring_side *side, uint64_t depth)
 {
     struct ring *ring = side->ring;
     for (uint64_t sent = 0, seen = 0; seen < CALLS && !side->lost_wakeups;) {
@@ -103,8 +103,10 @@ static uint64_t exchange(uint64_t depth, uint64_t max_spins)
     struct ring *ring = aligned_alloc(alignof(struct ring), sizeof *ring);
     memset(ring, 0, sizeof *ring);
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), 0);
-    struct side client = {.ring = ring, .socket = sockets[0], .seed = 1, .max_spins = max_spins};
-    struct side worker = {.ring = ring, .socket = sockets[1], .seed = 2, .max_spins = max_spins};
+    struct ring_side client = {
+        .ring = ring, .socket = sockets[0], .seed = 1, .max_spins = max_spins};
+    struct ring_side worker = {
+        .ring = ring, .socket = sockets[1], .seed = 2, .max_spins = max_spins};
 
     assert_int_equal(pthread_create(&thread, NULL, serve, &worker), 0);
     submit_and_collect(&client, depth);

@@ -82,7 +82,7 @@ static void gains_are_found_and_combined_where_they_hold(void **state)
             assert_true(has(text, "algorithm=bulk") && has(text, "load=streaming") &&
                         has(text, "calls=16"));
     }
-    const struct ranking *first = search->ranked;
+    const struct scored_variant *first = search->ranked;
     assert_true(has(first->text, "algorithm=bulk"));
     assert_true(first->min < 1.05 && first->min < first->mean && first->mean < first->score &&
                 first->max > 1.08);

@@ -21,7 +21,8 @@ enum {
 static const struct ring_argument X = {{1, 0}};
 static const struct ring_argument OUT = {{2, 0}};
 
-static void grant(struct rig *rig, uint64_t buffer, uint64_t memory, uint64_t size, bool read_only)
+static void grant(struct worker_rig *rig, uint64_t buffer, uint64_t memory, uint64_t size,
+                  bool read_only)
 {
     assert_int_equal(rig_report(rig, rig_grant(rig, buffer, memory, size, read_only)), STATUS_OK);
 }
@@ -32,7 +33,7 @@ static enum status prepare(struct client *client, const char *program, int64_t l
     return client_reply(client);
 }
 
-static struct client ready_client(struct rig *rig, const char *program)
+static struct client ready_client(struct worker_rig *rig, const char *program)
 {
     grant(rig, 1, 1, BYTES, false);
     grant(rig, 2, 2, BYTES, false);
@@ -51,7 +52,7 @@ static enum status call(struct client *client, enum call_kind kind, uint64_t pla
 
 static void grants_share_a_mapping_that_can_serve_them(void **state)
 {
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     grant(rig, 1, 9, 100, true);
     grant(rig, 2, 9, 100, true);
     assert_int_equal(rig->puppet->mappings, 1);
@@ -71,7 +72,7 @@ static void grants_share_a_mapping_that_can_serve_them(void **state)
 
 static void another_connections_buffer_is_unknown(void **state)
 {
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     const struct ring_argument foreign = {{9, 0}};
     rig->connection = 2;
     grant(rig, 9, 9, BYTES, false);
@@ -85,7 +86,7 @@ static void another_connections_buffer_is_unknown(void **state)
 
 static void a_revoke_waits_for_calls_and_for_the_detach(void **state)
 {
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     struct client client = ready_client(rig, "x");
     rig->puppet->hold_launches = rig->puppet->hold_detaches = true;
     client_write(&client, CALL_RUN, 0, X, OUT);
@@ -105,7 +106,7 @@ static void a_revoke_waits_for_calls_and_for_the_detach(void **state)
 
 static void a_dropped_connection_starts_no_more_calls(void **state)
 {
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     struct client client = ready_client(rig, "x");
     rig->puppet->hold_launches = true;
     for (int i = 0; i < RING_SLOTS; i++)
@@ -126,7 +127,7 @@ static void a_dropped_connection_starts_no_more_calls(void **state)
 
 static void bad_calls_fail_in_their_place(void **state)
 {
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     struct client client = ready_client(rig, "x");
     client_write(&client, CALL_RUN, 0, X, OUT);
     client_write(&client, (enum call_kind)77, 0, X, OUT);
@@ -152,7 +153,7 @@ static void bad_calls_fail_in_their_place(void **state)
 
 static void an_impossible_count_costs_only_its_stream(void **state)
 {
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     struct client bystander = ready_client(rig, "x");
     const uint64_t counts[] = {0, 2 + RING_SLOTS, UINT64_MAX};
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) {
@@ -170,7 +171,7 @@ static void an_impossible_count_costs_only_its_stream(void **state)
 
 static void earlier_calls_keep_their_plan(void **state)
 {
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     struct client client = ready_client(rig, "x");
     assert_int_equal(prepare(&client, "x", LENGTH / 2), STATUS_OK);
     /* With no doorbell, and a plan that is cached, so that the Prepare is seen first. */
@@ -187,7 +188,7 @@ static void earlier_calls_keep_their_plan(void **state)
 
 static void plans_are_shared_within_a_user(void **state)
 {
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     const uint32_t uids[] = {0, 0, NOBODY};
     const uint32_t compiles[] = {1, 1, 2};
     for (uint32_t i = 0; i < 3; i++) {
@@ -206,7 +207,7 @@ static void plans_are_shared_within_a_user(void **state)
 
 static void the_cache_forgets_old_plans_but_streams_keep_theirs(void **state)
 {
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     struct client client = ready_client(rig, "x*x");
     struct client other = client_open(rig, 0);
     for (int64_t length = 2; length < 2100; length++)
@@ -230,7 +231,7 @@ static void compiles_hold_up_nothing_else(void **state)
     enum {
         COUNT = MOST_COMPILE_THREADS + 4
     };
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     struct client client = ready_client(rig, "x");
     struct client compiling[COUNT];
     rig->puppet->hold_compiles = true;
@@ -259,7 +260,7 @@ static void compiles_hold_up_nothing_else(void **state)
 
 static void a_slow_listing_keeps_its_turn_and_may_be_abandoned(void **state)
 {
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     struct client patient = client_open(rig, 1000);
     struct client leaver = client_open(rig, 1000);
     Wire__Name name = WIRE__NAME__INIT;
@@ -289,7 +290,7 @@ static void a_slow_listing_keeps_its_turn_and_may_be_abandoned(void **state)
 
 static void a_staged_plan_holds_up_only_its_stream(void **state)
 {
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     struct client client = ready_client(rig, "x[::-1] + x");
     struct client other = client_open(rig, 0);
     struct client leaving = client_open(rig, 0);
@@ -353,7 +354,7 @@ static void a_feed_checks_its_windows(void **state)
         {3, 0, {{1, 0}}, {{1, 256}}, "overlaps"},
         {1, 0, {{2, 512}}, {{2, 0}}, "overlaps"},
     };
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     struct client client = ready_client(rig, "x");
     uint32_t count = sizeof cases / sizeof *cases;
     for (uint32_t i = 0; i < count; i++) {
@@ -382,7 +383,7 @@ static void a_feed_checks_its_windows(void **state)
 
 static void measuring_calls_go_to_the_backend(void **state)
 {
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     struct client client = ready_client(rig, "x");
     client_write(&client, CALL_RUN, 0, X, OUT);
     client_write(&client, CALL_MEASURE, 0, X, OUT);
@@ -395,7 +396,7 @@ static void measuring_calls_go_to_the_backend(void **state)
 
 static void a_client_that_does_not_read_is_made_to_wait(void **state)
 {
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     struct client bystander = ready_client(rig, "x");
     struct client client = client_open(rig, 0);
     Wire__Empty empty = WIRE__EMPTY__INIT;
@@ -418,7 +419,7 @@ static void a_client_that_does_not_read_is_made_to_wait(void **state)
 
 static void a_lost_device_ends_the_worker(void **state)
 {
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     struct client client = ready_client(rig, "x");
     rig->puppet->lose_device = true;
     rig->expected_exit = 1;

@@ -171,12 +171,13 @@ static void receive(int socket, const ProtobufCMessageDescriptor *type, struct f
 
 int rig_start(void **state)
 {
-    static struct rig rig;
+    static struct worker_rig rig;
     int sockets[2];
     puppet = mmap(NULL, sizeof *puppet, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), 0);
     fflush(NULL);
-    rig = (struct rig){.puppet = puppet, .connection = 1, .pid = fork(), .socket = sockets[0]};
+    rig =
+        (struct worker_rig){.puppet = puppet, .connection = 1, .pid = fork(), .socket = sockets[0]};
     if (rig.pid == 0) {
         char *arguments[] = {"worker", NULL};
         close(sockets[0]);
@@ -190,7 +191,7 @@ int rig_start(void **state)
 
 int rig_stop(void **state)
 {
-    struct rig *rig = *state;
+    struct worker_rig *rig = *state;
     int status = 0;
     puppet->hold_compiles = puppet->hold_launches = puppet->hold_detaches = false;
     close(rig->socket);
@@ -215,7 +216,8 @@ bool rig_stays_silent(int socket)
     return poll(&readable, 1, 20) == 0;
 }
 
-static uint64_t send_order(struct rig *rig, Wire__Order *order, const int *fds, uint32_t fd_count)
+static uint64_t send_order(struct worker_rig *rig, Wire__Order *order, const int *fds,
+                           uint32_t fd_count)
 {
     order->serial = ++rig->serial;
     assert_int_equal(frame_send(rig->socket, &order->base, fds, fd_count), 0);
@@ -224,7 +226,8 @@ static uint64_t send_order(struct rig *rig, Wire__Order *order, const int *fds, 
     return order->serial;
 }
 
-uint64_t rig_grant(struct rig *rig, uint64_t buffer, uint64_t memory, uint64_t size, bool read_only)
+uint64_t rig_grant(struct worker_rig *rig, uint64_t buffer, uint64_t memory, uint64_t size,
+                   bool read_only)
 {
     Wire__Grant grant = WIRE__GRANT__INIT;
     Wire__Order order = WIRE__ORDER__INIT;
@@ -239,7 +242,7 @@ uint64_t rig_grant(struct rig *rig, uint64_t buffer, uint64_t memory, uint64_t s
     return send_order(rig, &order, &fd, 1);
 }
 
-static uint64_t take_back(struct rig *rig, Wire__Order__KindCase kind, uint64_t buffer)
+static uint64_t take_back(struct worker_rig *rig, Wire__Order__KindCase kind, uint64_t buffer)
 {
     Wire__Revoke revoke = WIRE__REVOKE__INIT;
     Wire__Order order = WIRE__ORDER__INIT;
@@ -250,17 +253,17 @@ static uint64_t take_back(struct rig *rig, Wire__Order__KindCase kind, uint64_t 
     return send_order(rig, &order, NULL, 0);
 }
 
-uint64_t rig_revoke(struct rig *rig, uint64_t buffer)
+uint64_t rig_revoke(struct worker_rig *rig, uint64_t buffer)
 {
     return take_back(rig, WIRE__ORDER__KIND_REVOKE, buffer);
 }
 
-uint64_t rig_drop(struct rig *rig)
+uint64_t rig_drop(struct worker_rig *rig)
 {
     return take_back(rig, WIRE__ORDER__KIND_DROP_CONNECTION, 0);
 }
 
-enum status rig_report(struct rig *rig, uint64_t serial)
+enum status rig_report(struct worker_rig *rig, uint64_t serial)
 {
     struct frame frame;
     receive(rig->socket, &wire__report__descriptor, &frame);
@@ -274,7 +277,7 @@ enum status rig_report(struct rig *rig, uint64_t serial)
 
 /* ---- A client's side ---- */
 
-struct client client_open(struct rig *rig, uint32_t uid)
+struct client client_open(struct worker_rig *rig, uint32_t uid)
 {
     int sockets[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), 0);

@@ -25,7 +25,7 @@ struct puppet {
     _Atomic uint64_t launched_plan_bytes;
 };
 
-struct rig {
+struct worker_rig {
     struct puppet *puppet;
     pid_t pid;
     int socket;
@@ -49,14 +49,14 @@ void rig_await_count(const atomic_uint *counter, uint32_t count);
 bool rig_stays_silent(int socket);
 
 /* These send an order and return its serial. */
-uint64_t rig_grant(struct rig *rig, uint64_t buffer, uint64_t memory, uint64_t size,
+uint64_t rig_grant(struct worker_rig *rig, uint64_t buffer, uint64_t memory, uint64_t size,
                    bool read_only);
-uint64_t rig_revoke(struct rig *rig, uint64_t buffer);
-uint64_t rig_drop(struct rig *rig);
+uint64_t rig_revoke(struct worker_rig *rig, uint64_t buffer);
+uint64_t rig_drop(struct worker_rig *rig);
 /* The next report must have this serial. Returns its status. */
-enum status rig_report(struct rig *rig, uint64_t serial);
+enum status rig_report(struct worker_rig *rig, uint64_t serial);
 
-struct client client_open(struct rig *rig, uint32_t uid);
+struct client client_open(struct worker_rig *rig, uint32_t uid);
 void client_close(struct client *client);
 /* The program's input `x` and its output `out` are float32 vectors. */
 struct preparation {

@@ -25,7 +25,7 @@ struct bench {
     unsigned long shift, samples;
     const char *variant;
     kiln_connection *connection;
-    struct rig *rig;
+    struct bench_rig *rig;
     json_t *cases;
 };
 
@@ -70,7 +70,7 @@ static int read_options(struct bench *bench)
     return status;
 }
 
-static json_t *results_of(const struct outcome *outcome)
+static json_t *results_of(const struct workload_result *outcome)
 {
     json_t *results = json_array();
     for (size_t i = 0; i < outcome->count; i++)
@@ -85,7 +85,7 @@ static kiln_status run_workload(struct bench *bench, const struct workload *work
 {
     const char *variant, *source;
     struct timing timing, copy;
-    struct outcome outcome;
+    struct workload_result outcome;
 
     kiln_status status = rig_load(bench->rig, workload);
     if (!status)

@@ -26,7 +26,7 @@ static const uint64_t OUTPUT_ALIGNMENT = 256;
     "z = (z ^ z >> 27) * 0x94d049bb133111eb\n"                       \
     "z = z ^ z >> 31\n"
 
-struct rig {
+struct bench_rig {
     kiln_connection *connection;
     kiln_stream *stream;
     kiln_buffer *ramp;
@@ -42,9 +42,9 @@ struct rig {
     double samples[RIG_MAX_SAMPLES];
 };
 
-kiln_status rig_open(kiln_connection *connection, struct rig **opened)
+kiln_status rig_open(kiln_connection *connection, struct bench_rig **opened)
 {
-    struct rig *rig = *opened = calloc(1, sizeof *rig);
+    struct bench_rig *rig = *opened = calloc(1, sizeof *rig);
     if (!rig)
         return KILN_NO_MEMORY;
     rig->connection = connection;
@@ -59,7 +59,7 @@ kiln_status rig_open(kiln_connection *connection, struct rig **opened)
     return status ? status : kiln_write(rig->stream, rig->ramp, 0, ramp, sizeof ramp);
 }
 
-static void release_arrays(struct rig *rig)
+static void release_arrays(struct bench_rig *rig)
 {
     for (int i = 0; i < ARRAY_COUNT; i++) {
         kiln_buffer_release(rig->arrays[i]);
@@ -69,7 +69,7 @@ static void release_arrays(struct rig *rig)
     rig->capacity = 0;
 }
 
-void rig_close(struct rig *rig)
+void rig_close(struct bench_rig *rig)
 {
     if (!rig)
         return;
@@ -80,7 +80,7 @@ void rig_close(struct rig *rig)
 }
 
 /* Integers are random bytes, and floats are uniform from 0 to 1. */
-static kiln_status fill(struct rig *rig, int array)
+static kiln_status fill(struct bench_rig *rig, int array)
 {
     enum dtype dtype = dtype_of_parts((enum dtype)rig->workload.dtype);
     const char *program = dtype_is_integer(dtype) ? MIX "z"
@@ -113,7 +113,7 @@ static uint64_t bytes_of(const kiln_arg *array)
     return array_bytes(&type);
 }
 
-static kiln_status lay_out(struct rig *rig)
+static kiln_status lay_out(struct bench_rig *rig)
 {
     static const char *const names[] = {"a", "b", "c"};
     const struct workload *workload = &rig->workload;
@@ -144,7 +144,7 @@ static kiln_status lay_out(struct rig *rig)
     return status;
 }
 
-static void name_buffers(struct rig *rig)
+static void name_buffers(struct bench_rig *rig)
 {
     for (int i = A; i <= C; i++)
         rig->inputs[i].buffer = rig->arrays[i];
@@ -152,7 +152,7 @@ static void name_buffers(struct rig *rig)
         rig->outputs[i].buffer = rig->arrays[rig->workload.in_place ? A : OUT];
 }
 
-kiln_status rig_load(struct rig *rig, const struct workload *workload)
+kiln_status rig_load(struct bench_rig *rig, const struct workload *workload)
 {
     if (workload->dtype != rig->workload.dtype)
         memset(rig->fresh, 0, sizeof rig->fresh);
@@ -178,7 +178,7 @@ static int compare_doubles(const void *one, const void *other)
     return (a > b) - (a < b);
 }
 
-static kiln_status sample(struct rig *rig, const char *program, size_t input_count,
+static kiln_status sample(struct bench_rig *rig, const char *program, size_t input_count,
                           const kiln_arg *outputs, size_t output_count, size_t count,
                           struct timing *timing)
 {
@@ -192,7 +192,8 @@ static kiln_status sample(struct rig *rig, const char *program, size_t input_cou
     return status;
 }
 
-kiln_status rig_time(struct rig *rig, const char *variant, size_t samples, struct timing *timing)
+kiln_status rig_time(struct bench_rig *rig, const char *variant, size_t samples,
+                     struct timing *timing)
 {
     if (rig->workload.in_place)
         rig->fresh[A] = 0;
@@ -202,7 +203,7 @@ kiln_status rig_time(struct rig *rig, const char *variant, size_t samples, struc
                            samples, timing);
 }
 
-kiln_status rig_time_copy(struct rig *rig, size_t samples, struct timing *timing)
+kiln_status rig_time_copy(struct bench_rig *rig, size_t samples, struct timing *timing)
 {
     kiln_arg output = rig->inputs[A];
     output.name = "out";
@@ -223,7 +224,7 @@ static kiln_arg words_of(const kiln_arg *array, const char *name)
     return words;
 }
 
-static kiln_status read_result(struct rig *rig, const kiln_arg *output, enum dtype *dtype,
+static kiln_status read_result(struct bench_rig *rig, const kiln_arg *output, enum dtype *dtype,
                                union scalar *value)
 {
     *value = (union scalar){0};
@@ -239,7 +240,7 @@ static kiln_status read_result(struct rig *rig, const kiln_arg *output, enum dty
                        NULL);
 }
 
-kiln_status rig_check(struct rig *rig, const char *variant, struct outcome *outcome)
+kiln_status rig_check(struct bench_rig *rig, const char *variant, struct workload_result *outcome)
 {
     kiln_timings timings = KILN_TIMINGS_INIT;
     kiln_status status = fill(rig, A);
@@ -258,14 +259,14 @@ kiln_status rig_check(struct rig *rig, const char *variant, struct outcome *outc
     if (!status)
         status = kiln_force_variant(rig->stream, NULL);
 
-    *outcome = (struct outcome){.count = rig->output_count, .bytes = timings.bytes};
+    *outcome = (struct workload_result){.count = rig->output_count, .bytes = timings.bytes};
     for (size_t i = 0; !status && i < rig->output_count; i++)
         status = read_result(rig, &rig->outputs[i], &outcome->results[i].dtype,
                              &outcome->results[i].value);
     return status;
 }
 
-kiln_status rig_explain(const struct rig *rig, const char *variant, const char **name,
+kiln_status rig_explain(const struct bench_rig *rig, const char *variant, const char **name,
                         const char **source)
 {
     kiln_status status = kiln_force_variant(rig->stream, variant);
@@ -274,11 +275,11 @@ kiln_status rig_explain(const struct rig *rig, const char *variant, const char *
                                  rig->outputs, rig->output_count, name, source);
 }
 
-void rig_compile(const struct rig *rig, kiln_stream *stream, const struct workload *workload,
+void rig_compile(const struct bench_rig *rig, kiln_stream *stream, const struct workload *workload,
                  const char *variant)
 {
     const char *name, *source;
-    struct rig own = *rig;
+    struct bench_rig own = *rig;
     own.stream = stream;
     own.workload = *workload;
     if (lay_out(&own) != KILN_OK)
@@ -304,7 +305,7 @@ static bool values_agree(enum dtype dtype, const union scalar *one, const union 
     return true;
 }
 
-bool outcomes_agree(const struct outcome *one, const struct outcome *other)
+bool outcomes_agree(const struct workload_result *one, const struct workload_result *other)
 {
     for (size_t i = 0; i < one->count; i++) {
         if (!values_agree(one->results[i].dtype, &one->results[i].value, &other->results[i].value))

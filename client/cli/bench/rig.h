@@ -10,7 +10,7 @@ enum {
     RIG_MAX_SAMPLES = 10000
 };
 
-struct rig;
+struct bench_rig;
 
 struct timing {
     double median_us;
@@ -18,7 +18,7 @@ struct timing {
 };
 
 /* What a workload computed: the value of each single result, and a checksum of each array. */
-struct outcome {
+struct workload_result {
     size_t count;
     struct {
         enum dtype dtype; /* uint64 for a checksum */
@@ -28,27 +28,28 @@ struct outcome {
 };
 
 /* After any failure here, kiln_error() of the connection says why. Close the rig in either case. */
-kiln_status rig_open(kiln_connection *connection, struct rig **opened);
-void rig_close(struct rig *rig);
+kiln_status rig_open(kiln_connection *connection, struct bench_rig **opened);
+void rig_close(struct bench_rig *rig);
 
 /* Lays out and fills the workload's arrays, for the calls below. */
-kiln_status rig_load(struct rig *rig, const struct workload *workload);
+kiln_status rig_load(struct bench_rig *rig, const struct workload *workload);
 /* `variant` is NULL for the policy's choice. */
-kiln_status rig_time(struct rig *rig, const char *variant, size_t samples, struct timing *timing);
+kiln_status rig_time(struct bench_rig *rig, const char *variant, size_t samples,
+                     struct timing *timing);
 /* The device's own copy of one of the workload's arrays. */
-kiln_status rig_time_copy(struct rig *rig, size_t samples, struct timing *timing);
+kiln_status rig_time_copy(struct bench_rig *rig, size_t samples, struct timing *timing);
 /* Runs it once as an ordinary call, on fresh inputs and poisoned outputs. */
-kiln_status rig_check(struct rig *rig, const char *variant, struct outcome *outcome);
+kiln_status rig_check(struct bench_rig *rig, const char *variant, struct workload_result *outcome);
 /* See kiln_explain(). */
-kiln_status rig_explain(const struct rig *rig, const char *variant, const char **name,
+kiln_status rig_explain(const struct bench_rig *rig, const char *variant, const char **name,
                         const char **source);
 
 /* Compiles any workload that has been loaded before, and keeps quiet about failures. Threads with
    their own streams may do this at once. */
-void rig_compile(const struct rig *rig, kiln_stream *stream, const struct workload *workload,
+void rig_compile(const struct bench_rig *rig, kiln_stream *stream, const struct workload *workload,
                  const char *variant);
 
 /* Integers and checksums exactly, and floats as nearly as two orders of summing do. */
-bool outcomes_agree(const struct outcome *one, const struct outcome *other);
+bool outcomes_agree(const struct workload_result *one, const struct workload_result *other);
 
 #endif

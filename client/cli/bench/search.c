@@ -13,7 +13,7 @@ enum {
 static const double LEAST_GAIN = 0.003;
 
 /* Changes to a variant, each as KEY=VALUE,… */
-struct step {
+struct search_step {
     size_t count;
     char changes[SEARCH_MAX_VARIANTS][VARIANT_BYTES];
 };
@@ -21,7 +21,7 @@ struct step {
 /* Flights that give a thread about 1, 2, 4 and 8 vectors of each input. */
 static const unsigned flights[] = {16, 48, 128, 256};
 
-static void step_of_maps(struct step *step, unsigned inputs)
+static void step_of_maps(struct search_step *step, unsigned inputs)
 {
     static const struct {
         const char *name;
@@ -39,7 +39,7 @@ static void step_of_maps(struct step *step, unsigned inputs)
     }
 }
 
-static void step_of_reductions(struct step *step, unsigned inputs)
+static void step_of_reductions(struct search_step *step, unsigned inputs)
 {
     for (unsigned threads = 128; threads <= 1024; threads *= 2) {
         for (unsigned f = 0; f < 4; f++) {
@@ -55,7 +55,7 @@ static void step_of_reductions(struct step *step, unsigned inputs)
 }
 
 /* Few, since each has a kernel for each point. */
-static void step_of_rows(struct step *step)
+static void step_of_rows(struct search_step *step)
 {
     for (unsigned threads = 128; threads <= 512; threads *= 2) {
         for (unsigned flight = 128; flight <= 512; flight *= 2)
@@ -64,7 +64,7 @@ static void step_of_rows(struct step *step)
     }
 }
 
-static void step_of_views(struct step *step)
+static void step_of_views(struct search_step *step)
 {
     for (unsigned threads = 128; threads <= 512; threads *= 2) {
         for (unsigned flight = 32; flight <= 256; flight *= 2)
@@ -161,14 +161,16 @@ static void challenge(struct search *search, const struct probe *probe, size_t p
 
 static int by_score(const void *one, const void *other)
 {
-    double a = ((const struct ranking *)one)->score, b = ((const struct ranking *)other)->score;
+    double a = ((const struct scored_variant *)one)->score,
+           b = ((const struct scored_variant *)other)->score;
     return (a < b) - (a > b);
 }
 
-static void rank(struct search *search, const struct step *step, const struct candidate *tried)
+static void rank(struct search *search, const struct search_step *step,
+                 const struct candidate *tried)
 {
     for (size_t i = 0; i < step->count; i++) {
-        struct ranking ranking = {.min = INFINITY};
+        struct scored_variant ranking = {.min = INFINITY};
         double weights = 0;
         bool dropped = false;
         for (size_t point = 0; point < SEARCH_POINTS; point++) {
@@ -190,8 +192,8 @@ static void rank(struct search *search, const struct step *step, const struct ca
 }
 
 /* The first step starts from no hints, so that every size shares its kernels, where they can. */
-static void run_step(struct search *search, const struct probe *probe, const struct step *step,
-                     struct candidate *tried, bool first)
+static void run_step(struct search *search, const struct probe *probe,
+                     const struct search_step *step, struct candidate *tried, bool first)
 {
     for (size_t point = 0; point < SEARCH_POINTS; point++) {
         char base[VARIANT_BYTES];
@@ -210,7 +212,7 @@ static void run_step(struct search *search, const struct probe *probe, const str
         rank(search, step, tried);
 }
 
-static void refine(struct search *search, const struct probe *probe, struct step *step,
+static void refine(struct search *search, const struct probe *probe, struct search_step *step,
                    struct candidate *tried)
 {
     static const char *const of_maps[][10] = {
@@ -242,7 +244,7 @@ static void refine(struct search *search, const struct probe *probe, struct step
 
 bool search_run(struct search *search, const struct probe *probe)
 {
-    struct step step = {0};
+    struct search_step step = {0};
     struct candidate tried[SEARCH_POINTS * SEARCH_MAX_VARIANTS];
 
     search->ranked_count = search->dropped_count = 0;

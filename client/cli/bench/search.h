@@ -27,7 +27,7 @@ struct probe {
 };
 
 /* A variant that was tried at every size, with its speed-ups over the baseline. */
-struct ranking {
+struct scored_variant {
     char text[VARIANT_BYTES];
     double score; /* their mean, with more weight on the larger sizes */
     double min, mean, max;
@@ -41,7 +41,7 @@ struct search {
     struct candidate baseline[SEARCH_POINTS]; /* the caller sets the text */
 
     struct candidate best[SEARCH_POINTS]; /* the baseline, unless a gain is beyond the noise */
-    struct ranking ranked[SEARCH_MAX_VARIANTS];
+    struct scored_variant ranked[SEARCH_MAX_VARIANTS];
     size_t ranked_count;
     size_t dropped_count;
 };

@@ -18,10 +18,10 @@ static const uint64_t LARGEST_VIEW = (uint64_t)256 << 20; /* which keeps a whole
 
 struct trials {
     kiln_connection *connection;
-    struct rig *rig;
+    struct bench_rig *rig;
     const struct family *family;
     size_t workload_count;
-    struct outcome expected[SEARCH_POINTS][2][FAMILY_WORKLOADS]; /* the second is awkward */
+    struct workload_result expected[SEARCH_POINTS][2][FAMILY_WORKLOADS]; /* the second is awkward */
     kiln_status last_status;
 
     /* While compiling */
@@ -70,7 +70,7 @@ static kiln_status load(struct trials *trials, size_t point, bool awkward, size_
 static bool agrees(struct trials *trials, size_t point, bool awkward, const char *variant)
 {
     for (size_t i = 0; i < trials->workload_count; i++) {
-        struct outcome outcome;
+        struct workload_result outcome;
         if (load(trials, point, awkward, i) || rig_check(trials->rig, variant, &outcome) ||
             !outcomes_agree(&trials->expected[point][awkward][i], &outcome))
             return false;
@@ -189,8 +189,8 @@ static kiln_status read_baseline(struct trials *trials, size_t point, struct can
     return status;
 }
 
-kiln_status trials_search(kiln_connection *connection, struct rig *rig, const struct family *family,
-                          struct search *search)
+kiln_status trials_search(kiln_connection *connection, struct bench_rig *rig,
+                          const struct family *family, struct search *search)
 {
     struct trials trials = {.connection = connection,
                             .rig = rig,

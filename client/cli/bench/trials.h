@@ -25,7 +25,7 @@ uint64_t trials_elements(const struct family *family, size_t point);
 uint64_t trials_row_bytes(size_t point);
 
 /* Sets the search up for the family, and runs it. After a failure, kiln_error() says why. */
-kiln_status trials_search(kiln_connection *connection, struct rig *rig, const struct family *family,
-                          struct search *search);
+kiln_status trials_search(kiln_connection *connection, struct bench_rig *rig,
+                          const struct family *family, struct search *search);
 
 #endif

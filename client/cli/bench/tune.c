@@ -57,7 +57,7 @@ struct tuner {
     struct policy_file file;
     json_t *report;
     kiln_connection *connection;
-    struct rig *rig;
+    struct bench_rig *rig;
     struct search search;
 };
 
@@ -137,7 +137,7 @@ static int print_search(const struct search *search, const struct family *family
     json_t *chosen = json_pack("[[s, s, s, s]]", "ELEMENTS", "TIME (us)", "SPEED-UP", "CHOSEN");
 
     for (size_t i = 0; i < search->ranked_count && i < SHOWN_RANKS; i++) {
-        const struct ranking *r = &search->ranked[i];
+        const struct scored_variant *r = &search->ranked[i];
         append_or_drop(&ranks,
                        json_pack("[o, o, o, o, s]", json_sprintf("%.3f", r->score),
                                  json_sprintf("%.3f", r->min), json_sprintf("%.3f", r->mean),
@@ -162,7 +162,8 @@ static int print_search(const struct search *search, const struct family *family
 static json_t *search_as_json(const struct search *search, const struct family *family)
 {
     json_t *ranked = json_array(), *chosen = json_array();
-    for (const struct ranking *r = search->ranked; r < search->ranked + search->ranked_count; r++)
+    for (const struct scored_variant *r = search->ranked; r < search->ranked + search->ranked_count;
+         r++)
         append_or_drop(&ranked, json_pack("{s:s, s:f, s:f, s:f, s:f}", "variant", r->text, "score",
                                           r->score, "min", r->min, "mean", r->mean, "max", r->max));
     for (size_t point = 0; point < SEARCH_POINTS; point++)

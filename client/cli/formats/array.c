@@ -39,9 +39,9 @@ uint64_t array_bytes(const struct array_type *type)
     return array_elements(type) * dtype_size(type->dtype);
 }
 
-struct shape_text format_shape(uint32_t rank, const int64_t *shape)
+struct array_shape_text format_shape(uint32_t rank, const int64_t *shape)
 {
-    struct shape_text out = {"("};
+    struct array_shape_text out = {"("};
     size_t used = 1;
     for (uint32_t i = 0; i < rank; i++)
         used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%" PRId64,

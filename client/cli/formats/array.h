@@ -10,7 +10,7 @@ struct array_type {
     int64_t shape[LIMIT_DIMS];
 };
 
-struct shape_text {
+struct array_shape_text {
     char text[LIMIT_DIMS * 22 + 4];
 };
 
@@ -23,7 +23,7 @@ uint64_t array_elements(const struct array_type *type);
 uint64_t array_bytes(const struct array_type *type);
 
 /* As Python writes a tuple. */
-struct shape_text format_shape(uint32_t rank, const int64_t *shape);
+struct array_shape_text format_shape(uint32_t rank, const int64_t *shape);
 /* Reads decimal digits, and moves `*text` past them. False for none, or more than int64 holds. */
 bool scan_length(const char **text, int64_t *length);
 /* Complains of what `name` has before any colon, and gives EXIT_FAILURE. */

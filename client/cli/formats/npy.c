@@ -22,7 +22,7 @@ enum {
     WORD_BYTES = 32
 };
 
-struct parser {
+struct npy_parser {
     const char *at;
     enum dtype stated;
     struct npy_header *header;
@@ -64,14 +64,14 @@ enum status npy_header_size(const char *bytes, size_t count, size_t *size, struc
     return STATUS_OK;
 }
 
-static enum status damaged(const struct parser *parser, const char *expectation)
+static enum status damaged(const struct npy_parser *parser, const char *expectation)
 {
     return fail(parser->failure, STATUS_INVALID,
                 "the .npy header is damaged: expected %s before \"%.16s\"; save the array again",
                 expectation, parser->at);
 }
 
-static bool take(struct parser *parser, const char *token)
+static bool take(struct npy_parser *parser, const char *token)
 {
     parser->at += strspn(parser->at, " \t\r\n");
     if (strncmp(parser->at, token, strlen(token)) != 0)
@@ -80,7 +80,7 @@ static bool take(struct parser *parser, const char *token)
     return true;
 }
 
-static bool take_string(struct parser *parser, char word[WORD_BYTES])
+static bool take_string(struct npy_parser *parser, char word[WORD_BYTES])
 {
     (void)take(parser, "u"); /* Python 2 */
     if (!take(parser, "'") && !take(parser, "\""))
@@ -114,7 +114,7 @@ static enum status refuse_code(const char *descr, char kind, struct failure *fai
                 "the array has the unknown dtype '%s'; convert it with astype", descr);
 }
 
-static enum status resolve_void(struct parser *parser, const char *descr, unsigned long size)
+static enum status resolve_void(struct npy_parser *parser, const char *descr, unsigned long size)
 {
     enum dtype dtype = parser->stated;
     /* NumPy's own voids have no byte order, and ml_dtypes has one type of two bytes. */
@@ -138,7 +138,7 @@ static enum status resolve_void(struct parser *parser, const char *descr, unsign
                 example);
 }
 
-static enum status resolve_code(struct parser *parser, const char *descr)
+static enum status resolve_code(struct npy_parser *parser, const char *descr)
 {
     const char *code = descr + (descr[0] && strchr("<>|=", descr[0]));
     parser->header->big_endian = descr[0] == '>';
@@ -155,7 +155,7 @@ static enum status resolve_code(struct parser *parser, const char *descr)
     return found ? STATUS_OK : refuse_code(descr, code[0], parser->failure);
 }
 
-static enum status parse_fields(struct parser *parser)
+static enum status parse_fields(struct npy_parser *parser)
 {
     char name[WORD_BYTES];
     char code[WORD_BYTES];
@@ -173,7 +173,7 @@ static enum status parse_fields(struct parser *parser)
                 "with np.save(f, a['field'])");
 }
 
-static enum status parse_descr(struct parser *parser)
+static enum status parse_descr(struct npy_parser *parser)
 {
     char descr[WORD_BYTES];
     if (take(parser, "["))
@@ -181,7 +181,7 @@ static enum status parse_descr(struct parser *parser)
     return take_string(parser, descr) ? resolve_code(parser, descr) : damaged(parser, "a dtype");
 }
 
-static enum status parse_order(struct parser *parser)
+static enum status parse_order(struct npy_parser *parser)
 {
     parser->header->fortran_order = take(parser, "True");
     if (parser->header->fortran_order || take(parser, "False"))
@@ -189,7 +189,7 @@ static enum status parse_order(struct parser *parser)
     return damaged(parser, "True or False");
 }
 
-static enum status parse_shape(struct parser *parser)
+static enum status parse_shape(struct npy_parser *parser)
 {
     struct array_type *type = &parser->header->type;
     if (!take(parser, "("))
@@ -208,11 +208,11 @@ static enum status parse_shape(struct parser *parser)
     return STATUS_OK;
 }
 
-static enum status parse_dictionary(struct parser *parser)
+static enum status parse_dictionary(struct npy_parser *parser)
 {
     static const struct {
         const char *key;
-        enum status (*parse)(struct parser *parser);
+        enum status (*parse)(struct npy_parser *parser);
     } entries[] = {{"descr", parse_descr}, {"fortran_order", parse_order}, {"shape", parse_shape}};
     enum {
         ENTRY_COUNT = sizeof entries / sizeof *entries
@@ -248,7 +248,7 @@ enum status npy_parse_header(const char *bytes, size_t count, enum dtype stated,
         return cut_short(failure);
 
     *header = (struct npy_header){.data_offset = size};
-    struct parser parser = {bytes + preamble_size(bytes), stated, header, failure};
+    struct npy_parser parser = {bytes + preamble_size(bytes), stated, header, failure};
     status = parse_dictionary(&parser);
     if (status != STATUS_OK)
         return status;

@@ -8,13 +8,13 @@
 #include <string.h>
 
 /* A float narrower than 32 bits. The last three are bit patterns with no sign. */
-struct narrow_format {
+struct narrow_encoding {
     int fraction_bits;
     int bias;
     uint32_t largest, overflow, nan;
 };
 
-static const struct narrow_format narrow_formats[DTYPE_COUNT] = {
+static const struct narrow_encoding narrow_formats[DTYPE_COUNT] = {
     [DTYPE_FLOAT8_E4M3FN] = {3, 7, 0x7e, 0x7f, 0x7f},
     [DTYPE_FLOAT8_E5M2] = {2, 15, 0x7b, 0x7c, 0x7e},
     [DTYPE_FLOAT16] = {10, 15, 0x7bff, 0x7c00, 0x7e00},
@@ -26,7 +26,7 @@ static uint32_t sign_bit(enum dtype dtype)
     return dtype_size(dtype) == 1 ? 0x80 : 0x8000;
 }
 
-static double narrow_magnitude(const struct narrow_format *format, uint32_t bits)
+static double narrow_magnitude(const struct narrow_encoding *format, uint32_t bits)
 {
     if (bits > format->largest)
         return bits == format->overflow && bits != format->nan ? INFINITY : NAN;
@@ -36,7 +36,7 @@ static double narrow_magnitude(const struct narrow_format *format, uint32_t bits
     return ldexp(significand, (exponent ? exponent : 1) - format->bias - format->fraction_bits);
 }
 
-static uint32_t narrow_bits(const struct narrow_format *format, double magnitude)
+static uint32_t narrow_bits(const struct narrow_encoding *format, double magnitude)
 {
     if (!isfinite(magnitude))
         return isnan(magnitude) ? format->nan : format->overflow;

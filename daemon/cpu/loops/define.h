@@ -142,39 +142,41 @@ enum {
     FOLD_EACH_ROW(name, T)
 
 /* Finds a row's best value with the vectorised `fold`, and looks for its place only if it wins. */
-#define SEARCH_ROWS(name, T, fold, beats)                                                    \
-    static void name(const struct search *search, const void *in, size_t rows, size_t width) \
-    {                                                                                        \
-        T *values = search->values;                                                          \
-        for (size_t row = 0; row < rows; row++) {                                            \
-            const T *elements = (const T *)in + row * width;                                 \
-            T best = JOIN(fold, row)(elements, width);                                       \
-            if (!search->fresh && !beats(best, values[row]))                                 \
-                continue;                                                                    \
-            size_t i = 0;                                                                    \
-            while (i + 1 < width && beats(best, elements[i]))                                \
-                i++;                                                                         \
-            values[row] = best;                                                              \
-            search->positions[row] = search->next + (int64_t)i;                              \
-        }                                                                                    \
+#define SEARCH_ROWS(name, T, fold, beats)                                              \
+    static void name(const struct extreme_search *search, const void *in, size_t rows, \
+                     size_t width)                                                     \
+    {                                                                                  \
+        T *values = search->values;                                                    \
+        for (size_t row = 0; row < rows; row++) {                                      \
+            const T *elements = (const T *)in + row * width;                           \
+            T best = JOIN(fold, row)(elements, width);                                 \
+            if (!search->fresh && !beats(best, values[row]))                           \
+                continue;                                                              \
+            size_t i = 0;                                                              \
+            while (i + 1 < width && beats(best, elements[i]))                          \
+                i++;                                                                   \
+            values[row] = best;                                                        \
+            search->positions[row] = search->next + (int64_t)i;                        \
+        }                                                                              \
     }
 
-#define SEARCH_COLUMNS(name, T, beats)                                                       \
-    static void name(const struct search *search, const void *in, size_t rows, size_t width) \
-    {                                                                                        \
-        T *values = search->values;                                                          \
-        int64_t *positions = search->positions;                                              \
-        for (size_t i = 0; i < width; i++) {                                                 \
-            const T *line = (const T *)in + i * rows;                                        \
-            bool fresh = search->fresh && i == 0;                                            \
-            int64_t position = search->next + (int64_t)i;                                    \
-            for (size_t row = 0; row < rows; row++) {                                        \
-                if (fresh || beats(line[row], values[row])) {                                \
-                    values[row] = line[row];                                                 \
-                    positions[row] = position;                                               \
-                }                                                                            \
-            }                                                                                \
-        }                                                                                    \
+#define SEARCH_COLUMNS(name, T, beats)                                                 \
+    static void name(const struct extreme_search *search, const void *in, size_t rows, \
+                     size_t width)                                                     \
+    {                                                                                  \
+        T *values = search->values;                                                    \
+        int64_t *positions = search->positions;                                        \
+        for (size_t i = 0; i < width; i++) {                                           \
+            const T *line = (const T *)in + i * rows;                                  \
+            bool fresh = search->fresh && i == 0;                                      \
+            int64_t position = search->next + (int64_t)i;                              \
+            for (size_t row = 0; row < rows; row++) {                                  \
+                if (fresh || beats(line[row], values[row])) {                          \
+                    values[row] = line[row];                                           \
+                    positions[row] = position;                                         \
+                }                                                                      \
+            }                                                                          \
+        }                                                                              \
     }
 
 /* NOLINTEND(bugprone-macro-parentheses) */

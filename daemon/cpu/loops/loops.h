@@ -18,7 +18,7 @@ typedef void loop_fn(void *out, const void *a, const void *b, const void *c, siz
 typedef void fold_fn(void *out, const void *in, size_t rows, size_t width);
 
 /* The running state of an argmin or argmax over several rows. */
-struct search {
+struct extreme_search {
     void *values;
     int64_t *positions;
     int64_t next; /* the position of the first element that is offered now */
@@ -26,7 +26,8 @@ struct search {
 };
 
 /* Offers `width` > 0 more elements to each of `rows` rows. */
-typedef void search_fn(const struct search *search, const void *in, size_t rows, size_t width);
+typedef void search_fn(const struct extreme_search *search, const void *in, size_t rows,
+                       size_t width);
 
 /* Indexed by the dtype of the arguments; NULL where phase.h asks for nothing. */
 struct loops {

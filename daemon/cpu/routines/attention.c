@@ -23,7 +23,7 @@ enum {
 };
 
 /* Each array has room for float64. */
-struct scratch {
+struct attention_scratch {
     double scores[STEP_KEYS * TILE_QUERIES];
     double weights[STEP_KEYS * TILE_QUERIES];
     double peak[TILE_QUERIES];
@@ -33,17 +33,18 @@ struct scratch {
     double totals[TILE_QUERIES * ATTENTION_MAX_WIDTH];
     double widened[STEP_KEYS * ATTENTION_MAX_WIDTH];
 };
-_Static_assert(sizeof(struct scratch) <= SCRATCH_BYTES, "a tile fits a thread's scratch memory");
+_Static_assert(sizeof(struct attention_scratch) <= SCRATCH_BYTES,
+               "a tile fits a thread's scratch memory");
 
 struct keys {
     uint32_t first;
     uint32_t count;
 };
 
-struct job {
+struct attention_job {
     const struct routine_tile *tile;
     const struct softmax *softmax;
-    struct scratch *scratch;
+    struct attention_scratch *scratch;
     struct attention_sizes sizes;
     enum dtype dtype; /* as it is computed */
     uint64_t head;    /* counted through the whole batch */
@@ -55,9 +56,9 @@ struct job {
 };
 
 struct softmax {
-    void (*start)(const struct job *job);
-    void (*soften)(const struct job *job, struct keys keys);
-    void (*finish)(const struct job *job);
+    void (*start)(const struct attention_job *job);
+    void (*soften)(const struct attention_job *job, struct keys keys);
+    void (*finish)(const struct attention_job *job);
 };
 
 /* Weights under exp(LEAST_GAP) become 0, since a product of subnormal numbers is slow. */
@@ -72,8 +73,8 @@ struct softmax {
 #include "daemon/cpu/routines/softmax_step.inc"
 
 /* Some rows of an input in the computed dtype: where they are, or else in `room`. */
-static const void *rows_of(const struct job *job, enum attention_input input, uint64_t first,
-                           uint32_t count, void *room)
+static const void *rows_of(const struct attention_job *job, enum attention_input input,
+                           uint64_t first, uint32_t count, void *room)
 {
     const struct routine_array *array = &job->tile->routine->arrays[input];
     uint64_t width = (uint64_t)array->shape.dims[array->shape.rank - 1];
@@ -84,7 +85,7 @@ static const void *rows_of(const struct job *job, enum attention_input input, ui
     return room;
 }
 
-static void meet_keys(const struct job *job, struct keys keys)
+static void meet_keys(const struct attention_job *job, struct keys keys)
 {
     const struct attention_sizes *sizes = &job->sizes;
     uint64_t row = job->head / sizes->group * sizes->keys + keys.first;
@@ -113,7 +114,7 @@ static void meet_keys(const struct job *job, struct keys keys)
     });
 }
 
-static void meet_range(const struct job *job, uint32_t first, uint32_t end)
+static void meet_range(const struct attention_job *job, uint32_t first, uint32_t end)
 {
     end = MIN(end, job->key_limit);
     for (; first < end; first += STEP_KEYS)
@@ -121,7 +122,7 @@ static void meet_range(const struct job *job, uint32_t first, uint32_t end)
 }
 
 /* A negative one comes out larger than any limit. */
-static uint64_t load_index(const struct job *job, enum attention_input input, uint64_t at)
+static uint64_t load_index(const struct attention_job *job, enum attention_input input, uint64_t at)
 {
     const volatile void *indices = job->tile->arrays[input];
     if (job->tile->routine->arrays[input].dtype == DTYPE_INT32)
@@ -130,7 +131,7 @@ static uint64_t load_index(const struct job *job, enum attention_input input, ui
 }
 
 /* Sets a bit for each block that the layout lists, so that order and repeats cannot matter. */
-static bool read_row(const struct job *job, uint32_t key_blocks)
+static bool read_row(const struct attention_job *job, uint32_t key_blocks)
 {
     const struct attention_sizes *sizes = &job->sizes;
     uint64_t layout = job->head % sizes->heads % sizes->layouts;
@@ -155,7 +156,7 @@ static bool read_row(const struct job *job, uint32_t key_blocks)
 }
 
 /* Neighbouring blocks are met together, which makes larger products. */
-static void meet_listed(const struct job *job)
+static void meet_listed(const struct attention_job *job)
 {
     uint32_t block = job->sizes.block, key_blocks = (job->sizes.keys + block - 1) / block;
     uint32_t first = 0, end = 0;
@@ -173,9 +174,9 @@ static void meet_listed(const struct job *job)
     meet_range(job, first, end);
 }
 
-static struct job find_job(const struct routine_tile *tile)
+static struct attention_job find_job(const struct routine_tile *tile)
 {
-    struct scratch *scratch = tile->scratch;
+    struct attention_scratch *scratch = tile->scratch;
     struct attention_sizes sizes = attention_sizes(tile->routine);
     enum dtype dtype = dtype_computed_as(tile->routine->arrays[ATTENTION_QUERY].dtype);
     uint32_t most = (uint32_t)tile->cut->settings[SETTING_QUERIES];
@@ -186,7 +187,7 @@ static struct job find_job(const struct routine_tile *tile)
     uint32_t first = block_first + piece % pieces_in_block * most;
     uint32_t end = MIN(sizes.queries, block_first + sizes.block);
     uint32_t count = MIN(most, end - first);
-    return (struct job){
+    return (struct attention_job){
         .tile = tile,
         .softmax = dtype == DTYPE_FLOAT32 ? &float32_softmax : &float64_softmax,
         .scratch = scratch,
@@ -207,7 +208,7 @@ static struct job find_job(const struct routine_tile *tile)
 static void run(const struct routine_tile *tile)
 {
     const struct routine *routine = tile->routine;
-    struct job job = find_job(tile);
+    struct attention_job job = find_job(tile);
     uint64_t row = job.head * job.sizes.queries + job.first, width = job.sizes.value_width;
     job.queries = rows_of(&job, ATTENTION_QUERY, row, job.count, job.scratch->queries);
     job.softmax->start(&job);

@@ -33,7 +33,7 @@ struct site {
     int64_t output_offset;
 };
 
-struct scratch {
+struct convolution_scratch {
     double rows[BLOCK_POSITIONS * CHUNK_TERMS];
     double sums[BLOCK_POSITIONS * BLOCK_CHANNELS];
     float weights[BLOCK_CHANNELS * CHUNK_TERMS];
@@ -42,16 +42,16 @@ struct scratch {
     struct place terms[CHUNK_TERMS];
 };
 
-struct block {
+struct convolution_block {
     struct convolution c;
     struct convolution_strides x_strides, y_strides;
     const struct routine_tile *tile;
-    struct scratch *scratch;
+    struct convolution_scratch *scratch;
     int64_t group, first_channel; /* the latter counts through all groups */
     int64_t position_count, channel_count, term_count;
 };
 
-static void place_positions(const struct block *b, int64_t first)
+static void place_positions(const struct convolution_block *b, int64_t first)
 {
     for (int64_t p = 0; p < b->position_count; p++) {
         struct site position = {.is_clear_of_padding = true};
@@ -74,7 +74,7 @@ static void place_positions(const struct block *b, int64_t first)
 }
 
 /* Terms come in the order of the weight's elements. */
-static void place_terms(const struct block *b, int64_t first)
+static void place_terms(const struct convolution_block *b, int64_t first)
 {
     int64_t taps = convolution_taps(&b->c);
     for (int64_t t = 0; t < b->term_count; t++) {
@@ -91,7 +91,8 @@ static void place_terms(const struct block *b, int64_t first)
     }
 }
 
-static bool is_inside(const struct block *b, const struct place *corner, const struct place *term)
+static bool is_inside(const struct convolution_block *b, const struct place *corner,
+                      const struct place *term)
 {
     bool inside = true;
     for (int k = 0; k < WINDOW_MAX_AXES; k++)
@@ -100,8 +101,8 @@ static bool is_inside(const struct block *b, const struct place *corner, const s
 }
 
 /* This and scatter() are inlined for each size of element. */
-static inline __attribute__((always_inline)) void gather(const struct block *b, char *to,
-                                                         size_t size)
+static inline __attribute__((always_inline)) void gather(const struct convolution_block *b,
+                                                         char *to, size_t size)
 {
     const char *x = b->tile->arrays[0];
     const struct place *terms = b->scratch->terms, *end = terms + b->term_count;
@@ -116,8 +117,8 @@ static inline __attribute__((always_inline)) void gather(const struct block *b, 
     }
 }
 
-static inline __attribute__((always_inline)) void scatter(const struct block *b, const char *from,
-                                                          size_t size)
+static inline __attribute__((always_inline)) void scatter(const struct convolution_block *b,
+                                                          const char *from, size_t size)
 {
     size_t step = (size_t)b->y_strides.channel * size;
     for (int64_t p = 0; p < b->position_count; p++) {
@@ -128,9 +129,9 @@ static inline __attribute__((always_inline)) void scatter(const struct block *b,
     }
 }
 
-static void add_chunk(const struct block *b, int64_t first_term, int64_t terms)
+static void add_chunk(const struct convolution_block *b, int64_t first_term, int64_t terms)
 {
-    struct scratch *scratch = b->scratch;
+    struct convolution_scratch *scratch = b->scratch;
     enum dtype dtype = b->c.dtype;
     const char *weights = (const char *)b->tile->arrays[1] +
                           (b->first_channel * terms + first_term) * dtype_size(dtype);
@@ -161,9 +162,9 @@ static void add_chunk(const struct block *b, int64_t first_term, int64_t terms)
     blas_multiply(&product);
 }
 
-static void store_sums(const struct block *b)
+static void store_sums(const struct convolution_block *b)
 {
-    struct scratch *scratch = b->scratch;
+    struct convolution_scratch *scratch = b->scratch;
     if (b->c.dtype == DTYPE_FLOAT64) {
         scatter(b, (char *)scratch->sums, sizeof(double));
     } else if (b->c.dtype == DTYPE_FLOAT32) {
@@ -176,7 +177,7 @@ static void store_sums(const struct block *b)
 }
 
 /* Blocks are numbered by channels, then groups, then positions, which run on through the batch. */
-static void run_block(struct block *b, int64_t index)
+static void run_block(struct convolution_block *b, int64_t index)
 {
     const struct convolution *c = &b->c;
     int64_t across = howmany(c->outputs, BLOCK_CHANNELS), terms = c->inputs * convolution_taps(c);
@@ -202,8 +203,9 @@ static int64_t block_count(const struct convolution *c)
 
 static void run_tile(const struct routine_tile *tile)
 {
-    struct block block = {convolution_of(tile->routine), convolution_strides(tile->routine, 0),
-                          convolution_strides(tile->routine, 2), tile, .scratch = tile->scratch};
+    struct convolution_block block = {
+        convolution_of(tile->routine), convolution_strides(tile->routine, 0),
+        convolution_strides(tile->routine, 2), tile, .scratch = tile->scratch};
     int64_t blocks = tile->cut->settings[SETTING_TILE_BLOCKS],
             first = (int64_t)tile->index * blocks;
     int64_t end = MIN(first + blocks, block_count(&block.c));

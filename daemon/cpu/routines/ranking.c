@@ -18,7 +18,7 @@ enum {
     MAX_WORDS = 3,
 };
 
-struct job {
+struct ranking_job {
     struct ranking ranking;
     const struct routine_tile *tile;
     bool is_float;
@@ -36,7 +36,7 @@ SIZED uint32_t item_words(uint32_t size)
     return 1 + size / 8;
 }
 
-static struct job job_of(const struct routine *routine)
+static struct ranking_job job_of(const struct routine *routine)
 {
     static const uint64_t infinities[DTYPE_COUNT] = {
         [DTYPE_FLOAT8_E4M3FN] = 0x7e, [DTYPE_FLOAT8_E5M2] = 0x7c,
@@ -44,7 +44,7 @@ static struct job job_of(const struct routine *routine)
         [DTYPE_FLOAT32] = 0x7f800000, [DTYPE_FLOAT64] = 0x7ff0000000000000,
     };
     struct ranking r = ranking_of(routine);
-    struct job job = {.ranking = r, .infinity = infinities[r.dtype]};
+    struct ranking_job job = {.ranking = r, .infinity = infinities[r.dtype]};
     job.is_float = job.infinity != 0;
     job.runs = howmany(r.width, RUN_LENGTH);
     job.kept = MIN(r.k, RUN_LENGTH);
@@ -57,7 +57,7 @@ static struct job job_of(const struct routine *routine)
 
 static void prepare(const struct routine *routine, struct routine_cut *cut)
 {
-    struct job job = job_of(routine);
+    struct ranking_job job = job_of(routine);
     cut->tile_count = howmany(job.ranking.rows, job.batch);
     if (job.merges) {
         cut->tile_count = job.ranking.rows * job.runs * (job.merges + 1);
@@ -66,7 +66,7 @@ static void prepare(const struct routine *routine, struct routine_cut *cut)
     }
 }
 
-SIZED void make_item(const struct job *job, uint32_t size, bool is_signed, const char *row,
+SIZED void make_item(const struct ranking_job *job, uint32_t size, bool is_signed, const char *row,
                      uint64_t index, uint64_t *item)
 {
     uint64_t high = 0, sign = (uint64_t)1 << (8 * MIN(size, 8) - 1);
@@ -138,7 +138,7 @@ SIZED void radix_sort(uint32_t size, uint64_t *items, uint64_t count)
 }
 
 /* Leaves the first items of a run in the scratch memory, in order, and says how many. */
-SIZED uint64_t rank_run(const struct job *job, uint32_t size, uint64_t row, uint64_t run)
+SIZED uint64_t rank_run(const struct ranking_job *job, uint32_t size, uint64_t row, uint64_t run)
 {
     const char *x = (char *)job->tile->arrays[0] + row * job->ranking.width * size;
     bool is_signed = dtype_kind(job->ranking.dtype) == KIND_SIGNED;
@@ -183,7 +183,7 @@ static void weigh(void *values, enum dtype dtype, uint32_t k)
 }
 
 /* From the scratch memory's items. */
-SIZED void store_results(const struct job *job, uint32_t size, uint64_t row, uint64_t start,
+SIZED void store_results(const struct ranking_job *job, uint32_t size, uint64_t row, uint64_t start,
                          uint64_t count)
 {
     const struct ranking *r = &job->ranking;
@@ -206,8 +206,8 @@ SIZED void store_results(const struct job *job, uint32_t size, uint64_t row, uin
 
 /* Leaves in the scratch memory the piece from `start` on of what merging runs of `span` makes of a
    row's items, and says how long it is. */
-SIZED uint64_t merge_piece(const struct job *job, uint32_t size, const uint64_t *row, uint64_t span,
-                           uint64_t start)
+SIZED uint64_t merge_piece(const struct ranking_job *job, uint32_t size, const uint64_t *row,
+                           uint64_t span, uint64_t start)
 {
     uint32_t words = item_words(size);
     uint64_t k = job->ranking.k, begin = start % (2 * span), left = job->length - (start - begin);
@@ -237,7 +237,7 @@ SIZED uint64_t merge_piece(const struct job *job, uint32_t size, const uint64_t 
 }
 
 /* Turns go by batch, then by step, then by row and run. */
-SIZED void take_turn(const struct job *job, uint32_t size)
+SIZED void take_turn(const struct ranking_job *job, uint32_t size)
 {
     const struct routine_tile *tile = job->tile;
     uint64_t turn = turn_draw(tile), batch_turns = job->batch * job->runs * (job->merges + 1);
@@ -260,7 +260,7 @@ SIZED void take_turn(const struct job *job, uint32_t size)
     turn_end(tile);
 }
 
-SIZED void run_sized(const struct job *job, uint32_t size)
+SIZED void run_sized(const struct ranking_job *job, uint32_t size)
 {
     if (job->merges) {
         take_turn(job, size);
@@ -273,7 +273,7 @@ SIZED void run_sized(const struct job *job, uint32_t size)
 
 static void run(const struct routine_tile *tile)
 {
-    struct job job = job_of(tile->routine);
+    struct ranking_job job = job_of(tile->routine);
     job.tile = tile;
     switch (dtype_size(job.ranking.dtype)) {
     case 1:

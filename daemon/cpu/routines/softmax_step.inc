@@ -1,7 +1,7 @@
 /* One step of an online softmax, for the type Real. Scores are by key and then by query, so that
    every loop runs along the queries and vectorises. */
 
-static void TYPED(start)(const struct job *job)
+static void TYPED(start)(const struct attention_job *job)
 {
     Real *peak = job->peak, *mass = job->mass;
     for (uint32_t q = 0; q < job->count; q++) {
@@ -12,7 +12,7 @@ static void TYPED(start)(const struct job *job)
 }
 
 /* Scales and masks the scores, and raises `peak` to them. */
-static void TYPED(mask)(const struct job *job, struct keys keys, Real *restrict peak)
+static void TYPED(mask)(const struct attention_job *job, struct keys keys, Real *restrict peak)
 {
     Real scale = (Real)job->tile->numbers[0];
     size_t count = job->count;
@@ -30,7 +30,7 @@ static void TYPED(mask)(const struct job *job, struct keys keys, Real *restrict 
 }
 
 /* Makes weights of the scores, and brings what came before to the same base. */
-static void TYPED(soften)(const struct job *job, struct keys keys)
+static void TYPED(soften)(const struct attention_job *job, struct keys keys)
 {
     Real *restrict peak = job->peak, *restrict mass = job->mass, *restrict scores = job->scores;
     Real base[TILE_QUERIES];
@@ -66,7 +66,7 @@ static void TYPED(soften)(const struct job *job, struct keys keys)
         mass[q] += step_mass[q];
 }
 
-static void TYPED(finish)(const struct job *job)
+static void TYPED(finish)(const struct attention_job *job)
 {
     const Real *mass = job->mass;
     Real *totals = job->totals;

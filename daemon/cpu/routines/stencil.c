@@ -18,16 +18,16 @@ enum {
     SETTING_TILE_RUNS,
 };
 
-struct scratch {
+struct stencil_scratch {
     char results[STRETCH_BYTES];
     char weights[STRETCH_BYTES];
     char rows[3][STRETCH_BYTES];
 };
 
-struct run {
+struct stencil_rows {
     const struct stencil *stencil;
     const struct row_loops *loops;
-    struct scratch *scratch;
+    struct stencil_scratch *scratch;
     const char *plane;
     const char *weight;
     int64_t row, column, count; /* of the outputs */
@@ -39,7 +39,7 @@ struct row_loops {
     void (*fill)(void *to, int64_t count, bool with_least);
     void (*raise)(void *results, const void *row, int64_t stride, int64_t count);
     void (*weigh)(void *results, const void *row, const void *weights, int64_t taps, int64_t count);
-    void (*average)(struct scratch *scratch, int64_t first, int64_t end);
+    void (*average)(struct stencil_scratch *scratch, int64_t first, int64_t end);
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): T is a type */
@@ -70,7 +70,7 @@ struct row_loops {
             for (int64_t i = 0; i < count; i++)                                              \
                 sums[i] += x[i + v] * w[v];                                                  \
     }                                                                                        \
-    static void average_##T(struct scratch *scratch, int64_t first, int64_t end)             \
+    static void average_##T(struct stencil_scratch *scratch, int64_t first, int64_t end)     \
     {                                                                                        \
         T *y = (T *)scratch->results;                                                        \
         const T *up = (T *)scratch->rows[0], *mid = (T *)scratch->rows[1];                   \
@@ -99,13 +99,13 @@ static const struct row_loops *loops_for(enum dtype dtype)
     return &all[dtype == DTYPE_FLOAT64 ? 3 : 2];
 }
 
-static void fill_outside(const struct run *run, void *to, int64_t count)
+static void fill_outside(const struct stencil_rows *run, void *to, int64_t count)
 {
     run->loops->fill(to, count, run->stencil->operation == STENCIL_MAX_POOL);
 }
 
 /* Any of it may lie outside the plane. */
-static void read_stretch(const struct run *run, char *to, int64_t row, int64_t column,
+static void read_stretch(const struct stencil_rows *run, char *to, int64_t row, int64_t column,
                          int64_t count)
 {
     const struct stencil *stencil = run->stencil;
@@ -123,10 +123,10 @@ static void read_stretch(const struct run *run, char *to, int64_t row, int64_t c
 }
 
 /* Takes in `taps` taps of the window's row `u`, from the tap `first` on. */
-static void take_taps(const struct run *run, int64_t u, int64_t first, int64_t taps)
+static void take_taps(const struct stencil_rows *run, int64_t u, int64_t first, int64_t taps)
 {
     const struct window_axis *down = &run->stencil->down, *across = &run->stencil->across;
-    struct scratch *scratch = run->scratch;
+    struct stencil_scratch *scratch = run->scratch;
     enum dtype stored = run->stencil->dtype, wide = run->loops->dtype;
     read_stretch(run, scratch->rows[0],
                  run->row * down->stride - down->padding + u * down->dilation,
@@ -145,7 +145,7 @@ static void take_taps(const struct run *run, int64_t u, int64_t first, int64_t t
                           across->stride, run->count);
 }
 
-static void slide(const struct run *run)
+static void slide(const struct stencil_rows *run)
 {
     const struct window_axis *across = &run->stencil->across;
     int64_t group = MAX(REACH / across->dilation, 1);
@@ -155,7 +155,7 @@ static void slide(const struct run *run)
             take_taps(run, u, first, MIN(group, across->size - first));
 }
 
-static void relax(const struct run *run)
+static void relax(const struct stencil_rows *run)
 {
     const struct stencil *stencil = run->stencil;
     read_stretch(run, run->scratch->results, run->row, run->column, run->count);
@@ -170,7 +170,8 @@ static void relax(const struct run *run)
 static void run_tile(const struct routine_tile *tile)
 {
     struct stencil stencil = stencil_of(tile->routine);
-    struct run run = {&stencil, loops_for(stencil.dtype), tile->scratch, .weight = tile->arrays[1]};
+    struct stencil_rows run = {&stencil, loops_for(stencil.dtype), tile->scratch,
+                               .weight = tile->arrays[1]};
     int64_t size = dtype_size(stencil.dtype), width = stencil.across.output;
     int64_t columns = tile->cut->settings[SETTING_RUN_COLUMNS], across = howmany(width, columns);
     int64_t runs = tile->cut->settings[SETTING_TILE_RUNS], first = (int64_t)tile->index * runs;

@@ -214,7 +214,7 @@ static void choose_lanes(struct fitting *fitting)
 /* At one position, the most that is in registers before or between the sweeps. */
 static uint32_t held_bytes(const struct phase *phase)
 {
-    struct sweeps sweeps;
+    struct sweep_plan sweeps;
     uint32_t most = 0;
     sweeps_init(&sweeps, phase, true);
     for (uint32_t sweep = 0; sweep <= phase->rounds; sweep++) {

@@ -7,7 +7,7 @@ struct printer {
     FILE *out;
     const struct phase *phase;
     const struct geometry *geometry;
-    struct sweeps sweeps;
+    struct sweep_plan sweeps;
     bool divides_quickly;
 };
 
@@ -173,7 +173,7 @@ static void print_row_nodes(const struct printer *printer, uint32_t round)
 static void print_element_nodes(const struct printer *printer, uint32_t sweep)
 {
     const struct phase *phase = printer->phase;
-    const struct sweeps *sweeps = &printer->sweeps;
+    const struct sweep_plan *sweeps = &printer->sweeps;
     fprintf(printer->out,
             "\ntemplate <> DEVICE void element_nodes<%u>(const Call &call, const RowNodes &row, "
             "KeptNodes &kept, Values &values, Division &divide)\n{\n",

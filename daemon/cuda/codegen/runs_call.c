@@ -12,17 +12,18 @@ struct axis {
     uint64_t size;
 };
 
-struct walk {
+struct table_axes {
     uint32_t rank;
     struct axis axes[LIMIT_DIMS + 1];
 };
 
-static void add_axis(struct walk *walk, uint32_t of, int64_t scale, uint64_t size)
+static void add_axis(struct table_axes *walk, uint32_t of, int64_t scale, uint64_t size)
 {
     walk->axes[walk->rank++] = (struct axis){of, scale, size};
 }
 
-static void walk_elements(struct walk *walk, const struct phase *phase, const struct runs *runs)
+static void walk_elements(struct table_axes *walk, const struct phase *phase,
+                          const struct runs *runs)
 {
     if (runs->rank > phase->rank)
         add_axis(walk, 0, 0, 1);
@@ -31,7 +32,7 @@ static void walk_elements(struct walk *walk, const struct phase *phase, const st
 }
 
 /* Gives the number of runs, or of patches. */
-static uint64_t walk_runs(struct walk *walk, const struct phase *phase,
+static uint64_t walk_runs(struct table_axes *walk, const struct phase *phase,
                           const struct geometry *geometry, bool aligned)
 {
     const struct runs *runs = &geometry->runs;
@@ -58,7 +59,7 @@ static uint64_t walk_runs(struct walk *walk, const struct phase *phase,
     return count;
 }
 
-static void write_walk(uint64_t *words, const struct walk *walk, const struct phase *phase,
+static void write_walk(uint64_t *words, const struct table_axes *walk, const struct phase *phase,
                        bool narrow)
 {
     for (uint32_t d = 0; d < walk->rank; d++) {
@@ -91,7 +92,7 @@ uint64_t runs_write(uint64_t *words, struct call_tiles *tiles, const struct phas
 {
     const struct runs *runs = &geometry->runs;
     bool aligned = runs->alignable && patterns_aligned(geometry, phase, addresses);
-    struct walk walk = {0};
+    struct table_axes walk = {0};
 
     tiles->head = aligned ? RUNS_ALIGNED : RUNS_SHIFTED;
     if (phase->skeleton == SKELETON_COLUMNS) {

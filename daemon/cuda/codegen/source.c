@@ -153,7 +153,7 @@ static void print_settings(FILE *out, const struct phase *phase, const struct ge
             variant_load_qualifier(variant), variant_store_qualifier(variant));
 }
 
-enum list {
+enum operand_list {
     INPUTS,
     OUTPUTS,
     ROW_INPUTS,
@@ -162,7 +162,7 @@ enum list {
     LIST_COUNT
 };
 
-static enum list list_of(const struct phase *phase, const struct operand *operand)
+static enum operand_list list_of(const struct phase *phase, const struct operand *operand)
 {
     if (operand->level == LEVEL_ROW)
         return operand->stored ? ROW_OUTPUTS : ROW_INPUTS;
@@ -175,7 +175,7 @@ static void print_operands(FILE *out, const struct phase *phase)
 {
     static const char *const names[LIST_COUNT] = {"INPUTS", "OUTPUTS", "ROW_INPUTS", "ROW_OUTPUTS",
                                                   "FIXED_INPUTS"};
-    for (enum list list = INPUTS; list < LIST_COUNT; list++) {
+    for (enum operand_list list = INPUTS; list < LIST_COUNT; list++) {
         fprintf(out, "#define %s(X)", names[list]);
         for (uint32_t i = 0; i < phase->operand_count; i++) {
             const struct operand *operand = &phase->operands[i];

@@ -42,7 +42,7 @@ static void choose_keepers(const struct phase *phase, bool *keepers)
     }
 }
 
-static void plan_sweep(struct sweeps *sweeps, const struct phase *phase, uint32_t sweep,
+static void plan_sweep(struct sweep_plan *sweeps, const struct phase *phase, uint32_t sweep,
                        const bool *keepers)
 {
     uint16_t bit = (uint16_t)(1U << sweep);
@@ -64,7 +64,7 @@ static void plan_sweep(struct sweeps *sweeps, const struct phase *phase, uint32_
     }
 }
 
-void sweeps_init(struct sweeps *sweeps, const struct phase *phase, bool keeps)
+void sweeps_init(struct sweep_plan *sweeps, const struct phase *phase, bool keeps)
 {
     bool keepers[PHASE_MAX_FUSED_NODES] = {0};
     keeps = keeps && phase->skeleton == SKELETON_ROW_PROGRAM;

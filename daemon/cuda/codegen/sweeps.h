@@ -5,15 +5,15 @@
 #include "daemon/ir/phase.h"
 
 /* For each LEVEL_ELEMENT node, a bit for each sweep. Sweep number `rounds` makes the stores. */
-struct sweeps {
+struct sweep_plan {
     uint16_t uses[PHASE_MAX_NODES];
     uint16_t computes[PHASE_MAX_NODES];
 };
 
 /* With `keeps`, a value is kept where it is dear, or smaller than the loads that it is made of. */
-void sweeps_init(struct sweeps *sweeps, const struct phase *phase, bool keeps);
+void sweeps_init(struct sweep_plan *sweeps, const struct phase *phase, bool keeps);
 
-static inline bool sweeps_keep(const struct sweeps *sweeps, uint32_t node)
+static inline bool sweeps_keep(const struct sweep_plan *sweeps, uint32_t node)
 {
     return sweeps->uses[node] != sweeps->computes[node];
 }

@@ -23,7 +23,7 @@ enum {
 /* A few seconds of one multiprocessor, which is well before the worker is taken for hung. */
 static const uint64_t MAX_BLOCK_COST = (uint64_t)1 << 32;
 
-struct state {
+struct attention_state {
     struct fused_attention *fused; /* or NULL; the other members are for our own kernel */
     struct attention_sizes sizes;
     bool as_ampere; /* by the variant algorithm=async: neither cuDNN nor wgmma */
@@ -64,7 +64,7 @@ static uint64_t block_cost(const struct routine *routine, const struct attention
 /* Fewer than fill the GPU several times over, where those would take too long. */
 static uint64_t jobs_of_tile(const struct routine_build *build)
 {
-    const struct state *state = build->state;
+    const struct attention_state *state = build->state;
     uint64_t multiprocessors = build->gpu->multiprocessors;
     uint64_t blocks = MAX_BLOCK_COST / block_cost(build->routine, &state->sizes) * multiprocessors;
     return MIN(howmany(blocks, state->grid.blocks[1]),
@@ -76,7 +76,7 @@ static enum status add_kernel(struct routine_build *build, const char *name, con
                               uint32_t queries, uint32_t heads, struct failure *failure)
 {
     const struct routine *routine = build->routine;
-    struct state *state = build->state;
+    struct attention_state *state = build->state;
     const struct attention_sizes *sizes = &state->sizes;
     bool sparse = is_sparse(routine);
     state->pieces = attention_pieces(sizes, queries);
@@ -102,7 +102,7 @@ static enum status add_kernel(struct routine_build *build, const char *name, con
 
 static enum status prepare_plain(struct routine_build *build, struct failure *failure)
 {
-    struct state *state = build->state;
+    struct attention_state *state = build->state;
     state->grid.threads = ATTENTION_PLAIN_THREADS;
     state->grid.blocks[1] = howmany(state->sizes.value_width, ATTENTION_PLAIN_COLUMNS);
     snprintf(build->description, sizeof build->description, "attention: plain");
@@ -117,7 +117,7 @@ struct tensor_shape {
 
 static struct tensor_shape choose_shape(const struct routine_build *build)
 {
-    const struct state *state = build->state;
+    const struct attention_state *state = build->state;
     const struct attention_sizes *sizes = &state->sizes;
     uint32_t width = MAX(sizes->key_width, sizes->value_width);
     uint32_t queries = MIN(roundup(sizes->block, 16U), 64);
@@ -145,7 +145,7 @@ static struct tensor_shape choose_shape(const struct routine_build *build)
 
 static enum status prepare_tensor(struct routine_build *build, struct failure *failure)
 {
-    struct state *state = build->state;
+    struct attention_state *state = build->state;
     struct tensor_shape shape = choose_shape(build);
     state->grid.blocks[1] = 1;
     state->grid.threads = shape.queries / 16 * 32;
@@ -175,7 +175,7 @@ static bool is_worth_fusing(const struct routine *routine, const struct attentio
 
 static enum status prepare_fused(struct routine_build *build, struct failure *failure)
 {
-    struct state *state = build->state;
+    struct attention_state *state = build->state;
     /* A scale that comes with the call may turn out to need our own kernel. */
     enum status status =
         build->routine->numbers[0].is_parameter ? prepare_tensor(build, failure) : STATUS_OK;
@@ -196,7 +196,7 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     struct variant variant = variant_default;
     if (build->variant && variant_apply(&variant, build->variant, failure))
         return failure->status;
-    struct state *state = build->state = calloc(1, sizeof *state);
+    struct attention_state *state = build->state = calloc(1, sizeof *state);
     if (!state)
         return fail_no_memory(failure);
     state->sizes = attention_sizes(routine);
@@ -219,7 +219,7 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
 static enum status queue(const struct routine_run *run, struct failure *failure)
 {
     const struct routine *routine = run->build->routine;
-    const struct state *state = run->build->state;
+    const struct attention_state *state = run->build->state;
 #ifdef HAVE_CUDNN
     if (state->fused && fused_attention_takes(run->numbers[0]))
         return fused_attention_queue(state->fused, run, failure);
@@ -252,7 +252,7 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
 
 static void discard(void *opaque)
 {
-    struct state *state = opaque;
+    struct attention_state *state = opaque;
 #ifdef HAVE_CUDNN
     if (state->fused)
         fused_attention_free(state->fused);

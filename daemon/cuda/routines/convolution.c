@@ -23,7 +23,7 @@ enum {
     WORK_ALLOWANCE = 32 << 20,
 };
 
-struct state {
+struct convolution_state {
     struct cudnn_plan plans[2]; /* of a whole tile, and of a last one that is shorter */
     uint64_t tile_bytes[ARRAY_COUNT];
 };
@@ -142,7 +142,7 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
                     "one sample of this convolution would hold the GPU too long: it costs %.2g "
                     "multiply-adds, and the limit is %.2g",
                     sample_cost(&c), MAX_SAMPLE_COST);
-    struct state *state = build->state = calloc(1, sizeof *state);
+    struct convolution_state *state = build->state = calloc(1, sizeof *state);
     if (!state)
         return fail_no_memory(failure);
 
@@ -171,7 +171,7 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
 
 static enum status queue(const struct routine_run *run, struct failure *failure)
 {
-    const struct state *state = run->build->state;
+    const struct convolution_state *state = run->build->state;
     enum status status = STATUS_OK;
     for (uint64_t tile = run->first_tile; !status && tile < run->first_tile + run->tile_count;
          tile++) {
@@ -186,7 +186,7 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
 
 static void discard(void *pointer)
 {
-    struct state *state = pointer;
+    struct convolution_state *state = pointer;
     cudnn_plan_release(&state->plans[1]);
     cudnn_plan_release(&state->plans[0]);
     free(state);

@@ -66,7 +66,7 @@ enum {
 };
 
 /* A tile is some whole matrices of the batch, or some rows of one. */
-struct piece {
+struct cublas_tile {
     int64_t matrices, rows;
     cublasLtMatrixLayout_t layouts[LAYOUT_COUNT];
     cublasLtMatmulHeuristicResult_t choice;
@@ -76,7 +76,7 @@ struct cublas_plan {
     struct product product;
     enum dtype operands, result;
     cublasLtMatmulDesc_t operation;
-    struct piece whole, rest; /* the second has no rows if the first divides the job */
+    struct cublas_tile whole, rest; /* the second has no rows if the first divides the job */
 };
 
 enum status cublas_find(struct failure *failure)
@@ -153,7 +153,7 @@ static enum dtype layout_dtype(const struct cublas_plan *plan, int layout)
     return layout <= LAYOUT_B ? plan->operands : plan->result;
 }
 
-static cublasStatus_t describe_layout(const struct cublas_plan *plan, struct piece *piece,
+static cublasStatus_t describe_layout(const struct cublas_plan *plan, struct cublas_tile *piece,
                                       int layout)
 {
     const struct product *p = &plan->product;
@@ -230,7 +230,7 @@ static cublasStatus_t set_preferences(const struct cublas_plan *plan,
 }
 
 /* The heuristic's first choice, which unlike the fastest in a trial is the same on every run. */
-static cublasStatus_t choose(const struct cublas_plan *plan, struct piece *piece)
+static cublasStatus_t choose(const struct cublas_plan *plan, struct cublas_tile *piece)
 {
     cublasStatus_t result = CUBLAS_STATUS_SUCCESS;
     cublasLtMatmulPreference_t preference;
@@ -264,7 +264,7 @@ static cublasStatus_t queue_tile(const struct cublas_plan *plan, int64_t tile,
     int64_t matrix = tile / down * plan->whole.matrices;
     int64_t row = tile % down * plan->whole.rows;
     bool is_whole = matrix + plan->whole.matrices <= p->batch && row + plan->whole.rows <= p->m;
-    const struct piece *piece = is_whole ? &plan->whole : &plan->rest;
+    const struct cublas_tile *piece = is_whole ? &plan->whole : &plan->rest;
 
     union scalar one = {0}, zero = {0};
     enum dtype sums = dtype_computed_as(plan->result);

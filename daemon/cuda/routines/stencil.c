@@ -25,7 +25,7 @@ struct patching {
     uint32_t columns, rows;       /* of a thread's patch */
 };
 
-struct state {
+struct stencil_state {
     struct stencil_call call;
     uint32_t threads;
 };
@@ -160,7 +160,7 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
         return failure->status;
     struct stencil stencil = stencil_of(build->routine);
     struct patching choice = choose(&stencil, build->gpu, &variant);
-    struct state *state = build->state = calloc(1, sizeof *state);
+    struct stencil_state *state = build->state = calloc(1, sizeof *state);
     if (!state)
         return fail_no_memory(failure);
 
@@ -178,7 +178,7 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
 
 static enum status queue(const struct routine_run *run, struct failure *failure)
 {
-    const struct state *state = run->build->state;
+    const struct stencil_state *state = run->build->state;
     struct stencil_call call = state->call;
     call.x = run->arrays[0];
     call.weight = run->arrays[1];

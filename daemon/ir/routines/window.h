@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct call;
+struct call_site;
 struct value;
 
 enum {
@@ -29,10 +29,10 @@ static inline int64_t window_span(const struct window_axis *axis)
 
 /* One int for all axes, or one for each, and none below `least`. Where the argument was not given,
    `settings` stays as it is. */
-bool window_read_setting(const struct call *call, struct value argument, const char *name,
+bool window_read_setting(const struct call_site *call, struct value argument, const char *name,
                          int64_t least, uint32_t axes, int64_t *settings);
-bool window_check_side(const struct call *call, int64_t side);
+bool window_check_side(const struct call_site *call, int64_t side);
 /* Sets `output`. To `round_up` is to let a last window overhang, as PyTorch's ceil_mode does. */
-bool window_count_outputs(const struct call *call, struct window_axis *axis, bool round_up);
+bool window_count_outputs(const struct call_site *call, struct window_axis *axis, bool round_up);
 
 #endif

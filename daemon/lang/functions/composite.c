@@ -3,16 +3,16 @@
 
 #include <math.h>
 
-static struct value given_or(const struct call *call, struct value value, double fallback)
+static struct value given_or(const struct call_site *call, struct value value, double fallback)
 {
     return value_is_given(value) ? value : value_literal(call->front, weak_float(fallback));
 }
 
-static struct value choose(const struct call *call, struct value condition, struct value x,
+static struct value choose(const struct call_site *call, struct value condition, struct value x,
                            struct value y)
 {
     struct front *front = call->front;
-    struct call checked = {front, call->function, call->name, {condition, x, y}};
+    struct call_site checked = {front, call->function, call->name, {condition, x, y}};
     if (!call_check_numbers(&checked, 3))
         return (struct value){0};
     enum dtype dtype = values_result_dtype(&checked.args[1], 2);
@@ -22,13 +22,14 @@ static struct value choose(const struct call *call, struct value condition, stru
     return value_array(term_op3(&front->graph, OP_WHERE, mask, where_true, where_false), dtype);
 }
 
-static struct value call_where(const struct call *call)
+static struct value call_where(const struct call_site *call)
 {
     return choose(call, call->args[0], call->args[1], call->args[2]);
 }
 
 /* An int bound beyond the far end of an integer dtype bounds nothing, and is no mistake. */
-static term_id clip_bound(const struct call *call, struct value bound, enum op op, enum dtype dtype)
+static term_id clip_bound(const struct call_site *call, struct value bound, enum op op,
+                          enum dtype dtype)
 {
     struct front *front = call->front;
     if (bound.kind == VALUE_SCALAR && dtype_is_integer(dtype)) {
@@ -38,7 +39,7 @@ static term_id clip_bound(const struct call *call, struct value bound, enum op o
     return value_promote(front, bound, dtype);
 }
 
-static struct value call_clip(const struct call *call)
+static struct value call_clip(const struct call_site *call)
 {
     struct front *front = call->front;
     struct value args[3] = {call->args[0]};
@@ -64,8 +65,8 @@ static struct value call_clip(const struct call *call)
 }
 
 /* Applies `function`, which takes real arrays, to each part of a complex one. */
-static struct value by_parts(const struct call *call, struct value x,
-                             struct value (*function)(const struct call *, struct value))
+static struct value by_parts(const struct call_site *call, struct value x,
+                             struct value (*function)(const struct call_site *, struct value))
 {
     if (!dtype_is_complex(x.dtype))
         return function(call, x);
@@ -74,7 +75,7 @@ static struct value by_parts(const struct call *call, struct value x,
     return value_array(term_op2(&call->front->graph, OP_COMPLEX, real, imaginary), x.dtype);
 }
 
-static struct value round_real(const struct call *call, struct value x)
+static struct value round_real(const struct call_site *call, struct value x)
 {
     int64_t decimals = 0;
     if (call->args[1].kind != VALUE_MISSING &&
@@ -91,7 +92,7 @@ static struct value round_real(const struct call *call, struct value x)
     return dtype_is_integer(x.dtype) ? value_cast(call->front, rounded, x.dtype) : rounded;
 }
 
-static struct value call_round(const struct call *call)
+static struct value call_round(const struct call_site *call)
 {
     struct value x = call->args[0];
     if (!value_as_array(call->front, &x, call->name))
@@ -99,7 +100,7 @@ static struct value call_round(const struct call *call)
     return by_parts(call, x, round_real);
 }
 
-static struct value nan_to_num_real(const struct call *call, struct value x)
+static struct value nan_to_num_real(const struct call_site *call, struct value x)
 {
     static const char *const tests[] = {"isnan", "isposinf", "isneginf"};
     if (call->front->report->failed || !dtype_is_inexact(x.dtype))
@@ -117,7 +118,7 @@ static struct value nan_to_num_real(const struct call *call, struct value x)
     return result;
 }
 
-static struct value call_nan_to_num(const struct call *call)
+static struct value call_nan_to_num(const struct call_site *call)
 {
     struct value x = call->args[0];
     bool copy = true;
@@ -130,7 +131,7 @@ static struct value call_nan_to_num(const struct call *call)
     return by_parts(call, x, nan_to_num_real);
 }
 
-static struct value call_angle(const struct call *call)
+static struct value call_angle(const struct call_site *call)
 {
     struct value z = call->args[0];
     bool degrees = false;
@@ -143,7 +144,7 @@ static struct value call_angle(const struct call *call)
     return degrees ? call_within_unary(call, "degrees", angle) : angle;
 }
 
-static struct value call_isclose(const struct call *call)
+static struct value call_isclose(const struct call_site *call)
 {
     struct value a = call->args[0];
     struct value b = call->args[1];
@@ -174,12 +175,12 @@ static struct value call_isclose(const struct call *call)
     return call_within(call, "logical_or", close, both);
 }
 
-static struct value call_allclose(const struct call *call)
+static struct value call_allclose(const struct call_site *call)
 {
     return call_within_unary(call, "all", call_isclose(call));
 }
 
-static struct value call_divmod(const struct call *call)
+static struct value call_divmod(const struct call_site *call)
 {
     struct value pair[2];
     pair[0] = call_within(call, "floor_divide", call->args[0], call->args[1]);
@@ -187,7 +188,7 @@ static struct value call_divmod(const struct call *call)
     return value_sequence(call->front, VALUE_TUPLE, pair, 2);
 }
 
-static struct value call_astype(const struct call *call)
+static struct value call_astype(const struct call_site *call)
 {
     struct value x = call->args[0];
     enum dtype dtype = (enum dtype)call->function->options; /* what None stands for */
@@ -199,7 +200,7 @@ static struct value call_astype(const struct call *call)
     return x;
 }
 
-static struct value fill_like(const struct call *call, struct value fill, struct value type)
+static struct value fill_like(const struct call_site *call, struct value fill, struct value type)
 {
     struct front *front = call->front;
     struct value like = call->args[0];
@@ -210,13 +211,13 @@ static struct value fill_like(const struct call *call, struct value fill, struct
                        call_within_unary(call, "shape", like));
 }
 
-static struct value call_constant_like(const struct call *call)
+static struct value call_constant_like(const struct call_site *call)
 {
     return fill_like(call, value_literal(call->front, weak_int(call->function->options)),
                      call->args[1]);
 }
 
-static struct value call_full_like(const struct call *call)
+static struct value call_full_like(const struct call_site *call)
 {
     return fill_like(call, call->args[1], call->args[2]);
 }

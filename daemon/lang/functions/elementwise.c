@@ -36,7 +36,7 @@ static enum dtype smallest_float(const struct value *args, uint32_t count, enum 
     return dtype;
 }
 
-static enum dtype working_dtype(const struct call *call)
+static enum dtype working_dtype(const struct call_site *call)
 {
     uint32_t options = call->function->options;
     enum dtype common = values_result_dtype(call->args, call->function->required);
@@ -53,7 +53,7 @@ static enum dtype working_dtype(const struct call *call)
     return common == DTYPE_BOOL && (options & BOOL_AS_INT8) ? DTYPE_INT8 : common;
 }
 
-static struct value refuse_dtype(const struct call *call, enum dtype dtype)
+static struct value refuse_dtype(const struct call_site *call, enum dtype dtype)
 {
     const struct value *args = call->args;
     if (dtype == DTYPE_BOOL)
@@ -68,7 +68,7 @@ static struct value refuse_dtype(const struct call *call, enum dtype dtype)
                   op == OP_AND || op == OP_OR ? "; comparisons around it need parentheses" : "");
 }
 
-static struct value apply(const struct call *call)
+static struct value apply(const struct call_site *call)
 {
     const struct function *function = call->function;
     if (!call_check_numbers(call, function->required))
@@ -88,7 +88,7 @@ static struct value apply(const struct call *call)
 }
 
 /* The real and imaginary parts of a weak scalar stay weak. */
-static struct value apply_part(const struct call *call)
+static struct value apply_part(const struct call_site *call)
 {
     struct value x = call->args[0];
     if (x.kind == VALUE_SCALAR)
@@ -97,7 +97,7 @@ static struct value apply_part(const struct call *call)
 }
 
 /* Of two weak ints it stays weak, so that it can be a dimension. */
-static struct value apply_gcd(const struct call *call)
+static struct value apply_gcd(const struct call_site *call)
 {
     const struct value *args = call->args;
     if (args[0].kind == VALUE_SCALAR && args[1].kind == VALUE_SCALAR)
@@ -122,7 +122,7 @@ static bool power_shortcut(struct graph *graph, term_id x, double exponent, term
     return true;
 }
 
-static struct value apply_power(const struct call *call)
+static struct value apply_power(const struct call_site *call)
 {
     struct front *front = call->front;
     struct value exponent = call->args[1];
@@ -148,8 +148,8 @@ static struct value apply_power(const struct call *call)
 
 /* An int may lie outside the array's dtype. The array is compared with the nearest value inside,
    and that value's own comparison with the int then overrules the result where the two differ. */
-static term_id compare_with_int(const struct call *call, const struct value pair[2], uint32_t side,
-                                enum dtype dtype)
+static term_id compare_with_int(const struct call_site *call, const struct value pair[2],
+                                uint32_t side, enum dtype dtype)
 {
     struct front *front = call->front;
     enum op op = call->function->op;
@@ -173,7 +173,7 @@ static term_id compare_with_int(const struct call *call, const struct value pair
                     value_promote(front, verdict, DTYPE_BOOL));
 }
 
-static struct value apply_comparison(const struct call *call)
+static struct value apply_comparison(const struct call_site *call)
 {
     struct front *front = call->front;
     if (!call_check_numbers(call, 2))

@@ -8,7 +8,7 @@ enum {
     CALL_MAX_PARAMETERS = 10
 };
 
-struct call {
+struct call_site {
     struct front *front;
     const struct function *function;
     const char *name;                       /* for messages: "sqrt()", or "'+'" */
@@ -27,7 +27,7 @@ struct function {
     const char *names;      /* a word list */
     const char *parameters; /* likewise */
     uint32_t required;
-    struct value (*call)(const struct call *call);
+    struct value (*call)(const struct call_site *call);
     /* What these mean is up to `call`. */
     enum op op;
     uint32_t options;
@@ -69,11 +69,12 @@ struct value library_attribute(struct front *front, struct value owner, struct w
                                bool *is_method);
 
 /* Calls a function that is known to exist with up to two arguments, as part of another call. */
-struct value call_within(const struct call *call, const char *name, struct value a, struct value b);
-struct value call_within_unary(const struct call *call, const char *name, struct value a);
+struct value call_within(const struct call_site *call, const char *name, struct value a,
+                         struct value b);
+struct value call_within_unary(const struct call_site *call, const char *name, struct value a);
 
 /* The first `count` arguments. False after any failure. */
-bool call_check_numbers(const struct call *call, uint32_t count);
+bool call_check_numbers(const struct call_site *call, uint32_t count);
 
 /* `value[index]`, where `index` is a tuple. */
 struct value value_subscript(struct front *front, struct value value, struct value index);

@@ -13,7 +13,7 @@ static bool read_bound(struct front *front, struct value value, const char *what
     return !front->report->failed;
 }
 
-static struct value call_arange(const struct call *call)
+static struct value call_arange(const struct call_site *call)
 {
     struct front *front = call->front;
     struct graph *graph = &front->graph;
@@ -42,7 +42,7 @@ static struct value call_arange(const struct call *call)
     return value_cast(front, value_array(term, DTYPE_INT64), dtype);
 }
 
-static struct value call_require(const struct call *call)
+static struct value call_require(const struct call_site *call)
 {
     struct front *front = call->front;
     struct value condition = call->args[0];

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-static struct value integer(const struct call *call, int64_t number)
+static struct value integer(const struct call_site *call, int64_t number)
 {
     return value_literal(call->front, weak_int(number));
 }
@@ -17,7 +17,7 @@ static struct shape with_axis(const struct shape *shape, uint32_t axis, int64_t 
 }
 
 /* Arrays of one shape. Gives how many; 0 after a failure. */
-static uint32_t read_layers(const struct call *call, struct value layers[TUPLE_MAX_ITEMS])
+static uint32_t read_layers(const struct call_site *call, struct value layers[TUPLE_MAX_ITEMS])
 {
     struct front *front = call->front;
     struct value list = call->args[0];
@@ -39,7 +39,7 @@ static uint32_t read_layers(const struct call *call, struct value layers[TUPLE_M
 }
 
 /* Each position chooses its layer by its index along the new axis. */
-static struct value call_stack(const struct call *call)
+static struct value call_stack(const struct call_site *call)
 {
     struct front *front = call->front;
     struct graph *graph = &front->graph;
@@ -71,7 +71,7 @@ static struct value call_stack(const struct call *call)
     return value_array(stack, dtype);
 }
 
-static struct value call_repeat(const struct call *call)
+static struct value call_repeat(const struct call_site *call)
 {
     struct front *front = call->front;
     struct graph *graph = &front->graph;

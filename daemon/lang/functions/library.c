@@ -103,20 +103,21 @@ void library_offer(struct suggestion *suggestion)
     suggestion_offer(suggestion, "True False None newaxis");
 }
 
-struct value call_within(const struct call *call, const char *name, struct value a, struct value b)
+struct value call_within(const struct call_site *call, const char *name, struct value a,
+                         struct value b)
 {
     if (call->front->report->failed)
         return (struct value){0};
-    struct call inner = {call->front, find_function(word_of(name)), call->name, {a, b}};
+    struct call_site inner = {call->front, find_function(word_of(name)), call->name, {a, b}};
     return inner.function->call(&inner);
 }
 
-struct value call_within_unary(const struct call *call, const char *name, struct value a)
+struct value call_within_unary(const struct call_site *call, const char *name, struct value a)
 {
     return call_within(call, name, a, (struct value){0});
 }
 
-bool call_check_numbers(const struct call *call, uint32_t count)
+bool call_check_numbers(const struct call_site *call, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++)
         value_check_number(call->front, call->args[i], call->name);
@@ -132,7 +133,8 @@ static struct word word_at(const char *list, uint32_t place)
     return word;
 }
 
-static void place_argument(struct call *call, const struct argument *argument, uint32_t position)
+static void place_argument(struct call_site *call, const struct argument *argument,
+                           uint32_t position)
 {
     const char *parameters = call->function->parameters;
     struct diagnostic *report = call->front->report;
@@ -157,7 +159,7 @@ static void place_argument(struct call *call, const struct argument *argument, u
     }
 }
 
-static struct value call_dtype(const struct call *call)
+static struct value call_dtype(const struct call_site *call)
 {
     struct value x = call->args[0];
     struct value type = call->args[1];
@@ -180,7 +182,7 @@ struct value library_call(struct front *front, struct value callee,
 {
     static const struct function cast = {.parameters = "x", .required = 1, .call = call_dtype};
     char name[32];
-    struct call call = {.front = front, .function = callee.function, .name = name};
+    struct call_site call = {.front = front, .function = callee.function, .name = name};
     if (callee.kind == VALUE_DTYPE) {
         call.function = &cast;
         call.args[1] = callee;

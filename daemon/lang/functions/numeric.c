@@ -2,7 +2,7 @@
 #include "daemon/lang/functions/function.h"
 
 /* The first argument, as an array of real floats. */
-static bool read_float(const struct call *call, struct value *x)
+static bool read_float(const struct call_site *call, struct value *x)
 {
     *x = call->args[0];
     if (!value_as_array(call->front, x, call->name))
@@ -15,7 +15,7 @@ static bool read_float(const struct call *call, struct value *x)
     return !call->front->report->failed;
 }
 
-static struct value call_ldexp(const struct call *call)
+static struct value call_ldexp(const struct call_site *call)
 {
     struct value x;
     struct value exponent = call->args[1];
@@ -28,7 +28,7 @@ static struct value call_ldexp(const struct call *call)
     return value_array(term_op2(&call->front->graph, OP_LDEXP, x.id, power), x.dtype);
 }
 
-static struct value call_frexp(const struct call *call)
+static struct value call_frexp(const struct call_site *call)
 {
     struct graph *graph = &call->front->graph;
     struct value x;
@@ -50,7 +50,7 @@ static int category(enum dtype dtype)
 }
 
 /* A number yields to an array of no dimensions, and that to any other array. */
-static int priority(const struct call *call, struct value x)
+static int priority(const struct call_site *call, struct value x)
 {
     return x.kind == VALUE_SCALAR ? 0 : 1 + (term_shape(&call->front->graph, x.id).rank > 0);
 }
@@ -66,7 +66,7 @@ static enum dtype torch_dtype(struct value x)
     return x.kind == VALUE_SCALAR ? defaults[dtype_kind(x.dtype)] : x.dtype;
 }
 
-static struct value call_torch_result_type(const struct call *call)
+static struct value call_torch_result_type(const struct call_site *call)
 {
     if (!call_check_numbers(call, 2))
         return (struct value){0};

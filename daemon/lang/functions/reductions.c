@@ -8,8 +8,8 @@ enum {
     TAKES_ROOT = 2,
 };
 
-struct reduction {
-    const struct call *call;
+struct reduction_call {
+    const struct call_site *call;
     struct graph *graph;
     struct value x;
     uint32_t axes;
@@ -19,13 +19,13 @@ struct reduction {
 };
 
 /* Missing where the function has no such parameter. */
-static struct value argument(const struct call *call, const char *name)
+static struct value argument(const struct call_site *call, const char *name)
 {
     int place = word_list_find(call->function->parameters, word_of(name));
     return place < 0 ? (struct value){0} : call->args[place];
 }
 
-static bool read_axes(struct reduction *r)
+static bool read_axes(struct reduction_call *r)
 {
     struct front *front = r->call->front;
     struct value axis = argument(r->call, "axis");
@@ -43,10 +43,10 @@ static bool read_axes(struct reduction *r)
     return valid;
 }
 
-static bool reduction_init(struct reduction *r, const struct call *call)
+static bool reduction_init(struct reduction_call *r, const struct call_site *call)
 {
     struct front *front = call->front;
-    *r = (struct reduction){.call = call, .graph = &front->graph, .x = call->args[0]};
+    *r = (struct reduction_call){.call = call, .graph = &front->graph, .x = call->args[0]};
     if (!value_as_array(front, &r->x, call->name) || !read_axes(r) ||
         !value_as_dtype(front, argument(call, "dtype"), &r->dtype))
         return false;
@@ -54,7 +54,7 @@ static bool reduction_init(struct reduction *r, const struct call *call)
     return value_as_flag(front, argument(call, "keepdims"), "keepdims", &r->keepdims);
 }
 
-static term_id reduce(const struct reduction *r, enum op op, term_id x)
+static term_id reduce(const struct reduction_call *r, enum op op, term_id x)
 {
     if (term_dtype(r->graph, x) == DTYPE_BOOL && op == OP_REDUCE_SUM)
         op = OP_REDUCE_MAX;
@@ -63,7 +63,7 @@ static term_id reduce(const struct reduction *r, enum op op, term_id x)
     return term_reduce(r->graph, op, x, r->axes);
 }
 
-static term_id with_kept_axes(const struct reduction *r, term_id reduced)
+static term_id with_kept_axes(const struct reduction_call *r, term_id reduced)
 {
     struct shape shape = term_shape(r->graph, r->x.id);
     for (uint32_t d = 0; d < shape.rank; d++)
@@ -72,13 +72,13 @@ static term_id with_kept_axes(const struct reduction *r, term_id reduced)
     return term_reshape(r->graph, reduced, &shape);
 }
 
-static struct value result(const struct reduction *r, term_id reduced, enum dtype dtype)
+static struct value result(const struct reduction_call *r, term_id reduced, enum dtype dtype)
 {
     return value_array(r->keepdims ? with_kept_axes(r, reduced) : reduced, dtype);
 }
 
 /* `x`, but `number` wherever the reduction passes over a NaN. */
-static term_id masked(const struct reduction *r, term_id x, double number)
+static term_id masked(const struct reduction_call *r, term_id x, double number)
 {
     if (!r->skips_nan)
         return x;
@@ -87,44 +87,44 @@ static term_id masked(const struct reduction *r, term_id x, double number)
 }
 
 /* The sum or the product in `dtype`, which the array need not have. */
-static term_id accumulate(const struct reduction *r, enum op op, enum dtype dtype)
+static term_id accumulate(const struct reduction_call *r, enum op op, enum dtype dtype)
 {
     term_id x = masked(r, r->x.id, op == OP_REDUCE_PROD);
     return reduce(r, op, dtype == r->x.dtype ? x : term_cast(r->graph, x, dtype));
 }
 
-static struct value call_accumulate(const struct call *call)
+static struct value call_accumulate(const struct call_site *call)
 {
-    struct reduction r;
+    struct reduction_call r;
     if (!reduction_init(&r, call))
         return (struct value){0};
     enum dtype dtype = r.dtype ? r.dtype : dtype_summed_as(r.x.dtype);
     return result(&r, accumulate(&r, call->function->op, dtype), dtype);
 }
 
-static struct value call_truth(const struct call *call)
+static struct value call_truth(const struct call_site *call)
 {
-    struct reduction r;
+    struct reduction_call r;
     if (!reduction_init(&r, call))
         return (struct value){0};
     return result(&r, accumulate(&r, call->function->op, DTYPE_BOOL), DTYPE_BOOL);
 }
 
-static term_id count_true(const struct reduction *r, term_id mask)
+static term_id count_true(const struct reduction_call *r, term_id mask)
 {
     return reduce(r, OP_REDUCE_SUM, term_cast(r->graph, mask, DTYPE_INT64));
 }
 
-static struct value call_count_nonzero(const struct call *call)
+static struct value call_count_nonzero(const struct call_site *call)
 {
-    struct reduction r;
+    struct reduction_call r;
     if (!reduction_init(&r, call))
         return (struct value){0};
     return result(&r, count_true(&r, term_cast(r.graph, r.x.id, DTYPE_BOOL)), DTYPE_INT64);
 }
 
 /* The least or greatest of a row and `initial`. */
-static struct value extreme_with_initial(const struct reduction *r, enum op op, bool is_empty)
+static struct value extreme_with_initial(const struct reduction_call *r, enum op op, bool is_empty)
 {
     struct front *front = r->call->front;
     struct value initial = argument(r->call, "initial");
@@ -149,7 +149,7 @@ static struct value extreme_with_initial(const struct reduction *r, enum op op, 
 }
 
 /* As in NumPy, a NaN counts as the infinity that loses. -1 where there are only NaNs. */
-static term_id position_among_numbers(const struct reduction *r, enum op op)
+static term_id position_among_numbers(const struct reduction_call *r, enum op op)
 {
     struct graph *graph = r->graph;
     term_id found =
@@ -158,9 +158,9 @@ static term_id position_among_numbers(const struct reduction *r, enum op op)
     return term_op3(graph, OP_WHERE, only_nan, term_number(graph, found, -1), found);
 }
 
-static struct value call_extreme(const struct call *call)
+static struct value call_extreme(const struct call_site *call)
 {
-    struct reduction r;
+    struct reduction_call r;
     if (!reduction_init(&r, call))
         return (struct value){0};
     enum op op = call->function->op;
@@ -179,9 +179,9 @@ static struct value call_extreme(const struct call *call)
     return result(&r, reduce(&r, op, r.x.id), gives_index ? DTYPE_INT64 : r.x.dtype);
 }
 
-static struct value call_ptp(const struct call *call)
+static struct value call_ptp(const struct call_site *call)
 {
-    struct call high = *call;
+    struct call_site high = *call;
     struct function maximum = *call->function;
     maximum.op = OP_REDUCE_MAX;
     high.function = &maximum;
@@ -190,7 +190,7 @@ static struct value call_ptp(const struct call *call)
 }
 
 /* How many elements count: an array where NaNs do not, else a weak int. */
-static struct value population(const struct reduction *r)
+static struct value population(const struct reduction_call *r)
 {
     struct front *front = r->call->front;
     if (r->skips_nan)
@@ -200,7 +200,7 @@ static struct value population(const struct reduction *r)
 }
 
 /* Keeps the dtype of `total`, even an integer one. */
-static term_id divide(const struct reduction *r, term_id total, struct value count)
+static term_id divide(const struct reduction_call *r, term_id total, struct value count)
 {
     enum dtype dtype = term_dtype(r->graph, total);
     enum dtype working = dtype_is_inexact(dtype) ? dtype : DTYPE_FLOAT64;
@@ -209,7 +209,7 @@ static term_id divide(const struct reduction *r, term_id total, struct value cou
     return term_cast(r->graph, quotient, dtype);
 }
 
-static enum dtype mean_dtype(const struct reduction *r)
+static enum dtype mean_dtype(const struct reduction_call *r)
 {
     if (r->dtype && r->skips_nan && !dtype_is_inexact(r->dtype))
         report_mistake(r->call->front->report, "%s of floats needs a float dtype, not %s",
@@ -219,15 +219,15 @@ static enum dtype mean_dtype(const struct reduction *r)
     return dtype_is_inexact(r->x.dtype) ? r->x.dtype : DTYPE_FLOAT64;
 }
 
-static term_id mean(const struct reduction *r, enum dtype dtype)
+static term_id mean(const struct reduction_call *r, enum dtype dtype)
 {
     term_id total = accumulate(r, OP_REDUCE_SUM, dtype);
     return divide(r, total, population(r));
 }
 
-static struct value call_mean(const struct call *call)
+static struct value call_mean(const struct call_site *call)
 {
-    struct reduction r;
+    struct reduction_call r;
     if (!reduction_init(&r, call))
         return (struct value){0};
     enum dtype dtype = mean_dtype(&r);
@@ -235,9 +235,9 @@ static struct value call_mean(const struct call *call)
 }
 
 /* With none left, NumPy divides by zero, but gives NaN where it skips NaNs. */
-static struct value degrees_of_freedom(const struct reduction *r)
+static struct value degrees_of_freedom(const struct reduction_call *r)
 {
-    const struct call *call = r->call;
+    const struct call_site *call = r->call;
     struct value ddof = argument(call, "ddof");
     if (value_is_given(argument(call, "correction"))) {
         if (value_is_given(ddof))
@@ -262,9 +262,9 @@ static struct value degrees_of_freedom(const struct reduction *r)
     return count;
 }
 
-static struct value call_variance(const struct call *call)
+static struct value call_variance(const struct call_site *call)
 {
-    struct reduction r;
+    struct reduction_call r;
     if (!reduction_init(&r, call))
         return (struct value){0};
     enum dtype dtype = mean_dtype(&r);

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-struct range {
+struct slice_range {
     int64_t start;
     int64_t step;
     int64_t count;
@@ -16,7 +16,8 @@ static int64_t clamp(int64_t number, int64_t low, int64_t high)
     return number > high ? high : number;
 }
 
-static bool read_slice(struct front *front, struct value slice, int64_t length, struct range *range)
+static bool read_slice(struct front *front, struct value slice, int64_t length,
+                       struct slice_range *range)
 {
     const struct value *parts = &front->items[slice.id];
     int64_t step = 1;
@@ -37,7 +38,7 @@ static bool read_slice(struct front *front, struct value slice, int64_t length, 
         ends[i] = clamp(ends[i] < 0 ? ends[i] + length : ends[i], low, high);
     }
     int64_t count = (ends[1] - ends[0] + step - (step > 0 ? 1 : -1)) / step;
-    *range = count > 0 ? (struct range){ends[0], step, count} : (struct range){0};
+    *range = count > 0 ? (struct slice_range){ends[0], step, count} : (struct slice_range){0};
     return true;
 }
 
@@ -65,7 +66,7 @@ static struct value subscript_sequence(struct front *front, struct value sequenc
     if (index.count != 1)
         return refuse(front, "%s takes one index", value_description(sequence));
     struct value item = value_item(front, index, 0);
-    struct range range = {0};
+    struct slice_range range = {0};
     if (item.kind != VALUE_SLICE) {
         if (!read_position(front, item, sequence.count, &range.start))
             return (struct value){0};
@@ -86,7 +87,7 @@ struct selection {
     struct index_map map;
 };
 
-static void select_range(struct selection *selection, struct range range)
+static void select_range(struct selection *selection, struct slice_range range)
 {
     selection->map.start[selection->axis] = range.start;
     index_map_follow(&selection->map, selection->shape.rank, selection->axis++, range.step);
@@ -96,7 +97,8 @@ static void select_range(struct selection *selection, struct range range)
 static void select_whole(struct selection *selection, uint32_t axes)
 {
     for (uint32_t i = 0; i < axes; i++)
-        select_range(selection, (struct range){0, 1, selection->source.dims[selection->axis]});
+        select_range(selection,
+                     (struct slice_range){0, 1, selection->source.dims[selection->axis]});
 }
 
 /* Gives the number of dimensions that the index does not mention. */
@@ -135,7 +137,7 @@ struct value value_subscript(struct front *front, struct value value, struct val
 
     for (uint32_t i = 0; i < index.count; i++) {
         struct value item = value_item(front, index, i);
-        struct range range = {0};
+        struct slice_range range = {0};
         if (item.kind == VALUE_NONE) {
             selection.shape.dims[selection.shape.rank++] = 1;
         } else if (item.kind == VALUE_ELLIPSIS) {

@@ -8,7 +8,7 @@ struct subject {
     struct shape shape;
 };
 
-static bool subject_init(struct subject *x, const struct call *call)
+static bool subject_init(struct subject *x, const struct call_site *call)
 {
     *x = (struct subject){.front = call->front, .value = call->args[0]};
     if (!value_as_array(x->front, &x->value, call->name))
@@ -45,7 +45,7 @@ static bool read_axis_list(const struct subject *x, struct value list, uint32_t 
     return !x->front->report->failed;
 }
 
-static struct value call_transpose(const struct call *call)
+static struct value call_transpose(const struct call_site *call)
 {
     struct subject x;
     uint32_t order[LIMIT_DIMS] = {0};
@@ -72,7 +72,7 @@ static struct value swapped(const struct subject *x, uint32_t a, uint32_t b)
     return permuted(x, order);
 }
 
-static struct value call_swapaxes(const struct call *call)
+static struct value call_swapaxes(const struct call_site *call)
 {
     struct subject x;
     uint32_t a = 0;
@@ -83,7 +83,7 @@ static struct value call_swapaxes(const struct call *call)
     return swapped(&x, a, b);
 }
 
-static struct value call_matrix_transpose(const struct call *call)
+static struct value call_matrix_transpose(const struct call_site *call)
 {
     struct subject x;
     if (!subject_init(&x, call))
@@ -93,7 +93,7 @@ static struct value call_matrix_transpose(const struct call *call)
     return swapped(&x, x.shape.rank - 2, x.shape.rank - 1);
 }
 
-static struct value call_moveaxis(const struct call *call)
+static struct value call_moveaxis(const struct call_site *call)
 {
     struct subject x;
     uint32_t from[LIMIT_DIMS] = {0};
@@ -120,7 +120,7 @@ static struct value call_moveaxis(const struct call *call)
     return permuted(&x, order);
 }
 
-static struct value call_flip(const struct call *call)
+static struct value call_flip(const struct call_site *call)
 {
     struct subject x;
     uint32_t axes = 0;
@@ -158,7 +158,7 @@ static bool read_shape(struct front *front, struct value list, struct shape *sha
     return !front->report->failed;
 }
 
-static struct value call_reshape(const struct call *call)
+static struct value call_reshape(const struct call_site *call)
 {
     struct subject x;
     struct shape shape;
@@ -176,7 +176,7 @@ static struct value call_reshape(const struct call *call)
     return reshaped(&x, &shape);
 }
 
-static struct value call_ravel(const struct call *call)
+static struct value call_ravel(const struct call_site *call)
 {
     struct subject x;
     if (!subject_init(&x, call))
@@ -184,7 +184,7 @@ static struct value call_ravel(const struct call *call)
     return reshaped(&x, &(struct shape){.dims = {shape_size(&x.shape)}, .rank = 1});
 }
 
-static struct value call_squeeze(const struct call *call)
+static struct value call_squeeze(const struct call_site *call)
 {
     struct subject x;
     uint32_t axes = 0;
@@ -197,7 +197,7 @@ static struct value call_squeeze(const struct call *call)
     return reshaped(&x, &shape);
 }
 
-static struct value call_expand_dims(const struct call *call)
+static struct value call_expand_dims(const struct call_site *call)
 {
     struct subject x;
     if (!subject_init(&x, call))
@@ -214,7 +214,7 @@ static struct value call_expand_dims(const struct call *call)
     return reshaped(&x, &shape);
 }
 
-static struct value call_broadcast_to(const struct call *call)
+static struct value call_broadcast_to(const struct call_site *call)
 {
     struct subject x;
     struct shape shape;
@@ -234,7 +234,7 @@ static struct value extent(const struct subject *x, uint32_t axes)
     return value_scalar(x->front, scalars_extent(&x->front->scalars, x->value.id, axes));
 }
 
-static struct value call_shape(const struct call *call)
+static struct value call_shape(const struct call_site *call)
 {
     struct subject x;
     struct value dims[LIMIT_DIMS];
@@ -245,7 +245,7 @@ static struct value call_shape(const struct call *call)
     return value_sequence(x.front, VALUE_TUPLE, dims, x.shape.rank);
 }
 
-static struct value call_size(const struct call *call)
+static struct value call_size(const struct call_site *call)
 {
     struct subject x;
     uint32_t axes = 0;
@@ -254,7 +254,7 @@ static struct value call_size(const struct call *call)
     return extent(&x, axes);
 }
 
-static struct value call_ndim(const struct call *call)
+static struct value call_ndim(const struct call_site *call)
 {
     struct subject x;
     if (!subject_init(&x, call))
@@ -262,7 +262,7 @@ static struct value call_ndim(const struct call *call)
     return value_literal(x.front, weak_int(x.shape.rank));
 }
 
-static struct value call_len(const struct call *call)
+static struct value call_len(const struct call_site *call)
 {
     struct subject x;
     if (value_is_sequence(call->args[0]))

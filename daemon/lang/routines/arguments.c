@@ -8,7 +8,7 @@ bool check_real_scalar(struct front *front, struct value value, const char *what
     return !front->report->failed;
 }
 
-struct value call_with_axes(const struct call *call, const char *name, struct value array,
+struct value call_with_axes(const struct call_site *call, const char *name, struct value array,
                             uint32_t first, uint32_t second)
 {
     struct front *front = call->front;

@@ -19,7 +19,7 @@ static inline bool dtype_is_index(enum dtype dtype)
 bool check_real_scalar(struct front *front, struct value value, const char *what);
 
 /* Like call_within(), for "swapaxes" and "moveaxis". */
-struct value call_with_axes(const struct call *call, const char *name, struct value array,
+struct value call_with_axes(const struct call_site *call, const char *name, struct value array,
                             uint32_t first, uint32_t second);
 
 #endif

@@ -81,7 +81,7 @@ uint32_t attention_pieces(const struct attention_sizes *sizes, uint32_t rows)
 }
 
 struct attention {
-    const struct call *call;
+    const struct call_site *call;
     struct front *front;
     struct shape query, key, value; /* with the batch dimensions broadcast */
     struct application application;
@@ -219,7 +219,7 @@ static bool is_known_zero(const struct front *front, struct value value)
            weak_as_element(scalar_step_value(step), DTYPE_FLOAT64).f64 == 0;
 }
 
-static struct value call_dense(const struct call *call)
+static struct value call_dense(const struct call_site *call)
 {
     enum {
         MASK = 3,
@@ -319,7 +319,7 @@ static bool read_layouts(struct attention *a)
     return true;
 }
 
-static struct value call_sparse(const struct call *call)
+static struct value call_sparse(const struct call_site *call)
 {
     enum {
         BLOCK = 5,

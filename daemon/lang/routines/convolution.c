@@ -67,8 +67,8 @@ struct convolution_strides convolution_strides(const struct routine *routine, ui
 }
 
 /* A call, with its arrays as PyTorch orders their axes. */
-struct request {
-    const struct call *call;
+struct convolution_call {
+    const struct call_site *call;
     struct front *front;
     uint32_t rank;
     bool batched;
@@ -78,7 +78,7 @@ struct request {
     struct application application;
 };
 
-static bool read_array(struct request *r, struct value *value)
+static bool read_array(struct convolution_call *r, struct value *value)
 {
     if (!value_as_array(r->front, value, r->call->name))
         return false;
@@ -91,7 +91,7 @@ static bool read_array(struct request *r, struct value *value)
     return true;
 }
 
-static bool read_arrays(struct request *r)
+static bool read_arrays(struct convolution_call *r)
 {
     struct graph *graph = &r->front->graph;
     if (!read_array(r, &r->x) || !read_array(r, &r->weight) ||
@@ -115,7 +115,7 @@ static bool read_arrays(struct request *r)
     return true;
 }
 
-static bool read_channels(struct request *r)
+static bool read_channels(struct convolution_call *r)
 {
     struct diagnostic *report = r->front->report;
     const char *name = r->call->name;
@@ -144,9 +144,9 @@ static bool read_channels(struct request *r)
     return !report->failed;
 }
 
-static bool read_window(struct request *r)
+static bool read_window(struct convolution_call *r)
 {
-    const struct call *call = r->call;
+    const struct call_site *call = r->call;
     struct diagnostic *report = r->front->report;
     int64_t *options = r->application.options, *stride = options + OPTION_STRIDE;
     int64_t *padding = options + OPTION_PADDING, *dilation = options + OPTION_DILATION;
@@ -177,7 +177,7 @@ static bool read_window(struct request *r)
 
 /* Tensor cores need the channels last. Here the transposes are views, so the planner fuses them
    with what comes before and after, and drops them where the data already lie so. */
-static struct value convolve(struct request *r, bool tf32)
+static struct value convolve(struct convolution_call *r, bool tf32)
 {
     struct front *front = r->front;
     struct application *application = &r->application;
@@ -206,16 +206,16 @@ static struct value convolve(struct request *r, bool tf32)
     return call_with_axes(r->call, "moveaxis", routine_apply(front, application), place, 1);
 }
 
-static struct value call_convolution(const struct call *call)
+static struct value call_convolution(const struct call_site *call)
 {
     struct graph *graph = &call->front->graph;
-    struct request r = {call,
-                        call->front,
-                        call->function->options,
-                        .x = call->args[ARG_INPUT],
-                        .weight = call->args[ARG_WEIGHT],
-                        .bias = call->args[ARG_BIAS],
-                        .application = {.kind = ROUTINE_CONVOLUTION}};
+    struct convolution_call r = {call,
+                                 call->front,
+                                 call->function->options,
+                                 .x = call->args[ARG_INPUT],
+                                 .weight = call->args[ARG_WEIGHT],
+                                 .bias = call->args[ARG_BIAS],
+                                 .application = {.kind = ROUTINE_CONVOLUTION}};
     bool tf32 = false;
     if (!read_arrays(&r) || !read_channels(&r) || !read_window(&r) ||
         !value_as_flag(r.front, call->args[ARG_TF32], "tf32", &tf32))

@@ -22,7 +22,7 @@ static struct value running_sums(struct front *front, struct value x, uint32_t a
     return routine_apply(front, &sums);
 }
 
-static struct value call_cumsum(const struct call *call)
+static struct value call_cumsum(const struct call_site *call)
 {
     struct front *front = call->front;
     struct value x = call->args[0];

@@ -8,7 +8,7 @@ enum {
     DEFAULT_BINS = 10
 };
 
-static bool check_bin_count(const struct call *call, int64_t bins)
+static bool check_bin_count(const struct call_site *call, int64_t bins)
 {
     struct diagnostic *report = call->front->report;
     if (bins < 1)
@@ -37,7 +37,7 @@ static struct value count(struct front *front, struct application *counting, int
     return routine_apply(front, counting);
 }
 
-static struct value call_bincount(const struct call *call)
+static struct value call_bincount(const struct call_site *call)
 {
     struct front *front = call->front;
     struct value x = call->args[0];
@@ -60,12 +60,12 @@ static struct value call_bincount(const struct call *call)
 }
 
 /* The ends of a range, in the dtype in which NumPy spaces the edges between them. */
-struct range {
+struct edge_range {
     term_id low, high;
     enum dtype dtype;
 };
 
-static bool read_range(const struct call *call, struct value given, struct range *range)
+static bool read_range(const struct call_site *call, struct value given, struct edge_range *range)
 {
     struct front *front = call->front;
     struct shape pair = {.dims = {2}, .rank = 1};
@@ -85,29 +85,31 @@ static bool read_range(const struct call *call, struct value given, struct range
     }
     if (!valid)
         report_mistake(front->report, "%s takes its range as two real numbers", call->name);
-    *range = (struct range){ends[0], ends[1], DTYPE_FLOAT64};
+    *range = (struct edge_range){ends[0], ends[1], DTYPE_FLOAT64};
     return !front->report->failed;
 }
 
-static struct range range_of_data(const struct call *call, struct value x, enum dtype dtype)
+static struct edge_range range_of_data(const struct call_site *call, struct value x,
+                                       enum dtype dtype)
 {
     struct graph *graph = &call->front->graph;
     struct shape scalar = {0};
     if (size_of(call->front, x) == 0)
-        return (struct range){term_filled(graph, DTYPE_FLOAT64, &scalar, 0),
-                              term_filled(graph, DTYPE_FLOAT64, &scalar, 1), DTYPE_FLOAT64};
-    return (struct range){term_cast(graph, call_within_unary(call, "min", x).id, dtype),
-                          term_cast(graph, call_within_unary(call, "max", x).id, dtype), dtype};
+        return (struct edge_range){term_filled(graph, DTYPE_FLOAT64, &scalar, 0),
+                                   term_filled(graph, DTYPE_FLOAT64, &scalar, 1), DTYPE_FLOAT64};
+    return (struct edge_range){term_cast(graph, call_within_unary(call, "min", x).id, dtype),
+                               term_cast(graph, call_within_unary(call, "max", x).id, dtype),
+                               dtype};
 }
 
 /* NumPy rounds after each step, even in float16, and that decides where an edge falls. */
-static term_id rounded(struct graph *graph, const struct range *range, enum op op, term_id a,
+static term_id rounded(struct graph *graph, const struct edge_range *range, enum op op, term_id a,
                        term_id b)
 {
     return term_cast(graph, term_op2(graph, op, a, b), range->dtype);
 }
 
-static term_id spaced_edges(const struct call *call, struct range range, int64_t bins)
+static term_id spaced_edges(const struct call_site *call, struct edge_range range, int64_t bins)
 {
     struct front *front = call->front;
     struct graph *graph = &front->graph;
@@ -130,7 +132,7 @@ static term_id spaced_edges(const struct call *call, struct range range, int64_t
 }
 
 /* Missing after any failure. */
-static struct value equal_edges(const struct call *call, struct value x)
+static struct value equal_edges(const struct call_site *call, struct value x)
 {
     struct front *front = call->front;
     int64_t bins = DEFAULT_BINS;
@@ -141,7 +143,7 @@ static struct value equal_edges(const struct call *call, struct value x)
     enum dtype dtype = !dtype_is_inexact(x.dtype) ? DTYPE_FLOAT64
                        : x.dtype == DTYPE_FLOAT16 ? DTYPE_FLOAT16
                                                   : dtype_computed_as(x.dtype);
-    struct range range;
+    struct edge_range range;
     if (!value_is_given(call->args[2]))
         range = range_of_data(call, x, dtype);
     else if (!read_range(call, call->args[2], &range))
@@ -150,7 +152,7 @@ static struct value equal_edges(const struct call *call, struct value x)
     return front->report->failed ? (struct value){0} : value_array(edges, dtype);
 }
 
-static struct value given_edges(const struct call *call)
+static struct value given_edges(const struct call_site *call)
 {
     struct value edges = call->args[1];
     struct shape shape = term_shape(&call->front->graph, edges.id);
@@ -159,7 +161,7 @@ static struct value given_edges(const struct call *call)
     return check_bin_count(call, shape.dims[0] - 1) ? edges : (struct value){0};
 }
 
-static struct value call_histogram(const struct call *call)
+static struct value call_histogram(const struct call_site *call)
 {
     struct front *front = call->front;
     struct value x = call->args[0];

@@ -17,7 +17,7 @@ struct index_copy_move index_copy_move(const struct routine *routine, uint32_t i
 }
 
 /* Gives the source the dtype of `x`. False after any failure, or with nothing to copy. */
-static bool read_part(const struct call *call, struct value *x, struct value index,
+static bool read_part(const struct call_site *call, struct value *x, struct value index,
                       struct value *source)
 {
     struct front *front = call->front;
@@ -40,7 +40,7 @@ static bool read_part(const struct call *call, struct value *x, struct value ind
     return !front->report->failed && shape_size(&given) > 0;
 }
 
-static struct value call_index_copy(const struct call *call)
+static struct value call_index_copy(const struct call_site *call)
 {
     struct front *front = call->front;
     struct value index = call->args[1];

@@ -22,7 +22,7 @@ struct stack {
 };
 
 /* A vector counts as one row. */
-static bool stack_init(struct stack *x, const struct call *call, uint32_t place,
+static bool stack_init(struct stack *x, const struct call_site *call, uint32_t place,
                        uint32_t least_rank)
 {
     *x = (struct stack){.value = call->args[place]};
@@ -54,7 +54,7 @@ static struct shape with_matrix(struct shape batch, int64_t rows, int64_t column
     return with_dimension(with_dimension(batch, rows), columns);
 }
 
-static bool join_batches(const struct call *call, const struct stack *a, const struct stack *b,
+static bool join_batches(const struct call_site *call, const struct stack *a, const struct stack *b,
                          struct shape *batch)
 {
     if (!shape_broadcast(&a->batch, &b->batch, batch))
@@ -73,12 +73,12 @@ static void spread(struct front *front, struct stack *x, const struct shape *bat
     x->batch = *batch;
 }
 
-static struct value transposed(const struct call *call, struct value x)
+static struct value transposed(const struct call_site *call, struct value x)
 {
     return call_within_unary(call, "matrix_transpose", x);
 }
 
-static struct value apply(const struct call *call, struct application *application,
+static struct value apply(const struct call_site *call, struct application *application,
                           const struct product *product)
 {
     int64_t longest = MAX(product->m, MAX(product->n, product->k));
@@ -95,7 +95,7 @@ static struct value apply(const struct call *call, struct application *applicati
 }
 
 /* As a reduction, which is exact for integers, and reads two vectors only once. */
-static struct value sum_of_products(const struct call *call, struct stack *a, struct stack *b)
+static struct value sum_of_products(const struct call_site *call, struct stack *a, struct stack *b)
 {
     struct front *front = call->front;
     if (b->shape.rank > 1) {
@@ -112,7 +112,7 @@ static struct value sum_of_products(const struct call *call, struct stack *a, st
     return value_array(term_reduce(&front->graph, op, terms.id, 1U << axis), terms.dtype);
 }
 
-static bool is_stored_transposed(const struct call *call, const struct stack *x)
+static bool is_stored_transposed(const struct call_site *call, const struct stack *x)
 {
     return x->shape.rank > 1 && !routine_reads_in_place(call->front, x->value) &&
            routine_reads_in_place(call->front, transposed(call, x->value));
@@ -132,7 +132,7 @@ static void stack_rows(struct product *product, struct shape *batch, struct shap
     }
 }
 
-static struct value multiply_stacks(const struct call *call, struct stack *a, struct stack *b,
+static struct value multiply_stacks(const struct call_site *call, struct stack *a, struct stack *b,
                                     const struct shape *batch, const struct shape *shape, bool tf32)
 {
     struct front *front = call->front;
@@ -168,7 +168,7 @@ static struct value multiply_stacks(const struct call *call, struct stack *a, st
     return apply(call, &application, &product);
 }
 
-static struct value call_matmul(const struct call *call)
+static struct value call_matmul(const struct call_site *call)
 {
     struct front *front = call->front;
     struct stack a, b;
@@ -205,7 +205,7 @@ static struct value call_matmul(const struct call *call)
     return multiply_stacks(call, &a, &b, &batch, &shape, tf32);
 }
 
-static struct value call_matmul_int8(const struct call *call)
+static struct value call_matmul_int8(const struct call_site *call)
 {
     struct front *front = call->front;
     struct stack x, packed;
@@ -243,7 +243,7 @@ static struct value call_matmul_int8(const struct call *call)
 }
 
 /* elu(x) + 1 */
-static struct value features(const struct call *call, struct value x)
+static struct value features(const struct call_site *call, struct value x)
 {
     struct value zero = value_literal(call->front, weak_int(0));
     return call_within(call, "add", call_within(call, "maximum", x, zero),
@@ -251,7 +251,7 @@ static struct value features(const struct call *call, struct value x)
 }
 
 /* The definition, for what the routine does not take. */
-static struct value attend_by_products(const struct call *call, struct value query,
+static struct value attend_by_products(const struct call_site *call, struct value query,
                                        struct value key, struct value value, struct value eps)
 {
     struct value last = value_literal(call->front, weak_int(-1));
@@ -265,7 +265,7 @@ static struct value attend_by_products(const struct call *call, struct value que
     return call_within(call, "divide", call_within(call, "matmul", query, summary), weights);
 }
 
-static struct value attend(const struct call *call, struct stack *query, struct stack *key,
+static struct value attend(const struct call_site *call, struct stack *query, struct stack *key,
                            struct stack *value, struct value eps, bool tf32)
 {
     struct front *front = call->front;
@@ -296,7 +296,7 @@ static struct value attend(const struct call *call, struct stack *query, struct 
     return apply(call, &answer, &product);
 }
 
-static struct value call_linear_attention(const struct call *call)
+static struct value call_linear_attention(const struct call_site *call)
 {
     struct front *front = call->front;
     struct stack query, key, value;

@@ -26,7 +26,7 @@ struct ranking ranking_of(const struct routine *routine)
 
 /* An array whose `axis` has been swapped with its last. */
 struct rows {
-    const struct call *call;
+    const struct call_site *call;
     struct value x;
     struct shape shape;
     uint32_t axis;
@@ -39,7 +39,7 @@ static struct value swapped(const struct rows *rows, struct value array)
 }
 
 /* The last axis unless one is given. None flattens. */
-static bool rows_init(struct rows *rows, const struct call *call, struct value axis)
+static bool rows_init(struct rows *rows, const struct call_site *call, struct value axis)
 {
     struct front *front = call->front;
     *rows = (struct rows){.call = call, .x = call->args[0]};
@@ -106,7 +106,7 @@ static struct value rank(const struct rows *rows, int64_t k, enum ranking_output
     return count == 1 ? outputs[0] : value_sequence(front, VALUE_TUPLE, outputs, count);
 }
 
-static struct value call_sort(const struct call *call)
+static struct value call_sort(const struct call_site *call)
 {
     struct rows rows;
     if (!rows_init(&rows, call, call->args[1]))
@@ -114,7 +114,7 @@ static struct value call_sort(const struct call *call)
     return rank(&rows, rows.width, (enum ranking_outputs)call->function->options, false);
 }
 
-static struct value call_topk(const struct call *call)
+static struct value call_topk(const struct call_site *call)
 {
     struct rows rows;
     int64_t k = 0;
@@ -140,7 +140,7 @@ static struct value softmax_of_sorted(struct graph *graph, struct value x)
                        x.dtype);
 }
 
-static struct value call_gating(const struct call *call)
+static struct value call_gating(const struct call_site *call)
 {
     struct front *front = call->front;
     struct rows rows;

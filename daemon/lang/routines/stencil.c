@@ -54,7 +54,7 @@ static struct value apply(struct front *front, enum stencil_operation operation,
     return routine_apply(front, &application);
 }
 
-static bool read_planes(const struct call *call, struct value *x, int64_t sides[2])
+static bool read_planes(const struct call_site *call, struct value *x, int64_t sides[2])
 {
     struct front *front = call->front;
     *x = call->args[0];
@@ -88,7 +88,8 @@ static void trim(struct window_axis *axis)
     axis->padding -= leading;
 }
 
-static bool read_pool(const struct call *call, const int64_t sides[2], struct window_axis axes[2])
+static bool read_pool(const struct call_site *call, const int64_t sides[2],
+                      struct window_axis axes[2])
 {
     struct diagnostic *report = call->front->report;
     int64_t size[2] = {0}, stride[2], padding[2] = {0, 0}, dilation[2] = {1, 1};
@@ -119,7 +120,7 @@ static bool read_pool(const struct call *call, const int64_t sides[2], struct wi
     return !report->failed;
 }
 
-static struct value call_max_pool(const struct call *call)
+static struct value call_max_pool(const struct call_site *call)
 {
     struct front *front = call->front;
     struct value x, none = {0};
@@ -147,7 +148,7 @@ static struct value as_float(struct front *front, struct value value, enum dtype
     return value_convert(front, value, dtype_is_inexact(dtype) ? dtype : DTYPE_FLOAT64);
 }
 
-static struct value call_blur(const struct call *call)
+static struct value call_blur(const struct call_site *call)
 {
     struct front *front = call->front;
     struct value x, weight = call->args[1];
@@ -173,7 +174,7 @@ static struct value call_blur(const struct call *call)
     return apply(front, STENCIL_BLUR, x, as_float(front, weight, dtype), axes);
 }
 
-static struct value call_jacobi(const struct call *call)
+static struct value call_jacobi(const struct call_site *call)
 {
     struct value x;
     int64_t sides[2] = {0};

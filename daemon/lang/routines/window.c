@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-bool window_read_setting(const struct call *call, struct value argument, const char *name,
+bool window_read_setting(const struct call_site *call, struct value argument, const char *name,
                          int64_t least, uint32_t axes, int64_t *settings)
 {
     struct front *front = call->front;
@@ -26,7 +26,7 @@ bool window_read_setting(const struct call *call, struct value argument, const c
     return !front->report->failed;
 }
 
-bool window_check_side(const struct call *call, int64_t side)
+bool window_check_side(const struct call_site *call, int64_t side)
 {
     struct diagnostic *report = call->front->report;
     if (side > WINDOW_MAX_EXTENT)
@@ -35,7 +35,7 @@ bool window_check_side(const struct call *call, int64_t side)
     return !report->failed;
 }
 
-bool window_count_outputs(const struct call *call, struct window_axis *axis, bool round_up)
+bool window_count_outputs(const struct call_site *call, struct window_axis *axis, bool round_up)
 {
     struct diagnostic *report = call->front->report;
     if (!window_check_side(call, axis->input) || !window_check_side(call, axis->size))
