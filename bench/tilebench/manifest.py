@@ -1,4 +1,4 @@
-"""The record of a folder of profiles. As a command, it makes the table of docs/profiles.md."""
+"""The record of a folder of profiles. As a command, it prints a table of them."""
 
 import argparse
 import hashlib
