@@ -5,7 +5,6 @@ usage: make_listings.py BIN SOURCES [--check]
 
 import itertools
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from typing import Any
 Entry = dict[str, Any]
 
 NOTICE = "`make operator-listings` writes this from the table in daemon/operators/."
+INTEGERS_TO_64_BITS = "int8, int16, int32, int64, uint8, uint16, uint32, uint64"
 PYTHON_HEAD = f'''\
 """The operators. Each also takes `out`, `device` and `timings`, as kiln.evaluate() does."""
 
@@ -59,19 +59,20 @@ def what_it_takes(parameter: Entry) -> str:
     return f"{parameter['kind']}{shape or ''}{dtypes or ''}"
 
 
-def table_row(*cells: str) -> str:
-    return "| " + " | ".join(re.sub(r"([|*])", r"\\\1", cell) for cell in cells) + " |"
+def manual_parameter(parameter: Entry) -> str:
+    default = f", default `{parameter['default']}`" if parameter["default"] else ""
+    takes = what_it_takes(parameter).replace(INTEGERS_TO_64_BITS, "integers up to 64 bits")
+    meaning = "" if parameter["meaning"] == "the input" else f": {parameter['meaning']}"
+    return f"- `{parameter['name']}` ({takes}{default}){meaning}"
 
 
 def manual_section(entry: Entry) -> list[str]:
     aliases = ", ".join(f"`{alias}`" for alias in entry["aliases"])
     summary = entry["summary"] + (aliases and f" Also {aliases}.")
+    items = [manual_parameter(it) for it in entry["parameters"]]
+    items += [f"- Returns `{it['name']}`: {it['meaning']}" for it in entry["outputs"]]
     lines = ["", f"### {entry['name']}", "", summary, ""]
-    lines += ["| Name | Is | Default | Meaning |", "|---|---|---|---|"]
-    for it in entry["parameters"]:
-        default = f"`{it['default']}`" if it["default"] else ""
-        lines.append(table_row(f"`{it['name']}`", what_it_takes(it), default, it["meaning"]))
-    lines += [table_row(f"`{it['name']}`", "result", "", it["meaning"]) for it in entry["outputs"]]
+    lines += [item.replace("*", r"\*") for item in items]
     lines += ["", "```python"]
     for program in entry["programs"]:
         if len(entry["programs"]) > 1:
@@ -87,7 +88,7 @@ def manual(old: str, table: list[Entry]) -> str:
     lines = ["", "| Family | Operators |", "|---|---|"]
     for family, entries in families:
         links = " ".join(f"[`{entry['name']}`](#{entry['name']})" for entry in entries)
-        lines.append(table_row(family, links))
+        lines.append(f"| {family} | {links} |")
     for family, entries in families:
         lines += ["", f"## {family}", *itertools.chain(*map(manual_section, entries))]
     mark = f"<!-- From here on, {NOTICE} -->"
