@@ -39,9 +39,9 @@ typedef enum kiln_status {
     KILN_DENIED = 6,
     KILN_NO_DAEMON = 7,
     KILN_DISCONNECTED = 8,
-    KILN_WORKER_LOST = 9, /* the call's outputs are undefined; all else lives on */
+    KILN_WORKER_LOST = 9, /* the call's outputs are undefined; handles stay valid */
     KILN_DEVICE = 10,
-    KILN_PROTOCOL = 11, /* the other side sent what makes no sense here */
+    KILN_PROTOCOL = 11, /* the other side sent an invalid message */
     KILN_TIMEOUT = 12,  /* the call is still running, and can be waited for again */
     KILN_FORKED = 13,   /* the connection is the parent process's */
     KILN_SYSTEM = 14,
@@ -332,7 +332,7 @@ kiln_status kiln_wait(kiln_stream *stream, kiln_ticket ticket, int64_t timeout_u
  */
 kiln_status kiln_cancel(kiln_stream *stream, kiln_ticket ticket);
 /*
- * Each later call on the stream is stopped in the same way, with KILN_EXPIRED, so long after it
+ * Each later call on the stream is stopped in the same way, with KILN_EXPIRED, `after_us` after it
  * began. KILN_FOREVER, the default, gives calls no deadline.
  */
 kiln_status kiln_set_deadline(kiln_stream *stream, int64_t after_us);
@@ -349,9 +349,9 @@ int kiln_stream_fd(kiln_stream *stream);
 typedef struct kiln_parameter_info {
     const char *name;
     const char *meaning;
-    /* An output has none of the rest. */
+    /* The remaining fields are empty for an output. */
     const char *kind;     /* "array", "array or number", "float", "int" or "bool" */
-    const char *fallback; /* its default, as a program would write it; "None" if it just may go */
+    const char *fallback; /* its default, as a program would write it; "None" if it has no value */
     const char *dtypes;   /* "bool, any integer, float32" */
     const char *shape;    /* "(..., rows, n)" */
 } kiln_parameter_info;
@@ -400,7 +400,7 @@ kiln_status kiln_explain(kiln_stream *stream, const char *program, const kiln_ar
 
 /* ---- Named arrays ---- */
 
-/* Keeps a view of a device buffer under its name, in place of any other. `group` may be NULL. */
+/* Keeps a view of a device buffer under its name, replacing any old array. `group` may be NULL. */
 kiln_status kiln_publish(kiln_connection *connection, const kiln_arg *view, const char *group);
 /* Fills all of `view` but its `size` and `name`. The caller releases view->buffer. */
 kiln_status kiln_open_named(kiln_connection *connection, const char *name, kiln_arg *view);
@@ -458,7 +458,7 @@ typedef enum kiln_scope {
 
 #define KILN_WAIT_CLASSES 7
 
-/* Valid during the callback. What its scope lacks is empty or 0. */
+/* Valid during the callback. Fields that do not apply to the scope are empty or 0. */
 typedef struct kiln_usage_info {
     kiln_scope scope;
     const char *device;
@@ -481,7 +481,7 @@ typedef struct kiln_usage_info {
     uint64_t calls_by_wait[KILN_WAIT_CLASSES]; /* queued up to 10 us, 100 us ... 1 s, and longer */
 } kiln_usage_info;
 
-/* Every device and user, and the caller's user's connections; for an administrator, everyone's. */
+/* Lists devices, users and your own connections. An administrator sees all connections. */
 kiln_status kiln_list_usage(kiln_connection *connection,
                             void (*each)(void *context, const kiln_usage_info *usage),
                             void *context);

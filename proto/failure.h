@@ -36,7 +36,7 @@ struct failure {
 void failure_set(struct failure *failure, enum status status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* Puts '?' for each byte that is not UTF-8, or that would steer a terminal or break a line. */
+/* Replaces with '?' each byte that is invalid UTF-8, controls a terminal or breaks a line. */
 void text_make_printable(char *text);
 
 /* For `return fail(...)`. A macro, so that static analysis sees which status comes back. */

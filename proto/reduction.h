@@ -11,7 +11,7 @@ struct reduction_text {
     const char *op;
     const char *expression;
     const char *axis;  /* a number, or several with commas between; NULL for all axes */
-    bool op_is_hidden; /* by an input of that name */
+    bool op_is_hidden; /* an input has the same name as the reduction */
 };
 
 /* Refuses an expression that would not stay the call's first argument. */

@@ -54,10 +54,10 @@ struct ring_result {
 struct ring_cursor {
     alignas(128) _Atomic uint64_t count;
     alignas(128) _Atomic uint32_t reader_asleep;
-    _Atomic uint32_t reader_leaving; /* 1: the daemon is stopping, so begin no call here */
+    _Atomic uint32_t reader_leaving; /* 1: the daemon is stopping, so submit no more calls */
 };
 
-/* Clients and workers of different releases share it; tests/frozen/abi.c holds it in place. */
+/* Shared between clients and workers of different releases. tests/frozen/abi.c fixes its layout. */
 struct ring {
     struct ring_cursor submitted;
     struct ring_cursor finished;
@@ -75,7 +75,7 @@ static inline uint64_t ring_count(const struct ring_cursor *cursor)
  * the count. Whichever swap comes second sees all that came before the first: no wake-up is lost.
  */
 
-/* Does not wait for the reader's cache, so a writer can announce to many before it asks each. */
+/* A plain store that does not stall, so a writer can update many rings before checking bells. */
 static inline void ring_announce(struct ring_cursor *cursor, uint64_t count)
 {
     atomic_store_explicit(&cursor->count, count, memory_order_release);

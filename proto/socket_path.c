@@ -29,7 +29,7 @@ enum status socket_path_address(const char *path, struct sockaddr_un *address,
     return STATUS_OK;
 }
 
-/* Anyone can take a name in /tmp first, and would then be sent this user's arrays. */
+/* Another user could create this folder in /tmp first, and would then receive our arrays. */
 static enum status check_private_folder(const char *folder, bool create, struct failure *failure)
 {
     struct stat info;

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 /*
- * Keeps a file or a socket from taking a closed one's number, and getting what is printed. Using a
- * closed one still fails. False where /dev/null cannot be opened.
+ * Fills any closed descriptor from 0 to 2, so that a file or socket opened later does not receive
+ * printed output. Reading or writing it still fails. False if /dev/null cannot be opened.
  */
 static inline bool reserve_standard_descriptors(void)
 {

@@ -124,7 +124,7 @@ static int create_temporary(struct atomic_file *file, mode_t mode, int *fd)
 static int keep_permissions(int fd, const struct stat *old)
 {
     mode_t mode = old->st_mode & 0777;
-    /* Where the group cannot be kept, its rights must not pass to another. */
+    /* If the group cannot be kept, give the new group only the rights that others had. */
     if (fchown(fd, old->st_uid, old->st_gid) != 0 && fchown(fd, (uid_t)-1, old->st_gid) != 0)
         mode = (mode & 0707) | (mode & 0007) << 3;
     return fchmod(fd, mode) == 0 ? 0 : errno;
@@ -172,8 +172,9 @@ int atomic_file_commit(struct atomic_file *file)
 }
 
 /*
- * Keeps other commands from between a look at the destination and the rename. The wait is short,
- * since this command's own caller may hold the lock. Gives a descriptor to close, or -1.
+ * Locks the folder, so that no other command changes the destination between our check and our
+ * rename. Waits only briefly, since our own caller may hold the lock. Returns a descriptor to
+ * close, or -1.
  */
 static int lock_folder(const struct atomic_file *file)
 {

@@ -15,7 +15,7 @@ struct atomic_file;
 int atomic_file_open(const char *path, struct atomic_file **file, int *fd);
 /* Puts the file in its place. Gives 0 or an errno value. */
 int atomic_file_commit(struct atomic_file *file);
-/* The same, or ESTALE if the destination is no longer `old`, where NULL is no file. */
+/* The same, but ESTALE if the destination has changed from `old`. NULL means it did not exist. */
 int atomic_file_commit_over(struct atomic_file *file, const struct stat *old);
 /* Whether `path` leads to the file's destination. */
 bool atomic_file_is_for(const struct atomic_file *file, const char *path);
@@ -26,7 +26,7 @@ void atomic_file_free(struct atomic_file *file);
 
 /* Puts off the signals that would end the command, so that several commits happen together. */
 void hold_signals(bool hold);
-/* With signals held: has `undo` run in their handler too, or with NULL no longer. */
+/* Sets a function for the signal handler to run, or clears it with NULL. Hold signals first. */
 void undo_on_signal(void (*undo)(void *context), void *context);
 
 #endif

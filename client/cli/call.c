@@ -28,7 +28,7 @@ static int copy_name(char name[LIMIT_NAME_BYTES + 1], const char *text, size_t l
 static int add_input(struct command_call *call, const char *operand, bool alone)
 {
     const struct invocation *invocation = call->invocation;
-    /* A lone file such as lr=0.1.npy is no binding. */
+    /* A single operand that names a file, such as lr=0.1.npy, is not NAME=VALUE. */
     size_t length = alone && access(operand, F_OK) == 0 ? 0 : binding_length(operand);
     if (length == 0 && operand[0] == '-' && identifier_length(operand + 1) && !alone)
         return usage_error(invocation, "unknown option '%s'", operand);
@@ -126,7 +126,7 @@ static int open_inputs(struct call_resources *run)
     return status;
 }
 
-/* That of the first named array, unless the user insists on one. */
+/* The device of the first named array, unless the user chose one. */
 static const char *choose_device(const struct command_call *call)
 {
     const char *chosen = call->invocation->device;
@@ -216,7 +216,7 @@ static int commit_outputs(struct call_resources *run)
     return status;
 }
 
-/* If so, it has said why. */
+/* A transfer function that failed has already printed why. */
 static bool transfer_failed(const struct command_call *call)
 {
     bool found = false;
@@ -237,7 +237,7 @@ static uint64_t streamed_bytes(const kiln_arg *args, size_t count)
     return total;
 }
 
-/* Then the terminal is left to the program that reads it. */
+/* If so, show no progress: the program that reads the pipe may be using the terminal. */
 static bool feeds_a_pipe(const struct command_call *call)
 {
     bool to_stdout = false;

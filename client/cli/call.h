@@ -10,7 +10,7 @@ struct command_call {
     const struct invocation *invocation;
     const char *program;
     bool may_be_operator;  /* so its first input needs no name */
-    bool program_is_built; /* so an error's position means little without the text */
+    bool program_is_built; /* we wrote it, so show its text beside an error's position */
     struct input inputs[KILN_MAX_INPUTS];
     size_t input_count;
     struct output outputs[KILN_MAX_OUTPUTS];

@@ -19,7 +19,7 @@ struct given_option {
     const char *value; /* "" where the option takes none */
 };
 
-/* A command line, sorted. Its strings are those of argv. */
+/* A parsed command line. Its strings point into argv. */
 struct invocation {
     const struct command *command;
     const char *socket; /* NULL where not given */
@@ -47,8 +47,8 @@ extern const struct command transform_command, reduce_command, run_command, ops_
     stop_command, bench_command, tune_command;
 
 /*
- * Sorts argv. The first operand names one of `commands`, which ends with NULL; with no operand,
- * `command` stays NULL. Gives an exit status. Call invocation_free() whatever it gives.
+ * Parses argv. The first operand names one of `commands`, which ends with NULL; with no operand,
+ * `command` stays NULL. Returns an exit status. Always call invocation_free() afterwards.
  */
 int invocation_parse(struct invocation *invocation, const struct command *const *commands,
                      char **argv);

@@ -40,7 +40,7 @@ static bool ends_with(const char *text, const char *end)
     return length >= strlen(end) && strcmp(text + length - strlen(end), end) == 0;
 }
 
-/* No program ends as a file's name does, but in a comment. */
+/* Catches a file name given as the program. A real program could end in one only in a comment. */
 static int check_program_given(const struct invocation *invocation, const char *text)
 {
     if (strchr(text, '#'))
@@ -95,7 +95,7 @@ static bool is_axis_list(const char *text)
     return text[-1] == '\0';
 }
 
-/* As an input that nothing uses, ddof=1 would be ignored, and the answer not the one meant. */
+/* Otherwise ddof=1 would be taken as an unused input, and silently give the wrong answer. */
 static int check_no_keywords(const struct invocation *invocation)
 {
     static const char *const keywords[] = {"axis", "keepdims", "dtype", "ddof"};

@@ -104,7 +104,7 @@ static void add_waits(struct metrics *metrics, const kiln_usage_info *usage, jso
     add_suffixed(metrics, &waits, "_count", labels, whole(calls));
 }
 
-/* Devices and users have these alike, each under names of their own. */
+/* Adds the metrics that both devices and users have, with `scope` in their names. */
 static void add_shared(struct metrics *metrics, const char *scope, const kiln_usage_info *usage,
                        json_t *labels)
 {

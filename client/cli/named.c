@@ -85,7 +85,7 @@ static int ls(const struct invocation *invocation)
     if (outcome == KILN_OK)
         outcome =
             kiln_list_named(connection, invocation->json ? add_object : add_row, (void *)&list);
-    /* The user's own daemon leaves when it holds no arrays. */
+    /* A user's own daemon exits when it holds no arrays, so no daemon means an empty list. */
     else if (outcome == KILN_NO_DAEMON && !invocation->socket &&
              !(from_environment && *from_environment))
         outcome = KILN_OK;

@@ -29,8 +29,8 @@ bool target_is_stdout(const char *target);
 bool target_takes_several(const char *target);
 
 /*
- * These give an exit status. A result is opened, filled by the call, finished and committed; only
- * the last step replaces anything. Close it wherever that ends.
+ * These return an exit status. A result is opened, filled by the call, finished and committed; only
+ * the last step replaces anything. Always close it, even after a failure.
  */
 
 /*

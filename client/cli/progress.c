@@ -77,7 +77,7 @@ void progress_begin(const char *doing, uint64_t total_bytes)
     task.doing = doing;
     task.total = total_bytes;
     atomic_store(&task.done, 0);
-    /* Signals are for the main thread, which alone knows when it can take them. */
+    /* Block signals in this thread, since only the main thread knows when they are safe. */
     sigset_t all;
     sigset_t before;
     (void)sigfillset(&all);

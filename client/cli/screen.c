@@ -67,7 +67,10 @@ static bool await_key(const struct screen *screen, int milliseconds)
     return read(STDIN_FILENO, &key, 1) == 1 && key != 'q';
 }
 
-/* The terminal is changed and signals held back only here, so a stuck daemon traps nobody. */
+/*
+ * Changes the terminal's mode and blocks signals only while waiting, so that Ctrl-C still works if
+ * the daemon is stuck.
+ */
 bool screen_wait(struct screen *screen, int milliseconds)
 {
     sigset_t signals = leaving_signals();

@@ -25,7 +25,7 @@ static kiln_buffer *new_buffer(kiln_connection *connection)
     return buffer;
 }
 
-/* An empty buffer has an address too. */
+/* mmap() refuses a length of 0, and even an empty buffer needs an address. */
 static size_t mapped_bytes(const kiln_buffer *buffer)
 {
     return buffer->size ? buffer->size : 1;
@@ -58,7 +58,7 @@ void buffer_let_go(kiln_buffer *buffer)
         struct control_call call = CONTROL_CALL(RELEASE_BUFFER, release_buffer, &id, DONE);
         call.subject = buffer;
         call.subject_id = &id.id;
-        struct failure ignored; /* a connection that is lost has released everything */
+        struct failure ignored; /* a lost connection has already released everything */
         control_ask(connection, &call, NULL, &ignored);
     }
     pthread_mutex_lock(&connection->list_lock);

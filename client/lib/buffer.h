@@ -1,4 +1,4 @@
-/* Buffers. The daemon hears of a release only when the handle and every call have let go. */
+/* Buffers. The daemon is told of a release once neither the handle nor any call holds one. */
 #ifndef KILN_LIB_BUFFER_H
 #define KILN_LIB_BUFFER_H
 
@@ -8,7 +8,7 @@ struct kiln_buffer {
     kiln_connection *connection;
     LIST_ENTRY(kiln_buffer) link;
     _Atomic uint64_t id; /* 0 until the daemon has confirmed it; new after a restart */
-    uint64_t memory;     /* how any daemon knows a device buffer; 0 for a host buffer */
+    uint64_t memory;     /* a device buffer's id across daemon restarts; 0 for a host buffer */
     uint64_t size;
     bool read_only;
     int fd;                      /* -1 for a device buffer */
@@ -20,17 +20,17 @@ struct kiln_buffer {
 /* The caller ends these with kiln_buffer_release(). */
 enum status buffer_create_host(kiln_connection *connection, uint64_t bytes, kiln_buffer **buffer,
                                struct failure *failure);
-/* A device buffer, by a request that takes a new id. The caller frees `reply`, if it is given. */
+/* Makes a device buffer by a request that assigns it a new id. The caller frees any `reply`. */
 enum status buffer_request(kiln_connection *connection, const struct control_call *call,
                            kiln_buffer **buffer, struct frame *reply, struct failure *failure);
 
-/* Has the current worker given the buffer, and updates its generation. */
+/* Asks kilnd to grant the buffer to the current worker, and updates its generation. */
 enum status buffer_restore(kiln_buffer *buffer, struct failure *failure);
 
-/* With the control lock held: gives a buffer of an earlier epoch to the present daemon. */
+/* Registers a buffer from before a restart with the new daemon. Hold the control lock. */
 enum status buffer_renew(kiln_buffer *buffer, struct failure *failure);
 
-/* The id first, so that a thread that sees the generation has the id that goes with it. */
+/* Stores the id first, so that a thread that sees the new generation also sees the new id. */
 static inline void buffer_note_grant(kiln_buffer *buffer, uint64_t id, const Wire__Buffer *granted)
 {
     atomic_store(&buffer->id, id);
@@ -44,7 +44,7 @@ static inline void buffer_hold(kiln_buffer *buffer)
 
 void buffer_let_go(kiln_buffer *buffer);
 
-/* Frees this process's side, whoever holds it. It must be off the list, or the list be ending. */
+/* Frees the local state even if calls hold it. Unlink it first, unless the list is being freed. */
 void buffer_destroy(kiln_buffer *buffer);
 
 #endif

@@ -7,7 +7,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-/* Of one copied array. The sum of a call's cannot overflow. */
+/* The limit for one copied array, low enough that a call's total cannot overflow. */
 #define MAX_COPIED_BYTES (UINT64_C(1) << 56)
 
 enum status args_check(const kiln_arg *args, size_t count, struct failure *failure)
@@ -222,7 +222,7 @@ static enum status add_operand(struct client_call *call, const kiln_connection *
     return STATUS_OK;
 }
 
-/* A lone name that is no input's. The worker knows whether there is such an operator. */
+/* True for a single name that is not an input's. The worker checks that the operator exists. */
 static bool names_operator(const struct client_call *call)
 {
     for (const char *c = call->program; *c; c++)

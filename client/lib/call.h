@@ -39,8 +39,9 @@ struct client_call {
     uint32_t input_count;
     uint32_t count;
     uint64_t copied;   /* a bit for each operand in ordinary memory or streamed */
-    uint64_t streamed; /* a bit for each of the latter */
-    uint64_t literals; /* a bit for each int or bool of an operator: its plan is for that value */
+    uint64_t streamed; /* a bit for each streamed operand */
+    /* A bit for each int or bool of an operator, whose value is part of the plan. */
+    uint64_t literals;
     uint64_t copied_bytes;
     uint64_t started_ns;
 
@@ -73,13 +74,13 @@ enum status call_parse(struct client_call *call, const kiln_connection *connecti
 /* Checks a name, and says how long it is. */
 enum status name_check(const char *name, size_t *length, struct failure *failure);
 
-/* Checks an array of the caller's kiln_args, whose elements are as far apart as its size says. */
+/* Checks the caller's array of kiln_arg. Its stride is the `size` field, not our sizeof. */
 enum status args_check(const kiln_arg *args, size_t count, struct failure *failure);
-/* An element of a checked array; in `spare`, if the caller's struct is older than ours. */
+/* Returns an element of a checked array, copied to `spare` if the caller's struct is older. */
 const kiln_arg *args_get(const kiln_arg *args, size_t index, kiln_arg *spare);
 void args_put(kiln_arg *args, size_t index, const kiln_arg *value);
 
-/* `arg` has every field. `name` stands in for one that it lacks, and may be NULL. */
+/* `arg` must be a full-size struct. `name` is used if it has none, and may be NULL. */
 enum status operand_parse(struct call_argument *operand, const kiln_connection *connection,
                           const kiln_arg *arg, const char *name, bool layout_only,
                           struct failure *failure);

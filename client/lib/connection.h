@@ -12,16 +12,16 @@
 #include <sys/un.h>
 
 enum {
-    CONNECT_ATTEMPTS = 4, /* a daemon that hangs up before its welcome was just leaving */
+    CONNECT_ATTEMPTS = 4, /* a daemon that is exiting may hang up before its welcome */
     /*
-     * Inside the library, a worker's generation has the connection's epoch above this bit. So the
-     * one comparison that a call makes for each buffer notices a new daemon too.
+     * The library stores the connection's epoch above this bit of each worker generation. One
+     * comparison for each buffer then detects both a new worker and a new daemon.
      */
     EPOCH_SHIFT = 32,
 };
 
 struct kiln_connection {
-    bool *mark; /* true, in a page that a forked child gets zeroed */
+    bool *mark; /* true; its page is zeroed in a forked child, which is how a fork is detected */
     int socket; /* -1 where connecting failed */
     struct sockaddr_un address;
     char *device;
@@ -33,7 +33,7 @@ struct kiln_connection {
 
     pthread_mutex_t control_lock; /* held from a request to its reply */
     uint64_t last_buffer_id;
-    uint32_t epoch; /* how often it has connected again */
+    uint32_t epoch; /* how many times it has reconnected */
 
     pthread_mutex_t list_lock;
     LIST_HEAD(, kiln_stream) streams;
@@ -45,7 +45,7 @@ static inline bool connection_is_inherited(const kiln_connection *connection)
     return connection->mark && !*connection->mark;
 }
 
-/* Refuses a connection that is NULL, inherited or never came about. */
+/* Refuses a connection that is NULL, was inherited through fork(), or failed to connect. */
 enum status connection_check(const kiln_connection *connection, struct failure *failure);
 
 /* Ends a public call: keeps a failure for kiln_error(). `connection` may be NULL. */
@@ -78,7 +78,7 @@ struct control_call {
 enum status control_ask(kiln_connection *connection, const struct control_call *call,
                         struct frame *reply, struct failure *failure);
 
-/* Asks once, for one who holds the control lock. */
+/* Asks once, with no retry. The caller holds the control lock. */
 enum status control_ask_locked(kiln_connection *connection, const struct control_call *call,
                                struct frame *reply, struct failure *failure);
 /* Says hello on a new socket. After a success the caller frees `welcome`. */

@@ -5,8 +5,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-/* A request that a dying worker or daemon took with it has had no effect, so its successor is
- * asked. */
+/* A request that a dying worker or daemon did not answer had no effect, so it can be repeated. */
 enum {
     CONTROL_ATTEMPTS = 3
 };
@@ -35,7 +34,7 @@ static enum status exchange(int socket, const struct control_call *call, struct 
                             struct failure *failure)
 {
     int error = frame_send(socket, &call->request.base, call->fd, call->fd ? 1 : 0);
-    /* A daemon that has hung up may have said why. */
+    /* Read even after a hang-up, since the daemon may have sent its reason first. */
     if (error && error != -EPIPE && error != -ECONNRESET)
         return fail_transport(failure, error);
 
@@ -97,7 +96,7 @@ enum status control_ask_locked(kiln_connection *connection, const struct control
     return STATUS_OK;
 }
 
-/* A daemon that has gone has released everything and stopped, and its successor is not meant. */
+/* A release or a stop must not go to the next daemon: the old one's exit has done both. */
 static bool suits_successor(const struct control_call *call)
 {
     return call->request.kind_case != WIRE__REQUEST__KIND_RELEASE_BUFFER &&

@@ -1,4 +1,4 @@
-/* Asking after the daemon itself, and stopping it. */
+/* The daemon's status, and stopping it. */
 #include "client/lib/connection.h"
 
 #include <errno.h>
@@ -78,7 +78,7 @@ static void note_pid(void *pid, const kiln_daemon_info *daemon)
     *(pid_t *)pid = (pid_t)daemon->pid;
 }
 
-/* -1 where its number means nothing here: it is in another namespace, or systemd has the socket. */
+/* -1 if `pid` is of no use: the daemon is in another namespace, or systemd owns the socket. */
 static int open_process(int socket, pid_t pid)
 {
     struct ucred peer;

@@ -109,7 +109,7 @@ static enum status start_alone(kiln_connection *connection, const char *daemon, 
     return status;
 }
 
-/* Those who race to start a daemon take turns, by a lock on its log. */
+/* Processes that race to start a daemon take turns, by locking its log. */
 static enum status start_own(kiln_connection *connection, const char *daemon,
                              struct failure *failure)
 {

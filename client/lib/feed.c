@@ -11,14 +11,15 @@
 enum {
     DEPTH = 2, /* windows of each array: one is filled while the other's piece runs */
     ALIGNMENT = 256,
-    VIEW_ALIGNMENT = 256,       /* that the worker needs of an output which lies beside a fed one */
-    WHOLE_CALL_BYTES = 1 << 20, /* a call that copies no more is not cut up */
-    WHOLE_ARRAY_BYTES = 64 << 10, /* nor is such an array */
+    /* Outputs can be fed only if every output that is a view has this alignment. */
+    VIEW_ALIGNMENT = 256,
+    WHOLE_CALL_BYTES = 1 << 20,   /* a call that copies up to this much runs in one piece */
+    WHOLE_ARRAY_BYTES = 64 << 10, /* an array up to this size is copied whole */
     MIN_WINDOW_BYTES = 256 << 10,
     MAX_WINDOW_BYTES = 4 << 20,
     ALL_WINDOWS_BYTES = 32 << 20,
     MIN_BUFFER_BYTES = 16 << 10,
-    KEPT_BUFFER_BYTES = 48 << 20, /* a larger buffer ends with its call */
+    KEPT_BUFFER_BYTES = 48 << 20, /* a larger buffer is freed after its call */
 };
 
 /* The elements that each fed array's window holds. */
@@ -31,14 +32,15 @@ struct feeder {
     kiln_stream *stream;
     struct client_call *call;
     kiln_timings *timings;
-    uint64_t losses; /* the stream's, when the call began */
+    uint64_t losses; /* stream->losses when the call began */
     uint64_t inputs; /* a bit for each */
     uint64_t feedable;
     uint64_t fed;
     uint64_t piece_count;
     uint64_t start[LIMIT_ARGUMENTS]; /* of a copied array, or of its first window */
     uint64_t room[LIMIT_ARGUMENTS];  /* its bytes, or those of each window */
-    void *deferred[LIMIT_ARGUMENTS]; /* takes an output whose memory is still to be read */
+    /* A temporary for an output that would overwrite unread input. */
+    void *deferred[LIMIT_ARGUMENTS];
 
     uint64_t pushed;
     uint64_t retired;
@@ -62,7 +64,7 @@ static uint64_t element_count(const struct call_argument *operand)
     return operand->bytes / element_bytes(operand);
 }
 
-/* The feed and the plan went with the worker. */
+/* Fails if the worker was replaced during the call, since its feed and plan are then gone. */
 static enum status check_worker(const struct feeder *feeder, struct failure *failure)
 {
     if (feeder->stream->losses == feeder->losses)
@@ -349,7 +351,7 @@ static enum status push_piece(struct feeder *feeder, struct failure *failure)
     return STATUS_OK;
 }
 
-/* A piece that fails ends the feed, so its failure is the cause of any refusal that followed. */
+/* If an earlier piece failed, that closed the feed and caused `status`, so report the piece. */
 static enum status give_up(struct feeder *feeder, enum status status, struct failure *failure)
 {
     struct failure of_piece;
@@ -427,7 +429,10 @@ enum status feed_run(kiln_stream *stream, kiln_timings *timings, struct failure 
 
     feeder_init(&feeder, stream, feedable_arrays(call), timings);
     enum status status = attempt(&feeder, failure);
-    /* Only the worker knows which programs need a temporary to run in place; those run whole. */
+    /*
+     * The worker refuses to feed an in-place call that needs a temporary. Only it can tell which
+     * calls do, so try again with whole arrays.
+     */
     if (feeder.fed && feeder.refused && feeder.losses == stream->losses &&
         overlap_has_view_in_place(call)) {
         feeder_init(&feeder, stream, 0, timings);

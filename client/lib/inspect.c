@@ -62,7 +62,7 @@ static enum status describe(kiln_stream *stream, const struct call_request *requ
     if (status)
         return status;
 
-    /* Results that the caller named may be using the names that it was given earlier. */
+    /* If the caller named the results, those names may point into the last reply, so keep it. */
     bool gives_names = !*count;
     status = fill_results(stream_reply(&reply)->prepared, results, capacity, count, failure);
     frame_free(gives_names ? &stream->described : &reply);

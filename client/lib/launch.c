@@ -57,12 +57,12 @@ static int detach(char *const *arguments, int input, int log)
     if (error)
         return error;
 
-    int outcome = 0; /* stays so if the caller reaps children itself */
+    int outcome = 0; /* stays 0 if the caller reaps children itself */
     TEMP_FAILURE_RETRY(waitpid(middle, &outcome, 0));
     return WEXITSTATUS(outcome);
 }
 
-/* The daemon's standard input is a pipe that nobody writes, whose other end is the lifeline. */
+/* The daemon gets one end of an unused pipe as standard input, so the other end shows its exit. */
 static int launch_with_log(char *const *arguments, int log, int *lifeline)
 {
     int ends[2];

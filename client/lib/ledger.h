@@ -7,14 +7,14 @@
 
 #include "client/lib/call.h"
 
-/* Bytes of staging memory that belong in the caller's own. */
+/* An output to copy from staging memory to the caller's memory. */
 struct delivery {
     void *to;
     const unsigned char *from;
     size_t bytes;
 };
 
-/* What only some calls have to hand over. */
+/* The parts of a result that most calls lack: a failure's message, and outputs to copy. */
 struct parcel {
     struct failure failure;
     uint32_t delivery_count;
@@ -58,12 +58,12 @@ static inline struct pending_call *ledger_flight(struct ledger *ledger, kiln_tic
 
 /* `ledger` is zeroed. */
 void ledger_init(struct ledger *ledger);
-/* Lets go of no buffer. */
+/* Does not release the buffers that calls hold. */
 void ledger_free(struct ledger *ledger);
 
-/* Frees the next call's place, whose last call has finished. */
+/* Empties the slot for the next call. The slot's previous call must have finished. */
 enum status ledger_vacate(struct ledger *ledger, struct failure *failure);
-/* Enters a call in that place, and holds its buffers. */
+/* Records a call in that slot, and holds its buffers. */
 struct pending_call *ledger_open(struct ledger *ledger, const struct client_call *call);
 
 /* These finish the oldest unfinished call, and let go of its buffers. */
@@ -72,7 +72,7 @@ void ledger_abandon(struct ledger *ledger, const struct failure *failure);
 
 /* NULL unless the call is still to be claimed. */
 struct outcome *ledger_find(struct ledger *ledger, kiln_ticket ticket);
-/* For an unfinished call. */
+/* Notes that a wait for this unfinished call has timed out. */
 void ledger_watch(struct ledger *ledger, struct outcome *outcome);
 /* For a finished call: writes its outputs in ordinary memory, and gives its status. */
 enum status ledger_claim(struct ledger *ledger, struct outcome *outcome, kiln_timings *timings,

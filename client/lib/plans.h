@@ -1,11 +1,11 @@
-/* Which plan each of a stream's slots holds. The least recently used one makes way. */
+/* Which plan each of a stream's slots holds. The least recently used one is replaced. */
 #ifndef KILN_LIB_PLANS_H
 #define KILN_LIB_PLANS_H
 
 #include "client/lib/call.h"
 
 enum {
-    /* The program, and the variant and each operand with a name and a layout or a value. */
+    /* Room for the program, the variant, and each operand's name and layout or value. */
     PLAN_KEY_BYTES = LIMIT_PROGRAM_BYTES + 16 +
                      (LIMIT_ARGUMENTS + 1) * (LIMIT_NAME_BYTES + 4 + sizeof(struct layout))
 };
@@ -14,7 +14,7 @@ struct plan_slot {
     unsigned char *key;
     size_t key_length;
     uint64_t bytes; /* that a call reads and writes */
-    uint64_t used;  /* when it last was, by the cache's clock */
+    uint64_t used;  /* the cache's clock at its last use */
 };
 
 struct plan_slots {
@@ -30,7 +30,7 @@ struct plan_slots {
     unsigned char key[PLAN_KEY_BYTES];
 };
 
-/* Sets the call's plan and bytes. With false, its plan is the slot to prepare it in. */
+/* Sets the call's plan and bytes. On a miss it returns false, and `plan` is the slot to fill. */
 bool plans_find(struct plan_slots *cache, struct client_call *call);
 /* Records that the call last looked up is now prepared. */
 enum status plans_remember(struct plan_slots *cache, const struct client_call *call,

@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* A daemon that is stopping still serves the calls of other threads, so the lock is let go. */
+/* Drops the lock while it waits, because a stopping daemon still serves other threads' calls. */
 static enum status await_hangup(kiln_connection *connection, struct failure *failure)
 {
     /* A copy, as another thread may put the new socket in this one's place meanwhile. */
@@ -32,7 +32,7 @@ static uid_t listener_of(int socket)
     return peer.uid;
 }
 
-/* Whoever takes over a path must not be handed this process's memory unasked. */
+/* Another user may have taken over the socket's path, and must not be sent our buffers. */
 static enum status check_successor(const kiln_connection *connection, int socket,
                                    struct failure *failure)
 {
@@ -57,7 +57,7 @@ static enum status connect_again(kiln_connection *connection, struct failure *fa
                                &welcome, failure);
     if (!status) {
         frame_free(&welcome);
-        /* Under the same number, which other threads read without the lock. */
+        /* Keep the descriptor's number, because other threads read it without the lock. */
         if (dup3(socket, connection->socket, O_CLOEXEC) < 0)
             status = fail_transport(failure, -errno);
     }

@@ -1,4 +1,4 @@
-/* What the public calls that run something share. The stream has been entered. */
+/* Helpers for the public calls that run a program. Call stream_enter() first. */
 #ifndef KILN_LIB_RUN_H
 #define KILN_LIB_RUN_H
 

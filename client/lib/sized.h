@@ -12,7 +12,7 @@ static inline size_t sized_length(const void *theirs)
     return size;
 }
 
-/* False for what can only be a struct that was never initialised. */
+/* False if the size is so far off that the struct cannot have been initialised. */
 static inline bool sized_is_plausible(const void *theirs)
 {
     size_t size = sized_length(theirs);

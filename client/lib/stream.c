@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* After this long without a call or a result, a stream can afford a system call. */
+/* A stream that has been idle this long checks for a dead worker, which costs a system call. */
 enum {
     QUIET_NS = 1000000
 };
@@ -23,7 +23,7 @@ static enum status map_ring(kiln_stream *stream, struct frame *reply, struct fai
     if (reply->fd_count != 2 || fstat(reply->fds[1], &info) != 0 ||
         (uint64_t)info.st_size < sizeof *stream->ring)
         return fail_transport(failure, -EBADMSG);
-    if (fcntl(reply->fds[0], F_SETFL, 0) != 0) /* it is to block */
+    if (fcntl(reply->fds[0], F_SETFL, 0) != 0) /* make it blocking */
         return fail_transport(failure, -errno);
     void *ring =
         mmap(NULL, sizeof *stream->ring, PROT_READ | PROT_WRITE, MAP_SHARED, reply->fds[1], 0);
@@ -123,7 +123,7 @@ enum status stream_ask(kiln_stream *stream, const Wire__StreamRequest *request,
     int error = frame_send(stream->socket, &request->base, NULL, 0);
     if (error && error != -EPIPE && error != -ECONNRESET)
         return fail_transport(failure, error);
-    /* Whatever keeps the reply from being read leaves this socket out of step. */
+    /* After any failure, requests and replies on this socket would no longer match up. */
     if (error || receive_past_bells(stream->socket, reply))
         return stream_recover(stream, failure);
 

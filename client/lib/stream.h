@@ -13,11 +13,11 @@ struct kiln_stream {
     LIST_ENTRY(kiln_stream) link;
     atomic_flag busy;
 
-    int socket; /* -1, and no ring, where opening them again has failed */
+    int socket; /* -1, with no ring, if reopening them failed */
     struct ring *ring;
-    kiln_ticket ring_base; /* of the ring's call number 0 */
+    kiln_ticket ring_base; /* the ticket of the ring's call number 0 */
     uint64_t generation;   /* of the worker */
-    uint64_t losses;       /* how often the ring has been given up */
+    uint64_t losses;       /* how many times the ring has been replaced */
     uint64_t active_ns;    /* when a call was last submitted or finished */
     uint64_t allowed_ns;   /* from a call's start to its deadline; 0 for none */
 
@@ -27,7 +27,7 @@ struct kiln_stream {
     struct notifier notifier;
 
     kiln_buffer *staging; /* submitted calls' ordinary memory; a part for each slot */
-    kiln_buffer *windows; /* the blocking call's */
+    kiln_buffer *windows; /* a blocking call's copied arrays */
     struct frame described;
     struct frame explained;
 
@@ -39,19 +39,20 @@ struct kiln_stream {
 
 /* ---- stream.c ---- */
 
-/* A public call on a stream lies between these two. If entering fails, it has been reported. */
+/* Every public call on a stream starts and ends with these. stream_enter() reports its failure. */
 kiln_status stream_enter(kiln_stream *stream);
 kiln_status stream_leave(kiln_stream *stream, enum status status, const struct failure *failure);
 
-/* Frees the stream, which must be off the list, or the list be ending. Waits for nothing. */
+/* Frees the stream without waiting. Unlink it first, unless the whole list is being freed. */
 void stream_destroy(kiln_stream *stream);
 
 /*
- * Gives up the ring and opens another; only then, with the old worker reaped, fails the calls in
- * flight. Returns their failure, which is STATUS_WORKER_LOST if the stream can carry on.
+ * Replaces the ring, and then fails the calls in flight. In that order, the old worker has been
+ * reaped and can no longer write. Returns their failure, which is STATUS_WORKER_LOST if the stream
+ * is still usable.
  */
 enum status stream_recover(kiln_stream *stream, struct failure *failure);
-/* Recovers if the worker is leaving, or went unnoticed, so that the next call is not lost. */
+/* Recovers if the worker is stopping or has died unnoticed, so that the next call is not lost. */
 enum status stream_revive(kiln_stream *stream, uint64_t now, struct failure *failure);
 
 /* Asks the worker. After a success the caller frees `reply`. A hang-up is recovered from. */
@@ -76,11 +77,11 @@ enum prepare_mode {
  */
 enum status stream_prepare(kiln_stream *stream, enum prepare_mode mode, struct frame *reply,
                            struct failure *failure);
-/* Gets the stream's call a live worker, a free slot, its plan and its buffers. */
+/* Gets the stream's call ready to push: a live worker, a free slot, its plan and its buffers. */
 enum status stream_admit(kiln_stream *stream, struct failure *failure);
-/* Only the buffers. A worker's death meanwhile is a failure. */
+/* The part of stream_admit() that restores buffers. Fails if the worker dies meanwhile. */
 enum status stream_restore(kiln_stream *stream, struct failure *failure);
-/* Only the slot, for which it may wait. A worker's death meanwhile is a failure. */
+/* The part of stream_admit() that waits for a slot. Fails if the worker dies meanwhile. */
 enum status stream_reserve(kiln_stream *stream, struct failure *failure);
 /* Puts the admitted call in the ring. */
 struct pending_call *stream_push(kiln_stream *stream, enum call_kind kind, uint64_t piece);
@@ -96,7 +97,7 @@ enum status stream_finish(kiln_stream *stream, kiln_ticket ticket, kiln_timings 
                           struct failure *failure);
 /* Waits for every call in flight, and claims none. */
 void stream_drain(kiln_stream *stream);
-/* Makes the stream's descriptor tell of the calls whose waits have timed out. */
+/* Updates kiln_stream_fd()'s readiness for the calls whose waits have timed out. */
 void stream_notify(kiln_stream *stream);
 
 #endif

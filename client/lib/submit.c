@@ -5,8 +5,10 @@
 
 #include <sys/socket.h>
 
-/* Admitting a call runs nothing, so a worker's death can be ridden out; but not for ever, as the
-   call's own program may be what kills it. */
+/*
+ * Admitting a call runs nothing, so it is safe to retry if the worker dies. Retries are limited
+ * because the call's own program may be what kills the worker.
+ */
 enum {
     ADMIT_ATTEMPTS = 2
 };
@@ -135,7 +137,7 @@ static void ring_doorbell(const kiln_stream *stream)
 {
     Wire__StreamRequest bell = WIRE__STREAM_REQUEST__INIT;
     bell.bell = 1;
-    /* The call would never be noticed, so have the wait for it find a hang-up. */
+    /* Without the bell the worker would never see the call. A hang-up makes the wait fail. */
     if (frame_send(stream->socket, &bell.base, NULL, 0) != 0)
         shutdown(stream->socket, SHUT_RDWR);
 }

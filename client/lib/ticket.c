@@ -165,7 +165,7 @@ static enum status cancel(kiln_stream *stream, kiln_ticket ticket, struct failur
     status = stream_ask(stream, &request, WIRE__STREAM_REPLY__KIND_DONE, &reply, failure);
     if (!status)
         frame_free(&reply);
-    /* A lost worker has ended the call too, as the wait for it will say. */
+    /* If the worker was lost, the call has ended anyway, and kiln_wait() will report that. */
     return ticket < stream->ledger.unfinished ? STATUS_OK : status;
 }
 

@@ -12,7 +12,7 @@
 enum {
     SELFISH_NS = 30000,       /* a spin offers its core to others after this long */
     SHARED_YIELD_NS = 2500,   /* a yield that takes longer has run another thread */
-    COSTLY_YIELD_NS = 500000, /* and here one that does not yield back, so sleeping is quicker */
+    COSTLY_YIELD_NS = 500000, /* a yield this long met a busy thread, so sleeping is quicker */
     FEWEST_SKIPS = 128,
     MOST_SKIPS = 8192,
     PAUSES_PER_CLOCK = 8
@@ -110,7 +110,7 @@ bool stream_await(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns)
         if (now < deadline_ns)
             doze(stream, deadline_ns - now);
         if (!silence_bells(stream)) {
-            struct failure failure; /* the calls in flight get it */
+            struct failure failure; /* reported through the calls in flight */
             stream_recover(stream, &failure);
         }
         if (has_finished(stream, ticket))

@@ -1,6 +1,7 @@
 /*
- * Memory that kilnd shares with one device's workers, and no client. It outlives each of them, so
- * it tells kilnd what a dead worker was doing, and the next worker whom to beware of.
+ * Memory that kilnd shares with one device's workers, but not with clients. It outlives each
+ * worker, so it tells kilnd what a dead worker was doing, and tells the next worker which programs
+ * are suspects.
  */
 #ifndef KILN_DAEMON_COMMON_BOARD_H
 #define KILN_DAEMON_COMMON_BOARD_H
@@ -30,13 +31,13 @@ static inline uint32_t fingerprint_uid(fingerprint program)
 
 struct board_launch {
     uint32_t part_count; /* 0 while none is in flight */
-    bool is_trial;       /* a suspect's, which has the device to itself */
+    bool is_trial;       /* a suspect is running alone on the device */
     fingerprint programs[BOARD_LAUNCH_PARTS];
 };
 
 struct board_build {
     _Atomic fingerprint program; /* 0 in a free slot */
-    bool is_trial;               /* a suspect's, with no other build beside it */
+    bool is_trial;               /* a suspect is being compiled alone */
 };
 
 /* kilnd writes these while there is no worker. A worker only counts trials down. */
@@ -50,7 +51,7 @@ struct suspect {
     char reason[160];
 };
 
-/* Device memory in use. Each side writes one count, and holds their sum to the quota. */
+/* Device memory in use. Each side writes its own count, and checks the sum against the quota. */
 struct board_account {
     _Atomic uint64_t buffer_bytes;    /* kilnd's */
     _Atomic uint64_t workspace_bytes; /* the worker's */
@@ -70,7 +71,7 @@ struct board {
     uint32_t suspect_count;
     struct suspect suspects[BOARD_SUSPECTS];
     struct board_account total;
-    uint32_t account_count; /* no worker has used one from here on */
+    uint32_t account_count; /* accounts from this index on have never been used */
     struct board_account accounts[BOARD_ACCOUNTS];
     struct tally tallies[TALLY_TABLE_SIZE];
 };

@@ -91,7 +91,7 @@ static bool read_frame(struct channel *channel)
     struct frame frame;
     struct failure failure;
     int error = frame_receive(channel->socket, channel->class->incoming, 0, &frame);
-    /* A peer that left messages unread causes one reset, ahead of its own last words. */
+    /* A peer that closes with unread messages causes one ECONNRESET. Its last message follows. */
     if (error == -ECONNRESET)
         error = frame_receive(channel->socket, channel->class->incoming, 0, &frame);
 

@@ -114,7 +114,7 @@ static uint64_t resolve(const struct quota_limit *limit, uint64_t memory_bytes)
 struct allowance quota_allowance(const struct quotas *quotas, enum quota quota, uint32_t uid,
                                  uint64_t memory_bytes)
 {
-    /* The owner of a personal daemon has nobody to leave memory for. */
+    /* A personal daemon's owner has no other users to leave memory for. */
     const struct quota_limit *own = &quotas->per_user[quota];
     bool is_exempt = own->is_percentage && !own->is_given && uid_is_administrator(uid);
     return (struct allowance){quota, is_exempt ? UINT64_MAX : resolve(own, memory_bytes),

@@ -28,7 +28,7 @@ struct tally {
     alignas(128) _Atomic uint64_t counters[TALLY_COUNTERS];
 };
 
-/* Takes NULL. With one writer, a plain load and store do. */
+/* `tally` may be NULL. There is only one writer, so no atomic add is needed. */
 static inline void tally_add(struct tally *tally, enum tally_counter which, uint64_t amount)
 {
     if (!tally)

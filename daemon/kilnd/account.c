@@ -9,7 +9,10 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-/* Device memory is checked where the worker's share of it shows too: on the device's board. */
+/*
+ * QUOTA_COUNT means no check here. Device memory is checked on the board, which also counts the
+ * worker's temporaries.
+ */
 static const enum quota QUOTAS[RESOURCE_COUNT] = {
     [RESOURCE_SOCKETS] = QUOTA_CONNECTIONS,   [RESOURCE_CONNECTIONS] = QUOTA_COUNT,
     [RESOURCE_BUFFERS] = QUOTA_BUFFERS,       [RESOURCE_DEVICE_BYTES] = QUOTA_COUNT,

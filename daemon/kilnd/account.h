@@ -29,7 +29,7 @@ struct usage {
 struct user {
     struct accounts *accounts;
     uint32_t index;               /* of the user's account on each board */
-    uint32_t refused_connections; /* that are waiting to be told so */
+    uint32_t refused_connections; /* still open, until their first request gets the refusal */
     uid_t uid;
     char name[ACCOUNT_NAME_BYTES]; /* the number, where the system knows no name */
     struct usage usage;
@@ -44,7 +44,7 @@ struct accounts {
     struct usage usage;
 };
 
-/* Makes the record at first sight. A failure leaves `*found` alone. */
+/* Finds or creates the user's record. A failure leaves `*found` alone. */
 enum status accounts_get(struct accounts *accounts, uid_t uid, struct user **found,
                          struct failure *failure);
 /* By name or number, among the users that have connected; or NULL. */
@@ -62,7 +62,7 @@ struct charge {
 /* Adds to the user's usage and the device's, if there is one; or refuses past a quota. */
 enum status charge_take(struct charge *charge, struct user *user, struct usage *device,
                         enum resource resource, uint64_t amount, struct failure *failure);
-/* Has it count on another device. */
+/* Moves the charge to another device. */
 void charge_move(struct charge *charge, struct usage *device);
 void charge_refund(struct charge *charge);
 

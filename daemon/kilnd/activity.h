@@ -6,13 +6,13 @@
 
 struct connection;
 
-/* Which places of a device's table are free. A zeroed one has them all. */
+/* The free slots in a device's table of tallies. When zeroed, all are free. */
 struct tally_places {
     uint32_t last_made;
-    uint32_t first_free; /* 0, or a tally whose first counter names the next */
+    uint32_t first_free; /* 0, or a free tally whose first counter is the index of the next */
 };
 
-/* The connection's place in its device's table, given at the first asking; 0 if that is full. */
+/* The connection's slot in its device's table, assigned on first use; 0 if the table is full. */
 uint32_t activity_place(struct connection *connection);
 /* Brings the counts of the connection, its user and its device up to date. */
 void activity_gather(struct connection *connection);

@@ -44,7 +44,7 @@ static void gather_builds(const struct board *board, struct witnesses *witnesses
         if (build->is_trial)
             on_trial = build->program;
     }
-    /* With a trial of each kind, either may have done it. */
+    /* If one suspect was running alone and another was compiling alone, neither can be blamed. */
     if (on_trial && on_trial != witnesses->on_trial)
         witnesses->on_trial = witnesses->on_trial ? 0 : on_trial;
 }
@@ -64,7 +64,10 @@ static int compare_programs(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-/* Takes the place of the record that ends first, if that has ended or the table is full. */
+/*
+ * Returns the program's record. A new one reuses the record that expires first, if that has expired
+ * or the table is full.
+ */
 static struct suspect *open_record(struct board *board, fingerprint program, uint64_t now_ns)
 {
     struct suspect *record = board_find_suspect(board, program);

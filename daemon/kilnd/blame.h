@@ -1,4 +1,4 @@
-/* What follows from a worker's end: who is suspected of it, and who is refused. */
+/* After a worker dies, decides which programs are suspects and which are refused. */
 #ifndef KILN_KILND_BLAME_H
 #define KILN_KILND_BLAME_H
 

@@ -16,11 +16,11 @@
 enum {
     VERSION = 1,       /* fields can be added to a record without changing it */
     SLOT_BYTES = 1024, /* within one page, so that no signal can cut a write short */
-    /* The file itself, and the new memory of an array that is being replaced. */
+    /* For the catalogue's own file, and for the new memory of an array that is being replaced. */
     SPARE_FDS = 2,
 };
 
-/* It has the first slot's room. */
+/* Stored in place of the file's first slot. */
 struct header {
     char magic[12];
     uint32_t version;
@@ -71,7 +71,7 @@ enum status catalogue_adopt(struct catalogue *catalogue, int fd, struct failure 
                     "their list has version %u, and this daemon reads version %d", header.version,
                     VERSION);
 
-    /* There is a store, even if its size has not been told. */
+    /* The file came from the store, so there is one even if systemd did not give its size. */
     uint32_t capacity = capacity_for(manager_store_size());
     catalogue->capacity = capacity ? capacity : capacity_for(CATALOGUE_MOST_FDS);
     catalogue->fd = fd;
@@ -180,7 +180,7 @@ static void unname(struct buffer_memory *memory)
         manager_unstore(name_of(memory).text);
 }
 
-/* In such an order that every record has its descriptor, wherever a crash falls. */
+/* Stores the descriptor before the record, so that a crash never leaves a record without one. */
 void catalogue_add(struct catalogue *catalogue, struct named *named, const struct named *replaced)
 {
     struct buffer_memory *memory = named->memory;

@@ -30,7 +30,7 @@ struct catalogue {
 
 /* Begins an empty one, where systemd has a store. */
 void catalogue_create(struct catalogue *catalogue);
-/* Carries on with an earlier daemon's. Success takes `fd`. */
+/* Continues an earlier daemon's catalogue. On success it owns `fd`. */
 enum status catalogue_adopt(struct catalogue *catalogue, int fd, struct failure *failure);
 /* Leaves the store as it is. */
 void catalogue_close(struct catalogue *catalogue);

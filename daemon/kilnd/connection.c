@@ -8,12 +8,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A request that this many workers died over may be what kills them. */
+/* Give up on a request after this many workers die during it, since it may be the cause. */
 enum {
     MOST_WORKERS_LOST = 3
 };
 
-/* Beyond these, one user's refused connections are told so without waiting for a request. */
+/*
+ * A refused connection is normally told at its first request. Once a user has this many waiting,
+ * further ones are told and closed at once.
+ */
 enum {
     MOST_REFUSALS_WAITING = 16
 };
@@ -104,7 +107,10 @@ void connection_close(struct connection *connection)
     channel_close(&connection->channel);
     if (connection->peer.pidfd >= 0)
         uv_close((uv_handle_t *)&connection->peer_watch, on_peer_watch_closed);
-    /* A drop must not overtake a grant. A revoke, though, may be waiting for the streams to end. */
+    /*
+     * Put off the drop while an order is unanswered, so that it cannot overtake a grant. A revoke
+     * is the exception: it may be waiting for the streams that the drop ends.
+     */
     if (!request->has_order || request->message->kind_case == WIRE__REQUEST__KIND_RELEASE_BUFFER)
         drop_from_worker(connection);
     server_review_idleness(connection->server);
@@ -157,7 +163,7 @@ static void run_step(struct connection *connection, request_step *step)
 static void on_woken(struct waiter *waiter, const struct failure *failure)
 {
     struct connection *connection = container_of(waiter, struct connection, request.waiter);
-    /* The status is wanted most when a device has failed. */
+    /* Answer a status request even so, since it is most needed when a device has failed. */
     if (failure && connection->request.message->kind_case != WIRE__REQUEST__KIND_STATUS)
         reply_failure(connection, failure);
     else

@@ -34,7 +34,7 @@ struct request {
     bool has_order;
     uint32_t workers_lost;
 
-    /* What the request has gathered so far, which its end frees. */
+    /* What the request has acquired so far. It is freed when the request ends. */
     struct buffer *new_buffer;
     struct named *opened; /* a copy, as the name may be replaced meanwhile */
     int stream_fds[2];
@@ -49,7 +49,7 @@ struct connection {
     uv_poll_t peer_watch;
     struct user *user;
     struct charge socket_charge;
-    struct failure refusal; /* if set, the answer to the first request, and the end */
+    struct failure refusal; /* if set, the first request gets this and the connection closes */
 
     bool is_greeted;
     struct device *device; /* NULL for "none" */
@@ -59,7 +59,7 @@ struct connection {
     uint64_t last_buffer_id;
     struct request request;
 
-    char process[LIMIT_PROCESS_BYTES + 1]; /* the client's own words */
+    char process[LIMIT_PROCESS_BYTES + 1]; /* as the client reported it; not verified */
     bool has_had_stream;
     uint32_t tally;
     uint64_t counts[TALLY_COUNTERS]; /* as last gathered */
@@ -81,7 +81,7 @@ void connection_close(struct connection *connection);
 enum status connection_reply(struct connection *connection, const Wire__Reply *reply,
                              const int *fds, uint32_t fd_count);
 enum status connection_reply_done(struct connection *connection);
-/* Goes on with another step, which is then the one to run again. */
+/* Continues with another step, which becomes the one that a retry runs. */
 enum status connection_continue(struct connection *connection, request_step *step,
                                 struct failure *failure);
 /* For a device that is not ready. */

@@ -53,7 +53,7 @@ struct device {
 void device_start(struct device *device, uv_loop_t *loop, const Wire__Device *identity,
                   const struct options *options, const char *cache_dir,
                   struct device_watcher *watcher);
-/* Makes an absent one, which is neither stopped nor freed. */
+/* Makes a placeholder for a device that is not served. It needs no stopping or freeing. */
 void device_init_absent(struct device *device, const char *lasting_name);
 void device_stop(struct device *device);
 /* After the loop has ended. */
@@ -62,7 +62,7 @@ void device_free(struct device *device);
 /* For a device that is not ready: waits for its next worker. A failed one is tried again. */
 void device_wait(struct device *device, struct waiter *waiter);
 
-/* What another daemon knows it by, even if the GPUs are numbered differently there. */
+/* A name that survives a restart, even if the next daemon numbers the GPUs differently. */
 static inline const char *device_lasting_name(const struct device *device)
 {
     return *device->uuid ? device->uuid : device->name;

@@ -55,7 +55,8 @@ static void on_end(void *owner, const struct worker_end *end)
 
 void discovery_start(struct discovery *discovery, uv_loop_t *loop)
 {
-    /* The loader's complaint is the reason to give if there is a GPU, and noise if there is none.
+    /*
+     * Capture the loader's errors: they explain a failure if there is a GPU, and are noise if not.
      */
     discovery->log_fd = memfd_create("kiln-discovery", MFD_CLOEXEC);
     struct worker_setup setup = {.backend = "cuda",

@@ -7,7 +7,7 @@
 struct drain {
     uv_timer_t deadline;
     uint32_t unanswered;
-    void (*on_end)(struct drain *drain); /* NULL but while it runs */
+    void (*on_end)(struct drain *drain); /* NULL unless a drain is running */
     struct drain_order {
         struct order order;
         struct drain *drain;

@@ -50,7 +50,7 @@ static const char *make_cache_dir(const struct options *options)
     return NULL;
 }
 
-/* A reservation with a slip in its device's name would leave that device open to all. */
+/* Without this check, a typo in --reserve would leave the intended device open to everyone. */
 static enum status check_named_devices(struct fleet *fleet, const char *why_missing,
                                        struct failure *failure)
 {
@@ -110,7 +110,7 @@ static void on_gpus_broken(struct discovery *discovery, const char *reason)
     log_error("%s", fleet->broken.message);
     fleet->watcher->on_change(fleet->watcher);
 
-    /* A waiter's next request may start another search, and so overwrite the original. */
+    /* Copy it, because a woken waiter may start another search and overwrite fleet->broken. */
     struct failure failure = fleet->broken;
     waiters_wake(&fleet->waiters, &failure);
 }
@@ -216,8 +216,8 @@ enum status fleet_admit(const struct device *device, const struct peer *peer,
 }
 
 /*
- * A user stays on one GPU, so that their named arrays can meet in a call. One who may use none is
- * still given a GPU, to be refused there.
+ * A user stays on one GPU, so that one call can use all their named arrays. A user who is barred
+ * from every GPU still gets one, so that they see the refusal and do not silently get the CPU.
  */
 static struct device *choose_automatically(struct fleet *fleet, struct user *user,
                                            const struct peer *peer)

@@ -35,9 +35,9 @@ bool fleet_knows_gpus(const struct fleet *fleet);
 /* Waits for the search for GPUs, which is begun again if the last one failed. May wake at once. */
 void fleet_wait(struct fleet *fleet, struct waiter *waiter);
 
-/* The device of that lasting name, if it can take on memory; or NULL. */
+/* The device with that device_lasting_name(), if it can take over restored arrays; or NULL. */
 struct device *fleet_find_home(struct fleet *fleet, const char *lasting_name);
-/* The same, or else an absent device of that name. NULL if there are too many of those. */
+/* The same, or else a placeholder for the absent device. NULL if there are too many of those. */
 struct device *fleet_lodge(struct fleet *fleet, const char *lasting_name);
 
 /* `wanted` is "auto", a name or a UUID. For any but "cpu", the GPUs must be known. */

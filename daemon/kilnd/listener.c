@@ -64,7 +64,7 @@ static enum status take_lock(struct listener *listener, struct failure *failure)
     return fail(failure, STATUS_SYSTEM, "cannot lock %s: %m", lock_path);
 }
 
-/* The lock alone proves too little: its file may have been deleted under a live daemon. */
+/* Holding the lock is not enough: a live daemon's lock file may have been deleted. */
 static enum status remove_stale_socket(const struct sockaddr_un *address, struct failure *failure)
 {
     const char *path = address->sun_path;

@@ -22,7 +22,9 @@ static uint64_t number_from_environment(const char *name)
     return text && !number_parse(name, text, 0, UINT32_MAX, &value, &ignored) ? value : 0;
 }
 
-/* A user's own daemon may be started from inside some other service, and must not speak for it. */
+/*
+ * A user's daemon may inherit another service's NOTIFY_SOCKET, and must not report as that service.
+ */
 static void disown_other_service(void)
 {
     uint64_t main_pid = number_from_environment("SYSTEMD_EXEC_PID");
@@ -84,7 +86,7 @@ static void notify(const char *what, int fd)
         log_error("cannot tell systemd %.*s: %s", (int)strcspn(what, "\n"), what, strerror(-error));
 }
 
-/* `before` is whole lines. */
+/* `before` is sent ahead of the status, and must be whole lines. */
 static void notify_status(const struct fleet *fleet, const char *before)
 {
     char text[(MAX_DEVICES + 2) * (DEVICE_NAME_BYTES + 16)];

@@ -16,12 +16,14 @@
 enum {
     REQUIRED_SEALS = F_SEAL_SHRINK | F_SEAL_SEAL,
     WRITE_SEALS = F_SEAL_WRITE | F_SEAL_FUTURE_WRITE,
-    /* The last close frees every page, which from here on would hold up the loop. */
+    /* The last close frees every page, which from this size up would stall the loop. */
     SLOW_CLOSE_BYTES = 16 << 20,
     GPU_GRANULE_BYTES = 2 << 20,
 };
 
-/* Sealable memfds all lie in one file system, so an inode names one. Device ids are the even ones.
+/*
+ * All sealable memfds are in one file system, so the inode identifies one. Host ids are odd, and
+ * device ids even.
  */
 static uint64_t host_id(ino_t inode)
 {
@@ -30,7 +32,7 @@ static uint64_t host_id(ino_t inode)
 
 static uint64_t last_device_id;
 
-/* They keep up with the clock, so no later daemon gives one that a client still remembers. */
+/* Ids follow the clock, so that a restarted daemon never reuses one that a client remembers. */
 static uint64_t next_device_id(void)
 {
     uint64_t by_clock = clock_ns() / 1000 * 2;
@@ -46,12 +48,12 @@ static enum status examine_memfd(struct buffer_memory *memory, struct failure *f
         return fail(failure, STATUS_INVALID,
                     "a buffer's memfd must be sealed with F_SEAL_SHRINK and F_SEAL_SEAL");
 
-    /* Only now can the size be trusted. */
+    /* Read the size after checking the seals, since until then the file could shrink. */
     struct stat info;
     struct statfs file_system;
     if (fstat(memory->fd, &info) != 0 || fstatfs(memory->fd, &file_system) != 0)
         return fail(failure, STATUS_SYSTEM, "cannot examine the buffer's memfd: %m");
-    /* A hole punched in one could fail to fault back in, and kill the worker. */
+    /* If the client punched a hole in huge pages, faulting them back in could kill the worker. */
     if (file_system.f_type == HUGETLBFS_MAGIC)
         return fail(failure, STATUS_INVALID, "a buffer's memfd cannot be made with MFD_HUGETLB");
     int access_mode = fcntl(memory->fd, F_GETFL) & O_ACCMODE;

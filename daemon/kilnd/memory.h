@@ -1,4 +1,4 @@
-/* Custody of the descriptor behind a buffer, which is what lets the buffer outlive a worker. */
+/* Holds the descriptor behind a buffer, which lets the buffer outlive a worker. */
 #ifndef KILN_KILND_MEMORY_H
 #define KILN_KILND_MEMORY_H
 
@@ -31,7 +31,7 @@ enum status memory_reserve(uint64_t size, struct device *device, struct user *us
 enum status memory_inherit(uint64_t id, uint64_t size, int fd, struct device *device,
                            struct user *user, struct buffer_memory **memory,
                            struct failure *failure);
-/* Hands memory of an absent device to the one that has come in its place. */
+/* Moves memory from an absent device's placeholder to the real device, once that is found. */
 void memory_move(struct buffer_memory *memory, struct device *device);
 /* Keeps a copy of the descriptor that the worker sent. */
 enum status memory_set_allocated(struct buffer_memory *memory, int fd, struct failure *failure);

@@ -45,13 +45,16 @@ enum status names_find_memory(const struct names *names, const struct peer *peer
 size_t names_after(const struct names *names, uid_t owner, const char *name);
 bool named_is_visible(const struct named *named, const struct peer *peer);
 
-/* Copies `named`, less its charge, in place of any of that owner and name, and holds its memory. */
+/*
+ * Stores a copy of `named` without its charge, and holds its memory. It replaces any array with the
+ * same owner and name.
+ */
 enum status names_put(struct names *names, const struct named *named, struct failure *failure);
 /* Likewise, for a new name that is in that slot of the catalogue already. */
 enum status names_restore(struct names *names, const struct named *named, uint32_t slot,
                           struct failure *failure);
 void names_remove(struct names *names, struct named *named);
-/* Leaves them in the catalogue. */
+/* Frees the table, but leaves the arrays in the catalogue for the next daemon. */
 void names_free(struct names *names);
 
 /* A named array as one peer sees it. `message` points into the rest, and into the array. */

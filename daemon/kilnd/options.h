@@ -14,7 +14,7 @@ enum {
     DEVICE_NAME_BYTES = 48, /* a UUID is the longest */
 };
 
-/* A device that has any of these serves only their groups. */
+/* A device with reservations serves only the groups that they name. */
 struct reservation {
     char device[DEVICE_NAME_BYTES];
     const char *group;

@@ -33,7 +33,7 @@ static enum status open_pidfd(struct peer *peer, struct failure *failure)
     peer->pidfd = (int)syscall(SYS_pidfd_open, peer->pid, 0);
     if (peer->pidfd < 0 && errno == ESRCH)
         return fail(failure, STATUS_FORKED, "the process that opened this connection has gone");
-    /* Sandboxes withhold the call. The socket's own hang-up then has to do. */
+    /* Some sandboxes forbid pidfd_open(). Then only the socket's hang-up shows an exit. */
     if (peer->pidfd < 0 && (errno == ENOSYS || errno == EPERM))
         return STATUS_OK;
 

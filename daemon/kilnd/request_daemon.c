@@ -54,7 +54,7 @@ static enum status choose_device(struct connection *connection, const char *want
     return STATUS_OK;
 }
 
-/* An array's absent device may be among the GPUs that have yet to be listed. */
+/* Whether to wait for the list of GPUs. A named array's absent device may turn out to be on it. */
 static bool needs_gpus(const struct connection *connection, const char *wanted)
 {
     struct named *named;
@@ -77,7 +77,7 @@ enum status request_hello(struct connection *connection, struct failure *failure
                     hello->version, PROTOCOL_VERSION);
 
     (void)snprintf(connection->process, sizeof connection->process, "%s", hello->process);
-    /* An earlier hello may have failed after it chose. */
+    /* An earlier hello may have failed after choosing a device. */
     charge_refund(&connection->charge);
     connection->device = NULL;
     if (strcmp(wanted, "none") == 0)
@@ -162,7 +162,7 @@ enum status request_stop(struct connection *connection, struct failure *failure)
     if (!peer_is_administrator(&connection->peer))
         return fail(failure, STATUS_DENIED, "only root and the daemon's own user may stop it");
 
-    /* This copy is left for the exit to close, so the hang-up says that the daemon has gone. */
+    /* Leak a copy, so that the client sees a hang-up only when the daemon has exited. */
     (void)fcntl(connection->channel.socket, F_DUPFD_CLOEXEC, 0);
     connection_reply_done(connection);
     server_stop(connection->server, "asked by a client");

@@ -67,7 +67,7 @@ static bool has_unread_reply(const struct connection *connection)
 
 enum status request_open_stream(struct connection *connection, struct failure *failure)
 {
-    /* What a lost worker was given is of no use to the next. */
+    /* Descriptors made for a worker that has since died cannot be reused. */
     int *fds = connection->request.stream_fds;
     descriptor_close(&fds[SOCKET_FD]);
     descriptor_close(&fds[RING_FD]);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 enum {
-    PAGE_ROWS = 256, /* of the longest, these still fit in a message */
+    PAGE_ROWS = 256, /* this many of the longest rows fit in a message */
     /* Rows come in the order of their keys, which have the scope above this bit. */
     SCOPE_SHIFT = 56,
 };

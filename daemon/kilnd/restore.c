@@ -13,7 +13,7 @@ struct restoration {
     struct map memories; /* by id, those that a restored name holds */
 };
 
-/* What fails here would fail at every later start too. */
+/* A failure here means that the record itself is bad, so a later start would fail too. */
 static enum status read_record(const struct restoration *restoration, const Wire__Kept *record,
                                struct named *named, struct failure *failure)
 {
@@ -46,7 +46,7 @@ static enum status restore_memory(struct restoration *restoration, const Wire__K
                           &named->memory, failure);
 }
 
-/* Where the user's arrays are is where their next calls belong. */
+/* Makes "auto" give the owner the GPU that holds their arrays. */
 static void draw_owner(const struct named *named)
 {
     if (named->memory->device->is_gpu)
@@ -164,7 +164,7 @@ void restore_to_devices(struct server *server)
             memory_move(memory, home);
             draw_owner(named);
         }
-        /* Its memory may have moved with another of its names. */
+        /* The memory may already have moved, through another name that shares it. */
         charge_move(&named->charge, &memory->device->usage);
     }
 }

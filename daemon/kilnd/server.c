@@ -84,7 +84,10 @@ static void on_signal(uv_signal_t *handle, int number)
         server_stop(server, number == SIGINT ? "SIGINT" : "SIGTERM");
 }
 
-/* It does not keep the loop alive, so a second signal cannot cut the reaping short. */
+/*
+ * The handle stays open until the loop ends, but does not keep it alive. So a second signal cannot
+ * kill kilnd while it reaps its workers.
+ */
 static void watch_signal(struct server *server, uv_signal_t *handle, int number)
 {
     uv_signal_init(server->loop, handle);
@@ -121,7 +124,7 @@ static void await_devices(struct waiter *waiter, const struct failure *failure)
 {
     struct server *server = container_of(waiter, struct server, start);
     struct fleet *fleet = &server->fleet;
-    /* A wrong --device ends the daemon, and must not cost the arrays. */
+    /* A wrong --device stops the daemon. Leave the stored arrays for the next one. */
     if (server->is_stopping || (failure && failure->status == STATUS_NOT_FOUND))
         return;
     if (fleet->discovery.is_searching) {
@@ -163,7 +166,7 @@ static void serve(struct server *server)
     uv_timer_init(server->loop, &server->idle);
     server->start.wake = await_devices;
     list_init(&server->start.link);
-    /* Named arrays need their devices, and no client may miss them meanwhile. */
+    /* Stored arrays are restored once their devices are known. Clients must wait until then. */
     if (!manager_has_stored(&server->manager))
         open_to_clients(server);
     server->watcher.on_change = on_devices_changed;

@@ -35,7 +35,7 @@ struct server {
 int server_run(const struct options *options);
 /* Accepts nobody more, lets the calls in flight finish, and then ends everything. */
 void server_stop(struct server *server, const char *reason);
-/* Starts the wait of --idle-exit afresh, or ends it, as is now due. */
+/* Restarts or cancels the --idle-exit timer, according to whether the daemon is idle. */
 void server_review_idleness(struct server *server);
 
 #endif

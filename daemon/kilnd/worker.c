@@ -60,7 +60,7 @@ static void on_deadline(uv_timer_t *timer)
     uv_process_kill(&worker->process, SIGKILL);
 }
 
-/* Counts looks and not time, so that a machine which was suspended has no hung worker. */
+/* Counts checks instead of elapsed time, so that a suspended machine does not look like a hang. */
 static void on_pulse_due(uv_timer_t *timer)
 {
     struct worker_process *worker = timer->data;

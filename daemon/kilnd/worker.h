@@ -27,7 +27,7 @@ enum end_cause {
 struct worker_end {
     enum end_cause cause;
     int64_t exit_status;
-    const char *reason; /* its last words, or else how it ended */
+    const char *reason; /* the failure that it reported, or else how it exited */
     bool is_clean;
     bool has_last_words;
 };
@@ -41,7 +41,7 @@ struct worker_setup {
     void *owner;
     /* A report that answers no order. The first must come within a minute. */
     void (*on_notice)(void *owner, const Wire__Report *report);
-    /* It has been reaped, and its handle is no more. Unanswered orders are told next. */
+    /* The worker has been reaped and its handle is invalid. Unanswered orders are told next. */
     void (*on_end)(void *owner, const struct worker_end *end);
 };
 
@@ -54,7 +54,7 @@ enum status worker_start(uv_loop_t *loop, const struct worker_setup *setup,
 void worker_dismiss(struct worker_process *worker);
 
 int worker_pid(const struct worker_process *worker);
-/* NULL, or why it serves no more. A worker that is stuck in the driver may be slow to go. */
+/* Why the worker has stopped serving, or NULL. One that is stuck in the driver may exit late. */
 const char *worker_trouble(const struct worker_process *worker);
 
 /*

@@ -1,4 +1,4 @@
-/* Operators that make each element from a few others. */
+/* Operators that compute each output element from a few input elements. */
 #include "daemon/operators/parameters.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* Operators that weigh scores and probabilities. */
+/* Loss functions, and the merging of partial attention results. */
 #include "daemon/operators/parameters.h"
 
 static enum status check_labels(const struct operator_argument *arguments, struct failure *failure)

@@ -1,4 +1,4 @@
-/* Operators that put elements in other places. */
+/* Operators that copy or rearrange elements. */
 #include "daemon/operators/parameters.h"
 
 const struct operator_entry movement_operators[] = {

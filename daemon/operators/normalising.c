@@ -1,4 +1,4 @@
-/* Operators that reduce along an axis, and those that then scale by what they found. */
+/* Reductions along an axis, and the normalisations built on them. */
 #include "daemon/operators/parameters.h"
 
 /* clang-format off */

@@ -76,11 +76,13 @@ struct operator_entry {
     const char *summary; /* one short sentence */
     struct operator_parameter parameters[OPERATOR_MAX_PARAMETERS];
     struct operator_output outputs[OPERATOR_MAX_OUTPUTS];
-    /* It assigns every output. A parameter's name hides a function's, which np.NAME still finds. */
+    /* Must assign every output. If a parameter hides a function, call that as np.NAME. */
     const char *program;
     struct operator_form forms[OPERATOR_MAX_FORMS]; /* the first that applies is taken */
-    /* May be NULL. Refuses what the shapes above cannot, once those have passed. `arguments` are in
-       the parameters' order. The operator's name is put before the message. */
+    /*
+     * Optional further checks, run after the shapes have passed. `arguments` are in the parameters'
+     * order. The operator's name is put before the message.
+     */
     enum status (*check)(const struct operator_argument *arguments, struct failure *failure);
     /* What follows `kiln run NAME`: words that need no file and hold no space. */
     const char *example;

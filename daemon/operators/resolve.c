@@ -254,7 +254,7 @@ static bool may_name_operator(const struct plan_request *request)
            (lex_is_name(request->program) || operators_find(request->program));
 }
 
-/* It may still be a constant, such as pi. */
+/* A name that is not an operator's may still be a valid program, such as pi. */
 static enum status plan_unknown_name(const struct plan_request *request, struct plan **plan,
                                      struct failure *failure)
 {

@@ -47,7 +47,7 @@ static enum status agree(struct matcher *matcher, const struct meaning *meaning)
     return STATUS_OK;
 }
 
-/* Makes the meaning of "2*k" that of "k". False where the factor does not divide the size. */
+/* Turns a size for "2*k" into one for "k". False if the factor does not divide the size. */
 static bool divide_out_factor(struct meaning *meaning)
 {
     char *star = NULL;

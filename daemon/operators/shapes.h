@@ -1,4 +1,4 @@
-/* Holds a call's arrays to the shapes that an operator's parameters ask for. */
+/* Checks a call's arrays against the shapes that an operator's parameters declare. */
 #ifndef KILN_OPERATORS_SHAPES_H
 #define KILN_OPERATORS_SHAPES_H
 

@@ -79,7 +79,7 @@ static bool is_rule_of(const json_t *rule, const struct family *family)
                (family->or_more ? 0 : family->inputs);
 }
 
-/* A point's rule reaches halfway to the next. NULL when out of memory. */
+/* The rule for one measured size covers sizes about halfway to the next. NULL if out of memory. */
 static json_t *rule_at(const struct family *family, size_t point, const char *variant)
 {
     bool last = point + 1 == SEARCH_POINTS;
@@ -96,7 +96,7 @@ static json_t *rule_at(const struct family *family, size_t point, const char *va
                      last ? NULL : json_integer((json_int_t)reach), "variant", variant);
 }
 
-/* Rules that name their inputs go first. */
+/* Rules for an exact number of inputs go first, since the first rule that matches is used. */
 int policy_file_record(struct policy_file *file, const struct family *family, const char *name,
                        const struct candidate best[SEARCH_POINTS])
 {

@@ -1,4 +1,4 @@
-/* The policy file that `kiln tune` adds to. What gives an int here gives an exit status. */
+/* The policy file that `kiln tune` adds to. Functions that return int return an exit status. */
 #ifndef KILN_CLI_BENCH_POLICY_FILE_H
 #define KILN_CLI_BENCH_POLICY_FILE_H
 
@@ -15,7 +15,7 @@ struct policy_file {
 
 /* Reads it if it exists, and checks that it can be written. Close it in either case. */
 int policy_file_open(struct policy_file *file, const char *path);
-/* Finds or adds the policy for a model of card, which the next two are about. */
+/* Finds or adds the policy for a model of card. The next two functions work on that policy. */
 int policy_file_choose(struct policy_file *file, const char *card);
 /* Whether the family of that name has been tuned. */
 bool policy_file_has(const struct policy_file *file, const char *name);

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdio.h>
 
-/* Differences below this are within what one card drifts by between runs. */
+/* One card's times drift by about this much between runs, so smaller differences mean nothing. */
 static const double LEAST_NOISE = 0.005;
 
 static double number_of(const json_t *object, const char *key)

@@ -15,7 +15,7 @@ enum {
     ARRAY_COUNT
 };
 
-/* Arrays are filled as matrices with rows of this many values, counted by two ramps. */
+/* Arrays are filled as matrices with rows this long, so that two short index vectors suffice. */
 static const uint64_t RAMP = 4096;
 static const uint64_t OUTPUT_ALIGNMENT = 256;
 
@@ -232,7 +232,7 @@ static kiln_status read_result(struct bench_rig *rig, const kiln_arg *output, en
     if (!output->ndim)
         return kiln_read(rig->stream, output->buffer, output->offset, value, bytes_of(output));
 
-    /* The words of b, which nothing overwrites, weigh each position differently. */
+    /* Weighting by b, which is never overwritten, makes the checksum depend on positions. */
     kiln_arg inputs[] = {words_of(output, "y"), words_of(output, "w")};
     kiln_arg checksum = kiln_value("out", &value->u64, KILN_UINT64);
     inputs[1].buffer = rig->arrays[B];

@@ -49,7 +49,7 @@ kiln_status rig_explain(const struct bench_rig *rig, const char *variant, const 
 void rig_compile(const struct bench_rig *rig, kiln_stream *stream, const struct workload *workload,
                  const char *variant);
 
-/* Integers and checksums exactly, and floats as nearly as two orders of summing do. */
+/* Integers and checksums must be equal. Floats may differ as two orders of summation can. */
 bool outcomes_agree(const struct workload_result *one, const struct workload_result *other);
 
 #endif

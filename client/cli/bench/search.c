@@ -54,7 +54,7 @@ static void step_of_reductions(struct search_step *step, unsigned inputs)
     }
 }
 
-/* Few, since each has a kernel for each point. */
+/* Tries few variants, because each needs a separate kernel for every size. */
 static void step_of_rows(struct search_step *step)
 {
     for (unsigned threads = 128; threads <= 512; threads *= 2) {
@@ -84,7 +84,7 @@ static void apply(char text[VARIANT_BYTES], const char *base, const char *change
     }
 }
 
-/* Short kernels are noisy and cheap, and long ones neither. */
+/* Short kernels are noisy but cheap to repeat, so they get more samples. */
 static size_t samples_for(const struct search *search, size_t point)
 {
     return (size_t)fmax(3, 1500 / (search->baseline[point].timing.median_us + 100));
@@ -191,7 +191,7 @@ static void rank(struct search *search, const struct search_step *step,
     qsort(search->ranked, search->ranked_count, sizeof *search->ranked, by_score);
 }
 
-/* The first step starts from no hints, so that every size shares its kernels, where they can. */
+/* The first step resets the cache hints, so that all sizes can share compiled kernels. */
 static void run_step(struct search *search, const struct probe *probe,
                      const struct search_step *step, struct candidate *tried, bool first)
 {
@@ -263,7 +263,7 @@ bool search_run(struct search *search, const struct probe *probe)
     run_step(search, probe, &step, tried, true);
     refine(search, probe, &step, tried);
 
-    /* The best of many noisy times flatters itself, so the gain is measured afresh. */
+    /* The best of many noisy times is biased low, so measure its gain again. */
     for (size_t point = 0; point < SEARCH_POINTS; point++) {
         struct candidate *pair[] = {&search->best[point], &search->baseline[point]};
         duel(search, probe, point, pair, 2);

@@ -1,4 +1,7 @@
-/* Finds the best variant of one kind of kernel at each of several sizes. It only asks its probe. */
+/*
+ * Finds the best variant of one kind of kernel at each of several sizes. It reaches the device only
+ * through a probe.
+ */
 #ifndef KILN_CLI_BENCH_SEARCH_H
 #define KILN_CLI_BENCH_SEARCH_H
 
@@ -18,8 +21,10 @@ struct candidate {
 
 struct probe {
     void *context;
-    /* Makes the variants quick to run, and drops those that are wrong on an awkward array. There
-       are equally many for each point, in order. */
+    /*
+     * Compiles the candidates, and drops those that are wrong on a misaligned array. They are in
+     * order of point, with equally many for each.
+     */
     void (*screen)(void *context, struct candidate *candidates, size_t count);
     bool (*is_right)(void *context, size_t point, const char *variant);
     bool (*time)(void *context, size_t point, const char *variant, size_t samples,

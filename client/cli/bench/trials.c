@@ -8,11 +8,11 @@
 
 enum {
     COMPILE_THREADS = 16,
-    AWKWARD_ELEMENTS = 3000017, /* for checking alone: it leaves a tail */
+    AWKWARD_ELEMENTS = 3000017, /* only for checking results: not a whole number of vectors */
     ROWS_BYTES = 64 << 20,
 };
 
-/* Past this nothing changes, and four of them still fit a card of 12 GiB. */
+/* Larger arrays behave the same, and four of this size fit a card of 12 GiB. */
 static const uint64_t LARGEST_ARRAY = (uint64_t)2 << 30;
 static const uint64_t LARGEST_VIEW = (uint64_t)256 << 20; /* which keeps a whole search short */
 
@@ -21,7 +21,8 @@ struct trials {
     struct bench_rig *rig;
     const struct family *family;
     size_t workload_count;
-    struct workload_result expected[SEARCH_POINTS][2][FAMILY_WORKLOADS]; /* the second is awkward */
+    /* The middle index is 1 for the awkward workload. */
+    struct workload_result expected[SEARCH_POINTS][2][FAMILY_WORKLOADS];
     kiln_status last_status;
 
     /* While compiling */
@@ -44,7 +45,7 @@ uint64_t trials_row_bytes(size_t point)
     return point ? (uint64_t)64 << 2 * point : 4096;
 }
 
-/* An `awkward` one is misaligned, and has the point's kernels. */
+/* An `awkward` workload is misaligned, but uses the same kernels as the point's usual one. */
 static struct workload workload_at(const struct family *family, size_t point, bool awkward,
                                    size_t index)
 {
@@ -109,8 +110,10 @@ static size_t point_of(const struct trials *trials, size_t candidate)
     return candidate / (trials->candidate_count / SEARCH_POINTS);
 }
 
-/* The first of the candidates that has the same kernels. A row's width or a view's size shapes them
- * too. */
+/*
+ * The first candidate that compiles to the same kernels as this one. For rows and views, the
+ * kernels also depend on the size.
+ */
 static size_t first_like(const struct trials *trials, size_t index)
 {
     bool by_point = trials->family->by_rows || trials->family->over_views;

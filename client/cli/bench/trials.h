@@ -1,4 +1,4 @@
-/* The search's probe on a real device: one family of kernels, stood for by a few workloads. */
+/* The search's probe on a real device. A few workloads represent each family of kernels. */
 #ifndef KILN_CLI_BENCH_TRIALS_H
 #define KILN_CLI_BENCH_TRIALS_H
 
@@ -8,7 +8,7 @@ enum {
     FAMILY_WORKLOADS = 2
 };
 
-/* What a policy's rule tells apart, but for size. */
+/* The kernels that share a policy rule's conditions, apart from size. */
 struct family {
     const char *skeleton;
     unsigned inputs;
@@ -19,8 +19,10 @@ struct family {
     kiln_dtype dtype;
 };
 
-/* The elements of the search's point. They rise fourfold from 2^16. A family that goes by rows has
-   that first point too; the others are all large, and their rows' bytes rise fourfold. */
+/*
+ * The number of elements at a point of the search: 2^16, then four times more at each. In a family
+ * with `by_rows`, all points after the first have one large size, and the rows grow instead.
+ */
 uint64_t trials_elements(const struct family *family, size_t point);
 uint64_t trials_row_bytes(size_t point);
 

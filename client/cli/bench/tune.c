@@ -203,7 +203,7 @@ static int tune_all(struct tuner *tuner, unsigned long budget_seconds)
     for (size_t i = 0; !status && i < FAMILIES; i++) {
         struct family family = family_at(i);
         uint64_t seconds = (clock_ns() - start) / 1000000000;
-        /* The next would probably take as long as the others have. */
+        /* Estimate the next family's time as the mean of those done so far. */
         if (!is_due(tuner, &family) || (done && seconds + seconds / done >= budget_seconds))
             continue;
         complain("tuning %s (%zu of %zu, %lu s so far)", name_of(&family).text, ++done, due,

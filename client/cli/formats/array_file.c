@@ -199,7 +199,7 @@ static int identify(struct array_file *file, const char *tensor, const struct ar
     if (has_tensors)
         foreign = "this is a .safetensors file; write FILE:TENSOR";
     if (stated->dtype) {
-        /* Any file is a fair array of bytes, and a shape that fits shows that the user knows. */
+        /* Accept it anyway as uint8, which suits any file, or if the user gave a shape. */
         if (!foreign || stated->dtype == DTYPE_UINT8 || stated->rank > 0)
             return open_raw(file, stated);
         return failed("%s: %s (if it is raw %s after all, give its shape too)", file->label,

@@ -8,7 +8,7 @@ enum {
     FOREIGN_SAMPLE_BYTES = 512
 };
 
-/* From a file's first bytes, says what it is and the way out. NULL where it may be raw data. */
+/* From a file's first bytes, names its format and how to convert it. NULL if it may be raw data. */
 const char *foreign_format(const char *bytes, size_t count);
 
 #endif

@@ -117,7 +117,7 @@ static enum status refuse_code(const char *descr, char kind, struct failure *fai
 static enum status resolve_void(struct npy_parser *parser, const char *descr, unsigned long size)
 {
     enum dtype dtype = parser->stated;
-    /* NumPy's own voids have no byte order, and ml_dtypes has one type of two bytes. */
+    /* NumPy's own voids have no byte order, so '<V2' is ml_dtypes' only 2-byte type, bfloat16. */
     if (!dtype && size == 2 && descr[0] == '<')
         dtype = DTYPE_BFLOAT16;
     if (dtype && dtype_size(dtype) != size)

@@ -108,7 +108,10 @@ static bool reads_back(struct decimal decimal, enum dtype dtype, double magnitud
 
 static struct decimal shortest_decimal(enum dtype dtype, double magnitude)
 {
-    /* Up to these counts, a shorter decimal that reads back is the longer one less its zeros. */
+    /*
+     * Up to these digit counts, any shorter form that reads back is this one without its trailing
+     * zeros, so the search can start there.
+     */
     int count = 1;
     if (dtype == DTYPE_FLOAT64 && magnitude >= DBL_MIN)
         count = DBL_DIG;
@@ -121,7 +124,7 @@ static struct decimal shortest_decimal(enum dtype dtype, double magnitude)
         struct decimal decimal = nearest_decimal(magnitude, count);
         if (count == DBL_DECIMAL_DIG || reads_back(decimal, dtype, magnitude))
             return decimal;
-        /* More rounds to a power of two from above than from below. */
+        /* Floats are spaced wider above a power of two, so the next decimal up may read back. */
         decimal.digits++;
         if (power_of_two && reads_back(decimal, dtype, magnitude))
             return decimal;

@@ -199,7 +199,7 @@ static size_t count_containing(const struct safetensors *index, const char *part
     return count;
 }
 
-/* A model has hundreds of tensors, so there the name that was asked for serves as a search. */
+/* A model has hundreds of tensors, so in a large file list only names containing the one wanted. */
 static void list_names(FILE *out, const struct safetensors *index, const char *wanted)
 {
     bool search = wanted && index->count > MAX_LISTED_NAMES && count_containing(index, wanted) > 0;

@@ -33,7 +33,7 @@ struct safetensors {
 
 /* The length of the FILE where `text` is FILE.safetensors or FILE.safetensors:TENSOR, or 0. */
 size_t safetensors_path_length(const char *text);
-/* The format has no signature, but hardly any other file begins as it does. */
+/* The format has no signature, so this guesses from the first bytes. */
 bool safetensors_recognised(const char *bytes, size_t count);
 /* NULL and DTYPE_NONE where there is none. */
 const char *safetensors_code(enum dtype dtype);

@@ -9,7 +9,8 @@ enum {
     DEFAULT_PROCESSES = 12,
     MAX_PROCESSES = 256,
     DEFAULT_MILLISECONDS = 500,
-    MAX_MILLISECONDS = 10000 /* a float32 counts every call of so long a run exactly */
+    /* Short enough that a float32 counter of the calls stays exact. */
+    MAX_MILLISECONDS = 10000
 };
 
 struct call_case {

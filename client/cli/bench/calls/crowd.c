@@ -13,7 +13,7 @@
 enum {
     IN_FLIGHT = 16,
     POLL_US = 1000,
-    LEAD_NS = 20000000, /* from the word to start until timing does; calls run meanwhile */
+    LEAD_NS = 20000000, /* warm-up between the start signal and the start of timing */
     CHURNED_BYTES = 64 << 20,
     CHURNED_FUNCTIONS = 10 /* in each new program */
 };

@@ -1,4 +1,4 @@
-/* What clients cost by being there: the device's memory, and an idle daemon's processor time. */
+/* What idle clients cost: device memory, and the daemon's processor time. */
 #include "client/cli/bench/calls/trial.h"
 #include "proto/clock.h"
 

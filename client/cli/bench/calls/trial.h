@@ -1,4 +1,4 @@
-/* One run of one case of `kiln bench --calls`. What gives an int here gives an exit status. */
+/* One run of one case of `kiln bench --calls`. Functions that return int return an exit status. */
 #ifndef KILN_CLI_BENCH_CALLS_TRIAL_H
 #define KILN_CLI_BENCH_CALLS_TRIAL_H
 
@@ -35,14 +35,17 @@ static inline float pattern_at(uint64_t index)
 
 /* ---- trial.c ---- */
 
-/* A vector of the trial's length, in a buffer that the connection owns, from pattern_at(first). */
+/*
+ * Makes a vector of the trial's length, filled from pattern_at(first) on. The connection owns its
+ * buffer.
+ */
 int trial_vector(struct trial *trial, const char *name, kiln_place place, uint64_t first,
                  kiln_arg *vector);
 /* Compares a vector with what `expected` gives for each index, to within `tolerance`. */
 int trial_check(struct trial *trial, const kiln_arg *vector,
                 float (*expected)(uint64_t index, const void *context), const void *context,
                 float tolerance);
-/* Checks a sum of the trial's length of the pattern. */
+/* Checks `sum` against the sum of the pattern's first trial->length values. */
 int trial_check_sum(const struct trial *trial, double sum);
 /* Warms up, and then times one `call` after another for the trial's duration. */
 int trial_repeat(struct trial *trial, int (*call)(struct trial *trial, void *context),
@@ -51,7 +54,7 @@ int trial_repeat(struct trial *trial, int (*call)(struct trial *trial, void *con
 int trial_connect(struct trial *trial, const char *socket, const char *device);
 /* fork(), for a child that dies with this process. Gives -1 after complaining. */
 pid_t trial_fork(void);
-/* A child that failed has said why itself. */
+/* Waits for a child. One that failed has already printed why. */
 int trial_reap(pid_t child);
 
 /* ---- The cases: single.c, crowd.c, commands.c and footprint.c ---- */
