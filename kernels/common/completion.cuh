@@ -1,4 +1,5 @@
-// The reports of small launches: the worker sees a word change sooner than it sees an event.
+// A small launch writes its start and end times to host memory, since the worker sees a word change
+// sooner than it sees a CUDA event.
 #pragma once
 #include "kernels/common/types.cuh"
 

@@ -3,7 +3,7 @@
 #include "kernels/common/global.cuh"
 #include "kernels/common/shuffles.cuh"
 
-// What moves this many bytes at once.
+// A type that one instruction loads or stores, of this many bytes.
 template <int bytes>
 using Carrier = choose<
     bytes == 16, uint4,

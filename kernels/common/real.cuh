@@ -60,7 +60,8 @@ FLOAT_FUNCTION_2(hypot, hypotf, hypot)
 FLOAT_FUNCTION_2(copysign, copysignf, copysign)
 FLOAT_FUNCTION_2(nextafter, nextafterf, nextafter)
 
-// A full division would cost more than all the rest. The quarter keeps the reciprocal normal.
+// An approximate reciprocal, as a full division would cost more than all the rest. Scaling by a
+// quarter keeps the reciprocal from being subnormal, which the instruction would flush to zero.
 DEVICE float32 sigmoid(float32 x)
 {
     float32 reciprocal;
@@ -93,7 +94,7 @@ template <class T> DEVICE T exponent(T x)
     return x - x == 0 ? T(found) : T(0);
 }
 
-// Past this, every float has overflowed or vanished.
+// Scaled by a larger power of two than this, any float overflows or underflows.
 constexpr int FARTHEST_EXPONENT = 4096;
 
 template <class T> DEVICE T ldexp(T x, T exponent)
@@ -121,7 +122,7 @@ template <class T> DEVICE bool isnan(T x)
         return false;
 }
 
-// Floats compute as themselves, and integers where they wrap around.
+// The type that arithmetic is done in: for an integer, an unsigned one, in which overflow wraps.
 template <class T> using Arithmetic = choose<is_float<T>, T, Wrapping<T>>;
 
 #define ARITHMETIC(name, operator_)                            \
@@ -272,7 +273,7 @@ template <class T> DEVICE T minimum(T x, T y)
         asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
         return x;
     } else if constexpr (is_same<T, int8>) {
-        int32 wide = x; // in the 16 bits that the compiler would pick, it takes twice the work
+        int32 wide = x; // the compiler would use 16 bits, which takes twice the work
         asm("min.s32 %0, %0, %1;" : "+r"(wide) : "r"(int32(y)));
         return T(wide);
     } else {

@@ -26,11 +26,11 @@ template <class R> struct alignas(2 * sizeof(R)) Complex {
 using complex64 = Complex<float32>;
 using complex128 = Complex<float64>;
 
-// Types that are only ever stored.
+// Types that are stored, but not computed in; see widen() and narrow().
 struct stored_bool {
     uint8 bits;
 };
-struct counter { // not even that: its value follows from its position
+struct counter { // an operand with no memory, whose value follows from its position
     int64 value;
 };
 struct float8_e4m3fn {
@@ -159,7 +159,7 @@ DEVICE float32 widen(float8_e5m2 x)
 
 DEVICE float32 widen(float8_e4m3fn x)
 {
-    // Laid over a float16, its exponent is too small by the difference of the biases.
+    // Read as a float16, the bits give 1/256 of the value, since the exponent biases differ by 8.
     uint32 magnitude = x.bits & 0x7f;
     uint32 half = magnitude == 0x7f ? 0x7e00 : magnitude << 7;
     float32 value = widen(float16{uint16(half)}) * 256.0f;
@@ -187,7 +187,7 @@ template <class To, class From> DEVICE To narrow(From x)
     } else if constexpr (is_bool<From>) {
         to.bits = x;
     } else if constexpr (is_same<From, float64>) {
-        // Rounding to odd on the way keeps the second rounding exact.
+        // Rounding to odd here makes the two roundings give the same result as a single one.
         float32 toward_zero = __double2float_rz(x);
         to = narrow<To>(__uint_as_float(__float_as_uint(toward_zero) | (toward_zero != x)));
     } else if constexpr (is_same<To, float16>) {

@@ -1,15 +1,16 @@
-// A reduction whose nearest elements lie in neighbouring rows. A thread keeps the totals of one run
-// of rows. A tile has TILE_RUNS such runs, and the threads that share one, its lanes, take the
-// positions in turn. Rows too few for a run, as an image's channels are, make the fold instead, and
-// the runs go down the columns.
+// A reduction in which neighbours in memory belong to different rows, as in sum(x, axis=0). A "row"
+// is what reduces to one result: there, a column of x. A thread keeps the totals of one run of
+// neighbouring rows. A tile has TILE_RUNS runs. The threads that share a run are its lanes, and
+// take the positions in turn. With too few rows to fill a run, as with an image's channels (THIN),
+// a thread takes all the rows as its fold, and its runs lie along the positions instead.
 #include "kernels/fused/runs.cuh"
 #include "kernels/fused/totals.cuh"
 
 constexpr bool THIN = FOLD > 1;
 constexpr int OWN_ROWS = THIN ? FOLD : VECTOR, OWN_POSITIONS = THIN ? VECTOR : 1;
 constexpr uint32 LANES = THREADS / TILE_RUNS, TILE_ROWS = TILE_RUNS * OWN_ROWS;
-// How many totals of each row meet in shared memory: one from each warp, or from each thread that
-// gathers other tiles'. Both are powers of two.
+// How many totals of each row are merged in shared memory: one from each warp, or later one from
+// each thread that gathers other tiles' totals. Both are powers of two.
 constexpr uint32 WARP_LAYERS = THREADS / (TILE_RUNS < 32 ? 32 : TILE_RUNS);
 constexpr uint32 GATHERERS = THREADS > TILE_ROWS ? THREADS / (TILE_ROWS == 3 ? 4 : TILE_ROWS) : 1;
 
@@ -66,7 +67,7 @@ template <bool aligned> struct Batch {
 #define X(n, T) values.o##n = (PATTERNS[n].steady ? steady : runs[k]).o##n.item(fold, i);
             INPUTS(X)
 #undef X
-            // With no branch around the program, what follows from steady operands leaves the loop.
+            // Without a branch here, the compiler hoists what depends on steady operands alone.
             const bool exists = whole || (THIN || CHECKS ? spans[k].has(i) : spans[k].any);
             if (exists || !CHECKS)
                 per_element(call, values);
@@ -100,8 +101,8 @@ DEVICE void reduce_lane(const Call &call, Totals (&totals)[OWN_ROWS], Index row,
         const Index first = begin + threadIdx.x / TILE_RUNS * OWN_POSITIONS;
         Batch<aligned> batch;
         batch.load(call, top, rows, first, end);
-        // For narrow elements, masks cost more than a second copy of the program. The totals of
-        // rows that do not exist are never used.
+        // For narrow elements, testing each position costs more than a second copy of the program
+        // for whole batches. That copy also reduces rows past the end, whose totals are never used.
         if (!CHECKS && !SUMS_FLOATS && VECTOR >= 8 && begin + step <= end) {
 #pragma unroll
             for (int r = 0; r < OWN_ROWS; r++)
@@ -141,7 +142,7 @@ DEVICE void merge_lanes(Totals (&totals)[OWN_ROWS])
     merge_layers(WARP_LAYERS);
 }
 
-// False unless this tile is the one to finish its rows, and has merged all tiles' totals.
+// Hands this tile's totals over. The tile with the last ticket then merges all, and returns true.
 DEVICE bool merge_tiles(const call_rows &rows, Index row_tile, Index width_tile, uint32 ticket)
 {
     Partial *partials = reinterpret_cast<Partial *>(rows.partials) +
@@ -169,7 +170,7 @@ DEVICE void reduce_tile(const Call &call, Index tile)
     const Index end = Index(min(begin + rows.tile_width, call.tiles.width));
     const Index row = row_tile * TILE_ROWS + threadIdx.x % TILE_RUNS * OWN_ROWS;
 
-    // It is used last, so that no load waits for it.
+    // The ticket is not read until after the loads, so that none of them waits for the atomic.
     const uint32 drawn = threadIdx.x == 0 && rows.width_tiles > 1 ? draw_ticket(rows, row_tile) : 0;
     Totals totals[OWN_ROWS];
 #pragma unroll

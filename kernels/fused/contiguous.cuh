@@ -16,7 +16,7 @@ DEVICE uint64 body_end(const call_tiles &tiles)
     return tiles.head + ((tiles.width - tiles.head) & ~uint64(BODY_GRAIN - 1));
 }
 
-// The position in the row from which the operands are indexed.
+// The position in the row that the call's addresses point at.
 DEVICE uint64 origin(const call_tiles &tiles, uint64 tile_width)
 {
     return tiles.first_tile * tile_width + (tiles.head == CALL_UNALIGNED ? 0 : tiles.head);

@@ -1,5 +1,5 @@
-// A transform of contiguous operands: a block for each tile, and one more for the head and tail,
-// so that no block waits for memory twice.
+// A transform of contiguous operands, with a block for each tile. The head and tail get one more
+// block, since a block that did them after its tile would wait for memory twice.
 #include "kernels/fused/contiguous.cuh"
 #include "kernels/fused/window.cuh"
 
@@ -12,8 +12,9 @@ DEVICE void store_element(const Call &call, const Values &values, int64 index)
 
 #if IN_WORDS
 
-// The low bits of a sum or a product depend on low bits alone, so narrow integers need no widening:
-// an item is shifted down with whatever lies above it, and cut out again afterwards.
+// The low bits of a sum or a product depend only on the low bits of its arguments. So a narrow
+// integer is shifted to the bottom of its word without masking off its neighbours, and only the low
+// bits of each result are kept.
 DEVICE void compute_vector(const Call &call, const Values &fixed, Vectors &vectors)
 {
     constexpr int per_word = 4 / IN_WORDS;
@@ -139,8 +140,9 @@ DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin)
 
 #endif
 
-// The head goes with the first tile, and the tail with the one in which it starts. That need not be
-// the last, whose window may then not hold it.
+// The launch that has the first tile does the head. The one that has the tile in which the tail
+// starts does the tail. That may not be the last tile: where arrays are fed through windows, the
+// last tile's window may start after the tail does.
 DEVICE void map_edges(const Call &call, Values values)
 {
     const call_tiles &tiles = call.tiles;
@@ -180,7 +182,7 @@ template <class T> DEVICE void store_anywhere(T *at, const Vector<T> &vector)
 }
 
 // The body of a call whose operands are not aligned with each other, as in x[1:] - x[:-1]. It takes
-// a vector at a time, so as not to be what sets the kernel's registers.
+// one vector at a time, so that this rare path does not raise the kernel's register count.
 DEVICE void map_shifted(const Call &call, const Values &fixed, uint64 begin)
 {
     const int64 left = body_end(call.tiles) - origin(call.tiles, STEP) - begin;
@@ -220,10 +222,11 @@ KERNEL
         map_elements(call, fixed, begin, uint32(min(left, uint64(STEP))));
     }
 #else
-    // The body does nothing where there is none, so that no branch comes before its loads.
+    // Called even where there is no aligned body, so that no branch comes before its loads.
     map_body(call, fixed, begin);
-    // The end of the kernel lies past the rare paths, where fetching it would miss the cache.
-    // Testing `report` here too would put it in a register first, and hold up the loads.
+    // The kernel's own exit lies beyond the rare paths, and would miss the instruction cache. This
+    // tests `arrivals` because testing `report` again would load it early, and delay the body's
+    // loads.
     if (begin < call.body_length && !launch.header.arrivals)
         asm volatile("exit;");
     if (begin >= call.body_length) {

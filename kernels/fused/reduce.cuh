@@ -38,7 +38,7 @@ DEVICE Totals reduce_body(const Call &call, const Values &fixed)
     const uint64 begin = uint64(blockIdx.x) * tile_width;
     Totals totals = no_totals();
 
-    // Positions count from the tile's start until the end, which keeps them to 32 bits.
+    // Inside the loop, positions count from the tile's start, which keeps them to 32 bits.
 #pragma unroll 1
     for (uint32 done = 0; done < count; done += STEP) {
         const uint32 first = done + threadIdx.x * VECTOR;
@@ -59,7 +59,8 @@ DEVICE Totals reduce_body(const Call &call, const Values &fixed)
     return totals;
 }
 
-// The head goes with the first tile, and the tail with the one in which it lies.
+// Gives a thread its element of the head or the tail, if it has one. The first tile takes the head,
+// in the lower half of its threads; the tile that holds the tail takes that, in the upper half.
 DEVICE bool find_edge(const Call &call, uint64 tile, uint64 &position)
 {
     const call_tiles &tiles = call.tiles;
@@ -74,7 +75,7 @@ DEVICE bool find_edge(const Call &call, uint64 tile, uint64 &position)
 
 DEVICE Totals reduce_aligned(const Call &call, const Values &fixed, uint64 tile)
 {
-    // An edge's load starts first and is used last, so that it costs no wait of its own.
+    // An edge is loaded before the body and used after it, so that the body hides its latency.
     uint64 edge = 0;
     Values edge_values = fixed;
     bool has_edge =
@@ -164,7 +165,7 @@ KERNEL
     uint32 ticket = 0;
     if (threadIdx.x == 0 && tile_count > 1) {
         ticket = draw_ticket(call.rows, 0);
-        // Reading back part of a line that is not in L2 would wait for memory.
+        // Unless the line is in L2, gather() would wait for memory to read this partial back.
         prefetch(partials + tile);
     }
 
@@ -175,7 +176,7 @@ KERNEL
     totals = merge_warps(merge_lanes<32>(totals), of_warps);
 
     if (tile_count > 1) {
-        // The ticket is looked at only now, so that no hand-over waits for it.
+        // The ticket is read only after hand_over(), so that the store need not wait for it.
         if (threadIdx.x == 0)
             hand_over(partials + tile, totals);
         const bool is_last = ticket == tile_count - 1;

@@ -25,7 +25,8 @@ template <class R, int lanes> DEVICE typename R::State merge_warp(typename R::St
     }
 }
 
-// The least of a warp's keys, a word at a time. A lane stays `running` while it holds that key.
+// The least of a warp's keys, found 32 bits at a time from the top. `running` is left true only in
+// the lanes that hold it.
 template <class K> DEVICE K warp_least(K key, bool &running)
 {
     K least = 0;
@@ -56,7 +57,8 @@ template <class T, bool lowest> DEVICE T warp_extreme(T value, bool &running)
 
 template <class T> using Promoted = choose<is_signed<T>, int32, uint32>;
 
-// States travel as 32-bit words, from which the compiler builds an int128 only through memory.
+// An int128 as a state holds it. States are shuffled as 32-bit words, and the compiler would put a
+// real int128 together from those through memory.
 struct alignas(16) Halves {
     uint64 low, high;
 
@@ -203,7 +205,8 @@ template <class T, bool lowest> struct Extreme : Fold<Extreme<T, lowest>, T> {
         state = merge(state, merge(widen(S{uint16(best)}), widen(S{uint16(best >> 16)})));
     }
 
-    // A half's order is that of its upper byte, so bytes need only a shift to join in.
+    // Compares 16-bit halves. The upper byte decides a half's order, so for 8-bit items the words
+    // serve as they are for the odd items, and shifted left by a byte for the even ones.
     template <class S, int count>
     static DEVICE void take_packed(Kept<T> &state, const uint32 (&words)[count], uint64)
     {
@@ -258,7 +261,8 @@ template <class T, bool lowest> struct ArgExtreme {
     };
     static constexpr bool has_warp_instruction = !is_complex<T>;
 
-    // Only a better item replaces this one. Where none does, all are equal, and 0 is the answer.
+    // Only a strictly better item replaces this value. If none does, all items equal it, and
+    // position 0 is the right answer.
     static DEVICE State start()
     {
         return {Extreme<T, lowest>::start(), 0};
@@ -297,7 +301,8 @@ template <class T, bool lowest> struct ArgExtreme {
             state.position = position + uint32(winner);
     }
 
-    // Each item becomes a key with its index below its value; the least key is the first winner.
+    // Each item becomes a key, with its value in the high bits and its index in the low bits. The
+    // least key is then the first of the best items.
     template <class S, int count>
     static DEVICE void take_packed(State &state, const uint32 (&words)[count], uint64 position)
     {

@@ -36,7 +36,7 @@ struct Edge {
 
 // What a thread has of a row, or of a tile's part of one.
 struct Share {
-    bool is_aligned; // every vector is, so there are no edges; a constant of the kernel
+    bool is_aligned; // all vectors are aligned, so there are no edges; a compile-time constant
     bool is_row;
     Offsets offsets; // of the row
     uint64 begin;
@@ -103,14 +103,15 @@ DEVICE Place place_of_item(const Call &call, const Share &share, Place place, ui
     return FLAT ? place : place_of(call, share, place.index);
 }
 
-// Beyond the share's length where there is no such edge.
+// The position of this lane's edge number `e`; at least share.length if it has no such edge.
 DEVICE uint32 edge_position(const Share &share, uint32 e)
 {
     const uint32 index = lane() + e * LANES;
     return index < share.head ? index : index + share.vectors * VECTOR;
 }
 
-// Before the sweeps, the held operands are due; in one, those that it uses and that are not held.
+// Whether an operand is loaded at this point. A held one is loaded before the sweeps, and any other
+// in each sweep that uses it.
 constexpr bool is_due(int sweep, uint32 sweeps, bool held)
 {
     return sweep == BEFORE_SWEEPS ? held : !held && (sweeps >> sweep & 1);
@@ -210,7 +211,8 @@ DEVICE void take(Totals &totals, const Values (&values)[count], uint64 position)
 #undef X
 }
 
-// Does nothing but keep nodes where the division is left in doubt.
+// If a quick division turns out doubtful, this returns before it reduces or stores anything, and
+// the caller repeats it with full divisions.
 template <int sweep>
 DEVICE void sweep_item(const Call &call, const Share &share, Item &item, const Place &place,
                        Totals &totals, Division &division)
@@ -275,7 +277,8 @@ template <int sweep> DEVICE void sweep_edges(const Call &call, Share &share, Tot
         Values &values = share.edges[e].values;
         Division full = {false};
         element_nodes<sweep>(call, share.nodes, share.edges[e].kept, values, full);
-        // It may lie before the lane's vectors, which only a merge allows for.
+        // An edge may lie before the lane's vectors. take() needs rising positions; merge() does
+        // not.
         Totals own = no_totals();
         take<sweep, 1>(own, {values}, position);
         totals = merge(totals, own);
@@ -353,7 +356,7 @@ DEVICE void prefetch_row(const Call &call, uint64 row)
 #undef X
 }
 
-// The first blocks would otherwise wait for one item's weights after another to come from memory.
+// In the first blocks the weights are not yet in L2, and each item's would be a wait of its own.
 DEVICE void prefetch_weights(const Call &call, const Share &share)
 {
     const Place first = place_of(call, share, lane());

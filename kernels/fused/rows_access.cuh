@@ -3,7 +3,7 @@
 #include "kernels/common/global.cuh"
 #include "kernels/fused/vector.cuh"
 
-// What the host knows of an operand's way along a row. rows.h has the same list.
+// How an operand moves along a row. The worker has the same list, and prints these names.
 enum Access {
     STREAMED, // contiguous, and used by one row only
     REUSED,   // contiguous, and shared by rows, as weights are; it should stay in the caches
@@ -46,7 +46,7 @@ DEVICE Cursor cursor_at(const Call &call, int n, int64 offset, bool is_aligned)
         cursor.skipped = uint32(cursor.at) % Vector<T>::bytes;
         cursor.at &= ~uint64(Vector<T>::bytes - 1);
     }
-    // Or else the compiler works it out afresh for each vector that follows.
+    // Keeps the address in a register, or the compiler would compute it again for each vector.
     asm("" : "+l"(cursor.at));
     return cursor;
 }
@@ -57,7 +57,8 @@ template <Access access, class T> DEVICE Cursor moved(Cursor cursor, uint32 posi
     return cursor;
 }
 
-// A vector as registers hold it. The compiler would take a Vector's narrow elements apart early.
+// A vector as whole words. As a Vector, its narrow elements would be unpacked early, into a
+// register each.
 template <Access access, class T> struct Packed {
     static constexpr int bytes = sizeof(T) * (access == STILL || is_counter(access) ? 1 : VECTOR);
     uint32 words[(bytes + 3) / 4];
@@ -82,7 +83,8 @@ DEVICE Packed<access, T> splice(Packed<access, T> low, Packed<access, T> high, u
 #pragma unroll
         for (int i = 0; i < 2 * count; i++)
             words[i] = i < count ? low.words[i] : high.words[i - count];
-            // As a loop it stays behind a branch. Predicated, it would cost aligned rows as much.
+            // A real loop, which aligned rows skip. Unrolled and predicated, it would slow them
+            // too.
 #pragma unroll 1
         for (; skipped >= 4; skipped -= 4) {
 #pragma unroll
@@ -97,7 +99,7 @@ DEVICE Packed<access, T> splice(Packed<access, T> low, Packed<access, T> high, u
     return low;
 }
 
-// A contiguous vector is not right before finish_load().
+// A contiguous vector may be used only after finish_load(), which corrects for misalignment.
 template <Access access, class T>
 DEVICE void start_load(Packed<access, T> &packed, const Cursor &cursor, bool wanted)
 {
@@ -115,7 +117,8 @@ DEVICE void start_load(Packed<access, T> &packed, const Cursor &cursor, bool wan
     }
 }
 
-// A misaligned vector has elements in two aligned ones, so neither load can leave its pages.
+// Splices a misaligned vector from the two aligned ones that it overlaps. Each of those holds some
+// of the array's elements, so neither load can touch an unmapped page.
 template <Access access, class T>
 DEVICE void finish_load(Packed<access, T> &packed, const Cursor &cursor, bool wanted)
 {

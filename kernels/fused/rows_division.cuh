@@ -7,7 +7,7 @@
 
 struct Divisor {
     float32 value, reciprocal;
-    // The dividends that are safe. The least is a key, as below, and zero passes it.
+    // The range of dividends for which that holds. `least` is a key(), so that zero counts as safe.
     uint32 least;
     float32 most;
 
@@ -27,7 +27,7 @@ struct Divisor {
     }
 };
 
-// Whoever divides quickly must do it all again in full if that leaves a doubt.
+// If quick divisions leave `is_doubtful` set, the caller must repeat them all as full ones.
 struct Division {
     bool is_quick;
     bool is_doubtful;

@@ -79,7 +79,7 @@ template <class State> struct Letter {
     uint32 words[letter_words<State>];
 };
 
-// One thread for each block calls it.
+// Sends this block's state to the cluster's block number threadIdx.x.
 template <class State> DEVICE void send(const State &state, Letter<State> *box, int round)
 {
     Letter<State> letter = {};
@@ -97,7 +97,7 @@ template <class State> DEVICE void send(const State &state, Letter<State> *box, 
 
 template <int round> DEVICE void merge_blocks(Totals &totals)
 {
-    // Until then, another block's barriers may not be there.
+    // Waits until every block of the cluster has set its barriers up in open_mail().
     if (round == 1)
         asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
 #define X(n, R, own_round)                                                            \
@@ -126,8 +126,8 @@ template <int round> DEVICE void merge_blocks(Totals &)
 }
 #endif
 
-// Merges the reductions of one round. Each `use` has shared memory of its own, so that no barrier
-// has to keep one from the next. In a cluster, the kernel has called open_mail().
+// Merges the reductions of one round. Each value of `use` gets shared memory of its own, so that
+// two merges need no barrier between them. In a cluster, the kernel must have called open_mail().
 template <int round, int use = 0> DEVICE void merge_lanes(Totals &totals)
 {
 #define X(n, R, own_round)            \

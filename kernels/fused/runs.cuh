@@ -3,7 +3,7 @@
 #pragma once
 #include "kernels/fused/window.cuh"
 
-// Arithmetic on these wraps around, which only lanes that are masked come to.
+// These may wrap around, but only in lanes past the end, which load and store nothing.
 using Index = choose<NARROW_INDEX, uint32, uint64>;
 using Offset = choose<NARROW_INDEX, int32, int64>;
 
@@ -186,5 +186,6 @@ template <bool aligned, int along> struct Runs {
 #undef X
 };
 
-// A launch that was expected to be aligned and is not must not be what sets the registers.
+// The shifted path may have fewer runs in flight, so that it does not raise the register count of a
+// kernel that is nearly always aligned.
 template <bool aligned> constexpr uint32 RUNS_AT_ONCE = aligned ? UNROLL : SHIFTED_UNROLL;

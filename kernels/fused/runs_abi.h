@@ -9,7 +9,7 @@
 enum run_mode {
     RUNS_ALIGNED, /* every run is whole, and every window starts at a multiple of its piece */
     RUNS_SHIFTED, /* any addresses and lengths */
-    RUNS_NONE,    /* an element at a time, so that a tile touches exactly its own positions */
+    RUNS_NONE,    /* an element at a time, so that no block touches a position outside its tile */
 };
 
 enum run_role {
@@ -17,11 +17,11 @@ enum run_role {
     RUN_REUSED,
     RUN_TURNED,  /* loaded in runs across the others', and handed over in shared memory */
     RUN_COUNTER, /* no memory */
-    RUN_KNOWN,   /* a counter that only the fold moves; its first value is `step` */
+    RUN_KNOWN,   /* a counter that varies only along the fold; `step` holds its first value */
 };
 
 enum {
-    RUN_ANY = 127 /* a stride that only the call's table has */
+    RUN_ANY = 127 /* a stride that is not known until the call's table gives it */
 };
 
 /* How one operand's elements lie in a run. Strides are in elements. */

@@ -4,8 +4,8 @@
 
 constexpr int ALONG = RANK - 1 - (FOLD > 1);
 
-// How many positions before a row's start its runs must begin, for the first output's to be
-// aligned.
+// How many positions before a row's start its first run begins, so that the first output's runs
+// fall on aligned addresses.
 template <bool aligned> DEVICE uint32 skew_of(const Call &call, const Places &row)
 {
     constexpr int step = PATTERNS[LEAD].step;
@@ -60,7 +60,7 @@ template <bool aligned> struct Slot {
     }
 };
 
-// For a call whose arrays pass through windows, and whose table has the phase's own dimensions.
+// RUNS_NONE: an element at a time. The call's table then has the phase's own dimensions.
 DEVICE void map_elements(const Call &call)
 {
     constexpr uint32 tile_width = THREADS * UNROLL * VECTOR * FOLD;

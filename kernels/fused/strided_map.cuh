@@ -1,6 +1,6 @@
-// A transform of operands with any strides. The runs are numbered in C order, and in the call's
-// table the size of their dimension counts runs, `body_length` is its true length, and `width` is
-// the number of all runs.
+// A transform of operands with any strides. The runs are numbered in C order. In the call's table,
+// the size of their dimension is counted in runs, `body_length` is that dimension's length in
+// elements, and `width` is the number of runs in all.
 #include "kernels/fused/runs_map.cuh"
 
 template <bool aligned> DEVICE void map_block(const Call &call)

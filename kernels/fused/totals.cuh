@@ -1,8 +1,8 @@
 // The states of all of a phase's reductions, and how a row's tiles hand theirs over.
 //
-// Each tile draws a ticket as it starts. Whoever draws the last knows that all the others are
-// running or done, so it can safely wait for their totals. Each cell of those carries its own flag,
-// so neither a fence nor an atomic lies between a tile's last load and the result.
+// Each tile draws a ticket from a counter as it starts. The tile with the last ticket knows that
+// all the others have started, so it can wait for their totals without deadlock. Each 16-byte cell
+// of those totals carries its own flag, so no fence or atomic is needed after a tile's last load.
 #pragma once
 
 struct Totals {
@@ -56,8 +56,9 @@ struct alignas(16) Cell {
     uint32 filled;
 };
 constexpr uint32 CELLS = (sizeof(Totals) + 11) / 12;
-// With a tile for each multiprocessor, one warp can gather them all at once. With more, the
-// registers are better spent on resident blocks.
+// Partials that a thread polls at once. With one tile for each multiprocessor (ONE_WAVE), enough
+// for a warp to take them all. With more tiles, fewer, as the registers are better spent on
+// resident blocks.
 constexpr uint32 GATHERED_AT_ONCE = CELLS > 2 ? 1 : ONE_WAVE ? 6 - CELLS : 3 - CELLS;
 
 struct Partial {

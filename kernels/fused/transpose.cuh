@@ -12,8 +12,8 @@ static_assert(RUNS_X * PATCH_Y == THREADS * UNROLL);
 constexpr uint32 LINE_RUNS = VECTOR * sizeof(Lead) < 4 ? 32 : 128 / (VECTOR * sizeof(Lead));
 constexpr uint32 LANES_X = LINE_RUNS < RUNS_X ? LINE_RUNS : RUNS_X;
 
-// Holds each VECTOR values of x in a band. The gap after it puts those threads' elements in
-// different banks.
+// One turned input's patch in shared memory. Each band holds VECTOR neighbouring values of x, at
+// every y. The gap after a band puts the elements that those threads read in different banks.
 template <class T, bool turned> struct Patch {
     static constexpr uint32 gap = VECTOR * sizeof(T) < 4 ? 4 / sizeof(T) : VECTOR;
     alignas(16) T bands[RUNS_X][VECTOR * PATCH_Y + gap];
@@ -59,8 +59,8 @@ __shared__ struct {
 #undef X
 } patches;
 
-// Where the patch lies. If rows start out of step, it begins with one more run, which it shares
-// with the patch before, so that each row can cut it at aligned addresses of its own.
+// Where the patch starts. Where rows are not aligned, it starts one run early, overlapping the
+// patch before, so that each output row can shift its runs onto aligned addresses.
 template <bool aligned> struct Corner {
     static constexpr uint32 overlap = aligned ? 0 : VECTOR;
     Places plane;

@@ -35,7 +35,7 @@ template <class T> union alignas(sizeof(T) * VECTOR < 4 ? 4 : sizeof(T) * VECTOR
                      : "=r"(w[0])                                                     \
                      : "l"(at), "r"(uint32(wanted)))
 
-// What will be read again is not `hinted`.
+// `hinted` applies the policy's cache hint. It is false for data that will be read again.
 template <int bytes, bool hinted> DEVICE void load_words(uint32 *w, const void *at, bool wanted)
 {
     if constexpr (hinted) {

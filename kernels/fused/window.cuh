@@ -2,9 +2,9 @@
 #pragma once
 #include "kernels/fused/vector.cuh"
 
-// Unless `aligned` says that it starts at a multiple of `piece` bytes, a window is loaded in the
-// aligned grains that cover it and shifted into place. A grain is read only if it holds a wanted
-// byte, so it lies in a page of the array's.
+// With `aligned`, the window starts at a multiple of `piece` bytes. Otherwise it is loaded as the
+// aligned units (grains) that cover it, and shifted into place. A grain is read only if it holds a
+// wanted byte, so no load touches a page outside the array.
 template <class T, int count, int piece, bool aligned> struct Window {
     static constexpr int size = sizeof(T), bytes = count * size;
     static constexpr int grain = aligned ? piece : size > 8 ? size : bytes > 8 || size == 8 ? 8 : 4;

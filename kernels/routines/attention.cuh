@@ -42,12 +42,12 @@ struct Keys {
 
 // Goes through a job's keys in order. Every thread of the block makes the same calls.
 //
-// The listed blocks become bits in shared memory. So each column is loaded once, by one thread,
-// and neither their order nor a repeat can matter.
+// In sparse attention, the list of key blocks is first turned into a bitmap in shared memory. So
+// each entry is loaded once, by one thread, and the list may be in any order or have repeats.
 class KeyWalk
 {
   public:
-    // `bits` has room for one for each block of keys.
+    // `bits` has room for a bit for each block of keys.
     DEVICE KeyWalk(const attention_call &call, const Job &job, uint32 *bits)
         : bits(bits), block(call.sizes.block),
           limit(call.sizes.causal ? min(call.sizes.keys, job.first + job.count) : call.sizes.keys),
@@ -119,7 +119,7 @@ class KeyWalk
     uint32 next_word = 0;
 };
 
-// What the weights are taken against. While every score is -inf, subtracting that would give NaN.
+// What is subtracted from the scores: their peak, or 0 while that is -inf, which would give NaN.
 template <class Real> DEVICE Real softmax_base(Real peak)
 {
     return peak == least<Real>() ? 0 : peak;

@@ -2,7 +2,8 @@
 #pragma once
 #include "kernels/routines/attention_rows.cuh"
 
-// Of a row's 16-byte chunk. PITCH is an odd number of chunks, so eight rows lie in different banks.
+// The offset of a row's 16-byte chunk in a tile. PITCH is an odd number of chunks, so eight rows
+// lie in different banks.
 DEVICE uint32 place(uint32 row, uint32 chunk)
 {
     return row * PITCH + chunk * 16;

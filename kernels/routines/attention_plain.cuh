@@ -56,7 +56,7 @@ DEVICE void score(Rows &rows, const Element *queries, uint32 query_count, const 
     }
 }
 
-// Gives this lane's weight.
+// Takes one score from each lane into query r's online softmax, and gives this lane's weight.
 DEVICE Real soften(Rows &rows, uint32 r, Real score)
 {
     Real peak = fmax(rows.peak[r], score);
@@ -73,7 +73,7 @@ DEVICE Real soften(Rows &rows, uint32 r, Real score)
     return weight;
 }
 
-// `column` is this lane's first.
+// Adds the weighted values to the totals. `column` is the first of this lane's columns.
 DEVICE void weigh(Rows &rows, const Square &weights, const Element *values, uint32 count,
                   uint32 width, uint32 column)
 {

@@ -11,7 +11,7 @@ constexpr uint32 padded(uint32 width)
     return (width + GRAIN - 1) / GRAIN * GRAIN;
 }
 
-// Offsets in shared memory. The output leaves through the queries' place.
+// Offsets in shared memory. The output is staged where the queries were.
 constexpr uint32 HEAD_BYTES = QUERIES * PITCH;
 constexpr uint32 KEYS_AT = HEADS * HEAD_BYTES;
 constexpr uint32 VALUES_AT = KEYS_AT + KEYS * PITCH;
@@ -31,7 +31,7 @@ struct Rows {
     float32 mass[2]; // of this lane's weights alone
 };
 
-// `query` is the warp's first.
+// `query` is the number of the warp's first query.
 DEVICE void scale_and_mask(Rows &rows, float32 scale, Keys keys, uint32 query, bool causal)
 {
 #pragma unroll

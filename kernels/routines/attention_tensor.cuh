@@ -30,7 +30,7 @@ DEVICE void fetch_rows(uint32 tile, uint64 array, uint64 first_row, uint32 count
                        first < left ? 16 : 0);
 }
 
-// As one group of copies, even where there are no keys.
+// Commits one group of copies even where there are no keys, since waits count groups.
 template <uint32 WIDTH> DEVICE void fetch_keys(uint32 tile, uint64 array, uint64 row, Keys keys)
 {
     if (keys.count)
@@ -38,7 +38,8 @@ template <uint32 WIDTH> DEVICE void fetch_keys(uint32 tile, uint64 array, uint64
     commit_copies();
 }
 
-// Through the warp's own rows of a tile, so that the stores are whole vectors.
+// Passes the output through the warp's rows of shared memory, so that it is stored in whole
+// vectors.
 DEVICE void store_rows(const Rows &rows, uint8 *staging, Element *to, int32 count)
 {
     uint32 lane = threadIdx.x % 32;

@@ -9,7 +9,7 @@ static_assert(QUERIES == 64 && KEYS == 64 && GRAIN == 64 && HEADS == 1);
 constexpr uint32 PANEL_ROW_BYTES = 128;
 constexpr uint32 PANEL_BYTES = 64 * PANEL_ROW_BYTES;
 
-// Of a row's 16-byte chunk.
+// The offset of a row's 16-byte chunk in a tile.
 DEVICE uint32 place(uint32 row, uint32 chunk)
 {
     return chunk / 8 * PANEL_BYTES + row * PANEL_ROW_BYTES + (chunk ^ row) % 8 * 16;

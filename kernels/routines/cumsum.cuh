@@ -12,7 +12,7 @@ template <class R> DEVICE Complex<R> operator+(Complex<R> a, Complex<R> b)
     return {a.re + b.re, a.im + b.im};
 }
 
-// Adding it changes nothing, not even the sign of a zero.
+// The identity: adding it changes nothing, not even the sign of a zero.
 template <class T = Sum> DEVICE T no_sum()
 {
     if constexpr (is_complex<T>)

@@ -12,7 +12,7 @@ extern "C" __global__ __launch_bounds__(CUMSUM_COLUMN_THREADS) void kiln_cumsum_
     uint64 at = (outer * call.length + span * call.span) * pitch + column * VECTOR;
     Sum *total = global_array<Sum>(call.totals) + thread * VECTOR;
 
-    // The carry is kept apart, lest a large one swallow the span's elements one by one.
+    // The span is summed apart from the carry, as a large carry would round its elements away.
     Sum carry[VECTOR], sums[VECTOR];
 #pragma unroll
     for (int i = 0; i < VECTOR; i++) {

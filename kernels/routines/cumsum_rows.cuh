@@ -47,8 +47,8 @@ struct Link {
     }
 };
 
-// Rows much wider than a tile are taken for narrower ones that begin at the same place within it,
-// so that 32 bits will do.
+// `width` is capped at two tiles, so that offsets fit in 32 bits. `first_offset` is adjusted to
+// match, so that a row still begins at the same place in this tile.
 struct Tile {
     uint64 number;
     uint64 reach; // how many earlier tiles hold some of its first row
@@ -84,7 +84,8 @@ DEVICE Sum sum_of_lanes(Sum sum)
     return sum;
 }
 
-// What a warp's span holds of the row that goes on after it, at `offset`.
+// Sums the elements of a warp's span that are in the same row as the element just after the span.
+// `offset` is that element's offset in its row.
 DEVICE Sum sum_of_span(const Packet<In, VECTOR> (&loaded)[UNROLL], uint32 offset)
 {
     int first = int(WARP_SPAN - offset - threadIdx.x % 32 * VECTOR);
@@ -99,8 +100,8 @@ DEVICE Sum sum_of_span(const Packet<In, VECTOR> (&loaded)[UNROLL], uint32 offset
     return sum_of_lanes(sum);
 }
 
-// The running sums of a packet from each lane; this lane's starts at `offset` in its row. `carry`
-// is the last running sum before them, and then their own.
+// Scans one packet in each lane of a warp. This lane's packet starts at `offset` in its row.
+// `carry` comes in as the running sum before the warp's packets, and leaves as the one after them.
 DEVICE Packet<Out, VECTOR> scan_step(Packet<In, VECTOR> packet, const Tile &tile, uint32 offset,
                                      Sum &carry)
 {
@@ -134,7 +135,7 @@ DEVICE Packet<Out, VECTOR> scan_step(Packet<In, VECTOR> packet, const Tile &tile
     return out;
 }
 
-// What the tile's first `count` warps hold of the row that goes on after them, at `offset`.
+// As sum_of_span(), for the spans of the tile's first `count` warps together.
 DEVICE Sum sum_of_warps(const Sum *totals, uint32 count, uint32 offset)
 {
     Sum sum = no_sum();
@@ -145,7 +146,8 @@ DEVICE Sum sum_of_warps(const Sum *totals, uint32 count, uint32 offset)
     return sum;
 }
 
-// The links that precede the tile's own among their 32, as far back as its first row goes.
+// At one level, sums the links before the tile's own in its group of 32, going no further back than
+// the start of the tile's first row.
 DEVICE Sum sum_of_links(const Link *links, const Tile &tile, int shift)
 {
     uint64 own = tile.number >> shift, link = (own & ~uint64(DIGIT)) + threadIdx.x % 32;
@@ -155,8 +157,9 @@ DEVICE Sum sum_of_links(const Link *links, const Tile &tile, int shift)
     return sum_of_lanes(sum);
 }
 
-// A warp for each level. A link must not wait for any of its own level or above, which would chain
-// them all one after another: so the first warp takes the levels that it has to publish from.
+// Sums what earlier tiles hold of this tile's first row, with the levels shared among the warps.
+// Publishing a link must wait only for lower levels, or the tiles would run one after another. So
+// the first warp takes the levels whose group this tile ends, and publishes each as it goes.
 DEVICE Sum look_back(const cumsum_rows &call, const Tile &tile, const Sum *warp_totals)
 {
     __shared__ Sum parts[MAX_LEVELS];
@@ -190,7 +193,8 @@ DEVICE Sum look_back(const cumsum_rows &call, const Tile &tile, const Sum *warp_
     return sum;
 }
 
-// While the ticket is on its way: some block will soon want the tile of this one's index.
+// Hides the wait for draw_tile(). This block may draw another tile than the one that it prefetches,
+// but some block will soon draw that one.
 DEVICE void prefetch_tile(const cumsum_rows &call)
 {
     constexpr uint32 LINE = 128 / sizeof(In);
@@ -212,7 +216,7 @@ DEVICE bool leave_chain(const cumsum_rows &call)
     return before + 1 == call.tile_count;
 }
 
-// By one warp, for the next call.
+// One warp zeroes the chain, ready for the next call.
 DEVICE void clear_chain(const cumsum_rows &call)
 {
     __syncwarp();

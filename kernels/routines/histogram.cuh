@@ -9,8 +9,9 @@ constexpr uint32 NO_BIN = ~0u;
 extern __shared__ uint32 counts[];
 
 #if HASHED
-// The first bin to come to a slot owns it; any other goes straight to the result. A bin that is
-// common enough to crowd its address there is all but sure to come first.
+// With too many bins for shared memory, bins are hashed to slots. The first bin to reach a slot
+// owns it, and others that hash there are counted in global memory. A bin so common that its global
+// atomics would contend is very likely to get there first.
 constexpr uint32 SLOTS = 1 << HISTOGRAM_SLOT_BITS;
 
 DEVICE void clear_counts(const histogram_call &)
@@ -90,7 +91,7 @@ struct Binner {
         }
     }
 
-    // Never falls as x rises.
+    // Roughly x's bin, with a fraction. It is monotonic, so `doubt` at the edges bounds its error.
     DEVICE float32 estimate(Edge x) const
     {
         return float32((x - first) * scale);
@@ -120,7 +121,7 @@ struct Binner {
         return low;
     }
 
-    // The edges are read only where the estimate leaves a doubt.
+    // The edges are read only where the estimate is within `doubt` of a whole number.
     DEVICE uint32 bin_of(Element element) const
     {
         Edge x = Edge(widen(element));

@@ -1,5 +1,6 @@
-// What linear attention's two products read and write. Each is features, with elu(x) + 1 applied on
-// the way, times another matrix, and has a weighted total for each row of features.
+// What linear attention's two products read and write. Each multiplies features (keys or queries,
+// with elu(x) + 1 applied as they are read) by another matrix. Each also keeps a weighted total of
+// every row of features, from which the result's divisor comes.
 //
 // The source defines Element, and these:
 //   SUMMARISES      whether it is keys.T times values, or else queries times the summary
@@ -79,7 +80,8 @@ struct Stage {
     Panel<Element, SUMMARISES ? DEPTH : ROWS, SUMMARISES ? ROWS : DEPTH> features;
     Panel<Other, DEPTH, COLUMNS> other; // a summary's totals lie in its padding
 
-    // `left` steps remain. Those beyond must not count, since the feature of 0 is 1.
+    // A feature's weight in its row's total. Only `left` steps remain: the zeros that pad the rest
+    // must get no weight, since the feature of 0 is 1.
     DEVICE float32 weight(uint32 step, uint32 left) const
     {
         return SUMMARISES ? step < left : widen(other.items[step][COLUMNS]);
@@ -97,8 +99,8 @@ DEVICE float32 feature(Element stored)
     return x > 0 ? x + 1 : power;
 }
 
-// A number as the sum of two TF32s. An infinity takes part in the main product alone, since the
-// corrections have either sign.
+// A number as the sum of two TF32s, high + low. The correcting products use `finite_high`, which is
+// 0 for an infinity: they may have either sign, and infinity minus infinity would give NaN.
 struct Factor {
     uint32 high, finite_high, low;
 };
@@ -168,7 +170,8 @@ class Patch
         }
     }
 
-    // Gives the factor for a row's sums. One of the threads that have the row keeps its total.
+    // Gives the factor by which a row's sums are scaled. In a summary that is 1, and the row's
+    // total is stored instead, by the one thread that has `keeps`.
     DEVICE float32 settle(uint32 row, float32 total, bool keeps) const
     {
         if constexpr (SUMMARISES) {

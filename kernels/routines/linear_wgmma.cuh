@@ -13,7 +13,7 @@
 // Starts d = a b, or d += a b, for 64 by 8 and 8 by 64. `b` counts 16-byte units of shared memory.
 DEVICE void start_product(float32 (&d)[32], const uint32 (&a)[4], uint32 b, bool adds)
 {
-    // With it go the units to the second half of its steps, and those to the next 8 rows.
+    // The descriptor also has two strides in such units: ROWS along k, and 8 to the next 8 rows.
     const uint64 descriptor = uint64(8) << 32 | (b + (ROWS << 16));
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %37, 0;"
                  "wgmma.mma_async.sync.aligned.m64n64k8.f32.tf32.tf32 "
@@ -39,7 +39,7 @@ class Share
     static constexpr int OCTETS = DEPTH / 8;
     static constexpr int CREWS = THREADS / 64; // of threads that rewrite the same steps
 
-    // For each 8 steps, a unit of each row's even ones and then one of its odd ones.
+    // For each 8 steps along k: 16 bytes of even steps for every row, then the same of odd steps.
     using Units = uint4[OCTETS][2][ROWS];
 
   public:

@@ -37,7 +37,8 @@ DEVICE uint32 gather_bytes(const uint32 *words, int place)
                        0x5410);
 }
 
-// One field of each byte, less 1. Adding 127 and flipping the top bit borrows from no neighbour.
+// One 2-bit field of each byte, less 1. Adding 127 and flipping the top bit subtracts 1 without
+// borrowing from the next byte.
 DEVICE uint32 weights_of(uint32 bytes, int field)
 {
     return ((bytes >> 2 * field & 0x03030303) + 0x7f7f7f7f) ^ 0x80808080;

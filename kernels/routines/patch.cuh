@@ -100,8 +100,8 @@ constexpr int power_of_two_from(int least)
     return least <= 1 ? 1 : 2 * power_of_two_from((least + 1) / 2);
 }
 
-// A load from outside the plane reads this instead. A predicated load would have to be merged with
-// its default, and the compiler puts that merge, and so a wait, right behind it.
+// A load from outside the plane reads this instead. A predicated load would need a select between
+// its result and the default, which the compiler puts straight after it, stalling the thread.
 __device__ const ulonglong2 outside = {OUTSIDE, OUTSIDE};
 
 // The elements from `before` ahead of a column, which starts a piece, up to `after` past it. Each

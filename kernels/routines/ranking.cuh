@@ -19,10 +19,11 @@ constexpr Bits GREATEST = Bits(is_same<Element, float8_e4m3fn> ? 0x7e
                                : is_same<Element, bfloat16>    ? 0x7f80
                                : is_same<Element, float32>     ? 0x7f800000
                                                                : 0x7ff0000000000000);
-// Taking off their number turns the negative NaNs from the least keys into the greatest.
+// How many bit patterns are negative NaNs. They would have the least keys; subtracting this from
+// every key wraps them round to the greatest, so that all NaNs sort last.
 constexpr Bits NEGATIVE_NANS = Bits(SIGN - 1 - GREATEST);
 
-// Equal zeros, and NaNs, get one key where the index is there to order them.
+// Where items have an index, +0 and -0 share a key, as do all NaNs, so that the index orders them.
 DEVICE Bits to_key(Bits bits)
 {
     if constexpr (is_float<Value>) {

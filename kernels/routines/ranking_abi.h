@@ -20,7 +20,7 @@ struct ranking_step {
     uint32_t rows, width, k;
     uint32_t from_length, to_length; /* of a row */
     uint32_t pieces;                 /* blocks that share a row */
-    /* The lanes for a row, the run to sort, or the runs to merge: a power of two. */
+    /* A power of two. For rounds, the lanes that share a row; for sort and merge, a run's items. */
     uint32_t span;
 };
 

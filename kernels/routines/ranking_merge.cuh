@@ -1,4 +1,4 @@
-// Merges sorted runs of `span` items in pairs. Only the first k of any run are there, or wanted.
+// Merges sorted runs of `span` items in pairs. Only the first k items of a run are read or written.
 #include "kernels/routines/ranking_network.cuh"
 
 struct Run {
@@ -39,7 +39,7 @@ extern "C" __global__ __launch_bounds__(RANKING_SORT_THREADS) void kiln_ranking_
             shares[threadIdx.x / 32] = share;
     __syncthreads();
 
-    // The share of `a`, any padding, and the share of `b` backwards.
+    // A bitonic sequence: this block's items of `a`, any padding, and then those of `b` backwards.
     uint32 from_a = shares[1] - shares[0], from_b = end - begin - from_a;
     Items items;
 #pragma unroll

@@ -45,7 +45,7 @@ extern "C" __global__ __launch_bounds__(RANKING_ROUNDS_THREADS) void kiln_rankin
             break;
 #pragma unroll
         for (Item &item : items)
-            if (item.words[0] == first.words[0]) // which holds the index
+            if (item.words[0] == first.words[0]) // this word has the index, so it is unique
                 item = Item::padding();
     }
 

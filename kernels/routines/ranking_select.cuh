@@ -44,7 +44,8 @@ DEVICE void clear_counts(uint32 *counts)
 // Of the thread's items in the mask `open`, those that are among the block's first `wanted`.
 DEVICE uint32 choose_items(const Item (&items)[ITEMS], uint32 open, uint32 wanted, uint32 width)
 {
-    // One is being counted into, one cleared, and one may still be read by a slow warp.
+    // Three sets of counts take turns, which saves a barrier: one is being filled, one is being
+    // cleared, and one may still be read by a slow warp.
     __shared__ alignas(16) uint32 counts[3][DIGITS];
     uint32 chosen = 0, turn = 0;
     clear_counts(counts[0]);
