@@ -10,10 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    MAX_HEADERS = 128
-};
-
 static const char *const options[] = {
     "--std=c++17",        "--fmad=false", "--device-int128", "--device-as-default-execution-space",
     "--disable-warnings", "--no-cache", /* its own cache would start the driver */
@@ -81,24 +77,38 @@ static nvrtcResult fetch_cubin(nvrtcProgram program, struct cubin *cubin)
     return result;
 }
 
+static nvrtcResult create_program(nvrtcProgram *program, const char *source)
+{
+    size_t count = 0;
+    while (embedded_headers[count].name)
+        count++;
+    const char **names = calloc(2 * count + 1, sizeof *names);
+    if (!names)
+        return NVRTC_ERROR_OUT_OF_MEMORY;
+
+    const char **texts = names + count;
+    for (size_t i = 0; i < count; i++) {
+        names[i] = embedded_headers[i].name;
+        texts[i] = embedded_headers[i].text;
+    }
+    nvrtcResult result = nvrtcCreateProgram(program, source, "kiln.cu", (int)count, texts, names);
+    free(names);
+    return result;
+}
+
 static enum status compile(uint32_t architecture, const char *source, struct cubin *cubin,
                            struct failure *failure)
 {
-    const char *names[MAX_HEADERS], *texts[MAX_HEADERS], *arguments[OPTION_COUNT + 1];
+    const char *arguments[OPTION_COUNT + 1];
     char target[32];
-    int count = 0;
 
-    for (; count < MAX_HEADERS && embedded_headers[count].name; count++) {
-        names[count] = embedded_headers[count].name;
-        texts[count] = embedded_headers[count].text;
-    }
     snprintf(target, sizeof target, "--gpu-architecture=sm_%u%s", architecture,
              architecture == 90 ? "a" : "");
     memcpy(arguments, options, sizeof options);
     arguments[OPTION_COUNT] = target;
 
     nvrtcProgram program = NULL;
-    nvrtcResult result = nvrtcCreateProgram(&program, source, "kiln.cu", count, texts, names);
+    nvrtcResult result = create_program(&program, source);
     if (!result)
         result = nvrtcCompileProgram(program, OPTION_COUNT + 1, arguments);
     if (!result)
