@@ -94,7 +94,10 @@ tests_unit_test_cuda_host_SOURCES = tests/unit/test_cuda_host.c \
 tests_unit_test_cuda_host_LDADD = $(cuda_test_libraries)
 check_PROGRAMS += tests/unit/test_cuda_routines
 TESTS += tests/unit/test_cuda_routines
-tests_unit_test_cuda_routines_SOURCES = tests/unit/test_cuda_routines.c $(lang_rig)
+tests_unit_test_cuda_routines_SOURCES = tests/unit/test_cuda_routines.c \
+	tests/unit/cuda_vendor_rig.c $(lang_rig)
+tests_unit_test_cuda_routines_LDFLAGS = \
+	-Wl,--wrap=vendor_load,--wrap=cublas_prepare,--wrap=cublas_queue
 tests_unit_test_cuda_routines_LDADD = daemon/cuda/libroutines.la $(cuda_test_libraries)
 check_PROGRAMS += tests/unit/test_cuda_chunks
 TESTS += tests/unit/test_cuda_chunks

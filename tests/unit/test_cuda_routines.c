@@ -1,6 +1,7 @@
 /* Builds each routine's kernels with no GPU, and checks the launches that it would make. */
 #include "config.h"
 #include "daemon/cuda/codegen/compiler.h"
+#include "daemon/cuda/codegen/embedded.h"
 #include "daemon/cuda/routine.h"
 #include "daemon/cuda/routines/attention_cudnn.h"
 
@@ -21,6 +22,12 @@ static const struct example {
     {80, "cumsum(x, 0)", "x=int8:5000,6"},
     {90, "w, i = moe_topk_gating(x, 2)", "x=bfloat16:999,128"},
     {80, "v, i = topk(x, 3000)", "x=float64:2,100000"},
+    {80, "v, i = topk(x, 100)", "x=float32:2,100000"},
+#if HAVE_CUB
+    {90, "sort(x)", "x=float32:1000000"},
+#endif
+    {90, "a @ a", "a=float8_e5m2:32,32"},
+    {80, "matmul_int8(x, p)", "x=int8:16,64 p=uint8:16,32"},
     {80, "histogram(x, 100000)[0]", "x=float32:1000"},
     {90, "index_copy(x, i, s)", "x=float16:9,8 i=int64:2 s=float16:2,8"},
     {80, "max_pool2d(x, 3, 2, 1)", "x=float16:2,9,16"},
@@ -44,6 +51,18 @@ static const struct gpu_limits hopper = {90, .multiprocessors = 132, .resident_t
 
 static uint32_t shared_limits[ROUTINE_MAX_KERNELS];
 static uint32_t launch_count;
+static bool compiled_headers[1024]; /* by their place in embedded_headers */
+
+static void note_includes(const char *text)
+{
+    for (size_t i = 0; embedded_headers[i].name; i++) {
+        assert_true(i < COUNT_OF(compiled_headers));
+        if (!compiled_headers[i] && strstr(text, embedded_headers[i].name)) {
+            compiled_headers[i] = true;
+            note_includes(embedded_headers[i].text);
+        }
+    }
+}
 
 enum status routine_add_kernel(struct routine_build *build, const char *name, uint32_t shared_bytes,
                                struct failure *failure, const char *source_format, ...)
@@ -68,6 +87,7 @@ enum status routine_add_kernel(struct routine_build *build, const char *name, ui
         if (compiler_build(&compiler, source, &cubin, failure))
             fail_msg("%s", failure->message);
         compiled = key;
+        note_includes(source);
     }
     assert_non_null(memmem(cubin.bytes, cubin.size, name, strlen(name) + 1));
     free(source);
@@ -138,6 +158,20 @@ static void test_each_example_builds_and_launches(void **state)
     }
 }
 
+static void test_the_examples_compiled_every_routines_kernel(void **state)
+{
+    (void)state;
+    for (size_t i = 0; embedded_headers[i].name; i++) {
+        const char *name = embedded_headers[i].name;
+#if !HAVE_CUB
+        if (strstr(name, "ranking_recode"))
+            continue;
+#endif
+        if (strstr(name, "kernels/routines/") && !compiled_headers[i])
+            fail_msg("no example includes %s", name);
+    }
+}
+
 /* 0 where it is refused for its length. */
 static uint64_t attention_tiles(const char *program, const char *arguments)
 {
@@ -189,6 +223,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_example_builds_and_launches),
+        cmocka_unit_test(test_the_examples_compiled_every_routines_kernel),
         cmocka_unit_test(test_no_tile_of_attention_is_long_enough_to_pass_for_a_hang),
 #ifdef HAVE_CUDNN
         cmocka_unit_test(test_cudnn_gets_no_head_that_would_pass_for_a_hang),
