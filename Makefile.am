@@ -24,6 +24,7 @@ include client/lib/local.mk
 include client/cli/local.mk
 include client/python/local.mk
 include daemon/common/local.mk
+include daemon/routines.mk
 include daemon/ir/local.mk
 include daemon/lang/local.mk
 include daemon/plan/local.mk

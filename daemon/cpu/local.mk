@@ -34,18 +34,7 @@ daemon_cpu_libcpu_la_SOURCES = \
 	daemon/cpu/routine.h \
 	daemon/cpu/routine_phase.c daemon/cpu/routine_phase.h \
 	daemon/cpu/routine_table.c \
-	daemon/cpu/routines/attention.c daemon/cpu/routines/softmax_step.inc \
-	daemon/cpu/routines/blas.h \
-	daemon/cpu/routines/convolution.c \
-	daemon/cpu/routines/stencil.c \
-	daemon/cpu/routines/blocks.c daemon/cpu/routines/blocks.h \
-	daemon/cpu/routines/linear_attention.c \
-	daemon/cpu/routines/matmul.c \
-	daemon/cpu/routines/cumsum.c \
-	daemon/cpu/routines/histogram.c \
-	daemon/cpu/routines/index_copy.c \
-	daemon/cpu/routines/ranking.c \
-	daemon/cpu/routines/turns.h \
+	$(cpu_routines) \
 	daemon/cpu/runner.c daemon/cpu/runner.h \
 	daemon/cpu/shape.c \
 	daemon/cpu/sweeps.c daemon/cpu/sweeps.h \

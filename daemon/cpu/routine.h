@@ -35,7 +35,10 @@ struct cpu_routine {
     void (*run)(const struct routine_tile *tile);
 };
 
-/* NULL where this worker has no code for it. */
+#define DECLARE_ROUTINE(KIND, name) extern const struct cpu_routine cpu_##name;
+FOR_EACH_ROUTINE(DECLARE_ROUTINE)
+#undef DECLARE_ROUTINE
+
 const struct cpu_routine *cpu_routine_of(enum routine_kind kind);
 
 /* Every tile calls it, or none. True for the last to do so, which then sees the others' stores. */

@@ -13,8 +13,6 @@ enum {
 enum status routine_find(enum routine_kind kind, struct failure *failure)
 {
     const struct cpu_routine *code = cpu_routine_of(kind);
-    if (!code)
-        return fail(failure, STATUS_NOT_FOUND, "the CPU worker has no code for this function");
     return code->find ? code->find(failure) : STATUS_OK;
 }
 

@@ -37,20 +37,8 @@ daemon_cuda_libcodegen_la_LIBADD = proto/libjson.la $(NETTLE_LIBS)
 noinst_LTLIBRARIES += daemon/cuda/libroutines.la
 daemon_cuda_libroutines_la_SOURCES = \
 	daemon/cuda/routine.h \
-	daemon/cuda/routines/alignment.h \
-	daemon/cuda/routines/attention.c \
-	daemon/cuda/routines/cublas.h \
-	daemon/cuda/routines/linear_attention.c \
-	daemon/cuda/routines/matmul.c \
-	daemon/cuda/routines/cumsum.c \
-	daemon/cuda/routines/histogram.c \
-	daemon/cuda/routines/index_copy.c \
-	daemon/cuda/routines/radix_sort.h \
-	daemon/cuda/routines/ranking.c \
-	daemon/cuda/routines/preload.c daemon/cuda/routines/preload.h \
-	daemon/cuda/routines/convolution.c \
-	daemon/cuda/routines/stencil.c \
-	daemon/cuda/routine_table.c
+	daemon/cuda/routine_table.c \
+	$(cuda_routines)
 
 if HAVE_CUBLAS
 daemon_cuda_libroutines_la_SOURCES += daemon/cuda/routines/cublas.c

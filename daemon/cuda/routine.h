@@ -71,7 +71,10 @@ struct cuda_routine {
     void (*discard)(void *state);
 };
 
-/* NULL where this worker has no code for it. */
+#define DECLARE_ROUTINE(KIND, name) extern const struct cuda_routine cuda_##name;
+FOR_EACH_ROUTINE(DECLARE_ROUTINE)
+#undef DECLARE_ROUTINE
+
 const struct cuda_routine *cuda_routine_of(enum routine_kind kind);
 
 /*

@@ -13,8 +13,6 @@ _Static_assert((int)ROUTINE_LANES == (int)LANES, "routines keep state for each l
 enum status routine_find(struct backend *backend, enum routine_kind kind, struct failure *failure)
 {
     const struct cuda_routine *code = cuda_routine_of(kind);
-    if (!code)
-        return fail(failure, STATUS_NOT_FOUND, "the CUDA worker has no code for this function");
     enum status status = driver_status(device_enter(backend), "use the GPU", failure);
     return !status && code->find ? code->find(failure) : status;
 }

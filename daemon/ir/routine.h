@@ -14,26 +14,33 @@ enum {
     ROUTINE_ALIGNMENT = 16,
 };
 
-/* The header of each one's shape rule, in routines/, says what its arrays and options are. */
+/*
+ * Every routine. X(SORT, sort) makes ROUTINE_SORT, and the workers then link only if something
+ * defines sort_functions in lang/routines/, and cpu_sort and cuda_sort in the backends' routines/.
+ * A header in ir/routines/ says what its arrays and options are; routines.mk lists its files.
+ */
+#define FOR_EACH_ROUTINE(X)               \
+    X(ATTENTION, attention)               \
+    X(SPARSE_ATTENTION, sparse_attention) \
+    X(MATMUL, matmul)                     \
+    X(PACKED_MATMUL, packed_matmul)       \
+    X(LINEAR_ATTENTION, linear_attention) \
+    X(CUMSUM, cumsum)                     \
+    X(HISTOGRAM, histogram)               \
+    X(INDEX_COPY, index_copy)             \
+    X(SORT, sort)                         \
+    X(TOPK, topk)                         \
+    X(STENCIL, stencil)                   \
+    X(CONVOLUTION, convolution)
+
 enum routine_kind {
-    ROUTINE_CUMSUM,
-    ROUTINE_TOPK,
-    ROUTINE_SORT,
-    ROUTINE_HISTOGRAM,
-    ROUTINE_INDEX_COPY,
-
-    ROUTINE_STENCIL,
-    ROUTINE_CONVOLUTION,
-
-    ROUTINE_MATMUL,
-    ROUTINE_PACKED_MATMUL,
-    ROUTINE_LINEAR_ATTENTION,
-
-    ROUTINE_ATTENTION,
-    ROUTINE_SPARSE_ATTENTION,
-
-    ROUTINE_COUNT
+#define ROUTINE_KIND(KIND, name) ROUTINE_##KIND,
+    FOR_EACH_ROUTINE(ROUTINE_KIND)
+#undef ROUTINE_KIND
+        ROUTINE_COUNT
 };
+
+_Static_assert(ROUTINE_COUNT <= 32, "an operator names the routines that it needs by bits");
 
 struct routine_array {
     struct shape shape;
@@ -89,7 +96,10 @@ static inline double routine_bytes(const struct routine *routine)
 }
 
 /* `parameters` are the call's. */
-double routine_number(const struct routine *routine, uint32_t index,
-                      const union scalar *parameters);
+static inline double routine_number(const struct routine *routine, uint32_t index, const union scalar *parameters)
+{
+    const struct routine_number *number = &routine->numbers[index];
+    return number->is_parameter ? parameters[number->parameter].f64 : number->value;
+}
 
 #endif

@@ -20,15 +20,5 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/functions/reductions.c \
 	daemon/lang/functions/subscript.c \
 	daemon/lang/functions/views.c \
-	daemon/lang/routines/apply.c daemon/lang/routines/apply.h \
-	daemon/lang/routines/arguments.c daemon/lang/routines/arguments.h \
-	daemon/lang/routines/attention.c \
-	daemon/lang/routines/convolution.c \
-	daemon/lang/routines/cumsum.c \
-	daemon/lang/routines/histogram.c \
-	daemon/lang/routines/index_copy.c \
-	daemon/lang/routines/products.c \
-	daemon/lang/routines/ranking.c \
-	daemon/lang/routines/stencil.c \
-	daemon/lang/routines/window.c
+	$(lang_routines)
 daemon_lang_liblang_la_LIBADD = -lm

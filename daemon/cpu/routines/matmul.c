@@ -116,3 +116,4 @@ static void run(const struct routine_tile *tile)
 }
 
 const struct cpu_routine cpu_matmul = {blas_find, prepare, run};
+const struct cpu_routine cpu_packed_matmul = {blas_find, prepare, run};

@@ -293,4 +293,5 @@ static void run(const struct routine_tile *tile)
     }
 }
 
-const struct cpu_routine cpu_ranking = {.prepare = prepare, .run = run};
+const struct cpu_routine cpu_sort = {.prepare = prepare, .run = run};
+const struct cpu_routine cpu_topk = {.prepare = prepare, .run = run};

@@ -260,4 +260,5 @@ static void discard(void *opaque)
     free(state);
 }
 
-const struct cuda_routine cuda_attention = {.prepare = prepare, .queue = queue, .discard = discard};
+const struct cuda_routine cuda_attention = {NULL, prepare, queue, discard};
+const struct cuda_routine cuda_sparse_attention = {NULL, prepare, queue, discard};

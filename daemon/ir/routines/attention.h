@@ -17,11 +17,35 @@ enum attention_input {
     ATTENTION_COLUMNS,
 };
 
+enum attention_option {
+    ATTENTION_CAUSAL,
+    ATTENTION_BLOCK,
+    ATTENTION_LAYOUTS,
+    /* Of one layout. It may be 0, though the array of columns then has one element. */
+    ATTENTION_COLUMN_COUNT,
+};
+
 enum {
     ATTENTION_MAX_WIDTH = 4096,
     ATTENTION_MAX_LENGTH = 1 << 30,
     ATTENTION_MAX_KEY_BLOCKS = 1 << 17, /* a backend keeps a bit for each */
 };
+
+/* Shapes are (..., heads, length, width). A dimension that one lacks counts as 1. */
+static inline int64_t attention_width(const struct shape *shape)
+{
+    return shape->rank >= 1 ? shape->dims[shape->rank - 1] : 1;
+}
+
+static inline int64_t attention_length(const struct shape *shape)
+{
+    return shape->rank >= 2 ? shape->dims[shape->rank - 2] : 1;
+}
+
+static inline int64_t attention_heads(const struct shape *shape)
+{
+    return shape->rank >= 3 ? shape->dims[shape->rank - 3] : 1;
+}
 
 struct attention_sizes attention_sizes(const struct routine *routine);
 /* Pieces of up to `rows` queries that one head is cut into. None lies across two blocks. */

@@ -9,6 +9,16 @@
 #include "daemon/ir/routine.h"
 #include "daemon/ir/routines/window.h"
 
+enum convolution_option {
+    CONVOLUTION_GROUPS,
+    CONVOLUTION_CHANNELS_LAST,
+    CONVOLUTION_TF32,
+    /* Each of these is a list, with an entry for each axis that the window slides along. */
+    CONVOLUTION_STRIDE,
+    CONVOLUTION_PADDING = CONVOLUTION_STRIDE + WINDOW_MAX_AXES,
+    CONVOLUTION_DILATION = CONVOLUTION_PADDING + WINDOW_MAX_AXES,
+};
+
 enum {
     /* Of the terms of one output's sum, which is not split. */
     CONVOLUTION_MAX_TERMS = 1 << 22

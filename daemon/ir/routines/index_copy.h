@@ -22,6 +22,17 @@ static inline uint32_t index_copy_index(const struct routine *routine)
     return routine->input_count - 1;
 }
 
-struct index_copy_move index_copy_move(const struct routine *routine, uint32_t input);
+static inline struct index_copy_move index_copy_move(const struct routine *routine, uint32_t input)
+{
+    uint32_t part = input % routine->output_count;
+    uint64_t rows = (uint64_t)routine->arrays[part].shape.dims[0];
+    return (struct index_copy_move){
+        .to = routine->input_count + part,
+        .is_indexed = input != part,
+        .bytes = routine_array_bytes(&routine->arrays[input]),
+        .rows = rows,
+        .row_bytes = routine_array_bytes(&routine->arrays[part]) / rows,
+    };
+}
 
 #endif

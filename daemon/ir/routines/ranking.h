@@ -36,7 +36,23 @@ struct ranking {
     uint32_t values, indices;
 };
 
-struct ranking ranking_of(const struct routine *routine);
+static inline struct ranking ranking_of(const struct routine *routine)
+{
+    const struct shape *shape = &routine->arrays[0].shape;
+    struct ranking ranking = {
+        .gives = (enum ranking_outputs)routine->options[RANKING_GIVES],
+        .descends = routine->options[RANKING_DESCENDS],
+        .dtype = routine->arrays[0].dtype,
+        .rows = (uint64_t)(shape_size(shape) / shape->dims[shape->rank - 1]),
+        .width = (uint32_t)shape->dims[shape->rank - 1],
+        .k = (uint32_t)routine_output(routine, 0)->shape.dims[shape->rank - 1],
+    };
+    if (ranking.gives != RANKING_INDICES && !routine->arrays[1].unread)
+        ranking.values = 1;
+    if (ranking.gives != RANKING_VALUES && !routine->arrays[routine->output_count].unread)
+        ranking.indices = routine->output_count;
+    return ranking;
+}
 
 /* Whether it pays to draw the first k one at a time. */
 static inline bool ranking_takes_few(int64_t width, int64_t k)

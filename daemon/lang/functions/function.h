@@ -2,6 +2,7 @@
 #ifndef KILN_LANG_FUNCTIONS_FUNCTION_H
 #define KILN_LANG_FUNCTIONS_FUNCTION_H
 
+#include "daemon/ir/routine.h"
 #include "daemon/lang/value.h"
 
 enum {
@@ -42,14 +43,9 @@ extern const struct function numeric_functions[];
 extern const struct function reduction_functions[];
 extern const struct function view_functions[];
 extern const struct function index_functions[];
-extern const struct function attention_functions[];
-extern const struct function product_functions[];
-extern const struct function cumsum_functions[];
-extern const struct function histogram_functions[];
-extern const struct function index_copy_functions[];
-extern const struct function ranking_functions[];
-extern const struct function stencil_functions[];
-extern const struct function convolution_functions[];
+#define DECLARE_FUNCTIONS(KIND, name) extern const struct function name##_functions[];
+FOR_EACH_ROUTINE(DECLARE_FUNCTIONS)
+#undef DECLARE_FUNCTIONS
 
 /* An argument as it was written. */
 struct argument {

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define FUNCTIONS_OF(KIND, name) name##_functions,
 
 /* clang-format off */
 static const struct function *const families[] = {
@@ -15,14 +16,7 @@ static const struct function *const families[] = {
     reduction_functions,
     view_functions,
     index_functions,
-    attention_functions,
-    product_functions,
-    cumsum_functions,
-    histogram_functions,
-    index_copy_functions,
-    ranking_functions,
-    stencil_functions,
-    convolution_functions,
+    FOR_EACH_ROUTINE(FUNCTIONS_OF)
 };
 /* clang-format on */
 

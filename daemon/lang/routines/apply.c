@@ -1,11 +1,5 @@
 #include "daemon/lang/routines/apply.h"
 
-double routine_number(const struct routine *routine, uint32_t index, const union scalar *parameters)
-{
-    const struct routine_number *number = &routine->numbers[index];
-    return number->is_parameter ? parameters[number->parameter].f64 : number->value;
-}
-
 /* The input or temporary in which the array lies as a routine needs it, or NULL. */
 static const struct term *aligned_base(const struct graph *graph, struct value array)
 {

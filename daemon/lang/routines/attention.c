@@ -7,78 +7,9 @@
 #include <math.h>
 #include <sys/param.h>
 
-enum option {
-    OPTION_CAUSAL,
-    OPTION_BLOCK,
-    OPTION_LAYOUTS,
-    OPTION_COLUMN_COUNT, /* of one layout; an empty array has a stand-in of one element */
-};
-
 enum {
-    DEFAULT_BLOCK = 64,
-    FEW_QUERIES = 64,
+    DEFAULT_BLOCK = 64
 };
-
-/* Counts from the end, and is 1 for a dimension that the shape lacks. */
-static int64_t from_end(const struct shape *shape, uint32_t place)
-{
-    return place <= shape->rank ? shape->dims[shape->rank - place] : 1;
-}
-
-static int64_t width_of(const struct shape *shape)
-{
-    return from_end(shape, 1);
-}
-
-static int64_t length_of(const struct shape *shape)
-{
-    return from_end(shape, 2);
-}
-
-static int64_t heads_of(const struct shape *shape)
-{
-    return from_end(shape, 3);
-}
-
-struct attention_sizes attention_sizes(const struct routine *routine)
-{
-    const struct shape *query = &routine->arrays[ATTENTION_QUERY].shape;
-    const struct shape *key = &routine->arrays[ATTENTION_KEY].shape;
-    struct attention_sizes sizes = {
-        .key_heads = (uint64_t)(shape_size(key) / length_of(key) / width_of(key)),
-        .group = (uint64_t)(heads_of(query) / heads_of(key)),
-        .heads = (uint64_t)heads_of(query),
-        .layouts = (uint64_t)routine->options[OPTION_LAYOUTS],
-        .column_count = (uint64_t)routine->options[OPTION_COLUMN_COUNT],
-        .queries = (uint32_t)length_of(query),
-        .keys = (uint32_t)length_of(key),
-        .key_width = (uint32_t)width_of(key),
-        .value_width = (uint32_t)width_of(&routine->arrays[ATTENTION_VALUE].shape),
-        .block = (uint32_t)routine->options[OPTION_BLOCK],
-        .causal = (uint32_t)routine->options[OPTION_CAUSAL],
-    };
-    if (routine->kind == ROUTINE_SPARSE_ATTENTION) {
-        const struct shape *starts = &routine->arrays[ATTENTION_ROW_STARTS].shape;
-        const struct shape *columns = &routine->arrays[ATTENTION_COLUMNS].shape;
-        sizes.starts_stride = length_of(starts) > 1 ? (uint64_t)width_of(starts) : 0;
-        sizes.columns_stride = length_of(columns) > 1 ? (uint64_t)width_of(columns) : 0;
-    }
-    /* Where no mask tells them apart, a group's few queries count as those of one head, so that
-       they read their keys together. */
-    if (routine->kind == ROUTINE_ATTENTION && !sizes.causal && sizes.queries < FEW_QUERIES &&
-        sizes.group * sizes.queries <= ATTENTION_MAX_LENGTH) {
-        sizes.queries *= (uint32_t)sizes.group;
-        sizes.heads /= sizes.group;
-        sizes.group = 1;
-    }
-    return sizes;
-}
-
-uint32_t attention_pieces(const struct attention_sizes *sizes, uint32_t rows)
-{
-    return sizes->queries / sizes->block * howmany(sizes->block, rows) +
-           howmany(sizes->queries % sizes->block, rows);
-}
 
 struct attention {
     const struct call_site *call;
@@ -117,20 +48,20 @@ static const char *shape_fault(const struct attention *a)
     if (a->query.rank < 2 || a->key.rank != a->query.rank || a->value.rank != a->query.rank)
         return "query, key and value of one rank, as (..., heads, length, width) or (length, "
                "width)";
-    if (width_of(&a->query) != width_of(&a->key) || width_of(&a->key) == 0)
+    if (attention_width(&a->query) != attention_width(&a->key) || attention_width(&a->key) == 0)
         return "queries and keys of one width, which is not 0";
-    if (length_of(&a->key) != length_of(&a->value) || heads_of(&a->key) != heads_of(&a->value))
+    if (attention_length(&a->key) != attention_length(&a->value) || attention_heads(&a->key) != attention_heads(&a->value))
         return "a value for each key, in as many heads";
-    if (heads_of(&a->query) && (!heads_of(&a->key) || heads_of(&a->query) % heads_of(&a->key)))
+    if (attention_heads(&a->query) && (!attention_heads(&a->key) || attention_heads(&a->query) % attention_heads(&a->key)))
         return "a number of key heads that divides the number of query heads";
     return NULL;
 }
 
 static const char *limit_fault(const struct attention *a)
 {
-    if (width_of(&a->key) > ATTENTION_MAX_WIDTH || width_of(&a->value) > ATTENTION_MAX_WIDTH)
+    if (attention_width(&a->key) > ATTENTION_MAX_WIDTH || attention_width(&a->value) > ATTENTION_MAX_WIDTH)
         return "widths of at most 4096";
-    if (length_of(&a->query) > ATTENTION_MAX_LENGTH || length_of(&a->key) > ATTENTION_MAX_LENGTH)
+    if (attention_length(&a->query) > ATTENTION_MAX_LENGTH || attention_length(&a->key) > ATTENTION_MAX_LENGTH)
         return "lengths of at most 2**30";
     return NULL;
 }
@@ -174,21 +105,21 @@ static bool read_options(struct attention *a, struct value is_causal, bool causa
                          struct value scale)
 {
     if (!value_is_given(scale))
-        scale = value_literal(a->front, weak_float(1 / sqrt((double)width_of(&a->key))));
+        scale = value_literal(a->front, weak_float(1 / sqrt((double)attention_width(&a->key))));
     else if (!check_real_scalar(a->front, scale, "scale"))
         return false;
     a->application.numbers[0] = scale;
     bool valid = value_as_flag(a->front, is_causal, "is_causal", &causal);
-    a->application.options[OPTION_CAUSAL] = causal;
+    a->application.options[ATTENTION_CAUSAL] = causal;
     return valid;
 }
 
 /* Of a query and a key that it may see, in one head. */
 static double dense_pairs(const struct attention *a)
 {
-    double queries = (double)length_of(&a->query), keys = (double)length_of(&a->key);
+    double queries = (double)attention_length(&a->query), keys = (double)attention_length(&a->key);
     double side = fmin(queries, keys);
-    if (!a->application.options[OPTION_CAUSAL])
+    if (!a->application.options[ATTENTION_CAUSAL])
         return queries * keys;
     return side * (side + 1) / 2 + (queries - side) * keys;
 }
@@ -197,14 +128,14 @@ static struct value apply(struct attention *a, double pairs)
 {
     enum dtype dtype = a->application.inputs[ATTENTION_QUERY].dtype;
     struct shape shape = a->query;
-    shape.dims[shape.rank - 1] = width_of(&a->value);
+    shape.dims[shape.rank - 1] = attention_width(&a->value);
     if (!graph_check_size(&a->front->graph, &shape))
         return (struct value){0};
-    if (shape_size(&shape) == 0 || length_of(&a->key) == 0)
+    if (shape_size(&shape) == 0 || attention_length(&a->key) == 0)
         return value_zeros(a->front, dtype, &shape);
-    int64_t heads = shape_size(&shape) / length_of(&shape) / width_of(&shape);
+    int64_t heads = shape_size(&shape) / attention_length(&shape) / attention_width(&shape);
     a->application.operations =
-        (double)heads * pairs * (double)(width_of(&a->key) + width_of(&a->value));
+        (double)heads * pairs * (double)(attention_width(&a->key) + attention_width(&a->value));
     a->application.outputs[0].dtype = dtype;
     a->application.outputs[0].shape = shape;
     return routine_apply(a->front, &a->application);
@@ -240,8 +171,8 @@ static struct value call_dense(const struct call_site *call)
         !value_as_flag(a.front, call->args[ENABLE_GQA], "enable_gqa", &grouped))
         return (struct value){0};
     a.application.kind = ROUTINE_ATTENTION;
-    a.application.options[OPTION_LAYOUTS] = 1;
-    a.application.options[OPTION_BLOCK] = ATTENTION_MAX_LENGTH;
+    a.application.options[ATTENTION_LAYOUTS] = 1;
+    a.application.options[ATTENTION_BLOCK] = ATTENTION_MAX_LENGTH;
     return apply(&a, dense_pairs(&a));
 }
 
@@ -252,12 +183,12 @@ static bool read_block(struct attention *a, struct value value)
         return false;
     if (block < 1 || block > ATTENTION_MAX_LENGTH)
         return reject(a, "block must be from 1 to 2**30, not %" PRId64, block);
-    int64_t count = howmany(length_of(&a->key), block);
+    int64_t count = howmany(attention_length(&a->key), block);
     if (count > ATTENTION_MAX_KEY_BLOCKS)
         report_failure(a->front->report, STATUS_LIMIT,
                        "%s takes at most %d blocks of keys, not %" PRId64 "; use a larger block",
                        a->call->name, ATTENTION_MAX_KEY_BLOCKS, count);
-    a->application.options[OPTION_BLOCK] = block;
+    a->application.options[ATTENTION_BLOCK] = block;
     return !a->front->report->failed;
 }
 
@@ -282,21 +213,21 @@ static bool check_layouts(struct attention *a, const struct shape *starts,
                           const struct shape *columns)
 {
     int64_t *options = a->application.options;
-    int64_t rows = howmany(length_of(&a->query), options[OPTION_BLOCK]);
-    if (width_of(starts) != rows + 1)
+    int64_t rows = howmany(attention_length(&a->query), options[ATTENTION_BLOCK]);
+    if (attention_width(starts) != rows + 1)
         return reject(a,
                       "%" PRId64 " queries in blocks of %" PRId64 " need %" PRId64
                       " row_starts in each layout, not %" PRId64,
-                      length_of(&a->query), options[OPTION_BLOCK], rows + 1, width_of(starts));
-    int64_t layouts = length_of(starts) == 1 ? length_of(columns) : length_of(starts);
-    if (length_of(columns) != 1 && length_of(columns) != layouts)
+                      attention_length(&a->query), options[ATTENTION_BLOCK], rows + 1, attention_width(starts));
+    int64_t layouts = attention_length(starts) == 1 ? attention_length(columns) : attention_length(starts);
+    if (attention_length(columns) != 1 && attention_length(columns) != layouts)
         return reject(a, "row_starts has %" PRId64 " layouts, but columns has %" PRId64, layouts,
-                      length_of(columns));
-    if (heads_of(&a->query) && (layouts < 1 || layouts > heads_of(&a->query)))
+                      attention_length(columns));
+    if (attention_heads(&a->query) && (layouts < 1 || layouts > attention_heads(&a->query)))
         return reject(a, "%" PRId64 " heads take from 1 to %" PRId64 " layouts, not %" PRId64,
-                      heads_of(&a->query), heads_of(&a->query), layouts);
-    options[OPTION_LAYOUTS] = layouts;
-    options[OPTION_COLUMN_COUNT] = width_of(columns);
+                      attention_heads(&a->query), attention_heads(&a->query), layouts);
+    options[ATTENTION_LAYOUTS] = layouts;
+    options[ATTENTION_COLUMN_COUNT] = attention_width(columns);
     return true;
 }
 
@@ -336,14 +267,18 @@ static struct value call_sparse(const struct call_site *call)
         "number of columns";
     a.application.checks[ATTENTION_CHECK_COLUMNS] =
         "block_sparse_attention(): a column is negative, or past the last block of keys";
-    double block = (double)a.application.options[OPTION_BLOCK];
-    double listed = (double)a.application.options[OPTION_COLUMN_COUNT] * block * block;
+    double block = (double)a.application.options[ATTENTION_BLOCK];
+    double listed = (double)a.application.options[ATTENTION_COLUMN_COUNT] * block * block;
     return apply(&a, fmin(listed, dense_pairs(&a)));
 }
 
 const struct function attention_functions[] = {
     {"scaled_dot_product_attention",
      "query key value attn_mask dropout_p is_causal scale enable_gqa", 3, .call = call_dense},
+    {0},
+};
+
+const struct function sparse_attention_functions[] = {
     {"block_sparse_attention", "query key value row_starts columns block scale is_causal", 5,
      .call = call_sparse},
     {0},

@@ -2,18 +2,9 @@
 
 #include "daemon/lang/routines/apply.h"
 #include "daemon/lang/routines/arguments.h"
+#include "daemon/lang/routines/window.h"
 
 #include <inttypes.h>
-
-enum {
-    OPTION_GROUPS,
-    OPTION_CHANNELS_LAST,
-    OPTION_TF32,
-    /* One for each axis that the arrays have. */
-    OPTION_STRIDE,
-    OPTION_PADDING = OPTION_STRIDE + WINDOW_MAX_AXES,
-    OPTION_DILATION = OPTION_PADDING + WINDOW_MAX_AXES,
-};
 
 enum {
     ARG_INPUT,
@@ -25,46 +16,6 @@ enum {
     ARG_GROUPS,
     ARG_TF32,
 };
-
-struct convolution convolution_of(const struct routine *routine)
-{
-    const int64_t *options = routine->options, *x = routine->arrays[0].shape.dims;
-    const int64_t *weight = routine->arrays[1].shape.dims, *y = routine->arrays[2].shape.dims;
-    struct convolution c = {.dtype = routine->arrays[0].dtype,
-                            .channels_last = options[OPTION_CHANNELS_LAST],
-                            .tf32 = options[OPTION_TF32],
-                            .rank = routine->arrays[0].shape.rank - 2,
-                            .batch = x[0],
-                            .groups = options[OPTION_GROUPS]};
-    c.inputs = weight[c.channels_last ? c.rank + 1 : 1];
-    c.outputs = weight[0] / c.groups;
-    for (uint32_t k = 0; k < WINDOW_MAX_AXES; k++)
-        c.axes[k] = (struct window_axis){1, 1, 1, .stride = 1, .dilation = 1};
-    for (uint32_t k = 0, d = c.channels_last ? 1 : 2; k < c.rank; k++, d++)
-        c.axes[WINDOW_MAX_AXES - c.rank + k] = (struct window_axis){x[d],
-                                                                    y[d],
-                                                                    weight[d],
-                                                                    options[OPTION_STRIDE + k],
-                                                                    options[OPTION_PADDING + k],
-                                                                    options[OPTION_DILATION + k]};
-    return c;
-}
-
-struct convolution_strides convolution_strides(const struct routine *routine, uint32_t array)
-{
-    const struct shape *shape = &routine->arrays[array].shape;
-    bool channels_last = routine->options[OPTION_CHANNELS_LAST];
-    struct convolution_strides strides = {.channel = 1};
-    int64_t step = channels_last ? shape->dims[shape->rank - 1] : 1;
-    for (uint32_t back = 1; back <= WINDOW_MAX_AXES; back++) {
-        strides.axes[WINDOW_MAX_AXES - back] = step;
-        if (back <= shape->rank - 2)
-            step *= shape->dims[shape->rank - back - channels_last];
-    }
-    strides.channel = channels_last ? 1 : step;
-    strides.batch = channels_last ? step : step * shape->dims[1];
-    return strides;
-}
 
 /* A call, with its arrays as PyTorch orders their axes. */
 struct convolution_call {
@@ -140,7 +91,7 @@ static bool read_channels(struct convolution_call *r)
             report_mistake(report, "%s needs a bias of shape (%" PRId64 ",), not %s", name,
                            weight[0], shape_format(&bias).text);
     }
-    r->application.options[OPTION_GROUPS] = groups;
+    r->application.options[CONVOLUTION_GROUPS] = groups;
     return !report->failed;
 }
 
@@ -148,8 +99,8 @@ static bool read_window(struct convolution_call *r)
 {
     const struct call_site *call = r->call;
     struct diagnostic *report = r->front->report;
-    int64_t *options = r->application.options, *stride = options + OPTION_STRIDE;
-    int64_t *padding = options + OPTION_PADDING, *dilation = options + OPTION_DILATION;
+    int64_t *options = r->application.options, *stride = options + CONVOLUTION_STRIDE;
+    int64_t *padding = options + CONVOLUTION_PADDING, *dilation = options + CONVOLUTION_DILATION;
     for (uint32_t k = 0; k < r->rank; k++)
         stride[k] = dilation[k] = 1;
     if (!window_read_setting(call, call->args[ARG_STRIDE], "stride", 1, r->rank, stride) ||
@@ -191,8 +142,8 @@ static struct value convolve(struct convolution_call *r, bool tf32)
     tf32 = tf32 && r->dtype == DTYPE_FLOAT32;
     bool channels_last = tf32 || dtype_is_narrow(r->dtype);
     uint32_t place = channels_last ? r->rank + 1 : 1;
-    application->options[OPTION_TF32] = tf32;
-    application->options[OPTION_CHANNELS_LAST] = channels_last;
+    application->options[CONVOLUTION_TF32] = tf32;
+    application->options[CONVOLUTION_CHANNELS_LAST] = channels_last;
     application->operations = (double)shape_size(&r->y_shape) * (double)terms;
     for (uint32_t i = 0; i < 2; i++) {
         struct value input = value_convert(front, i ? r->weight : r->x, r->dtype);

@@ -3,19 +3,6 @@
 #include "daemon/lang/routines/apply.h"
 #include "daemon/lang/routines/arguments.h"
 
-struct index_copy_move index_copy_move(const struct routine *routine, uint32_t input)
-{
-    uint32_t part = input % routine->output_count;
-    uint64_t rows = (uint64_t)routine->arrays[part].shape.dims[0];
-    return (struct index_copy_move){
-        .to = routine->input_count + part,
-        .is_indexed = input != part,
-        .bytes = routine_array_bytes(&routine->arrays[input]),
-        .rows = rows,
-        .row_bytes = routine_array_bytes(&routine->arrays[part]) / rows,
-    };
-}
-
 /* Gives the source the dtype of `x`. False after any failure, or with nothing to copy. */
 static bool read_part(const struct call_site *call, struct value *x, struct value index,
                       struct value *source)

@@ -335,9 +335,17 @@ static struct value call_linear_attention(const struct call_site *call)
     return attend(call, &query, &key, &value, eps, tf32);
 }
 
-const struct function product_functions[] = {
+const struct function matmul_functions[] = {
     {"matmul", "x1 x2 tf32", 2, .call = call_matmul},
+    {0},
+};
+
+const struct function packed_matmul_functions[] = {
     {"matmul_int8", "x packed", 2, .call = call_matmul_int8},
+    {0},
+};
+
+const struct function linear_attention_functions[] = {
     {"linear_attention", "query key value eps tf32", 3, .call = call_linear_attention},
     {0},
 };

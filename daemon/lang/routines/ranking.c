@@ -6,24 +6,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-struct ranking ranking_of(const struct routine *routine)
-{
-    const struct shape *shape = &routine->arrays[0].shape;
-    struct ranking ranking = {
-        .gives = (enum ranking_outputs)routine->options[RANKING_GIVES],
-        .descends = routine->options[RANKING_DESCENDS],
-        .dtype = routine->arrays[0].dtype,
-        .rows = (uint64_t)(shape_size(shape) / shape->dims[shape->rank - 1]),
-        .width = (uint32_t)shape->dims[shape->rank - 1],
-        .k = (uint32_t)routine_output(routine, 0)->shape.dims[shape->rank - 1],
-    };
-    if (ranking.gives != RANKING_INDICES && !routine->arrays[1].unread)
-        ranking.values = 1;
-    if (ranking.gives != RANKING_VALUES && !routine->arrays[routine->output_count].unread)
-        ranking.indices = routine->output_count;
-    return ranking;
-}
-
 /* An array whose `axis` has been swapped with its last. */
 struct rows {
     const struct call_site *call;
@@ -159,9 +141,13 @@ static struct value call_gating(const struct call_site *call)
     return value_sequence(front, VALUE_TUPLE, gates, 2);
 }
 
-const struct function ranking_functions[] = {
+const struct function sort_functions[] = {
     {"sort", "a axis", 1, call_sort, .options = RANKING_VALUES},
     {"argsort", "a axis", 1, call_sort, .options = RANKING_INDICES},
+    {0},
+};
+
+const struct function topk_functions[] = {
     {"topk", "input k dim largest", 2, .call = call_topk},
     {"moe_topk_gating", "input k", 2, .call = call_gating},
     {0},

@@ -1,48 +1,24 @@
 #include "daemon/ir/routines/stencil.h"
 
 #include "daemon/lang/routines/apply.h"
+#include "daemon/lang/routines/window.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
-
-/* The options are the operation, then these for each of the two axes. */
-enum {
-    OPTION_SIZE = 1,
-    OPTION_STRIDE = 3,
-    OPTION_PADDING = 5,
-    OPTION_DILATION = 7,
-};
-
-struct stencil stencil_of(const struct routine *routine)
-{
-    const struct shape *x = &routine->arrays[0].shape, *y = &routine_output(routine, 0)->shape;
-    struct window_axis axes[2];
-    for (uint32_t k = 0; k < 2; k++) {
-        const int64_t *options = routine->options + k;
-        axes[k] = (struct window_axis){.input = x->dims[x->rank - 2 + k],
-                                       .output = y->dims[y->rank - 2 + k],
-                                       .size = options[OPTION_SIZE],
-                                       .stride = options[OPTION_STRIDE],
-                                       .padding = options[OPTION_PADDING],
-                                       .dilation = options[OPTION_DILATION]};
-    }
-    return (struct stencil){(enum stencil_operation)routine->options[0], routine->arrays[0].dtype,
-                            shape_size(x) / (axes[0].input * axes[1].input), axes[0], axes[1]};
-}
 
 static struct value apply(struct front *front, enum stencil_operation operation, struct value x,
                           struct value weight, const struct window_axis axes[2])
 {
     struct application application = {
-        .kind = ROUTINE_STENCIL, .inputs = {x, weight}, .options = {operation}};
+        .kind = ROUTINE_STENCIL, .inputs = {x, weight}, .options = {[STENCIL_OPTION_OPERATION] = operation}};
     struct shape shape = term_shape(&front->graph, x.id);
     for (uint32_t k = 0; k < 2; k++) {
         int64_t *options = application.options + k;
         shape.dims[shape.rank - 2 + k] = axes[k].output;
-        options[OPTION_SIZE] = axes[k].size;
-        options[OPTION_STRIDE] = axes[k].stride;
-        options[OPTION_PADDING] = axes[k].padding;
-        options[OPTION_DILATION] = axes[k].dilation;
+        options[STENCIL_OPTION_SIZE] = axes[k].size;
+        options[STENCIL_OPTION_STRIDE] = axes[k].stride;
+        options[STENCIL_OPTION_PADDING] = axes[k].padding;
+        options[STENCIL_OPTION_DILATION] = axes[k].dilation;
     }
     if (!graph_check_size(&front->graph, &shape))
         return (struct value){0};

@@ -1,6 +1,4 @@
-#include "daemon/ir/routines/window.h"
-
-#include "daemon/lang/functions/function.h"
+#include "daemon/lang/routines/window.h"
 
 #include <inttypes.h>
 
