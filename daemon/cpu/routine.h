@@ -7,10 +7,11 @@
 
 #include <stdatomic.h>
 
-/* Tiles run in any order, several at once, so each should take milliseconds and not seconds. */
+/* How a routine's work is cut into tiles. They run in any order, several at once. Each should take
+   milliseconds and not seconds, since other users wait for it. */
 struct routine_cut {
     uint64_t tile_count;    /* at least 1 */
-    uint64_t copying_tiles; /* the first so many may be left out where it runs in place */
+    uint64_t copying_tiles; /* leading tiles that only copy; skipped when it runs in place */
     uint64_t shared_bytes;  /* for each call, not cleared, and charged to its user */
     int64_t settings[4];    /* the routine's own, for its tiles */
 };
@@ -41,7 +42,8 @@ FOR_EACH_ROUTINE(DECLARE_ROUTINE)
 
 const struct cpu_routine *cpu_routine_of(enum routine_kind kind);
 
-/* Every tile calls it, or none. True for the last to do so, which then sees the others' stores. */
+/* True for the last tile to call it, which then sees the others' stores. If any tile of a routine
+   calls it, all must. */
 static inline bool routine_tile_is_last(const struct routine_tile *tile)
 {
     bool last = atomic_fetch_add(tile->arrivals, 1) + 1 == tile->cut->tile_count;

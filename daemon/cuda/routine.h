@@ -28,7 +28,7 @@ struct routine_build {
     /* At least 1. A long call is cut at tiles, so that other users get turns. Its launches come in
        order, each after the one before has ended; a cancelled call may stop after any. */
     uint64_t tile_count;
-    uint64_t copying_tiles; /* the first so many may be left out where it runs in place */
+    uint64_t copying_tiles; /* leading tiles that only copy; skipped when it runs in place */
     uint64_t work_bytes;    /* for each call, not cleared, and charged to its user */
     uint64_t zeroed_bytes;  /* likewise, but zero at the start, and to be left so at the end */
     char description[VARIANT_TEXT_BYTES]; /* "cumsum: threads=256", "matmul: cuBLASLt" */

@@ -37,7 +37,7 @@ enum routine_kind {
 #define ROUTINE_KIND(KIND, name) ROUTINE_##KIND,
     FOR_EACH_ROUTINE(ROUTINE_KIND)
 #undef ROUTINE_KIND
-        ROUTINE_COUNT
+    ROUTINE_COUNT
 };
 
 _Static_assert(ROUTINE_COUNT <= 32, "an operator names the routines that it needs by bits");
@@ -48,7 +48,7 @@ struct routine_array {
     uint32_t unread;  /* an output that nothing uses: it has memory, but need not be written */
 };
 
-/* A float64 that is `value`, or else comes with the call. */
+/* A float64 argument: the constant `value`, or else the call's parameter of that number. */
 struct routine_number {
     double value;
     uint32_t is_parameter;
@@ -56,11 +56,12 @@ struct routine_number {
 };
 
 /*
- * When it runs, each array is C-contiguous, has elements, starts at a multiple of ROUTINE_ALIGNMENT
- * bytes, and on a GPU lies in device memory. No output overlaps any other array, but as
- * `may_run_in_place` allows. The planner makes whatever copies that takes. Outputs start with any
- * contents, and the contents of any array may change at any moment: an index is checked after it
- * has been loaded, and then not loaded again, and no address depends on what an output holds.
+ * The planner promises, by copying where it must, that each array is C-contiguous, has elements,
+ * starts at a multiple of ROUTINE_ALIGNMENT bytes, and on a GPU lies in device memory. No output
+ * overlaps any other array, except as `may_run_in_place` allows. Outputs are not cleared.
+ *
+ * A client can change an array while the routine runs. So load an index once, check it, and use
+ * that copy; and never make an address from what an output holds.
  */
 struct routine {
     enum routine_kind kind;
@@ -95,8 +96,9 @@ static inline double routine_bytes(const struct routine *routine)
     return bytes;
 }
 
-/* `parameters` are the call's. */
-static inline double routine_number(const struct routine *routine, uint32_t index, const union scalar *parameters)
+/* `parameters` are the scalars that came with the call. */
+static inline double routine_number(const struct routine *routine, uint32_t index,
+                                    const union scalar *parameters)
 {
     const struct routine_number *number = &routine->numbers[index];
     return number->is_parameter ? parameters[number->parameter].f64 : number->value;

@@ -13,7 +13,7 @@
 enum {
     TILE_QUERIES = 128,
     STEP_KEYS = 256,
-    /* In multiply-adds, of which weighing one score costs about so many. */
+    /* In multiply-adds: a tile's work, and what the softmax adds for each score. */
     TILE_COST_LOG2 = 34,
     SCORE_COST = 64,
 };
@@ -121,7 +121,7 @@ static void meet_range(const struct attention_job *job, uint32_t first, uint32_t
         meet_keys(job, (struct keys){first, MIN(STEP_KEYS, end - first)});
 }
 
-/* A negative one comes out larger than any limit. */
+/* A negative index comes out larger than any limit. */
 static uint64_t load_index(const struct attention_job *job, enum attention_input input, uint64_t at)
 {
     const volatile void *indices = job->tile->arrays[input];

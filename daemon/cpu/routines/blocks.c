@@ -14,7 +14,7 @@ enum {
     MOST_PARTIALS = 1 << 21,
 };
 
-/* The cut's settings. A piece is one split of one block. */
+/* The cut's settings. A long sum is split along k; a piece is one such part of one block. */
 enum {
     SETTING_SIDE,
     SETTING_SPLIT_DEPTH,

@@ -11,7 +11,7 @@ enum {
     BLOCK_POSITIONS = 256,
     BLOCK_CHANNELS = 256,
     CHUNK_TERMS = 512,
-    /* In multiply-adds, of which gathering one term costs about so many. */
+    /* In multiply-adds: a tile's work, and what it costs to gather one term. */
     TILE_COST = 1 << 25,
     GATHER_COST = 16,
 };
@@ -20,8 +20,8 @@ enum {
     SETTING_TILE_BLOCKS
 };
 
-/* A term is at the sum of its own place and its position's. Offsets wrap, for those that lie in the
-   padding; those are never used. */
+/* An input's coordinates and offset are those of the window's corner plus those of the term within
+   the window. An offset in the padding may wrap around, but is never used. */
 struct place {
     int64_t at[WINDOW_MAX_AXES];
     uint64_t offset;

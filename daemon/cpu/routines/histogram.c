@@ -55,7 +55,7 @@ static void check_edges(const struct routine_tile *tile, const struct bins *bins
         routine_tile_refuse(tile, HISTOGRAM_CHECK_BINS);
 }
 
-/* The number of bins stands for none of them. */
+/* Gives `bins->count` for a value that falls in no bin. */
 static void find_bins(const struct bins *bins, const double *values, uint64_t count,
                       uint64_t *found)
 {

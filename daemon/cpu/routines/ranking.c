@@ -111,7 +111,7 @@ SIZED uint8_t key_byte(uint32_t size, const uint64_t *item, uint32_t byte)
                               : item[(size - 1 - byte) / 8] >> 8 * (byte % 8));
 }
 
-/* By their keys, keeping the order of equals. There is room for as many again after them. */
+/* A stable sort by key. `items` must have room for 2 * `count`. */
 SIZED void radix_sort(uint32_t size, uint64_t *items, uint64_t count)
 {
     uint32_t words = item_words(size);
@@ -146,7 +146,7 @@ SIZED uint64_t rank_run(const struct ranking_job *job, uint32_t size, uint64_t r
     uint64_t start = run * RUN_LENGTH, end = MIN(start + RUN_LENGTH, job->ranking.width);
     uint64_t kept = MIN(job->kept, end - start), filled = 0;
     uint64_t *items = job->tile->scratch;
-    bool is_bounded = false; /* by the last that is kept so far */
+    bool is_bounded = false; /* once set, an item must beat the last that is kept */
     for (uint64_t index = start; index < end; index++) {
         uint64_t item[MAX_WORDS];
         make_item(job, size, is_signed, x, index, item);
@@ -182,7 +182,7 @@ static void weigh(void *values, enum dtype dtype, uint32_t k)
     routine_convert(values, dtype, weights, DTYPE_FLOAT64, k);
 }
 
-/* From the scratch memory's items. */
+/* Writes the items in the scratch memory to the outputs, from place `start` of the row. */
 SIZED void store_results(const struct ranking_job *job, uint32_t size, uint64_t row, uint64_t start,
                          uint64_t count)
 {
@@ -204,8 +204,8 @@ SIZED void store_results(const struct ranking_job *job, uint32_t size, uint64_t 
         weigh(values + row * r->k * size, r->dtype, r->k);
 }
 
-/* Leaves in the scratch memory the piece from `start` on of what merging runs of `span` makes of a
-   row's items, and says how long it is. */
+/* Merges a row's sorted runs of `span` items in pairs, but computes only the piece of the result
+   that begins at `start`. Leaves that in the scratch memory, and returns its length. */
 SIZED uint64_t merge_piece(const struct ranking_job *job, uint32_t size, const uint64_t *row,
                            uint64_t span, uint64_t start)
 {

@@ -104,7 +104,7 @@ static void fill_outside(const struct stencil_rows *run, void *to, int64_t count
     run->loops->fill(to, count, run->stencil->operation == STENCIL_MAX_POOL);
 }
 
-/* Any of it may lie outside the plane. */
+/* Reads `count` elements of a row. Any of them may lie outside the plane. */
 static void read_stretch(const struct stencil_rows *run, char *to, int64_t row, int64_t column,
                          int64_t count)
 {

@@ -20,7 +20,7 @@ static inline uint64_t turn_draw(const struct routine_tile *tile)
     return (uint32_t)atomic_fetch_add(tile->arrivals, 1);
 }
 
-/* Until so many have ended. The tile then sees what they stored. */
+/* Waits until `count` turns have ended. The tile then sees what they stored. */
 static inline void turn_await(const struct routine_tile *tile, uint64_t count)
 {
     while (atomic_load(tile->arrivals) >> TURN_BITS < count)

@@ -45,7 +45,7 @@ static bool suits_tensor_cores(const struct routine *routine, const struct atten
            MAX(sizes->key_width, sizes->value_width) <= TENSOR_MAX_WIDTH;
 }
 
-/* That one query can see, at most. */
+/* The most keys that one query can see. */
 static uint64_t keys_in_reach(const struct routine *routine, const struct attention_sizes *sizes)
 {
     uint64_t keys = sizes->causal ? MIN(sizes->keys, sizes->queries) : sizes->keys;
@@ -53,7 +53,7 @@ static uint64_t keys_in_reach(const struct routine *routine, const struct attent
     return is_sparse(routine) ? MIN(keys, listed) : keys;
 }
 
-/* Of a block of threads, which meets all of its keys by itself. */
+/* The work of one block of threads, which goes through all of its queries' keys by itself. */
 static uint64_t block_cost(const struct routine *routine, const struct attention_sizes *sizes)
 {
     uint64_t cost =
@@ -61,7 +61,7 @@ static uint64_t block_cost(const struct routine *routine, const struct attention
     return MAX(cost / (suits_tensor_cores(routine, sizes) ? TENSOR_SPEEDUP : 1), 1);
 }
 
-/* Fewer than fill the GPU several times over, where those would take too long. */
+/* Enough jobs to fill the GPU several times over, or fewer if those would take too long. */
 static uint64_t jobs_of_tile(const struct routine_build *build)
 {
     const struct attention_state *state = build->state;

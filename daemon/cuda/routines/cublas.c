@@ -287,7 +287,7 @@ static cublasStatus_t queue_tile(const struct cublas_plan *plan, int64_t tile,
                              piece->choice.workspaceSize, stream);
 }
 
-/* The first tile and the last have both kinds of piece between them. */
+/* Only the last tile can differ in shape, so it and the first load every kernel. */
 static void load_kernels(const struct cublas_plan *plan, int64_t tile_count)
 {
     const uint64_t apart = (uint64_t)1 << 40;

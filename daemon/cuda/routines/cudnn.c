@@ -63,7 +63,7 @@ static cudnnStatus_t make_handle(cudnnHandle_t *handle)
     return result;
 }
 
-/* The lanes' too, since the loop must not wait for them. */
+/* Makes this thread's handle, and the lanes' too, so that the loop never waits to make one. */
 static cudnnStatus_t make_handles(void)
 {
     pthread_mutex_lock(&handle_lock);
@@ -171,7 +171,7 @@ static int64_t engine_of(cudnnBackendDescriptor_t configuration, uint32_t barred
     return serves ? number : -1;
 }
 
-/* True if it has become the plan's choice. */
+/* Takes the configuration as the plan's choice if it meets the wish, and says whether it did. */
 static bool consider(struct cudnn_plan *plan, cudnnBackendDescriptor_t configuration,
                      const struct cudnn_wish *wish)
 {

@@ -15,7 +15,7 @@
 enum {
     ROW_THREADS = 512,
     ROW_BLOCKS = 2, /* on each multiprocessor */
-    /* Of sums, in a thread's registers. Telling rows apart takes some, as do wide floats. */
+    /* Bytes of sums in a thread's registers: fewer with several rows, or with wide floats. */
     ONE_ROW_THREAD_BYTES = 160,
     THREAD_BYTES = 128,
     SMALL_THREAD_BYTES = 64,
@@ -85,7 +85,8 @@ static enum status prepare_rows(struct routine_build *build, struct scan *scan,
         uint64_t chain = 2 * CUMSUM_COUNTER_BYTES;
         for (uint64_t links = build->tile_count; links; links >>= CUMSUM_LEVEL_BITS)
             chain += links * 2 * sum_bytes;
-        /* Clearing up costs each tile a fence, and clearing beforehand costs the call a launch. */
+        /* The chain must start as zeros. If the kernel restores them, each tile pays a fence;
+           otherwise each call pays a launch to clear it. */
         bool clears_up = build->tile_count <= blocks * build->gpu->multiprocessors;
         *(clears_up ? &build->zeroed_bytes : &build->work_bytes) =
             roundup(chain, (uint64_t)VECTOR_ALIGNMENT);

@@ -16,7 +16,7 @@ enum {
     TILE_BYTES = 1 << 18,
 };
 
-/* The most that divides every row. */
+/* The widest access that divides the rows of every part. */
 static uint32_t unit_bytes(const struct routine *routine)
 {
     uint64_t sizes = 0;
@@ -48,7 +48,8 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
                               THREADS, unroll(routine));
 }
 
-/* What the run's tiles hold of an input, whose own are numbered from `*origin`. Advances that. */
+/* The share of an input that this run's tiles move. `*origin` is the number of the input's first
+   tile, and is advanced to the next input's. */
 static struct index_copy_part part_of(const struct routine_run *run, uint32_t input,
                                       uint64_t *origin)
 {

@@ -18,10 +18,12 @@ enum {
 };
 
 enum {
-    /* Shorter splits are mostly the writing of their results. Longer ones gather rounding. */
+    /* The keys in one split. With fewer, writing the partial sums dominates; with more, rounding
+       errors build up. */
     LEAST_SPLIT_DEPTH = 64,
     MOST_SPLIT_DEPTH = 4096,
-    /* A tile has this many multiply-adds, but no fewer blocks for each multiprocessor than this. */
+    /* A tile aims at so many multiply-adds, with at least TILE_WAVES blocks for each
+     * multiprocessor. */
     TILE_OPERATIONS_LOG2 = 33,
     TILE_WAVES = 6,
 };

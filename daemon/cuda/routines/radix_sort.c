@@ -45,7 +45,7 @@ static enum status cub_status(const char *error, struct failure *failure)
     return error ? fail(failure, STATUS_SYSTEM, "CUB cannot sort: %s", error) : STATUS_OK;
 }
 
-/* As many as keep every row aligned. */
+/* The elements of the widest access that is aligned in every row. */
 static uint32_t vector_of(const struct ranking *r)
 {
     uint32_t most = VECTOR_ALIGNMENT / dtype_size(r->dtype);

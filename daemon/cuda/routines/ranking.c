@@ -27,7 +27,7 @@ struct steps {
     struct ranking ranking;
     uint32_t index_bits, item_bytes;
     uint64_t batch;         /* rows */
-    uint64_t side_bytes[2]; /* steps pass their items on through each in turn */
+    uint64_t side_bytes[2]; /* two buffers: a step reads one and writes the other */
     uint32_t count;
     struct step {
         uint32_t kernel;
@@ -42,7 +42,7 @@ static uint32_t power_of_two_from(uint32_t least)
     return least > 1 ? 2U << (31 - __builtin_clz(least - 1)) : 1;
 }
 
-/* The next steps use it. */
+/* The steps that are added after it run this kernel. */
 static enum status add_kernel(struct routine_build *build, const char *name, uint32_t items,
                               uint32_t vector, uint32_t shared_bytes, struct failure *failure)
 {

@@ -56,8 +56,8 @@ static uint32_t blur_rows(const struct stencil *stencil, const struct gpu_limits
     return (uint32_t)howmany(stencil->down.output, howmany(stencil->down.output, wanted));
 }
 
-/* As many as make whole vectors. Where the rows allow only narrow accesses, a wide patch would
-   spread each of them over many cache lines, so then just enough to share some loads. */
+/* A patch is a whole vector wide. Where the rows allow only narrow accesses, so wide a patch would
+   spread a warp's access over many cache lines, so it is just wide enough to share some loads. */
 static uint32_t patch_columns(const struct stencil *stencil, uint32_t widest)
 {
     const struct window_axis *across = &stencil->across;
@@ -124,7 +124,7 @@ static enum status add_kernel(struct routine_build *build, const struct stencil 
     };
     const char *function = functions[stencil->operation][choice->in_registers];
     bool blurs = stencil->operation == STENCIL_BLUR;
-    /* Where the rows follow from the size, they come with the launch. */
+    /* A blur's rows depend on the array's size, so they are an argument and not in the source. */
     uint32_t rows = blurs && choice->in_registers ? 1 : choice->rows;
     (void)snprintf(build->description, sizeof build->description,
                    "%s: threads=%u,vector=%u,flight=%u", function, choice->threads,

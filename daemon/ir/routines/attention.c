@@ -27,7 +27,8 @@ struct attention_sizes attention_sizes(const struct routine *routine)
         const struct shape *starts = &routine->arrays[ATTENTION_ROW_STARTS].shape;
         const struct shape *columns = &routine->arrays[ATTENTION_COLUMNS].shape;
         sizes.starts_stride = attention_length(starts) > 1 ? (uint64_t)attention_width(starts) : 0;
-        sizes.columns_stride = attention_length(columns) > 1 ? (uint64_t)attention_width(columns) : 0;
+        sizes.columns_stride =
+            attention_length(columns) > 1 ? (uint64_t)attention_width(columns) : 0;
     }
     /* Where no mask tells them apart, a group's few queries count as those of one head, so that
        they read their keys together. */

@@ -48,7 +48,7 @@ static inline int64_t attention_heads(const struct shape *shape)
 }
 
 struct attention_sizes attention_sizes(const struct routine *routine);
-/* Pieces of up to `rows` queries that one head is cut into. None lies across two blocks. */
+/* How many pieces of up to `rows` queries one head is cut into. No piece crosses a block's edge. */
 uint32_t attention_pieces(const struct attention_sizes *sizes, uint32_t rows);
 
 #endif

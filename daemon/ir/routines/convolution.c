@@ -15,12 +15,13 @@ struct convolution convolution_of(const struct routine *routine)
     for (uint32_t k = 0; k < WINDOW_MAX_AXES; k++)
         c.axes[k] = (struct window_axis){1, 1, 1, .stride = 1, .dilation = 1};
     for (uint32_t k = 0, d = c.channels_last ? 1 : 2; k < c.rank; k++, d++)
-        c.axes[WINDOW_MAX_AXES - c.rank + k] = (struct window_axis){x[d],
-                                                                    y[d],
-                                                                    weight[d],
-                                                                    options[CONVOLUTION_STRIDE + k],
-                                                                    options[CONVOLUTION_PADDING + k],
-                                                                    options[CONVOLUTION_DILATION + k]};
+        c.axes[WINDOW_MAX_AXES - c.rank + k] =
+            (struct window_axis){x[d],
+                                 y[d],
+                                 weight[d],
+                                 options[CONVOLUTION_STRIDE + k],
+                                 options[CONVOLUTION_PADDING + k],
+                                 options[CONVOLUTION_DILATION + k]};
     return c;
 }
 

@@ -20,7 +20,7 @@ enum convolution_option {
 };
 
 enum {
-    /* Of the terms of one output's sum, which is not split. */
+    /* The most products in one output's sum, which is never split over tiles. */
     CONVOLUTION_MAX_TERMS = 1 << 22
 };
 
@@ -28,15 +28,15 @@ struct convolution {
     enum dtype dtype;
     bool channels_last;
     bool tf32;
-    uint32_t rank; /* how many of the axes, counting from the last, the arrays have */
+    uint32_t rank; /* 1 to 3: the window slides along the last `rank` of `axes` */
     int64_t batch, groups;
     int64_t inputs, outputs;                  /* the channels of one group */
-    struct window_axis axes[WINDOW_MAX_AXES]; /* those that it lacks have one element */
+    struct window_axis axes[WINDOW_MAX_AXES]; /* the unused ones have one element */
 };
 
 struct convolution convolution_of(const struct routine *routine);
 
-/* In elements, of the array with this index. */
+/* The strides of x, the weight or y, in elements. */
 struct convolution_strides {
     int64_t batch, channel;
     int64_t axes[WINDOW_MAX_AXES];
@@ -49,7 +49,7 @@ static inline int64_t convolution_taps(const struct convolution *c)
     return c->axes[0].size * c->axes[1].size * c->axes[2].size;
 }
 
-/* Of one channel of one sample's output. */
+/* The outputs in one channel of one sample. */
 static inline int64_t convolution_positions(const struct convolution *c)
 {
     return c->axes[0].output * c->axes[1].output * c->axes[2].output;

@@ -8,15 +8,15 @@
 
 #include "daemon/ir/routine.h"
 
-/* An input's elements go to a part's output: an x's to the same place, a source's by the index. */
+/* How one input is copied to its part's output: an x whole, or a source row by row. */
 struct index_copy_move {
-    uint32_t to; /* among the arrays */
+    uint32_t to; /* the output's place in the routine's arrays */
     bool is_indexed;
     uint64_t bytes;
     uint64_t rows, row_bytes; /* of the output */
 };
 
-/* Also how many moves there are, which are numbered as their inputs. */
+/* The index's place among the inputs. Each input before it is an x or a source, with a move. */
 static inline uint32_t index_copy_index(const struct routine *routine)
 {
     return routine->input_count - 1;

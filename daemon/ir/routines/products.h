@@ -7,8 +7,8 @@
 #include <string.h>
 
 /*
- * Their options. Each is `batch` products of an m by k matrix and a k by n one, whatever shapes the
- * arrays have; m, n and k are at most INT32_MAX.
+ * The options of these routines. Each computes `batch` products of an m by k matrix and a k by n
+ * one, whatever shapes the arrays have; m, n and k are at most INT32_MAX.
  *
  * ROUTINE_MATMUL: a, b -> c, all of one inexact dtype. A float8_e4m3fn result saturates.
  *
@@ -19,8 +19,8 @@
  * ROUTINE_LINEAR_ATTENTION runs twice, with phi(x) = elu(x) + 1:
  *   LINEAR_SUMMARISE   key [batch, k, m], value [batch, k, n] -> summary
  *   LINEAR_ANSWER      query [batch, m, k], summary -> [batch, m, n]; its number is eps
- * The summary is float32 [batch, features, summary_pitch(n)]. A row holds that of phi(key).T value,
- * then zeros, but for the feature's sum of phi(key) in summary_total_column(n).
+ * The summary is float32 [batch, features, summary_pitch(n)]. Its first n columns are
+ * phi(key).T @ value, column summary_total_column(n) is the sum of phi(key), and the rest are zero.
  */
 struct product {
     int64_t batch, m, n, k;

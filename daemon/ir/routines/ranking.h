@@ -17,7 +17,7 @@ enum ranking_outputs {
     RANKING_VALUES,  /* in which equal zeros, and NaNs, may change places */
     RANKING_INDICES, /* int64 */
     RANKING_BOTH,
-    RANKING_GATES, /* the softmax of the values, and int32 indices; only of a few */
+    RANKING_GATES, /* values' softmax and int32 indices; needs ranking_takes_few() */
 };
 
 enum {
@@ -32,7 +32,7 @@ struct ranking {
     enum dtype dtype;
     uint64_t rows;
     uint32_t width, k;
-    /* Where these are among the arrays, or 0 for one that is not wanted. */
+    /* The outputs' places in the routine's arrays, or 0 for one that nothing reads. */
     uint32_t values, indices;
 };
 
@@ -54,7 +54,7 @@ static inline struct ranking ranking_of(const struct routine *routine)
     return ranking;
 }
 
-/* Whether it pays to draw the first k one at a time. */
+/* Whether picking the best element k times over is faster than sorting. */
 static inline bool ranking_takes_few(int64_t width, int64_t k)
 {
     return k <= RANKING_FEW && width <= RANKING_FEW_WIDTH;

@@ -25,9 +25,9 @@ enum stencil_option {
 };
 
 enum {
-    /* A pool with more is done one axis at a time. */
+    /* A pool with more taps than this is done one axis at a time. */
     STENCIL_POOL_TAPS = 49,
-    /* One output is one thread's work, so it has to end soon. */
+    /* One thread reads all of an output's taps, and must not run for long. */
     STENCIL_MAX_TAPS = 1 << 20,
 };
 
@@ -51,7 +51,8 @@ static inline struct stencil stencil_of(const struct routine *routine)
                                        .padding = options[STENCIL_OPTION_PADDING],
                                        .dilation = options[STENCIL_OPTION_DILATION]};
     }
-    return (struct stencil){(enum stencil_operation)routine->options[STENCIL_OPTION_OPERATION], routine->arrays[0].dtype,
+    return (struct stencil){(enum stencil_operation)routine->options[STENCIL_OPTION_OPERATION],
+                            routine->arrays[0].dtype,
                             shape_size(x) / (axes[0].input * axes[1].input), axes[0], axes[1]};
 }
 

@@ -6,7 +6,7 @@
 
 enum {
     WINDOW_MAX_AXES = 3,
-    /* Of the sides of inputs and outputs, and of every setting. */
+    /* Bounds the sides of inputs and outputs, and each size, stride, padding and dilation. */
     WINDOW_MAX_EXTENT = 1 << 30,
 };
 

@@ -35,7 +35,7 @@ struct function {
     term_id (*formula)(const struct operands *in);
 };
 
-/* Each ends with an entry that has no names. */
+/* The families of functions. Each ends with an entry that has no names. */
 extern const struct function elementwise_functions[];
 extern const struct function composite_functions[];
 extern const struct function joining_functions[];
@@ -69,7 +69,7 @@ struct value call_within(const struct call_site *call, const char *name, struct 
                          struct value b);
 struct value call_within_unary(const struct call_site *call, const char *name, struct value a);
 
-/* The first `count` arguments. False after any failure. */
+/* Refuses the call unless its first `count` arguments are numbers. False after any failure. */
 bool call_check_numbers(const struct call_site *call, uint32_t count);
 
 /* `value[index]`, where `index` is a tuple. */

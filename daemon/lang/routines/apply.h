@@ -5,7 +5,7 @@
 #include "daemon/ir/routine.h"
 #include "daemon/lang/functions/function.h"
 
-/* Whatever is unused is zero. Each list ends at its first such entry. */
+/* A routine, as a shape rule asks for it. Leave unused members zero: that ends each list. */
 struct application {
     enum routine_kind kind;
     /* Arrays that have elements, each taken in its own dtype: value_cast() gives it another. */

@@ -15,7 +15,7 @@ static inline bool dtype_is_index(enum dtype dtype)
     return dtype_is_integer(dtype) && dtype != DTYPE_INT128;
 }
 
-/* Whether it can be one of a routine's numbers. False after any failure. */
+/* Refuses a value that cannot be one of a routine's numbers. False after any failure. */
 bool check_real_scalar(struct front *front, struct value value, const char *what);
 
 /* Like call_within(), for "swapaxes" and "moveaxis". */

@@ -42,7 +42,7 @@ static bool read_arrays(struct attention *a)
     return true;
 }
 
-/* NULL where they fit together. */
+/* What the shapes would need in order to fit together, or NULL if they do. */
 static const char *shape_fault(const struct attention *a)
 {
     if (a->query.rank < 2 || a->key.rank != a->query.rank || a->value.rank != a->query.rank)
@@ -50,18 +50,22 @@ static const char *shape_fault(const struct attention *a)
                "width)";
     if (attention_width(&a->query) != attention_width(&a->key) || attention_width(&a->key) == 0)
         return "queries and keys of one width, which is not 0";
-    if (attention_length(&a->key) != attention_length(&a->value) || attention_heads(&a->key) != attention_heads(&a->value))
+    if (attention_length(&a->key) != attention_length(&a->value) ||
+        attention_heads(&a->key) != attention_heads(&a->value))
         return "a value for each key, in as many heads";
-    if (attention_heads(&a->query) && (!attention_heads(&a->key) || attention_heads(&a->query) % attention_heads(&a->key)))
+    if (attention_heads(&a->query) &&
+        (!attention_heads(&a->key) || attention_heads(&a->query) % attention_heads(&a->key)))
         return "a number of key heads that divides the number of query heads";
     return NULL;
 }
 
 static const char *limit_fault(const struct attention *a)
 {
-    if (attention_width(&a->key) > ATTENTION_MAX_WIDTH || attention_width(&a->value) > ATTENTION_MAX_WIDTH)
+    if (attention_width(&a->key) > ATTENTION_MAX_WIDTH ||
+        attention_width(&a->value) > ATTENTION_MAX_WIDTH)
         return "widths of at most 4096";
-    if (attention_length(&a->query) > ATTENTION_MAX_LENGTH || attention_length(&a->key) > ATTENTION_MAX_LENGTH)
+    if (attention_length(&a->query) > ATTENTION_MAX_LENGTH ||
+        attention_length(&a->key) > ATTENTION_MAX_LENGTH)
         return "lengths of at most 2**30";
     return NULL;
 }
@@ -114,7 +118,7 @@ static bool read_options(struct attention *a, struct value is_causal, bool causa
     return valid;
 }
 
-/* Of a query and a key that it may see, in one head. */
+/* How many pairs of a query and a key that it may see there are in one head. */
 static double dense_pairs(const struct attention *a)
 {
     double queries = (double)attention_length(&a->query), keys = (double)attention_length(&a->key);
@@ -218,8 +222,10 @@ static bool check_layouts(struct attention *a, const struct shape *starts,
         return reject(a,
                       "%" PRId64 " queries in blocks of %" PRId64 " need %" PRId64
                       " row_starts in each layout, not %" PRId64,
-                      attention_length(&a->query), options[ATTENTION_BLOCK], rows + 1, attention_width(starts));
-    int64_t layouts = attention_length(starts) == 1 ? attention_length(columns) : attention_length(starts);
+                      attention_length(&a->query), options[ATTENTION_BLOCK], rows + 1,
+                      attention_width(starts));
+    int64_t layouts =
+        attention_length(starts) == 1 ? attention_length(columns) : attention_length(starts);
     if (attention_length(columns) != 1 && attention_length(columns) != layouts)
         return reject(a, "row_starts has %" PRId64 " layouts, but columns has %" PRId64, layouts,
                       attention_length(columns));

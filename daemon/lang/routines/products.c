@@ -250,7 +250,8 @@ static struct value features(const struct call_site *call, struct value x)
                        call_within_unary(call, "exp", call_within(call, "minimum", x, zero)));
 }
 
-/* The definition, for what the routine does not take. */
+/* Linear attention spelt as products, for float64 and empty arrays, which the routine does not
+   take. */
 static struct value attend_by_products(const struct call_site *call, struct value query,
                                        struct value key, struct value value, struct value eps)
 {

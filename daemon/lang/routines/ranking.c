@@ -108,7 +108,7 @@ static struct value call_topk(const struct call_site *call)
     return rank(&rows, k, RANKING_BOTH, largest);
 }
 
-/* Along the last axis, whose greatest comes first. */
+/* Along the last axis, which is in descending order, so that its first element is its maximum. */
 static struct value softmax_of_sorted(struct graph *graph, struct value x)
 {
     struct shape shape = term_shape(graph, x.id);

@@ -9,8 +9,9 @@
 static struct value apply(struct front *front, enum stencil_operation operation, struct value x,
                           struct value weight, const struct window_axis axes[2])
 {
-    struct application application = {
-        .kind = ROUTINE_STENCIL, .inputs = {x, weight}, .options = {[STENCIL_OPTION_OPERATION] = operation}};
+    struct application application = {.kind = ROUTINE_STENCIL,
+                                      .inputs = {x, weight},
+                                      .options = {[STENCIL_OPTION_OPERATION] = operation}};
     struct shape shape = term_shape(&front->graph, x.id);
     for (uint32_t k = 0; k < 2; k++) {
         int64_t *options = application.options + k;
@@ -105,7 +106,7 @@ static struct value call_max_pool(const struct call_site *call)
     if (!read_planes(call, &x, sides) || !read_pool(call, sides, axes))
         return none;
 
-    /* These hold every value, and have a least one for the padding. */
+    /* Bools and float8s are pooled in a wider dtype, whose least value serves as the padding. */
     enum dtype dtype = x.dtype;
     if (dtype == DTYPE_BOOL || dtype == DTYPE_FLOAT8_E4M3FN || dtype == DTYPE_FLOAT8_E5M2)
         x = value_cast(front, x, dtype == DTYPE_BOOL ? DTYPE_UINT8 : DTYPE_FLOAT16);

@@ -7,8 +7,8 @@
 
 /* Each of these is false after any failure. */
 
-/* One int for all axes, or one for each, and none below `least`. Where the argument was not given,
-   `settings` stays as it is. */
+/* Fills `settings` from one int for all axes, or one for each, none below `least`. Leaves them as
+   they are if the argument was not given. */
 bool window_read_setting(const struct call_site *call, struct value argument, const char *name,
                          int64_t least, uint32_t axes, int64_t *settings);
 bool window_check_side(const struct call_site *call, int64_t side);
