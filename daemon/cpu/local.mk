@@ -69,7 +69,8 @@ libexec_kiln_kiln_worker_cpu_LDADD = daemon/cpu/libcpu.la daemon/worker/libworke
 check_PROGRAMS += tests/unit/test_cpu_loops tests/unit/test_cpu_backend
 TESTS += tests/unit/test_cpu_loops tests/unit/test_cpu_backend
 tests_unit_test_cpu_loops_SOURCES = tests/unit/test_cpu_loops.c tests/unit/cpu_rig.h
-tests_unit_test_cpu_loops_LDADD = daemon/cpu/libcpu.la proto/libproto.la $(CMOCKA_LIBS)
+tests_unit_test_cpu_loops_LDADD = daemon/cpu/libcpu.la daemon/ir/libir.la proto/libproto.la \
+	$(CMOCKA_LIBS)
 tests_unit_test_cpu_backend_SOURCES = tests/unit/test_cpu_backend.c \
 	tests/unit/cpu_rig.c tests/unit/cpu_rig.h $(lang_rig)
 tests_unit_test_cpu_backend_LDADD = daemon/cpu/libcpu.la daemon/plan/libplan.la \

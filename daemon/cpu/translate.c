@@ -88,22 +88,11 @@ static uint32_t add_widening(struct translation *t, enum dtype stored, uint32_t 
     return add_conversion(t, OP_LOAD, stored, value, dtype_computed_as(stored));
 }
 
-/* The element-wise op that joins two partial results. */
-static enum op combining_op(enum op reduction)
-{
-    static const enum op ops[OP_COUNT] = {
-        [OP_REDUCE_SUM] = OP_ADD,     [OP_REDUCE_PROD] = OP_MULTIPLY, [OP_REDUCE_MIN] = OP_MINIMUM,
-        [OP_REDUCE_MAX] = OP_MAXIMUM, [OP_REDUCE_FMIN] = OP_FMIN,     [OP_REDUCE_FMAX] = OP_FMAX,
-    };
-
-    return ops[reduction];
-}
-
 static union scalar identity_of(enum op op, enum dtype dtype)
 {
     union scalar identity = {0};
 
-    if (op != OP_REDUCE_PROD && op != OP_REDUCE_MIN)
+    if (op_table[op].identity == 0)
         return identity;
     if (dtype == DTYPE_FLOAT32 || dtype == DTYPE_COMPLEX64)
         identity.f32 = 1;
@@ -124,7 +113,7 @@ static uint32_t add_reduction(struct translation *t, const struct node *node, en
         .out = add_value(t, node->dtype),
         .size = dtype_size(dtype),
         .identity = identity_of(node->op, dtype),
-        .combine = t->loops->element[combining_op(node->op)][dtype],
+        .combine = t->loops->element[op_table[node->op].combine][dtype],
         .fold = t->loops->fold[node->op][dtype],
         .search_rows = t->loops->search_rows[node->op][dtype],
         .search_columns = t->loops->search_columns[node->op][dtype],
@@ -138,16 +127,13 @@ static uint32_t add_reduction(struct translation *t, const struct node *node, en
 /* Beyond that of moving its bytes. */
 static uint64_t extra_cost(enum op op, enum dtype dtype)
 {
-    bool divides = (op >= OP_FLOOR_DIVIDE && op <= OP_FMOD) || op == OP_GCD;
-    bool calls_libm = op == OP_EXPONENT || op == OP_LDEXP || op == OP_NEXTAFTER;
-    bool is_function =
-        (op >= OP_CBRT && op <= OP_ARCTANH) || op == OP_POWER || op == OP_ARCTAN2 || op == OP_HYPOT;
+    enum op_cost cost = op_table[op].cost;
 
-    if (dtype_kind(dtype) == KIND_COMPLEX)
-        is_function |= op == OP_ABS || op == OP_DIVIDE;
-    if (is_function && dtype_kind(dtype) == KIND_FLOAT)
+    if (dtype_kind(dtype) == KIND_COMPLEX && (op == OP_ABS || op == OP_DIVIDE))
+        cost = COST_FUNCTION;
+    if (cost == COST_FUNCTION && dtype_kind(dtype) == KIND_FLOAT)
         return (uint64_t)COST_OF_VECTOR_FUNCTION * dtype_size(dtype);
-    return divides || is_function || calls_libm ? COST_OF_SCALAR_FUNCTION : 0;
+    return cost == COST_CHEAP || cost == COST_DIVISION ? 0 : COST_OF_SCALAR_FUNCTION;
 }
 
 static uint32_t add_operation(struct translation *t, const struct node *node)

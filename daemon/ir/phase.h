@@ -2,8 +2,8 @@
 #ifndef KILN_IR_PHASE_H
 #define KILN_IR_PHASE_H
 
+#include "daemon/ir/ops.h"
 #include "daemon/ir/routine.h"
-#include "proto/dtype.h"
 
 enum {
     PHASE_MAX_NODES = 8192,
@@ -15,119 +15,6 @@ enum {
     PLAN_MAX_PARAMETERS = 256,
     PLAN_MAX_VERDICTS = 64,
 };
-
-/*
- * The primitives; the front end lowers everything else to these. A node's dtype is never a float
- * narrower than float32. Arguments have the node's own dtype unless noted. The letters give the
- * kinds that a backend must serve: Bool, Integer (int128 too), Float, Complex. Each means what
- * NumPy's function of that name means; integers wrap, and nothing is contracted or traps.
- */
-enum op {
-    /* Leaves */
-    OP_LOAD,      /* operands[index], widened to the computed dtype; any non-zero bool is true */
-    OP_PARAMETER, /* the call's parameters[index] */
-    OP_CONSTANT,  /* `value` */
-
-    /* One argument */
-    OP_CAST,     /* any to any, as astype; float to integer saturates, and NaN gives 0 */
-    OP_NARROW,   /* float32 or float64, rounded once to the narrow dtype `index`; gives float32 */
-    OP_NEGATIVE, /* IFC */
-    OP_ABS,      /* IF; C gives the real dtype */
-    OP_INVERT,   /* BI */
-    OP_REQUIRE,  /* B; gives its argument, and where that is false the launch's verdict `index` */
-    OP_REAL,     /* C, gives the real dtype */
-    OP_IMAG,     /* C, gives the real dtype */
-    OP_SIGNBIT,  /* F, gives bool */
-    OP_FLOOR,    /* F, to OP_ERF */
-    OP_CEIL,
-    OP_TRUNC,
-    OP_RINT,
-    OP_EXPONENT, /* that frexp gives, as a float; 0 for an infinity or NaN */
-    OP_RSQRT,
-    OP_CBRT,
-    OP_EXP2,
-    OP_EXPM1,
-    OP_LOG2,
-    OP_LOG10,
-    OP_LOG1P,
-    OP_SIGMOID, /* 1 / (1 + exp(-x)), within 4 ulps */
-    OP_ERF,
-    OP_SQRT, /* FC, to OP_ARCTANH */
-    OP_EXP,
-    OP_LOG,
-    OP_SIN,
-    OP_COS,
-    OP_TAN,
-    OP_SINH,
-    OP_COSH,
-    OP_TANH,
-    OP_ARCSIN,
-    OP_ARCCOS,
-    OP_ARCTAN,
-    OP_ARCSINH,
-    OP_ARCCOSH,
-    OP_ARCTANH,
-
-    /* Two arguments */
-    OP_ADD,          /* IFC */
-    OP_SUBTRACT,     /* IFC */
-    OP_MULTIPLY,     /* IFC; complex is the schoolbook product */
-    OP_DIVIDE,       /* FC; complex is Smith's method, as in NumPy */
-    OP_FLOOR_DIVIDE, /* IF; integer x // 0 is 0, and MIN // -1 is MIN */
-    OP_REMAINDER,    /* IF; integer x % 0 is 0 */
-    OP_FMOD,         /* IF; likewise */
-    OP_POWER,        /* IFC; an integer to a negative power is 0 unless it is 1 or -1 */
-    OP_MINIMUM,      /* IFC, to OP_FMAX; complex orders by real part, then imaginary */
-    OP_MAXIMUM,
-    OP_FMIN,
-    OP_FMAX,
-    OP_AND, /* BI, to OP_XOR */
-    OP_OR,
-    OP_XOR,
-    OP_LEFT_SHIFT,  /* I; a negative or too large count shifts every bit out */
-    OP_RIGHT_SHIFT, /* I; likewise */
-    OP_GCD,         /* I; of the magnitudes, so that it wraps only where it is that of MIN */
-    OP_ARCTAN2,     /* F, to OP_NEXTAFTER */
-    OP_HYPOT,
-    OP_COPYSIGN,
-    OP_LDEXP, /* the exponent is a float too, a whole one of any size */
-    OP_NEXTAFTER,
-    OP_COMPLEX, /* two floats, gives the complex dtype of their width */
-    OP_EQUAL,   /* BIFC, to OP_LESS_EQUAL; two arguments of one dtype, gives bool */
-    OP_NOT_EQUAL,
-    OP_LESS,
-    OP_LESS_EQUAL,
-
-    /* Three arguments */
-    OP_WHERE, /* BIFC; the first argument is bool */
-    OP_FMA,   /* F */
-
-    /* Reductions of one argument over a row. An empty row gives the identity. */
-    OP_REDUCE_SUM,  /* IFC */
-    OP_REDUCE_PROD, /* IFC */
-    OP_REDUCE_MIN,  /* BIFC; NaN wins; on bool it is `all`; no other dtype's row is empty */
-    OP_REDUCE_MAX,  /* BIFC; likewise, with `any` */
-    OP_REDUCE_FMIN, /* FC; NaN only if all are; the row is not empty */
-    OP_REDUCE_FMAX,
-    OP_REDUCE_ARGMIN, /* BIFC, gives int64: the position in the row of the first NaN or least */
-    OP_REDUCE_ARGMAX,
-
-    OP_COUNT
-};
-
-static inline bool op_is_reduction(enum op op)
-{
-    return op >= OP_REDUCE_SUM;
-}
-
-static inline uint32_t op_arity(enum op op)
-{
-    if (op < OP_CAST)
-        return 0;
-    if (op < OP_ADD || op_is_reduction(op))
-        return 1;
-    return op < OP_WHERE ? 2 : 3;
-}
 
 /* How often a node's value changes. Outside SKELETON_ROW_PROGRAM, a node uses only nodes of its own
    level or LEVEL_CALL... */

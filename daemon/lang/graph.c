@@ -109,35 +109,12 @@ term_id term_filled(struct graph *graph, enum dtype dtype, const struct shape *s
     return term_broadcast(graph, number_of(graph, dtype, number), shape);
 }
 
-static enum dtype result_dtype(enum op op, enum dtype argument)
-{
-    switch (op) {
-    case OP_ABS:
-    case OP_REAL:
-    case OP_IMAG:
-        return dtype_real_part(argument);
-    case OP_COMPLEX:
-        return argument == DTYPE_FLOAT32 ? DTYPE_COMPLEX64 : DTYPE_COMPLEX128;
-    case OP_SIGNBIT:
-    case OP_EQUAL:
-    case OP_NOT_EQUAL:
-    case OP_LESS:
-    case OP_LESS_EQUAL:
-        return DTYPE_BOOL;
-    case OP_REDUCE_ARGMIN:
-    case OP_REDUCE_ARGMAX:
-        return DTYPE_INT64;
-    default:
-        return argument;
-    }
-}
-
 /* Works out the rest of a term that has its op and arguments. */
 static term_id add_operation(struct graph *graph, struct term *term)
 {
     term->arg_count = op_arity(term->op);
     if (term->dtype == DTYPE_NONE)
-        term->dtype = result_dtype(term->op, term_dtype(graph, term->args[term->arg_count - 1]));
+        term->dtype = op_result_dtype(term->op, term_dtype(graph, term->args[term->arg_count - 1]));
     for (uint32_t i = 0; i < term->arg_count; i++) {
         const struct shape *shape = &graph_term(graph, term->args[i])->shape;
         if (!shape_broadcast(&term->shape, shape, &term->shape)) {
@@ -282,18 +259,17 @@ term_id term_reduce(struct graph *graph, enum op op, term_id a, uint32_t axes)
     struct term term = {
         .kind = TERM_REDUCTION,
         .op = op,
-        .dtype = result_dtype(op, term_dtype(graph, a)),
+        .dtype = op_result_dtype(op, term_dtype(graph, a)),
         .index = axes,
         .shape = shape_without(&source, axes),
         .args = {a},
     };
     /* Rows of no element or of one need no phase, which could lack a dimension to give them. */
     if (shape_size(&row) == 0)
-        return term_filled(graph, term.dtype, &term.shape,
-                           op == OP_REDUCE_PROD || op == OP_REDUCE_MIN);
+        return term_filled(graph, term.dtype, &term.shape, op_table[op].identity);
     if (shape_size(&row) > 1)
         return add_contiguous(graph, &term);
-    if (op == OP_REDUCE_ARGMIN || op == OP_REDUCE_ARGMAX)
+    if (op_finds_position(op))
         return term_filled(graph, term.dtype, &term.shape, 0);
     if (op == OP_REDUCE_SUM) /* starts from 0, which takes the sign off -0.0 */
         a = term_op2(graph, OP_ADD, a, term_number(graph, a, 0));

@@ -103,7 +103,7 @@ term_id term_number(struct graph *graph, term_id like, double number);
 term_id term_filled(struct graph *graph, enum dtype dtype, const struct shape *shape,
                     double number);
 
-/* The arguments have the dtypes that phase.h asks for. */
+/* The arguments have the dtypes that ops.h asks for. */
 term_id term_op1(struct graph *graph, enum op op, term_id a);
 term_id term_op2(struct graph *graph, enum op op, term_id a, term_id b);
 term_id term_op3(struct graph *graph, enum op op, term_id a, term_id b, term_id c);

@@ -332,7 +332,7 @@ static bool divides_by_zero(enum op op, struct weak a, struct weak b)
 struct weak weak_compute(enum op op, enum dtype type, struct weak a, struct weak b,
                          struct diagnostic *report)
 {
-    if (op >= OP_EQUAL && op <= OP_LESS_EQUAL)
+    if (op_table[op].result == GIVES_BOOL)
         return weak_bool(compare(op, a, b));
     if (divides_by_zero(op, a, b)) {
         report_mistake(report, "division of a scalar by zero");

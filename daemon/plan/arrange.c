@@ -103,7 +103,7 @@ static void merge_dimensions(struct phase *phase)
 static bool counts_positions(const struct phase *phase)
 {
     for (uint32_t i = 0; i < phase->node_count; i++)
-        if (phase->nodes[i].op == OP_REDUCE_ARGMIN || phase->nodes[i].op == OP_REDUCE_ARGMAX)
+        if (op_finds_position(phase->nodes[i].op))
             return true;
     return false;
 }

@@ -196,6 +196,15 @@ static struct visit argument_visit(const struct emitter *emitter, const struct v
     return next;
 }
 
+/* A formula's mistake stops here, and not in a backend's compiler. */
+static void check_dtype(const struct emitter *emitter, const struct term *term)
+{
+    enum dtype dtype = term_dtype(emitter->graph, term->args[term->arg_count - 1]);
+    if (!op_takes(term->op, dtype))
+        report_mistake(emitter->report, "the primitive '%s' does not take %s",
+                       op_table[term->op].name, dtype_name(dtype));
+}
+
 /* The nodes of the term's arguments are there. */
 static uint32_t finish_visit(struct emitter *emitter, const struct visit_frame *frame)
 {
@@ -210,6 +219,8 @@ static uint32_t finish_visit(struct emitter *emitter, const struct visit_frame *
     if (term->kind == TERM_VIEW || term->kind == TERM_COPY)
         return frame->args[0];
 
+    if (term->arg_count)
+        check_dtype(emitter, term);
     node.op = term->op;
     memcpy(node.args, frame->args, sizeof node.args);
     node.round = term->kind == TERM_REDUCTION;

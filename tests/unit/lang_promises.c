@@ -58,7 +58,7 @@ static void check_strides(const struct phase *phase, const struct operand *opera
     }
 }
 
-/* The kinds of argument that the operation takes, in the letters of phase.h. */
+/* The kinds of argument that the operation takes, in the letters of ops.h. */
 static const char *kinds_served(enum op op)
 {
     static const struct {

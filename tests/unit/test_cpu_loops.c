@@ -117,7 +117,7 @@ static void casts_to_integers_saturate(void **state)
     expect_cast(DTYPE_INT128, I128(int128_max), DTYPE_FLOAT32, F32(0x1p127F));
 }
 
-/* Finds the dtypes of each kind that phase.h promises. */
+/* Finds the dtypes of each kind that ops.h promises. */
 static void every_promised_loop_exists(void **state)
 {
     static const struct {
@@ -157,6 +157,26 @@ static void every_promised_loop_exists(void **state)
                 bool exists = op_is_reduction(op) ? reduces : loops.element[op][dtype] != NULL;
                 assert_true(exists || promises[i].kinds[dtype_kind(dtype)] == '-');
             }
+        }
+    }
+}
+
+/* So an op that is added to the table cannot be forgotten here. */
+static void every_op_of_the_table_has_its_loops(void **state)
+{
+    (void)state;
+    for (enum op op = 0; op < OP_COUNT; op++) {
+        if (op_arity(op) == 0 || op_table[op].result == GIVES_STATED || op == OP_REQUIRE)
+            continue;
+        for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
+            if (dtype_computed_as(dtype) != dtype || !op_takes(op, dtype))
+                continue;
+            bool exists = op_finds_position(op) ? loops.search_rows[op][dtype] != NULL
+                          : op_is_reduction(op)
+                              ? loops.fold[op][dtype] && loops.element[op_table[op].combine][dtype]
+                              : loops.element[op][dtype] != NULL;
+            if (!exists)
+                fail_msg("%s has no loop for %s", op_table[op].name, dtype_name(dtype));
         }
     }
 }
@@ -401,6 +421,7 @@ int main(void)
         cmocka_unit_test(floats_follow_numpy_at_the_edges),
         cmocka_unit_test(casts_to_integers_saturate),
         cmocka_unit_test(every_promised_loop_exists),
+        cmocka_unit_test(every_op_of_the_table_has_its_loops),
         cmocka_unit_test(narrow_floats_round_once_to_the_nearest_even),
         cmocka_unit_test(functions_are_accurate_everywhere),
         cmocka_unit_test(results_do_not_depend_on_the_place_in_a_block),

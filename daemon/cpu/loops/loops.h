@@ -29,7 +29,7 @@ struct extreme_search {
 typedef void search_fn(const struct extreme_search *search, const void *in, size_t rows,
                        size_t width);
 
-/* Indexed by the dtype of the arguments; NULL where phase.h asks for nothing. */
+/* Indexed by the dtype of the arguments; NULL where ops.h asks for nothing. */
 struct loops {
     /* Under OP_LOAD: from a stored dtype to its computed one, where the bits differ.
        Under OP_NARROW: from float32 to a narrow float, or from float64 to the float32 that rounds

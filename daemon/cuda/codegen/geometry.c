@@ -52,7 +52,7 @@ static uint32_t totals_bytes(const struct phase *phase)
         if (!op_is_reduction(phase->nodes[i].op))
             continue;
         uint32_t alignment = dtype_size(reduction_dtype(phase, i)), size = alignment;
-        if (phase->nodes[i].op >= OP_REDUCE_ARGMIN) {
+        if (op_finds_position(phase->nodes[i].op)) {
             alignment = MAX(alignment, 4);
             size = roundup(alignment + 8, alignment);
         }

@@ -78,13 +78,6 @@ static inline uint32_t geometry_thread_bytes(uint32_t threads)
     return MIN(GEOMETRY_MAX_THREAD_BYTES, GEOMETRY_MAX_BLOCK_BYTES / threads);
 }
 
-/* Whether it takes tens of instructions. */
-static inline bool op_is_slow(enum op op)
-{
-    return (op >= OP_RSQRT && op <= OP_ARCTANH) || (op >= OP_DIVIDE && op <= OP_POWER) ||
-           (op >= OP_GCD && op <= OP_HYPOT);
-}
-
 static inline bool phase_reduces(const struct phase *phase)
 {
     return phase->skeleton >= SKELETON_REDUCE;

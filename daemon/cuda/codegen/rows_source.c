@@ -75,7 +75,7 @@ static void print_lists(const struct printer *printer)
     for (uint32_t i = 0; i < phase->node_count; i++) {
         const struct node *node = &phase->nodes[i];
         if (op_is_reduction(node->op))
-            fprintf(out, " X(%u, %s<%s>, %u)", i, source_op_name(node->op),
+            fprintf(out, " X(%u, %s<%s>, %u)", i, op_table[node->op].name,
                     dtype_name(reduction_dtype(phase, i)), node->round);
     }
     fputc('\n', out);
@@ -94,7 +94,7 @@ static void print_paired_extremes(const struct printer *printer)
         const struct operand *operand = &phase->operands[load->index];
         if ((operand->dtype == DTYPE_FLOAT16 || operand->dtype == DTYPE_BFLOAT16) &&
             operand_access(phase, operand) <= ACCESS_REUSED)
-            fprintf(printer->out, " X(%u, %s<float32>, %u, %u, %s)", i, source_op_name(node->op),
+            fprintf(printer->out, " X(%u, %s<float32>, %u, %u, %s)", i, op_table[node->op].name,
                     node->round, load->index, dtype_name(operand->dtype));
     }
     fputc('\n', printer->out);

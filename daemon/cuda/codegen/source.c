@@ -6,83 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Functions of real.cuh and complex.cuh, and reducers of reducers.cuh. */
-static const char *const op_names[OP_COUNT] = {
-    [OP_NEGATIVE] = "negative",
-    [OP_ABS] = "abs",
-    [OP_INVERT] = "invert",
-    [OP_REAL] = "real",
-    [OP_IMAG] = "imag",
-    [OP_SIGNBIT] = "signbit",
-    [OP_FLOOR] = "floor",
-    [OP_CEIL] = "ceil",
-    [OP_TRUNC] = "trunc",
-    [OP_RINT] = "rint",
-    [OP_EXPONENT] = "exponent",
-    [OP_RSQRT] = "rsqrt",
-    [OP_CBRT] = "cbrt",
-    [OP_EXP2] = "exp2",
-    [OP_EXPM1] = "expm1",
-    [OP_LOG2] = "log2",
-    [OP_LOG10] = "log10",
-    [OP_LOG1P] = "log1p",
-    [OP_SIGMOID] = "sigmoid",
-    [OP_ERF] = "erf",
-    [OP_SQRT] = "sqrt",
-    [OP_EXP] = "exp",
-    [OP_LOG] = "log",
-    [OP_SIN] = "sin",
-    [OP_COS] = "cos",
-    [OP_TAN] = "tan",
-    [OP_SINH] = "sinh",
-    [OP_COSH] = "cosh",
-    [OP_TANH] = "tanh",
-    [OP_ARCSIN] = "arcsin",
-    [OP_ARCCOS] = "arccos",
-    [OP_ARCTAN] = "arctan",
-    [OP_ARCSINH] = "arcsinh",
-    [OP_ARCCOSH] = "arccosh",
-    [OP_ARCTANH] = "arctanh",
-    [OP_ADD] = "add",
-    [OP_SUBTRACT] = "subtract",
-    [OP_MULTIPLY] = "multiply",
-    [OP_DIVIDE] = "divide",
-    [OP_FLOOR_DIVIDE] = "floor_divide",
-    [OP_REMAINDER] = "remainder",
-    [OP_FMOD] = "fmod",
-    [OP_POWER] = "power",
-    [OP_MINIMUM] = "minimum",
-    [OP_MAXIMUM] = "maximum",
-    [OP_FMIN] = "fmin",
-    [OP_FMAX] = "fmax",
-    [OP_AND] = "bitwise_and",
-    [OP_OR] = "bitwise_or",
-    [OP_XOR] = "bitwise_xor",
-    [OP_LEFT_SHIFT] = "left_shift",
-    [OP_RIGHT_SHIFT] = "right_shift",
-    [OP_GCD] = "gcd",
-    [OP_ARCTAN2] = "arctan2",
-    [OP_HYPOT] = "hypot",
-    [OP_COPYSIGN] = "copysign",
-    [OP_LDEXP] = "ldexp",
-    [OP_NEXTAFTER] = "nextafter",
-    [OP_COMPLEX] = "complex",
-    [OP_EQUAL] = "equal",
-    [OP_NOT_EQUAL] = "not_equal",
-    [OP_LESS] = "less",
-    [OP_LESS_EQUAL] = "less_equal",
-    [OP_WHERE] = "where",
-    [OP_FMA] = "fma",
-    [OP_REDUCE_SUM] = "Sum",
-    [OP_REDUCE_PROD] = "Product",
-    [OP_REDUCE_MIN] = "Min",
-    [OP_REDUCE_MAX] = "Max",
-    [OP_REDUCE_FMIN] = "NanMin",
-    [OP_REDUCE_FMAX] = "NanMax",
-    [OP_REDUCE_ARGMIN] = "ArgMin",
-    [OP_REDUCE_ARGMAX] = "ArgMax",
-};
-
 static const char *const skeleton_files[SKELETON_COUNT] = {
     [SKELETON_MAP] = "kernels/fused/map.cuh",
     [SKELETON_REDUCE] = "kernels/fused/reduce.cuh",
@@ -95,20 +18,13 @@ const char *source_operand_type(const struct operand *operand)
     return operand->home == HOME_COUNTER ? "counter" : stored_type(operand->dtype);
 }
 
-const char *source_op_name(enum op op)
-{
-    return op_names[op];
-}
-
 /* The size of a map's integers, if they are narrow and no result depends on higher bits; or 0. */
 static uint32_t size_in_words(const struct phase *phase, const struct geometry *geometry)
 {
     uint32_t size = dtype_size(phase->nodes[0].dtype);
     for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++) {
-        enum op op = node->op;
-        bool modular = op < OP_CAST || op == OP_NEGATIVE || op == OP_INVERT ||
-                       (op >= OP_ADD && op <= OP_MULTIPLY) || (op >= OP_AND && op <= OP_XOR);
-        if (!modular || !dtype_is_integer(node->dtype) || dtype_size(node->dtype) != size)
+        if (!op_table[node->op].is_modular || !dtype_is_integer(node->dtype) ||
+            dtype_size(node->dtype) != size)
             return 0;
     }
     return phase->skeleton == SKELETON_MAP && size <= 2 && size * geometry->vector >= 4 ? size : 0;
@@ -191,7 +107,9 @@ static const struct node *packed_load(const struct phase *phase, const struct ge
                                       const struct node *reduction)
 {
     const struct node *node = &phase->nodes[reduction->args[0]];
-    if (reduction->op == OP_REDUCE_PROD || !dtype_is_integer(node->dtype))
+    enum op combine = op_table[reduction->op].combine;
+    bool has_take_packed = combine == OP_ADD || combine == OP_MINIMUM || combine == OP_MAXIMUM;
+    if (!has_take_packed || !dtype_is_integer(node->dtype))
         return NULL;
     if (reduction->op == OP_REDUCE_SUM && node->op == OP_CAST)
         node = &phase->nodes[node->args[0]];
@@ -220,7 +138,7 @@ static void print_reductions(FILE *out, const struct phase *phase, const struct 
                 continue;
             const struct node *load = packed_load(phase, geometry, node);
             if (list == ALL)
-                fprintf(out, " X(%u, %s<%s>)", i, op_names[node->op],
+                fprintf(out, " X(%u, %s<%s>)", i, op_table[node->op].name,
                         dtype_name(reduction_dtype(phase, i)));
             else if (list == PACKED && load)
                 fprintf(out, " X(%u, %u, %s)", i, load->index, dtype_name(load->dtype));
@@ -251,7 +169,7 @@ void source_print_node(FILE *out, const struct node *node, const char *type, uin
     } else if (op_is_reduction(node->op)) {
         fprintf(out, "values.r%u", index);
     } else {
-        fprintf(out, "np::%s(", op_names[node->op]);
+        fprintf(out, "np::%s(", op_table[node->op].name);
         for (uint32_t i = 0; i < op_arity(node->op); i++)
             fprintf(out, "%sn%u", i ? ", " : "", node->args[i]);
         fputc(')', out);

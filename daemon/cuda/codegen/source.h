@@ -22,7 +22,6 @@ struct source_setting {
 };
 void source_print_settings(FILE *out, const struct source_setting *settings);
 const char *source_operand_type(const struct operand *operand);
-const char *source_op_name(enum op op);
 /* Defines n`index`, from the nodes before it and from `values` and `call`. */
 void source_print_node(FILE *out, const struct node *node, const char *type, uint32_t index,
                        uint32_t parameter_word);

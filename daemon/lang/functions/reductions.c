@@ -34,7 +34,7 @@ static bool read_axes(struct reduction_call *r)
     if (axis.kind == VALUE_ARRAY && (op == OP_REDUCE_MIN || op == OP_REDUCE_MAX))
         report_mistake(front->report, "%s reduces one array; for two, use minimum() or maximum()",
                        r->call->name);
-    if (value_is_sequence(axis) && (op == OP_REDUCE_ARGMIN || op == OP_REDUCE_ARGMAX))
+    if (value_is_sequence(axis) && op_finds_position(op))
         report_mistake(front->report, "%s takes one axis, not several", r->call->name);
     /* NumPy lets an array of no dimensions be reduced along axis 0 or -1. */
     uint32_t rank = shape.rank == 0 && axis.kind == VALUE_SCALAR ? 1 : shape.rank;
@@ -89,7 +89,7 @@ static term_id masked(const struct reduction_call *r, term_id x, double number)
 /* The sum or the product in `dtype`, which the array need not have. */
 static term_id accumulate(const struct reduction_call *r, enum op op, enum dtype dtype)
 {
-    term_id x = masked(r, r->x.id, op == OP_REDUCE_PROD);
+    term_id x = masked(r, r->x.id, op_table[op].identity);
     return reduce(r, op, dtype == r->x.dtype ? x : term_cast(r->graph, x, dtype));
 }
 
@@ -164,7 +164,7 @@ static struct value call_extreme(const struct call_site *call)
     if (!reduction_init(&r, call))
         return (struct value){0};
     enum op op = call->function->op;
-    bool gives_index = op == OP_REDUCE_ARGMIN || op == OP_REDUCE_ARGMAX;
+    bool gives_index = op_finds_position(op);
     if (r.skips_nan && !gives_index)
         op = op == OP_REDUCE_MIN ? OP_REDUCE_FMIN : OP_REDUCE_FMAX;
     struct shape shape = term_shape(r.graph, r.x.id);
