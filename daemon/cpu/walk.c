@@ -84,7 +84,7 @@ void walk_init(struct walk *walk, const struct phase *phase, const struct operan
     uint32_t last = 0;
 
     *walk = (struct walk){.element_size = dtype_size(operand->dtype),
-                          .counts = operand->home == HOME_COUNTER};
+                          .counts = operand->access == ACCESS_COUNTER};
     for (uint32_t dim = 0; dim < LIMIT_DIMS; dim++)
         walk->shape[dim] = 1;
     while (rank-- > 0) {

@@ -8,7 +8,7 @@
 struct walk {
     uint32_t rank; /* at least 1; the dimensions past it have length 1 */
     uint32_t element_size;
-    bool counts; /* as HOME_COUNTER does */
+    bool counts; /* ACCESS_COUNTER */
     uint64_t shape[LIMIT_DIMS];
     uint64_t strides[LIMIT_DIMS]; /* in bytes, modulo 2^64 as a fed array's address is */
 };

@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += daemon/ir/libir.la
 daemon_ir_libir_la_SOURCES = \
+	daemon/ir/operand.c daemon/ir/operand.h \
 	daemon/ir/ops.c daemon/ir/ops.h \
 	daemon/ir/phase.c daemon/ir/phase.h \
 	daemon/ir/plan.h \

@@ -3,34 +3,36 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool operands_walk_alike(const struct operand *a, const struct operand *b)
-{
-    return a->home == b->home && a->argument == b->argument && a->dtype == b->dtype &&
-           a->offset == b->offset && memcmp(a->strides, b->strides, sizeof a->strides) == 0;
-}
-
-uint64_t operand_elements(const struct phase *phase, const struct operand *operand)
-{
-    uint64_t elements = 1;
-    for (uint32_t d = 0; d < phase->rank; d++)
-        if (operand->strides[d] != 0)
-            elements *= (uint64_t)phase->shape[d];
-    return elements;
-}
-
 uint64_t phase_bytes_per_position(const struct phase *phase)
 {
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        if (operand->home == HOME_COUNTER)
-            continue;
         if (operand->level == LEVEL_ELEMENT && operand_elements(phase, operand) > 1)
-            bytes += dtype_size(operand->dtype);
+            bytes += operand_moved_bytes(operand);
         else
-            bytes += dtype_size(operand->dtype) / (phase->width ? phase->width : 1);
+            bytes += operand_moved_bytes(operand) / (phase->width ? phase->width : 1);
     }
     return bytes ? bytes : 1;
+}
+
+uint32_t phase_crossing(const struct phase *phase)
+{
+    uint32_t last = phase->rank - 1, best = last;
+    uint64_t most = 0;
+    for (uint32_t d = 0; phase->shape[last] > NEAR_ELEMENTS && d < last; d++) {
+        uint64_t bytes = 0;
+        for (uint32_t i = 0; phase->shape[d] > NEAR_ELEMENTS && i < phase->operand_count; i++) {
+            const struct operand *operand = &phase->operands[i];
+            if (operand_crosses(phase, operand, d))
+                bytes += operand_elements(phase, operand) * dtype_size(operand->dtype);
+        }
+        if (bytes > most) {
+            most = bytes;
+            best = d;
+        }
+    }
+    return best;
 }
 
 static void *copy_of(const void *items, uint32_t count, size_t size)

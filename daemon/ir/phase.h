@@ -2,6 +2,7 @@
 #ifndef KILN_IR_PHASE_H
 #define KILN_IR_PHASE_H
 
+#include "daemon/ir/operand.h"
 #include "daemon/ir/ops.h"
 #include "daemon/ir/routine.h"
 
@@ -16,15 +17,8 @@ enum {
     PLAN_MAX_VERDICTS = 64,
 };
 
-/* How often a node's value changes. Outside SKELETON_ROW_PROGRAM, a node uses only nodes of its own
-   level or LEVEL_CALL... */
-enum level {
-    LEVEL_CALL,    /* parameters, constants and what follows from them alone */
-    LEVEL_ELEMENT, /* once for each position of the iteration space */
-    LEVEL_ROW,     /* ...but for reductions, which are LEVEL_ROW and use any other level */
-};
-
-/* Has no padding, so that it can be compared byte by byte. */
+/* Outside SKELETON_ROW_PROGRAM, a node uses only nodes of its own level or LEVEL_CALL, except that
+   a reduction is LEVEL_ROW and uses any other level. Has no padding, so memcmp can compare two. */
 struct node {
     enum op op;
     enum dtype dtype;
@@ -37,34 +31,13 @@ struct node {
     union scalar value;
 };
 
-enum home {
-    HOME_ARGUMENT,
-    HOME_TEMPORARIES,
-    /* No memory: an int64 array whose element at byte 8 * i is i. Like OP_REQUIRE, it is never in
-       the contiguous skeletons, SKELETON_MAP and SKELETON_REDUCE. */
-    HOME_COUNTER,
-};
-
-/* A strided walk over one of the call's arrays or over its temporaries. */
-struct operand {
-    enum home home;
-    uint32_t argument; /* for HOME_ARGUMENT: inputs count first, then outputs */
-    enum dtype dtype;
-    enum level level; /* LEVEL_ELEMENT, or LEVEL_ROW, whose strides along the row are zero */
-    bool stored;      /* written by one store; otherwise only loaded */
-    int64_t offset;   /* bytes from the argument's first element, or from the temporaries' start */
-    int64_t strides[LIMIT_DIMS]; /* in elements, one for each dimension of the phase */
-};
-
-/* Whether the two meet the same elements at the same positions. */
-bool operands_walk_alike(const struct operand *a, const struct operand *b);
-
 /* The node has the operand's computed dtype, and its level or LEVEL_CALL. Narrow floats round. */
 struct store {
     uint32_t node;
     uint32_t operand;
 };
 
+/* The contiguous two, SKELETON_MAP and SKELETON_REDUCE, have only affine operands and no checks. */
 enum skeleton {
     SKELETON_MAP,         /* rank 1, no reduction; every operand has stride 1, or a loaded one 0 */
     SKELETON_STRIDED_MAP, /* any other phase with no reduction... */
@@ -117,10 +90,10 @@ struct phase {
     struct routine *routine; /* for SKELETON_ROUTINE */
 };
 
-/* How many of the phase's positions the operand tells apart. */
-uint64_t operand_elements(const struct phase *phase, const struct operand *operand);
 /* The bytes that the phase's operands move for one position, at least 1. */
 uint64_t phase_bytes_per_position(const struct phase *phase);
+/* The long dimension along which most bytes of a map cross; the last if there is none. */
+uint32_t phase_crossing(const struct phase *phase);
 
 /* Gives the phase copies of its own, as long as its counts say. False when out of memory. */
 bool phase_copy_lists(struct phase *phase, const struct node *nodes, const struct operand *operands,

@@ -13,7 +13,7 @@ static const struct operand *leading_operand(const struct phase *phase, bool red
         uint32_t moving = 0;
         for (uint32_t d = 0; d < phase->rank; d++)
             moving += phase->operands[i].strides[d] != 0;
-        if (phase->operands[i].level == LEVEL_ELEMENT && phase->operands[i].home != HOME_COUNTER &&
+        if (phase->operands[i].level == LEVEL_ELEMENT && operand_is_affine(&phase->operands[i]) &&
             moving > most) {
             lead = &phase->operands[i];
             most = moving;
@@ -108,38 +108,12 @@ static bool counts_positions(const struct phase *phase)
     return false;
 }
 
-bool operand_crosses(const struct phase *phase, const struct operand *operand, uint32_t d)
-{
-    return !operand->stored && operand->home != HOME_COUNTER &&
-           distance(operand, d) <= ARRANGE_NEAR &&
-           labs(operand->strides[phase->rank - 1]) > ARRANGE_NEAR;
-}
-
-uint32_t phase_crossing(const struct phase *phase)
-{
-    uint32_t last = phase->rank - 1, best = last;
-    uint64_t most = 0;
-    for (uint32_t d = 0; phase->shape[last] > ARRANGE_NEAR && d < last; d++) {
-        uint64_t bytes = 0;
-        for (uint32_t i = 0; phase->shape[d] > ARRANGE_NEAR && i < phase->operand_count; i++) {
-            const struct operand *operand = &phase->operands[i];
-            if (operand_crosses(phase, operand, d))
-                bytes += operand_elements(phase, operand) * dtype_size(operand->dtype);
-        }
-        if (bytes > most) {
-            most = bytes;
-            best = d;
-        }
-    }
-    return best;
-}
-
 static enum skeleton pick_skeleton(const struct phase *phase, const struct operand *lead,
                                    bool reduces)
 {
     bool contiguous = phase->rank == 1 && !phase_checks(phase);
     for (uint32_t i = 0; i < phase->operand_count; i++)
-        contiguous &= phase->operands[i].home != HOME_COUNTER &&
+        contiguous &= operand_is_affine(&phase->operands[i]) &&
                       (phase->operands[i].strides[0] == 0 || phase->operands[i].strides[0] == 1);
     if (!reduces && phase_crossing(phase) != phase->rank - 1)
         return SKELETON_TRANSPOSE;

@@ -133,7 +133,7 @@ static struct operand home_of(struct emitter *emitter, term_id id)
     if (term->kind == TERM_INPUT)
         return argument_home(emitter, term->index);
     if (term->kind == TERM_COUNTER)
-        return (struct operand){.home = HOME_COUNTER, .dtype = DTYPE_INT64};
+        return (struct operand){.home = HOME_NONE, .access = ACCESS_COUNTER, .dtype = DTYPE_INT64};
     for (uint32_t i = 0; i < passes->result_count; i++)
         if (passes->results[i].is_direct && passes->results[i].term == id)
             return argument_home(emitter, passes->results[i].argument);

@@ -19,12 +19,6 @@ struct fuser {
     struct diagnostic *report;
 };
 
-/* Of the temporaries, in bytes: [low, high). */
-struct byte_range {
-    int64_t low;
-    int64_t high;
-};
-
 /* Two phases as they become one. */
 struct draft {
     const struct outline *outline;
@@ -121,7 +115,7 @@ static bool lies_along_row(const struct operand *operand, const struct outline *
         if (operand->strides[d] != 0)
             *distance = MIN(*distance, labs(operand->strides[d]));
     }
-    return operand->home == HOME_COUNTER || nearest[1] == INT64_MAX || nearest[1] <= nearest[0];
+    return !operand_is_affine(operand) || nearest[1] == INT64_MAX || nearest[1] <= nearest[0];
 }
 
 static uint32_t count_reductions(const struct phase *phase)
@@ -226,7 +220,7 @@ static bool is_worth_it(const struct fuser *fuser, const struct draft *draft,
     for (uint32_t i = 0; i < draft->operand_count; i++) {
         const struct operand *operand = &draft->operands[i];
         along &= lies_along_row(operand, outline);
-        if (operand->home != HOME_COUNTER &&
+        if (operand_moved_bytes(operand) &&
             motion_of(operand, &outline->space) == shape_all_axes(&outline->space))
             bytes += dtype_size(dtype_computed_as(operand->dtype));
     }

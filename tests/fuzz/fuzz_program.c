@@ -79,7 +79,7 @@ static void check_bounds(const struct bound_plan *call, const struct phase *phas
                          const struct operand *operand)
 {
     const struct binding *binding = &call->bindings[operand->argument];
-    struct reach reach = operand_reach(phase, operand);
+    struct reach reach = reach_by_strides(phase, operand);
     assert_true(binding->offset + reach.low >= 0);
     assert_true(binding->offset + reach.high <= binding->memory_size);
     assert_int_equal(binding->offset % dtype_size(operand->dtype), 0);
@@ -129,7 +129,7 @@ static void for_operands(struct bound_plan *call, bool stored)
             const struct operand *operand = &phase->operands[i];
             if (operand->stored == stored && operand->home == HOME_ARGUMENT)
                 check_bounds(call, phase, operand);
-            if (operand->stored == stored && call->writers && operand->home != HOME_COUNTER)
+            if (operand->stored == stored && call->writers && operand->home != HOME_NONE)
                 trace(call, phase, operand);
         }
     }

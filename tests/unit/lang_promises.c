@@ -10,7 +10,7 @@ static bool is_fused(const struct phase *phase)
     return phase->skeleton == SKELETON_ROW_PROGRAM;
 }
 
-struct reach operand_reach(const struct phase *phase, const struct operand *operand)
+struct reach reach_by_strides(const struct phase *phase, const struct operand *operand)
 {
     int128_t size = dtype_size(operand->dtype);
     struct reach reach = {operand->offset, operand->offset + size};
@@ -24,12 +24,12 @@ struct reach operand_reach(const struct phase *phase, const struct operand *oper
 static void check_place(const struct plan *plan, const struct phase *phase,
                         const struct operand *operand)
 {
-    struct reach reach = operand_reach(phase, operand);
+    struct reach reach = reach_by_strides(phase, operand);
     assert_int_equal(operand->offset % dtype_size(operand->dtype), 0);
     if (phase->routine)
         reach.high =
             reach.low + routine_array_bytes(&phase->routine->arrays[operand - phase->operands]);
-    if (operand->home == HOME_COUNTER) {
+    if (operand->access == ACCESS_COUNTER) {
         assert_true(reach.low >= 0 && !operand->stored);
         assert_true(phase->skeleton != SKELETON_MAP && phase->skeleton != SKELETON_REDUCE);
         return;

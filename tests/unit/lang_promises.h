@@ -12,7 +12,7 @@ struct reach {
     int128_t low;
     int128_t high;
 };
-struct reach operand_reach(const struct phase *phase, const struct operand *operand);
+struct reach reach_by_strides(const struct phase *phase, const struct operand *operand);
 
 /* Visits every position, so the plan must be small. */
 void check_feed(const struct feed *feed, const struct plan *plan, const struct tiling *tilings);

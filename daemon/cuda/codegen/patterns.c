@@ -1,7 +1,5 @@
 #include "daemon/cuda/codegen/patterns.h"
 
-#include "daemon/plan/arrange.h"
-
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -14,7 +12,7 @@ enum {
 
 bool operand_is_streamed(const struct phase *phase, const struct operand *operand)
 {
-    return operand->level == LEVEL_ELEMENT && operand->home != HOME_COUNTER &&
+    return operand->level == LEVEL_ELEMENT && operand_is_affine(operand) &&
            operand_elements(phase, operand) >= phase->rows * phase->width / MOST_REUSE;
 }
 
@@ -27,7 +25,7 @@ void patterns_begin(struct runs *runs, const struct phase *phase, uint32_t along
         for (uint32_t d = 0; d < phase->rank; d++)
             own += (uint128_t)labs(operand->strides[d]) * (uint64_t)MAX(phase->shape[d] - 1, 0);
         runs->narrow &= MAX(reach, own) < NARROW_LIMIT;
-        runs->patterns[i].role = operand->home == HOME_COUNTER         ? RUN_COUNTER
+        runs->patterns[i].role = operand->access == ACCESS_COUNTER     ? RUN_COUNTER
                                  : operand_is_streamed(phase, operand) ? RUN_STREAMED
                                                                        : RUN_REUSED;
     }
@@ -63,8 +61,8 @@ static int window_step(const struct runs *runs, const struct phase *phase, uint3
     int64_t step = operand->strides[pattern_dimension(runs, index)];
     bool woven = is_woven(runs, operand, step);
 
-    if (operand->home == HOME_COUNTER || operand->level != LEVEL_ELEMENT ||
-        labs(step) > ARRANGE_NEAR)
+    if (!operand_is_affine(operand) || operand->level != LEVEL_ELEMENT ||
+        labs(step) > NEAR_ELEMENTS)
         return 0;
     if (operand->stored)
         return labs(step) == (woven ? runs->fold : 1) ? (int)step : 0;
@@ -82,7 +80,7 @@ uint32_t patterns_most_positions(const struct geometry *geometry, const struct p
         uint32_t own = dtype_size(operand->dtype) * MAX(step / runs->fold, 1);
         if (operand->level != LEVEL_ELEMENT)
             continue;
-        if (operand->home == HOME_COUNTER || !operand->strides[pattern_dimension(runs, i)])
+        if (!operand_moved_bytes(operand) || !operand->strides[pattern_dimension(runs, i)])
             bytes++;
         else if (is_steady(phase, operand))
             bytes += howmany(own, STEADY_SHARE);

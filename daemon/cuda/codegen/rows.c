@@ -48,7 +48,7 @@ bool operand_streams(const struct phase *phase, const struct operand *operand)
     for (uint32_t d = 0; d < phase->rank; d++)
         if (operand->strides[d] == 0)
             return false;
-    return operand->home != HOME_COUNTER;
+    return operand_is_affine(operand);
 }
 
 static bool counts_in_a_word(const struct phase *phase, const struct operand *counter)
@@ -59,20 +59,21 @@ static bool counts_in_a_word(const struct phase *phase, const struct operand *co
     return highest <= UINT32_MAX;
 }
 
-enum access operand_access(const struct phase *phase, const struct operand *operand)
+enum row_access row_access_of(const struct phase *phase, const struct operand *operand)
 {
     int64_t step = operand->strides[phase->rank - 1];
-    if (operand->home == HOME_COUNTER)
-        return step == 1 && counts_in_a_word(phase, operand) ? ACCESS_INDEXED : ACCESS_COUNTED;
+    if (operand->access == ACCESS_COUNTER)
+        return step == 1 && counts_in_a_word(phase, operand) ? ROW_ACCESS_INDEXED
+                                                             : ROW_ACCESS_COUNTED;
     if (step == 1)
-        return operand_streams(phase, operand) ? ACCESS_STREAMED : ACCESS_REUSED;
-    return step == 0 ? ACCESS_STILL : ACCESS_STEPPED;
+        return operand_streams(phase, operand) ? ROW_ACCESS_STREAMED : ROW_ACCESS_REUSED;
+    return step == 0 ? ROW_ACCESS_STILL : ROW_ACCESS_STEPPED;
 }
 
 bool operand_is_held(const struct phase *phase, const struct row_layout *layout,
                      const struct operand *operand)
 {
-    return layout->held && operand->home != HOME_COUNTER &&
+    return layout->held && operand_is_affine(operand) &&
            (layout->holds_all || operand_streams(phase, operand));
 }
 
@@ -81,12 +82,12 @@ static struct row_traffic traffic_of(const struct phase *phase)
     struct row_traffic traffic = {.widest = 1};
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        if (operand->level != LEVEL_ELEMENT || operand->home == HOME_COUNTER)
+        if (operand->level != LEVEL_ELEMENT || !operand_moved_bytes(operand))
             continue;
-        enum access access = operand_access(phase, operand);
+        enum row_access access = row_access_of(phase, operand);
         uint32_t size = dtype_size(operand->dtype);
-        traffic.widest = MAX(traffic.widest, access == ACCESS_STILL ? 1 : size);
-        traffic.has_vectors |= access <= ACCESS_REUSED;
+        traffic.widest = MAX(traffic.widest, access == ROW_ACCESS_STILL ? 1 : size);
+        traffic.has_vectors |= access <= ROW_ACCESS_REUSED;
         if (operand->stored) {
             traffic.stored_bytes += size;
         } else if (operand_streams(phase, operand)) {
@@ -286,7 +287,7 @@ static void choose_items(struct fitting *fitting)
 
 static bool has_vectors(const struct phase *phase, const struct operand *operand)
 {
-    return operand->level == LEVEL_ELEMENT && operand_access(phase, operand) <= ACCESS_REUSED;
+    return operand->level == LEVEL_ELEMENT && row_access_of(phase, operand) <= ROW_ACCESS_REUSED;
 }
 
 /* The operand whose vectors are aligned: a store if there is one, as loads can be spliced. */

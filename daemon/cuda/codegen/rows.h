@@ -7,13 +7,13 @@
 #include <stdio.h>
 
 /* As in rows_access.cuh. */
-enum access {
-    ACCESS_STREAMED,
-    ACCESS_REUSED,
-    ACCESS_STILL,
-    ACCESS_STEPPED,
-    ACCESS_COUNTED,
-    ACCESS_INDEXED,
+enum row_access {
+    ROW_ACCESS_STREAMED,
+    ROW_ACCESS_REUSED,
+    ROW_ACCESS_STILL,
+    ROW_ACCESS_STEPPED,
+    ROW_ACCESS_COUNTED,
+    ROW_ACCESS_INDEXED,
 };
 
 static inline bool phase_is_by_rows(const struct phase *phase)
@@ -22,7 +22,7 @@ static inline bool phase_is_by_rows(const struct phase *phase)
 }
 
 /* The next three are for LEVEL_ELEMENT operands. */
-enum access operand_access(const struct phase *phase, const struct operand *operand);
+enum row_access row_access_of(const struct phase *phase, const struct operand *operand);
 /* Whether each of its elements serves one row only. */
 bool operand_streams(const struct phase *phase, const struct operand *operand);
 /* Whether a load is made before the first sweep, rather than in each that uses it. */

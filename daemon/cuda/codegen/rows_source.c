@@ -47,7 +47,7 @@ static void print_operand(const struct printer *printer, uint32_t index)
                                            "STEPPED",  "COUNTED", "INDEXED"};
     const struct operand *operand = &printer->phase->operands[index];
     fprintf(printer->out, " X(%u, %s, %s", index, source_operand_type(operand),
-            accesses[operand_access(printer->phase, operand)]);
+            accesses[row_access_of(printer->phase, operand)]);
 }
 
 static void print_lists(const struct printer *printer)
@@ -93,7 +93,7 @@ static void print_paired_extremes(const struct printer *printer)
             continue;
         const struct operand *operand = &phase->operands[load->index];
         if ((operand->dtype == DTYPE_FLOAT16 || operand->dtype == DTYPE_BFLOAT16) &&
-            operand_access(phase, operand) <= ACCESS_REUSED)
+            row_access_of(phase, operand) <= ROW_ACCESS_REUSED)
             fprintf(printer->out, " X(%u, %s<float32>, %u, %u, %s)", i, op_table[node->op].name,
                     node->round, load->index, dtype_name(operand->dtype));
     }

@@ -1,6 +1,5 @@
 /* Chooses the runs of strided maps, transposes and column reductions. */
 #include "daemon/cuda/codegen/patterns.h"
-#include "daemon/plan/arrange.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -56,7 +55,7 @@ static void fold_short_dimension(struct runs *runs, const struct phase *phase)
 {
     uint32_t last = phase->rank - 1;
     int64_t length = phase->shape[last];
-    if (last && length <= ARRANGE_NEAR && lead_of(phase)->strides[last - 1] == length) {
+    if (last && length <= NEAR_ELEMENTS && lead_of(phase)->strides[last - 1] == length) {
         runs->fold = (uint32_t)length;
         runs->folded = last;
         runs->along = last - 1;
@@ -65,10 +64,10 @@ static void fold_short_dimension(struct runs *runs, const struct phase *phase)
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const int64_t *strides = phase->operands[i].strides;
         int64_t step = labs(strides[last]);
-        if (runs->patterns[i].role != RUN_STREAMED || !step || step > ARRANGE_NEAR)
+        if (runs->patterns[i].role != RUN_STREAMED || !step || step > NEAR_ELEMENTS)
             continue;
         for (uint32_t d = 0; d < last; d++) {
-            if (labs(strides[d]) <= 1 && phase->shape[d] <= (strides[d] ? step : ARRANGE_NEAR) &&
+            if (labs(strides[d]) <= 1 && phase->shape[d] <= (strides[d] ? step : NEAR_ELEMENTS) &&
                 stays_aligned(phase, d)) {
                 runs->fold = (uint32_t)phase->shape[d];
                 runs->folded = d;
@@ -83,8 +82,8 @@ static uint32_t reused_bytes(const struct runs *runs, const struct phase *phase,
     uint32_t bytes = 0;
     for (const struct operand *operand = phase->operands;
          operand < phase->operands + phase->operand_count; operand++) {
-        if (operand->home != HOME_COUNTER && operand->strides[runs->along] && !operand->strides[d])
-            bytes += dtype_size(operand->dtype);
+        if (operand->strides[runs->along] && !operand->strides[d])
+            bytes += operand_moved_bytes(operand);
     }
     return bytes;
 }
@@ -99,10 +98,11 @@ static void fold_for_reuse(struct geometry *geometry, const struct phase *phase,
     for (uint32_t d = 0; d < runs->along; d++) {
         uint32_t bytes = reused_bytes(runs, phase, d);
         uint32_t wanted = MAX(unroll, bytes / dtype_size(lead_of(phase)->dtype));
-        uint32_t fold = stays_aligned(phase, d) ? MIN(power_of_two_below(wanted), ARRANGE_NEAR) : 1;
+        uint32_t fold =
+            stays_aligned(phase, d) ? MIN(power_of_two_below(wanted), NEAR_ELEMENTS) : 1;
         while (phase->shape[d] % fold)
             fold /= 2;
-        uint32_t saved = bytes * (ARRANGE_NEAR - ARRANGE_NEAR / fold);
+        uint32_t saved = bytes * (NEAR_ELEMENTS - NEAR_ELEMENTS / fold);
         if (saved && saved >= best) {
             best = saved;
             runs->fold = fold;
@@ -129,7 +129,7 @@ static void fit_strided(struct geometry *geometry, const struct phase *phase,
     bool dense = lead_of(phase)->strides[runs->along] == 1;
     bool may_fold = dense && phase->operand_count <= MAX_FOLDED_OPERANDS;
 
-    if (may_fold && patterns_most_positions(geometry, phase, copies) >= ARRANGE_NEAR)
+    if (may_fold && patterns_most_positions(geometry, phase, copies) >= NEAR_ELEMENTS)
         fold_short_dimension(runs, phase);
     uint32_t most = patterns_most_positions(geometry, phase, copies) / runs->fold;
     geometry->vector = dense ? patterns_vector(geometry, phase, most) : 1;
@@ -272,8 +272,8 @@ static bool is_near_along(const struct phase *phase, uint32_t d)
 {
     for (const struct operand *operand = phase->operands;
          operand < phase->operands + phase->operand_count; operand++) {
-        if (operand->level == LEVEL_ELEMENT && operand->home != HOME_COUNTER &&
-            operand->strides[d] && labs(operand->strides[d]) <= ARRANGE_NEAR)
+        if (operand->level == LEVEL_ELEMENT && operand_is_affine(operand) && operand->strides[d] &&
+            labs(operand->strides[d]) <= NEAR_ELEMENTS)
             return true;
     }
     return false;
@@ -284,7 +284,7 @@ static void fold_thin_rows(struct geometry *geometry, const struct phase *phase,
 {
     struct runs *runs = &geometry->runs;
     uint32_t last = phase->rank - 1;
-    if (phase->shape[runs->along] <= MIN(most_rows, ARRANGE_NEAR) && is_near_along(phase, last) &&
+    if (phase->shape[runs->along] <= MIN(most_rows, NEAR_ELEMENTS) && is_near_along(phase, last) &&
         phase->width >= (uint64_t)geometry->variant.threads * SHORTEST_LANE) {
         runs->fold = (uint32_t)phase->shape[runs->along];
         runs->folded = runs->along;

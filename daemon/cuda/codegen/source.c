@@ -15,7 +15,7 @@ static const char *const skeleton_files[SKELETON_COUNT] = {
 
 const char *source_operand_type(const struct operand *operand)
 {
-    return operand->home == HOME_COUNTER ? "counter" : stored_type(operand->dtype);
+    return operand->access == ACCESS_COUNTER ? "counter" : stored_type(operand->dtype);
 }
 
 /* The size of a map's integers, if they are narrow and no result depends on higher bits; or 0. */

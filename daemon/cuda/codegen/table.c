@@ -74,7 +74,7 @@ static uint64_t *append(uint64_t *words, const void *data, size_t bytes)
 uint64_t operand_address(const struct operand *operand, const struct job *job,
                          const struct call_memory *memory)
 {
-    if (operand->home == HOME_COUNTER)
+    if (operand->access == ACCESS_COUNTER)
         return (uint64_t)operand->offset / sizeof(int64_t);
     uint64_t start =
         operand->home == HOME_ARGUMENT ? job->addresses[operand->argument] : memory->temporaries;

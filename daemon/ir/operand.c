@@ -1,0 +1,59 @@
+#include "daemon/ir/phase.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+struct byte_range operand_reach(const struct phase *phase, const struct operand *operand)
+{
+    if (phase->routine) {
+        const struct routine_array *array = &phase->routine->arrays[operand - phase->operands];
+        return (struct byte_range){operand->offset,
+                                   operand->offset + (int64_t)routine_array_bytes(array)};
+    }
+    int64_t size = operand_moved_bytes(operand);
+    struct byte_range range = {operand->offset, operand->offset + size};
+    for (uint32_t d = 0; d < phase->rank; d++) {
+        int64_t bytes = size * operand->strides[d] * (phase->shape[d] - 1);
+        if (phase->shape[d] == 0 && operand->level == LEVEL_ELEMENT)
+            return (struct byte_range){0};
+        *(bytes < 0 ? &range.low : &range.high) += bytes;
+    }
+    return range;
+}
+
+static bool share_an_array(const struct operand *a, const struct operand *b)
+{
+    return a->home == b->home && a->argument == b->argument;
+}
+
+bool operands_may_meet(const struct phase *a_phase, const struct operand *a,
+                       const struct phase *b_phase, const struct operand *b)
+{
+    if (!share_an_array(a, b))
+        return false;
+    struct byte_range first = operand_reach(a_phase, a), second = operand_reach(b_phase, b);
+    return MAX(first.low, second.low) < MIN(first.high, second.high);
+}
+
+bool operands_walk_alike(const struct operand *a, const struct operand *b)
+{
+    return share_an_array(a, b) && a->access == b->access && a->dtype == b->dtype &&
+           a->offset == b->offset && memcmp(a->strides, b->strides, sizeof a->strides) == 0;
+}
+
+uint64_t operand_elements(const struct phase *phase, const struct operand *operand)
+{
+    uint64_t elements = 1;
+    for (uint32_t d = 0; d < phase->rank; d++)
+        if (operand->strides[d] != 0)
+            elements *= (uint64_t)phase->shape[d];
+    return elements;
+}
+
+bool operand_crosses(const struct phase *phase, const struct operand *operand, uint32_t d)
+{
+    return !operand->stored && operand_is_affine(operand) && operand->strides[d] != 0 &&
+           labs(operand->strides[d]) <= NEAR_ELEMENTS &&
+           labs(operand->strides[phase->rank - 1]) > NEAR_ELEMENTS;
+}
