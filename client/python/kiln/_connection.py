@@ -6,21 +6,18 @@ import operator
 import os
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any
 
 from . import _library as lib
 from ._errors import BY_STATUS, DisconnectedError, Error
 from ._finalizer import Finalizer
 from ._pool import Pool
 
-if TYPE_CHECKING:
-    from ._stream import Stream
-
-SPIN_US = 1000  # waking from sleep can take 100 µs, which is much beside a call shorter than this
+SPIN_US = 1000  # a call spins this long before it sleeps, since waking can take 100 µs
 
 
 class Buffer(Finalizer):
-    """Owns a kiln_buffer."""
+    """Owns a kiln_buffer, and releases it when it is dropped."""
 
     def __init__(self, connection: "Connection", handle: int | None) -> None:
         self.connection = connection
@@ -50,14 +47,14 @@ class Connection:
             raise failure
         self.device: str = lib.device(handle).decode()
         self.socket = os.fsdecode(lib.socket(handle))
-        self.idle_streams: list[Stream] = []
-        # For each array that another library holds, a way to wait for that library's work.
+        self.idle_streams: list[Any] = []  # Streams, which _run.py takes and puts back
+        # For each array that is lent through DLPack, a function that waits for the borrower's work.
         self.loans: dict[object, Callable[[], None]] = {}
         self.pool = Pool(self.create_buffer)
 
     def close(self) -> None:
         handle, self.handle = self.handle, None
-        self.release = bool  # any builtin that does nothing, as closing frees the buffers
+        self.release = bool  # a builtin that does nothing, since closing frees every buffer
         lib.close(handle)
 
     def failure(self, status: int) -> Error:
@@ -88,7 +85,7 @@ _by_request: dict[tuple[str | None, str | None], Connection] = {}
 
 def connection_to(device: str | None) -> Connection:
     """Two spellings of one device give the same connection, so that their arrays can meet."""
-    if device is None or device == "":  # but not 0, which must be refused as 1 is
+    if device is None or device == "":  # not `not device`, which would let the int 0 through
         device = os.environ.get("KILN_DEVICE")
     request = os.environ.get("KILN_SOCKET"), device
     if known := _by_request.get(request):

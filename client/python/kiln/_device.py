@@ -6,7 +6,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._connection import all_connections
+from ._connection import Buffer, all_connections
+from ._copies import copy_to_host
 from ._library import numpy_dtype
 from ._operand import Layout
 from ._pool import Block
@@ -17,7 +18,7 @@ class DeviceArray:
 
     __slots__ = ("__weakref__", "_connection", "_operand")
 
-    def __init__(self, layout: Layout, block: Block) -> None:
+    def __init__(self, layout: Layout, block: Block[Buffer]) -> None:
         self._operand = layout, block
         self._connection = block.buffer.connection
 
@@ -47,11 +48,7 @@ class DeviceArray:
 
     def numpy(self) -> NDArray[Any]:
         """A copy in ordinary memory."""
-        from ._call import evaluate  # which needs this class
-
-        copy = np.empty(self.shape, self.dtype)
-        evaluate("x", x=self, out=copy)
-        return copy
+        return copy_to_host(*self._operand)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -59,14 +56,14 @@ class DeviceArray:
         return np.asarray(self.numpy(), dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        from ._dlpack import device_of
+        from ._dlpack import device_of  # only now, as it slows a process's start
 
         return device_of(self._connection)
 
     def __dlpack__(
         self,
         *,
-        stream: object = None,  # no work of Kiln's is ever pending
+        stream: object = None,  # unused, since every call on the array has already ended
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
@@ -74,7 +71,7 @@ class DeviceArray:
         """For torch.from_dlpack() and its like, which then share the memory."""
         from ._dlpack import export
 
-        return export(self, max_version, dl_device, copy)
+        return export(*self._operand, max_version, dl_device, copy)
 
     def __len__(self) -> int:
         if not self.shape:

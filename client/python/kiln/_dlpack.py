@@ -1,8 +1,8 @@
 """Lending device arrays to other libraries.
 
-NumPy makes the capsule, for an array at the device's address that it never reads, and the device
-and dtype are then put right. So the deleter is NumPy's C code, which is safe on any thread and at
-exit, as a ctypes callback would not be.
+NumPy makes the capsule, from an array that points at the device's address but is never read. The
+device and the dtype in the capsule are then corrected. That way the deleter is NumPy's C code,
+which is safe on any thread and at exit, as a ctypes callback would not be.
 """
 
 import contextlib
@@ -15,12 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _library as lib
-from ._call import forked_error
 from ._connection import Buffer, Connection
+from ._copies import copy_to_host, copy_to_pool
 from ._cuda import Gpu, gpu_of
-from ._device import DeviceArray
-from ._errors import Error, ExportError, NotFoundError
-from ._making import copy_on
+from ._errors import Error, ExportError, NotFoundError, forked_error
+from ._operand import Layout
+from ._pool import Block
 
 HOST = 1, 0
 CUDA = 2
@@ -64,14 +64,14 @@ def _unmap(connection: Connection, undo: contextlib.ExitStack) -> None:
 
 
 def _address_of(buffer: Buffer) -> int:
-    """Maps it once, for as long as the pool or an array keeps it."""
+    """Maps the buffer into this process at the first call. It stays mapped until it is dropped."""
     if buffer.address is not None:
         return buffer.address
     connection, descriptor = buffer.connection, ctypes.c_int()
     try:
         connection.check(lib.buffer_export(buffer.handle, ctypes.byref(descriptor)))
     except Error as error:
-        if isinstance(error, NotFoundError):  # the pool is an earlier daemon's
+        if isinstance(error, NotFoundError):  # the pool's buffers went with their daemon
             connection.pool.forget()
         raise ExportError(str(error)) from error
     size = lib.buffer_size(buffer.handle)
@@ -85,9 +85,9 @@ def _address_of(buffer: Buffer) -> int:
     return buffer.address
 
 
-def _end_loan(array: DeviceArray, key: object) -> None:
-    """The borrower's kernels may still be queued, and the pool would reuse the memory at once."""
-    connection = array._connection
+def _end_loan(block: Block[Buffer], key: object) -> None:
+    """Waits for the borrower's kernels, since the pool may reuse the block once it is dropped."""
+    connection = block.buffer.connection
     if connection.handle:
         with contextlib.suppress(ExportError):  # a context that has failed runs nothing more
             connection.loans[key]()
@@ -95,50 +95,55 @@ def _end_loan(array: DeviceArray, key: object) -> None:
 
 
 def _carrier(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """NumPy exports no narrow float, so one travels as an unsigned integer of its size."""
     return np.dtype(f"u{dtype.itemsize}") if dtype.name in NARROW_CODES else dtype
 
 
 class _Loan:
-    """Keeps an array for as long as a capsule or its consumer needs it."""
+    """Keeps a block for as long as a capsule or its consumer needs it."""
 
-    def __init__(self, array: DeviceArray) -> None:
-        layout, block = self._operand = array._operand
+    def __init__(self, layout: Layout, block: Block[Buffer]) -> None:
+        self._block = block
+        connection = block.buffer.connection
         self.__array_interface__ = {
             "version": 3,
             "data": (_address_of(block.buffer) + block.offset, False),
-            "typestr": _carrier(array.dtype).str,
+            "typestr": _carrier(lib.numpy_dtype(layout.dtype)).str,
             "shape": layout.shape,
             "strides": layout.strides,
         }
-        if gpu := _gpu(array._connection):
+        if gpu := _gpu(connection):
             key = object()
-            array._connection.loans[key] = gpu.synchronize
-            weakref.finalize(self, _end_loan, array, key).atexit = False
+            connection.loans[key] = gpu.synchronize
+            weakref.finalize(self, _end_loan, block, key).atexit = False
 
 
 def export(
-    array: DeviceArray,
+    layout: Layout,
+    block: Block[Buffer],
     max_version: tuple[int, int] | None,
     wanted_device: tuple[int, int] | None,
     copy: bool | None,
 ) -> object:
+    connection, dtype = block.buffer.connection, lib.numpy_dtype(layout.dtype)
     view: NDArray[Any]
-    if wanted_device == HOST and array.device != "cpu" and copy is not False:
-        device, view, copy = HOST, array.numpy().view(_carrier(array.dtype)), True
+    if wanted_device == HOST and connection.device != "cpu" and copy is not False:
+        device, view, copy = HOST, copy_to_host(layout, block).view(_carrier(dtype)), True
     else:
-        device = device_of(array._connection)
+        device = device_of(connection)
         if wanted_device not in {None, device}:
             raise ExportError(f"the array is on DLPack's device {device}, not {wanted_device}")
-        if copy or not array.size:  # an empty buffer has no descriptor, but the pool's are not
-            array = copy_on(array._connection, array)
-        view = np.asarray(_Loan(array))
+        # An empty array's own buffer may have no descriptor to export, but the pool's all do.
+        if copy or 0 in layout.shape:
+            layout, block = copy_to_pool(connection, (layout, block))
+        view = np.asarray(_Loan(layout, block))
 
     capsule = view.__dlpack__(max_version=max_version)
     name = _capsule_name(capsule)
     managed = _capsule_pointer(capsule, name)
     head = _TensorHead.from_address(managed + TENSOR_OFFSETS[name])
     head.device = device
-    head.dtype_code = NARROW_CODES.get(array.dtype.name, head.dtype_code)
+    head.dtype_code = NARROW_CODES.get(dtype.name, head.dtype_code)
     if copy and TENSOR_OFFSETS[name]:
         ctypes.c_uint64.from_address(managed + FLAGS_OFFSET).value |= IS_COPIED
     return capsule

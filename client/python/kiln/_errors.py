@@ -49,6 +49,13 @@ class ExportError(Error, BufferError):
     """A device array cannot be shared through DLPack."""
 
 
+def forked_error(what: str) -> ForkedError:
+    return ForkedError(
+        f"{what} is a device array from before fork(), which only the parent can use; "
+        "kiln.publish() it there, and kiln.open_named() it here"
+    )
+
+
 BY_STATUS: dict[int, type[Error]] = {
     1: InvalidError,
     2: ProgramError,

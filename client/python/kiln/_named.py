@@ -5,8 +5,9 @@ import dataclasses
 from typing import Any
 
 from . import _library as lib
-from ._call import Input, copy_into
+from ._call import Input
 from ._connection import Buffer, connection_to
+from ._copies import contiguous, copy_into
 from ._device import DeviceArray
 from ._making import copy_source
 from ._operand import Layout
@@ -33,10 +34,12 @@ def publish(
     connection = connection_to(
         array.device if isinstance(array, DeviceArray) and device in (None, "") else device
     )
-    layout, source = copy_source(array, connection)
+    source = copy_source(array, connection)
+    layout = contiguous(source[0])
     # Not a block of the pool, which would be reused and would show its neighbours to the group.
     buffer = connection.pool.new_buffer(byte_count(layout))
-    copy = copy_into(DeviceArray(layout, Block(buffer, 0)), source)
+    copy = DeviceArray(layout, Block(buffer, 0))
+    copy_into(connection, copy._operand, source)
     view = layout.to_arg(encoded_name)
     view.buffer = buffer.handle
     connection.check(lib.publish(connection.handle, ctypes.byref(view), encoded_group))

@@ -16,7 +16,7 @@ OVERLAP_WORK: Any = 100_000
 
 
 class Layout(NamedTuple):
-    """All that a plan depends on. The kind MEMORY stands for any array that is copied."""
+    """All that a plan knows of an argument. An array that is copied has the kind MEMORY."""
 
     kind: int
     dtype: int = 0
@@ -74,7 +74,7 @@ def array_operand(name: str, array: NDArray[Any]) -> Operand:
 
 
 def input_operand(name: str, value: Any) -> Operand:
-    """Python's own numbers are weak. NumPy's scalars, as in NumPy, are not."""
+    """As in NumPy, a Python number adapts to the other dtypes, and a NumPy scalar keeps its own."""
     if layout := _SCALARS.get(type(value)):
         if layout.kind == lib.INT and not -(1 << 127) <= value < 1 << 127:
             raise InvalidError(f"{name!r} is an int of over 128 bits")
@@ -99,7 +99,7 @@ def output_operand(name: str, value: Any) -> Operand:
 
 
 def check_apart(outputs: dict[str, Operand]) -> None:
-    """The daemon judges the outputs that it writes in place, but cannot see those copied back."""
+    """Refuses outputs that overlap. The daemon checks only those that it writes in place."""
     for (name, (layout, array)), (other_name, (other_layout, other)) in itertools.combinations(
         outputs.items(), 2
     ):

@@ -33,7 +33,7 @@ def run(
         raise TypeError(f"{name}() got an unexpected keyword argument {min(unknown)!r}")
     inputs = {key: value for key, value in arrays.items() if value is not None}
     for key, value in scalars.items():
-        # PyTorch gives None meanings of its own, such as all dimensions, so it picks no default.
+        # None does not ask for the default: to PyTorch it can mean more, such as all dimensions.
         if value is None or isinstance(value, str):
             raise TypeError(f"the {key!r} of {name}() must be a number or a bool, not {value!r}")
         is_numpy_scalar = isinstance(value, np.generic | np.ndarray) and not value.ndim

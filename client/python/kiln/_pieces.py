@@ -49,7 +49,7 @@ class PiecewiseCall:
                 self._values[index] = value.copy()
             arg = plan.args[index]
             arg.kind, arg.data = lib.STREAMED, index
-            # By address, or the plan would keep this call's arrays alive.
+            # Made from a bare address, or the cached plan would keep this call's arrays alive.
             address = ctypes.c_void_p.from_buffer(self._transfer).value
             arg.transfer = lib.Transfer(address or 0)
 

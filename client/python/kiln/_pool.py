@@ -6,27 +6,25 @@ one atomic operation on a list or a dict.
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Generic, TypeVar
 
 from ._errors import LimitError, NoMemoryError
 from ._finalizer import Finalizer
-
-if TYPE_CHECKING:
-    from ._connection import Buffer
 
 SMALLEST_BLOCK = 256
 GRANULE = 2 << 20  # a GPU's buffers are made of these
 KEPT_BYTES = 1 << 30
 
-FreeList = list[tuple["Buffer", int]]
+B = TypeVar("B")  # a buffer, which the pool only holds: dropping one releases it
+FreeList = list[tuple[B, int]]
 
 
-class Block(Finalizer):
+class Block(Finalizer, Generic[B]):
     """A part of a buffer, which goes back to its free list, if it has one, when it is dropped."""
 
     __slots__ = ("buffer", "offset")
 
-    def __init__(self, buffer: "Buffer", offset: int, home: FreeList | None = None) -> None:
+    def __init__(self, buffer: B, offset: int, home: FreeList[B] | None = None) -> None:
         self.buffer = buffer
         self.offset = offset
         if home is not None:
@@ -39,12 +37,12 @@ def block_size(size: int) -> int:
     return 1 << (max(size, SMALLEST_BLOCK) - 1).bit_length()
 
 
-class Pool:
-    def __init__(self, create_buffer: Callable[[int], "Buffer"]) -> None:
+class Pool(Generic[B]):
+    def __init__(self, create_buffer: Callable[[int], B]) -> None:
         self._create_buffer = create_buffer
-        self._free: dict[int, FreeList] = {}
+        self._free: dict[int, FreeList[B]] = {}
 
-    def take(self, size: int) -> Block:
+    def take(self, size: int) -> Block[B]:
         size = block_size(size)
         home = self._free.setdefault(size, [])
         try:
@@ -54,7 +52,7 @@ class Pool:
         home.extend([(buffer, offset) for offset in range(size, GRANULE, size)])
         return Block(buffer, 0, home)
 
-    def new_buffer(self, size: int) -> "Buffer":
+    def new_buffer(self, size: int) -> B:
         if sum(each * len(free) for each, free in self._free.copy().items()) > KEPT_BYTES:
             self.trim()
         try:
@@ -66,7 +64,7 @@ class Pool:
     def trim(self) -> None:
         """Releases each buffer in which no array lies."""
         for size, free in self._free.copy().items():
-            by_buffer: dict[Buffer, FreeList] = {}
+            by_buffer: dict[B, FreeList[B]] = {}
             while True:
                 try:
                     entry = free.pop()
@@ -78,5 +76,5 @@ class Pool:
                     free.extend(entries)
 
     def forget(self) -> None:
-        """Never hands out today's buffers again, as when they have gone with their daemon."""
+        """Stops handing out the buffers made so far. For when their daemon has gone."""
         self._free = {}

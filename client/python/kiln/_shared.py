@@ -19,7 +19,7 @@ from ._library import dtype_code
 
 
 class SharedMemory(mmap.mmap):
-    """A sealed memfd, attached to each connection at its first use there, in a child too."""
+    """A sealed memfd. Each connection, even a forked child's, attaches it at its first use."""
 
     descriptor: int
     closer: Finalizer

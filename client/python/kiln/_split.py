@@ -1,6 +1,6 @@
 """Cuts a program at its reductions, into programs that each run on one chunk at a time.
 
-Element-wise work is only written down, and runs inside the reduction or result that needs it.
+Element-wise work is kept as text, and runs inside the reduction or result that needs it.
 """
 
 import ast

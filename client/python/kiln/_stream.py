@@ -1,4 +1,4 @@
-"""A stream, and the calls that it has made before, kept ready to be made again."""
+"""A stream, and its plans: the arguments of earlier calls, kept ready for the next like them."""
 
 import ctypes
 import math

@@ -12,7 +12,7 @@ from ._library import dtype_from_name, encode
 
 _PLAIN = ("a", "axis")
 _TYPED = ("a", "axis", "dtype")
-# The parameters that each takes by position.
+# Each reduction, with the parameters that it takes by position.
 REDUCTIONS = {
     **dict.fromkeys(
         "all any argmax argmin count_nonzero max min nanmax nanmin ptp".split(), _PLAIN
@@ -43,7 +43,7 @@ def name_of(node: ast.expr) -> str | None:
 
 
 def _function(call: ast.Call) -> tuple[str, list[ast.expr]]:
-    """A method's object comes first among the arguments."""
+    """The function's name and its arguments, of which a method's object is the first."""
     name, arguments = name_of(call.func) or "", call.args
     if not name and isinstance(call.func, ast.Attribute):
         name, arguments = call.func.attr, [call.func.value, *arguments]
@@ -98,7 +98,7 @@ def _check(statement: ast.stmt) -> None:
 
 
 def parse(program: str) -> list[ast.stmt]:
-    encode(program, "the program")  # Python's parser would refuse the same, in its own way
+    encode(program, "the program")  # raises Kiln's errors for what Python's parser would refuse
     unindented = re.sub(r"(^|[\r\n])[ \t]+", r"\1", program.removeprefix("\ufeff"))
     try:
         statements = ast.parse(unindented).body

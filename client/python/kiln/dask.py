@@ -24,7 +24,7 @@ def _as_input(name: str, value: Any) -> Any:
         value = da.from_array(array_operand(name, as_array(name, value))[1])
     if any(map(math.isnan, value.shape)):
         raise InvalidError(f"{name!r} has chunks of unknown size; call its compute_chunk_sizes()")
-    # An empty chunk has no least element to give.
+    # Drops empty chunks, on which min() and its like would fail.
     return value.rechunk(tuple(tuple(filter(None, sizes)) or (0,) for sizes in value.chunks))
 
 
