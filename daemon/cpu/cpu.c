@@ -3,6 +3,7 @@
 #include "daemon/cpu/measure.h"
 #include "daemon/cpu/routine_phase.h"
 #include "daemon/cpu/sweeps.h"
+#include "daemon/worker/estimates.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@
 enum {
     LANES = 4,
     SLICE_BYTES_PER_THREAD = 16 << 20,
+    OPERATIONS_PER_BYTE = 4,              /* see estimate_cost() */
     FUSED_ROW_BYTES = 512 << 10,          /* stays in the second-level cache */
     INLINE_COST = 15 * 1000 * 1000,       /* about what waking a thread and hearing back takes */
     UNCHECKED_WORKSPACE_BYTES = 16 << 20, /* less than this is not worth asking the kernel about */
@@ -100,7 +102,6 @@ static enum status cpu_open(const struct backend_config *config, struct backend 
         .host_slice_bytes = slice_bytes,
         .fused_row_bytes = FUSED_ROW_BYTES,
         .wakes = true,
-        .operations_per_byte = 4,
     };
     describe(&traits->device);
     *opened = backend;
@@ -174,7 +175,8 @@ static enum status build_phases(struct cpu_executable *executable, const struct 
         if (status != STATUS_OK)
             return status;
         executable->tilings[i] = program->tiling;
-        executable->kernels[i] = (struct kernel_traits){program, LAUNCH_MAX_PARTS};
+        executable->kernels[i] = (struct kernel_traits){
+            program, LAUNCH_MAX_PARTS, estimate_cost(&plan->phases[i], OPERATIONS_PER_BYTE)};
         if (program->partial_bytes > 0) {
             executable->partial_bytes = MAX(executable->partial_bytes, program->partial_bytes);
             executable->base.scratch_bytes = executable->partial_bytes;
@@ -391,6 +393,7 @@ const struct backend_table cpu_backend = {
     .compile = cpu_compile,
     .find_routine = cpu_find_routine,
     .measure = cpu_measure,
+    .family = estimate_family,
     .discard = cpu_discard,
     .reserve = cpu_reserve,
     .unreserve = cpu_unreserve,

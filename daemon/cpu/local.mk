@@ -73,5 +73,5 @@ tests_unit_test_cpu_loops_LDADD = daemon/cpu/libcpu.la daemon/ir/libir.la proto/
 	$(CMOCKA_LIBS)
 tests_unit_test_cpu_backend_SOURCES = tests/unit/test_cpu_backend.c \
 	tests/unit/cpu_rig.c tests/unit/cpu_rig.h $(lang_rig)
-tests_unit_test_cpu_backend_LDADD = daemon/cpu/libcpu.la daemon/plan/libplan.la \
-	daemon/common/libcommon.la proto/libproto.la $(CMOCKA_LIBS)
+tests_unit_test_cpu_backend_LDADD = daemon/cpu/libcpu.la daemon/worker/libworker.la \
+	daemon/plan/libplan.la proto/libproto.la $(CMOCKA_LIBS)

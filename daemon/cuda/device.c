@@ -95,7 +95,6 @@ static void read_limits(struct backend *backend, struct backend_traits *traits)
     traits->fused_row_bytes = rows_capacity(&backend->limits);
     traits->wakes = false;
     traits->host_is_remote = true;
-    traits->operations_per_byte = 50;
 }
 
 static CUresult open_context(struct backend *backend)

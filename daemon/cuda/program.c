@@ -1,6 +1,7 @@
 #include "daemon/cuda/program.h"
 
 #include "daemon/cuda/codegen/source.h"
+#include "daemon/worker/estimates.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +9,8 @@
 #include <sys/param.h>
 
 enum {
-    NAME_BYTES = VARIANT_TEXT_BYTES + 16
+    NAME_BYTES = VARIANT_TEXT_BYTES + 16,
+    OPERATIONS_PER_BYTE = 50, /* see estimate_cost() */
 };
 
 /* Where the executable says of one phase what the worker needs to know. */
@@ -53,7 +55,8 @@ static enum status build_kernel(struct backend *backend, struct cuda_executable 
     variant_format(&kernel->geometry.variant, text);
     snprintf(summary->name, NAME_BYTES, "%s: %s", skeleton_name(phase->skeleton), text);
     *summary->tiling = kernel->geometry.tiling;
-    *summary->traits = (struct kernel_traits){kernel->module, kernel->geometry.variant.calls};
+    summary->traits->code = kernel->module;
+    summary->traits->max_parts = kernel->geometry.variant.calls;
     program->scratch_bytes = MAX(program->scratch_bytes, kernel->geometry.scratch_bytes);
     return status;
 }
@@ -71,7 +74,8 @@ static enum status build_routine(struct backend *backend, struct cuda_executable
     snprintf(summary->name, NAME_BYTES, "%s", build->description);
     *summary->tiling = tiling_of_routine(build->tile_count);
     summary->tiling->copying_tiles = build->copying_tiles;
-    *summary->traits = (struct kernel_traits){build, 1};
+    summary->traits->code = build;
+    summary->traits->max_parts = 1;
     program->executable.compile_ns += build->compile_ns;
     program->scratch_bytes = MAX(program->scratch_bytes, build->zeroed_bytes);
     program->work_bytes = MAX(program->work_bytes, build->work_bytes);
@@ -88,11 +92,13 @@ enum status program_compile(struct backend *backend, const struct plan *plan, co
     struct tiling *tilings = calloc(count + 1, sizeof *tilings);
     struct kernel_traits *traits = calloc(count + 1, sizeof *traits);
     char *names = calloc(count + 1, NAME_BYTES + sizeof "; "), *next = names;
-    program->executable = (struct executable){plan, tilings, traits, names, 0, 0};
+    program->executable =
+        (struct executable){.plan = plan, .tilings = tilings, .kernels = traits, .variant = names};
 
     enum status status = tilings && traits && names ? STATUS_OK : fail_no_memory(failure);
     for (uint32_t i = 0; !status && i < count; i++) {
         struct summary summary = {&tilings[i], &traits[i], ""};
+        traits[i].cost = estimate_cost(&plan->phases[i], OPERATIONS_PER_BYTE);
         status = plan->phases[i].routine
                      ? build_routine(backend, program, i, variant, &summary, failure)
                      : build_kernel(backend, program, i, variant, &summary, failure);

@@ -41,8 +41,7 @@ struct backend_traits {
     /* Calls wake() when a launch ends, unless launch() itself ran it. Otherwise the worker must
        keep polling. */
     bool wakes;
-    bool host_is_remote;        /* so routines work on copies of what lies in host memory */
-    double operations_per_byte; /* of a routine's, in the time that moving a byte takes */
+    bool host_is_remote; /* so routines work on copies of what lies in host memory */
 };
 
 /* A buffer as the device sees it. A backend embeds this in its own record. */
@@ -52,17 +51,37 @@ struct memory {
     bool host;
 };
 
+struct argument_pair {
+    uint32_t input;
+    uint32_t output;
+};
+
+/* What the scheduler needs to slice a phase and to choose its lane. */
+struct phase_cost {
+    double bytes; /* moving this many takes the device as long as the whole phase does */
+    /* A bit for each argument that slows the phase to the host's pace if it lies in host memory. */
+    uint64_t heavy_arguments;
+    /* A call runs in place if there are pairs here and each has one address. It then skips the
+       tiling's `copying_tiles`. */
+    uint32_t in_place_count;
+    struct argument_pair in_place[ROUTINE_MAX_OUTPUTS];
+};
+
+/* The kernel that runs one phase. */
+struct kernel_traits {
+    const void *code;   /* parts with the same code may share a launch */
+    uint32_t max_parts; /* from 1 to LAUNCH_MAX_PARTS */
+    struct phase_cost cost;
+};
+
 /* A plan made ready to run. A backend embeds this in its own record, and owns what it points to. */
 struct executable {
     const struct plan *plan;
-    const struct tiling *tilings; /* one for each phase */
-    const struct kernel_traits {
-        const void *code;   /* parts with the same code may share a launch */
-        uint32_t max_parts; /* from 1 to LAUNCH_MAX_PARTS */
-    } * kernels;            /* one for each phase */
-    const char *variant;    /* names the policy that each phase runs with */
-    uint64_t compile_ns;    /* spent in a compiler for it; 0 where all was cached */
-    uint64_t scratch_bytes; /* of each workspace, beside the plan's temporaries */
+    const struct tiling *tilings;        /* one for each phase */
+    const struct kernel_traits *kernels; /* likewise */
+    const char *variant;                 /* names the policy that each phase runs with */
+    uint64_t compile_ns;                 /* spent in a compiler for it; 0 where all was cached */
+    uint64_t scratch_bytes;              /* of each workspace, beside the plan's temporaries */
 };
 
 /* One call, validated. The worker keeps it, and all that it names, until its launches end. */
@@ -139,6 +158,9 @@ struct backend_table {
 
     /* These run on the loop's thread and return promptly. */
 
+    /* A hash of what picks the phase's kernel, apart from the program's text. A program whose
+       phases are of families that it has had before is expected to compile at once. */
+    uint64_t (*family)(const struct phase *phase);
     /* Optional. Fails if the device is lost, though no launch may have shown it. */
     enum status (*check)(struct backend *backend, struct failure *failure);
     /* Optional. Every few seconds: a time to let go of what is no longer in demand. */

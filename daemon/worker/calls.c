@@ -108,7 +108,6 @@ static void use_plan(struct call_record *record, struct prepared *prepared)
     record->prepared = prepared;
     record->call.job.executable = prepared->executable;
     record->call.program = prepared->program;
-    record->call.phase_bytes = prepared->phase_bytes;
 }
 
 static void note_extent(struct call_record *record, const struct plan *plan, uint32_t index,

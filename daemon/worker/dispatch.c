@@ -63,11 +63,6 @@ static uint64_t slice_tiles(const struct call *call)
     return tiles < INT32_MAX ? tiles : INT32_MAX;
 }
 
-static const struct kernel_traits *kernel_of(const struct call *call)
-{
-    return &call->job.executable->kernels[call->phase];
-}
-
 /* A bit for the hash of each memory, so calls that share no bit share no memory. */
 static uint64_t memory_bits(const struct call *call)
 {

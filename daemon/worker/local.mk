@@ -7,7 +7,9 @@ daemon_worker_libworker_la_SOURCES = \
 	daemon/worker/deadlines.c daemon/worker/deadlines.h \
 	daemon/worker/dispatch.c \
 	daemon/worker/drain.c \
+	daemon/worker/estimates.c daemon/worker/estimates.h \
 	daemon/worker/feeds.c daemon/worker/feeds.h \
+	daemon/worker/hash.h \
 	daemon/worker/health.c daemon/worker/health.h \
 	daemon/worker/listing.c daemon/worker/listing.h \
 	daemon/worker/loop.c \
@@ -33,7 +35,8 @@ tests_unit_test_ring_LDADD = $(CMOCKA_LIBS)
 
 tests_unit_test_scheduler_SOURCES = tests/unit/test_scheduler.c \
 	tests/unit/simulation.c tests/unit/simulation.h
-tests_unit_test_scheduler_LDADD = daemon/worker/libworker.la proto/libproto.la $(CMOCKA_LIBS)
+tests_unit_test_scheduler_LDADD = daemon/worker/libworker.la daemon/plan/libplan.la \
+	proto/libproto.la $(CMOCKA_LIBS)
 
 tests_unit_test_worker_SOURCES = tests/unit/test_worker.c \
 	tests/unit/worker_rig.c tests/unit/worker_rig.h

@@ -1,6 +1,7 @@
 #include "daemon/worker/plans.h"
 
 #include "daemon/operators/resolve.h"
+#include "daemon/worker/hash.h"
 #include "daemon/worker/health.h"
 #include "daemon/worker/suspects.h"
 #include "daemon/worker/worker.h"
@@ -14,20 +15,11 @@ enum {
     CACHE_MAX_WEIGHT = 64 << 20,
     ROUTINE_WEIGHT = 64 << 10, /* a guess at what a library keeps for its plan */
     SOURCE_MAX_BYTES = LIMIT_MESSAGE_BYTES - 32768, /* the rest of a reply is far smaller */
-    NODES_PER_BYTE = 2, /* about as much arithmetic as takes the time of moving a byte */
 };
-
-/* FNV-1a. A collision only costs a cache miss or a wait. */
-static uint64_t hash_more(uint64_t hash, const void *data, size_t length)
-{
-    for (size_t i = 0; i < length; i++)
-        hash = (hash ^ ((const uint8_t *)data)[i]) * 0x100000001b3;
-    return hash;
-}
 
 static uint64_t hash_start(uint32_t uid)
 {
-    return hash_more(0xcbf29ce484222325, &uid, sizeof uid);
+    return hash_more(HASH_START, &uid, sizeof uid);
 }
 
 /* Of the text and the inputs' dtypes, so that other sizes do not get a refused program through. */
@@ -74,28 +66,6 @@ static enum status read_arguments(const Wire__Prepare *message, struct plan_inpu
     return STATUS_OK;
 }
 
-static enum status weigh_phases(struct prepared *prepared, struct failure *failure)
-{
-    const struct plan *plan = prepared->plan;
-    prepared->phase_bytes = calloc(plan->phase_count + 1, sizeof *prepared->phase_bytes);
-    if (!prepared->phase_bytes)
-        return fail_no_memory(failure);
-    for (uint32_t i = 0; i < plan->phase_count; i++) {
-        const struct phase *phase = &plan->phases[i];
-        if (phase->routine) {
-            prepared->phase_bytes[i] =
-                routine_bytes(phase->routine) +
-                phase->routine->operations / prepared->worker->traits.operations_per_byte;
-            continue;
-        }
-        uint64_t moved = phase_bytes_per_position(phase);
-        uint64_t computed = phase->node_count / NODES_PER_BYTE;
-        prepared->phase_bytes[i] = (double)(moved > computed ? moved : computed) *
-                                   (double)phase->rows * (double)(phase->width ? phase->width : 1);
-    }
-    return STATUS_OK;
-}
-
 static enum status make_plan(struct prepared *prepared, struct failure *failure)
 {
     struct plan_input inputs[LIMIT_INPUTS];
@@ -118,10 +88,9 @@ static enum status make_plan(struct prepared *prepared, struct failure *failure)
     };
     struct plan *plan = NULL;
     enum status status = plan_program_or_operator(&request, &plan, failure);
-    if (status)
-        return status;
-    prepared->plan = plan;
-    return weigh_phases(prepared, failure);
+    if (!status)
+        prepared->plan = plan;
+    return status;
 }
 
 static void run_step(struct task *task, enum status (*step)(struct prepared *, struct failure *))
@@ -246,7 +215,6 @@ void prepared_release(struct prepared *prepared)
         prepared->worker->table->discard(prepared->worker->backend, prepared->executable);
     if (prepared->plan)
         plan_destroy(prepared->plan);
-    free(prepared->phase_bytes);
     free(prepared->source);
     free(prepared);
 }
@@ -264,15 +232,8 @@ static uint64_t family_of(const struct prepared *prepared)
     for (size_t i = 0; i < request->n_inputs; i++)
         hash = hash_more(hash, request->inputs[i]->value.data, request->inputs[i]->value.len);
     for (uint32_t i = 0; i < plan->phase_count; i++) {
-        const struct phase *phase = &plan->phases[i];
-        hash = hash_more(hash, &phase->skeleton, sizeof phase->skeleton);
-        hash = hash_more(hash, &phase->rank, sizeof phase->rank);
-        if (phase->skeleton == SKELETON_ROWS || phase->skeleton == SKELETON_ROW_PROGRAM)
-            hash = hash_more(hash, &phase->width, sizeof phase->width); /* it picks the kernel */
-        if (phase->routine) /* a library may take long over new sizes */
-            hash = hash_more(hash, phase->routine->arrays, sizeof phase->routine->arrays);
-        for (uint32_t j = 0; j < phase->operand_count; j++)
-            hash = hash_more(hash, &phase->operands[j].dtype, sizeof phase->operands[j].dtype);
+        uint64_t family = prepared->worker->table->family(&plan->phases[i]);
+        hash = hash_more(hash, &family, sizeof family);
     }
     return hash;
 }

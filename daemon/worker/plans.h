@@ -25,7 +25,6 @@ struct prepared {
     /* Valid once it is ready. */
     struct executable *executable; /* NULL for a plan that only describes */
     struct plan *plan;
-    double *phase_bytes;
     char *source; /* if it was asked for, and the backend has one */
     uint32_t holds;
     bool ready;

@@ -9,7 +9,6 @@ enum {
     SMALL_LANE_DEPTH = LANE_MAX_DEPTH,
     /* What a user may save up while away: enough to cover the gaps between blocking calls. */
     MAX_CREDIT_NS = 5000000,
-    LONG_ROW = 128, /* the device is about this much faster than its link */
 };
 
 /* A phase that costs more slices than this is long. */
@@ -112,49 +111,35 @@ void scheduler_close_queue(struct queue *queue)
     queue->user = NULL;
 }
 
-/* A routine that writes over its inputs need not copy them first, nor be charged for that. */
-static uint64_t first_needed_tile(const struct job *job, uint32_t phase_index)
+static bool runs_in_place(const struct job *job, const struct phase_cost *cost)
 {
-    uint64_t copying_tiles = job->executable->tilings[phase_index].copying_tiles;
-    if (copying_tiles == 0)
-        return 0;
-    const struct phase *phase = &job->executable->plan->phases[phase_index];
-    for (uint32_t k = 0; k < phase->routine->output_count; k++) {
-        const struct operand *x = &phase->operands[k], *y = x + phase->routine->input_count;
-        if (x->home != HOME_ARGUMENT || y->home != HOME_ARGUMENT || x->offset != y->offset ||
-            job->addresses[x->argument] != job->addresses[y->argument])
-            return 0;
+    for (uint32_t i = 0; i < cost->in_place_count; i++) {
+        if (job->addresses[cost->in_place[i].input] != job->addresses[cost->in_place[i].output])
+            return false;
     }
-    return copying_tiles;
+    return cost->in_place_count > 0;
 }
 
-/* A phase keeps the device's pace if all that it has in host memory is the totals of long rows. */
-static bool is_host_bound(const struct job *job, uint32_t index)
+static bool is_host_bound(const struct job *job, const struct phase_cost *cost)
 {
     if (!job->whole_on_host || job->fed)
         return job->touches_host;
-    const struct phase *phase = &job->executable->plan->phases[index];
-    for (uint32_t i = 0; i < phase->operand_count; i++) {
-        const struct operand *operand = &phase->operands[i];
-        bool is_total = operand->stored && operand->level == LEVEL_ROW;
-        if (operand->home == HOME_ARGUMENT && job->whole_on_host >> operand->argument & 1 &&
-            (!is_total || phase->width < LONG_ROW))
-            return true;
-    }
-    return false;
+    return job->whole_on_host & cost->heavy_arguments;
 }
 
 static void price_phase(const struct scheduler *scheduler, struct call *call)
 {
-    uint64_t tiles = tiling_count(&call->job.executable->tilings[call->phase]);
+    const struct tiling *tiling = &call->job.executable->tilings[call->phase];
+    const struct phase_cost *cost = &kernel_of(call)->cost;
+    uint64_t tiles = tiling_count(tiling);
     if (!call->series) {
-        call->next_tile = first_needed_tile(&call->job, call->phase);
+        call->next_tile = runs_in_place(&call->job, cost) ? tiling->copying_tiles : 0;
         call->end_tile = tiles;
     }
-    call->is_host_bound = is_host_bound(&call->job, call->phase);
+    call->is_host_bound = is_host_bound(&call->job, cost);
     double rate =
         call->is_host_bound ? scheduler->slices_per_host_byte : scheduler->slices_per_byte;
-    call->tile_cost = call->phase_bytes[call->phase] * rate / (double)tiles;
+    call->tile_cost = cost->bytes * rate / (double)tiles;
     call->is_long = call->tile_cost * (double)(call->end_tile - call->next_tile) > SMALL_COST;
 }
 

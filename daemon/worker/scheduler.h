@@ -39,7 +39,6 @@ struct series {
 
 struct call {
     /* The caller fills these. The scheduler sets job.workspace. */
-    const double *phase_bytes; /* the work of each phase, as bytes moved */
     const struct extent *extents;
     uint32_t extent_count;
     bool held;      /* its job is not filled in yet; see scheduler_release() */

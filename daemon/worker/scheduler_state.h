@@ -90,6 +90,11 @@ static inline struct share *share_of(const struct scheduler *scheduler, const st
     return &queue->user->shares[pool - scheduler->pools];
 }
 
+static inline const struct kernel_traits *kernel_of(const struct call *call)
+{
+    return &call->job.executable->kernels[call->phase];
+}
+
 /* Where the call's present phase belongs. */
 static inline struct lane_pool *home_pool(const struct scheduler *scheduler,
                                           const struct call *call)

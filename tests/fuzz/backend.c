@@ -1,6 +1,7 @@
 #include "tests/fuzz/backend.h"
 
 #include "daemon/common/list.h"
+#include "daemon/worker/estimates.h"
 #include "tests/unit/lang_rig.h"
 
 #include <pthread.h>
@@ -111,7 +112,8 @@ static enum status cut_into_tiles(UNUSED struct backend *backend, const struct p
         made->tilings[p] = tiling_make(&plan->phases[p], TILE_ROWS, TILE_WIDTH);
         made->tilings[p].rows_first = skeleton == SKELETON_COLUMNS;
         made->tilings[p].slack = skeleton == SKELETON_MAP ? SLACK : 0;
-        made->kernels[p] = (struct kernel_traits){.code = &plan->phases[p], .max_parts = 4};
+        made->kernels[p] = (struct kernel_traits){
+            .code = &plan->phases[p], .max_parts = 4, .cost = estimate_cost(&plan->phases[p], 1)};
     }
     *executable = &made->base;
     return STATUS_OK;
@@ -260,6 +262,7 @@ const struct backend_table watchful_backend = {
     .compile = cut_into_tiles,
     .find_routine = find_no_routine,
     .measure = check_measurement,
+    .family = estimate_family,
     .discard = free_executable,
     .reserve = make_workspace,
     .unreserve = free_workspace,

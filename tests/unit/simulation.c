@@ -207,8 +207,9 @@ void sim_add_phase(struct sim_call *call, uint32_t code, uint64_t tiles)
 {
     uint32_t phase = call->plan.phase_count++;
     call->tilings[phase] = (struct tiling){.row_tiles = 1, .width_tiles = tiles};
-    call->kernels[phase] = (struct kernel_traits){&CODES[code], code == 2 ? 2 : LAUNCH_MAX_PARTS};
-    call->phase_bytes[phase] = (double)(tiles * SIM_TILE_BYTES);
+    call->kernels[phase] = (struct kernel_traits){&CODES[code],
+                                                  code == 2 ? 2 : LAUNCH_MAX_PARTS,
+                                                  {.bytes = (double)(tiles * SIM_TILE_BYTES)}};
 }
 
 struct sim_call *sim_call(uint32_t code, uint64_t tiles, uint64_t offset)
@@ -219,7 +220,6 @@ struct sim_call *sim_call(uint32_t code, uint64_t tiles, uint64_t offset)
     call->extents[0] = (struct extent){1, offset, offset + 1, false};
     call->extents[1] = (struct extent){1, offset, offset + 1, true};
     call->call.job.executable = &call->executable;
-    call->call.phase_bytes = call->phase_bytes;
     call->call.extents = call->extents;
     call->call.extent_count = 2;
     sim_add_phase(call, code, tiles);

@@ -21,7 +21,6 @@ struct sim_call {
     struct executable executable;
     struct tiling tilings[SIM_MAX_PHASES];
     struct kernel_traits kernels[SIM_MAX_PHASES];
-    double phase_bytes[SIM_MAX_PHASES];
     struct extent extents[2];
 
     uint64_t submitted_ns;

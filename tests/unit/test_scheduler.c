@@ -1,3 +1,4 @@
+#include "daemon/worker/estimates.h"
 #include "tests/unit/simulation.h"
 
 #include <setjmp.h>
@@ -126,7 +127,7 @@ static uint32_t lanes_of_long_call(struct operand operand, uint64_t width)
     struct sim_stream *stream = sim_open(&sim, 0);
     struct phase phase = {.width = width, .operand_count = 1, .operands = &operand};
     struct sim_call *call = sim_call(0, SLICE_TILES, 0);
-    call->plan.phases = &phase;
+    call->kernels[0].cost.heavy_arguments = estimate_cost(&phase, 1).heavy_arguments;
     call->call.job.touches_host = true;
     call->call.job.whole_on_host = 2;
     sim_submit(&sim, stream, call);

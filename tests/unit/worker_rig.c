@@ -1,6 +1,6 @@
 #include "tests/unit/worker_rig.h"
 
-#include "daemon/worker/backend.h"
+#include "daemon/worker/estimates.h"
 #include "proto/convert.h"
 
 #include <poll.h>
@@ -78,10 +78,15 @@ static enum status compile(UNUSED struct backend *backend, const struct plan *pl
         wait_while(&puppet->hold_compiles);
     }
     struct puppet_executable *made = malloc(sizeof *made);
-    made->base = (struct executable){plan, made->tilings, made->kernels, "plain", 7, 0};
+    made->base = (struct executable){.plan = plan,
+                                     .tilings = made->tilings,
+                                     .kernels = made->kernels,
+                                     .variant = "plain",
+                                     .compile_ns = 7};
     for (uint32_t i = 0; i < plan->phase_count; i++) {
         made->tilings[i] = tiling_make(&plan->phases[i], 1, TILE_WIDTH);
-        made->kernels[i] = (struct kernel_traits){puppet, LAUNCH_MAX_PARTS};
+        made->kernels[i] =
+            (struct kernel_traits){puppet, LAUNCH_MAX_PARTS, estimate_cost(&plan->phases[i], 1)};
     }
     *executable = &made->base;
     return STATUS_OK;
@@ -153,6 +158,7 @@ static const struct backend_table TABLE = {
     .compile = compile,
     .find_routine = find_routine,
     .measure = measure,
+    .family = estimate_family,
     .discard = discard,
     .reserve = reserve,
     .unreserve = unreserve,

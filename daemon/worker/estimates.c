@@ -1,0 +1,70 @@
+#include "daemon/worker/estimates.h"
+
+#include "daemon/worker/hash.h"
+
+#include <sys/param.h>
+
+enum {
+    NODES_PER_BYTE = 2, /* about as much arithmetic as takes the time of moving a byte */
+    LONG_ROW = 128,     /* a device's memory is about this much faster than its link to the host */
+};
+
+static double cost_in_bytes(const struct phase *phase, double operations_per_byte)
+{
+    if (phase->routine)
+        return routine_bytes(phase->routine) + phase->routine->operations / operations_per_byte;
+    uint64_t moved = phase_bytes_per_position(phase);
+    uint64_t computed = phase->node_count / NODES_PER_BYTE;
+    return (double)MAX(moved, computed) * (double)phase->rows * (double)MAX(phase->width, 1);
+}
+
+/* The totals of long rows are so few that the link to the host keeps up with them. */
+static uint64_t heavy_arguments(const struct phase *phase)
+{
+    uint64_t heavy = 0;
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        bool is_total = operand->stored && operand->level == LEVEL_ROW;
+        if (operand->home == HOME_ARGUMENT && (!is_total || phase->width < LONG_ROW))
+            heavy |= UINT64_C(1) << operand->argument;
+    }
+    return heavy;
+}
+
+static uint32_t find_in_place_pairs(const struct phase *phase, struct argument_pair *pairs)
+{
+    const struct routine *routine = phase->routine;
+    if (!routine)
+        return 0;
+    for (uint32_t k = 0; k < routine->output_count; k++) {
+        const struct operand *input = &phase->operands[k], *output = input + routine->input_count;
+        if (input->home != HOME_ARGUMENT || output->home != HOME_ARGUMENT ||
+            input->offset != output->offset)
+            return 0;
+        pairs[k] = (struct argument_pair){input->argument, output->argument};
+    }
+    return routine->output_count;
+}
+
+struct phase_cost estimate_cost(const struct phase *phase, double operations_per_byte)
+{
+    struct phase_cost cost = {.bytes = cost_in_bytes(phase, operations_per_byte),
+                              .heavy_arguments = heavy_arguments(phase)};
+    cost.in_place_count = find_in_place_pairs(phase, cost.in_place);
+    return cost;
+}
+
+uint64_t estimate_family(const struct phase *phase)
+{
+    uint64_t hash = hash_more(HASH_START, &phase->skeleton, sizeof phase->skeleton);
+    hash = hash_more(hash, &phase->rank, sizeof phase->rank);
+    /* A row's length decides how threads are laid over it. */
+    if (phase->skeleton == SKELETON_ROWS || phase->skeleton == SKELETON_ROW_PROGRAM)
+        hash = hash_more(hash, &phase->width, sizeof phase->width);
+    /* A library may take as long as a compiler to plan for new sizes. */
+    if (phase->routine)
+        hash = hash_more(hash, phase->routine->arrays, sizeof phase->routine->arrays);
+    for (uint32_t i = 0; i < phase->operand_count; i++)
+        hash = hash_more(hash, &phase->operands[i].dtype, sizeof phase->operands[i].dtype);
+    return hash;
+}
