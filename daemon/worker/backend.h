@@ -74,7 +74,10 @@ struct kernel_traits {
     struct phase_cost cost;
 };
 
-/* A plan made ready to run. A backend embeds this in its own record, and owns what it points to. */
+/*
+ * A plan made ready to run. A backend embeds this in its own record, and owns what it points to.
+ * One plan may have several in use at once, but all of a job's parts run on the same one.
+ */
 struct executable {
     const struct plan *plan;
     const struct tiling *tilings;        /* one for each phase */
@@ -82,6 +85,7 @@ struct executable {
     const char *variant;                 /* names the policy that each phase runs with */
     uint64_t compile_ns;                 /* spent in a compiler for it; 0 where all was cached */
     uint64_t scratch_bytes;              /* of each workspace, beside the plan's temporaries */
+    uint32_t holds;                      /* the worker's own; see plans.h */
 };
 
 /* One call, validated. The worker keeps it, and all that it names, until its launches end. */

@@ -101,13 +101,20 @@ void call_pool_free(struct call_pool *pool)
     }
 }
 
-static void use_plan(struct call_record *record, struct prepared *prepared)
+static void use_plan(struct call_record *record, struct prepared *prepared,
+                     struct executable *executable)
 {
-    prepared_hold(prepared);
-    prepared_release(record->prepared);
     record->prepared = prepared;
-    record->call.job.executable = prepared->executable;
+    record->call.job.executable = record->executable = prepared_pin(prepared, executable);
     record->call.program = prepared->program;
+}
+
+static void change_plan(struct call_record *record, struct prepared *copying)
+{
+    struct prepared *former = record->prepared;
+    struct executable *former_executable = record->executable;
+    use_plan(record, copying, copying->executable);
+    prepared_unpin(former, former_executable);
 }
 
 static void note_extent(struct call_record *record, const struct plan *plan, uint32_t index,
@@ -202,7 +209,7 @@ static enum status bind_plan(struct call_record *record, const struct binding *b
             prepared_release(copying);
             return status;
         }
-        use_plan(record, copying);
+        change_plan(record, copying);
         prepared_release(copying);
     }
 }
@@ -213,7 +220,7 @@ static void on_plan_with_copies(struct plan_waiter *waiter, struct prepared *cop
     struct call_record *record = deferral->record;
     if (copying->ready) {
         record->compile_ns += copying->executable->compile_ns;
-        use_plan(record, copying);
+        change_plan(record, copying);
         record->call.failure.status = bind_plan(record, deferral->bindings);
     } else {
         record->call.failure = copying->failure;
@@ -346,11 +353,12 @@ static struct call_record *bind_call(struct stream *stream, struct prepared *pre
     if (!record)
         return NULL;
 
-    use_plan(record, prepared);
     if (copy->kind != CALL_PIECE) {
+        use_plan(record, prepared, prepared->executable);
         record->call.failure.status = bind_whole(record, copy);
         return record;
     }
+    use_plan(record, prepared, stream->feed->executable);
     record->call.failure.status = bind_piece(record, copy);
     if (record->call.failure.status || copy->piece + 1 == stream->feed->feed.piece_count)
         stream_end_feed(stream);
@@ -439,7 +447,8 @@ void call_finish(struct call_record *record, struct ring_result *result, uint64_
     }
     for (uint32_t i = 0; i < record->grant_count; i++)
         grant_release(record->grants[i]);
-    prepared_release(record->prepared);
+    if (record->prepared)
+        prepared_unpin(record->prepared, record->executable);
     free(record->deferral);
     record_destroy(record);
 }

@@ -11,7 +11,8 @@ struct stream;
 /* Its arrays follow it in the same allocation. */
 struct call_record {
     struct stream *stream;
-    struct prepared *prepared;
+    struct prepared *prepared;     /* NULL for a call that was refused before it had a plan */
+    struct executable *executable; /* pinned, if it has a plan */
     struct open_feed *feed;
     struct grant **grants;
     uint32_t grant_count;

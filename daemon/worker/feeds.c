@@ -21,8 +21,9 @@ enum status feed_open(struct prepared *prepared, uint64_t wanted, uint64_t windo
     struct open_feed *opened = calloc(1, sizeof *opened);
     if (!opened)
         return fail_no_memory(failure);
-    feed_init(&opened->feed, plan, prepared->executable->tilings, wanted, window_bytes);
-    opened->prepared = prepared_hold(prepared);
+    opened->prepared = prepared;
+    opened->executable = prepared_pin(prepared, prepared->executable);
+    feed_init(&opened->feed, plan, opened->executable->tilings, wanted, window_bytes);
     *feed = feed_hold(opened);
     return STATUS_OK;
 }
@@ -37,7 +38,7 @@ void feed_release(struct open_feed *feed)
         tenant_refund_workspace(feed->prepared->tenant, feed->workspace_charge);
     if (feed->series.workspace)
         worker->table->unreserve(worker->backend, feed->series.workspace, finished);
-    prepared_release(feed->prepared);
+    prepared_unpin(feed->prepared, feed->executable);
     free(feed);
 }
 
@@ -47,8 +48,7 @@ enum status feed_describe_piece(const struct open_feed *feed, uint64_t index, st
     if (index >= feed->feed.piece_count)
         return fail(failure, STATUS_INVALID, "there is no piece %" PRIu64 " in a feed of %" PRIu64,
                     index, feed->feed.piece_count);
-    feed_piece(&feed->feed, feed->prepared->plan, feed->prepared->executable->tilings, index,
-               piece);
+    feed_piece(&feed->feed, feed->prepared->plan, feed->executable->tilings, index, piece);
     return STATUS_OK;
 }
 
@@ -134,12 +134,12 @@ static enum status reserve_workspace(struct open_feed *feed, struct failure *fai
 {
     const struct worker *worker = feed->prepared->worker;
     struct workspace *workspace = NULL;
-    uint64_t charge = workspace_charge(feed->prepared->executable);
+    uint64_t charge = workspace_charge(feed->executable);
     if (charge && tenant_take_workspace(feed->prepared->tenant, charge, failure))
         return failure->status;
     feed->workspace_charge = charge;
     enum status status =
-        worker->table->reserve(worker->backend, feed->prepared->executable, &workspace, failure);
+        worker->table->reserve(worker->backend, feed->executable, &workspace, failure);
     if (!status)
         feed->series.workspace = workspace;
     return status;

@@ -8,6 +8,7 @@
 struct open_feed {
     uint32_t holds; /* its stream's, and one for each piece in the scheduler */
     struct prepared *prepared;
+    struct executable *executable; /* pinned: the pieces are cut by its tilings */
     struct series series;
     uint64_t workspace_charge;
     uint64_t accepted_pieces;

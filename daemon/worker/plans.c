@@ -118,7 +118,7 @@ static enum status compile(struct prepared *prepared, struct failure *failure)
         table->compile(backend, prepared->plan, *variant ? variant : NULL, &executable, failure);
     if (status)
         return status;
-    prepared->executable = executable;
+    prepared->compiled = executable;
     if (!prepared->request->want_source || !table->source)
         return STATUS_OK;
     prepared->source = table->source(backend, executable);
@@ -204,6 +204,25 @@ void plan_cache_free(struct plan_cache *cache)
     map_free(&cache->by_hash);
 }
 
+static void release_executable(const struct worker *worker, struct executable *executable)
+{
+    if (executable && --executable->holds == 0)
+        worker->table->discard(worker->backend, executable);
+}
+
+void prepared_set_executable(struct prepared *prepared, struct executable *executable)
+{
+    release_executable(prepared->worker, prepared->executable);
+    executable->holds = 1;
+    prepared->executable = executable;
+}
+
+void prepared_unpin(struct prepared *prepared, struct executable *executable)
+{
+    release_executable(prepared->worker, executable);
+    prepared_release(prepared);
+}
+
 void prepared_release(struct prepared *prepared)
 {
     if (!prepared || --prepared->holds)
@@ -211,8 +230,7 @@ void prepared_release(struct prepared *prepared)
     for (uint32_t i = 0; i < PLAN_MAX_WITH_COPIES; i++)
         prepared_release(prepared->with_copies[i]);
     tenant_refund(prepared->tenant, QUOTA_PLAN_BYTES, prepared->weight);
-    if (prepared->executable)
-        prepared->worker->table->discard(prepared->worker->backend, prepared->executable);
+    release_executable(prepared->worker, prepared->executable);
     if (prepared->plan)
         plan_destroy(prepared->plan);
     free(prepared->source);
@@ -267,6 +285,9 @@ static void finish_build(struct prepared *prepared)
 static void after_compiler(struct task *task)
 {
     struct prepared *prepared = container_of(task, struct prepared, task);
+    if (prepared->compiled)
+        prepared_set_executable(prepared, prepared->compiled);
+    prepared->compiled = NULL;
     if (prepared->failure.status == STATUS_DEVICE)
         health_check_device(prepared->worker);
     if (!prepared->failure.status) {

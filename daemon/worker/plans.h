@@ -23,9 +23,9 @@ struct plan_copies {
 
 struct prepared {
     /* Valid once it is ready. */
-    struct executable *executable; /* NULL for a plan that only describes */
+    struct executable *executable; /* that new calls take; NULL for a plan that only describes */
     struct plan *plan;
-    char *source; /* if it was asked for, and the backend has one */
+    char *source; /* of its first executable, if it was asked for and the backend has one */
     uint32_t holds;
     bool ready;
     fingerprint program;
@@ -42,7 +42,8 @@ struct prepared {
     bool building;
     bool is_on_trial; /* while it is built */
     struct task task;
-    Wire__Prepare *request; /* until it is built */
+    Wire__Prepare *request;      /* until it is built */
+    struct executable *compiled; /* on its way from the compiler's thread to the loop */
     struct plan_copies copies;
     struct failure failure;
     size_t key_length;
@@ -86,6 +87,23 @@ static inline struct prepared *prepared_hold(struct prepared *prepared)
 
 /* Takes NULL. */
 void prepared_release(struct prepared *prepared);
+
+/*
+ * Takes over `executable`, which was compiled from prepared->plan, and gives it to all later calls.
+ * The one that it replaces is discarded once nothing has it pinned.
+ */
+void prepared_set_executable(struct prepared *prepared, struct executable *executable);
+
+/* Holds the plan and one of its executables, so that a call can finish on what it began with. */
+static inline struct executable *prepared_pin(struct prepared *prepared,
+                                              struct executable *executable)
+{
+    prepared->holds++;
+    executable->holds++;
+    return executable;
+}
+
+void prepared_unpin(struct prepared *prepared, struct executable *executable);
 
 /* For a plan that is on its way. A build that nobody waits for any longer may be given up. */
 void plan_waiter_start(struct plan_waiter *waiter, struct prepared *prepared);

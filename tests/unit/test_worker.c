@@ -14,6 +14,7 @@
 enum {
     LENGTH = 1 << 14,
     BYTES = 4 * LENGTH,
+    TILES = 16,    /* of the puppet's first executable for that length */
     READ_ONLY = 3, /* a buffer */
     NOBODY = 4000000,
 };
@@ -381,6 +382,123 @@ static void a_feed_checks_its_windows(void **state)
     client_close(&client);
 }
 
+/* Needs a launch in flight. */
+static void replace_executable(struct worker_rig *rig)
+{
+    rig->puppet->replace_executable = true;
+    for (int i = 0; i < 30000 && rig->puppet->replace_executable; i++)
+        usleep(1000);
+    assert_false(rig->puppet->replace_executable);
+}
+
+/* Leaves `count` dependent calls admitted, with `parts` of them launched and held. */
+static void start_held_calls(struct worker_rig *rig, struct client *client, uint32_t count,
+                             uint32_t parts)
+{
+    rig->puppet->hold_launches = true;
+    /* A parked stream is not read until the doorbell, so all are admitted together. */
+    while (!client->ring->submitted.reader_asleep)
+        usleep(100);
+    for (uint32_t i = 0; i < count; i++)
+        client_write(client, CALL_RUN, 0, X, OUT);
+    client_ring(client);
+    rig_await_count(&rig->puppet->parts, parts);
+}
+
+static void queued_calls_keep_a_replaced_executable(void **state)
+{
+    struct worker_rig *rig = *state;
+    struct client client = ready_client(rig, "x");
+    start_held_calls(rig, &client, 5, 3);
+    replace_executable(rig);
+    assert_int_equal(rig->puppet->executables, 2);
+    /* No call has taken the first successor, so it goes at once. */
+    replace_executable(rig);
+    assert_int_equal(rig->puppet->executables, 2);
+
+    client_write(&client, CALL_RUN, 0, X, OUT);
+    rig->puppet->hold_launches = false;
+    assert_int_equal(client_finish(&client)->status, STATUS_OK);
+    assert_int_equal(rig->puppet->successor_parts, 1);
+    assert_int_equal(rig->puppet->tiles, 5 * TILES + 2 * TILES);
+    assert_int_equal(rig->puppet->executables, 1);
+    client_close(&client);
+}
+
+static void a_sliced_call_keeps_a_replaced_executable(void **state)
+{
+    struct worker_rig *rig = *state;
+    rig->puppet->cost_in_slices = 8;
+    struct client client = ready_client(rig, "x");
+    start_held_calls(rig, &client, 1, 2);
+    replace_executable(rig);
+    rig->puppet->hold_launches = false;
+    assert_int_equal(client_finish(&client)->status, STATUS_OK);
+    assert_int_equal(rig->puppet->parts, 8);
+    assert_int_equal(rig->puppet->successor_parts, 0);
+    assert_int_equal(rig->puppet->tiles, TILES);
+    assert_int_equal(rig->puppet->executables, 1);
+
+    assert_int_equal(call(&client, CALL_RUN, 0, X, OUT), STATUS_OK);
+    assert_int_equal(rig->puppet->successor_parts, 4);
+    assert_int_equal(rig->puppet->tiles, TILES + 2 * TILES);
+    client_close(&client);
+}
+
+static void a_feed_keeps_a_replaced_executable(void **state)
+{
+    struct worker_rig *rig = *state;
+    struct client client = ready_client(rig, "x");
+    uint64_t pieces = open_feed(&client, 3);
+    rig->puppet->replace_executable = true;
+    for (uint64_t i = 0; i < pieces; i++) {
+        assert_int_equal(rig->puppet->executables, i ? 2 : 1);
+        assert_int_equal(call(&client, CALL_PIECE, i, X, OUT), STATUS_OK);
+    }
+    assert_int_equal(rig->puppet->successor_parts, 0);
+    assert_int_equal(rig->puppet->tiles, TILES);
+    assert_int_equal(rig->puppet->executables, 1);
+
+    open_feed(&client, 3);
+    assert_int_equal(call(&client, CALL_PIECE, 0, X, OUT), STATUS_OK);
+    assert_int_equal(rig->puppet->successor_parts, 1);
+    client_close(&client);
+}
+
+static void a_call_is_charged_for_its_own_executable(void **state)
+{
+    struct worker_rig *rig = *state;
+    grant(rig, 1, 1, BYTES, false);
+    grant(rig, 2, 2, BYTES, false);
+    struct client client = client_open(rig, NOBODY);
+    assert_int_equal(prepare(&client, "x", LENGTH), STATUS_OK);
+    rig->puppet->successor_scratch_bytes = UINT64_C(1) << 50;
+    start_held_calls(rig, &client, 5, 3);
+    replace_executable(rig);
+    rig->puppet->hold_launches = false;
+    assert_int_equal(client_finish(&client)->status, STATUS_OK);
+    assert_int_equal(call(&client, CALL_RUN, 0, X, OUT), STATUS_LIMIT);
+    client_close(&client);
+}
+
+static void a_replaced_executable_outlasts_a_dropped_plan(void **state)
+{
+    enum {
+        CACHED_PLANS = 2048
+    };
+    struct worker_rig *rig = *state;
+    struct client client = ready_client(rig, "x*x");
+    start_held_calls(rig, &client, 5, 3);
+    replace_executable(rig);
+    /* These push the plan out of its slot and out of the cache. */
+    for (int64_t i = 0; i < CACHED_PLANS; i++)
+        assert_int_equal(prepare(&client, "x", 2 + i), STATUS_OK);
+    client_close(&client);
+    assert_int_equal(rig->puppet->executables, CACHED_PLANS + 2);
+    rig->puppet->hold_launches = false;
+    rig_await_count(&rig->puppet->executables, CACHED_PLANS);
+}
+
 static void measuring_calls_go_to_the_backend(void **state)
 {
     struct worker_rig *rig = *state;
@@ -472,6 +590,11 @@ int main(void)
         WORKER_TEST(a_slow_listing_keeps_its_turn_and_may_be_abandoned),
         WORKER_TEST(a_staged_plan_holds_up_only_its_stream),
         WORKER_TEST(a_feed_checks_its_windows),
+        WORKER_TEST(queued_calls_keep_a_replaced_executable),
+        WORKER_TEST(a_sliced_call_keeps_a_replaced_executable),
+        WORKER_TEST(a_feed_keeps_a_replaced_executable),
+        WORKER_TEST(a_call_is_charged_for_its_own_executable),
+        WORKER_TEST(a_replaced_executable_outlasts_a_dropped_plan),
         WORKER_TEST(measuring_calls_go_to_the_backend),
         WORKER_TEST(a_client_that_does_not_read_is_made_to_wait),
         WORKER_TEST(a_lost_device_ends_the_worker),

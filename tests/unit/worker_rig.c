@@ -1,5 +1,6 @@
 #include "tests/unit/worker_rig.h"
 
+#include "daemon/worker/calls.h"
 #include "daemon/worker/estimates.h"
 #include "proto/convert.h"
 
@@ -19,6 +20,7 @@
 enum {
     PATIENCE_MS = 30000,
     TILE_WIDTH = 1024,
+    SLICE_BYTES = 1 << 24,
 };
 
 static struct puppet *puppet;
@@ -27,6 +29,7 @@ static struct puppet *puppet;
 
 struct puppet_executable {
     struct executable base;
+    bool is_successor;
     struct tiling tilings[PLAN_MAX_PHASES];
     struct kernel_traits kernels[PLAN_MAX_PHASES];
 };
@@ -43,8 +46,10 @@ static enum status open_device(UNUSED const struct backend_config *config, struc
                                struct backend_traits *traits, UNUSED struct failure *failure)
 {
     *backend = NULL;
-    *traits = (struct backend_traits){
-        .device.name = "puppet", .lanes = 4, .slice_bytes = 1 << 24, .host_slice_bytes = 1 << 24};
+    *traits = (struct backend_traits){.device = {.name = "puppet", .memory_bytes = 1 << 30},
+                                      .lanes = 4,
+                                      .slice_bytes = SLICE_BYTES,
+                                      .host_slice_bytes = SLICE_BYTES};
     return STATUS_OK;
 }
 
@@ -68,6 +73,32 @@ static void detach(UNUSED struct backend *backend, struct memory *memory)
     free(memory);
 }
 
+static struct executable *make_executable(const struct plan *plan, bool is_successor)
+{
+    struct puppet_executable *made = malloc(sizeof *made);
+    uint32_t divisor = is_successor ? 2 : 1;
+    made->is_successor = is_successor;
+    made->base = (struct executable){
+        .plan = plan,
+        .tilings = made->tilings,
+        .kernels = made->kernels,
+        .variant = "plain",
+        .compile_ns = 7,
+        .scratch_bytes = is_successor ? puppet->successor_scratch_bytes : 0,
+    };
+    for (uint32_t i = 0; i < plan->phase_count; i++) {
+        struct phase_cost cost = estimate_cost(&plan->phases[i], 1);
+        if (puppet->cost_in_slices)
+            cost.bytes = (double)puppet->cost_in_slices * SLICE_BYTES;
+        cost.bytes /= divisor;
+        made->tilings[i] = tiling_make(&plan->phases[i], 1, TILE_WIDTH / divisor);
+        made->kernels[i] =
+            (struct kernel_traits){(char *)puppet + is_successor, LAUNCH_MAX_PARTS, cost};
+    }
+    puppet->executables++;
+    return &made->base;
+}
+
 static enum status compile(UNUSED struct backend *backend, const struct plan *plan,
                            UNUSED const char *variant, struct executable **executable,
                            UNUSED struct failure *failure)
@@ -77,18 +108,7 @@ static enum status compile(UNUSED struct backend *backend, const struct plan *pl
         puppet->compiles_begun++;
         wait_while(&puppet->hold_compiles);
     }
-    struct puppet_executable *made = malloc(sizeof *made);
-    made->base = (struct executable){.plan = plan,
-                                     .tilings = made->tilings,
-                                     .kernels = made->kernels,
-                                     .variant = "plain",
-                                     .compile_ns = 7};
-    for (uint32_t i = 0; i < plan->phase_count; i++) {
-        made->tilings[i] = tiling_make(&plan->phases[i], 1, TILE_WIDTH);
-        made->kernels[i] =
-            (struct kernel_traits){puppet, LAUNCH_MAX_PARTS, estimate_cost(&plan->phases[i], 1)};
-    }
-    *executable = &made->base;
+    *executable = make_executable(plan, false);
     return STATUS_OK;
 }
 
@@ -111,6 +131,8 @@ static enum status measure(UNUSED struct backend *backend, UNUSED const struct j
 
 static void discard(UNUSED struct backend *backend, struct executable *executable)
 {
+    /* Reads the plan as the real backends do, so that a sanitizer sees a plan that went first. */
+    puppet->executables -= executable->plan->output_count > 0;
     free(executable);
 }
 
@@ -134,6 +156,12 @@ static enum status launch(UNUSED struct backend *backend, struct launch *launch,
                           UNUSED struct failure *failure)
 {
     puppet->launched_plan_bytes = launch->parts[0].job->executable->plan->bytes;
+    for (const struct part *part = launch->parts; part < launch->parts + launch->part_count;
+         part++) {
+        puppet->tiles += (uint32_t)part->tile_count;
+        puppet->successor_parts +=
+            ((const struct puppet_executable *)part->job->executable)->is_successor;
+    }
     puppet->parts += launch->part_count;
     return STATUS_OK;
 }
@@ -144,6 +172,12 @@ static enum status poll_launch(UNUSED struct backend *backend, struct launch *la
     if (puppet->lose_device) {
         failure_set(failure, STATUS_DEVICE, "the puppet's strings are cut");
         return STATUS_DEVICE;
+    }
+    if (puppet->replace_executable) {
+        struct prepared *prepared =
+            container_of(launch->parts[0].job, struct call_record, call.job)->prepared;
+        prepared_set_executable(prepared, make_executable(prepared->plan, true));
+        puppet->replace_executable = false;
     }
     *ended = !puppet->hold_launches;
     launch->kernel_ns = 5;
@@ -206,6 +240,7 @@ int rig_stop(void **state)
     assert_int_equal(WEXITSTATUS(status), rig->expected_exit);
     if (!rig->expected_exit)
         assert_int_equal(puppet->mappings + puppet->workspaces, 0);
+    assert_true(rig->expected_exit || puppet->executables == 0);
     return munmap(puppet, sizeof *puppet);
 }
 

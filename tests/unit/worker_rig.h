@@ -17,9 +17,17 @@ struct puppet {
     atomic_bool hold_launches;
     atomic_bool hold_detaches;
     atomic_bool lose_device;
+    /* At the next poll, that launch's plan gets a successor to its executable, and this is cleared.
+       A successor has tiles of half the width, half the cost and `successor_scratch_bytes`. */
+    atomic_bool replace_executable;
+    _Atomic uint64_t successor_scratch_bytes;
+    atomic_uint cost_in_slices; /* of each phase of later compiles; 0 for the usual estimate */
+    atomic_uint executables;
     atomic_uint compiles_begun;
     atomic_uint mappings;
     atomic_uint parts;
+    atomic_uint successor_parts; /* of those */
+    atomic_uint tiles;
     atomic_uint workspaces;
     atomic_uint unfinished_workspaces;
     _Atomic uint64_t launched_plan_bytes;
