@@ -70,7 +70,7 @@ static struct call_record *record_create(struct stream *stream, uint32_t argumen
     struct call *call = &record->call;
     call->extents = record->extents;
     call->extent_count = 0;
-    call->held = call->measuring = call->job.touches_host = false;
+    call->job.touches_host = false;
     call->job.whole_on_host = 0;
     call->series = NULL;
     call->job.parameters = record->parameters;
@@ -242,7 +242,6 @@ static enum status defer(struct call_record *record, struct prepared *copying,
                argument_count(record->prepared->plan) * sizeof *bindings);
     }
     plan_waiter_start(&record->deferral->waiter, copying);
-    record->call.held = true;
     return STATUS_OK;
 }
 
@@ -276,7 +275,6 @@ static enum status bind_whole(struct call_record *record, const struct ring_call
 
     if (find_arguments(record, copy->arguments, 0, 0, bindings) || bind_plan(record, bindings))
         return failure->status;
-    record->call.measuring = copy->kind != CALL_RUN;
     return copy->kind == CALL_MEASURE_COPY ? check_copy(record) : STATUS_OK;
 }
 
@@ -311,22 +309,32 @@ static enum status bind_piece(struct call_record *record, const struct ring_call
     return STATUS_OK;
 }
 
+static bool is_measurement(enum call_kind kind)
+{
+    return kind == CALL_MEASURE || kind == CALL_MEASURE_COPY;
+}
+
 static enum status find_plan(const struct stream *stream, const struct ring_call *copy,
                              struct prepared **prepared, struct failure *failure)
 {
-    if (copy->kind < CALL_RUN || copy->kind > CALL_MEASURE_COPY)
-        return fail(failure, STATUS_PROTOCOL, "the worker does not know this kind of call");
-    /* It is not sliced, and keeps every other user off the device. */
-    if (copy->kind >= CALL_MEASURE && !stream->tenant->is_administrator)
+    /* A measurement is not sliced, and keeps every other user off the device. */
+    if (is_measurement(copy->kind) && !stream->tenant->is_administrator)
         return fail(
             failure, STATUS_DENIED,
             "only root and the daemon's own user may measure; start a daemon of your own for that");
-    if (copy->kind != CALL_PIECE)
+    /* With no default, so that the compiler names a kind that is left out. */
+    switch ((enum call_kind)copy->kind) {
+    case CALL_RUN:
+    case CALL_MEASURE:
+    case CALL_MEASURE_COPY:
         return stream_find_plan(stream, copy->plan, prepared, failure);
-    if (!stream->feed)
-        return fail(failure, STATUS_INVALID, "a piece came, but the stream has no open feed");
-    *prepared = stream->feed->prepared;
-    return STATUS_OK;
+    case CALL_PIECE:
+        if (!stream->feed)
+            return fail(failure, STATUS_INVALID, "a piece came, but the stream has no open feed");
+        *prepared = stream->feed->prepared;
+        return STATUS_OK;
+    }
+    return fail(failure, STATUS_PROTOCOL, "the worker does not know this kind of call");
 }
 
 /* The fence keeps the compiler from reading the client's memory again in place of the copy. */
@@ -390,9 +398,13 @@ bool call_admit(struct stream *stream, const struct ring_call *slot)
     record->submitted_ns = copy.submitted_ns;
     record->admitted_ns = stream->active_ns;
     record->call.deadline_ns = copy.deadline_ns;
-    record->call.alone = is_on_trial;
+    record->call.alone =
+        (is_measurement(copy.kind) ? ALONE_TO_MEASURE : 0) | (is_on_trial ? ALONE_ON_TRIAL : 0);
     tenant_add(stream->tenant, QUOTA_CALLS, 1);
-    scheduler_submit(stream->worker->scheduler, &stream->queue, &record->call);
+    if (record->deferral)
+        scheduler_submit_held(stream->worker->scheduler, &stream->queue, &record->call);
+    else
+        scheduler_submit(stream->worker->scheduler, &stream->queue, &record->call);
     if (copy.deadline_ns)
         deadlines_watch(stream);
     return true;
@@ -436,7 +448,7 @@ void call_finish(struct call_record *record, struct ring_result *result, uint64_
     if (call->failure.status)
         memcpy(result->message, call->failure.message, strlen(call->failure.message) + 1);
 
-    if (call->alone && call->started_ns && !call->failure.status &&
+    if (call_is_on_trial(call) && call->started_ns && !call->failure.status &&
         record->prepared->suspect->trials_left)
         record->prepared->suspect->trials_left--;
     tenant_refund(record->stream->tenant, QUOTA_CALLS, 1);

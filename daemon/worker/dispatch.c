@@ -42,8 +42,8 @@ static struct queue *choose_leader(const struct lane *lane, uint64_t now_ns)
             leader = queue;
     }
     /* Otherwise a user with one blocking call at a time would always find the lane full. */
-    if (leader && leader->next->is_long && lane->depth && now_ns < pool->awaited_until_ns &&
-        leader->ready_in->virtual_ns > pool->awaited_virtual_ns)
+    if (leader && leader->next->work != WORK_SMALL && lane->depth &&
+        now_ns < pool->awaited_until_ns && leader->ready_in->virtual_ns > pool->awaited_virtual_ns)
         return NULL;
     return leader;
 }
@@ -122,7 +122,7 @@ static bool may_join(const struct scheduler *scheduler, const struct lane *lane,
                      const struct flight *flight, const struct kernel_traits *kernel,
                      const struct call *call)
 {
-    if (!call || call->held || call->measuring || call->alone ||
+    if (!call || call->state == CALL_HELD || call->alone ||
         call_is_overdue(call, flight->launched_ns) || kernel_of(call)->code != kernel->code ||
         home_pool(scheduler, call) != lane->pool)
         return false;
@@ -223,7 +223,7 @@ static void note_flight(const struct flight *flight)
         return;
     for (uint32_t i = 0; i < flight->launch.part_count; i++)
         note->programs[i] = flight->calls[i]->program;
-    note->is_trial = flight->calls[0]->alone;
+    note->is_trial = call_is_on_trial(flight->calls[0]);
     note->part_count = flight->launch.part_count;
 }
 
@@ -250,7 +250,7 @@ static void launch_for(struct scheduler *scheduler, struct lane *lane, struct qu
     launch->kernel_ns = launch->transfer_ns = 0;
     launch->backend_data = NULL;
     flight->launched_ns = now_ns;
-    flight->is_long = call->is_long;
+    flight->is_long = call->work != WORK_SMALL;
     flight->cost = 0;
 
     bool unhindered = follows_only_itself(lane, call);
@@ -291,7 +291,7 @@ static bool serve_lane(struct scheduler *scheduler, struct lane *lane, uint64_t 
         scheduler_expire_call(scheduler, call);
         return true;
     }
-    if (call->alone && !scheduler->is_trial_turn) {
+    if (call_is_on_trial(call) && !scheduler->is_trial_turn) {
         scheduler->pools_awaiting_trial |= 1U << (lane->pool - scheduler->pools);
         return true;
     }
@@ -302,7 +302,7 @@ static bool serve_lane(struct scheduler *scheduler, struct lane *lane, uint64_t 
         leader->short_of_memory = true;
     } else if (status) {
         call_fail(scheduler, call, &failure);
-    } else if (call->measuring) {
+    } else if (call->alone & ALONE_TO_MEASURE) {
         scheduler->measurement = call;
     } else {
         launch_for(scheduler, lane, leader, now_ns);

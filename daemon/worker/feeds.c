@@ -1,6 +1,7 @@
 #include "daemon/worker/feeds.h"
 
 #include "daemon/worker/worker.h"
+#include "daemon/worker/workspace.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -34,10 +35,9 @@ void feed_release(struct open_feed *feed)
         return;
     const struct worker *worker = feed->prepared->worker;
     bool finished = !feed->series.broken && feed->accepted_pieces == feed->feed.piece_count;
-    if (feed->workspace_charge)
-        tenant_refund_workspace(feed->prepared->tenant, feed->workspace_charge);
-    if (feed->series.workspace)
-        worker->table->unreserve(worker->backend, feed->series.workspace, finished);
+    if (feed->accepted_pieces)
+        workspace_give_back(worker->table, worker->backend, feed->prepared->tenant,
+                            feed->executable, feed->series.workspace, finished);
     prepared_unpin(feed->prepared, feed->executable);
     free(feed);
 }
@@ -133,16 +133,8 @@ static enum status check_tile_edges(const struct open_feed *feed, const struct p
 static enum status reserve_workspace(struct open_feed *feed, struct failure *failure)
 {
     const struct worker *worker = feed->prepared->worker;
-    struct workspace *workspace = NULL;
-    uint64_t charge = workspace_charge(feed->executable);
-    if (charge && tenant_take_workspace(feed->prepared->tenant, charge, failure))
-        return failure->status;
-    feed->workspace_charge = charge;
-    enum status status =
-        worker->table->reserve(worker->backend, feed->executable, &workspace, failure);
-    if (!status)
-        feed->series.workspace = workspace;
-    return status;
+    return workspace_take(worker->table, worker->backend, feed->prepared->tenant, feed->executable,
+                          &feed->series.workspace, failure);
 }
 
 enum status feed_place_windows(struct open_feed *feed, const struct piece *piece,

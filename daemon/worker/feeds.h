@@ -10,8 +10,7 @@ struct open_feed {
     struct prepared *prepared;
     struct executable *executable; /* pinned: the pieces are cut by its tilings */
     struct series series;
-    uint64_t workspace_charge;
-    uint64_t accepted_pieces;
+    uint64_t accepted_pieces; /* the first one takes the series' workspace */
     struct feed feed;
 };
 

@@ -23,7 +23,8 @@ daemon_worker_libworker_la_SOURCES = \
 	daemon/worker/suspects.c daemon/worker/suspects.h \
 	daemon/worker/tasks.c daemon/worker/tasks.h \
 	daemon/worker/tenant.c daemon/worker/tenant.h \
-	daemon/worker/worker.h
+	daemon/worker/worker.h \
+	daemon/worker/workspace.h
 # Link daemon/plan/libplan.la and proto/libproto.la after it.
 daemon_worker_libworker_la_LIBADD = daemon/common/libcommon.la daemon/operators/liboperators.la
 

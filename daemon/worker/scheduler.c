@@ -1,5 +1,7 @@
-/* The scheduler's queues: what each stream may launch next, and which calls have finished. */
+/* The scheduler's calls and queues: each call's state, and what each stream may launch next. */
 #include "daemon/worker/scheduler_state.h"
+
+#include "daemon/worker/workspace.h"
 
 #include <stdlib.h>
 
@@ -30,15 +32,15 @@ static struct lane_pool *add_pool(struct scheduler *scheduler, uint32_t first_la
 /* The small pool comes first, as pools are served in order. */
 static void divide_lanes(struct scheduler *scheduler, uint32_t lanes)
 {
+    struct lane_pool **homes = scheduler->homes;
     uint32_t long_lanes = lanes >= 4 ? 2 : 1;
     if (lanes > 1)
-        scheduler->small_pool =
-            add_pool(scheduler, long_lanes, lanes - long_lanes, SMALL_LANE_DEPTH);
-    scheduler->long_pool = add_pool(scheduler, 0, 1, LONG_LANE_DEPTH);
-    scheduler->host_pool =
-        long_lanes > 1 ? add_pool(scheduler, 1, 1, HOST_LANE_DEPTH) : scheduler->long_pool;
+        homes[WORK_SMALL] = add_pool(scheduler, long_lanes, lanes - long_lanes, SMALL_LANE_DEPTH);
+    homes[WORK_LONG] = add_pool(scheduler, 0, 1, LONG_LANE_DEPTH);
+    homes[WORK_LONG_ON_HOST] =
+        long_lanes > 1 ? add_pool(scheduler, 1, 1, HOST_LANE_DEPTH) : homes[WORK_LONG];
     if (lanes <= 1)
-        scheduler->small_pool = scheduler->long_pool;
+        homes[WORK_SMALL] = homes[WORK_LONG];
 }
 
 struct scheduler *scheduler_create(const struct backend_table *table, struct backend *backend,
@@ -136,34 +138,92 @@ static void price_phase(const struct scheduler *scheduler, struct call *call)
         call->next_tile = runs_in_place(&call->job, cost) ? tiling->copying_tiles : 0;
         call->end_tile = tiles;
     }
-    call->is_host_bound = is_host_bound(&call->job, cost);
-    double rate =
-        call->is_host_bound ? scheduler->slices_per_host_byte : scheduler->slices_per_byte;
+    bool on_host = is_host_bound(&call->job, cost);
+    double rate = on_host ? scheduler->slices_per_host_byte : scheduler->slices_per_byte;
     call->tile_cost = cost->bytes * rate / (double)tiles;
-    call->is_long = call->tile_cost * (double)(call->end_tile - call->next_tile) > SMALL_COST;
+    if (call->tile_cost * (double)(call->end_tile - call->next_tile) > SMALL_COST)
+        call->work = on_host ? WORK_LONG_ON_HOST : WORK_LONG;
+    else
+        call->work = WORK_SMALL;
+}
+
+/* ---- A call's states. Nothing outside this section changes one. ---- */
+
+static void hold_call(struct call *call)
+{
+    call->state = CALL_HELD;
 }
 
 static void start_call(const struct scheduler *scheduler, struct call *call)
 {
     if (call->failure.status || call->job.executable->plan->phase_count == 0) {
-        call->issued = true;
+        call->state = CALL_FINISHED;
         return;
     }
+    call->state = CALL_READY;
     call->job.workspace = call->series ? call->series->workspace : NULL;
     if (!call->series)
         call->phase = 0;
     price_phase(scheduler, call);
 }
 
-static void skip_issued_calls(struct queue *queue)
+enum status call_reserve(struct scheduler *scheduler, struct call *call, struct failure *failure)
 {
+    if (call->state == CALL_READY && !call->series) {
+        enum status status =
+            workspace_take(scheduler->table, scheduler->backend, call->queue->tenant,
+                           call->job.executable, &call->job.workspace, failure);
+        if (status)
+            return status;
+    }
+    call->state = CALL_RESERVED;
+    return STATUS_OK;
+}
+
+static void issue_call(struct call *call)
+{
+    call->state = CALL_ISSUED;
+}
+
+void call_settle(struct scheduler *scheduler, struct call *call)
+{
+    if (call->state != CALL_ISSUED || call->parts_in_flight)
+        return;
+    call->state = CALL_FINISHED;
+    if (!call->series)
+        workspace_give_back(scheduler->table, scheduler->backend, call->queue->tenant,
+                            call->job.executable, call->job.workspace, !call->failure.status);
+}
+
+void call_fail(struct scheduler *scheduler, struct call *call, const struct failure *failure)
+{
+    if (!call->failure.status)
+        call->failure = *failure;
+    if (call->series)
+        call->series->broken = true;
+    if (call->state == CALL_HELD || call->state == CALL_READY)
+        call->state = CALL_FINISHED;
+    else if (call->state == CALL_RESERVED)
+        issue_call(call);
+    call_settle(scheduler, call);
+}
+
+/* ---- Queues ---- */
+
+static bool has_more_to_launch(const struct call *call)
+{
+    return call->state != CALL_ISSUED && call->state != CALL_FINISHED;
+}
+
+static void skip_issued_calls(struct scheduler *scheduler, struct queue *queue)
+{
+    static const struct failure broken = {STATUS_CANCELLED, "an earlier piece of the call failed"};
     for (struct call *call; (call = queue->next);) {
-        if (!call->issued && call->series && call->series->broken) {
-            failure_set(&call->failure, STATUS_CANCELLED, "an earlier piece of the call failed");
-            call->issued = true;
+        if (has_more_to_launch(call)) {
+            if (!call->series || !call->series->broken)
+                return;
+            call_fail(scheduler, call, &broken);
         }
-        if (!call->issued)
-            return;
         queue->next = call->link.next == &queue->calls
                           ? NULL
                           : container_of(call->link.next, struct call, link);
@@ -180,68 +240,26 @@ void call_advance(struct scheduler *scheduler, struct call *call, uint64_t tile_
         price_phase(scheduler, call);
         return;
     }
-    call->issued = true;
-    skip_issued_calls(call->queue);
-}
-
-enum status call_reserve(struct scheduler *scheduler, struct call *call, struct failure *failure)
-{
-    if (call->reserved || call->series)
-        return STATUS_OK;
-    uint64_t charge = workspace_charge(call->job.executable);
-    if (charge && tenant_take_workspace(call->queue->tenant, charge, failure))
-        return failure->status;
-    enum status status = scheduler->table->reserve(scheduler->backend, call->job.executable,
-                                                   &call->job.workspace, failure);
-    call->reserved = status == STATUS_OK;
-    if (status && charge)
-        tenant_refund_workspace(call->queue->tenant, charge);
-    return status;
-}
-
-static bool is_finished(const struct call *call)
-{
-    return call->issued && call->parts_in_flight == 0;
-}
-
-void call_settle(struct scheduler *scheduler, struct call *call)
-{
-    if (!call->reserved || !is_finished(call))
-        return;
-    call->reserved = false;
-    uint64_t charge = workspace_charge(call->job.executable);
-    if (charge)
-        tenant_refund_workspace(call->queue->tenant, charge);
-    if (call->job.workspace)
-        scheduler->table->unreserve(scheduler->backend, call->job.workspace,
-                                    call->failure.status == STATUS_OK);
-}
-
-void call_fail(struct scheduler *scheduler, struct call *call, const struct failure *failure)
-{
-    if (!call->failure.status)
-        call->failure = *failure;
-    if (call->series)
-        call->series->broken = true;
-    call->issued = true;
-    call_settle(scheduler, call);
+    issue_call(call);
+    skip_issued_calls(scheduler, call->queue);
 }
 
 /*
- * All of a queue's parts in flight lie in one lane, which keeps its order. So a call whose home is
- * elsewhere waits for them, but for a small one straight after a long one, which follows it.
+ * A queue keeps its order by having all its parts in flight in one lane. A call that belongs in
+ * another pool therefore waits for them to end, except that small work may follow long work into
+ * its lane. NULL if the queue can launch nothing now.
  */
 static struct lane_pool *pool_for_next(const struct scheduler *scheduler, const struct queue *queue)
 {
     const struct call *call = queue->next;
-    if (!call || call->held || call == scheduler->measurement)
+    if (!call || call->state == CALL_HELD || call == scheduler->measurement)
         return NULL;
     struct lane_pool *home = home_pool(scheduler, call);
     if (!queue->parts_in_flight)
         return home;
-    if (call->measuring || queue->short_of_memory)
+    if (call->alone & ALONE_TO_MEASURE || queue->short_of_memory)
         return NULL;
-    bool follows = !call->is_long && queue->long_parts_in_flight;
+    bool follows = call->work == WORK_SMALL && queue->long_parts_in_flight;
     return follows || home == queue->lane->pool ? queue->lane->pool : NULL;
 }
 
@@ -272,12 +290,12 @@ static struct call *oldest_if_finished(const struct queue *queue)
     if (list_is_empty(&queue->calls))
         return NULL;
     struct call *oldest = container_of(queue->calls.next, struct call, link);
-    return is_finished(oldest) ? oldest : NULL;
+    return oldest->state == CALL_FINISHED ? oldest : NULL;
 }
 
 void queue_update(struct scheduler *scheduler, struct queue *queue)
 {
-    skip_issued_calls(queue);
+    skip_issued_calls(scheduler, queue);
     if (!queue->parts_in_flight)
         queue->short_of_memory = false;
 
@@ -292,14 +310,11 @@ void queue_update(struct scheduler *scheduler, struct queue *queue)
         list_append(&scheduler->finished, &queue->finished_link);
 }
 
-void scheduler_submit(struct scheduler *scheduler, struct queue *queue, struct call *call)
+static void enqueue(struct scheduler *scheduler, struct queue *queue, struct call *call)
 {
     call->queue = queue;
-    call->reserved = call->issued = false;
     call->parts_in_flight = 0;
     call->started_ns = call->kernel_ns = call->transfer_ns = 0;
-    if (!call->held)
-        start_call(scheduler, call);
     list_append(&queue->calls, &call->link);
     if (!queue->next) {
         queue->next = call;
@@ -307,9 +322,20 @@ void scheduler_submit(struct scheduler *scheduler, struct queue *queue, struct c
     }
 }
 
+void scheduler_submit(struct scheduler *scheduler, struct queue *queue, struct call *call)
+{
+    start_call(scheduler, call);
+    enqueue(scheduler, queue, call);
+}
+
+void scheduler_submit_held(struct scheduler *scheduler, struct queue *queue, struct call *call)
+{
+    hold_call(call);
+    enqueue(scheduler, queue, call);
+}
+
 void scheduler_release(struct scheduler *scheduler, struct call *call)
 {
-    call->held = false;
     start_call(scheduler, call);
     queue_update(scheduler, call->queue);
 }
@@ -318,7 +344,7 @@ static void stop_call(struct scheduler *scheduler, struct call *call, enum statu
                       const char *reason)
 {
     struct failure failure;
-    if (call->issued)
+    if (!has_more_to_launch(call))
         return;
     if (call == scheduler->measurement)
         scheduler->measurement = NULL;
@@ -365,7 +391,8 @@ bool scheduler_has_launches(const struct scheduler *scheduler)
 uint32_t scheduler_count_stalls(struct scheduler *scheduler)
 {
     const struct call *measurement = scheduler->measurement;
-    uint32_t most = measurement && measurement->issued ? ++scheduler->measurement_stalls : 0;
+    bool is_measuring = measurement && measurement->state == CALL_ISSUED;
+    uint32_t most = is_measuring ? ++scheduler->measurement_stalls : 0;
     for (struct lane *lane = scheduler->lanes; lane < scheduler->lanes + BACKEND_MAX_LANES;
          lane++) {
         if (lane->depth && ++lane->stalls > most)
@@ -379,12 +406,12 @@ const struct failure *scheduler_device_failure(const struct scheduler *scheduler
     return scheduler->device_failure.status ? &scheduler->device_failure : NULL;
 }
 
-/* The lanes are empty during a measurement, so it borrows a note of theirs. */
+/* The lanes are empty during a measurement, so it uses the first lane's entry on the board. */
 static void note_measurement(const struct scheduler *scheduler, const struct call *call)
 {
     struct board_launch *note = scheduler->lanes[0].flights[0].note;
     if (note && call)
-        *note = (struct board_launch){1, call->alone, {call->program}};
+        *note = (struct board_launch){1, call_is_on_trial(call), {call->program}};
     else if (note)
         note->part_count = 0;
 }
@@ -392,9 +419,9 @@ static void note_measurement(const struct scheduler *scheduler, const struct cal
 struct call *scheduler_take_measurement(struct scheduler *scheduler, uint64_t now_ns)
 {
     struct call *call = scheduler->measurement;
-    if (!call || call->issued || scheduler->launch_count)
+    if (!call || call->state == CALL_ISSUED || scheduler->launch_count)
         return NULL;
-    call->issued = true;
+    issue_call(call);
     call->parts_in_flight = 1;
     call->started_ns = now_ns;
     scheduler->measurement_stalls = 0;
@@ -411,7 +438,8 @@ void scheduler_end_measurement(struct scheduler *scheduler, uint64_t now_ns)
     else
         note_measurement(scheduler, NULL);
     /* Others were kept off the device for all of this time, not only for what was timed. */
-    share_of(scheduler, call->queue, scheduler->long_pool)->virtual_ns += now_ns - call->started_ns;
+    share_of(scheduler, call->queue, home_pool(scheduler, call))->virtual_ns +=
+        now_ns - call->started_ns;
     tally_add(call->queue->tally, TALLY_DEVICE_NS, now_ns - call->started_ns);
     call->parts_in_flight = 0;
     call_settle(scheduler, call);

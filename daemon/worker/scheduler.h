@@ -24,26 +24,40 @@ static inline bool extents_conflict(const struct extent *a, const struct extent 
            b->low < a->high;
 }
 
-/* What a workspace counts against its user. A small one is free, so a full quota stops no sum. */
-static inline uint64_t workspace_charge(const struct executable *executable)
-{
-    uint64_t bytes = executable->plan->temporary_bytes + executable->scratch_bytes;
-    return bytes > 256 << 10 ? bytes : 0;
-}
-
 /* Calls that each run some tiles of one job, in a workspace that the caller has reserved. */
 struct series {
     struct workspace *workspace;
     bool broken; /* one of them failed, so the later ones must not run */
 };
 
+/* A call only moves down this list, and may skip steps. scheduler.c makes every move. */
+enum call_state {
+    CALL_HELD,     /* it keeps its place in line, but its job is not filled in yet */
+    CALL_READY,    /* it waits for its first turn */
+    CALL_RESERVED, /* it has its workspace, and tiles left to launch */
+    CALL_ISSUED,   /* nothing more of it will be launched, but some launches are in flight */
+    CALL_FINISHED, /* it has given its workspace back, and waits to be taken */
+};
+
+/* The reasons for which a call may need the device to itself, as bits. */
+enum {
+    ALONE_TO_MEASURE = 1, /* it runs whole, through scheduler_take_measurement() */
+    ALONE_ON_TRIAL = 2,   /* it is a suspect, so nothing is in flight beside any launch of it */
+};
+
+/* Of the tiles that a call has to run in one phase. Each class has its own lanes. */
+enum work_class {
+    WORK_SMALL,
+    WORK_LONG,
+    WORK_LONG_ON_HOST, /* host memory sets its pace */
+    WORK_CLASS_COUNT
+};
+
 struct call {
     /* The caller fills these. The scheduler sets job.workspace. */
     const struct extent *extents;
     uint32_t extent_count;
-    bool held;      /* its job is not filled in yet; see scheduler_release() */
-    bool measuring; /* runs alone, through scheduler_take_measurement() */
-    bool alone;     /* a suspect: nothing is in flight beside any launch of it */
+    uint32_t alone; /* 0, or ALONE_ bits */
     fingerprint program;
     uint64_t deadline_ns; /* or 0 */
     /* With a series, the call is tiles [next_tile, end_tile) of `phase`; otherwise it is all. */
@@ -55,11 +69,9 @@ struct call {
     /* The scheduler's own. */
     struct list link;
     struct queue *queue;
-    double tile_cost;   /* in slices */
-    bool is_long;       /* its present phase */
-    bool is_host_bound; /* likewise */
-    bool reserved;
-    bool issued; /* nothing more of it will be launched */
+    enum call_state state;
+    enum work_class work; /* of its present phase */
+    double tile_cost;     /* likewise, in slices */
     uint32_t parts_in_flight;
 
     /* The outcome. */
@@ -74,6 +86,11 @@ struct call {
 static inline bool call_is_overdue(const struct call *call, uint64_t now_ns)
 {
     return call->deadline_ns && now_ns >= call->deadline_ns;
+}
+
+static inline bool call_is_on_trial(const struct call *call)
+{
+    return call->alone & ALONE_ON_TRIAL;
 }
 
 /* One stream's calls. Embed it; every field but the first two is the scheduler's. */
@@ -111,6 +128,8 @@ void scheduler_close_queue(struct queue *queue);
 
 /* The call, and all that it names, stays in place until scheduler_take_finished() returns it. */
 void scheduler_submit(struct scheduler *scheduler, struct queue *queue, struct call *call);
+/* The same for a call whose job is not filled in yet. The calls behind it wait too. */
+void scheduler_submit_held(struct scheduler *scheduler, struct queue *queue, struct call *call);
 /* A held call now has its job, or a failure. */
 void scheduler_release(struct scheduler *scheduler, struct call *call);
 

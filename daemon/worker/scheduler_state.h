@@ -75,10 +75,7 @@ struct scheduler {
     bool is_trial_turn;            /* from then until its launch has ended */
     struct failure device_failure;
 
-    /* With few lanes, several of these are the same pool. */
-    struct lane_pool *small_pool;
-    struct lane_pool *long_pool;
-    struct lane_pool *host_pool;
+    struct lane_pool *homes[WORK_CLASS_COUNT]; /* with few lanes, several are the same pool */
     uint32_t pool_count;
     struct lane_pool pools[MAX_POOLS];
     struct lane lanes[BACKEND_MAX_LANES];
@@ -99,11 +96,7 @@ static inline const struct kernel_traits *kernel_of(const struct call *call)
 static inline struct lane_pool *home_pool(const struct scheduler *scheduler,
                                           const struct call *call)
 {
-    if (call->measuring)
-        return scheduler->long_pool;
-    if (!call->is_long)
-        return scheduler->small_pool;
-    return call->is_host_bound ? scheduler->host_pool : scheduler->long_pool;
+    return scheduler->homes[call->alone & ALONE_TO_MEASURE ? WORK_LONG : call->work];
 }
 
 /* Moves the call past `tile_count` tiles, and its queue past the call if they were the last. */
@@ -112,7 +105,7 @@ void call_advance(struct scheduler *scheduler, struct call *call, uint64_t tile_
 enum status call_reserve(struct scheduler *scheduler, struct call *call, struct failure *failure);
 /* Nothing more of the call will be launched. The first failure is the one that is kept. */
 void call_fail(struct scheduler *scheduler, struct call *call, const struct failure *failure);
-/* Frees the call's workspace if the call has finished. */
+/* After a part has ended: finishes the call, if that was its last. */
 void call_settle(struct scheduler *scheduler, struct call *call);
 
 /* After any change to a queue or its calls: puts it in the lists that it now belongs in. */

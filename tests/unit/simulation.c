@@ -119,7 +119,7 @@ static enum status launch(struct backend *backend, struct launch *launch, struct
         struct sim_call *call = call_of(part);
         assert_ptr_equal(call->kernels[part->phase].code, kernel->code);
         assert_non_null(part->job->workspace);
-        assert_false(call->call.held);
+        assert_false(call->call.state == CALL_HELD);
         check_order(sim, launch, part);
         if (launch->may_overtake)
             check_overtaking(part);
@@ -232,7 +232,8 @@ void sim_submit(struct simulation *sim, struct sim_stream *stream, struct sim_ca
     call->submitted_ns = sim->now_ns;
     stream->submitted++;
     list_append(&stream->calls, &call->link);
-    scheduler_submit(sim->scheduler, &stream->queue, &call->call);
+    (call->held ? scheduler_submit_held : scheduler_submit)(sim->scheduler, &stream->queue,
+                                                            &call->call);
 }
 
 static void finish(const struct simulation *sim, struct sim_stream *stream, struct sim_call *call)
@@ -245,7 +246,7 @@ static void finish(const struct simulation *sim, struct sim_stream *stream, stru
     if (sim->now_ns - call->submitted_ns > stream->slowest_ns)
         stream->slowest_ns = sim->now_ns - call->submitted_ns;
 
-    if (!stream->last_status && !call->call.measuring) {
+    if (!stream->last_status && !(call->call.alone & ALONE_TO_MEASURE)) {
         assert_int_equal(call->call.kernel_ns, call->expected_kernel_ns);
         for (uint32_t i = 0; i < call->plan.phase_count; i++) {
             assert_int_equal(call->tiles_launched[i], tiling_count(&call->tilings[i]));

@@ -22,6 +22,7 @@ struct sim_call {
     struct tiling tilings[SIM_MAX_PHASES];
     struct kernel_traits kernels[SIM_MAX_PHASES];
     struct extent extents[2];
+    bool held; /* submit it so */
 
     uint64_t submitted_ns;
     uint64_t tiles_launched[SIM_MAX_PHASES];

@@ -258,7 +258,7 @@ static void a_held_call_stops_only_its_stream(void **state)
     struct sim_stream *stream = sim_open(&sim, 0);
     struct sim_stream *other = sim_open(&sim, 0);
     struct sim_call *held = sim_call(0, 1, 1);
-    held->call.held = true;
+    held->held = true;
     sim_submit(&sim, stream, sim_call(0, 1, 0));
     sim_submit(&sim, stream, held);
     sim_submit(&sim, stream, sim_call(0, 1, 2));
@@ -340,7 +340,7 @@ static void a_measurement_has_the_device_to_itself(void **state)
     keep_in_flight(&sim, busy, 1, 50 * SLICE_TILES);
     sim_step(&sim);
     struct sim_call *call = sim_call(0, 1, 0);
-    call->call.measuring = true;
+    call->call.alone = ALONE_TO_MEASURE;
     sim_submit(&sim, stream, call);
 
     while (!scheduler_take_measurement(sim.scheduler, sim.now_ns)) {
@@ -371,7 +371,7 @@ static void a_suspect_runs_alone_and_starves_nobody(void **state)
     for (uint32_t i = 0; i < 3 * 10; i++) {
         struct sim_call *call = sim_call(0, i % 3 ? 2 * SLICE_TILES : 1, i);
         call->call.job.touches_host = i % 3 == 2;
-        call->call.alone = true;
+        call->call.alone = ALONE_ON_TRIAL;
         call->call.program = 7;
         sim_submit(&sim, suspects[i % 3], call);
     }

@@ -34,14 +34,19 @@ static enum status prepare(struct client *client, const char *program, int64_t l
     return client_reply(client);
 }
 
-static struct client ready_client(struct worker_rig *rig, const char *program)
+static struct client ready_client_of(struct worker_rig *rig, uint32_t uid, const char *program)
 {
     grant(rig, 1, 1, BYTES, false);
     grant(rig, 2, 2, BYTES, false);
     grant(rig, READ_ONLY, 3, BYTES, true);
-    struct client client = client_open(rig, 0);
+    struct client client = client_open(rig, uid);
     assert_int_equal(prepare(&client, program, LENGTH), STATUS_OK);
     return client;
+}
+
+static struct client ready_client(struct worker_rig *rig, const char *program)
+{
+    return ready_client_of(rig, 0, program);
 }
 
 static enum status call(struct client *client, enum call_kind kind, uint64_t plan_or_piece,
@@ -468,10 +473,7 @@ static void a_feed_keeps_a_replaced_executable(void **state)
 static void a_call_is_charged_for_its_own_executable(void **state)
 {
     struct worker_rig *rig = *state;
-    grant(rig, 1, 1, BYTES, false);
-    grant(rig, 2, 2, BYTES, false);
-    struct client client = client_open(rig, NOBODY);
-    assert_int_equal(prepare(&client, "x", LENGTH), STATUS_OK);
+    struct client client = ready_client_of(rig, NOBODY, "x");
     rig->puppet->successor_scratch_bytes = UINT64_C(1) << 50;
     start_held_calls(rig, &client, 5, 3);
     replace_executable(rig);
@@ -509,6 +511,27 @@ static void measuring_calls_go_to_the_backend(void **state)
     assert_int_equal(client_finish(&client)->kernel_ns, 1 + BYTES);
     assert_int_equal(client.ring->results[1].kernel_ns, 1);
     assert_int_equal(rig->puppet->parts, 1);
+    client_close(&client);
+}
+
+static void only_measurements_need_an_administrator(void **state)
+{
+    static const struct {
+        uint32_t kind;
+        enum status status;
+    } cases[] = {
+        {0, STATUS_PROTOCOL},
+        {CALL_RUN, STATUS_OK},
+        {CALL_PIECE, STATUS_INVALID},
+        {CALL_MEASURE, STATUS_DENIED},
+        {CALL_MEASURE_COPY, STATUS_DENIED},
+        {CALL_MEASURE_COPY + 1, STATUS_PROTOCOL},
+        {UINT32_MAX, STATUS_PROTOCOL},
+    };
+    struct worker_rig *rig = *state;
+    struct client client = ready_client_of(rig, NOBODY, "x");
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        assert_int_equal(call(&client, cases[i].kind, 0, X, OUT), cases[i].status);
     client_close(&client);
 }
 
@@ -596,6 +619,7 @@ int main(void)
         WORKER_TEST(a_call_is_charged_for_its_own_executable),
         WORKER_TEST(a_replaced_executable_outlasts_a_dropped_plan),
         WORKER_TEST(measuring_calls_go_to_the_backend),
+        WORKER_TEST(only_measurements_need_an_administrator),
         WORKER_TEST(a_client_that_does_not_read_is_made_to_wait),
         WORKER_TEST(a_lost_device_ends_the_worker),
         cmocka_unit_test(spinning_backs_off_and_comes_back),
