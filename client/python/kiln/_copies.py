@@ -35,12 +35,14 @@ def copy_to_host(layout: Layout, block: Block[Buffer]) -> NDArray[Any]:
     return copy
 
 
-def filled_block(connection: Connection, size: int, source: Operand) -> Block[Buffer]:
-    """A block of `size` bytes from the pool, which starts with a copy of `source` in C order."""
+def filled_block(
+    connection: Connection, size: int, layout: Layout, source: Operand
+) -> Block[Buffer]:
+    """A block of `size` bytes from the pool, with `source` copied to it in that layout."""
 
     def fill() -> Block[Buffer]:
         block = connection.pool.take(size)
-        copy_into(connection, (contiguous(source[0]), block), source)
+        copy_into(connection, (layout, block), source)
         return block
 
     try:
@@ -50,4 +52,5 @@ def filled_block(connection: Connection, size: int, source: Operand) -> Block[Bu
 
 
 def copy_to_pool(connection: Connection, source: Operand) -> tuple[Layout, Block[Buffer]]:
-    return contiguous(source[0]), filled_block(connection, byte_count(source[0]), source)
+    layout = contiguous(source[0])
+    return layout, filled_block(connection, byte_count(layout), layout, source)

@@ -21,7 +21,8 @@ def empty_device(
     layout = contiguous(array_operand("array", stand_in(shape, dtype))[0])
     # Copying nothing into the block finds out whether its daemon is still there.
     nothing = array_operand("array", np.empty(0, np.uint8))
-    return DeviceArray(layout, filled_block(connection_to(device), byte_count(layout), nothing))
+    block = filled_block(connection_to(device), byte_count(layout), contiguous(nothing[0]), nothing)
+    return DeviceArray(layout, block)
 
 
 def copy_source(array: Input, connection: Connection) -> Operand:
