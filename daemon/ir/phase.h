@@ -56,6 +56,8 @@ enum skeleton {
  * LEVEL_ROW stores. There is at least one row and one dimension along it; only a reduction's row
  * may be empty.
  *
+ * An array may have several stores. Those of one phase write different elements.
+ *
  * A stored operand may share its memory with a loaded one, element for element. So at each
  * position, a backend makes every load before any store.
  *

@@ -25,8 +25,10 @@ struct plan {
     uint32_t phase_count;            /* 0 where every result is empty */
     struct phase *phases;            /* each starts when the one before has finished */
     uint32_t parameter_count;
-    uint64_t temporary_bytes; /* each call has its own, 256-byte aligned and not cleared */
-    uint64_t bytes;           /* of the arrays that a call reads and writes, each counted once */
+    /* Each call has its own, 256-byte aligned and not cleared. A temporary's bytes may serve
+       another one after the last phase that uses it. */
+    uint64_t temporary_bytes;
+    uint64_t bytes; /* of the arrays that a call reads and writes, each counted once */
     /* A bit for each argument that a routine uses where it lies. A call that cannot keep the
        promises of routine.h for some of them needs a plan with those as `copied_arguments`. */
     uint64_t routine_arguments;

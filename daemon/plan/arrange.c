@@ -129,10 +129,8 @@ static enum skeleton pick_skeleton(const struct phase *phase, const struct opera
     return across ? SKELETON_COLUMNS : SKELETON_ROWS;
 }
 
-void phase_arrange(struct phase *phase, const struct shape *space, uint32_t reduced)
+void phase_arrange(struct phase *phase, uint32_t reduced)
 {
-    phase->rank = space->rank;
-    memcpy(phase->shape, space->dims, sizeof phase->shape);
     if (phase->rank == 0) {
         phase->shape[phase->rank++] = 1;
         for (uint32_t i = 0; i < phase->operand_count; i++)

@@ -30,7 +30,7 @@ static uint64_t loaded_inputs(const struct phase *phase, const struct operand *s
     return inputs;
 }
 
-static void find_hazards(const struct plan *plan, uint64_t hazards[LIMIT_OUTPUTS])
+void find_hazards(const struct plan *plan, uint64_t hazards[LIMIT_OUTPUTS])
 {
     uint64_t loaded_later = 0;
     for (uint32_t p = plan->phase_count; p-- > 0;) {
@@ -38,7 +38,7 @@ static void find_hazards(const struct plan *plan, uint64_t hazards[LIMIT_OUTPUTS
         for (uint32_t i = 0; i < phase->operand_count; i++) {
             const struct operand *store = &phase->operands[i];
             if (store->stored && store->home == HOME_ARGUMENT)
-                hazards[store->argument - plan->input_count] =
+                hazards[store->argument - plan->input_count] |=
                     loaded_later | loaded_inputs(phase, store);
         }
         loaded_later |= loaded_inputs(phase, NULL);

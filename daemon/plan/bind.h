@@ -11,6 +11,9 @@ struct plan_binder {
     uint64_t hazards[LIMIT_OUTPUTS];
 };
 
+/* Adds to `hazards`, which are as above. */
+void find_hazards(const struct plan *plan, uint64_t hazards[LIMIT_OUTPUTS]);
+
 /* The plan has its phases. Reports any failure, and may give NULL. */
 struct plan_binder *binder_create(const struct plan *plan, const struct scalars *scalars);
 void binder_destroy(struct plan_binder *binder);

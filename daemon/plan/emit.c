@@ -2,12 +2,12 @@
 
 #include "daemon/plan/arrange.h"
 #include "daemon/plan/fuse.h"
+#include "daemon/plan/temporaries.h"
 
 #include <stdlib.h>
 
 enum {
     MAX_VISITS = 262144, /* over all phases, which bounds a plan's time and memory */
-    MAX_TEMPORARY_BYTES_LOG2 = 56,
 };
 
 /* A term as one phase sees it. */
@@ -25,19 +25,14 @@ struct visit_frame {
     uint32_t args[3];
 };
 
-struct temporary {
-    uint64_t term;
-    int64_t offset;
-};
-
 struct emitter {
     const struct graph *graph;
     const struct passes *passes;
     struct diagnostic *report;
     struct plan *plan;
-    struct interner temporaries;
-    struct visit_frame
-        *frames; /* as many as there are terms, since a chain of them may be that long */
+    struct interner temporaries; /* the terms that have one, by its number */
+    /* As many as there are terms, since a chain of them may be that long. */
+    struct visit_frame *frames;
     uint32_t visit_count;
 
     /* Of the phase in hand. */
@@ -96,27 +91,13 @@ static enum dtype stored_dtype(const struct term *term)
     return term->stored ? term->stored : term->dtype;
 }
 
-/* The first to ask for a term's temporary makes room for it. */
-static int64_t temporary_offset(struct emitter *emitter, term_id id)
+static uint32_t temporary_of(struct emitter *emitter, term_id id)
 {
-    uint64_t *total = &emitter->plan->temporary_bytes;
-    struct temporary temporary = {id, (int64_t)*total};
-    uint32_t known = emitter->temporaries.count;
-    uint32_t index = 0;
-    if (!interner_add(&emitter->temporaries, &temporary, &index)) {
+    uint64_t key = id;
+    uint32_t number = 0;
+    if (!interner_add(&emitter->temporaries, &key, &number))
         report_no_memory(emitter->report);
-        return 0;
-    }
-    if (index < known)
-        return ((const struct temporary *)interner_at(&emitter->temporaries, index))->offset;
-    const struct term *term = graph_term(emitter->graph, id);
-    uint64_t bytes = (uint64_t)shape_size(&term->shape) * dtype_size(stored_dtype(term));
-    *total += (bytes + TEMPORARY_ALIGNMENT - 1) / TEMPORARY_ALIGNMENT * TEMPORARY_ALIGNMENT;
-    if (*total >> MAX_TEMPORARY_BYTES_LOG2)
-        report_failure(emitter->report, STATUS_LIMIT,
-                       "the program's temporaries are past the limit of 2^%d bytes",
-                       MAX_TEMPORARY_BYTES_LOG2);
-    return temporary.offset;
+    return number;
 }
 
 static struct operand argument_home(const struct emitter *emitter, uint32_t index)
@@ -138,8 +119,8 @@ static struct operand home_of(struct emitter *emitter, term_id id)
         if (passes->results[i].is_direct && passes->results[i].term == id)
             return argument_home(emitter, passes->results[i].argument);
     return (struct operand){.home = HOME_TEMPORARIES,
-                            .dtype = stored_dtype(term),
-                            .offset = temporary_offset(emitter, id)};
+                            .argument = temporary_of(emitter, id),
+                            .dtype = stored_dtype(term)};
 }
 
 static uint32_t term_operand(struct emitter *emitter, const struct visit *visit, bool stored)
@@ -315,10 +296,10 @@ static void emit_stores(struct emitter *emitter)
         add_store(emitter, node, result_operand(emitter, &passes->results[i], &visit));
     }
     for (uint32_t i = 0; i < emitter->temporaries.count; i++) {
-        const struct temporary *temporary = interner_at(&emitter->temporaries, i);
-        if (passes->placements[temporary->term].after != emitter->pass + 1)
+        term_id id = (term_id) * (const uint64_t *)interner_at(&emitter->temporaries, i);
+        if (passes->placements[id].after != emitter->pass + 1)
             continue;
-        struct visit visit = stored_visit(emitter, (term_id)temporary->term);
+        struct visit visit = stored_visit(emitter, id);
         uint32_t node = emit_term(emitter, &visit);
         add_store(emitter, node, term_operand(emitter, &visit, true));
     }
@@ -326,12 +307,15 @@ static void emit_stores(struct emitter *emitter)
 
 static void fill_phase(const struct emitter *emitter, struct phase *phase)
 {
+    const struct pass *pass = &emitter->passes->list[emitter->pass];
+    phase->rank = pass->space.rank;
+    memcpy(phase->shape, pass->space.dims, sizeof phase->shape);
     phase->node_count = emitter->nodes.count;
     phase->operand_count = emitter->operand_count;
     phase->store_count = emitter->store_count;
     if (!phase_copy_lists(phase, node_at(emitter, 0), emitter->operands, emitter->stores))
         report_no_memory(emitter->report);
-    phase->rounds = emitter->passes->list[emitter->pass].kind == PASS_REDUCE;
+    phase->rounds = pass->kind == PASS_REDUCE;
 }
 
 static void emit_routine(struct emitter *emitter, term_id id, struct phase *phase)
@@ -373,15 +357,16 @@ static void emit_routine(struct emitter *emitter, term_id id, struct phase *phas
 static void finish_phases(const struct emitter *emitter, uint64_t fused_row_bytes)
 {
     struct plan *plan = emitter->plan;
-    struct outline outlines[PLAN_MAX_PHASES];
-    for (uint32_t p = 0; p < plan->phase_count; p++) {
-        const struct pass *pass = &emitter->passes->list[p];
-        outlines[p] = (struct outline){pass->space, pass->reduced};
-    }
-    fuse_phases(plan, outlines, fused_row_bytes, emitter->report);
-    for (uint32_t p = 0; p < plan->phase_count && !emitter->report->failed; p++)
+    uint32_t reduced[PLAN_MAX_PHASES];
+    for (uint32_t p = 0; p < plan->phase_count; p++)
+        reduced[p] = emitter->passes->list[p].reduced;
+    fuse_phases(plan, reduced, fused_row_bytes, emitter->report);
+    if (emitter->report->failed)
+        return;
+    for (uint32_t p = 0; p < plan->phase_count; p++)
         if (!plan->phases[p].routine)
-            phase_arrange(&plan->phases[p], &outlines[p].space, outlines[p].reduced);
+            phase_arrange(&plan->phases[p], reduced[p]);
+    temporaries_place(plan, emitter->temporaries.count, emitter->report);
 }
 
 void emit_phases(struct plan *plan, const struct graph *graph, const struct passes *passes,
@@ -392,7 +377,7 @@ void emit_phases(struct plan *plan, const struct graph *graph, const struct pass
         .passes = passes,
         .report = graph->report,
         .plan = plan,
-        .temporaries = INTERNER_UP_TO(struct temporary, offset),
+        .temporaries = INTERNER_OF(uint64_t),
         .frames = reallocarray(NULL, graph->terms.count, sizeof *emitter.frames),
         .visits = INTERNER_UP_TO(struct visit, node),
         .nodes = INTERNER_OF(struct node),

@@ -205,7 +205,9 @@ static uint64_t scattered_outputs(const struct cut *cut, uint64_t fed)
         outputs |= (uint64_t)1 << operand->argument;
         bool windows_misalign =
             cut->tiling->tile_width * dtype_size(operand->dtype) % FEED_ALIGNMENT;
-        if (operand->level == LEVEL_ROW || (cut->tiling->slack && windows_misalign) ||
+        bool is_part = operand_elements(phase, operand) <
+                       element_count(&cut->plan->arguments[operand->argument]);
+        if (is_part || operand->level == LEVEL_ROW || (cut->tiling->slack && windows_misalign) ||
             !strides_are_c_order(operand->strides, phase->shape, phase->rank, 1))
             scattered |= (uint64_t)1 << operand->argument;
     }

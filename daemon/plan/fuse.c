@@ -14,14 +14,15 @@ _Static_assert(sizeof(struct node) == 8 * sizeof(uint32_t) + sizeof(union scalar
 
 struct fuser {
     struct plan *plan;
-    struct outline *outlines;
+    uint32_t *reduced;
     uint64_t row_bytes;
     struct diagnostic *report;
 };
 
 /* Two phases as they become one. */
 struct draft {
-    const struct outline *outline;
+    struct shape space;
+    uint32_t reduced;
     struct interner nodes;
     uint32_t operand_count;
     uint32_t store_count;
@@ -32,54 +33,31 @@ struct draft {
     uint32_t renumbered[2][PHASE_MAX_FUSED_NODES];
 };
 
-static struct byte_range range_of(const struct operand *operand, const struct shape *space)
-{
-    int64_t size = dtype_size(operand->dtype);
-    struct byte_range range = {operand->offset, operand->offset + size};
-    for (uint32_t d = 0; d < space->rank; d++) {
-        int64_t bytes = size * operand->strides[d] * (space->dims[d] - 1);
-        *(bytes < 0 ? &range.low : &range.high) += bytes;
-    }
-    return range;
-}
-
-/* Whether `load`, of phase `reader`, may see what `store`, of phase `writer`, wrote. */
-static bool sees(const struct fuser *fuser, uint32_t reader, const struct operand *load,
-                 uint32_t writer, const struct operand *store)
-{
-    if (load->stored || load->home != store->home)
-        return false;
-    if (load->home == HOME_ARGUMENT)
-        return load->argument == store->argument;
-    struct byte_range read = range_of(load, &fuser->outlines[reader].space);
-    struct byte_range written = range_of(store, &fuser->outlines[writer].space);
-    return read.low < written.high && written.low < read.high;
-}
-
 /* A narrow float would have been rounded on its way through memory. */
 static bool takes_place_of(const struct operand *store, const struct operand *load)
 {
-    return operands_walk_alike(store, load) && dtype_computed_as(load->dtype) == load->dtype;
+    return store->stored && !load->stored && operands_walk_alike(store, load) &&
+           dtype_computed_as(load->dtype) == load->dtype;
 }
 
-/* With `in_step`, loads that the stored node could take the place of are passed over. */
-static bool reads_store(const struct fuser *fuser, uint32_t reader, uint32_t writer,
-                        const struct operand *store, bool in_step)
+/* Whether phase `later` must come after an earlier phase's access to `operand`. With `in_step`, a
+   load does not count if the stored node could take its place. */
+static bool must_follow_operand(const struct phase *later, const struct phase *earlier,
+                                const struct operand *operand, bool in_step)
 {
-    const struct phase *phase = &fuser->plan->phases[reader];
-    for (uint32_t i = 0; i < phase->operand_count; i++) {
-        const struct operand *load = &phase->operands[i];
-        if (sees(fuser, reader, load, writer, store) && !(in_step && takes_place_of(store, load)))
+    for (uint32_t i = 0; i < later->operand_count; i++) {
+        const struct operand *own = &later->operands[i];
+        if ((own->stored || operand->stored) && operands_may_meet(earlier, operand, later, own) &&
+            !(in_step && takes_place_of(operand, own)))
             return true;
     }
     return false;
 }
 
-static bool reads_from(const struct fuser *fuser, uint32_t reader, uint32_t writer, bool in_step)
+static bool must_follow(const struct phase *later, const struct phase *earlier, bool in_step)
 {
-    const struct phase *phase = &fuser->plan->phases[writer];
-    for (uint32_t i = 0; i < phase->store_count; i++)
-        if (reads_store(fuser, reader, writer, &phase->operands[phase->stores[i].operand], in_step))
+    for (uint32_t i = 0; i < earlier->operand_count; i++)
+        if (must_follow_operand(later, earlier, &earlier->operands[i], in_step))
             return true;
     return false;
 }
@@ -87,11 +65,12 @@ static bool reads_from(const struct fuser *fuser, uint32_t reader, uint32_t writ
 /* Which of the two places the joined phase can take, given the phases between them. */
 static bool find_place(const struct fuser *fuser, uint32_t first, uint32_t second, uint32_t *place)
 {
+    const struct phase *phases = fuser->plan->phases;
     bool second_rises = true;
     bool first_sinks = true;
     for (uint32_t between = first + 1; between < second; between++) {
-        second_rises = second_rises && !reads_from(fuser, second, between, false);
-        first_sinks = first_sinks && !reads_from(fuser, between, first, false);
+        second_rises = second_rises && !must_follow(&phases[second], &phases[between], false);
+        first_sinks = first_sinks && !must_follow(&phases[between], &phases[first], false);
     }
     *place = second_rises ? first : second;
     return second_rises || first_sinks;
@@ -107,11 +86,11 @@ static uint32_t motion_of(const struct operand *operand, const struct shape *spa
 }
 
 /* Whether the operand's nearest elements lie along a row, if it moves along one at all. */
-static bool lies_along_row(const struct operand *operand, const struct outline *outline)
+static bool lies_along_row(const struct operand *operand, const struct draft *draft)
 {
     int64_t nearest[2] = {INT64_MAX, INT64_MAX};
-    for (uint32_t d = 0; d < outline->space.rank; d++) {
-        int64_t *distance = &nearest[outline->reduced >> d & 1];
+    for (uint32_t d = 0; d < draft->space.rank; d++) {
+        int64_t *distance = &nearest[draft->reduced >> d & 1];
         if (operand->strides[d] != 0)
             *distance = MIN(*distance, labs(operand->strides[d]));
     }
@@ -128,22 +107,20 @@ static uint32_t count_reductions(const struct phase *phase)
 
 static bool are_partners(const struct fuser *fuser, uint32_t first, uint32_t second)
 {
-    const struct outline *rows = &fuser->outlines[first];
-    const struct outline *other = &fuser->outlines[second];
     const struct phase *a = &fuser->plan->phases[first];
     const struct phase *b = &fuser->plan->phases[second];
-    return shape_equal(&rows->space, &other->space) &&
-           (other->reduced == 0 || other->reduced == rows->reduced) &&
+    return memcmp(a->shape, b->shape, sizeof a->shape) == 0 &&
+           (fuser->reduced[second] == 0 || fuser->reduced[second] == fuser->reduced[first]) &&
            a->node_count + b->node_count <= PHASE_MAX_FUSED_NODES &&
            a->operand_count + b->operand_count <= PHASE_MAX_OPERANDS &&
            count_reductions(a) + count_reductions(b) <= PHASE_MAX_REDUCTIONS &&
-           !reads_from(fuser, second, first, true);
+           !must_follow(b, a, true);
 }
 
 static uint32_t add_operand(struct draft *draft, struct operand operand)
 {
     if (!operand.stored) {
-        bool moves = motion_of(&operand, &draft->outline->space) & draft->outline->reduced;
+        bool moves = motion_of(&operand, &draft->space) & draft->reduced;
         operand.level = moves ? LEVEL_ELEMENT : LEVEL_ROW;
     }
     for (uint32_t i = 0; i < draft->operand_count; i++)
@@ -214,19 +191,18 @@ static bool add_nodes(struct draft *draft, const struct phase *phase, const stru
 static bool is_worth_it(const struct fuser *fuser, const struct draft *draft,
                         const struct phase *second)
 {
-    const struct outline *outline = draft->outline;
     uint128_t bytes = 0;
     bool along = true;
     for (uint32_t i = 0; i < draft->operand_count; i++) {
         const struct operand *operand = &draft->operands[i];
-        along &= lies_along_row(operand, outline);
+        along &= lies_along_row(operand, draft);
         if (operand_moved_bytes(operand) &&
-            motion_of(operand, &outline->space) == shape_all_axes(&outline->space))
+            motion_of(operand, &draft->space) == shape_all_axes(&draft->space))
             bytes += dtype_size(dtype_computed_as(operand->dtype));
     }
     for (uint32_t i = 0; i < second->store_count; i++)
-        along &= lies_along_row(&second->operands[second->stores[i].operand], outline);
-    struct shape row = shape_without(&outline->space, ~outline->reduced);
+        along &= lies_along_row(&second->operands[second->stores[i].operand], draft);
+    struct shape row = shape_without(&draft->space, ~draft->reduced);
     bytes *= (uint64_t)shape_size(&row);
     return along && bytes > 0 && bytes <= fuser->row_bytes && draft->savings > 0 &&
            draft->rounds <= PHASE_MAX_ROUNDS;
@@ -239,35 +215,18 @@ static void add_store(struct draft *draft, const struct phase *phase, struct sto
         (struct store){renumbered[store.node], add_operand(draft, phase->operands[store.operand])};
 }
 
-static void close_gap(struct operand *operands, uint32_t count, struct byte_range gap)
-{
-    for (uint32_t i = 0; i < count; i++)
-        if (operands[i].home == HOME_TEMPORARIES && operands[i].offset >= gap.high)
-            operands[i].offset -= gap.high - gap.low;
-}
-
-static void free_temporary(struct fuser *fuser, struct draft *draft, const struct operand *store)
-{
-    struct byte_range gap = range_of(store, &draft->outline->space);
-    gap.high = roundup(gap.high, TEMPORARY_ALIGNMENT);
-    close_gap(draft->operands, draft->operand_count, gap);
-    for (uint32_t p = 0; p < fuser->plan->phase_count; p++)
-        close_gap(fuser->plan->phases[p].operands, fuser->plan->phases[p].operand_count, gap);
-    fuser->plan->temporary_bytes -= (uint64_t)(gap.high - gap.low);
-}
-
-static void add_stores(struct fuser *fuser, struct draft *draft, uint32_t first, uint32_t second)
+static void add_stores(const struct fuser *fuser, struct draft *draft, uint32_t first,
+                       uint32_t second)
 {
     const struct phase *phase = &fuser->plan->phases[first];
     for (uint32_t i = 0; i < phase->store_count; i++) {
         const struct operand *store = &phase->operands[phase->stores[i].operand];
         bool needed = store->home != HOME_TEMPORARIES;
         for (uint32_t p = first + 1; p < fuser->plan->phase_count && !needed; p++)
-            needed = p != second && reads_store(fuser, p, first, store, false);
+            needed =
+                p != second && must_follow_operand(&fuser->plan->phases[p], phase, store, false);
         if (needed)
             add_store(draft, phase, phase->stores[i], draft->renumbered[0]);
-        else
-            free_temporary(fuser, draft, store);
     }
     phase = &fuser->plan->phases[second];
     for (uint32_t i = 0; i < phase->store_count; i++)
@@ -282,19 +241,21 @@ static void adopt(struct fuser *fuser, const struct draft *draft, uint32_t kept,
     phase_release(&phases[gone]);
     phases[kept] = (struct phase){
         .skeleton = SKELETON_ROW_PROGRAM,
+        .rank = draft->space.rank,
         .rounds = draft->rounds,
         .node_count = draft->nodes.count,
         .operand_count = draft->operand_count,
         .store_count = draft->store_count,
     };
+    memcpy(phases[kept].shape, draft->space.dims, sizeof draft->space.dims);
     if (!phase_copy_lists(&phases[kept], interner_at(&draft->nodes, 0), draft->operands,
                           draft->stores))
         report_no_memory(fuser->report);
-    fuser->outlines[kept] = *draft->outline;
+    fuser->reduced[kept] = draft->reduced;
 
     size_t after = --fuser->plan->phase_count - gone;
     memmove(&phases[gone], &phases[gone + 1], after * sizeof *phases);
-    memmove(&fuser->outlines[gone], &fuser->outlines[gone + 1], after * sizeof *fuser->outlines);
+    memmove(&fuser->reduced[gone], &fuser->reduced[gone + 1], after * sizeof *fuser->reduced);
 }
 
 static bool try_to_join(struct fuser *fuser, uint32_t first, uint32_t second)
@@ -303,7 +264,10 @@ static bool try_to_join(struct fuser *fuser, uint32_t first, uint32_t second)
     if (!are_partners(fuser, first, second) || !find_place(fuser, first, second, &place))
         return false;
     const struct phase *phases = fuser->plan->phases;
-    struct draft draft = {.outline = &fuser->outlines[first], .nodes = INTERNER_OF(struct node)};
+    struct draft draft = {.space.rank = phases[first].rank,
+                          .reduced = fuser->reduced[first],
+                          .nodes = INTERNER_OF(struct node)};
+    memcpy(draft.space.dims, phases[first].shape, sizeof draft.space.dims);
     if (!add_nodes(&draft, &phases[first], NULL) ||
         !add_nodes(&draft, &phases[second], &phases[first]))
         report_no_memory(fuser->report);
@@ -319,7 +283,7 @@ static bool try_to_join(struct fuser *fuser, uint32_t first, uint32_t second)
 static bool join_a_partner(struct fuser *fuser, uint32_t first)
 {
     uint32_t end = MIN(first + 1 + FARTHEST_PARTNER, fuser->plan->phase_count);
-    if (!fuser->outlines[first].reduced)
+    if (!fuser->reduced[first])
         return false;
     for (uint32_t second = first + 1; second < end && !fuser->plan->phases[second].routine;
          second++)
@@ -328,10 +292,10 @@ static bool join_a_partner(struct fuser *fuser, uint32_t first)
     return false;
 }
 
-void fuse_phases(struct plan *plan, struct outline *outlines, uint64_t row_bytes,
+void fuse_phases(struct plan *plan, uint32_t *reduced, uint64_t row_bytes,
                  struct diagnostic *report)
 {
-    struct fuser fuser = {plan, outlines, row_bytes, report};
+    struct fuser fuser = {plan, reduced, row_bytes, report};
     for (uint32_t first = 0; row_bytes && first < plan->phase_count && !report->failed;)
         first += !join_a_partner(&fuser, first);
 }

@@ -93,9 +93,30 @@ static uint32_t step_of(const struct bound_plan *call, const struct phase *phase
     return (uint32_t)((phase - call->plan->phases + 1) * MAX_TRACED_ACCESSES + (int64_t)step);
 }
 
+/* Temporaries share memory, which check_plan() vouches for. Here each has bytes of its own. */
+static uint64_t spread_temporaries(const struct plan *plan, uint32_t until, uint64_t *shift)
+{
+    uint64_t total = 0;
+    for (const struct phase *phase = plan->phases; phase < plan->phases + plan->phase_count;
+         phase++) {
+        for (const struct operand *store = phase->operands;
+             store < phase->operands + phase->operand_count; store++) {
+            if (!store->stored || store->home != HOME_TEMPORARIES)
+                continue;
+            struct byte_range range = operand_reach(phase, store);
+            *shift = total - (uint64_t)range.low;
+            if (store->argument == until)
+                return total;
+            total += (uint64_t)(range.high - range.low);
+        }
+    }
+    return total;
+}
+
 static void trace(struct bound_plan *call, const struct phase *phase, const struct operand *operand)
 {
-    const struct binding temporaries = {.memory = TEMPORARIES};
+    struct binding temporaries = {.memory = TEMPORARIES};
+    spread_temporaries(call->plan, operand->argument, &temporaries.offset);
     const struct binding *binding =
         operand->home != HOME_ARGUMENT ? &temporaries : &call->bindings[operand->argument];
     uint32_t size = dtype_size(operand->dtype);
@@ -143,7 +164,9 @@ static void try_call(struct dice *dice, const struct plan *plan)
     struct failure failure;
     roll_bindings(dice, &call);
     if (plan_bind(plan, call.bindings, 0, parameters, &call.needs_copy, &failure) == STATUS_OK) {
-        bool traced = is_small(plan) && plan->temporary_bytes <= MAX_TRACED_BYTES;
+        uint64_t unused = 0;
+        bool traced =
+            is_small(plan) && spread_temporaries(plan, UINT32_MAX, &unused) <= MAX_TRACED_BYTES;
         for (uint32_t p = 0; p < plan->phase_count; p++)
             traced &= !plan->phases[p].routine;
         for (uint32_t i = 0; i < plan->input_count + plan->output_count; i++)

@@ -34,6 +34,8 @@ static void check_place(const struct plan *plan, const struct phase *phase,
         assert_true(phase->skeleton != SKELETON_MAP && phase->skeleton != SKELETON_REDUCE);
         return;
     }
+    struct byte_range claimed = operand_reach(phase, operand);
+    assert_true(claimed.low == reach.low && claimed.high == reach.high);
     if (operand->home == HOME_TEMPORARIES) {
         assert_true(reach.low >= 0 && reach.high <= plan->temporary_bytes);
         return;
@@ -213,6 +215,25 @@ static void check_routine(const struct plan *plan, const struct phase *phase)
     }
 }
 
+/* Back to the phase that stores it, no other temporary is stored over the operand's bytes. */
+static void check_left_alone(const struct plan *plan, const struct phase *phase,
+                             const struct operand *operand)
+{
+    struct byte_range own = operand_reach(phase, operand);
+    for (bool is_found = false; !is_found; phase--) {
+        assert_true(phase >= plan->phases);
+        for (const struct operand *store = phase->operands;
+             store < phase->operands + phase->operand_count; store++) {
+            if (!store->stored || store->home != HOME_TEMPORARIES)
+                continue;
+            struct byte_range other = operand_reach(phase, store);
+            is_found |= store->argument == operand->argument;
+            assert_true(store->argument == operand->argument || other.high <= own.low ||
+                        own.high <= other.low);
+        }
+    }
+}
+
 void check_plan(const struct plan *plan)
 {
     assert_true(plan->input_count <= LIMIT_INPUTS && plan->phase_count <= PLAN_MAX_PHASES);
@@ -220,6 +241,9 @@ void check_plan(const struct plan *plan)
     assert_true(plan->parameter_count <= PLAN_MAX_PARAMETERS);
     for (const struct phase *phase = plan->phases; phase < plan->phases + plan->phase_count;
          phase++) {
+        for (uint32_t i = 0; i < phase->operand_count; i++)
+            if (phase->operands[i].home == HOME_TEMPORARIES)
+                check_left_alone(plan, phase, &phase->operands[i]);
         if (phase->routine) {
             check_routine(plan, phase);
             continue;
