@@ -102,8 +102,8 @@ static struct grid write_table(struct table *table, const struct part *parts, ui
         const struct geometry *geometry = &kernel_of(part)->geometry;
         struct call_memory memory = memory_of(job, verdicts++);
         uint32_t blocks = table_write_call(words, part, phase, geometry, &memory);
-        grid.aligned &= rows_are_aligned(phase, geometry, words + 1);
-        words += geometry->call_words;
+        grid.aligned &= rows_are_aligned(phase, geometry, words + geometry->call.addresses);
+        words += geometry->call.words;
         grid.blocks = MAX(grid.blocks, blocks);
         table->header.writes_host |= job->touches_host;
         last_tile_arrives = phase->skeleton == SKELETON_REDUCE;

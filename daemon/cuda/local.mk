@@ -17,6 +17,7 @@ AM_CPPFLAGS += $(CUDA_CFLAGS) $(NETTLE_CFLAGS)
 noinst_LTLIBRARIES += daemon/cuda/libcodegen.la
 daemon_cuda_libcodegen_la_SOURCES = \
 	daemon/cuda/chunk.c daemon/cuda/chunk.h \
+	daemon/cuda/codegen/call_layout.c daemon/cuda/codegen/call_layout.h \
 	daemon/cuda/codegen/compiler.c daemon/cuda/codegen/compiler.h \
 	daemon/cuda/codegen/contiguous.c daemon/cuda/codegen/contiguous.h \
 	daemon/cuda/codegen/cubin_store.c daemon/cuda/codegen/cubin_store.h \

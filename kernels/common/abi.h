@@ -1,13 +1,6 @@
 /*
- * The one argument of every kernel, as both the worker and the device see it: a launch_header and
- * a table of calls. Whoever includes this has defined uint32_t and uint64_t. Each call is, in whole
- * 64-bit words, with what a block needs for its first load first:
- *   - how many elements of an aligned body this launch has, or 0; over views, a row's length;
- *   - its operands' addresses; those that step along a contiguous row point at the origin, which
- *     is where the launch's first tile begins once the head is peeled;
- *   - its parameters, and the place for its verdict if it has checks;
- *   - call_tiles, and call_rows if it reduces;
- *   - if it is strided, a call_dimension for each dimension and then each operand's strides.
+ * The one argument of a skeleton's kernel, as both the worker and the device see it: a
+ * launch_header and then a table of calls. Whoever includes this has defined the stdint.h types.
  */
 #ifndef KILN_KERNELS_COMMON_ABI_H
 #define KILN_KERNELS_COMMON_ABI_H
@@ -55,5 +48,28 @@ struct call_dimension {
     uint64_t magic;
     uint64_t shift;
 };
+
+/*
+ * The fields of a call in the table, as X(whether it is there, type, name, array bounds). The
+ * device makes its struct Call from this list, and the worker its struct call_layout. What a block
+ * needs for its first load comes first.
+ *
+ *   body_length  the elements of the aligned body that this launch takes, or 0. Over views, the
+ *                length of the dimension that the runs lie along.
+ *   addresses    of each operand. In a contiguous phase, those that vary along the row point at the
+ *                launch's first tile, after the head.
+ *   verdict      the address of the byte that a failed check sets.
+ *   strides      in elements.
+ */
+#define CALL_FIELDS(X, operands, has_parameters, parameter_words, checks, reduces, has_strides, \
+                    rank)                                                                       \
+    X(1, uint64_t, body_length, )                                                               \
+    X(1, uint64_t, addresses, [operands])                                                       \
+    X(has_parameters, uint64_t, parameters, [parameter_words])                                  \
+    X(checks, uint64_t, verdict, )                                                              \
+    X(1, struct call_tiles, tiles, )                                                            \
+    X(reduces, struct call_rows, rows, )                                                        \
+    X(has_strides, struct call_dimension, dimensions, [rank])                                   \
+    X(has_strides, int64_t, strides, [operands][rank])
 
 #endif

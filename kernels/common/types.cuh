@@ -17,6 +17,7 @@ using uint64 = unsigned long long;
 using uint128 = unsigned __int128;
 using float32 = float;
 using float64 = double;
+using int64_t = int64;
 using uint32_t = uint32;
 using uint64_t = uint64;
 

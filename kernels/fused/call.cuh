@@ -14,23 +14,13 @@
 #include "kernels/fused/reducers.cuh"
 #endif
 
+#define FIELD_IF_0(declaration)
+#define FIELD_IF_1(declaration) declaration;
+
 struct Call {
-    uint64 body_length;
-    uint64 addresses[OPERANDS];
-#if PARAMETER_WORDS
-    uint64 parameters[PARAMETER_WORDS];
-#endif
-#if CHECKS
-    uint64 verdict;
-#endif
-    call_tiles tiles;
-#if REDUCES
-    call_rows rows;
-#endif
-#if RANK
-    call_dimension dimensions[RANK];
-    int64 strides[OPERANDS][RANK];
-#endif
+#define X(present, type, name, bounds) FIELD_IF_##present(type name bounds)
+    CALL_FIELDS(X, OPERANDS, HAS_PARAMETERS, PARAMETER_WORDS, CHECKS, REDUCES, HAS_STRIDES, RANK)
+#undef X
 
     // This is global_array(), written out: a call of it changes the code that policies were tuned
     // on.

@@ -23,7 +23,7 @@ static void dividing_by_multiplying_is_exact(void **state)
     (void)state;
     for (int i = 0; i < 200000; i++) {
         uint64_t size = next_random(&seed) + 1, n = next_random(&seed);
-        struct call_dimension dimension = table_dimension(size);
+        struct call_dimension dimension = call_dimension_make(size);
         /* Mistakes show beside a multiple of the divisor. */
         if (i % 2 && n >= size)
             n = n / size * size - (i % 4 == 1);

@@ -5,8 +5,6 @@
 
 #include <sys/param.h>
 
-#include "kernels/common/abi.h"
-
 enum {
     MAX_COPIED_COST = 2048 /* of all the copies of a program that unrolling makes */
 };
@@ -79,14 +77,10 @@ static void size_call(struct geometry *geometry, const struct phase *phase)
         geometry->parameter_words += node->op == OP_PARAMETER ? parameter_words(node) : 0;
 
     geometry->checks = phase_checks(phase);
-    size_t bytes = sizeof(struct call_tiles) +
-                   (phase_reduces(phase) ? sizeof(struct call_rows) : 0) +
-                   sizeof(uint64_t) *
-                       (1 + phase->operand_count + geometry->parameter_words + geometry->checks);
-    if (!phase_is_contiguous(phase))
-        bytes += geometry_rank(geometry, phase) *
-                 (sizeof(struct call_dimension) + sizeof(int64_t) * phase->operand_count);
-    geometry->call_words = (uint32_t)(bytes / 8);
+    geometry->call =
+        call_layout_make(phase->operand_count, geometry->parameter_words, geometry->checks,
+                         phase_reduces(phase), geometry_rank(geometry, phase));
+    size_t bytes = geometry->call.words * sizeof(uint64_t);
     geometry->variant.calls = MIN(geometry->variant.calls, MAX((uint32_t)(TABLE_BYTES / bytes), 1));
 }
 

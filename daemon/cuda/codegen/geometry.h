@@ -2,6 +2,7 @@
 #ifndef KILN_CUDA_CODEGEN_GEOMETRY_H
 #define KILN_CUDA_CODEGEN_GEOMETRY_H
 
+#include "daemon/cuda/codegen/call_layout.h"
 #include "daemon/cuda/codegen/runs.h"
 
 #include <sys/param.h>
@@ -56,7 +57,7 @@ struct geometry {
     uint32_t batch;  /* likewise, single elements of a whole reduction that is not aligned */
     uint32_t parameter_words;
     bool checks;
-    uint32_t call_words;
+    struct call_layout call;
     uint32_t partial_bytes;
     struct row_layout rows; /* zero for other skeletons */
     struct runs runs;       /* where phase_has_runs() */
@@ -88,9 +89,11 @@ static inline bool phase_is_contiguous(const struct phase *phase)
     return phase->skeleton == SKELETON_MAP || phase->skeleton == SKELETON_REDUCE;
 }
 
-/* The dimensions in the table of a call that is not contiguous. */
+/* The dimensions in a call's table. */
 static inline uint32_t geometry_rank(const struct geometry *geometry, const struct phase *phase)
 {
+    if (phase_is_contiguous(phase))
+        return 0;
     return phase_has_runs(phase) ? geometry->runs.rank : phase->rank;
 }
 

@@ -55,7 +55,7 @@ void runs_fit_columns(struct geometry *geometry, const struct phase *phase,
 const char *runs_print(FILE *out, const struct phase *phase, const struct geometry *geometry);
 
 /*
- * Writes the call's dimensions and strides at `words`, turns `tiles` into what the skeleton takes,
+ * Writes the call's dimensions and strides, turns `tiles` into what the skeleton takes,
  * with a tile for each block, and gives the call's body_length. With `exact`, each tile touches
  * only its own positions; all parts of a job must agree on that.
  */

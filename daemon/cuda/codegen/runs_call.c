@@ -1,8 +1,6 @@
 /* What the skeletons over views are told in each call. */
 #include "daemon/cuda/codegen/patterns.h"
-#include "daemon/cuda/codegen/table.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 /* One dimension of a call's table, which takes `scale` steps at a time along one of the phase's. */
@@ -60,18 +58,18 @@ static uint64_t walk_runs(struct table_axes *walk, const struct phase *phase,
 }
 
 static void write_walk(uint64_t *words, const struct table_axes *walk, const struct phase *phase,
-                       bool narrow)
+                       const struct geometry *geometry)
 {
     for (uint32_t d = 0; d < walk->rank; d++) {
-        struct call_dimension dimension = table_dimension(walk->axes[d].size);
-        if (narrow && dimension.magic)
+        struct call_dimension dimension = call_dimension_make(walk->axes[d].size);
+        if (geometry->runs.narrow && dimension.magic)
             dimension.magic = ((dimension.magic - 1) >> 32) + 1;
-        memcpy(words, &dimension, sizeof dimension);
-        words += sizeof dimension / sizeof *words;
+        call_write_dimension(words, &geometry->call, d, dimension);
     }
+    uint64_t *stride = words + geometry->call.strides;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         for (const struct axis *axis = walk->axes; axis < walk->axes + walk->rank; axis++)
-            *words++ = (uint64_t)(phase->operands[i].strides[axis->of] * axis->scale);
+            *stride++ = (uint64_t)(phase->operands[i].strides[axis->of] * axis->scale);
     }
 }
 
@@ -107,6 +105,6 @@ uint64_t runs_write(uint64_t *words, struct call_tiles *tiles, const struct phas
         tiles->width = runs->patch_x ? (uint64_t)phase->shape[runs->across] : count;
         share_blocks(tiles, &geometry->tiling, runs->patch_x ? count : howmany(count, per_block));
     }
-    write_walk(words, &walk, phase, runs->narrow);
+    write_walk(words, &walk, phase, geometry);
     return (uint64_t)phase->shape[runs->along];
 }

@@ -51,8 +51,9 @@ static void print_settings(FILE *out, const struct phase *phase, const struct ge
         {"UNROLL", geometry->unroll},
         {"BATCH", geometry->batch},
         {"CALLS", variant->calls},
-        {"CALL_WORDS", geometry->call_words},
+        {"CALL_WORDS", geometry->call.words},
         {"OPERANDS", phase->operand_count},
+        {"HAS_PARAMETERS", geometry->parameter_words > 0},
         {"PARAMETER_WORDS", geometry->parameter_words},
         {"CHECKS", geometry->checks},
         {"PARTIAL_BYTES", geometry->partial_bytes},
@@ -60,7 +61,8 @@ static void print_settings(FILE *out, const struct phase *phase, const struct ge
         {"ONE_WAVE", phase->skeleton == SKELETON_COLUMNS ||
                          (phase->skeleton == SKELETON_REDUCE && variant->blocks == 1)},
         {"IN_WORDS", size_in_words(phase, geometry)},
-        {"RANK", strided ? geometry_rank(geometry, phase) : 0},
+        {"HAS_STRIDES", strided},
+        {"RANK", geometry_rank(geometry, phase)},
         {"ROW_RANK", strided ? phase->row_rank : 0},
         {0},
     };

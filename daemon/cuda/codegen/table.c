@@ -3,15 +3,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-struct call_dimension table_dimension(uint64_t size)
-{
-    if (size < 2)
-        return (struct call_dimension){1, 0, 0};
-    uint64_t shift = 64 - (uint64_t)__builtin_clzll(size - 1);
-    uint64_t magic = (uint64_t)(((((uint128_t)1 << shift) - size) << 64) / size) + 1;
-    return (struct call_dimension){size, magic, shift};
-}
-
 /* Elements to peel until a map's output, or a reduction's input, is aligned. The narrowest operand
    leads, as it needs the most elements. */
 static uint32_t find_head(const struct phase *phase, uint32_t threads, const uint64_t *addresses)
@@ -65,12 +56,6 @@ static uint64_t place_body(const struct phase *phase, const struct geometry *geo
     return MIN(length - before, tiles->tile_count * tile_width);
 }
 
-static uint64_t *append(uint64_t *words, const void *data, size_t bytes)
-{
-    memcpy(words, data, bytes);
-    return words + bytes / sizeof *words;
-}
-
 uint64_t operand_address(const struct operand *operand, const struct job *job,
                          const struct call_memory *memory)
 {
@@ -81,33 +66,30 @@ uint64_t operand_address(const struct operand *operand, const struct job *job,
     return start + (uint64_t)operand->offset;
 }
 
+static void write_parameters(uint64_t *words, uint32_t count, const struct phase *phase,
+                             const struct job *job)
+{
+    const uint64_t *end = words + count;
+    for (const struct node *node = phase->nodes; words < end; node++) {
+        if (node->op == OP_PARAMETER) {
+            memcpy(words, &job->parameters[node->index], sizeof *words * parameter_words(node));
+            words += parameter_words(node);
+        }
+    }
+}
+
 uint32_t table_write_call(uint64_t *words, const struct part *part, const struct phase *phase,
                           const struct geometry *geometry, const struct call_memory *memory)
 {
+    const struct call_layout *at = &geometry->call;
     const struct job *job = part->job;
     struct call_tiles tiles = {part->first_tile, phase->width, (uint32_t)part->tile_count, 0};
-    uint64_t *addresses = words + 1, *next = addresses;
 
     for (uint32_t i = 0; i < phase->operand_count; i++)
-        *next++ = operand_address(&phase->operands[i], job, memory);
-
-    const uint64_t *parameters_end = next + geometry->parameter_words;
-    for (const struct node *node = phase->nodes; next < parameters_end; node++) {
-        if (node->op == OP_PARAMETER)
-            next =
-                append(next, &job->parameters[node->index], sizeof *next * parameter_words(node));
-    }
-
+        words[at->addresses + i] = operand_address(&phase->operands[i], job, memory);
+    write_parameters(words + at->parameters, geometry->parameter_words, phase, job);
     if (geometry->checks)
-        *next++ = memory->verdict;
-
-    words[0] = phase_is_contiguous(phase) ? place_body(phase, geometry, &tiles, addresses) : 0;
-    if (phase_has_runs(phase)) {
-        size_t bytes = sizeof tiles + (phase_reduces(phase) ? sizeof(struct call_rows) : 0);
-        words[0] =
-            runs_write(next + bytes / sizeof *next, &tiles, phase, geometry, addresses, job->fed);
-    }
-    next = append(next, &tiles, sizeof tiles);
+        words[at->verdict] = memory->verdict;
     if (phase_reduces(phase)) {
         struct call_rows rows = {
             .rows = phase->rows,
@@ -116,16 +98,23 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
             .partials = memory->scratch + geometry->ticket_bytes,
             .width_tiles = (uint32_t)geometry->tiling.width_tiles,
         };
-        next = append(next, &rows, sizeof rows);
+        memcpy(words + at->rows, &rows, sizeof rows);
     }
-    if (!phase_is_contiguous(phase) && !phase_has_runs(phase)) {
-        for (uint32_t d = 0; d < phase->rank; d++) {
-            struct call_dimension dimension = table_dimension((uint64_t)phase->shape[d]);
-            next = append(next, &dimension, sizeof dimension);
-        }
+
+    if (phase_is_contiguous(phase)) {
+        words[at->body_length] = place_body(phase, geometry, &tiles, words + at->addresses);
+    } else if (phase_has_runs(phase)) {
+        words[at->body_length] =
+            runs_write(words, &tiles, phase, geometry, words + at->addresses, job->fed);
+    } else {
+        words[at->body_length] = 0;
+        for (uint32_t d = 0; d < phase->rank; d++)
+            call_write_dimension(words, at, d, call_dimension_make((uint64_t)phase->shape[d]));
         for (uint32_t i = 0; i < phase->operand_count; i++)
-            next = append(next, phase->operands[i].strides, sizeof(int64_t) * phase->rank);
+            memcpy(words + at->strides + i * phase->rank, phase->operands[i].strides,
+                   sizeof(int64_t) * phase->rank);
     }
+    memcpy(words + at->tiles, &tiles, sizeof tiles);
 
     if (geometry->rows.cluster)
         return tiles.tile_count * geometry->rows.cluster;

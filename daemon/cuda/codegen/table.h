@@ -5,19 +5,9 @@
 #include "daemon/cuda/codegen/geometry.h"
 #include "daemon/worker/backend.h"
 
-#include "kernels/common/abi.h"
-
-/* Room for the largest single call; tables of several are smaller. */
-enum {
-    TABLE_MAX_WORDS = (sizeof(struct call_tiles) + sizeof(struct call_rows) +
-                       LIMIT_DIMS * sizeof(struct call_dimension)) /
-                          8 +
-                      PHASE_MAX_OPERANDS * (1 + LIMIT_DIMS) + 2 * PLAN_MAX_PARAMETERS + 2
-};
-
 struct table {
     struct launch_header header;
-    uint64_t words[TABLE_MAX_WORDS];
+    uint64_t words[CALL_MAX_WORDS]; /* tables of several calls are smaller; see TABLE_BYTES */
 };
 
 /* Device addresses of a call's own memory. */
@@ -31,10 +21,8 @@ struct call_memory {
 uint64_t operand_address(const struct operand *operand, const struct job *job,
                          const struct call_memory *memory);
 
-/* Writes geometry->call_words words, and returns how many blocks the part needs. */
+/* Writes geometry->call.words words, and returns how many blocks the part needs. */
 uint32_t table_write_call(uint64_t *words, const struct part *part, const struct phase *phase,
                           const struct geometry *geometry, const struct call_memory *memory);
-
-struct call_dimension table_dimension(uint64_t size);
 
 #endif

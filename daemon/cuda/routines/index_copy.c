@@ -2,8 +2,8 @@
    a launch for each of those two steps. */
 #include "daemon/ir/routines/index_copy.h"
 
+#include "daemon/cuda/codegen/call_layout.h"
 #include "daemon/cuda/codegen/source.h"
-#include "daemon/cuda/codegen/table.h"
 #include "daemon/cuda/routine.h"
 #include "daemon/cuda/routines/alignment.h"
 #include "kernels/routines/index_copy_abi.h"
@@ -64,7 +64,7 @@ static struct index_copy_part part_of(const struct routine_run *run, uint32_t in
         .first = first_tile * TILE_BYTES / unit,
         .end = MIN(end_tile * TILE_BYTES, move.bytes) / unit,
         .rows = move.rows,
-        .width = table_dimension(move.row_bytes / unit),
+        .width = call_dimension_make(move.row_bytes / unit),
     };
     if (part.first < part.end && part.from != part.to)
         part.blocks = (uint32_t)howmany(part.end - part.first, block_units);
