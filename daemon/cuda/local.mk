@@ -2,6 +2,8 @@ in_sources = $(sort $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/,$
 kernel_files = $(call in_sources,kernels/*/*.cuh kernels/*/*.h)
 policy_files = $(call in_sources,kernels/policies/*.json)
 EXTRA_DIST += kernels/embed $(kernel_files) $(policy_files)
+EXTRA_DIST += tests/check-codegen-layers
+TESTS += tests/check-codegen-layers
 
 if HAVE_CUDA
 CLEANFILES += daemon/cuda/embedded.c
@@ -25,8 +27,11 @@ daemon_cuda_libcodegen_la_SOURCES = \
 	daemon/cuda/codegen/geometry.c daemon/cuda/codegen/geometry.h \
 	daemon/cuda/codegen/patterns.c daemon/cuda/codegen/patterns.h \
 	daemon/cuda/codegen/policy.c daemon/cuda/codegen/policy.h \
+	daemon/cuda/codegen/print.c daemon/cuda/codegen/print.h \
 	daemon/cuda/codegen/rows.c daemon/cuda/codegen/rows.h daemon/cuda/codegen/rows_source.c \
-	daemon/cuda/codegen/runs.c daemon/cuda/codegen/runs.h daemon/cuda/codegen/runs_call.c daemon/cuda/codegen/runs_source.c \
+	daemon/cuda/codegen/runs.c daemon/cuda/codegen/runs.h \
+	daemon/cuda/codegen/runs_call.c daemon/cuda/codegen/runs_source.c \
+	daemon/cuda/codegen/skeletons.c daemon/cuda/codegen/skeletons.h \
 	daemon/cuda/codegen/source.c daemon/cuda/codegen/source.h \
 	daemon/cuda/codegen/sweeps.c daemon/cuda/codegen/sweeps.h \
 	daemon/cuda/codegen/table.c daemon/cuda/codegen/table.h \

@@ -1,5 +1,6 @@
 #include "daemon/cuda/program.h"
 
+#include "daemon/cuda/codegen/skeletons.h"
 #include "daemon/cuda/codegen/source.h"
 #include "daemon/worker/estimates.h"
 
@@ -37,8 +38,8 @@ static enum status build_kernel(struct backend *backend, struct cuda_executable 
 {
     const struct phase *phase = &program->executable.plan->phases[index];
     struct kernel *kernel = &program->kernels[index];
-    enum status status = geometry_init(&kernel->geometry, phase, &backend->limits, backend->policy,
-                                       variant, failure);
+    enum status status =
+        skeleton_fit(&kernel->geometry, phase, &backend->limits, backend->policy, variant, failure);
     if (status)
         return status;
 

@@ -1,5 +1,7 @@
 #include "tests/unit/cuda_rig.h"
 
+#include "daemon/cuda/codegen/skeletons.h"
+
 struct plan *rig_plan(const char *program, enum dtype dtype, int64_t rows, int64_t columns)
 {
     int64_t size = dtype_size(dtype);
@@ -28,7 +30,7 @@ struct geometry rig_geometry(const struct phase *phase, uint32_t architecture, c
     struct failure failure;
 
     if (policy_load(architecture, "a card", NULL, &policy, &failure) ||
-        geometry_init(&geometry, phase, &gpu, policy, variant, &failure))
+        skeleton_fit(&geometry, phase, &gpu, policy, variant, &failure))
         fail_msg("%s", failure.message);
     policy_free(policy);
     return geometry;

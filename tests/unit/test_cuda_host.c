@@ -1,5 +1,5 @@
 /* The CUDA worker's policies, geometry, launch tables and cubin cache. */
-#include "daemon/cuda/codegen/cubin_store.h"
+#include "daemon/cuda/codegen/compiler.h"
 #include "daemon/cuda/codegen/source.h"
 #include "daemon/cuda/codegen/table.h"
 #include "tests/unit/cuda_rig.h"

@@ -1,7 +1,6 @@
 #include "daemon/cuda/codegen/compiler.h"
 
 #include "daemon/common/log.h"
-#include "daemon/cuda/codegen/cubin_store.h"
 #include "daemon/cuda/codegen/embedded.h"
 
 #include <nettle/sha2.h>

@@ -2,26 +2,13 @@
 #ifndef KILN_CUDA_CODEGEN_COMPILER_H
 #define KILN_CUDA_CODEGEN_COMPILER_H
 
+#include "daemon/cuda/codegen/cubin_store.h"
 #include "proto/failure.h"
-
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-struct digest {
-    uint8_t bytes[32];
-};
 
 struct compiler {
     uint32_t architecture;
     const char *cache_dir; /* NULL for none; the caller's */
     struct digest context; /* of all that a cubin depends on, but for its source */
-};
-
-struct cubin {
-    char *bytes;
-    size_t size;
-    bool cached;
 };
 
 void compiler_init(struct compiler *compiler, uint32_t architecture, const char *cache_dir);

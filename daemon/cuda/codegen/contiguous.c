@@ -1,5 +1,7 @@
 #include "daemon/cuda/codegen/contiguous.h"
 
+#include "daemon/cuda/codegen/print.h"
+
 #include <sys/param.h>
 
 enum {
@@ -39,12 +41,11 @@ struct policy_key contiguous_policy_key(const struct phase *phase)
 }
 
 static void fit_threads(struct geometry *geometry, const struct phase *phase,
-                        const struct gpu_limits *gpu, const struct traffic *traffic,
-                        uint32_t copies)
+                        const struct gpu_limits *gpu, const struct traffic *traffic)
 {
     struct variant *variant = &geometry->variant;
-    uint32_t most =
-        MIN(copies, geometry_thread_bytes(variant->threads) / MAX(traffic->all_bytes, 1));
+    uint32_t most = MIN(geometry_copies(geometry),
+                        geometry_thread_bytes(variant->threads) / MAX(traffic->all_bytes, 1));
 
     if (most < 2)
         variant->algorithm = ALGORITHM_PLAIN;
@@ -89,14 +90,104 @@ static uint64_t reduce_tile_width(const struct geometry *geometry, const struct 
     return MAX(howmany(phase->width, tiles * stride), geometry->unroll) * stride;
 }
 
+/* The size of a map's integers, if they are narrow and no result depends on higher bits; or 0. */
+static uint32_t size_in_words(const struct phase *phase, const struct geometry *geometry)
+{
+    uint32_t size = dtype_size(phase->nodes[0].dtype);
+    for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++) {
+        if (!op_table[node->op].is_modular || !dtype_is_integer(node->dtype) ||
+            dtype_size(node->dtype) != size)
+            return 0;
+    }
+    return phase->skeleton == SKELETON_MAP && size <= 2 && size * geometry->vector >= 4 ? size : 0;
+}
+
 void contiguous_fit(struct geometry *geometry, const struct phase *phase,
-                    const struct gpu_limits *gpu, uint32_t copies)
+                    const struct gpu_limits *gpu)
 {
     struct traffic traffic = traffic_of(phase);
-    fit_threads(geometry, phase, gpu, &traffic, copies);
+    fit_threads(geometry, phase, gpu, &traffic);
+    geometry->in_words = size_in_words(phase, geometry);
+    geometry->one_wave = phase_reduces(phase) && geometry->variant.blocks == 1;
     uint64_t step = (uint64_t)geometry->variant.threads * geometry->unroll * geometry->vector;
     geometry->tiling = tiling_make(
         phase, 1,
         phase_reduces(phase) ? reduce_tile_width(geometry, phase, gpu, &traffic) : MAX(step, 1));
     geometry->tiling.slack = LINE_BYTES;
+}
+
+const char *contiguous_print(FILE *out, const struct phase *phase, const struct geometry *geometry)
+{
+    print_function(out, phase, LEVEL_ELEMENT, false);
+    if (geometry->in_words)
+        print_function(out, phase, LEVEL_ELEMENT, true);
+    if (!phase_reduces(phase))
+        return "kernels/fused/map.cuh";
+    print_function(out, phase, LEVEL_ROW, false);
+    return "kernels/fused/reduce.cuh";
+}
+
+/* Elements to peel until a map's output, or a reduction's input, is aligned. The narrowest operand
+   leads, as it needs the most elements. */
+static uint32_t find_head(const struct phase *phase, uint32_t threads, const uint64_t *addresses)
+{
+    bool map = phase->skeleton == SKELETON_MAP;
+    uint32_t head = 0, narrowest = UINT32_MAX;
+
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        uint32_t size = dtype_size(operand->dtype);
+        if (operand_varies(phase, operand) && operand->stored == map && size < narrowest) {
+            narrowest = size;
+            /* Half of a reduction's threads take an element of the head each. */
+            uint32_t alignment = map ? LINE_BYTES : MIN(LINE_BYTES, threads / 2 * size);
+            head = (uint32_t)(-addresses[i] & (alignment - 1)) / size;
+        }
+    }
+    return (uint32_t)MIN(head, phase->width);
+}
+
+static bool aligns_all(const struct phase *phase, uint64_t head, const uint64_t *addresses)
+{
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        if (operand_varies(phase, operand) &&
+            (addresses[i] + head * dtype_size(operand->dtype)) % VECTOR_ALIGNMENT)
+            return false;
+    }
+    return head < phase->width;
+}
+
+/* Finds the head, moves the addresses to the origin, and gives the length of the launch's body. */
+static uint64_t place_body(const struct phase *phase, const struct geometry *geometry,
+                           struct call_tiles *tiles, uint64_t *addresses)
+{
+    uint64_t tile_width = geometry->tiling.tile_width, before = tiles->first_tile * tile_width;
+    tiles->head = find_head(phase, geometry->variant.threads, addresses);
+    bool aligned = aligns_all(phase, tiles->head, addresses);
+    /* A map keeps its head, and shifts the inputs that are out of step. */
+    if (geometry->variant.algorithm == ALGORITHM_PLAIN || (!aligned && phase_reduces(phase)))
+        tiles->head = CALL_UNALIGNED;
+    uint64_t head = tiles->head == CALL_UNALIGNED ? 0 : tiles->head;
+
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        if (operand_varies(phase, &phase->operands[i]))
+            addresses[i] += (before + head) * dtype_size(phase->operands[i].dtype);
+    }
+    uint64_t length = (tiles->width - head) / BODY_GRAIN * BODY_GRAIN;
+    if (tiles->head == CALL_UNALIGNED || !aligned || before >= length)
+        return 0;
+    return MIN(length - before, tiles->tile_count * tile_width);
+}
+
+uint32_t contiguous_write_call(uint64_t *words, struct call_tiles *tiles, const struct phase *phase,
+                               const struct geometry *geometry, bool fed)
+{
+    (void)fed;
+    words[geometry->call.body_length] =
+        place_body(phase, geometry, tiles, words + geometry->call.addresses);
+    /* A map's head and tail take a block of their own. */
+    bool has_edges = phase->skeleton == SKELETON_MAP && tiles->head != CALL_UNALIGNED &&
+                     (tiles->head || phase->width % BODY_GRAIN);
+    return tiles->tile_count + has_edges;
 }

@@ -1,13 +1,17 @@
-/* The geometry of the skeletons over contiguous operands: SKELETON_MAP and SKELETON_REDUCE. */
+/* The skeletons over contiguous operands: SKELETON_MAP and SKELETON_REDUCE. */
 #ifndef KILN_CUDA_CODEGEN_CONTIGUOUS_H
 #define KILN_CUDA_CODEGEN_CONTIGUOUS_H
 
 #include "daemon/cuda/codegen/geometry.h"
 
+#include <stdio.h>
+
+/* For the table in skeletons.c; skeletons.h says what each does. */
 struct policy_key contiguous_policy_key(const struct phase *phase);
-/* Takes as much of the geometry's variant as fits, and sets its vector, unroll, batch and tiling.
-   `copies` of the program are as many as a kernel should have. */
 void contiguous_fit(struct geometry *geometry, const struct phase *phase,
-                    const struct gpu_limits *gpu, uint32_t copies);
+                    const struct gpu_limits *gpu);
+const char *contiguous_print(FILE *out, const struct phase *phase, const struct geometry *geometry);
+uint32_t contiguous_write_call(uint64_t *words, struct call_tiles *tiles, const struct phase *phase,
+                               const struct geometry *geometry, bool fed);
 
 #endif

@@ -2,9 +2,20 @@
 #ifndef KILN_CUDA_CODEGEN_CUBIN_STORE_H
 #define KILN_CUDA_CODEGEN_CUBIN_STORE_H
 
-#include "daemon/cuda/codegen/compiler.h"
-
 #include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct digest {
+    uint8_t bytes[32];
+};
+
+struct cubin {
+    char *bytes;
+    size_t size;
+    bool cached;
+};
 
 struct cubin_budget {
     uint64_t limit;       /* of the entries' bytes */

@@ -1,13 +1,14 @@
 #include "daemon/cuda/codegen/geometry.h"
 
-#include "daemon/cuda/codegen/contiguous.h"
-#include "daemon/cuda/codegen/rows.h"
-
 #include <sys/param.h>
 
-enum {
-    MAX_COPIED_COST = 2048 /* of all the copies of a program that unrolling makes */
-};
+bool operand_streams(const struct phase *phase, const struct operand *operand)
+{
+    for (uint32_t d = 0; d < phase->rank; d++)
+        if (operand->strides[d] == 0)
+            return false;
+    return operand_is_affine(operand);
+}
 
 /* Roughly, the instructions of one position. */
 static uint32_t cost_of(const struct phase *phase)
@@ -77,51 +78,25 @@ static void size_call(struct geometry *geometry, const struct phase *phase)
         geometry->parameter_words += node->op == OP_PARAMETER ? parameter_words(node) : 0;
 
     geometry->checks = phase_checks(phase);
-    geometry->call =
-        call_layout_make(phase->operand_count, geometry->parameter_words, geometry->checks,
-                         phase_reduces(phase), geometry_rank(geometry, phase));
+    geometry->call = call_layout_make(phase->operand_count, geometry->parameter_words,
+                                      geometry->checks, phase_reduces(phase), geometry->rank);
     size_t bytes = geometry->call.words * sizeof(uint64_t);
     geometry->variant.calls = MIN(geometry->variant.calls, MAX((uint32_t)(TABLE_BYTES / bytes), 1));
 }
 
-static struct policy_key policy_key_of(const struct phase *phase)
+void geometry_begin(struct geometry *geometry, const struct phase *phase, struct variant variant)
 {
-    if (phase_is_contiguous(phase))
-        return contiguous_policy_key(phase);
-    return phase_has_runs(phase) ? runs_policy_key(phase) : rows_policy_key(phase);
+    *geometry = (struct geometry){
+        .cost = cost_of(phase), .totals_bytes = totals_bytes(phase), .variant = variant};
+    /* A Cell of totals.cuh has 12 bytes of totals and a flag. */
+    geometry->partial_bytes = 16 * howmany(geometry->totals_bytes, 12);
+    /* Many totals need the registers and shared memory that a small block leaves each thread. */
+    if (geometry->totals_bytes > 64)
+        geometry->variant.threads = MIN(variant.threads, 256);
 }
 
-enum status geometry_init(struct geometry *geometry, const struct phase *phase,
-                          const struct gpu_limits *gpu, const struct policy *policy,
-                          const char *forced, struct failure *failure)
+void geometry_finish(struct geometry *geometry, const struct phase *phase)
 {
-    struct policy_key key = policy_key_of(phase);
-    *geometry = (struct geometry){.variant = policy_choose(policy, &key)};
-    struct variant *variant = &geometry->variant;
-
-    enum status status = forced ? variant_apply(variant, forced, failure) : STATUS_OK;
-    if (status)
-        return status;
-    if (variant->algorithm == ALGORITHM_BULK && gpu->architecture < 90)
-        return fail(failure, STATUS_INVALID, "the bulk algorithm needs sm_90; this GPU is sm_%u",
-                    gpu->architecture);
-
-    /* Many totals need the registers and shared memory that a small block leaves each thread. */
-    uint32_t totals = totals_bytes(phase);
-    geometry->partial_bytes = 16 * howmany(totals, 12);
-    if (totals > 64)
-        variant->threads = MIN(variant->threads, 256);
-
-    uint32_t cost = cost_of(phase), copies = MAX_COPIED_COST / cost;
-    if (phase_is_contiguous(phase))
-        contiguous_fit(geometry, phase, gpu, copies);
-    else if (phase_is_by_rows(phase))
-        rows_fit(geometry, phase, gpu, cost);
-    else if (phase->skeleton == SKELETON_COLUMNS)
-        runs_fit_columns(geometry, phase, gpu, copies, totals);
-    else
-        runs_fit_map(geometry, phase, gpu, copies);
     size_scratch(geometry, phase);
     size_call(geometry, phase);
-    return STATUS_OK;
 }

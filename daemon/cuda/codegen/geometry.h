@@ -3,7 +3,9 @@
 #define KILN_CUDA_CODEGEN_GEOMETRY_H
 
 #include "daemon/cuda/codegen/call_layout.h"
-#include "daemon/cuda/codegen/runs.h"
+#include "daemon/cuda/codegen/policy.h"
+
+#include "kernels/fused/runs_abi.h"
 
 #include <sys/param.h>
 
@@ -30,6 +32,7 @@ enum {
     GEOMETRY_MAX_SHARED_BYTES = 47 << 10, /* without asking the driver for more */
     GEOMETRY_MAX_TILE_BYTES = 1 << 20,    /* so that reductions can be sliced and fed finely */
     GEOMETRY_MAX_SPLIT_TILES = 1 << 18,   /* bounds the partial results of vast broadcasts */
+    GEOMETRY_MAX_COPIED_COST = 2048,      /* of all the copies of a program together */
 };
 
 /* The settings of rows.cuh, which explains them. */
@@ -49,18 +52,43 @@ struct row_layout {
     bool aligns; /* the strides and the width keep aligned arrays' vectors aligned */
 };
 
+/* The settings of runs.cuh, for the skeletons over views. */
+struct runs {
+    /* What the source depends on, besides the geometry's vector and unroll. */
+    uint32_t fold;
+    uint32_t shifted_unroll;
+    uint32_t patch_x, patch_y; /* 0 unless some operand is turned */
+    uint32_t tile_runs;        /* of a column reduction */
+    bool narrow;               /* 32 bits hold every index and offset */
+    bool alignable;            /* with aligned arguments, a launch is RUNS_ALIGNED */
+    bool in_order;             /* then a block takes exactly the positions of its tile */
+    struct run_pattern patterns[PHASE_MAX_OPERANDS];
+
+    /* Dimensions of the phase. */
+    uint32_t along;
+    uint32_t across; /* that of the turned operands' runs */
+    uint32_t folded; /* its innermost `fold` positions go to one thread */
+};
+
 struct geometry {
+    /* Of the phase's program alone. */
+    uint32_t cost;         /* roughly, the instructions of one position */
+    uint32_t totals_bytes; /* of all its reductions' states together */
+
     /* What the source depends on. The variant is as asked for, less what does not fit. */
     struct variant variant;
-    uint32_t vector; /* elements */
-    uint32_t unroll; /* vectors that a thread has in flight */
-    uint32_t batch;  /* likewise, single elements of a whole reduction that is not aligned */
+    uint32_t vector;   /* elements */
+    uint32_t unroll;   /* vectors that a thread has in flight */
+    uint32_t batch;    /* likewise, single elements of a whole reduction that is not aligned */
+    uint32_t in_words; /* bytes of the narrow integers that a map computes without widening, or 0 */
+    bool one_wave;     /* a reduction has few enough tiles for a warp to gather at once */
+    uint32_t rank;     /* of the dimensions and strides in a call; 0 if the phase is contiguous */
     uint32_t parameter_words;
     bool checks;
     struct call_layout call;
     uint32_t partial_bytes;
     struct row_layout rows; /* zero for other skeletons */
-    struct runs runs;       /* where phase_has_runs() */
+    struct runs runs;       /* likewise */
 
     /* What only a launch depends on. */
     struct tiling tiling;
@@ -68,10 +96,15 @@ struct geometry {
     uint64_t scratch_bytes; /* zero before and after the phase */
 };
 
-/* `forced` is NULL, or variant text that overrides the policy's choice. */
-enum status geometry_init(struct geometry *geometry, const struct phase *phase,
-                          const struct gpu_limits *gpu, const struct policy *policy,
-                          const char *forced, struct failure *failure);
+/* A skeleton's own fitting comes between these two; see skeleton_fit(). */
+void geometry_begin(struct geometry *geometry, const struct phase *phase, struct variant variant);
+void geometry_finish(struct geometry *geometry, const struct phase *phase);
+
+/* The most copies of the program that unrolling should make. */
+static inline uint32_t geometry_copies(const struct geometry *geometry)
+{
+    return GEOMETRY_MAX_COPIED_COST / geometry->cost;
+}
 
 /* What each of a block's `threads` may hold of the operands. */
 static inline uint32_t geometry_thread_bytes(uint32_t threads)
@@ -89,20 +122,15 @@ static inline bool phase_is_contiguous(const struct phase *phase)
     return phase->skeleton == SKELETON_MAP || phase->skeleton == SKELETON_REDUCE;
 }
 
-/* The dimensions in a call's table. */
-static inline uint32_t geometry_rank(const struct geometry *geometry, const struct phase *phase)
-{
-    if (phase_is_contiguous(phase))
-        return 0;
-    return phase_has_runs(phase) ? geometry->runs.rank : phase->rank;
-}
-
 /* False for an operand that is the same all along a row, as far as the kernel may assume. */
 static inline bool operand_varies(const struct phase *phase, const struct operand *operand)
 {
     return operand->level == LEVEL_ELEMENT &&
            (!phase_is_contiguous(phase) || operand->stored || operand->strides[0] != 0);
 }
+
+/* Whether a LEVEL_ELEMENT operand is memory of which each element serves one position only. */
+bool operand_streams(const struct phase *phase, const struct operand *operand);
 
 static inline uint32_t parameter_words(const struct node *node)
 {

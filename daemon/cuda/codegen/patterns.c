@@ -16,9 +16,11 @@ bool operand_is_streamed(const struct phase *phase, const struct operand *operan
            operand_elements(phase, operand) >= phase->rows * phase->width / MOST_REUSE;
 }
 
-void patterns_begin(struct runs *runs, const struct phase *phase, uint32_t along)
+void patterns_begin(struct geometry *geometry, const struct phase *phase, uint32_t along)
 {
-    *runs = (struct runs){.rank = phase->rank, .fold = 1, .along = along, .narrow = true};
+    struct runs *runs = &geometry->runs;
+    geometry->rank = phase->rank;
+    *runs = (struct runs){.fold = 1, .along = along, .narrow = true};
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
         uint128_t reach = MAX(phase->rows, phase->width), own = 0;
@@ -69,8 +71,7 @@ static int window_step(const struct runs *runs, const struct phase *phase, uint3
     return woven || labs(step) * dtype_size(operand->dtype) < VECTOR_ALIGNMENT ? (int)step : 0;
 }
 
-uint32_t patterns_most_positions(const struct geometry *geometry, const struct phase *phase,
-                                 uint32_t copies)
+uint32_t patterns_most_positions(const struct geometry *geometry, const struct phase *phase)
 {
     const struct runs *runs = &geometry->runs;
     uint32_t bytes = 0;
@@ -88,7 +89,7 @@ uint32_t patterns_most_positions(const struct geometry *geometry, const struct p
             bytes += howmany(own, operand->strides[runs->folded] ? 1 : runs->fold);
     }
     uint32_t room = geometry_thread_bytes(geometry->variant.threads);
-    return MAX(MIN(copies, room / MAX(bytes, 1)), 1);
+    return MAX(MIN(geometry_copies(geometry), room / MAX(bytes, 1)), 1);
 }
 
 uint32_t patterns_vector(const struct geometry *geometry, const struct phase *phase, uint32_t most)

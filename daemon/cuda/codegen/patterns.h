@@ -14,10 +14,9 @@ static inline uint32_t pattern_dimension(const struct runs *runs, uint32_t index
 }
 
 /* Gives the operands their roles, and starts with runs along `along` and no fold. */
-void patterns_begin(struct runs *runs, const struct phase *phase, uint32_t along);
+void patterns_begin(struct geometry *geometry, const struct phase *phase, uint32_t along);
 /* How many positions, over all of a thread's runs, its registers and the program's size allow. */
-uint32_t patterns_most_positions(const struct geometry *geometry, const struct phase *phase,
-                                 uint32_t copies);
+uint32_t patterns_most_positions(const struct geometry *geometry, const struct phase *phase);
 /* The longest run that the variant wants, of at most `most` positions. */
 uint32_t patterns_vector(const struct geometry *geometry, const struct phase *phase, uint32_t most);
 /* How many runs a thread should have in flight, with no upper limit. */

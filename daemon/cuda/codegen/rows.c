@@ -2,6 +2,7 @@
 
 #include "daemon/cuda/codegen/sweeps.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 enum {
@@ -38,18 +39,9 @@ struct fitting {
     const struct phase *phase;
     const struct gpu_limits *gpu;
     struct row_traffic traffic;
-    uint32_t cost;
     uint64_t vectors; /* in a row */
     uint32_t wanted;  /* of them for a thread */
 };
-
-bool operand_streams(const struct phase *phase, const struct operand *operand)
-{
-    for (uint32_t d = 0; d < phase->rank; d++)
-        if (operand->strides[d] == 0)
-            return false;
-    return operand_is_affine(operand);
-}
 
 static bool counts_in_a_word(const struct phase *phase, const struct operand *counter)
 {
@@ -147,7 +139,7 @@ static uint32_t room_for(const struct fitting *fitting, uint32_t threads, uint32
 {
     uint32_t thread_bytes = MIN(GEOMETRY_MAX_THREAD_BYTES, MAX_HELD_BYTES / threads);
     uint32_t copies = fitting->geometry->rows.is_simple ? MAX_SIMPLE_COPIES : MAX_DEAR_COPIES;
-    return MIN(copies / fitting->cost, thread_bytes / MAX(bytes, 1));
+    return MIN(copies / fitting->geometry->cost, thread_bytes / MAX(bytes, 1));
 }
 
 static void choose_vector(struct fitting *fitting)
@@ -357,15 +349,15 @@ static uint64_t split_width(const struct fitting *fitting)
     return MAX(howmany(phase->width, parts * batch), 1) * batch;
 }
 
-void rows_fit(struct geometry *geometry, const struct phase *phase, const struct gpu_limits *gpu,
-              uint32_t cost)
+void rows_fit(struct geometry *geometry, const struct phase *phase, const struct gpu_limits *gpu)
 {
-    struct fitting fitting = {geometry, phase, gpu, traffic_of(phase), .cost = cost};
+    struct fitting fitting = {geometry, phase, gpu, .traffic = traffic_of(phase)};
     struct row_layout *layout = &geometry->rows;
     struct variant *variant = &geometry->variant;
     variant->algorithm = MIN(variant->algorithm, ALGORITHM_REGISTERS);
 
-    layout->is_simple = cost <= SIMPLE_COST;
+    geometry->rank = phase->rank;
+    layout->is_simple = geometry->cost <= SIMPLE_COST;
     choose_vector(&fitting);
     choose_lanes(&fitting);
     choose_items(&fitting);
@@ -380,4 +372,18 @@ void rows_fit(struct geometry *geometry, const struct phase *phase, const struct
     uint64_t tile_rows = variant->threads * layout->cluster / layout->lanes * layout->depth;
     geometry->tiling = tiling_make(phase, tile_rows,
                                    layout->splits ? split_width(&fitting) : MAX(phase->width, 1));
+}
+
+uint32_t rows_write_call(uint64_t *words, struct call_tiles *tiles, const struct phase *phase,
+                         const struct geometry *geometry, bool fed)
+{
+    const struct call_layout *at = &geometry->call;
+    (void)fed;
+    words[at->body_length] = 0;
+    for (uint32_t d = 0; d < phase->rank; d++)
+        call_write_dimension(words, at, d, call_dimension_make((uint64_t)phase->shape[d]));
+    for (uint32_t i = 0; i < phase->operand_count; i++)
+        memcpy(words + at->strides + i * phase->rank, phase->operands[i].strides,
+               sizeof(int64_t) * phase->rank);
+    return tiles->tile_count * geometry->rows.cluster;
 }

@@ -1,6 +1,6 @@
 #include "daemon/cuda/codegen/rows.h"
 
-#include "daemon/cuda/codegen/source.h"
+#include "daemon/cuda/codegen/print.h"
 #include "daemon/cuda/codegen/sweeps.h"
 
 struct printer {
@@ -38,7 +38,7 @@ static void print_settings(const struct printer *printer)
         {0},
     };
     fputc('\n', printer->out);
-    source_print_settings(printer->out, settings);
+    print_defines(printer->out, settings);
 }
 
 static void print_operand(const struct printer *printer, uint32_t index)
@@ -46,7 +46,7 @@ static void print_operand(const struct printer *printer, uint32_t index)
     static const char *const accesses[] = {"STREAMED", "REUSED",  "STILL",
                                            "STEPPED",  "COUNTED", "INDEXED"};
     const struct operand *operand = &printer->phase->operands[index];
-    fprintf(printer->out, " X(%u, %s, %s", index, source_operand_type(operand),
+    fprintf(printer->out, " X(%u, %s, %s", index, operand_type(operand),
             accesses[row_access_of(printer->phase, operand)]);
 }
 
@@ -141,7 +141,7 @@ static void print_stores(const struct printer *printer, enum level level)
         const struct operand *operand = &phase->operands[store->operand];
         if (operand->level == level)
             fprintf(printer->out, "    values.o%u = narrow<%s>(n%u);\n", store->operand,
-                    source_operand_type(operand), store->node);
+                    operand_type(operand), store->node);
     }
 }
 
@@ -158,7 +158,7 @@ static void print_row_nodes(const struct printer *printer, uint32_t round)
         if (node->level != LEVEL_ELEMENT && node->round < round) {
             print_import(printer, "row", i);
         } else if (node->level != LEVEL_ELEMENT && node->round == round) {
-            source_print_node(printer->out, node, dtype_name(node->dtype), i, word);
+            print_node(printer->out, node, dtype_name(node->dtype), i, word);
             fprintf(printer->out, "    row.n%u = n%u;\n", i, i);
         } else if (is_quick_division(printer, node) && phase->nodes[node->args[1]].round == round) {
             fprintf(printer->out, "    row.d%u = n%u;\n", i, node->args[1]);
@@ -185,7 +185,7 @@ static void print_element_nodes(const struct printer *printer, uint32_t sweep)
                 fprintf(printer->out, "    const float32 n%u = divide(n%u, row.d%u);\n", i,
                         node->args[0], i);
             else
-                source_print_node(printer->out, node, dtype_name(node->dtype), i, 0);
+                print_node(printer->out, node, dtype_name(node->dtype), i, 0);
             if (sweeps_keep(sweeps, i))
                 fprintf(printer->out, "    kept.n%u = n%u;\n", i, i);
         } else if (sweeps->uses[i] >> sweep & 1) {
@@ -201,7 +201,7 @@ static void print_element_nodes(const struct printer *printer, uint32_t sweep)
     fputs("}\n", printer->out);
 }
 
-void rows_print(FILE *out, const struct phase *phase, const struct geometry *geometry)
+const char *rows_print(FILE *out, const struct phase *phase, const struct geometry *geometry)
 {
     struct printer printer = {.out = out, .phase = phase, .geometry = geometry};
     sweeps_init(&printer.sweeps, phase, geometry->rows.held);
@@ -225,4 +225,5 @@ void rows_print(FILE *out, const struct phase *phase, const struct geometry *geo
         print_row_nodes(&printer, round);
         print_element_nodes(&printer, round);
     }
+    return "kernels/fused/rows.cuh";
 }

@@ -1,4 +1,6 @@
 /* Chooses the runs of strided maps, transposes and column reductions. */
+#include "daemon/cuda/codegen/runs.h"
+
 #include "daemon/cuda/codegen/patterns.h"
 
 #include <stdlib.h>
@@ -17,6 +19,7 @@ enum {
     SHORTEST_LANE = 8,   /* below this, a partial result costs more than its elements */
 };
 
+/* Counts only the streamed operands, as the others stay in a cache. */
 struct policy_key runs_policy_key(const struct phase *phase)
 {
     struct policy_key key = {.skeleton = phase->skeleton, .element = 1};
@@ -90,8 +93,7 @@ static uint32_t reused_bytes(const struct runs *runs, const struct phase *phase,
 
 /* Spends the `unroll` on a dimension along which inputs stay the same, so that a thread loads those
    once. Where they outweigh the output, that pays even if no unrolling is wanted. */
-static void fold_for_reuse(struct geometry *geometry, const struct phase *phase, uint32_t unroll,
-                           uint32_t copies)
+static void fold_for_reuse(struct geometry *geometry, const struct phase *phase, uint32_t unroll)
 {
     struct runs *runs = &geometry->runs;
     uint32_t best = 0;
@@ -110,33 +112,33 @@ static void fold_for_reuse(struct geometry *geometry, const struct phase *phase,
         }
     }
     while (runs->fold > 1 &&
-           runs->fold * geometry->vector > patterns_most_positions(geometry, phase, copies))
+           runs->fold * geometry->vector > patterns_most_positions(geometry, phase))
         runs->fold /= 2;
 }
 
 static uint32_t choose_unroll(const struct geometry *geometry, const struct phase *phase,
-                              const struct gpu_limits *gpu, uint32_t copies)
+                              const struct gpu_limits *gpu)
 {
     uint32_t positions = geometry->vector * geometry->runs.fold;
-    uint32_t most = MAX(patterns_most_positions(geometry, phase, copies) / positions, 1);
+    uint32_t most = MAX(patterns_most_positions(geometry, phase) / positions, 1);
     return MIN(MIN(patterns_unroll(geometry, phase, gpu), MAX_UNROLL), most);
 }
 
 static void fit_strided(struct geometry *geometry, const struct phase *phase,
-                        const struct gpu_limits *gpu, uint32_t copies)
+                        const struct gpu_limits *gpu)
 {
     struct runs *runs = &geometry->runs;
     bool dense = lead_of(phase)->strides[runs->along] == 1;
     bool may_fold = dense && phase->operand_count <= MAX_FOLDED_OPERANDS;
 
-    if (may_fold && patterns_most_positions(geometry, phase, copies) >= NEAR_ELEMENTS)
+    if (may_fold && patterns_most_positions(geometry, phase) >= NEAR_ELEMENTS)
         fold_short_dimension(runs, phase);
-    uint32_t most = patterns_most_positions(geometry, phase, copies) / runs->fold;
+    uint32_t most = patterns_most_positions(geometry, phase) / runs->fold;
     geometry->vector = dense ? patterns_vector(geometry, phase, most) : 1;
     if (may_fold && runs->fold == 1 && geometry->vector > 1)
-        fold_for_reuse(geometry, phase, patterns_unroll(geometry, phase, gpu), copies);
-    geometry->unroll = choose_unroll(geometry, phase, gpu, copies);
-    runs->rank += runs->fold > 1 && runs->fold < phase->shape[runs->folded];
+        fold_for_reuse(geometry, phase, patterns_unroll(geometry, phase, gpu));
+    geometry->unroll = choose_unroll(geometry, phase, gpu);
+    geometry->rank += runs->fold > 1 && runs->fold < phase->shape[runs->folded];
 }
 
 /* As square as the two dimensions allow. A patch is at least two runs wide, for transpose.cuh. */
@@ -173,17 +175,17 @@ static uint32_t turn_inputs(struct runs *runs, const struct phase *phase)
 }
 
 static void fit_transpose(struct geometry *geometry, const struct phase *phase,
-                          const struct gpu_limits *gpu, uint32_t copies)
+                          const struct gpu_limits *gpu)
 {
     struct runs *runs = &geometry->runs;
     uint32_t bytes = turn_inputs(runs, phase);
-    uint32_t most = patterns_most_positions(geometry, phase, copies);
+    uint32_t most = patterns_most_positions(geometry, phase);
     bool dense = lead_of(phase)->strides[runs->along] == 1;
     uint32_t vector = geometry->vector =
         dense ? patterns_vector(geometry, phase, (uint32_t)MIN(most, phase->shape[runs->across]))
               : 1;
 
-    geometry->unroll = power_of_two_below(choose_unroll(geometry, phase, gpu, copies));
+    geometry->unroll = power_of_two_below(choose_unroll(geometry, phase, gpu));
     for (;;) {
         shape_patch(geometry, phase);
         uint32_t gaps = runs->patch_x / vector * MAX(vector, 4);
@@ -197,17 +199,16 @@ static void fit_transpose(struct geometry *geometry, const struct phase *phase,
 }
 
 void runs_fit_map(struct geometry *geometry, const struct phase *phase,
-                  const struct gpu_limits *gpu, uint32_t copies)
+                  const struct gpu_limits *gpu)
 {
     struct runs *runs = &geometry->runs;
-    patterns_begin(runs, phase, phase->rank - 1);
+    patterns_begin(geometry, phase, phase->rank - 1);
     if (geometry->variant.algorithm == ALGORITHM_PLAIN) {
         geometry->vector = 1;
-        geometry->unroll = MIN(patterns_most_positions(geometry, phase, copies), PLAIN_UNROLL);
+        geometry->unroll = MIN(patterns_most_positions(geometry, phase), PLAIN_UNROLL);
     } else {
         geometry->variant.algorithm = ALGORITHM_REGISTERS;
-        (phase->skeleton == SKELETON_TRANSPOSE ? fit_transpose : fit_strided)(geometry, phase, gpu,
-                                                                              copies);
+        (phase->skeleton == SKELETON_TRANSPOSE ? fit_transpose : fit_strided)(geometry, phase, gpu);
     }
     patterns_finish(geometry, phase);
     runs->in_order = !runs->patch_x && (runs->fold == 1 || runs->folded > runs->along);
@@ -294,17 +295,16 @@ static void fold_thin_rows(struct geometry *geometry, const struct phase *phase,
 
 /* `most_rows` is as many as a thread has room to keep totals for. */
 static uint32_t choose_column_runs(struct geometry *geometry, const struct phase *phase,
-                                   uint32_t copies, uint32_t most_rows)
+                                   uint32_t most_rows)
 {
     struct runs *runs = &geometry->runs;
-    uint32_t most = patterns_most_positions(geometry, phase, copies);
+    uint32_t most = patterns_most_positions(geometry, phase);
     if (geometry->variant.algorithm == ALGORITHM_PLAIN || !is_near_along(phase, runs->along))
         return 1;
 
     fold_thin_rows(geometry, phase, MIN(most, most_rows));
     bool thin = runs->fold > 1;
-    most =
-        thin ? patterns_most_positions(geometry, phase, copies) / runs->fold : MIN(most, most_rows);
+    most = thin ? patterns_most_positions(geometry, phase) / runs->fold : MIN(most, most_rows);
     /* Tiles count rows and positions, so a run cannot stop short in an inner dimension. */
     bool inner = runs->along > (thin ? phase->row_rank : 0);
     uint32_t vector = patterns_vector(geometry, phase, most);
@@ -314,21 +314,21 @@ static uint32_t choose_column_runs(struct geometry *geometry, const struct phase
 }
 
 void runs_fit_columns(struct geometry *geometry, const struct phase *phase,
-                      const struct gpu_limits *gpu, uint32_t copies, uint32_t totals_bytes)
+                      const struct gpu_limits *gpu)
 {
     struct variant *variant = &geometry->variant;
     struct runs *runs = &geometry->runs;
 
     if (variant->algorithm != ALGORITHM_PLAIN)
         variant->algorithm = ALGORITHM_REGISTERS;
-    patterns_begin(runs, phase, phase->row_rank - 1);
+    patterns_begin(geometry, phase, phase->row_rank - 1);
     uint32_t room = MIN(MAX_TOTALS_BYTES, MAX_BLOCK_TOTALS_BYTES / variant->threads);
-    geometry->vector = choose_column_runs(geometry, phase, copies, room / totals_bytes);
+    geometry->vector = choose_column_runs(geometry, phase, room / geometry->totals_bytes);
     /* A small problem is over sooner on more threads. */
     uint64_t share = howmany(phase->rows * phase->width / geometry->vector / runs->fold,
                              (uint64_t)variant->threads * gpu->multiprocessors);
-    geometry->unroll = MIN(choose_unroll(geometry, phase, gpu, copies),
-                           power_of_two_below(2 * share - (share > 0)));
+    geometry->unroll =
+        MIN(choose_unroll(geometry, phase, gpu), power_of_two_below(2 * share - (share > 0)));
     patterns_finish(geometry, phase);
 
     uint32_t run_bytes = geometry->vector * runs->fold * runs_policy_key(phase).element;
@@ -337,8 +337,9 @@ void runs_fit_columns(struct geometry *geometry, const struct phase *phase,
         uint32_t layers = variant->threads / MAX(runs->tile_runs, 32);
         uint32_t totals =
             MAX(layers * runs->tile_runs * rows_of_a_thread(geometry), variant->threads);
-        if (totals * totals_bytes <= GEOMETRY_MAX_SHARED_BYTES)
+        if (totals * geometry->totals_bytes <= GEOMETRY_MAX_SHARED_BYTES)
             break;
     }
+    geometry->one_wave = true;
     split_columns(geometry, phase, gpu, run_bytes);
 }

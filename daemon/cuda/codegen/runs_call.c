@@ -1,4 +1,6 @@
 /* What the skeletons over views are told in each call. */
+#include "daemon/cuda/codegen/runs.h"
+
 #include "daemon/cuda/codegen/patterns.h"
 
 #include <sys/param.h>
@@ -21,9 +23,9 @@ static void add_axis(struct table_axes *walk, uint32_t of, int64_t scale, uint64
 }
 
 static void walk_elements(struct table_axes *walk, const struct phase *phase,
-                          const struct runs *runs)
+                          const struct geometry *geometry)
 {
-    if (runs->rank > phase->rank)
+    if (geometry->rank > phase->rank)
         add_axis(walk, 0, 0, 1);
     for (uint32_t d = 0; d < phase->rank; d++)
         add_axis(walk, d, 1, (uint64_t)phase->shape[d]);
@@ -85,19 +87,20 @@ static void share_blocks(struct call_tiles *tiles, const struct tiling *tiling, 
     tiles->tile_count = (uint32_t)(end - first);
 }
 
-uint64_t runs_write(uint64_t *words, struct call_tiles *tiles, const struct phase *phase,
-                    const struct geometry *geometry, const uint64_t *addresses, bool exact)
+uint32_t runs_write_call(uint64_t *words, struct call_tiles *tiles, const struct phase *phase,
+                         const struct geometry *geometry, bool fed)
 {
     const struct runs *runs = &geometry->runs;
-    bool aligned = runs->alignable && patterns_aligned(geometry, phase, addresses);
+    bool aligned =
+        runs->alignable && patterns_aligned(geometry, phase, words + geometry->call.addresses);
     struct table_axes walk = {0};
 
     tiles->head = aligned ? RUNS_ALIGNED : RUNS_SHIFTED;
     if (phase->skeleton == SKELETON_COLUMNS) {
-        walk_elements(&walk, phase, runs);
-    } else if (exact && !(aligned && runs->in_order)) {
+        walk_elements(&walk, phase, geometry);
+    } else if (fed && !(aligned && runs->in_order)) {
         tiles->head = RUNS_NONE;
-        walk_elements(&walk, phase, runs);
+        walk_elements(&walk, phase, geometry);
     } else {
         uint64_t count = walk_runs(&walk, phase, geometry, aligned);
         uint64_t per_block = (uint64_t)geometry->variant.threads *
@@ -106,5 +109,6 @@ uint64_t runs_write(uint64_t *words, struct call_tiles *tiles, const struct phas
         share_blocks(tiles, &geometry->tiling, runs->patch_x ? count : howmany(count, per_block));
     }
     write_walk(words, &walk, phase, geometry);
-    return (uint64_t)phase->shape[runs->along];
+    words[geometry->call.body_length] = (uint64_t)phase->shape[runs->along];
+    return tiles->tile_count;
 }

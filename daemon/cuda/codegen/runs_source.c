@@ -1,5 +1,7 @@
 /* What the skeletons over views are told in their source. */
-#include "daemon/cuda/codegen/source.h"
+#include "daemon/cuda/codegen/runs.h"
+
+#include "daemon/cuda/codegen/print.h"
 
 static bool may_shift(const struct geometry *geometry)
 {
@@ -12,6 +14,9 @@ const char *runs_print(FILE *out, const struct phase *phase, const struct geomet
     const struct runs *runs = &geometry->runs;
     uint32_t lead = phase->stores[0].operand;
 
+    print_function(out, phase, LEVEL_ELEMENT, false);
+    if (phase_reduces(phase))
+        print_function(out, phase, LEVEL_ROW, false);
     fprintf(out,
             "#define FOLD %u\n#define SHIFTED_UNROLL %u\n#define NARROW_INDEX %d\n"
             "#define HAS_ALIGNED %d\n#define HAS_SHIFTED %d\n",

@@ -1,6 +1,6 @@
 #include "daemon/cuda/codegen/sweeps.h"
 
-#include "daemon/cuda/codegen/rows.h"
+#include "daemon/cuda/codegen/geometry.h"
 
 #include <string.h>
 

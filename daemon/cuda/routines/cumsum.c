@@ -2,7 +2,7 @@
    are cut into spans, whose totals are summed first, in the same way. */
 #include "daemon/ir/routines/cumsum.h"
 
-#include "daemon/cuda/codegen/source.h"
+#include "daemon/cuda/codegen/print.h"
 #include "daemon/cuda/routine.h"
 #include "daemon/cuda/routines/alignment.h"
 #include "daemon/ir/promotion.h"

@@ -1,6 +1,6 @@
 #include "daemon/ir/routines/histogram.h"
 
-#include "daemon/cuda/codegen/source.h"
+#include "daemon/cuda/codegen/print.h"
 #include "daemon/cuda/routine.h"
 #include "kernels/routines/histogram_abi.h"
 

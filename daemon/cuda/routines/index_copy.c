@@ -3,7 +3,7 @@
 #include "daemon/ir/routines/index_copy.h"
 
 #include "daemon/cuda/codegen/call_layout.h"
-#include "daemon/cuda/codegen/source.h"
+#include "daemon/cuda/codegen/print.h"
 #include "daemon/cuda/routine.h"
 #include "daemon/cuda/routines/alignment.h"
 #include "kernels/routines/index_copy_abi.h"

@@ -3,7 +3,7 @@
 #include "daemon/cuda/routines/radix_sort.h"
 
 #include "daemon/common/vendor.h"
-#include "daemon/cuda/codegen/source.h"
+#include "daemon/cuda/codegen/print.h"
 #include "daemon/cuda/routines/alignment.h"
 #include "daemon/cuda/shim/cub_sort.h"
 #include "kernels/routines/ranking_abi.h"

@@ -6,7 +6,7 @@
 #include "daemon/ir/routines/ranking.h"
 
 #include "config.h"
-#include "daemon/cuda/codegen/source.h"
+#include "daemon/cuda/codegen/print.h"
 #include "daemon/cuda/routines/alignment.h"
 #include "daemon/cuda/routines/radix_sort.h"
 #include "kernels/routines/ranking_abi.h"

@@ -1,0 +1,109 @@
+#include "daemon/cuda/codegen/print.h"
+
+#include "daemon/cuda/codegen/geometry.h"
+
+#include <inttypes.h>
+
+const char *operand_type(const struct operand *operand)
+{
+    return operand->access == ACCESS_COUNTER ? "counter" : stored_type(operand->dtype);
+}
+
+void print_defines(FILE *out, const struct source_setting *settings)
+{
+    for (; settings->name; settings++)
+        fprintf(out, "#define %s %u\n", settings->name, settings->value);
+}
+
+void print_node(FILE *out, const struct node *node, const char *type, uint32_t index,
+                uint32_t parameter_word)
+{
+    fprintf(out, "    const %s n%u = ", type, index);
+    if (node->op == OP_LOAD) {
+        fprintf(out, "widen(values.o%u)", node->index);
+    } else if (node->op == OP_PARAMETER) {
+        fprintf(out, "parameter<%s>(call.parameters + %u)", type, parameter_word);
+    } else if (node->op == OP_CONSTANT) {
+        fprintf(out, "constant<%s>(0x%" PRIx64 "ull, 0x%" PRIx64 "ull)", type, node->value.words[0],
+                node->value.words[1]);
+    } else if (node->op == OP_CAST) {
+        fprintf(out, "cast<%s>(n%u)", type, node->args[0]);
+    } else if (node->op == OP_REQUIRE) {
+        fprintf(out, "require(call, n%u, %u)", node->args[0], node->index);
+    } else if (node->op == OP_NARROW) {
+        fprintf(out, "widen(narrow<%s>(n%u))", dtype_name(node->index), node->args[0]);
+    } else if (op_is_reduction(node->op)) {
+        fprintf(out, "values.r%u", index);
+    } else {
+        fprintf(out, "np::%s(", op_table[node->op].name);
+        for (uint32_t i = 0; i < op_arity(node->op); i++)
+            fprintf(out, "%sn%u", i ? ", " : "", node->args[i]);
+        fputc(')', out);
+    }
+    fputs(";\n", out);
+}
+
+enum {
+    MOVED_DEPTH = 4
+};
+
+/* Whether the node only chooses among loads of the narrow float `dtype`. Their bits then need no
+   conversion, which also keeps a NaN's. */
+/* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */
+static bool is_moved(const struct phase *phase, uint32_t index, enum dtype dtype, uint32_t depth)
+{
+    const struct node *node = &phase->nodes[index];
+    if (node->op == OP_LOAD)
+        return node->dtype != dtype && phase->operands[node->index].dtype == dtype;
+    return node->op == OP_WHERE && depth && is_moved(phase, node->args[1], dtype, depth - 1) &&
+           is_moved(phase, node->args[2], dtype, depth - 1);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void print_moved(FILE *out, const struct phase *phase, uint32_t index)
+{
+    const struct node *node = &phase->nodes[index];
+    if (node->op == OP_LOAD) {
+        fprintf(out, "values.o%u", node->index);
+        return;
+    }
+    fprintf(out, "np::where(n%u, ", node->args[0]);
+    print_moved(out, phase, node->args[1]);
+    fputs(", ", out);
+    print_moved(out, phase, node->args[2]);
+    fputc(')', out);
+}
+
+void print_function(FILE *out, const struct phase *phase, enum level level, bool in_words)
+{
+    uint32_t word = 0;
+
+    fprintf(out, "\nDEVICE void %s(const Call &call, %s &values)\n{\n",
+            in_words             ? "in_words"
+            : level == LEVEL_ROW ? "per_row"
+                                 : "per_element",
+            in_words ? "Words" : "Values");
+    for (uint32_t i = 0; i < phase->node_count; i++) {
+        const struct node *node = &phase->nodes[i];
+        if (node->level == level || node->level == LEVEL_CALL)
+            print_node(out, node, in_words ? "uint32" : dtype_name(node->dtype), i, word);
+        else if (op_is_reduction(node->op))
+            fprintf(out, "    values.i%u = n%u;\n", i, node->args[0]);
+        word += node->op == OP_PARAMETER ? parameter_words(node) : 0;
+    }
+    for (const struct store *store = phase->stores; store < phase->stores + phase->store_count;
+         store++) {
+        const struct operand *operand = &phase->operands[store->operand];
+        if (operand->level != level)
+            continue;
+        if (is_moved(phase, store->node, operand->dtype, MOVED_DEPTH)) {
+            fprintf(out, "    values.o%u = ", store->operand);
+            print_moved(out, phase, store->node);
+            fputs(";\n", out);
+        } else {
+            fprintf(out, "    values.o%u = narrow<%s>(n%u);\n", store->operand,
+                    in_words ? "uint32" : stored_type(operand->dtype), store->node);
+        }
+    }
+    fputs("}\n", out);
+}

@@ -1,0 +1,32 @@
+/* Pieces of CUDA source that the skeletons and routines have in common. */
+#ifndef KILN_CUDA_CODEGEN_PRINT_H
+#define KILN_CUDA_CODEGEN_PRINT_H
+
+#include "daemon/ir/phase.h"
+
+#include <stdio.h>
+
+/* An element's type, as kernels/common/types.cuh names it. */
+static inline const char *stored_type(enum dtype dtype)
+{
+    return dtype == DTYPE_BOOL ? "stored_bool" : dtype_name(dtype);
+}
+
+const char *operand_type(const struct operand *operand);
+
+struct source_setting {
+    const char *name; /* NULL ends a table */
+    uint32_t value;
+};
+/* A #define for each. */
+void print_defines(FILE *out, const struct source_setting *settings);
+
+/* Defines the variable n`index`, from the nodes before it and from `values` and `call`. A parameter
+   is read from call.parameters[parameter_word]. */
+void print_node(FILE *out, const struct node *node, const char *type, uint32_t index,
+                uint32_t parameter_word);
+/* The nodes and stores of one level, as the function per_element() or per_row(). With `in_words`,
+   it is in_words(), which computes narrow integers in 32 bits. */
+void print_function(FILE *out, const struct phase *phase, enum level level, bool in_words);
+
+#endif

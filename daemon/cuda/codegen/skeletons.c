@@ -1,0 +1,38 @@
+#include "daemon/cuda/codegen/skeletons.h"
+
+#include "daemon/cuda/codegen/contiguous.h"
+#include "daemon/cuda/codegen/rows.h"
+#include "daemon/cuda/codegen/runs.h"
+
+const struct skeleton_code skeleton_table[SKELETON_COUNT] = {
+    [SKELETON_MAP] = {contiguous_policy_key, contiguous_fit, contiguous_print,
+                      contiguous_write_call},
+    [SKELETON_REDUCE] = {contiguous_policy_key, contiguous_fit, contiguous_print,
+                         contiguous_write_call},
+    [SKELETON_STRIDED_MAP] = {runs_policy_key, runs_fit_map, runs_print, runs_write_call},
+    [SKELETON_TRANSPOSE] = {runs_policy_key, runs_fit_map, runs_print, runs_write_call},
+    [SKELETON_COLUMNS] = {runs_policy_key, runs_fit_columns, runs_print, runs_write_call},
+    [SKELETON_ROWS] = {rows_policy_key, rows_fit, rows_print, rows_write_call},
+    [SKELETON_ROW_PROGRAM] = {rows_policy_key, rows_fit, rows_print, rows_write_call},
+};
+
+enum status skeleton_fit(struct geometry *geometry, const struct phase *phase,
+                         const struct gpu_limits *gpu, const struct policy *policy,
+                         const char *forced, struct failure *failure)
+{
+    const struct skeleton_code *code = &skeleton_table[phase->skeleton];
+    struct policy_key key = code->policy_key(phase);
+    struct variant variant = policy_choose(policy, &key);
+
+    enum status status = forced ? variant_apply(&variant, forced, failure) : STATUS_OK;
+    if (status)
+        return status;
+    if (variant.algorithm == ALGORITHM_BULK && gpu->architecture < 90)
+        return fail(failure, STATUS_INVALID, "the bulk algorithm needs sm_90; this GPU is sm_%u",
+                    gpu->architecture);
+
+    geometry_begin(geometry, phase, variant);
+    code->fit(geometry, phase, gpu);
+    geometry_finish(geometry, phase);
+    return STATUS_OK;
+}
