@@ -9,7 +9,8 @@ struct positions {
     uint64_t end;
 };
 
-/* Only then does each tile of a map touch exactly its own positions. */
+/* Whether each tile touches only its own positions. That holds for a map whose outputs are aligned,
+   since no head then shifts its tiles along the row. */
 static bool has_exact_edges(const struct phase *phase, const struct job *job)
 {
     for (uint32_t i = 0; i < phase->operand_count; i++) {

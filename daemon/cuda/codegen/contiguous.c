@@ -61,13 +61,13 @@ static void fit_threads(struct geometry *geometry, const struct phase *phase,
         geometry->vector /= 2;
     uint32_t in_flight = gpu->resident_threads * geometry->vector * MAX(traffic->input_bytes, 1);
     uint32_t wanted = traffic->inputs ? howmany(variant->flight << 10, in_flight) : 2;
-    /* Policies are tuned on maps that write as much as an input holds. One that narrows its only
-       input spends more of its time loading. */
+    /* Policies are tuned on maps that write as many bytes as one input has. A map that narrows its
+       only input spends more of its time loading, so it gets twice the loads in flight. */
     if (!phase_reduces(phase) && traffic->inputs == 1 &&
         traffic->all_bytes < 2 * traffic->input_bytes)
         wanted = howmany(variant->flight << 11, in_flight);
     geometry->unroll = MIN(MIN(wanted, MAX_UNROLL), most / geometry->vector);
-    /* The rare path must not be what sets the kernel's registers. */
+    /* Kept small, so that the rare unaligned path does not raise the kernel's register count. */
     geometry->batch = MIN(geometry->unroll * geometry->vector, traffic->widest <= 4 ? 4 : 2);
 
     uint32_t staged = variant->threads * geometry->vector * traffic->input_bytes;
@@ -79,7 +79,7 @@ static void fit_threads(struct geometry *geometry, const struct phase *phase,
         geometry->unroll = MIN(geometry->unroll, stages);
 }
 
-/* Whole waves of equal tiles. */
+/* Makes the tiles equal, and their number a multiple of the blocks that the GPU runs at once. */
 static uint64_t reduce_tile_width(const struct geometry *geometry, const struct phase *phase,
                                   const struct gpu_limits *gpu, const struct traffic *traffic)
 {
@@ -90,7 +90,8 @@ static uint64_t reduce_tile_width(const struct geometry *geometry, const struct 
     return MAX(howmany(phase->width, tiles * stride), geometry->unroll) * stride;
 }
 
-/* The size of a map's integers, if they are narrow and no result depends on higher bits; or 0. */
+/* The size of a map's integers, if they are all 8 or 16 bits and no result depends on higher bits,
+   so that they can be computed in whole words; or 0. */
 static uint32_t size_in_words(const struct phase *phase, const struct geometry *geometry)
 {
     uint32_t size = dtype_size(phase->nodes[0].dtype);
@@ -127,8 +128,8 @@ const char *contiguous_print(FILE *out, const struct phase *phase, const struct 
     return "kernels/fused/reduce.cuh";
 }
 
-/* Elements to peel until a map's output, or a reduction's input, is aligned. The narrowest operand
-   leads, as it needs the most elements. */
+/* The length of the head: the elements before a map's output, or a reduction's input, reaches an
+   aligned address. The narrowest such operand decides, as it needs the most elements. */
 static uint32_t find_head(const struct phase *phase, uint32_t threads, const uint64_t *addresses)
 {
     bool map = phase->skeleton == SKELETON_MAP;
@@ -139,7 +140,7 @@ static uint32_t find_head(const struct phase *phase, uint32_t threads, const uin
         uint32_t size = dtype_size(operand->dtype);
         if (operand_varies(phase, operand) && operand->stored == map && size < narrowest) {
             narrowest = size;
-            /* Half of a reduction's threads take an element of the head each. */
+            /* A reduction's head has at most one element for each of half the block's threads. */
             uint32_t alignment = map ? LINE_BYTES : MIN(LINE_BYTES, threads / 2 * size);
             head = (uint32_t)(-addresses[i] & (alignment - 1)) / size;
         }
@@ -158,14 +159,15 @@ static bool aligns_all(const struct phase *phase, uint64_t head, const uint64_t 
     return head < phase->width;
 }
 
-/* Finds the head, moves the addresses to the origin, and gives the length of the launch's body. */
+/* Sets the head, moves the addresses to the launch's first tile, and gives the call's
+   body_length. */
 static uint64_t place_body(const struct phase *phase, const struct geometry *geometry,
                            struct call_tiles *tiles, uint64_t *addresses)
 {
     uint64_t tile_width = geometry->tiling.tile_width, before = tiles->first_tile * tile_width;
     tiles->head = find_head(phase, geometry->variant.threads, addresses);
     bool aligned = aligns_all(phase, tiles->head, addresses);
-    /* A map keeps its head, and shifts the inputs that are out of step. */
+    /* A map with misaligned inputs still aligns its output, and shifts those inputs. */
     if (geometry->variant.algorithm == ALGORITHM_PLAIN || (!aligned && phase_reduces(phase)))
         tiles->head = CALL_UNALIGNED;
     uint64_t head = tiles->head == CALL_UNALIGNED ? 0 : tiles->head;

@@ -103,7 +103,7 @@ struct entry {
     uint64_t bytes;
 };
 
-/* With the drafts that killed workers left, and nothing else that the folder may hold. */
+/* Kiln's own files: the cubins, and any drafts that killed workers left. */
 static int is_entry(const struct dirent *file)
 {
     size_t digits = strspn(file->d_name, "0123456789abcdef");

@@ -20,7 +20,7 @@ enum {
     TABLE_BYTES = 4000
 };
 
-/* Heads are peeled up to a cache line, since a warp that straddles lines is slower. */
+/* A contiguous body starts at a cache line, since accesses that straddle lines are slower. */
 enum {
     LINE_BYTES = 128,
     VECTOR_ALIGNMENT = 16
@@ -30,42 +30,42 @@ enum {
     GEOMETRY_MAX_THREAD_BYTES = 256,      /* of operands in one thread's registers */
     GEOMETRY_MAX_BLOCK_BYTES = 128 << 10, /* and in one block's: half of the register file */
     GEOMETRY_MAX_SHARED_BYTES = 47 << 10, /* without asking the driver for more */
-    GEOMETRY_MAX_TILE_BYTES = 1 << 20,    /* so that reductions can be sliced and fed finely */
-    GEOMETRY_MAX_SPLIT_TILES = 1 << 18,   /* bounds the partial results of vast broadcasts */
+    GEOMETRY_MAX_TILE_BYTES = 1 << 20,    /* so that a launch or a window can be kept small */
+    GEOMETRY_MAX_SPLIT_TILES = 1 << 18,   /* bounds the scratch memory of a huge broadcast's sum */
     GEOMETRY_MAX_COPIED_COST = 2048,      /* of all the copies of a program together */
 };
 
-/* The settings of rows.cuh, which explains them. */
+/* The settings of rows.cuh. */
 struct row_layout {
-    uint32_t lanes;
-    uint32_t cluster; /* blocks to a tile */
-    uint32_t depth;
-    uint32_t edges;
-    uint32_t lead; /* the operand whose alignment the edges follow */
-    uint32_t ahead;
+    uint32_t lanes;   /* threads that share a row */
+    uint32_t cluster; /* blocks that share a tile */
+    uint32_t depth;   /* rows that a thread works on */
+    uint32_t edges;   /* the most elements outside whole vectors that a lane takes */
+    uint32_t lead;    /* the operand whose alignment the edges follow */
+    uint32_t ahead;   /* how many tiles ahead a block prefetches, or 0 */
     uint32_t multiprocessors;
     uint32_t resident; /* blocks that a multiprocessor must have registers for, or 0 */
-    bool is_simple;    /* the program is cheap enough to be worth more code */
-    bool held;
-    bool holds_all; /* weights as well */
-    bool splits;
-    bool aligns; /* the strides and the width keep aligned arrays' vectors aligned */
+    bool is_simple;    /* the program is cheap enough for more unrolling and fast paths */
+    bool held;         /* the row stays in registers through the sweeps */
+    bool holds_all;    /* operands that rows share, such as weights, are held too */
+    bool splits;       /* a row may take several tiles */
+    bool aligns;       /* aligned arrays have aligned rows, so kiln_aligned is compiled */
 };
 
 /* The settings of runs.cuh, for the skeletons over views. */
 struct runs {
     /* What the source depends on, besides the geometry's vector and unroll. */
-    uint32_t fold;
-    uint32_t shifted_unroll;
+    uint32_t fold;             /* positions along `folded` that a thread takes with each run */
+    uint32_t shifted_unroll;   /* the unroll of a launch that is not aligned */
     uint32_t patch_x, patch_y; /* 0 unless some operand is turned */
     uint32_t tile_runs;        /* of a column reduction */
     bool narrow;               /* 32 bits hold every index and offset */
     bool alignable;            /* with aligned arguments, a launch is RUNS_ALIGNED */
-    bool in_order;             /* then a block takes exactly the positions of its tile */
+    bool in_order;             /* an aligned launch's blocks touch only their own tiles */
     struct run_pattern patterns[PHASE_MAX_OPERANDS];
 
     /* Dimensions of the phase. */
-    uint32_t along;
+    uint32_t along;  /* that of the runs */
     uint32_t across; /* that of the turned operands' runs */
     uint32_t folded; /* its innermost `fold` positions go to one thread */
 };
@@ -75,13 +75,13 @@ struct geometry {
     uint32_t cost;         /* roughly, the instructions of one position */
     uint32_t totals_bytes; /* of all its reductions' states together */
 
-    /* What the source depends on. The variant is as asked for, less what does not fit. */
+    /* What the source depends on. The variant is the one asked for, cut down to what fits. */
     struct variant variant;
     uint32_t vector;   /* elements */
     uint32_t unroll;   /* vectors that a thread has in flight */
-    uint32_t batch;    /* likewise, single elements of a whole reduction that is not aligned */
+    uint32_t batch;    /* elements in flight, where a whole reduction is not aligned */
     uint32_t in_words; /* bytes of the narrow integers that a map computes without widening, or 0 */
-    bool one_wave;     /* a reduction has few enough tiles for a warp to gather at once */
+    bool one_wave;     /* a reduction gathers more partial results at once; see totals.cuh */
     uint32_t rank;     /* of the dimensions and strides in a call; 0 if the phase is contiguous */
     uint32_t parameter_words;
     bool checks;
@@ -92,8 +92,8 @@ struct geometry {
 
     /* What only a launch depends on. */
     struct tiling tiling;
-    uint64_t ticket_bytes;  /* the scratch begins with these, and goes on with the partials */
-    uint64_t scratch_bytes; /* zero before and after the phase */
+    uint64_t ticket_bytes;  /* the scratch memory has the tickets, then the partial results */
+    uint64_t scratch_bytes; /* it holds zeros before and after the phase */
 };
 
 /* A skeleton's own fitting comes between these two; see skeleton_fit(). */
@@ -122,14 +122,15 @@ static inline bool phase_is_contiguous(const struct phase *phase)
     return phase->skeleton == SKELETON_MAP || phase->skeleton == SKELETON_REDUCE;
 }
 
-/* False for an operand that is the same all along a row, as far as the kernel may assume. */
+/* False where the kernel loads the operand once for a whole row. Only the contiguous skeletons do
+   that for a LEVEL_ELEMENT operand, where its stride is 0. */
 static inline bool operand_varies(const struct phase *phase, const struct operand *operand)
 {
     return operand->level == LEVEL_ELEMENT &&
            (!phase_is_contiguous(phase) || operand->stored || operand->strides[0] != 0);
 }
 
-/* Whether a LEVEL_ELEMENT operand is memory of which each element serves one position only. */
+/* Whether a LEVEL_ELEMENT operand is in memory and is broadcast along no dimension. */
 bool operand_streams(const struct phase *phase, const struct operand *operand);
 
 static inline uint32_t parameter_words(const struct node *node)
@@ -137,7 +138,8 @@ static inline uint32_t parameter_words(const struct node *node)
     return (dtype_size(node->dtype) + 7) / 8;
 }
 
-/* What reduction `index` is worked in: no wider than the bits of its result that are used. */
+/* The dtype in which node `index` reduces. A wide integer sum that is only ever truncated to 32
+   bits or fewer is done in 32. */
 enum dtype reduction_dtype(const struct phase *phase, uint32_t index);
 
 #endif

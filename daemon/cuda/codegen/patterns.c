@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 enum {
-    MOST_REUSE = 8,   /* of a streamed operand's elements */
-    STEADY_SHARE = 4, /* runs in flight that usually share one of a steady operand */
+    MOST_REUSE = 8,   /* times that a streamed operand's elements may be read */
+    STEADY_SHARE = 4, /* runs in flight that usually share one load of a steady operand */
     MAX_KNOWN = 64,   /* larger counters stay out of the source */
     NARROW_LIMIT = INT32_MAX - (1 << 20), /* leaves room for the lanes past the end */
 };
@@ -49,14 +49,16 @@ static bool is_steady(const struct phase *phase, const struct operand *operand)
            moves_only(phase, operand, 0, phase->row_rank);
 }
 
-/* Whether the fold's positions lie between those of the run. */
+/* Whether the operand's elements along the fold lie in the gaps between those along the run, as the
+   channels of an image with channels last do. */
 static bool is_woven(const struct runs *runs, const struct operand *operand, int64_t step)
 {
     int64_t weave = runs->fold > 1 ? labs(operand->strides[runs->folded]) : 0;
     return weave && weave * (runs->fold - 1) < labs(step);
 }
 
-/* The step of operand `index`, if a window should hold its runs; or 0. */
+/* The stride of operand `index` along a run, if its runs should be moved as windows (see
+   window.cuh); otherwise 0. */
 static int window_step(const struct runs *runs, const struct phase *phase, uint32_t index)
 {
     const struct operand *operand = &phase->operands[index];
@@ -103,7 +105,7 @@ uint32_t patterns_vector(const struct geometry *geometry, const struct phase *ph
         if (runs->patterns[i].role == RUN_COUNTER)
             continue;
         if (runs->patterns[i].role == RUN_REUSED)
-            size = step ? size / 2 : 1; /* it may take two accesses */
+            size = step ? size / 2 : 1; /* a reused operand may take two accesses */
         else if (operand->stored && step)
             size *= step & -step; /* so that neighbouring threads write neighbouring bytes */
         widest = MAX(widest, size);

@@ -4,7 +4,8 @@
 
 #include "daemon/cuda/codegen/geometry.h"
 
-/* Whether it is memory that the phase passes over about once. */
+/* Whether it is memory that the phase reads or writes about once, so that caching it gains
+   little. */
 bool operand_is_streamed(const struct phase *phase, const struct operand *operand);
 
 /* The dimension along which operand `index` is moved. */
@@ -19,7 +20,7 @@ void patterns_begin(struct geometry *geometry, const struct phase *phase, uint32
 uint32_t patterns_most_positions(const struct geometry *geometry, const struct phase *phase);
 /* The longest run that the variant wants, of at most `most` positions. */
 uint32_t patterns_vector(const struct geometry *geometry, const struct phase *phase, uint32_t most);
-/* How many runs a thread should have in flight, with no upper limit. */
+/* How many runs a thread needs in flight to meet the variant's `flight`. The caller limits it. */
 uint32_t patterns_unroll(const struct geometry *geometry, const struct phase *phase,
                          const struct gpu_limits *gpu);
 /* Once the vector, the unroll and the fold are settled, fills in the rest. */

@@ -11,20 +11,20 @@ enum {
     MAX_ITEMS = 16,
     MAX_LOOPED_ITEMS = 8,
     MAX_DEPTH = 8,
-    SIMPLE_COST = 160,        /* a dearer program is bound by its arithmetic, and slow to compile */
+    SIMPLE_COST = 160,        /* a costlier program is compute-bound, and slow to compile */
     MAX_SIMPLE_COPIES = 8192, /* the cost of all the copies of a program that unrolling makes */
     MAX_DEAR_COPIES = 3072,
     MAX_HELD_BYTES = 160 << 10, /* of a row in one block's registers */
-    SPARE_THREAD_BYTES = 64,    /* up to here, weights are held too, and arrive sooner */
-    WORKING_REGISTERS = 16,     /* that such a program needs beside the row */
+    SPARE_THREAD_BYTES = 64,    /* if a thread holds no more, it holds the weights too */
+    WORKING_REGISTERS = 16,     /* that a simple program needs besides the row */
     USUAL_REGISTERS = 64,
     REGISTER_FILE = 65536,
     SHORT_ROW_BYTES = 256,
-    SEGMENT_BYTES = 64, /* that a row's lanes take side by side, at the least */
-    LONGEST_LANE = 512, /* batches that one thread sums in turn, for accuracy */
+    SEGMENT_BYTES = 64, /* the least that a row's lanes load side by side */
+    LONGEST_LANE = 512, /* the most batches that a thread sums in turn, for accuracy */
 };
 
-/* The bytes at one position. */
+/* What the operands move for one position. */
 struct row_traffic {
     uint32_t widest;
     uint32_t streams;
@@ -40,7 +40,7 @@ struct fitting {
     const struct gpu_limits *gpu;
     struct row_traffic traffic;
     uint64_t vectors; /* in a row */
-    uint32_t wanted;  /* of them for a thread */
+    uint32_t wanted;  /* vectors for each thread, to meet the variant's `flight` */
 };
 
 static bool counts_in_a_word(const struct phase *phase, const struct operand *counter)
@@ -128,13 +128,13 @@ static bool is_flat(const struct phase *phase)
     return phase->rank == phase->row_rank + 1;
 }
 
-/* Whether the row is long enough to be worth taking edges off. */
+/* Whether the row is long enough to be worth cutting into aligned vectors and edges. */
 static bool may_have_edges(const struct phase *phase, uint32_t vector)
 {
     return is_flat(phase) && vector > 1 && phase->width >= 8 * (uint64_t)vector;
 }
 
-/* The positions of which a thread has room for `bytes` each. */
+/* How many positions of `bytes` each a thread may hold, given its registers and the code's size. */
 static uint32_t room_for(const struct fitting *fitting, uint32_t threads, uint32_t bytes)
 {
     uint32_t thread_bytes = MIN(GEOMETRY_MAX_THREAD_BYTES, MAX_HELD_BYTES / threads);
@@ -166,7 +166,8 @@ static void choose_vector(struct fitting *fitting)
     fitting->wanted = MAX(MIN(fitting->wanted, room / vector), 1);
 }
 
-/* Enough that each has no more vectors than it wants, and that together they take whole sectors. */
+/* Enough lanes that none has more than the wanted vectors, and that together they load whole
+   32-byte sectors. */
 static uint32_t lanes_wanted(const struct fitting *fitting)
 {
     uint32_t vector = fitting->geometry->vector;
@@ -186,7 +187,8 @@ static bool fills_gpu(const struct fitting *fitting, uint64_t threads)
     return threads >= (uint64_t)fitting->gpu->multiprocessors * fitting->gpu->resident_threads / 4;
 }
 
-/* A row that outgrows the policy's block takes a cluster of them, and then larger blocks. */
+/* A row program whose row needs more lanes than a block has takes a cluster of blocks, and beyond
+   that larger blocks. */
 static void choose_lanes(struct fitting *fitting)
 {
     struct row_layout *layout = &fitting->geometry->rows;
@@ -196,7 +198,7 @@ static void choose_lanes(struct fitting *fitting)
 
     layout->cluster = fused ? MIN(howmany(lanes, *threads), largest_cluster(fitting->gpu)) : 1;
     uint32_t most = fused ? MAX_THREADS * layout->cluster : *threads;
-    /* Few rows are spread thinner. */
+    /* With too few rows to fill the GPU, each gets more lanes. */
     while (lanes < MIN(fitting->vectors, MAX_THREADS / 2) &&
            !fills_gpu(fitting, fitting->phase->rows * lanes))
         lanes *= 2;
@@ -204,7 +206,7 @@ static void choose_lanes(struct fitting *fitting)
     *threads = MAX(*threads, layout->lanes / layout->cluster);
 }
 
-/* At one position, the most that is in registers before or between the sweeps. */
+/* The most bytes for one position that stay in registers before or between the sweeps. */
 static uint32_t held_bytes(const struct phase *phase)
 {
     struct sweep_plan sweeps;
@@ -226,14 +228,17 @@ static uint32_t held_bytes(const struct phase *phase)
     return most;
 }
 
-/* Few numbers, so that many widths share a kernel. */
+/* Rounds up to one of a few values, so that many widths share a kernel. */
 static uint64_t round_items(uint64_t items)
 {
     return items <= 6 ? items : items <= 12 ? roundup(items, 2UL) : roundup(items, 4UL);
 }
 
-/* Left alone, the compiler takes a few registers more than a simple program needs, at the price of
-   a whole block. For any other program it knows best. */
+/*
+ * The minimum of blocks for __launch_bounds__, or 0 for none. Without it, the compiler gives a
+ * simple program a few more registers than it needs, and a multiprocessor then holds one block
+ * fewer. Other programs are best left to the compiler.
+ */
 static uint32_t resident_blocks(const struct fitting *fitting, uint32_t thread_bytes)
 {
     const struct geometry *geometry = fitting->geometry;
@@ -267,7 +272,8 @@ static void choose_items(struct fitting *fitting)
     }
 
     geometry->unroll = (uint32_t)items;
-    /* Half of what is wanted will do, as it does for a row that is just over a power of two. */
+    /* Gives a thread more short rows, up to half of the wanted vectors. Half is enough: a row just
+       longer than a power of two gets no more than that either. */
     while (layout->lanes <= 32 && layout->depth < MAX_DEPTH &&
            2 * items * layout->depth <= MIN(most, howmany(fitting->wanted, 2)) &&
            fills_gpu(fitting, fitting->phase->rows * layout->lanes / layout->depth / 2))
@@ -282,7 +288,7 @@ static bool has_vectors(const struct phase *phase, const struct operand *operand
     return operand->level == LEVEL_ELEMENT && row_access_of(phase, operand) <= ROW_ACCESS_REUSED;
 }
 
-/* The operand whose vectors are aligned: a store if there is one, as loads can be spliced. */
+/* Picks the operand whose vectors will be aligned: a store if possible, as loads can be spliced. */
 static bool find_lead(const struct phase *phase, uint32_t *lead)
 {
     uint32_t best = 0;
@@ -336,7 +342,7 @@ bool rows_are_aligned(const struct phase *phase, const struct geometry *geometry
     return geometry->rows.aligns;
 }
 
-/* Whole waves of equal tiles, none of them long. */
+/* Cuts a row into equal tiles: enough to fill the GPU, and short enough to keep sums accurate. */
 static uint64_t split_width(const struct fitting *fitting)
 {
     const struct geometry *geometry = fitting->geometry;

@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-/* As in rows_access.cuh. */
+/* How an operand moves along a row. `enum Access` of rows_access.cuh explains each. */
 enum row_access {
     ROW_ACCESS_STREAMED,
     ROW_ACCESS_REUSED,

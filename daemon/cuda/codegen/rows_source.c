@@ -100,7 +100,7 @@ static void print_paired_extremes(const struct printer *printer)
     fputc('\n', printer->out);
 }
 
-/* The usual steps are part of the code, which then has fewer arguments to wait for. */
+/* The usual strides between rows (0, 1, the width) are compiled in, which saves loading them. */
 static void print_row_steps(const struct printer *printer)
 {
     const struct phase *phase = printer->phase;
@@ -205,7 +205,7 @@ const char *rows_print(FILE *out, const struct phase *phase, const struct geomet
 {
     struct printer printer = {.out = out, .phase = phase, .geometry = geometry};
     sweeps_init(&printer.sweeps, phase, geometry->rows.held);
-    /* A check must never see a quotient that is yet to be put right. */
+    /* A quick quotient may be wrong until it is redone, so a program with checks takes none. */
     printer.divides_quickly = geometry->rows.is_simple && geometry->vector > 1;
     for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++)
         printer.divides_quickly &= node->op != OP_REQUIRE || node->level != LEVEL_ELEMENT;

@@ -10,12 +10,12 @@ enum {
     MAX_UNROLL = 8,
     PLAIN_UNROLL = 4,
     MAX_TURNED = 16,
-    /* So that a table has room for a dimension more. */
+    /* A fold can add a dimension to the call, which must still fit CALL_MAX_WORDS. */
     MAX_FOLDED_OPERANDS = PHASE_MAX_OPERANDS / 2,
     MAX_TOTALS_BYTES = 128, /* of one thread */
     MAX_BLOCK_TOTALS_BYTES = 64 << 10,
     SECTOR_BYTES = 32,
-    LONGEST_LANE = 2048, /* elements that one thread sums in turn, for accuracy */
+    LONGEST_LANE = 2048, /* the most elements that a thread sums in turn, for accuracy */
     SHORTEST_LANE = 8,   /* below this, a partial result costs more than its elements */
 };
 
@@ -44,16 +44,18 @@ static const struct operand *lead_of(const struct phase *phase)
     return &phase->operands[phase->stores[0].operand];
 }
 
-/* Whether the output is aligned alike all along the dimension, as a fold's stores need. */
+/* Whether a step along dimension `d` keeps the output's alignment, as a fold's stores need. */
 static bool stays_aligned(const struct phase *phase, uint32_t d)
 {
     const struct operand *lead = lead_of(phase);
     return lead->strides[d] * dtype_size(lead->dtype) % VECTOR_ALIGNMENT == 0;
 }
 
-/* Looks for a short dimension whose elements lie between those of a long one: in the output, as in
-   a stack of pairs, or in an input, as in an image of three channels. One along which a large input
-   stays the same, as in any other stack, is worth folding too. */
+/*
+ * Folds a short dimension whose elements lie between those of a long one: in the output, as in a
+ * stack of pairs, or in an input, as in an image of three channels. It also folds one along which a
+ * streamed input is broadcast, as in other stacks.
+ */
 static void fold_short_dimension(struct runs *runs, const struct phase *phase)
 {
     uint32_t last = phase->rank - 1;
@@ -79,7 +81,7 @@ static void fold_short_dimension(struct runs *runs, const struct phase *phase)
     }
 }
 
-/* At one position, of the inputs that vary along a run and stay the same along dimension `d`. */
+/* The bytes for one position of the inputs that vary along a run and are broadcast along `d`. */
 static uint32_t reused_bytes(const struct runs *runs, const struct phase *phase, uint32_t d)
 {
     uint32_t bytes = 0;
@@ -91,8 +93,8 @@ static uint32_t reused_bytes(const struct runs *runs, const struct phase *phase,
     return bytes;
 }
 
-/* Spends the `unroll` on a dimension along which inputs stay the same, so that a thread loads those
-   once. Where they outweigh the output, that pays even if no unrolling is wanted. */
+/* Instead of unrolling, folds a dimension along which some inputs are broadcast, so that a thread
+   loads those once. If they are larger than the output, that pays even where `unroll` is 1. */
 static void fold_for_reuse(struct geometry *geometry, const struct phase *phase, uint32_t unroll)
 {
     struct runs *runs = &geometry->runs;
@@ -141,7 +143,8 @@ static void fit_strided(struct geometry *geometry, const struct phase *phase,
     geometry->rank += runs->fold > 1 && runs->fold < phase->shape[runs->folded];
 }
 
-/* As square as the two dimensions allow. A patch is at least two runs wide, for transpose.cuh. */
+/* Makes the patch as square as its dimensions allow. transpose.cuh needs it two runs wide or
+   more. */
 static void shape_patch(struct geometry *geometry, const struct phase *phase)
 {
     struct runs *runs = &geometry->runs;
@@ -218,8 +221,9 @@ void runs_fit_map(struct geometry *geometry, const struct phase *phase,
 }
 
 /*
- * Narrow tiles fill the GPU with fewer partial results, and a tile of one cache line still moves
- * at full speed. Only a problem too small to fill the GPU is worth cutting finer.
+ * How many runs wide a tile of a column reduction is. Narrow tiles fill the GPU with fewer partial
+ * results, and one cache line is wide enough for full speed. Only a problem too small to fill the
+ * GPU gets narrower ones.
  */
 static uint32_t choose_tile_runs(const struct geometry *geometry, const struct phase *phase,
                                  const struct gpu_limits *gpu, uint32_t run_bytes)
@@ -248,7 +252,7 @@ static uint32_t rows_of_a_thread(const struct geometry *geometry)
     return geometry->runs.fold > 1 ? geometry->runs.fold : geometry->vector;
 }
 
-/* Whole waves of equal tiles. */
+/* Splits the columns into equal tiles, about a multiple of the blocks that the GPU runs at once. */
 static void split_columns(struct geometry *geometry, const struct phase *phase,
                           const struct gpu_limits *gpu, uint32_t run_bytes)
 {
@@ -280,7 +284,8 @@ static bool is_near_along(const struct phase *phase, uint32_t d)
     return false;
 }
 
-/* Long columns of a few neighbouring rows are better taken in runs that go down them. */
+/* With only a few long rows, as an image's channels are, a thread takes all of them as its fold,
+   and its runs lie along the positions. */
 static void fold_thin_rows(struct geometry *geometry, const struct phase *phase, uint32_t most_rows)
 {
     struct runs *runs = &geometry->runs;
@@ -293,7 +298,7 @@ static void fold_thin_rows(struct geometry *geometry, const struct phase *phase,
     }
 }
 
-/* `most_rows` is as many as a thread has room to keep totals for. */
+/* Gives the length of a run. A thread has room for the totals of `most_rows` rows. */
 static uint32_t choose_column_runs(struct geometry *geometry, const struct phase *phase,
                                    uint32_t most_rows)
 {
@@ -305,7 +310,7 @@ static uint32_t choose_column_runs(struct geometry *geometry, const struct phase
     fold_thin_rows(geometry, phase, MIN(most, most_rows));
     bool thin = runs->fold > 1;
     most = thin ? patterns_most_positions(geometry, phase) / runs->fold : MIN(most, most_rows);
-    /* Tiles count rows and positions, so a run cannot stop short in an inner dimension. */
+    /* Tiles number the rows and positions flat, so a run must divide an inner dimension exactly. */
     bool inner = runs->along > (thin ? phase->row_rank : 0);
     uint32_t vector = patterns_vector(geometry, phase, most);
     while (inner && phase->shape[runs->along] % vector)
@@ -324,7 +329,7 @@ void runs_fit_columns(struct geometry *geometry, const struct phase *phase,
     patterns_begin(geometry, phase, phase->row_rank - 1);
     uint32_t room = MIN(MAX_TOTALS_BYTES, MAX_BLOCK_TOTALS_BYTES / variant->threads);
     geometry->vector = choose_column_runs(geometry, phase, room / geometry->totals_bytes);
-    /* A small problem is over sooner on more threads. */
+    /* A small problem is unrolled less, so that it spreads over more threads. */
     uint64_t share = howmany(phase->rows * phase->width / geometry->vector / runs->fold,
                              (uint64_t)variant->threads * gpu->multiprocessors);
     geometry->unroll =

@@ -1,11 +1,12 @@
-/* What the skeletons over views are told in each call. */
+/* The part of a call's table that is particular to the skeletons over views. */
 #include "daemon/cuda/codegen/runs.h"
 
 #include "daemon/cuda/codegen/patterns.h"
 
 #include <sys/param.h>
 
-/* One dimension of a call's table, which takes `scale` steps at a time along one of the phase's. */
+/* One dimension of a call's table. A step along it is `scale` steps along the phase's dimension
+   `of`. */
 struct axis {
     uint32_t of;
     int64_t scale;
@@ -31,7 +32,8 @@ static void walk_elements(struct table_axes *walk, const struct phase *phase,
         add_axis(walk, d, 1, (uint64_t)phase->shape[d]);
 }
 
-/* Gives the number of runs, or of patches. */
+/* Lays the table's dimensions out in runs, or for a transpose in patches, and gives their
+   number. */
 static uint64_t walk_runs(struct table_axes *walk, const struct phase *phase,
                           const struct geometry *geometry, bool aligned)
 {
@@ -43,7 +45,7 @@ static uint64_t walk_runs(struct table_axes *walk, const struct phase *phase,
             add_axis(walk, d, fold, (uint64_t)phase->shape[d] / fold);
     }
 
-    /* A row that starts out of step reaches up to a run further. */
+    /* A misaligned row's first run starts before the row does, so the row may need one run more. */
     uint64_t length = (uint64_t)phase->shape[runs->along] + (aligned ? 0 : geometry->vector - 1);
     uint64_t step = geometry->vector, count = 1;
     if (runs->patch_x) {
@@ -75,7 +77,8 @@ static void write_walk(uint64_t *words, const struct table_axes *walk, const str
     }
 }
 
-/* Gives the tiles their share of the phase's `blocks`, which are no fewer than all its tiles. */
+/* The whole phase may need more `blocks` than it has tiles, as shifted runs do. This turns a range
+   of tiles into the same share of the blocks. */
 static void share_blocks(struct call_tiles *tiles, const struct tiling *tiling, uint64_t blocks)
 {
     uint64_t all = tiling_count(tiling), first = tiles->first_tile, end = first + tiles->tile_count;

@@ -1,4 +1,4 @@
-/* What the skeletons over views are told in their source. */
+/* The part of a kernel's source that is particular to the skeletons over views. */
 #include "daemon/cuda/codegen/runs.h"
 
 #include "daemon/cuda/codegen/print.h"

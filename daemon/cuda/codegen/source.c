@@ -72,7 +72,7 @@ static void print_operands(FILE *out, const struct phase *phase)
     }
 }
 
-/* The load whose words the reduction can take as they are, or NULL. */
+/* The load of narrow integers that the reduction can take without unpacking them, or NULL. */
 static const struct node *packed_load(const struct phase *phase, const struct geometry *geometry,
                                       const struct node *reduction)
 {

@@ -4,9 +4,9 @@
 
 #include <string.h>
 
-/* All that goes into a node at one position. */
+/* What computing a node again would take. */
 struct ancestry {
-    uint128_t streams; /* a bit for each operand that would be held for it */
+    uint128_t streams; /* a bit for each streamed operand, which would have to be held */
     bool slow;
 };
 

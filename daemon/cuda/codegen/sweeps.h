@@ -10,7 +10,8 @@ struct sweep_plan {
     uint16_t computes[PHASE_MAX_NODES];
 };
 
-/* With `keeps`, a value is kept where it is dear, or smaller than the loads that it is made of. */
+/* With `keeps`, a value stays in registers for later sweeps if it is costly, or takes less room
+   than the loads that it comes from. Other values are computed again. */
 void sweeps_init(struct sweep_plan *sweeps, const struct phase *phase, bool keeps);
 
 static inline bool sweeps_keep(const struct sweep_plan *sweeps, uint32_t node)

@@ -17,7 +17,7 @@ struct call_memory {
     uint64_t verdict; /* a byte in host memory, for one launch */
 };
 
-/* Of the operand's first element; for a counter, its value. */
+/* The address of the operand's first element; for a counter, its first value. */
 uint64_t operand_address(const struct operand *operand, const struct job *job,
                          const struct call_memory *memory);
 

@@ -25,7 +25,7 @@ struct variant {
     uint32_t flight;  /* KiB of loads to have in flight on each multiprocessor */
     uint32_t load;    /* cache hints */
     uint32_t store;
-    uint32_t blocks; /* tiles of a whole reduction, for each multiprocessor */
+    uint32_t blocks; /* tiles of a reduction, or tiles to prefetch, for each multiprocessor */
     uint32_t calls;  /* that may share a launch */
 };
 
