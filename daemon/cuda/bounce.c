@@ -9,12 +9,13 @@
 
 enum {
     BOUNCE_COUNT = 3,        /* one uploads, one computes and one downloads */
-    BOUNCE_BYTES = 12 << 20, /* a slice, and the tile by which it may run over */
+    BOUNCE_BYTES = 12 << 20, /* a slice, and the one tile by which a launch may exceed it */
     /* Measured: with fewer bytes in a whole phase, the kernel is quicker in place. */
     LEAST_COPIED_BYTES = 16 << 20,
 };
 
-/* A chunk's copies in one direction. Events that kept time would cost 7% of their rate. */
+/* A chunk's copies in one direction. Their events have timing disabled, as it would slow the copies
+   by 7%. */
 struct bounce_direction {
     CUstream stream;
     CUevent end;
@@ -25,7 +26,7 @@ struct bounce {
     CUdeviceptr memory;
     const struct launch *launch; /* NULL while it is free */
     struct bounce_direction upload, download;
-    CUevent turn; /* marks a point of the lane for a copy to wait for */
+    CUevent turn; /* recorded in the lane, for a copy to wait on */
     uint64_t taken_ns;
     struct chunk chunk;
     struct job job;
@@ -110,7 +111,7 @@ const struct part *bounce_part(const struct bounce *bounce)
     return &bounce->part;
 }
 
-/* No copy may span two pinned pieces. */
+/* A host buffer is pinned in pieces (see memory.h), and one copy may not span two of them. */
 static CUresult queue_transfer(const struct transfer *transfer, CUdeviceptr bounce, CUstream stream)
 {
     CUresult result = CUDA_SUCCESS;

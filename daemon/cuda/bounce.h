@@ -10,7 +10,8 @@
 
 struct bounce;
 
-/* The buffers are one allocation. Their device memory is taken when it is first needed. */
+/* Makes backend->bounces, which the caller frees with free(). A buffer's device memory is allocated
+   when it is first needed. */
 enum status bounces_open(struct backend *backend, struct failure *failure);
 
 /* NULL where the launch is better run in place, or no bounce buffer is to be had. */

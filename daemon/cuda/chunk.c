@@ -9,8 +9,8 @@ struct positions {
     uint64_t end;
 };
 
-/* Whether each tile touches only its own positions. That holds for a map whose outputs are aligned,
-   since no head then shifts its tiles along the row. */
+/* Whether each tile touches only the positions that the tiling gives it. A map with a misaligned
+   output does not: it first peels off a head, which shifts every tile along the row. */
 static bool has_exact_edges(const struct phase *phase, const struct job *job)
 {
     for (uint32_t i = 0; i < phase->operand_count; i++) {
@@ -31,7 +31,9 @@ static struct positions reach_of(const struct part *part, const struct phase *ph
     return (struct positions){first, MIN(end + slack, phase->width)};
 }
 
-/* One range for all of an argument's operands. False where it has to be used in place. */
+/* Finds one range of host bytes that covers all operands of the transfer's argument. False if the
+   argument is to be used in place: a download would overwrite bytes that these tiles do not write,
+   or an upload would copy more than they read. */
 static bool find_range(struct transfer *transfer, const struct phase *phase, const struct job *job,
                        struct positions reach, bool exact)
 {

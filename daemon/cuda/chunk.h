@@ -8,7 +8,8 @@
 #include "daemon/worker/backend.h"
 
 enum {
-    /* An array keeps its address modulo this, so the kernel peels and sums as it would in place. */
+    /* A copy keeps its array's address modulo this. The order of a sum depends on alignment, so the
+       copy then gives the same bits as the array itself. */
     CHUNK_ALIGNMENT = 256
 };
 

@@ -169,7 +169,7 @@ enum status device_check(struct backend *backend, struct failure *failure)
                          failure);
 }
 
-/* Releasing the context frees all that the parts have on the device. */
+/* Releasing the context frees everything on the device, so only host memory is freed here. */
 void device_close(struct backend *backend)
 {
     if (backend->context)

@@ -35,7 +35,7 @@ CUresult graphs_launch(struct graphs *graphs, const CUDA_KERNEL_NODE_PARAMS *ker
         return launch_plainly(kernel, stream);
     }
 
-    /* Runs that are queued already keep their arguments. */
+    /* Safe while the graph is in flight: launches that are already queued keep their arguments. */
     CUresult result = graph->ready
                           ? cuGraphExecKernelNodeSetParams(graph->ready, graph->node, kernel)
                           : make(graph, kernel);
@@ -43,7 +43,7 @@ CUresult graphs_launch(struct graphs *graphs, const CUDA_KERNEL_NODE_PARAMS *ker
         result = cuGraphLaunch(graph->ready, stream);
     if (result != CUDA_ERROR_OUT_OF_MEMORY)
         return result;
-    /* A call that needs no memory still runs on a GPU that is full. */
+    /* A graph takes device memory. Doing without lets a call run even on a full GPU. */
     destroy(graph);
     return launch_plainly(kernel, stream);
 }

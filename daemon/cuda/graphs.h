@@ -7,7 +7,8 @@
 
 #include "daemon/cuda/device.h"
 
-/* Of one kernel. A graph's runs follow each other, so each lane has its own. Starts zeroed. */
+/* One kernel's graphs. Launches of one graph cannot overlap, so each lane has its own. Starts
+   zeroed. */
 struct graphs {
     struct graph {
         uint32_t plain_launches;

@@ -11,7 +11,8 @@
 #include <sys/param.h>
 
 enum {
-    /* With more blocks, counting them costs more than a pair of events does. */
+    /* A small launch counts its finished blocks and reports its own end in host memory. With more
+       blocks than this, a pair of events is cheaper. */
     MAX_ARRIVALS = 2048,
     /* A kernel that faults writes no report, so the driver is asked this often. */
     FAULT_CHECK_NS = 500000,
@@ -121,7 +122,7 @@ static struct module_kernel *function_for(const struct part *part, const struct 
     return grid->aligned ? kernel_of(part)->aligned : kernel_of(part)->function;
 }
 
-/* `table` is the place of a pointer to the table. */
+/* `table` is the kernel's list of parameters: one pointer, to the launch's table. */
 static CUDA_KERNEL_NODE_PARAMS describe(const struct part *part, const struct grid *grid,
                                         void **table)
 {

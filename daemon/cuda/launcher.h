@@ -4,7 +4,7 @@
 
 #include "daemon/cuda/device.h"
 
-/* The launcher is one allocation. */
+/* Makes backend->launcher, which the caller frees with free(). */
 enum status launcher_open(struct backend *backend, struct failure *failure);
 
 enum status launcher_launch(struct backend *backend, struct launch *launch,

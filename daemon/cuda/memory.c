@@ -188,7 +188,8 @@ enum status memory_attach(struct backend *backend, int fd, uint64_t size, bool h
 
 void memory_detach(struct backend *backend, struct memory *memory)
 {
-    /* A kernel reports its end just before it retires, so wait until the driver agrees. */
+    /* A kernel reports its own end just before it exits, so wait until the driver has seen it end
+       too. */
     CUevent retired;
     if (!device_enter(backend) &&
         !cuEventCreate(&retired, CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)) {

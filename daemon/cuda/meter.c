@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* The driver's. Their header comes in a package of its own. */
+/* The driver has these, but their header comes in a separate package. */
 CUresult cuProfilerStart(void);
 CUresult cuProfilerStop(void);
 
@@ -118,7 +118,7 @@ enum status meter_measure(struct backend *backend, const struct job *job, uint64
     do
         waited = cuStreamQuery(stream);
     while (waited == CUDA_ERROR_NOT_READY);
-    /* Not sooner: whatever the driver does for it would be timed with the kernels. */
+    /* Only after the wait, or the driver's work for this would be timed with the kernels. */
     cuProfilerStop();
     pthread_mutex_unlock(&backend->measuring);
     if (!result)

@@ -14,7 +14,7 @@ enum {
     OPERATIONS_PER_BYTE = 50, /* see estimate_cost() */
 };
 
-/* Where the executable says of one phase what the worker needs to know. */
+/* One phase's entries in the arrays of struct executable, which the worker reads. */
 struct summary {
     struct tiling *tiling;
     struct kernel_traits *traits;

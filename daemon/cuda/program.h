@@ -10,12 +10,12 @@ struct kernel {
     struct module *module;
     struct module_kernel *function;
     struct module_kernel *aligned; /* the module's kiln_aligned, if it has one */
-    struct routine_build *routine; /* instead of those */
+    struct routine_build *routine; /* for a routine, in place of the fields above */
 };
 
 struct cuda_executable {
     struct executable executable;
-    /* The phases take turns with these. */
+    /* The phases run one at a time and share this memory, so each size is the largest of theirs. */
     uint64_t scratch_bytes; /* zeroed */
     uint64_t work_bytes;    /* after the temporaries */
     struct kernel kernels[];

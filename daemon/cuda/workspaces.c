@@ -5,14 +5,16 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* Class c holds SMALLEST << 2c bytes. What is larger is kept only while it is in demand. */
+/* Size class c holds SMALLEST << 2c bytes. A workspace beyond the last class is "large", and is
+   kept only while calls keep using it. */
 enum {
     SMALLEST = 4096,
     CLASSES = 6,
     UNPOOLED = CLASSES,
     MAX_POOLED_BYTES = 32 << 20,
     MAX_LARGE = 16,
-    /* Of the device. No quota counts idle ones, so they must fit in what the quotas leave. */
+    /* Idle large workspaces take at most 1/LARGE_SHARE of the device. No quota counts them, so they
+       must fit in the memory that the quotas leave over. */
     LARGE_SHARE = 32,
 };
 
@@ -130,7 +132,8 @@ static CUresult allocate(struct backend *backend, struct workspace *workspace)
     return result;
 }
 
-/* One that is much larger would let the call hold far more than it is charged for. */
+/* Whether a kept workspace may be reused. A much larger one would let the call hold far more than
+   it is charged for. */
 static bool suits(const struct workspace *kept, const struct workspace *wanted)
 {
     return kept->scratch_bytes >= wanted->scratch_bytes &&

@@ -16,8 +16,8 @@ struct workspace {
 enum status workspaces_open(struct backend *backend, uint64_t device_bytes,
                             struct failure *failure);
 void workspaces_free(struct workspaces *workspaces);
-/* Lets go of the large ones that no call has used since the time before, unless a call is being
-   measured. */
+/* Frees the large workspaces that no call has used since this last ran. Does nothing during a
+   measurement. */
 void workspaces_age(struct backend *backend);
 
 enum status workspace_reserve(struct backend *backend, const struct executable *executable,

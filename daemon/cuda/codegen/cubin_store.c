@@ -103,7 +103,7 @@ struct entry {
     uint64_t bytes;
 };
 
-/* Kiln's own files: the cubins, and any drafts that killed workers left. */
+/* Whether the file is Kiln's own: a cubin, or a temporary file that a killed worker left. */
 static int is_entry(const struct dirent *file)
 {
     size_t digits = strspn(file->d_name, "0123456789abcdef");
@@ -146,7 +146,8 @@ static void keep_newest(int folder, struct dirent **files, size_t count, uint64_
 
 void cubin_store_trim(const char *folder, struct cubin_budget *budget, size_t written)
 {
-    /* Leaving a sixteenth free means one walk of the folder for every so many bytes written. */
+    /* Trimming to a sixteenth below the limit means that the folder is not walked again until that
+       much more has been written. */
     uint64_t margin = budget->limit / 16;
     int64_t bytes = (int64_t)(written + sizeof(struct digest));
     if (atomic_fetch_sub(&budget->room, bytes) >= bytes)

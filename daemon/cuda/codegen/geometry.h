@@ -32,7 +32,7 @@ enum {
     GEOMETRY_MAX_SHARED_BYTES = 47 << 10, /* without asking the driver for more */
     GEOMETRY_MAX_TILE_BYTES = 1 << 20,    /* so that a launch or a window can be kept small */
     GEOMETRY_MAX_SPLIT_TILES = 1 << 18,   /* bounds the scratch memory of a huge broadcast's sum */
-    GEOMETRY_MAX_COPIED_COST = 2048,      /* of all the copies of a program together */
+    GEOMETRY_MAX_COPIED_COST = 2048,      /* of a program's unrolled copies together */
 };
 
 /* The settings of rows.cuh. */
@@ -57,7 +57,7 @@ struct runs {
     /* What the source depends on, besides the geometry's vector and unroll. */
     uint32_t fold;             /* positions along `folded` that a thread takes with each run */
     uint32_t shifted_unroll;   /* the unroll of a launch that is not aligned */
-    uint32_t patch_x, patch_y; /* 0 unless some operand is turned */
+    uint32_t patch_x, patch_y; /* 0 unless some operand is transposed ("turned") */
     uint32_t tile_runs;        /* of a column reduction */
     bool narrow;               /* 32 bits hold every index and offset */
     bool alignable;            /* with aligned arguments, a launch is RUNS_ALIGNED */
@@ -96,7 +96,7 @@ struct geometry {
     uint64_t scratch_bytes; /* it holds zeros before and after the phase */
 };
 
-/* A skeleton's own fitting comes between these two; see skeleton_fit(). */
+/* skeleton_fit() calls geometry_begin(), the skeleton's fit(), and then geometry_finish(). */
 void geometry_begin(struct geometry *geometry, const struct phase *phase, struct variant variant);
 void geometry_finish(struct geometry *geometry, const struct phase *phase);
 

@@ -47,8 +47,8 @@ enum {
     MOVED_DEPTH = 4
 };
 
-/* Whether the node only chooses among loads of the narrow float `dtype`. Their bits then need no
-   conversion, which also keeps a NaN's. */
+/* Whether the node only chooses among loads of the narrow float `dtype`. Their bits can then be
+   moved with no conversion, which also keeps a NaN's payload. */
 /* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */
 static bool is_moved(const struct phase *phase, uint32_t index, enum dtype dtype, uint32_t depth)
 {

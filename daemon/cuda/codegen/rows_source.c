@@ -205,7 +205,8 @@ const char *rows_print(FILE *out, const struct phase *phase, const struct geomet
 {
     struct printer printer = {.out = out, .phase = phase, .geometry = geometry};
     sweeps_init(&printer.sweeps, phase, geometry->rows.held);
-    /* A quick quotient may be wrong until it is redone, so a program with checks takes none. */
+    /* A quick division may give a wrong quotient at first, and then redoes the vector. A require()
+       could fail on that first value, so a program with such checks divides in full. */
     printer.divides_quickly = geometry->rows.is_simple && geometry->vector > 1;
     for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++)
         printer.divides_quickly &= node->op != OP_REQUIRE || node->level != LEVEL_ELEMENT;
