@@ -16,8 +16,8 @@ enum {
     SLICE_BYTES_PER_THREAD = 16 << 20,
     OPERATIONS_PER_BYTE = 4,              /* see estimate_cost() */
     FUSED_ROW_BYTES = 512 << 10,          /* stays in the second-level cache */
-    INLINE_COST = 15 * 1000 * 1000,       /* about what waking a thread and hearing back takes */
-    UNCHECKED_WORKSPACE_BYTES = 16 << 20, /* less than this is not worth asking the kernel about */
+    INLINE_COST = 15 * 1000 * 1000,       /* picoseconds: less work is not worth waking a thread */
+    UNCHECKED_WORKSPACE_BYTES = 16 << 20, /* a smaller one skips the check for free memory */
 };
 
 struct backend {
@@ -35,7 +35,7 @@ struct cpu_executable {
     struct program *programs;
     struct tiling *tilings;
     struct kernel_traits *kernels;
-    /* The phases take turns with these. */
+    /* The phases run one at a time and share this memory, so each size is the largest of theirs. */
     uint64_t partial_bytes;
     uint64_t arrival_count;
 };
@@ -273,8 +273,9 @@ static struct tile_args call_of(struct launch *launch, uint32_t part)
     return call;
 }
 
-/* A launch's tasks are the tiles of its parts, one after another. The parts share one program, so
-   no routine comes between the tiles that keep a runner in the scratch memory. */
+/* A launch's tasks are the tiles of its parts, one after another. A runner stays in `scratch` from
+   one task to the next. No routine can overwrite it meanwhile, since all the parts have the same
+   program. */
 static void run_task(const struct batch *batch, uint64_t task, void *scratch, bool fresh)
 {
     struct launch *launch = batch->data;

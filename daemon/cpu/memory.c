@@ -54,7 +54,8 @@ static uint64_t read_number(const char *folder, const char *name, const char *ke
     return end == text ? missing : number;
 }
 
-/* The page cache is charged to a group too, but gives way. */
+/* What a control group has left. Its page cache does not count as used, since the kernel can
+   reclaim that. */
 static uint64_t available_in_group(const char *folder)
 {
     uint64_t limit = read_number(folder, "memory.max", "", UINT64_MAX);
@@ -183,7 +184,7 @@ void *memory_private(uint64_t size)
 
     if (posix_memalign(&bytes, huge ? HUGE_PAGE_BYTES : TEMPORARY_ALIGNMENT, size) != 0)
         return NULL;
-    /* Advice only: where it is taken, first touches cost a fraction. */
+    /* Huge pages make first touches much cheaper. It does no harm if the kernel declines. */
     if (huge)
         madvise(bytes, size, MADV_HUGEPAGE);
     return bytes;

@@ -23,7 +23,9 @@ struct thread_pool {
     pthread_cond_t batch_ended;
     struct batch *lanes[BACKEND_MAX_LANES]; /* queues, of which only the heads run */
     uint32_t last_lane;                     /* that a thread chose */
-    atomic_uint openings; /* counts batches as they reach a head, so that threads choose again */
+    /* Counts the batches that have reached the head of a lane. When it changes, each thread chooses
+       its batch again. */
+    atomic_uint openings;
     bool stopping;
 
     uint32_t thread_count;

@@ -35,8 +35,8 @@ void pool_destroy(struct thread_pool *pool);
 void pool_submit(struct thread_pool *pool, struct batch *batch);
 void pool_wait(struct thread_pool *pool, const struct batch *batch);
 
-/* Runs a batch on this thread instead, with no wake(), if its lane is empty. For one thread only.
- */
+/* Runs the batch on the calling thread, with no wake(). False, with nothing run, if its lane is
+   busy. Only one thread may call this. */
 bool pool_run_here(struct thread_pool *pool, struct batch *batch);
 
 #endif

@@ -44,9 +44,9 @@ struct reduction_step {
     uint32_t out;  /* register */
     uint32_t size; /* of an element of `in` */
     union scalar identity;
-    loop_fn *combine; /* these two, for all but argmin and argmax */
+    loop_fn *combine; /* not used by argmin and argmax, whose `fold` is NULL */
     fold_fn *fold;
-    search_fn *search_rows; /* and these for them */
+    search_fn *search_rows; /* only for argmin and argmax, as is the next */
     search_fn *search_columns;
     uint64_t partials; /* where its [rows][width_tiles] values lie among the partial results */
     uint64_t partial_positions; /* likewise, for a search */
@@ -80,7 +80,7 @@ struct program {
     uint64_t tile_cost;
 
     struct routine_cut cut; /* for a routine, which has no steps */
-    struct sweeps *sweeps;  /* for a row program, likewise */
+    struct sweeps *sweeps;  /* for a row program, which has no steps either */
 };
 
 /* `phase` outlives the program. After a failure too, program_free() releases what it holds. */

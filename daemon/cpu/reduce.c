@@ -50,8 +50,8 @@ static void fill_identities(const struct runner *runner, size_t rows)
     }
 }
 
-/* Folds one row's partial results into `out`, and spoils them. They are large and few, so they
-   are strictly paired: one rounding here outweighs many within a block. */
+/* Folds one row's partial results into `out`, overwriting them. They are added strictly in pairs:
+   they are large, so one rounding here outweighs many within a block. */
 static void fold_partials(const struct reduction_step *reduction, char *values, size_t count,
                           void *out)
 {
@@ -65,7 +65,7 @@ static void fold_partials(const struct reduction_step *reduction, char *values, 
     reduction->fold(out, values, 1, count);
 }
 
-/* Either several whole rows that fit in one block, or one row in any number of blocks. */
+/* Reduces either several whole rows that fit in one block, or one row in any number of blocks. */
 static void reduce_some_rows(struct runner *runner, const struct group *group, size_t row,
                              size_t rows)
 {
@@ -259,7 +259,8 @@ static void merge_partials(const struct runner *runner, const struct group *grou
     }
 }
 
-/* Whether this tile is its rows' last. If so, the registers now hold their final values. */
+/* Whether this tile is the last of its rows' tiles to finish. If so, it merges them all, and the
+   registers hold the final values. */
 static bool join_other_tiles(const struct runner *runner, const struct group *group)
 {
     const struct tiling *tiling = &runner->program->tiling;

@@ -5,7 +5,7 @@
 #include "daemon/cpu/runner.h"
 
 void reduce_tile(struct runner *runner, uint64_t tile);
-/* Whatever the tiles. A row has at most TILE_MAX_BLOCKS blocks. */
+/* Reduces these rows, ignoring the program's tiling. A row has at most TILE_MAX_BLOCKS blocks. */
 void reduce_whole_rows(struct runner *runner, uint64_t first_row, uint64_t end_row);
 
 #endif

@@ -91,7 +91,8 @@ void routine_convert(void *to, enum dtype to_dtype, const void *from, enum dtype
     loop_fn *route[4];
     find_route(route, to_dtype, from_dtype);
 
-    /* Loops run on to a whole grain, so they work between two buffers. */
+    /* Loops read and write past their count, up to a multiple of LOOP_GRAIN. So they work between
+       two buffers, and not on the arrays. */
     union scalar buffers[2][CONVERTED_AT_ONCE];
     for (uint64_t done = 0; done < count; done += CONVERTED_AT_ONCE) {
         size_t length = MIN(count - done, CONVERTED_AT_ONCE), at = 0;

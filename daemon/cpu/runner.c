@@ -21,7 +21,8 @@ size_t runner_bytes(const struct program *program)
            program->reduction_count * program->reduction_bytes;
 }
 
-/* Loops run on to a whole grain, so a shorter block must stay in the registers. */
+/* The block's address in the array, or NULL if it must go through a register. A loop touches at
+   least LOOP_GRAIN elements, so it would overrun a shorter block. */
 static void *find_in_place(const struct runner *runner, uint32_t operand, struct walk_range range)
 {
     return range.count >= LOOP_GRAIN ? walk_find(&runner->program->walks[operand], range) : NULL;
@@ -30,7 +31,8 @@ static void *find_in_place(const struct runner *runner, uint32_t operand, struct
 static const void *run_load(const struct runner *runner, const struct step *step,
                             struct walk_range range)
 {
-    /* Of several stores, an early one could overwrite what a later one is to copy. */
+    /* With several stores, an input that is also an output is copied to its register. Otherwise the
+       first store could overwrite values that a later one still needs. */
     bool at_risk = runner->shared[step->index] && runner->program->phase->store_count > 1;
     char *home = runner_register(runner, step->out);
 
@@ -115,7 +117,7 @@ static void locate_operands(struct runner *runner)
         runner->bases[i] = call_address(&runner->call, &phase->operands[i]);
         runner->shared[i] = false;
     }
-    /* Operands that overlap at all do so element for element, and so start together. */
+    /* Operands overlap exactly or not at all, so comparing their first addresses is enough. */
     for (uint32_t store = 0; store < phase->store_count; store++) {
         uint32_t stored = phase->stores[store].operand;
 

@@ -43,7 +43,7 @@ size_t runner_bytes(const struct program *program);
 void runner_start(struct runner *runner, const struct program *program,
                   const struct tile_args *call);
 void runner_run_tile(struct runner *runner, uint64_t tile);
-/* Positions of a map, whatever its tiles. */
+/* Runs a range of a map's positions, ignoring the program's tiling. */
 void runner_run_span(struct runner *runner, uint64_t first, uint64_t end);
 
 /* Evaluates one block of LEVEL_ELEMENT or LEVEL_ROW, and makes that level's stores. */

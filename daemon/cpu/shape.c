@@ -84,7 +84,8 @@ static void shape_map(struct program *program)
     program->tiling = tiling_make(phase, 1, tile_width);
 }
 
-/* Given a block, makes a tile of several groups of whole rows, or of part of one group's rows. */
+/* Chooses the tiling, once the block is chosen. A tile is several groups of whole rows, or where
+   rows are long, a stretch of one group's rows. */
 static void tile_reduction(struct program *program, size_t rows_of_split_tile)
 {
     const struct phase *phase = program->phase;
@@ -147,8 +148,8 @@ void program_shape(struct program *program)
     const struct tiling *tiling = &program->tiling;
 
     program->block = choose_block(program);
-    /* The extra grain is for loops that run on. It also keeps the registers from lying a power of
-       two apart, where they would compete for the same sets of the cache. */
+    /* The extra grain is room for loops that run past their count. It also keeps the registers from
+       lying a power of two apart, where they would compete for the same sets of the cache. */
     program->register_bytes = (program->block + LOOP_GRAIN) * program->widest;
     program->reduction_bytes =
         MAX(CASCADE_BUFFERS * program->register_bytes, (size_t)TILE_MAX_BLOCKS * program->widest);

@@ -26,7 +26,7 @@ struct sweeps {
 struct splitter {
     const struct phase *whole;
     uint64_t row_value_bytes;
-    uint64_t places[PHASE_MAX_FUSED_NODES]; /* of a node's values, plus one; or 0 */
+    uint64_t places[PHASE_MAX_FUSED_NODES]; /* 1 + a node's offset in the partial results, or 0 */
 
     /* Of the sweep in hand. A node may be needed both for each element and for each row. */
     struct phase *phase;
@@ -86,7 +86,7 @@ static struct operand row_value(struct splitter *splitter, uint32_t id)
     return operand;
 }
 
-/* Operands past the limit are only counted. */
+/* Operands past the limit are counted but not kept; split() then refuses the program. */
 static uint32_t add_operand(struct phase *phase, struct operand operand, enum level level)
 {
     operand.level = level;
@@ -180,7 +180,8 @@ static void make_stores(struct splitter *splitter, struct sweep *sweep, enum lev
     }
 }
 
-/* Works out those of the next round's values that later sweeps load. */
+/* Makes the sweep for one round of reductions. It computes only the values that later sweeps
+   load. */
 static void make_reductions(struct splitter *splitter)
 {
     const struct phase *whole = splitter->whole;
@@ -195,7 +196,8 @@ static void make_reductions(struct splitter *splitter)
     }
 }
 
-/* The stores of rows come last, as an element may need the input that one of them replaces. */
+/* Makes a sweep for each round, then one that stores elements, then one that stores the rows'
+   values. Those come last, as they may overwrite an input that the elements need. */
 static enum status split(struct splitter *splitter, struct sweeps *sweeps, struct failure *failure)
 {
     uint32_t rounds = splitter->whole->rounds;
@@ -230,7 +232,8 @@ static enum status build_sweeps(struct program *program, const struct loops *loo
         enum status status = program_build(&sweep->program, &sweep->phase, loops, failure);
         if (status != STATUS_OK)
             return status;
-        /* A block that spans positions of short rows has to span all of the rows. */
+        /* A tile holds at least one block's rows. Where short rows are reduced side by side, a
+           block that spans several positions needs all of the rows. */
         tile_rows = MAX(tile_rows, sweep->program.block_rows);
         row_cost += sweep->program.cost[LEVEL_ROW] +
                     sweep->program.cost[LEVEL_ELEMENT] *

@@ -124,7 +124,7 @@ static uint32_t add_reduction(struct translation *t, const struct node *node, en
     return add_conversion(t, node->op, dtype, reduction->out, dtype);
 }
 
-/* Beyond that of moving its bytes. */
+/* What the op costs for one element, beyond moving its bytes. */
 static uint64_t extra_cost(enum op op, enum dtype dtype)
 {
     enum op_cost cost = op_table[op].cost;
@@ -195,8 +195,8 @@ static void add_store(struct translation *t, uint32_t index)
     t->program->stored[index] = id;
 }
 
-/* An array that is broadcast everywhere is as good as a parameter, and so is what follows from it.
-   An empty row has no element to read. */
+/* A load of one broadcast element moves up to LEVEL_CALL, and so does whatever depends only on such
+   values. Not where rows are empty, as there may be no element to read. */
 static enum level level_of(const struct translation *t, const struct node *node)
 {
     if (node->op == OP_LOAD) {
