@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 /*
- * Grants of the same memory share a mapping. One that it cannot serve (it is read-only, or the
- * file has grown since) gets a new mapping, which takes its place for later grants.
+ * Grants of the same memory share a mapping. If the mapping cannot serve a new grant, because it is
+ * read-only or the file has grown, a new mapping is made, and later grants get that one.
  */
 struct mapping {
     struct worker *worker;
@@ -122,7 +122,7 @@ static void after_attach(struct task *task)
     if (mapping->failure.status)
         unlist_mapping(mapping);
 
-    /* The last answer may free the mapping. */
+    /* Answering the last grant may free the mapping, so take what is needed out of it first. */
     struct list waiting;
     int fd = mapping->fd;
     list_init(&waiting);
@@ -167,7 +167,7 @@ static struct mapping *find_or_start_mapping(struct worker *worker, const Wire__
     return mapping;
 }
 
-/* A client's threads may each ask for a buffer to be restored. */
+/* A repeated grant succeeds, since several of a client's threads may ask to restore one buffer. */
 static void grant_again(const struct grant *grant, uint64_t serial, const Wire__Grant *order)
 {
     struct worker *worker = grant->connection->worker;

@@ -23,7 +23,7 @@ struct grant {
     struct mapping *mapping;
     struct list waiting_link;
     uint64_t grant_serial;
-    uint64_t revoke_serial; /* 0 where no order waits for it alone */
+    uint64_t revoke_serial; /* of the order that revoked just this buffer, or 0 */
 };
 
 /* These answer their orders, now or later. `fd` is taken, and is -1 for an allocation. */

@@ -12,8 +12,8 @@
 #include <string.h>
 
 enum {
-    SMALLEST_TAIL = 256, /* bytes after a record; each size class has twice as many */
-    MAX_SPARES = 4096,   /* of the smallest class; each has half as many */
+    SMALLEST_TAIL = 256, /* bytes after a record; doubles with each size class */
+    MAX_SPARES = 4096,   /* kept of the smallest class; each next class keeps half as many */
     BYTES_PER_ARGUMENT = sizeof(struct extent) + sizeof(struct grant *),
     /* Parameters come first in the tail, and need the alignment of a 128-bit integer. */
     RECORD_BYTES = (sizeof(struct call_record) + 15) / 16 * 16,
@@ -161,7 +161,7 @@ static enum status find_arguments(struct call_record *record, const struct ring_
             .read_only = grant->read_only,
             .offset = words[1],
         };
-        /* An empty array's offset is never checked. */
+        /* Nothing checks an empty array's offset, so it must not reach the address. */
         job->addresses[i] = grant->address + (plan->arguments[i].high ? words[1] : 0);
         job->touches_host |= grant->host;
         if (fed >> i & 1)
@@ -172,7 +172,8 @@ static enum status find_arguments(struct call_record *record, const struct ring_
     return STATUS_OK;
 }
 
-/* The arguments that a routine would use where it cannot. */
+/* The arguments that a routine cannot use where they lie: those that are misaligned, and on a GPU
+   those in host memory. */
 static uint64_t misplaced_arguments(const struct call_record *record)
 {
     const struct job *job = &record->call.job;
@@ -355,7 +356,8 @@ static struct call_record *refuse(struct stream *stream, const struct failure *f
 static struct call_record *bind_call(struct stream *stream, struct prepared *prepared,
                                      const struct ring_call *copy)
 {
-    /* Copies add no parameters. */
+    /* The record also fits any plan with copies that it moves on to, as those have the same
+       parameters. */
     struct call_record *record =
         record_create(stream, argument_count(prepared->plan), prepared->plan->parameter_count);
     if (!record)
@@ -444,7 +446,7 @@ void call_finish(struct call_record *record, struct ring_result *result, uint64_
     result->transfer_ns = call->transfer_ns;
     result->kernel_ns = call->kernel_ns;
     result->finished_ns = now_ns;
-    /* Past its end, the message may hold what is left of another user's. */
+    /* Only up to the terminator: the rest of the buffer may still hold another user's message. */
     if (call->failure.status)
         memcpy(result->message, call->failure.message, strlen(call->failure.message) + 1);
 

@@ -8,7 +8,8 @@ enum {
     SWEEP_MS = 2
 };
 
-/* Results come in order, so only a call that is next in its stream gains by ending early. */
+/* Expires only the calls at the front of the stream. Results come in order, so ending a later one
+   early would gain nothing. */
 static void sweep_stream(struct stream *stream, uint64_t now_ns)
 {
     for (struct call *call; (call = stream->queue.next) && call_is_overdue(call, now_ns);) {
@@ -27,7 +28,7 @@ static void on_sweep(uv_timer_t *timer)
         sweep_stream(container_of(link, struct stream, timed_link), now_ns);
     if (list_is_empty(&worker->timed))
         uv_timer_stop(timer);
-    /* libuv would go on to sleep, with results to publish. */
+    /* Return to the worker's loop, or libuv would sleep while there are results to publish. */
     uv_stop(timer->loop);
 }
 

@@ -1,4 +1,5 @@
-/* Ends overdue calls that are still waiting. One whose turn comes, the scheduler ends itself. */
+/* Ends overdue calls that are still waiting for their turn. The scheduler checks the deadline
+   itself when a call's turn comes. */
 #ifndef KILN_WORKER_DEADLINES_H
 #define KILN_WORKER_DEADLINES_H
 

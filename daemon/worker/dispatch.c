@@ -41,14 +41,16 @@ static struct queue *choose_leader(const struct lane *lane, uint64_t now_ns)
         if (queue)
             leader = queue;
     }
-    /* Otherwise a user with one blocking call at a time would always find the lane full. */
+    /* Keep the lane's free place for a user who is behind and should be back soon (see
+       await_owner()). Otherwise one who waits for each result would always find the lane full. */
     if (leader && leader->next->work != WORK_SMALL && lane->depth &&
         now_ns < pool->awaited_until_ns && leader->ready_in->virtual_ns > pool->awaited_virtual_ns)
         return NULL;
     return leader;
 }
 
-/* What is left of the phase is cut evenly, so that no slice is a short stump. */
+/* How many tiles the next launch takes. What is left of the phase is cut evenly, so that the last
+   slice is not a tiny one. */
 static uint64_t slice_tiles(const struct call *call)
 {
     uint64_t tiles = call->end_tile - call->next_tile;
@@ -215,7 +217,8 @@ static void land(struct scheduler *scheduler, struct lane *lane, struct flight *
     }
 }
 
-/* Before the launch, which may be the last thing that the worker does. */
+/* Notes on the board whose calls these are. It comes before the launch, so that kilnd knows whom to
+   suspect if the launch kills the worker. */
 static void note_flight(const struct flight *flight)
 {
     struct board_launch *note = flight->note;
@@ -324,7 +327,8 @@ static bool serve_pool(struct scheduler *scheduler, struct lane_pool *pool, uint
     return false;
 }
 
-/* Once the device is empty, gives it to one pool for one launch. */
+/* Suspects run alone. Once the device is empty, this gives it to one waiting pool for one
+   launch. */
 static bool hold_trials(struct scheduler *scheduler, uint64_t now_ns)
 {
     if (scheduler->launch_count || scheduler->measurement || scheduler->device_failure.status)

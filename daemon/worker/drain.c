@@ -24,7 +24,7 @@ static bool is_at_work(const struct stream *stream)
            stream_owes_reply(stream);
 }
 
-/* Tells each stream to make its next call elsewhere. True if all have come to rest. */
+/* Tells each stream's client that this worker is leaving. True once all the streams are idle. */
 static bool dismiss_streams(struct worker_drain *drain, uint64_t now_ns)
 {
     bool has_streams = false;

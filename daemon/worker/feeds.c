@@ -103,7 +103,8 @@ static enum status place_window(uint32_t index, struct span span, const struct b
     return STATUS_OK;
 }
 
-/* A misaligned output would move the tiles' edges, and with them the writes to another's window. */
+/* A misaligned output shifts the tiles' edges, so a piece would write outside the window of a fed
+   output. */
 static enum status check_tile_edges(const struct open_feed *feed, const struct piece *piece,
                                     const struct job *job, struct failure *failure)
 {
@@ -129,7 +130,8 @@ static enum status check_tile_edges(const struct open_feed *feed, const struct p
     return STATUS_OK;
 }
 
-/* Not before the first piece: a client closes a feed unused if nothing gains by being fed. */
+/* Called at the first piece, and not on opening: a client closes a feed unused if feeding would
+   gain nothing. */
 static enum status reserve_workspace(struct open_feed *feed, struct failure *failure)
 {
     const struct worker *worker = feed->prepared->worker;

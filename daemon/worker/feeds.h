@@ -28,7 +28,7 @@ void feed_release(struct open_feed *feed);
 
 enum status feed_describe_piece(const struct open_feed *feed, uint64_t index, struct piece *piece,
                                 struct failure *failure);
-/* The same, for the piece that is to run now. */
+/* As feed_describe_piece(), for the piece that is to run now. */
 enum status feed_next_piece(const struct open_feed *feed, uint64_t index, struct piece *piece,
                             struct failure *failure);
 /* The fed arguments that need no window in this piece. */

@@ -10,7 +10,7 @@ enum {
     PULSE_MS_WITH_NO_DEADLINE = 4000
 };
 
-/* Nothing is tidied: other threads may be stuck in the driver. */
+/* Exits with no cleanup: other threads may be stuck in the driver. */
 static void give_up(const struct worker *worker, const struct failure *failure)
 {
     report_last_words(worker->orders.socket, failure);

@@ -55,7 +55,7 @@ static void start_measurement(struct loop *loop, struct call *call)
     task_start(&loop->worker->tasks, &loop->measurement.task);
 }
 
-/* No result is published, and nothing is tidied: other threads may be stuck in the driver. */
+/* Exits with no result published and no cleanup: other threads may be stuck in the driver. */
 static void exit_if_device_is_lost(const struct worker *worker)
 {
     const struct failure *failure = scheduler_device_failure(worker->scheduler);
@@ -92,7 +92,8 @@ static bool collect_results(struct loop *loop)
     return busy;
 }
 
-/* Each ring lies in another core's cache, so all are asked for before the first is waited for. */
+/* Clients write their rings on other cores. Prefetching all of them first lets the cache misses
+   overlap. */
 static bool sweep_rings(struct loop *loop)
 {
     bool admitted = false;
@@ -177,7 +178,7 @@ static bool poll_for(struct loop *loop, uint64_t limit_ns)
     return false;
 }
 
-/* A timer that is due already runs before libuv would block, so it has to say "do not". */
+/* If the timer is already due, libuv runs it and then still blocks. uv_stop() prevents that. */
 static void end_nap(uv_timer_t *timer)
 {
     uv_stop(timer->loop);

@@ -102,7 +102,8 @@ static enum status add_stream(struct worker *worker, const Wire__Order *order, s
     const Wire__AddStream *add = order->add_stream;
     if (frame->fd_count != 2)
         return fail(failure, STATUS_PROTOCOL, "a stream came with %u descriptors", frame->fd_count);
-    /* An order whose descriptors found no room could not even be refused. */
+    /* Keeps descriptors in reserve. With none free, the next order could not be received, and so
+       could not even be refused. */
     if (descriptor_admit(frame->fds[0], failure))
         return failure->status;
     struct tenant *tenant = tenants_get(&worker->tenants, add->uid, add->account);
@@ -120,7 +121,8 @@ static enum status add_stream(struct worker *worker, const Wire__Order *order, s
     return STATUS_OK;
 }
 
-/* What an earlier worker was given is unknown to this one, which has nothing to let go of. */
+/* Revokes a buffer or drops a connection. An unknown connection is no error: only an earlier worker
+   may have known it. */
 static void take_back(struct worker *worker, const Wire__Order *order)
 {
     bool drop = order->kind_case == WIRE__ORDER__KIND_DROP_CONNECTION;
@@ -162,7 +164,7 @@ static void on_order(struct channel *channel, struct frame *frame)
         report_refusal(worker, order->serial, &failure);
 }
 
-/* Its serial is lost with it, so no answer is possible. */
+/* An order that cannot be read has no serial to answer, so the worker stops. */
 static void on_bad_order(struct channel *channel, const struct failure *failure)
 {
     report_last_words(channel->socket, failure);

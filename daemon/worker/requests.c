@@ -22,7 +22,8 @@ void stream_reply_failure(struct stream *stream, const struct failure *failure)
     stream_reply(stream, &message);
 }
 
-/* Calls that are in the ring already must see the stream as it was. False if that closed it. */
+/* Admits the calls that the client wrote before this request, so that the request does not affect
+   them. False if that closed the stream. */
 static bool admit_earlier_calls(struct stream *stream)
 {
     stream_admit(stream, clock_ns());

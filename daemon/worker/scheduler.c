@@ -84,7 +84,8 @@ static struct scheduled_user *find_or_add_user(struct scheduler *scheduler, uint
     for (uint32_t i = 0; i < scheduler->pool_count; i++) {
         list_init(&user->shares[i].link);
         list_init(&user->shares[i].ready);
-        /* With no credit, so that connecting again gains nothing. */
+        /* A new user starts at the pool's clock with no credit, so that connecting again gains
+           nothing. */
         user->shares[i].virtual_ns = scheduler->pools[i].clock_ns;
     }
     list_append(&scheduler->users, &user->link);

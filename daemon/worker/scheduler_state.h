@@ -41,7 +41,7 @@ struct lane_pool {
     uint32_t max_depth;
     struct list ready; /* shares with a queue that could launch here */
     uint64_t clock_ns; /* the greatest virtual time at which a share has led a launch */
-    /* A share that has just run out of work, and is likely to be back soon. */
+    /* Of a user whose long call has just ended, and for whom the lane keeps a place a while. */
     uint64_t awaited_virtual_ns;
     uint64_t awaited_until_ns;
 };

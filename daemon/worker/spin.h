@@ -32,7 +32,7 @@ static inline void spin_note_hit(struct spin_record *record)
     record->next_skips = 0;
 }
 
-/* The first miss is free, as every burst of calls ends with one. */
+/* The first miss skips no spin, as every burst of calls ends with a miss. */
 static inline void spin_note_miss(struct spin_record *record)
 {
     record->skips_left = record->next_skips;

@@ -86,7 +86,7 @@ static void free_if_unused(struct stream *stream)
     free(stream);
 }
 
-/* Never queued: a socket that is too full to take it wakes its reader anyway. */
+/* A failed send is not retried: if the socket is full, its reader has been woken already. */
 static void ring_doorbell(struct stream *stream)
 {
     Wire__StreamReply bell = WIRE__STREAM_REPLY__INIT;
@@ -103,7 +103,7 @@ bool stream_publish(struct stream *stream, uint64_t now_ns)
         free_if_unused(stream);
         return false;
     }
-    /* First, so that the client's next call needs no doorbell. */
+    /* Poll the ring before the client sees its results, so that its next call needs no doorbell. */
     watch(stream, now_ns);
     ring_announce(&stream->ring->finished, stream->published);
     return true;
@@ -166,7 +166,7 @@ static void on_frame(struct channel *channel, struct frame *frame)
 static void on_bad_frame(struct channel *channel, const struct failure *failure)
 {
     struct stream *stream = container_of(channel, struct stream, channel);
-    /* The reply would be taken for the one that is owed. */
+    /* While a reply is owed, the client would mistake an error for that reply. */
     if (stream_owes_reply(stream))
         cut_off(stream, failure->message);
     else

@@ -11,7 +11,7 @@
 struct stream {
     struct list polled_link; /* in no list while the stream relies on its doorbell */
     struct ring *ring;
-    uint64_t admitted; /* the worker's own counts */
+    uint64_t admitted; /* kept here, as the client can write the ring's counts */
     uint64_t published;
     uint64_t active_ns; /* when a call last came or went */
     bool closing;
