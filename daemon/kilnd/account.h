@@ -29,7 +29,7 @@ struct usage {
 struct user {
     struct accounts *accounts;
     uint32_t index;               /* of the user's account on each board */
-    uint32_t refused_connections; /* still open, until their first request gets the refusal */
+    uint32_t refused_connections; /* still open: waiting for their refusal, or excused from it */
     uid_t uid;
     char name[ACCOUNT_NAME_BYTES]; /* the number, where the system knows no name */
     struct usage usage;

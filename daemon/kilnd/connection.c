@@ -6,6 +6,7 @@
 #include "proto/convert.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* Give up on a request after this many workers die during it, since it may be the cause. */
@@ -14,8 +15,8 @@ enum {
 };
 
 /*
- * A refused connection is normally told at its first request. Once a user has this many waiting,
- * further ones are told and closed at once.
+ * A refused connection is normally told at its first request. Once a user has this many waiting
+ * or excused, further ones are told and closed at once.
  */
 enum {
     MOST_REFUSALS_WAITING = 16
@@ -121,7 +122,7 @@ enum status connection_reply(struct connection *connection, const Wire__Reply *r
 {
     int error = channel_send(&connection->channel, &reply->base, fds, fd_count);
     clear_request(&connection->request);
-    if (error || connection->refusal.status)
+    if (error || (connection->refusal.status && !connection->is_greeted))
         connection_close(connection);
     else
         channel_resume(&connection->channel);
@@ -220,17 +221,28 @@ enum status connection_order(struct connection *connection, Wire__Order *order, 
     return STATUS_OK;
 }
 
+/* A full daemon still lets those who run it look at it and stop it, which needs no device. */
+static bool is_excused(const struct connection *connection, const Wire__Request *message)
+{
+    if (connection->refusal.status != STATUS_LIMIT || !connection->user ||
+        !peer_is_administrator(&connection->peer))
+        return false;
+    return connection->is_greeted || (message->kind_case == WIRE__REQUEST__KIND_HELLO &&
+                                      strcmp(message->hello->device, "none") == 0);
+}
+
 static void on_frame(struct channel *channel, struct frame *frame)
 {
     struct connection *connection = container_of(channel, struct connection, channel);
     struct request *request = &connection->request;
-    if (connection->refusal.status) {
+    const Wire__Request *message = (const Wire__Request *)frame->message;
+    if (connection->refusal.status && !is_excused(connection, message)) {
         reply_failure(connection, &connection->refusal);
         return;
     }
 
     request->frame = *frame;
-    request->message = (const Wire__Request *)frame->message;
+    request->message = message;
     *frame = (struct frame){0};
     run_step(connection, request_begin);
     if (request->message)
@@ -272,8 +284,9 @@ static void on_peer_gone(uv_poll_t *poll, int status, int events)
 static enum status watch_peer(struct connection *connection, struct failure *failure)
 {
     struct peer *peer = &connection->peer;
+    enum status status = peer_open_pidfd(peer, failure);
     if (peer->pidfd < 0)
-        return STATUS_OK;
+        return status;
 
     int error = uv_poll_init(connection->server->loop, &connection->peer_watch, peer->pidfd);
     if (error) {
@@ -287,18 +300,17 @@ static enum status watch_peer(struct connection *connection, struct failure *fai
 
 static enum status admit(struct connection *connection, int socket, struct failure *failure)
 {
+    if (peer_identify(&connection->peer, socket, failure) ||
+        accounts_get(&connection->server->accounts, connection->peer.uid, &connection->user,
+                     failure))
+        return failure->status;
+
     enum status status = descriptor_admit(socket, failure);
-    if (!status)
-        status = peer_identify(&connection->peer, socket, failure);
     if (!status)
         status = watch_peer(connection, failure);
     if (!status)
-        status = accounts_get(&connection->server->accounts, connection->peer.uid,
-                              &connection->user, failure);
-    if (status)
-        return status;
-    status = charge_take(&connection->socket_charge, connection->user, NULL, RESOURCE_SOCKETS, 1,
-                         failure);
+        status = charge_take(&connection->socket_charge, connection->user, NULL, RESOURCE_SOCKETS,
+                             1, failure);
     connection->user->refused_connections += status != STATUS_OK;
     return status;
 }

@@ -49,7 +49,7 @@ struct connection {
     uv_poll_t peer_watch;
     struct user *user;
     struct charge socket_charge;
-    struct failure refusal; /* if set, the first request gets this and the connection closes */
+    struct failure refusal; /* if set, it answers the first request, unless that is excused */
 
     bool is_greeted;
     struct device *device; /* NULL for "none" */

@@ -26,7 +26,7 @@ static enum status read_groups(struct peer *peer, int socket, struct failure *fa
     return STATUS_OK;
 }
 
-static enum status open_pidfd(struct peer *peer, struct failure *failure)
+enum status peer_open_pidfd(struct peer *peer, struct failure *failure)
 {
     if (!peer->pid)
         return STATUS_OK;
@@ -54,9 +54,7 @@ enum status peer_identify(struct peer *peer, int socket, struct failure *failure
     peer->pid = credentials.pid;
     peer->uid = credentials.uid;
     peer->gid = credentials.gid;
-
-    enum status status = read_groups(peer, socket, failure);
-    return status ? status : open_pidfd(peer, failure);
+    return read_groups(peer, socket, failure);
 }
 
 void peer_free(struct peer *peer)

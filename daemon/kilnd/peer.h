@@ -18,6 +18,7 @@ struct peer {
 
 /* Free the peer even after a failure. */
 enum status peer_identify(struct peer *peer, int socket, struct failure *failure);
+enum status peer_open_pidfd(struct peer *peer, struct failure *failure);
 void peer_free(struct peer *peer);
 
 /* By name or number. */

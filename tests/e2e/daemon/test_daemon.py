@@ -1,5 +1,6 @@
 """kilnd's life: its flags, its socket, its exits, and replacing a worker."""
 
+import fcntl
 import os
 import resource
 import signal
@@ -83,6 +84,37 @@ def test_a_live_socket_is_left_alone(start_daemon):
         assert second.returncode == 1
         assert "already listening" in second.stderr
         os.unlink(f"{daemon.socket}.lock")  # as a cleaner of /tmp might
+    with Client(daemon.socket, "none") as client:
+        assert client.ask("status").status.pid == daemon.pid
+
+
+@pytest.mark.parametrize("suffixes", [[""], [".lock", ""]], ids=["socket", "lock-too"])
+def test_a_removed_socket_is_made_again(start_daemon, suffixes):
+    daemon = start_daemon("cpu")
+    with Client(daemon.socket, "cpu") as client:
+        client.publish("kept", client.create(4))
+    for suffix in suffixes:
+        os.unlink(daemon.socket + suffix)
+    wait_until(lambda: "listening there again" in daemon.log(), "the socket")
+    with daemon.connect() as connection:
+        connection.open_named("kept")
+    with open(f"{daemon.socket}.lock") as lock, pytest.raises(BlockingIOError):
+        fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    os.kill(daemon.pid, signal.SIGTERM)
+    daemon.process.wait()
+    assert not os.path.exists(daemon.socket)
+
+
+def test_a_path_that_another_has_taken_is_waited_for(start_daemon):
+    daemon = start_daemon("cpu")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as other:
+        other.bind(f"{daemon.socket}.new")
+        other.listen()
+        os.rename(f"{daemon.socket}.new", daemon.socket)
+        inode = os.stat(daemon.socket).st_ino
+        wait_until(lambda: "no client can connect: another daemon" in daemon.log(), "a complaint")
+        assert os.stat(daemon.socket).st_ino == inode
+    wait_until(lambda: "listening there again" in daemon.log(), "the socket")
     with Client(daemon.socket, "none") as client:
         assert client.ask("status").status.pid == daemon.pid
 

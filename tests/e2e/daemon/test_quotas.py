@@ -14,7 +14,8 @@ import pytest
 from support.abi import Status
 from support.binding import KilnError, buffer_of
 from support.calls import endless_call, fails
-from support.daemons import open_descriptors, program, wait_until
+from support.command import Command
+from support.daemons import PATIENCE_SECONDS, open_descriptors, program, wait_until
 from support.faults import faulty_workers
 from support.users import acting_as, open_to_all
 from support.wire import LIMIT, Client
@@ -83,6 +84,29 @@ def test_refused_connections_that_say_nothing_do_not_pile_up(start_daemon):
         crowd = [stack.enter_context(Client(daemon.socket)) for _ in range(100)]
         crowd[-1].failure(LIMIT, "--user-connections")
         assert open_descriptors(daemon.pid) < 80
+
+
+@pytest.mark.parametrize("words", ["--user-connections", "--max-connections", "descriptors"])
+def test_a_full_daemon_can_be_looked_at_and_stopped(start_daemon, tmp_path, words):
+    daemon = start_daemon("cpu", *([words, 4] if words.startswith("--") else []))
+    daemon.worker_pid()
+    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (96, 96))
+    kiln = Command(tmp_path, KILN_SOCKET=daemon.socket)
+    with contextlib.ExitStack() as stack:
+        for _ in range(2):  # the second time takes the place of any that was slow to close
+            while connection := succeeds(daemon.connect):
+                stack.enter_context(connection)
+        assert words in kiln.error("reduce", "sum", "[1]")
+        assert kiln.json("status")["pid"] == daemon.pid
+        kiln("stop")
+    assert daemon.process.wait(PATIENCE_SECONDS) == 0
+
+
+def test_a_full_daemon_makes_no_room_for_a_stranger(start_daemon, connect_user):
+    daemon = start_daemon("cpu", "--user-connections", 1)
+    connect_user(daemon, ANN)
+    with fails(Status.LIMIT, "--user-connections"):
+        connect_user(daemon, ANN, "none")
 
 
 def test_temporaries_count_as_device_memory(start_daemon, device):
