@@ -9,6 +9,7 @@ daemon_common_libcommon_la_SOURCES = \
 	daemon/common/number.c daemon/common/number.h \
 	daemon/common/quota.c daemon/common/quota.h \
 	daemon/common/tally.h \
+	daemon/common/threads.c daemon/common/threads.h \
 	daemon/common/vendor.c daemon/common/vendor.h
 # Link proto/libproto.la after it.
 daemon_common_libcommon_la_LIBADD = $(UV_LIBS)

@@ -1,10 +1,10 @@
 #include "daemon/cpu/pool.h"
 
+#include "daemon/common/threads.h"
 #include "proto/clock.h"
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 
 struct thread {
@@ -101,7 +101,6 @@ static void *serve(void *argument)
     const struct thread *thread = argument;
     struct thread_pool *pool = thread->pool;
 
-    pthread_setname_np(pthread_self(), "kiln-compute");
     pthread_mutex_lock(&pool->lock);
     for (;;) {
         struct batch *batch = choose_batch(pool);
@@ -122,19 +121,20 @@ static size_t all_scratch_bytes(const struct thread_pool *pool)
     return pool->scratch_bytes * ((size_t)pool->config.threads + 1);
 }
 
-static int start_threads(struct thread_pool *pool)
+static enum status start_threads(struct thread_pool *pool, struct failure *failure)
 {
     while (pool->thread_count < pool->config.threads) {
         struct thread *thread = &pool->threads[pool->thread_count];
 
         thread->pool = pool;
         thread->scratch = pool->scratch + pool->scratch_bytes * (pool->thread_count + 1);
-        int error = pthread_create(&thread->handle, NULL, serve, thread);
-        if (error != 0)
-            return error;
+        struct failure cause;
+        if (thread_start(&thread->handle, "kiln-compute", serve, thread, &cause))
+            return fail(failure, cause.status, "%s, with %u of %u running (kilnd --threads)",
+                        cause.message, pool->thread_count, pool->config.threads);
         pool->thread_count++;
     }
-    return 0;
+    return STATUS_OK;
 }
 
 enum status pool_create(const struct backend_config *config, size_t scratch_bytes,
@@ -151,20 +151,20 @@ enum status pool_create(const struct backend_config *config, size_t scratch_byte
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pool->scratch == MAP_FAILED) {
         free(pool);
-        return fail(failure, STATUS_NO_MEMORY, "no address space for %u threads", config->threads);
+        return fail(failure, STATUS_NO_MEMORY,
+                    "the daemon has no memory (ulimit -v) for %u threads (kilnd --threads)",
+                    config->threads);
     }
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->work_ready, NULL);
     pthread_cond_init(&pool->batch_ended, NULL);
 
-    int error = start_threads(pool);
-    if (error != 0) {
+    enum status status = start_threads(pool, failure);
+    if (status == STATUS_OK)
+        *created = pool;
+    else
         pool_destroy(pool);
-        return fail(failure, STATUS_SYSTEM, "cannot start %u threads: %s", config->threads,
-                    strerror(error));
-    }
-    *created = pool;
-    return STATUS_OK;
+    return status;
 }
 
 void pool_destroy(struct thread_pool *pool)

@@ -13,11 +13,11 @@ struct listener {
     const char *path; /* NULL for the user's own */
     struct sockaddr_un address;
     struct stat file; /* the socket's */
-    int lock;    /* -1 for systemd's socket, whose file is not the daemon's to remove */
+    int lock;         /* -1 for systemd's socket, whose file is not the daemon's to remove */
     int socket;
     uv_poll_t poll;
     uv_timer_t pause;
-    uv_timer_t check; /* makes the file again if it has been removed */
+    uv_timer_t check;    /* makes the file again if it has been removed */
     bool is_unreachable; /* the last check could not */
     void (*on_accept)(struct listener *listener, int socket); /* which then owns the socket */
 };

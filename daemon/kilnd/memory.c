@@ -1,6 +1,7 @@
 #include "daemon/kilnd/memory.h"
 
 #include "daemon/common/descriptors.h"
+#include "daemon/common/threads.h"
 #include "proto/clock.h"
 
 #include <fcntl.h>
@@ -208,10 +209,12 @@ struct buffer_memory *memory_hold(struct buffer_memory *memory)
     return memory;
 }
 
-static void on_closed(uv_fs_t *closing)
+static void *destroy(void *argument)
 {
-    uv_fs_req_cleanup(closing);
-    free(container_of(closing, struct buffer_memory, closing));
+    struct buffer_memory *memory = argument;
+    close(memory->fd);
+    free(memory);
+    return NULL;
 }
 
 void memory_release(struct buffer_memory *memory)
@@ -219,10 +222,11 @@ void memory_release(struct buffer_memory *memory)
     if (--memory->references)
         return;
     refund(memory);
-    if (memory->size >= SLOW_CLOSE_BYTES) {
-        uv_fs_close(uv_default_loop(), &memory->closing, memory->fd, on_closed);
-        return;
-    }
-    close(memory->fd);
-    free(memory);
+    pthread_t closer;
+    struct failure unused;
+    if (memory->size < SLOW_CLOSE_BYTES ||
+        thread_start(&closer, "kiln-close", destroy, memory, &unused))
+        destroy(memory);
+    else
+        pthread_detach(closer);
 }

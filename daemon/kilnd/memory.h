@@ -18,7 +18,6 @@ struct buffer_memory {
     uint32_t references;
     uint32_t name_count; /* in the catalogue */
     struct charge charge;
-    uv_fs_t closing;
 };
 
 /* Checks a client's memfd. Takes `fd` whether or not it succeeds. */

@@ -160,7 +160,11 @@ static enum status open_and_serve(struct worker *worker, const struct worker_opt
         return status;
     if (options->slice_bytes)
         worker->traits.slice_bytes = worker->traits.host_slice_bytes = options->slice_bytes;
-    status = serve_device(worker, failure);
+    status = tasks_open(&worker->tasks, &worker->loop, failure);
+    if (!status) {
+        status = serve_device(worker, failure);
+        tasks_close(&worker->tasks);
+    }
     worker->table->close(worker->backend);
     return status;
 }
@@ -172,7 +176,6 @@ static enum status run_loop(const struct backend_table *table, const struct work
     list_init(&worker.polled);
     list_init(&worker.timed);
     plan_cache_init(&worker.plans);
-    tasks_init(&worker.tasks, &worker.loop);
 
     int error = uv_loop_init(&worker.loop);
     if (error)

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 
-_Static_assert(PLAN_THREADS + MOST_COMPILE_THREADS <= BOARD_BUILDS,
+_Static_assert((int)MOST_BUILD_THREADS <= BOARD_BUILDS,
                "a thread that builds must find a free slot");
 
 static pthread_rwlock_t building = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;

@@ -1,51 +1,91 @@
+/* The threads are not libuv's, as its pool aborts the process if it cannot start them all. */
 #include "daemon/worker/tasks.h"
 
-#include <stdio.h>
-#include <stdlib.h>
+#include "daemon/common/threads.h"
+
 #include <sys/param.h>
 
-static uint32_t threads_for(enum task_kind kind)
-{
-    static const uint32_t fixed[TASK_KIND_COUNT] = {
-        [TASK_MAP] = 4, [TASK_UNMAP] = 2, [TASK_PLAN] = PLAN_THREADS, [TASK_MEASURE] = 1};
-    /* Compiles keep a core busy each, so a large box lends them most of its cores. */
-    uint32_t compilers = MIN(MAX(uv_available_parallelism() * 3 / 4, 4), MOST_COMPILE_THREADS);
-    return kind == TASK_COMPILE ? compilers : fixed[kind];
-}
+/* ---- The threads ---- */
 
-void tasks_init(struct tasks *tasks, uv_loop_t *loop)
+static void *run_tasks(void *argument)
 {
-    uint32_t threads = 0;
-    tasks->loop = loop;
-    for (uint32_t kind = 0; kind < TASK_KIND_COUNT; kind++) {
-        list_init(&tasks->lines[kind].waiting);
-        list_init(&tasks->lines[kind].running);
-        tasks->lines[kind].running_count = 0;
-        threads += tasks->lines[kind].threads = threads_for(kind);
+    struct tasks *tasks = argument;
+    pthread_mutex_lock(&tasks->lock);
+    while (!tasks->is_closing) {
+        struct list *link = list_pop(&tasks->to_run);
+        if (!link) {
+            pthread_cond_wait(&tasks->has_work, &tasks->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&tasks->lock);
+        struct task *task = container_of(link, struct task, thread_link);
+        task->run(task);
+        pthread_mutex_lock(&tasks->lock);
+        list_append(&tasks->ended, link);
+        uv_async_send(&tasks->has_ended);
     }
-    char text[16];
-    snprintf(text, sizeof text, "%u", threads);
-    setenv("UV_THREADPOOL_SIZE", text, 1);
+    pthread_mutex_unlock(&tasks->lock);
+    return NULL;
 }
 
-static uint32_t running_for(const struct task_line *line, uint32_t owner)
+static enum status add_thread(struct tasks *tasks, struct failure *failure)
 {
-    uint32_t count = 0;
-    list_for_each (link, &line->running)
-        count += container_of(link, struct task, link)->owner == owner;
-    return count;
+    enum status status =
+        thread_start(&tasks->threads[tasks->thread_count], "kiln-task", run_tasks, tasks, failure);
+    tasks->thread_count += !status;
+    return status;
+}
+
+static void hand_to_thread(struct tasks *tasks, struct task *task)
+{
+    struct failure unused; /* the task then waits for one of the threads that there are */
+    if (++tasks->running_count > tasks->thread_count)
+        add_thread(tasks, &unused);
+    uv_ref((uv_handle_t *)&tasks->has_ended);
+
+    pthread_mutex_lock(&tasks->lock);
+    list_append(&tasks->to_run, &task->thread_link);
+    pthread_mutex_unlock(&tasks->lock);
+    pthread_cond_signal(&tasks->has_work);
+}
+
+/* ---- The lines ---- */
+
+struct owner_load {
+    uint32_t running;
+    uint32_t awaited; /* of those */
+};
+
+static struct owner_load load_of(const struct task_line *line, uint32_t owner)
+{
+    struct owner_load load = {0};
+    list_for_each (link, &line->running) {
+        const struct task *task = container_of(link, struct task, link);
+        load.running += task->owner == owner;
+        load.awaited += task->owner == owner && !task->is_abandoned;
+    }
+    return load;
+}
+
+/* An owner who abandons one task after another still gets only one thread past the usual number. */
+static bool may_take_spare(const struct task_line *line, struct owner_load load)
+{
+    return !load.awaited && load.running <= line->threads;
 }
 
 static struct task *next_in_line(const struct task_line *line)
 {
     struct task *next = NULL;
     uint32_t fewest = UINT32_MAX;
+    if (line->running_count == line->threads + line->spare_threads)
+        return NULL;
     list_for_each (link, &line->waiting) {
         struct task *task = container_of(link, struct task, link);
-        uint32_t count = running_for(line, task->owner);
-        if (count < fewest) {
+        struct owner_load load = load_of(line, task->owner);
+        if (load.running < fewest &&
+            (line->running_count < line->threads || may_take_spare(line, load))) {
             next = task;
-            fewest = count;
+            fewest = load.running;
         }
         if (!fewest)
             break;
@@ -53,48 +93,94 @@ static struct task *next_in_line(const struct task_line *line)
     return next;
 }
 
-static void run_work(uv_work_t *work)
-{
-    struct task *task = container_of(work, struct task, work);
-    task->run(task);
-}
-
-static void fill_threads(struct tasks *tasks, enum task_kind kind);
-
-static void after_work(uv_work_t *work, int status)
-{
-    (void)status;
-    struct task *task = container_of(work, struct task, work);
-    list_remove(&task->link);
-    task->tasks->lines[task->kind].running_count--;
-    fill_threads(task->tasks, task->kind);
-    task->done(task);
-}
-
 static void fill_threads(struct tasks *tasks, enum task_kind kind)
 {
     struct task_line *line = &tasks->lines[kind];
-    for (struct task *task; line->running_count < line->threads && (task = next_in_line(line));) {
+    for (struct task *task; (task = next_in_line(line));) {
         list_remove(&task->link);
         list_append(&line->running, &task->link);
         line->running_count++;
         task->running = true;
-        uv_queue_work(tasks->loop, &task->work, run_work, after_work);
+        hand_to_thread(tasks, task);
     }
+}
+
+static void on_tasks_ended(uv_async_t *handle)
+{
+    struct tasks *tasks = container_of(handle, struct tasks, has_ended);
+    struct list ended;
+    list_init(&ended);
+    pthread_mutex_lock(&tasks->lock);
+    list_splice(&ended, &tasks->ended);
+    pthread_mutex_unlock(&tasks->lock);
+
+    for (struct list *link; (link = list_pop(&ended));) {
+        struct task *task = container_of(link, struct task, thread_link);
+        list_remove(&task->link);
+        tasks->lines[task->kind].running_count--;
+        tasks->running_count--;
+        fill_threads(tasks, task->kind);
+        task->done(task);
+    }
+    if (!tasks->running_count)
+        uv_unref((uv_handle_t *)handle);
 }
 
 void task_start(struct tasks *tasks, struct task *task)
 {
     task->tasks = tasks;
-    task->running = false;
+    task->running = task->is_abandoned = false;
     list_append(&tasks->lines[task->kind].waiting, &task->link);
     fill_threads(tasks, task->kind);
 }
 
 bool task_cancel(struct task *task)
 {
-    if (task->running)
-        return false;
-    list_remove(&task->link);
-    return true;
+    if (!task->running) {
+        list_remove(&task->link);
+        return true;
+    }
+    task->is_abandoned = true;
+    return false;
+}
+
+enum status tasks_open(struct tasks *tasks, uv_loop_t *loop, struct failure *failure)
+{
+    /* Compiles keep a core busy each, so a large box lends them most of its cores. */
+    uint32_t compilers = MIN(MAX(uv_available_parallelism() * 3 / 4, 4), MOST_COMPILE_THREADS);
+    *tasks = (struct tasks){
+        .lines = {[TASK_MAP] = {.threads = MAP_THREADS},
+                  [TASK_UNMAP] = {.threads = UNMAP_THREADS},
+                  [TASK_PLAN] = {.threads = PLAN_THREADS, .spare_threads = SPARE_THREADS},
+                  [TASK_COMPILE] = {.threads = compilers, .spare_threads = SPARE_THREADS},
+                  [TASK_MEASURE] = {.threads = MEASURE_THREADS}},
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .has_work = PTHREAD_COND_INITIALIZER,
+    };
+    for (uint32_t kind = 0; kind < TASK_KIND_COUNT; kind++) {
+        list_init(&tasks->lines[kind].waiting);
+        list_init(&tasks->lines[kind].running);
+    }
+    list_init(&tasks->to_run);
+    list_init(&tasks->ended);
+
+    int error = uv_async_init(loop, &tasks->has_ended, on_tasks_ended);
+    if (error)
+        return fail(failure, STATUS_SYSTEM, "cannot start the loop: %s", uv_strerror(error));
+    uv_unref((uv_handle_t *)&tasks->has_ended);
+    enum status status = add_thread(tasks, failure);
+    if (status)
+        tasks_close(tasks);
+    return status;
+}
+
+void tasks_close(struct tasks *tasks)
+{
+    pthread_mutex_lock(&tasks->lock);
+    tasks->is_closing = true;
+    pthread_mutex_unlock(&tasks->lock);
+    pthread_cond_broadcast(&tasks->has_work);
+    for (uint32_t i = 0; i < tasks->thread_count; i++)
+        pthread_join(tasks->threads[i], NULL);
+    uv_close((uv_handle_t *)&tasks->has_ended, NULL);
 }

@@ -1,9 +1,11 @@
-/* Work that may block, run in libuv's thread pool. No kind can take another kind's threads. */
+/* Work that may block, run on threads beside the loop. No kind can take another kind's threads. */
 #ifndef KILN_WORKER_TASKS_H
 #define KILN_WORKER_TASKS_H
 
 #include "daemon/common/list.h"
+#include "proto/failure.h"
 
+#include <pthread.h>
 #include <stdint.h>
 #include <uv.h>
 
@@ -17,8 +19,15 @@ enum task_kind {
 };
 
 enum {
+    MAP_THREADS = 4,
+    UNMAP_THREADS = 2,
+    MEASURE_THREADS = 1,
     PLAN_THREADS = 4,
     MOST_COMPILE_THREADS = 16,
+    /* More of each of the last two, for owners who would otherwise wait for another's builds. */
+    SPARE_THREADS = 4,
+    MOST_BUILD_THREADS = PLAN_THREADS + MOST_COMPILE_THREADS + 2 * SPARE_THREADS,
+    MOST_TASK_THREADS = MAP_THREADS + UNMAP_THREADS + MEASURE_THREADS + MOST_BUILD_THREADS,
 };
 
 struct task {
@@ -28,24 +37,38 @@ struct task {
     void (*run)(struct task *task);  /* on some thread */
     void (*done)(struct task *task); /* then on the loop; it may free or restart the task */
 
-    struct list link;
+    struct list link;        /* in its line */
+    struct list thread_link; /* on its way to a thread, or back */
     struct tasks *tasks;
     bool running;
-    uv_work_t work;
+    bool is_abandoned; /* it was cancelled too late */
 };
 
 struct tasks {
-    uv_loop_t *loop;
     struct task_line {
         struct list waiting;
         struct list running;
         uint32_t running_count;
         uint32_t threads;
+        uint32_t spare_threads;
     } lines[TASK_KIND_COUNT];
+    uint32_t running_count;
+    uint32_t thread_count; /* they are started as they are needed */
+    pthread_t threads[MOST_TASK_THREADS];
+
+    pthread_mutex_t lock; /* over the rest */
+    pthread_cond_t has_work;
+    struct list to_run;
+    struct list ended;
+    uv_async_t has_ended; /* keeps the loop alive while any task runs */
+    bool is_closing;
 };
 
-/* Sizes libuv's pool through the environment, so it comes before any thread is started. */
-void tasks_init(struct tasks *tasks, uv_loop_t *loop);
+/* After a failure there is nothing to close. Either way, the struct lasts until the loop ends. */
+enum status tasks_open(struct tasks *tasks, uv_loop_t *loop, struct failure *failure);
+/* Every task is done. */
+void tasks_close(struct tasks *tasks);
+
 void task_start(struct tasks *tasks, struct task *task);
 /* For a task that is started and not done. True if it had not begun, and now never will. */
 bool task_cancel(struct task *task);

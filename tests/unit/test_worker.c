@@ -264,6 +264,33 @@ static void compiles_hold_up_nothing_else(void **state)
     client_close(&client);
 }
 
+/* A client that asks for a kernel, and leaves once that many compiles have begun. */
+static void abandon_compile(struct worker_rig *rig, uint32_t uid, const char *program,
+                            uint32_t begun)
+{
+    struct client client = client_open(rig, uid);
+    client_ask_to_prepare(&client, (struct preparation){0, program, .length = 2 + begun});
+    rig_await_count(&rig->puppet->compiles_begun, begun);
+    assert_true(rig_stays_silent(client.socket));
+    assert_int_equal(rig->puppet->compiles_begun, begun);
+    client_close(&client);
+}
+
+static void abandoned_compiles_hold_up_nobody(void **state)
+{
+    struct worker_rig *rig = *state;
+    rig->puppet->hold_compiles = true;
+    for (uint32_t begun = 1; begun <= MOST_COMPILE_THREADS; begun++)
+        abandon_compile(rig, 1000, "x*x", begun);
+
+    /* Their own user gets one more thread, but cannot take the other users' as well. */
+    abandon_compile(rig, 1000, "x+x", MOST_COMPILE_THREADS + 1);
+    abandon_compile(rig, 1000, "x-x", MOST_COMPILE_THREADS + 1);
+    for (uint32_t other = 2; other <= SPARE_THREADS; other++)
+        abandon_compile(rig, 1000 + other, "x*x", MOST_COMPILE_THREADS + other);
+    abandon_compile(rig, 2000, "x*x", MOST_COMPILE_THREADS + SPARE_THREADS);
+}
+
 static void a_slow_listing_keeps_its_turn_and_may_be_abandoned(void **state)
 {
     struct worker_rig *rig = *state;
@@ -610,6 +637,7 @@ int main(void)
         WORKER_TEST(plans_are_shared_within_a_user),
         WORKER_TEST(the_cache_forgets_old_plans_but_streams_keep_theirs),
         WORKER_TEST(compiles_hold_up_nothing_else),
+        WORKER_TEST(abandoned_compiles_hold_up_nobody),
         WORKER_TEST(a_slow_listing_keeps_its_turn_and_may_be_abandoned),
         WORKER_TEST(a_staged_plan_holds_up_only_its_stream),
         WORKER_TEST(a_feed_checks_its_windows),

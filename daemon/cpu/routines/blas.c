@@ -5,15 +5,29 @@
 #include <cblas.h>
 #include <semaphore.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <uv.h>
 
-/* Each caller takes one of the library's buffers, of which a build may have as few as 50. It ends
-   the process when they run out. */
+/*
+ * Each caller at work takes one of the library's buffers. The library maps another when none is
+ * free, retries for ever if that fails, and ends the process past a number that may be as low as
+ * 50. So the buffers are mapped ahead, and only that many callers are let in.
+ */
 enum {
-    MAX_CALLERS = 48
+    MAX_BUFFERS = 48,
+    BUFFER_MIB = 144,  /* more than any build's */
+    ADDRESS_SHARE = 4, /* all but the first keep within this fraction of what can be mapped */
 };
+
+/* The library exports these, but has no header for them. */
+void *blas_memory_alloc(int position);
+void blas_memory_free(void *buffer);
 
 #define FUNCTIONS(X)         \
     X(openblas_get_parallel) \
+    X(blas_memory_alloc)     \
+    X(blas_memory_free)      \
     X(cblas_sgemm)           \
     X(cblas_dgemm)           \
     X(cblas_cgemm)           \
@@ -26,7 +40,7 @@ static struct {
 #define SYMBOL(function) VENDOR_SYMBOL(blas, function)
 static const struct vendor_symbol symbols[] = {FUNCTIONS(SYMBOL){NULL, NULL}};
 static struct vendor_library library = VENDOR_LIBRARY("libopenblas.so.0", symbols);
-static sem_t seats;
+static sem_t free_buffers;
 
 /* The library starts its threads as it is loaded, unless the environment forbids it, and that can
    be changed safely only while this process has one thread. */
@@ -34,7 +48,44 @@ __attribute__((constructor)) static void keep_to_the_calling_thread(void)
 {
     setenv("OPENBLAS_NUM_THREADS", "1", 1);
     setenv("OMP_NUM_THREADS", "1", 1);
-    sem_init(&seats, 0, MAX_CALLERS);
+    sem_init(&free_buffers, 0, 0);
+}
+
+static bool has_room_for(size_t buffer_count)
+{
+    size_t bytes = buffer_count * BUFFER_MIB << 20;
+    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return pages != MAP_FAILED && munmap(pages, bytes) == 0;
+}
+
+/* Gives how many. The library keeps them mapped; only the pages that it touches take memory. */
+static size_t map_buffers(void)
+{
+    void *buffers[MAX_BUFFERS];
+    size_t wanted = MIN(uv_available_parallelism() + 1, MAX_BUFFERS), count = 0;
+    while (count < wanted && has_room_for(count ? ADDRESS_SHARE * (count + 1) - count : 1))
+        buffers[count++] = blas.blas_memory_alloc(0);
+    for (size_t i = 0; i < count; i++)
+        blas.blas_memory_free(buffers[i]);
+    for (size_t i = 0; i < count; i++)
+        sem_post(&free_buffers);
+    return count;
+}
+
+static enum status provide_buffers(struct failure *failure)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static bool has_buffers;
+
+    pthread_mutex_lock(&lock);
+    bool provided = has_buffers = has_buffers || map_buffers() > 0;
+    pthread_mutex_unlock(&lock);
+    if (!provided)
+        return fail(failure, STATUS_NO_MEMORY,
+                    "out of memory: OpenBLAS needs %d MiB more than the daemon may map (ulimit -v)",
+                    BUFFER_MIB);
+    return STATUS_OK;
 }
 
 enum status blas_find(struct failure *failure)
@@ -44,7 +95,7 @@ enum status blas_find(struct failure *failure)
         return fail(failure, STATUS_NOT_FOUND,
                     "this is OpenBLAS's serial build, which threads cannot share: install the "
                     "package libopenblas0-pthread");
-    return status;
+    return status == STATUS_OK ? provide_buffers(failure) : status;
 }
 
 static CBLAS_TRANSPOSE order_of(const struct blas_matrix *matrix)
@@ -62,7 +113,7 @@ void blas_multiply(const struct blas_product *product)
     static const float single[2][2] = {{0, 0}, {1, 0}};
     static const double twice[2][2] = {{0, 0}, {1, 0}};
     const struct blas_product *p = product;
-    while (sem_wait(&seats) != 0)
+    while (sem_wait(&free_buffers) != 0)
         continue;
     if (p->dtype == DTYPE_FLOAT32)
         GEMM(cblas_sgemm, 1, single[p->accumulate][0]);
@@ -72,5 +123,5 @@ void blas_multiply(const struct blas_product *product)
         GEMM(cblas_cgemm, single[1], single[p->accumulate]);
     else
         GEMM(cblas_zgemm, twice[1], twice[p->accumulate]);
-    sem_post(&seats);
+    sem_post(&free_buffers);
 }

@@ -9,14 +9,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from support.abi import library
+from support.abi import Status, library
 from support.binding import KilnError
+from support.calls import fails
 from support.daemons import PATIENCE_SECONDS, product_environment, program, wait_until
 from support.users import connect_as
 from support.wire import DENIED, Client, memfd
@@ -158,6 +160,42 @@ def test_too_low_a_ulimit_is_named(folder, limit, words):
             assert words in next(line for line in daemon.stderr if "listening" not in line)
         finally:
             daemon.terminate()
+
+
+def leave_address_space(pid, mebibytes):
+    """Limits the process to what it has mapped, and that much more."""
+    if "libasan" in Path(f"/proc/{pid}/maps").read_text():
+        pytest.skip("ASan cannot run under a limit on address space")
+    mapped = int(Path(f"/proc/{pid}/statm").read_text().split()[0]) * resource.getpagesize()
+    limit = mapped + (mebibytes << 20)
+    resource.prlimit(pid, resource.RLIMIT_AS, (limit, resource.RLIM_INFINITY))
+
+
+def test_the_daemon_serves_with_no_room_for_another_thread(start_daemon):
+    daemon = start_daemon("cpu")
+    with daemon.connect() as connection:
+        worker = daemon.worker_pid()
+        leave_address_space(daemon.pid, 4)
+        connection.buffer(32 << 20, "device").release()  # large enough to be closed by a thread
+        leave_address_space(worker, 6)
+        streams = [connection.stream() for _ in range(4)]
+        with ThreadPoolExecutor(len(streams)) as pool:
+            sums = pool.map(lambda s, n: s.evaluate(f"sum(arange({n}))"), streams, range(2, 6))
+            assert [each["out"] for each in sums] == [1, 3, 6, 10]
+    assert daemon.worker_pid() == worker
+
+
+def test_a_product_is_refused_until_there_is_room_for_one_threads_buffer(start_daemon):
+    daemon = start_daemon("cpu", "--threads", 16, "--hang-seconds", 20)
+    with daemon.connect() as connection:
+        stream, worker = connection.stream(), daemon.worker_pid()
+        x = stream.put(np.ones((1500, 1500), np.float32), "device")
+        leave_address_space(worker, 128)
+        with fails(Status.NO_MEMORY, "OpenBLAS needs .*ulimit -v"):
+            stream.evaluate("max(x @ x)", x=x)
+        leave_address_space(worker, 224)
+        assert stream.evaluate("max(x @ x)", x=x)["out"] == 1500
+    assert daemon.worker_pid() == worker
 
 
 def test_a_buffer_past_the_limit_on_files_fails_alone(start_daemon):
