@@ -386,7 +386,7 @@ kiln_status kiln_list_operators(kiln_stream *stream, const char *name,
 /*
  * Runs a call on views `count` times, each alone on the device with cold caches, and stores each
  * run's device time. With a NULL program, times the device's own copy of one contiguous input to
- * one output instead.
+ * one output instead. A check that would fail the call fails this too.
  */
 kiln_status kiln_measure(kiln_stream *stream, const char *program, const kiln_arg *inputs,
                          size_t input_count, const kiln_arg *outputs, size_t output_count,

@@ -352,7 +352,9 @@ static enum status cpu_poll(struct backend *backend, struct launch *launch, bool
     return STATUS_OK;
 }
 
-static uint64_t time_phase(struct thread_pool *pool, const struct job *job, uint32_t phase)
+/* Adds its time to `*ns`. */
+static enum status time_phase(struct thread_pool *pool, const struct job *job, uint32_t phase,
+                              uint64_t *ns, struct failure *failure)
 {
     struct launch launch = {
         .part_count = 1,
@@ -363,7 +365,8 @@ static uint64_t time_phase(struct thread_pool *pool, const struct job *job, uint
     init_batch(&batch, &launch);
     pool_submit(pool, &batch);
     pool_wait(pool, &batch);
-    return batch.elapsed_ns;
+    *ns += batch.elapsed_ns;
+    return launch.verdicts[0] ? job_fail_by_verdict(job, launch.verdicts[0], failure) : STATUS_OK;
 }
 
 static enum status cpu_measure(struct backend *backend, const struct job *job, uint64_t copy_bytes,
@@ -379,9 +382,9 @@ static enum status cpu_measure(struct backend *backend, const struct job *job, u
         return STATUS_OK;
     }
     *ns = 0;
-    for (uint32_t phase = 0; phase < job->executable->plan->phase_count; phase++)
-        *ns += time_phase(backend->pool, job, phase);
-    return STATUS_OK;
+    for (uint32_t phase = 0; !status && phase < job->executable->plan->phase_count; phase++)
+        status = time_phase(backend->pool, job, phase, ns, failure);
+    return status;
 }
 
 const struct backend_table cpu_backend = {

@@ -172,12 +172,12 @@ enum status device_check(struct backend *backend, struct failure *failure)
 /* Releasing the context frees everything on the device, so only host memory is freed here. */
 void device_close(struct backend *backend)
 {
+    workspaces_free(backend->workspaces);
     if (backend->context)
         cuDevicePrimaryCtxRelease(backend->device);
     free(backend->meter);
     free(backend->bounces);
     free(backend->launcher);
-    workspaces_free(backend->workspaces);
     modules_free(backend->modules);
     policy_free(backend->policy);
     free(backend);

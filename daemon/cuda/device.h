@@ -22,7 +22,7 @@ struct backend {
     struct compiler compiler;
     CUstream lanes[LANES];
     CUstream service;          /* zeroes new buffers, off the loop */
-    CUstream workspace_stream; /* top priority, as the loop blocks on it */
+    CUstream workspace_stream; /* top priority, as lanes wait for it */
 
     struct modules *modules;
     struct workspaces *workspaces;

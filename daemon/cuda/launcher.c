@@ -66,7 +66,7 @@ enum status launcher_open(struct backend *backend, struct failure *failure)
         struct launch_slot *slot = &launcher->slots[i];
         slot->report = (void *)((char *)reports + i * SLOT_STRIDE);
         slot->verdicts =
-            memset((char *)reports + i * SLOT_STRIDE + VERDICTS_OFFSET, 0, LAUNCH_MAX_PARTS + 1);
+            memset((char *)reports + i * SLOT_STRIDE + VERDICTS_OFFSET, 0, LAUNCH_MAX_PARTS);
         slot->arrived = counters + i * SLOT_STRIDE;
         slot->next = launcher->idle;
         launcher->idle = slot;
@@ -139,15 +139,14 @@ static CUDA_KERNEL_NODE_PARAMS describe(const struct part *part, const struct gr
 }
 
 enum status launcher_queue(struct backend *backend, const struct part *part,
-                           struct failure *failure)
+                           const volatile uint8_t *verdict, struct failure *failure)
 {
-    const volatile uint8_t *unread = &backend->launcher->slots[0].verdicts[LAUNCH_MAX_PARTS];
     if (kernel_of(part)->routine) {
-        struct call_memory memory = memory_of(part->job, unread);
+        struct call_memory memory = memory_of(part->job, verdict);
         return routine_phase_queue(kernel_of(part)->routine, part, &memory, 0, failure);
     }
     struct table table;
-    struct grid grid = write_table(&table, part, 1, unread);
+    struct grid grid = write_table(&table, part, 1, verdict);
     CUDA_KERNEL_NODE_PARAMS kernel = describe(part, &grid, (void *[]){&table});
     return driver_status(launch_plainly(&kernel, backend->lanes[0]), "launch a kernel", failure);
 }
@@ -223,6 +222,9 @@ enum status launcher_launch(struct backend *backend, struct launch *launch, stru
 {
     struct launch_slot *slot = backend->launcher->idle;
     CUresult result = launch->may_overtake ? CUDA_SUCCESS : bounces_fence(backend, launch->lane);
+    for (uint32_t i = 0; !result && i < launch->part_count; i++)
+        result =
+            workspace_await(backend, launch->parts[i].job->workspace, backend->lanes[launch->lane]);
     if (result)
         return driver_status(result, "launch a kernel", failure);
     enum status status = kernel_of(launch->parts)->routine

@@ -12,9 +12,9 @@ enum status launcher_launch(struct backend *backend, struct launch *launch,
 enum status launcher_poll(struct backend *backend, struct launch *launch, bool *ended,
                           struct failure *failure);
 
-/* Queues one part in lane 0, for a caller that watches the stream itself and wants no verdict.
-   From any thread, while nothing else is launched. */
+/* Queues one part in lane 0, for a caller that watches the stream itself. `verdict` lies in
+   mapped host memory. From any thread, while nothing else is launched. */
 enum status launcher_queue(struct backend *backend, const struct part *part,
-                           struct failure *failure);
+                           const volatile uint8_t *verdict, struct failure *failure);
 
 #endif

@@ -121,7 +121,11 @@ static CUresult create(const struct backend *backend, struct cuda_mapping *mappi
     CUmemAllocationProp properties = exportable(backend);
     CUmemGenericAllocationHandle handle;
     CUresult result = round_to_granules(backend, mapping);
-    if (!result)
+    if (result)
+        return result;
+    result = cuMemCreate(&handle, mapping->length, &properties, 0);
+    /* A call that has just ended may have freed temporaries that have yet to be returned. */
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && !cuStreamSynchronize(backend->workspace_stream))
         result = cuMemCreate(&handle, mapping->length, &properties, 0);
     if (result)
         return result;

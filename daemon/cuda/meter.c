@@ -2,6 +2,7 @@
 
 #include "daemon/cuda/launcher.h"
 #include "daemon/cuda/modules.h"
+#include "daemon/cuda/workspaces.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -10,10 +11,16 @@
 CUresult cuProfilerStart(void);
 CUresult cuProfilerStop(void);
 
+/* In host memory that the device has mapped. */
+struct meter_signals {
+    uint32_t released;
+    uint8_t verdict;
+};
+
 struct meter {
     struct module *module;
     struct module_kernel *hold;
-    volatile uint32_t *released;
+    volatile struct meter_signals *signals;
     CUdeviceptr filler;
     size_t filler_bytes;
     CUevent start, end;
@@ -38,8 +45,8 @@ static struct meter *prepare(struct backend *backend, struct failure *failure)
     meter->filler_bytes = (size_t)l2_bytes;
     if (!result && !meter->filler)
         result = cuMemAlloc(&meter->filler, meter->filler_bytes);
-    if (!result && !meter->released)
-        result = cuMemHostAlloc((void **)&meter->released, sizeof *meter->released,
+    if (!result && !meter->signals)
+        result = cuMemHostAlloc((void **)&meter->signals, sizeof *meter->signals,
                                 CU_MEMHOSTALLOC_DEVICEMAP);
     if (!result && !meter->start)
         result = cuEventCreate(&meter->start, CU_EVENT_DEFAULT);
@@ -62,9 +69,11 @@ static struct meter *prepare(struct backend *backend, struct failure *failure)
 static CUresult cool_and_hold(struct meter *meter, CUstream stream)
 {
     uint64_t patience_ns = 50000000;
-    void *arguments[] = {(void *)&meter->released, &patience_ns};
+    volatile uint32_t *released = &meter->signals->released;
+    void *arguments[] = {(void *)&released, &patience_ns};
 
-    *meter->released = 0;
+    *released = 0;
+    meter->signals->verdict = 0;
     CUresult result = cuMemsetD8Async(meter->filler, 0, meter->filler_bytes, stream);
     return result
                ? result
@@ -82,7 +91,7 @@ static enum status queue_phases(struct backend *backend, const struct job *job,
         for (struct part part = {job, phase, 0, 0}; !status && part.first_tile < count;
              part.first_tile += part.tile_count) {
             part.tile_count = MIN(count - part.first_tile, INT32_MAX - 1);
-            status = launcher_queue(backend, &part, failure);
+            status = launcher_queue(backend, &part, &backend->meter->signals->verdict, failure);
         }
     }
     return status;
@@ -101,7 +110,9 @@ enum status meter_measure(struct backend *backend, const struct job *job, uint64
     CUstream stream = backend->lanes[0];
     float ms = 0;
     pthread_mutex_lock(&backend->measuring);
-    CUresult result = cool_and_hold(meter, stream);
+    CUresult result = workspace_await(backend, job->workspace, stream);
+    if (!result)
+        result = cool_and_hold(meter, stream);
     /* For `ncu --profile-from-start off`. */
     cuProfilerStart();
     if (!result)
@@ -111,7 +122,7 @@ enum status meter_measure(struct backend *backend, const struct job *job, uint64
     enum status queued = result || copy_bytes ? STATUS_OK : queue_phases(backend, job, failure);
     if (!result)
         result = cuEventRecord(meter->end, stream);
-    *meter->released = 1;
+    meter->signals->released = 1;
 
     /* Also after a failure, since part of the job may be running. */
     CUresult waited;
@@ -124,5 +135,8 @@ enum status meter_measure(struct backend *backend, const struct job *job, uint64
     if (!result)
         result = waited ? waited : cuEventElapsedTime(&ms, meter->start, meter->end);
     *ns = (uint64_t)(ms * 1e6);
-    return queued && !result ? queued : driver_status(result, "measure a call", failure);
+    if (result)
+        return driver_status(result, "measure a call", failure);
+    uint8_t verdict = meter->signals->verdict;
+    return verdict && !queued ? job_fail_by_verdict(job, verdict, failure) : queued;
 }

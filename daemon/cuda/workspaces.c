@@ -1,7 +1,9 @@
 #include "daemon/cuda/workspaces.h"
 
+#include "daemon/common/threads.h"
 #include "daemon/cuda/program.h"
 
+#include <semaphore.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -23,6 +25,12 @@ struct workspaces {
     uint64_t pooled_bytes;
     struct workspace *large; /* the latest first */
     uint64_t max_large_bytes;
+    CUevent made; /* follows the latest allocation and its zeroing */
+
+    pthread_t returner;
+    bool has_returner;
+    sem_t freed; /* posted after each release, and to end the returner */
+    atomic_bool is_closing;
 };
 
 static uint64_t class_bytes(uint32_t class)
@@ -62,13 +70,36 @@ static uint64_t rounded_size(uint64_t bytes)
                                        : class_bytes(class_of(bytes));
 }
 
+/* The driver returns freed memory to the device only in a wait for the stream that freed it. */
+static void *return_freed_memory(void *argument)
+{
+    struct backend *backend = argument;
+    struct workspaces *workspaces = backend->workspaces;
+    while (!workspaces->is_closing) {
+        if (sem_wait(&workspaces->freed) != 0 || device_enter(backend))
+            continue;
+        pthread_mutex_lock(&backend->measuring);
+        cuStreamSynchronize(backend->workspace_stream);
+        pthread_mutex_unlock(&backend->measuring);
+    }
+    return NULL;
+}
+
 enum status workspaces_open(struct backend *backend, uint64_t device_bytes, struct failure *failure)
 {
-    backend->workspaces = calloc(1, sizeof *backend->workspaces);
-    if (!backend->workspaces)
+    struct workspaces *workspaces = backend->workspaces = calloc(1, sizeof *workspaces);
+    if (!workspaces)
         return fail_no_memory(failure);
-    backend->workspaces->max_large_bytes = device_bytes / LARGE_SHARE;
-    return STATUS_OK;
+    workspaces->max_large_bytes = device_bytes / LARGE_SHARE;
+    sem_init(&workspaces->freed, 0, 0);
+
+    enum status status = driver_status(cuEventCreate(&workspaces->made, CU_EVENT_DISABLE_TIMING),
+                                       "prepare for calls", failure);
+    if (!status)
+        status = thread_start(&workspaces->returner, "kiln-returner", return_freed_memory, backend,
+                              failure);
+    workspaces->has_returner = !status;
+    return status;
 }
 
 static void free_list(struct workspace *list)
@@ -83,6 +114,10 @@ void workspaces_free(struct workspaces *workspaces)
 {
     if (!workspaces)
         return;
+    workspaces->is_closing = true;
+    sem_post(&workspaces->freed);
+    if (workspaces->has_returner)
+        pthread_join(workspaces->returner, NULL);
     for (int i = 0; i < CLASSES * CLASSES; i++)
         free_list(workspaces->pools[i / CLASSES][i % CLASSES]);
     free_list(workspaces->large);
@@ -96,8 +131,7 @@ static void release_list(struct backend *backend, struct workspace **list)
         return;
     for (const struct workspace *at = *list; at; at = at->next)
         cuMemFreeAsync(at->memory.scratch, backend->workspace_stream);
-    /* The driver gives memory back when it sees that the stream is idle. */
-    cuStreamSynchronize(backend->workspace_stream);
+    sem_post(&backend->workspaces->freed);
     free_list(*list);
     *list = NULL;
 }
@@ -122,14 +156,21 @@ static CUresult allocate(struct backend *backend, struct workspace *workspace)
     workspace->memory =
         (struct call_memory){.scratch = address, .temporaries = address + workspace->scratch_bytes};
     result = cuMemsetD32Async(address, 0, workspace->scratch_bytes / 4, backend->workspace_stream);
-    if (!result) {
-        do
-            result = cuStreamQuery(backend->workspace_stream);
-        while (result == CUDA_ERROR_NOT_READY);
-    }
+    if (!result)
+        result = cuEventRecord(backend->workspaces->made, backend->workspace_stream);
+    workspace->is_new = true;
     if (result)
         cuMemFreeAsync(address, backend->workspace_stream);
     return result;
+}
+
+CUresult workspace_await(const struct backend *backend, struct workspace *workspace,
+                         CUstream stream)
+{
+    if (!workspace || !workspace->is_new)
+        return CUDA_SUCCESS;
+    workspace->is_new = false;
+    return cuStreamWaitEvent(stream, backend->workspaces->made, CU_EVENT_WAIT_DEFAULT);
 }
 
 /* Whether a kept workspace may be reused. A much larger one would let the call hold far more than

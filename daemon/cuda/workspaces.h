@@ -1,4 +1,7 @@
-/* Each call's temporaries and zeroed scratch, from pools. On the loop's thread. See backend.h. */
+/*
+ * Each call's temporaries and zeroed scratch, from pools. On the loop's thread, which never waits
+ * for the device here. See backend.h.
+ */
 #ifndef KILN_CUDA_WORKSPACES_H
 #define KILN_CUDA_WORKSPACES_H
 
@@ -9,12 +12,14 @@ struct workspace {
     struct call_memory memory; /* one allocation: the scratch, then the temporaries */
     uint64_t scratch_bytes;
     uint64_t temporary_bytes;
+    bool is_new; /* the device may not have allocated and zeroed it yet */
     bool is_stale;
     struct workspace *next; /* in its pool */
 };
 
 enum status workspaces_open(struct backend *backend, uint64_t device_bytes,
                             struct failure *failure);
+/* Before the context is released. */
 void workspaces_free(struct workspaces *workspaces);
 /* Frees the large workspaces that no call has used since this last ran. Does nothing during a
    measurement. */
@@ -22,6 +27,12 @@ void workspaces_age(struct backend *backend);
 
 enum status workspace_reserve(struct backend *backend, const struct executable *executable,
                               struct workspace **workspace, struct failure *failure);
+/*
+ * Before each launch that uses the workspace, which may be NULL: orders `stream` after its making.
+ * Only the first has to wait, as a call changes lanes only with nothing in flight. From any thread.
+ */
+CUresult workspace_await(const struct backend *backend, struct workspace *workspace,
+                         CUstream stream);
 void workspace_unreserve(struct backend *backend, struct workspace *workspace, bool finished);
 
 #endif

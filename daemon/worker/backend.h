@@ -101,6 +101,14 @@ struct job {
     uint64_t whole_on_host; /* a bit for each argument that lies in host memory and is not fed */
 };
 
+/* For a verdict other than 0: fails with the message of the check that gave it. */
+static inline enum status job_fail_by_verdict(const struct job *job, uint32_t verdict,
+                                              struct failure *failure)
+{
+    return fail(failure, STATUS_INVALID, "%s",
+                job->executable->plan->verdicts[verdict - 1].message);
+}
+
 struct part {
     const struct job *job;
     uint32_t phase;
@@ -156,7 +164,7 @@ struct backend_table {
     char *(*source)(struct backend *backend, const struct executable *executable);
     /* With nothing else in flight: empties the caches, runs every phase of the job and times that
        alone. With `copy_bytes`, times the device's own copy of so many bytes from the job's first
-       argument to its second instead. */
+       argument to its second instead. A verdict fails it. */
     enum status (*measure)(struct backend *backend, const struct job *job, uint64_t copy_bytes,
                            uint64_t *ns, struct failure *failure);
 

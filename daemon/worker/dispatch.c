@@ -177,8 +177,7 @@ static bool is_last_of_its_queue(const struct flight *flight, uint32_t index)
 static void fail_by_verdict(struct scheduler *scheduler, struct call *call, uint32_t verdict)
 {
     struct failure failure;
-    failure_set(&failure, STATUS_INVALID, "%s",
-                call->job.executable->plan->verdicts[verdict - 1].message);
+    job_fail_by_verdict(&call->job, verdict, &failure);
     call_fail(scheduler, call, &failure);
 }
 

@@ -61,6 +61,22 @@ def test_a_failed_check_fails_that_call_alone(stream, program, length, place):
     np.testing.assert_array_equal(stream.get(outputs[2]), expected)
 
 
+@pytest.mark.parametrize(
+    ("program", "words"),
+    [
+        (CHECKED, "a label is out of range"),
+        (f"t + sum({CHECKED})", "a label is out of range"),
+        ("index_copy(t, t, t)", "index"),
+    ],
+)
+def test_a_failed_check_fails_a_measurement(stream, program, words):
+    labels = ([0, 1, 2, 3, 4], [0, 1, 2, 3, 5], [0] * 5)
+    good, bad, out = (stream.put(np.array(values), "device") for values in labels)
+    with pytest.raises(KilnError, match=words):
+        stream.measure(program, {"t": bad}, {"out": out}, 2)
+    assert stream.measure(program, {"t": good}, {"out": out}, 2).all()
+
+
 def test_each_check_has_its_own_message(stream):
     program = "x * require(x > 0, 'not positive') * require(k < 3, 'k is too large')"
     x = np.arange(1, 9)
