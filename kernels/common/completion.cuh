@@ -24,16 +24,25 @@ DEVICE void report_start(const launch_header &header)
         report_clock(&reinterpret_cast<launch_report *>(header.report)->started);
 }
 
-// One thread of the block calls it, after a barrier that follows the block's last store.
-DEVICE void report_arrival(const launch_header &header)
+DEVICE void fence_results(const launch_header &header)
 {
     if (header.writes_host)
         asm volatile("fence.acq_rel.sys;" ::: "memory");
     else
         asm volatile("fence.acq_rel.gpu;" ::: "memory");
-    uint32 last = header.arrivals - 1;
-    if (last == 0 || atomicInc(reinterpret_cast<uint32 *>(header.arrived), last) == last)
-        report_clock(&reinterpret_cast<launch_report *>(header.report)->ended);
+}
+
+// One thread of the block calls it, after a barrier that follows the block's last store.
+DEVICE void report_arrival(const launch_header &header)
+{
+    fence_results(header);
+    if (const uint32 last = header.arrivals - 1) {
+        if (atomicInc(reinterpret_cast<uint32 *>(header.arrived), last) != last)
+            return;
+        // The atomic is relaxed, so only this orders the other blocks' results before the word.
+        fence_results(header);
+    }
+    report_clock(&reinterpret_cast<launch_report *>(header.report)->ended);
 }
 
 // Every thread of the block calls it, after its last store.
