@@ -30,24 +30,25 @@ struct stencil_rows {
     struct stencil_scratch *scratch;
     const char *plane;
     const char *weight;
+    union scalar outside;       /* the value that lies around a plane */
     int64_t row, column, count; /* of the outputs */
 };
 
 /* In the dtype that the work is done in. */
 struct row_loops {
     enum dtype dtype;
-    void (*fill)(void *to, int64_t count, bool with_least);
+    void (*fill)(void *to, int64_t count, const union scalar *value);
     void (*raise)(void *results, const void *row, int64_t stride, int64_t count);
     void (*weigh)(void *results, const void *row, const void *weights, int64_t taps, int64_t count);
     void (*average)(struct stencil_scratch *scratch, int64_t first, int64_t end);
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): T is a type */
-#define ORDER_LOOPS(T, least, is_nan)                                                    \
-    static void fill_##T(void *to, int64_t count, bool with_least)                       \
+#define ORDER_LOOPS(T, is_nan)                                                           \
+    static void fill_##T(void *to, int64_t count, const union scalar *value)             \
     {                                                                                    \
         for (int64_t i = 0; i < count; i++)                                              \
-            ((T *)to)[i] = with_least ? (least) : 0;                                     \
+            ((T *)to)[i] = *(const T *)value;                                            \
     }                                                                                    \
     static void raise_##T(void *results, const void *row, int64_t stride, int64_t count) \
     {                                                                                    \
@@ -60,7 +61,7 @@ struct row_loops {
     }
 
 #define FLOAT_LOOPS(T)                                                                       \
-    ORDER_LOOPS(T, (T)-INFINITY, isnan)                                                      \
+    ORDER_LOOPS(T, isnan)                                                                    \
     static void weigh_##T(void *results, const void *row, const void *weights, int64_t taps, \
                           int64_t count)                                                     \
     {                                                                                        \
@@ -81,8 +82,8 @@ struct row_loops {
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 #define NEVER(value) false
-ORDER_LOOPS(int64_t, INT64_MIN, NEVER)
-ORDER_LOOPS(uint64_t, 0, NEVER)
+ORDER_LOOPS(int64_t, NEVER)
+ORDER_LOOPS(uint64_t, NEVER)
 FLOAT_LOOPS(float)
 FLOAT_LOOPS(double)
 
@@ -99,9 +100,21 @@ static const struct row_loops *loops_for(enum dtype dtype)
     return &all[dtype == DTYPE_FLOAT64 ? 3 : 2];
 }
 
+/* For a pool, the least value of the stored dtype: a window may hold nothing else. */
+static union scalar outside_of(const struct stencil *stencil)
+{
+    enum dtype dtype = stencil->dtype;
+    if (stencil->operation != STENCIL_MAX_POOL || dtype_kind(dtype) == KIND_UNSIGNED)
+        return (union scalar){0};
+    if (dtype_is_integer(dtype))
+        return (union scalar){.u64 = UINT64_MAX << (8 * dtype_size(dtype) - 1)};
+    return dtype == DTYPE_FLOAT64 ? (union scalar){.f64 = -INFINITY}
+                                  : (union scalar){.f32 = -INFINITY};
+}
+
 static void fill_outside(const struct stencil_rows *run, void *to, int64_t count)
 {
-    run->loops->fill(to, count, run->stencil->operation == STENCIL_MAX_POOL);
+    run->loops->fill(to, count, &run->outside);
 }
 
 /* Reads `count` elements of a row. Any of them may lie outside the plane. */
@@ -171,7 +184,7 @@ static void run_tile(const struct routine_tile *tile)
 {
     struct stencil stencil = stencil_of(tile->routine);
     struct stencil_rows run = {&stencil, loops_for(stencil.dtype), tile->scratch,
-                               .weight = tile->arrays[1]};
+                               .weight = tile->arrays[1], .outside = outside_of(&stencil)};
     int64_t size = dtype_size(stencil.dtype), width = stencil.across.output;
     int64_t columns = tile->cut->settings[SETTING_RUN_COLUMNS], across = howmany(width, columns);
     int64_t runs = tile->cut->settings[SETTING_TILE_RUNS], first = (int64_t)tile->index * runs;

@@ -116,6 +116,9 @@ static struct value call_max_pool(const struct call_site *call)
         axes[0] = centred(axes[0].output, 1);
     }
     x = apply(front, STENCIL_MAX_POOL, x, none, axes);
+    /* A dilated window may hold only padding, whose -inf would be NaN in this dtype. */
+    if (dtype == DTYPE_FLOAT8_E4M3FN && !front->report->failed)
+        x.id = term_op2(&front->graph, OP_MAXIMUM, x.id, term_number(&front->graph, x.id, -448));
     return front->report->failed ? x : value_convert(front, x, dtype);
 }
 

@@ -127,6 +127,22 @@ def test_pooling_a_dtype_with_no_least_value(stream, dtype):
     assert_close(run_operator(stream, "max_pool2d", x=x), pooled(wide(x), 3, 2, 1), dtype)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "least"),
+    [
+        *((name, np.iinfo(name).min) for name in ("int8", "int16", "int32", "int64", "uint16")),
+        *((name, -np.inf) for name in (*FLOATS, "float8_e5m2")),
+        ("float8_e4m3fn", -448),
+        ("bool", False),
+    ],
+)
+def test_a_window_of_only_padding_gives_the_least_value(stream, dtype, least):
+    x = np.array([[5 if dtype == "uint16" else -5]]).astype(as_dtype(dtype))
+    got = stream.evaluate("max_pool2d(x, 2, 1, 1, 2)", x=x)["out"]
+    assert got.dtype == x.dtype
+    assert got.tolist() == [[least]]
+
+
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 def test_blurring_at_any_alignment(stream, dtype):
     for shape in SHAPES:
