@@ -60,8 +60,11 @@ DEVICE void add_counts(const histogram_call &call)
 
 #if HAS_EDGES
 struct Binner {
+    using Real = choose<is_float<Edge>, Edge, float64>;
     const Edge *edges;
-    Edge first, last, scale;
+    Edge first, last;
+    Real origin, scale;
+    int128 ends[2]; // with HAS_ENDS
     uint32 bins;
     float32 doubt = 1; // no edge's estimate is further than this from its number
 
@@ -70,7 +73,10 @@ struct Binner {
     {
         first = edges[0];
         last = edges[bins];
-        scale = bins / (last - first);
+        origin = Real(first);
+        scale = bins / (Real(last) - origin);
+        for (int i = 0; HAS_ENDS && i < 2; i++)
+            ends[i] = global_array<int128>(call.ends)[i];
         if (call.checks_edges)
             check_edges(call);
         if (!HASHED && call.equal_widths)
@@ -83,7 +89,7 @@ struct Binner {
         for (uint32 i = blockIdx.x * HISTOGRAM_THREADS + threadIdx.x; i < bins;
              i += gridDim.x * HISTOGRAM_THREADS)
             is_sound &= call.equal_widths ? edges[i] < edges[i + 1] : edges[i] <= edges[i + 1];
-        if (call.equal_widths && !(first <= last && isfinite(first) && isfinite(last))) {
+        if (call.equal_widths && !(first <= last && isfinite(origin) && isfinite(Real(last)))) {
             if (threadIdx.x == 0)
                 refuse(call.verdict, call.first_verdict + 1);
         } else if (!is_sound) {
@@ -92,9 +98,9 @@ struct Binner {
     }
 
     // Roughly x's bin, with a fraction. It is monotonic, so `doubt` at the edges bounds its error.
-    DEVICE float32 estimate(Edge x) const
+    DEVICE float32 estimate(Real x) const
     {
-        return float32((x - first) * scale);
+        return float32((x - origin) * scale);
     }
 
     DEVICE void measure_doubt()
@@ -105,7 +111,7 @@ struct Binner {
         __syncthreads();
         uint32 own = 0;
         for (uint32 i = threadIdx.x; i <= bins; i += HISTOGRAM_THREADS)
-            own = max(own, __float_as_uint(estimate(edges[i]) - i) & 0x7fffffff);
+            own = max(own, __float_as_uint(estimate(Real(edges[i])) - i) & 0x7fffffff);
         atomicMax(&worst, own);
         __syncthreads();
         doubt = __uint_as_float(worst) + 0x1p-22f;
@@ -127,7 +133,11 @@ struct Binner {
         Edge x = Edge(widen(element));
         if (!(x >= first && x <= last))
             return NO_BIN;
-        float32 place = estimate(x);
+        if constexpr (HAS_ENDS) {
+            if (widen(element) < ends[0] || widen(element) > ends[1])
+                return NO_BIN;
+        }
+        float32 place = estimate(Real(widen(element)));
         uint32 bin = min(__float2uint_rz(place), bins - 1);
         place -= bin;
         if ((place > doubt && place < 1 - doubt) || (edges[bin] <= x && x < edges[bin + 1]))

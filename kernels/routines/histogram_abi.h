@@ -9,7 +9,7 @@ enum {
 
 struct histogram_call {
     uint64_t x, size; /* this launch's part */
-    uint64_t edges;
+    uint64_t edges, ends;
     uint64_t y; /* the counts, which each launch adds to */
     uint64_t verdict;
     uint32_t first_verdict;

@@ -29,6 +29,8 @@ static const struct example {
     {90, "a @ a", "a=float8_e5m2:32,32"},
     {80, "matmul_int8(x, p)", "x=int8:16,64 p=uint8:16,32"},
     {80, "histogram(x, 100000)[0]", "x=float32:1000"},
+    {80, "histogram(x, e)[0] + histogram(x, 2, (0, 9))[0]", "x=uint64:1000 e=int64:3"},
+    {90, "histogram(x, e)[0] + histogram(x, 2, (0, 9))[0]", "x=int128:1000 e=int8:3"},
     {90, "index_copy(x, i, s)", "x=float16:9,8 i=int64:2 s=float16:2,8"},
     {80, "max_pool2d(x, 3, 2, 1)", "x=float16:2,9,16"},
     {80, "max_pool2d(x, 3, dilation=2)", "x=int64:9,9"},

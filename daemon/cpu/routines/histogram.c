@@ -18,7 +18,8 @@ enum {
 struct bins {
     uint64_t count;
     const void *edges; /* or NULL */
-    bool edges_are_double;
+    enum dtype edge_dtype;
+    const int128_t *ends; /* or NULL */
 };
 
 static uint64_t bin_count(const struct routine *routine)
@@ -34,46 +35,89 @@ static void prepare(const struct routine *routine, struct routine_cut *cut)
 
 static double edge(const struct bins *bins, uint64_t i)
 {
-    return bins->edges_are_double ? ((const double *)bins->edges)[i]
-                                  : ((const float *)bins->edges)[i];
+    return bins->edge_dtype == DTYPE_FLOAT64 ? ((const double *)bins->edges)[i]
+                                             : ((const float *)bins->edges)[i];
+}
+
+static int128_t integer_edge(const struct bins *bins, uint64_t i)
+{
+    return ((const int128_t *)bins->edges)[i];
+}
+
+static bool is_in_order(const struct bins *bins, uint64_t i, bool equal_widths)
+{
+    if (bins->edge_dtype == DTYPE_INT128)
+        return integer_edge(bins, i) <= integer_edge(bins, i + 1);
+    return equal_widths ? edge(bins, i) < edge(bins, i + 1) : edge(bins, i) <= edge(bins, i + 1);
+}
+
+static bool has_sound_range(const struct bins *bins)
+{
+    double first = edge(bins, 0), last = edge(bins, bins->count);
+    return first <= last && isfinite(first) && isfinite(last);
 }
 
 static void check_edges(const struct routine_tile *tile, const struct bins *bins, uint64_t from,
                         uint64_t to)
 {
     bool equal_widths = tile->routine->options[HISTOGRAM_EQUAL_WIDTHS];
-    double first = edge(bins, 0), last = edge(bins, bins->count);
-    if (equal_widths && !(first <= last && isfinite(first) && isfinite(last))) {
+    if (equal_widths && !has_sound_range(bins)) {
         routine_tile_refuse(tile, HISTOGRAM_CHECK_RANGE);
         return;
     }
     bool is_sound = true;
     for (uint64_t i = from; i < to; i++)
-        is_sound &=
-            equal_widths ? edge(bins, i) < edge(bins, i + 1) : edge(bins, i) <= edge(bins, i + 1);
+        is_sound &= is_in_order(bins, i, equal_widths);
     if (!is_sound)
         routine_tile_refuse(tile, HISTOGRAM_CHECK_BINS);
 }
 
-/* Gives `bins->count` for a value that falls in no bin. */
-static void find_bins(const struct bins *bins, const double *values, uint64_t count,
-                      uint64_t *found)
-{
-    double first = edge(bins, 0), last = edge(bins, bins->count);
-    double scale = (double)bins->count / (last - first);
-    for (uint64_t i = 0; i < count; i++) {
-        double x = values[i], place = (x - first) * scale;
-        found[i] = bins->count;
-        if (!(x >= first && x <= last))
-            continue;
-        uint64_t low = place >= 0 && place < (double)bins->count ? (uint64_t)place : 0;
-        uint64_t high = x < edge(bins, low + 1) ? low + 1 : bins->count;
-        for (low = edge(bins, low) <= x ? low : 0; high - low > 1;) {
-            uint64_t middle = (low + high) / 2;
-            *(edge(bins, middle) <= x ? &low : &high) = middle;
-        }
-        found[i] = low;
+/* Gives `bins->count` for a value that falls in no bin. A guess from the mean width comes first. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): T is a type */
+#define FIND_BINS(name, T, edge)                                                                \
+    static void name(const struct bins *bins, const T *values, uint64_t count, uint64_t *found) \
+    {                                                                                           \
+        T first = edge(bins, 0), last = edge(bins, bins->count);                                \
+        double scale = (double)bins->count / ((double)last - (double)first);                    \
+        for (uint64_t i = 0; i < count; i++) {                                                  \
+            T x = values[i];                                                                    \
+            found[i] = bins->count;                                                             \
+            if (!(x >= first && x <= last))                                                     \
+                continue;                                                                       \
+            double place = ((double)x - (double)first) * scale;                                 \
+            uint64_t low = place >= 0 && place < (double)bins->count ? (uint64_t)place : 0;     \
+            uint64_t high = x < edge(bins, low + 1) ? low + 1 : bins->count;                    \
+            for (low = edge(bins, low) <= x ? low : 0; high - low > 1;) {                       \
+                uint64_t middle = (low + high) / 2;                                             \
+                *(edge(bins, middle) <= x ? &low : &high) = middle;                             \
+            }                                                                                   \
+            found[i] = low;                                                                     \
+        }                                                                                       \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+FIND_BINS(find_float_bins, double, edge)
+FIND_BINS(find_integer_bins, int128_t, integer_edge)
+
+/* For up to BLOCK_ELEMENTS. */
+static void find_bins(const struct bins *bins, const void *elements, enum dtype dtype,
+                      uint64_t count, uint64_t *found)
+{
+    double floats[BLOCK_ELEMENTS];
+    int128_t integers[BLOCK_ELEMENTS];
+    if (bins->edge_dtype == DTYPE_INT128) {
+        routine_convert(integers, DTYPE_INT128, elements, dtype, count);
+        find_integer_bins(bins, integers, count, found);
+        return;
+    }
+    routine_convert(floats, DTYPE_FLOAT64, elements, dtype, count);
+    find_float_bins(bins, floats, count, found);
+    if (!bins->ends)
+        return;
+    routine_convert(integers, DTYPE_INT128, elements, dtype, count);
+    for (uint64_t i = 0; i < count; i++)
+        if (integers[i] < bins->ends[0] || integers[i] > bins->ends[1])
+            found[i] = bins->count;
 }
 
 static void count_elements(const struct routine_tile *tile, const struct bins *bins, uint64_t from,
@@ -88,13 +132,10 @@ static void count_elements(const struct routine_tile *tile, const struct bins *b
     for (; from < to; from += BLOCK_ELEMENTS) {
         const char *elements = (char *)tile->arrays[0] + from * dtype_size(x->dtype);
         uint64_t count = MIN(BLOCK_ELEMENTS, to - from), found[BLOCK_ELEMENTS];
-        if (bins->edges) {
-            double values[BLOCK_ELEMENTS];
-            routine_convert(values, DTYPE_FLOAT64, elements, x->dtype, count);
-            find_bins(bins, values, count, found);
-        } else {
+        if (bins->edges)
+            find_bins(bins, elements, x->dtype, count, found);
+        else
             routine_convert(found, DTYPE_UINT64, elements, x->dtype, count);
-        }
         for (uint64_t i = 0; i < count; i++) {
             if (found[i] >= bins->count)
                 strayed = true;
@@ -115,7 +156,8 @@ static void run(const struct routine_tile *tile)
 {
     const struct routine *routine = tile->routine;
     struct bins bins = {bin_count(routine), routine->input_count > 1 ? tile->arrays[1] : NULL,
-                        routine->arrays[1].dtype == DTYPE_FLOAT64};
+                        routine->arrays[1].dtype,
+                        routine->input_count > 2 ? tile->arrays[2] : NULL};
     void *y = tile->arrays[routine->input_count];
     uint64_t turn = turn_draw(tile), clearing_turns = howmany(bins.count, TILE_BINS);
     if (turn < clearing_turns) {

@@ -42,8 +42,10 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
              is_hashed(build) ? "hashed" : "shared");
     return routine_add_kernel(build, "kiln_histogram", shared_bytes(build), failure,
                               "#define Element %s\n#define HASHED %d\n#define HAS_EDGES %d\n"
-                              "#define Edge %s\n#include \"kernels/routines/histogram.cuh\"\n",
+                              "#define HAS_ENDS %d\n#define Edge %s\n"
+                              "#include \"kernels/routines/histogram.cuh\"\n",
                               stored_type(routine->arrays[0].dtype), is_hashed(build), has_edges,
+                              routine->input_count > 2,
                               has_edges ? stored_type(routine->arrays[1].dtype) : "void");
 }
 
@@ -57,6 +59,7 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
         .x = run->arrays[0] + first * dtype_size(routine->arrays[0].dtype),
         .size = MIN(run->tile_count * TILE_ELEMENTS, left),
         .edges = run->arrays[1],
+        .ends = run->arrays[2],
         .y = run->arrays[routine->input_count],
         .verdict = run->verdict,
         .first_verdict = routine->first_verdict,

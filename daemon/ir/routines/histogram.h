@@ -1,8 +1,10 @@
 /*
  * ROUTINE_HISTOGRAM counts the elements of its first input into its one output, of int64. With no
  * other input, each is the number of its bin: a bool, or an integer of up to 64 bits. Otherwise
- * they are real, and the second input has the bins' edges, as float32 or float64 to compare them
- * in. A bin holds its lower edge, and the last one both.
+ * they are real, and the second input has the bins' edges, in the dtype to compare them in:
+ * float32, float64 or, for integers, int128. A bin holds its lower edge, and the last one both.
+ * Integers with float edges may have a third input, of two int128: the least and the greatest
+ * element to count, which the outer edges give only as rounded.
  */
 #ifndef KILN_IR_ROUTINES_HISTOGRAM_H
 #define KILN_IR_ROUTINES_HISTOGRAM_H

@@ -63,6 +63,7 @@ static struct value call_bincount(const struct call_site *call)
 struct edge_range {
     term_id low, high;
     enum dtype dtype;
+    struct value integers[2]; /* each end that was given as one */
 };
 
 static bool read_range(const struct call_site *call, struct value given, struct edge_range *range)
@@ -74,6 +75,7 @@ static bool read_range(const struct call_site *call, struct value given, struct 
         shape = term_shape(&front->graph, given.id);
     bool valid = shape_equal(&shape, &pair);
     term_id ends[2] = {0};
+    struct value integers[2] = {0};
     for (uint32_t i = 0; valid && i < 2; i++) {
         struct value end = value_item(front, given, i);
         if (given.kind == VALUE_ARRAY)
@@ -82,10 +84,12 @@ static bool read_range(const struct call_site *call, struct value given, struct 
         valid = value_is_number(end) && !dtype_is_complex(end.dtype) &&
                 (end.kind == VALUE_SCALAR || term_shape(&front->graph, end.id).rank == 0);
         ends[i] = valid ? value_cast(front, end, DTYPE_FLOAT64).id : 0;
+        if (valid && !dtype_is_inexact(end.dtype))
+            integers[i] = end;
     }
     if (!valid)
         report_mistake(front->report, "%s takes its range as two real numbers", call->name);
-    *range = (struct edge_range){ends[0], ends[1], DTYPE_FLOAT64};
+    *range = (struct edge_range){ends[0], ends[1], DTYPE_FLOAT64, {integers[0], integers[1]}};
     return !front->report->failed;
 }
 
@@ -96,10 +100,11 @@ static struct edge_range range_of_data(const struct call_site *call, struct valu
     struct shape scalar = {0};
     if (size_of(call->front, x) == 0)
         return (struct edge_range){term_filled(graph, DTYPE_FLOAT64, &scalar, 0),
-                                   term_filled(graph, DTYPE_FLOAT64, &scalar, 1), DTYPE_FLOAT64};
+                                   term_filled(graph, DTYPE_FLOAT64, &scalar, 1),
+                                   .dtype = DTYPE_FLOAT64};
     return (struct edge_range){term_cast(graph, call_within_unary(call, "min", x).id, dtype),
                                term_cast(graph, call_within_unary(call, "max", x).id, dtype),
-                               dtype};
+                               .dtype = dtype};
 }
 
 /* NumPy rounds after each step, even in float16, and that decides where an edge falls. */
@@ -131,8 +136,29 @@ static term_id spaced_edges(const struct call_site *call, struct edge_range rang
                     rounded(graph, &range, OP_ADD, offsets, low));
 }
 
+static bool is_rounded_by_float64(enum dtype dtype)
+{
+    return dtype_is_integer(dtype) && dtype_size(dtype) >= 8;
+}
+
+/* NumPy drops what is outside a range of integers before it rounds the rest to float64. Missing
+   where that changes nothing. */
+static struct value exact_ends(const struct call_site *call, struct value x,
+                               const struct edge_range *range)
+{
+    struct front *front = call->front;
+    const int128_t greatest = (int128_t)(~(uint128_t)0 >> 1), open[2] = {~greatest, greatest};
+    struct value ends[2] = {range->integers[0], range->integers[1]};
+    if (!is_rounded_by_float64(x.dtype) || (!ends[0].kind && !ends[1].kind))
+        return (struct value){0};
+    for (uint32_t i = 0; i < 2; i++)
+        ends[i] = value_cast(
+            front, ends[i].kind ? ends[i] : value_literal(front, weak_int(open[i])), DTYPE_INT128);
+    return call_within_unary(call, "stack", value_sequence(front, VALUE_LIST, ends, 2));
+}
+
 /* Missing after any failure. */
-static struct value equal_edges(const struct call_site *call, struct value x)
+static struct value equal_edges(const struct call_site *call, struct value x, struct value *ends)
 {
     struct front *front = call->front;
     int64_t bins = DEFAULT_BINS;
@@ -148,6 +174,7 @@ static struct value equal_edges(const struct call_site *call, struct value x)
         range = range_of_data(call, x, dtype);
     else if (!read_range(call, call->args[2], &range))
         return (struct value){0};
+    *ends = exact_ends(call, x, &range);
     term_id edges = term_cast(&front->graph, spaced_edges(call, range, bins), dtype);
     return front->report->failed ? (struct value){0} : value_array(edges, dtype);
 }
@@ -161,6 +188,13 @@ static struct value given_edges(const struct call_site *call)
     return check_bin_count(call, shape.dims[0] - 1) ? edges : (struct value){0};
 }
 
+static enum dtype compared_dtype(enum dtype x, enum dtype edges)
+{
+    if (dtype_is_inexact(x) || dtype_is_inexact(edges))
+        return dtype_computed_as(dtype_promote(x, edges));
+    return is_rounded_by_float64(x) || is_rounded_by_float64(edges) ? DTYPE_INT128 : DTYPE_FLOAT64;
+}
+
 static struct value call_histogram(const struct call_site *call)
 {
     struct front *front = call->front;
@@ -172,15 +206,13 @@ static struct value call_histogram(const struct call_site *call)
     if (value_is_sequence(call->args[1]))
         return refuse(front, "%s takes its edges as an array; pass them as an input", call->name);
     bool equal_widths = call->args[1].kind != VALUE_ARRAY;
-    struct value edges = equal_widths ? equal_edges(call, x) : given_edges(call);
+    struct value ends = {0};
+    struct value edges = equal_widths ? equal_edges(call, x, &ends) : given_edges(call);
     if (edges.kind == VALUE_MISSING)
         return edges;
 
-    enum dtype compared = dtype_computed_as(dtype_promote(x.dtype, edges.dtype));
-    if (!dtype_is_inexact(compared))
-        compared = DTYPE_FLOAT64;
     struct application counting = {
-        .inputs = {x, value_cast(front, edges, compared)},
+        .inputs = {x, value_cast(front, edges, compared_dtype(x.dtype, edges.dtype)), ends},
         .options = {[HISTOGRAM_EQUAL_WIDTHS] = equal_widths},
         .checks = {"histogram(): an edge of the bins is less than the one before, or NaN"},
     };

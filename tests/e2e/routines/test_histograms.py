@@ -82,6 +82,44 @@ def test_edges_may_be_given(stream):
     assert_same_bits(got, np.histogram(x, edges)[0])
 
 
+NANOSECONDS = 17 * 10**17  # a timestamp, at which float64 has a value every 256
+
+
+@pytest.mark.parametrize(
+    ("dtype", "edge_dtype", "start"),
+    [
+        ("int64", "int64", NANOSECONDS),
+        ("int64", "int64", -(2**63) + 1),
+        ("int64", "uint64", NANOSECONDS),
+        ("uint64", "uint64", 2**64 - 2 * 10**9 - 2),
+    ],
+)
+def test_wide_integers_meet_their_edges_exactly(stream, dtype, edge_dtype, start):
+    steps = np.array([0, 1, 2, 2, 10**9, 2 * 10**9])
+    offsets = np.repeat(np.concatenate([steps - 1, steps, steps + 1]), np.arange(1, 19))
+    x = np.array([start + int(offset) for offset in offsets], dtype)
+    edges = np.array([start + int(step) for step in steps], edge_dtype)
+    for program in ("histogram(x, e)[0]", "histogram(int128(x) << 60, int128(e) << 60)[0]"):
+        got = stream.evaluate(program, x=x, e=edges)["out"]
+        assert_same_bits(got, np.histogram(offsets, steps)[0])
+    with pytest.raises(KilnError, match="less than the one before"):
+        stream.evaluate("histogram(x, e[1::-1])[0]", x=x, e=edges)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+@pytest.mark.parametrize("kinds", [(int, int), (int, float), (float, int), (float, float)])
+def test_a_range_of_integers_drops_exactly_what_is_outside(stream, dtype, kinds):
+    steps = np.array([0, 10**9, 2 * 10**9])
+    offsets = np.repeat(np.concatenate([steps - 1, steps, steps + 1]), 2 ** np.arange(9))
+    x = (NANOSECONDS + offsets).astype(dtype)
+    a, b = kinds[0](NANOSECONDS), kinds[1](NANOSECONDS + 2 * 10**9)
+    want = np.histogram(x, 2, (a, b))[0]
+    assert_same_bits(stream.evaluate("histogram(x, 2, (a, b))[0]", x=x, a=a, b=b)["out"], want)
+    if kinds[0] is kinds[1]:
+        got = stream.evaluate("histogram", x=x, bins=2, range=np.array([a, b]))["y"]
+        assert_same_bits(got, want)
+
+
 def test_the_operator(stream):
     x = np.float32([0.1, 0.3, 0.7, 1, 7])
     got = stream.evaluate("histogram", x=x, range=np.array([0, 1]))["y"]
