@@ -40,12 +40,13 @@ struct step {
 };
 
 struct reduction_step {
-    uint32_t in;   /* register */
-    uint32_t out;  /* register */
-    uint32_t size; /* of an element of `in` */
-    union scalar identity;
-    loop_fn *combine; /* not used by argmin and argmax, whose `fold` is NULL */
+    uint32_t in;              /* register */
+    uint32_t out;             /* register */
+    uint32_t size;            /* of a partial result */
+    union scalar identity[2]; /* a scaled product's is longer than an element */
+    loop_fn *combine;         /* not used by argmin and argmax, whose `fold` is NULL */
     fold_fn *fold;
+    fold_fn *fold_in; /* from the values of `in`, which by columns are partial results already */
     search_fn *search_rows; /* only for argmin and argmax, as is the next */
     search_fn *search_columns;
     uint64_t partials; /* where its [rows][width_tiles] values lie among the partial results */

@@ -45,7 +45,7 @@ static void fill_identities(const struct runner *runner, size_t rows)
     for (uint32_t i = 0; i < runner->program->reduction_count; i++) {
         const struct reduction_step *reduction = &runner->program->reductions[i];
 
-        copy_strided(runner_register(runner, reduction->out), 1, &reduction->identity, 0, rows,
+        copy_strided(runner_register(runner, reduction->out), 1, reduction->identity, 0, rows,
                      reduction->size);
     }
 }
@@ -88,10 +88,10 @@ static void reduce_some_rows(struct runner *runner, const struct group *group, s
                 search.fresh = blocks == 0;
                 reduction->search_rows(&search, in, rows, width);
             } else if (one_block) {
-                reduction->fold(runner_register(runner, reduction->out) + row * reduction->size, in,
-                                rows, width);
+                reduction->fold_in(runner_register(runner, reduction->out) + row * reduction->size,
+                                   in, rows, width);
             } else {
-                reduction->fold(space_of(runner, i) + blocks * reduction->size, in, 1, width);
+                reduction->fold_in(space_of(runner, i) + blocks * reduction->size, in, 1, width);
             }
         }
     }

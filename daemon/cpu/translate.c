@@ -1,11 +1,13 @@
 /* From a phase's nodes to steps, and from the steps' values to registers. */
 #include "daemon/cpu/program.h"
 
+#include "daemon/ir/promotion.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 
 enum {
-    STEPS_PER_NODE = 3, /* at most: those of OP_NARROW */
+    STEPS_PER_NODE = 5, /* at most, or values: those of a scaled product */
     COST_PER_BYTE = 12,
     COST_OF_VECTOR_FUNCTION = 500, /* for each byte */
     COST_OF_SCALAR_FUNCTION = 20000,
@@ -34,31 +36,29 @@ struct translation {
     uint32_t *free_registers;
 };
 
-static uint32_t add_value(struct translation *t, enum dtype dtype)
+static uint32_t add_value(struct translation *t, uint32_t size)
 {
-    uint8_t size = (uint8_t)dtype_size(dtype);
-
-    t->values[t->value_count] = (struct translated_value){.level = t->level, .size = size};
+    t->values[t->value_count] = (struct translated_value){.level = t->level, .size = (uint8_t)size};
     t->program->widest = MAX(t->program->widest, size);
     return t->value_count++;
 }
 
 static struct step *add_step(struct translation *t, enum step_kind kind, uint32_t index,
-                             enum dtype dtype)
+                             uint32_t size)
 {
     struct step *step = &t->program->steps[t->step_count++];
 
-    *step = (struct step){.kind = kind, .index = index, .out = add_value(t, dtype)};
+    *step = (struct step){.kind = kind, .index = index, .out = add_value(t, size)};
     step->sizes[0] = t->values[step->out].size;
     t->values[step->out].maker = step;
     t->program->cost[t->level] += (uint64_t)COST_PER_BYTE * step->sizes[0];
     return step;
 }
 
-static uint32_t add_loop(struct translation *t, loop_fn *loop, enum dtype dtype,
-                         const uint32_t *args, uint32_t arity)
+static uint32_t add_loop(struct translation *t, loop_fn *loop, uint32_t size, const uint32_t *args,
+                         uint32_t arity)
 {
-    struct step *step = add_step(t, STEP_LOOP, NO_OPERAND, dtype);
+    struct step *step = add_step(t, STEP_LOOP, NO_OPERAND, size);
 
     step->loop = loop;
     t->unsupported |= !loop;
@@ -80,7 +80,7 @@ static uint32_t add_conversion(struct translation *t, enum op op, enum dtype dty
 {
     loop_fn *loop = t->loops->element[op][dtype];
 
-    return loop ? add_loop(t, loop, result, &value, 1) : value;
+    return loop ? add_loop(t, loop, dtype_size(result), &value, 1) : value;
 }
 
 static uint32_t add_widening(struct translation *t, enum dtype stored, uint32_t value)
@@ -88,40 +88,77 @@ static uint32_t add_widening(struct translation *t, enum dtype stored, uint32_t 
     return add_conversion(t, OP_LOAD, stored, value, dtype_computed_as(stored));
 }
 
-static union scalar identity_of(enum op op, enum dtype dtype)
+/* Gives the value of its `out`, whose elements have `size` bytes. */
+static uint32_t add_reduction_step(struct translation *t, struct reduction_step reduction,
+                                   uint32_t size)
 {
-    union scalar identity = {0};
-
-    if (op_table[op].identity == 0)
-        return identity;
-    if (dtype == DTYPE_FLOAT32 || dtype == DTYPE_COMPLEX64)
-        identity.f32 = 1;
-    else if (dtype == DTYPE_FLOAT64 || dtype == DTYPE_COMPLEX128)
-        identity.f64 = 1;
-    else
-        identity.u8 = 1;
-    return identity;
+    reduction.out = add_value(t, size);
+    t->program->reductions[t->program->reduction_count++] = reduction;
+    t->values[reduction.in].kept = true;
+    t->program->cost[LEVEL_ELEMENT] += 2ULL * COST_PER_BYTE * reduction.size;
+    return reduction.out;
 }
 
 static uint32_t add_reduction(struct translation *t, const struct node *node, enum dtype dtype,
                               uint32_t in)
 {
-    struct reduction_step *reduction = &t->program->reductions[t->program->reduction_count++];
-
-    *reduction = (struct reduction_step){
+    struct reduction_step reduction = {
         .in = in,
-        .out = add_value(t, node->dtype),
         .size = dtype_size(dtype),
-        .identity = identity_of(node->op, dtype),
+        .identity = {{.u8 = op_table[node->op].identity}},
         .combine = t->loops->element[op_table[node->op].combine][dtype],
         .fold = t->loops->fold[node->op][dtype],
+        .fold_in = t->loops->fold[node->op][dtype],
         .search_rows = t->loops->search_rows[node->op][dtype],
         .search_columns = t->loops->search_columns[node->op][dtype],
     };
-    t->unsupported |= !reduction->fold && !reduction->search_rows;
-    t->values[in].kept = true;
-    t->program->cost[LEVEL_ELEMENT] += 2ULL * COST_PER_BYTE * reduction->size;
-    return add_conversion(t, node->op, dtype, reduction->out, dtype);
+
+    t->unsupported |= !reduction.fold && !reduction.search_rows;
+    uint32_t out = add_reduction_step(t, reduction, dtype_size(node->dtype));
+    return add_conversion(t, node->op, dtype, out, dtype);
+}
+
+static bool is_scaled_product(const struct translation *t, const struct node *node)
+{
+    return node->op == OP_REDUCE_PROD && t->loops->product[node->dtype];
+}
+
+static uint32_t add_cast(struct translation *t, uint32_t value, enum dtype from, enum dtype to)
+{
+    return from == to ? value : add_loop(t, t->loops->cast[from][to], dtype_size(to), &value, 1);
+}
+
+static enum dtype factor_dtype(const struct node *product)
+{
+    return dtype_is_complex(product->dtype) ? DTYPE_COMPLEX128 : DTYPE_FLOAT64;
+}
+
+/* The part of a scaled product that runs for each element. */
+static uint32_t add_factors(struct translation *t, const struct node *node)
+{
+    const struct scaled_product *product = t->loops->product[node->dtype];
+    uint32_t factors = add_cast(t, t->node_values[node->args[0]], node->dtype, factor_dtype(node));
+
+    if (!t->program->by_columns)
+        return factors;
+    return add_loop(t, product->enter, product->state_size, &factors, 1);
+}
+
+static uint32_t add_scaled_product(struct translation *t, const struct node *node, uint32_t factors)
+{
+    const struct scaled_product *product = t->loops->product[node->dtype];
+    struct reduction_step reduction = {
+        .in = factors,
+        .size = product->state_size,
+        .identity = {{.c128 = {1, 0}}},
+        .combine = product->combine,
+        .fold = product->fold,
+        .fold_in = product->fold_elements,
+    };
+    uint32_t state = add_reduction_step(t, reduction, product->state_size);
+    uint32_t result = add_loop(t, product->leave, dtype_size(factor_dtype(node)), &state, 1);
+
+    return add_cast(t, result, factor_dtype(node), node->dtype);
 }
 
 /* What the op costs for one element, beyond moving its bytes. */
@@ -147,10 +184,10 @@ static uint32_t add_operation(struct translation *t, const struct node *node)
     if (op_is_reduction(node->op))
         return add_reduction(t, node, dtype, args[0]);
     if (node->op == OP_CAST)
-        return add_loop(t, t->loops->cast[dtype][node->dtype], node->dtype, args, 1);
+        return add_loop(t, t->loops->cast[dtype][node->dtype], dtype_size(node->dtype), args, 1);
     if (node->op == OP_REQUIRE) {
-        uint32_t same =
-            add_loop(t, t->loops->element[OP_OR][dtype], dtype, (uint32_t[]){args[0], args[0]}, 2);
+        uint32_t same = add_loop(t, t->loops->element[OP_OR][dtype], dtype_size(dtype),
+                                 (uint32_t[]){args[0], args[0]}, 2);
         t->values[same].maker->verdict = (uint8_t)node->index;
         return same;
     }
@@ -160,7 +197,7 @@ static uint32_t add_operation(struct translation *t, const struct node *node)
         return add_widening(t, narrow, add_conversion(t, OP_NARROW, narrow, single, narrow));
     }
     t->program->cost[t->level] += extra_cost(node->op, dtype);
-    return add_loop(t, t->loops->element[node->op][dtype], node->dtype, args, arity);
+    return add_loop(t, t->loops->element[node->op][dtype], dtype_size(node->dtype), args, arity);
 }
 
 static uint32_t add_node(struct translation *t, uint32_t index)
@@ -170,12 +207,15 @@ static uint32_t add_node(struct translation *t, uint32_t index)
 
     if (node->op == OP_LOAD) {
         enum dtype stored = phase->operands[node->index].dtype;
-        return add_widening(t, stored, add_step(t, STEP_LOAD, node->index, stored)->out);
+        return add_widening(t, stored,
+                            add_step(t, STEP_LOAD, node->index, dtype_size(stored))->out);
     }
     if (node->op == OP_PARAMETER)
-        return add_step(t, STEP_PARAMETER, node->index, node->dtype)->out;
+        return add_step(t, STEP_PARAMETER, node->index, dtype_size(node->dtype))->out;
     if (node->op == OP_CONSTANT)
-        return add_step(t, STEP_CONSTANT, index, node->dtype)->out;
+        return add_step(t, STEP_CONSTANT, index, dtype_size(node->dtype))->out;
+    if (is_scaled_product(t, node))
+        return add_scaled_product(t, node, t->node_values[index]); /* as add_factors() left it */
     return add_operation(t, node);
 }
 
@@ -219,6 +259,8 @@ static void add_level(struct translation *t, enum level level)
     for (uint32_t i = 0; i < phase->node_count; i++) {
         if (t->node_levels[i] == level)
             t->node_values[i] = add_node(t, i);
+        else if (level == LEVEL_ELEMENT && is_scaled_product(t, &phase->nodes[i]))
+            t->node_values[i] = add_factors(t, &phase->nodes[i]);
     }
     for (uint32_t i = 0; i < phase->store_count; i++) {
         if (phase->operands[phase->stores[i].operand].level == level)

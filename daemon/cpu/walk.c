@@ -30,10 +30,10 @@ __attribute__((always_inline)) static inline void copy_sized(struct side to, str
         if (to.step == size && from.step == size) {
             memcpy(target, source, run * size);
         } else if (to.step == size && from.step == 0) {
-            union scalar value;
-            memcpy(&value, source, size);
+            union scalar value[2];
+            memcpy(value, source, size);
             for (size_t i = 0; i < run; i++)
-                memcpy(target + i * size, &value, size);
+                memcpy(target + i * size, value, size);
         } else {
             for (size_t i = 0; i < run; i++) {
                 memcpy(pointer_to(to.address + i * to.step),
@@ -65,8 +65,11 @@ static void copy_plane(struct side to, struct side from, size_t lines, size_t ru
     case 8:
         copy_sized(to, from, lines, run, 8);
         break;
-    default:
+    case 16:
         copy_sized(to, from, lines, run, 16);
+        break;
+    default: /* a reduction's state, of up to two scalars */
+        copy_sized(to, from, lines, run, size);
     }
 }
 

@@ -103,6 +103,7 @@
 /* X(op, name, kinds, result, combine, identity). Each reduces one argument over a row. */
 #define REDUCTION_OPS(X)                                                                 \
     X(SUM,    "Sum",     "IFC",  SAME,     ADD,      0)                                  \
+    /* of floats: only the result may overflow or underflow, not a partial one */       \
     X(PROD,   "Product", "IFC",  SAME,     MULTIPLY, 1)                                  \
     /* NaN wins; on bool, these are `all` and `any`, and only then may a row be empty */ \
     X(MIN,    "Min",     "BIFC", SAME,     MINIMUM,  1)                                  \

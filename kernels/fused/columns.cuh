@@ -24,6 +24,10 @@ template <class T> constexpr bool rounds<Sum<T>> = !is_integer<T>;
 constexpr bool SUMS_FLOATS = false REDUCTIONS(X);
 #undef X
 
+// A product of floats takes a whole batch at once, which halves its work.
+template <class R> constexpr bool takes_batches = false;
+template <class T, class R> constexpr bool takes_batches<ScaledProduct<T, R>> = true;
+
 // What one lane has in flight. Operands that are the same all down a column are loaded only once.
 template <bool aligned> struct Batch {
     static constexpr uint32 count = RUNS_AT_ONCE<aligned>, apart = LANES * OWN_POSITIONS;
@@ -59,6 +63,9 @@ template <bool aligned> struct Batch {
                      Index first)
     {
         Totals of_batch = SUMS_FLOATS ? no_totals() : totals;
+#define X(n, R) R::Item factors##n[count * OWN_POSITIONS];
+        REDUCTIONS(X)
+#undef X
 #pragma unroll
         for (uint32 e = 0; e < count * OWN_POSITIONS; e++) {
             const int k = e / OWN_POSITIONS, down = e % OWN_POSITIONS;
@@ -71,9 +78,19 @@ template <bool aligned> struct Batch {
             const bool exists = whole || (THIN || CHECKS ? spans[k].has(i) : spans[k].any);
             if (exists || !CHECKS)
                 per_element(call, values);
-            if (exists)
-                take_items(of_batch, values, first + k * apart + down);
+#define X(n, R)                                                  \
+    if constexpr (takes_batches<R>)                              \
+        factors##n[e] = exists ? values.i##n : cast<R::Item>(1); \
+    else if (exists)                                             \
+        R::take<1>(of_batch.s##n, {values.i##n}, first + k * apart + down);
+            REDUCTIONS(X)
+#undef X
         }
+#define X(n, R)                     \
+    if constexpr (takes_batches<R>) \
+        R::take(of_batch.s##n, factors##n, 0);
+        REDUCTIONS(X)
+#undef X
         totals = SUMS_FLOATS ? merge(totals, of_batch) : of_batch;
     }
 };

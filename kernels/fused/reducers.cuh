@@ -73,6 +73,20 @@ struct alignas(16) Halves {
 };
 template <class T> using Kept = choose<is_same<T, int128>, Halves, T>;
 
+// 64 bits in two words, so that they pack beside a 32-bit value.
+struct TwoWords {
+    uint32 low, high;
+
+    TwoWords() = default;
+    DEVICE TwoWords(uint64 x) : low(uint32(x)), high(uint32(x >> 32))
+    {
+    }
+    DEVICE operator uint64() const
+    {
+        return uint64(high) << 32 | low;
+    }
+};
+
 // What the reductions whose state is one value share.
 template <class R, class T> struct Fold {
     using Item = T;
@@ -141,7 +155,7 @@ template <class T> struct Sum : Fold<Sum<T>, T> {
     }
 };
 
-template <class T> struct Product : Fold<Product<T>, T> {
+template <class T> struct IntegerProduct : Fold<IntegerProduct<T>, T> {
     static DEVICE T start()
     {
         return cast<T>(1);
@@ -152,6 +166,91 @@ template <class T> struct Product : Fold<Product<T>, T> {
         return np::multiply(a, b);
     }
 };
+
+// Keeps a power of two apart from the number, so that no order of the factors overflows or
+// underflows on the way. R is the type of T's parts.
+template <class T, class R> struct ScaledProduct {
+    using Item = T;
+    struct State {
+        T value;
+        TwoWords exponent; // signed
+    };
+    static constexpr bool has_warp_instruction = false;
+
+    // Of the exponent in a float's top word. COARSE selects all but its last two bits.
+    static constexpr int SHIFT = sizeof(R) == 4 ? 23 : 20, BIAS = sizeof(R) == 4 ? 127 : 1023;
+    static constexpr uint32 COARSE = (2 * BIAS - 2) << SHIFT;
+    // Rescaled subnormals whose product is still normal.
+    static constexpr int FACTORS_AT_ONCE = 4;
+
+    // The top word of about 1 / |part|. The compiler would take two instructions for this & and ^.
+    static DEVICE uint32 factor_word(R part)
+    {
+        uint32 word = uint32(bit_cast<Wrapping<R>>(part) >> (8 * sizeof(R) - 32));
+        asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(word) : "r"(COARSE), "r"(2 * BIAS << SHIFT));
+        return word;
+    }
+
+    // Brings a normal number to between 1 and 16, and a subnormal one to at least 2^-22 (2^-51 in
+    // float64), and takes the factor's power from `exponent`. The factor is always normal, so
+    // zeros, infinities and NaN need no branch.
+    static DEVICE T rescale(T x, int32 &exponent)
+    {
+        uint32 word;
+        if constexpr (is_complex<T>)
+            word = min(factor_word(x.re), factor_word(x.im));
+        else
+            word = factor_word(x);
+        exponent += BIAS - int32(word >> SHIFT);
+        const R factor = bit_cast<R>(Wrapping<R>(word) << (8 * sizeof(R) - 32));
+        if constexpr (is_complex<T>)
+            return {x.re * factor, x.im * factor};
+        else
+            return x * factor;
+    }
+
+    static DEVICE State start()
+    {
+        return {cast<T>(1), 0};
+    }
+
+    template <int count> static DEVICE void take(State &state, const T (&items)[count], uint64)
+    {
+        int32 exponent = 0;
+#pragma unroll
+        for (int i = 0; i < count; i++) {
+            state.value = np::multiply(state.value, rescale(items[i], exponent));
+            if ((i + 1) % FACTORS_AT_ONCE == 0 || i + 1 == count)
+                state.value = rescale(state.value, exponent);
+        }
+        state.exponent = state.exponent + int64(exponent);
+    }
+
+    static DEVICE void shift(State &, uint64)
+    {
+    }
+
+    static DEVICE State merge(State a, State b)
+    {
+        int32 exponent = 0;
+        const T value = rescale(np::multiply(a.value, b.value), exponent);
+        return {value, a.exponent + b.exponent + int64(exponent)};
+    }
+
+    static DEVICE T result(State state)
+    {
+        const R exponent = R(int64(state.exponent));
+        if constexpr (is_complex<T>)
+            return {np::ldexp(state.value.re, exponent), np::ldexp(state.value.im, exponent)};
+        else
+            return np::ldexp(state.value, exponent);
+    }
+};
+
+template <class T>
+using Product = choose<
+    is_integer<T>, IntegerProduct<T>,
+    ScaledProduct<T, choose<is_same<T, float32> || is_same<T, complex64>, float32, float64>>>;
 
 // The extreme of each 16-bit half.
 template <class S, bool lowest> DEVICE uint32 extreme_halves(uint32 a, uint32 b)
@@ -239,25 +338,11 @@ template <class T, bool lowest> struct NumberExtreme : Fold<NumberExtreme<T, low
 template <class T> using NanMin = NumberExtreme<T, true>;
 template <class T> using NanMax = NumberExtreme<T, false>;
 
-// In two words, so that it packs beside a 32-bit value.
-struct Position {
-    uint32 low, high;
-
-    Position() = default;
-    DEVICE Position(uint64 x) : low(uint32(x)), high(uint32(x >> 32))
-    {
-    }
-    DEVICE operator uint64() const
-    {
-        return uint64(high) << 32 | low;
-    }
-};
-
 template <class T, bool lowest> struct ArgExtreme {
     using Item = T;
     struct State {
         Kept<T> value;
-        Position position;
+        TwoWords position;
     };
     static constexpr bool has_warp_instruction = !is_complex<T>;
 

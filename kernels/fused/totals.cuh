@@ -26,19 +26,14 @@ DEVICE Totals merge(const Totals &a, const Totals &b)
 }
 
 #ifndef ROUNDS // rows.cuh has functions of its own for each round
-DEVICE void take_items(Totals &totals, const Values &values, uint64 position)
+DEVICE void take_element(const Call &call, Totals &totals, Values values, uint64 position)
 {
+    per_element(call, values);
 #define X(n, R)                                \
     const R::Item items##n[1] = {values.i##n}; \
     R::take(totals.s##n, items##n, position);
     REDUCTIONS(X)
 #undef X
-}
-
-DEVICE void take_element(const Call &call, Totals &totals, Values values, uint64 position)
-{
-    per_element(call, values);
-    take_items(totals, values, position);
 }
 
 DEVICE void finish_row(const Call &call, const Totals &totals, Values &values)

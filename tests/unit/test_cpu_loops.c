@@ -117,6 +117,11 @@ static void casts_to_integers_saturate(void **state)
     expect_cast(DTYPE_INT128, I128(int128_max), DTYPE_FLOAT32, F32(0x1p127F));
 }
 
+static bool is_scaled_product(enum op op, enum dtype dtype)
+{
+    return op == OP_REDUCE_PROD && loops.product[dtype];
+}
+
 /* Finds the dtypes of each kind that ops.h promises. */
 static void every_promised_loop_exists(void **state)
 {
@@ -152,7 +157,7 @@ static void every_promised_loop_exists(void **state)
             assert_non_null(loops.cast[dtype][dtype_computed_as(to)]);
         for (size_t i = 0; i < COUNT(promises); i++) {
             for (enum op op = promises[i].first; op <= promises[i].last; op++) {
-                bool reduces = loops.fold[op][dtype] ||
+                bool reduces = loops.fold[op][dtype] || is_scaled_product(op, dtype) ||
                                (loops.search_rows[op][dtype] && loops.search_columns[op][dtype]);
                 bool exists = op_is_reduction(op) ? reduces : loops.element[op][dtype] != NULL;
                 assert_true(exists || promises[i].kinds[dtype_kind(dtype)] == '-');
@@ -175,7 +180,7 @@ static void every_op_of_the_table_has_its_loops(void **state)
                           : op_is_reduction(op)
                               ? loops.fold[op][dtype] && loops.element[op_table[op].combine][dtype]
                               : loops.element[op][dtype] != NULL;
-            if (!exists)
+            if (!exists && !is_scaled_product(op, dtype))
                 fail_msg("%s has no loop for %s", op_table[op].name, dtype_name(dtype));
         }
     }

@@ -78,8 +78,6 @@ static TYPE TYPED(raised)(TYPE base, TYPE exponent)
 
 UNARY(TYPED(real), REAL, TYPE, RE(a))
 UNARY(TYPED(imag), REAL, TYPE, IM(a))
-/* NumPy starts a product from 1, which spreads an infinite part as NaN. */
-UNARY(TYPED(multiply_by_one), TYPE, TYPE, TYPED(times)(1, a))
 BINARY(TYPED(from_parts), TYPE, REAL, TYPED(make)(a, b))
 SCALAR_UNARY(TYPED(abs), REAL, TYPE, LIBM(cabs)(a))
 SCALAR_BINARY(TYPED(power), TYPE, TYPE, TYPED(raised)(a, b))
@@ -93,7 +91,6 @@ static void TYPED(install)(struct loops *loops, enum dtype dtype, enum dtype rea
     TYPED(install_inexact)(loops, dtype);
     loops->element[OP_REAL][dtype] = TYPED(real);
     loops->element[OP_IMAG][dtype] = TYPED(imag);
-    loops->element[OP_REDUCE_PROD][dtype] = TYPED(multiply_by_one);
     loops->element[OP_COMPLEX][real] = TYPED(from_parts);
     loops->element[OP_ABS][dtype] = TYPED(abs);
     loops->element[OP_POWER][dtype] = TYPED(power);

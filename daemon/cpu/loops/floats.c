@@ -13,8 +13,13 @@
 #define LIBM(name) name
 #include "daemon/cpu/loops/float.inc"
 
+#define TYPE_NAME float64
+#define TYPE double
+#include "daemon/cpu/loops/product.inc"
+
 void FOR_ISA(install_floats)(struct loops *loops)
 {
     float32_install(loops, DTYPE_FLOAT32);
     float64_install(loops, DTYPE_FLOAT64);
+    loops->product[DTYPE_FLOAT32] = loops->product[DTYPE_FLOAT64] = &float64_product;
 }

@@ -64,7 +64,6 @@ UNARY(TYPED(add_zero), TYPE, TYPE, TYPED(plus)(a, 0))
 
 #define FOLD(...) PAIRWISE_FOLD(__VA_ARGS__)
 FOLD(TYPED(sum), TYPE, TYPED(plus))
-FOLD(TYPED(prod), TYPE, TYPED(times))
 FOLD(TYPED(nanmin), TYPE, TYPED(lesser_number))
 FOLD(TYPED(nanmax), TYPE, TYPED(greater_number))
 #include "daemon/cpu/loops/order.inc"
@@ -85,7 +84,6 @@ static void TYPED(install_inexact)(struct loops *loops, enum dtype dtype)
     loops->element[OP_WHERE][dtype] = TYPED(where);
     loops->element[OP_REDUCE_SUM][dtype] = TYPED(add_zero);
     loops->fold[OP_REDUCE_SUM][dtype] = TYPED(sum);
-    loops->fold[OP_REDUCE_PROD][dtype] = TYPED(prod);
     loops->fold[OP_REDUCE_FMIN][dtype] = TYPED(nanmin);
     loops->fold[OP_REDUCE_FMAX][dtype] = TYPED(nanmax);
 }

@@ -29,6 +29,16 @@ struct extreme_search {
 typedef void search_fn(const struct extreme_search *search, const void *in, size_t rows,
                        size_t width);
 
+/* A product of floats. Its states keep a power of two apart from the number, so that no order of
+   the factors overflows or underflows on the way. Elements are float64 or complex128. */
+struct scaled_product {
+    uint32_t state_size;    /* it starts with the number, and the exponent follows */
+    loop_fn *enter, *leave; /* from elements to states, and back */
+    loop_fn *combine;
+    fold_fn *fold;
+    fold_fn *fold_elements; /* as `enter` and then `fold`; `out` is not `in` */
+};
+
 /* Indexed by the dtype of the arguments; NULL where ops.h asks for nothing. */
 struct loops {
     /* Under OP_LOAD: from a stored dtype to its computed one, where the bits differ.
@@ -38,8 +48,9 @@ struct loops {
     loop_fn *element[OP_COUNT][DTYPE_COUNT];
     loop_fn *cast[DTYPE_COUNT][DTYPE_COUNT]; /* from, to */
     fold_fn *fold[OP_COUNT][DTYPE_COUNT];
-    search_fn *search_rows[OP_COUNT][DTYPE_COUNT];    /* `in` is [rows][width] */
-    search_fn *search_columns[OP_COUNT][DTYPE_COUNT]; /* `in` is [width][rows] */
+    search_fn *search_rows[OP_COUNT][DTYPE_COUNT];     /* `in` is [rows][width] */
+    search_fn *search_columns[OP_COUNT][DTYPE_COUNT];  /* `in` is [width][rows] */
+    const struct scaled_product *product[DTYPE_COUNT]; /* instead of a fold, for floats */
 };
 
 enum isa {

@@ -45,6 +45,10 @@
 #define LIBM(name) name
 #include "daemon/cpu/loops/complex.inc"
 
+#define TYPE_NAME complex128
+#define TYPE double complex
+#include "daemon/cpu/loops/product.inc"
+
 /* Casts to or from a wide dtype. */
 #define WIDE_CASTS(X)                                       \
     FROM_REALS(X, COMPLEX64, float complex, PLAIN)          \
@@ -79,5 +83,6 @@ void install_wide(struct loops *loops)
     int128_install(loops, DTYPE_INT128);
     complex64_install(loops, DTYPE_COMPLEX64, DTYPE_FLOAT32);
     complex128_install(loops, DTYPE_COMPLEX128, DTYPE_FLOAT64);
+    loops->product[DTYPE_COMPLEX64] = loops->product[DTYPE_COMPLEX128] = &complex128_product;
     WIDE_CASTS(INSTALL_CAST)
 }

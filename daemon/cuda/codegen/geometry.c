@@ -1,5 +1,7 @@
 #include "daemon/cuda/codegen/geometry.h"
 
+#include "daemon/ir/promotion.h"
+
 #include <sys/param.h>
 
 bool operand_streams(const struct phase *phase, const struct operand *operand)
@@ -43,6 +45,13 @@ enum dtype reduction_dtype(const struct phase *phase, uint32_t index)
     return DTYPE_UINT32;
 }
 
+/* Whether its state has a position or an exponent beside the value. */
+static bool keeps_two_words(const struct node *reduction)
+{
+    return op_finds_position(reduction->op) ||
+           (reduction->op == OP_REDUCE_PROD && dtype_is_inexact(reduction->dtype));
+}
+
 /* sizeof(Totals) of totals.cuh. */
 static uint32_t totals_bytes(const struct phase *phase)
 {
@@ -51,7 +60,7 @@ static uint32_t totals_bytes(const struct phase *phase)
         if (!op_is_reduction(phase->nodes[i].op))
             continue;
         uint32_t alignment = dtype_size(reduction_dtype(phase, i)), size = alignment;
-        if (op_finds_position(phase->nodes[i].op)) {
+        if (keeps_two_words(&phase->nodes[i])) {
             alignment = MAX(alignment, 4);
             size = roundup(alignment + 8, alignment);
         }
