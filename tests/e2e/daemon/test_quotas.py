@@ -278,3 +278,16 @@ def test_a_thousand_connections_are_served_at_once(start_daemon, device):
             stream.wait(ticket)
         assert connections[0].status()["devices"][0]["connections"] == count
         np.testing.assert_array_equal(np.array(values).T, [np.arange(count)] * 16)
+
+
+def test_twenty_chained_stencils_fit_in_five_arrays(start_daemon, device):
+    expected = np.random.default_rng(1).random((1024, 1024), np.float32)
+    daemon = start_daemon(device, "--user-device-bytes", 5 * expected.nbytes)
+    with daemon.connect() as connection:
+        stream = connection.stream()
+        x, out = stream.put(expected, "device"), stream.put(expected, "device")
+        stream.run("x = jacobi_stencil_2d(x)\n" * 20, {"x": x}, {"x": out})
+        for _ in range(20):
+            e = expected
+            e[1:-1, 1:-1] = 0.25 * (e[:-2, 1:-1] + e[2:, 1:-1] + e[1:-1, :-2] + e[1:-1, 2:])
+        np.testing.assert_allclose(stream.get(out), expected, rtol=1e-5)
