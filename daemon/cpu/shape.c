@@ -12,7 +12,21 @@ enum {
     TILE_COST = 200 * 1000 * 1000, /* so that heavy arithmetic on little data is shared out too */
     DATA_PER_PARTIAL = 64,         /* a tile reads this many times the partial results it leaves */
     CACHE_LINE = 64,
+    /* What a phase with an order_cost goes by, in place of its own operands and steps. */
+    FIXED_ORDER_BYTES = 4,
+    FIXED_ORDER_BLOCK = 512,
+    INSTRUCTION_COST = 48,
 };
+
+static size_t choose_fixed_block(const struct phase *phase)
+{
+    size_t block = FIXED_ORDER_BLOCK;
+
+    while (block > LOOP_GRAIN &&
+           phase->order_cost * block * sizeof(union scalar) > SCRATCH_BYTES / 2)
+        block /= 2;
+    return block;
+}
 
 static size_t choose_block(const struct program *program)
 {
@@ -28,6 +42,8 @@ static uint64_t bytes_at(const struct phase *phase, enum level level)
 {
     uint64_t bytes = 0;
 
+    if (phase->order_cost)
+        return FIXED_ORDER_BYTES;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         if (phase->operands[i].level == level)
             bytes += dtype_size(phase->operands[i].dtype);
@@ -42,6 +58,8 @@ static uint64_t pieces_in_tile(const struct program *program, uint64_t elements,
     uint64_t bytes = elements * bytes_at(phase, LEVEL_ELEMENT) + rows * bytes_at(phase, LEVEL_ROW);
     uint64_t cost = elements * program->cost[LEVEL_ELEMENT] + rows * program->cost[LEVEL_ROW];
 
+    if (phase->order_cost)
+        cost = elements * phase->order_cost * INSTRUCTION_COST;
     return MAX(MIN(TILE_BYTES / MAX(bytes, 1), TILE_COST / MAX(cost, 1)), 1);
 }
 
@@ -147,7 +165,7 @@ void program_shape(struct program *program)
     const struct phase *phase = program->phase;
     const struct tiling *tiling = &program->tiling;
 
-    program->block = choose_block(program);
+    program->block = phase->order_cost ? choose_fixed_block(phase) : choose_block(program);
     /* The extra grain is room for loops that run past their count. It also keeps the registers from
        lying a power of two apart, where they would compete for the same sets of the cache. */
     program->register_bytes = (program->block + LOOP_GRAIN) * program->widest;

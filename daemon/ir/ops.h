@@ -182,6 +182,12 @@ static inline bool op_is_slow(enum op op)
     return op_table[op].cost >= COST_DIVISION;
 }
 
+/* Roughly, on a GPU. */
+static inline uint32_t op_instructions(enum op op, enum dtype dtype)
+{
+    return (op_is_slow(op) ? 40 : 1) * ((dtype_size(dtype) + 3) / 4);
+}
+
 bool op_takes(enum op op, enum dtype argument);
 /* Not for an op that has GIVES_STATED. */
 enum dtype op_result_dtype(enum op op, enum dtype argument);

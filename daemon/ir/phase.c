@@ -16,6 +16,16 @@ uint64_t phase_bytes_per_position(const struct phase *phase)
     return bytes ? bytes : 1;
 }
 
+uint32_t phase_instructions(const struct phase *phase)
+{
+    uint32_t count = 1;
+    for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++) {
+        if (node->level == LEVEL_ELEMENT || op_is_reduction(node->op))
+            count += op_instructions(node->op, node->dtype);
+    }
+    return count;
+}
+
 uint32_t phase_crossing(const struct phase *phase)
 {
     uint32_t last = phase->rank - 1, best = last;

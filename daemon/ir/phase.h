@@ -82,6 +82,11 @@ struct phase {
     uint64_t rows;
     uint64_t width;
     uint32_t rounds; /* the highest of its nodes' */
+    /* Not 0 where a reduction must give the same bits as its twin in another plan, which has other
+       operands and nodes; see `storing` in plan.h. The order of its arithmetic may then depend only
+       on its skeleton, rows, width and reductions, and on this number, which bounds both twins'
+       nodes and their instructions for one position. */
+    uint32_t order_cost;
 
     uint32_t node_count; /* all of them are used, and none repeats another */
     uint32_t operand_count;
@@ -94,6 +99,8 @@ struct phase {
 
 /* The bytes that the phase's operands move for one position, at least 1. */
 uint64_t phase_bytes_per_position(const struct phase *phase);
+/* Roughly, the instructions of one position on a GPU, at least 1. */
+uint32_t phase_instructions(const struct phase *phase);
 /* The long dimension along which most bytes of a map cross; the last if there is none. */
 uint32_t phase_crossing(const struct phase *phase);
 

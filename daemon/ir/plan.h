@@ -5,6 +5,8 @@
 #include "daemon/ir/phase.h"
 #include "proto/failure.h"
 
+#include <stdlib.h>
+
 struct plan_argument {
     char name[LIMIT_NAME_BYTES + 1];
     bool scalar;
@@ -35,7 +37,18 @@ struct plan {
     uint32_t verdict_count;
     struct verdict *verdicts;   /* verdict v, which counts from 1, is verdicts[v - 1] */
     struct plan_binder *binder; /* what plan_bind() needs */
+    /* NULL, or a faster plan that keeps values in temporaries where this one computes them again.
+       It gives the same bits, suits any call that is bound to this one, and owns only its phases.
+     */
+    struct plan *storing;
 };
+
+static inline void plan_release_phases(struct plan *plan)
+{
+    for (uint32_t i = 0; i < plan->phase_count; i++)
+        phase_release(&plan->phases[i]);
+    free(plan->phases);
+}
 
 /* Where one call keeps one of the plan's arguments. */
 struct binding {

@@ -136,12 +136,14 @@ void phase_arrange(struct phase *phase, uint32_t reduced)
         for (uint32_t i = 0; i < phase->operand_count; i++)
             phase->operands[i].strides[0] = 1;
     }
+    bool reduces_last = reduced >> (phase->rank - 1);
     if (reduced)
         put_rows_first(phase, reduced);
 
     const struct operand *lead = leading_operand(phase, reduced != 0);
-    sort_dimensions(phase, lead, 0, phase->row_rank);
-    if (!counts_positions(phase)) {
+    if (!phase->order_cost)
+        sort_dimensions(phase, lead, 0, phase->row_rank);
+    if (!phase->order_cost && !counts_positions(phase)) {
         sort_dimensions(phase, lead, phase->row_rank, phase->rank);
         for (uint32_t d = phase->row_rank; d < phase->rank; d++)
             if (lead->strides[d] < 0)
@@ -152,6 +154,9 @@ void phase_arrange(struct phase *phase, uint32_t reduced)
     phase->rows = phase->width = 1;
     for (uint32_t d = 0; d < phase->rank; d++)
         *(d < phase->row_rank ? &phase->rows : &phase->width) *= (uint64_t)phase->shape[d];
-    if (phase->skeleton != SKELETON_ROW_PROGRAM)
+    /* A fixed order is that of the indices, whatever the operands' layouts are. */
+    if (phase->order_cost)
+        phase->skeleton = reduces_last ? SKELETON_ROWS : SKELETON_COLUMNS;
+    else if (phase->skeleton != SKELETON_ROW_PROGRAM)
         phase->skeleton = pick_skeleton(phase, lead, reduced != 0);
 }

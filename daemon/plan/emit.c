@@ -5,6 +5,7 @@
 #include "daemon/plan/temporaries.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     MAX_VISITS = 262144, /* over all phases, which bounds a plan's time and memory */
@@ -315,6 +316,8 @@ static void fill_phase(const struct emitter *emitter, struct phase *phase)
     phase->store_count = emitter->store_count;
     if (!phase_copy_lists(phase, node_at(emitter, 0), emitter->operands, emitter->stores))
         report_no_memory(emitter->report);
+    else if (pass->fixed_order)
+        phase->order_cost = MAX(phase_instructions(phase), phase->node_count);
     phase->rounds = pass->kind == PASS_REDUCE;
 }
 

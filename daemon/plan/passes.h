@@ -6,7 +6,7 @@
 
 enum pass_kind {
     PASS_REDUCE,  /* reductions, and the arithmetic that follows them row by row */
-    PASS_COPY,    /* fills temporaries */
+    PASS_COPY,    /* fills temporaries, with copies or shared values */
     PASS_ROUTINE, /* runs the term `routine` */
     PASS_RESULTS, /* stores outputs, after every other kind */
 };
@@ -19,6 +19,7 @@ struct pass {
     uint32_t depth;   /* passes of one depth do not depend on each other */
     uint32_t members;
     term_id routine;
+    bool fixed_order; /* its phase gets an order_cost */
 };
 
 struct placement {

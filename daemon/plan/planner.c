@@ -4,6 +4,7 @@
 #include "daemon/plan/bind.h"
 #include "daemon/plan/emit.h"
 #include "daemon/plan/request.h"
+#include "daemon/plan/share.h"
 
 #include <stdlib.h>
 
@@ -216,12 +217,17 @@ static void make_phases(struct planner *planner)
     /* Fusing would undo the copies. */
     emit_phases(planner->plan, &planner->front.graph, &planner->passes,
                 request->copy_outputs ? 0 : request->fused_row_bytes);
+    planner->plan->parameter_count = planner->front.scalars.uses.count;
+}
+
+static void store_shared_values(struct planner *planner)
+{
+    share_values(planner->plan, &planner->front.graph, &planner->passes);
 }
 
 static void make_binder(struct planner *planner)
 {
     planner->plan->binder = binder_create(planner->plan, &planner->front.scalars);
-    planner->plan->parameter_count = planner->front.scalars.uses.count;
 }
 
 static void take_verdicts(struct planner *planner)
@@ -264,8 +270,8 @@ static void count_bytes(struct planner *planner)
 static void run_planner(struct planner *planner)
 {
     static void (*const steps[])(struct planner *) = {
-        read_inputs, read_program, read_results,  make_passes,
-        make_phases, make_binder,  take_verdicts, count_bytes,
+        read_inputs,   read_program, read_results,        make_passes, make_phases,
+        take_verdicts, count_bytes,  store_shared_values, make_binder,
     };
     front_init(&planner->front, planner->plan->arguments, &planner->report);
     planner->front.graph.copied_arguments = planner->request->copied_arguments;
@@ -308,10 +314,11 @@ void plan_destroy(struct plan *plan)
     if (!plan)
         return;
     binder_destroy(plan->binder);
-    for (uint32_t i = 0; i < plan->phase_count; i++)
-        phase_release(&plan->phases[i]);
+    if (plan->storing)
+        plan_release_phases(plan->storing);
+    free(plan->storing);
+    plan_release_phases(plan);
     free(plan->verdicts);
-    free(plan->phases);
     free(plan->arguments);
     free(plan);
 }

@@ -85,7 +85,11 @@ struct executable {
     const char *variant;                 /* names the policy that each phase runs with */
     uint64_t compile_ns;                 /* spent in a compiler for it; 0 where all was cached */
     uint64_t scratch_bytes;              /* of each workspace, beside the plan's temporaries */
-    uint32_t holds;                      /* the worker's own; see plans.h */
+
+    /* The worker's own. */
+    uint32_t holds;                       /* see plans.h */
+    struct executable *storing;           /* NULL, or that of plan->storing, which this one owns */
+    const struct executable *recomputing; /* in that one: its owner */
 };
 
 /* One call, validated. The worker keeps it, and all that it names, until its launches end. */

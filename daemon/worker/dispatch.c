@@ -300,8 +300,11 @@ static bool serve_lane(struct scheduler *scheduler, struct lane *lane, uint64_t 
 
     struct failure failure;
     enum status status = call_reserve(scheduler, call, &failure);
-    if ((status == STATUS_NO_MEMORY || status == STATUS_LIMIT) && leader->parts_in_flight) {
+    bool is_short = status == STATUS_NO_MEMORY || status == STATUS_LIMIT;
+    if (is_short && leader->parts_in_flight) {
         leader->short_of_memory = true;
+    } else if (is_short && call_use_less_memory(scheduler, call)) {
+        /* It keeps its place, but its first phase may now belong in another lane. */
     } else if (status) {
         call_fail(scheduler, call, &failure);
     } else if (call->alone & ALONE_TO_MEASURE) {

@@ -14,6 +14,7 @@ enum {
     CACHE_MAX_PLANS = 2048,
     CACHE_MAX_WEIGHT = 64 << 20,
     ROUTINE_WEIGHT = 64 << 10, /* a guess at what a library keeps for its plan */
+    STORING_MEMORY_SHARE = 8,  /* a call takes at most this part of a device only to be faster */
     SOURCE_MAX_BYTES = LIMIT_MESSAGE_BYTES - 32768, /* the rest of a reply is far smaller */
 };
 
@@ -107,20 +108,37 @@ static void run_planner(struct task *task)
     run_step(task, make_plan);
 }
 
+/* Calls get the same results without it, so only a lost device is a failure. */
+static enum status compile_storing(const struct worker *worker, struct executable *executable,
+                                   const char *variant, struct failure *failure)
+{
+    const struct plan *plan = executable->plan->storing;
+    if (!plan || plan->temporary_bytes > worker->traits.device.memory_bytes / STORING_MEMORY_SHARE)
+        return STATUS_OK;
+    struct executable *storing = NULL;
+    enum status status = worker->table->compile(worker->backend, plan, variant, &storing, failure);
+    if (status)
+        return status == STATUS_DEVICE ? status : STATUS_OK;
+    storing->recomputing = executable;
+    executable->storing = storing;
+    executable->compile_ns += storing->compile_ns;
+    return STATUS_OK;
+}
+
 static enum status compile(struct prepared *prepared, struct failure *failure)
 {
     const struct backend_table *table = prepared->worker->table;
     struct backend *backend = prepared->worker->backend;
-    const char *variant = prepared->request->variant;
+    const char *variant = *prepared->request->variant ? prepared->request->variant : NULL;
     struct executable *executable = NULL;
 
-    enum status status =
-        table->compile(backend, prepared->plan, *variant ? variant : NULL, &executable, failure);
+    enum status status = table->compile(backend, prepared->plan, variant, &executable, failure);
     if (status)
         return status;
     prepared->compiled = executable;
-    if (!prepared->request->want_source || !table->source)
-        return STATUS_OK;
+    status = compile_storing(prepared->worker, executable, variant, failure);
+    if (status || !prepared->request->want_source || !table->source)
+        return status;
     prepared->source = table->source(backend, executable);
     if (!prepared->source)
         return fail_no_memory(failure);
@@ -140,11 +158,12 @@ static size_t weight_of(const struct prepared *prepared)
     size_t weight = sizeof *prepared + prepared->key_length +
                     (prepared->plan->input_count + prepared->plan->output_count) *
                         sizeof *prepared->plan->arguments;
-    for (uint32_t i = 0; i < prepared->plan->phase_count; i++) {
-        const struct phase *phase = &prepared->plan->phases[i];
-        weight += sizeof *phase + phase->node_count * sizeof *phase->nodes +
-                  phase->operand_count * sizeof *phase->operands +
-                  (phase->routine ? ROUTINE_WEIGHT : 0);
+    for (const struct plan *plan = prepared->plan; plan; plan = plan->storing) {
+        for (const struct phase *phase = plan->phases; phase < plan->phases + plan->phase_count;
+             phase++)
+            weight += sizeof *phase + phase->node_count * sizeof *phase->nodes +
+                      phase->operand_count * sizeof *phase->operands +
+                      (phase->routine ? ROUTINE_WEIGHT : 0);
     }
     return weight + (prepared->source ? strlen(prepared->source) : 0);
 }
@@ -206,8 +225,11 @@ void plan_cache_free(struct plan_cache *cache)
 
 static void release_executable(const struct worker *worker, struct executable *executable)
 {
-    if (executable && --executable->holds == 0)
-        worker->table->discard(worker->backend, executable);
+    if (!executable || --executable->holds)
+        return;
+    if (executable->storing)
+        worker->table->discard(worker->backend, executable->storing);
+    worker->table->discard(worker->backend, executable);
 }
 
 void prepared_set_executable(struct prepared *prepared, struct executable *executable)
@@ -243,15 +265,16 @@ void prepared_release(struct prepared *prepared)
 static uint64_t family_of(const struct prepared *prepared)
 {
     const Wire__Prepare *request = prepared->request;
-    const struct plan *plan = prepared->plan;
     uint64_t hash = hash_start(prepared->tenant->uid);
     hash = hash_more(hash, request->program, strlen(request->program) + 1);
     hash = hash_more(hash, request->variant, strlen(request->variant) + 1);
     for (size_t i = 0; i < request->n_inputs; i++)
         hash = hash_more(hash, request->inputs[i]->value.data, request->inputs[i]->value.len);
-    for (uint32_t i = 0; i < plan->phase_count; i++) {
-        uint64_t family = prepared->worker->table->family(&plan->phases[i]);
-        hash = hash_more(hash, &family, sizeof family);
+    for (const struct plan *plan = prepared->plan; plan; plan = plan->storing) {
+        for (uint32_t i = 0; i < plan->phase_count; i++) {
+            uint64_t family = prepared->worker->table->family(&plan->phases[i]);
+            hash = hash_more(hash, &family, sizeof family);
+        }
     }
     return hash;
 }

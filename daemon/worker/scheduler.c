@@ -165,7 +165,18 @@ static void start_call(const struct scheduler *scheduler, struct call *call)
     call->job.workspace = call->series ? call->series->workspace : NULL;
     if (!call->series)
         call->phase = 0;
+    if (!call->series && call->job.executable->storing)
+        call->job.executable = call->job.executable->storing;
     price_phase(scheduler, call);
+}
+
+bool call_use_less_memory(const struct scheduler *scheduler, struct call *call)
+{
+    if (!call->job.executable->recomputing)
+        return false;
+    call->job.executable = call->job.executable->recomputing;
+    price_phase(scheduler, call);
+    return true;
 }
 
 enum status call_reserve(struct scheduler *scheduler, struct call *call, struct failure *failure)

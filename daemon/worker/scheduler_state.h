@@ -103,6 +103,8 @@ static inline struct lane_pool *home_pool(const struct scheduler *scheduler,
 void call_advance(struct scheduler *scheduler, struct call *call, uint64_t tile_count);
 /* Gives the call its workspace, unless it has it. */
 enum status call_reserve(struct scheduler *scheduler, struct call *call, struct failure *failure);
+/* For a call that could not reserve: moves it to the executable that stores less, if it has one. */
+bool call_use_less_memory(const struct scheduler *scheduler, struct call *call);
 /* Nothing more of the call will be launched. The first failure is the one that is kept. */
 void call_fail(struct scheduler *scheduler, struct call *call, const struct failure *failure);
 /* After a part has ended: finishes the call, if that was its last. */

@@ -212,6 +212,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (try_plan_with(plan_program_or_operator, program, arguments, &plan, &failure) == STATUS_OK) {
         struct dice dice = dice_of(data, size);
         check_plan(plan);
+        if (plan->storing)
+            check_plan(plan->storing);
         for (int round = 0; round < 3; round++)
             try_call(&dice, plan);
         try_feed(&dice, plan);

@@ -12,17 +12,6 @@ bool operand_streams(const struct phase *phase, const struct operand *operand)
     return operand_is_affine(operand);
 }
 
-/* Roughly, the instructions of one position. */
-static uint32_t cost_of(const struct phase *phase)
-{
-    uint32_t cost = 1;
-    for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++) {
-        if (node->level == LEVEL_ELEMENT || op_is_reduction(node->op))
-            cost += (op_is_slow(node->op) ? 40 : 1) * ((dtype_size(node->dtype) + 3) / 4);
-    }
-    return cost;
-}
-
 enum dtype reduction_dtype(const struct phase *phase, uint32_t index)
 {
     const struct node *reduction = &phase->nodes[index];
@@ -95,8 +84,10 @@ static void size_call(struct geometry *geometry, const struct phase *phase)
 
 void geometry_begin(struct geometry *geometry, const struct phase *phase, struct variant variant)
 {
-    *geometry = (struct geometry){
-        .cost = cost_of(phase), .totals_bytes = totals_bytes(phase), .variant = variant};
+    *geometry =
+        (struct geometry){.cost = phase->order_cost ? phase->order_cost : phase_instructions(phase),
+                          .totals_bytes = totals_bytes(phase),
+                          .variant = variant};
     /* A Cell of totals.cuh has 12 bytes of totals and a flag. */
     geometry->partial_bytes = 16 * howmany(geometry->totals_bytes, 12);
     /* Many totals need the registers and shared memory that a small block leaves each thread. */

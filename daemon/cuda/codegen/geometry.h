@@ -33,6 +33,7 @@ enum {
     GEOMETRY_MAX_TILE_BYTES = 1 << 20,    /* so that a launch or a window can be kept small */
     GEOMETRY_MAX_SPLIT_TILES = 1 << 18,   /* bounds the scratch memory of a huge broadcast's sum */
     GEOMETRY_MAX_COPIED_COST = 2048,      /* of a program's unrolled copies together */
+    GEOMETRY_FIXED_ORDER_BYTES = 4,       /* of the one input that a fixed order is fitted to */
 };
 
 /* The settings of rows.cuh. */

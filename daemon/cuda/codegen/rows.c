@@ -72,6 +72,10 @@ bool operand_is_held(const struct phase *phase, const struct row_layout *layout,
 static struct row_traffic traffic_of(const struct phase *phase)
 {
     struct row_traffic traffic = {.widest = 1};
+    if (phase->order_cost) {
+        traffic.widest = traffic.stream_bytes = GEOMETRY_FIXED_ORDER_BYTES;
+        return traffic;
+    }
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
         if (operand->level != LEVEL_ELEMENT || !operand_moved_bytes(operand))

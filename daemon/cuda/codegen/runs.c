@@ -332,11 +332,14 @@ void runs_fit_columns(struct geometry *geometry, const struct phase *phase,
     /* A small problem is unrolled less, so that it spreads over more threads. */
     uint64_t share = howmany(phase->rows * phase->width / geometry->vector / runs->fold,
                              (uint64_t)variant->threads * gpu->multiprocessors);
-    geometry->unroll =
-        MIN(choose_unroll(geometry, phase, gpu), power_of_two_below(2 * share - (share > 0)));
+    uint32_t unroll = phase->order_cost ? MIN(MAX(geometry_copies(geometry), 1), MAX_UNROLL)
+                                        : choose_unroll(geometry, phase, gpu);
+    geometry->unroll = MIN(unroll, power_of_two_below(2 * share - (share > 0)));
     patterns_finish(geometry, phase);
 
-    uint32_t run_bytes = geometry->vector * runs->fold * runs_policy_key(phase).element;
+    uint32_t element =
+        phase->order_cost ? GEOMETRY_FIXED_ORDER_BYTES : runs_policy_key(phase).element;
+    uint32_t run_bytes = geometry->vector * runs->fold * element;
     for (;; variant->threads /= 2) {
         runs->tile_runs = runs->fold > 1 ? 1 : choose_tile_runs(geometry, phase, gpu, run_bytes);
         uint32_t layers = variant->threads / MAX(runs->tile_runs, 32);

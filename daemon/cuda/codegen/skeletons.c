@@ -22,7 +22,7 @@ enum status skeleton_fit(struct geometry *geometry, const struct phase *phase,
 {
     const struct skeleton_code *code = &skeleton_table[phase->skeleton];
     struct policy_key key = code->policy_key(phase);
-    struct variant variant = policy_choose(policy, &key);
+    struct variant variant = phase->order_cost ? variant_default : policy_choose(policy, &key);
 
     enum status status = forced ? variant_apply(&variant, forced, failure) : STATUS_OK;
     if (status)
@@ -30,6 +30,10 @@ enum status skeleton_fit(struct geometry *geometry, const struct phase *phase,
     if (variant.algorithm == ALGORITHM_BULK && gpu->architecture < 90)
         return fail(failure, STATUS_INVALID, "the bulk algorithm needs sm_90; this GPU is sm_%u",
                     gpu->architecture);
+
+    /* Vectors follow the operands' widths and alignment, which a fixed order may not. */
+    if (phase->order_cost)
+        variant.algorithm = ALGORITHM_PLAIN;
 
     geometry_begin(geometry, phase, variant);
     code->fit(geometry, phase, gpu);
