@@ -36,7 +36,7 @@ struct term {
     uint32_t arg_count;
     enum dtype stored; /* of an input, a copy or a result, as it lies in memory */
     term_id args[ROUTINE_MAX_INPUTS];
-    uint64_t joints; /* those that hold in every array that it reads */
+    uint64_t joints; /* dimensions that can merge in every array that it reads; see shape.h */
 };
 
 struct graph {

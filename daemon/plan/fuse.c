@@ -62,7 +62,8 @@ static bool must_follow(const struct phase *later, const struct phase *earlier, 
     return false;
 }
 
-/* Which of the two places the joined phase can take, given the phases between them. */
+/* The joined phase takes the place of `first` or of `second`, whichever lets the other move past
+   the phases between them. False if neither does. */
 static bool find_place(const struct fuser *fuser, uint32_t first, uint32_t second, uint32_t *place)
 {
     const struct phase *phases = fuser->plan->phases;

@@ -38,7 +38,7 @@ static void add_layout(struct equation *equation, const struct layout *layout)
             add_stride(equation, labs(layout->strides[d]), layout->shape[d] - 1);
 }
 
-/* A stride takes in any multiple of itself that leaves no gap. */
+/* Merges a stride into a smaller one that divides it, if their sums together leave no gap. */
 static void simplify(struct equation *equation)
 {
     struct equation merged = {0};
@@ -135,7 +135,7 @@ enum overlap overlap_between(const struct plan_argument *a, const struct plan_ar
         return OVERLAP_NONE;
     if (distance == 0 && same_elements(&a->layout, &b->layout))
         return OVERLAP_SAME;
-    /* Up from the lowest byte of a, and down from the highest of b. */
+    /* Counting up from a's lowest byte and down from b's highest makes every stride positive. */
     struct equation equation = {0};
     add_layout(&equation, &a->layout);
     add_layout(&equation, &b->layout);
