@@ -26,7 +26,7 @@ extern "C" {
 #define KILN_MAX_OUTPUTS 16
 #define KILN_MAX_IN_FLIGHT 64      /* calls on one stream; a further submit waits for the oldest */
 #define KILN_MAX_UNWAITED 65536    /* submitted calls on one stream that are yet to be waited for */
-#define KILN_MAX_SUBMIT_BYTES 4096 /* of ordinary memory in one submitted call */
+#define KILN_MAX_SUBMIT_BYTES 4096 /* not a limit, except in release 0.1.0 */
 #define KILN_FOREVER (-1)
 
 typedef enum kiln_status {
@@ -45,7 +45,7 @@ typedef enum kiln_status {
     KILN_TIMEOUT = 12,  /* the call is still running, and can be waited for again */
     KILN_FORKED = 13,   /* the connection is the parent process's */
     KILN_SYSTEM = 14,
-    KILN_CANCELLED = 15, /* also when a kiln_transfer_fn failed */
+    KILN_CANCELLED = 15, /* also by a kiln_transfer_fn or a kiln_waiting_fn */
     KILN_EXPIRED = 16    /* the call was stopped at its deadline */
 } kiln_status;
 
@@ -83,6 +83,14 @@ typedef struct kiln_connection kiln_connection;
 typedef struct kiln_stream kiln_stream;
 typedef struct kiln_buffer kiln_buffer;
 
+/*
+ * Called about every 50 ms by a thread that waits in the library. `unanswered_us` is how long the
+ * daemon has left a request unanswered, or 0 in a wait for the device's worker. Returns 0 to go on.
+ * Otherwise the function that waits fails with KILN_CANCELLED, or with KILN_TIMEOUT if its call is
+ * still running, unless its work is done. Once it says to stop, it should do so until that returns.
+ */
+typedef int kiln_waiting_fn(void *context, int64_t unanswered_us);
+
 typedef struct kiln_options {
     size_t size;
     const char *socket; /* NULL: $KILN_SOCKET, else the user's own, else the system's */
@@ -92,10 +100,16 @@ typedef struct kiln_options {
     /* The path of kilnd, to start as the user's own if no socket is named and none listens. */
     const char *daemon;
     int64_t spin_us; /* how long a wait polls before it sleeps; negative: the default */
+
+    kiln_waiting_fn *waiting; /* NULL: nothing ends a wait early */
+    void *waiting_context;
+    int64_t waiting_thread; /* the gettid() of the only thread that calls it; 0: any */
+
+    uint64_t whole_call_bytes; /* a blocking call that copies more goes in pieces; 0: 1 MiB */
 } kiln_options;
-#define KILN_OPTIONS_INIT                          \
-    {                                              \
-        sizeof(kiln_options), NULL, NULL, NULL, -1 \
+#define KILN_OPTIONS_INIT                                            \
+    {                                                                \
+        sizeof(kiln_options), NULL, NULL, NULL, -1, NULL, NULL, 0, 0 \
     }
 
 /* `options` may be NULL. Even after a failure, pass `*connection` to kiln_error() and close it. */
@@ -104,6 +118,12 @@ kiln_status kiln_connect(const kiln_options *options, kiln_connection **connecti
 void kiln_close(kiln_connection *connection);
 /* Why this thread's last failed call on the connection failed; valid until its next one. */
 const char *kiln_error(kiln_connection *connection);
+/*
+ * Gives back the shared memory and the plans that streams keep for later calls: all but a little
+ * of each stream that has been idle for `idle_us`, or with 0 all of each that no thread is in.
+ * Any thread may call it at any time.
+ */
+kiln_status kiln_trim(kiln_connection *connection, int64_t idle_us);
 
 const char *kiln_device(const kiln_connection *connection); /* "cpu", "cuda:0" */
 const char *kiln_device_model(const kiln_connection *connection);
@@ -147,13 +167,17 @@ kiln_status kiln_read(kiln_stream *stream, kiln_buffer *buffer, uint64_t offset,
 
 typedef enum kiln_arg_kind {
     KILN_ARG_VIEW = 1,     /* an array in a buffer, used with no copy */
-    KILN_ARG_MEMORY = 2,   /* a C-contiguous array in ordinary memory, which is copied */
+    KILN_ARG_MEMORY = 2,   /* an array in ordinary memory, which is copied */
     KILN_ARG_STREAMED = 3, /* a C-contiguous array that a function delivers or receives */
     KILN_ARG_BOOL = 4,     /* from here on: scalars, which are weak, as Python's are */
     KILN_ARG_INT = 5,
     KILN_ARG_FLOAT = 6,
     KILN_ARG_COMPLEX = 7
 } kiln_arg_kind;
+
+/* For a kiln_arg's `flags`. */
+#define KILN_STRIDED 1u      /* ordinary memory follows `strides`; without it, it is C-contiguous */
+#define KILN_BYTE_SWAPPED 2u /* a copied array has the other byte order */
 
 /*
  * Fills `data` with `count` elements of an input, or takes as many of an output, from element
@@ -171,7 +195,7 @@ typedef struct kiln_arg {
     uint32_t ndim;
     int64_t shape[KILN_MAX_DIMS];
 
-    int64_t strides[KILN_MAX_DIMS]; /* a view's, in bytes */
+    int64_t strides[KILN_MAX_DIMS]; /* in bytes */
     kiln_buffer *buffer;
     uint64_t offset; /* of its first element, in bytes */
 
@@ -180,6 +204,8 @@ typedef struct kiln_arg {
 
     uint64_t integer[2]; /* a bool or an int: the low and high halves of a signed 128-bit value */
     double real, imag;
+
+    uint64_t flags;
 } kiln_arg;
 
 static inline kiln_arg kiln_arg_of(const char *name, kiln_arg_kind kind, kiln_dtype dtype,
@@ -317,8 +343,8 @@ kiln_status kiln_describe(kiln_stream *stream, const char *program, const kiln_a
 typedef uint64_t kiln_ticket;
 
 /*
- * Starts a call. It takes no streamed arrays, and at most 4 KiB of ordinary memory, whose outputs
- * are written by kiln_wait(). A result is kept until it is waited for, which happens once.
+ * Starts a call. It takes no streamed arrays. Outputs in ordinary memory are written by
+ * kiln_wait(). A result is kept until it is waited for, which happens once.
  */
 kiln_status kiln_submit(kiln_stream *stream, const char *program, const kiln_arg *inputs,
                         size_t input_count, const kiln_arg *outputs, size_t output_count,

@@ -55,12 +55,12 @@ class Call:
     def variant(self) -> str:
         """Compiles it too."""
         text = ctypes.c_char_p()
-        self._connection.check(_explain(*self._request, ctypes.byref(text), None))
+        self._connection.call(_explain, *self._request, ctypes.byref(text), None)
         return (text.value or b"").decode()
 
     def sample(self, count: int) -> list[float]:
         samples = (ctypes.c_double * count)()
-        self._connection.check(_measure(*self._request, samples, count))
+        self._connection.call(_measure, *self._request, samples, count)
         return list(samples)
 
     def results(self) -> list[Tensor]:

@@ -1,8 +1,13 @@
 #include "client/cli/command.h"
 
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
+
+enum {
+    SILENT_SECONDS = 10
+};
 
 int check_status(kiln_connection *connection, kiln_status status)
 {
@@ -20,11 +25,24 @@ const char *find_daemon(char *path)
     return path;
 }
 
+/* Says once why nothing happens. A signal is what ends the wait. */
+static int mention_silence(void *context, int64_t unanswered_us)
+{
+    static atomic_flag mentioned = ATOMIC_FLAG_INIT;
+    (void)context;
+    if (unanswered_us > SILENT_SECONDS * INT64_C(1000000) && !atomic_flag_test_and_set(&mentioned))
+        complain("still waiting for kilnd, which has not answered for %d s; it may be starting, "
+                 "restarting or stopped",
+                 SILENT_SECONDS);
+    return 0;
+}
+
 kiln_connection *connect_to_device(const struct invocation *invocation, const char *device)
 {
     char daemon[PATH_MAX];
     kiln_options options = KILN_OPTIONS_INIT;
     options.socket = invocation->socket;
+    options.waiting = mention_silence;
     options.device = device ? device : invocation->device;
     options.daemon = find_daemon(daemon);
 
@@ -42,6 +60,7 @@ kiln_status connect_to_daemon(const struct invocation *invocation, kiln_connecti
 {
     kiln_options options = KILN_OPTIONS_INIT;
     options.socket = invocation->socket;
+    options.waiting = mention_silence;
     options.device = "none";
     return kiln_connect(&options, connection);
 }

@@ -1,5 +1,7 @@
 #include "client/lib/buffer.h"
 
+#include "client/lib/trim.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -53,18 +55,12 @@ void buffer_let_go(kiln_buffer *buffer)
         return;
 
     kiln_connection *connection = buffer->connection;
-    if (buffer->id) {
-        Wire__BufferId id = WIRE__BUFFER_ID__INIT;
-        struct control_call call = CONTROL_CALL(RELEASE_BUFFER, release_buffer, &id, DONE);
-        call.subject = buffer;
-        call.subject_id = &id.id;
-        struct failure ignored; /* a lost connection has already released everything */
-        control_ask(connection, &call, NULL, &ignored);
-    }
+    unmap(buffer);
     pthread_mutex_lock(&connection->list_lock);
     LIST_REMOVE(buffer, link);
+    LIST_INSERT_HEAD(&connection->released, buffer, link);
     pthread_mutex_unlock(&connection->list_lock);
-    buffer_destroy(buffer);
+    control_send_releases(connection);
 }
 
 void kiln_buffer_release(kiln_buffer *buffer)
@@ -85,6 +81,11 @@ enum status buffer_request(kiln_connection *connection, const struct control_cal
     if (!made)
         return fail_no_memory(failure);
     enum status status = control_ask(connection, call, frame, failure);
+    /* Staging buffers take handles and host memory, but none of the device's. */
+    bool lacks_staged =
+        status_is_lack_of_room(status) && (call->fd || is_refusal_by(status, failure, "buffers"));
+    if (lacks_staged && trim_staging(connection))
+        status = control_ask(connection, call, frame, failure);
     if (status) {
         buffer_let_go(made);
         return status;

@@ -28,7 +28,7 @@ enum status buffer_request(kiln_connection *connection, const struct control_cal
 enum status buffer_restore(kiln_buffer *buffer, struct failure *failure);
 
 /* Registers a buffer from before a restart with the new daemon. Hold the control lock. */
-enum status buffer_renew(kiln_buffer *buffer, struct failure *failure);
+enum status buffer_renew(struct patience *patience, kiln_buffer *buffer, struct failure *failure);
 
 /* Stores the id first, so that a thread that sees the new generation also sees the new id. */
 static inline void buffer_note_grant(kiln_buffer *buffer, uint64_t id, const Wire__Buffer *granted)

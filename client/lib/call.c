@@ -106,7 +106,7 @@ static enum status parse_layout(struct call_argument *operand, const kiln_arg *a
     return STATUS_OK;
 }
 
-/* A copied array is C-contiguous, whatever its strides say. */
+/* The worker gets a copied array C-contiguous, whatever its strides say. */
 static enum status measure_copied(struct call_argument *operand, struct failure *failure)
 {
     struct layout *layout = &operand->layout;
@@ -124,7 +124,7 @@ static enum status measure_copied(struct call_argument *operand, struct failure 
             stride > MAX_COPIED_BYTES)
             return fail(failure, STATUS_LIMIT, "'%s' is too large: over 2^56 bytes", operand->name);
     }
-    operand->bytes = empty ? 0 : stride;
+    operand->bytes = operand->room = empty ? 0 : stride;
     return STATUS_OK;
 }
 
@@ -132,6 +132,12 @@ static enum status parse_storage(struct call_argument *operand, const kiln_conne
                                  const kiln_arg *arg, struct failure *failure)
 {
     const char *name = operand->name;
+    uint64_t allowed = (arg->kind == KILN_ARG_MEMORY ? KILN_STRIDED : 0) |
+                       (arg->kind == KILN_ARG_VIEW ? 0 : KILN_BYTE_SWAPPED);
+    if (arg->flags & ~allowed)
+        return fail(failure, STATUS_INVALID,
+                    "'%s' has the flags %#" PRIx64 ", which its kind does not take", name,
+                    arg->flags & ~allowed);
     if (arg->kind == KILN_ARG_VIEW) {
         if (!arg->buffer)
             return fail(failure, STATUS_INVALID, "'%s' has no buffer", name);
@@ -146,8 +152,8 @@ static enum status parse_storage(struct call_argument *operand, const kiln_conne
         return fail(failure, STATUS_INVALID, "'%s' has no transfer function", name);
     if (arg->kind == KILN_ARG_MEMORY && !arg->data && operand->bytes)
         return fail(failure, STATUS_INVALID, "the memory of '%s' is NULL", name);
-    operand->data = arg->data;
-    operand->transfer = arg->kind == KILN_ARG_STREAMED ? arg->transfer : NULL;
+    operand->flags = arg->flags;
+    host_array_init(&operand->host, arg, name, operand->bytes / dtype_size(operand->layout.dtype));
     return STATUS_OK;
 }
 
@@ -250,6 +256,8 @@ enum status call_parse(struct client_call *call, const kiln_connection *connecti
     call->input_count = (uint32_t)request->input_count;
     call->count = 0;
     call->copied = call->streamed = call->literals = call->copied_bytes = call->prepare_ns = 0;
+    call->is_timed = false;
+    call->transfer_ns = 0;
     while (!status && call->count < request->input_count + request->output_count)
         status = add_operand(call, connection, request, failure);
     if (!status && call->literals && !names_operator(call))

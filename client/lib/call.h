@@ -3,6 +3,7 @@
 #define KILN_LIB_CALL_H
 
 #include "client/lib/connection.h"
+#include "client/lib/host_array.h"
 #include "proto/ring.h"
 
 struct call_argument {
@@ -17,9 +18,10 @@ struct call_argument {
     struct ring_argument scalar;
 
     /* Of an array that is copied. */
-    void *data;
-    kiln_transfer_fn *transfer;
     uint64_t bytes;
+    uint64_t room; /* that it needs in the staging buffer */
+    uint64_t flags;
+    struct host_array host;
 };
 
 /* What the caller of a public function passed. */
@@ -44,6 +46,12 @@ struct client_call {
     uint64_t literals;
     uint64_t copied_bytes;
     uint64_t started_ns;
+    bool is_timed; /* its copies are worth reading the clock for */
+
+    /* Known once its copied arrays have their places. */
+    kiln_buffer *staging; /* not held; NULL until then */
+    uint64_t staged_at;
+    uint64_t transfer_ns; /* spent copying its inputs */
 
     /* Known once it has a plan. */
     uint32_t plan;
@@ -56,6 +64,11 @@ struct client_call {
 static inline uint64_t operand_bit(uint32_t index)
 {
     return UINT64_C(1) << index;
+}
+
+static inline uint32_t lowest_operand(uint64_t bits)
+{
+    return (uint32_t)__builtin_ctzll(bits);
 }
 
 static inline uint64_t call_input_bits(const struct client_call *call)

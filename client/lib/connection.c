@@ -29,10 +29,11 @@ static enum status mark_process(kiln_connection *connection, struct failure *fai
     return STATUS_OK;
 }
 
-static enum status greet(kiln_connection *connection, const char *device, struct failure *failure)
+static enum status greet(struct patience *patience, const char *device, struct failure *failure)
 {
+    kiln_connection *connection = patience->connection;
     struct frame reply;
-    enum status status = control_greet(connection->socket, device, &reply, failure);
+    enum status status = control_greet(patience, connection->socket, device, &reply, failure);
     if (status)
         return status;
 
@@ -64,16 +65,24 @@ static enum status establish(kiln_connection *connection, const kiln_options *gi
         sized_copy(&options, given);
     connection->spin_ns =
         (uint64_t)(options.spin_us < 0 ? DEFAULT_SPIN_US : MIN(options.spin_us, INT32_MAX)) * 1000;
+    if (options.waiting)
+        connection->spin_ns = MIN(connection->spin_ns, ASKING_PERIOD_NS);
+    connection->waiting = options.waiting;
+    connection->waiting_context = options.waiting_context;
+    connection->waiting_thread = options.waiting_thread;
+    connection->whole_call_bytes =
+        options.whole_call_bytes ? options.whole_call_bytes : WHOLE_CALL_BYTES;
 
     enum status status = mark_process(connection, failure);
     if (status)
         return status;
+    struct patience patience = patience_with_daemon(connection);
     status = STATUS_DISCONNECTED;
     for (int i = 0; i < CONNECT_ATTEMPTS && status == STATUS_DISCONNECTED; i++) {
-        status = dial(connection, options.socket, options.daemon, failure);
+        status = dial(&patience, options.socket, options.daemon, failure);
         if (status)
             return status;
-        status = greet(connection, chosen_device(&options), failure);
+        status = greet(&patience, chosen_device(&options), failure);
         if (status) {
             close(connection->socket);
             connection->socket = -1;
@@ -92,7 +101,10 @@ kiln_status kiln_connect(const kiln_options *options, kiln_connection **connecti
         return KILN_NO_MEMORY;
 
     made->socket = -1;
-    pthread_mutex_init(&made->control_lock, NULL);
+    /* It refuses a waiting function that locks it again, and an unlock by another than its holder.
+     */
+    made->control_lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+    pthread_mutex_init(&made->trim_lock, NULL);
     pthread_mutex_init(&made->list_lock, NULL);
     return connection_report(made, establish(made, options, &failure), &failure);
 }
@@ -102,6 +114,14 @@ bool connection_lock_lists(kiln_connection *connection)
     if (connection_is_inherited(connection))
         return pthread_mutex_trylock(&connection->list_lock) == 0;
     return pthread_mutex_lock(&connection->list_lock) == 0;
+}
+
+static void free_buffers(kiln_buffer *first)
+{
+    for (kiln_buffer *next, *buffer = first; buffer; buffer = next) {
+        next = LIST_NEXT(buffer, link);
+        buffer_destroy(buffer);
+    }
 }
 
 static void free_handles(kiln_connection *connection)
@@ -114,10 +134,8 @@ static void free_handles(kiln_connection *connection)
         next = LIST_NEXT(stream, link);
         stream_destroy(stream);
     }
-    for (kiln_buffer *next, *buffer = LIST_FIRST(&connection->buffers); buffer; buffer = next) {
-        next = LIST_NEXT(buffer, link);
-        buffer_destroy(buffer);
-    }
+    free_buffers(LIST_FIRST(&connection->buffers));
+    free_buffers(LIST_FIRST(&connection->released));
 }
 
 void kiln_close(kiln_connection *connection)
@@ -126,7 +144,7 @@ void kiln_close(kiln_connection *connection)
         return;
     if (connection->socket >= 0 && !connection_is_inherited(connection)) {
         for (kiln_stream *s = LIST_FIRST(&connection->streams); s; s = LIST_NEXT(s, link))
-            stream_drain(s);
+            stream_drain_to_close(s);
         /* Releases everything at once, even if a child still has the descriptor. */
         shutdown(connection->socket, SHUT_RDWR);
     }

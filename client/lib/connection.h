@@ -2,7 +2,7 @@
 #ifndef KILN_LIB_CONNECTION_H
 #define KILN_LIB_CONNECTION_H
 
-#include "client/kiln.h"
+#include "client/lib/patience.h"
 #include "proto/convert.h"
 #include "proto/frame.h"
 
@@ -12,6 +12,8 @@
 #include <sys/un.h>
 
 enum {
+    /* A call that copies up to this much gains nothing by going in pieces. */
+    WHOLE_CALL_BYTES = 1 << 20,
     CONNECT_ATTEMPTS = 4, /* a daemon that is exiting may hang up before its welcome */
     /*
      * The library stores the connection's epoch above this bit of each worker generation. One
@@ -29,15 +31,23 @@ struct kiln_connection {
     char *uuid;
     bool started_daemon;
     uint64_t spin_ns;
+    uint64_t whole_call_bytes;
+    kiln_waiting_fn *waiting;
+    void *waiting_context;
+    int64_t waiting_thread;
     struct thread_error *_Atomic errors;
 
     pthread_mutex_t control_lock; /* held from a request to its reply */
     uint64_t last_buffer_id;
-    uint32_t epoch; /* how many times it has reconnected */
+    uint32_t epoch;             /* how many times it has reconnected */
+    _Atomic bool reply_is_owed; /* to a request whose sender stopped waiting */
+    uint64_t unwanted_buffer;   /* the id of a buffer that such a request made, or 0 */
 
+    pthread_mutex_t trim_lock; /* held to trim streams, and to unlink one */
     pthread_mutex_t list_lock;
     LIST_HEAD(, kiln_stream) streams;
     LIST_HEAD(, kiln_buffer) buffers;
+    LIST_HEAD(, kiln_buffer) released; /* unmapped, and the daemon is yet to be told */
 };
 
 static inline bool connection_is_inherited(const kiln_connection *connection)
@@ -78,15 +88,25 @@ struct control_call {
 enum status control_ask(kiln_connection *connection, const struct control_call *call,
                         struct frame *reply, struct failure *failure);
 
-/* Asks once, with no retry. The caller holds the control lock. */
-enum status control_ask_locked(kiln_connection *connection, const struct control_call *call,
+/* Tells kilnd of the released buffers, if it answers promptly. Otherwise the next request does. */
+void control_send_releases(kiln_connection *connection);
+/* The same, however long it takes. */
+enum status control_await_releases(kiln_connection *connection, struct failure *failure);
+
+/* Takes the control lock. If that fails, the caller does not hold it. */
+enum status control_lock(struct patience *patience, struct failure *failure);
+/* Asks once, with no retry. The caller holds the control lock, and no reply is owed. */
+enum status control_ask_locked(struct patience *patience, const struct control_call *call,
                                struct frame *reply, struct failure *failure);
 /* Says hello on a new socket. After a success the caller frees `welcome`. */
-enum status control_greet(int socket, const char *device, struct frame *welcome,
-                          struct failure *failure);
+enum status control_greet(struct patience *patience, int socket, const char *device,
+                          struct frame *welcome, struct failure *failure);
 
-/* With the control lock held: waits until the daemon has hung up, and connects to the next. */
-enum status connection_renew(kiln_connection *connection, struct failure *failure);
+/*
+ * With the control lock held: waits until the daemon has hung up, and connects to the next. After
+ * a failure, the caller may no longer hold the lock.
+ */
+enum status connection_renew(struct patience *patience, struct failure *failure);
 
 static inline const Wire__Reply *control_reply(const struct frame *reply)
 {
@@ -95,5 +115,17 @@ static inline const Wire__Reply *control_reply(const struct frame *reply)
 
 /* Describes a failed frame_send() or frame_receive(). A hang-up is STATUS_DISCONNECTED. */
 enum status fail_transport(struct failure *failure, int error);
+
+static inline bool status_is_lack_of_room(enum status status)
+{
+    return status == STATUS_LIMIT || status == STATUS_NO_MEMORY;
+}
+
+/* A quota's refusal names its flag, which ends as "-plan-bytes" does. */
+static inline bool is_refusal_by(enum status status, const struct failure *failure,
+                                 const char *flag_ending)
+{
+    return status == STATUS_LIMIT && strstr(failure->message, flag_ending);
+}
 
 #endif

@@ -1,7 +1,6 @@
 /* The daemon's status, and stopping it. */
 #include "client/lib/connection.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -99,11 +98,10 @@ static enum status stop(kiln_connection *connection, struct failure *failure)
 
     int process = open_process(connection->socket, pid);
     status = control_ask(connection, &call, NULL, failure);
-    if (!status) {
-        struct pollfd gone = process >= 0 ? (struct pollfd){.fd = process, .events = POLLIN}
-                                          : (struct pollfd){.fd = connection->socket};
-        TEMP_FAILURE_RETRY(poll(&gone, 1, -1));
-    }
+    struct patience patience = patience_with_daemon(connection);
+    if (!status && !(process >= 0 ? patience_poll(&patience, process, POLLIN)
+                                  : patience_poll(&patience, connection->socket, 0)))
+        status = fail_interrupted(failure);
     if (process >= 0)
         close(process);
     return status;

@@ -14,23 +14,29 @@
 
 enum {
     START_SECONDS = 30,
-    RETRY_MS = 2,
     SIBLING_BYTES = sizeof(struct sockaddr_un) + sizeof ".lock"
 };
 
-enum status dial_address(const struct sockaddr_un *address, int *connected, struct failure *failure)
+enum status dial_address(struct patience *patience, const struct sockaddr_un *address,
+                         int *connected, struct failure *failure)
 {
     const char *path = address->sun_path;
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return fail(failure, STATUS_SYSTEM, "cannot make a socket: %m");
-    if (TEMP_FAILURE_RETRY(connect(fd, (const struct sockaddr *)address, sizeof *address)) == 0) {
+    int error;
+    do /* EAGAIN: the daemon accepts nobody, and its backlog is full */
+        error = connect(fd, (const struct sockaddr *)address, sizeof *address) == 0 ? 0 : errno;
+    while (error == EAGAIN && patience_pause(patience));
+    if (!error && fcntl(fd, F_SETFL, 0) == 0) { /* make it blocking */
         *connected = fd;
         return STATUS_OK;
     }
 
     enum status status;
-    if (errno == ENOENT || errno == ECONNREFUSED)
+    if (error == EAGAIN)
+        status = fail_interrupted(failure);
+    else if (errno == ENOENT || errno == ECONNREFUSED)
         status = fail(failure, STATUS_NO_DAEMON, "no daemon is listening on %s", path);
     else if (errno == EACCES || errno == EPERM)
         status = fail(failure, STATUS_DENIED, "cannot connect to %s: permission denied", path);
@@ -40,15 +46,16 @@ enum status dial_address(const struct sockaddr_un *address, int *connected, stru
     return status;
 }
 
-static enum status knock(kiln_connection *connection, struct failure *failure)
+static enum status knock(struct patience *patience, struct failure *failure)
 {
-    return dial_address(&connection->address, &connection->socket, failure);
+    kiln_connection *connection = patience->connection;
+    return dial_address(patience, &connection->address, &connection->socket, failure);
 }
 
-static enum status knock_at(kiln_connection *connection, const char *path, struct failure *failure)
+static enum status knock_at(struct patience *patience, const char *path, struct failure *failure)
 {
-    enum status status = socket_path_address(path, &connection->address, failure);
-    return status ? status : knock(connection, failure);
+    enum status status = socket_path_address(path, &patience->connection->address, failure);
+    return status ? status : knock(patience, failure);
 }
 
 /* A daemon holds its lock from before it listens until after it has stopped. */
@@ -65,14 +72,16 @@ static bool daemon_holds_lock(const char *socket)
     return held;
 }
 
-static enum status await_launched(kiln_connection *connection, int lifeline, const char *log,
+static enum status await_launched(struct patience *patience, int lifeline, const char *log,
                                   uint64_t deadline, struct failure *failure)
 {
     for (;;) {
-        bool gone = poll(&(struct pollfd){.fd = lifeline}, 1, RETRY_MS) > 0;
-        enum status status = knock(connection, failure);
+        if (!patience_pause(patience))
+            return fail_interrupted(failure);
+        bool gone = poll(&(struct pollfd){.fd = lifeline}, 1, 0) > 0;
+        enum status status = knock(patience, failure);
         if (status != STATUS_NO_DAEMON) {
-            connection->started_daemon = !status && !gone;
+            patience->connection->started_daemon = !status && !gone;
             return status;
         }
         if (gone)
@@ -83,19 +92,20 @@ static enum status await_launched(kiln_connection *connection, int lifeline, con
     }
 }
 
-static enum status start_alone(kiln_connection *connection, const char *daemon, const char *log,
+static enum status start_alone(struct patience *patience, const char *daemon, const char *log,
                                struct failure *failure)
 {
-    const char *socket = connection->address.sun_path;
+    const char *socket = patience->connection->address.sun_path;
     uint64_t deadline = clock_ns() + START_SECONDS * UINT64_C(1000000000);
     enum status status;
 
-    while ((status = knock(connection, failure)) == STATUS_NO_DAEMON && daemon_holds_lock(socket)) {
+    while ((status = knock(patience, failure)) == STATUS_NO_DAEMON && daemon_holds_lock(socket)) {
         if (clock_ns() > deadline)
             return fail(failure, STATUS_NO_DAEMON,
                         "a daemon holds %s.lock, but has not listened for %d s", socket,
                         START_SECONDS);
-        poll(NULL, 0, RETRY_MS);
+        if (!patience_pause(patience))
+            return fail_interrupted(failure);
     }
     if (status != STATUS_NO_DAEMON)
         return status;
@@ -104,15 +114,27 @@ static enum status start_alone(kiln_connection *connection, const char *daemon, 
     status = launch_daemon(daemon, socket, log, &lifeline, failure);
     if (status)
         return status;
-    status = await_launched(connection, lifeline, log, deadline, failure);
+    status = await_launched(patience, lifeline, log, deadline, failure);
     close(lifeline);
     return status;
 }
 
-/* Processes that race to start a daemon take turns, by locking its log. */
-static enum status start_own(kiln_connection *connection, const char *daemon,
-                             struct failure *failure)
+static enum status lock_log(struct patience *patience, int fd, const char *log,
+                            struct failure *failure)
 {
+    while (flock(fd, LOCK_EX | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK)
+            return fail(failure, STATUS_SYSTEM, "cannot lock %s: %m", log);
+        if (!patience_pause(patience))
+            return fail_interrupted(failure);
+    }
+    return STATUS_OK;
+}
+
+/* Processes that race to start a daemon take turns, by locking its log. */
+static enum status start_own(struct patience *patience, const char *daemon, struct failure *failure)
+{
+    kiln_connection *connection = patience->connection;
     char log[SIBLING_BYTES];
     enum status status = socket_path_own(true, &connection->address, failure);
     if (status)
@@ -122,35 +144,35 @@ static enum status start_own(kiln_connection *connection, const char *daemon,
     if (turn < 0)
         return fail(failure, STATUS_SYSTEM, "cannot start a daemon: %s: %m", log);
 
-    if (TEMP_FAILURE_RETRY(flock(turn, LOCK_EX)) != 0)
-        status = fail(failure, STATUS_SYSTEM, "cannot lock %s: %m", log);
-    else
-        status = start_alone(connection, daemon, log, failure);
+    status = lock_log(patience, turn, log, failure);
+    if (!status)
+        status = start_alone(patience, daemon, log, failure);
     flock(turn, LOCK_UN); /* closing is not enough if another thread has forked */
     close(turn);
     return status;
 }
 
-enum status dial(kiln_connection *connection, const char *path, const char *daemon,
+enum status dial(struct patience *patience, const char *path, const char *daemon,
                  struct failure *failure)
 {
+    kiln_connection *connection = patience->connection;
     if (!path)
         path = socket_path_from_environment();
     if (path)
-        return knock_at(connection, path, failure);
+        return knock_at(patience, path, failure);
 
     enum status status = socket_path_own(false, &connection->address, failure);
     if (!status)
-        status = knock(connection, failure);
+        status = knock(patience, failure);
     if (status != STATUS_NO_DAEMON)
         return status;
 
     struct sockaddr_un own = connection->address;
-    status = knock_at(connection, SOCKET_PATH_SYSTEM, failure);
+    status = knock_at(patience, SOCKET_PATH_SYSTEM, failure);
     if (status != STATUS_NO_DAEMON)
         return status;
     if (daemon)
-        return start_own(connection, daemon, failure);
+        return start_own(patience, daemon, failure);
     return fail(failure, STATUS_NO_DAEMON, "no daemon is listening on %s or %s", own.sun_path,
                 SOCKET_PATH_SYSTEM);
 }

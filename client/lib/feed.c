@@ -10,16 +10,12 @@
 
 enum {
     DEPTH = 2, /* windows of each array: one is filled while the other's piece runs */
-    ALIGNMENT = 256,
     /* Outputs can be fed only if every output that is a view has this alignment. */
     VIEW_ALIGNMENT = 256,
-    WHOLE_CALL_BYTES = 1 << 20,   /* a call that copies up to this much runs in one piece */
     WHOLE_ARRAY_BYTES = 64 << 10, /* an array up to this size is copied whole */
     MIN_WINDOW_BYTES = 256 << 10,
     MAX_WINDOW_BYTES = 4 << 20,
     ALL_WINDOWS_BYTES = 32 << 20,
-    MIN_BUFFER_BYTES = 16 << 10,
-    KEPT_BUFFER_BYTES = 48 << 20, /* a larger buffer is freed after its call */
 };
 
 /* The elements that each fed array's window holds. */
@@ -34,13 +30,12 @@ struct feeder {
     kiln_timings *timings;
     uint64_t losses; /* stream->losses when the call began */
     uint64_t inputs; /* a bit for each */
-    uint64_t feedable;
     uint64_t fed;
     uint64_t piece_count;
-    uint64_t start[LIMIT_ARGUMENTS]; /* of a copied array, or of its first window */
-    uint64_t room[LIMIT_ARGUMENTS];  /* its bytes, or those of each window */
-    /* A temporary for an output that would overwrite unread input. */
-    void *deferred[LIMIT_ARGUMENTS];
+    uint64_t start[LIMIT_ARGUMENTS]; /* of a fed array's first window */
+    uint64_t room[LIMIT_ARGUMENTS];  /* of each of its windows */
+    /* Stands in for an input that the call overwrites, or an output that would overwrite one. */
+    unsigned char *spare[LIMIT_ARGUMENTS];
 
     uint64_t pushed;
     uint64_t retired;
@@ -48,21 +43,6 @@ struct feeder {
     kiln_ticket tickets[DEPTH];
     struct spans spans[DEPTH + 1]; /* of the pieces that run, and of the next */
 };
-
-static uint32_t lowest(uint64_t bits)
-{
-    return (uint32_t)__builtin_ctzll(bits);
-}
-
-static uint64_t element_bytes(const struct call_argument *operand)
-{
-    return dtype_size(operand->layout.dtype);
-}
-
-static uint64_t element_count(const struct call_argument *operand)
-{
-    return operand->bytes / element_bytes(operand);
-}
 
 /* Fails if the worker was replaced during the call, since its feed and plan are then gone. */
 static enum status check_worker(const struct feeder *feeder, struct failure *failure)
@@ -96,8 +76,6 @@ static bool is_misaligned_view(const struct call_argument *operand)
 
 static uint64_t feedable_arrays(const struct client_call *call)
 {
-    if (call->copied_bytes <= WHOLE_CALL_BYTES)
-        return 0;
     for (uint32_t i = call->input_count; i < call->count; i++) {
         if (is_misaligned_view(&call->operands[i]))
             return call->copied & call_input_bits(call);
@@ -110,9 +88,9 @@ static void choose_windows(const struct client_call *call, uint64_t feedable, Wi
     uint64_t largest = 0;
     uint64_t windows = 0;
     for (uint64_t bits = feedable; bits; bits &= bits - 1) {
-        uint64_t bytes = call->operands[lowest(bits)].bytes;
+        uint64_t bytes = call->operands[lowest_operand(bits)].bytes;
         if (bytes > WHOLE_ARRAY_BYTES) {
-            open->wanted |= operand_bit(lowest(bits));
+            open->wanted |= operand_bit(lowest_operand(bits));
             largest = MAX(largest, bytes);
             windows += DEPTH;
         }
@@ -129,23 +107,22 @@ static enum status accept_feed(struct feeder *feeder, const Wire__Feed *feed, ui
     if (feed->fed & ~wanted || (feed->fed && feed->n_window_elements != feeder->call->count))
         return fail_transport(failure, -EBADMSG);
     for (uint64_t bits = feed->fed; bits; bits &= bits - 1) {
-        uint32_t i = lowest(bits);
+        uint32_t i = lowest_operand(bits);
         const struct call_argument *operand = &feeder->call->operands[i];
-        uint64_t elements = MIN(feed->window_elements[i], element_count(operand));
-        feeder->room[i] = roundup(elements * element_bytes(operand), (uint64_t)ALIGNMENT);
+        uint64_t elements = MIN(feed->window_elements[i], operand->host.count);
+        feeder->room[i] =
+            roundup(elements * operand->host.element_bytes, (uint64_t)STAGING_ALIGNMENT);
     }
     feeder->fed = feed->fed;
-    if (feed->fed)
-        feeder->piece_count = feed->piece_count;
+    feeder->piece_count = feed->piece_count;
     return STATUS_OK;
 }
 
-/* With nothing fed, the call runs as one ordinary piece. */
 static enum status open_feed(struct feeder *feeder, struct failure *failure)
 {
     Wire__OpenFeed open = WIRE__OPEN_FEED__INIT;
     open.plan = feeder->call->plan;
-    choose_windows(feeder->call, feeder->feedable, &open);
+    choose_windows(feeder->call, feedable_arrays(feeder->call), &open);
     if (!open.wanted)
         return STATUS_OK;
 
@@ -170,12 +147,12 @@ static enum status accept_piece(const struct feeder *feeder, const Wire__Piece *
     if (piece->n_first != feeder->call->count || piece->n_count != feeder->call->count)
         return fail_transport(failure, -EBADMSG);
     for (uint64_t bits = feeder->fed; bits; bits &= bits - 1) {
-        uint32_t i = lowest(bits);
+        uint32_t i = lowest_operand(bits);
         const struct call_argument *operand = &feeder->call->operands[i];
         uint64_t count = spans->count[i] = piece->count[i];
         uint64_t first = spans->first[i] = count ? piece->first[i] : 0;
-        if (count > element_count(operand) || first > element_count(operand) - count ||
-            count * element_bytes(operand) > feeder->room[i])
+        if (count > operand->host.count || first > operand->host.count - count ||
+            count * operand->host.element_bytes > feeder->room[i])
             return fail_transport(failure, -EBADMSG);
     }
     return STATUS_OK;
@@ -188,7 +165,7 @@ static struct spans *spans_of(struct feeder *feeder, uint64_t piece)
 
 static enum status ask_for_spans(struct feeder *feeder, uint64_t piece, struct failure *failure)
 {
-    if (!feeder->fed || piece >= feeder->piece_count)
+    if (piece >= feeder->piece_count)
         return STATUS_OK;
     Wire__PieceIndex index = WIRE__PIECE_INDEX__INIT;
     index.index = piece;
@@ -208,103 +185,100 @@ static enum status ask_for_spans(struct feeder *feeder, uint64_t piece, struct f
     return status;
 }
 
-/* Defers an output that is also a fed input, if a piece would read what an earlier one wrote. */
-static enum status protect_twins(struct feeder *feeder, uint32_t output, struct failure *failure)
+/* Finds whether a piece would read, from one of `twins`, what an earlier one wrote to `output`. */
+static enum status find_hazard(struct feeder *feeder, uint32_t output, uint64_t twins, bool *hazard,
+                               struct failure *failure)
 {
-    uint64_t twins = overlap_twins(feeder->call, output) & feeder->fed;
     uint64_t written = 0;
-    bool hazard = false;
-
-    for (uint64_t piece = 0; twins && !hazard && piece < feeder->piece_count; piece++) {
+    for (uint64_t piece = 0; twins && !*hazard && piece < feeder->piece_count; piece++) {
         enum status status = ask_for_spans(feeder, piece, failure);
         if (status)
             return status;
         const struct spans *spans = spans_of(feeder, piece);
         for (uint64_t bits = twins; bits; bits &= bits - 1)
-            hazard |= spans->count[lowest(bits)] && spans->first[lowest(bits)] < written;
+            *hazard |=
+                spans->count[lowest_operand(bits)] && spans->first[lowest_operand(bits)] < written;
         written = MAX(written, spans->first[output] + spans->count[output]);
     }
-    if (!hazard)
-        return STATUS_OK;
-    feeder->deferred[output] = malloc(feeder->call->operands[output].bytes);
-    return feeder->deferred[output] ? STATUS_OK : fail_no_memory(failure);
+    return STATUS_OK;
 }
 
-static enum status grow_buffer(kiln_stream *stream, uint64_t bytes, struct failure *failure)
+/* An input's spare is filled now, and an output's is copied out after the last piece. */
+static enum status give_spare(struct feeder *feeder, uint32_t index, struct failure *failure)
 {
-    uint64_t size = kiln_buffer_size(stream->windows);
-    if (stream->windows && size >= bytes)
+    const struct call_argument *operand = &feeder->call->operands[index];
+    if (feeder->spare[index])
         return STATUS_OK;
-    kiln_buffer_release(stream->windows);
-    stream->windows = NULL;
-    size = MAX(MIN_BUFFER_BYTES, MIN(size * 2, KEPT_BUFFER_BYTES));
-    return buffer_create_host(stream->connection, MAX(bytes, size), &stream->windows, failure);
+    feeder->spare[index] = malloc(operand->bytes);
+    if (!feeder->spare[index])
+        return fail(failure, STATUS_NO_MEMORY,
+                    "no memory for a copy of '%s', which shares memory with another array",
+                    operand->name);
+    if (index >= feeder->call->input_count)
+        return STATUS_OK;
+    return host_array_copy(&operand->host, COPY_IN, 0, operand->host.count, feeder->spare[index],
+                           failure);
 }
 
-/* Gives every copied array its place in the stream's buffer. */
+/* Sees to it that no piece reads what this output has had written to it. */
+static enum status protect_inputs(struct feeder *feeder, uint32_t output, struct sharing sharing,
+                                  struct failure *failure)
+{
+    enum status status = STATUS_OK;
+    if (feeder->fed & operand_bit(output)) {
+        bool hazard = sharing.others;
+        status = find_hazard(feeder, output, sharing.twins, &hazard, failure);
+        return !status && hazard ? give_spare(feeder, output, failure) : status;
+    }
+    for (uint64_t bits = sharing.others; bits && !status; bits &= bits - 1)
+        status = give_spare(feeder, lowest_operand(bits), failure);
+    return status;
+}
+
 static enum status lay_out(struct feeder *feeder, struct failure *failure)
 {
     struct client_call *call = feeder->call;
-    uint64_t end = 0;
-    for (uint64_t bits = call->copied; bits; bits &= bits - 1) {
-        uint32_t i = lowest(bits);
-        bool fed = feeder->fed & operand_bit(i);
-        if (!fed)
-            feeder->room[i] = roundup(call->operands[i].bytes, (uint64_t)ALIGNMENT);
-        call->operands[i].offset = feeder->start[i] = end;
-        end += feeder->room[i] * (fed ? MIN(DEPTH, feeder->piece_count) : 1);
+    for (uint64_t bits = feeder->fed; bits; bits &= bits - 1)
+        call->operands[lowest_operand(bits)].room =
+            feeder->room[lowest_operand(bits)] * MIN(DEPTH, feeder->piece_count);
+    enum status status = staging_place(feeder->stream, STAGING_FOR_ONE_CALL, failure);
+    for (uint64_t bits = feeder->fed; bits; bits &= bits - 1) {
+        struct call_argument *operand = &call->operands[lowest_operand(bits)];
+        feeder->start[lowest_operand(bits)] = operand->offset;
+        operand->room = operand->bytes;
     }
-
-    enum status status = grow_buffer(feeder->stream, end, failure);
-    if (status)
-        return status;
-    for (uint64_t bits = call->copied; bits; bits &= bits - 1)
-        call->operands[lowest(bits)].buffer = feeder->stream->windows;
-    status = check_worker(feeder, failure);
+    if (!status)
+        status = check_worker(feeder, failure);
     return status ? status : stream_restore(feeder->stream, failure);
 }
 
 static uint64_t window_offset(const struct feeder *feeder, uint32_t index, uint64_t piece)
 {
-    bool fed = feeder->fed & operand_bit(index);
-    return feeder->start[index] + (fed ? piece % DEPTH * feeder->room[index] : 0);
+    return feeder->start[index] + piece % DEPTH * feeder->room[index];
 }
 
-static enum status copy_array(struct feeder *feeder, uint32_t index, uint64_t piece,
-                              struct failure *failure)
+static enum status copy_window(struct feeder *feeder, uint32_t index, uint64_t piece,
+                               struct failure *failure)
 {
-    const struct call_argument *operand = &feeder->call->operands[index];
-    bool fed = feeder->fed & operand_bit(index);
-    bool is_input = feeder->inputs & operand_bit(index);
-    uint64_t first = fed ? spans_of(feeder, piece)->first[index] : 0;
-    uint64_t count = fed ? spans_of(feeder, piece)->count[index] : element_count(operand);
-    unsigned char *window = feeder->stream->windows->data + window_offset(feeder, index, piece);
-    if (!count)
-        return STATUS_OK;
-
-    if (operand->transfer) {
-        if (operand->transfer(operand->data, first, count, window) == 0)
-            return STATUS_OK;
-        return fail(failure, STATUS_CANCELLED, "the transfer function of '%s' failed",
-                    operand->name);
-    }
-    unsigned char *memory =
-        fed && feeder->deferred[index] ? feeder->deferred[index] : operand->data;
-    memory += first * element_bytes(operand);
-    memcpy(is_input ? window : memory, is_input ? memory : window, count * element_bytes(operand));
-    return STATUS_OK;
+    const struct host_array *array = &feeder->call->operands[index].host;
+    const struct spans *spans = spans_of(feeder, piece);
+    struct host_array spare = {.data = feeder->spare[index], .element_bytes = array->element_bytes};
+    return host_array_copy(
+        spare.data ? &spare : array, feeder->inputs & operand_bit(index) ? COPY_IN : COPY_OUT,
+        spans->first[index], spans->count[index],
+        feeder->call->staging->data + window_offset(feeder, index, piece), failure);
 }
 
-/* Fills the windows of the inputs among `arrays`, and empties those of the outputs. */
+/* Copies the inputs among `arrays` in, and the outputs out: fed ones by the piece, others whole. */
 static enum status copy_arrays(struct feeder *feeder, uint64_t arrays, uint64_t piece,
                                struct failure *failure)
 {
     if (!arrays)
         return STATUS_OK;
-    enum status status = STATUS_OK;
     uint64_t start = clock_ns();
-    for (; arrays && !status; arrays &= arrays - 1)
-        status = copy_array(feeder, lowest(arrays), piece, failure);
+    enum status status = staging_copy(feeder->call, arrays & ~feeder->fed, failure);
+    for (uint64_t bits = arrays & feeder->fed; bits && !status; bits &= bits - 1)
+        status = copy_window(feeder, lowest_operand(bits), piece, failure);
     feeder->timings->transfer_us += (double)(clock_ns() - start) * 1e-3;
     return status;
 }
@@ -332,6 +306,8 @@ static enum status retire_piece(struct feeder *feeder, struct failure *failure)
 static enum status push_piece(struct feeder *feeder, struct failure *failure)
 {
     uint64_t piece = feeder->pushed;
+    if (!patience_lasts(&feeder->stream->patience))
+        return fail_interrupted(failure);
     enum status status = copy_arrays(feeder, feeder->fed & feeder->inputs, piece, failure);
     /* Asked for now, so that filling the next window need not wait for a busy worker's answer. */
     if (!status)
@@ -344,9 +320,9 @@ static enum status push_piece(struct feeder *feeder, struct failure *failure)
         return status;
 
     for (uint64_t bits = feeder->fed; bits; bits &= bits - 1)
-        feeder->call->operands[lowest(bits)].offset = window_offset(feeder, lowest(bits), piece);
-    struct pending_call *flight =
-        stream_push(feeder->stream, feeder->fed ? CALL_PIECE : CALL_RUN, piece);
+        feeder->call->operands[lowest_operand(bits)].offset =
+            window_offset(feeder, lowest_operand(bits), piece);
+    struct pending_call *flight = stream_push(feeder->stream, CALL_PIECE, piece);
     feeder->tickets[feeder->pushed++ % DEPTH] = flight->outcome.ticket;
     return STATUS_OK;
 }
@@ -372,75 +348,70 @@ static enum status run_pieces(struct feeder *feeder, struct failure *failure)
             status = give_up(feeder, status, failure);
     }
     struct failure later;
-    while (feeder->retired < feeder->pushed)
-        await_piece(feeder, &later);
+    while (feeder->retired < feeder->pushed) {
+        if (await_piece(feeder, &later) == STATUS_TIMEOUT) {
+            *failure = later;
+            status = STATUS_TIMEOUT;
+        }
+    }
     return status;
 }
 
 static enum status run(struct feeder *feeder, struct failure *failure)
 {
-    enum status status = open_feed(feeder, failure);
-    uint64_t whole = feeder->call->copied & ~feeder->fed;
+    const struct client_call *call = feeder->call;
+    uint64_t whole = call->copied & ~feeder->fed;
+    struct sharing sharing[LIMIT_OUTPUTS];
+    enum status status = STATUS_OK;
 
-    for (uint64_t bits = feeder->fed & ~feeder->inputs; bits && !status; bits &= bits - 1)
-        status = protect_twins(feeder, lowest(bits), failure);
+    overlap_find_sharing(call, feeder->fed, sharing);
+    for (uint32_t i = call->input_count; i < call->count && !status; i++)
+        status = protect_inputs(feeder, i, sharing[i - call->input_count], failure);
     if (!status)
         status = lay_out(feeder, failure);
     if (!status)
         status = copy_arrays(feeder, whole & feeder->inputs, 0, failure);
     if (!status)
         status = run_pieces(feeder, failure);
+    for (uint32_t i = call->input_count; i < call->count && !status; i++) {
+        const struct host_array *output = &call->operands[i].host;
+        if (feeder->spare[i])
+            status = host_array_copy(output, COPY_OUT, 0, output->count, feeder->spare[i], failure);
+    }
     return status ? status : copy_arrays(feeder, whole & ~feeder->inputs, 0, failure);
 }
 
-static enum status attempt(struct feeder *feeder, struct failure *failure)
-{
-    const struct client_call *call = feeder->call;
-    enum status status = run(feeder, failure);
-    if (feeder->fed && (status || !feeder->piece_count))
-        close_feed(feeder);
-    for (uint32_t i = call->input_count; i < call->count; i++) {
-        if (feeder->deferred[i] && !status)
-            memcpy(call->operands[i].data, feeder->deferred[i], call->operands[i].bytes);
-        free(feeder->deferred[i]);
-    }
-    return status;
-}
-
-static void feeder_init(struct feeder *feeder, kiln_stream *stream, uint64_t feedable,
-                        kiln_timings *timings)
-{
-    *feeder = (struct feeder){.stream = stream,
-                              .call = &stream->call,
-                              .timings = timings,
-                              .losses = stream->losses,
-                              .inputs = call_input_bits(&stream->call),
-                              .feedable = feedable,
-                              .piece_count = 1};
-}
-
-enum status feed_run(kiln_stream *stream, kiln_timings *timings, struct failure *failure)
+enum status feed_run(kiln_stream *stream, kiln_timings *timings, bool *ran, struct failure *failure)
 {
     struct client_call *call = &stream->call;
-    struct feeder feeder;
-    timings->bytes = call->bytes;
-    timings->compile_us = (double)call->prepare_ns * 1e-3;
-    call->prepare_ns = 0; /* or each piece would count it */
+    struct feeder feeder = {.stream = stream,
+                            .call = call,
+                            .timings = timings,
+                            .losses = stream->losses,
+                            .inputs = call_input_bits(call)};
+    enum status status = open_feed(&feeder, failure);
+    *ran = feeder.fed;
+    if (!feeder.fed)
+        return status ? status : check_worker(&feeder, failure);
 
-    feeder_init(&feeder, stream, feedable_arrays(call), timings);
-    enum status status = attempt(&feeder, failure);
+    uint64_t prepare_ns = call->prepare_ns;
+    timings->bytes = call->bytes;
+    timings->compile_us = (double)prepare_ns * 1e-3;
+    call->prepare_ns = 0; /* or each piece would count it */
+    status = run(&feeder, failure);
+    call->prepare_ns = prepare_ns;
+    if (status || !feeder.piece_count)
+        close_feed(&feeder);
+    staging_end_call(stream);
+    for (uint32_t i = 0; i < call->count; i++)
+        free(feeder.spare[i]);
+
     /*
      * The worker refuses to feed an in-place call that needs a temporary. Only it can tell which
-     * calls do, so try again with whole arrays.
+     * calls do, so any such call is tried again with whole arrays.
      */
-    if (feeder.fed && feeder.refused && feeder.losses == stream->losses &&
-        overlap_has_view_in_place(call)) {
-        feeder_init(&feeder, stream, 0, timings);
-        status = attempt(&feeder, failure);
-    }
-    if (kiln_buffer_size(stream->windows) > KEPT_BUFFER_BYTES) {
-        kiln_buffer_release(stream->windows);
-        stream->windows = NULL;
-    }
-    return status;
+    if (!feeder.refused || feeder.losses != stream->losses || !overlap_may_be_in_place(call))
+        return status;
+    *ran = false;
+    return STATUS_OK;
 }

@@ -1,6 +1,7 @@
 #include "client/lib/ledger.h"
 
 #include "client/lib/buffer.h"
+#include "proto/clock.h"
 
 #include <stdlib.h>
 
@@ -9,8 +10,33 @@ void ledger_init(struct ledger *ledger)
     ledger->next = ledger->unfinished = 1;
 }
 
+static void leave_staging(struct pending_call *flight)
+{
+    if (flight->staging)
+        buffer_let_go(flight->staging);
+    flight->staging = NULL;
+}
+
+/* How many slots have been used. The pages of the others are best left untouched. */
+static kiln_ticket used_slots(const struct ledger *ledger)
+{
+    return ledger->next < RING_SLOTS ? ledger->next : RING_SLOTS;
+}
+
+void ledger_let_go(struct ledger *ledger)
+{
+    while (ledger->unfinished < ledger->next)
+        ledger_abandon(ledger, &(struct failure){.status = STATUS_CANCELLED});
+    for (kiln_ticket i = 0; i < used_slots(ledger); i++)
+        leave_staging(&ledger->flights[i]);
+}
+
 void ledger_free(struct ledger *ledger)
 {
+    for (kiln_ticket i = 0; i < used_slots(ledger); i++) {
+        if (ledger->flights[i].outcome.parcel != &ledger->flights[i].parcel)
+            free(ledger->flights[i].outcome.parcel);
+    }
     for (size_t i = 0; i < ledger->kept_count; i++)
         free(ledger->kept[i].parcel);
     free(ledger->kept);
@@ -39,23 +65,43 @@ static bool make_room_to_keep(struct ledger *ledger)
     return true;
 }
 
+static size_t delivery_bytes(const struct delivery *delivery)
+{
+    return delivery->to.count * delivery->to.element_bytes;
+}
+
 /* One allocation, which ends with the bytes to deliver. */
 static struct parcel *copy_parcel(const struct parcel *parcel)
 {
-    size_t bytes = 0;
+    size_t bytes = parcel->delivery_count * sizeof *parcel->deliveries;
     for (uint32_t i = 0; i < parcel->delivery_count; i++)
-        bytes += parcel->deliveries[i].bytes;
+        bytes += delivery_bytes(&parcel->deliveries[i]);
     struct parcel *copy = malloc(sizeof *copy + bytes);
     if (!copy)
         return NULL;
 
     *copy = *parcel;
-    unsigned char *end = (unsigned char *)(copy + 1);
+    copy->deliveries = (struct delivery *)(copy + 1);
+    unsigned char *end = (unsigned char *)(copy->deliveries + copy->delivery_count);
     for (uint32_t i = 0; i < parcel->delivery_count; i++) {
-        copy->deliveries[i].from = end;
-        end = mempcpy(end, parcel->deliveries[i].from, parcel->deliveries[i].bytes);
+        copy->deliveries[i] = (struct delivery){parcel->deliveries[i].to, end};
+        end = mempcpy(end, parcel->deliveries[i].from, delivery_bytes(&parcel->deliveries[i]));
     }
     return copy;
+}
+
+enum status ledger_save_parcel(struct pending_call *flight, struct failure *failure)
+{
+    struct outcome *outcome = &flight->outcome;
+    if (outcome->parcel != &flight->parcel)
+        return STATUS_OK;
+    bool is_wanted = outcome->unclaimed && (outcome->status || flight->parcel.delivery_count);
+    struct parcel *copy = is_wanted ? copy_parcel(&flight->parcel) : NULL;
+    if (is_wanted && !copy)
+        return fail_no_memory(failure);
+    outcome->parcel = copy;
+    leave_staging(flight);
+    return STATUS_OK;
 }
 
 enum status ledger_vacate(struct ledger *ledger, struct failure *failure)
@@ -63,15 +109,9 @@ enum status ledger_vacate(struct ledger *ledger, struct failure *failure)
     struct pending_call *flight = ledger_flight(ledger, ledger->next);
     if (!flight->outcome.unclaimed)
         return STATUS_OK;
-    if (!make_room_to_keep(ledger))
+    if (!make_room_to_keep(ledger) || ledger_save_parcel(flight, failure))
         return fail_no_memory(failure);
-
-    struct outcome kept = flight->outcome;
-    bool has_parcel = kept.status || flight->parcel.delivery_count;
-    kept.parcel = has_parcel ? copy_parcel(&flight->parcel) : NULL;
-    if (has_parcel && !kept.parcel)
-        return fail_no_memory(failure);
-    ledger->kept[ledger->kept_count++] = kept;
+    ledger->kept[ledger->kept_count++] = flight->outcome;
     flight->outcome = (struct outcome){0};
     return STATUS_OK;
 }
@@ -85,12 +125,20 @@ struct pending_call *ledger_open(struct ledger *ledger, const struct client_call
                                        .parcel = &flight->parcel};
     flight->outcome.timings.compile_us = (double)call->prepare_ns * 1e-3;
     flight->outcome.timings.bytes = call->bytes;
+    flight->outcome.timings.transfer_us = (double)call->transfer_ns * 1e-3;
     flight->started_ns = call->started_ns;
+    flight->is_timed = call->is_timed;
+    flight->staging = call->staging;
+    flight->staged_at = call->staged_at;
+    if (call->staging)
+        buffer_hold(call->staging);
     flight->parcel.delivery_count = 0;
+    flight->parcel.deliveries = flight->deliveries;
     flight->held_count = 0;
     for (uint32_t i = 0; i < call->count; i++) {
         kiln_buffer *buffer = call->operands[i].buffer;
-        if (buffer && (!flight->held_count || flight->held[flight->held_count - 1] != buffer)) {
+        if (buffer && buffer != call->staging &&
+            (!flight->held_count || flight->held[flight->held_count - 1] != buffer)) {
             buffer_hold(buffer);
             flight->held[flight->held_count++] = buffer;
         }
@@ -105,6 +153,8 @@ static struct pending_call *land(struct ledger *ledger, enum status status)
     flight->outcome.status = status;
     if (status)
         flight->parcel.delivery_count = 0;
+    if (!flight->parcel.delivery_count)
+        leave_staging(flight);
     if (flight->outcome.watched) {
         ledger->watched_running--;
         ledger->watched_finished++;
@@ -123,7 +173,7 @@ void ledger_finish(struct ledger *ledger, const struct ring_result *result)
                     FAILURE_MESSAGE_BYTES - 1, result->message);
     timings->queue_us = (double)result->queue_ns * 1e-3;
     timings->compile_us += (double)result->compile_ns * 1e-3;
-    timings->transfer_us = (double)result->transfer_ns * 1e-3;
+    timings->transfer_us += (double)result->transfer_ns * 1e-3;
     timings->kernel_us = (double)result->kernel_ns * 1e-3;
     if (result->finished_ns > flight->started_ns)
         timings->total_us = (double)(result->finished_ns - flight->started_ns) * 1e-3;
@@ -157,19 +207,41 @@ void ledger_watch(struct ledger *ledger, struct outcome *outcome)
     outcome->watched = true;
 }
 
+void ledger_disown(struct ledger *ledger, kiln_ticket ticket)
+{
+    struct pending_call *flight = ledger_flight(ledger, ticket);
+    flight->outcome.unclaimed = false;
+    flight->parcel.delivery_count = 0;
+    ledger->unclaimed--;
+    ledger->disowned = ticket;
+}
+
+static void deliver(struct outcome *outcome, bool is_timed, struct failure *failure)
+{
+    const struct parcel *parcel = outcome->parcel;
+    uint64_t start = is_timed ? clock_ns() : 0;
+    for (uint32_t i = 0; i < parcel->delivery_count && !outcome->status; i++) {
+        const struct delivery *delivery = &parcel->deliveries[i];
+        outcome->status = host_array_copy(&delivery->to, COPY_OUT, 0, delivery->to.count,
+                                          delivery->from, failure);
+    }
+    if (is_timed)
+        outcome->timings.transfer_us += (double)(clock_ns() - start) * 1e-3;
+}
+
 enum status ledger_claim(struct ledger *ledger, struct outcome *outcome, kiln_timings *timings,
                          struct failure *failure)
 {
-    struct parcel *parcel = outcome->parcel;
-    if (parcel) {
-        if (outcome->status)
-            *failure = parcel->failure;
-        for (uint32_t i = 0; i < parcel->delivery_count; i++)
-            memcpy(parcel->deliveries[i].to, parcel->deliveries[i].from,
-                   parcel->deliveries[i].bytes);
-        if (outcome != &ledger_flight(ledger, outcome->ticket)->outcome)
-            free(parcel);
-    }
+    struct pending_call *flight = ledger_flight(ledger, outcome->ticket);
+    bool is_in_slot = outcome->parcel == &flight->parcel;
+    if (outcome->status)
+        *failure = outcome->parcel->failure;
+    else if (outcome->parcel && outcome->parcel->delivery_count)
+        deliver(outcome, is_in_slot && flight->is_timed, failure);
+    if (is_in_slot)
+        leave_staging(flight);
+    else
+        free(outcome->parcel);
     *timings = outcome->timings;
     outcome->parcel = NULL;
     outcome->unclaimed = false;

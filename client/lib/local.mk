@@ -8,22 +8,27 @@ client_lib_libclient_la_SOURCES = \
 	client/lib/dial.c client/lib/dial.h \
 	client/lib/errors.c \
 	client/lib/feed.c client/lib/feed.h \
+	client/lib/host_array.c client/lib/host_array.h \
 	client/lib/inspect.c \
 	client/lib/launch.c client/lib/launch.h \
 	client/lib/ledger.c client/lib/ledger.h \
+	client/lib/mappings.c client/lib/mappings.h \
 	client/lib/named.c \
 	client/lib/names.c \
 	client/lib/notifier.c client/lib/notifier.h \
 	client/lib/operators.c \
 	client/lib/overlap.c client/lib/overlap.h \
+	client/lib/patience.c client/lib/patience.h \
 	client/lib/plans.c client/lib/plans.h \
 	client/lib/reconnect.c \
 	client/lib/reduce.c \
 	client/lib/run.c client/lib/run.h \
 	client/lib/sized.h \
+	client/lib/staging.c client/lib/staging.h \
 	client/lib/stream.c client/lib/stream.h \
 	client/lib/submit.c \
 	client/lib/ticket.c \
+	client/lib/trim.c client/lib/trim.h \
 	client/lib/usage.c \
 	client/lib/wait.c
 client_lib_libclient_la_LIBADD = proto/libproto.la
@@ -31,7 +36,7 @@ client_lib_libclient_la_LIBADD = proto/libproto.la
 lib_LTLIBRARIES += lib/libkiln.la
 lib_libkiln_la_SOURCES =
 lib_libkiln_la_LIBADD = client/lib/libclient.la
-lib_libkiln_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/client/lib/libkiln.map
+lib_libkiln_la_LDFLAGS = -version-info 1:0:1 -Wl,--version-script=$(srcdir)/client/lib/libkiln.map
 EXTRA_lib_libkiln_la_DEPENDENCIES = client/lib/libkiln.map
 
 include_HEADERS = client/kiln.h
@@ -48,7 +53,7 @@ CLEANFILES += client/lib/kiln.pc
 EXTRA_DIST += client/lib/kiln.pc.in client/lib/libkiln.map
 
 library_tests = tests/unit/test_library tests/unit/test_library_copies \
-	tests/unit/test_library_process tests/unit/test_library_warm
+	tests/unit/test_library_process tests/unit/test_library_waits tests/unit/test_library_warm
 check_PROGRAMS += $(library_tests)
 TESTS += $(library_tests) tests/check-library-abi
 EXTRA_DIST += tests/check-library-abi
@@ -63,5 +68,7 @@ tests_unit_test_library_copies_LDADD = $(library_test_libs)
 tests_unit_test_library_process_SOURCES = tests/unit/test_library_process.c $(library_fixture)
 tests_unit_test_library_process_LDADD = $(library_test_libs)
 tests_unit_test_library_process_LDFLAGS = -Wl,--wrap=connect
+tests_unit_test_library_waits_SOURCES = tests/unit/test_library_waits.c $(library_fixture)
+tests_unit_test_library_waits_LDADD = $(library_test_libs)
 tests_unit_test_library_warm_SOURCES = tests/unit/test_library_warm.c $(library_fixture)
 tests_unit_test_library_warm_LDADD = $(library_test_libs)

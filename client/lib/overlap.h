@@ -4,16 +4,28 @@
 
 #include "client/lib/call.h"
 
-/* Refuses an output that overlaps another operand, unless it is exactly one of the inputs. */
+/*
+ * Refuses an output that overlaps another operand, unless it is exactly one of the inputs. Arrays
+ * with KILN_STRIDED may overlap in any way.
+ */
 enum status overlap_check(const struct client_call *call, struct failure *failure);
 
-/* A bit for each input that is the same ordinary memory as a checked output. */
-uint64_t overlap_twins(const struct client_call *call, uint32_t output);
+/* A bit for each input that may be read after some of an output has been written to its memory. */
+struct sharing {
+    uint64_t twins; /* are copied, as the output is, and have each element where it has its own */
+    uint64_t others;
+};
+
+/*
+ * For a call that goes in pieces, fills in one for each output. It looks behind addresses, so it
+ * finds memory that is mapped twice. Streamed arrays are taken to share nothing.
+ */
+void overlap_find_sharing(const struct client_call *call, uint64_t fed, struct sharing *outputs);
 
 /* Turns ordinary memory inside another operand's buffer into a view, so the worker checks it. */
 void overlap_expose(struct client_call *call);
 
-/* Whether an output view starts at the same place as an input view. */
-bool overlap_has_view_in_place(const struct client_call *call);
+/* Whether an output view may start at the same place as an input view, through any handle. */
+bool overlap_may_be_in_place(const struct client_call *call);
 
 #endif

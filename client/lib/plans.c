@@ -67,12 +67,18 @@ bool plans_find(struct plan_slots *cache, struct client_call *call)
     return false;
 }
 
+void plans_forget(struct plan_slots *cache, const struct client_call *call)
+{
+    free(cache->slots[call->plan].key);
+    cache->slots[call->plan] = (struct plan_slot){0};
+}
+
 enum status plans_remember(struct plan_slots *cache, const struct client_call *call,
                            struct failure *failure)
 {
     struct plan_slot *slot = &cache->slots[call->plan];
-    free(slot->key);
-    *slot = (struct plan_slot){.key = malloc(cache->key_length)};
+    plans_forget(cache, call);
+    slot->key = malloc(cache->key_length);
     if (!slot->key)
         return fail_no_memory(failure);
 
@@ -93,4 +99,12 @@ void plans_clear(struct plan_slots *cache)
         free(slot->key);
         *slot = (struct plan_slot){0};
     }
+}
+
+size_t plans_key_bytes(const struct plan_slots *cache)
+{
+    size_t bytes = 0;
+    for (uint32_t i = 0; i < cache->count; i++)
+        bytes += cache->slots[i].key_length;
+    return bytes;
 }

@@ -35,6 +35,9 @@ bool plans_find(struct plan_slots *cache, struct client_call *call);
 /* Records that the call last looked up is now prepared. */
 enum status plans_remember(struct plan_slots *cache, const struct client_call *call,
                            struct failure *failure);
+/* Records that nothing is known of what the call's slot holds. */
+void plans_forget(struct plan_slots *cache, const struct client_call *call);
 void plans_clear(struct plan_slots *cache);
+size_t plans_key_bytes(const struct plan_slots *cache);
 
 #endif

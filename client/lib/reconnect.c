@@ -7,22 +7,23 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 /* Drops the lock while it waits, because a stopping daemon still serves other threads' calls. */
-static enum status await_hangup(kiln_connection *connection, struct failure *failure)
+static enum status await_hangup(struct patience *patience, struct failure *failure)
 {
+    kiln_connection *connection = patience->connection;
     /* A copy, as another thread may put the new socket in this one's place meanwhile. */
-    struct pollfd old = {.fd = fcntl(connection->socket, F_DUPFD_CLOEXEC, 0)};
-    if (old.fd < 0)
+    int old = fcntl(connection->socket, F_DUPFD_CLOEXEC, 0);
+    if (old < 0)
         return fail_transport(failure, -errno);
     pthread_mutex_unlock(&connection->control_lock);
-    TEMP_FAILURE_RETRY(poll(&old, 1, -1));
-    pthread_mutex_lock(&connection->control_lock);
-    close(old.fd);
-    return STATUS_OK;
+    bool has_hung_up = patience_poll(patience, old, 0);
+    close(old);
+    if (!has_hung_up)
+        return fail_interrupted(failure);
+    return control_lock(patience, failure);
 }
 
 static uid_t listener_of(int socket)
@@ -43,18 +44,20 @@ static enum status check_successor(const kiln_connection *connection, int socket
                 connection->address.sun_path, uid);
 }
 
-static enum status connect_again(kiln_connection *connection, struct failure *failure)
+static enum status connect_again(struct patience *patience, struct failure *failure)
 {
+    kiln_connection *connection = patience->connection;
     int socket;
-    enum status status = dial_address(&connection->address, &socket, failure);
+    enum status status = dial_address(patience, &connection->address, &socket, failure);
     if (status)
         return status;
 
     struct frame welcome;
     status = check_successor(connection, socket, failure);
     if (!status)
-        status = control_greet(socket, *connection->uuid ? connection->uuid : connection->device,
-                               &welcome, failure);
+        status = control_greet(patience, socket,
+                               *connection->uuid ? connection->uuid : connection->device, &welcome,
+                               failure);
     if (!status) {
         frame_free(&welcome);
         /* Keep the descriptor's number, because other threads read it without the lock. */
@@ -65,25 +68,29 @@ static enum status connect_again(kiln_connection *connection, struct failure *fa
     return status;
 }
 
-enum status connection_renew(kiln_connection *connection, struct failure *failure)
+enum status connection_renew(struct patience *patience, struct failure *failure)
 {
+    kiln_connection *connection = patience->connection;
     uint32_t epoch = connection->epoch;
-    enum status status = await_hangup(connection, failure);
+    enum status status = await_hangup(patience, failure);
     if (status || connection->epoch != epoch)
         return status;
 
     struct failure cause;
     status = STATUS_DISCONNECTED;
     for (int i = 0; i < CONNECT_ATTEMPTS && status == STATUS_DISCONNECTED; i++)
-        status = connect_again(connection, &cause);
+        status = connect_again(patience, &cause);
+    if (status == STATUS_CANCELLED)
+        return fail_interrupted(failure);
     if (status)
         return fail(failure, STATUS_DISCONNECTED, "the daemon has closed the connection, and %s%s",
                     status == STATUS_NO_DAEMON ? "" : "connecting again failed: ", cause.message);
     connection->epoch++;
+    connection->reply_is_owed = false;
     return STATUS_OK;
 }
 
-enum status buffer_renew(kiln_buffer *buffer, struct failure *failure)
+enum status buffer_renew(struct patience *patience, kiln_buffer *buffer, struct failure *failure)
 {
     Wire__AttachBuffer attach = WIRE__ATTACH_BUFFER__INIT;
     struct control_call host = CONTROL_CALL(ATTACH_BUFFER, attach_buffer, &attach, BUFFER);
@@ -97,7 +104,7 @@ enum status buffer_renew(kiln_buffer *buffer, struct failure *failure)
 
     const struct control_call *call = buffer->memory ? &named : &host;
     struct frame reply;
-    enum status status = control_ask_locked(buffer->connection, call, &reply, failure);
+    enum status status = control_ask_locked(patience, call, &reply, failure);
     if (status == STATUS_NOT_FOUND && buffer->memory)
         return fail(failure, STATUS_NOT_FOUND,
                     "a device buffer was lost when the daemon restarted, as no named array kept "

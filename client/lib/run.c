@@ -5,6 +5,7 @@
 #include "client/lib/feed.h"
 #include "client/lib/overlap.h"
 #include "client/lib/sized.h"
+#include "client/lib/trim.h"
 #include "proto/clock.h"
 
 #include <inttypes.h>
@@ -16,6 +17,39 @@ enum status timings_check(const kiln_timings *timings, struct failure *failure)
     return STATUS_OK;
 }
 
+static enum status run_whole(kiln_stream *stream, kiln_timings *timings, bool *has_begun,
+                             struct failure *failure)
+{
+    kiln_ticket ticket;
+    enum status status = staging_submit(stream, STAGING_FOR_ONE_CALL, &ticket, failure);
+    *has_begun = !status;
+    if (!status)
+        status = stream_finish(stream, ticket, timings, failure);
+    staging_end_call(stream);
+    return status;
+}
+
+static enum status admit_and_run(kiln_stream *stream, kiln_timings *timings,
+                                 struct failure *failure)
+{
+    const struct client_call *call = &stream->call;
+    enum status status = stream_admit(stream, failure);
+    if (status)
+        return status;
+
+    bool ran = false;
+    if (call->copied_bytes <= stream->connection->whole_call_bytes) {
+        status = run_whole(stream, timings, &ran, failure);
+        /* Where the whole arrays have no room, their windows may. */
+        if (ran || !status_is_lack_of_room(status) || call->copied_bytes <= WHOLE_CALL_BYTES)
+            return status;
+        status = stream_admit(stream, failure);
+    }
+    if (!status)
+        status = feed_run(stream, timings, &ran, failure);
+    return status || ran ? status : run_whole(stream, timings, &ran, failure);
+}
+
 enum status run_call(kiln_stream *stream, kiln_timings *timings, struct failure *failure)
 {
     struct client_call *call = &stream->call;
@@ -25,17 +59,15 @@ enum status run_call(kiln_stream *stream, kiln_timings *timings, struct failure 
         status = overlap_check(call, failure);
         overlap_expose(call);
     }
-    if (!status)
-        status = stream_admit(stream, failure);
     if (status)
         return status;
 
-    if (call->copied)
-        status = feed_run(stream, &own, failure);
-    else
-        status =
-            stream_finish(stream, stream_push(stream, CALL_RUN, 0)->outcome.ticket, &own, failure);
-    if (!status && timings) {
+    call->is_timed = timings;
+    status = admit_and_run(stream, &own, failure);
+    /* Where arrays overlap or are misplaced, the worker makes a further plan before it runs any. */
+    if (status && trim_plans_if_refused(stream, status, failure))
+        status = admit_and_run(stream, &own, failure);
+    if (timings) {
         own.total_us = (double)(clock_ns() - call->started_ns) * 1e-3;
         sized_copy(timings, &own);
     }
@@ -94,7 +126,8 @@ static enum status copy_bytes(kiln_stream *stream, kiln_buffer *buffer, uint64_t
     if (writing && buffer->read_only)
         return fail(failure, STATUS_DENIED, "the buffer is read-only");
     if (buffer->data || !bytes) {
-        stream_drain(stream);
+        if (!stream_drain(stream))
+            return fail_interrupted(failure);
         if (bytes)
             memmove(writing ? buffer->data + offset : data, writing ? data : buffer->data + offset,
                     bytes);

@@ -50,7 +50,7 @@ static enum status open_ring(kiln_stream *stream, struct failure *failure)
     return status;
 }
 
-static void close_ring(kiln_stream *stream)
+void stream_close_ring(kiln_stream *stream)
 {
     if (!stream->ring)
         return;
@@ -62,6 +62,7 @@ static void close_ring(kiln_stream *stream)
     munmap(stream->ring, sizeof *stream->ring);
     stream->socket = -1;
     stream->ring = NULL;
+    stream->owed_replies = 0;
     stream->losses++;
     plans_clear(&stream->plans);
 }
@@ -69,7 +70,7 @@ static void close_ring(kiln_stream *stream)
 enum status stream_recover(kiln_stream *stream, struct failure *failure)
 {
     stream_collect(stream);
-    close_ring(stream);
+    stream_close_ring(stream);
     if (!open_ring(stream, failure))
         failure_set(failure, STATUS_WORKER_LOST,
                     "the worker for %s was lost during the call, whose outputs are undefined",
@@ -98,20 +99,32 @@ enum status stream_revive(kiln_stream *stream, uint64_t now, struct failure *fai
     if (!stream->ring)
         return open_ring(stream, failure);
     stream_collect(stream);
-    if (worker_is_leaving(stream))
-        stream_drain(stream);
-    else if (!worker_has_gone(stream, now))
+    bool is_leaving = worker_is_leaving(stream);
+    if (!is_leaving && !worker_has_gone(stream, now))
         return STATUS_OK;
+    if (is_leaving && !stream_drain(stream))
+        return fail_interrupted(failure);
     enum status status = stream_recover(stream, failure);
     return stream->ring ? STATUS_OK : status;
 }
 
-static int receive_past_bells(int socket, struct frame *reply)
+/* Passes over doorbells and owed replies. Returns -EINTR if patience runs out. */
+static int receive_reply(kiln_stream *stream, struct frame *reply)
 {
     for (;;) {
-        int error = frame_receive(socket, &wire__stream_reply__descriptor, 0, reply);
-        if (error || stream_reply(reply)->kind_case != WIRE__STREAM_REPLY__KIND__NOT_SET)
+        if (stream->connection->waiting &&
+            !patience_poll(&stream->patience, stream->socket, POLLIN)) {
+            stream->owed_replies++;
+            return -EINTR;
+        }
+        int error = frame_receive(stream->socket, &wire__stream_reply__descriptor, 0, reply);
+        if (error)
             return error;
+        if (stream_reply(reply)->kind_case != WIRE__STREAM_REPLY__KIND__NOT_SET) {
+            if (!stream->owed_replies)
+                return 0;
+            stream->owed_replies--;
+        }
         frame_free(reply);
     }
 }
@@ -120,11 +133,18 @@ enum status stream_ask(kiln_stream *stream, const Wire__StreamRequest *request,
                        Wire__StreamReply__KindCase expected, struct frame *reply,
                        struct failure *failure)
 {
+    /* Requests that a stopped worker has not read may have filled the socket. */
+    if (stream->owed_replies && !patience_poll(&stream->patience, stream->socket, POLLOUT))
+        return fail_interrupted(failure);
     int error = frame_send(stream->socket, &request->base, NULL, 0);
     if (error && error != -EPIPE && error != -ECONNRESET)
         return fail_transport(failure, error);
-    /* After any failure, requests and replies on this socket would no longer match up. */
-    if (error || receive_past_bells(stream->socket, reply))
+    if (!error)
+        error = receive_reply(stream, reply);
+    if (error == -EINTR)
+        return fail_interrupted(failure);
+    /* After any other failure, requests and replies on this socket would no longer match up. */
+    if (error)
         return stream_recover(stream, failure);
 
     const Wire__StreamReply *message = stream_reply(reply);
@@ -137,15 +157,30 @@ enum status stream_ask(kiln_stream *stream, const Wire__StreamRequest *request,
     return status;
 }
 
+static enum status occupy(kiln_stream *stream, struct failure *failure)
+{
+    for (;;) {
+        enum stream_use use = STREAM_UNUSED;
+        if (atomic_compare_exchange_strong(&stream->use, &use, STREAM_ENTERED))
+            break;
+        if (use == STREAM_ENTERED)
+            return fail(failure, STATUS_INVALID,
+                        "the stream is in use; each thread and transfer function needs its own");
+        pthread_mutex_lock(&stream->connection->trim_lock);
+        pthread_mutex_unlock(&stream->connection->trim_lock);
+    }
+    stream->patience.spent = false;
+    return STATUS_OK;
+}
+
 kiln_status stream_enter(kiln_stream *stream)
 {
     struct failure failure;
     if (!stream)
         return KILN_INVALID;
     enum status status = connection_check(stream->connection, &failure);
-    if (!status && atomic_flag_test_and_set_explicit(&stream->busy, memory_order_acquire))
-        status = fail(&failure, STATUS_INVALID,
-                      "the stream is in use; each thread and transfer function needs its own");
+    if (!status)
+        status = occupy(stream, &failure);
     return connection_report(stream->connection, status, &failure);
 }
 
@@ -154,7 +189,7 @@ kiln_status stream_leave(kiln_stream *stream, enum status status, const struct f
     kiln_connection *connection = stream->connection;
     if (stream->notifier.epoll >= 0)
         stream_notify(stream);
-    atomic_flag_clear_explicit(&stream->busy, memory_order_release);
+    atomic_store_explicit(&stream->use, STREAM_UNUSED, memory_order_release);
     return connection_report(connection, status, failure);
 }
 
@@ -174,7 +209,7 @@ static enum status open_stream(kiln_connection *connection, kiln_stream **stream
     made->connection = connection;
     made->socket = -1;
     made->notifier = NOTIFIER_CLOSED;
-    atomic_flag_clear(&made->busy);
+    made->patience.connection = connection;
     ledger_init(&made->ledger);
     status = open_ring(made, failure);
     if (status) {
@@ -196,14 +231,22 @@ kiln_status kiln_stream_open(kiln_connection *connection, kiln_stream **stream)
 
 void stream_destroy(kiln_stream *stream)
 {
-    close_ring(stream);
+    stream_close_ring(stream);
     notifier_close(&stream->notifier);
-    kiln_buffer_release(stream->staging);
-    kiln_buffer_release(stream->windows);
+    if (!connection_is_inherited(stream->connection))
+        ledger_let_go(&stream->ledger);
+    kiln_buffer_release(stream->staging.buffer);
     frame_free(&stream->described);
     frame_free(&stream->explained);
     ledger_free(&stream->ledger);
     free(stream);
+}
+
+void stream_drain_to_close(kiln_stream *stream)
+{
+    stream->patience.spent = false;
+    if (stream->ledger.disowned != stream->ledger.next - 1)
+        stream_drain(stream);
 }
 
 void kiln_stream_close(kiln_stream *stream)
@@ -211,12 +254,17 @@ void kiln_stream_close(kiln_stream *stream)
     if (!stream)
         return;
     kiln_connection *connection = stream->connection;
-    if (!connection_is_inherited(connection))
-        stream_drain(stream);
+    bool is_own = !connection_is_inherited(connection);
+    if (is_own)
+        pthread_mutex_lock(&connection->trim_lock);
     if (!connection_lock_lists(connection))
         return;
     LIST_REMOVE(stream, link);
     pthread_mutex_unlock(&connection->list_lock);
+    if (is_own) {
+        pthread_mutex_unlock(&connection->trim_lock);
+        stream_drain_to_close(stream);
+    }
     stream_destroy(stream);
 }
 

@@ -5,15 +5,22 @@
 #include "client/lib/ledger.h"
 #include "client/lib/notifier.h"
 #include "client/lib/plans.h"
+#include "client/lib/staging.h"
 
-#define NO_DEADLINE UINT64_MAX
+enum stream_use {
+    STREAM_UNUSED,
+    STREAM_ENTERED,
+    STREAM_BEING_TRIMMED /* by a thread that holds the connection's trim lock */
+};
 
 struct kiln_stream {
     kiln_connection *connection;
     LIST_ENTRY(kiln_stream) link;
-    atomic_flag busy;
+    _Atomic enum stream_use use;
+    struct patience patience;
 
-    int socket; /* -1, with no ring, if reopening them failed */
+    int socket;            /* -1, with no ring, after trimming or if reopening them failed */
+    uint32_t owed_replies; /* on the socket, to requests that are no longer waited for */
     struct ring *ring;
     kiln_ticket ring_base; /* the ticket of the ring's call number 0 */
     uint64_t generation;   /* of the worker */
@@ -26,8 +33,7 @@ struct kiln_stream {
     uint32_t next_skips;    /* doubles with each costly yield, and shrinks with each spin */
     struct notifier notifier;
 
-    kiln_buffer *staging; /* submitted calls' ordinary memory; a part for each slot */
-    kiln_buffer *windows; /* a blocking call's copied arrays */
+    struct staging staging;
     struct frame described;
     struct frame explained;
 
@@ -43,6 +49,10 @@ struct kiln_stream {
 kiln_status stream_enter(kiln_stream *stream);
 kiln_status stream_leave(kiln_stream *stream, enum status status, const struct failure *failure);
 
+/* Frees the worker's side of the stream, with its plans. It does not end the calls in flight. */
+void stream_close_ring(kiln_stream *stream);
+/* Waits for the calls in flight, unless the caller has stopped waiting for them. */
+void stream_drain_to_close(kiln_stream *stream);
 /* Frees the stream without waiting. Unlink it first, unless the whole list is being freed. */
 void stream_destroy(kiln_stream *stream);
 
@@ -55,7 +65,10 @@ enum status stream_recover(kiln_stream *stream, struct failure *failure);
 /* Recovers if the worker is stopping or has died unnoticed, so that the next call is not lost. */
 enum status stream_revive(kiln_stream *stream, uint64_t now, struct failure *failure);
 
-/* Asks the worker. After a success the caller frees `reply`. A hang-up is recovered from. */
+/*
+ * Asks the worker. After a success the caller frees `reply`. A hang-up is recovered from. After
+ * STATUS_CANCELLED, the request may still be carried out.
+ */
 enum status stream_ask(kiln_stream *stream, const Wire__StreamRequest *request,
                        Wire__StreamReply__KindCase expected, struct frame *reply,
                        struct failure *failure);
@@ -85,18 +98,23 @@ enum status stream_restore(kiln_stream *stream, struct failure *failure);
 enum status stream_reserve(kiln_stream *stream, struct failure *failure);
 /* Puts the admitted call in the ring. */
 struct pending_call *stream_push(kiln_stream *stream, enum call_kind kind, uint64_t piece);
+/* Asks the worker to launch no more of a call. */
+enum status stream_cancel(kiln_stream *stream, kiln_ticket ticket, struct failure *failure);
 
 /* ---- wait.c ---- */
 
 /* Enters the ring's new results in the ledger. */
 void stream_collect(kiln_stream *stream);
-/* False if the deadline came before the call had finished or failed. */
+/* False if the deadline came, or patience ran out, before the call had finished or failed. */
 bool stream_await(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns);
-/* Waits for a call that is unclaimed, and claims it. */
+/*
+ * Waits for an unclaimed call in the ring, and claims it. If patience runs out, it cancels the
+ * call, and disowns it with STATUS_TIMEOUT if that does not soon end it.
+ */
 enum status stream_finish(kiln_stream *stream, kiln_ticket ticket, kiln_timings *timings,
                           struct failure *failure);
-/* Waits for every call in flight, and claims none. */
-void stream_drain(kiln_stream *stream);
+/* Waits for every call in flight, and claims none. False if patience ran out. */
+bool stream_drain(kiln_stream *stream);
 /* Updates kiln_stream_fd()'s readiness for the calls whose waits have timed out. */
 void stream_notify(kiln_stream *stream);
 

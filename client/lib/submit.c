@@ -1,6 +1,7 @@
 /* From a checked call to a record in the ring. */
 #include "client/lib/buffer.h"
 #include "client/lib/stream.h"
+#include "client/lib/trim.h"
 #include "proto/clock.h"
 
 #include <sys/socket.h>
@@ -57,6 +58,8 @@ static enum status prepare_once(kiln_stream *stream, enum prepare_mode mode, str
     struct client_call *call = &stream->call;
     plans_find(&stream->plans, call);
     enum status status = ask_to_prepare(stream, mode, reply, failure);
+    if (status == STATUS_CANCELLED && mode != PREPARE_DESCRIBE)
+        plans_forget(&stream->plans, call);
     if (status || mode == PREPARE_DESCRIBE)
         return status;
 
@@ -69,16 +72,23 @@ static enum status prepare_once(kiln_stream *stream, enum prepare_mode mode, str
     return status;
 }
 
+static bool is_worth_retrying(kiln_stream *stream, int attempt, enum status status,
+                              struct failure *failure)
+{
+    return status && attempt < ADMIT_ATTEMPTS &&
+           (status == STATUS_WORKER_LOST || trim_plans_if_refused(stream, status, failure));
+}
+
 enum status stream_prepare(kiln_stream *stream, enum prepare_mode mode, struct frame *reply,
                            struct failure *failure)
 {
-    enum status status = STATUS_WORKER_LOST;
-    for (int i = 0; i < ADMIT_ATTEMPTS && status == STATUS_WORKER_LOST; i++) {
-        status = stream_revive(stream, stream->call.started_ns, failure);
+    for (int attempt = 1;; attempt++) {
+        enum status status = stream_revive(stream, stream->call.started_ns, failure);
         if (!status)
             status = prepare_once(stream, mode, reply, failure);
+        if (!is_worth_retrying(stream, attempt, status, failure))
+            return status;
     }
-    return status;
 }
 
 enum status stream_restore(kiln_stream *stream, struct failure *failure)
@@ -104,7 +114,8 @@ enum status stream_reserve(kiln_stream *stream, struct failure *failure)
     struct ledger *ledger = &stream->ledger;
     if (ledger->next - ledger->unfinished == RING_SLOTS) {
         uint64_t losses = stream->losses;
-        stream_await(stream, ledger->unfinished, NO_DEADLINE);
+        if (!stream_await(stream, ledger->unfinished, NO_DEADLINE))
+            return fail_interrupted(failure);
         if (stream->losses != losses)
             return fail(failure, STATUS_WORKER_LOST, "the worker was lost before the call began");
     }
@@ -127,10 +138,11 @@ static enum status admit_once(kiln_stream *stream, struct failure *failure)
 
 enum status stream_admit(kiln_stream *stream, struct failure *failure)
 {
-    enum status status = STATUS_WORKER_LOST;
-    for (int i = 0; i < ADMIT_ATTEMPTS && status == STATUS_WORKER_LOST; i++)
-        status = admit_once(stream, failure);
-    return status;
+    for (int attempt = 1;; attempt++) {
+        enum status status = admit_once(stream, failure);
+        if (!is_worth_retrying(stream, attempt, status, failure))
+            return status;
+    }
 }
 
 static void ring_doorbell(const kiln_stream *stream)
@@ -163,4 +175,24 @@ struct pending_call *stream_push(kiln_stream *stream, enum call_kind kind, uint6
     if (ring_publish(&stream->ring->submitted, number + 1))
         ring_doorbell(stream);
     return ledger_open(&stream->ledger, call);
+}
+
+enum status stream_cancel(kiln_stream *stream, kiln_ticket ticket, struct failure *failure)
+{
+    stream_collect(stream);
+    if (ticket < stream->ledger.unfinished)
+        return STATUS_OK;
+
+    Wire__Cancel message = WIRE__CANCEL__INIT;
+    message.call = ticket - stream->ring_base;
+    Wire__StreamRequest request = WIRE__STREAM_REQUEST__INIT;
+    request.kind_case = WIRE__STREAM_REQUEST__KIND_CANCEL;
+    request.cancel = &message;
+    struct frame reply;
+    enum status status =
+        stream_ask(stream, &request, WIRE__STREAM_REPLY__KIND_DONE, &reply, failure);
+    if (!status)
+        frame_free(&reply);
+    /* If the worker was lost, the call has ended anyway, and its result says so. */
+    return ticket < stream->ledger.unfinished ? STATUS_OK : status;
 }

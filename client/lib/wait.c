@@ -15,7 +15,9 @@ enum {
     COSTLY_YIELD_NS = 500000, /* a yield this long met a busy thread, so sleeping is quicker */
     FEWEST_SKIPS = 128,
     MOST_SKIPS = 8192,
-    PAUSES_PER_CLOCK = 8
+    PAUSES_PER_CLOCK = 8,
+    CANCELLING_NS = 1000000000, /* an interrupted call gets this long to end */
+    BELL_TAG = 15 << 3          /* the first byte of a packed doorbell: its field's number */
 };
 
 void stream_collect(kiln_stream *stream)
@@ -74,13 +76,15 @@ static bool spin(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns)
     return false;
 }
 
-/* No request is open, so every packet is a doorbell. False at a hang-up. */
-static bool silence_bells(const kiln_stream *stream)
+/* No request is open, so every packet is a doorbell or an owed reply. False at a hang-up. */
+static bool silence_bells(kiln_stream *stream)
 {
-    char bell;
+    char tag;
     ssize_t length;
-    while ((length = TEMP_FAILURE_RETRY(recv(stream->socket, &bell, 1, MSG_DONTWAIT))) > 0)
-        continue;
+    while ((length = TEMP_FAILURE_RETRY(recv(stream->socket, &tag, 1, MSG_DONTWAIT))) > 0) {
+        if (stream->owed_replies && tag != BELL_TAG)
+            stream->owed_replies--;
+    }
     return length < 0 && errno == EAGAIN;
 }
 
@@ -101,35 +105,60 @@ static void doze(kiln_stream *stream, uint64_t nanoseconds)
     ring_decline_bell(&stream->ring->finished);
 }
 
+/* Sleeps at most once. Returns whether the call has finished. */
+static bool sleep_for(kiln_stream *stream, kiln_ticket ticket, uint64_t nanoseconds)
+{
+    if (nanoseconds)
+        doze(stream, nanoseconds);
+    if (!silence_bells(stream)) {
+        struct failure failure; /* reported through the calls in flight */
+        stream_recover(stream, &failure);
+    }
+    return has_finished(stream, ticket);
+}
+
 bool stream_await(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns)
 {
     if (has_finished(stream, ticket) || spin(stream, ticket, deadline_ns))
         return true;
     for (;;) {
         uint64_t now = clock_ns();
-        if (now < deadline_ns)
-            doze(stream, deadline_ns - now);
-        if (!silence_bells(stream)) {
-            struct failure failure; /* reported through the calls in flight */
-            stream_recover(stream, &failure);
-        }
-        if (has_finished(stream, ticket))
+        uint64_t left = now < deadline_ns ? deadline_ns - now : 0;
+        if (sleep_for(stream, ticket, MIN(left, patience_sleep_ns(&stream->patience))))
             return true;
-        if (now >= deadline_ns)
+        if (!left || !patience_lasts(&stream->patience))
             return false;
     }
+}
+
+/* False if the call still runs: a launch may be long, or the worker may be stopped. */
+static bool end_early(kiln_stream *stream, kiln_ticket ticket)
+{
+    struct failure ignored; /* with no patience left, the reply is not waited for */
+    stream_cancel(stream, ticket, &ignored);
+    uint64_t now = clock_ns();
+    for (uint64_t end = now + CANCELLING_NS; now < end; now = clock_ns()) {
+        if (has_finished(stream, ticket) || sleep_for(stream, ticket, end - now))
+            return true;
+    }
+    return false;
 }
 
 enum status stream_finish(kiln_stream *stream, kiln_ticket ticket, kiln_timings *timings,
                           struct failure *failure)
 {
-    stream_await(stream, ticket, NO_DEADLINE);
-    return ledger_claim(&stream->ledger, ledger_find(&stream->ledger, ticket), timings, failure);
+    if (stream_await(stream, ticket, NO_DEADLINE) || end_early(stream, ticket))
+        return ledger_claim(&stream->ledger, ledger_find(&stream->ledger, ticket), timings,
+                            failure);
+    ledger_disown(&stream->ledger, ticket);
+    *timings = (kiln_timings)KILN_TIMINGS_INIT;
+    return fail(failure, STATUS_TIMEOUT,
+                "the call was cancelled, but has not ended, and may still write to its buffers");
 }
 
-void stream_drain(kiln_stream *stream)
+bool stream_drain(kiln_stream *stream)
 {
-    stream_await(stream, stream->ledger.next - 1, NO_DEADLINE);
+    return stream_await(stream, stream->ledger.next - 1, NO_DEADLINE);
 }
 
 void stream_notify(kiln_stream *stream)

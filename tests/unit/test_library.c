@@ -126,7 +126,7 @@ static void bad_arguments_are_refused(void **state)
     kiln_arg x = counting_view(KILN_ON_HOST, 4);
     kiln_arg bad = x;
     kiln_ticket ticket;
-    char bytes[KILN_MAX_SUBMIT_BYTES + 1];
+    char bytes[16];
 
     assert_status(kiln_run(NULL, "x", &x, 1, &x, 1, NULL), KILN_INVALID);
     assert_status(kiln_stream_open(NULL, &stream), KILN_INVALID);
@@ -147,7 +147,8 @@ static void bad_arguments_are_refused(void **state)
     bad = kiln_memory("x", bytes, KILN_INT8, 2, (int64_t[]){INT64_MAX, 4});
     assert_refused(kiln_run(stream, "x", &bad, 1, &x, 1, NULL), KILN_LIMIT, "too large");
     bad = kiln_memory("x", bytes, KILN_INT8, 1, (int64_t[]){sizeof bytes});
-    assert_refused(kiln_submit(stream, "x", &bad, 1, &x, 1, &ticket), KILN_LIMIT, "4096");
+    bad.flags = 4 | KILN_STRIDED;
+    assert_refused(kiln_submit(stream, "x", &bad, 1, &x, 1, &ticket), KILN_INVALID, "flags 0x4");
     bad = kiln_int("out", 1);
     assert_refused(kiln_run(stream, "x", &x, 1, &bad, 1, NULL), KILN_INVALID, "scalar");
 
@@ -245,7 +246,9 @@ static void older_and_newer_structs_work(void **state)
     const size_t arg_sizes[] = {offsetof(kiln_arg, data), sizeof(kiln_arg) + 24};
     const size_t timing_sizes[] = {offsetof(kiln_timings, bytes), sizeof(kiln_timings) + 8};
     const size_t option_sizes[] = {offsetof(kiln_options, daemon), sizeof(kiln_options) + 8};
-    kiln_options all_options = {sizeof all_options, fixture.socket, "cpu", NULL, -1};
+    kiln_options all_options = KILN_OPTIONS_INIT;
+    all_options.socket = fixture.socket;
+    all_options.device = "cpu";
 
     for (int i = 0; i < 2; i++) {
         kiln_arg views[] = {counting_view(KILN_ON_HOST, 4), counting_view(KILN_ON_HOST, 4)};

@@ -1,9 +1,13 @@
 /* Arrays in ordinary memory and streamed ones. */
 #include "tests/unit/library_fixture.h"
 
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     ROWS = 1201,
@@ -262,6 +266,169 @@ static void windows_are_small_and_reused(void **state)
     assert_true(device_status().host_bytes <= after);
 }
 
+static float *map_again(int fd)
+{
+    float *memory = mmap(NULL, BYTES + 16, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    assert_true(memory != MAP_FAILED);
+    return memory;
+}
+
+/* Each of the ways to the same memory, as the input, is reversed into each, as the output. */
+static void reverse_between(const kiln_arg *ways, int count, float *memory)
+{
+    for (int i = 0; i < count * count; i++) {
+        kiln_arg inputs[] = {ways[i / count], vector_in("y", source, LENGTH)};
+        kiln_arg out = ways[i % count];
+        inputs[0].name = "x";
+        out.name = "out";
+        fill(memory);
+        assert_ok(kiln_transform(fixture.stream, "x[::-1] + 0*y", inputs, 2, &out, NULL));
+        for (int j = 0; j < LENGTH; j++)
+            assert_true(memory[j] == source[LENGTH - 1 - j]);
+    }
+}
+
+static void an_output_may_be_an_input_at_another_address(void **state)
+{
+    (void)state;
+    kiln_arg view = filled_view("x"), attached = view, on_device = view;
+    int fd = kiln_buffer_fd(view.buffer);
+    float *first = map_again(fd), *second = map_again(fd);
+    fill(source);
+    assert_ok(kiln_buffer_attach(fixture.kiln, fd, &attached.buffer));
+    reverse_between(
+        (kiln_arg[]){view, attached, vector_in("x", first, LENGTH), vector_in("x", second, LENGTH)},
+        4, first);
+
+    kiln_arg shifted = vector_in("out", second + 1, LENGTH);
+    kiln_arg x = vector_in("x", first, LENGTH);
+    fill(first);
+    assert_ok(kiln_transform(fixture.stream, "x", &x, 1, &shifted, NULL));
+    assert_memory_equal((void *)(first + 1), (void *)source, BYTES);
+    munmap(first, BYTES + 16);
+    munmap(second, BYTES + 16);
+
+    assert_ok(kiln_buffer_create(fixture.kiln, KILN_ON_DEVICE, BYTES + 16, &on_device.buffer));
+    assert_ok(kiln_buffer_export(on_device.buffer, &fd));
+    float *exported = map_again(fd);
+    close(fd);
+    reverse_between((kiln_arg[]){on_device, vector_in("x", exported, LENGTH)}, 2, exported);
+    munmap(exported, BYTES + 16);
+}
+
+static void memory_may_have_strides_and_the_other_byte_order(void **state)
+{
+    (void)state;
+    kiln_arg x = kiln_memory("x", source, KILN_FLOAT32, 2, (int64_t[]){COLUMNS, ROWS});
+    kiln_arg out = kiln_memory("out", target + LENGTH - 1, KILN_FLOAT32, 2, x.shape);
+    x.strides[0] = sizeof(float);
+    x.strides[1] = COLUMNS * sizeof(float);
+    out.strides[0] *= -1;
+    out.strides[1] *= -1;
+    x.flags = KILN_STRIDED;
+    out.flags = KILN_STRIDED | KILN_BYTE_SWAPPED;
+    fill(source);
+    for (int is_submitted = 0; is_submitted < 2; is_submitted++) {
+        kiln_ticket ticket;
+        memset(target, 0, sizeof target);
+        if (is_submitted) {
+            assert_ok(kiln_submit(fixture.stream, "x", &x, 1, &out, 1, &ticket));
+            assert_ok(kiln_wait(fixture.stream, ticket, KILN_FOREVER, NULL));
+        } else {
+            assert_ok(kiln_transform(fixture.stream, "x", &x, 1, &out, NULL));
+        }
+        for (int i = 0; i < LENGTH; i++) {
+            uint32_t given, found;
+            memcpy(&given, &source[i % ROWS * COLUMNS + i / ROWS], sizeof given);
+            memcpy(&found, &target[LENGTH - 1 - i], sizeof found);
+            assert_int_equal(found, __builtin_bswap32(given));
+        }
+    }
+}
+
+/* Their sizes make the staging buffer wrap, grow to its limit, and give up unclaimed results. */
+static void submitted_calls_copy_any_amount(void **state)
+{
+    (void)state;
+    enum {
+        CALLS = 3 * KILN_MAX_IN_FLIGHT
+    };
+    static const int64_t lengths[] = {1536, 0, 40000, 1, LENGTH, 9000, LENGTH - 1};
+    struct {
+        kiln_ticket ticket;
+        int64_t length;
+        float *result;
+    } calls[CALLS];
+    fill(source);
+    for (int i = 0; i < CALLS; i++) {
+        calls[i].length = lengths[i % (i < KILN_MAX_IN_FLIGHT ? 4 : 7)];
+        calls[i].result = malloc((size_t)calls[i].length * sizeof(float) + 1);
+        kiln_arg inputs[] = {vector_in("x", source, calls[i].length), kiln_int("i", i)};
+        kiln_arg out = vector_in("out", calls[i].result, calls[i].length);
+        assert_ok(kiln_submit(fixture.stream, "x + i", inputs, 2, &out, 1, &calls[i].ticket));
+    }
+    assert_ok(kiln_trim(fixture.kiln, 0));
+    for (int i = CALLS; i-- > 0;) {
+        assert_ok(kiln_wait(fixture.stream, calls[i].ticket, KILN_FOREVER, NULL));
+        for (int64_t j = 0; j < calls[i].length; j++)
+            assert_true(calls[i].result[j] == source[j] + (float)i);
+        free(calls[i].result);
+    }
+    assert_int_equal(device_status().host_bytes, 0);
+}
+
+static void only_an_idle_streams_bulk_is_trimmed(void **state)
+{
+    (void)state;
+    const int64_t length = 20 << 20;
+    kiln_arg large = kiln_streamed("x", make_ones, NULL, KILN_UINT8, 1, &length);
+    kiln_arg small = kiln_memory("x", "\1\2", KILN_UINT8, 1, (int64_t[]){2});
+    assert_int_equal(sum_of(&large), length);
+    assert_ok(kiln_trim(fixture.kiln, 1000000000));
+    assert_true(device_status().host_bytes > 1 << 20);
+    assert_ok(kiln_trim(fixture.kiln, 1));
+    assert_int_equal(device_status().host_bytes, 0);
+
+    assert_int_equal(sum_of(&small), 3);
+    assert_ok(kiln_trim(fixture.kiln, 1));
+    assert_true(device_status().host_bytes > 0);
+    assert_ok(kiln_trim(fixture.kiln, 0));
+    assert_int_equal(device_status().host_bytes, 0);
+    assert_int_equal(sum_of(&small), 3);
+    assert_refused(kiln_trim(fixture.kiln, -1), KILN_INVALID, "negative");
+}
+
+static void *keep_trimming(void *is_over)
+{
+    while (!atomic_load((atomic_bool *)is_over)) {
+        kiln_trim(fixture.kiln, 0);
+        usleep(50);
+    }
+    return NULL;
+}
+
+static void another_thread_may_trim_at_any_time(void **state)
+{
+    (void)state;
+    static atomic_bool is_over;
+    pthread_t trimmer;
+    assert_int_equal(pthread_create(&trimmer, NULL, keep_trimming, &is_over), 0);
+    for (int64_t i = 0; i < 300; i++) {
+        kiln_stream *stream;
+        kiln_ticket ticket;
+        int64_t twice = -1;
+        kiln_arg x = kiln_value("x", &i, KILN_INT64), out = kiln_value("out", &twice, KILN_INT64);
+        assert_ok(kiln_stream_open(fixture.kiln, &stream));
+        assert_ok(kiln_submit(stream, "2*x", &x, 1, &out, 1, &ticket));
+        assert_int_equal(sum_of(&x), i);
+        assert_ok(kiln_wait(stream, ticket, KILN_FOREVER, NULL));
+        assert_int_equal(twice, 2 * i);
+        kiln_stream_close(stream);
+    }
+    is_over = true;
+    pthread_join(trimmer, NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -274,6 +441,11 @@ int main(void)
         library_test(a_transfer_function_cannot_use_its_stream),
         library_test(bytes_go_in_and_out_exactly),
         library_test(windows_are_small_and_reused),
+        library_test(an_output_may_be_an_input_at_another_address),
+        library_test(memory_may_have_strides_and_the_other_byte_order),
+        library_test(submitted_calls_copy_any_amount),
+        library_test(only_an_idle_streams_bulk_is_trimmed),
+        library_test(another_thread_may_trim_at_any_time),
     };
     return cmocka_run_group_tests(tests, start_daemon, stop_daemon);
 }

@@ -106,7 +106,9 @@ static void threads_share_a_connection(void **state)
 
 static bool behave_as_child(kiln_arg x)
 {
-    kiln_options options = {sizeof options, fixture.socket, "cpu", NULL, -1};
+    kiln_options options = KILN_OPTIONS_INIT;
+    options.socket = fixture.socket;
+    options.device = "cpu";
     kiln_connection *own;
     kiln_stream *stream;
     kiln_buffer *inherited = x.buffer;
@@ -272,7 +274,9 @@ static void a_death_while_idle_costs_no_call(void **state)
 
 static kiln_status connect_own(const char *daemon, kiln_connection **connection)
 {
-    kiln_options options = {sizeof options, NULL, "cpu", daemon, -1};
+    kiln_options options = KILN_OPTIONS_INIT;
+    options.device = "cpu";
+    options.daemon = daemon;
     return kiln_connect(&options, connection);
 }
 

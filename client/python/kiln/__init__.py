@@ -2,7 +2,8 @@
 
 from . import ops
 from ._call import Timings, evaluate
-from ._device import DeviceArray, release_memory
+from ._connection import release_memory
+from ._device import DeviceArray
 from ._errors import (
     DeniedError,
     DisconnectedError,

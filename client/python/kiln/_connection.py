@@ -9,21 +9,33 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _library as lib
-from ._errors import BY_STATUS, DisconnectedError, Error
+from ._errors import BY_STATUS, DisconnectedError, Error, LimitError
 from ._finalizer import Finalizer
-from ._pool import Pool
+from ._idle import PERIOD_SECONDS, Ticker
+from ._pool import GRANULE, Pool
+from ._signals import WAITING, handling_thread, listener, listening
 
 SPIN_US = 1000  # a call spins this long before it sleeps, since waking can take 100 µs
+WHOLE_CALL_BYTES = 32 << 20  # a call that copies more goes in pieces
 
 
 class Buffer(Finalizer):
-    """Owns a kiln_buffer, and releases it when it is dropped."""
+    """Owns the kiln_buffer that libkiln puts in `place`, and releases it when it is dropped.
 
-    def __init__(self, connection: "Connection", handle: int | None) -> None:
+    It is made first, or a Ctrl-C just after libkiln had returned would lose the buffer.
+    """
+
+    def __init__(self, connection: "Connection", place: ctypes.c_void_p | None = None) -> None:
         self.connection = connection
-        self.handle = handle
+        self.place = ctypes.c_void_p() if place is None else place
+        self.handle: int | None = None
         self.address: int | None = None  # in this process, once it has been exported
-        self.__del__ = functools.partial(operator.methodcaller("release", handle), connection)
+        self.__del__ = functools.partial(operator.methodcaller("release", self.place), connection)
+
+    def make(self, function: Callable[..., int], *arguments: object) -> None:
+        """Calls a function that takes the connection, then these, and fills `place`."""
+        self.connection.call(function, self.connection.handle, *arguments)
+        self.handle = self.place.value
 
 
 class Connection:
@@ -36,25 +48,31 @@ class Connection:
             device=None if device is None else lib.encode(device, "the device"),
             daemon=os.fsencode(daemon) if daemon else None,
             spin_us=SPIN_US,
+            waiting=WAITING,
+            waiting_thread=handling_thread(),
+            whole_call_bytes=WHOLE_CALL_BYTES,
         )
         handle = ctypes.c_void_p()
-        status = lib.connect(ctypes.byref(options), ctypes.byref(handle))
-        self.handle = handle.value
-        self.release = lib.buffer_release
-        if status:
-            failure = self.failure(status)
+        self.handle: ctypes.c_void_p | None = handle
+        self.release, self.close_stream = lib.buffer_release, lib.stream_close
+        try:
+            self.call(lib.connect, ctypes.byref(options), ctypes.byref(handle))
+        except BaseException:
             self.close()
-            raise failure
+            raise
         self.device: str = lib.device(handle).decode()
         self.socket = os.fsdecode(lib.socket(handle))
         self.idle_streams: list[Any] = []  # Streams, which _run.py takes and puts back
         # For each array that is lent through DLPack, a function that waits for the borrower's work.
         self.loans: dict[object, Callable[[], None]] = {}
         self.pool = Pool(self.create_buffer)
+        self.is_in_use = True  # set by each call, and cleared by each tick
+        self._created_bytes = 0
 
     def close(self) -> None:
         handle, self.handle = self.handle, None
-        self.release = bool  # a builtin that does nothing, since closing frees every buffer
+        # A builtin that does nothing, since closing frees every buffer and stream.
+        self.release = self.close_stream = bool
         lib.close(handle)
 
     def failure(self, status: int) -> Error:
@@ -63,19 +81,29 @@ class Connection:
             _by_request.clear()
         return kind(lib.error(self.handle).decode(errors="replace"))
 
-    def check(self, status: int) -> None:
+    def call(self, function: Callable[..., int], *arguments: object) -> None:
+        """Calls a function of libkiln, and raises its failure."""
+        status = listening(function, *arguments)
+        listener.raise_caught()
         if status:
             raise self.failure(status)
 
     def create_buffer(self, size: int) -> Buffer:
-        handle = ctypes.c_void_p()
-        self.check(lib.buffer_create(self.handle, lib.ON_DEVICE, size, ctypes.byref(handle)))
-        return Buffer(self, handle.value)
+        buffer = Buffer(self)
+        buffer.make(lib.buffer_create, lib.ON_DEVICE, size, ctypes.byref(buffer.place))
+        self._created_bytes += size
+        if self._created_bytes > GRANULE:
+            idle_trimming.start()
+        return buffer
 
     def attach_buffer(self, descriptor: int) -> Buffer:
-        handle = ctypes.c_void_p()
-        self.check(lib.buffer_attach(self.handle, descriptor, ctypes.byref(handle)))
-        return Buffer(self, handle.value)
+        buffer = Buffer(self)
+        try:
+            buffer.make(lib.buffer_attach, descriptor, ctypes.byref(buffer.place))
+        except LimitError:  # the quota on host memory is one for all devices
+            release_memory()
+            buffer.make(lib.buffer_attach, descriptor, ctypes.byref(buffer.place))
+        return buffer
 
 
 _lock = threading.RLock()
@@ -102,6 +130,24 @@ def connection_to(device: str | None) -> Connection:
 
 def all_connections() -> list[Connection]:
     return list(_by_target.values())
+
+
+def release_memory() -> None:
+    """Gives the daemon back all that is only kept for later calls."""
+    for connection in all_connections():
+        connection.pool.trim()
+        connection.call(lib.trim, connection.handle, 0)
+
+
+def _trim_idle() -> None:
+    for connection in all_connections():
+        if not connection.is_in_use:
+            connection.pool.trim_bulk()
+        connection.is_in_use = False
+        lib.trim(connection.handle, PERIOD_SECONDS * 1_000_000)
+
+
+idle_trimming = Ticker(_trim_idle)
 
 
 def _start_afresh() -> None:

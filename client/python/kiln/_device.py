@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._connection import Buffer, all_connections
+from ._connection import Buffer
 from ._copies import copy_to_host
 from ._library import numpy_dtype
 from ._operand import Layout
@@ -89,9 +89,3 @@ class DeviceArray:
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
-
-
-def release_memory() -> None:
-    """Gives the daemon back the pooled device memory in which no array lies."""
-    for connection in all_connections():
-        connection.pool.trim()

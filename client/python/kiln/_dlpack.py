@@ -69,7 +69,7 @@ def _address_of(buffer: Buffer) -> int:
         return buffer.address
     connection, descriptor = buffer.connection, ctypes.c_int()
     try:
-        connection.check(lib.buffer_export(buffer.handle, ctypes.byref(descriptor)))
+        connection.call(lib.buffer_export, buffer.handle, ctypes.byref(descriptor))
     except Error as error:
         if isinstance(error, NotFoundError):  # the pool's buffers went with their daemon
             connection.pool.forget()

@@ -13,12 +13,10 @@ from ._errors import InvalidError
 SONAME = "libkiln.so.0"
 MAX_DIMS = 8
 MAX_OUTPUTS = 16
-FOREVER = -1
 TIMEOUT = 12
 ON_DEVICE = 2
 VIEW, MEMORY, STREAMED, BOOL, INT, FLOAT, COMPLEX = range(1, 8)
-
-Transfer = ctypes.CFUNCTYPE(c_int, c_void_p, c_uint64, c_uint64, c_void_p)
+STRIDED, BYTE_SWAPPED = 1, 2
 
 
 class Options(ctypes.Structure):
@@ -28,6 +26,10 @@ class Options(ctypes.Structure):
         ("device", c_char_p),
         ("daemon", c_char_p),
         ("spin_us", c_int64),
+        ("waiting", c_void_p),
+        ("waiting_context", c_void_p),
+        ("waiting_thread", c_int64),
+        ("whole_call_bytes", c_uint64),
     )
 
 
@@ -43,11 +45,12 @@ class Arg(ctypes.Structure):
         ("buffer", c_void_p),
         ("offset", c_uint64),
         ("data", c_void_p),
-        ("transfer", Transfer),
+        ("transfer", c_void_p),
         ("low", c_uint64),
         ("high", c_uint64),
         ("real", c_double),
         ("imag", c_double),
+        ("flags", c_uint64),
     )
 
 
@@ -105,7 +108,10 @@ _library = _load()
 
 
 def _declare(name: str, result: Any, *parameters: Any) -> Any:
-    function = _library[f"kiln_{name}"]
+    try:
+        function = _library[f"kiln_{name}"]
+    except AttributeError as error:
+        raise ImportError(f"libkiln is older than this package ({error})") from None
     function.restype = result
     function.argtypes = parameters
     return function
@@ -116,6 +122,7 @@ dtype_name = _declare("dtype_name", c_char_p, c_int)
 dtype_from_name = _declare("dtype_from_name", c_int, c_char_p)
 connect = _declare("connect", c_int, c_void_p, c_void_p)
 close = _declare("close", None, c_void_p)
+trim = _declare("trim", c_int, c_void_p, c_int64)
 error = _declare("error", c_char_p, c_void_p)
 device = _declare("device", c_char_p, c_void_p)
 device_uuid = _declare("device_uuid", c_char_p, c_void_p)
@@ -126,11 +133,9 @@ buffer_size = _declare("buffer_size", c_uint64, c_void_p)
 buffer_export = _declare("buffer_export", c_int, c_void_p, c_void_p)
 buffer_release = _declare("buffer_release", None, c_void_p)
 stream_open = _declare("stream_open", c_int, c_void_p, c_void_p)
+stream_close = _declare("stream_close", None, c_void_p)
 describe = _declare("describe", c_int, *_CALL)
 run = _declare("run", c_int, *_CALL)
-submit = _declare("submit", c_int, *_CALL)
-wait = _declare("wait", c_int, c_void_p, c_uint64, c_int64, c_void_p)
-cancel = _declare("cancel", c_int, c_void_p, c_uint64)
 publish = _declare("publish", c_int, c_void_p, c_void_p, c_char_p)
 open_named = _declare("open_named", c_int, c_void_p, c_char_p, c_void_p)
 remove_named = _declare("remove_named", c_int, c_void_p, c_char_p)

@@ -42,7 +42,7 @@ def publish(
     copy_into(connection, copy._operand, source)
     view = layout.to_arg(encoded_name)
     view.buffer = buffer.handle
-    connection.check(lib.publish(connection.handle, ctypes.byref(view), encoded_group))
+    connection.call(lib.publish, connection.handle, ctypes.byref(view), encoded_group)
     return copy
 
 
@@ -51,14 +51,15 @@ def open_named(name: str) -> DeviceArray:
     encoded_name = lib.encode(name, "the name")
     connection = connection_to(f"@{name}")
     view = Layout(lib.VIEW).to_arg(encoded_name)
-    connection.check(lib.open_named(connection.handle, encoded_name, ctypes.byref(view)))
-    return DeviceArray(Layout.of_view(view), Block(Buffer(connection, view.buffer), view.offset))
+    buffer = Buffer(connection, ctypes.c_void_p.from_buffer(view, lib.Arg.buffer.offset))
+    buffer.make(lib.open_named, encoded_name, ctypes.byref(view))
+    return DeviceArray(Layout.of_view(view), Block(buffer, view.offset))
 
 
 def remove_named(name: str) -> None:
     """Those who have it open keep its data."""
     connection = connection_to("none")
-    connection.check(lib.remove_named(connection.handle, lib.encode(name, "the name")))
+    connection.call(lib.remove_named, connection.handle, lib.encode(name, "the name"))
 
 
 def list_named() -> list[NamedArray]:
@@ -73,5 +74,5 @@ def list_named() -> list[NamedArray]:
         found.append(NamedArray(name, owner, group or None, device, dtype, shape))
 
     connection = connection_to("none")
-    connection.check(lib.list_named(connection.handle, lib.EachNamed(add), None))
+    connection.call(lib.list_named, connection.handle, lib.EachNamed(add), None)
     return found

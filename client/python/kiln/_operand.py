@@ -14,6 +14,9 @@ from ._shared import memory_of
 # Bounds a search that can be exponential. NumPy takes any int, though its stubs say otherwise.
 OVERLAP_WORK: Any = 100_000
 
+_DATA_FIELD = object.__basicsize__
+_pointer_at = ctypes.c_size_t.from_address
+
 
 class Layout(NamedTuple):
     """All that a plan knows of an argument. An array that is copied has the kind MEMORY."""
@@ -22,6 +25,7 @@ class Layout(NamedTuple):
     dtype: int = 0
     shape: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()
+    flags: int = 0
     literal: int = 0  # the value of an operator's int or bool
 
     @classmethod
@@ -33,6 +37,7 @@ class Layout(NamedTuple):
         size = ctypes.sizeof(lib.Arg)
         arg = lib.Arg(size, name, self.kind, self.dtype, len(self.shape), self.shape, self.strides)
         arg.low, arg.high = self.literal, self.literal >> 64
+        arg.flags = self.flags
         return arg
 
 
@@ -45,6 +50,11 @@ _SCALARS = {
     float: Layout(lib.FLOAT),
     complex: Layout(lib.COMPLEX),
 }
+
+
+def address_of(array: NDArray[Any]) -> int:
+    """Reads the field that NumPy's ABI puts first, which is ten times as quick as `.ctypes`."""
+    return _pointer_at(id(array) + _DATA_FIELD).value
 
 
 def as_array(name: str, value: Any) -> NDArray[Any]:
@@ -67,10 +77,11 @@ def array_operand(name: str, array: NDArray[Any]) -> Operand:
     if array.ndim > lib.MAX_DIMS:
         raise LimitError(f"{name!r} has {array.ndim} dimensions; the limit is {lib.MAX_DIMS}")
     if (memory := memory_of(array)) is not None and dtype.isnative and array.size:
-        steps = (array.ctypes.data - memory.address, *array.strides)
+        steps = (address_of(array) - memory.address, *array.strides)
         if not any(step % dtype.itemsize for step in steps):
             return Layout(lib.VIEW, code, array.shape, array.strides), array
-    return Layout(lib.MEMORY, code, array.shape), array
+    flags = lib.STRIDED if dtype.isnative else lib.STRIDED | lib.BYTE_SWAPPED
+    return Layout(lib.MEMORY, code, array.shape, array.strides, flags), array
 
 
 def input_operand(name: str, value: Any) -> Operand:

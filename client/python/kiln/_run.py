@@ -1,18 +1,17 @@
 """Runs a program on operands: finds a stream and a plan, binds, waits, and gathers the results."""
 
 import ctypes
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _library as lib
-from ._connection import Buffer, Connection
-from ._errors import InvalidError, NotFoundError
-from ._operand import Layout, Operand
-from ._pieces import PiecewiseCall
+from ._connection import Buffer, Connection, release_memory
+from ._errors import InvalidError, LimitError, NoMemoryError, NotFoundError
+from ._operand import Layout, Operand, address_of
 from ._pool import Block
+from ._signals import listener, listening
 from ._stream import Plan, Stream, bind, byte_count
 
 LONE = ""  # stands for the name of a program's only result
@@ -38,77 +37,56 @@ def _make_plan(
         if operand := given.get(name.decode()) or given.get(LONE):
             outputs[name] = operand[0]
         elif not (resident and layout.shape):
-            outputs[name] = Layout(lib.MEMORY, layout.dtype, layout.shape)
+            outputs[name] = layout._replace(kind=lib.MEMORY)
     return Plan(stream, text, layouts, outputs)
-
-
-def _run_timed(stream: Stream, plan: Plan, operands: list[Operand], timed: lib.RawTimings) -> None:
-    started = time.perf_counter()
-    if plan.in_pieces:
-        PiecewiseCall(stream, plan, operands).run(timed)
-    else:
-        stream.run(plan, ctypes.addressof(timed))
-    timed.total_us = (time.perf_counter() - started) * 1e6
 
 
 def _run(
     stream: Stream,
     plan: Plan,
-    operands: list[Operand],
+    inputs: dict[str, Operand],
     out: dict[str, Any],
     wrap: Wrap | None,
-    timed: lib.RawTimings | None,
+    timings: int | None,
 ) -> dict[str, Any]:
-    """`operands` are the inputs', and the outputs' are added to them."""
-    connection, args, staged = stream.connection, plan.args, plan.staged
-    started = time.perf_counter() if timed else 0
-    for index, operand in enumerate(operands):
-        if (stage := staged[index]) is None:
-            bind(args[index], operand, connection)
-        else:
-            stage[...] = operand[1]
+    connection = stream.connection
+    for arg, operand in zip(plan.args, inputs.values()):  # noqa: B905, as the outputs' args follow
+        bind(arg, operand, connection)
 
     results: dict[str, Any] = {}
-    copies = []
-    for index, (name, layout) in enumerate(plan.outputs, plan.input_count):
-        stage = staged[index]
-        result: Any = None
+    cells = []
+    written = []
+    for name, layout, arg, cell in plan.outputs:
         if out and (given := out.get(name) or out.get(LONE)):
-            result, operand = given
+            results[name], operand = given
+            bind(arg, operand, connection)
+            written.append(operand[1])
+        elif cell is not None:
+            results[name] = cell
+            cells.append(name)
         elif wrap and layout.kind == lib.VIEW:
             block = connection.pool.take(byte_count(layout))
-            result, operand = wrap(layout, block), (layout, block)
-        elif stage is None:
-            result = np.empty(layout.shape, lib.numpy_dtype(layout.dtype))
-            operand = layout, result
-        if stage is None:
-            bind(args[index], operand, connection)
-            operands.append(operand)
+            results[name] = wrap(layout, block)
+            arg.buffer, arg.offset = block.buffer.handle, block.offset
+            written.append(block)
         else:
-            copies.append((name, stage, result))
-        results[name] = result
+            results[name] = array = np.empty(layout.shape, lib.numpy_dtype(layout.dtype))
+            arg.data = address_of(array)
 
-    if timed:
-        _run_timed(stream, plan, operands, timed)
-    elif plan.in_pieces:
-        PiecewiseCall(stream, plan, operands).run(None)
-    else:
-        stream.run(plan, None)
-
-    for name, stage, result in copies:
-        if result is None:
-            results[name] = stage.copy() if stage.ndim else stage[()]
-        else:
-            result[...] = stage
-    if plan.in_pieces:
-        for name, layout in plan.outputs:
-            if not (layout.shape or name in out or LONE in out):
-                results[name] = results[name][()]
-    if timed:
-        total_us = (time.perf_counter() - started) * 1e6
-        if any(stage is not None for stage in staged):
-            timed.transfer_us += total_us - timed.total_us
-        timed.total_us = total_us
+    status = lib.TIMEOUT
+    try:
+        status = listening(lib.run, *plan.request, timings)
+    finally:
+        if status == lib.TIMEOUT:  # it was interrupted, and may go on writing
+            for block in written:
+                if type(block) is Block:
+                    block.retire()
+    if listener.caught is not None:
+        listener.raise_caught()
+    if status:
+        raise connection.failure(status)
+    for name in cells:
+        results[name] = results[name][()]
     return results
 
 
@@ -134,22 +112,34 @@ def run(
     if connection.loans:
         for await_borrower in {*connection.loans.values()}:
             await_borrower()
+    connection.is_in_use = True
     try:
         stream: Stream = connection.idle_streams.pop()
     except IndexError:
         stream = Stream(connection)
+    # The timings also say whether a call that failed had begun to write to `out`.
+    timed = stream.timings if out and timings is None else timings
+    address = None if timed is None else ctypes.addressof(timed)
+    is_retry = False
     try:
-        plan = stream.plans.get(key)
-        if plan is None:
-            given = {name: operand for name, (_, operand) in out.items()}
-            plan = _make_plan(stream, program, inputs, given, names, wrap is not None)
-            stream.remember(key, plan)
-        try:
-            return _run(stream, plan, [*inputs.values()], out, wrap, timings)
-        except NotFoundError:
-            # The pool's blocks may be those of a daemon that has gone. Nothing has run, so retry.
-            connection.pool.forget()
-        return _run(stream, plan, [*inputs.values()], out, wrap, timings)
+        while True:
+            try:
+                plan = stream.plans.get(key)
+                if plan is None:
+                    given = {name: operand for name, (_, operand) in out.items()}
+                    plan = _make_plan(stream, program, inputs, given, names, wrap is not None)
+                    stream.remember(key, plan)
+                return _run(stream, plan, inputs, out, wrap, address)
+            except NotFoundError:
+                # The pool's blocks may be those of a daemon that has gone. Nothing has run.
+                if is_retry:
+                    raise
+                connection.pool.forget()
+            except (LimitError, NoMemoryError) as error:
+                is_fixed_limit = isinstance(error, LimitError) and "(kilnd --" not in str(error)
+                if is_retry or is_fixed_limit or (out and timed and timed.kernel_us):
+                    raise
+                release_memory()
+            is_retry = True
     finally:
-        if not stream.busy:
-            connection.idle_streams.append(stream)
+        connection.idle_streams.append(stream)

@@ -109,12 +109,12 @@ def test_a_refusal_says_what_would_allow_it(start_daemon, monkeypatch):
 def test_the_pool_recovers_from_a_new_daemon(start_daemon, monkeypatch):
     first = start_daemon("cpu")
     monkeypatch.setenv("KILN_SOCKET", first.socket)
-    lent, lost = np.from_dlpack(kiln.to_device([1, 2])), kiln.empty_device(1000)
+    lent, lost = np.from_dlpack(kiln.to_device([1, 2])), kiln.empty_device(100_000)
     first.kill()
     os.replace(start_daemon("cpu").socket, first.socket)
     with pytest.raises(kiln.ExportError, match="lost when the daemon restarted"):
         np.from_dlpack(lost)
-    assert np.from_dlpack(kiln.empty_device(1000)).shape == (1000,)
+    assert np.from_dlpack(kiln.empty_device(100_000)).shape == (100_000,)
     assert lent.tolist() == [1, 2]
 
 

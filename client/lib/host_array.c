@@ -1,0 +1,164 @@
+#include "client/lib/host_array.h"
+
+#include <sys/param.h>
+
+static void merge_dimensions(struct host_array *array, const kiln_arg *arg)
+{
+    uint32_t rank = 0;
+    for (uint32_t i = arg->ndim; i-- > 0;) {
+        int64_t following;
+        if (arg->shape[i] == 1)
+            continue;
+        if (rank &&
+            !__builtin_mul_overflow(array->shape[rank - 1], array->strides[rank - 1], &following) &&
+            arg->strides[i] == following) {
+            array->shape[rank - 1] *= arg->shape[i];
+        } else {
+            array->shape[rank] = arg->shape[i];
+            array->strides[rank++] = arg->strides[i];
+        }
+    }
+    array->rank = rank == 1 && array->strides[0] == array->element_bytes ? 0 : rank;
+}
+
+void host_array_init(struct host_array *array, const kiln_arg *arg, const char *name,
+                     uint64_t count)
+{
+    bool is_complex = arg->dtype == KILN_COMPLEX64 || arg->dtype == KILN_COMPLEX128;
+    array->data = arg->data;
+    array->transfer = arg->kind == KILN_ARG_STREAMED ? arg->transfer : NULL;
+    array->name = name;
+    array->count = count;
+    array->element_bytes = (uint32_t)dtype_size((enum dtype)arg->dtype);
+    array->swapped_bytes = arg->flags & KILN_BYTE_SWAPPED ? array->element_bytes >> is_complex : 0;
+    array->rank = 0;
+    if (arg->flags & KILN_STRIDED && count)
+        merge_dimensions(array, arg);
+}
+
+void host_array_bounds(const struct host_array *array, uintptr_t *low, uintptr_t *high)
+{
+    *low = (uintptr_t)array->data;
+    *high = *low + (array->rank ? 1 : array->count) * array->element_bytes;
+    for (uint32_t i = 0; i < array->rank; i++)
+        *(array->strides[i] < 0 ? low : high) +=
+            (uintptr_t)array->strides[i] * (uintptr_t)(array->shape[i] - 1);
+}
+
+bool host_array_same_layout(const struct host_array *a, const struct host_array *b)
+{
+    return a->count == b->count && a->element_bytes == b->element_bytes && a->rank == b->rank &&
+           memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0 &&
+           memcmp(a->strides, b->strides, a->rank * sizeof *a->strides) == 0;
+}
+
+/* Inlined with a constant `size`, so that each memcpy() becomes one move. */
+static inline __attribute__((always_inline)) void move_each(unsigned char *to, int64_t to_step,
+                                                            const unsigned char *from,
+                                                            int64_t from_step, int64_t count,
+                                                            size_t size)
+{
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * to_step, from + i * from_step, size);
+}
+
+static void move_row(unsigned char *to, int64_t to_step, const unsigned char *from,
+                     int64_t from_step, int64_t count, uint32_t size)
+{
+    if (to_step == from_step)
+        memcpy(to, from, (size_t)count * size);
+    else if (size == 4)
+        move_each(to, to_step, from, from_step, count, 4);
+    else if (size == 8)
+        move_each(to, to_step, from, from_step, count, 8);
+    else if (size == 2)
+        move_each(to, to_step, from, from_step, count, 2);
+    else if (size == 1)
+        move_each(to, to_step, from, from_step, count, 1);
+    else
+        move_each(to, to_step, from, from_step, count, 16);
+}
+
+static void copy_strided(const struct host_array *array, enum copy_direction direction,
+                         int64_t first, int64_t count, unsigned char *window)
+{
+    const int64_t *shape = array->shape, *strides = array->strides;
+    uint32_t size = array->element_bytes;
+    int64_t index[LIMIT_DIMS] = {0};
+    int64_t offset = 0;
+    for (uint32_t i = 0; i < array->rank; first /= shape[i++]) {
+        index[i] = first % shape[i];
+        offset += index[i] * strides[i];
+    }
+
+    while (count) {
+        int64_t length = MIN(count, shape[0] - index[0]);
+        unsigned char *row = (unsigned char *)array->data + offset;
+        if (direction == COPY_IN)
+            move_row(window, size, row, strides[0], length, size);
+        else
+            move_row(row, strides[0], window, size, length, size);
+        window += length * size;
+        count -= length;
+        for (uint32_t i = 0; i + 1 < array->rank; i++) {
+            offset += strides[i + 1] - index[i] * strides[i];
+            index[i] = 0;
+            if (++index[i + 1] < shape[i + 1])
+                break;
+        }
+    }
+}
+
+static inline __attribute__((always_inline)) void swap_each(unsigned char *numbers, uint64_t bytes,
+                                                            size_t size)
+{
+#pragma GCC unroll 4
+    for (uint64_t at = 0; at < bytes; at += size) {
+        uint128_t number = 0;
+        memcpy(&number, numbers + at, size);
+        number = (uint128_t)__builtin_bswap64((uint64_t)number) << 64 |
+                 __builtin_bswap64((uint64_t)(number >> 64));
+        number >>= 8 * (sizeof number - size);
+        memcpy(numbers + at, &number, size);
+    }
+}
+
+static void swap_bytes(unsigned char *numbers, uint64_t bytes, uint32_t size)
+{
+    if (size == 2)
+        swap_each(numbers, bytes, 2);
+    else if (size == 4)
+        swap_each(numbers, bytes, 4);
+    else if (size == 8)
+        swap_each(numbers, bytes, 8);
+    else if (size == 16)
+        swap_each(numbers, bytes, 16);
+}
+
+enum status host_array_copy(const struct host_array *array, enum copy_direction direction,
+                            uint64_t first, uint64_t count, unsigned char *window,
+                            struct failure *failure)
+{
+    uint64_t bytes = count * array->element_bytes;
+    if (!count)
+        return STATUS_OK;
+    if (array->swapped_bytes && direction == COPY_OUT)
+        swap_bytes(window, bytes, array->swapped_bytes);
+
+    if (array->transfer) {
+        if (array->transfer(array->data, first, count, window) != 0)
+            return fail(failure, STATUS_CANCELLED, "the transfer function of '%s' failed",
+                        array->name);
+    } else if (array->rank) {
+        copy_strided(array, direction, (int64_t)first, (int64_t)count, window);
+    } else {
+        unsigned char *memory = (unsigned char *)array->data + first * array->element_bytes;
+        memcpy(direction == COPY_IN ? window : memory, direction == COPY_IN ? memory : window,
+               bytes);
+    }
+
+    if (array->swapped_bytes && direction == COPY_IN)
+        swap_bytes(window, bytes, array->swapped_bytes);
+    return STATUS_OK;
+}

@@ -1,0 +1,43 @@
+"""A thread that calls a function every second, for as long as the process lives."""
+
+import _thread
+import contextlib
+import os
+import time
+from collections.abc import Callable
+
+PERIOD_SECONDS = 1
+
+
+class Ticker:
+    """Starts only once it is needed, since a thread makes Python warn of each fork()."""
+
+    def __init__(self, tick: Callable[[], None]) -> None:
+        self._tick = tick
+        self._ticking = _thread.RLock()  # held over a fork, so that no child finds a tick half done
+        self._started = False
+        os.register_at_fork(
+            before=self._pause, after_in_parent=self._resume, after_in_child=self._start_afresh
+        )
+
+    def _pause(self) -> None:
+        self._ticking.acquire()
+
+    def _resume(self) -> None:
+        self._ticking.release()
+
+    def _start_afresh(self) -> None:
+        self._ticking = _thread.RLock()
+        self._started = False
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(PERIOD_SECONDS)
+            with self._ticking:
+                self._tick()
+
+    def start(self) -> None:
+        if not self._started:
+            with contextlib.suppress(RuntimeError):  # Python is exiting, or out of threads
+                _thread.start_new_thread(self._run, ())
+                self._started = True

@@ -1,0 +1,95 @@
+"""NumPy arrays that are copied, whole or in pieces, and that may share memory."""
+
+import mmap
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+from numpy.testing import assert_array_equal
+
+import kiln
+
+pytestmark = pytest.mark.usefixtures("python_client")
+SIZES = {"whole": 1000, "in pieces": 4_300_000}
+
+
+@st.composite
+def views(draw):
+    """A function that takes the same view of any array of its shape, and that shape."""
+    shape = draw(arrays.array_shapes(max_dims=4, max_side=5))
+    index = tuple(slice(None, None, draw(st.sampled_from([1, -1, 2, -3]))) for _ in shape)
+    axes = draw(st.permutations(range(len(shape))))
+    return lambda array: array[index].transpose(axes), shape
+
+
+@pytest.mark.parametrize("dtype", ["u1", "<i2", ">i2", ">f4", ">i8", ">c8", "<c16", ">c16"])
+def test_a_view_is_read_and_written_and_its_gaps_are_not(dtype, device):
+    @settings(max_examples=12 if device != "cpu" else 60)
+    @given(views())
+    def check(drawn):
+        view, shape = drawn
+        x = np.arange(1, np.prod(shape) + 1).reshape(shape).astype(dtype)
+        found, expected = np.zeros_like(x), np.zeros_like(x)
+        kiln.evaluate("x + 1", x=view(x), out=view(found))
+        view(expected)[...] = view(x) + 1
+        assert_array_equal(found, expected)
+
+    check()
+
+
+def test_pieces_start_anywhere_in_a_view():
+    x = np.arange(7 * 331 * 2003, dtype=">i8").reshape(7, 331, 2003)
+    found = np.zeros((2003, 7, 331), ">i8").transpose(1, 2, 0)[:, ::-1]
+    kiln.evaluate("x + 1", x=x[::-1, :, ::-1], out=found)
+    assert_array_equal(found, x[::-1, :, ::-1] + 1)
+
+
+def through_dlpack(size, _):
+    x = kiln.empty(size)
+    return x, np.from_dlpack(x)
+
+
+def through_a_memoryview(size, _):
+    x = kiln.empty(size)
+    return x, np.asarray(memoryview(x))
+
+
+def ordinary_memory(size, _):
+    x = np.empty(size)
+    return x, np.frombuffer(x.data)
+
+
+def a_file_mapped_twice(size, folder):
+    first = np.memmap(folder / "x", float, "w+", shape=size + mmap.PAGESIZE)
+    return first[mmap.PAGESIZE :], np.memmap(folder / "x", float, "r+", 8 * mmap.PAGESIZE)
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize(
+    "make", [through_dlpack, through_a_memoryview, ordinary_memory, a_file_mapped_twice]
+)
+def test_an_output_may_be_an_input_through_another_object(make, size, tmp_path):
+    values = np.arange(SIZES[size], dtype=float)
+    pair = make(len(values), tmp_path)
+    for x, out in pair, pair[::-1]:
+        x[...] = values
+        kiln.evaluate("x[::-1]", x=x, out=out)
+        assert_array_equal(x, values[::-1])
+        kiln.evaluate("x", x=x[:-1], out=out[1:])
+        assert_array_equal(x[1:], values[:0:-1])
+        x[...] = values
+        kiln.evaluate("x", x=x[::-1], out=out)
+        assert_array_equal(x, values[::-1])
+
+
+def test_a_device_array_may_meet_its_own_export(device):
+    if device != "cpu":
+        pytest.skip("only the CPU device's memory can be a NumPy array")
+    values = np.arange(SIZES["in pieces"], dtype=float)
+    x = kiln.to_device(values)
+    kiln.evaluate("x[::-1]", x=x, out=np.from_dlpack(x))
+    assert_array_equal(x, values[::-1])
+    kiln.evaluate("x[::-1]", x=np.from_dlpack(x), out=x)
+    assert_array_equal(x, values)

@@ -1,0 +1,139 @@
+"""Signal handlers run while a call waits, whatever it waits for, and leave nothing behind."""
+
+import contextlib
+import os
+import signal
+import threading
+
+import numpy as np
+import pytest
+
+import kiln
+from support.daemons import open_descriptors, wait_until
+
+ENDLESS = "sum(sin(x[:, None] * y[:, None, None] + y))"
+
+
+@pytest.fixture
+def own(start_daemon, device, monkeypatch):
+    daemon = start_daemon(device)
+    monkeypatch.setenv("KILN_SOCKET", daemon.socket)
+    return daemon
+
+
+@contextlib.contextmanager
+def signals(handler, period=0.1):
+    """Runs `handler` on the main thread at each period, but only while that is inside Kiln."""
+    main, is_over = threading.get_ident(), threading.Event()
+
+    def send():
+        while not is_over.wait(period):
+            signal.pthread_kill(main, signal.SIGUSR1)
+
+    def handle(_, frame):
+        if frame.f_globals.get("__package__") == "kiln":
+            handler()
+
+    before = signal.signal(signal.SIGUSR1, handle)
+    sender = threading.Thread(target=send)
+    sender.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        sender.join()
+        signal.signal(signal.SIGUSR1, before)
+
+
+def ctrl_c():
+    raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def interrupt(*calls):
+    for call in calls:
+        with signals(ctrl_c), pytest.raises(KeyboardInterrupt):
+            call()
+
+
+def test_with_the_daemon_stopped(own):
+    with stopped(own.pid):
+        interrupt(lambda: kiln.evaluate("1"))
+    x = kiln.to_device([1, 2])
+    with stopped(own.pid):
+        interrupt(
+            lambda: kiln.empty_device(1 << 20),
+            lambda: kiln.evaluate("sum(x)", x=np.ones(1 << 20)),
+            lambda: kiln.evaluate("sum(x)", x=kiln.empty(1)),
+            lambda: kiln.publish("x", x),
+            lambda: kiln.open_named("x"),
+            kiln.list_named,
+            kiln.release_memory,
+        )
+    assert kiln.evaluate("sum(x)", x=x) == 3
+
+
+def test_with_the_worker_stopped(own):
+    x = kiln.to_device([1, 2])
+    kiln.evaluate("x + 1", x=x)
+    with stopped(own.worker_pid()):
+        interrupt(
+            lambda: kiln.evaluate("x + 1", x=x),
+            lambda: kiln.evaluate("x + 2", x=x),
+            lambda: kiln.evaluate("sum(x)", x=np.ones(5 << 20)),
+        )
+    assert kiln.evaluate("x + 2", x=x).numpy().tolist() == [3, 4]
+
+
+def test_a_call_that_was_left_running_cannot_write_to_a_new_array(own):
+    x = kiln.to_device([1, 2])
+    spare = kiln.evaluate("x + 1", x=x)
+    place = spare._operand[1].offset
+    del spare
+    with stopped(own.worker_pid()):
+        interrupt(lambda: kiln.evaluate("x + 1", x=x))
+    later = [kiln.to_device([0, 0]) for _ in range(3)]
+    assert place not in [array._operand[1].offset for array in later]
+
+
+def test_a_long_piece_and_repeated_ctrl_cs(own):
+    x, y = np.ones(2**23 + 9, np.float32), np.ones(1 << 12, np.float32)
+    kiln.evaluate("1")
+    kiln.release_memory()
+    before = open_descriptors(os.getpid())
+    for period in 0.3, 0.02, 0.02, 0.001, 0.0002:
+        with signals(ctrl_c, period), pytest.raises(KeyboardInterrupt):
+            kiln.evaluate(ENDLESS, x=x, y=y)
+
+    def has_given_all_back():
+        kiln.release_memory()
+        with own.connect("none") as connection:
+            host_bytes = connection.status()["devices"][0]["host_bytes"]
+        return not host_bytes and open_descriptors(os.getpid()) <= before
+
+    wait_until(has_given_all_back, "the streams and their memory")
+    assert kiln.evaluate("sum(y)", y=y) == len(y)
+
+
+def test_a_handler_that_returns_may_use_kiln_and_the_call_goes_on(own):
+    sums = []
+    assert kiln.evaluate("sum(x)", x=[1, 2]) == 3
+    pid = own.worker_pid()
+
+    def handler():
+        if not sums:
+            sums.append(None)
+            os.kill(pid, signal.SIGCONT)
+            sums[0] = kiln.evaluate("sum(x)", x=[3, 4])
+
+    with stopped(pid), signals(handler):
+        assert kiln.evaluate("sum(x)", x=[5, 6]) == 11
+    assert sums == [7]
