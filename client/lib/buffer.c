@@ -82,9 +82,10 @@ enum status buffer_request(kiln_connection *connection, const struct control_cal
         return fail_no_memory(failure);
     enum status status = control_ask(connection, call, frame, failure);
     /* Staging buffers take handles and host memory, but none of the device's. */
-    bool lacks_staged =
-        status_is_lack_of_room(status) && (call->fd || is_refusal_by(status, failure, "buffers"));
-    if (lacks_staged && trim_staging(connection))
+    bool staging_competes = is_refusal_by(status, failure, "-host-bytes") ||
+                            is_refusal_by(status, failure, "buffers") ||
+                            (status == STATUS_NO_MEMORY && call->fd);
+    if (staging_competes && trim_staging(connection))
         status = control_ask(connection, call, frame, failure);
     if (status) {
         buffer_let_go(made);

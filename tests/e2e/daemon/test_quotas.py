@@ -203,9 +203,13 @@ def test_plans_that_no_stream_holds_make_way(start_daemon):
         for length in lengths:
             stream.explain("x + 1", {"x": np.ones(length)}, {"out": np.ones(length)})
 
-    with start_daemon("cpu", "--user-plan-bytes", "64K").connect() as connection:
-        with connection.stream() as stream, fails(Status.LIMIT, "65536 .*--user-plan-bytes"):
-            prepare(stream, range(1, 256))
+    daemon = start_daemon("cpu", "--user-plan-bytes", "64K")
+    with daemon.connect() as connection:
+        with connection.stream() as stream:
+            prepare(stream, range(1, 256))  # it drops its own to make room
+        with contextlib.ExitStack() as others, fails(Status.LIMIT, "65536 .*--user-plan-bytes"):
+            for length in range(1, 256):
+                prepare(others.enter_context(daemon.connect()).stream(), [length])
         stream = connection.stream()
         wait_until(lambda: succeeds(lambda: not prepare(stream, range(300, 304))), "room")
 
