@@ -31,7 +31,7 @@ struct emitter {
     const struct passes *passes;
     struct diagnostic *report;
     struct plan *plan;
-    struct interner temporaries; /* the terms that have one, by its number */
+    struct interner *temporaries; /* the terms that have one, by its number */
     /* As many as there are terms, since a chain of them may be that long. */
     struct visit_frame *frames;
     uint32_t visit_count;
@@ -96,7 +96,7 @@ static uint32_t temporary_of(struct emitter *emitter, term_id id)
 {
     uint64_t key = id;
     uint32_t number = 0;
-    if (!interner_add(&emitter->temporaries, &key, &number))
+    if (!interner_add(emitter->temporaries, &key, &number))
         report_no_memory(emitter->report);
     return number;
 }
@@ -296,8 +296,8 @@ static void emit_stores(struct emitter *emitter)
         uint32_t node = emit_term(emitter, &visit);
         add_store(emitter, node, result_operand(emitter, &passes->results[i], &visit));
     }
-    for (uint32_t i = 0; i < emitter->temporaries.count; i++) {
-        term_id id = (term_id) * (const uint64_t *)interner_at(&emitter->temporaries, i);
+    for (uint32_t i = 0; i < emitter->temporaries->count; i++) {
+        term_id id = (term_id) * (const uint64_t *)interner_at(emitter->temporaries, i);
         if (passes->placements[id].after != emitter->pass + 1)
             continue;
         struct visit visit = stored_visit(emitter, id);
@@ -369,18 +369,18 @@ static void finish_phases(const struct emitter *emitter, uint64_t fused_row_byte
     for (uint32_t p = 0; p < plan->phase_count; p++)
         if (!plan->phases[p].routine)
             phase_arrange(&plan->phases[p], reduced[p]);
-    temporaries_place(plan, emitter->temporaries.count, emitter->report);
+    temporaries_place(plan, emitter->temporaries->count, emitter->report);
 }
 
 void emit_phases(struct plan *plan, const struct graph *graph, const struct passes *passes,
-                 uint64_t fused_row_bytes)
+                 uint64_t fused_row_bytes, struct interner *temporaries)
 {
     struct emitter emitter = {
         .graph = graph,
         .passes = passes,
         .report = graph->report,
         .plan = plan,
-        .temporaries = INTERNER_OF(uint64_t),
+        .temporaries = temporaries,
         .frames = reallocarray(NULL, graph->terms.count, sizeof *emitter.frames),
         .visits = INTERNER_UP_TO(struct visit, node),
         .nodes = INTERNER_OF(struct node),
@@ -408,6 +408,5 @@ void emit_phases(struct plan *plan, const struct graph *graph, const struct pass
         interner_clear(&emitter.visits);
     }
     finish_phases(&emitter, fused_row_bytes);
-    interner_clear(&emitter.temporaries);
     free(emitter.frames);
 }

@@ -5,8 +5,10 @@
 #include "daemon/plan/passes.h"
 
 /* Sets the plan's phases and temporary_bytes, and reports any failure. Whatever it has allocated
-   by then is the plan's. */
+   by then is the plan's.
+   `temporaries` is the caller's, and gains each term that gets one, as a uint64_t. A pass stores
+   them in that order, which can decide the order of a sum. */
 void emit_phases(struct plan *plan, const struct graph *graph, const struct passes *passes,
-                 uint64_t fused_row_bytes);
+                 uint64_t fused_row_bytes, struct interner *temporaries);
 
 #endif

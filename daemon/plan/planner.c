@@ -214,9 +214,11 @@ static void make_passes(struct planner *planner)
 static void make_phases(struct planner *planner)
 {
     const struct plan_request *request = planner->request;
+    struct interner temporaries = INTERNER_OF(uint64_t);
     /* Fusing would undo the copies. */
     emit_phases(planner->plan, &planner->front.graph, &planner->passes,
-                request->copy_outputs ? 0 : request->fused_row_bytes);
+                request->copy_outputs ? 0 : request->fused_row_bytes, &temporaries);
+    interner_clear(&temporaries);
     planner->plan->parameter_count = planner->front.scalars.uses.count;
 }
 

@@ -142,10 +142,16 @@ static bool insert_passes(const struct sharing *sharing, struct passes *to, uint
     return true;
 }
 
+/* The dimension along which a reduction takes one element after another. */
+static uint32_t nearest_dimension(const struct phase *phase)
+{
+    return (phase->skeleton == SKELETON_COLUMNS ? phase->row_rank : phase->rank) - 1;
+}
+
 /* What a reduction wastes on loads whose neighbours in memory it does not take next. */
 static uint64_t wasted_bytes(const struct phase *phase)
 {
-    uint32_t nearest = (phase->skeleton == SKELETON_COLUMNS ? phase->row_rank : phase->rank) - 1;
+    uint32_t nearest = nearest_dimension(phase);
     uint64_t bytes = 0;
     for (uint32_t i = 0; phase->rounds && i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
@@ -169,13 +175,14 @@ static double plan_cost(const struct plan *plan)
 
 /* Emits with no fusion, as a row program has an order of its own. A plan that is past a limit is
    no failure of the program's, and only gives false. */
-static bool try_phases(struct plan *plan, const struct graph *graph, const struct passes *passes)
+static bool try_phases(struct plan *plan, const struct graph *graph, const struct passes *passes,
+                       struct interner *temporaries)
 {
     struct failure failure;
     struct diagnostic report = {.failure = &failure};
     struct graph quiet = *graph;
     quiet.report = &report;
-    emit_phases(plan, &quiet, passes, 0);
+    emit_phases(plan, &quiet, passes, 0, temporaries);
     if (report.failed && failure.status == STATUS_NO_MEMORY)
         report_no_memory(graph->report);
     return !report.failed;
@@ -186,6 +193,53 @@ static struct plan without_phases(struct plan plan)
     plan.phases = NULL;
     plan.phase_count = 0;
     return plan;
+}
+
+static bool is_transposed_or_reversed(const struct phase *phase, const struct operand *operand)
+{
+    int64_t nearest = labs(operand->strides[nearest_dimension(phase)]), before = INT64_MAX;
+    for (uint32_t d = 0; d < phase->rank; d++) {
+        int64_t stride = operand->strides[d];
+        before = d == phase->row_rank ? INT64_MAX : before;
+        if (stride && (stride > before || stride < nearest))
+            return true;
+        before = stride ? stride : before;
+    }
+    return false;
+}
+
+/* A fixed order jumps about in such an input, which could then not be fed in pieces. */
+static bool spoils_a_feed(const struct phase *phase)
+{
+    for (uint32_t i = 0; phase->order_cost && i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        if (operand->home == HOME_ARGUMENT && operand->level == LEVEL_ELEMENT &&
+            is_transposed_or_reversed(phase, operand))
+            return true;
+    }
+    return false;
+}
+
+static uint32_t count_reductions(const struct phase *phase)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < phase->node_count; i++)
+        count += op_is_reduction(phase->nodes[i].op);
+    return count;
+}
+
+/* Two reductions may be one node only where the value is computed again, and tiles go by their
+   number. */
+static bool may_be_twins(const struct plan *recomputing, const struct plan *storing,
+                         const uint32_t *numbers)
+{
+    for (uint32_t p = 0; p < recomputing->phase_count; p++) {
+        const struct phase *phase = &recomputing->phases[p];
+        if (spoils_a_feed(phase) ||
+            count_reductions(phase) != count_reductions(&storing->phases[numbers[p]]))
+            return false;
+    }
+    return true;
 }
 
 /* The two plans then differ only in how they come by the stored values. */
@@ -211,10 +265,15 @@ static void try_twins(const struct sharing *sharing, struct plan *plan, struct p
         return;
     }
     *storing = recomputing;
-    if (insert_passes(sharing, with_stores, numbers) && try_phases(storing, graph, with_stores) &&
-        plan_cost(storing) < MOST_IF_STORED * cost &&
-        try_phases(&recomputing, graph, &sharing->passes) &&
-        plan_cost(&recomputing) <= MOST_IF_RECOMPUTED * cost) {
+    /* Numbered once for both, so that their passes list the same reductions in the same order. */
+    struct interner temporaries = INTERNER_OF(uint64_t);
+    bool pays = try_phases(&recomputing, graph, &sharing->passes, &temporaries) &&
+                plan_cost(&recomputing) <= MOST_IF_RECOMPUTED * cost &&
+                insert_passes(sharing, with_stores, numbers) &&
+                try_phases(storing, graph, with_stores, &temporaries) &&
+                plan_cost(storing) < MOST_IF_STORED * cost;
+    interner_clear(&temporaries);
+    if (pays && may_be_twins(&recomputing, storing, numbers)) {
         adopt_twins(plan, &recomputing, storing, numbers);
         return;
     }

@@ -81,6 +81,37 @@ static void nothing_is_stored_where_it_does_not_pay(void **state)
                      -1);
 }
 
+static void the_twins_list_their_reductions_alike(void **state)
+{
+    (void)state;
+    struct plan *plan = make_plan("t = max(x.T); x = x - sum(x)\n" DEAR "out = y * t / sum(y)",
+                                  "x=float32:2000,2000 >out");
+    assert_non_null(plan->storing);
+    const struct phase *own = &plan->phases[0], *twin = &plan->storing->phases[0];
+    assert_int_equal(twin->node_count, own->node_count);
+    assert_memory_equal(twin->nodes, own->nodes, own->node_count * sizeof *own->nodes);
+    plan_destroy(plan);
+}
+
+/* Only the plan that computes y again can tell that s and t are one sum. */
+static void twins_with_unlike_reductions_are_not_made(void **state)
+{
+    (void)state;
+    assert_int_equal(stored_arrays(DEAR "s = sum(y[1:]); x = x[1:]\nu = y\n" DEAR
+                                        "t = sum(y); out = u / sum(u * s * t + sum(u * s))",
+                                   "x=float32:2000000", 4),
+                     -1);
+}
+
+static void nothing_is_stored_that_would_spoil_a_feed(void **state)
+{
+    (void)state;
+    const char *arguments = "x=float32:2000,1000 >out";
+    assert_int_equal(stored_arrays(DEAR "out = sum(y * y / sum(y))", arguments, 4), 1);
+    assert_int_equal(stored_arrays("x = x.T\n" DEAR "out = sum(y * y / sum(y))", arguments, 4), -1);
+    assert_int_equal(stored_arrays(DEAR "out = y / sum(y[::-1])", arguments, 4), -1);
+}
+
 static void a_check_stays_where_its_value_is_used(void **state)
 {
     (void)state;
@@ -108,6 +139,9 @@ int main(void)
         cmocka_unit_test(only_the_dear_part_is_stored),
         cmocka_unit_test(a_narrow_float_is_stored_as_it_is_computed),
         cmocka_unit_test(nothing_is_stored_where_it_does_not_pay),
+        cmocka_unit_test(the_twins_list_their_reductions_alike),
+        cmocka_unit_test(twins_with_unlike_reductions_are_not_made),
+        cmocka_unit_test(nothing_is_stored_that_would_spoil_a_feed),
         cmocka_unit_test(a_check_stays_where_its_value_is_used),
         cmocka_unit_test(a_program_at_the_limit_of_passes_still_plans),
     };

@@ -22,6 +22,13 @@ CASES = {
     "outer_axes": ("float32", (301, 7, 1001), STANDARD.format(", axis=(0, 2), keepdims=True")),
     "both_axes": ("float32", (2003, 1001), "out = sum(y, axis=0) + sum(y, axis=1)[:1001] * max(y)"),
     "views": ("float32", (2003, 1001), "out = y[::-1, 1:] * sum(y[1:, :-1]) + argmax(y[:1, :2])"),
+    # The first two sums share a pass that reads no stored value, and disagree on its best order.
+    "two_layouts": (
+        "float32",
+        (1501, 1501),
+        "s = sum(x); t = sum(x.T * 3); u = y * s; v = sin(cos(sin(cos(sin(u / 9e3)))))\n"
+        "out = v * t / sum(v)",
+    ),
 }
 
 
@@ -60,6 +67,15 @@ def test_a_call_with_no_room_computes_the_value_again(stream, start_daemon, devi
             assert_same_bits(
                 run_whole(short, name, "host"), run_whole(stream, name, "device"), name
             )
+
+
+def test_an_input_that_is_only_summed_streams_though_transposed(stream):
+    x = Streamed(np.ones((3000, 3000), "float32"))
+    out = np.zeros((), "float32")
+    stream.run("x = x.T\n" + DEAR + "out = sum(y * y / sum(y))", {"x": x}, {"out": out})
+    np.testing.assert_allclose(out, eval(DEAR[4:], {**vars(np), "x": 1.0}), rtol=1e-5)
+    assert max(count for _, count in x.pieces) < x.array.size / 2
+    assert sum(count for _, count in x.pieces) >= 2 * x.array.size  # once for each pass
 
 
 def test_an_input_may_be_overwritten(stream):
