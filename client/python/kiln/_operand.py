@@ -62,6 +62,10 @@ def as_array(name: str, value: Any) -> NDArray[Any]:
         array: NDArray[Any] = np.asanyarray(value)
     except ValueError as error:
         raise InvalidError(f"{name!r} is no array: {error}") from None
+    if array.dtype == object and not array.ndim and array is not value:  # NumPy only wrapped it
+        if hasattr(value, "toarray"):
+            raise TypeError(f"{name!r} is a sparse matrix; make it dense with .toarray()")
+        raise TypeError(f"{name!r} must be an array or a number, not {type(value).__name__}")
     return array
 
 

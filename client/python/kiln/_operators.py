@@ -30,7 +30,8 @@ def run(
 ) -> Any:
     """An array of None is left out. Gives the one result, or a tuple of them."""
     if unknown := options.keys() - Options.__optional_keys__:
-        raise TypeError(f"{name}() got an unexpected keyword argument {min(unknown)!r}")
+        hint = "; did you mean 'dim'?" if min(unknown) == "axis" and "dim" in scalars else ""
+        raise TypeError(f"{name}() got an unexpected keyword argument {min(unknown)!r}{hint}")
     inputs = {key: value for key, value in arrays.items() if value is not None}
     for key, value in scalars.items():
         # None does not ask for the default: to PyTorch it can mean more, such as all dimensions.

@@ -59,6 +59,8 @@ def as_reduction(call: ast.Call) -> tuple[str, ast.expr, dict[str, ast.expr]] | 
         refuse(call, "give its options by keyword")
     options = dict(zip(REDUCTIONS[name], arguments, strict=False))
     options |= {SYNONYMS.get(k.arg, k.arg): k.value for k in call.keywords if k.arg}
+    if "dim" in options:
+        refuse(call, "it takes no argument named 'dim'; did you mean 'axis'?")
     options.pop("out", None)  # the daemon takes only None
     return name, options.pop("a"), options
 

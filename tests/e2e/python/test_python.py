@@ -9,6 +9,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -143,6 +144,9 @@ def test_timings_show_that_shared_arrays_are_not_copied(device):
         ("x # \udc80", {}, kiln.InvalidError, "surrogate"),
         ("int128(x)", {}, TypeError, "NumPy has no int128"),
         ("x", {"x": ["a"]}, TypeError, "'x' has the dtype <U1"),
+        ("x", {"x": SimpleNamespace(toarray=list)}, TypeError, "'x' is a sparse matrix.*toarray"),
+        ("x", {"x": {1: 2}}, TypeError, "'x' must be an array or a number, not dict"),
+        ("x", {"x": np.array(None)}, TypeError, "'x' has the dtype object"),
         ("x", {"x": np.ma.array([1])}, TypeError, "mask"),
         ("x", {"x": np.ones((1,) * 9)}, kiln.LimitError, "9 dimensions"),
         ("x", {"x": 1 << 127}, kiln.InvalidError, "128 bits"),

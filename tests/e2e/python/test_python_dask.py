@@ -104,6 +104,8 @@ def test_what_cannot_be_split_is_refused(text):
 
 def test_mistakes_are_found_at_once():
     x = da.from_array(X, 4)
+    with pytest.raises(kiln.ProgramError, match="did you mean 'axis'"):
+        kiln.dask.evaluate("sum(x, dim=0)", x=np.ones(2))
     with pytest.raises(kiln.ProgramError, match="did you mean 'sqrt'"):
         kiln_dask.evaluate("sqr(x)", x=x)
     with pytest.raises(kiln.InvalidError, match="compute_chunk_sizes"):

@@ -40,7 +40,7 @@ def test_several_results_are_a_tuple_and_go_where_out_says():
 
 
 def test_mistakes():
-    with pytest.raises(TypeError, match="unexpected keyword argument 'axis'"):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'axis'; did you mean 'dim'"):
         kiln.ops.softmax(X, axis=0)
     with pytest.raises(TypeError, match="an array or None for each"):
         kiln.ops.add_rms_norm(X, X, out=X)
