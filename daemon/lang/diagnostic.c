@@ -70,6 +70,12 @@ static size_t edit_distance(struct word a, struct word b)
     return rows[a.length % 3][b.length];
 }
 
+/* NumPy's word and PyTorch's. */
+static bool names_an_axis(struct word name)
+{
+    return word_list_find("axis axes dim dims", name) >= 0;
+}
+
 void suggestion_offer(struct suggestion *suggestion, const char *list)
 {
     size_t tolerated = least((suggestion->unknown.length + 1) / 3, 3);
@@ -77,10 +83,12 @@ void suggestion_offer(struct suggestion *suggestion, const char *list)
     while (word_list_next(&list, &name)) {
         size_t gap = name.length + suggestion->unknown.length -
                      2 * least(name.length, suggestion->unknown.length);
-        if (name.length > LIMIT_NAME_BYTES || gap > tolerated)
+        bool is_synonym = names_an_axis(suggestion->unknown) && names_an_axis(name);
+        if (name.length > LIMIT_NAME_BYTES || (gap > tolerated && !is_synonym))
             continue;
         size_t distance = edit_distance(suggestion->unknown, name);
-        if (distance > tolerated || (suggestion->text[0] && distance >= suggestion->distance))
+        if ((distance > tolerated && !is_synonym) ||
+            (suggestion->text[0] && distance >= suggestion->distance))
             continue;
         suggestion->distance = distance;
         (void)snprintf(suggestion->text, sizeof suggestion->text, "; did you mean '%.*s'?",

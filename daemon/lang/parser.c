@@ -2,6 +2,7 @@
 
 #include "daemon/lang/functions/function.h"
 #include "daemon/lang/lexer.h"
+#include "daemon/lang/numpy_names.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -172,6 +173,30 @@ static struct value parse_display(struct parser *parser, bool is_list)
     return items;
 }
 
+static struct value unknown_function(struct parser *parser, struct word name)
+{
+    struct suggestion near = {.unknown = name};
+    if (!suggestion_explain_numpy(&near))
+        library_offer(&near, true);
+    return refuse(parser->front, "unknown function '%.*s'%s", WORD_ARGS(name), near.text);
+}
+
+/* Many of NumPy's names, such as `indices`, are as likely to be an input that was left out. */
+static struct value unknown_name(struct parser *parser, struct word name)
+{
+    struct suggestion near = {.unknown = name}, numpys = near;
+    scope_offer(parser->scope, true, &near);
+    if (!suggestion_explain_numpy(&numpys))
+        library_offer(&near, false);
+    if (near.text[0])
+        return refuse(parser->front, "unknown name '%.*s'%s", WORD_ARGS(name), near.text);
+    if (parser->scope->input_count == 1)
+        return refuse(parser->front, "unknown name '%.*s'%s; the only input is named '%s'",
+                      WORD_ARGS(name), numpys.text, scope_at(parser->scope, 0)->name);
+    return refuse(parser->front, "unknown name '%.*s'%s; it is neither an input nor assigned above",
+                  WORD_ARGS(name), numpys.text);
+}
+
 static struct value look_up(struct parser *parser, const struct token *name)
 {
     const struct variable *variable = scope_find(parser->scope, name->text);
@@ -182,17 +207,8 @@ static struct value look_up(struct parser *parser, const struct token *name)
     struct value value = variable ? variable->value : library_find(parser->front, name->text);
     if (value.kind != VALUE_MISSING)
         return value;
-    struct suggestion near = {.unknown = name->text};
-    bool called = token_is(name + 1, "(");
-    if (!called)
-        scope_offer(parser->scope, true, &near);
-    library_offer(&near);
-    if (!near.text[0] && !called && parser->scope->input_count == 1)
-        return refuse(parser->front, "unknown name '%.*s'; the only input is named '%s'",
-                      WORD_ARGS(name->text), scope_at(parser->scope, 0)->name);
-    return refuse(
-        parser->front, "unknown %s '%.*s'%s", called ? "function" : "name", WORD_ARGS(name->text),
-        near.text[0] || called ? near.text : "; it is neither an input nor assigned above");
+    return token_is(name + 1, "(") ? unknown_function(parser, name->text)
+                                   : unknown_name(parser, name->text);
 }
 
 static struct value read_string(struct parser *parser, const struct token *string)

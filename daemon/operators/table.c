@@ -1,5 +1,7 @@
 #include "daemon/operators/table.h"
 
+#include "daemon/lang/numpy_names.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -47,6 +49,8 @@ const struct operator_entry *operators_find(const char *name)
 
 void operators_offer(struct suggestion *suggestion)
 {
+    if (suggestion_explain_numpy(suggestion))
+        return;
     for (struct operator_cursor at = {0}; operators_next(&at);) {
         suggestion_offer(suggestion, at.entry->name);
         if (at.entry->aliases)

@@ -56,7 +56,8 @@ struct argument {
 
 /* A function, dtype or constant; missing where there is none of that name. */
 struct value library_find(struct front *front, struct word name);
-void library_offer(struct suggestion *suggestion);
+/* Constants are not offered for a name that is called. */
+void library_offer(struct suggestion *suggestion, bool is_called);
 /* `callee` may be any value. */
 struct value library_call(struct front *front, struct value callee,
                           const struct argument *arguments, uint32_t count);

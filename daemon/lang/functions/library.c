@@ -1,6 +1,8 @@
 /* Finds built-in names, and matches a call's arguments to its function's parameters. */
 #include "daemon/lang/functions/function.h"
 
+#include "daemon/lang/numpy_names.h"
+
 #include <math.h>
 #include <stdio.h>
 
@@ -85,13 +87,15 @@ struct value library_find(struct front *front, struct word name)
     return (struct value){.kind = word_is(name, "newaxis") ? VALUE_NONE : VALUE_MISSING};
 }
 
-void library_offer(struct suggestion *suggestion)
+void library_offer(struct suggestion *suggestion, bool is_called)
 {
     for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const struct function *function = families[i]; function->names; function++)
             suggestion_offer(suggestion, function->names);
     for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++)
         suggestion_offer(suggestion, dtype_name(dtype));
+    if (is_called)
+        return;
     for (size_t i = 0; i < COUNT_OF(constants); i++)
         suggestion_offer(suggestion, constants[i].names);
     suggestion_offer(suggestion, "True False None newaxis");
@@ -223,7 +227,8 @@ struct value library_attribute(struct front *front, struct value owner, struct w
         struct value found = library_find(front, name);
         if (found.kind != VALUE_MISSING)
             return found;
-        library_offer(&near);
+        if (!suggestion_explain_numpy(&near))
+            library_offer(&near, false);
         return refuse(front, "unknown name 'np.%.*s'%s", WORD_ARGS(name), near.text);
     }
     if (value_is_number(owner)) {
@@ -238,8 +243,10 @@ struct value library_attribute(struct front *front, struct value owner, struct w
         if (find_function(name))
             return refuse(front, "there is no method '%.*s'; write %.*s(x)", WORD_ARGS(name),
                           WORD_ARGS(name));
-        suggestion_offer(&near, methods);
-        suggestion_offer(&near, properties);
+        if (!suggestion_explain_numpy(&near)) {
+            suggestion_offer(&near, methods);
+            suggestion_offer(&near, properties);
+        }
     }
     return refuse(front, "%s has no attribute '%.*s'%s", value_description(owner), WORD_ARGS(name),
                   near.text);

@@ -141,3 +141,26 @@ def test_the_most_inputs_and_outputs_are_served(rig):
     inputs = {f"x{i}": np.arange(1000, dtype=np.int32) * i for i in range(MAX_INPUTS)}
     sums = (" + ".join(list(inputs)[i::MAX_OUTPUTS]) for i in range(MAX_OUTPUTS))
     rig.check(Case("; ".join(f"y{i} = {text}" for i, text in enumerate(sums)), inputs))
+
+
+def refusal(stream, program):
+    try:
+        stream.describe(program, {"values": np.ones(3)})
+    except KilnError as error:
+        return str(error)
+    return ""
+
+
+def test_no_name_of_numpys_is_taken_for_a_typo(stream):
+    functions = [*np.__all__, *np.linalg.__all__, *np.fft.__all__]
+    programs = [f"values.{name}" for name in dir(np.ndarray) if name[0] != "_"]
+    for name in (name for name in functions if name[0] != "_"):
+        programs += [f"{name}(values)", f"np.{name}", f"{name} + 1"]
+    assert [program for program in programs if "did you mean" in refusal(stream, program)] == []
+    for program in "cov(values)", "isin(values, values)", "trace(values)", "median":
+        assert "NumPy has it, but Kiln does not" in refusal(stream, program)
+
+
+def test_a_constant_is_not_offered_for_a_function(stream):
+    assert "did you mean 'True'" in refusal(stream, "Tru + 1")
+    assert "did you mean" not in refusal(stream, "Tru(values)")

@@ -67,6 +67,7 @@ def test_mixed_dtypes_give_what_pytorch_gives(stream, name, inputs, dtype):
     ("name", "inputs", "message"),
     [
         ("softmax", {"x": ROW, "dims": 0}, "no parameter 'dims', only x, dim; did you mean 'dim'?"),
+        ("softmax", {"x": ROW, "axis": 0}, "no parameter 'axis', only x, dim; did you mean 'dim'?"),
         ("rope", {"x": ROW, "cos": ROW}, "'sin' is missing: the angles' sines"),
         ("softmax", {"x": 1.0}, "'x' must be an array, not a float"),
         ("softmax", {"x": ROW, "dim": 0.0}, "'dim' must be an int, not a float"),
