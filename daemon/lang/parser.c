@@ -360,6 +360,25 @@ static const struct operation *find_operation(const struct token *token, bool un
     return NULL;
 }
 
+/* Whether two dtypes, or two tuples of scalars, are equal. Missing for any other pair. */
+static struct value compare_wholes(struct front *front, const char *name, struct value a,
+                                   struct value b)
+{
+    if (a.kind == VALUE_DTYPE && b.kind == VALUE_DTYPE)
+        return value_literal(front, weak_bool(a.dtype == b.dtype));
+    if (a.kind != VALUE_TUPLE || b.kind != VALUE_TUPLE)
+        return (struct value){0};
+    struct value equal = value_literal(front, weak_bool(a.count == b.count));
+    for (uint32_t i = 0; a.count == b.count && i < a.count; i++) {
+        struct value left = value_item(front, a, i), right = value_item(front, b, i);
+        if (left.kind != VALUE_SCALAR || right.kind != VALUE_SCALAR)
+            return refuse(front, "%s compares tuples only of scalars, such as shapes", name);
+        equal = value_compute(front, OP_AND, name, equal,
+                              value_compute(front, OP_EQUAL, name, left, right));
+    }
+    return equal;
+}
+
 /* A unary operation is given its operand twice. */
 static struct value operate(struct parser *parser, const struct operation *operation,
                             struct position at, struct value a, struct value b)
@@ -367,6 +386,12 @@ static struct value operate(struct parser *parser, const struct operation *opera
     char name[8];
     (void)snprintf(name, sizeof name, "'%s'", operation->symbol);
     parser->report->at = at;
+    if (operation->op == OP_EQUAL || operation->op == OP_NOT_EQUAL) {
+        struct value equal = compare_wholes(parser->front, name, a, b);
+        if (equal.kind == VALUE_SCALAR)
+            return value_compute(parser->front, operation->op, name, equal,
+                                 value_literal(parser->front, weak_bool(true)));
+    }
     if (a.kind != VALUE_SCALAR || b.kind != VALUE_SCALAR || operation->op == OP_COUNT)
         return call_within(&(struct call_site){.front = parser->front, .name = name},
                            operation->function, a, b);
@@ -493,7 +518,11 @@ static void parse_statement(struct parser *parser)
     if (!bare)
         return;
     parser->report->at = first->at;
-    if (skip_separators(parser))
+    bool is_last = !skip_separators(parser);
+    /* It gives a scalar only where it has been checked already. */
+    if (!is_last && word_is(first->text, "require") && value.kind == VALUE_SCALAR)
+        return;
+    if (!is_last)
         report_mistake(parser->report, "this value is never used; assign it to a name, or put "
                                        "an expression of several lines in parentheses");
     else if (value.kind == VALUE_TUPLE)

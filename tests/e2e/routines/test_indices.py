@@ -102,3 +102,38 @@ def test_each_check_has_its_own_message(stream):
 def test_mistakes_are_refused_before_the_call(stream, program, words):
     with pytest.raises(KilnError, match=words):
         stream.describe(program, {"x": np.zeros(3)})
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "a.shape == b.shape",
+        "a.shape == b.T.shape",
+        "a.shape != b.T.shape",
+        "a.shape[1:] == (3,)",
+        "a.shape == (2,)",
+        "a.shape != (2, 3, 1)",
+        "a[0, 0].shape == ()",
+        "a.shape == (k, 3)",
+        "a.shape == (2, k)",
+        "a.dtype == b.dtype",
+        "a.dtype != b.dtype",
+        "a.dtype == 'float32'",
+    ],
+)
+def test_shapes_and_dtypes_compare_as_in_python(stream, condition):
+    inputs = {"a": np.ones((2, 3), np.float32), "b": np.ones((3, 2)), "k": 2}
+    assert stream.evaluate(condition, **inputs)["out"] == eval(condition, inputs)
+
+
+def test_a_check_of_shapes_may_stand_alone(stream):
+    program, a = "require(a.shape == b.shape, 'the shapes differ'); max(a - b)", np.ones((2, 3))
+    assert stream.evaluate(program, a=3 * a, b=a) == {"out": 2}
+    with pytest.raises(KilnError, match="the shapes differ"):
+        stream.evaluate(program, a=a, b=a[:1])
+    # These would check nothing.
+    for condition in "a > 0", "a.shape == (k, 3)":
+        with pytest.raises(KilnError, match="never used"):
+            stream.evaluate(f"require({condition}, 'no'); a", a=a, k=1)
+    with pytest.raises(KilnError, match="tuples only of scalars"):
+        stream.evaluate("(a, a) == (a, a)", a=a)
