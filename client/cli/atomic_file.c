@@ -1,5 +1,7 @@
 #include "client/cli/atomic_file.h"
 
+#include "client/cli/io.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -194,9 +196,7 @@ static bool is_unchanged(const char *path, const struct stat *old)
     struct stat now;
     if (stat(path, &now) != 0)
         return !old;
-    return old && now.st_dev == old->st_dev && now.st_ino == old->st_ino &&
-           now.st_size == old->st_size && now.st_mtim.tv_sec == old->st_mtim.tv_sec &&
-           now.st_mtim.tv_nsec == old->st_mtim.tv_nsec;
+    return old && file_is_unchanged(old, &now);
 }
 
 int atomic_file_commit_over(struct atomic_file *file, const struct stat *old)

@@ -7,7 +7,6 @@
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -97,6 +96,13 @@ int write_at(int fd, const void *data, size_t bytes, uint64_t offset)
 int write_all(int fd, const void *data, size_t bytes)
 {
     return write_fully(fd, data, bytes, -1);
+}
+
+bool file_is_unchanged(const struct stat *before, const struct stat *after)
+{
+    return after->st_dev == before->st_dev && after->st_ino == before->st_ino &&
+           after->st_size == before->st_size && after->st_mtim.tv_sec == before->st_mtim.tv_sec &&
+           after->st_mtim.tv_nsec == before->st_mtim.tv_nsec;
 }
 
 const char *scratch_folder(void)

@@ -27,6 +27,7 @@ struct array_file {
     int pipe_fd;    /* where the file cannot seek: what is yet to be copied to `fd` */
     uint64_t start; /* standard input need not be at its beginning */
     uint64_t size;  /* from `start` on; of a pipe, so far */
+    struct stat opened;
     struct npy_header header;
     struct fortran_reader *fortran;
     int read_error;
@@ -34,8 +35,22 @@ struct array_file {
 
 static int read_failed(const struct array_file *file, int error)
 {
-    return failed("%s: %s", file->label,
-                  error == ENODATA ? "the file was truncated while it was read" : strerror(error));
+    if (error == ENODATA || error == ESTALE)
+        return failed("%s: the file %s while it was read; run this again once it is complete",
+                      file->label, error == ENODATA ? "was truncated" : "changed");
+    return failed("%s: %s", file->label, strerror(error));
+}
+
+/* Call it after a read. A write stamps the file before it changes any data, so if this gives 0, all
+   that has been read is of one version. */
+static int check_unchanged(const struct array_file *file)
+{
+    struct stat now;
+    if (file->pipe_fd >= 0)
+        return 0;
+    if (fstat(file->fd, &now) != 0)
+        return errno;
+    return file_is_unchanged(&file->opened, &now) ? 0 : ESTALE;
 }
 
 /* Takes no more from a pipe than is wanted, so that an endless or wrong one is refused quickly. */
@@ -82,6 +97,7 @@ static int open_descriptor(struct array_file *file, const char *path)
     /* The files of /proc claim to be empty, and so are read as pipes are. */
     off_t start = S_ISREG(info.st_mode) && info.st_size > 0 ? lseek(file->fd, 0, SEEK_CUR) : -1;
     if (start >= 0) {
+        file->opened = info;
         file->start = (uint64_t)start;
         file->size = start < info.st_size ? (uint64_t)(info.st_size - start) : 0;
         return EXIT_SUCCESS;
@@ -225,6 +241,9 @@ struct array_file *array_file_open(const char *path, const char *tensor, struct 
     if (status == EXIT_SUCCESS)
         status = identify(file, tensor, type);
     progress_end();
+    int error = status == EXIT_SUCCESS ? check_unchanged(file) : 0;
+    if (error)
+        status = read_failed(file, error);
     if (status == EXIT_SUCCESS) {
         *type = file->header.type;
         return file;
@@ -260,6 +279,10 @@ int array_file_read(void *context, uint64_t first, uint64_t count, void *data)
     int error = file->fortran ? fortran_read(file->fortran, first, count, data, &in_scratch)
                               : read_at(file->fd, data, count * element,
                                         file->start + file->header.data_offset + first * element);
+    if (!error) {
+        in_scratch = false;
+        error = check_unchanged(file);
+    }
     file->read_error = error;
     if (error)
         return in_scratch ? scratch_failed(error) : read_failed(file, error);

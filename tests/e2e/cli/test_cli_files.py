@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import io
+import json
 import os
 import pickle
 import pty
@@ -239,6 +240,54 @@ def test_a_signal_leaves_nothing_behind(kiln, number):
             run.send_signal(number)
         assert run.wait() == -number
     assert os.listdir() == ["x.npy"]
+
+
+def as_tensor(x):
+    entry = {"dtype": "F64", "shape": x.shape, "data_offsets": [0, x.nbytes]}
+    header = json.dumps({"x": entry}).encode()
+    return len(header).to_bytes(8, "little") + header + x.tobytes()
+
+
+@contextlib.contextmanager
+def half_read(kiln, value, contents):
+    """A command that copies the file `x`, and is held up by a full pipe with more of it to read."""
+    Path("x").write_bytes(contents)
+    with open("x", "rb") as file, kiln.start("transform", "x", value, "-o", "-", stdin=file) as run:
+        run.stdout.peek(1)
+        yield run
+
+
+LARGE = (3000, 4000)
+
+
+@pytest.mark.parametrize(
+    ("value", "encode"),
+    [
+        ("x", saved),
+        ("-", saved),
+        ("x", lambda x: saved(np.asfortranarray(x))),
+        ("x:float64", np.ndarray.tobytes),
+        ("x:x", as_tensor),
+    ],
+    ids=["npy", "redirected", "fortran", "raw", "tensor"],
+)
+def test_a_file_that_is_rewritten_while_it_is_read_fails_the_command(kiln, value, encode):
+    with half_read(kiln, value, encode(np.ones(LARGE))) as run:
+        with open("x", "r+b") as file:
+            file.write(encode(np.full(LARGE, 2.0)))
+        run.stdout.read()
+        assert run.wait() == 1
+        assert b"the file changed while it was read" in run.stderr.read()
+
+
+def test_a_file_that_is_replaced_by_a_rename_is_read_as_it_was(kiln):
+    old = np.ones(LARGE)
+    with half_read(kiln, "x", saved(old)) as run:
+        os.chmod("x", 0o400)
+        np.save("new.npy", [2])
+        os.rename("new.npy", "x")
+        assert np.array_equal(np.load(io.BytesIO(run.stdout.read())), old)
+        assert run.wait() == 0
 
 
 def test_outputs_keep_modes_and_links(kiln):
