@@ -2,6 +2,8 @@
 
 #include "client/cli/atomic_file.h"
 #include "client/cli/formats/array_file.h"
+#include "client/cli/formats/foreign.h"
+#include "client/cli/formats/safetensors.h"
 #include "client/cli/print.h"
 #include "client/cli/progress.h"
 
@@ -86,6 +88,10 @@ static int check_target(const struct command_call *call, const char *target)
         if (to_stdout ? target_is_stdout(other) : target[0] == '@' && strcmp(other, target) == 0)
             return usage_error(invocation, "two results cannot both go to %s", target);
     }
+    if (target[0] != '@' && safetensors_path_length(target) == 0 && foreign_name(target))
+        complain("warning: %s gets .npy data, whatever its name says; -o writes only .npy and "
+                 ".safetensors files, and without it the result is printed as text",
+                 target);
     return EXIT_SUCCESS;
 }
 

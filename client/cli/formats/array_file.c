@@ -210,6 +210,8 @@ static int identify(struct array_file *file, const char *tensor, const struct ar
 
     const char *foreign = count > 0 ? foreign_format(head, count)
                                     : "the file is empty; check what should have written it";
+    if (!foreign && !stated->dtype)
+        foreign = foreign_suffix(file->label);
     if (tensor && !foreign)
         return unknown_dtype(tensor);
     if (has_tensors)
@@ -221,10 +223,11 @@ static int identify(struct array_file *file, const char *tensor, const struct ar
         return failed("%s: %s (if it is raw %s after all, give its shape too)", file->label,
                       foreign, dtype_name(stated->dtype));
     }
-    return failed("%s: %s", file->label,
-                  foreign ? foreign
-                          : "this is not an .npy file; for raw data, write FILE:DTYPE or "
-                            "FILE:DTYPE:D0xD1, such as data.bin:float32");
+    return failed(
+        "%s: %s", file->label,
+        foreign ? foreign
+                : "this is not an .npy file; if it is raw data with no header, write FILE:DTYPE or "
+                  "FILE:DTYPE:D0xD1, such as data.bin:float32");
 }
 
 struct array_file *array_file_open(const char *path, const char *tensor, struct array_type *type)

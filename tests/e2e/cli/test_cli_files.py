@@ -11,6 +11,8 @@ import re
 import resource
 import signal
 import stat
+import tarfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -147,6 +149,54 @@ BAD_FILES = {
 def test_names_what_is_wrong_with_a_file(tmp_path, cause):
     (tmp_path / "a.npy").write_bytes(BAD_FILES[cause])
     assert re.match(f"kiln: a.npy: .*{cause}", Command(tmp_path).error("reduce", "sum", "a.npy"))
+
+
+def zipped(member):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(member, pickle.dumps({}, 2))
+    return file.getvalue()
+
+
+INDEX = {"metadata": {"total_size": 16}, "weight_map": {"w": "model-00001-of-00002.safetensors"}}
+OTHER_FORMATS = [
+    (zipped("model/data.pkl"), "PyTorch checkpoint.*save_file"),
+    (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "PyTorch checkpoint"),
+    (zipped("config.json"), "zip archive; if 'unzip -l FILE' lists .npy"),
+    (pickle.dumps({"w": 1}, 2), "pickle"),
+    (json.dumps(INDEX).encode(), "index of a model.*FILE:TENSOR"),
+    (json.dumps(INDEX, indent=2).encode(), "index of a model"),
+    (b'{"hidden_size": 768}', "JSON file"),
+    (b"GGUF\3" + bytes(203), "GGUF"),
+    (b"PAR1" + bytes(200) + b"PAR1", "Parquet"),
+    (b"ARROW1" + bytes(202), "Arrow"),
+    (b"\x89PNG\r\n\x1a\n" + bytes(200), "image"),
+    (b"RIFF\xc8\0\0\0WAVEfmt " + bytes(192), "WAV"),
+    (tarfile.TarInfo("a.npy").tobuf(tarfile.USTAR_FORMAT), "tar archive"),
+]
+
+
+@pytest.mark.parametrize(("data", "cause"), OTHER_FORMATS, ids=[it[1] for it in OTHER_FORMATS])
+def test_another_format_is_named_and_not_taken_for_raw_data(tmp_path, data, cause):
+    (tmp_path / "model").write_bytes(data)
+    for value in "model", "model:float32", "model:weight":
+        error = Command(tmp_path).error("reduce", "sum", value)
+        assert re.search(cause, error)
+        assert "FILE:DTYPE" not in error
+
+
+def test_a_model_with_no_signature_is_known_by_its_name(tmp_path):
+    (tmp_path / "model.onnx").write_bytes(b"\x08\x07\x12\x07pytorch" + bytes(99))
+    assert "serialised model" in Command(tmp_path).error("reduce", "sum", "model.onnx")
+
+
+def test_warns_of_an_output_that_is_named_as_another_format(kiln):
+    for name in "out.csv", "out.BIN", "out.npz":
+        errors = kiln.run("transform", "x", "[1,2]", "-o", name)[1]
+        assert f"warning: {name} gets .npy data" in errors
+        assert np.load(name).tolist() == [1, 2]
+    for name in "out.npy", "out", "out.npy.part", "a.csv.npy", "m.safetensors:a.bin":
+        assert "warning" not in kiln.run("transform", "x", "[1,2]", "-o", name)[1]
 
 
 def test_refuses_a_directory_and_what_is_unlikely_to_be_raw_data(tmp_path):
