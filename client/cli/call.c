@@ -279,7 +279,7 @@ static int execute(struct call_resources *run)
                      : print_results(call->outputs, call->output_count);
     if (status == EXIT_SUCCESS)
         status = flush_stdout();
-    if (status == EXIT_SUCCESS)
+    if (status == EXIT_SUCCESS && !option_value(call->invocation, "--quiet"))
         print_timings(device, &timings);
     return status;
 }

@@ -98,18 +98,22 @@ static bool is_axis_list(const char *text)
 /* Otherwise ddof=1 would be taken as an unused input, and silently give the wrong answer. */
 static int check_no_keywords(const struct invocation *invocation)
 {
-    static const char *const keywords[] = {"axis", "keepdims", "dtype", "ddof"};
+    static const char *const keywords[] = {"axis", "keepdims", "dtype", "ddof", "dim", "keepdim"};
     const char *expression = invocation->operands[1];
     for (size_t i = 2; i < invocation->operand_count; i++) {
         const char *operand = invocation->operands[i];
         for (size_t k = 0; k < sizeof keywords / sizeof *keywords; k++) {
             size_t length = strlen(keywords[k]);
-            if (binding_length(operand) == length && strncmp(operand, keywords[k], length) == 0 &&
-                !strstr(expression, keywords[k]))
-                return usage_error(invocation,
-                                   "of NumPy's keywords, reduce has only --axis; write the call "
-                                   "out, as in kiln run '%s(x, %s)'",
-                                   invocation->operands[0], operand);
+            if (binding_length(operand) != length || strncmp(operand, keywords[k], length) != 0 ||
+                strstr(expression, keywords[k]))
+                continue;
+            if (strcmp(keywords[k], "dim") == 0)
+                return usage_error(invocation, "reduce takes --axis %s, not %s",
+                                   operand + length + 1, operand);
+            return usage_error(invocation,
+                               "of NumPy's keywords, reduce has only --axis; write the call "
+                               "out, as in kiln run '%s(x, %s)'",
+                               invocation->operands[0], operand);
         }
     }
     return EXIT_SUCCESS;

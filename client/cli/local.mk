@@ -36,6 +36,7 @@ bin_kiln_SOURCES = \
 	client/cli/command.h \
 	client/cli/compute.c \
 	client/cli/connect.c \
+	client/cli/contents.c client/cli/contents.h \
 	client/cli/daemon.c \
 	client/cli/input.c client/cli/input.h \
 	client/cli/json.c client/cli/json.h \

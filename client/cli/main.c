@@ -16,6 +16,7 @@ static const char common_help[] =
     "  --socket PATH  the daemon's socket (KILN_SOCKET); by default your own, then the system's\n"
     "  --device DEV   auto, cpu, cuda:N or a GPU's UUID (KILN_DEVICE)\n"
     "  --json         print one JSON object\n"
+    "  --quiet        print no line of timings\n"
     "  -h, --help     print this help\n"
     "  --version      print the version\n"
     "\n"

@@ -1,5 +1,6 @@
 /* The commands for arrays that stay on the device: put, get, ls and rm. */
 #include "client/cli/call.h"
+#include "client/cli/contents.h"
 #include "client/cli/table.h"
 
 #include <stdio.h>
@@ -74,7 +75,7 @@ static void add_row(void *rows, const kiln_named_info *array)
                                    json_printable(array->group[0] ? array->group : "-")));
 }
 
-static int ls(const struct invocation *invocation)
+static int list_named(const struct invocation *invocation)
 {
     json_t *list = invocation->json ? json_array()
                                     : json_pack("[[sssssss]]", "NAME", "DTYPE", "SHAPE", "SIZE",
@@ -98,6 +99,12 @@ static int ls(const struct invocation *invocation)
         return print_table(list);
     json_decref(list);
     return status;
+}
+
+static int ls(const struct invocation *invocation)
+{
+    return invocation->operand_count ? print_contents(invocation->operands[0], invocation->json)
+                                     : list_named(invocation);
 }
 
 static int rm(const struct invocation *invocation)
@@ -153,9 +160,12 @@ const struct command get_command = {
 
 const struct command ls_command = {
     .name = "ls",
-    .summary = "list named arrays",
-    .usage = "[--json]",
-    .help = "Lists your named arrays, and those that others share with you. Starts no daemon.\n",
+    .summary = "list named arrays, or the tensors of a file",
+    .usage = "[FILE] [--json]",
+    .help =
+        "Lists your named arrays, and those that others share with you. With a .safetensors or\n"
+        ".npy FILE, or - for standard input, lists its tensors instead. Starts no daemon.\n",
+    .max_operands = 1,
     .run = ls,
 };
 

@@ -5,9 +5,13 @@
 #include <stdio.h>
 
 static const struct option_spec common_options[] = {
-    {.name = "--socket", .takes_value = true}, {.name = "--device", .takes_value = true},
-    {.name = "--json", .repeats = true},       {.name = "--help", .alias = "-h", .repeats = true},
-    {.name = "--version", .repeats = true},    {0},
+    {.name = "--socket", .takes_value = true},
+    {.name = "--device", .takes_value = true},
+    {.name = "--json", .repeats = true},
+    {.name = "--help", .alias = "-h", .repeats = true},
+    {.name = "--version", .repeats = true},
+    {.name = "--quiet", .repeats = true},
+    {0},
 };
 
 int usage_error(const struct invocation *invocation, const char *format, ...)

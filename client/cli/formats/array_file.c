@@ -31,6 +31,7 @@ struct array_file {
     struct npy_header header;
     struct fortran_reader *fortran;
     int read_error;
+    struct safetensors *listing; /* if set, it takes a file's index, and no tensor is opened */
 };
 
 static int read_failed(const struct array_file *file, int error)
@@ -176,15 +177,31 @@ static int open_raw(struct array_file *file, const struct array_type *stated)
     return EXIT_SUCCESS;
 }
 
+static int read_index(struct array_file *file, const char *head, size_t head_size,
+                      struct safetensors *index)
+{
+    int status = safetensors_begin(index, file->label, head, head_size);
+    if (status == EXIT_SUCCESS)
+        status = spool(file, index->data_offset);
+    if (status == EXIT_SUCCESS)
+        status = safetensors_read(index, file->label, file->fd, file->start, file->size);
+    return status;
+}
+
+/* A pipe is left after its header. */
+static int list_tensors(struct array_file *file, const char *head, size_t head_size)
+{
+    int status = read_index(file, head, head_size, file->listing);
+    if (status == EXIT_SUCCESS && file->pipe_fd < 0)
+        status = safetensors_check_size(file->listing, file->label, file->size);
+    return status;
+}
+
 static int open_tensor(struct array_file *file, const char *head, size_t head_size,
                        const char *name)
 {
     struct safetensors index = {0};
-    int status = safetensors_begin(&index, file->label, head, head_size);
-    if (status == EXIT_SUCCESS)
-        status = spool(file, index.data_offset);
-    if (status == EXIT_SUCCESS)
-        status = safetensors_read(&index, file->label, file->fd, file->start, file->size);
+    int status = read_index(file, head, head_size, &index);
     if (status == EXIT_SUCCESS)
         status = safetensors_find(&index, file->label, name, &file->header.type,
                                   &file->header.data_offset);
@@ -206,7 +223,8 @@ static int identify(struct array_file *file, const char *tensor, const struct ar
         return open_npy(file, head, count, stated);
     bool has_tensors = safetensors_recognised(head, count);
     if (!stated->dtype && (has_tensors || safetensors_path_length(file->label) > 0))
-        return open_tensor(file, head, count, tensor);
+        return file->listing ? list_tensors(file, head, count)
+                             : open_tensor(file, head, count, tensor);
 
     const char *foreign = count > 0 ? foreign_format(head, count)
                                     : "the file is empty; check what should have written it";
@@ -230,13 +248,16 @@ static int identify(struct array_file *file, const char *tensor, const struct ar
                   "FILE:DTYPE:D0xD1, such as data.bin:float32");
 }
 
-struct array_file *array_file_open(const char *path, const char *tensor, struct array_type *type)
+static struct array_file *open_path(const char *path, const char *tensor, struct array_type *type,
+                                    struct safetensors *listing)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     struct array_file *file = malloc(sizeof *file);
     if (file)
-        *file = (struct array_file){
-            .label = strdup(is_stdin ? "standard input" : path), .fd = -1, .pipe_fd = -1};
+        *file = (struct array_file){.label = strdup(is_stdin ? "standard input" : path),
+                                    .fd = -1,
+                                    .pipe_fd = -1,
+                                    .listing = listing};
     int status = file && file->label ? open_descriptor(file, is_stdin ? NULL : path)
                                      : failed("out of memory");
     if (status == EXIT_SUCCESS && file->pipe_fd >= 0)
@@ -253,6 +274,20 @@ struct array_file *array_file_open(const char *path, const char *tensor, struct 
     }
     array_file_close(file);
     return NULL;
+}
+
+struct array_file *array_file_open(const char *path, const char *tensor, struct array_type *type)
+{
+    return open_path(path, tensor, type, NULL);
+}
+
+int array_file_list(const char *path, struct safetensors *index, struct array_type *type)
+{
+    *type = (struct array_type){0};
+    struct array_file *file = open_path(path, NULL, type, index);
+    int status = file ? EXIT_SUCCESS : EXIT_FAILURE;
+    array_file_close(file);
+    return status;
 }
 
 static void swap_bytes(void *data, size_t bytes, size_t unit)

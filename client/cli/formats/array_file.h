@@ -5,6 +5,7 @@
 #include "client/cli/formats/array.h"
 
 struct array_file;
+struct safetensors;
 
 /*
  * Opens `path`, where "-" is standard input. On entry `type` is what the user stated: DTYPE_NONE
@@ -12,6 +13,11 @@ struct array_file;
  * followed a colon, or NULL. Gives NULL after complaining.
  */
 struct array_file *array_file_open(const char *path, const char *tensor, struct array_type *type);
+/*
+ * Fills the zeroed `index` from a .safetensors file, and leaves `type` with DTYPE_NONE; or fills
+ * `type` from an .npy file. Gives an exit status. The caller frees `index` in either case.
+ */
+int array_file_list(const char *path, struct safetensors *index, struct array_type *type);
 /* A kiln_transfer_fn, which complains when it fails. */
 int array_file_read(void *context, uint64_t first, uint64_t count, void *data);
 bool array_file_failed(const struct array_file *file);

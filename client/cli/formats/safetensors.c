@@ -212,7 +212,9 @@ static void list_names(FILE *out, const struct safetensors *index, const char *w
     }
     size_t left = count_containing(index, part) - listed;
     if (left > 0)
-        (void)fprintf(out, " and %zu more; give part of a name to search", left);
+        (void)fprintf(
+            out, " and %zu more; give part of a name to search, or list them with 'kiln ls FILE'",
+            left);
 }
 
 static int no_such_tensor(const struct safetensors *index, const char *label, const char *name)

@@ -48,6 +48,7 @@ def test_prints_results_and_one_line_of_timings(kiln, device, arguments, printed
     out, errors = kiln.run(*arguments)
     assert out.decode() == printed + "\n"
     assert re.fullmatch(rf"kiln: {device}: .* kernel .* total .*\n", errors)
+    assert kiln.run("--quiet", *arguments) == (out, "")
 
 
 def test_json_is_exact(kiln, device):
@@ -106,6 +107,7 @@ def test_prints_a_result_too_large_to_keep_in_memory(kiln):
         (["run", "norm.py", "1"], 2, '"$(cat norm.py)"'),
         (["reduce", "std", "x", "x=[1,2]", "ddof=1"], 2, "kiln run 'std(x, ddof=1)'"),
         (["reduce", "sum", "a.npy", "axis=0"], 2, "--axis;"),
+        (["reduce", "sum", "x", "x=[[1]]", "dim=0"], 2, "takes --axis 0, not dim=0"),
         (["reduce", "sum", "x) + (x", "1"], 1, "one expression"),
         (["reduce", "sum", "x # note\r, 0", "1"], 1, "one expression"),
         (["reduce", "sum", "x" + " " * 65531, "1"], 1, "65536 bytes"),

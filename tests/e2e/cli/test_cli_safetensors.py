@@ -3,13 +3,17 @@
 import io
 import json
 import os
+import re
 import resource
 import struct
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from support.command import Command
+from support.daemons import program as path_of
 from support.daemons import wait_until
 from support.dtypes import DTYPES
 
@@ -178,3 +182,52 @@ def test_a_writer_that_is_overtaken_says_so(kiln, exists):
         assert b"changed it meanwhile" in slow.communicate()[1]
     assert slow.returncode == 1
     check_file({"fast": np.array([5])})
+
+
+def test_lists_tensors_by_name_with_no_daemon(tmp_path):
+    kiln = Command(tmp_path)
+    header = {
+        "__metadata__": {"format": "pt"},
+        "layers.10": entry("BF16", (2, 1), (0, 4)),
+        "layers.9": entry("F32", (), (4, 8)),
+        "odd\x1b[2J": entry("F4", (1,) * 8 + (2,), (8, 9)),
+        "empty": entry("U8", (0,), (9, 9)),
+    }
+    data = packed(header, bytes(9))
+    (tmp_path / FILE).write_bytes(data)
+    assert [re.split("  +", line) for line in kiln("ls", FILE).splitlines()] == [
+        ["NAME", "DTYPE", "SHAPE", "SIZE"],
+        ["empty", "uint8", "(0,)", "0 B"],
+        ["layers.9", "float32", "()", "4 B"],
+        ["layers.10", "bfloat16", "(2, 1)", "4 B"],
+        [r"odd\x1b[2J", "F4", "(1, 1, 1, 1, 1, 1, 1, 1, 2)", "1 B"],
+    ]
+    listed = kiln.json("ls", FILE)["tensors"]
+    assert listed[2] == {"name": "layers.10", "dtype": "bfloat16", "shape": [2, 1], "bytes": 4}
+    assert listed[3]["name"] == "odd\x1b[2J"
+    assert kiln.json("ls", "-", send=data[:-9])["tensors"] == listed
+    assert kiln.json("ls", "-", send=packed({})) == {"tensors": []}
+
+    np.save(tmp_path / "a.npy", np.ones((2, 3), np.int16))
+    array = {"name": None, "dtype": "int16", "shape": [2, 3], "bytes": 12}
+    assert kiln.json("ls", "a.npy") == {"tensors": [array]}
+    assert kiln("ls", "a.npy").split()[4:6] == ["-", "int16"]
+    (tmp_path / FILE).write_bytes(data[:-1])
+    assert "truncated" in kiln.error("ls", FILE)
+    assert "GGUF" in kiln.error("ls", "-", send=b"GGUF" + bytes(99))
+
+
+def test_a_shell_loop_compares_two_checkpoints(kiln):
+    ones = np.ones((2, 3), np.float32)
+    Path("a.safetensors").write_bytes(save({"same": ones, "moved": ones, "shrunk": ones}))
+    Path("b.safetensors").write_bytes(save({"same": ones, "moved": 3 * ones, "shrunk": ones[:1]}))
+    script = """for t in $("$0" ls a.safetensors | awk 'NR > 1 { print $1 }'); do
+        echo "$t $("$0" run --quiet "$1" a="a.safetensors:$t" b="b.safetensors:$t" 2>&1)"
+    done"""
+    text = 'require(a.shape == b.shape, "shapes differ"); max(abs(float64(a) - b), initial=0)'
+    command = ["sh", "-c", script, path_of("kiln"), text]
+    assert subprocess.check_output(command, env=kiln.environment, text=True).splitlines() == [
+        "moved 2.0",
+        "same 0.0",
+        "shrunk kiln: 1:1: shapes differ",
+    ]
