@@ -19,7 +19,7 @@ lang_tests = tests/unit/test_lang_bind tests/unit/test_lang_feed tests/unit/test
 	tests/unit/test_lang_fuse tests/unit/test_lang_syntax tests/unit/test_plan_share \
 	tests/unit/test_plan_temporaries
 lang_rig = tests/unit/lang_rig.c tests/unit/lang_rig.h \
-	tests/unit/lang_promises.c tests/unit/lang_promises.h
+	tests/unit/lang_promises.c tests/unit/lang_promises.h tests/unit/op_promises.h
 lang_test_libraries = daemon/plan/libplan.la proto/libproto.la $(CMOCKA_LIBS)
 
 tests_unit_test_lang_bind_SOURCES = tests/unit/test_lang_bind.c $(lang_rig)

@@ -1,6 +1,7 @@
 #include "tests/unit/lang_promises.h"
 
 #include "tests/unit/lang_rig.h"
+#include "tests/unit/op_promises.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -60,35 +61,16 @@ static void check_strides(const struct phase *phase, const struct operand *opera
     }
 }
 
-/* The kinds of argument that the operation takes, in the letters of ops.h. */
-static const char *kinds_served(enum op op)
-{
-    static const struct {
-        enum op last;
-        const char *kinds;
-    } runs[] = {
-        {OP_CAST, "BIFC"},       {OP_NARROW, "F"},       {OP_ABS, "IFC"},
-        {OP_INVERT, "BI"},       {OP_REQUIRE, "B"},      {OP_IMAG, "C"},
-        {OP_ERF, "F"},           {OP_ARCTANH, "FC"},     {OP_MULTIPLY, "IFC"},
-        {OP_DIVIDE, "FC"},       {OP_FMOD, "IF"},        {OP_FMAX, "IFC"},
-        {OP_XOR, "BI"},          {OP_GCD, "I"},          {OP_COMPLEX, "F"},
-        {OP_WHERE, "BIFC"},      {OP_FMA, "F"},          {OP_REDUCE_PROD, "IFC"},
-        {OP_REDUCE_MAX, "BIFC"}, {OP_REDUCE_FMAX, "FC"}, {OP_REDUCE_ARGMAX, "BIFC"},
-    };
-    size_t run = 0;
-    while (runs[run].last < op)
-        run++;
-    return runs[run].kinds;
-}
-
 static enum dtype result_dtype(const struct node *node, enum dtype argument)
 {
     enum op op = node->op;
+    if (!promised_kinds(op))
+        return op_table[op].result == GIVES_STATED ? node->dtype : op_result_dtype(op, argument);
     if (op == OP_CAST)
         return node->dtype;
     if (op == OP_NARROW)
         return DTYPE_FLOAT32;
-    if (op == OP_SIGNBIT || (op >= OP_EQUAL && op <= OP_LESS_EQUAL))
+    if (op_is_among(op, OPS(OP_SIGNBIT, OP_EQUAL, OP_NOT_EQUAL, OP_LESS, OP_LESS_EQUAL)))
         return DTYPE_BOOL;
     if (op == OP_REDUCE_ARGMIN || op == OP_REDUCE_ARGMAX)
         return DTYPE_INT64;
@@ -105,7 +87,7 @@ static void check_operation(const struct phase *phase, const struct node *node)
     uint32_t round = 0;
     enum level level = LEVEL_CALL;
     enum dtype dtype = phase->nodes[node->args[arity - 1]].dtype;
-    assert_non_null(strchr(kinds_served(node->op), "BIIFC"[dtype_kind(dtype)]));
+    assert_true(op_is_promised(node->op, dtype));
     assert_int_equal(node->dtype, result_dtype(node, dtype));
     for (uint32_t k = 0; k < arity; k++) {
         const struct node *argument = &phase->nodes[node->args[k]];

@@ -260,8 +260,11 @@ static void check_tile_size(struct cpu_rig *rig, enum skeleton skeleton, int64_t
     uint32_t x =
         rig_load(rig, DTYPE_INT8, NULL, skeleton == SKELETON_ROWS ? DIMS(width, 1) : DIMS(1, rows));
     uint32_t wide = rig_op(rig, OP_CAST, DTYPE_COMPLEX128, x, 0);
-    for (enum op op = OP_REDUCE_SUM; op <= OP_REDUCE_FMAX; op++)
-        rig_store(rig, rig_op(rig, op, DTYPE_COMPLEX128, wide, 0), DTYPE_COMPLEX128, NULL, DIMS(1));
+    static const enum op ops[] = {OP_REDUCE_SUM, OP_REDUCE_PROD, OP_REDUCE_MIN,
+                                  OP_REDUCE_MAX, OP_REDUCE_FMIN, OP_REDUCE_FMAX};
+    for (size_t i = 0; i < COUNT(ops); i++)
+        rig_store(rig, rig_op(rig, ops[i], DTYPE_COMPLEX128, wide, 0), DTYPE_COMPLEX128, NULL,
+                  DIMS(1));
 
     assert_int_equal(program_build(&program, &rig->phase, &loops, &failure), STATUS_OK);
     assert_true(program.tiling.tile_rows * program.tiling.tile_width <= 1 << 20);

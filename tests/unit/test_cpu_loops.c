@@ -2,6 +2,7 @@
 #include "daemon/cpu/loops/loops.h"
 #include "daemon/cpu/loops/narrow.h"
 #include "tests/unit/cpu_rig.h"
+#include "tests/unit/op_promises.h"
 
 #include <float.h>
 #include <string.h>
@@ -125,43 +126,19 @@ static bool is_scaled_product(enum op op, enum dtype dtype)
 /* Finds the dtypes of each kind that ops.h promises. */
 static void every_promised_loop_exists(void **state)
 {
-    static const struct {
-        enum op first, last;
-        const char *kinds; /* a letter for each enum dtype_kind */
-    } promises[] = {
-        {OP_NEGATIVE, OP_ABS, "-IIFC"},
-        {OP_INVERT, OP_INVERT, "BII--"},
-        {OP_REAL, OP_IMAG, "----C"},
-        {OP_SIGNBIT, OP_ERF, "---F-"},
-        {OP_SQRT, OP_ARCTANH, "---FC"},
-        {OP_ADD, OP_MULTIPLY, "-IIFC"},
-        {OP_DIVIDE, OP_DIVIDE, "---FC"},
-        {OP_FLOOR_DIVIDE, OP_FMOD, "-IIF-"},
-        {OP_POWER, OP_FMAX, "-IIFC"},
-        {OP_AND, OP_XOR, "BII--"},
-        {OP_LEFT_SHIFT, OP_GCD, "-II--"},
-        {OP_ARCTAN2, OP_COMPLEX, "---F-"},
-        {OP_EQUAL, OP_WHERE, "BIIFC"},
-        {OP_FMA, OP_FMA, "---F-"},
-        {OP_REDUCE_SUM, OP_REDUCE_PROD, "-IIFC"},
-        {OP_REDUCE_MIN, OP_REDUCE_MAX, "BIIFC"},
-        {OP_REDUCE_FMIN, OP_REDUCE_FMAX, "---FC"},
-        {OP_REDUCE_ARGMIN, OP_REDUCE_ARGMAX, "BIIFC"},
-    };
-
     (void)state;
     for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
         if (dtype_computed_as(dtype) != dtype)
             continue;
         for (enum dtype to = DTYPE_BOOL; to < DTYPE_COUNT; to++)
             assert_non_null(loops.cast[dtype][dtype_computed_as(to)]);
-        for (size_t i = 0; i < COUNT(promises); i++) {
-            for (enum op op = promises[i].first; op <= promises[i].last; op++) {
-                bool reduces = loops.fold[op][dtype] || is_scaled_product(op, dtype) ||
-                               (loops.search_rows[op][dtype] && loops.search_columns[op][dtype]);
-                bool exists = op_is_reduction(op) ? reduces : loops.element[op][dtype] != NULL;
-                assert_true(exists || promises[i].kinds[dtype_kind(dtype)] == '-');
-            }
+        for (enum op op = 0; op < OP_COUNT; op++) {
+            if (!promised_kinds(op) || op_is_among(op, OPS(OP_CAST, OP_NARROW, OP_REQUIRE)))
+                continue;
+            bool reduces = loops.fold[op][dtype] || is_scaled_product(op, dtype) ||
+                           (loops.search_rows[op][dtype] && loops.search_columns[op][dtype]);
+            bool exists = op_is_reduction(op) ? reduces : loops.element[op][dtype] != NULL;
+            assert_true(exists || !op_is_promised(op, dtype));
         }
     }
 }
@@ -397,8 +374,10 @@ static void results_do_not_depend_on_the_place_in_a_block(void **state)
             if (loops.cast[dtype][to])
                 check_place_independence(loops.cast[dtype][to], dtype, to);
         }
-        for (enum op op = OP_FLOOR; op < OP_COMPLEX; op++) {
-            if (loops.element[op][dtype])
+        for (enum op op = 0; op < OP_COUNT; op++) {
+            bool has_one_dtype = op_table[op].result == GIVES_SAME && !op_is_reduction(op) &&
+                                 (op_arity(op) == 1 || op_arity(op) == 2);
+            if (has_one_dtype && loops.element[op][dtype])
                 check_place_independence(loops.element[op][dtype], dtype, dtype);
         }
     }
