@@ -426,7 +426,10 @@ kiln_status kiln_explain(kiln_stream *stream, const char *program, const kiln_ar
 
 /* ---- Named arrays ---- */
 
-/* Keeps a view of a device buffer under its name, replacing any old array. `group` may be NULL. */
+/*
+ * Keeps a view of a device buffer under its name, replacing any old array. `group` may be NULL.
+ * From then on, a call that writes to that buffer overlaps no other call that uses it.
+ */
 kiln_status kiln_publish(kiln_connection *connection, const kiln_arg *view, const char *group);
 /* Fills all of `view` but its `size` and `name`. The caller releases view->buffer. */
 kiln_status kiln_open_named(kiln_connection *connection, const char *name, kiln_arg *view);

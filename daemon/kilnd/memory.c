@@ -190,6 +190,7 @@ enum status memory_inherit(uint64_t id, uint64_t size, int fd, struct device *de
     if (status)
         return status;
     last_device_id = MAX(last_device_id, id);
+    (*memory)->has_had_name = true;
     status = fd >= 0 ? memory_set_allocated(*memory, fd, failure) : STATUS_OK;
     if (status)
         memory_release(*memory);

@@ -14,6 +14,7 @@ struct buffer_memory {
     bool is_host;
     bool is_read_only;
     bool is_allocated; /* until then, `fd` only keeps a place in the descriptor table */
+    bool has_had_name; /* so calls lock it; handles may outlast the name */
 
     uint32_t references;
     uint32_t name_count; /* in the catalogue */

@@ -13,7 +13,7 @@ enum status connection_find_buffer(const struct connection *connection, uint64_t
     return STATUS_OK;
 }
 
-static bool worker_has(const struct connection *connection, const struct buffer *buffer)
+bool connection_worker_has(const struct connection *connection, const struct buffer *buffer)
 {
     const struct device *device = connection->device;
     return device->state == DEVICE_READY && buffer->generation == device->generation;
@@ -53,6 +53,7 @@ static enum status grant(struct connection *connection, const struct buffer *buf
     message.host = memory->is_host;
     message.read_only = buffer->is_read_only;
     message.allocate = !memory->is_allocated;
+    message.named = memory->has_had_name;
 
     Wire__Order order = WIRE__ORDER__INIT;
     order.kind_case = WIRE__ORDER__KIND_GRANT;
@@ -191,8 +192,9 @@ enum status request_restore_buffer(struct connection *connection, struct failure
     enum status status = connection_find_buffer(connection, id, &buffer, failure);
     if (status)
         return status;
-    return worker_has(connection, buffer) ? reply_buffer(connection, buffer)
-                                          : grant(connection, buffer, on_restored, failure);
+    return connection_worker_has(connection, buffer)
+               ? reply_buffer(connection, buffer)
+               : grant(connection, buffer, on_restored, failure);
 }
 
 static enum status on_revoked(struct connection *connection, struct frame *report,
@@ -211,7 +213,7 @@ enum status request_release_buffer(struct connection *connection, struct failure
     enum status status = connection_find_buffer(connection, id, &buffer, failure);
     if (status)
         return status;
-    if (!worker_has(connection, buffer))
+    if (!connection_worker_has(connection, buffer))
         return on_revoked(connection, NULL, failure);
 
     Wire__Revoke message = WIRE__REVOKE__INIT;

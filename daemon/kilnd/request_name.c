@@ -1,4 +1,4 @@
-/* The requests that publish, remove and list named arrays. None needs the worker. */
+/* The requests that publish, remove and list named arrays. */
 #include "daemon/kilnd/requests.h"
 
 #include "proto/convert.h"
@@ -72,37 +72,60 @@ static enum status set_group(struct named *named, const char *group, const struc
 }
 
 static enum status find_publishable(const struct connection *connection, uint64_t id,
-                                    struct buffer_memory **memory, struct failure *failure)
+                                    struct buffer **buffer, struct failure *failure)
 {
-    struct buffer *buffer;
-    enum status status = connection_find_buffer(connection, id, &buffer, failure);
+    enum status status = connection_find_buffer(connection, id, buffer, failure);
     if (status)
         return status;
-    if (buffer->memory->is_host)
+    if ((*buffer)->memory->is_host)
         return fail(failure, STATUS_INVALID, "only an array in a device buffer can be named");
-    if (buffer->is_read_only)
+    if ((*buffer)->is_read_only)
         return fail(failure, STATUS_DENIED, "another user's array cannot be named; copy it first");
-    *memory = buffer->memory;
     return STATUS_OK;
+}
+
+static enum status on_worker_told(struct connection *connection, struct frame *report,
+                                  struct failure *failure)
+{
+    (void)report;
+    const struct buffer *buffer =
+        map_get(&connection->buffers, connection->request.message->publish->buffer);
+    buffer->memory->has_had_name = true;
+    return request_publish(connection, failure);
+}
+
+/* The publisher's own calls must take the memory's lock before anyone else can open it. */
+static enum status tell_worker(struct connection *connection, const struct buffer *buffer,
+                               struct failure *failure)
+{
+    Wire__Revoke message = WIRE__REVOKE__INIT;
+    message.connection = connection->id;
+    message.buffer = buffer->id;
+    Wire__Order order = WIRE__ORDER__INIT;
+    order.kind_case = WIRE__ORDER__KIND_NAME_BUFFER;
+    order.name_buffer = &message;
+    return connection_order(connection, &order, NULL, 0, on_worker_told, failure);
 }
 
 enum status request_publish(struct connection *connection, struct failure *failure)
 {
     const Wire__Publish *publish = connection->request.message->publish;
-    struct named named = {.owner = connection->user, .offset = publish->offset};
-    (void)snprintf(named.name, sizeof named.name, "%s", publish->name);
+    struct buffer *buffer;
+    if (array_name_check(publish->name, failure) ||
+        find_publishable(connection, publish->buffer, &buffer, failure))
+        return failure->status;
 
-    enum status status = array_name_check(publish->name, failure);
-    if (!status)
-        status = find_publishable(connection, publish->buffer, &named.memory, failure);
-    if (!status)
-        status = layout_from_wire(publish->layout, &named.layout, failure);
-    if (!status)
-        status = check_view(&named, failure);
-    if (!status && *publish->group)
-        status = set_group(&named, publish->group, &connection->peer, failure);
-    if (!status)
-        status = names_put(&connection->server->names, &named, failure);
+    struct named named = {
+        .owner = connection->user, .memory = buffer->memory, .offset = publish->offset};
+    (void)snprintf(named.name, sizeof named.name, "%s", publish->name);
+    if (layout_from_wire(publish->layout, &named.layout, failure) || check_view(&named, failure) ||
+        (*publish->group && set_group(&named, publish->group, &connection->peer, failure)))
+        return failure->status;
+
+    if (!named.memory->has_had_name && connection_worker_has(connection, buffer))
+        return tell_worker(connection, buffer, failure);
+    named.memory->has_had_name = true;
+    enum status status = names_put(&connection->server->names, &named, failure);
     return status ? status : connection_reply_done(connection);
 }
 

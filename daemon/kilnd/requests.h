@@ -15,6 +15,8 @@ request_step request_publish, request_remove_named, request_list_named;
 
 enum status connection_find_buffer(const struct connection *connection, uint64_t id,
                                    struct buffer **buffer, struct failure *failure);
+/* Whether the present worker has been granted the buffer. */
+bool connection_worker_has(const struct connection *connection, const struct buffer *buffer);
 enum status connection_find_named(const struct connection *connection, const char *name,
                                   struct named **named, struct failure *failure);
 

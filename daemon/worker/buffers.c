@@ -1,6 +1,7 @@
 #include "daemon/worker/buffers.h"
 
 #include "daemon/worker/health.h"
+#include "daemon/worker/stream.h"
 #include "daemon/worker/worker.h"
 
 #include <inttypes.h>
@@ -33,6 +34,7 @@ static void end_grant(struct grant *grant)
     struct worker_connection *connection = grant->connection;
     if (grant->revoke_serial)
         report_done(connection->worker, grant->revoke_serial);
+    memory_lock_release(&connection->worker->locks, grant->lock);
     free(grant);
     connection_release(connection);
 }
@@ -191,7 +193,9 @@ void buffers_grant(struct worker_connection *connection, uint64_t serial, const 
     }
 
     struct mapping *mapping = NULL;
-    grant = malloc(sizeof *grant);
+    struct map *locks = &connection->worker->locks;
+    struct memory_lock *lock = order->named ? memory_lock_get(locks, order->memory) : NULL;
+    grant = lock || !order->named ? malloc(sizeof *grant) : NULL;
     if (grant && map_put(&connection->grants, order->buffer, grant))
         mapping = find_or_start_mapping(connection->worker, order, fd);
     else if (fd >= 0)
@@ -200,6 +204,7 @@ void buffers_grant(struct worker_connection *connection, uint64_t serial, const 
         struct failure failure;
         map_remove(&connection->grants, order->buffer);
         free(grant);
+        memory_lock_release(locks, lock);
         failure_set(&failure, STATUS_NO_MEMORY, "out of memory");
         report_refusal(connection->worker, serial, &failure);
         return;
@@ -208,6 +213,7 @@ void buffers_grant(struct worker_connection *connection, uint64_t serial, const 
     *grant = (struct grant){
         .memory = order->memory,
         .size = order->size,
+        .lock = lock,
         .host = order->host,
         .read_only = order->read_only,
         .holds = 2,
@@ -241,4 +247,18 @@ void buffers_revoke_all(struct worker_connection *connection)
     for (struct grant *grant; (grant = map_next(&connection->grants, &cursor));)
         grant_release(grant);
     map_free(&connection->grants);
+}
+
+enum status buffers_name(struct worker_connection *connection, uint64_t id, struct failure *failure)
+{
+    struct grant *grant = map_get(&connection->grants, id);
+    if (!grant || grant->lock)
+        return STATUS_OK;
+    grant->lock = memory_lock_get(&connection->worker->locks, grant->memory);
+    if (!grant->lock)
+        return fail_no_memory(failure);
+    list_for_each (link, &connection->streams)
+        scheduler_claim_late(&container_of(link, struct stream, connection_link)->queue,
+                             grant->lock);
+    return STATUS_OK;
 }

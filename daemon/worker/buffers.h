@@ -3,6 +3,7 @@
 #define KILN_WORKER_BUFFERS_H
 
 #include "daemon/worker/connection.h"
+#include "proto/failure.h"
 #include "proto/kiln.pb-c.h"
 
 #include <stdbool.h>
@@ -12,6 +13,7 @@ struct grant {
     uint64_t memory;
     uint64_t address;
     uint64_t size;
+    struct memory_lock *lock; /* held; NULL unless the memory has had a name */
     bool host;
     bool read_only;
     bool ready;
@@ -31,6 +33,9 @@ void buffers_grant(struct worker_connection *connection, uint64_t serial, const 
                    int fd);
 void buffers_revoke(struct worker_connection *connection, uint64_t serial, uint64_t id);
 void buffers_revoke_all(struct worker_connection *connection);
+/* The memory of that buffer, which no other buffer has yet, is about to get its first name. */
+enum status buffers_name(struct worker_connection *connection, uint64_t id,
+                         struct failure *failure);
 
 /* NULL unless the connection may use that buffer now. The caller releases it. */
 static inline struct grant *grant_hold(const struct worker_connection *connection, uint64_t id)

@@ -12,9 +12,9 @@
 #include <string.h>
 
 enum {
-    SMALLEST_TAIL = 256, /* bytes after a record; doubles with each size class */
+    SMALLEST_TAIL = 512, /* bytes after a record; doubles with each size class */
     MAX_SPARES = 4096,   /* kept of the smallest class; each next class keeps half as many */
-    BYTES_PER_ARGUMENT = sizeof(struct extent) + sizeof(struct grant *),
+    BYTES_PER_ARGUMENT = sizeof(struct extent) + sizeof(struct grant *) + sizeof(struct claim),
     /* Parameters come first in the tail, and need the alignment of a 128-bit integer. */
     RECORD_BYTES = (sizeof(struct call_record) + 15) / 16 * 16,
 };
@@ -73,6 +73,7 @@ static struct call_record *record_create(struct stream *stream, uint32_t argumen
     call->job.touches_host = false;
     call->job.whole_on_host = 0;
     call->series = NULL;
+    call->claims = (struct claims){.each = (struct claim *)(void *)(record->grants + arguments)};
     call->job.parameters = record->parameters;
     return record;
 }
@@ -403,6 +404,10 @@ bool call_admit(struct stream *stream, const struct ring_call *slot)
     record->call.alone =
         (is_measurement(copy.kind) ? ALONE_TO_MEASURE : 0) | (is_on_trial ? ALONE_ON_TRIAL : 0);
     tenant_add(stream->tenant, QUOTA_CALLS, 1);
+    for (uint32_t i = 0; i < record->grant_count; i++) {
+        if (record->grants[i]->lock)
+            call_claim(&record->call, record->grants[i]->lock);
+    }
     if (record->deferral)
         scheduler_submit_held(stream->worker->scheduler, &stream->queue, &record->call);
     else

@@ -124,7 +124,7 @@ static bool may_join(const struct scheduler *scheduler, const struct lane *lane,
                      const struct flight *flight, const struct kernel_traits *kernel,
                      const struct call *call)
 {
-    if (!call || call->state == CALL_HELD || call->alone ||
+    if (!call || call_is_blocked(call) || call->alone ||
         call_is_overdue(call, flight->launched_ns) || kernel_of(call)->code != kernel->code ||
         home_pool(scheduler, call) != lane->pool)
         return false;

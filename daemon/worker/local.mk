@@ -12,6 +12,7 @@ daemon_worker_libworker_la_SOURCES = \
 	daemon/worker/hash.h \
 	daemon/worker/health.c daemon/worker/health.h \
 	daemon/worker/listing.c daemon/worker/listing.h \
+	daemon/worker/locks.c daemon/worker/locks.h \
 	daemon/worker/loop.c \
 	daemon/worker/main.c \
 	daemon/worker/orders.c \

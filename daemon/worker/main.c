@@ -138,6 +138,7 @@ static enum status serve_device(struct worker *worker, struct failure *failure)
     plan_cache_free(&worker->plans);
     call_pool_free(&worker->call_pool);
     map_free(&worker->mappings);
+    map_free(&worker->locks);
     tenants_free(&worker->tenants);
     scheduler_destroy(worker->scheduler);
     return STATUS_OK;

@@ -136,6 +136,17 @@ static void take_back(struct worker *worker, const Wire__Order *order)
         buffers_revoke(connection, order->serial, revoke->buffer);
 }
 
+static enum status name_buffer(struct worker *worker, const Wire__Order *order,
+                               struct failure *failure)
+{
+    struct worker_connection *connection =
+        map_get(&worker->connections, order->name_buffer->connection);
+    if (connection && buffers_name(connection, order->name_buffer->buffer, failure))
+        return failure->status;
+    report_done(worker, order->serial);
+    return STATUS_OK;
+}
+
 static enum status obey(struct worker *worker, const Wire__Order *order, struct frame *frame,
                         struct failure *failure)
 {
@@ -144,6 +155,8 @@ static enum status obey(struct worker *worker, const Wire__Order *order, struct 
         return grant(worker, order, frame, failure);
     case WIRE__ORDER__KIND_ADD_STREAM:
         return add_stream(worker, order, frame, failure);
+    case WIRE__ORDER__KIND_NAME_BUFFER:
+        return name_buffer(worker, order, failure);
     case WIRE__ORDER__KIND_DRAIN:
         return worker_drain(worker, order->serial, failure);
     case WIRE__ORDER__KIND_REVOKE:

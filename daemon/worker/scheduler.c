@@ -197,11 +197,23 @@ static void issue_call(struct call *call)
     call->state = CALL_ISSUED;
 }
 
+static void finish_call(struct scheduler *scheduler, struct call *call)
+{
+    call->state = CALL_FINISHED;
+    if (!call->claims.owner)
+        return;
+    struct list cleared;
+    list_init(&cleared);
+    claims_withdraw(&call->claims, &cleared);
+    for (struct list *link; (link = list_pop(&cleared));)
+        queue_update(scheduler, container_of(link, struct call, claims.cleared_link)->queue);
+}
+
 void call_settle(struct scheduler *scheduler, struct call *call)
 {
     if (call->state != CALL_ISSUED || call->parts_in_flight)
         return;
-    call->state = CALL_FINISHED;
+    finish_call(scheduler, call);
     if (!call->series)
         workspace_give_back(scheduler->table, scheduler->backend, call->queue->tenant,
                             call->job.executable, call->job.workspace, !call->failure.status);
@@ -214,7 +226,7 @@ void call_fail(struct scheduler *scheduler, struct call *call, const struct fail
     if (call->series)
         call->series->broken = true;
     if (call->state == CALL_HELD || call->state == CALL_READY)
-        call->state = CALL_FINISHED;
+        finish_call(scheduler, call);
     else if (call->state == CALL_RESERVED)
         issue_call(call);
     call_settle(scheduler, call);
@@ -227,13 +239,22 @@ static bool has_more_to_launch(const struct call *call)
     return call->state != CALL_ISSUED && call->state != CALL_FINISHED;
 }
 
+/* Only the next call of a queue does so. A call that has locks thus never waits for one without. */
+static void queue_for_locks(struct call *call)
+{
+    if (call->claims.count && !call->claims.owner && call->state == CALL_READY)
+        claims_queue(&call->claims, call->queue);
+}
+
 static void skip_issued_calls(struct scheduler *scheduler, struct queue *queue)
 {
     static const struct failure broken = {STATUS_CANCELLED, "an earlier piece of the call failed"};
     for (struct call *call; (call = queue->next);) {
         if (has_more_to_launch(call)) {
-            if (!call->series || !call->series->broken)
+            if (!call->series || !call->series->broken) {
+                queue_for_locks(call);
                 return;
+            }
             call_fail(scheduler, call, &broken);
         }
         queue->next = call->link.next == &queue->calls
@@ -264,7 +285,7 @@ void call_advance(struct scheduler *scheduler, struct call *call, uint64_t tile_
 static struct lane_pool *pool_for_next(const struct scheduler *scheduler, const struct queue *queue)
 {
     const struct call *call = queue->next;
-    if (!call || call->state == CALL_HELD || call == scheduler->measurement)
+    if (!call || call_is_blocked(call) || call == scheduler->measurement)
         return NULL;
     struct lane_pool *home = home_pool(scheduler, call);
     if (!queue->parts_in_flight)
@@ -350,6 +371,37 @@ void scheduler_release(struct scheduler *scheduler, struct call *call)
 {
     start_call(scheduler, call);
     queue_update(scheduler, call->queue);
+}
+
+void call_claim(struct call *call, struct memory_lock *lock)
+{
+    bool touches = false, writes = false;
+    for (uint32_t i = 0; i < call->claims.count; i++) {
+        if (call->claims.each[i].lock == lock)
+            return;
+    }
+    for (uint32_t i = 0; i < call->extent_count; i++) {
+        if (call->extents[i].memory == lock->memory) {
+            touches = true;
+            writes |= call->extents[i].written;
+        }
+    }
+    if (touches)
+        claims_add(&call->claims, lock, writes);
+}
+
+void scheduler_claim_late(struct queue *queue, struct memory_lock *lock)
+{
+    list_for_each (link, &queue->calls) {
+        struct call *call = container_of(link, struct call, link);
+        if (call->state == CALL_FINISHED)
+            continue;
+        bool has_turn =
+            call->state != CALL_HELD && (call->state != CALL_READY || call == queue->next);
+        if (has_turn && !call->claims.owner)
+            claims_queue(&call->claims, queue);
+        call_claim(call, lock);
+    }
 }
 
 static void stop_call(struct scheduler *scheduler, struct call *call, enum status status,

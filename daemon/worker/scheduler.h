@@ -8,6 +8,7 @@
 #include "daemon/common/list.h"
 #include "daemon/common/tally.h"
 #include "daemon/worker/backend.h"
+#include "daemon/worker/locks.h"
 #include "daemon/worker/tenant.h"
 
 /* Bytes that a call may touch. */
@@ -33,10 +34,10 @@ struct series {
 /* A call only moves down this list, and may skip steps. scheduler.c makes every move. */
 enum call_state {
     CALL_HELD,     /* it keeps its place in line, but its job is not filled in yet */
-    CALL_READY,    /* it waits for its first turn */
+    CALL_READY,    /* it waits for its locks, and then for its first turn */
     CALL_RESERVED, /* it has its workspace, and tiles left to launch */
     CALL_ISSUED,   /* nothing more of it will be launched, but some launches are in flight */
-    CALL_FINISHED, /* it has given its workspace back, and waits to be taken */
+    CALL_FINISHED, /* it has given back its workspace and locks, and waits to be taken */
 };
 
 /* The reasons for which a call may need the device to itself, as bits. */
@@ -65,6 +66,7 @@ struct call {
     uint32_t phase;
     uint64_t next_tile;
     uint64_t end_tile;
+    struct claims claims; /* empty at first; see call_claim() */
 
     /* The scheduler's own. */
     struct list link;
@@ -132,6 +134,14 @@ void scheduler_submit(struct scheduler *scheduler, struct queue *queue, struct c
 void scheduler_submit_held(struct scheduler *scheduler, struct queue *queue, struct call *call);
 /* A held call now has its job, or a failure. */
 void scheduler_release(struct scheduler *scheduler, struct call *call);
+
+/*
+ * Before the call is submitted: it will run only while it has the lock, to read or to write as its
+ * extents in that memory say. It queues for its locks once its stream's earlier calls are issued.
+ */
+void call_claim(struct call *call, struct memory_lock *lock);
+/* The same for the calls in a queue, on a new lock. Those whose turn has come get it outright. */
+void scheduler_claim_late(struct queue *queue, struct memory_lock *lock);
 
 /* These fail a call, unless it is wholly launched. It still comes back in its turn. */
 void scheduler_cancel_call(struct scheduler *scheduler, struct call *call);

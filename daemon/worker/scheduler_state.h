@@ -92,6 +92,12 @@ static inline const struct kernel_traits *kernel_of(const struct call *call)
     return &call->job.executable->kernels[call->phase];
 }
 
+/* For the next call of a queue: it waits for its plan, or for a lock. */
+static inline bool call_is_blocked(const struct call *call)
+{
+    return call->state == CALL_HELD || call->claims.waiting_count;
+}
+
 /* Where the call's present phase belongs. */
 static inline struct lane_pool *home_pool(const struct scheduler *scheduler,
                                           const struct call *call)

@@ -33,6 +33,7 @@ struct worker {
     struct call_pool call_pool;
     struct map connections;  /* by id */
     struct map mappings;     /* by memory id */
+    struct map locks;        /* of named memory, by its id */
     size_t connection_count; /* with those that are dropped but still hold something */
     struct list polled;      /* streams whose rings are watched without a doorbell */
     struct list timed;       /* streams that may have a call with a deadline */

@@ -84,7 +84,7 @@ static void await_reports(struct fuzz_session *session, uint64_t count)
     }
 }
 
-/* Buffers 1 and 2 are plain, 3 is read-only, 4 is the memory of 1 again, and 5 is empty. */
+/* Buffer 1 is plain, 2 is named, 3 is read-only, 4 is the memory of 1 again, and 5 is empty. */
 static void grant_buffers(struct fuzz_session *session)
 {
     int fd = memfd_create("buffer", 0);
@@ -97,6 +97,7 @@ static void grant_buffers(struct fuzz_session *session)
         grant.size = id == 5 ? 0 : 16384;
         grant.host = id != 2;
         grant.read_only = id == 3;
+        grant.named = id == 2;
         order.kind_case = WIRE__ORDER__KIND_GRANT;
         order.grant = &grant;
         send_order(session, &order, &fd, 1);

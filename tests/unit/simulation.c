@@ -91,6 +91,37 @@ static void check_order(const struct simulation *sim, const struct launch *launc
     }
 }
 
+static bool is_under_way(const struct sim_call *call)
+{
+    uint32_t last = call->plan.phase_count - 1;
+    if (call->parts_running)
+        return true;
+    return call->last_launch && !call->call.failure.status &&
+           call->tiles_launched[last] < tiling_count(&call->tilings[last]);
+}
+
+static bool must_exclude(const struct sim_call *one, const struct sim_call *other)
+{
+    bool excludes = false;
+    for (int i = 0; i < 4; i++) {
+        const struct extent *a = &one->extents[i / 2], *b = &other->extents[i % 2];
+        excludes |= a->memory == b->memory && (one->named | other->named) >> a->memory & 1 &&
+                    (a->written || b->written);
+    }
+    return excludes;
+}
+
+static void check_atomicity(struct simulation *sim, const struct sim_call *call)
+{
+    for (uint32_t i = 0; sim->locks.count && i < sim->stream_count; i++) {
+        list_for_each (link, &sim->streams[i].calls) {
+            const struct sim_call *other = container_of(link, struct sim_call, link);
+            assert_false(other->stream != call->stream && is_under_way(other) &&
+                         must_exclude(call, other));
+        }
+    }
+}
+
 /* Only other slices of the same phase may be running for a part that need not wait. */
 static void check_overtaking(const struct part *part)
 {
@@ -121,6 +152,7 @@ static enum status launch(struct backend *backend, struct launch *launch, struct
         assert_non_null(part->job->workspace);
         assert_false(call->call.state == CALL_HELD);
         check_order(sim, launch, part);
+        check_atomicity(sim, call);
         if (launch->may_overtake)
             check_overtaking(part);
         call->running_of[part->phase]++;
@@ -193,6 +225,20 @@ void sim_end(struct simulation *sim)
     for (uint32_t i = 0; i < sim->stream_count; i++)
         scheduler_close_queue(&sim->streams[i].queue);
     scheduler_destroy(sim->scheduler);
+    for (uint64_t memory = 1; memory <= SIM_MEMORIES; memory++) {
+        struct memory_lock *lock = map_get(&sim->locks, memory);
+        assert_true(!lock || (list_is_empty(&lock->granted) && list_is_empty(&lock->waiting) &&
+                              !lock->writer_count));
+        memory_lock_release(&sim->locks, lock);
+    }
+    map_free(&sim->locks);
+}
+
+void sim_name(struct simulation *sim, uint64_t memory)
+{
+    struct memory_lock *lock = memory_lock_get(&sim->locks, memory);
+    for (uint32_t i = 0; i < sim->stream_count; i++)
+        scheduler_claim_late(&sim->streams[i].queue, lock);
 }
 
 struct sim_stream *sim_open(struct simulation *sim, uint32_t uid)
@@ -222,6 +268,7 @@ struct sim_call *sim_call(uint32_t code, uint64_t tiles, uint64_t offset)
     call->call.job.executable = &call->executable;
     call->call.extents = call->extents;
     call->call.extent_count = 2;
+    call->call.claims.each = call->claims;
     sim_add_phase(call, code, tiles);
     return call;
 }
@@ -231,6 +278,13 @@ void sim_submit(struct simulation *sim, struct sim_stream *stream, struct sim_ca
     call->stream = stream;
     call->submitted_ns = sim->now_ns;
     stream->submitted++;
+    for (uint64_t memory = 1; memory <= SIM_MEMORIES; memory++) {
+        struct memory_lock *lock = map_get(&sim->locks, memory);
+        if (lock) {
+            call->named |= 1U << memory;
+            call_claim(&call->call, lock);
+        }
+    }
     list_append(&stream->calls, &call->link);
     (call->held ? scheduler_submit_held : scheduler_submit)(sim->scheduler, &stream->queue,
                                                             &call->call);

@@ -11,6 +11,7 @@ enum {
     SIM_MAX_PHASES = 3,
     SIM_MAX_STREAMS = 16,
     SIM_CODES = 3,
+    SIM_MEMORIES = 3, /* numbered from 1 */
 };
 
 struct sim_call {
@@ -22,9 +23,11 @@ struct sim_call {
     struct tiling tilings[SIM_MAX_PHASES];
     struct kernel_traits kernels[SIM_MAX_PHASES];
     struct extent extents[2];
+    struct claim claims[2];
     bool held; /* submit it so */
 
     uint64_t submitted_ns;
+    uint32_t named; /* a bit for each memory that had a name by then */
     uint64_t tiles_launched[SIM_MAX_PHASES];
     uint64_t last_launch; /* its number, from 1 */
     uint32_t last_lane;
@@ -51,6 +54,7 @@ struct simulation {
     uint64_t seed;
     struct sim_stream streams[SIM_MAX_STREAMS];
     uint32_t stream_count;
+    struct map locks;
 
     /* What the device does next. */
     enum status launch_status;
@@ -73,6 +77,8 @@ void sim_end(struct simulation *sim);
 uint64_t sim_random(struct simulation *sim, uint64_t bound);
 
 struct sim_stream *sim_open(struct simulation *sim, uint32_t uid);
+/* From now on, every launch is checked to leave calls atomic on that memory. */
+void sim_name(struct simulation *sim, uint64_t memory);
 /* A call of one phase that works in place on [offset, offset + 1) of one memory. */
 struct sim_call *sim_call(uint32_t code, uint64_t tiles, uint64_t offset);
 void sim_add_phase(struct sim_call *call, uint32_t code, uint64_t tiles);

@@ -250,6 +250,120 @@ static void an_absent_user_saves_up_little(void **state)
     sim_end(&sim);
 }
 
+/* A deadlock would leave sim_end() with calls that never finish. */
+static void random_calls_are_atomic_on_named_memory(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 60; seed++) {
+        struct simulation sim;
+        struct sim_call *held = NULL;
+        bool is_rough = seed % 2;
+        sim_start(&sim, 1 + (uint32_t)(seed / 2 % 4), seed);
+        sim.max_workspaces = is_rough ? 2 + (uint32_t)sim_random(&sim, 6) : UINT32_MAX;
+        for (uint32_t i = 0; i < 6; i++)
+            sim_open(&sim, i / 2);
+        for (uint64_t i = 0; i < 200; i++) {
+            if (i % 40 == 10 && i / 40 < SIM_MEMORIES)
+                sim_name(&sim, 1 + i / 40);
+            struct sim_stream *stream = &sim.streams[sim_random(&sim, 6)];
+            struct sim_call *call = random_call(&sim);
+            call->extents[0].memory = 1 + sim_random(&sim, SIM_MEMORIES);
+            call->extents[1].memory = 1 + sim_random(&sim, SIM_MEMORIES + 3);
+            call->held = !is_rough && i % 20 == 5;
+            held = call->held ? call : held;
+            sim_submit(&sim, stream, call);
+            if (held && i % 20 == 15)
+                scheduler_release(sim.scheduler, &held->call);
+            if (is_rough && !sim_random(&sim, 10))
+                scheduler_cancel_call(sim.scheduler, &call->call);
+            if (is_rough && !sim_random(&sim, 25))
+                scheduler_cancel_queue(sim.scheduler, &stream->queue);
+            sim.launch_status = !is_rough || sim_random(&sim, 20) ? STATUS_OK : STATUS_SYSTEM;
+            sim.poll_status = !is_rough || sim_random(&sim, 20) ? STATUS_OK : STATUS_SYSTEM;
+            for (uint64_t steps = sim_random(&sim, 60); steps; steps--)
+                sim_step(&sim);
+        }
+        sim_end(&sim);
+        for (uint32_t i = 0; !is_rough && i < sim.stream_count; i++)
+            assert_int_equal(sim.streams[i].failed, 0);
+    }
+}
+
+/* Of memory 1. A reader's result goes to memory that has no name. */
+static struct sim_call *reader_or_writer(bool writes, uint64_t tiles, uint64_t offset)
+{
+    struct sim_call *call = sim_call(0, tiles, offset);
+    call->extents[1].memory = writes ? 1 : 2;
+    return call;
+}
+
+static uint64_t launches_on_named_memory(uint32_t streams, uint32_t calls, bool writes)
+{
+    struct simulation sim;
+    sim_start(&sim, 4, 0);
+    sim_name(&sim, 1);
+    for (uint32_t i = 0; i < streams; i++) {
+        struct sim_stream *stream = sim_open(&sim, 0);
+        for (uint32_t j = 0; j < calls; j++)
+            sim_submit(&sim, stream, reader_or_writer(writes, 1, j));
+    }
+    sim_end(&sim);
+    return sim.launch_count;
+}
+
+static void readers_share_launches_and_so_do_one_streams_writers(void **state)
+{
+    (void)state;
+    assert_int_equal(launches_on_named_memory(4, 4, false), 1);
+    assert_int_equal(launches_on_named_memory(1, 16, true), 1);
+    assert_int_equal(launches_on_named_memory(4, 1, true), 4);
+}
+
+static void neither_readers_nor_writers_starve(void **state)
+{
+    (void)state;
+    for (int crowd_writes = 0; crowd_writes < 2; crowd_writes++) {
+        struct simulation sim;
+        sim_start(&sim, 4, 0);
+        sim_name(&sim, 1);
+        for (int i = 0; i < 5; i++)
+            sim_open(&sim, 0);
+        struct sim_stream *lone = &sim.streams[0];
+        for (int step = 0; step < 20000; step++) {
+            for (struct sim_stream *busy = lone + 1; busy < lone + 5; busy++) {
+                while (in_flight(busy) < 8)
+                    sim_submit(&sim, busy, reader_or_writer(crowd_writes, 10, busy->submitted));
+            }
+            if (!in_flight(lone))
+                sim_submit(&sim, lone, reader_or_writer(!crowd_writes, 1, 0));
+            sim_step(&sim);
+        }
+        for (int i = 0; i < 5; i++)
+            assert_true(sim.streams[i].finished > 100);
+        sim_end(&sim);
+    }
+}
+
+static void a_held_call_has_no_lock(void **state)
+{
+    (void)state;
+    struct simulation sim;
+    sim_start(&sim, 4, 0);
+    sim_name(&sim, 1);
+    struct sim_stream *stream = sim_open(&sim, 0);
+    struct sim_stream *other = sim_open(&sim, 0);
+    struct sim_call *held = sim_call(0, 1, 0);
+    held->held = true;
+    sim_submit(&sim, stream, held);
+    sim_submit(&sim, stream, sim_call(0, 1, 0));
+    sim_submit(&sim, other, sim_call(0, 1, 0));
+    for (int i = 0; i < 100; i++)
+        sim_step(&sim);
+    assert_int_equal(other->finished, 1);
+    scheduler_release(sim.scheduler, &held->call);
+    sim_end(&sim);
+}
+
 static void a_held_call_stops_only_its_stream(void **state)
 {
     (void)state;
@@ -444,6 +558,10 @@ int main(void)
         cmocka_unit_test(small_calls_pass_long_ones),
         cmocka_unit_test(users_get_equal_time),
         cmocka_unit_test(an_absent_user_saves_up_little),
+        cmocka_unit_test(random_calls_are_atomic_on_named_memory),
+        cmocka_unit_test(readers_share_launches_and_so_do_one_streams_writers),
+        cmocka_unit_test(neither_readers_nor_writers_starve),
+        cmocka_unit_test(a_held_call_has_no_lock),
         cmocka_unit_test(a_held_call_stops_only_its_stream),
         cmocka_unit_test(cancelling_stops_at_the_next_slice),
         cmocka_unit_test(a_call_waits_for_the_workspace_of_the_one_before),

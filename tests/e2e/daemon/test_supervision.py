@@ -21,6 +21,7 @@ from support.wire import (
     WORKER_LOST,
     Client,
     memfd,
+    vector,
 )
 
 LOADER_COMPLAINT = "error while loading shared libraries: libcuda.so.1\n"
@@ -66,8 +67,32 @@ def create(client, worker, file):
     return buffer
 
 
+def publish(client, worker, name):
+    with memfd(64) as file:
+        buffer = create(client, worker, file)
+    client.send("publish", name=name, buffer=buffer, layout=vector(1))
+    order = worker.receive()
+    assert order.name_buffer.buffer == buffer
+    worker.report(serial=order.serial, done={})
+    client.success()
+
+
 def host_bytes(watcher):
     return watcher.devices()["cpu"].host_bytes
+
+
+def test_a_name_waits_for_the_worker_or_its_end(theatre, scene):
+    worker, client, watcher = scene
+    with memfd(64) as file:
+        buffer = create(client, worker, file)
+    client.send("publish", name="x", buffer=buffer, layout=vector(1))
+    assert worker.receive().name_buffer
+    assert watcher.names() == []
+    worker.exit(1)
+    client.success()
+    worker = theatre.next_worker("cpu").become_ready()
+    client.send("restore_buffer", id=buffer)
+    assert worker.receive().grant.named
 
 
 def test_hello_waits_for_the_worker(theatre, start_daemon, connect):
@@ -333,8 +358,7 @@ def test_auto_passes_over_a_reserved_gpu(theatre, start_daemon):
 def test_a_named_array_leads_to_its_device(two_gpus, connect):
     daemon, workers = two_gpus
     maker = connect(daemon, "cuda:1")
-    with memfd(64) as file:
-        maker.publish("x", create(maker, workers[1], file))
+    publish(maker, workers[1], "x")
     assert connect(daemon, "@x").device == "cuda:1"
     connect(daemon, "cuda:0").refused(
         INVALID, "'x' is on cuda:1, but this connection uses cuda:0", "open_named", id=1, name="x"
@@ -357,8 +381,7 @@ def await_status_line(service, line):
 
 def publish_and_crash(service, client, worker, *names):
     for name in names:
-        with memfd(64) as file:
-            client.publish(name, create(client, worker, file))
+        publish(client, worker, name)
     os.kill(service.pid, signal.SIGKILL)
     service.reap()
     worker.exit(0)
@@ -386,7 +409,9 @@ def test_arrays_wait_for_a_gpu_that_cannot_be_listed(theatre, service, connect):
     worker = theatre.next_worker("cuda").become_ready()
     assert client.success().welcome.device.name == "cuda:0"
     client.send("open_named", id=client.new_id(), name="kept")
-    worker.report(serial=worker.receive().serial, granted={})
+    order = worker.receive()
+    assert order.grant.named
+    worker.report(serial=order.serial, granted={})
     assert client.success().buffer.size == watcher.devices()["cuda:0"].device_bytes == 64
     await_status_line(service, "cuda:0 ready")
 

@@ -45,8 +45,8 @@ SCHEMA = {
         device_bytes host_bytes failed_calls device_ns queue_ns calls:str""",
     "Usages": "rows:*Usage next",
     "Order": """serial grant:Grant revoke:Revoke add_stream:AddStream drop_connection:Revoke
-        drain:Empty""",
-    "Grant": "connection buffer memory size host read_only allocate",
+        drain:Empty name_buffer:Revoke""",
+    "Grant": "connection buffer memory size host read_only allocate named",
     "Revoke": "connection buffer",
     "AddStream": "connection uid pid tally account",
     "Report": "serial failure:Failure done:Empty granted:Empty ready:Device devices:Devices",
