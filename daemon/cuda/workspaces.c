@@ -212,8 +212,10 @@ enum status workspace_reserve(struct backend *backend, const struct executable *
         return fail_no_memory(failure);
     *made = wanted;
     CUresult result = allocate(backend, made);
-    if (result == CUDA_ERROR_OUT_OF_MEMORY && backend->workspaces->large) {
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+        /* The call fails otherwise, so here the loop does wait for freed memory to return. */
         release_list(backend, &backend->workspaces->large);
+        cuStreamSynchronize(backend->workspace_stream);
         result = allocate(backend, made);
     }
     if (result)

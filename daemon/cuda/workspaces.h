@@ -1,6 +1,6 @@
 /*
- * Each call's temporaries and zeroed scratch, from pools. On the loop's thread, which never waits
- * for the device here. See backend.h.
+ * Each call's temporaries and zeroed scratch, from pools. On the loop's thread, which waits for
+ * the device only when that is out of memory. See backend.h.
  */
 #ifndef KILN_CUDA_WORKSPACES_H
 #define KILN_CUDA_WORKSPACES_H
