@@ -46,6 +46,39 @@ static unsigned compile(const char *program, enum dtype dtype, uint32_t architec
     return skeletons;
 }
 
+static void check_twins(const struct phase *recomputing, const struct phase *storing)
+{
+    const struct phase *phases[] = {recomputing, storing};
+    struct geometry fits[2];
+    for (int i = 0; i < 2; i++) {
+        fits[i] = rig_geometry(phases[i], 90, NULL);
+        char *source = source_generate(phases[i], &fits[i]);
+        assert_non_null(source);
+        compile_source(source, 90);
+        free(source);
+        assert_int_equal(fits[i].vector, 1);
+    }
+    assert_int_equal(fits[0].variant.threads, fits[1].variant.threads);
+    assert_int_equal(fits[0].unroll, fits[1].unroll);
+    assert_int_equal(fits[0].rows.lanes, fits[1].rows.lanes);
+    assert_int_equal(fits[0].runs.tile_runs, fits[1].runs.tile_runs);
+    assert_int_equal(fits[0].tiling.tile_width, fits[1].tiling.tile_width);
+}
+
+static void fixed_orders_compile_and_are_cut_alike(void **state)
+{
+    (void)state;
+    struct plan *plan = rig_plan("y = sin(cos(tanh(sin(cos(exp(sin(cos(a + b))))))))\n"
+                                 "out = y / sum(y) + sum(y, axis=0)",
+                                 DTYPE_FLOAT16, 3000, 5000);
+    assert_non_null(plan->storing);
+    assert_int_equal(plan->phases[0].skeleton, SKELETON_ROWS);
+    assert_int_equal(plan->phases[1].skeleton, SKELETON_COLUMNS);
+    check_twins(&plan->phases[0], &plan->storing->phases[1]);
+    check_twins(&plan->phases[1], &plan->storing->phases[2]);
+    plan_destroy(plan);
+}
+
 static void every_skeleton_compiles(void **state)
 {
     uint32_t architecture = *(const uint32_t *)*state;
@@ -131,6 +164,7 @@ int main(void)
          &architectures[4]},
         {"every_skeleton_compiles_for_sm_120", every_skeleton_compiles, NULL, NULL,
          &architectures[5]},
+        cmocka_unit_test(fixed_orders_compile_and_are_cut_alike),
         cmocka_unit_test(every_primitive_compiles),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
