@@ -101,7 +101,7 @@ struct job {
        were part of the whole array, which may wrap around. */
     uint64_t addresses[LIMIT_ARGUMENTS];
     bool touches_host;
-    bool fed; /* some argument is, so each tile must touch exactly its own positions */
+    bool fed; /* an argument is in a window, which holds only what the launched tiles cover */
     uint64_t whole_on_host; /* a bit for each argument that lies in host memory and is not fed */
 };
 
