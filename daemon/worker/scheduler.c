@@ -239,7 +239,7 @@ static bool has_more_to_launch(const struct call *call)
     return call->state != CALL_ISSUED && call->state != CALL_FINISHED;
 }
 
-/* Only the next call of a queue does so. A call that has locks thus never waits for one without. */
+/* Only for a queue's next call: a later one would keep its locks while those before it wait. */
 static void queue_for_locks(struct call *call)
 {
     if (call->claims.count && !call->claims.owner && call->state == CALL_READY)
