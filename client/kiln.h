@@ -120,7 +120,7 @@ void kiln_close(kiln_connection *connection);
 const char *kiln_error(kiln_connection *connection);
 /*
  * Gives back the shared memory and the plans that streams keep for later calls: all but a little
- * of each stream that has been idle for `idle_us`, or with 0 all of each that no thread is in.
+ * of what those idle for `idle_us` keep, or with 0 all that those keep that no thread is in.
  * Any thread may call it at any time.
  */
 kiln_status kiln_trim(kiln_connection *connection, int64_t idle_us);

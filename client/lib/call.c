@@ -31,7 +31,7 @@ const kiln_arg *args_get(const kiln_arg *args, size_t index, kiln_arg *spare)
 {
     size_t size = sized_length(args);
     const void *theirs = (const char *)args + index * size;
-    if (size >= sizeof *spare)
+    if (size >= offsetof(kiln_arg, flags))
         return theirs;
     *spare = (kiln_arg){.size = sizeof *spare};
     sized_copy(spare, theirs);
@@ -132,12 +132,13 @@ static enum status parse_storage(struct call_argument *operand, const kiln_conne
                                  const kiln_arg *arg, struct failure *failure)
 {
     const char *name = operand->name;
+    uint64_t flags = arg->size >= sizeof *arg ? arg->flags : 0;
     uint64_t allowed = (arg->kind == KILN_ARG_MEMORY ? KILN_STRIDED : 0) |
                        (arg->kind == KILN_ARG_VIEW ? 0 : KILN_BYTE_SWAPPED);
-    if (arg->flags & ~allowed)
+    if (flags & ~allowed)
         return fail(failure, STATUS_INVALID,
                     "'%s' has the flags %#" PRIx64 ", which its kind does not take", name,
-                    arg->flags & ~allowed);
+                    flags & ~allowed);
     if (arg->kind == KILN_ARG_VIEW) {
         if (!arg->buffer)
             return fail(failure, STATUS_INVALID, "'%s' has no buffer", name);
@@ -152,8 +153,8 @@ static enum status parse_storage(struct call_argument *operand, const kiln_conne
         return fail(failure, STATUS_INVALID, "'%s' has no transfer function", name);
     if (arg->kind == KILN_ARG_MEMORY && !arg->data && operand->bytes)
         return fail(failure, STATUS_INVALID, "the memory of '%s' is NULL", name);
-    operand->flags = arg->flags;
-    host_array_init(&operand->host, arg, name, operand->bytes / dtype_size(operand->layout.dtype));
+    operand->flags = flags;
+    host_array_init(&operand->host, arg, name, flags, operand->bytes);
     return STATUS_OK;
 }
 

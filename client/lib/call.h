@@ -89,11 +89,14 @@ enum status name_check(const char *name, size_t *length, struct failure *failure
 
 /* Checks the caller's array of kiln_arg. Its stride is the `size` field, not our sizeof. */
 enum status args_check(const kiln_arg *args, size_t count, struct failure *failure);
-/* Returns an element of a checked array, copied to `spare` if the caller's struct is older. */
+/*
+ * Returns an element of a checked array, copied to `spare` if the caller's struct is too short.
+ * It may still end before `flags`, so that programs built without that field pay for no copy.
+ */
 const kiln_arg *args_get(const kiln_arg *args, size_t index, kiln_arg *spare);
 void args_put(kiln_arg *args, size_t index, const kiln_arg *value);
 
-/* `arg` must be a full-size struct. `name` is used if it has none, and may be NULL. */
+/* `arg` comes from args_get(). `name` is used if it has none, and may be NULL. */
 enum status operand_parse(struct call_argument *operand, const kiln_connection *connection,
                           const kiln_arg *arg, const char *name, bool layout_only,
                           struct failure *failure);

@@ -1,11 +1,11 @@
 /* Requests to kilnd, one at a time. */
 #include "client/lib/buffer.h"
-#include "proto/clock.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <time.h>
 
 enum {
     /* A request that a dying worker or daemon did not answer had no effect, so it is repeated. */
@@ -36,6 +36,7 @@ enum status fail_transport(struct failure *failure, int error)
 static enum status exchange(struct patience *patience, int socket, const struct control_call *call,
                             struct frame *reply, struct failure *failure)
 {
+    *reply = (struct frame){0};
     int error = frame_send(socket, &call->request.base, call->fd, call->fd ? 1 : 0);
     /* Read even after a hang-up, since the daemon may have sent its reason first. */
     if (error && error != -EPIPE && error != -ECONNRESET)
@@ -188,10 +189,13 @@ void control_send_releases(kiln_connection *connection)
 enum status control_lock(struct patience *patience, struct failure *failure)
 {
     for (;;) {
-        uint64_t end = clock_ns() + ASKING_PERIOD_NS;
-        struct timespec until = {(time_t)(end / 1000000000), (long)(end % 1000000000)};
-        int error =
-            pthread_mutex_clocklock(&patience->connection->control_lock, CLOCK_MONOTONIC, &until);
+        /* Not pthread_mutex_clocklock(), which a caller's ThreadSanitizer would not see. */
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_nsec += ASKING_PERIOD_NS;
+        until.tv_sec += until.tv_nsec / 1000000000;
+        until.tv_nsec %= 1000000000;
+        int error = pthread_mutex_timedlock(&patience->connection->control_lock, &until);
         if (!error)
             return STATUS_OK;
         if (error == EDEADLK)

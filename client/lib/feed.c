@@ -207,17 +207,18 @@ static enum status find_hazard(struct feeder *feeder, uint32_t output, uint64_t 
 static enum status give_spare(struct feeder *feeder, uint32_t index, struct failure *failure)
 {
     const struct call_argument *operand = &feeder->call->operands[index];
-    if (feeder->spare[index])
+    unsigned char **spare = &feeder->spare[index];
+    if (*spare)
         return STATUS_OK;
-    feeder->spare[index] = malloc(operand->bytes);
-    if (!feeder->spare[index])
+    *spare = malloc(operand->bytes);
+    if (!*spare)
         return fail(failure, STATUS_NO_MEMORY,
                     "no memory for a copy of '%s', which shares memory with another array",
                     operand->name);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): feed_run() frees every spare */
     if (index >= feeder->call->input_count)
         return STATUS_OK;
-    return host_array_copy(&operand->host, COPY_IN, 0, operand->host.count, feeder->spare[index],
-                           failure);
+    return host_array_copy(&operand->host, COPY_IN, 0, operand->host.count, *spare, failure);
 }
 
 /* Sees to it that no piece reads what this output has had written to it. */

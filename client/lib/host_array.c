@@ -2,6 +2,10 @@
 
 #include <sys/param.h>
 
+enum {
+    CACHED_BYTES = 16 << 10 /* this much is still in the cache when it is read again */
+};
+
 static void merge_dimensions(struct host_array *array, const kiln_arg *arg)
 {
     uint32_t rank = 0;
@@ -22,17 +26,17 @@ static void merge_dimensions(struct host_array *array, const kiln_arg *arg)
 }
 
 void host_array_init(struct host_array *array, const kiln_arg *arg, const char *name,
-                     uint64_t count)
+                     uint64_t flags, uint64_t bytes)
 {
     bool is_complex = arg->dtype == KILN_COMPLEX64 || arg->dtype == KILN_COMPLEX128;
     array->data = arg->data;
     array->transfer = arg->kind == KILN_ARG_STREAMED ? arg->transfer : NULL;
     array->name = name;
-    array->count = count;
     array->element_bytes = (uint32_t)dtype_size((enum dtype)arg->dtype);
-    array->swapped_bytes = arg->flags & KILN_BYTE_SWAPPED ? array->element_bytes >> is_complex : 0;
+    array->count = bytes >> __builtin_ctz(array->element_bytes);
+    array->swapped_bytes = flags & KILN_BYTE_SWAPPED ? array->element_bytes >> is_complex : 0;
     array->rank = 0;
-    if (arg->flags & KILN_STRIDED && count)
+    if (flags & KILN_STRIDED && bytes)
         merge_dimensions(array, arg);
 }
 
@@ -63,11 +67,22 @@ static inline __attribute__((always_inline)) void move_each(unsigned char *to, i
         memcpy(to + i * to_step, from + i * from_step, size);
 }
 
+static void repeat(unsigned char *to, const unsigned char *element, size_t size, size_t bytes)
+{
+    memcpy(to, element, size);
+    for (size_t done = size, more; done < bytes; done += more) {
+        more = MIN(MIN(done, CACHED_BYTES), bytes - done);
+        memcpy(to + done, to, more);
+    }
+}
+
 static void move_row(unsigned char *to, int64_t to_step, const unsigned char *from,
                      int64_t from_step, int64_t count, uint32_t size)
 {
     if (to_step == from_step)
         memcpy(to, from, (size_t)count * size);
+    else if (!from_step && count > 64)
+        repeat(to, from, size, (size_t)count * size);
     else if (size == 4)
         move_each(to, to_step, from, from_step, count, 4);
     else if (size == 8)
@@ -110,42 +125,36 @@ static void copy_strided(const struct host_array *array, enum copy_direction dir
     }
 }
 
-static inline __attribute__((always_inline)) void swap_each(unsigned char *numbers, uint64_t bytes,
-                                                            size_t size)
+typedef uint16_t lanes16 __attribute__((vector_size(16)));
+typedef uint32_t lanes32 __attribute__((vector_size(16)));
+typedef uint64_t lanes64 __attribute__((vector_size(16)));
+
+/* Exchanges ever wider halves, which needs no instruction that a baseline processor lacks. */
+static inline void swap_vector(unsigned char *numbers, size_t bytes, uint32_t size)
 {
-#pragma GCC unroll 4
-    for (uint64_t at = 0; at < bytes; at += size) {
-        uint128_t number = 0;
-        memcpy(&number, numbers + at, size);
-        number = (uint128_t)__builtin_bswap64((uint64_t)number) << 64 |
-                 __builtin_bswap64((uint64_t)(number >> 64));
-        number >>= 8 * (sizeof number - size);
-        memcpy(numbers + at, &number, size);
-    }
+    lanes16 v = {0};
+    memcpy(&v, numbers, bytes);
+    v = v << 8 | v >> 8;
+    if (size >= 4)
+        v = (lanes16)((lanes32)v << 16 | (lanes32)v >> 16);
+    if (size >= 8)
+        v = (lanes16)((lanes64)v << 32 | (lanes64)v >> 32);
+    if (size == 16)
+        v = (lanes16)(lanes64){((lanes64)v)[1], ((lanes64)v)[0]};
+    memcpy(numbers, &v, bytes);
 }
 
 static void swap_bytes(unsigned char *numbers, uint64_t bytes, uint32_t size)
 {
-    if (size == 2)
-        swap_each(numbers, bytes, 2);
-    else if (size == 4)
-        swap_each(numbers, bytes, 4);
-    else if (size == 8)
-        swap_each(numbers, bytes, 8);
-    else if (size == 16)
-        swap_each(numbers, bytes, 16);
+    for (; bytes >= sizeof(lanes16); bytes -= sizeof(lanes16), numbers += sizeof(lanes16))
+        swap_vector(numbers, sizeof(lanes16), size);
+    swap_vector(numbers, bytes, size);
 }
 
-enum status host_array_copy(const struct host_array *array, enum copy_direction direction,
-                            uint64_t first, uint64_t count, unsigned char *window,
-                            struct failure *failure)
+static enum status move(const struct host_array *array, enum copy_direction direction,
+                        uint64_t first, uint64_t count, unsigned char *window,
+                        struct failure *failure)
 {
-    uint64_t bytes = count * array->element_bytes;
-    if (!count)
-        return STATUS_OK;
-    if (array->swapped_bytes && direction == COPY_OUT)
-        swap_bytes(window, bytes, array->swapped_bytes);
-
     if (array->transfer) {
         if (array->transfer(array->data, first, count, window) != 0)
             return fail(failure, STATUS_CANCELLED, "the transfer function of '%s' failed",
@@ -155,10 +164,35 @@ enum status host_array_copy(const struct host_array *array, enum copy_direction 
     } else {
         unsigned char *memory = (unsigned char *)array->data + first * array->element_bytes;
         memcpy(direction == COPY_IN ? window : memory, direction == COPY_IN ? memory : window,
-               bytes);
+               count * array->element_bytes);
     }
-
-    if (array->swapped_bytes && direction == COPY_IN)
-        swap_bytes(window, bytes, array->swapped_bytes);
     return STATUS_OK;
+}
+
+static enum status move_and_swap(const struct host_array *array, enum copy_direction direction,
+                                 uint64_t first, uint64_t count, unsigned char *window,
+                                 struct failure *failure)
+{
+    uint64_t most = array->transfer ? count : CACHED_BYTES / array->element_bytes;
+    enum status status = STATUS_OK;
+    for (uint64_t done = 0; done < count && !status; done += most) {
+        uint64_t part = MIN(most, count - done);
+        unsigned char *numbers = window + done * array->element_bytes;
+        if (direction == COPY_OUT)
+            swap_bytes(numbers, part * array->element_bytes, array->swapped_bytes);
+        status = move(array, direction, first + done, part, numbers, failure);
+        if (direction == COPY_IN)
+            swap_bytes(numbers, part * array->element_bytes, array->swapped_bytes);
+    }
+    return status;
+}
+
+enum status host_array_copy(const struct host_array *array, enum copy_direction direction,
+                            uint64_t first, uint64_t count, unsigned char *window,
+                            struct failure *failure)
+{
+    if (!count)
+        return STATUS_OK;
+    return array->swapped_bytes > 1 ? move_and_swap(array, direction, first, count, window, failure)
+                                    : move(array, direction, first, count, window, failure);
 }

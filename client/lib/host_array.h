@@ -14,7 +14,7 @@ struct host_array {
     const char *name; /* valid only while there is a `transfer` to call */
     uint64_t count;
     uint32_t element_bytes;
-    uint32_t swapped_bytes; /* of each number whose bytes are reversed; 0 for none */
+    uint32_t swapped_bytes; /* of each number whose bytes are reversed; 0 or 1 for none */
     uint32_t rank;          /* 0 if it is contiguous; the dimensions are merged, innermost first */
     int64_t shape[LIMIT_DIMS];
     int64_t strides[LIMIT_DIMS];
@@ -25,9 +25,9 @@ enum copy_direction {
     COPY_OUT
 };
 
-/* From a full-size argument of `count` elements, whose dtype and shape have been checked. */
+/* From an argument of that many `bytes`, whose dtype and shape have been checked. */
 void host_array_init(struct host_array *array, const kiln_arg *arg, const char *name,
-                     uint64_t count);
+                     uint64_t flags, uint64_t bytes);
 
 /* Of an array in memory that is not empty: the addresses of its first byte, and past its last. */
 void host_array_bounds(const struct host_array *array, uintptr_t *low, uintptr_t *high);

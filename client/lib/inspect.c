@@ -1,4 +1,5 @@
 /* Asking about a call: its results, its source and its speed. */
+#include "client/lib/sized.h"
 #include "client/lib/stream.h"
 
 #include <errno.h>
@@ -33,9 +34,9 @@ static enum status fill_results(const Wire__Prepared *prepared, kiln_arg *result
     for (size_t i = 0; i < prepared->n_outputs; i++) {
         const Wire__Argument *output = prepared->outputs[i];
         kiln_arg spare;
-        kiln_arg result = named ? *args_get(results, i, &spare)
-                                : kiln_array(output->name, NULL, KILN_NO_DTYPE, 0, NULL);
-        result.size = sizeof result;
+        kiln_arg result = kiln_array(output->name, NULL, KILN_NO_DTYPE, 0, NULL);
+        if (named)
+            sized_copy(&result, args_get(results, i, &spare));
         enum status status = arg_set_layout(&result, output->layout, failure);
         if (status)
             return status;

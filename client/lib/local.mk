@@ -31,6 +31,8 @@ client_lib_libclient_la_SOURCES = \
 	client/lib/trim.c client/lib/trim.h \
 	client/lib/usage.c \
 	client/lib/wait.c
+# The version script hides these functions, so a file may inline its own.
+client_lib_libclient_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition
 client_lib_libclient_la_LIBADD = proto/libproto.la
 
 lib_LTLIBRARIES += lib/libkiln.la

@@ -36,6 +36,9 @@ static enum status admit_and_run(kiln_stream *stream, kiln_timings *timings,
     enum status status = stream_admit(stream, failure);
     if (status)
         return status;
+    if (!call->copied)
+        return stream_finish(stream, stream_push(stream, CALL_RUN, 0)->outcome.ticket, timings,
+                             failure);
 
     bool ran = false;
     if (call->copied_bytes <= stream->connection->whole_call_bytes) {

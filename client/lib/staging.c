@@ -74,7 +74,7 @@ static enum status take_room(kiln_stream *stream, uint64_t bytes, uint64_t least
     for (;;) {
         struct pending_call *oldest = oldest_user(stream);
         uint64_t size = staging->buffer ? staging->buffer->size : 0;
-        if (size >= (may_grow ? least_bytes : 1) &&
+        if (staging->buffer && (size >= least_bytes || !may_grow) &&
             (*start = find_room(staging, oldest, bytes)) != NO_ROOM)
             return STATUS_OK;
 

@@ -4,46 +4,43 @@
 #include "client/lib/stream.h"
 #include "proto/clock.h"
 
-/* An idle stream may keep this much, so that a small call now and then is still a warm one. */
-enum {
-    SLIGHT_STAGING_BYTES = 1 << 20,
-    SLIGHT_KEY_BYTES = 4096 /* of all its plans; their size in the worker grows with their keys' */
+/* How much the streams of one connection may keep between them. */
+struct allowance {
+    uint64_t staging_bytes;
+    uint64_t key_bytes; /* of their plans, whose size in the worker grows with their keys' */
 };
 
-/* Returns whether it gave anything back. */
-typedef bool stream_trimmer(kiln_stream *stream);
+/* Enough that a small call now and then is still a warm one. */
+static const struct allowance WHEN_IDLE = {.staging_bytes = 1 << 20, .key_bytes = 4096};
 
-static bool drop_staging(kiln_stream *stream)
+static bool deduct(uint64_t *allowed, uint64_t bytes)
 {
-    bool had_any = stream->staging.buffer;
-    staging_drop(&stream->staging);
-    return had_any;
+    if (bytes > *allowed)
+        return false;
+    *allowed -= bytes;
+    return true;
 }
 
 /* The worker frees a ring's plans with it. The stream's next call opens another. */
 static bool drop_plans(kiln_stream *stream)
 {
-    if (!stream->plans.count || stream->ledger.unfinished != stream->ledger.next)
+    if (stream->ledger.unfinished != stream->ledger.next)
         return false;
     stream_close_ring(stream);
     return true;
 }
 
-static bool drop_all(kiln_stream *stream)
+/* Returns whether it gave anything back. */
+static bool trim_stream(kiln_stream *stream, struct allowance *left)
 {
-    bool had_staging = drop_staging(stream);
-    return drop_plans(stream) || had_staging;
+    bool drops_staging = !deduct(&left->staging_bytes, kiln_buffer_size(stream->staging.buffer));
+    if (drops_staging)
+        staging_drop(&stream->staging);
+    return (!deduct(&left->key_bytes, plans_key_bytes(&stream->plans)) && drop_plans(stream)) ||
+           drops_staging;
 }
 
-static bool drop_bulk(kiln_stream *stream)
-{
-    bool had_staging =
-        kiln_buffer_size(stream->staging.buffer) > SLIGHT_STAGING_BYTES && drop_staging(stream);
-    return (plans_key_bytes(&stream->plans) > SLIGHT_KEY_BYTES && drop_plans(stream)) ||
-           had_staging;
-}
-
-static bool trim_streams(kiln_connection *connection, stream_trimmer *trim, uint64_t idle_ns)
+static bool trim_streams(kiln_connection *connection, struct allowance left, uint64_t idle_ns)
 {
     bool gave_back = false;
     pthread_mutex_lock(&connection->trim_lock);
@@ -58,7 +55,7 @@ static bool trim_streams(kiln_connection *connection, stream_trimmer *trim, uint
             continue;
         stream_collect(stream);
         if (!idle_ns || stream->active_ns + idle_ns <= clock_ns())
-            gave_back |= trim(stream);
+            gave_back |= trim_stream(stream, &left);
         stream_leave(stream, STATUS_OK, NULL);
     }
     pthread_mutex_unlock(&connection->trim_lock);
@@ -67,7 +64,7 @@ static bool trim_streams(kiln_connection *connection, stream_trimmer *trim, uint
 
 bool trim_staging(kiln_connection *connection)
 {
-    return trim_streams(connection, drop_staging, 0);
+    return trim_streams(connection, (struct allowance){.key_bytes = UINT64_MAX}, 0);
 }
 
 bool trim_plans_if_refused(kiln_stream *stream, enum status status, struct failure *failure)
@@ -75,14 +72,16 @@ bool trim_plans_if_refused(kiln_stream *stream, enum status status, struct failu
     if (!is_refusal_by(status, failure, "-plan-bytes"))
         return false;
     bool had_own = stream->plans.count && stream_drain(stream) && drop_plans(stream);
-    return (trim_streams(stream->connection, drop_plans, 0) || had_own) && !stream->patience.spent;
+    bool had_others =
+        trim_streams(stream->connection, (struct allowance){.staging_bytes = UINT64_MAX}, 0);
+    return (had_own || had_others) && !stream->patience.spent;
 }
 
 static enum status trim(kiln_connection *connection, int64_t idle_us, struct failure *failure)
 {
     if (idle_us < 0 || idle_us > INT64_MAX / 1000)
         return fail(failure, STATUS_INVALID, "the idle time is negative or too long");
-    trim_streams(connection, idle_us ? drop_bulk : drop_all, (uint64_t)idle_us * 1000);
+    trim_streams(connection, idle_us ? WHEN_IDLE : (struct allowance){0}, (uint64_t)idle_us * 1000);
     if (!idle_us)
         return control_await_releases(connection, failure);
     control_send_releases(connection);

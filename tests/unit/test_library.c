@@ -243,14 +243,17 @@ static void *resized(const void *structs, size_t count, size_t size, size_t new_
 static void older_and_newer_structs_work(void **state)
 {
     (void)state;
-    const size_t arg_sizes[] = {offsetof(kiln_arg, data), sizeof(kiln_arg) + 24};
-    const size_t timing_sizes[] = {offsetof(kiln_timings, bytes), sizeof(kiln_timings) + 8};
-    const size_t option_sizes[] = {offsetof(kiln_options, daemon), sizeof(kiln_options) + 8};
+    const size_t arg_sizes[] = {offsetof(kiln_arg, data), sizeof(kiln_arg) + 24,
+                                offsetof(kiln_arg, flags)};
+    const size_t timing_sizes[] = {offsetof(kiln_timings, bytes), sizeof(kiln_timings) + 8,
+                                   sizeof(kiln_timings)};
+    const size_t option_sizes[] = {offsetof(kiln_options, daemon), sizeof(kiln_options) + 8,
+                                   offsetof(kiln_options, waiting)};
     kiln_options all_options = KILN_OPTIONS_INIT;
     all_options.socket = fixture.socket;
     all_options.device = "cpu";
 
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < 3; i++) {
         kiln_arg views[] = {counting_view(KILN_ON_HOST, 4), counting_view(KILN_ON_HOST, 4)};
         views[1].name = "y";
         kiln_arg *args = resized(views, 2, sizeof *views, arg_sizes[i]);
@@ -258,7 +261,7 @@ static void older_and_newer_structs_work(void **state)
         assert_ok(kiln_run(fixture.stream, "x = x * y", args, 2, args, 1, timings));
         assert_int_equal(sum_of(&views[0]), 14);
         assert_true(timings->size == timing_sizes[i] && timings->total_us > 0);
-        assert_true(!i || *(const char *)(timings + 1) == 0x5a);
+        assert_true(i != 1 || *(const char *)(timings + 1) == 0x5a);
 
         size_t count = 0;
         assert_ok(kiln_describe(fixture.stream, "a = x; b = y/2", views, 2, args, 2, &count));

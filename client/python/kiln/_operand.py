@@ -1,6 +1,7 @@
 """A call's arguments, sorted by how they reach the device."""
 
 import ctypes
+import functools
 import itertools
 from typing import Any, NamedTuple
 
@@ -41,6 +42,9 @@ class Layout(NamedTuple):
         return arg
 
 
+# From all of its fields, in half the time of the constructor.
+_layout_from = functools.partial(tuple.__new__, Layout)
+
 # A layout, and a Block, a NumPy array or a Python number.
 Operand = tuple[Layout, Any]
 
@@ -80,12 +84,13 @@ def array_operand(name: str, array: NDArray[Any]) -> Operand:
         raise TypeError(f"{name!r} has the dtype {dtype}, which Kiln lacks")
     if array.ndim > lib.MAX_DIMS:
         raise LimitError(f"{name!r} has {array.ndim} dimensions; the limit is {lib.MAX_DIMS}")
-    if (memory := memory_of(array)) is not None and dtype.isnative and array.size:
+    memory = None if array.base is None else memory_of(array)
+    if memory is not None and dtype.isnative and array.size:
         steps = (address_of(array) - memory.address, *array.strides)
         if not any(step % dtype.itemsize for step in steps):
             return Layout(lib.VIEW, code, array.shape, array.strides), array
     flags = lib.STRIDED if dtype.isnative else lib.STRIDED | lib.BYTE_SWAPPED
-    return Layout(lib.MEMORY, code, array.shape, array.strides, flags), array
+    return _layout_from((lib.MEMORY, code, array.shape, array.strides, flags, 0)), array
 
 
 def input_operand(name: str, value: Any) -> Operand:

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import math
 import operator
+import threading
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ from ._pool import Block
 from ._shared import memory_of
 
 KEPT_PLANS = 256
-# With no more than this, a stream holds too little for kiln_trim() to take any when it is idle.
+# A lone stream with no more than this holds too little to be worth a thread that trims it.
 SLIGHT_COPIED_BYTES = 512 << 10
 SLIGHT_PLANS = 16
 SLIGHT_PROGRAM_BYTES = 256
@@ -96,6 +97,7 @@ class Stream(Finalizer):
             plan.copied_bytes > SLIGHT_COPIED_BYTES
             or len(self.plans) > SLIGHT_PLANS
             or len(plan.request[1]) > SLIGHT_PROGRAM_BYTES
+            or threading.active_count() > 1
         ):
             idle_trimming.start()
 

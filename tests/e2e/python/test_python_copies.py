@@ -46,6 +46,12 @@ def test_pieces_start_anywhere_in_a_view():
     assert_array_equal(found, x[::-1, :, ::-1] + 1)
 
 
+@pytest.mark.parametrize("length", [65, 50_001])
+def test_a_broadcast_row_is_repeated(length):
+    x = np.broadcast_to(np.arange(3, dtype=">i2")[:, None], (3, length))
+    assert_array_equal(kiln.evaluate("x", x=x), x)
+
+
 def through_dlpack(size, _):
     x = kiln.empty(size)
     return x, np.from_dlpack(x)

@@ -104,6 +104,19 @@ def test_an_idle_process_gives_back_its_bulk(own_daemon):
     assert kept.numpy() == [7]
 
 
+def test_many_idle_threads_keep_as_little_as_one(own_daemon):
+    held = own_daemon()
+    barrier = threading.Barrier(8)
+
+    def work(_):
+        barrier.wait()
+        kiln.evaluate("sum(sin(x[:, None] * x[:64]))", x=ones(0.4))
+
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(work, range(8)))
+    wait_until(lambda: held("host") <= MIB, "the memory to come back")
+
+
 def test_old_plans_make_room_for_new_ones(own_daemon):
     own_daemon("--user-plan-bytes", "128K")
     x = kiln.to_device([2])
