@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 enum {
+    GROUP_BYTES = 32,
     CACHED_BYTES = 16 << 10 /* this much is still in the cache when it is read again */
 };
 
@@ -56,15 +57,28 @@ bool host_array_same_layout(const struct host_array *a, const struct host_array 
            memcmp(a->strides, b->strides, a->rank * sizeof *a->strides) == 0;
 }
 
-/* Inlined with a constant `size`, so that each memcpy() becomes one move. */
-static inline __attribute__((always_inline)) void move_each(unsigned char *to, int64_t to_step,
-                                                            const unsigned char *from,
-                                                            int64_t from_step, int64_t count,
-                                                            size_t size)
+/* For a function whose callers pass a constant `size`, which makes its loop a simple one. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
+SPECIALISED void move_each(unsigned char *to, int64_t to_step, const unsigned char *from,
+                           int64_t from_step, int64_t count, int64_t size)
 {
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < count; i++)
-        memcpy(to + i * to_step, from + i * from_step, size);
+    if (to_step == size) {
+        int64_t i = 0, per_group = GROUP_BYTES / size;
+        /* In groups that are stored at once, since the worker's core may own the window's lines. */
+        for (unsigned char group[GROUP_BYTES]; i + per_group <= count; i += per_group) {
+#pragma GCC unroll 32
+            for (int64_t j = 0; j < per_group; j++)
+                memcpy(group + j * size, from + (i + j) * from_step, (size_t)size);
+            memcpy(to + i * size, group, sizeof group);
+        }
+        for (; i < count; i++)
+            memcpy(to + i * size, from + i * from_step, (size_t)size);
+    } else {
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < count; i++)
+            memcpy(to + i * to_step, from + i * size, (size_t)size);
+    }
 }
 
 static void repeat(unsigned char *to, const unsigned char *element, size_t size, size_t bytes)
@@ -76,6 +90,7 @@ static void repeat(unsigned char *to, const unsigned char *element, size_t size,
     }
 }
 
+/* One of the steps is `size`. */
 static void move_row(unsigned char *to, int64_t to_step, const unsigned char *from,
                      int64_t from_step, int64_t count, uint32_t size)
 {
@@ -130,10 +145,11 @@ typedef uint32_t lanes32 __attribute__((vector_size(16)));
 typedef uint64_t lanes64 __attribute__((vector_size(16)));
 
 /* Exchanges ever wider halves, which needs no instruction that a baseline processor lacks. */
-static inline void swap_vector(unsigned char *numbers, size_t bytes, uint32_t size)
+SPECIALISED void swap_vector(unsigned char *to, const unsigned char *from, size_t bytes,
+                             uint32_t size)
 {
     lanes16 v = {0};
-    memcpy(&v, numbers, bytes);
+    memcpy(&v, from, bytes);
     v = v << 8 | v >> 8;
     if (size >= 4)
         v = (lanes16)((lanes32)v << 16 | (lanes32)v >> 16);
@@ -141,58 +157,64 @@ static inline void swap_vector(unsigned char *numbers, size_t bytes, uint32_t si
         v = (lanes16)((lanes64)v << 32 | (lanes64)v >> 32);
     if (size == 16)
         v = (lanes16)(lanes64){((lanes64)v)[1], ((lanes64)v)[0]};
-    memcpy(numbers, &v, bytes);
+    memcpy(to, &v, bytes);
 }
 
-static void swap_bytes(unsigned char *numbers, uint64_t bytes, uint32_t size)
+SPECIALISED void swap_each(unsigned char *to, const unsigned char *from, uint64_t bytes,
+                           uint32_t size)
 {
-    for (; bytes >= sizeof(lanes16); bytes -= sizeof(lanes16), numbers += sizeof(lanes16))
-        swap_vector(numbers, sizeof(lanes16), size);
-    swap_vector(numbers, bytes, size);
+    uint64_t whole = bytes - bytes % sizeof(lanes16);
+#pragma GCC unroll 4
+    for (uint64_t at = 0; at < whole; at += sizeof(lanes16))
+        swap_vector(to + at, from + at, sizeof(lanes16), size);
+    swap_vector(to + whole, from + whole, bytes - whole, size);
 }
 
-static enum status move(const struct host_array *array, enum copy_direction direction,
-                        uint64_t first, uint64_t count, unsigned char *window,
-                        struct failure *failure)
+/* Reverses the bytes of each number of that `size`. `to` may be `from`. */
+static void copy_swapped(unsigned char *to, const unsigned char *from, uint64_t bytes,
+                         uint32_t size)
 {
-    if (array->transfer) {
-        if (array->transfer(array->data, first, count, window) != 0)
-            return fail(failure, STATUS_CANCELLED, "the transfer function of '%s' failed",
-                        array->name);
-    } else if (array->rank) {
-        copy_strided(array, direction, (int64_t)first, (int64_t)count, window);
-    } else {
-        unsigned char *memory = (unsigned char *)array->data + first * array->element_bytes;
-        memcpy(direction == COPY_IN ? window : memory, direction == COPY_IN ? memory : window,
-               count * array->element_bytes);
-    }
-    return STATUS_OK;
+    if (size == 2)
+        swap_each(to, from, bytes, 2);
+    else if (size == 4)
+        swap_each(to, from, bytes, 4);
+    else if (size == 8)
+        swap_each(to, from, bytes, 8);
+    else
+        swap_each(to, from, bytes, 16);
 }
 
-static enum status move_and_swap(const struct host_array *array, enum copy_direction direction,
-                                 uint64_t first, uint64_t count, unsigned char *window,
-                                 struct failure *failure)
+static void copy_contiguous(const struct host_array *array, enum copy_direction direction,
+                            uint64_t first, uint64_t bytes, unsigned char *window)
 {
-    uint64_t most = array->transfer ? count : CACHED_BYTES / array->element_bytes;
-    enum status status = STATUS_OK;
-    for (uint64_t done = 0; done < count && !status; done += most) {
-        uint64_t part = MIN(most, count - done);
-        unsigned char *numbers = window + done * array->element_bytes;
-        if (direction == COPY_OUT)
-            swap_bytes(numbers, part * array->element_bytes, array->swapped_bytes);
-        status = move(array, direction, first + done, part, numbers, failure);
-        if (direction == COPY_IN)
-            swap_bytes(numbers, part * array->element_bytes, array->swapped_bytes);
-    }
-    return status;
+    unsigned char *memory = (unsigned char *)array->data + first * array->element_bytes;
+    unsigned char *to = direction == COPY_IN ? window : memory;
+    const unsigned char *from = direction == COPY_IN ? memory : window;
+    if (array->swapped_bytes > 1)
+        copy_swapped(to, from, bytes, array->swapped_bytes);
+    else
+        memcpy(to, from, bytes);
 }
 
 enum status host_array_copy(const struct host_array *array, enum copy_direction direction,
                             uint64_t first, uint64_t count, unsigned char *window,
                             struct failure *failure)
 {
+    uint64_t bytes = count * array->element_bytes;
     if (!count)
         return STATUS_OK;
-    return array->swapped_bytes > 1 ? move_and_swap(array, direction, first, count, window, failure)
-                                    : move(array, direction, first, count, window, failure);
+    if (!array->transfer && !array->rank) {
+        copy_contiguous(array, direction, first, bytes, window);
+        return STATUS_OK;
+    }
+
+    if (array->swapped_bytes > 1 && direction == COPY_OUT)
+        copy_swapped(window, window, bytes, array->swapped_bytes);
+    if (!array->transfer)
+        copy_strided(array, direction, (int64_t)first, (int64_t)count, window);
+    else if (array->transfer(array->data, first, count, window) != 0)
+        return fail(failure, STATUS_CANCELLED, "the transfer function of '%s' failed", array->name);
+    if (array->swapped_bytes > 1 && direction == COPY_IN)
+        copy_swapped(window, window, bytes, array->swapped_bytes);
+    return STATUS_OK;
 }

@@ -12,7 +12,14 @@ from . import _library as lib
 from ._connection import Connection, connection_to
 from ._device import DeviceArray
 from ._errors import InvalidError, forked_error
-from ._operand import Operand, check_apart, input_operand, output_operand, with_literals
+from ._operand import (
+    Operand,
+    array_operand,
+    check_apart,
+    input_operand,
+    output_operand,
+    with_literals,
+)
 from ._run import LONE, run
 
 Input = ArrayLike | DeviceArray
@@ -79,6 +86,8 @@ def evaluate(
             connection = _meet(connection, name, value)
             operands[name] = value._operand
             wrap = DeviceArray
+        elif type(value) is np.ndarray:
+            operands[name] = array_operand(name, value)
         else:
             operands[name] = input_operand(name, value)
     if isinstance(program, str) and ("_" + program).isidentifier() and program not in named:

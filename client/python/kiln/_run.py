@@ -50,8 +50,8 @@ def _run(
     timings: int | None,
 ) -> dict[str, Any]:
     connection = stream.connection
-    for arg, operand in zip(plan.args, inputs.values()):  # noqa: B905, as the outputs' args follow
-        bind(arg, operand, connection)
+    for name, arg in plan.inputs:
+        bind(arg, inputs[name], connection)
 
     results: dict[str, Any] = {}
     cells = []

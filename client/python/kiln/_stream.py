@@ -46,14 +46,15 @@ class Plan:
     ) -> None:
         layouts = [*inputs.values(), *outputs.values()]
         self._array = arg_array([*inputs, *outputs], layouts)
-        self.args = list(self._array)
+        args = list(self._array)
+        self.inputs = [(name.decode(), arg) for name, arg in zip(inputs, args, strict=False)]
         self.copied_bytes = sum(byte_count(each) for each in layouts if each.kind == lib.MEMORY)
         first = ctypes.addressof(self._array)
         first_output = first + len(inputs) * ctypes.sizeof(lib.Arg)
         self.request = stream.handle, program, first, len(inputs), first_output, len(outputs)
         # With each output's name, layout and arg, an array that receives it if it is a new scalar.
         self.outputs: list[tuple[str, Layout, lib.Arg, NDArray[Any] | None]] = []
-        for (name, layout), arg in zip(outputs.items(), self.args[len(inputs) :], strict=True):
+        for (name, layout), arg in zip(outputs.items(), args[len(inputs) :], strict=True):
             cell = None
             if layout.kind == lib.MEMORY and not layout.shape:
                 cell = np.empty((), lib.numpy_dtype(layout.dtype))

@@ -13,6 +13,7 @@ import kiln
 
 pytestmark = pytest.mark.usefixtures("python_client")
 SIZES = {"whole": 1000, "in pieces": 4_300_000}
+DTYPES = ["u1", "<i2", ">i2", ">f4", ">i8", ">c8", "<c16", ">c16"]
 
 
 @st.composite
@@ -24,7 +25,7 @@ def views(draw):
     return lambda array: array[index].transpose(axes), shape
 
 
-@pytest.mark.parametrize("dtype", ["u1", "<i2", ">i2", ">f4", ">i8", ">c8", "<c16", ">c16"])
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_a_view_is_read_and_written_and_its_gaps_are_not(dtype, device):
     @settings(max_examples=12 if device != "cpu" else 60)
     @given(views())
@@ -37,6 +38,14 @@ def test_a_view_is_read_and_written_and_its_gaps_are_not(dtype, device):
         assert_array_equal(found, expected)
 
     check()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("step", [1, -1, 3])
+def test_a_long_row(dtype, step):
+    x = np.arange(211).astype(dtype)[::step]
+    assert_array_equal(kiln.evaluate("x + 1", x=x), x + 1)
+    assert_array_equal(kiln.evaluate("x + 1", x=np.array(x), out=x), np.arange(1, 212)[::step])
 
 
 def test_pieces_start_anywhere_in_a_view():
