@@ -44,10 +44,10 @@ struct reduction_step {
     uint32_t out;             /* register */
     uint32_t size;            /* of a partial result */
     union scalar identity[2]; /* a scaled product's is longer than an element */
-    loop_fn *combine;         /* not used by argmin and argmax, whose `fold` is NULL */
-    fold_fn *fold;
-    fold_fn *fold_in; /* from the values of `in`, which by columns are partial results already */
-    search_fn *search_rows; /* only for argmin and argmax, as is the next */
+    loop_fn *combine;         /* not used by a scaled product, nor by argmin and argmax */
+    fold_fn *fold;            /* of partial results; NULL for argmin and argmax */
+    const struct scaled_product *product; /* or NULL, if elements are partial results already */
+    search_fn *search_rows;               /* only for argmin and argmax, as is the next */
     search_fn *search_columns;
     uint64_t partials; /* where its [rows][width_tiles] values lie among the partial results */
     uint64_t partial_positions; /* likewise, for a search */

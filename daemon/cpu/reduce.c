@@ -16,7 +16,8 @@ struct group {
     uint64_t end;
 };
 
-/* Sums of blocks that wait for a partner of their own size, as in pairwise summation. */
+/* Sums of blocks that wait for a partner of their own size, as in pairwise summation. A scaled
+   product gains nothing by pairs, and keeps its values and exponents in the first two buffers. */
 struct cascade {
     const struct reduction_step *reduction;
     char *buffers[CASCADE_BUFFERS]; /* those from `depth` on are spare */
@@ -81,17 +82,18 @@ static void reduce_some_rows(struct runner *runner, const struct group *group, s
         for (uint32_t i = 0; i < program->reduction_count; i++) {
             const struct reduction_step *reduction = &program->reductions[i];
             const void *in = runner->views[reduction->in];
+            fold_fn *fold = reduction->product ? reduction->product->fold_rows : reduction->fold;
 
-            if (!reduction->fold) {
+            if (!fold) {
                 struct extreme_search search = search_of(runner, i, row);
                 search.next = (int64_t)at;
                 search.fresh = blocks == 0;
                 reduction->search_rows(&search, in, rows, width);
             } else if (one_block) {
-                reduction->fold_in(runner_register(runner, reduction->out) + row * reduction->size,
-                                   in, rows, width);
+                fold(runner_register(runner, reduction->out) + row * reduction->size, in, rows,
+                     width);
             } else {
-                reduction->fold_in(space_of(runner, i) + blocks * reduction->size, in, 1, width);
+                fold(space_of(runner, i) + blocks * reduction->size, in, 1, width);
             }
         }
     }
@@ -147,8 +149,14 @@ static void cascade_carry(struct cascade *cascade)
 /* `block` counts from 0. Only the last block may be shorter than the first. */
 static void cascade_add(struct cascade *cascade, size_t block, const void *values, size_t count)
 {
+    const struct scaled_product *product = cascade->reduction->product;
+
     if (block == 0)
         cascade->count = count;
+    if (product) {
+        product->take_block(cascade->buffers[0], (void *)cascade->buffers[1], values, count, block);
+        return;
+    }
     if (block % CASCADE_RUN != 0 || count < cascade->count) {
         cascade_combine(cascade, cascade->depth - 1, values, count);
         return;
@@ -162,7 +170,13 @@ static void cascade_add(struct cascade *cascade, size_t block, const void *value
 static void cascade_finish(struct cascade *cascade, size_t rows, void *out)
 {
     size_t line_bytes = rows * cascade->reduction->size;
+    const struct scaled_product *product = cascade->reduction->product;
 
+    if (product) {
+        product->join_blocks(out, cascade->buffers[0], (void *)cascade->buffers[1], cascade->count,
+                             rows);
+        return;
+    }
     while (cascade->depth > 1)
         cascade_carry(cascade);
     for (size_t lines = cascade->count / rows; lines > 1; lines -= lines / 2) {

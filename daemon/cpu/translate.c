@@ -1,13 +1,11 @@
 /* From a phase's nodes to steps, and from the steps' values to registers. */
 #include "daemon/cpu/program.h"
 
-#include "daemon/ir/promotion.h"
-
 #include <stdlib.h>
 #include <sys/param.h>
 
 enum {
-    STEPS_PER_NODE = 5, /* at most, or values: those of a scaled product */
+    STEPS_PER_NODE = 3, /* at most: those of OP_NARROW */
     COST_PER_BYTE = 12,
     COST_OF_VECTOR_FUNCTION = 500, /* for each byte */
     COST_OF_SCALAR_FUNCTION = 20000,
@@ -108,7 +106,6 @@ static uint32_t add_reduction(struct translation *t, const struct node *node, en
         .identity = {{.u8 = op_table[node->op].identity}},
         .combine = t->loops->element[op_table[node->op].combine][dtype],
         .fold = t->loops->fold[node->op][dtype],
-        .fold_in = t->loops->fold[node->op][dtype],
         .search_rows = t->loops->search_rows[node->op][dtype],
         .search_columns = t->loops->search_columns[node->op][dtype],
     };
@@ -118,47 +115,19 @@ static uint32_t add_reduction(struct translation *t, const struct node *node, en
     return add_conversion(t, node->op, dtype, out, dtype);
 }
 
-static bool is_scaled_product(const struct translation *t, const struct node *node)
+static uint32_t add_scaled_product(struct translation *t, enum dtype dtype, uint32_t in)
 {
-    return node->op == OP_REDUCE_PROD && t->loops->product[node->dtype];
-}
-
-static uint32_t add_cast(struct translation *t, uint32_t value, enum dtype from, enum dtype to)
-{
-    return from == to ? value : add_loop(t, t->loops->cast[from][to], dtype_size(to), &value, 1);
-}
-
-static enum dtype factor_dtype(const struct node *product)
-{
-    return dtype_is_complex(product->dtype) ? DTYPE_COMPLEX128 : DTYPE_FLOAT64;
-}
-
-/* The part of a scaled product that runs for each element. */
-static uint32_t add_factors(struct translation *t, const struct node *node)
-{
-    const struct scaled_product *product = t->loops->product[node->dtype];
-    uint32_t factors = add_cast(t, t->node_values[node->args[0]], node->dtype, factor_dtype(node));
-
-    if (!t->program->by_columns)
-        return factors;
-    return add_loop(t, product->enter, product->state_size, &factors, 1);
-}
-
-static uint32_t add_scaled_product(struct translation *t, const struct node *node, uint32_t factors)
-{
-    const struct scaled_product *product = t->loops->product[node->dtype];
+    const struct scaled_product *product = t->loops->product[dtype];
     struct reduction_step reduction = {
-        .in = factors,
+        .in = in,
         .size = product->state_size,
         .identity = {{.c128 = {1, 0}}},
-        .combine = product->combine,
         .fold = product->fold,
-        .fold_in = product->fold_elements,
+        .product = product,
     };
     uint32_t state = add_reduction_step(t, reduction, product->state_size);
-    uint32_t result = add_loop(t, product->leave, dtype_size(factor_dtype(node)), &state, 1);
 
-    return add_cast(t, result, factor_dtype(node), node->dtype);
+    return add_loop(t, product->leave, dtype_size(dtype), &state, 1);
 }
 
 /* What the op costs for one element, beyond moving its bytes. */
@@ -181,6 +150,8 @@ static uint32_t add_operation(struct translation *t, const struct node *node)
 
     for (uint32_t i = 0; i < arity; i++)
         args[i] = t->node_values[node->args[i]];
+    if (node->op == OP_REDUCE_PROD && t->loops->product[dtype])
+        return add_scaled_product(t, dtype, args[0]);
     if (op_is_reduction(node->op))
         return add_reduction(t, node, dtype, args[0]);
     if (node->op == OP_CAST)
@@ -214,8 +185,6 @@ static uint32_t add_node(struct translation *t, uint32_t index)
         return add_step(t, STEP_PARAMETER, node->index, dtype_size(node->dtype))->out;
     if (node->op == OP_CONSTANT)
         return add_step(t, STEP_CONSTANT, index, dtype_size(node->dtype))->out;
-    if (is_scaled_product(t, node))
-        return add_scaled_product(t, node, t->node_values[index]); /* as add_factors() left it */
     return add_operation(t, node);
 }
 
@@ -259,8 +228,6 @@ static void add_level(struct translation *t, enum level level)
     for (uint32_t i = 0; i < phase->node_count; i++) {
         if (t->node_levels[i] == level)
             t->node_values[i] = add_node(t, i);
-        else if (level == LEVEL_ELEMENT && is_scaled_product(t, &phase->nodes[i]))
-            t->node_values[i] = add_factors(t, &phase->nodes[i]);
     }
     for (uint32_t i = 0; i < phase->store_count; i++) {
         if (phase->operands[phase->stores[i].operand].level == level)

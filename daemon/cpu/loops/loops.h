@@ -29,14 +29,20 @@ struct extreme_search {
 typedef void search_fn(const struct extreme_search *search, const void *in, size_t rows,
                        size_t width);
 
-/* A product of floats. Its states keep a power of two apart from the number, so that no order of
-   the factors overflows or underflows on the way. Elements are float64 or complex128. */
+/* A product of floats. Its states keep a power of two apart from a number in double precision, so
+   that no order of the factors overflows or underflows on the way. */
 struct scaled_product {
-    uint32_t state_size;    /* it starts with the number, and the exponent follows */
-    loop_fn *enter, *leave; /* from elements to states, and back */
-    loop_fn *combine;
-    fold_fn *fold;
-    fold_fn *fold_elements; /* as `enter` and then `fold`; `out` is not `in` */
+    uint32_t state_size; /* it starts with the number, and the exponent follows */
+    fold_fn *fold_rows;  /* from elements to states; `out` is not `in` */
+    /* By columns, each place in a block has a value and an exponent. Blocks count from 0, and only
+       the last may be shorter than the first. */
+    void (*take_block)(void *values, uint64_t *exponents, const void *in, size_t count,
+                       size_t block);
+    /* Gives a state for each row. `count` is the first block's, a multiple of `rows`. */
+    void (*join_blocks)(void *out, const void *values, const uint64_t *exponents, size_t count,
+                        size_t rows);
+    fold_fn *fold;  /* of states */
+    loop_fn *leave; /* from states to elements */
 };
 
 /* Indexed by the dtype of the arguments; NULL where ops.h asks for nothing. */

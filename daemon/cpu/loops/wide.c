@@ -45,6 +45,13 @@
 #define LIBM(name) name
 #include "daemon/cpu/loops/complex.inc"
 
+#define WIDE double complex
+#define WIDE_TIMES complex128_times
+
+#define TYPE_NAME complex64
+#define TYPE float complex
+#include "daemon/cpu/loops/product.inc"
+
 #define TYPE_NAME complex128
 #define TYPE double complex
 #include "daemon/cpu/loops/product.inc"
@@ -83,6 +90,7 @@ void install_wide(struct loops *loops)
     int128_install(loops, DTYPE_INT128);
     complex64_install(loops, DTYPE_COMPLEX64, DTYPE_FLOAT32);
     complex128_install(loops, DTYPE_COMPLEX128, DTYPE_FLOAT64);
-    loops->product[DTYPE_COMPLEX64] = loops->product[DTYPE_COMPLEX128] = &complex128_product;
+    loops->product[DTYPE_COMPLEX64] = &complex64_product;
+    loops->product[DTYPE_COMPLEX128] = &complex128_product;
     WIDE_CASTS(INSTALL_CAST)
 }

@@ -72,6 +72,19 @@ def test_the_ends_of_the_range(stream, dtype, way):
     assert_equal(products(stream, rows, way), [want for _, want in cases])
 
 
+@pytest.mark.parametrize("way", ["rows", "columns"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+def test_runs_of_extreme_factors(stream, dtype, way):
+    """Each row has the least number so many times in a row, and then what makes up for them."""
+    limits = np.finfo(dtype)
+    tiny, huge = float(limits.smallest_subnormal), 2.0 ** (limits.maxexp - 1)
+    odd = 1 + float(limits.eps)
+    for run in (2, 7, 23, 301):
+        row = [odd] + [tiny] * run + [huge] * run + [1 / (tiny * huge)] * run
+        rows = np.array([np.roll(row, shift) for shift in range(600)], dtype)
+        assert_equal(products(stream, rows, way), odd)
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_rounded_factors_and_signed_zeros(stream, way):
     rows = np.float32([[10, 0.1] * 64, [-1e-30] + [1e-30] * 127, [1e30] * 127 + [-0.0]])
