@@ -4,7 +4,7 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/graph.c daemon/lang/graph.h \
 	daemon/lang/interner.c daemon/lang/interner.h \
 	daemon/lang/lexer.c daemon/lang/lexer.h \
-	daemon/lang/numpy_names.c daemon/lang/numpy_names.h \
+	daemon/lang/missing_names.c daemon/lang/missing_names.h \
 	daemon/lang/parser.c daemon/lang/parser.h \
 	daemon/lang/scalars.c daemon/lang/scalars.h \
 	daemon/lang/scope.c daemon/lang/scope.h \

@@ -2,7 +2,7 @@
 
 #include "daemon/lang/functions/function.h"
 #include "daemon/lang/lexer.h"
-#include "daemon/lang/numpy_names.h"
+#include "daemon/lang/missing_names.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -176,7 +176,7 @@ static struct value parse_display(struct parser *parser, bool is_list)
 static struct value unknown_function(struct parser *parser, struct word name)
 {
     struct suggestion near = {.unknown = name};
-    if (!suggestion_explain_numpy(&near))
+    if (!suggestion_explain_missing(&near))
         library_offer(&near, true);
     return refuse(parser->front, "unknown function '%.*s'%s", WORD_ARGS(name), near.text);
 }
@@ -184,17 +184,17 @@ static struct value unknown_function(struct parser *parser, struct word name)
 /* Many of NumPy's names, such as `indices`, are as likely to be an input that was left out. */
 static struct value unknown_name(struct parser *parser, struct word name)
 {
-    struct suggestion near = {.unknown = name}, numpys = near;
+    struct suggestion near = {.unknown = name}, elsewhere = near;
     scope_offer(parser->scope, true, &near);
-    if (!suggestion_explain_numpy(&numpys))
+    if (!suggestion_explain_missing(&elsewhere))
         library_offer(&near, false);
     if (near.text[0])
         return refuse(parser->front, "unknown name '%.*s'%s", WORD_ARGS(name), near.text);
     if (parser->scope->input_count == 1)
         return refuse(parser->front, "unknown name '%.*s'%s; the only input is named '%s'",
-                      WORD_ARGS(name), numpys.text, scope_at(parser->scope, 0)->name);
+                      WORD_ARGS(name), elsewhere.text, scope_at(parser->scope, 0)->name);
     return refuse(parser->front, "unknown name '%.*s'%s; it is neither an input nor assigned above",
-                  WORD_ARGS(name), numpys.text);
+                  WORD_ARGS(name), elsewhere.text);
 }
 
 static struct value look_up(struct parser *parser, const struct token *name)

@@ -1,6 +1,6 @@
 #include "daemon/operators/table.h"
 
-#include "daemon/lang/numpy_names.h"
+#include "daemon/lang/missing_names.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -49,7 +49,7 @@ const struct operator_entry *operators_find(const char *name)
 
 void operators_offer(struct suggestion *suggestion)
 {
-    if (suggestion_explain_numpy(suggestion))
+    if (suggestion_explain_missing(suggestion))
         return;
     for (struct operator_cursor at = {0}; operators_next(&at);) {
         suggestion_offer(suggestion, at.entry->name);

@@ -1,7 +1,7 @@
 /* Finds built-in names, and matches a call's arguments to its function's parameters. */
 #include "daemon/lang/functions/function.h"
 
-#include "daemon/lang/numpy_names.h"
+#include "daemon/lang/missing_names.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -227,7 +227,7 @@ struct value library_attribute(struct front *front, struct value owner, struct w
         struct value found = library_find(front, name);
         if (found.kind != VALUE_MISSING)
             return found;
-        if (!suggestion_explain_numpy(&near))
+        if (!suggestion_explain_missing(&near))
             library_offer(&near, false);
         return refuse(front, "unknown name 'np.%.*s'%s", WORD_ARGS(name), near.text);
     }
@@ -243,7 +243,7 @@ struct value library_attribute(struct front *front, struct value owner, struct w
         if (find_function(name))
             return refuse(front, "there is no method '%.*s'; write %.*s(x)", WORD_ARGS(name),
                           WORD_ARGS(name));
-        if (!suggestion_explain_numpy(&near)) {
+        if (!suggestion_explain_missing_attribute(&near)) {
             suggestion_offer(&near, methods);
             suggestion_offer(&near, properties);
         }

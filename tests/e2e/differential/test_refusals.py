@@ -161,6 +161,16 @@ def test_no_name_of_numpys_is_taken_for_a_typo(stream):
         assert "NumPy has it, but Kiln does not" in refusal(stream, program)
 
 
+def test_a_function_of_pytorchs_is_not_taken_for_its_opposite(stream):
+    for name in "unsqueeze", "unflatten", "logit", "mode", "logsumexp", "avg_pool2d":
+        assert refusal(stream, f"{name}(values)").endswith("PyTorch has it, but Kiln does not")
+
+
+def test_an_input_that_is_left_out_is_not_taken_for_an_attribute(stream):
+    assert refusal(stream, "data + 1").endswith("'data'; the only input is named 'values'")
+    assert "NumPy has it" in refusal(stream, "values.data")
+
+
 def test_a_constant_is_not_offered_for_a_function(stream):
     assert "did you mean 'True'" in refusal(stream, "Tru + 1")
     assert "did you mean" not in refusal(stream, "Tru(values)")

@@ -1,7 +1,9 @@
-#include "daemon/lang/numpy_names.h"
+#include "daemon/lang/missing_names.h"
+
+#include <stdio.h>
 
 /* Only unknown names are looked up, so one that the language gains may stay. */
-static const char names[] =
+static const char in_numpy[] =
     "False_ ScalarType True_ append apply_along_axis apply_over_axes argpartition argwhere "
     "array2string array_equal array_equiv array_repr array_split array_str asanyarray "
     "asarray_chkfinite ascontiguousarray asfortranarray asmatrix atleast_1d atleast_2d atleast_3d "
@@ -38,16 +40,35 @@ static const char names[] =
     "cholesky cond det eig eigh eigvals eigvalsh fft2 fftfreq fftn fftshift hfft ifft ifft2 ifftn "
     "ifftshift ihfft inv irfft irfft2 irfftn lstsq matrix_norm matrix_power matrix_rank multi_dot "
     "norm pinv qr rfft rfft2 rfftfreq rfftn slogdet solve svd svdvals tensorinv tensorsolve "
-    "vector_norm "
-    /* an array's attributes */
+    "vector_norm";
+
+static const char on_arrays[] =
     "base byteswap ctypes data device dump dumps fill flags flat getfield item itemsize nbytes "
     "setfield setflags strides to_device tobytes tofile tolist view";
 
-bool suggestion_explain_numpy(struct suggestion *suggestion)
+/* Of these two, only names that are near one of another meaning. */
+static const char in_pytorch[] =
+    "addmm addmv addr avg_pool1d avg_pool2d avg_pool3d cummax cummin erfcx expit hardtanh le logit "
+    "logsumexp lp_pool2d max_pool1d max_pool3d max_unpool2d mode std_mean sub unflatten "
+    "unsqueeze var_mean xlogy";
+static const char in_scipy[] = "exp10 sem";
+
+static bool explain(struct suggestion *suggestion, const char *names, const char *library)
 {
-    static const char remark[] = "; NumPy has it, but Kiln does not";
-    bool is_numpys = word_list_find(names, suggestion->unknown) >= 0;
-    if (is_numpys)
-        memcpy(suggestion->text, remark, sizeof remark);
-    return is_numpys;
+    bool has_it = word_list_find(names, suggestion->unknown) >= 0;
+    if (has_it)
+        (void)snprintf(suggestion->text, sizeof suggestion->text, "; %s has it, but Kiln does not",
+                       library);
+    return has_it;
+}
+
+bool suggestion_explain_missing(struct suggestion *suggestion)
+{
+    return explain(suggestion, in_numpy, "NumPy") || explain(suggestion, in_pytorch, "PyTorch") ||
+           explain(suggestion, in_scipy, "SciPy");
+}
+
+bool suggestion_explain_missing_attribute(struct suggestion *suggestion)
+{
+    return explain(suggestion, on_arrays, "NumPy") || suggestion_explain_missing(suggestion);
 }
