@@ -50,7 +50,7 @@ static enum status open_ring(kiln_stream *stream, struct failure *failure)
     return status;
 }
 
-void stream_close_ring(kiln_stream *stream)
+static void close_ring(kiln_stream *stream)
 {
     if (!stream->ring)
         return;
@@ -67,10 +67,19 @@ void stream_close_ring(kiln_stream *stream)
     plans_clear(&stream->plans);
 }
 
+bool stream_drop_plans(kiln_stream *stream)
+{
+    stream_collect(stream);
+    if (stream->ledger.unfinished != stream->ledger.next)
+        return false;
+    close_ring(stream);
+    return true;
+}
+
 enum status stream_recover(kiln_stream *stream, struct failure *failure)
 {
     stream_collect(stream);
-    stream_close_ring(stream);
+    close_ring(stream);
     if (!open_ring(stream, failure))
         failure_set(failure, STATUS_WORKER_LOST,
                     "the worker for %s was lost during the call, whose outputs are undefined",
@@ -231,7 +240,7 @@ kiln_status kiln_stream_open(kiln_connection *connection, kiln_stream **stream)
 
 void stream_destroy(kiln_stream *stream)
 {
-    stream_close_ring(stream);
+    close_ring(stream);
     notifier_close(&stream->notifier);
     if (!connection_is_inherited(stream->connection))
         ledger_let_go(&stream->ledger);

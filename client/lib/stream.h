@@ -49,8 +49,11 @@ struct kiln_stream {
 kiln_status stream_enter(kiln_stream *stream);
 kiln_status stream_leave(kiln_stream *stream, enum status status, const struct failure *failure);
 
-/* Frees the worker's side of the stream, with its plans. It does not end the calls in flight. */
-void stream_close_ring(kiln_stream *stream);
+/*
+ * Frees the worker's side of the stream, with its plans and any request that it is still serving.
+ * The next call opens another. False, with nothing done, if a call is in flight.
+ */
+bool stream_drop_plans(kiln_stream *stream);
 /* Waits for the calls in flight, unless the caller has stopped waiting for them. */
 void stream_drain_to_close(kiln_stream *stream);
 /* Frees the stream without waiting. Unlink it first, unless the whole list is being freed. */

@@ -58,7 +58,8 @@ static enum status prepare_once(kiln_stream *stream, enum prepare_mode mode, str
     struct client_call *call = &stream->call;
     plans_find(&stream->plans, call);
     enum status status = ask_to_prepare(stream, mode, reply, failure);
-    if (status == STATUS_CANCELLED && mode != PREPARE_DESCRIBE)
+    /* Later requests would wait behind this one, which may yet fill its slot. */
+    if (status == STATUS_CANCELLED && !stream_drop_plans(stream) && mode != PREPARE_DESCRIBE)
         plans_forget(&stream->plans, call);
     if (status || mode == PREPARE_DESCRIBE)
         return status;

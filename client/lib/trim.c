@@ -21,23 +21,15 @@ static bool deduct(uint64_t *allowed, uint64_t bytes)
     return true;
 }
 
-/* The worker frees a ring's plans with it. The stream's next call opens another. */
-static bool drop_plans(kiln_stream *stream)
-{
-    if (stream->ledger.unfinished != stream->ledger.next)
-        return false;
-    stream_close_ring(stream);
-    return true;
-}
-
 /* Returns whether it gave anything back. */
 static bool trim_stream(kiln_stream *stream, struct allowance *left)
 {
+    /* A ring counts too, as the worker may have a plan for it that nobody waited for. */
+    uint64_t key_bytes = stream->ring ? 1 + plans_key_bytes(&stream->plans) : 0;
     bool drops_staging = !deduct(&left->staging_bytes, kiln_buffer_size(stream->staging.buffer));
     if (drops_staging)
         staging_drop(&stream->staging);
-    return (!deduct(&left->key_bytes, plans_key_bytes(&stream->plans)) && drop_plans(stream)) ||
-           drops_staging;
+    return (!deduct(&left->key_bytes, key_bytes) && stream_drop_plans(stream)) || drops_staging;
 }
 
 static bool trim_streams(kiln_connection *connection, struct allowance left, uint64_t idle_ns)
@@ -71,7 +63,7 @@ bool trim_plans_if_refused(kiln_stream *stream, enum status status, struct failu
 {
     if (!is_refusal_by(status, failure, "-plan-bytes"))
         return false;
-    bool had_own = stream->plans.count && stream_drain(stream) && drop_plans(stream);
+    bool had_own = stream->plans.count && stream_drain(stream) && stream_drop_plans(stream);
     bool had_others =
         trim_streams(stream->connection, (struct allowance){.staging_bytes = UINT64_MAX}, 0);
     return (had_own || had_others) && !stream->patience.spent;

@@ -162,9 +162,14 @@ static void an_abandoned_plan_does_not_pass_for_the_one_that_it_replaced(void **
     kiln_arg x = counting_view(KILN_ON_HOST, SLOTS + 1);
     int64_t sum;
     kiln_arg out = kiln_value("out", &sum, KILN_INT64);
-    for (x.shape[0] = 1; x.shape[0] <= SLOTS; x.shape[0]++)
+    for (x.shape[0] = 1; x.shape[0] < SLOTS; x.shape[0]++)
         sum_of(&x);
+    kiln_ticket ticket;
+    assert_ok(kiln_submit(fixture.stream, "sum(x)", &x, 1, &out, 1, &ticket));
     stop((pid_t)device_status().worker_pid);
+    /* With a call in flight, the stream cannot drop all its plans. */
+    assert_ok(kiln_submit(fixture.stream, "sum(x)", &x, 1, &out, 1, &ticket));
+    x.shape[0]++;
     assert_status(kiln_run(fixture.stream, "sum(x)", &x, 1, &out, 1, NULL), KILN_CANCELLED);
     resume();
     kiln_arg result = {.size = sizeof result};

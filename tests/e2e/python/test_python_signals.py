@@ -10,8 +10,13 @@ import pytest
 
 import kiln
 from support.daemons import open_descriptors, wait_until
+from support.faults import faulty_workers
 
-ENDLESS = "sum(sin(x[:, None] * y[:, None, None] + y))"
+# The first goes through `x` many times, and so takes it whole.
+ENDLESS = {
+    "whole": "sum(sin(x[:, None] * y[:, None, None] + y))",
+    "in_pieces": "sum(sin(x[:, None, None] * y[:, None] + y))",
+}
 
 
 @pytest.fixture
@@ -104,23 +109,57 @@ def test_a_call_that_was_left_running_cannot_write_to_a_new_array(own):
     assert place not in [array._operand[1].offset for array in later]
 
 
-def test_a_long_piece_and_repeated_ctrl_cs(own):
-    x, y = np.ones(2**23 + 9, np.float32), np.ones(1 << 12, np.float32)
-    kiln.evaluate("1")
+def host_bytes(daemon):
+    with daemon.connect("none") as connection:
+        return connection.status()["devices"][0]["host_bytes"]
+
+
+def descriptors_with_nothing_kept():
     kiln.release_memory()
-    before = open_descriptors(os.getpid())
-    for period in 0.3, 0.02, 0.02, 0.001, 0.0002:
-        with signals(ctrl_c, period), pytest.raises(KeyboardInterrupt):
-            kiln.evaluate(ENDLESS, x=x, y=y)
+    return open_descriptors(os.getpid())
 
-    def has_given_all_back():
-        kiln.release_memory()
-        with own.connect("none") as connection:
-            host_bytes = connection.status()["devices"][0]["host_bytes"]
-        return not host_bytes and open_descriptors(os.getpid()) <= before
 
-    wait_until(has_given_all_back, "the streams and their memory")
+@pytest.mark.parametrize("way", ENDLESS)
+def test_a_long_call_and_repeated_ctrl_cs(own, way):
+    x, y = np.ones(2**23 + 9, np.float32), np.ones(1 << 10, np.float32)
+    kiln.evaluate("1")
+    before = descriptors_with_nothing_kept()
+
+    def ctrl_c_once_compiled():
+        if host_bytes(own):
+            ctrl_c()
+
+    later = [(ctrl_c, period) for period in (0.02, 0.02, 0.001, 0.0002)]
+    for handler, period in (ctrl_c_once_compiled, 0.3), *later:
+        with signals(handler, period), pytest.raises(KeyboardInterrupt):
+            kiln.evaluate(ENDLESS[way], x=x, y=y)
+
+    wait_until(lambda: kiln.release_memory() or not host_bytes(own), "the host memory to come back")
+    assert descriptors_with_nothing_kept() <= before, "a stream is still open"
     assert kiln.evaluate("sum(y)", y=y) == len(y)
+
+
+def test_a_stream_that_never_got_a_plan_is_given_back(own):
+    kiln.evaluate("1")
+    before = descriptors_with_nothing_kept()
+    with pytest.raises(kiln.ProgramError):
+        kiln.evaluate("1 +")
+    assert descriptors_with_nothing_kept() <= before
+
+
+def test_a_compile_that_was_left_holds_up_no_later_call(start_daemon, monkeypatch):
+    with faulty_workers():
+        daemon = start_daemon("cpu")
+        daemon.connect().close()  # once its worker has started
+    monkeypatch.setenv("KILN_SOCKET", daemon.socket)
+    try:
+        with signals(ctrl_c, 0.5), pytest.raises(KeyboardInterrupt):
+            kiln.evaluate("slow + 1", slow=np.ones(3))
+        assert kiln.evaluate("sum(x)", x=[1, 2]) == 3
+    finally:
+        worker = daemon.worker_pid()
+        daemon.kill()
+        os.kill(worker, signal.SIGKILL)
 
 
 def test_a_handler_that_returns_may_use_kiln_and_the_call_goes_on(own):
