@@ -14,9 +14,10 @@ enum {
 
 void staging_drop(struct staging *staging)
 {
-    if (staging->buffer)
-        buffer_let_go(staging->buffer);
-    staging->buffer = NULL;
+    kiln_buffer *buffer = staging->buffer;
+    staging->buffer = NULL; /* first, or a child that is forked meanwhile would find it freed */
+    if (buffer)
+        buffer_let_go(buffer);
 }
 
 /* The earliest call that has a part of the buffer, or NULL. */
@@ -65,6 +66,18 @@ static enum status evict(kiln_stream *stream, struct pending_call *flight, struc
     return ledger_save_parcel(flight, failure);
 }
 
+/* Calls may still hold buffers that the stream has let go of, and so leave no room for another. */
+static enum status replace_or_evict(kiln_stream *stream, uint64_t bytes, struct failure *failure)
+{
+    enum status status = replace_buffer(stream, bytes, failure);
+    for (kiln_ticket i = 0; i < RING_SLOTS && status_is_lack_of_room(status); i++) {
+        struct pending_call *flight = ledger_flight(&stream->ledger, stream->ledger.next + i);
+        if (flight->staging)
+            return evict(stream, flight, failure);
+    }
+    return status;
+}
+
 /* Prefers a larger buffer to waiting, and either of those to a refusal. */
 static enum status take_room(kiln_stream *stream, uint64_t bytes, uint64_t least_bytes,
                              uint64_t *start, struct failure *failure)
@@ -89,7 +102,7 @@ static enum status take_room(kiln_stream *stream, uint64_t bytes, uint64_t least
                 continue;
         } else {
             status =
-                oldest ? evict(stream, oldest, failure) : replace_buffer(stream, bytes, failure);
+                oldest ? evict(stream, oldest, failure) : replace_or_evict(stream, bytes, failure);
         }
         if (status)
             return status;

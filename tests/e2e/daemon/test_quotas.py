@@ -63,6 +63,24 @@ def test_a_quota_binds_each_user_and_all(start_daemon, device, connect_user, quo
     wait_until(lambda: succeeds(lambda: take(bob)), "the refund")
 
 
+@pytest.mark.parametrize(("quota", "mebibytes"), [(64, [50, 50, 50]), (40, [9, 9, 24, 32])])
+def test_submitted_calls_take_turns_at_host_memory(start_daemon, device, quota, mebibytes):
+    daemon = start_daemon(device, "--user-host-bytes", quota * MIB)
+    with daemon.connect() as connection:
+        stream = connection.stream()
+        inputs = [np.full(size * MIB, i, np.uint8) for i, size in enumerate(mebibytes)]
+        sums = [np.zeros((), np.uint64) for _ in inputs]
+        tickets = [
+            stream.submit("sum(x)", {"x": x}, {"out": out})
+            for x, out in zip(inputs, sums, strict=True)
+        ]
+        for ticket in tickets:
+            stream.wait(ticket)
+        assert sums == [i * size * MIB for i, size in enumerate(mebibytes)]
+        with fails(Status.LIMIT, "--user-host-bytes"):
+            stream.submit("sum(x)", {"x": np.zeros(quota * MIB + 1, np.uint8)}, {"out": sums[0]})
+
+
 def test_connections_count_before_hello(start_daemon, connect_user):
     daemon = start_daemon("cpu", "--user-connections", 2, "--max-connections", 3)
     open_to_all(daemon)
