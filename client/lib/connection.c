@@ -143,8 +143,9 @@ void kiln_close(kiln_connection *connection)
     if (!connection)
         return;
     if (connection->socket >= 0 && !connection_is_inherited(connection)) {
-        for (kiln_stream *s = LIST_FIRST(&connection->streams); s; s = LIST_NEXT(s, link))
-            stream_drain_to_close(s);
+        kiln_stream *stream = LIST_FIRST(&connection->streams);
+        while (stream && stream_drain_to_close(stream))
+            stream = LIST_NEXT(stream, link);
         /* Releases everything at once, even if a child still has the descriptor. */
         shutdown(connection->socket, SHUT_RDWR);
     }

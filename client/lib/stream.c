@@ -251,11 +251,10 @@ void stream_destroy(kiln_stream *stream)
     free(stream);
 }
 
-void stream_drain_to_close(kiln_stream *stream)
+bool stream_drain_to_close(kiln_stream *stream)
 {
     stream->patience.spent = false;
-    if (stream->ledger.disowned != stream->ledger.next - 1)
-        stream_drain(stream);
+    return stream->ledger.disowned == stream->ledger.next - 1 || stream_drain(stream);
 }
 
 void kiln_stream_close(kiln_stream *stream)

@@ -54,8 +54,8 @@ kiln_status stream_leave(kiln_stream *stream, enum status status, const struct f
  * The next call opens another. False, with nothing done, if a call is in flight.
  */
 bool stream_drop_plans(kiln_stream *stream);
-/* Waits for the calls in flight, unless the caller has stopped waiting for them. */
-void stream_drain_to_close(kiln_stream *stream);
+/* Waits for the calls in flight, unless they were disowned. False if patience ran out. */
+bool stream_drain_to_close(kiln_stream *stream);
 /* Frees the stream without waiting. Unlink it first, unless the whole list is being freed. */
 void stream_destroy(kiln_stream *stream);
 

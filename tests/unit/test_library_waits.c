@@ -11,12 +11,14 @@
 
 static bool is_impatient;
 static int64_t last_unanswered_us;
+static int stops_given;
 static pid_t stopped;
 
 static int on_waiting(void *context, int64_t unanswered_us)
 {
     assert_ptr_equal(context, &fixture);
     last_unanswered_us = unanswered_us;
+    stops_given += is_impatient;
     return is_impatient;
 }
 
@@ -196,6 +198,27 @@ static void a_full_ring_and_a_close_can_be_left(void **state)
     assert_int_equal(device_status().host_bytes, 0);
 }
 
+static void a_close_needs_telling_only_once(void **state)
+{
+    (void)state;
+    kiln_connection *connection;
+    kiln_stream *streams[3];
+    kiln_ticket ticket;
+    int64_t one;
+    kiln_arg out = kiln_value("out", &one, KILN_INT64);
+    assert_ok(connect_to(fixture.socket, &connection));
+    for (int i = 0; i < 3; i++) {
+        assert_ok(kiln_stream_open(connection, &streams[i]));
+        assert_ok(kiln_submit(streams[i], "1", NULL, 0, &out, 1, &ticket));
+    }
+    stop((pid_t)device_status().worker_pid);
+    for (int i = 0; i < 3; i++)
+        assert_ok(kiln_submit(streams[i], "1", NULL, 0, &out, 1, &ticket));
+    stops_given = 0;
+    kiln_close(connection);
+    assert_int_equal(stops_given, 1);
+}
+
 #define waiting_test(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -207,6 +230,7 @@ int main(void)
         waiting_test(a_stopped_worker_can_be_left),
         waiting_test(an_abandoned_plan_does_not_pass_for_the_one_that_it_replaced),
         waiting_test(a_full_ring_and_a_close_can_be_left),
+        waiting_test(a_close_needs_telling_only_once),
     };
     return cmocka_run_group_tests(tests, start_daemon, stop_daemon);
 }
