@@ -3,6 +3,7 @@
 import _thread
 import contextlib
 import os
+import signal
 import time
 from collections.abc import Callable
 
@@ -31,6 +32,8 @@ class Ticker:
         self._started = False
 
     def _run(self) -> None:
+        # Or a signal that the program blocks, to wait for it, would come here and end the process.
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         while True:
             time.sleep(PERIOD_SECONDS)
             with self._ticking:

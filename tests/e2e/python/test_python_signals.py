@@ -3,6 +3,8 @@
 import contextlib
 import os
 import signal
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -176,3 +178,20 @@ def test_a_handler_that_returns_may_use_kiln_and_the_call_goes_on(own):
     with stopped(pid), signals(handler):
         assert kiln.evaluate("sum(x)", x=[5, 6]) == 11
     assert sums == [7]
+
+
+WAITS_FOR_SIGTERM = """
+import os, signal, time, kiln
+array = kiln.empty_device(1 << 20)
+time.sleep(1)
+assert len(os.listdir("/proc/self/task")) == 2, "no thread watches for idleness"
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+os.kill(os.getpid(), signal.SIGTERM)
+time.sleep(0.1)
+signal.sigwait([signal.SIGTERM])
+"""
+
+
+def test_the_idle_thread_takes_no_signal_that_the_program_blocks(own):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", WAITS_FOR_SIGTERM], env=environment, check=True)
