@@ -17,19 +17,16 @@ class Ticker:
         self._tick = tick
         self._ticking = _thread.RLock()  # held over a fork, so that no child finds a tick half done
         self._started = False
+        # Builtins, since a Ctrl-C inside a `def` would be lost and could leave the lock held.
         os.register_at_fork(
-            before=self._pause, after_in_parent=self._resume, after_in_child=self._start_afresh
+            before=self._ticking.acquire,
+            after_in_parent=self._ticking.release,
+            after_in_child=self._start_afresh,
         )
 
-    def _pause(self) -> None:
-        self._ticking.acquire()
-
-    def _resume(self) -> None:
-        self._ticking.release()
-
     def _start_afresh(self) -> None:
-        self._ticking = _thread.RLock()
         self._started = False
+        self._ticking.release()
 
     def _run(self) -> None:
         # Or a signal that the program blocks, to wait for it, would come here and end the process.

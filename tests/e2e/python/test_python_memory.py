@@ -1,5 +1,6 @@
 """What a process only keeps for later calls never stands in its own way, or in its user's."""
 
+import multiprocessing
 import random
 import threading
 import weakref
@@ -102,6 +103,22 @@ def test_an_idle_process_gives_back_its_bulk(own_daemon):
     kiln.evaluate("x + 1", x=kiln.to_device(ones(8)))
     wait_until(lambda: (held("host"), held("device")) == (0, GRANULE), "the memory to come back")
     assert kept.numpy() == [7]
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_parent_and_child_both_give_back_after_a_fork(own_daemon):
+    held = own_daemon()
+
+    def fall_idle():
+        kiln.to_device(ones(8))
+        wait_until(lambda: held("device") == 0, "the memory to come back")
+
+    fall_idle()
+    child = multiprocessing.get_context("fork").Process(target=fall_idle)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+    fall_idle()
 
 
 def test_many_idle_threads_keep_as_little_as_one(own_daemon):
