@@ -24,7 +24,7 @@ static inline uint32_t index_copy_index(const struct routine *routine)
 
 static inline struct index_copy_move index_copy_move(const struct routine *routine, uint32_t input)
 {
-    uint32_t part = input % routine->output_count;
+    uint32_t part = input < routine->output_count ? input : input - routine->output_count;
     uint64_t rows = (uint64_t)routine->arrays[part].shape.dims[0];
     return (struct index_copy_move){
         .to = routine->input_count + part,
