@@ -21,7 +21,7 @@ enum value_kind {
     VALUE_SLICE,  /* likewise: start, stop and step */
     VALUE_ELLIPSIS,
     VALUE_FUNCTION,
-    VALUE_MODULE, /* np */
+    VALUE_MODULE, /* named as a string is; np itself has no name */
     VALUE_STRING, /* `count` bytes of the program, at `text` */
 };
 

@@ -123,6 +123,7 @@ static void results_have_numpys_dtypes_and_shapes(void **state)
         {"x[:len(x)//2].reshape(x.shape[::-1][0], -1)", "float32 5 2"},
         {"x / x.size", "float32 4 5"},
         {"k + 1", "int64"},
+        {"la = np.linalg; la.matrix_transpose(x) + linalg.matrix_transpose(x)", "float32 5 4"},
     };
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -147,7 +148,10 @@ static void mistakes_get_their_position_and_cause(void **state)
         {"x.summ()", "1:3: an array has no attribute 'summ'; did you mean 'sum'?"},
         {"sum(x, axes=0)", "1:8: sum() takes no argument named 'axes'; did you mean 'axis'?"},
         {"median(x)", "1:1: unknown function 'median'; NumPy has it, but Kiln does not"},
-        {"linalg.norm(x)", "unknown name 'linalg'; NumPy has it"},
+        {"linalg.inv(x)", "1:8: unknown name 'linalg.inv'; NumPy has it"},
+        {"linalg.matrix_transpos(x)", "did you mean 'linalg.matrix_transpose'?"},
+        {"add.x(x)", "unknown name 'add.x'"},
+        {"linalg(x)", "a module cannot be called"},
         {"x.cumprod()", "no attribute 'cumprod'; NumPy has it"},
         {"tril = x; triu", "did you mean 'tril'?"},
         {"sum(x, dim=0)", "no argument named 'dim'; did you mean 'axis'?"},

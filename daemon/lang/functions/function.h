@@ -25,7 +25,7 @@ struct operands {
 };
 
 struct function {
-    const char *names;      /* a word list */
+    const char *names;      /* a word list; a name may have one dot, as "linalg.norm" has */
     const char *parameters; /* likewise */
     uint32_t required;
     struct value (*call)(const struct call_site *call);
@@ -54,13 +54,15 @@ struct argument {
     struct value value;
 };
 
-/* A function, dtype or constant; missing where there is none of that name. */
+/* A function, module, dtype or constant; missing where there is none of that name. */
 struct value library_find(struct front *front, struct word name);
 /* Constants are not offered for a name that is called. */
 void library_offer(struct suggestion *suggestion, bool is_called);
 /* `callee` may be any value. */
 struct value library_call(struct front *front, struct value callee,
                           const struct argument *arguments, uint32_t count);
+/* The function called "owner.name". Refuses the program if there is none. */
+struct value library_member(struct front *front, struct word owner, struct word name);
 /* `owner.name`. Sets `*is_method` for a function that takes the owner as its first argument. */
 struct value library_attribute(struct front *front, struct value owner, struct word name,
                                bool *is_method);

@@ -64,6 +64,20 @@ static const struct function *find_function(struct word name)
     return NULL;
 }
 
+/* Whether some function's name goes on from `prefix` with a dot, as "linalg.norm" does. */
+static bool has_members(struct word prefix)
+{
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        for (const struct function *function = families[i]; function->names; function++) {
+            struct word name;
+            for (const char *names = function->names; word_list_next(&names, &name);)
+                if (name.length > prefix.length && name.start[prefix.length] == '.' &&
+                    memcmp(name.start, prefix.start, prefix.length) == 0)
+                    return true;
+        }
+    return false;
+}
+
 struct value library_find(struct front *front, struct word name)
 {
     const struct function *function = find_function(name);
@@ -84,6 +98,9 @@ struct value library_find(struct front *front, struct word name)
             return value_literal(front, weak_float(constants[i].value));
     if (word_list_find("np numpy", name) >= 0)
         return (struct value){.kind = VALUE_MODULE};
+    if (has_members(name))
+        return (struct value){
+            .kind = VALUE_MODULE, .count = (uint32_t)name.length, .text = name.start};
     return (struct value){.kind = word_is(name, "newaxis") ? VALUE_NONE : VALUE_MISSING};
 }
 
@@ -218,11 +235,27 @@ static struct value property(struct front *front, struct value owner, struct wor
     return library_call(front, library_find(front, name), &self, 1);
 }
 
+struct value library_member(struct front *front, struct word owner, struct word name)
+{
+    char path[2 * LIMIT_NAME_BYTES + 2];
+    (void)snprintf(path, sizeof path, "%.*s.%.*s", WORD_ARGS(owner), WORD_ARGS(name));
+    if (find_function(word_of(path)))
+        return library_find(front, word_of(path));
+    struct suggestion missing = {.unknown = name}, near = {.unknown = word_of(path)};
+    if (!suggestion_explain_missing(&missing))
+        library_offer(&near, true);
+    return refuse(front, "unknown name '%s'%s%s", path, missing.text, near.text);
+}
+
 struct value library_attribute(struct front *front, struct value owner, struct word name,
                                bool *is_method)
 {
     struct suggestion near = {.unknown = name};
     *is_method = false;
+    if (owner.kind == VALUE_FUNCTION)
+        return library_member(front, word_at(owner.function->names, owner.id), name);
+    if (owner.kind == VALUE_MODULE && owner.count > 0)
+        return library_member(front, value_text(owner), name);
     if (owner.kind == VALUE_MODULE) {
         struct value found = library_find(front, name);
         if (found.kind != VALUE_MISSING)

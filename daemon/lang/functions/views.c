@@ -276,7 +276,7 @@ static struct value call_len(const struct call_site *call)
 
 const struct function view_functions[] = {
     {"transpose permute_dims", "a axes", 1, .call = call_transpose},
-    {"matrix_transpose", "x", 1, .call = call_matrix_transpose},
+    {"matrix_transpose linalg.matrix_transpose", "x", 1, .call = call_matrix_transpose},
     {"swapaxes", "a axis1 axis2", 3, .call = call_swapaxes},
     {"moveaxis", "a source destination", 3, .call = call_moveaxis},
     {"flip", "m axis", 1, .call = call_flip},
