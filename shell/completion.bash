@@ -34,6 +34,7 @@ relu x=
 leaky_relu x= negative_slope=
 sigmoid x=
 silu x=
+gelu x= approximate=
 swiglu x= other=
 fused_activation x= gate= bias=
 dropout x= keep= p=

@@ -11,9 +11,11 @@ void report_failure(struct diagnostic *report, enum status status, const char *f
     report->failed = true;
 
     char cause[FAILURE_MESSAGE_BYTES];
+    size_t length =
+        report->within ? (size_t)snprintf(cause, sizeof cause, "%.64s: ", report->within) : 0;
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(cause, sizeof cause, format, arguments);
+    (void)vsnprintf(cause + length, sizeof cause - length, format, arguments);
     va_end(arguments);
     if (report->at.line)
         failure_set(report->failure, status, "%u:%u: %s", report->at.line, report->at.column,

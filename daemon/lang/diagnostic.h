@@ -21,6 +21,7 @@ struct position {
 struct diagnostic {
     struct failure *failure;
     struct position at; /* of what is being worked on */
+    const char *within; /* "softmax()", while a function's own program is read; else NULL */
     bool failed;
 };
 

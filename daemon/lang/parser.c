@@ -177,7 +177,7 @@ static struct value unknown_function(struct parser *parser, struct word name)
 {
     struct suggestion near = {.unknown = name};
     if (!suggestion_explain_missing(&near))
-        library_offer(&near, true);
+        library_offer(parser->front, &near, true);
     return refuse(parser->front, "unknown function '%.*s'%s", WORD_ARGS(name), near.text);
 }
 
@@ -187,7 +187,7 @@ static struct value unknown_name(struct parser *parser, struct word name)
     struct suggestion near = {.unknown = name}, elsewhere = near;
     scope_offer(parser->scope, true, &near);
     if (!suggestion_explain_missing(&elsewhere))
-        library_offer(&near, false);
+        library_offer(parser->front, &near, false);
     if (near.text[0])
         return refuse(parser->front, "unknown name '%.*s'%s", WORD_ARGS(name), near.text);
     if (parser->scope->input_count == 1)
@@ -532,16 +532,17 @@ static void parse_statement(struct parser *parser)
 }
 
 void parse_program(struct front *front, struct scope *scope, const char *program,
-                   bool hides_positions)
+                   const struct position *at)
 {
-    struct token *tokens = lex(program, front->report);
+    const struct position before = front->report->at;
+    struct token *tokens = front->report->failed ? NULL : lex(program, front->report);
     if (!tokens)
         return;
-    for (struct token *token = tokens; hides_positions && token->kind != TOKEN_END; token++)
-        token->at = (struct position){0};
+    for (struct token *token = tokens; at && token->kind != TOKEN_END; token++)
+        token->at = *at;
     struct parser parser = {front, front->report, scope, tokens, 0};
     while (skip_separators(&parser))
         parse_statement(&parser);
-    front->report->at = (struct position){0};
+    front->report->at = before;
     free(tokens);
 }

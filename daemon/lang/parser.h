@@ -4,8 +4,10 @@
 
 #include "daemon/lang/scope.h"
 
-/* `scope` starts with the inputs, and gains what the program assigns. Reports any failure. */
+/* `scope` starts with the inputs, and gains what the program assigns. Reports any failure. Where
+   the user did not write the text, all of it counts as being `at` one position; else that is NULL.
+ */
 void parse_program(struct front *front, struct scope *scope, const char *program,
-                   bool hides_positions);
+                   const struct position *at);
 
 #endif

@@ -20,9 +20,9 @@ enum value_kind {
     VALUE_LIST,   /* likewise */
     VALUE_SLICE,  /* likewise: start, stop and step */
     VALUE_ELLIPSIS,
-    VALUE_FUNCTION,
-    VALUE_MODULE, /* named as a string is; np itself has no name */
-    VALUE_STRING, /* `count` bytes of the program, at `text` */
+    VALUE_FUNCTION, /* with no `function`, the extension's, named as a string is */
+    VALUE_MODULE,   /* named as a string is; np itself has no name */
+    VALUE_STRING,   /* `count` bytes of the program, at `text` */
 };
 
 struct value {
@@ -37,6 +37,7 @@ struct value {
 /* All that reading a program builds. */
 struct front {
     struct diagnostic *report;
+    const struct extension *extension; /* or NULL */
     struct graph graph;
     struct scalars scalars;
     struct value *items; /* of tuples; they move when one is made */

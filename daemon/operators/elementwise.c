@@ -95,6 +95,19 @@ const struct operator_entry elementwise_operators[] = {
         .example = "x=[-1,0,2]:float32",
     },
     {
+        .name = "gelu",
+        .summary = "Multiplies each element by the normal distribution's share below it.",
+        .parameters =
+            {
+                ANY_SHAPE_OF(DTYPES_FLOAT),
+                {"approximate", PARAMETER_FLAG, "whether to use the formula with tanh",
+                 .fallback = "False"},
+            },
+        .outputs = {LIKE_X},
+        .program = "y = gelu(x, approximate)",
+        .example = "x=[-1,0,2]:float32",
+    },
+    {
         .name = "swiglu",
         .summary = "Multiplies silu(x) by another array.",
         .parameters =

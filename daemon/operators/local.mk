@@ -1,6 +1,8 @@
 noinst_LTLIBRARIES += daemon/operators/liboperators.la
 # Link daemon/plan/libplan.la and proto/libproto.la after it.
 daemon_operators_liboperators_la_SOURCES = \
+	daemon/operators/arguments.c daemon/operators/arguments.h \
+	daemon/operators/functions.c daemon/operators/functions.h \
 	daemon/operators/operator.h \
 	daemon/operators/parameters.h \
 	daemon/operators/resolve.c daemon/operators/resolve.h \

@@ -4,7 +4,8 @@
 
 #include "daemon/plan/planner.h"
 
-/* As plan_create(), but a program that is one name, and not an input's, names an operator. */
+/* As plan_create(), but a program may call operators, and one that is a lone name, and not an
+   input's, names an operator. */
 enum status plan_program_or_operator(const struct plan_request *request, struct plan **plan,
                                      struct failure *failure);
 

@@ -86,6 +86,14 @@ void phrase_add(struct phrase *phrase, const char *separator, const char *format
     va_end(arguments);
 }
 
+struct phrase operator_parameter_names(const struct operator_entry *entry, const char *separator)
+{
+    struct phrase names = {""};
+    for (uint32_t i = 0; i < operator_parameter_count(entry); i++)
+        phrase_add(&names, separator, "%s", entry->parameters[i].name);
+    return names;
+}
+
 struct phrase dtypes_phrase(uint32_t dtypes)
 {
     static const struct {

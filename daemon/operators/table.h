@@ -27,6 +27,7 @@ struct phrase {
 /* Adds to the phrase, after `separator` unless it is empty. What does not fit is cut. */
 void phrase_add(struct phrase *phrase, const char *separator, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+struct phrase operator_parameter_names(const struct operator_entry *entry, const char *separator);
 /* "bool, any integer, float32" */
 struct phrase dtypes_phrase(uint32_t dtypes);
 /* "(..., rows, 2*k)", for a parameter's shape. */

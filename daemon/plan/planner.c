@@ -36,8 +36,10 @@ static void read_inputs(struct planner *planner)
 
 static void read_program(struct planner *planner)
 {
+    static const struct position nowhere;
+    planner->front.extension = planner->request->extension;
     parse_program(&planner->front, &planner->scope, planner->request->program,
-                  planner->request->hides_positions);
+                  planner->request->hides_positions ? &nowhere : NULL);
 }
 
 static struct layout contiguous_layout(enum dtype dtype, const struct shape *shape)

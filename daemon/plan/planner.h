@@ -35,6 +35,7 @@ struct plan_request {
     bool hides_positions; /* from messages, as the caller did not write the text */
     /* A bit for each argument that a routine may not use where it lies, but only a copy of it. */
     uint64_t copied_arguments;
+    const struct extension *extension; /* more functions for the program, or NULL */
 };
 
 /* The caller frees `*plan` with plan_destroy(). The request is not kept. */

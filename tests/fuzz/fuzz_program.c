@@ -280,6 +280,15 @@ static const char *const wrappers[] = {
     "jacobi_stencil_2d($)",
     "matmul($,@)",
     "linear_attention($,@,@)",
+    "gelu($,#)",
+    "softmax($,#)",
+    "layer_norm($,@,None,#)",
+    "add_rms_norm($,@)[#]",
+    "batch_norm($,@)",
+    "cross_entropy($,@)",
+    "weight_dequant($,@,#)",
+    "flash_decode($,@,@,#)",
+    "rope($,@,@)",
 };
 
 static size_t expand(struct dice *dice, char name, char *out)

@@ -1,4 +1,5 @@
 /* What the operators' programs cost, and that the table is in order. */
+#include "daemon/operators/resolve.h"
 #include "daemon/operators/table.h"
 #include "tests/unit/lang_rig.h"
 
@@ -38,6 +39,20 @@ static void these_take_one_pass_and_no_temporary(void **state)
     }
 }
 
+static void a_call_is_fused_with_its_neighbours(void **state)
+{
+    struct plan *plan = NULL;
+    struct failure failure;
+    (void)state;
+    assert_int_equal(
+        try_plan_with(plan_program_or_operator, "softmax(gelu(layer_norm(x + y, w))) * 2",
+                      "fused x=float32:99,512 y=float32:99,512 w=float32:512", &plan, &failure),
+        STATUS_OK);
+    assert_int_equal(plan->phase_count, 1);
+    assert_int_equal(plan->temporary_bytes, 0);
+    plan_destroy(plan);
+}
+
 static void every_entry_is_whole(void **state)
 {
     (void)state;
@@ -67,6 +82,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(these_take_one_pass_and_no_temporary),
+        cmocka_unit_test(a_call_is_fused_with_its_neighbours),
         cmocka_unit_test(every_entry_is_whole),
         cmocka_unit_test(dtypes_are_named_by_group),
     };

@@ -24,7 +24,8 @@ SYNONYMS = {"amax": "max", "amin": "min", "correction": "ddof"}
 ELEMENT_WISE = set(
     """angle around array asarray astype clip complex copy erf fix float fma full_like imag int
     isclose iscomplex isneginf isposinf isreal nan_to_num ones_like real round rsqrt sigmoid sinc
-    where zeros_like""".split()
+    where zeros_like
+    clone fused_activation gelu leaky_relu mul2 relu silu swiglu""".split()
 )
 ATTRIBUTES = {"dtype", "imag", "real"}
 NOT_LOCAL = "only element-wise work and reductions can be; do this to the Dask array first"

@@ -11,7 +11,7 @@ __all__ = [
     'add', 'add_rms_norm', 'argmax', 'batch_norm', 'batch_normalization', 'batched_matmul',
     'bincount', 'bitonic_sort', 'block_sparse_attention', 'clone', 'conv1d', 'conv2d', 'conv3d',
     'cross_entropy', 'cumsum', 'dequantize_rowwise', 'destindex', 'dropout', 'flash_attention',
-    'flash_decode', 'flip', 'fused_activation', 'gaussian_blur', 'half', 'histogram',
+    'flash_decode', 'flip', 'fused_activation', 'gaussian_blur', 'gelu', 'half', 'histogram',
     'histogramming', 'index_copy', 'interleave', 'jacobi_stencil_2d', 'kl_div', 'kl_divergence',
     'l2_norm', 'layer_norm', 'layernorm', 'leaky_relu', 'linear_attention', 'linear_self_attention',
     'log_softmax', 'matmul', 'matmul_fp32_fp16_fp8', 'matmul_int8', 'matrix_copy',
@@ -92,6 +92,16 @@ def silu(x: _call.Input, **options: Unpack[_operators.Options]) -> Any:
     Gives y: of x's shape and dtype
     """
     return _operators.run('silu', ('y',), {'x': x}, {}, options)
+
+
+def gelu(x: _call.Input, approximate: bool = False, **options: Unpack[_operators.Options]) -> Any:
+    """Multiplies each element by the normal distribution's share below it.
+
+    x: the input (array of any float)
+    approximate: whether to use the formula with tanh (bool, by default False)
+    Gives y: of x's shape and dtype
+    """
+    return _operators.run('gelu', ('y',), {'x': x}, {'approximate': approximate}, options)
 
 
 def swiglu(x: _call.Input, other: _call.Input, **options: Unpack[_operators.Options]) -> Any:

@@ -222,6 +222,46 @@ static struct value call_full_like(const struct call_site *call)
     return fill_like(call, call->args[1], call->args[2]);
 }
 
+static struct value scaled(const struct call_site *call, struct value x, double factor)
+{
+    return call_within(call, "multiply", x, value_literal(call->front, weak_float(factor)));
+}
+
+static struct value one_plus(const struct call_site *call, struct value x)
+{
+    return call_within(call, "add", x, value_literal(call->front, weak_float(1)));
+}
+
+/* (1 + tanh(u)) / 2 is sigmoid(2 * u), which is quicker and does not cancel. */
+static struct value gelu_share(const struct call_site *call, struct value x, bool by_tanh)
+{
+    if (!by_tanh)
+        return scaled(
+            call, one_plus(call, call_within_unary(call, "erf", scaled(call, x, M_SQRT1_2))), 0.5);
+    struct value bend =
+        one_plus(call, scaled(call, call_within_unary(call, "square", x), 0.044715));
+    struct value u = call_within(call, "multiply", scaled(call, x, M_2_SQRTPI * M_SQRT2), bend);
+    return call_within_unary(call, "sigmoid", u);
+}
+
+static struct value call_gelu(const struct call_site *call)
+{
+    struct value x = call->args[0], approximate = call->args[1];
+    bool by_tanh = false;
+    if (!value_as_array(call->front, &x, call->name))
+        return (struct value){0};
+    if (dtype_kind(x.dtype) != KIND_FLOAT)
+        return refuse(call->front, "%s takes real floats, not %s", call->name, dtype_name(x.dtype));
+    if (approximate.kind == VALUE_STRING &&
+        word_list_find("none tanh", value_text(approximate)) >= 0)
+        by_tanh = word_is(value_text(approximate), "tanh");
+    else if (approximate.kind == VALUE_SCALAR || approximate.kind == VALUE_MISSING)
+        value_as_flag(call->front, approximate, "approximate", &by_tanh);
+    else
+        return refuse(call->front, "approximate must be 'none' or 'tanh' in %s", call->name);
+    return call_within(call, "multiply", x, gelu_share(call, x, by_tanh));
+}
+
 const struct function composite_functions[] = {
     {"where", "condition x y", 3, .call = call_where},
     {"clip", "a a_min a_max out min max", 1, .call = call_clip},
@@ -230,6 +270,7 @@ const struct function composite_functions[] = {
     {"angle", "z deg", 1, .call = call_angle},
     {"isclose", "a b rtol atol equal_nan", 2, .call = call_isclose},
     {"allclose", "a b rtol atol equal_nan", 2, .call = call_allclose},
+    {"gelu", "x approximate", 1, .call = call_gelu},
     {"divmod", "x1 x2", 2, .call = call_divmod},
     {"astype", "x dtype", 2, call_astype, .options = DTYPE_FLOAT64},
     {"asarray array copy", "a dtype", 1, call_astype, .options = DTYPE_NONE},

@@ -54,10 +54,19 @@ struct argument {
     struct value value;
 };
 
+/* Functions that are defined outside the language. Any built-in name hides one of them. */
+struct extension {
+    bool (*has)(struct word name);
+    void (*offer)(struct suggestion *suggestion);
+    /* As library_call(), for a name that it has. */
+    struct value (*call)(struct front *front, struct word name, const struct argument *arguments,
+                         uint32_t count);
+};
+
 /* A function, module, dtype or constant; missing where there is none of that name. */
 struct value library_find(struct front *front, struct word name);
 /* Constants are not offered for a name that is called. */
-void library_offer(struct suggestion *suggestion, bool is_called);
+void library_offer(const struct front *front, struct suggestion *suggestion, bool is_called);
 /* `callee` may be any value. */
 struct value library_call(struct front *front, struct value callee,
                           const struct argument *arguments, uint32_t count);

@@ -101,16 +101,21 @@ struct value library_find(struct front *front, struct word name)
     if (has_members(name))
         return (struct value){
             .kind = VALUE_MODULE, .count = (uint32_t)name.length, .text = name.start};
+    if (front->extension && front->extension->has(name))
+        return (struct value){
+            .kind = VALUE_FUNCTION, .count = (uint32_t)name.length, .text = name.start};
     return (struct value){.kind = word_is(name, "newaxis") ? VALUE_NONE : VALUE_MISSING};
 }
 
-void library_offer(struct suggestion *suggestion, bool is_called)
+void library_offer(const struct front *front, struct suggestion *suggestion, bool is_called)
 {
     for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const struct function *function = families[i]; function->names; function++)
             suggestion_offer(suggestion, function->names);
     for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++)
         suggestion_offer(suggestion, dtype_name(dtype));
+    if (front->extension && is_called)
+        front->extension->offer(suggestion);
     if (is_called)
         return;
     for (size_t i = 0; i < COUNT_OF(constants); i++)
@@ -202,6 +207,8 @@ struct value library_call(struct front *front, struct value callee,
         call.function = &cast;
         call.args[1] = callee;
         (void)snprintf(name, sizeof name, "%s()", dtype_name(callee.dtype));
+    } else if (callee.kind == VALUE_FUNCTION && !callee.function) {
+        return front->extension->call(front, value_text(callee), arguments, count);
     } else if (callee.kind == VALUE_FUNCTION) {
         struct word word = word_at(callee.function->names, callee.id);
         (void)snprintf(name, sizeof name, "%.*s()", WORD_ARGS(word));
@@ -243,7 +250,7 @@ struct value library_member(struct front *front, struct word owner, struct word 
         return library_find(front, word_of(path));
     struct suggestion missing = {.unknown = name}, near = {.unknown = word_of(path)};
     if (!suggestion_explain_missing(&missing))
-        library_offer(&near, true);
+        library_offer(front, &near, true);
     return refuse(front, "unknown name '%s'%s%s", path, missing.text, near.text);
 }
 
@@ -261,7 +268,7 @@ struct value library_attribute(struct front *front, struct value owner, struct w
         if (found.kind != VALUE_MISSING)
             return found;
         if (!suggestion_explain_missing(&near))
-            library_offer(&near, false);
+            library_offer(front, &near, false);
         return refuse(front, "unknown name 'np.%.*s'%s", WORD_ARGS(name), near.text);
     }
     if (value_is_number(owner)) {
@@ -273,7 +280,7 @@ struct value library_attribute(struct front *front, struct value owner, struct w
             name = word_of("copy");
         if (*is_method)
             return library_find(front, name);
-        if (find_function(name))
+        if (library_find(front, name).kind == VALUE_FUNCTION)
             return refuse(front, "there is no method '%.*s'; write %.*s(x)", WORD_ARGS(name),
                           WORD_ARGS(name));
         if (!suggestion_explain_missing_attribute(&near)) {

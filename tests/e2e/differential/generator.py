@@ -19,6 +19,17 @@ MOST_REDUCTIONS = 2
 SIDES = [1, 2, 3, 4, 5, 7, 8, 16, 17, 31, 33, 64, 100, 129, 257, 1000, 4099]
 COMMON_DTYPES = ["float32", "float32", "float64", "int32", "int8", "float16"]
 SCALARS = [2, 3, -1, 7, 0.5, -2.25, 0.1, True]
+# Calls of operators, and whether each reduces.
+OPERATOR_CALLS = [
+    ("leaky_relu({}, 0.25)", False),
+    ("silu({})", False),
+    ("gelu({})", False),
+    ("gelu({}, approximate='tanh')", False),
+    ("softmax({})", True),
+    ("log_softmax({}, dim=0)", True),
+    ("rms_norm({})", True),
+    ("layer_norm({}, eps=0.125)", True),
+]
 
 
 @dataclasses.dataclass
@@ -103,6 +114,9 @@ class Generator:
     def step(self):
         """A form with a {} for each of its operands, the operands, and whether it reduces."""
         x, draw = self.array(), self.rng.random()
+        if x.value.kind == "f" and self.chance(0.06):
+            form, reduces = self.pick(OPERATOR_CALLS)
+            return form, [x], reduces
         if draw < 0.4:
             symbol = self.pick([*"+-*+-*/", *BINARY_OPERATORS])
             return f"{{}} {symbol} {{}}", [x, self.operand()][:: self.pick([1, -1])], False

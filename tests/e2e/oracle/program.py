@@ -9,6 +9,7 @@ import numpy as np
 from support.dtypes import DTYPES
 
 from .elementwise import ALIASES, FUNCTIONS
+from .operators import OPERATORS
 from .promotion import common_dtype, is_weak
 from .reductions import REDUCTIONS
 from .values import Value, cast, converted
@@ -27,6 +28,7 @@ NAMES = {
     **FUNCTIONS,
     **{alias: FUNCTIONS[name] for alias, name in ALIASES.items()},
     **REDUCTIONS,
+    **OPERATORS,
     **{name: Dtype(name) for name in DTYPES},
     "transpose": lambda x, *axes: x.transpose(*axes),
     "reshape": lambda x, shape: x.reshape(shape),

@@ -1,6 +1,7 @@
 """The operators that are plain programs, against float64 references."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -36,6 +37,10 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
 
+def gelu(x):
+    return x * np.vectorize(math.erfc, otypes=[float])(-x / math.sqrt(2)) / 2
+
+
 def log_softmax(x, axis=-1):
     shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
     return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
@@ -59,6 +64,7 @@ LIKE_X = {
     "leaky_relu": ([], lambda x: np.where(x > 0, x, 0.01 * x), 0),
     "sigmoid": ([], sigmoid, 1e-30),
     "silu": ([], lambda x: x * sigmoid(x), 1e-30),
+    "gelu": ([], gelu, 0.5),
     "swiglu": (["other"], lambda x, b: x * sigmoid(x) * b, 1e-30),
     "fused_activation": (["gate", "bias"], lambda x, g, b: (x * g + b) * sigmoid(x * g + b), 0.1),
     "softmax": ([], lambda x: np.exp(log_softmax(x)), 1e-4),
@@ -292,3 +298,12 @@ def test_a_bad_index_fails_its_own_call_alone(stream, name, shapes, index, bad):
         else:
             with fails(Status.INVALID, f"{name}: .*'{index}'"):
                 stream.wait(ticket)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_gelu_by_tanh(stream, dtype):
+    x = with_extremes(normal((37, 129), dtype) * 2)
+    u = math.sqrt(2 / math.pi) * (wide(x) + 0.044715 * wide(x) ** 3)
+    got = run_operator(stream, "gelu", x=x, approximate=True)
+    assert_close(got, wide(x) / 2 * (1 + np.tanh(u)), dtype, scale=0.5)
+    np.testing.assert_array_equal(run_operator(stream, "gelu(x, approximate='tanh')", x=x), got)

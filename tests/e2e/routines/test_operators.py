@@ -13,6 +13,7 @@ from support.operators import assert_close, normal, run_operator, wide
 MATRIX = np.arange(6, dtype=np.float32).reshape(2, 3)
 ROW = MATRIX[0].copy()
 PARTS = {"x": MATRIX.reshape(1, 1, 2, 3), "lse": ROW[None, None, :2], "lengths": np.arange(1)}
+NAMES_OF_FUNCTIONS = {"add", "half", "transpose"}  # besides those that their operators call
 EXAMPLE_SHARES = 6  # so that several processes can compile them
 
 
@@ -105,13 +106,6 @@ def test_other_refusals_give_no_position_either(stream):
         stream.evaluate("add", x=ROW.astype(np.int8), other=300)
 
 
-def test_an_operator_inside_a_program_is_refused_as_one(stream):
-    with fails(Status.PROGRAM, "1:5: 'softmax' is an operator, not a function.*kiln ops softmax"):
-        stream.describe("2 * softmax(x)", {"x": ROW})
-    with fails(Status.PROGRAM, "1:1: unknown function 'sqr'; did you mean 'sqrt'"):
-        stream.describe("sqr(x)", {"x": ROW})
-
-
 def test_an_operator_is_its_program_typed_by_hand(kiln, stream):
     (entry,) = kiln.json("ops", "add_rms_norm")["operators"]
     x, y, total = (stream.put(normal((37, 129), "float16"), "device") for _ in range(3))
@@ -132,6 +126,23 @@ def test_every_example_runs_or_is_refused_as_listed(kiln, share):
             assert entry["unavailable"] in kiln.error(*words)
         else:
             assert [*kiln.json(*words)["results"]] == [it["name"] for it in entry["outputs"]]
+
+
+@pytest.mark.parametrize("share", range(EXAMPLE_SHARES))
+def test_every_example_gives_the_same_when_a_program_calls_it(kiln, stream, share):
+    for entry in kiln.json("ops")["operators"][share::EXAMPLE_SHARES]:
+        name = entry["name"]
+        hidden = f"{name}(" in " ".join(entry["programs"][0]["lines"]) or name in NAMES_OF_FUNCTIONS
+        if hidden or entry["unavailable"]:
+            continue
+        given = dict(word.split("=") for word in entry["example"])
+        arrays = {key: text for key, text in given.items() if text.startswith("[")}
+        keywords = ", ".join(
+            f"{key}={key if key in arrays else text}" for key, text in given.items()
+        )
+        program = f"{', '.join(it['name'] for it in entry['outputs'])} = {name}({keywords})"
+        called = kiln.json("run", program, *map("=".join, arrays.items()))
+        assert called["results"] == kiln.json("run", name, *entry["example"])["results"]
 
 
 def test_the_command_lists_and_describes(kiln):
