@@ -96,7 +96,7 @@ conv2d x= weight= bias= stride= padding= dilation= groups= tf32=
 2d_conv x= weight= bias= stride= padding= dilation= groups= tf32=
 conv3d x= weight= bias= stride= padding= dilation= groups= tf32=
 3d_conv x= weight= bias= stride= padding= dilation= groups= tf32=
-scaled_dot_product_attention query= key= value= is_causal= scale=
+scaled_dot_product_attention query= key= value= is_causal= scale= attn_mask=
 flash_attention query= key= value= scale=
 block_sparse_attention query= key= value= row_starts= columns= block= scale= is_causal=
 OPERATORS

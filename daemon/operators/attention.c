@@ -12,6 +12,13 @@
         "scale", PARAMETER_FLOAT, "what the scores are multiplied by, if not 1/sqrt(width)", \
             .fallback = "None"                                                               \
     }
+#define MASK                                                                                     \
+    {                                                                                            \
+        "attn_mask", PARAMETER_ARRAY,                                                            \
+            "True where a key is seen, or what to add to its score; broadcasts to (..., heads, " \
+            "queries, keys)",                                                                    \
+            .fallback = "None", .dtypes = DTYPES(BOOL) | DTYPES_FLOAT                            \
+    }
 #define OUTPUTS                                                              \
     {                                                                        \
         {                                                                    \
@@ -29,10 +36,11 @@ const struct operator_entry attention_operators[] = {
                        VALUE,
                        {"is_causal", PARAMETER_FLAG, "whether query i sees only keys 0 to i",
                         .fallback = "False"},
-                       SCALE},
+                       SCALE,
+                       MASK},
         .outputs = OUTPUTS,
-        .program = "y = scaled_dot_product_attention(query, key, value, is_causal=is_causal, "
-                   "scale=scale)",
+        .program = "y = scaled_dot_product_attention(query, key, value, attn_mask,\n"
+                   "                                 is_causal=is_causal, scale=scale)",
         .example = EXAMPLE,
         .routines = NEEDS(ATTENTION),
     },

@@ -1,5 +1,5 @@
 // What attention's kernels share: which queries a block of threads has, and which keys they see.
-// The source defines Element, Index and SPARSE.
+// The source defines Element, Index, MaskElement, SPARSE and MASKED.
 #pragma once
 #include "kernels/common/packet.cuh"
 #include "kernels/common/verdict.cuh"
@@ -40,6 +40,86 @@ struct Keys {
     }
 };
 
+// The mask of a job's head, as what it adds to the scores: -inf hides a key.
+class Mask
+{
+  public:
+    using Bias = decltype(widen(Element{}));
+
+    // `limit` is past the last key that may matter. Every thread of the block constructs it, and
+    // `room` is ATTENTION_MASK_SHARED_BYTES of shared memory.
+    DEVICE Mask(const attention_call &call, const Job &job, uint32 limit, uint32 *room) : end(limit)
+    {
+        if constexpr (MASKED) {
+            const attention_mask_sizes &sizes = call.mask_sizes;
+            uint64 batch = sizes.batches > 1 ? job.head / call.sizes.heads : 0;
+            uint64 head = batch * sizes.heads + (sizes.heads > 1 ? job.head % sizes.heads : 0);
+            rows = (const MaskElement *)call.mask + head * sizes.queries * sizes.keys;
+            last_query = sizes.queries - 1;
+            last_key = sizes.keys - 1;
+            if (last_query == 0)
+                trim(room);
+        }
+    }
+
+    // A number past the mask's extent reads its last element, which also broadcasts an extent of 1.
+    DEVICE const MaskElement *row(uint32 query) const
+    {
+        return rows + uint64(min(query, last_query)) * (last_key + 1);
+    }
+
+    DEVICE Bias bias(const MaskElement *row, uint32 key) const
+    {
+        auto element = widen(row[min(key, last_key)]);
+        return is_bool<decltype(element)> ? (element ? 0 : least<Bias>()) : Bias(element);
+    }
+
+    // These are the same in every thread, even if the client changes the mask meanwhile.
+    uint32 first = 0, end; // all other keys are hidden
+    bool matters = MASKED; // to the keys between
+
+  private:
+    // Where all queries share a row, as in a padded batch, the hidden keys at its ends are passed
+    // over. If it adds nothing to the rest, it need not be read again.
+    DEVICE void trim(uint32 *room)
+    {
+        uint32 low = end, high = 0, zeros = 0;
+        for (uint32 key = threadIdx.x; key < end; key += blockDim.x) {
+            Bias added = bias(rows, key);
+            zeros += added == 0;
+            if (added != least<Bias>()) {
+                low = min(low, key);
+                high = key + 1;
+            }
+        }
+#pragma unroll
+        for (uint32 distance = 16; distance; distance /= 2) {
+            low = min(low, __shfl_xor_sync(WHOLE_WARP, low, distance));
+            high = max(high, __shfl_xor_sync(WHOLE_WARP, high, distance));
+            zeros += __shfl_xor_sync(WHOLE_WARP, zeros, distance);
+        }
+        if (threadIdx.x % 32 == 0) {
+            uint32 *own = room + threadIdx.x / 32 * 3;
+            own[0] = low;
+            own[1] = high;
+            own[2] = zeros;
+        }
+        __syncthreads();
+        zeros = 0;
+        for (uint32 warp = 0; warp < blockDim.x / 32; warp++) {
+            low = min(low, room[warp * 3]);
+            high = max(high, room[warp * 3 + 1]);
+            zeros += room[warp * 3 + 2];
+        }
+        first = min(low, high);
+        end = high;
+        matters = zeros != end - first;
+    }
+
+    const MaskElement *rows = nullptr;
+    uint32 last_query = 0, last_key = 0;
+};
+
 // Goes through a job's keys in order. Every thread of the block makes the same calls.
 //
 // In sparse attention, the list of key blocks is first turned into a bitmap in shared memory. So
@@ -47,14 +127,19 @@ struct Keys {
 class KeyWalk
 {
   public:
-    // `bits` has room for a bit for each block of keys.
+    // `bits` has room for a bit for each block of keys, or for the mask's needs.
     DEVICE KeyWalk(const attention_call &call, const Job &job, uint32 *bits)
         : bits(bits), block(call.sizes.block),
           limit(call.sizes.causal ? min(call.sizes.keys, job.first + job.count) : call.sizes.keys),
-          words(((limit + block - 1) / block + 31) / 32), end(SPARSE ? 0 : limit)
+          words(((limit + block - 1) / block + 31) / 32), end(SPARSE ? 0 : limit),
+          mask(call, job, limit, bits)
     {
         if constexpr (SPARSE)
             read_row(call, job);
+        if constexpr (MASKED) {
+            at = mask.first;
+            end = mask.end;
+        }
     }
 
     DEVICE Keys next(uint32 most)
@@ -117,6 +202,9 @@ class KeyWalk
     uint32 at = 0, end;
     uint32 pending = 0; // what is left of the word before `next_word`
     uint32 next_word = 0;
+
+  public:
+    const Mask mask;
 };
 
 // What is subtracted from the scores: their peak, or 0 while that is -inf, which would give NaN.

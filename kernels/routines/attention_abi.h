@@ -26,6 +26,14 @@ struct attention_sizes {
     uint32_t causal;
 };
 
+/* The mask's shape. Each extent is that of the scores, or 1 where the mask is broadcast. */
+struct attention_mask_sizes {
+    uint64_t batches; /* all of the dimensions before the heads */
+    uint64_t heads;
+    uint32_t queries;
+    uint32_t keys;
+};
+
 struct attention_call {
     struct attention_sizes sizes;
     uint64_t query, key, value, output, row_starts, columns;
@@ -34,6 +42,12 @@ struct attention_call {
     double scale;
     uint32_t first_verdict;
     uint32_t pieces; /* of one head's queries */
+    uint64_t mask;
+    struct attention_mask_sizes mask_sizes;
+};
+
+enum {
+    ATTENTION_MASK_SHARED_BYTES = 48, /* three words for each of up to four warps */
 };
 
 /* The kernel for any dtype and width. */

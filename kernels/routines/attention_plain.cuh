@@ -131,8 +131,13 @@ extern "C" __global__ void __launch_bounds__(ATTENTION_PLAIN_THREADS)
 #pragma unroll
         for (uint32 r = 0; r < ROWS; r++) {
             bool seen = int32(lane) < keys.seen_by(job.first + warp_row + r, sizes.causal);
-            weights.at[lane][warp_row + r] =
-                soften(rows, r, seen ? rows.scores[r] * Real(call.scale) : least<Real>());
+            Real score = seen ? rows.scores[r] * Real(call.scale) : least<Real>();
+            if (MASKED && walk.mask.matters) {
+                Real bias =
+                    walk.mask.bias(walk.mask.row(job.first + warp_row + r), keys.first + lane);
+                score = seen && bias != least<Real>() ? score + bias : least<Real>();
+            }
+            weights.at[lane][warp_row + r] = soften(rows, r, score);
         }
         __syncwarp();
         weigh(rows, weights, (const Element *)call.value + key_row * sizes.value_width, keys.count,

@@ -17,6 +17,8 @@ constexpr uint32 KEYS_AT = HEADS * HEAD_BYTES;
 constexpr uint32 VALUES_AT = KEYS_AT + KEYS * PITCH;
 constexpr uint32 BITS_AT = VALUES_AT + KEYS * PITCH;
 
+constexpr float64 LOG2_OF_E = 1.4426950408889634; // scores are exponents of two
+
 DEVICE float32 power_of_two(float32 x)
 {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -32,11 +34,31 @@ struct Rows {
 };
 
 // `query` is the number of the warp's first query.
-DEVICE void scale_and_mask(Rows &rows, float32 scale, Keys keys, uint32 query, bool causal)
+DEVICE void add_biases(Rows &rows, const Mask &mask, Keys keys, uint32 query)
+{
+    uint32 lane = threadIdx.x % 32;
+#pragma unroll
+    for (uint32 half = 0; half < 2; half++) {
+        const MaskElement *row = mask.row(query + half * 8 + lane / 4);
+#pragma unroll
+        for (uint32 i = 0; i < KEYS / 4; i++) {
+            float32 bias = mask.bias(row, keys.first + lane % 4 * 2 + i / 2 * 8 + i % 2);
+            float32 &score = rows.scores[i / 2][half * 2 + i % 2];
+            // Masks often hold the least finite number, which must not overflow here.
+            float32 sum = fmaf(bias < -0x1p127f ? -0x1p127f : bias, float32(LOG2_OF_E), score);
+            score = bias == least<float32>() ? bias : sum;
+        }
+    }
+}
+
+DEVICE void scale_and_mask(Rows &rows, float32 scale, const Mask &mask, Keys keys, uint32 query,
+                           bool causal)
 {
 #pragma unroll
     for (uint32 i = 0; i < KEYS / 2; i++)
         rows.scores[i / 4][i % 4] *= scale;
+    if (MASKED && mask.matters)
+        add_biases(rows, mask, keys, query);
     if (keys.seen_by(query, causal) == KEYS)
         return;
     uint32 lane = threadIdx.x % 32;

@@ -7,6 +7,7 @@
 #pragma once
 
 constexpr uint32 THREADS = QUERIES / 16 * 32;
+static_assert(!MASKED || (HEADS == 1 && THREADS <= 128));
 
 // How some threads cover rows of CHUNKS vectors. Each keeps its column, so that its addresses
 // differ by constants.
@@ -87,7 +88,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
 #pragma unroll
     for (Rows &rows : heads)
         rows.peak[0] = rows.peak[1] = least<float32>();
-    const float32 scale = float32(call.scale * 1.4426950408889634); // for powers of two
+    const float32 scale = float32(call.scale * LOG2_OF_E);
     await_copies<1>();
     publish_copies();
     while (keys.count) {
@@ -101,7 +102,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
         fetch_keys<KEY_WIDTH>(shared + KEYS_AT, call.key, key_row, next);
 #pragma unroll
         for (Rows &rows : heads) {
-            scale_and_mask(rows, scale, keys, job.first + warp_row, sizes.causal);
+            scale_and_mask(rows, scale, walk.mask, keys, job.first + warp_row, sizes.causal);
             soften(rows);
         }
         weigh(heads, shared + VALUES_AT);

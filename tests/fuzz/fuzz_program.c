@@ -280,6 +280,7 @@ static const char *const wrappers[] = {
     "jacobi_stencil_2d($)",
     "matmul($,@)",
     "linear_attention($,@,@)",
+    "scaled_dot_product_attention($,@,@,@>#)",
     "gelu($,#)",
     "softmax($,#)",
     "layer_norm($,@,None,#)",

@@ -41,6 +41,9 @@ static const struct example {
     {90, "block_sparse_attention(q, x, x, i, i)",
      "q=float16:2,100,72 x=float16:2,0x800000,72 i=int64:3"},
     {90, "scaled_dot_product_attention(x, x, x)", "x=float64:2,100,300"},
+    {80, "scaled_dot_product_attention(x, x, x, m)", "x=float32:2,100,30 m=bool:100"},
+    {80, "scaled_dot_product_attention(x, x, x, m)", "x=bfloat16:2,100,32 m=bfloat16:100,100"},
+    {90, "scaled_dot_product_attention(x, x, x, m)", "x=float16:2,100,64 m=bool:2,1,100"},
     {0},
 };
 

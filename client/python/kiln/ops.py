@@ -617,7 +617,7 @@ def conv3d(x: _call.Input, weight: _call.Input, bias: _call.Input | None = None,
 
 
 def scaled_dot_product_attention(query: _call.Input, key: _call.Input, value: _call.Input,
-        is_causal: bool = False, scale: float | None = None,
+        is_causal: bool = False, scale: float | None = None, attn_mask: _call.Input | None = None,
         **options: Unpack[_operators.Options]) -> Any:
     """Each query's mean of the values, weighted by the softmax of its scores.
 
@@ -629,10 +629,13 @@ def scaled_dot_product_attention(query: _call.Input, key: _call.Input, value: _c
         bfloat16, float32, float64)
     is_causal: whether query i sees only keys 0 to i (bool, by default False)
     scale: what the scores are multiplied by, if not 1/sqrt(width) (float)
+    attn_mask: True where a key is seen, or what to add to its score; broadcasts to (..., heads,
+        queries, keys) (array of bool, any float)
     Gives y: (..., heads, queries, value width), in the dtype of query
     """
     return _operators.run('scaled_dot_product_attention', ('y',), {'query': query, 'key': key,
-        'value': value}, {'is_causal': is_causal, **_operators.optional(scale=scale)}, options)
+        'value': value, 'attn_mask': attn_mask}, {'is_causal': is_causal,
+        **_operators.optional(scale=scale)}, options)
 
 
 def flash_attention(query: _call.Input, key: _call.Input, value: _call.Input,

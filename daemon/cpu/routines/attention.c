@@ -50,6 +50,8 @@ struct attention_job {
     uint64_t head;    /* counted through the whole batch */
     uint32_t first;   /* query */
     uint32_t count;
+    struct attention_mask_sizes mask_sizes;
+    const char *mask;   /* the row of the first query; NULL where there is no mask */
     uint32_t key_limit; /* none of these queries sees a key from here on */
     const void *queries;
     void *scores, *weights, *peak, *mass, *totals;
@@ -57,6 +59,7 @@ struct attention_job {
 
 struct softmax {
     void (*start)(const struct attention_job *job);
+    struct keys (*trim)(const struct attention_job *job);
     void (*soften)(const struct attention_job *job, struct keys keys);
     void (*finish)(const struct attention_job *job);
 };
@@ -174,6 +177,23 @@ static void meet_listed(const struct attention_job *job)
     meet_range(job, first, end);
 }
 
+static void meet_dense(struct attention_job *job)
+{
+    const struct routine *routine = job->tile->routine;
+    struct keys keys = {0, job->key_limit};
+    if (attention_is_masked(routine)) {
+        struct attention_mask_sizes mask = job->mask_sizes = attention_mask_sizes(routine);
+        uint64_t batch = job->head / job->sizes.heads % mask.batches;
+        uint64_t row = (batch * mask.heads + job->head % mask.heads) * mask.queries +
+                       job->first % mask.queries;
+        job->mask = (const char *)job->tile->arrays[ATTENTION_MASK] +
+                    row * mask.keys * dtype_size(routine->arrays[ATTENTION_MASK].dtype);
+        if (mask.queries == 1)
+            keys = job->softmax->trim(job);
+    }
+    meet_range(job, keys.first, keys.first + keys.count);
+}
+
 static struct attention_job find_job(const struct routine_tile *tile)
 {
     struct attention_scratch *scratch = tile->scratch;
@@ -215,7 +235,7 @@ static void run(const struct routine_tile *tile)
     if (routine->kind == ROUTINE_SPARSE_ATTENTION)
         meet_listed(&job);
     else
-        meet_range(&job, 0, job.sizes.keys);
+        meet_dense(&job);
     job.softmax->finish(&job);
     enum dtype stored = routine_output(routine, 0)->dtype;
     routine_convert((char *)tile->arrays[routine->input_count] + row * width * dtype_size(stored),

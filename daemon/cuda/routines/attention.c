@@ -78,12 +78,18 @@ static enum status add_kernel(struct routine_build *build, const char *name, con
     const struct routine *routine = build->routine;
     struct attention_state *state = build->state;
     const struct attention_sizes *sizes = &state->sizes;
-    bool sparse = is_sparse(routine);
+    bool sparse = is_sparse(routine), masked = attention_is_masked(routine);
     state->pieces = attention_pieces(sizes, queries);
     state->jobs = sizes->key_heads * (sizes->group / heads) * state->pieces;
     state->tile_jobs = jobs_of_tile(build);
     build->tile_count = MAX(state->jobs / state->tile_jobs, 1);
 
+    const char *mask = "float32";
+    if (masked) {
+        enum dtype dtype = routine->arrays[ATTENTION_MASK].dtype;
+        mask = dtype == DTYPE_BOOL ? "stored_bool" : dtype_name(dtype);
+        state->grid.shared_bytes += ATTENTION_MASK_SHARED_BYTES;
+    }
     uint32_t most_shared = state->grid.shared_bytes + (sparse ? MAX_BITS_BYTES : 0);
     if (sparse)
         state->grid.shared_bytes += roundup(howmany(sizes->keys, sizes->block), 32U) / 8;
@@ -92,12 +98,13 @@ static enum status add_kernel(struct routine_build *build, const char *name, con
         "#include \"kernels/common/types.cuh\"\n"
         "using Element = %s;\n"
         "using Index = %s;\n"
-        "constexpr bool SPARSE = %d;\n"
+        "using MaskElement = %s;\n"
+        "constexpr bool SPARSE = %d, MASKED = %d;\n"
         "%s"
         "#include \"kernels/routines/%s.cuh\"\n",
         dtype_name(routine->arrays[ATTENTION_QUERY].dtype),
-        dtype_name(sparse ? routine->arrays[ATTENTION_COLUMNS].dtype : DTYPE_INT32), sparse,
-        constants, name);
+        dtype_name(sparse ? routine->arrays[ATTENTION_COLUMNS].dtype : DTYPE_INT32), mask, sparse,
+        masked, constants, name);
 }
 
 static enum status prepare_plain(struct routine_build *build, struct failure *failure)
@@ -122,18 +129,21 @@ static struct tensor_shape choose_shape(const struct routine_build *build)
     uint32_t width = MAX(sizes->key_width, sizes->value_width);
     uint32_t queries = MIN(roundup(sizes->block, 16U), 64);
     bool wide = width > 128; /* its totals take half of a thread's registers */
+    /* With a mask, widths past 64 need more registers than four blocks would have. */
+    uint32_t narrow_resident = attention_is_masked(build->routine) && width > 64 ? 3 : 4;
     if (build->gpu->architecture == 90 && queries == 64 && !state->as_ampere)
         return (struct tensor_shape){"wgmma",
                                      .queries = 64,
                                      .keys = 64,
                                      .heads = 1,
-                                     .resident = wide ? 2 : 4,
+                                     .resident = wide ? 2 : narrow_resident,
                                      .grain = 64,
                                      .pitch = roundup(width, 64U) * 2};
 
     uint64_t pieces = sizes->key_heads * sizes->group * attention_pieces(sizes, queries);
     bool fills_gpu = pieces > 3 * (uint64_t)build->gpu->multiprocessors;
-    bool in_pairs = fills_gpu && !wide && sizes->group % 2 == 0 && sizes->layouts == 1;
+    bool in_pairs = fills_gpu && !wide && sizes->group % 2 == 0 && sizes->layouts == 1 &&
+                    !attention_is_masked(build->routine);
     return (struct tensor_shape){"mma",
                                  .queries = queries,
                                  .keys = wide ? MIN(queries, 32) : queries,
@@ -169,8 +179,8 @@ static bool is_worth_fusing(const struct routine *routine, const struct attentio
     const struct routine_number *scale = &routine->numbers[0];
     /* cuDNN takes a tenth of a second to plan each new shape. A small call would not repay that,
        and nor would a step of decoding, whose next has one more key. */
-    return !is_sparse(routine) && routine->operations >= 0x1p33 && sizes->queries >= 128 &&
-           (scale->is_parameter || fused_attention_takes(scale->value));
+    return !is_sparse(routine) && !attention_is_masked(routine) && routine->operations >= 0x1p33 &&
+           sizes->queries >= 128 && (scale->is_parameter || fused_attention_takes(scale->value));
 }
 
 static enum status prepare_fused(struct routine_build *build, struct failure *failure)
@@ -237,6 +247,8 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
         .scale = run->numbers[0],
         .first_verdict = routine->first_verdict,
         .pieces = state->pieces,
+        .mask = run->arrays[ATTENTION_MASK],
+        .mask_sizes = attention_mask_sizes(routine),
     };
     /* The last tile also takes the jobs that are left over. */
     uint64_t end_tile = run->first_tile + run->tile_count;

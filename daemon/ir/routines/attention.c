@@ -6,6 +6,20 @@ enum {
     FEW_QUERIES = 64
 };
 
+struct attention_mask_sizes attention_mask_sizes(const struct routine *routine)
+{
+    static const struct shape none;
+    const struct shape *mask =
+        attention_is_masked(routine) ? &routine->arrays[ATTENTION_MASK].shape : &none;
+    struct attention_mask_sizes sizes = {
+        .heads = (uint64_t)attention_heads(mask),
+        .queries = (uint32_t)attention_length(mask),
+        .keys = (uint32_t)attention_width(mask),
+    };
+    sizes.batches = (uint64_t)shape_size(mask) / sizes.heads / sizes.queries / sizes.keys;
+    return sizes;
+}
+
 struct attention_sizes attention_sizes(const struct routine *routine)
 {
     const struct shape *query = &routine->arrays[ATTENTION_QUERY].shape;
@@ -32,7 +46,9 @@ struct attention_sizes attention_sizes(const struct routine *routine)
     }
     /* Where no mask tells them apart, a group's few queries count as those of one head, so that
        they read their keys together. */
-    if (routine->kind == ROUTINE_ATTENTION && !sizes.causal && sizes.queries < FEW_QUERIES &&
+    struct attention_mask_sizes mask = attention_mask_sizes(routine);
+    if (routine->kind == ROUTINE_ATTENTION && !sizes.causal && mask.heads == 1 &&
+        mask.queries == 1 && sizes.queries < FEW_QUERIES &&
         sizes.group * sizes.queries <= ATTENTION_MAX_LENGTH) {
         sizes.queries *= (uint32_t)sizes.group;
         sizes.heads /= sizes.group;

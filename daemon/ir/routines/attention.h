@@ -1,7 +1,9 @@
 /*
  * ROUTINE_ATTENTION reads query, key and value, and gives one array; all four have one real float
- * dtype of 16 bits or more. ROUTINE_SPARSE_ATTENTION also reads row starts and columns, both int32
- * or both int64. Number 0 is the scale, and attention_sizes() gives the shapes and options.
+ * dtype of 16 bits or more. It may also read a mask: bools that are true where a key is seen, or
+ * floats to add to the scores, of that dtype or the one that it is computed as.
+ * ROUTINE_SPARSE_ATTENTION reads row starts and columns instead, both int32 or both int64.
+ * Number 0 is the scale, and attention_sizes() gives the shapes and options.
  */
 #ifndef KILN_IR_ROUTINES_ATTENTION_H
 #define KILN_IR_ROUTINES_ATTENTION_H
@@ -15,6 +17,7 @@ enum attention_input {
     ATTENTION_VALUE,
     ATTENTION_ROW_STARTS,
     ATTENTION_COLUMNS,
+    ATTENTION_MASK = ATTENTION_ROW_STARTS,
 };
 
 enum attention_option {
@@ -47,7 +50,14 @@ static inline int64_t attention_heads(const struct shape *shape)
     return shape->rank >= 3 ? shape->dims[shape->rank - 3] : 1;
 }
 
+static inline bool attention_is_masked(const struct routine *routine)
+{
+    return routine->kind == ROUTINE_ATTENTION && routine->input_count > ATTENTION_MASK;
+}
+
 struct attention_sizes attention_sizes(const struct routine *routine);
+/* All 1 where there is no mask. */
+struct attention_mask_sizes attention_mask_sizes(const struct routine *routine);
 /* How many pieces of up to `rows` queries one head is cut into. No piece crosses a block's edge. */
 uint32_t attention_pieces(const struct attention_sizes *sizes, uint32_t rows);
 

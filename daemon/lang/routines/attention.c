@@ -154,6 +154,42 @@ static bool is_known_zero(const struct front *front, struct value value)
            weak_as_element(scalar_step_value(step), DTYPE_FLOAT64).f64 == 0;
 }
 
+/* Routines broadcast a mask's last three dimensions, and its batch dimensions only all at once. */
+static term_id with_whole_batch(struct attention *a, term_id mask, struct shape own)
+{
+    int64_t inner = attention_heads(&own) * attention_length(&own) * attention_width(&own);
+    if (shape_size(&own) == inner)
+        return mask;
+    struct shape shape = a->query;
+    for (uint32_t d = 1; d <= 3; d++)
+        shape.dims[shape.rank - d] = own.dims[own.rank - d];
+    return term_broadcast(&a->front->graph, mask, &shape);
+}
+
+static bool read_mask(struct attention *a, struct value mask)
+{
+    if (!value_is_given(mask))
+        return true;
+    if (!value_as_array(a->front, &mask, "attn_mask"))
+        return false;
+    if (mask.dtype != DTYPE_BOOL && dtype_kind(mask.dtype) != KIND_FLOAT)
+        return reject(a,
+                      "attn_mask must be bools, true where a key is seen, or floats to add to the "
+                      "scores, not %s",
+                      dtype_name(mask.dtype));
+    struct shape shape = term_shape(&a->front->graph, mask.id), scores = a->query;
+    scores.dims[scores.rank - 1] = attention_length(&a->key);
+    if (!shape_broadcasts_to(&shape, &scores))
+        return reject(a, "attn_mask has shape %s, which does not broadcast to the scores' %s",
+                      shape_format(&shape).text, shape_format(&scores).text);
+    enum dtype dtype = a->application.inputs[ATTENTION_QUERY].dtype;
+    if (mask.dtype != DTYPE_BOOL && mask.dtype != dtype)
+        mask = value_convert(a->front, mask, dtype_computed_as(dtype));
+    mask.id = with_whole_batch(a, mask.id, shape);
+    a->application.inputs[ATTENTION_MASK] = mask;
+    return !a->front->report->failed;
+}
+
 static struct value call_dense(const struct call_site *call)
 {
     enum {
@@ -165,12 +201,9 @@ static struct value call_dense(const struct call_site *call)
     };
     struct attention a = {.call = call, .front = call->front};
     bool grouped = true; /* the shapes say whether it is */
-    if (value_is_given(call->args[MASK]))
-        return refuse(a.front, "%s takes no attn_mask; use is_causal, or block_sparse_attention()",
-                      call->name);
     if (value_is_given(call->args[DROPOUT]) && !is_known_zero(a.front, call->args[DROPOUT]))
         return refuse(a.front, "%s takes no dropout_p but 0", call->name);
-    if (!read_arrays(&a) || !check_shapes(&a) ||
+    if (!read_arrays(&a) || !check_shapes(&a) || !read_mask(&a, call->args[MASK]) ||
         !read_options(&a, call->args[IS_CAUSAL], false, call->args[SCALE]) ||
         !value_as_flag(a.front, call->args[ENABLE_GQA], "enable_gqa", &grouped))
         return (struct value){0};

@@ -63,6 +63,12 @@ def test_programs(text):
     check(text, X, s=0.5, row=np.arange(9, dtype=np.float32))
 
 
+def test_activations_may_be_called():
+    text, x = "sum(gelu(x, 'tanh') + leaky_relu(x, negative_slope=0.5), axis=0)", X - 4.5
+    lazy = kiln_dask.evaluate(text, x=da.from_array(x, 4))
+    assert_allclose(lazy.compute(scheduler="sync"), kiln.evaluate(text, x=x), rtol=1e-5)
+
+
 def test_many_chunks_and_none():
     check("argmin(x)", np.abs(np.arange(40) - 33), chunks=1)
     check("sum(x, axis=0)", np.ones((0, 4)), chunks=2)
@@ -92,6 +98,7 @@ def test_several_results():
         "sum(x, k - 1)",
         "max(x, initial=0)",
         "softmax",
+        "softmax(x)",
         "max_pool2d(x, 2)",
         "nanargmax(x)",
         "stack([x, x])",

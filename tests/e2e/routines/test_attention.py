@@ -24,7 +24,7 @@ def causal(queries, keys):
     return np.tri(queries, keys, dtype=bool)
 
 
-def check(got, seen, query, key, value, scale=None):
+def check(got, seen, query, key, value, scale=None, bias=0.0):
     """`seen` says which keys each query sees. The bound is relative to the weighted values' size:
     one rounding of each weight to the dtype, and what the scores' own errors do to it."""
     dtype = query.dtype
@@ -32,10 +32,12 @@ def check(got, seen, query, key, value, scale=None):
     if query.ndim > 2:
         key, value = (np.repeat(x, query.shape[-3] // x.shape[-3], -3) for x in (key, value))
     scale = query.shape[-1] ** -0.5 if scale is None else scale
-    scores = np.where(seen, query @ key.mT * scale, -np.inf)
+    scores = np.where(seen, query @ key.mT * scale + bias, -np.inf)
     weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-1e300))
     weights /= np.maximum(weights.sum(-1, keepdims=True), 1)
-    reach = np.where(seen, abs(query) @ abs(key).mT * abs(scale), 0).max(-1, keepdims=True)
+    reach = np.where(seen, abs(query) @ abs(key).mT * abs(scale) + abs(bias), 0).max(
+        -1, keepdims=True
+    )
     rounding = float(ml_dtypes.finfo(dtype).eps) / 2**-22 if dtype.itemsize == 2 else 0
     ulps = 8 + rounding + 2 * reach
     assert_close(got, weights @ value, dtype, ulps=ulps, scale=weights @ abs(value))
@@ -104,6 +106,68 @@ def test_a_score_that_is_not_finite_affects_only_the_queries_that_see_it(stream,
         got = run_operator(stream, "flash_attention", **given | {"key": spoiled})
         check(got[:, :100], seen[:100], **given | {"query": given["query"][:, :100]})
         assert np.isnan(got[:, 100:]).all()
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("dtype", "mask_dtype", "variant"),
+    [
+        ("float16", "bool", None),
+        ("float16", "float32", None),
+        ("bfloat16", "bfloat16", "algorithm=async"),
+        ("float32", "bool", None),
+        ("float64", "float64", None),
+    ],
+)
+def test_a_mask_broadcasts_to_the_scores(stream, device, dtype, mask_dtype, variant):
+    if variant and device != "cpu":
+        stream.force_variant(variant)
+    for (n, m), is_causal in ((131, 300), False), ((150, 70), True), ((3, 77), False):
+        given = arrays(dtype, (4, 2), (n, m), batch=(2,))
+        for shape in (2, 4, n, m), (n, m), (2, 1, 1, m), (4, 1, m), (2, 1, n, 1), (2, 1, 1, 1), ():
+            seen = np.asarray(np.random.default_rng(6).random(shape) < 0.7)
+            mask, bias = seen, 0.0
+            if mask_dtype != "bool":
+                mask = np.asarray(normal(shape, mask_dtype))
+                bias = wide(mask)
+                mask[~seen] = -np.inf
+            got = run_operator(stream, DENSE, **given, attn_mask=mask, is_causal=is_causal)
+            check(got, seen & (causal(n, m) | (not is_causal)), **given, bias=bias)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_the_padding_of_a_batch_may_hold_anything(stream, dtype):
+    spans = [(0, 300), (0, 1), (0, 64), (0, 257), (37, 300), (299, 300), (130, 195), (0, 0)]
+    keys = np.arange(300)
+    seen = np.array([(first <= keys) & (keys < end) for first, end in spans])[:, None, None]
+    given = arrays(dtype, (2, 2), (300, 300), batch=(len(spans),))
+    spoiled = {name: np.where(seen.mT, given[name], np.nan) for name in ("key", "value")}
+    additive = np.where(seen, 0, -np.inf).astype(np.float32)
+    for mask, is_causal in (seen, False), (seen, True), (additive, False):
+        got = run_operator(stream, DENSE, **given | spoiled, attn_mask=mask, is_causal=is_causal)
+        check(got, seen & (causal(300, 300) | (not is_causal)), **given)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_only_minus_infinity_hides_a_key_altogether(stream, dtype):
+    given = arrays(dtype)
+    mask = np.zeros((150, 150), np.float32)
+    mask[:, 5], mask[0], mask[1] = -np.inf, -np.inf, np.finfo(np.float32).min
+    mask[1, 5] = -np.inf
+    spoiled = given["key"].copy()
+    spoiled[0, 5] = np.nan
+    got = run_operator(stream, DENSE, **given | {"key": spoiled}, attn_mask=mask)
+    given["query"][:, 1] = 0  # its scores are lost beside the mask's, so all weigh the same
+    check(got, mask > -np.inf, **given)
+
+
+def test_a_mask_may_be_an_expression_over_some_batch_dimensions(stream):
+    given = arrays("float32", lengths=(9, 20), widths=(8, 8), batch=(2, 3))
+    lengths = np.array([20, 7, 13]).reshape(3, 1, 1, 1)
+    program = f"{DENSE}(query, key, value, where(arange(20) < lengths, 0, -inf))"
+    got = stream.evaluate(program, **given, lengths=lengths)["out"]
+    check(got, np.arange(20) < lengths, **given)
 
 
 def test_attention_mixes_with_views_and_arithmetic(stream):
@@ -287,7 +351,9 @@ def test_a_few_queries_of_very_many_keys(stream):
         ("f(x, x, x[:, :, :3])", "a value for each key"),
         ("f(x, x[:, :3], x[:, :3])", "key heads that divides"),
         ("f(x, x[:2], x[:2])", "batch dimensions"),
-        ("f(x, x, x, x)", "takes no attn_mask"),
+        ("f(x, x, x, x)", r"\(3, 4, 6, 8\), which does not broadcast to the scores' \(3, 4, 6, 6"),
+        ("f(x, x, x, x[None, ..., :6])", "does not broadcast to the scores"),
+        ("f(x, x, x, i[0, 0])", "attn_mask must be bools, .* not int32"),
         ("f(x, x, x, dropout_p=0.1)", "takes no dropout_p"),
         ("f(x, x, x, scale=x)", "scale must be an int or a float"),
         ("g(x, x, x, i[0], i[0], block=0)", "block must be from 1"),
