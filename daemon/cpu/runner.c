@@ -66,6 +66,15 @@ static const void *run_loop(const struct runner *runner, const struct step *step
     return call.out;
 }
 
+static const void *run_gather(const struct runner *runner, const struct step *step, size_t count)
+{
+    char *home = runner_register(runner, step->out);
+
+    walk_pick(&runner->program->phase->operands[step->index], runner->views[step->args[0]],
+              runner->views[step->args[1]], count, home);
+    return home;
+}
+
 static const void *run_scalar(const struct runner *runner, const struct step *step)
 {
     const union scalar *value = step->kind == STEP_PARAMETER
@@ -98,6 +107,8 @@ void runner_run_block(struct runner *runner, enum level level, uint64_t first, s
             runner->views[step->out] = run_loop(runner, step, range);
         else if (step->kind == STEP_LOAD)
             runner->views[step->out] = run_load(runner, step, range);
+        else if (step->kind == STEP_GATHER)
+            runner->views[step->out] = run_gather(runner, step, count);
         else
             runner->views[step->out] = run_scalar(runner, step);
     }

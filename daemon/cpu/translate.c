@@ -7,6 +7,7 @@
 enum {
     STEPS_PER_NODE = 3, /* at most: those of OP_NARROW */
     COST_PER_BYTE = 12,
+    COST_OF_GATHER = 2000,
     COST_OF_VECTOR_FUNCTION = 500, /* for each byte */
     COST_OF_SCALAR_FUNCTION = 20000,
 };
@@ -53,13 +54,10 @@ static struct step *add_step(struct translation *t, enum step_kind kind, uint32_
     return step;
 }
 
-static uint32_t add_loop(struct translation *t, loop_fn *loop, uint32_t size, const uint32_t *args,
-                         uint32_t arity)
+/* Gives the step's value. */
+static uint32_t add_arguments(struct translation *t, struct step *step, const uint32_t *args,
+                              uint32_t arity)
 {
-    struct step *step = add_step(t, STEP_LOOP, NO_OPERAND, size);
-
-    step->loop = loop;
-    t->unsupported |= !loop;
     for (uint32_t i = 0; i < 3; i++)
         step->args[i] = args[i < arity ? i : 0];
     for (uint32_t i = 0; i < arity; i++) {
@@ -70,6 +68,16 @@ static uint32_t add_loop(struct translation *t, loop_fn *loop, uint32_t size, co
         arg->kept |= arg->level != t->level;
     }
     return step->out;
+}
+
+static uint32_t add_loop(struct translation *t, loop_fn *loop, uint32_t size, const uint32_t *args,
+                         uint32_t arity)
+{
+    struct step *step = add_step(t, STEP_LOOP, NO_OPERAND, size);
+
+    step->loop = loop;
+    t->unsupported |= !loop;
+    return add_arguments(t, step, args, arity);
 }
 
 /* Applies loops->element[op][dtype], if there is one. */
@@ -142,6 +150,17 @@ static uint64_t extra_cost(enum op op, enum dtype dtype)
     return cost == COST_CHEAP || cost == COST_DIVISION ? 0 : COST_OF_SCALAR_FUNCTION;
 }
 
+static uint32_t add_gather(struct translation *t, const struct node *node, const uint32_t *args)
+{
+    const struct phase *phase = t->program->phase;
+    uint32_t operand = gathered_operand(phase, node);
+    enum dtype stored = phase->operands[operand].dtype;
+    struct step *step = add_step(t, STEP_GATHER, operand, dtype_size(stored));
+
+    t->program->cost[t->level] += COST_OF_GATHER;
+    return add_widening(t, stored, add_arguments(t, step, args, 2));
+}
+
 static uint32_t add_operation(struct translation *t, const struct node *node)
 {
     uint32_t arity = op_arity(node->op);
@@ -154,6 +173,8 @@ static uint32_t add_operation(struct translation *t, const struct node *node)
         return add_scaled_product(t, dtype, args[0]);
     if (op_is_reduction(node->op))
         return add_reduction(t, node, dtype, args[0]);
+    if (node->op == OP_GATHER)
+        return add_gather(t, node, args);
     if (node->op == OP_CAST)
         return add_loop(t, t->loops->cast[dtype][node->dtype], dtype_size(node->dtype), args, 1);
     if (node->op == OP_REQUIRE) {
@@ -177,7 +198,8 @@ static uint32_t add_node(struct translation *t, uint32_t index)
     const struct node *node = &phase->nodes[index];
 
     if (node->op == OP_LOAD) {
-        enum dtype stored = phase->operands[node->index].dtype;
+        const struct operand *operand = &phase->operands[node->index];
+        enum dtype stored = operand_gives_place(operand) ? DTYPE_INT64 : operand->dtype;
         return add_widening(t, stored,
                             add_step(t, STEP_LOAD, node->index, dtype_size(stored))->out);
     }
@@ -254,7 +276,7 @@ static void assign_registers(struct translation *t)
         out->home = free_count > 0 ? t->free_registers[--free_count] : program->register_count++;
         step->out = out->home;
         step->spread = out->kept && out->level == LEVEL_CALL;
-        for (uint32_t i = 0; step->kind == STEP_LOOP && i < 3; i++) {
+        for (uint32_t i = 0; (step->kind == STEP_LOOP || step->kind == STEP_GATHER) && i < 3; i++) {
             struct translated_value *arg = &t->values[step->args[i]];
 
             step->args[i] = arg->home;

@@ -87,7 +87,7 @@ void walk_init(struct walk *walk, const struct phase *phase, const struct operan
     uint32_t last = 0;
 
     *walk = (struct walk){.element_size = dtype_size(operand->dtype),
-                          .counts = operand->access == ACCESS_COUNTER};
+                          .counts = operand_gives_place(operand)};
     for (uint32_t dim = 0; dim < LIMIT_DIMS; dim++)
         walk->shape[dim] = 1;
     while (rank-- > 0) {
@@ -145,11 +145,13 @@ void *walk_find(const struct walk *walk, struct walk_range range)
     return range.count <= walk->shape[0] - cursor.index[0] ? pointer_to(cursor.address) : NULL;
 }
 
-static void count_plane(int64_t *to, struct side from, size_t lines, size_t run)
+static void count_plane(int64_t *to, struct side from, size_t lines, size_t run, uint32_t size)
 {
+    int shift = __builtin_ctz(size);
+
     for (; lines > 0; lines--, from.address += from.line_step) {
         for (size_t i = 0; i < run; i++)
-            *to++ = (int64_t)((from.address + i * from.step) / sizeof *to);
+            *to++ = (int64_t)((from.address + i * from.step) >> shift);
     }
 }
 
@@ -167,11 +169,11 @@ static void transfer(const struct walk *walk, struct walk_range range, uint64_t 
         struct side block = {packed, size, run * size};
 
         if (walk->counts)
-            count_plane(pointer_to(packed), array, lines, run);
+            count_plane(pointer_to(packed), array, lines, run, size);
         else
             copy_plane(gather ? block : array, gather ? array : block, lines, run, size);
         advance(&cursor, walk, whole_lines, whole_lines ? lines : run);
-        packed += lines * run * size;
+        packed += lines * run * (walk->counts ? sizeof(int64_t) : size);
         left -= lines * run;
     }
 }
@@ -179,6 +181,40 @@ static void transfer(const struct walk *walk, struct walk_range range, uint64_t 
 void walk_gather(const struct walk *walk, struct walk_range range, void *to)
 {
     transfer(walk, range, (uintptr_t)to, true);
+}
+
+__attribute__((always_inline)) static inline void pick_sized(const struct operand *operand,
+                                                             const uint64_t *places,
+                                                             const volatile uint64_t *indices,
+                                                             size_t count, char *to, size_t size)
+{
+    uint64_t last = (uint64_t)operand->index_length - 1, stride = (uint64_t)operand->index_stride;
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t index = indices[i];
+        memcpy(to + i * size, pointer_to((places[i] + MIN(index, last) * stride) * size), size);
+    }
+}
+
+void walk_pick(const struct operand *operand, const uint64_t *places, const uint64_t *indices,
+               size_t count, void *to)
+{
+    switch (dtype_size(operand->dtype)) {
+    case 1:
+        pick_sized(operand, places, indices, count, to, 1);
+        break;
+    case 2:
+        pick_sized(operand, places, indices, count, to, 2);
+        break;
+    case 4:
+        pick_sized(operand, places, indices, count, to, 4);
+        break;
+    case 8:
+        pick_sized(operand, places, indices, count, to, 8);
+        break;
+    default:
+        pick_sized(operand, places, indices, count, to, 16);
+    }
 }
 
 void walk_scatter(const struct walk *walk, struct walk_range range, const void *from)

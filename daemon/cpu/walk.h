@@ -8,7 +8,7 @@
 struct walk {
     uint32_t rank; /* at least 1; the dimensions past it have length 1 */
     uint32_t element_size;
-    bool counts; /* ACCESS_COUNTER */
+    bool counts; /* it gives int64 addresses, counted in elements */
     uint64_t shape[LIMIT_DIMS];
     uint64_t strides[LIMIT_DIMS]; /* in bytes, modulo 2^64 as a fed array's address is */
 };
@@ -33,6 +33,9 @@ void walk_init(struct walk *walk, const struct phase *phase, const struct operan
 void *walk_find(const struct walk *walk, struct walk_range range);
 void walk_gather(const struct walk *walk, struct walk_range range, void *to);
 void walk_scatter(const struct walk *walk, struct walk_range range, const void *from);
+/* OP_GATHER, with the places that walk_gather() gives for the operand. Reads each index once. */
+void walk_pick(const struct operand *operand, const uint64_t *places, const uint64_t *indices,
+               size_t count, void *to);
 
 /* Copies `count` elements. A `from_stride` of 0 repeats one. */
 void copy_strided(void *to, size_t to_stride, const void *from, size_t from_stride, size_t count,

@@ -19,6 +19,8 @@ struct byte_range operand_reach(const struct phase *phase, const struct operand 
             return (struct byte_range){0};
         *(bytes < 0 ? &range.low : &range.high) += bytes;
     }
+    int64_t indexed = size * operand->index_stride * (operand->index_length - 1);
+    *(indexed < 0 ? &range.low : &range.high) += indexed;
     return range;
 }
 
@@ -39,6 +41,7 @@ bool operands_may_meet(const struct phase *a_phase, const struct operand *a,
 bool operands_walk_alike(const struct operand *a, const struct operand *b)
 {
     return share_an_array(a, b) && a->access == b->access && a->dtype == b->dtype &&
+           a->index_length == b->index_length && a->index_stride == b->index_stride &&
            a->offset == b->offset && memcmp(a->strides, b->strides, sizeof a->strides) == 0;
 }
 
@@ -46,9 +49,18 @@ uint64_t operand_elements(const struct phase *phase, const struct operand *opera
 {
     uint64_t elements = 1;
     for (uint32_t d = 0; d < phase->rank; d++)
-        if (operand->strides[d] != 0)
+        if (operand->strides[d] != 0 || (operand->access == ACCESS_INDEXED &&
+                                         (operand->level == LEVEL_ELEMENT || d < phase->row_rank)))
             elements *= (uint64_t)phase->shape[d];
     return elements;
+}
+
+bool operand_gathers_runs(const struct phase *phase, const struct operand *operand)
+{
+    for (uint32_t d = 0; operand->access == ACCESS_INDEXED && d < phase->rank; d++)
+        if (labs(operand->strides[d]) == 1 && phase->shape[d] > NEAR_ELEMENTS)
+            return true;
+    return false;
 }
 
 bool operand_crosses(const struct phase *phase, const struct operand *operand, uint32_t d)

@@ -22,6 +22,9 @@ enum home {
 enum access {
     ACCESS_AFFINE,  /* loads or stores the element there */
     ACCESS_COUNTER, /* gives the place itself, counted in int64 elements; it has HOME_NONE */
+    /* Gives the place as an int64, in a form of the backend's own, for OP_GATHER alone to use. It
+       is never stored, and no store of its phase shares its memory. */
+    ACCESS_INDEXED,
 };
 
 struct operand {
@@ -35,12 +38,21 @@ struct operand {
     bool stored;      /* written by one store; otherwise only loaded */
     int64_t offset;   /* bytes from the argument's first element, or from the temporaries' start */
     int64_t strides[LIMIT_DIMS]; /* in elements, one for each dimension of the phase */
+    /* ACCESS_INDEXED has one more dimension, along which a gather's index moves. Otherwise 0. */
+    int64_t index_length;
+    int64_t index_stride;
 };
 
 /* Whether its strides say where it touches memory, so that a phase can be laid out to suit it. */
 static inline bool operand_is_affine(const struct operand *operand)
 {
     return operand->access == ACCESS_AFFINE;
+}
+
+/* Whether a load of it gives a place, and not the element there. */
+static inline bool operand_gives_place(const struct operand *operand)
+{
+    return operand->access == ACCESS_COUNTER || operand->access == ACCESS_INDEXED;
 }
 
 /* The bytes of memory that it moves for one element. */
@@ -56,7 +68,8 @@ struct byte_range {
 };
 
 enum {
-    NEAR_ELEMENTS = 4 /* elements up to this far apart can be moved together */
+    NEAR_ELEMENTS = 4, /* elements up to this far apart can be moved together */
+    SECTOR_BYTES = 32, /* what one element costs where its neighbours go unused */
 };
 
 struct phase;
@@ -68,8 +81,10 @@ bool operands_may_meet(const struct phase *a_phase, const struct operand *a,
                        const struct phase *b_phase, const struct operand *b);
 /* Whether the two meet the same elements at the same positions. */
 bool operands_walk_alike(const struct operand *a, const struct operand *b);
-/* How many of the phase's positions the operand tells apart. */
+/* How many of the phase's positions the operand tells apart; an indexed one may tell all. */
 uint64_t operand_elements(const struct phase *phase, const struct operand *operand);
+/* Whether it is indexed, and takes neighbouring elements along some dimension, as of whole rows. */
+bool operand_gathers_runs(const struct phase *phase, const struct operand *operand);
 /* Whether it is an input whose elements lie near along dimension `d`, and not along the last. */
 bool operand_crosses(const struct phase *phase, const struct operand *operand, uint32_t d);
 

@@ -61,6 +61,9 @@
     X(ARCSINH,      "arcsinh",      1, "FC",   SAME,    FUNCTION, false)            \
     X(ARCCOSH,      "arccosh",      1, "FC",   SAME,    FUNCTION, false)            \
     X(ARCTANH,      "arctanh",      1, "FC",   SAME,    FUNCTION, false)            \
+    /* The element at the place that an indexed operand's load gives, moved by an   \
+       int64 index. One that is out of range counts as the last. It is widened. */  \
+    X(GATHER,       "gather",       2, "I",    STATED,  DIVISION, false)            \
     X(ADD,          "add",          2, "IFC",  SAME,    CHEAP,    true)             \
     X(SUBTRACT,     "subtract",     2, "IFC",  SAME,    CHEAP,    true)             \
     /* complex: the schoolbook product, and Smith's quotient as in NumPy */         \

@@ -8,10 +8,12 @@ uint64_t phase_bytes_per_position(const struct phase *phase)
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
+        bool scatters = operand->access == ACCESS_INDEXED && !operand_gathers_runs(phase, operand);
+        uint32_t own = scatters ? SECTOR_BYTES : operand_moved_bytes(operand);
         if (operand->level == LEVEL_ELEMENT && operand_elements(phase, operand) > 1)
-            bytes += operand_moved_bytes(operand);
+            bytes += own;
         else
-            bytes += operand_moved_bytes(operand) / (phase->width ? phase->width : 1);
+            bytes += own / (phase->width ? phase->width : 1);
     }
     return bytes ? bytes : 1;
 }

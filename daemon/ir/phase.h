@@ -110,6 +110,12 @@ bool phase_copy_lists(struct phase *phase, const struct node *nodes, const struc
 /* Frees what the phase points to. */
 void phase_release(struct phase *phase);
 
+/* The number of the operand that an OP_GATHER reads. */
+static inline uint32_t gathered_operand(const struct phase *phase, const struct node *gather)
+{
+    return phase->nodes[gather->args[0]].index;
+}
+
 /* Whether it can give a verdict, which fails its call. */
 static inline bool phase_checks(const struct phase *phase)
 {

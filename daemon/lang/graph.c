@@ -36,6 +36,7 @@ void graph_init(struct graph *graph, const struct plan_argument *arguments,
         .terms = INTERNER_UP_TO(struct term, joints),
         .maps = INTERNER_OF(struct index_map),
         .routines = INTERNER_OF(struct routine),
+        .gathers = INTERNER_OF(struct gather),
     };
     term_constant(graph, DTYPE_BOOL, (union scalar){0});
 }
@@ -43,6 +44,7 @@ void graph_init(struct graph *graph, const struct plan_argument *arguments,
 void graph_release(struct graph *graph)
 {
     free(graph->verdicts);
+    interner_clear(&graph->gathers);
     interner_clear(&graph->routines);
     interner_clear(&graph->maps);
     interner_clear(&graph->terms);
@@ -55,6 +57,15 @@ void argument_strides(const struct plan_argument *argument, int64_t strides[LIMI
         bool moves = argument->high > 0 && d < layout->rank && layout->shape[d] > 1;
         strides[d] = moves ? layout->strides[d] / dtype_size(layout->dtype) : 0;
     }
+}
+
+void term_strides(const struct graph *graph, term_id id, int64_t strides[LIMIT_DIMS])
+{
+    const struct term *term = graph_term(graph, id);
+    if (term->kind == TERM_INPUT)
+        argument_strides(&graph->arguments[term->index], strides);
+    else
+        shape_contiguous_strides(&term->shape, strides);
 }
 
 term_id term_input(struct graph *graph, uint32_t argument)
@@ -109,6 +120,13 @@ term_id term_filled(struct graph *graph, enum dtype dtype, const struct shape *s
     return term_broadcast(graph, number_of(graph, dtype, number), shape);
 }
 
+/* Those that hold in `arg` as it broadcasts to `shape`. */
+static uint64_t broadcast_joints(const struct shape *shape, const struct term *arg)
+{
+    struct index_map map = index_map_broadcast(shape, &arg->shape);
+    return joints_of_view(shape, &map, &arg->shape, arg->joints);
+}
+
 /* Works out the rest of a term that has its op and arguments. */
 static term_id add_operation(struct graph *graph, struct term *term)
 {
@@ -124,11 +142,8 @@ static term_id add_operation(struct graph *graph, struct term *term)
         }
     }
     term->joints = UINT64_MAX;
-    for (uint32_t i = 0; i < term->arg_count; i++) {
-        const struct term *arg = graph_term(graph, term->args[i]);
-        struct index_map map = index_map_broadcast(&term->shape, &arg->shape);
-        term->joints &= joints_of_view(&term->shape, &map, &arg->shape, arg->joints);
-    }
+    for (uint32_t i = 0; i < term->arg_count; i++)
+        term->joints &= broadcast_joints(&term->shape, graph_term(graph, term->args[i]));
     return add(graph, term);
 }
 
@@ -145,6 +160,14 @@ term_id term_op2(struct graph *graph, enum op op, term_id a, term_id b)
 term_id term_op3(struct graph *graph, enum op op, term_id a, term_id b, term_id c)
 {
     return add_operation(graph, &(struct term){.op = op, .args = {a, b, c}});
+}
+
+term_id term_with_arguments(struct graph *graph, term_id like, const term_id args[3])
+{
+    struct term term = *graph_term(graph, like);
+    term.shape = (struct shape){0};
+    memcpy(term.args, args, 3 * sizeof *args);
+    return add_operation(graph, &term);
 }
 
 static term_id cast_to_computed(struct graph *graph, term_id a, enum dtype dtype)
@@ -213,6 +236,33 @@ term_id term_broadcast(struct graph *graph, term_id a, const struct shape *shape
 {
     struct index_map map = index_map_broadcast(shape, &graph_term(graph, a)->shape);
     return term_view(graph, a, shape, &map);
+}
+
+term_id term_with_unit_axes(struct graph *graph, term_id a, uint32_t count)
+{
+    struct shape source = term_shape(graph, a), shape = source;
+    while (shape.rank < source.rank + count)
+        shape.dims[shape.rank++] = 1;
+    struct index_map map = index_map_in_order(&shape, &source);
+    return term_view(graph, a, &shape, &map);
+}
+
+term_id term_indexed(struct graph *graph, term_id source, term_id index, const struct shape *shape,
+                     const struct gather *gather)
+{
+    struct term term = {
+        .kind = TERM_GATHER,
+        .op = OP_GATHER,
+        .dtype = term_dtype(graph, source),
+        .shape = *shape,
+        .arg_count = 2,
+        .args = {source, index},
+        .joints = joints_of_strides(shape, gather->strides) &
+                  broadcast_joints(shape, graph_term(graph, index)),
+    };
+    if (!interner_add(&graph->gathers, gather, &term.index))
+        report_no_memory(graph->report);
+    return add(graph, &term);
 }
 
 term_id term_reshape(struct graph *graph, term_id a, const struct shape *shape)
@@ -298,6 +348,15 @@ term_id term_require(struct graph *graph, term_id condition, struct word message
     return add_operation(graph, &term);
 }
 
+term_id term_require_as_before(struct graph *graph, term_id condition, struct word message)
+{
+    for (uint32_t v = 1; v <= graph->verdict_count; v++)
+        if (word_is(message, graph->verdicts[v - 1].message))
+            return add_operation(graph,
+                                 &(struct term){.op = OP_REQUIRE, .index = v, .args = {condition}});
+    return term_require(graph, condition, message);
+}
+
 term_id term_routine(struct graph *graph, const struct routine *routine, const term_id *args)
 {
     struct term term = {.kind = TERM_ROUTINE, .arg_count = routine->input_count};
@@ -327,13 +386,10 @@ bool term_is_span(const struct graph *graph, term_id id, struct contiguous_span 
     *span = (struct contiguous_span){.base = term->kind == TERM_VIEW ? term->args[0] : id};
     const struct term *base = graph_term(graph, span->base);
     int64_t whole[LIMIT_DIMS], strides[LIMIT_DIMS];
-    if (base->kind == TERM_INPUT)
-        argument_strides(&graph->arguments[base->index], whole);
-    else if (base->kind == TERM_COPY || base->kind == TERM_RESULT)
-        shape_contiguous_strides(&base->shape, whole);
-    else
+    if (base->kind != TERM_INPUT && base->kind != TERM_COPY && base->kind != TERM_RESULT)
         return false;
 
+    term_strides(graph, span->base, whole);
     memcpy(strides, whole, sizeof strides);
     if (term->kind == TERM_VIEW)
         span->first = index_map_apply(graph_map(graph, term), whole, strides);

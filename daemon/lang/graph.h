@@ -23,6 +23,15 @@ enum term_kind {
     TERM_COUNTER,   /* 0, 1, 2... */
     TERM_ROUTINE,   /* routines[index] of its args; no array, but followed by its results */
     TERM_RESULT,    /* output `index` of the routine args[0], in C order */
+    TERM_GATHER,    /* gathers[index] of args[0], which lies in memory, by the index args[1] */
+};
+
+/* Where a gather finds its elements, counted from its source's first. */
+struct gather {
+    int64_t first;
+    int64_t strides[LIMIT_DIMS]; /* along its own dimensions */
+    int64_t length;              /* the index lies below this */
+    int64_t stride;              /* along the index; not 0 */
 };
 
 /* A term that has elements depends only on others that have. */
@@ -45,6 +54,7 @@ struct graph {
     struct interner terms;
     struct interner maps;
     struct interner routines;
+    struct interner gathers;
     uint64_t copied_arguments; /* as in a plan_request */
     uint32_t verdict_count;
     struct verdict *verdicts; /* the graph's, until a plan takes them */
@@ -65,6 +75,11 @@ static inline const struct term *graph_term(const struct graph *graph, term_id i
 static inline const struct index_map *graph_map(const struct graph *graph, const struct term *view)
 {
     return interner_at(&graph->maps, view->index);
+}
+
+static inline const struct gather *graph_gather(const struct graph *graph, const struct term *term)
+{
+    return interner_at(&graph->gathers, term->index);
 }
 
 static inline const struct routine *graph_routine(const struct graph *graph, term_id routine)
@@ -92,6 +107,8 @@ bool graph_check_size(struct graph *graph, const struct shape *shape);
 
 /* In elements; 0 along a dimension that has only one. */
 void argument_strides(const struct plan_argument *argument, int64_t strides[LIMIT_DIMS]);
+/* Likewise, of an input, or of any other term as it would lie in a temporary. */
+void term_strides(const struct graph *graph, term_id id, int64_t strides[LIMIT_DIMS]);
 
 term_id term_input(struct graph *graph, uint32_t argument);
 term_id term_counter(struct graph *graph, int64_t length);
@@ -107,6 +124,8 @@ term_id term_filled(struct graph *graph, enum dtype dtype, const struct shape *s
 term_id term_op1(struct graph *graph, enum op op, term_id a);
 term_id term_op2(struct graph *graph, enum op op, term_id a, term_id b);
 term_id term_op3(struct graph *graph, enum op op, term_id a, term_id b, term_id c);
+/* The operation `like`, of other arguments with the same dtypes. */
+term_id term_with_arguments(struct graph *graph, term_id like, const term_id args[3]);
 /* As astype; to a narrow float it rounds, and gives float32. */
 term_id term_cast(struct graph *graph, term_id a, enum dtype dtype);
 
@@ -114,6 +133,11 @@ term_id term_view(struct graph *graph, term_id a, const struct shape *shape,
                   const struct index_map *map);
 /* `a` broadcasts to `shape`. */
 term_id term_broadcast(struct graph *graph, term_id a, const struct shape *shape);
+/* With `count` more dimensions of size 1 at the end. They fit the limit. */
+term_id term_with_unit_axes(struct graph *graph, term_id a, uint32_t count);
+/* A TERM_GATHER, for gather.c. The int64 `index` broadcasts to `shape`. */
+term_id term_indexed(struct graph *graph, term_id source, term_id index, const struct shape *shape,
+                     const struct gather *gather);
 /* `a` has the size of `shape`. */
 term_id term_reshape(struct graph *graph, term_id a, const struct shape *shape);
 /* `stored` is computed as the dtype of `a`. */
@@ -124,6 +148,8 @@ term_id term_reduce(struct graph *graph, enum op op, term_id a, uint32_t axes);
 /* Gives the next verdict's number. */
 uint32_t graph_add_verdict(struct graph *graph, struct word message);
 term_id term_require(struct graph *graph, term_id condition, struct word message);
+/* The same, but it shares an earlier verdict that has this message. */
+term_id term_require_as_before(struct graph *graph, term_id condition, struct word message);
 /* Each of `args` is a contiguous span in the dtype that the routine reads. */
 term_id term_routine(struct graph *graph, const struct routine *routine, const term_id *args);
 

@@ -1,6 +1,7 @@
 noinst_LTLIBRARIES += daemon/lang/liblang.la
 daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/diagnostic.c daemon/lang/diagnostic.h \
+	daemon/lang/gather.c daemon/lang/gather.h \
 	daemon/lang/graph.c daemon/lang/graph.h \
 	daemon/lang/interner.c daemon/lang/interner.h \
 	daemon/lang/lexer.c daemon/lang/lexer.h \
@@ -14,6 +15,7 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/functions/elementwise.c \
 	daemon/lang/functions/formulas.c daemon/lang/functions/formulas.h \
 	daemon/lang/functions/function.h \
+	daemon/lang/functions/gathers.c daemon/lang/functions/gathers.h \
 	daemon/lang/functions/indices.c \
 	daemon/lang/functions/joining.c \
 	daemon/lang/functions/library.c \

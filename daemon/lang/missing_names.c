@@ -31,7 +31,7 @@ static const char in_numpy[] =
     "roll rollaxis roots rot90 row_stack s_ save savetxt savez savez_compressed sctypeDict "
     "searchsorted select set_printoptions setbufsize setdiff1d seterr seterrcall setxor1d "
     "shares_memory short show_config show_runtime signedinteger sort_complex spacing split str_ "
-    "strings take take_along_axis tensordot test testing tile timedelta64 trace trapezoid trapz "
+    "strings tensordot test testing tile timedelta64 trace trapezoid trapz "
     "tri tril tril_indices tril_indices_from trim_zeros triu triu_indices triu_indices_from "
     "typecodes typename typing ubyte ufunc ulonglong union1d unique unique_all unique_counts "
     "unique_inverse unique_values unpackbits unravel_index unsignedinteger unstack unwrap ushort "

@@ -99,6 +99,14 @@ term_id scalars_term(struct scalars *scalars, uint32_t id, enum dtype dtype, boo
     return term_parameter(scalars->graph, dtype, parameter);
 }
 
+term_id scalars_size_term(struct scalars *scalars, int64_t size, term_id user)
+{
+    struct scalar_step step = {.origin = ORIGIN_SHAPE, .op = OP_CONSTANT, .args = {user, 0, 1}};
+    step.type = DTYPE_INT128;
+    step.value.i128 = size;
+    return scalars_term(scalars, add_step(scalars, step), DTYPE_INT64, false);
+}
+
 static bool is_computed_for_each_call(const struct scalar_step *step)
 {
     return step->origin == ORIGIN_CALL && step->op != OP_LOAD;

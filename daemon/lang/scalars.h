@@ -61,6 +61,9 @@ uint32_t scalars_compute(struct scalars *scalars, enum op op, enum dtype type, u
                          uint32_t b);
 /* A constant or a parameter; `dtype` is as for weak_convert(). */
 term_id scalars_term(struct scalars *scalars, uint32_t id, enum dtype dtype, bool is_exponent);
+/* An int64 parameter for a number that follows from shapes and strides. Those of different `user`s
+   stay apart even where they happen to be equal. */
+term_id scalars_size_term(struct scalars *scalars, int64_t size, term_id user);
 
 struct recipe {
     uint32_t step_count;

@@ -10,12 +10,12 @@ static const struct operand *leading_operand(const struct phase *phase, bool red
     const struct operand *lead = &phase->operands[phase->stores[0].operand];
     uint32_t most = 0;
     for (uint32_t i = 0; reduces && i < phase->operand_count; i++) {
-        uint32_t moving = 0;
-        for (uint32_t d = 0; d < phase->rank; d++)
-            moving += phase->operands[i].strides[d] != 0;
-        if (phase->operands[i].level == LEVEL_ELEMENT && operand_is_affine(&phase->operands[i]) &&
-            moving > most) {
-            lead = &phase->operands[i];
+        const struct operand *operand = &phase->operands[i];
+        uint32_t moving = operand_gathers_runs(phase, operand) ? phase->rank : 0;
+        for (uint32_t d = 0; operand_is_affine(operand) && d < phase->rank; d++)
+            moving += operand->strides[d] != 0;
+        if (operand->level == LEVEL_ELEMENT && moving > most) {
+            lead = operand;
             most = moving;
         }
     }

@@ -13,7 +13,8 @@ static bool is_in_step(const struct phase *phase, const struct operand *load,
     if (routine)
         return routine->may_run_in_place && store - load == routine->input_count &&
                load->offset == store->offset;
-    return load->level == store->level && load->offset == store->offset &&
+    return operand_is_affine(load) && load->level == store->level &&
+           load->offset == store->offset &&
            memcmp(load->strides, store->strides, sizeof load->strides) == 0;
 }
 

@@ -126,16 +126,28 @@ static struct operand home_of(struct emitter *emitter, term_id id)
 
 static uint32_t term_operand(struct emitter *emitter, const struct visit *visit, bool stored)
 {
-    const struct term *term = graph_term(emitter->graph, visit->term);
     struct operand operand = home_of(emitter, visit->term);
     operand.level = visit->level;
     operand.stored = stored;
     int64_t strides[LIMIT_DIMS];
-    if (term->kind == TERM_INPUT)
-        argument_strides(&emitter->plan->arguments[term->index], strides);
-    else
-        shape_contiguous_strides(&term->shape, strides);
+    term_strides(emitter->graph, visit->term, strides);
     return add_operand(emitter, operand, &visit->map, strides);
+}
+
+/* The load that is a gather's first argument. */
+static uint32_t add_place(struct emitter *emitter, const struct visit *visit)
+{
+    const struct term *term = graph_term(emitter->graph, visit->term);
+    const struct gather *gather = graph_gather(emitter->graph, term);
+    struct operand operand = home_of(emitter, term->args[0]);
+    operand.access = ACCESS_INDEXED;
+    operand.level = visit->level;
+    operand.offset = gather->first * dtype_size(operand.dtype);
+    operand.index_length = gather->length;
+    operand.index_stride = gather->stride;
+    struct node node = {.op = OP_LOAD, .dtype = DTYPE_INT64, .level = visit->level};
+    node.index = add_operand(emitter, operand, &visit->map, gather->strides);
+    return add_node(emitter, &node);
 }
 
 static uint32_t result_operand(struct emitter *emitter, const struct placed_result *result,
@@ -250,7 +262,10 @@ static uint32_t emit_term(struct emitter *emitter, const struct visit *root)
     while (depth > 0 && !emitter->report->failed) {
         struct visit_frame *top = &emitter->frames[depth - 1];
         term_id id = top->visit.term;
-        if (!is_loaded(emitter, id) && top->done < graph_term(emitter->graph, id)->arg_count) {
+        const struct term *term = graph_term(emitter->graph, id);
+        if (!is_loaded(emitter, id) && top->done < term->arg_count) {
+            if (term->kind == TERM_GATHER && top->done == 0)
+                top->args[top->done++] = add_place(emitter, &top->visit);
             struct visit next = argument_visit(emitter, &top->visit, top->done);
             if (recall(emitter, &next, &top->args[top->done]))
                 top->done++;

@@ -215,9 +215,15 @@ static uint64_t scattered_outputs(const struct cut *cut, uint64_t fed)
     return cut->tiling->slack && (scattered || (outputs & ~fed)) ? outputs : scattered;
 }
 
-/* Takes out of `fed` the arrays of which a single tile spans most, as in a transpose. */
+/* Takes out of `fed` the arrays of which a single tile spans most, as in a transpose or a gather.
+ */
 static uint64_t without_unfit(struct cut cut, uint64_t fed)
 {
+    for (uint32_t i = 0; i < cut.phase->operand_count; i++) {
+        const struct operand *operand = &cut.phase->operands[i];
+        if (operand->home == HOME_ARGUMENT && operand->access == ACCESS_INDEXED)
+            fed &= ~((uint64_t)1 << operand->argument);
+    }
     cut.tiles = 1;
     for (uint32_t i = 0; i < LIMIT_ARGUMENTS; i++)
         if ((fed >> i & 1) && longest_span(&cut, i) > element_count(&cut.plan->arguments[i]) / 2)

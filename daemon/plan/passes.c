@@ -108,6 +108,9 @@ static void place_term(struct passes *passes, const struct graph *graph, term_id
             placement->after = passes->placements[term->args[i]].after;
     placement->materialised =
         placement->after > 0 && passes->list[placement->after - 1].kind == PASS_REDUCE;
+    /* A gather may want any row of its source, so it waits for them all. */
+    if (term->kind == TERM_GATHER && passes->placements[term->args[0]].after == placement->after)
+        placement->materialised = false;
     for (uint32_t i = 0; placement->materialised && i < term->arg_count; i++) {
         const struct placement *arg = &passes->placements[term->args[i]];
         if (arg->after == placement->after)

@@ -10,7 +10,6 @@
 enum {
     BYTE_COST = 10,
     PHASE_COST = BYTE_COST << 22, /* a launch takes as long as moving some megabytes */
-    SECTOR_BYTES = 32,            /* what one element costs where its neighbours go unused */
     STORED_MOVES = 3,             /* a shared value is written once and read at least twice */
 };
 
@@ -214,7 +213,7 @@ static bool spoils_a_feed(const struct phase *phase)
     for (uint32_t i = 0; phase->order_cost && i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
         if (operand->home == HOME_ARGUMENT && operand->level == LEVEL_ELEMENT &&
-            is_transposed_or_reversed(phase, operand))
+            operand_is_affine(operand) && is_transposed_or_reversed(phase, operand))
             return true;
     }
     return false;

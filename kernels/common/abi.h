@@ -23,6 +23,12 @@ enum {
     BODY_GRAIN = 16
 };
 
+/* Where a phase gathers, its parameters end with this many words for each operand: its last index,
+   and the stride of its index. */
+enum {
+    CALL_INDEX_WORDS = 2
+};
+
 struct call_tiles {
     uint64_t first_tile;
     uint64_t width;

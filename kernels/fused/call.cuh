@@ -83,7 +83,15 @@ struct Values {
     decltype(R::result(R::start())) r##n;
     REDUCTIONS(X)
 #undef X
+#ifdef GATHERS
+    int item = 0; // within its run, in a strided map
+    bool is_aligned = false;
+#endif
 };
+
+#ifdef GATHERS
+#include "kernels/fused/gather.cuh"
+#endif
 
 // The same for narrow integers that are worked in whole words.
 struct Words {

@@ -80,7 +80,8 @@ constexpr int magnitude(int x)
 }
 
 // Operand n's elements at a run along dimension `along`.
-template <int n, class T, bool aligned, int along, bool windowed = PATTERNS[n].piece != 0>
+template <int n, class T, bool aligned, int along,
+          bool windowed = PATTERNS[n].piece != 0 && !is_same<T, counter>>
 struct Run {
     static constexpr int step = PATTERNS[n].step, fold_step = PATTERNS[n].fold_step;
     static constexpr bool hinted = PATTERNS[n].role != RUN_REUSED;

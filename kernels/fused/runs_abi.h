@@ -16,8 +16,11 @@ enum run_role {
     RUN_STREAMED, /* moved about once, so with the policy's cache hint */
     RUN_REUSED,
     RUN_TURNED,  /* loaded in runs across the others', and handed over in shared memory */
-    RUN_COUNTER, /* no memory */
+    RUN_COUNTER, /* it gives places, and moves no memory */
     RUN_KNOWN,   /* a counter that varies only along the fold; `step` holds its first value */
+    /* Indexed, with one index for a whole run of neighbours, which is loaded in pieces. Every item
+       gets the place of the first. */
+    RUN_GATHERED,
 };
 
 enum {

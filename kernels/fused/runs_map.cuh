@@ -48,6 +48,10 @@ template <bool aligned> struct Slot {
             INPUTS(X)
 #undef X
             add_turned(values, i);
+#ifdef GATHERS
+            values.item = i;
+            values.is_aligned = aligned;
+#endif
             if (!CHECKS || span.has(i))
                 per_element(call, values);
 #define X(n, T) runs.o##n.item(fold, i) = values.o##n;

@@ -174,6 +174,8 @@ static void check_position(struct backend *backend, const struct job *job,
                            (uint64_t)operand_element(phase, operand, row, position) * size;
         assert_int_equal(address % size, 0);
         check_access(backend, address, size, operand->stored);
+        address += (uint64_t)((operand->index_length - 1) * operand->index_stride) * size;
+        check_access(backend, address, size, operand->stored);
     }
 }
 

@@ -113,7 +113,9 @@ static uint64_t spread_temporaries(const struct plan *plan, uint32_t until, uint
     return total;
 }
 
-static void trace(struct bound_plan *call, const struct phase *phase, const struct operand *operand)
+/* An indexed operand is traced where `index` takes it. */
+static void trace(struct bound_plan *call, const struct phase *phase, const struct operand *operand,
+                  int64_t index)
 {
     struct binding temporaries = {.memory = TEMPORARIES};
     spread_temporaries(call->plan, operand->argument, &temporaries.offset);
@@ -123,8 +125,9 @@ static void trace(struct bound_plan *call, const struct phase *phase, const stru
     uint32_t this_phase = step_of(call, phase, 0);
     for (uint64_t position = 0; position < phase->rows * phase->width;
          position += operand->level == LEVEL_ROW ? phase->width : 1) {
-        uint64_t at =
-            binding->offset + (uint64_t)operand_element(phase, operand, 0, position) * size;
+        int64_t element =
+            operand_element(phase, operand, 0, position) + index * operand->index_stride;
+        uint64_t at = binding->offset + (uint64_t)element * size;
         uint32_t *writer = &call->writers[binding->memory][at];
         uint32_t step = step_of(call, phase, position);
         bool sound = true;
@@ -135,7 +138,8 @@ static void trace(struct bound_plan *call, const struct phase *phase, const stru
             } else if (operand->home != HOME_ARGUMENT) {
                 sound &= *writer != 0 && *writer < this_phase;
             } else if (!call->needs_copy) {
-                sound &= !*writer || *writer == step || *writer >= this_phase + MAX_TRACED_ACCESSES;
+                sound &= !*writer || (*writer == step && operand_is_affine(operand)) ||
+                         *writer >= this_phase + MAX_TRACED_ACCESSES;
             }
         }
         assert_true(sound);
@@ -150,8 +154,11 @@ static void for_operands(struct bound_plan *call, bool stored)
             const struct operand *operand = &phase->operands[i];
             if (operand->stored == stored && operand->home == HOME_ARGUMENT)
                 check_bounds(call, phase, operand);
-            if (operand->stored == stored && call->writers && operand->home != HOME_NONE)
-                trace(call, phase, operand);
+            if (operand->stored != stored || !call->writers || operand->home == HOME_NONE)
+                continue;
+            trace(call, phase, operand, 0);
+            if (operand->access == ACCESS_INDEXED)
+                trace(call, phase, operand, operand->index_length - 1);
         }
     }
 }
@@ -240,6 +247,12 @@ static const char *const wrappers[] = {
     "$[#:#:#]",
     "$[...,::#]",
     "$[:,#:]",
+    "$[int8(@)]",
+    "$[:,arange(#)]",
+    "$[int64(@),...,arange(#)]",
+    "@[argmax($,#)]",
+    "take($,int32(@),#,'clip')",
+    "take_along_axis($,int64(@),#)",
     "$[None]",
     "$[...,None]",
     "$.ravel()",

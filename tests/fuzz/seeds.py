@@ -32,6 +32,12 @@ def routines():
         ],
         "x=int32:5 y=float64:7": ["bincount(x, minlength=9)", "histogram(x, y)[0]"],
         "x=int8:5,3 y=int64:2 z=float32:2,3": ["a, b = index_copy((x, x), y, (z, -z))"],
+        "x=float16:5,4,6 y=int32:3 z=uint8:2,1 s=int": [
+            "x[y] + x[s]",
+            "sum((x * x)[::-1][y, :, z], 1)",
+            "take_along_axis(x, argmax(x, 1, keepdims=True), 1)[:, :, y][z]",
+            "max(x, 0)[z, s]",
+        ],
         "x=float32:2,7,9 y=float16:3,5": ["gaussian_blur(x, y)"],
         "x=float32:5,4,9 y=float32:6,4,3 z=float32:6": ["conv1d(x, y, z, 7, 8, 2, 1, True)"],
         "x=float16:5,4,9,8 y=float16:6,2,3,1": ["conv2d(x, y, None, 7, 1, 1, 2)"],

@@ -19,6 +19,8 @@ struct reach reach_by_strides(const struct phase *phase, const struct operand *o
         int128_t bytes = size * operand->strides[d] * (phase->shape[d] - 1);
         *(bytes < 0 ? &reach.low : &reach.high) += bytes;
     }
+    int128_t indexed = size * operand->index_stride * (operand->index_length - 1);
+    *(indexed < 0 ? &reach.low : &reach.high) += indexed;
     return reach;
 }
 
@@ -34,6 +36,12 @@ static void check_place(const struct plan *plan, const struct phase *phase,
         assert_true(reach.low >= 0 && !operand->stored);
         assert_true(phase->skeleton != SKELETON_MAP && phase->skeleton != SKELETON_REDUCE);
         return;
+    }
+    if (operand->access == ACCESS_INDEXED) {
+        assert_true(operand->index_length > 1 && operand->index_stride && !operand->stored);
+        assert_true(phase->skeleton != SKELETON_MAP && phase->skeleton != SKELETON_REDUCE);
+    } else {
+        assert_true(!operand->index_length && !operand->index_stride);
     }
     struct byte_range claimed = operand_reach(phase, operand);
     assert_true(claimed.low == reach.low && claimed.high == reach.high);
@@ -92,6 +100,9 @@ static void check_operation(const struct phase *phase, const struct node *node)
     for (uint32_t k = 0; k < arity; k++) {
         const struct node *argument = &phase->nodes[node->args[k]];
         assert_int_equal(argument->dtype, node->op == OP_WHERE && k == 0 ? DTYPE_BOOL : dtype);
+        bool is_place =
+            argument->op == OP_LOAD && phase->operands[argument->index].access == ACCESS_INDEXED;
+        assert_int_equal(is_place, node->op == OP_GATHER && k == 0);
         assert_true(argument->level == LEVEL_CALL || is_fused(phase) ||
                     (argument->level == node->level) != op_is_reduction(node->op));
         if (argument->level != LEVEL_CALL && level != LEVEL_ELEMENT)
@@ -100,6 +111,9 @@ static void check_operation(const struct phase *phase, const struct node *node)
     }
     assert_int_equal(node->level, op_is_reduction(node->op) ? LEVEL_ROW : level);
     assert_int_equal(node->round, round + op_is_reduction(node->op));
+    if (node->op == OP_GATHER)
+        assert_int_equal(node->dtype,
+                         dtype_computed_as(phase->operands[gathered_operand(phase, node)].dtype));
     if (node->op == OP_NARROW)
         assert_true(dtype_is_valid(node->index) && dtype_computed_as(node->index) != node->index);
 }
@@ -115,7 +129,9 @@ static void check_leaf(const struct plan *plan, const struct phase *phase, const
     assert_true(node->index < phase->operand_count);
     const struct operand *operand = &phase->operands[node->index];
     assert_false(operand->stored);
-    assert_int_equal(node->dtype, dtype_computed_as(operand->dtype));
+    assert_int_equal(node->dtype, operand->access == ACCESS_INDEXED
+                                      ? DTYPE_INT64
+                                      : dtype_computed_as(operand->dtype));
     assert_int_equal(node->level, operand->level);
 }
 
@@ -258,6 +274,7 @@ static void check_position(const struct fed_piece *passage, uint64_t row, uint64
         if (operand->home != HOME_ARGUMENT || !(passage->feed->fed >> operand->argument & 1) ||
             (operand->stored && !stores))
             continue;
+        assert_int_not_equal(operand->access, ACCESS_INDEXED);
         struct span span = passage->piece.spans[operand->argument];
         uint64_t element = (uint64_t)operand_element(phase, operand, row, position);
         assert_true(element >= span.first && element < span.first + span.count);

@@ -102,6 +102,20 @@ static void every_skeleton_compiles(void **state)
     compile_source("#include \"kernels/common/hold.cuh\"\n", architecture);
 }
 
+static void gathers_compile_in_every_skeleton_that_has_them(void **state)
+{
+    (void)state;
+    unsigned skeletons =
+        compile("a[int32(b[:, 0])]", DTYPE_BFLOAT16, 90, NULL) |
+        compile("a[int64(b), 0] + c.reshape(5000, -1).T", DTYPE_FLOAT8_E5M2, 90, NULL) |
+        compile("take(a, int64(b[:, 0]), 0, 'clip')", DTYPE_BOOL, 80, NULL) |
+        compile("x = sum(a[:, int8(b[0])]); y = c[0, argmax(a, 1)]", DTYPE_COMPLEX64, 90, NULL) |
+        compile("sum(a[int32(b[:, 0])], axis=0)", DTYPE_INT8, 90, NULL) |
+        compile("t = a[int32(b[:, 0])] + c; out = t / sum(t, 1)[:, None]", DTYPE_FLOAT32, 90, NULL);
+    assert_int_equal(skeletons | 1U << SKELETON_MAP | 1U << SKELETON_REDUCE,
+                     (1U << SKELETON_ROUTINE) - 1);
+}
+
 #define ORDER "where(a < b, minimum(a, c), maximum(b, c)) + (a <= b) + (a == c) + (a != b)"
 #define INEXACT                                                                                   \
     ORDER " + sqrt(a) + exp(a) + log(a) + sin(a) + cos(a) + tan(a) + sinh(a) + cosh(a) + tanh(a)" \
@@ -132,6 +146,7 @@ static void every_primitive_compiles(void **state)
         {INEXACT " + conj(a) + real(b) + imag(c)", {DTYPE_COMPLEX64, DTYPE_COMPLEX128}},
         {"where(a < b, a & ~b, (a | c) ^ (b == c))", {DTYPE_BOOL}},
         {casts, {DTYPE_BOOL, DTYPE_INT128, DTYPE_FLOAT8_E4M3FN, DTYPE_FLOAT64, DTYPE_COMPLEX64}},
+        {"a[int64(b[:, 0])]", {DTYPE_INT8, DTYPE_INT128}},
         {"sum(a, axis=1)", {DTYPE_BOOL, DTYPE_FLOAT8_E4M3FN}},
         {REDUCTIONS, {DTYPE_BOOL, DTYPE_UINT8, DTYPE_INT16, DTYPE_UINT16, DTYPE_INT128}},
         {REDUCTIONS " + nanmin(a) + nanmax(b)", {DTYPE_FLOAT8_E5M2, DTYPE_COMPLEX128}},
@@ -165,6 +180,7 @@ int main(void)
         {"every_skeleton_compiles_for_sm_120", every_skeleton_compiles, NULL, NULL,
          &architectures[5]},
         cmocka_unit_test(fixed_orders_compile_and_are_cut_alike),
+        cmocka_unit_test(gathers_compile_in_every_skeleton_that_has_them),
         cmocka_unit_test(every_primitive_compiles),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -19,7 +19,8 @@ struct call_layout {
 
 enum {
     CALL_MAX_WORDS = CALL_FIELDS(CALL_FIELD_WORDS, PHASE_MAX_OPERANDS, true,
-                                 2 * PLAN_MAX_PARAMETERS, true, true, true, LIMIT_DIMS)
+                                 2 * PLAN_MAX_PARAMETERS + CALL_INDEX_WORDS * PHASE_MAX_OPERANDS,
+                                 true, true, true, LIMIT_DIMS)
 };
 
 /* `rank` is that of the table's dimensions and strides, and 0 for none. */

@@ -85,7 +85,8 @@ struct geometry {
     bool one_wave;     /* a reduction gathers more partial results at once; see totals.cuh */
     uint32_t rank;     /* of the dimensions and strides in a call; 0 if the phase is contiguous */
     uint32_t parameter_words;
-    bool checks;
+    uint32_t index_words; /* the last of those; 0 unless the phase gathers */
+    bool checks; /* the program runs only at positions that exist, and may give a verdict */
     struct call_layout call;
     uint32_t partial_bytes;
     struct row_layout rows; /* zero for other skeletons */

@@ -27,7 +27,7 @@ void patterns_begin(struct geometry *geometry, const struct phase *phase, uint32
         for (uint32_t d = 0; d < phase->rank; d++)
             own += (uint128_t)labs(operand->strides[d]) * (uint64_t)MAX(phase->shape[d] - 1, 0);
         runs->narrow &= MAX(reach, own) < NARROW_LIMIT;
-        runs->patterns[i].role = operand->access == ACCESS_COUNTER     ? RUN_COUNTER
+        runs->patterns[i].role = operand_gives_place(operand)          ? RUN_COUNTER
                                  : operand_is_streamed(phase, operand) ? RUN_STREAMED
                                                                        : RUN_REUSED;
     }
@@ -83,7 +83,9 @@ uint32_t patterns_most_positions(const struct geometry *geometry, const struct p
         uint32_t own = dtype_size(operand->dtype) * MAX(step / runs->fold, 1);
         if (operand->level != LEVEL_ELEMENT)
             continue;
-        if (!operand_moved_bytes(operand) || !operand->strides[pattern_dimension(runs, i)])
+        if (operand->access == ACCESS_INDEXED)
+            bytes += own;
+        else if (!operand_moved_bytes(operand) || !operand->strides[pattern_dimension(runs, i)])
             bytes++;
         else if (is_steady(phase, operand))
             bytes += howmany(own, STEADY_SHARE);
@@ -145,6 +147,21 @@ uint32_t patterns_unroll(const struct geometry *geometry, const struct phase *ph
                    gpu->resident_threads * geometry->vector * bytes);
 }
 
+/* Whether every gather from the operand has one index all along a run. */
+static bool is_indexed_by_run(const struct runs *runs, const struct phase *phase, uint32_t index)
+{
+    bool moves[PHASE_MAX_NODES];
+    for (uint32_t i = 0; i < phase->node_count; i++) {
+        const struct node *node = &phase->nodes[i];
+        moves[i] = node->op == OP_LOAD && phase->operands[node->index].strides[runs->along];
+        for (uint32_t k = 0; k < op_arity(node->op); k++)
+            moves[i] |= moves[node->args[k]];
+        if (node->op == OP_GATHER && gathered_operand(phase, node) == index && moves[node->args[1]])
+            return false;
+    }
+    return true;
+}
+
 static struct run_pattern pattern_of(const struct geometry *geometry, const struct phase *phase,
                                      uint32_t index)
 {
@@ -158,7 +175,13 @@ static struct run_pattern pattern_of(const struct geometry *geometry, const stru
         .fold_step = weave ? RUN_ANY : 0,
         .steady = is_steady(phase, operand),
     };
-    if (pattern.role == RUN_COUNTER && weave && phase->shape[runs->folded] == runs->fold &&
+    uint32_t run_bytes = geometry->vector * dtype_size(operand->dtype);
+    if (operand->access == ACCESS_INDEXED && phase->skeleton == SKELETON_STRIDED_MAP &&
+        operand->strides[runs->along] == 1 && geometry->vector > 1 && run_bytes >= 4 &&
+        is_indexed_by_run(runs, phase, index))
+        return (struct run_pattern){RUN_GATHERED, 0, pattern.fold_step,
+                                    (int)MIN(run_bytes, VECTOR_ALIGNMENT), false};
+    if (operand->access == ACCESS_COUNTER && weave && phase->shape[runs->folded] == runs->fold &&
         moves_only(phase, operand, runs->folded, runs->folded + 1) &&
         labs(weave) + labs(operand->offset / 8) < MAX_KNOWN)
         return (struct run_pattern){RUN_KNOWN, (int)(operand->offset / 8), (int)weave, 0, true};
@@ -184,7 +207,9 @@ bool patterns_aligned(const struct geometry *geometry, const struct phase *phase
         const struct run_pattern *pattern = &runs->patterns[i];
         int64_t lowest = MIN(pattern->step, 0) * ((int64_t)geometry->vector - 1) +
                          MIN(pattern->fold_step, 0) * ((int64_t)runs->fold - 1);
-        uint64_t start = addresses[i] + (uint64_t)lowest * dtype_size(phase->operands[i].dtype);
+        uint64_t size = dtype_size(phase->operands[i].dtype);
+        uint64_t start = pattern->role == RUN_GATHERED ? addresses[i] * size
+                                                       : addresses[i] + (uint64_t)lowest * size;
         if (pattern->piece && start & ((uint64_t)pattern->piece - 1))
             return false;
     }
@@ -207,6 +232,8 @@ static bool keeps_alignment(const struct geometry *geometry, const struct phase 
         if (d != own && bytes % pattern->piece)
             return false;
     }
+    if (pattern->piece && operand->index_stride * dtype_size(operand->dtype) % pattern->piece)
+        return false;
     return phase->shape[own] % geometry->vector == 0;
 }
 
@@ -220,6 +247,8 @@ void patterns_finish(struct geometry *geometry, const struct phase *phase)
         runs->patterns[i] = pattern_of(geometry, phase, i);
         runs->alignable &= keeps_alignment(geometry, phase, i);
         offsets[i] = (uint64_t)phase->operands[i].offset;
+        if (runs->patterns[i].role == RUN_GATHERED)
+            offsets[i] /= dtype_size(phase->operands[i].dtype);
     }
     runs->alignable &= patterns_aligned(geometry, phase, offsets);
     runs->shifted_unroll = runs->alignable ? MAX(geometry->unroll / 2, 1) : geometry->unroll;

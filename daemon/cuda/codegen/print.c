@@ -6,7 +6,7 @@
 
 const char *operand_type(const struct operand *operand)
 {
-    return operand->access == ACCESS_COUNTER ? "counter" : stored_type(operand->dtype);
+    return operand_gives_place(operand) ? "counter" : stored_type(operand->dtype);
 }
 
 void print_defines(FILE *out, const struct source_setting *settings)
@@ -15,12 +15,21 @@ void print_defines(FILE *out, const struct source_setting *settings)
         fprintf(out, "#define %s %u\n", settings->name, settings->value);
 }
 
-void print_node(FILE *out, const struct node *node, const char *type, uint32_t index,
+void print_node(FILE *out, const struct phase *phase, const char *type, uint32_t index,
                 uint32_t parameter_word)
 {
+    const struct node *node = &phase->nodes[index];
+    if (node->op == OP_GATHER) {
+        uint32_t operand = gathered_operand(phase, node);
+        fprintf(out, "    const auto g%u = gather_operand<%u, %s>(call, values, n%u, n%u);\n",
+                index, operand, stored_type(phase->operands[operand].dtype), node->args[0],
+                node->args[1]);
+    }
     fprintf(out, "    const %s n%u = ", type, index);
     if (node->op == OP_LOAD) {
         fprintf(out, "widen(values.o%u)", node->index);
+    } else if (node->op == OP_GATHER) {
+        fprintf(out, "widen(g%u)", index);
     } else if (node->op == OP_PARAMETER) {
         fprintf(out, "parameter<%s>(call.parameters + %u)", type, parameter_word);
     } else if (node->op == OP_CONSTANT) {
@@ -53,8 +62,10 @@ enum {
 static bool is_moved(const struct phase *phase, uint32_t index, enum dtype dtype, uint32_t depth)
 {
     const struct node *node = &phase->nodes[index];
-    if (node->op == OP_LOAD)
-        return node->dtype != dtype && phase->operands[node->index].dtype == dtype;
+    if (node->op == OP_LOAD || node->op == OP_GATHER) {
+        uint32_t operand = node->op == OP_LOAD ? node->index : gathered_operand(phase, node);
+        return node->dtype != dtype && phase->operands[operand].dtype == dtype;
+    }
     return node->op == OP_WHERE && depth && is_moved(phase, node->args[1], dtype, depth - 1) &&
            is_moved(phase, node->args[2], dtype, depth - 1);
 }
@@ -63,8 +74,11 @@ static bool is_moved(const struct phase *phase, uint32_t index, enum dtype dtype
 static void print_moved(FILE *out, const struct phase *phase, uint32_t index)
 {
     const struct node *node = &phase->nodes[index];
-    if (node->op == OP_LOAD) {
-        fprintf(out, "values.o%u", node->index);
+    if (node->op != OP_WHERE) {
+        if (node->op == OP_LOAD)
+            fprintf(out, "values.o%u", node->index);
+        else
+            fprintf(out, "g%u", index);
         return;
     }
     fprintf(out, "np::where(n%u, ", node->args[0]);
@@ -86,7 +100,7 @@ void print_function(FILE *out, const struct phase *phase, enum level level, bool
     for (uint32_t i = 0; i < phase->node_count; i++) {
         const struct node *node = &phase->nodes[i];
         if (node->level == level || node->level == LEVEL_CALL)
-            print_node(out, node, in_words ? "uint32" : dtype_name(node->dtype), i, word);
+            print_node(out, phase, in_words ? "uint32" : dtype_name(node->dtype), i, word);
         else if (op_is_reduction(node->op))
             fprintf(out, "    values.i%u = n%u;\n", i, node->args[0]);
         word += node->op == OP_PARAMETER ? parameter_words(node) : 0;

@@ -23,7 +23,7 @@ void print_defines(FILE *out, const struct source_setting *settings);
 
 /* Defines the variable n`index`, from the nodes before it and from `values` and `call`. A parameter
    is read from call.parameters[parameter_word]. */
-void print_node(FILE *out, const struct node *node, const char *type, uint32_t index,
+void print_node(FILE *out, const struct phase *phase, const char *type, uint32_t index,
                 uint32_t parameter_word);
 /* The nodes and stores of one level, as the function per_element() or per_row(). With `in_words`,
    it is in_words(), which computes narrow integers in 32 bits. */

@@ -54,6 +54,8 @@ static bool counts_in_a_word(const struct phase *phase, const struct operand *co
 enum row_access row_access_of(const struct phase *phase, const struct operand *operand)
 {
     int64_t step = operand->strides[phase->rank - 1];
+    if (operand->access == ACCESS_INDEXED)
+        return ROW_ACCESS_COUNTED;
     if (operand->access == ACCESS_COUNTER)
         return step == 1 && counts_in_a_word(phase, operand) ? ROW_ACCESS_INDEXED
                                                              : ROW_ACCESS_COUNTED;

@@ -158,7 +158,7 @@ static void print_row_nodes(const struct printer *printer, uint32_t round)
         if (node->level != LEVEL_ELEMENT && node->round < round) {
             print_import(printer, "row", i);
         } else if (node->level != LEVEL_ELEMENT && node->round == round) {
-            print_node(printer->out, node, dtype_name(node->dtype), i, word);
+            print_node(printer->out, phase, dtype_name(node->dtype), i, word);
             fprintf(printer->out, "    row.n%u = n%u;\n", i, i);
         } else if (is_quick_division(printer, node) && phase->nodes[node->args[1]].round == round) {
             fprintf(printer->out, "    row.d%u = n%u;\n", i, node->args[1]);
@@ -185,7 +185,7 @@ static void print_element_nodes(const struct printer *printer, uint32_t sweep)
                 fprintf(printer->out, "    const float32 n%u = divide(n%u, row.d%u);\n", i,
                         node->args[0], i);
             else
-                print_node(printer->out, node, dtype_name(node->dtype), i, 0);
+                print_node(printer->out, phase, dtype_name(node->dtype), i, 0);
             if (sweeps_keep(sweeps, i))
                 fprintf(printer->out, "    kept.n%u = n%u;\n", i, i);
         } else if (sweeps->uses[i] >> sweep & 1) {

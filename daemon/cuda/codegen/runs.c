@@ -14,7 +14,6 @@ enum {
     MAX_FOLDED_OPERANDS = PHASE_MAX_OPERANDS / 2,
     MAX_TOTALS_BYTES = 128, /* of one thread */
     MAX_BLOCK_TOTALS_BYTES = 64 << 10,
-    SECTOR_BYTES = 32,
     LONGEST_LANE = 2048, /* the most elements that a thread sums in turn, for accuracy */
     SHORTEST_LANE = 8,   /* below this, a partial result costs more than its elements */
 };
@@ -87,8 +86,8 @@ static uint32_t reused_bytes(const struct runs *runs, const struct phase *phase,
     uint32_t bytes = 0;
     for (const struct operand *operand = phase->operands;
          operand < phase->operands + phase->operand_count; operand++) {
-        if (operand->strides[runs->along] && !operand->strides[d])
-            bytes += operand_moved_bytes(operand);
+        if (operand_is_affine(operand) && operand->strides[runs->along] && !operand->strides[d])
+            bytes += dtype_size(operand->dtype);
     }
     return bytes;
 }

@@ -10,7 +10,8 @@ static bool may_shift(const struct geometry *geometry)
 
 const char *runs_print(FILE *out, const struct phase *phase, const struct geometry *geometry)
 {
-    static const char *const roles[] = {"STREAMED", "REUSED", "TURNED", "COUNTER", "KNOWN"};
+    static const char *const roles[] = {"STREAMED", "REUSED", "TURNED",
+                                        "COUNTER",  "KNOWN",  "GATHERED"};
     const struct runs *runs = &geometry->runs;
     uint32_t lead = phase->stores[0].operand;
 

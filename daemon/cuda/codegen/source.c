@@ -72,6 +72,16 @@ static void print_operands(FILE *out, const struct phase *phase)
     }
 }
 
+static void print_gathers(FILE *out, const struct phase *phase, const struct geometry *geometry)
+{
+    fputs("#define GATHERS\nconstexpr int GATHERED_PIECES[] = {", out);
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct run_pattern *pattern = &geometry->runs.patterns[i];
+        fprintf(out, "%d, ", pattern->role == RUN_GATHERED ? pattern->piece : 0);
+    }
+    fputs("};\n", out);
+}
+
 /* The load of narrow integers that the reduction can take without unpacking them, or NULL. */
 static const struct node *packed_load(const struct phase *phase, const struct geometry *geometry,
                                       const struct node *reduction)
@@ -139,6 +149,8 @@ char *source_generate(const struct phase *phase, const struct geometry *geometry
     print_settings(out, phase, geometry);
     print_operands(out, phase);
     print_reductions(out, phase, geometry);
+    if (geometry->index_words)
+        print_gathers(out, phase, geometry);
     fprintf(out, "\n#include \"kernels/common/%s.cuh\"\n#include \"kernels/fused/call.cuh\"\n",
             uses_complex(phase) ? "complex" : "real");
     const char *skeleton = skeleton_table[phase->skeleton].print(out, phase, geometry);

@@ -11,7 +11,8 @@ uint64_t operand_address(const struct operand *operand, const struct job *job,
         return (uint64_t)operand->offset / sizeof(int64_t);
     uint64_t start =
         operand->home == HOME_ARGUMENT ? job->addresses[operand->argument] : memory->temporaries;
-    return start + (uint64_t)operand->offset;
+    uint64_t address = start + (uint64_t)operand->offset;
+    return operand->access == ACCESS_INDEXED ? address / dtype_size(operand->dtype) : address;
 }
 
 static void write_parameters(uint64_t *words, uint32_t count, const struct phase *phase,
@@ -26,6 +27,14 @@ static void write_parameters(uint64_t *words, uint32_t count, const struct phase
     }
 }
 
+static void write_indices(uint64_t *words, const struct phase *phase)
+{
+    for (uint32_t i = 0; i < phase->operand_count; i++, words += CALL_INDEX_WORDS) {
+        words[0] = (uint64_t)phase->operands[i].index_length - 1;
+        words[1] = (uint64_t)phase->operands[i].index_stride;
+    }
+}
+
 uint32_t table_write_call(uint64_t *words, const struct part *part, const struct phase *phase,
                           const struct geometry *geometry, const struct call_memory *memory)
 {
@@ -35,7 +44,10 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
 
     for (uint32_t i = 0; i < phase->operand_count; i++)
         words[at->addresses + i] = operand_address(&phase->operands[i], job, memory);
-    write_parameters(words + at->parameters, geometry->parameter_words, phase, job);
+    uint32_t node_words = geometry->parameter_words - geometry->index_words;
+    write_parameters(words + at->parameters, node_words, phase, job);
+    if (geometry->index_words)
+        write_indices(words + at->parameters + node_words, phase);
     if (geometry->checks)
         words[at->verdict] = memory->verdict;
     if (phase_reduces(phase)) {

@@ -41,6 +41,7 @@ extern const struct function composite_functions[];
 extern const struct function joining_functions[];
 extern const struct function numeric_functions[];
 extern const struct function reduction_functions[];
+extern const struct function gather_functions[];
 extern const struct function view_functions[];
 extern const struct function index_functions[];
 #define DECLARE_FUNCTIONS(KIND, name) extern const struct function name##_functions[];

@@ -16,6 +16,7 @@ static const struct function *const families[] = {
     joining_functions,
     numeric_functions,
     reduction_functions,
+    gather_functions,
     view_functions,
     index_functions,
     FOR_EACH_ROUTINE(FUNCTIONS_OF)
@@ -52,7 +53,7 @@ static const struct {
 static const char methods[] =
     "all any argmax argmin astype clip conj conjugate copy cumsum flatten max "
     "mean min prod ravel reshape round squeeze std sum swapaxes "
-    "transpose var";
+    "take transpose var";
 static const char properties[] = "T mT real imag shape size ndim dtype";
 
 static const struct function *find_function(struct word name)

@@ -1,5 +1,6 @@
-/* Basic indexing: ints, slices, None and the ellipsis. */
+/* Indexing with ints, slices, None, the ellipsis, and arrays of ints. */
 #include "daemon/lang/functions/function.h"
+#include "daemon/lang/functions/gathers.h"
 
 #include <inttypes.h>
 
@@ -44,11 +45,6 @@ static bool read_slice(struct front *front, struct value slice, int64_t length,
 
 static bool read_position(struct front *front, struct value item, int64_t length, int64_t *position)
 {
-    if (item.kind == VALUE_ARRAY || value_is_sequence(item))
-        report_mistake(front->report,
-                       "%s cannot be an index: only ints, slices, None and ... can; "
-                       "where(mask, a, b) selects by a mask",
-                       value_description(item));
     if (!value_as_integer(front, item, "an index", position))
         return false;
     if (*position < -length || *position >= length)
@@ -85,7 +81,53 @@ struct selection {
     uint32_t axis; /* the source's next */
     struct shape shape;
     struct index_map map;
+
+    /* The indices that are known only in the call, and the shape to which they broadcast. */
+    uint32_t index_count;
+    struct gather_index indices[LIMIT_DIMS];
+    struct shape indexed;
 };
+
+static bool is_gathered(const struct front *front, struct value item)
+{
+    return item.kind == VALUE_ARRAY || value_is_sequence(item) ||
+           (item.kind == VALUE_SCALAR &&
+            scalars_step(&front->scalars, item.id).origin == ORIGIN_CALL);
+}
+
+static void select_indexed(struct front *front, struct selection *selection, struct value item)
+{
+    uint32_t axis = selection->axis++;
+    if (!value_as_index(front, &item))
+        return;
+    struct shape own = term_shape(&front->graph, item.id);
+    if (!shape_broadcast(&selection->indexed, &own, &selection->indexed))
+        report_mistake(front->report, "indices of shapes %s and %s do not broadcast together",
+                       shape_format(&selection->indexed).text, shape_format(&own).text);
+    selection->indices[selection->index_count++] = (struct gather_index){item.id, axis};
+}
+
+/* The indices' dimensions go before the selection's dimension `at`. */
+static struct value gather_selection(struct front *front, struct value value,
+                                     struct selection *selection, uint32_t at)
+{
+    const struct shape *indexed = &selection->indexed;
+    struct shape shape = {.rank = selection->shape.rank + indexed->rank};
+    if (!front_check_rank(front, shape.rank))
+        return (struct value){0};
+    struct index_map spread = {0};
+    memcpy(shape.dims + at, indexed->dims, indexed->rank * sizeof *shape.dims);
+    for (uint32_t d = 0; d < selection->shape.rank; d++) {
+        uint32_t k = d < at ? d : d + indexed->rank;
+        shape.dims[k] = selection->shape.dims[d];
+        index_map_follow(&spread, k, d, 1);
+    }
+    for (uint32_t k = 0; k < selection->index_count; k++)
+        selection->indices[k].term = term_with_unit_axes(&front->graph, selection->indices[k].term,
+                                                         selection->shape.rank - at);
+    struct index_map map = index_map_compose(&spread, &selection->map);
+    return value_gather(front, value, &shape, &map, selection->indices, selection->index_count);
+}
 
 static void select_range(struct selection *selection, struct slice_range range)
 {
@@ -135,9 +177,17 @@ struct value value_subscript(struct front *front, struct value value, struct val
     if (!count_axes(front, index, &selection.source, &unmentioned))
         return (struct value){0};
 
+    /* As in NumPy, the indices' dimensions take the place of the ints and arrays if those are
+       neighbours, and otherwise come first. */
+    uint32_t at = 0, groups = 0;
+    bool was_index = false;
     for (uint32_t i = 0; i < index.count; i++) {
         struct value item = value_item(front, index, i);
         struct slice_range range = {0};
+        bool is_index = value_is_number(item) || value_is_sequence(item);
+        if (is_index && !was_index)
+            at = groups++ ? 0 : selection.shape.rank;
+        was_index = is_index;
         if (item.kind == VALUE_NONE) {
             selection.shape.dims[selection.shape.rank++] = 1;
         } else if (item.kind == VALUE_ELLIPSIS) {
@@ -145,12 +195,16 @@ struct value value_subscript(struct front *front, struct value value, struct val
         } else if (item.kind == VALUE_SLICE) {
             read_slice(front, item, selection.source.dims[selection.axis], &range);
             select_range(&selection, range);
+        } else if (is_gathered(front, item)) {
+            select_indexed(front, &selection, item);
         } else {
             read_position(front, item, selection.source.dims[selection.axis], &range.start);
             selection.map.start[selection.axis++] = range.start;
         }
     }
     select_whole(&selection, selection.source.rank - selection.axis);
+    if (selection.index_count)
+        return gather_selection(front, value, &selection, at);
     return value_array(term_view(&front->graph, value.id, &selection.shape, &selection.map),
                        value.dtype);
 }

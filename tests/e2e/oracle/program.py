@@ -12,7 +12,7 @@ from .elementwise import ALIASES, FUNCTIONS
 from .operators import OPERATORS
 from .promotion import common_dtype, is_weak
 from .reductions import REDUCTIONS
-from .values import Value, cast, converted
+from .values import Value, as_index, cast, converted
 
 
 @dataclasses.dataclass
@@ -33,6 +33,12 @@ NAMES = {
     "transpose": lambda x, *axes: x.transpose(*axes),
     "reshape": lambda x, shape: x.reshape(shape),
     "arange": lambda n: Value.of(np.arange(n)),
+    "take": lambda x, i, axis=None, mode="raise": x.rearranged(
+        lambda array: np.take(array, as_index(i), axis, mode=mode)
+    ),
+    "take_along_axis": lambda x, i, axis=-1: x.rearranged(
+        lambda array: np.take_along_axis(array, as_index(i), axis)
+    ),
     "inf": math.inf,
     "nan": math.nan,
     "pi": math.pi,

@@ -81,7 +81,8 @@ class Value:
         return Value(self.dtype, how(self.data), None if self.error is None else how(self.error))
 
     def __getitem__(self, index):
-        return self.rearranged(lambda array: array[index])
+        items = index if isinstance(index, tuple) else (index,)
+        return self.rearranged(lambda array: array[tuple(map(as_index, items))])
 
     def reshape(self, *shape):
         return self.rearranged(lambda array: array.reshape(*shape))
@@ -100,6 +101,14 @@ class Value:
         size = np.abs(self.wide) if self.kind in "fc" else np.ones(self.shape)
         allowed = np.where(size == 0, 1e-5, size / 4 + 4 * resolution(self.data).smallest_normal)
         return np.mean(self.error > allowed) <= 0.25
+
+
+def as_index(item):
+    if not isinstance(item, Value):
+        return item
+    if item.kind not in "iu" or item.dtype == "int128" or item.error is not None:
+        raise TypeError("an index is of exact integers, of up to 64 bits")
+    return item.data.astype(np.int64)
 
 
 def resolution(data):
