@@ -145,7 +145,7 @@ static uint64_t extra_cost(enum op op, enum dtype dtype)
 
     if (dtype_kind(dtype) == KIND_COMPLEX && (op == OP_ABS || op == OP_DIVIDE))
         cost = COST_FUNCTION;
-    if (cost == COST_FUNCTION && dtype_kind(dtype) == KIND_FLOAT)
+    if (cost == COST_FUNCTION && (dtype_kind(dtype) == KIND_FLOAT || op == OP_PHILOX))
         return (uint64_t)COST_OF_VECTOR_FUNCTION * dtype_size(dtype);
     return cost == COST_CHEAP || cost == COST_DIVISION ? 0 : COST_OF_SCALAR_FUNCTION;
 }

@@ -24,7 +24,8 @@ bool op_takes(enum op op, enum dtype argument)
                                    [KIND_UNSIGNED] = 'I',
                                    [KIND_FLOAT] = 'F',
                                    [KIND_COMPLEX] = 'C'};
-    return strchr(op_table[op].kinds, letters[dtype_kind(argument)]);
+    return strchr(op_table[op].kinds, letters[dtype_kind(argument)]) ||
+           (argument == DTYPE_UINT64 && strchr(op_table[op].kinds, 'W'));
 }
 
 enum dtype op_result_dtype(enum op op, enum dtype argument)

@@ -94,6 +94,10 @@
     /* the exponent is a float too, a whole one of any size */                      \
     X(LDEXP,        "ldexp",        2, "F",    SAME,    BITS,     false)            \
     X(NEXTAFTER,    "nextafter",    2, "F",    SAME,    BITS,     false)            \
+    /* Philox2x32-10 of a counter and a key's low half; first words lie low */      \
+    X(PHILOX,       "philox",       2, "W",    SAME,    FUNCTION, false)            \
+    /* sqrt(-2 log(a)) cos(b), for 0 < a <= 1 and |b| <= pi; see real.cuh */        \
+    X(BOX_MULLER,   "box_muller",   2, "F",    SAME,    FUNCTION, false)            \
     X(COMPLEX,      "complex",      2, "F",    COMPLEX, CHEAP,    false)            \
     X(EQUAL,        "equal",        2, "BIFC", BOOL,    CHEAP,    false)            \
     X(NOT_EQUAL,    "not_equal",    2, "BIFC", BOOL,    CHEAP,    false)            \
@@ -150,8 +154,9 @@ enum op_cost {
 };
 
 struct op_info {
-    const char *name;  /* in device code: of a function in `np`, or of a reducer */
-    const char *kinds; /* of dtype that it takes: Bool, Integer (int128 too), Float, Complex */
+    const char *name; /* in device code: of a function in `np`, or of a reducer */
+    /* Of dtype that it takes: Bool, Integer (int128 too), Float, Complex, Word (uint64 alone). */
+    const char *kinds;
     uint32_t arity;
     enum op_result result;
     enum op_cost cost;

@@ -20,6 +20,7 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/functions/joining.c \
 	daemon/lang/functions/library.c \
 	daemon/lang/functions/numeric.c \
+	daemon/lang/functions/random.c \
 	daemon/lang/functions/reductions.c \
 	daemon/lang/functions/subscript.c \
 	daemon/lang/functions/views.c \

@@ -80,10 +80,12 @@ const char *value_description(struct value value)
         [KIND_COMPLEX] = "a complex number",
     };
     static const char *const others[] = {
-        [VALUE_MISSING] = "nothing",     [VALUE_NONE] = "None",       [VALUE_ARRAY] = "an array",
-        [VALUE_DTYPE] = "a dtype",       [VALUE_TUPLE] = "a tuple",   [VALUE_LIST] = "a list",
-        [VALUE_SLICE] = "a slice",       [VALUE_ELLIPSIS] = "'...'",  [VALUE_MODULE] = "a module",
-        [VALUE_FUNCTION] = "a function", [VALUE_STRING] = "a string",
+        [VALUE_MISSING] = "nothing", [VALUE_NONE] = "None",
+        [VALUE_ARRAY] = "an array",  [VALUE_DTYPE] = "a dtype",
+        [VALUE_TUPLE] = "a tuple",   [VALUE_LIST] = "a list",
+        [VALUE_SLICE] = "a slice",   [VALUE_ELLIPSIS] = "'...'",
+        [VALUE_MODULE] = "a module", [VALUE_FUNCTION] = "a function",
+        [VALUE_STRING] = "a string", [VALUE_GENERATOR] = "a generator",
     };
     return value.kind == VALUE_SCALAR ? scalars[dtype_kind(value.dtype)] : others[value.kind];
 }

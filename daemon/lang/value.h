@@ -13,12 +13,13 @@ enum {
 enum value_kind {
     VALUE_MISSING, /* an argument that was not given, or the stand-in after a failure */
     VALUE_NONE,
-    VALUE_ARRAY,  /* the term `id`; a narrow `dtype` is computed as float32 */
-    VALUE_SCALAR, /* the weak scalar `id`, of the type `dtype` */
-    VALUE_DTYPE,  /* `id` is 1 for Python's own int, float and complex */
-    VALUE_TUPLE,  /* `count` items from the item `id` on */
-    VALUE_LIST,   /* likewise */
-    VALUE_SLICE,  /* likewise: start, stop and step */
+    VALUE_ARRAY,     /* the term `id`; a narrow `dtype` is computed as float32 */
+    VALUE_SCALAR,    /* the weak scalar `id`, of the type `dtype` */
+    VALUE_DTYPE,     /* `id` is 1 for Python's own int, float and complex */
+    VALUE_TUPLE,     /* `count` items from the item `id` on */
+    VALUE_LIST,      /* likewise */
+    VALUE_SLICE,     /* likewise: start, stop and step */
+    VALUE_GENERATOR, /* likewise: the state of a source of random numbers */
     VALUE_ELLIPSIS,
     VALUE_FUNCTION, /* with no `function`, the extension's, named as a string is */
     VALUE_MODULE,   /* named as a string is; np itself has no name */

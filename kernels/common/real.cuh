@@ -74,6 +74,33 @@ DEVICE float64 sigmoid(float64 x)
     return 1 / (1 + exp(-x));
 }
 
+DEVICE uint64 philox(uint64 counter, uint64 key)
+{
+    uint32 first = uint32(counter), second = uint32(counter >> 32);
+#pragma unroll
+    for (uint32 round = 0; round < 10; round++) {
+        const uint32 low = first * 0xd256d193u;
+        first = __umulhi(first, 0xd256d193u) ^ (uint32(key) + round * 0x9e3779b9u) ^ second;
+        second = low;
+    }
+    return uint64(second) << 32 | first;
+}
+
+// The hardware's approximations, as the exact functions would cost twice as much as the rest of a
+// draw. Near 1 the logarithm is within 2^-22, and so may have the wrong sign.
+DEVICE float32 box_muller(float32 fraction, float32 angle)
+{
+    float32 exponent, radius;
+    asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(exponent) : "f"(fraction));
+    asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(radius) : "f"(abs(exponent) * 1.38629436f)); // 2 ln 2
+    return radius * __cosf(angle);
+}
+
+DEVICE float64 box_muller(float64 fraction, float64 angle)
+{
+    return sqrt(-2 * log(fraction)) * cos(angle);
+}
+
 DEVICE float32 fma(float32 x, float32 y, float32 z)
 {
     return __fmaf_rn(x, y, z);

@@ -38,6 +38,16 @@ def routines():
             "take_along_axis(x, argmax(x, 1, keepdims=True), 1)[:, :, y][z]",
             "max(x, 0)[z, s]",
         ],
+        "x=int16:5,3 s=int": [
+            f"g = random.default_rng(s); a = g.random(4, float32); b = g.{draw}"
+            for draw in (
+                "normal(x, s)",
+                "uniform(1, x, (2, 5, 3))",
+                "integers(s, x, None, int8, 1)",
+                "standard_normal((6, 7))",
+                "permutation(x, 1)",
+            )
+        ],
         "x=float32:2,7,9 y=float16:3,5": ["gaussian_blur(x, y)"],
         "x=float32:5,4,9 y=float32:6,4,3 z=float32:6": ["conv1d(x, y, z, 7, 8, 2, 1, True)"],
         "x=float16:5,4,9,8 y=float16:6,2,3,1": ["conv2d(x, y, None, 7, 1, 1, 2)"],

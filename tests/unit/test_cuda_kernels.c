@@ -147,6 +147,9 @@ static void every_primitive_compiles(void **state)
         {"where(a < b, a & ~b, (a | c) ^ (b == c))", {DTYPE_BOOL}},
         {casts, {DTYPE_BOOL, DTYPE_INT128, DTYPE_FLOAT8_E4M3FN, DTYPE_FLOAT64, DTYPE_COMPLEX64}},
         {"a[int64(b[:, 0])]", {DTYPE_INT8, DTYPE_INT128}},
+        {"g = random.default_rng(s); x = g.standard_normal(a.shape, a.dtype);"
+         "y = mean(g.random(a.shape, a.dtype) + g.integers(s, 9, 5000))",
+         {DTYPE_FLOAT32, DTYPE_FLOAT64}},
         {"sum(a, axis=1)", {DTYPE_BOOL, DTYPE_FLOAT8_E4M3FN}},
         {REDUCTIONS, {DTYPE_BOOL, DTYPE_UINT8, DTYPE_INT16, DTYPE_UINT16, DTYPE_INT128}},
         {REDUCTIONS " + nanmin(a) + nanmax(b)", {DTYPE_FLOAT8_E5M2, DTYPE_COMPLEX128}},

@@ -25,6 +25,18 @@ static uint64_t bytes_of_chain(const char *step, int steps, const char *last)
     return bytes;
 }
 
+static void a_mean_of_random_numbers_stores_nothing(void **state)
+{
+    (void)state;
+    struct plan *plan =
+        make_plan("g = random.default_rng(s); n = (1000, 100000)\n"
+                  "mean(exp(g.normal(0, 2, n)) * g.integers(6, size=n) < g.random(n))",
+                  "s=int");
+    assert_int_equal(plan->phase_count, 1);
+    assert_int_equal(plan->temporary_bytes, 0);
+    plan_destroy(plan);
+}
+
 static void a_chain_takes_turns_between_two_temporaries(void **state)
 {
     (void)state;
@@ -119,6 +131,7 @@ static void stores_to_the_same_bytes_stay_in_their_own_phases(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_mean_of_random_numbers_stores_nothing),
         cmocka_unit_test(a_chain_takes_turns_between_two_temporaries),
         cmocka_unit_test(a_value_keeps_its_bytes_until_its_last_use),
         cmocka_unit_test(small_values_that_last_do_not_split_the_room_of_large_ones),

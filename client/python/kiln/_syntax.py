@@ -80,7 +80,7 @@ def is_element_wise(call: ast.Call) -> bool:
 def _needs_whole_arrays(call: ast.Call) -> bool:
     """An unknown name is left for the daemon, which suggests a near one."""
     name = _function(call)[0]
-    known = hasattr(np, name) or name in ops.__all__
+    known = hasattr(np, name) or name in ops.__all__ or name == "default_rng"
     return known and name not in REDUCTIONS and not is_element_wise(call)
 
 

@@ -64,6 +64,20 @@
 UNARY(bool_load, uint8_t, uint8_t, a != 0)
 UNARY(bool_invert, uint8_t, uint8_t, a == 0)
 
+static inline uint64_t philox_of(uint64_t counter, uint32_t key)
+{
+    uint32_t first = (uint32_t)counter, second = (uint32_t)(counter >> 32);
+#pragma GCC unroll 10
+    for (int round = 0; round < 10; round++, key += 0x9e3779b9) {
+        uint64_t product = (uint64_t)first * 0xd256d193;
+        first = (uint32_t)(product >> 32) ^ key ^ second;
+        second = (uint32_t)product;
+    }
+    return (uint64_t)second << 32 | first;
+}
+
+BINARY(philox, uint64_t, uint64_t, philox_of(a, (uint32_t)b))
+
 void FOR_ISA(install_integers)(struct loops *loops)
 {
     /* Once loaded, a bool is a uint8 that holds 0 or 1. */
@@ -91,4 +105,5 @@ void FOR_ISA(install_integers)(struct loops *loops)
     int64_install(loops, DTYPE_INT64);
     bits64_install(loops, DTYPE_UINT64);
     uint64_install(loops, DTYPE_UINT64);
+    loops->element[OP_PHILOX][DTYPE_UINT64] = philox;
 }

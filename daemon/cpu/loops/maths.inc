@@ -82,8 +82,19 @@ LOOP_HEAD(TYPED(sigmoid))
     }
 }
 
+LOOP_HEAD(TYPED(box_muller))
+{
+    for (size_t i = 0; i < count; i += LANES) {
+        VECTOR square = -2 * SLEEF(log, u10)(TYPED(load)((const TYPE *)first + i));
+        VECTOR result = SLEEF(cos, u10)(TYPED(load)((const TYPE *)second + i));
+        for (size_t lane = 0; lane < LANES; lane++)
+            ((TYPE *)out)[i + lane] = LIBM(sqrt)(square[lane]) * result[lane];
+    }
+}
+
 static void TYPED(install)(struct loops *loops, enum dtype dtype)
 {
+    loops->element[OP_BOX_MULLER][dtype] = TYPED(box_muller);
     loops->element[OP_SIGMOID][dtype] = TYPED(sigmoid);
     UNARY_FUNCTIONS(INSTALL)
     BINARY_FUNCTIONS(INSTALL)

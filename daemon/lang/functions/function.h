@@ -40,6 +40,7 @@ extern const struct function elementwise_functions[];
 extern const struct function composite_functions[];
 extern const struct function joining_functions[];
 extern const struct function numeric_functions[];
+extern const struct function random_functions[];
 extern const struct function reduction_functions[];
 extern const struct function gather_functions[];
 extern const struct function view_functions[];
@@ -76,6 +77,9 @@ struct value library_member(struct front *front, struct word owner, struct word 
 /* `owner.name`. Sets `*is_method` for a function that takes the owner as its first argument. */
 struct value library_attribute(struct front *front, struct value owner, struct word name,
                                bool *is_method);
+
+/* Takes the generator as its first argument. Refuses the program if there is none. */
+struct value generator_method(struct front *front, struct word name);
 
 /* Calls a function that is known to exist with up to two arguments, as part of another call. */
 struct value call_within(const struct call_site *call, const char *name, struct value a,

@@ -15,6 +15,7 @@ static const struct function *const families[] = {
     composite_functions,
     joining_functions,
     numeric_functions,
+    random_functions,
     reduction_functions,
     gather_functions,
     view_functions,
@@ -259,7 +260,9 @@ struct value library_attribute(struct front *front, struct value owner, struct w
                                bool *is_method)
 {
     struct suggestion near = {.unknown = name};
-    *is_method = false;
+    *is_method = owner.kind == VALUE_GENERATOR;
+    if (*is_method)
+        return generator_method(front, name);
     if (owner.kind == VALUE_FUNCTION)
         return library_member(front, word_at(owner.function->names, owner.id), name);
     if (owner.kind == VALUE_MODULE && owner.count > 0)

@@ -111,12 +111,27 @@ class Generator:
             axes.append(tuple(map(int, self.rng.permutation(rank)[:2])))
         return f"{name}({{}}, axis={self.pick(axes)}, keepdims={self.chance(0.6)})"
 
+    def noise(self, x):
+        """A generator of its own, since a term's text may be used more than once."""
+        size = x.value.shape[self.pick([0, 0, 1]) :]
+        method = self.pick(
+            [
+                f"random({size}, float32)",
+                f"uniform(-1, 3, {size})",
+                f"standard_normal({size}, {self.pick(['float32', 'float64'])})",
+                f"integers(1, 100, {size}, {self.pick(['int8', 'uint32', 'int64'])})",
+            ]
+        )
+        return f"{{}} {self.pick('+*')} random.default_rng({self.rng.integers(2**40)}).{method}"
+
     def step(self):
         """A form with a {} for each of its operands, the operands, and whether it reduces."""
         x, draw = self.array(), self.rng.random()
         if x.value.kind == "f" and self.chance(0.06):
             form, reduces = self.pick(OPERATOR_CALLS)
             return form, [x], reduces
+        if self.chance(0.03):
+            return self.noise(x), [x], False
         if draw < 0.4:
             symbol = self.pick([*"+-*+-*/", *BINARY_OPERATORS])
             return f"{{}} {symbol} {{}}", [x, self.operand()][:: self.pick([1, -1])], False

@@ -3,11 +3,13 @@
 import ast
 import dataclasses
 import math
+import types
 
 import numpy as np
 
 from support.dtypes import DTYPES
 
+from .draws import Generator
 from .elementwise import ALIASES, FUNCTIONS
 from .operators import OPERATORS
 from .promotion import common_dtype, is_weak
@@ -39,6 +41,7 @@ NAMES = {
     "take_along_axis": lambda x, i, axis=-1: x.rearranged(
         lambda array: np.take_along_axis(array, as_index(i), axis)
     ),
+    "random": types.SimpleNamespace(default_rng=Generator),
     "inf": math.inf,
     "nan": math.nan,
     "pi": math.pi,
@@ -54,4 +57,5 @@ def evaluate(program, inputs):
     assigned = {}
     with np.errstate(all="ignore"):
         exec(compile(ast.fix_missing_locations(tree), "program", "exec"), NAMES | given, assigned)
+        assigned = {name: v for name, v in assigned.items() if not isinstance(v, Generator)}
         return {name: converted(value, common_dtype([value])) for name, value in assigned.items()}

@@ -102,6 +102,7 @@ def test_several_results():
         "max_pool2d(x, 2)",
         "nanargmax(x)",
         "stack([x, x])",
+        "random.default_rng(1).normal(x)",
     ],
 )
 def test_what_cannot_be_split_is_refused(text):
