@@ -116,6 +116,15 @@ static inline uint32_t gathered_operand(const struct phase *phase, const struct 
     return phase->nodes[gather->args[0]].index;
 }
 
+static inline bool phase_gathers(const struct phase *phase)
+{
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        if (phase->operands[i].access == ACCESS_INDEXED)
+            return true;
+    }
+    return false;
+}
+
 /* Whether it can give a verdict, which fails its call. */
 static inline bool phase_checks(const struct phase *phase)
 {

@@ -69,6 +69,10 @@ DEVICE bool require(const Call &call, bool holds, uint32 verdict)
 }
 #endif
 
+#ifdef GATHERS
+#include "kernels/fused/gather.cuh"
+#endif
+
 // One position's operands (o), what it gives each reduction (i), and its row's results (r).
 struct Values {
 #define X(n, T) T o##n;
@@ -84,14 +88,9 @@ struct Values {
     REDUCTIONS(X)
 #undef X
 #ifdef GATHERS
-    int item = 0; // within its run, in a strided map
-    bool is_aligned = false;
+    GatheredRun *run; // only in a map
 #endif
 };
-
-#ifdef GATHERS
-#include "kernels/fused/gather.cuh"
-#endif
 
 // The same for narrow integers that are worked in whole words.
 struct Words {

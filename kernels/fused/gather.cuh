@@ -1,44 +1,69 @@
 // OP_GATHER. An indexed operand passes through a skeleton as a counter does, and its value is an
-// address, counted in elements.
+// address, counted in elements. The generated source defines GATHERS (X(node, bytes)), where
+// `bytes` is the piece of an operand that is RUN_GATHERED, and otherwise 0.
 #pragma once
-#include "kernels/common/packet.cuh"
+#include "kernels/fused/vector.cuh"
 
-// Any index gives an element of the operand. The call's parameters end with an entry for each one.
+template <int bytes> struct Piece {
+    uint32 words[bytes ? bytes / 4 : 1];
+};
+
+// What the items of one run of a map share. The verdict waits for the run's end, since a branch for
+// each item would keep their loads apart.
+struct GatheredRun {
+    bool is_aligned = false;
+    int item = 0;
+    uint32 verdict = 0;
+#define X(n, bytes) Piece<bytes> g##n;
+    GATHERS(X)
+#undef X
+
+    DEVICE bool require(bool holds, uint32 otherwise)
+    {
+        verdict = holds ? verdict : otherwise;
+        return holds;
+    }
+
+    DEVICE void give_verdict(const Call &call) const
+    {
+        if (verdict)
+            refuse(call.verdict, verdict);
+    }
+};
+
+// Any index gives an element of operand n. The call's parameters end with an entry for each
+// operand.
 template <class T>
 DEVICE const T *indexed_element(const Call &call, int n, int64 place, int64 index)
 {
     const uint64 *entry = call.parameters + PARAMETER_WORDS - (OPERANDS - n) * CALL_INDEX_WORDS;
-    return global_array<T>((place + min(uint64(index), entry[0]) * entry[1]) * sizeof(T));
+    return reinterpret_cast<const T *>((place + min(uint64(index), entry[0]) * entry[1]) *
+                                       sizeof(T));
 }
 
-// The assembly is not volatile, so that the compiler makes one load for all the items of a piece.
-// It may be non-coherent, as no phase stores to an array that it gathers from.
-template <int bytes> DEVICE Carrier<bytes> load_piece(const void *at)
+template <class T> DEVICE T gather_element(const T *at)
 {
-    Carrier<bytes> bits;
-    if constexpr (bytes == 16)
-        asm("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
-            : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
-            : "l"(at));
-    else if constexpr (bytes == 8)
-        asm("ld.global.nc.v2.u32 {%0, %1}, [%2];" : "=r"(bits.x), "=r"(bits.y) : "l"(at));
-    else
-        asm("ld.global.nc.u32 %0, [%1];" : "=r"(bits) : "l"(at));
-    return bits;
+    uint32 words[(sizeof(T) + 3) / 4];
+    load_words<sizeof(T), false>(words, at, true);
+    T element;
+    memcpy(&element, words, sizeof element);
+    return element;
 }
 
-// GATHERED_PIECES has the `piece` of each operand that is RUN_GATHERED, and 0 for the others.
-template <int n, class T>
-DEVICE T gather_operand(const Call &call, const Values &values, int64 place, int64 index)
+// `at` is the run's first element. The items come in order, and the first of a piece loads it.
+template <class T, int bytes>
+DEVICE T gather_in_run(const GatheredRun &run, Piece<bytes> &piece, const T *at)
 {
-    constexpr int piece = GATHERED_PIECES[n], count = piece / sizeof(T);
-    const T *at = indexed_element<T>(call, n, place, index);
-    if constexpr (piece == 0) {
-        return *at;
-    } else {
-        if (!values.is_aligned)
-            return at[values.item];
-        const Packet<T, count> packet = {load_piece<piece>(at + values.item / count * count)};
-        return packet.items[values.item % count];
+    if constexpr (bytes > 0) {
+        constexpr int count = bytes / sizeof(T);
+        at += run.item;
+        if (run.is_aligned) {
+            if (run.item % count == 0)
+                load_words<bytes, false>(piece.words, at, true);
+            T items[count];
+            memcpy(items, piece.words, bytes);
+            return items[run.item % count];
+        }
     }
+    return gather_element(at);
 }

@@ -22,6 +22,9 @@ template <bool aligned> struct Slot {
     Runs<aligned, ALONG> runs;
     Places places;
     Span span;
+#ifdef GATHERS
+    GatheredRun gathered = {aligned};
+#endif
 
     DEVICE void load(const Call &call)
     {
@@ -33,10 +36,8 @@ template <bool aligned> struct Slot {
     }
 
     // add_turned(values, item) supplies the turned operands.
-    template <class F> DEVICE void finish(const Call &call, F add_turned)
+    template <class F> DEVICE void compute(const Call &call, F add_turned)
     {
-        if (!span.any)
-            return;
 #define X(n, T) runs.o##n.settle();
         INPUTS(X)
 #undef X
@@ -49,8 +50,8 @@ template <bool aligned> struct Slot {
 #undef X
             add_turned(values, i);
 #ifdef GATHERS
-            values.item = i;
-            values.is_aligned = aligned;
+            gathered.item = i;
+            values.run = &gathered;
 #endif
             if (!CHECKS || span.has(i))
                 per_element(call, values);
@@ -58,9 +59,24 @@ template <bool aligned> struct Slot {
             OUTPUTS(X)
 #undef X
         }
+    }
+
+    DEVICE void store(const Call &call)
+    {
 #define X(n, T) runs.o##n.store(call, places.of[n], span);
         OUTPUTS(X)
 #undef X
+#ifdef GATHERS
+        gathered.give_verdict(call);
+#endif
+    }
+
+    template <class F> DEVICE void finish(const Call &call, F add_turned)
+    {
+        if (!span.any)
+            return;
+        compute(call, add_turned);
+        store(call);
     }
 };
 
@@ -75,7 +91,14 @@ DEVICE void map_elements(const Call &call)
         const Places places = Places{}.moved<0, RANK>(call, position);
         Values values;
         INPUTS(LOAD_ELEMENT)
+#ifdef GATHERS
+        GatheredRun gathered;
+        values.run = &gathered;
         per_element(call, values);
+        gathered.give_verdict(call);
+#else
+        per_element(call, values);
+#endif
         OUTPUTS(STORE_ELEMENT)
     }
 }

@@ -22,7 +22,18 @@ template <bool aligned> DEVICE void map_block(const Call &call)
         slots[k].load(call);
     }
     keep_loads_together();
+#ifdef GATHERS // every gather is on its way before a store waits for one
+#pragma unroll
+    for (uint32 k = 0; k < at_once; k++)
+        if (slots[k].span.any)
+            slots[k].compute(call, [](Values &, int) {});
+#pragma unroll
+    for (uint32 k = 0; k < at_once; k++)
+        if (slots[k].span.any)
+            slots[k].store(call);
+#else
 #pragma unroll
     for (uint32 k = 0; k < at_once; k++)
         slots[k].finish(call, [](Values &, int) {});
+#endif
 }

@@ -74,12 +74,10 @@ static void size_call(struct geometry *geometry, const struct phase *phase)
 {
     for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++)
         geometry->parameter_words += node->op == OP_PARAMETER ? parameter_words(node) : 0;
-    for (uint32_t i = 0; i < phase->operand_count; i++)
-        if (phase->operands[i].access == ACCESS_INDEXED)
-            geometry->index_words = CALL_INDEX_WORDS * phase->operand_count;
+    geometry->index_words = phase_gathers(phase) ? CALL_INDEX_WORDS * phase->operand_count : 0;
     geometry->parameter_words += geometry->index_words;
 
-    geometry->checks = phase_checks(phase) || geometry->index_words;
+    geometry->checks = phase_checks(phase) || phase_gathers(phase);
     geometry->call = call_layout_make(phase->operand_count, geometry->parameter_words,
                                       geometry->checks, phase_reduces(phase), geometry->rank);
     size_t bytes = geometry->call.words * sizeof(uint64_t);

@@ -15,16 +15,26 @@ void print_defines(FILE *out, const struct source_setting *settings)
         fprintf(out, "#define %s %u\n", settings->name, settings->value);
 }
 
+/* Defines g`index`, the element as it is stored. */
+static void print_gather(FILE *out, const struct phase *phase, uint32_t index)
+{
+    const struct node *node = &phase->nodes[index];
+    uint32_t operand = gathered_operand(phase, node);
+    if (phase_reduces(phase))
+        fprintf(out, "    const auto g%u = gather_element(", index);
+    else
+        fprintf(out, "    const auto g%u = gather_in_run(*values.run, values.run->g%u, ", index,
+                index);
+    fprintf(out, "indexed_element<%s>(call, %u, n%u, n%u));\n",
+            stored_type(phase->operands[operand].dtype), operand, node->args[0], node->args[1]);
+}
+
 void print_node(FILE *out, const struct phase *phase, const char *type, uint32_t index,
                 uint32_t parameter_word)
 {
     const struct node *node = &phase->nodes[index];
-    if (node->op == OP_GATHER) {
-        uint32_t operand = gathered_operand(phase, node);
-        fprintf(out, "    const auto g%u = gather_operand<%u, %s>(call, values, n%u, n%u);\n",
-                index, operand, stored_type(phase->operands[operand].dtype), node->args[0],
-                node->args[1]);
-    }
+    if (node->op == OP_GATHER)
+        print_gather(out, phase, index);
     fprintf(out, "    const %s n%u = ", type, index);
     if (node->op == OP_LOAD) {
         fprintf(out, "widen(values.o%u)", node->index);
@@ -37,6 +47,8 @@ void print_node(FILE *out, const struct phase *phase, const char *type, uint32_t
                 node->value.words[1]);
     } else if (node->op == OP_CAST) {
         fprintf(out, "cast<%s>(n%u)", type, node->args[0]);
+    } else if (node->op == OP_REQUIRE && !phase_reduces(phase) && phase_gathers(phase)) {
+        fprintf(out, "values.run->require(n%u, %u)", node->args[0], node->index);
     } else if (node->op == OP_REQUIRE) {
         fprintf(out, "require(call, n%u, %u)", node->args[0], node->index);
     } else if (node->op == OP_NARROW) {

@@ -74,12 +74,13 @@ static void print_operands(FILE *out, const struct phase *phase)
 
 static void print_gathers(FILE *out, const struct phase *phase, const struct geometry *geometry)
 {
-    fputs("#define GATHERS\nconstexpr int GATHERED_PIECES[] = {", out);
-    for (uint32_t i = 0; i < phase->operand_count; i++) {
-        const struct run_pattern *pattern = &geometry->runs.patterns[i];
-        fprintf(out, "%d, ", pattern->role == RUN_GATHERED ? pattern->piece : 0);
+    fputs("#define GATHERS(X)", out);
+    for (uint32_t i = 0; i < phase->node_count; i++) {
+        if (phase->nodes[i].op == OP_GATHER)
+            fprintf(out, " X(%u, %d)", i,
+                    geometry->runs.patterns[gathered_operand(phase, &phase->nodes[i])].piece);
     }
-    fputs("};\n", out);
+    fputc('\n', out);
 }
 
 /* The load of narrow integers that the reduction can take without unpacking them, or NULL. */
