@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import math
+import re
 
 import numpy as np
 
@@ -124,6 +125,20 @@ class Generator:
         )
         return f"{{}} {self.pick('+*')} random.default_rng({self.rng.integers(2**40)}).{method}"
 
+    def gather(self, x):
+        """By a new input, or by any term of integers once it has been brought into range."""
+        axis = int(self.rng.integers(len(x.value.shape)))
+        side = x.value.shape[axis]
+        index, form = self.pick(self.terms), f"{{}} % {side}"
+        if index.value.kind not in "iu" or self.chance(0.5):
+            name, shape = f"i{len(self.inputs)}", self.pick([(), (5,), (33,), (3, 1), (2, 8)])
+            self.inputs[name] = np.asarray(self.rng.integers(-side, side, shape))
+            index, form = Term(name, oracle.Value.of(self.inputs[name])), "{}"
+        rest = self.pick(["", "", ", ::-1", ", 0", ", ..., -1"])
+        forms = [f"{{}}[{':, ' * axis}{form}{rest}]", f"take({{}}, {form}, axis={axis})"]
+        fits = index.value.data.size * x.value.data.size <= 2 * MOST_ELEMENTS * side
+        return (self.pick(forms), [x, index], False) if fits else ("-{}", [x], False)
+
     def step(self):
         """A form with a {} for each of its operands, the operands, and whether it reduces."""
         x, draw = self.array(), self.rng.random()
@@ -132,6 +147,8 @@ class Generator:
             return form, [x], reduces
         if self.chance(0.03):
             return self.noise(x), [x], False
+        if x.value.shape and self.chance(0.08):
+            return self.gather(x)
         if draw < 0.4:
             symbol = self.pick([*"+-*+-*/", *BINARY_OPERATORS])
             return f"{{}} {symbol} {{}}", [x, self.operand()][:: self.pick([1, -1])], False
@@ -154,10 +171,11 @@ class Generator:
             return
         try:
             shapes = [value.shape for value in values.values() if isinstance(value, oracle.Value)]
-            if math.prod(np.broadcast_shapes(*shapes)) > 2 * MOST_ELEMENTS:
+            gathers = form.startswith(("{}[", "take("))
+            if not gathers and math.prod(np.broadcast_shapes(*shapes)) > 2 * MOST_ELEMENTS:
                 return
             value = oracle.evaluate(form.format(*values), values)["out"]
-        except (TypeError, ValueError, OverflowError):
+        except (TypeError, ValueError, OverflowError, IndexError):
             return
         if not is_informative(value):
             return
@@ -181,10 +199,13 @@ class Generator:
                 self.try_step()
         made = self.terms[given:] or self.terms
         results = {self.assign(t.text): t.value for t in [made[-1], self.pick(made)]}
+        text = "; ".join(self.statements)
+        unused = [n for n in self.inputs if n[0] == "i" and not re.search(rf"\b{n}\b", text)]
+        self.inputs = {n: v for n, v in self.inputs.items() if n not in unused}
         arrays = {n: v for n, v in (self.inputs | results).items() if hasattr(v, "shape")}
         plain = self.chance(0.25)
         layouts = {n: random_layout(self.rng, len(v.shape)) for n, v in arrays.items() if not plain}
-        return Case("; ".join(self.statements), self.inputs, list(results), layouts)
+        return Case(text, self.inputs, list(results), layouts)
 
 
 def random_case(seed):
