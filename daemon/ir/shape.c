@@ -42,6 +42,14 @@ struct shape shape_without(const struct shape *shape, uint32_t axes)
     return rest;
 }
 
+struct shape shape_with_axis(const struct shape *shape, uint32_t axis, int64_t size)
+{
+    struct shape wider = {.rank = shape->rank + 1};
+    for (uint32_t k = 0, d = 0; k < wider.rank; k++)
+        wider.dims[k] = k == axis ? size : shape->dims[d++];
+    return wider;
+}
+
 uint32_t shape_unit_axes(const struct shape *shape)
 {
     uint32_t axes = 0;

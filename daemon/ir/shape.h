@@ -28,6 +28,8 @@ int64_t shape_size(const struct shape *shape);
 bool shape_equal(const struct shape *a, const struct shape *b);
 /* Without the dimensions whose bit is set. */
 struct shape shape_without(const struct shape *shape, uint32_t axes);
+/* With one more dimension, for which there is room. */
+struct shape shape_with_axis(const struct shape *shape, uint32_t axis, int64_t size);
 /* A bit for each dimension of size 1. */
 uint32_t shape_unit_axes(const struct shape *shape);
 struct shape shape_squeezed(const struct shape *shape);

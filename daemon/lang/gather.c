@@ -177,8 +177,9 @@ static bool is_small(const struct graph *graph, term_id id, uint32_t *budget, bo
     return true;
 }
 
-term_id term_gather(struct scalars *scalars, term_id source, const struct shape *shape,
-                    const struct index_map *map, const struct gather_index *indices, uint32_t count)
+static term_id gather_from(struct scalars *scalars, term_id source, const struct shape *shape,
+                           const struct index_map *map, const struct gather_index *indices,
+                           uint32_t count, bool may_recompute)
 {
     struct graph *graph = scalars->graph;
     if (!graph_check_size(graph, shape))
@@ -201,10 +202,16 @@ term_id term_gather(struct scalars *scalars, term_id source, const struct shape 
     uint32_t budget = MOST_GATHERED_TERMS;
     bool computes = false;
     if (!is_small(graph, source, &budget, &computes) ||
-        (computes && shape_size(shape) > MOST_REPEATS * shape_size(&whole)))
+        (computes && !may_recompute && shape_size(shape) > MOST_REPEATS * shape_size(&whole)))
         source = term_copy_as(graph, source, term_dtype(graph, source));
     term_id picked = pick(&gathering, source, &route);
     return graph->report->failed ? 0 : term_broadcast(graph, picked, shape);
+}
+
+term_id term_gather(struct scalars *scalars, term_id source, const struct shape *shape,
+                    const struct index_map *map, const struct gather_index *indices, uint32_t count)
+{
+    return gather_from(scalars, source, shape, map, indices, count, false);
 }
 
 bool gather_along_axis(struct graph *graph, term_id source, struct gather_index *index,
@@ -238,5 +245,5 @@ term_id term_take(struct scalars *scalars, term_id source, term_id index, uint32
     struct index_map map;
     if (!gather_along_axis(scalars->graph, source, &along, &shape, &map))
         return 0;
-    return term_gather(scalars, source, &shape, &map, &along, 1);
+    return gather_from(scalars, source, &shape, &map, &along, 1, true);
 }

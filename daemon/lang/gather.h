@@ -25,7 +25,7 @@ term_id term_gather(struct scalars *scalars, term_id source, const struct shape 
    any failure. */
 bool gather_along_axis(struct graph *graph, term_id source, struct gather_index *index,
                        struct shape *shape, struct index_map *map);
-/* numpy.take(), with no check. */
+/* numpy.take(), with no check, and no temporary for a source that is merely small. */
 term_id term_take(struct scalars *scalars, term_id source, term_id index, uint32_t axis);
 
 #endif

@@ -12,6 +12,8 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/value.c daemon/lang/value.h \
 	daemon/lang/weak.c daemon/lang/weak.h \
 	daemon/lang/functions/composite.c \
+	daemon/lang/functions/contractions.c \
+	daemon/lang/functions/dtypes.c \
 	daemon/lang/functions/elementwise.c \
 	daemon/lang/functions/formulas.c daemon/lang/functions/formulas.h \
 	daemon/lang/functions/function.h \
@@ -19,9 +21,14 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/functions/indices.c \
 	daemon/lang/functions/joining.c \
 	daemon/lang/functions/library.c \
+	daemon/lang/functions/making.c \
 	daemon/lang/functions/numeric.c \
+	daemon/lang/functions/order.c \
 	daemon/lang/functions/random.c \
 	daemon/lang/functions/reductions.c \
+	daemon/lang/functions/shorthand.c daemon/lang/functions/shorthand.h \
+	daemon/lang/functions/slicing.c \
+	daemon/lang/functions/statistics.c \
 	daemon/lang/functions/subscript.c \
 	daemon/lang/functions/views.c \
 	$(lang_routines)

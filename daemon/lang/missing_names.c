@@ -64,6 +64,11 @@ static bool explain(struct suggestion *suggestion, const char *names, const char
 
 bool suggestion_explain_missing(struct suggestion *suggestion)
 {
+    if (word_list_find("norm matrix_norm vector_norm", suggestion->unknown) >= 0) {
+        (void)snprintf(suggestion->text, sizeof suggestion->text, "; write linalg.%.*s",
+                       WORD_ARGS(suggestion->unknown));
+        return true;
+    }
     return explain(suggestion, in_numpy, "NumPy") || explain(suggestion, in_pytorch, "PyTorch") ||
            explain(suggestion, in_scipy, "SciPy");
 }

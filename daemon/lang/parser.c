@@ -392,6 +392,11 @@ static struct value operate(struct parser *parser, const struct operation *opera
             return value_compute(parser->front, operation->op, name, equal,
                                  value_literal(parser->front, weak_bool(true)));
     }
+    /* Python would join, repeat or order them, which is not what their arrays would do. */
+    if ((value_is_sequence(a) || value_is_sequence(b)) && a.kind != VALUE_ARRAY &&
+        b.kind != VALUE_ARRAY)
+        return refuse(parser->front, "%s takes %s only beside an array; array() makes one of it",
+                      name, value_description(value_is_sequence(a) ? a : b));
     if (a.kind != VALUE_SCALAR || b.kind != VALUE_SCALAR || operation->op == OP_COUNT)
         return call_within(&(struct call_site){.front = parser->front, .name = name},
                            operation->function, a, b);

@@ -80,12 +80,13 @@ const char *value_description(struct value value)
         [KIND_COMPLEX] = "a complex number",
     };
     static const char *const others[] = {
-        [VALUE_MISSING] = "nothing", [VALUE_NONE] = "None",
-        [VALUE_ARRAY] = "an array",  [VALUE_DTYPE] = "a dtype",
-        [VALUE_TUPLE] = "a tuple",   [VALUE_LIST] = "a list",
-        [VALUE_SLICE] = "a slice",   [VALUE_ELLIPSIS] = "'...'",
-        [VALUE_MODULE] = "a module", [VALUE_FUNCTION] = "a function",
-        [VALUE_STRING] = "a string", [VALUE_GENERATOR] = "a generator",
+        [VALUE_MISSING] = "nothing",         [VALUE_NONE] = "None",
+        [VALUE_ARRAY] = "an array",          [VALUE_DTYPE] = "a dtype",
+        [VALUE_TUPLE] = "a tuple",           [VALUE_LIST] = "a list",
+        [VALUE_SLICE] = "a slice",           [VALUE_ELLIPSIS] = "'...'",
+        [VALUE_MODULE] = "a module",         [VALUE_FUNCTION] = "a function",
+        [VALUE_STRING] = "a string",         [VALUE_GENERATOR] = "a generator",
+        [VALUE_LIMITS] = "a dtype's limits",
     };
     return value.kind == VALUE_SCALAR ? scalars[dtype_kind(value.dtype)] : others[value.kind];
 }
@@ -95,16 +96,49 @@ bool value_check_number(struct front *front, struct value value, const char *wha
     if (!value_is_number(value))
         report_mistake(front->report, "%s needs an array or a number, not %s%s", what,
                        value_description(value),
-                       value.kind == VALUE_LIST ? "; pass the list as an input" : "");
+                       value.kind == VALUE_LIST ? "; array() makes one of it" : "");
+    return !front->report->failed;
+}
+
+/* `depth` counts the lists around the value. */
+static struct value to_array(struct front *front, struct value value, enum dtype dtype,
+                             const char *what, uint32_t depth)
+{
+    if (!value_is_sequence(value)) {
+        if (!value_check_number(front, value, what))
+            return (struct value){0};
+        /* Casting an array, even to its own dtype, would round a narrow float. */
+        if (value.kind == VALUE_ARRAY && dtype == DTYPE_NONE)
+            return value;
+        return value_cast(front, value, dtype ? dtype : values_result_dtype(&value, 1));
+    }
+    /* Lists that share their items can hold far more than the program has bytes. */
+    front->converted_count += value.count;
+    if (front->converted_count > GRAPH_MAX_TERMS)
+        report_failure(front->report, STATUS_LIMIT,
+                       "lists used as arrays are past the limit of %d items in all",
+                       GRAPH_MAX_TERMS);
+    if (!front_check_rank(front, depth + 1))
+        return (struct value){0};
+    if (value.count == 0)
+        return value_zeros(front, dtype ? dtype : DTYPE_FLOAT64, &(struct shape){.rank = 1});
+    struct value layers[TUPLE_MAX_ITEMS];
+    for (uint32_t i = 0; i < value.count; i++)
+        layers[i] = to_array(front, value_item(front, value, i), dtype, what, depth + 1);
+    if (!front_check_rank(front, term_shape(&front->graph, layers[0].id).rank + 1))
+        return (struct value){0};
+    return values_stack(front, layers, value.count, 0, what);
+}
+
+bool value_as_array_of(struct front *front, struct value *value, enum dtype dtype, const char *what)
+{
+    *value = to_array(front, *value, dtype, what, 0);
     return !front->report->failed;
 }
 
 bool value_as_array(struct front *front, struct value *value, const char *what)
 {
-    /* Casting an array, even to its own dtype, would round a narrow float. */
-    if (value_check_number(front, *value, what) && value->kind == VALUE_SCALAR)
-        *value = value_cast(front, *value, values_result_dtype(value, 1));
-    return !front->report->failed;
+    return value_as_array_of(front, value, DTYPE_NONE, what);
 }
 
 static bool as_known(struct front *front, struct value value, const char *what, struct weak *weak)
@@ -225,6 +259,34 @@ struct value value_cast(struct front *front, struct value value, enum dtype dtyp
 struct value value_convert(struct front *front, struct value array, enum dtype dtype)
 {
     return array.dtype == dtype ? array : value_cast(front, array, dtype);
+}
+
+/* Each position chooses its layer by its index along the new axis. */
+struct value values_stack(struct front *front, const struct value *layers, uint32_t count,
+                          uint32_t axis, const char *what)
+{
+    struct graph *graph = &front->graph;
+    struct shape shape = term_shape(graph, layers[0].id);
+    for (uint32_t i = 1; i < count; i++) {
+        struct shape own = term_shape(graph, layers[i].id);
+        if (!shape_equal(&shape, &own))
+            return refuse(front, "%s needs arrays of one shape, not %s and %s", what,
+                          shape_format(&shape).text, shape_format(&own).text);
+    }
+    struct shape one_layer = shape_with_axis(&shape, axis, 1);
+    struct shape along = {.rank = one_layer.rank};
+    for (uint32_t d = 0; d < along.rank; d++)
+        along.dims[d] = d == axis ? count : 1;
+    term_id index = term_reshape(graph, term_counter(graph, count), &along);
+
+    enum dtype dtype = values_result_dtype(layers, count);
+    term_id stack = 0;
+    for (uint32_t i = count; i-- > 0;) {
+        term_id layer = term_reshape(graph, value_promote(front, layers[i], dtype), &one_layer);
+        term_id chosen = term_op2(graph, OP_EQUAL, index, term_number(graph, index, i));
+        stack = i == count - 1 ? layer : term_op3(graph, OP_WHERE, chosen, layer, stack);
+    }
+    return value_array(stack, dtype);
 }
 
 struct value value_compute(struct front *front, enum op op, const char *name, struct value a,

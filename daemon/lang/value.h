@@ -24,6 +24,7 @@ enum value_kind {
     VALUE_FUNCTION, /* with no `function`, the extension's, named as a string is */
     VALUE_MODULE,   /* named as a string is; np itself has no name */
     VALUE_STRING,   /* `count` bytes of the program, at `text` */
+    VALUE_LIMITS,   /* finfo() or iinfo() of `dtype` */
 };
 
 struct value {
@@ -44,6 +45,7 @@ struct front {
     struct value *items; /* of tuples; they move when one is made */
     uint32_t item_count;
     uint32_t item_capacity;
+    uint32_t converted_count; /* of items that have become parts of arrays */
 };
 
 /* Reports any failure. The caller calls front_release() in any case. */
@@ -94,8 +96,11 @@ const char *value_description(struct value value);
 
 /* Each of these is false after any failure. `what` names the value in a message. */
 bool value_check_number(struct front *front, struct value value, const char *what);
-/* A weak scalar becomes an array of its default dtype. */
+/* A weak scalar becomes an array of its default dtype, and a list or a tuple as in array(). */
 bool value_as_array(struct front *front, struct value *value, const char *what);
+/* The same, and then cast unless `dtype` is DTYPE_NONE. */
+bool value_as_array_of(struct front *front, struct value *value, enum dtype dtype,
+                       const char *what);
 /* An int that is known before the call, cut off at 2^62 either way. */
 bool value_as_integer(struct front *front, struct value value, const char *what, int64_t *integer);
 /* Leaves `*flag` alone where the value is missing. */
@@ -117,6 +122,9 @@ term_id value_promote(struct front *front, struct value value, enum dtype dtype)
 struct value value_cast(struct front *front, struct value value, enum dtype dtype);
 /* For an array. Leaves one of that dtype alone, where a cast would round a narrow float. */
 struct value value_convert(struct front *front, struct value array, enum dtype dtype);
+/* One array or more, along a new `axis` that is within the limit. `what` names the call. */
+struct value values_stack(struct front *front, const struct value *layers, uint32_t count,
+                          uint32_t axis, const char *what);
 /* Python's arithmetic on two weak scalars; `name` is the operator's. */
 struct value value_compute(struct front *front, enum op op, const char *name, struct value a,
                            struct value b);

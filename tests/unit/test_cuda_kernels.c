@@ -93,6 +93,9 @@ static void every_skeleton_compiles(void **state)
         compile("mean(a, axis=0)", DTYPE_FLOAT64, architecture, NULL);
     assert_int_equal(skeletons, (1U << SKELETON_ROUTINE) - 1);
 
+    compile("pad(concatenate([a, roll(b, 1, 1)]), 1) * linspace(0, 1, 5002)", DTYPE_FLOAT16,
+            architecture, NULL);
+    compile("searchsorted(a[0], b)", DTYPE_FLOAT32, architecture, NULL);
     compile("a + b", DTYPE_INT16, architecture, "algorithm=plain");
     compile("a + b", DTYPE_INT128, architecture, "algorithm=prefetch,load=streaming,store=no_l1");
     compile("a + b", DTYPE_INT8, architecture, "algorithm=registers,load=wide,store=streaming");

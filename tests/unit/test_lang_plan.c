@@ -205,12 +205,33 @@ static void routines_past_a_limit_say_so(void **state)
         expect_refusal(cases[i][0], cases[i][1], STATUS_LIMIT, cases[i][2]);
 }
 
+static void making_and_joining_need_no_temporary(void **state)
+{
+    static const char *const programs[] = {
+        "a * [1, 2, 3, 4, 5, 6] + eye(4, 6) + linspace(0, 1, 6) + arange(0, 3, 0.5)",
+        "x, y = meshgrid(v, v); tril(x*y) + diag(v + 1) + diag(v[1:], -1)",
+        "concatenate([[1, 2], v + 1, tile(exp(v), 50)]) * 2",
+        "vstack([hstack([a, -a]), hstack([v, v])]) + 1",
+        "pad(sin(a), 9) + pad(a, 9, 'reflect')",
+        "roll(a*a, (1, 2), (0, 1)) + roll(a, 1) + diff(a, prepend=0)",
+        "diagonal(a*a) + split(v, [4])[0]",
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(programs); i++) {
+        struct plan *plan = make_plan(programs[i], "a=float32:4,6 v=float32:6 >out");
+        assert_int_equal(plan->phase_count, 1);
+        assert_int_equal(plan->temporary_bytes, 0);
+        plan_destroy(plan);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(dimensions_are_ordered_and_merged),
         cmocka_unit_test(an_arg_reduction_keeps_the_order_of_its_row),
         cmocka_unit_test(work_is_fused_into_few_phases),
+        cmocka_unit_test(making_and_joining_need_no_temporary),
         cmocka_unit_test(routines_past_a_limit_say_so),
         cmocka_unit_test(trivial_reductions_need_no_phase_of_their_own),
         cmocka_unit_test(a_rows_arithmetic_is_done_once_and_only_it_is_kept),

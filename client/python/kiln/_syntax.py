@@ -86,8 +86,16 @@ def _needs_whole_arrays(call: ast.Call) -> bool:
 
 def _check(statement: ast.stmt) -> None:
     called = {node.func for node in ast.walk(statement) if isinstance(node, ast.Call)}
+    reductions = filter(
+        None, (as_reduction(n) for n in ast.walk(statement) if isinstance(n, ast.Call))
+    )
+    axes = {options.get("axis") for _, _, options in reductions}
     for node in ast.walk(statement):
         match node:
+            case ast.List() | ast.Tuple(ctx=ast.Load()) if node not in axes:
+                refuse(node, "pass it as an input")
+            case ast.Attribute(attr="norm" | "matrix_norm" | "vector_norm") | ast.keyword("shape"):
+                refuse(node)
             case ast.Subscript() | ast.BinOp(op=ast.MatMult()):
                 refuse(node)
             case ast.Call() if _needs_whole_arrays(node):

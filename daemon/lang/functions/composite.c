@@ -192,34 +192,12 @@ static struct value call_astype(const struct call_site *call)
 {
     struct value x = call->args[0];
     enum dtype dtype = (enum dtype)call->function->options; /* what None stands for */
-    if (!call_check_numbers(call, 1) || !value_as_dtype(call->front, call->args[1], &dtype))
-        return (struct value){0};
-    if (dtype != DTYPE_NONE)
-        return value_cast(call->front, x, dtype);
-    value_as_array(call->front, &x, call->name);
+    bool copy = true;
+    if (value_is_given(call->args[2]))
+        value_as_flag(call->front, call->args[2], "copy", &copy);
+    if (value_as_dtype(call->front, call->args[1], &dtype))
+        value_as_array_of(call->front, &x, dtype, call->name);
     return x;
-}
-
-static struct value fill_like(const struct call_site *call, struct value fill, struct value type)
-{
-    struct front *front = call->front;
-    struct value like = call->args[0];
-    if (!value_as_array(front, &like, call->name) || !value_as_dtype(front, type, &like.dtype) ||
-        !value_check_number(front, fill, call->name))
-        return (struct value){0};
-    return call_within(call, "broadcast_to", value_cast(front, fill, like.dtype),
-                       call_within_unary(call, "shape", like));
-}
-
-static struct value call_constant_like(const struct call_site *call)
-{
-    return fill_like(call, value_literal(call->front, weak_int(call->function->options)),
-                     call->args[1]);
-}
-
-static struct value call_full_like(const struct call_site *call)
-{
-    return fill_like(call, call->args[1], call->args[2]);
 }
 
 static struct value scaled(const struct call_site *call, struct value x, double factor)
@@ -263,19 +241,16 @@ static struct value call_gelu(const struct call_site *call)
 }
 
 const struct function composite_functions[] = {
-    {"where", "condition x y", 3, .call = call_where},
-    {"clip", "a a_min a_max out min max", 1, .call = call_clip},
+    {"where", "condition x y", 3, call_where, .converts_lists = true},
+    {"clip", "a a_min a_max out min max", 1, call_clip, .converts_lists = true},
     {"round around", "a decimals out", 1, .call = call_round},
     {"nan_to_num", "x copy nan posinf neginf", 1, .call = call_nan_to_num},
     {"angle", "z deg", 1, .call = call_angle},
-    {"isclose", "a b rtol atol equal_nan", 2, .call = call_isclose},
-    {"allclose", "a b rtol atol equal_nan", 2, .call = call_allclose},
+    {"isclose", "a b rtol atol equal_nan", 2, call_isclose, .converts_lists = true},
+    {"allclose", "a b rtol atol equal_nan", 2, call_allclose, .converts_lists = true},
+    {"divmod", "x1 x2", 2, call_divmod, .converts_lists = true},
+    {"astype", "x dtype copy", 2, call_astype, .options = DTYPE_FLOAT64},
+    {"asarray array copy", "a dtype copy", 1, call_astype, .options = DTYPE_NONE},
     {"gelu", "x approximate", 1, .call = call_gelu},
-    {"divmod", "x1 x2", 2, .call = call_divmod},
-    {"astype", "x dtype", 2, call_astype, .options = DTYPE_FLOAT64},
-    {"asarray array copy", "a dtype", 1, call_astype, .options = DTYPE_NONE},
-    {"zeros_like", "a dtype", 1, call_constant_like, .options = 0},
-    {"ones_like", "a dtype", 1, call_constant_like, .options = 1},
-    {"full_like", "a fill_value dtype", 2, .call = call_full_like},
     {0},
 };

@@ -26,18 +26,25 @@ struct operands {
 
 struct function {
     const char *names;      /* a word list; a name may have one dot, as "linalg.norm" has */
-    const char *parameters; /* likewise */
+    const char *parameters; /* likewise; "*first" takes all positional arguments, as a tuple */
     uint32_t required;
     struct value (*call)(const struct call_site *call);
     /* What these mean is up to `call`. */
     enum op op;
     uint32_t options;
     term_id (*formula)(const struct operands *in);
+    bool converts_lists; /* `call` gets each list or tuple as an array */
 };
 
 /* The families of functions. Each ends with an entry that has no names. */
 extern const struct function elementwise_functions[];
 extern const struct function composite_functions[];
+extern const struct function making_functions[];
+extern const struct function slicing_functions[];
+extern const struct function contraction_functions[];
+extern const struct function statistics_functions[];
+extern const struct function order_functions[];
+extern const struct function dtype_functions[];
 extern const struct function joining_functions[];
 extern const struct function numeric_functions[];
 extern const struct function random_functions[];
@@ -88,6 +95,9 @@ struct value call_within_unary(const struct call_site *call, const char *name, s
 
 /* Refuses the call unless its first `count` arguments are numbers. False after any failure. */
 bool call_check_numbers(const struct call_site *call, uint32_t count);
+
+/* As in finfo(dtype).name. */
+struct value limits_attribute(struct front *front, enum dtype dtype, struct word name);
 
 /* `value[index]`, where `index` is a tuple. */
 struct value value_subscript(struct front *front, struct value value, struct value index);

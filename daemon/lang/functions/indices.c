@@ -1,5 +1,6 @@
 /* The functions that make indices and check them. */
-#include "daemon/lang/functions/function.h"
+#include "daemon/lang/functions/shorthand.h"
+#include "daemon/lang/routines/arguments.h"
 
 /* Exactly, where value_as_integer() alone would cut it off. */
 static bool read_bound(struct front *front, struct value value, const char *what, int128_t *bound)
@@ -13,6 +14,36 @@ static bool read_bound(struct front *front, struct value value, const char *what
     return !front->report->failed;
 }
 
+static bool is_weak_float(struct value value)
+{
+    return value.kind == VALUE_SCALAR && value.dtype == DTYPE_FLOAT64;
+}
+
+/* As in NumPy, the step is the difference of the first two elements in their dtype. */
+static struct value float_range(const struct call_site *call, struct value start, struct value stop,
+                                struct value step)
+{
+    struct front *front = call->front;
+    enum dtype dtype = DTYPE_FLOAT64;
+    if (!check_real_scalar(front, start, "the start of arange()") ||
+        !check_real_scalar(front, stop, "the stop of arange()") ||
+        !check_real_scalar(front, step, "the step of arange()") ||
+        !value_as_dtype(front, call->args[3], &dtype))
+        return (struct value){0};
+    struct value i = FORMULA(front, "start stop step",
+                             "require(step != 0, 'the step of arange() cannot be 0')\n"
+                             "n = (stop - start) / step\n"
+                             "require((-inf < n) & (n < inf), 'arange() needs a finite range')\n"
+                             "arange(-int(-n // 1))",
+                             start, stop, step);
+    struct value y = FORMULA(front, "i k start step dtype",
+                             "a = asarray(start, dtype); b = asarray(start + step, dtype)\n"
+                             "where(i == 1, b, a + k*(b - a))",
+                             i, value_array(value_promote(front, i, dtype), dtype), start, step,
+                             value_dtype(dtype));
+    return value_cast(front, y, dtype);
+}
+
 static struct value call_arange(const struct call_site *call)
 {
     struct front *front = call->front;
@@ -21,6 +52,8 @@ static struct value call_arange(const struct call_site *call)
     struct value start = has_start ? call->args[0] : value_literal(front, weak_int(0));
     struct value step =
         value_is_given(call->args[2]) ? call->args[2] : value_literal(front, weak_int(1));
+    if (is_weak_float(start) || is_weak_float(call->args[has_start]) || is_weak_float(step))
+        return float_range(call, start, call->args[has_start], step);
     int128_t first = 0, end = 0, stride = 0;
     enum dtype dtype = DTYPE_INT64;
     if (!read_bound(front, start, "the start of arange()", &first) ||

@@ -1,74 +1,123 @@
 /* The functions that make a larger array of smaller ones. */
-#include "daemon/lang/functions/function.h"
+#include "daemon/lang/functions/shorthand.h"
 
 #include <inttypes.h>
 
-static struct value integer(const struct call_site *call, int64_t number)
-{
-    return value_literal(call->front, weak_int(number));
-}
-
-static struct shape with_axis(const struct shape *shape, uint32_t axis, int64_t size)
-{
-    struct shape wider = {.rank = shape->rank + 1};
-    for (uint32_t k = 0, d = 0; k < wider.rank; k++)
-        wider.dims[k] = k == axis ? size : shape->dims[d++];
-    return wider;
-}
-
-/* Arrays of one shape. Gives how many; 0 after a failure. */
-static uint32_t read_layers(const struct call_site *call, struct value layers[TUPLE_MAX_ITEMS])
+/* Gives how many; 0 after a failure. */
+static uint32_t read_parts(const struct call_site *call, struct value type,
+                           struct value parts[TUPLE_MAX_ITEMS])
 {
     struct front *front = call->front;
     struct value list = call->args[0];
-    if (!value_is_sequence(list) || list.count == 0) {
-        report_mistake(front->report, "%s needs a list of arrays, as in stack([a, b])", call->name);
+    enum dtype dtype = DTYPE_NONE;
+    if (!value_is_sequence(list) || list.count == 0)
+        report_mistake(front->report, "%s needs a list of arrays, such as [a, b]", call->name);
+    if (!value_as_dtype(front, type, &dtype))
         return 0;
-    }
     for (uint32_t i = 0; i < list.count; i++) {
-        layers[i] = value_item(front, list, i);
-        if (!value_as_array(front, &layers[i], call->name))
-            return 0;
-        struct shape first = term_shape(&front->graph, layers[0].id);
-        struct shape own = term_shape(&front->graph, layers[i].id);
-        if (!shape_equal(&first, &own))
-            report_mistake(front->report, "%s needs arrays of one shape, not %s and %s", call->name,
-                           shape_format(&first).text, shape_format(&own).text);
+        parts[i] = value_item(front, list, i);
+        value_as_array_of(front, &parts[i], dtype, call->name);
     }
     return front->report->failed ? 0 : list.count;
 }
 
-/* Each position chooses its layer by its index along the new axis. */
 static struct value call_stack(const struct call_site *call)
 {
     struct front *front = call->front;
-    struct graph *graph = &front->graph;
     struct value layers[TUPLE_MAX_ITEMS];
-    uint32_t count = read_layers(call, layers);
+    uint32_t count = read_parts(call, call->args[3], layers), axis = 0;
     if (count == 0)
         return (struct value){0};
-    struct shape shape = term_shape(graph, layers[0].id);
-    uint32_t axis = 0;
-    if (!front_check_rank(front, shape.rank + 1) ||
-        (call->args[1].kind != VALUE_MISSING &&
-         !value_as_axis(front, call->args[1], shape.rank + 1, &axis)))
+    uint32_t rank = value_shape(front, layers[0]).rank + 1;
+    if (!front_check_rank(front, rank) ||
+        (call->args[1].kind != VALUE_MISSING && !value_as_axis(front, call->args[1], rank, &axis)))
         return (struct value){0};
+    return values_stack(front, layers, count, axis, call->name);
+}
 
-    struct shape one_layer = with_axis(&shape, axis, 1);
-    struct shape along = {.rank = one_layer.rank};
-    for (uint32_t d = 0; d < along.rank; d++)
-        along.dims[d] = d == axis ? count : 1;
-    term_id index = call_within_unary(call, "arange", integer(call, count)).id;
-    index = term_reshape(graph, index, &along);
-
-    enum dtype dtype = values_result_dtype(layers, count);
-    term_id stack = 0;
-    for (uint32_t i = count; i-- > 0;) {
-        term_id layer = term_reshape(graph, value_promote(front, layers[i], dtype), &one_layer);
-        term_id chosen = term_op2(graph, OP_EQUAL, index, term_number(graph, index, i));
-        stack = i == count - 1 ? layer : term_op3(graph, OP_WHERE, chosen, layer, stack);
+/* Each position chooses its part by its index along the axis, and reads the others at their ends.
+ */
+static struct value join(const struct call_site *call, const struct value *parts, uint32_t count,
+                         struct value along)
+{
+    struct front *front = call->front;
+    struct shape shape = value_shape(front, parts[0]);
+    uint32_t axis = 0;
+    if (shape.rank == 0)
+        return refuse(front, "%s needs at least 1 dimension; stack() adds one", call->name);
+    if (!value_as_axis(front, along, shape.rank, &axis))
+        return (struct value){0};
+    struct value total = value_int(front, 0);
+    struct shape whole = shape;
+    whole.dims[axis] = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        struct shape own = value_shape(front, parts[i]), others = own;
+        others.dims[axis] = shape.dims[axis];
+        if (!shape_equal(&others, &shape))
+            return refuse(front, "%s cannot join shapes %s and %s along axis %u", call->name,
+                          shape_format(&shape).text, shape_format(&own).text, axis);
+        whole.dims[axis] += own.dims[axis];
+        total =
+            value_compute(front, OP_ADD, call->name, total, value_extent(front, parts[i], axis));
     }
-    return value_array(stack, dtype);
+    enum dtype dtype = values_result_dtype(parts, count);
+    if (!graph_check_size(&front->graph, &whole))
+        return (struct value){0};
+    if (shape_size(&whole) == 0)
+        return value_zeros(front, dtype, &whole);
+
+    struct value index = call_within_unary(call, "arange", total);
+    struct value joined = {0}, start = value_int(front, 0);
+    for (uint32_t i = 0; i < count; i++) {
+        int64_t length = value_shape(front, parts[i]).dims[axis];
+        if (length == 0)
+            continue;
+        struct value n = value_extent(front, parts[i], axis), part = parts[i];
+        if (length > 1 && length < whole.dims[axis])
+            part = value_pick(
+                front, part, axis,
+                FORMULA(front, "i start n", "clip(i - start, 0, n - 1)", index, start, n));
+        part = value_array(value_promote(front, part, dtype), dtype);
+        if (joined.kind != VALUE_MISSING)
+            part = FORMULA(front, "i start before part", "where(i < start, before, part)",
+                           value_laid_along(front, index, axis, shape.rank), start, joined, part);
+        joined = part;
+        start = value_compute(front, OP_ADD, call->name, start, n);
+    }
+    return joined;
+}
+
+static struct value call_concatenate(const struct call_site *call)
+{
+    struct value parts[TUPLE_MAX_ITEMS];
+    uint32_t count = read_parts(call, call->args[3], parts);
+    for (uint32_t i = 0; call->args[1].kind == VALUE_NONE && i < count; i++)
+        parts[i] = call_within_unary(call, "ravel", parts[i]);
+    return count ? join(call, parts, count, value_or(call->args[1], value_int(call->front, 0)))
+                 : (struct value){0};
+}
+
+/* With dimensions of size 1 in front, if it has fewer than `rank`. */
+static struct value at_least(struct front *front, struct value x, uint32_t rank)
+{
+    struct shape shape = value_shape(front, x);
+    while (shape.rank < rank)
+        shape = shape_with_axis(&shape, 0, 1);
+    return value_array(term_reshape(&front->graph, x.id, &shape), x.dtype);
+}
+
+/* `options` is the least number of dimensions: 1 for hstack() and 2 for vstack(). */
+static struct value call_named_stack(const struct call_site *call)
+{
+    struct front *front = call->front;
+    struct value parts[TUPLE_MAX_ITEMS];
+    uint32_t count = read_parts(call, call->args[1], parts), rank = call->function->options;
+    if (count == 0)
+        return (struct value){0};
+    for (uint32_t i = 0; i < count; i++)
+        parts[i] = at_least(front, parts[i], rank);
+    return join(call, parts, count,
+                value_int(front, rank == 1 && value_shape(front, parts[0]).rank > 1));
 }
 
 static struct value call_repeat(const struct call_site *call)
@@ -91,8 +140,8 @@ static struct value call_repeat(const struct call_site *call)
         !front_check_rank(front, shape.rank + 1))
         return (struct value){0};
 
-    struct shape once = with_axis(&shape, axis + 1, 1);
-    struct shape repeated = with_axis(&shape, axis + 1, repeats);
+    struct shape once = shape_with_axis(&shape, axis + 1, 1);
+    struct shape repeated = shape_with_axis(&shape, axis + 1, repeats);
     term_id term = term_broadcast(graph, term_reshape(graph, x.id, &once), &repeated);
     if (front->report->failed)
         return (struct value){0};
@@ -100,8 +149,119 @@ static struct value call_repeat(const struct call_site *call)
     return value_array(term_reshape(graph, term, &shape), x.dtype);
 }
 
+static struct value call_tile(const struct call_site *call)
+{
+    struct front *front = call->front;
+    struct value x = call->args[0], reps = call->args[1];
+    if (!value_as_array(front, &x, call->name) || !front_check_rank(front, value_length(reps)))
+        return (struct value){0};
+    x = at_least(front, x, value_length(reps));
+    struct shape shape = value_shape(front, x);
+    for (uint32_t i = 0; i < value_length(reps); i++) {
+        uint32_t axis = shape.rank - value_length(reps) + i;
+        int64_t count = 0, length = shape.dims[axis];
+        if (!value_as_count(front, value_item(front, reps, i), "reps", &count))
+            return (struct value){0};
+        if (__builtin_mul_overflow(length, count, &shape.dims[axis]))
+            shape.dims[axis] = INT64_MAX;
+        if (!graph_check_size(&front->graph, &shape))
+            return (struct value){0};
+        if (shape_size(&shape) == 0)
+            x = value_zeros(front, x.dtype, &shape);
+        else if (length == 1 || count == 1)
+            x.id = term_broadcast(&front->graph, x.id, &shape);
+        else
+            x = value_pick(front, x, axis,
+                           FORMULA(front, "n count", "arange(n*count) % n",
+                                   value_extent(front, x, axis), value_item(front, reps, i)));
+    }
+    return x;
+}
+
+/* The side's item of a list that broadcasts to a pair for each of `rank` axes. */
+static struct value item_for_side(struct front *front, struct value list, const char *what,
+                                  uint32_t rank, uint32_t axis, uint32_t side)
+{
+    if (value_length(list) > 0 && value_is_sequence(value_item(front, list, 0))) {
+        if (list.count != 1 && list.count != rank)
+            return refuse(front, "%s has %u pairs for %u dimensions", what, list.count, rank);
+        list = value_item(front, list, list.count == 1 ? 0 : axis);
+    }
+    if (value_length(list) != 1 && value_length(list) != 2)
+        return refuse(front, "%s must be one number, a pair, or a pair for each axis", what);
+    return value_item(front, list, value_length(list) == 1 ? 0 : side);
+}
+
+static struct value pad_axis(const struct call_site *call, struct value x, uint32_t axis,
+                             uint32_t mode)
+{
+    /* Where each mode finds position i, which counts from the array's first element. */
+    static const char *const sources[] = {
+        "clip(i, 0, n - 1)",
+        "clip(i, 0, n - 1)",
+        "i % n",
+        "n - 1 - abs(i % (2*n - 2) - (n - 1))",
+        "j = i % (2*n); minimum(j, 2*n - 1 - j)",
+    };
+    struct front *front = call->front;
+    struct shape shape = value_shape(front, x);
+    struct value widths[2], fills[2];
+    int64_t counts[2] = {0};
+    for (uint32_t side = 0; side < 2; side++) {
+        widths[side] = item_for_side(front, call->args[1], "pad_width", shape.rank, axis, side);
+        fills[side] = item_for_side(front, value_or(call->args[3], value_int(front, 0)),
+                                    "constant_values", shape.rank, axis, side);
+        value_as_count(front, widths[side], "pad_width", &counts[side]);
+        if (value_as_array_of(front, &fills[side], x.dtype, call->name) &&
+            value_shape(front, fills[side]).rank > 0)
+            return refuse(front, "constant_values must be numbers, not arrays of them");
+    }
+    if (front->report->failed || (counts[0] == 0 && counts[1] == 0))
+        return x;
+    if (shape.dims[axis] == 0 && mode > 0)
+        return refuse(front, "%s can extend an empty axis only with constants", call->name);
+
+    struct value n = value_extent(front, x, axis);
+    struct value index =
+        FORMULA(front, "n before after", "arange(-before, n + after)", n, widths[0], widths[1]);
+    if (shape_size(&shape) == 0 || shape.dims[axis] == 1) {
+        bool is_empty = shape_size(&shape) == 0;
+        shape.dims[axis] = value_shape(front, index).dims[0];
+        if (!graph_check_size(&front->graph, &shape))
+            return (struct value){0};
+        x.id = term_broadcast(&front->graph, is_empty ? fills[0].id : x.id, &shape);
+    } else {
+        x = value_pick(front, x, axis, FORMULA(front, "i n", sources[mode], index, n));
+    }
+    if (mode > 0)
+        return x;
+    return FORMULA(front, "i n x low high", "where(i < 0, low, where(i < n, x, high))",
+                   value_laid_along(front, index, axis, shape.rank), n, x, fills[0], fills[1]);
+}
+
+static struct value call_pad(const struct call_site *call)
+{
+    struct front *front = call->front;
+    struct value x = call->args[0];
+    uint32_t mode = 0;
+    if (!value_as_array(front, &x, call->name) ||
+        !value_as_choice(front, call->args[2], "mode", "constant edge wrap reflect symmetric",
+                         &mode))
+        return (struct value){0};
+    if (mode > 0 && value_is_given(call->args[3]))
+        return refuse(front, "%s takes constant_values only in the mode 'constant'", call->name);
+    for (uint32_t axis = 0; axis < value_shape(front, x).rank; axis++)
+        x = pad_axis(call, x, axis, mode);
+    return x;
+}
+
 const struct function joining_functions[] = {
-    {"stack", "arrays axis", 1, .call = call_stack},
+    {"stack", "arrays axis out dtype", 1, .call = call_stack},
+    {"concatenate concat", "arrays axis out dtype", 1, .call = call_concatenate},
+    {"hstack", "tup dtype", 1, call_named_stack, .options = 1},
+    {"vstack", "tup dtype", 1, call_named_stack, .options = 2},
     {"repeat", "a repeats axis", 2, .call = call_repeat},
+    {"tile", "A reps", 2, .call = call_tile},
+    {"pad", "array pad_width mode constant_values", 2, .call = call_pad},
     {0},
 };

@@ -13,6 +13,12 @@
 static const struct function *const families[] = {
     elementwise_functions,
     composite_functions,
+    making_functions,
+    slicing_functions,
+    contraction_functions,
+    statistics_functions,
+    order_functions,
+    dtype_functions,
     joining_functions,
     numeric_functions,
     random_functions,
@@ -52,9 +58,9 @@ static const struct {
 };
 
 static const char methods[] =
-    "all any argmax argmin astype clip conj conjugate copy cumsum flatten max "
-    "mean min prod ravel reshape round squeeze std sum swapaxes "
-    "take transpose var";
+    "all any argmax argmin astype clip conj conjugate copy cumsum diagonal dot flatten max mean "
+    "min prod ravel repeat reshape round searchsorted squeeze std sum swapaxes take trace "
+    "transpose var";
 static const char properties[] = "T mT real imag shape size ndim dtype";
 
 static const struct function *find_function(struct word name)
@@ -111,6 +117,11 @@ struct value library_find(struct front *front, struct word name)
 
 void library_offer(const struct front *front, struct suggestion *suggestion, bool is_called)
 {
+    if (!is_called) { /* first, so that they win a tie */
+        for (size_t i = 0; i < COUNT_OF(constants); i++)
+            suggestion_offer(suggestion, constants[i].names);
+        suggestion_offer(suggestion, "True False None newaxis");
+    }
     for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const struct function *function = families[i]; function->names; function++)
             suggestion_offer(suggestion, function->names);
@@ -118,11 +129,14 @@ void library_offer(const struct front *front, struct suggestion *suggestion, boo
         suggestion_offer(suggestion, dtype_name(dtype));
     if (front->extension && is_called)
         front->extension->offer(suggestion);
-    if (is_called)
-        return;
-    for (size_t i = 0; i < COUNT_OF(constants); i++)
-        suggestion_offer(suggestion, constants[i].names);
-    suggestion_offer(suggestion, "True False None newaxis");
+}
+
+static struct value invoke(struct call_site *call)
+{
+    for (uint32_t i = 0; call->function->converts_lists && i < CALL_MAX_PARAMETERS; i++)
+        if (value_is_sequence(call->args[i]))
+            value_as_array(call->front, &call->args[i], call->name);
+    return call->front->report->failed ? (struct value){0} : call->function->call(call);
 }
 
 struct value call_within(const struct call_site *call, const char *name, struct value a,
@@ -131,7 +145,7 @@ struct value call_within(const struct call_site *call, const char *name, struct 
     if (call->front->report->failed)
         return (struct value){0};
     struct call_site inner = {call->front, find_function(word_of(name)), call->name, {a, b}};
-    return inner.function->call(&inner);
+    return invoke(&inner);
 }
 
 struct value call_within_unary(const struct call_site *call, const char *name, struct value a)
@@ -181,10 +195,26 @@ static void place_argument(struct call_site *call, const struct argument *argume
     }
 }
 
+/* Gives how many arguments a "*first" parameter has taken. */
+static uint32_t gather_positional(struct call_site *call, const struct argument *arguments,
+                                  uint32_t count)
+{
+    struct value items[TUPLE_MAX_ITEMS];
+    uint32_t taken = 0;
+    if (call->function->parameters[0] != '*')
+        return 0;
+    for (; taken < count && arguments[taken].keyword.length == 0; taken++)
+        items[taken] = arguments[taken].value;
+    call->args[0] = value_sequence(call->front, VALUE_TUPLE, items, taken);
+    return taken;
+}
+
 static struct value call_dtype(const struct call_site *call)
 {
     struct value x = call->args[0];
     struct value type = call->args[1];
+    if (value_is_sequence(x) && !type.id)
+        return call_within(call, "asarray", x, type);
     if (!call_check_numbers(call, 1))
         return (struct value){0};
     if (x.kind != VALUE_SCALAR)
@@ -220,7 +250,7 @@ struct value library_call(struct front *front, struct value callee,
     }
 
     struct position at = front->report->at;
-    for (uint32_t i = 0; i < count; i++) {
+    for (uint32_t i = gather_positional(&call, arguments, count); i < count; i++) {
         front->report->at = arguments[i].at;
         place_argument(&call, &arguments[i], i);
     }
@@ -229,7 +259,7 @@ struct value library_call(struct front *front, struct value callee,
         if (call.args[i].kind == VALUE_MISSING)
             return refuse(front, "%s lacks its argument '%.*s'", name,
                           WORD_ARGS(word_at(call.function->parameters, i)));
-    return front->report->failed ? (struct value){0} : call.function->call(&call);
+    return invoke(&call);
 }
 
 static struct value property(struct front *front, struct value owner, struct word name)
@@ -275,6 +305,8 @@ struct value library_attribute(struct front *front, struct value owner, struct w
             library_offer(front, &near, false);
         return refuse(front, "unknown name 'np.%.*s'%s", WORD_ARGS(name), near.text);
     }
+    if (owner.kind == VALUE_LIMITS)
+        return limits_attribute(front, owner.dtype, name);
     if (value_is_number(owner)) {
         if (word_list_find(properties, name) >= 0)
             return property(front, owner, name);

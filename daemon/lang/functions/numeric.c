@@ -85,7 +85,7 @@ static struct value call_torch_result_type(const struct call_site *call)
 }
 
 const struct function numeric_functions[] = {
-    {"ldexp", "x1 x2", 2, .call = call_ldexp},
+    {"ldexp", "x1 x2", 2, call_ldexp, .converts_lists = true},
     {"frexp", "x", 1, .call = call_frexp},
     {"torch_result_type", "a b", 2, .call = call_torch_result_type},
     {0},

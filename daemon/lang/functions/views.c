@@ -163,7 +163,9 @@ static struct value call_reshape(const struct call_site *call)
     struct subject x;
     struct shape shape;
     uint32_t open = 0;
-    if (!subject_init(&x, call) || !read_shape(x.front, call->args[1], &shape, &open))
+    bool copy = true;
+    if (!subject_init(&x, call) || !read_shape(x.front, call->args[1], &shape, &open) ||
+        (value_is_given(call->args[2]) && !value_as_flag(x.front, call->args[2], "copy", &copy)))
         return (struct value){0};
     int64_t size = shape_size(&x.shape);
     int64_t given = shape_size(&shape);
@@ -280,7 +282,7 @@ const struct function view_functions[] = {
     {"swapaxes", "a axis1 axis2", 3, .call = call_swapaxes},
     {"moveaxis", "a source destination", 3, .call = call_moveaxis},
     {"flip", "m axis", 1, .call = call_flip},
-    {"reshape", "a shape", 2, .call = call_reshape},
+    {"reshape", "a shape copy", 2, .call = call_reshape},
     {"ravel flatten", "a", 1, .call = call_ravel},
     {"squeeze", "a axis", 1, .call = call_squeeze},
     {"expand_dims", "a axis", 2, .call = call_expand_dims},

@@ -182,6 +182,8 @@ static struct value equal_edges(const struct call_site *call, struct value x, st
 static struct value given_edges(const struct call_site *call)
 {
     struct value edges = call->args[1];
+    if (!value_as_array(call->front, &edges, call->name))
+        return edges;
     struct shape shape = term_shape(&call->front->graph, edges.id);
     if (shape.rank != 1 || dtype_is_complex(edges.dtype))
         return refuse(call->front, "%s takes its edges as real numbers in 1 dimension", call->name);
@@ -203,9 +205,7 @@ static struct value call_histogram(const struct call_site *call)
         return (struct value){0};
     if (dtype_is_complex(x.dtype))
         return refuse(front, "%s takes real numbers, not %s", call->name, dtype_name(x.dtype));
-    if (value_is_sequence(call->args[1]))
-        return refuse(front, "%s takes its edges as an array; pass them as an input", call->name);
-    bool equal_widths = call->args[1].kind != VALUE_ARRAY;
+    bool equal_widths = call->args[1].kind != VALUE_ARRAY && !value_is_sequence(call->args[1]);
     struct value ends = {0};
     struct value edges = equal_widths ? equal_edges(call, x, &ends) : given_edges(call);
     if (edges.kind == VALUE_MISSING)

@@ -1,5 +1,6 @@
 #include "daemon/ir/routines/ranking.h"
 
+#include "daemon/lang/functions/shorthand.h"
 #include "daemon/lang/routines/apply.h"
 #include "daemon/lang/routines/arguments.h"
 
@@ -90,10 +91,22 @@ static struct value rank(const struct rows *rows, int64_t k, enum ranking_output
 
 static struct value call_sort(const struct call_site *call)
 {
+    struct front *front = call->front;
+    enum ranking_outputs gives = (enum ranking_outputs)call->function->options;
     struct rows rows;
-    if (!rows_init(&rows, call, call->args[1]))
+    uint32_t kind = 0;
+    bool stable = true, descends = false;
+    if (!rows_init(&rows, call, call->args[1]) ||
+        !value_as_choice(front, call->args[2], "kind", "quicksort mergesort heapsort stable",
+                         &kind) ||
+        (value_is_given(call->args[3]) &&
+         !value_as_flag(front, call->args[3], "stable", &stable)) ||
+        !value_as_flag(front, call->args[4], "descending", &descends))
         return (struct value){0};
-    return rank(&rows, rows.width, (enum ranking_outputs)call->function->options, false);
+    if (!descends)
+        return rank(&rows, rows.width, gives, false);
+    struct value both = rank(&rows, rows.width, RANKING_BOTH, true);
+    return value_item(front, both, gives == RANKING_INDICES);
 }
 
 static struct value call_topk(const struct call_site *call)
@@ -142,8 +155,8 @@ static struct value call_gating(const struct call_site *call)
 }
 
 const struct function sort_functions[] = {
-    {"sort", "a axis", 1, call_sort, .options = RANKING_VALUES},
-    {"argsort", "a axis", 1, call_sort, .options = RANKING_INDICES},
+    {"sort", "a axis kind stable descending", 1, call_sort, .options = RANKING_VALUES},
+    {"argsort", "a axis kind stable descending", 1, call_sort, .options = RANKING_INDICES},
     {0},
 };
 

@@ -139,6 +139,27 @@ class Generator:
         fits = index.value.data.size * x.value.data.size <= 2 * MOST_ELEMENTS * side
         return (self.pick(forms), [x, index], False) if fits else ("-{}", [x], False)
 
+    def making(self, x: Term) -> tuple[str, list[Term], bool]:
+        """A step that makes, joins or contracts arrays."""
+        shape, other = x.value.shape, self.pick(self.terms)
+        axis, k, n = self.pick(range(-len(shape), 0)), self.pick([-2, 0, 1, 5]), shape[-1]
+        widths = [(self.pick([0, 0, 1, 4]), self.pick([0, 0, 2])) for _ in shape]
+        mode = self.pick(["constant", "edge", "wrap", "reflect", "symmetric"])
+        made = [f"linspace(-1, 2.5, {n})", f"eye(1, {n}, 1)", f"full({n}, 3)", "[[2], [-0.5]]"]
+        form = self.pick(
+            [
+                f"concatenate([{{}}, {{}}], {axis})",
+                self.pick(["hstack([{}, {}])", "vstack([{}, {}])"]),
+                f"pad({{}}, {widths}, '{mode}')",
+                f"roll({{}}, {k}, {self.pick([axis, None])})",
+                f"tile({{}}, {self.pick([2, (2, 1)])})",
+                f"{self.pick(['tril', 'triu', 'diagonal'])}({{}}, {k})",
+                f"{{}} * array({self.pick(made)})",
+                self.pick(["diff({})", "isin({}, {})", "vecdot({}, {})", f"median({{}}, {axis})"]),
+            ]
+        )
+        return form, [x, other][: form.count("{}")], form.startswith(("vecdot", "median"))
+
     def step(self):
         """A form with a {} for each of its operands, the operands, and whether it reduces."""
         x, draw = self.array(), self.rng.random()
@@ -149,6 +170,8 @@ class Generator:
             return self.noise(x), [x], False
         if x.value.shape and self.chance(0.08):
             return self.gather(x)
+        if x.value.shape and self.chance(0.1):
+            return self.making(x)
         if draw < 0.4:
             symbol = self.pick([*"+-*+-*/", *BINARY_OPERATORS])
             return f"{{}} {symbol} {{}}", [x, self.operand()][:: self.pick([1, -1])], False

@@ -157,7 +157,7 @@ def test_no_name_of_numpys_is_taken_for_a_typo(stream):
     for name in (name for name in functions if name[0] != "_"):
         programs += [f"{name}(values)", f"np.{name}", f"{name} + 1"]
     assert [program for program in programs if "did you mean" in refusal(stream, program)] == []
-    for program in "cov(values)", "isin(values, values)", "trace(values)", "median":
+    for program in "kron(values)", "interp(values, values)", "rot90(values)", "roots":
         assert "NumPy has it, but Kiln does not" in refusal(stream, program)
 
 
@@ -173,4 +173,5 @@ def test_an_input_that_is_left_out_is_not_taken_for_an_attribute(stream):
 
 def test_a_constant_is_not_offered_for_a_function(stream):
     assert "did you mean 'True'" in refusal(stream, "Tru + 1")
-    assert "did you mean" not in refusal(stream, "Tru(values)")
+    assert "did you mean 'newaxis'" in refusal(stream, "newaxs + 1")
+    assert "did you mean" not in refusal(stream, "newaxs(values)")

@@ -9,6 +9,7 @@ import numpy as np
 
 from support.dtypes import DTYPES
 
+from .arrays import ARRAYS
 from .draws import Generator
 from .elementwise import ALIASES, FUNCTIONS
 from .operators import OPERATORS
@@ -30,6 +31,7 @@ NAMES = {
     **FUNCTIONS,
     **{alias: FUNCTIONS[name] for alias, name in ALIASES.items()},
     **REDUCTIONS,
+    **ARRAYS,
     **OPERATORS,
     **{name: Dtype(name) for name in DTYPES},
     "transpose": lambda x, *axes: x.transpose(*axes),

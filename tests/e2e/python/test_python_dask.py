@@ -103,6 +103,11 @@ def test_several_results():
         "nanargmax(x)",
         "stack([x, x])",
         "random.default_rng(1).normal(x)",
+        "linalg.norm(x)",
+        "np.linalg.norm(x)",
+        "x * [1, 2, 3]",
+        "x + (1, 2, 3)",
+        "zeros_like(x, shape=4)",
     ],
 )
 def test_what_cannot_be_split_is_refused(text):

@@ -93,7 +93,7 @@ def test_each_check_has_its_own_message(stream):
         ("ok = require(x.ndim == 2, 'x must be a matrix'); x", "x must be a matrix"),
         ("require(x > 0, 3)", "must be a string"),
         ("arange(0, 5, 0)", "cannot be 0"),
-        ("arange(0.5)", "must be an int"),
+        ("arange(1j)", "must be an int"),
         ("arange(2**60)", "past the limit"),
         ("arange(0, 2**64, 2**62)", "past the limit of an int64"),
         ("x.astype('float')[0] + 'text'", "not a string"),
