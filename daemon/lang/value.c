@@ -122,7 +122,7 @@ static struct value to_array(struct front *front, struct value value, enum dtype
         return (struct value){0};
     if (value.count == 0)
         return value_zeros(front, dtype ? dtype : DTYPE_FLOAT64, &(struct shape){.rank = 1});
-    struct value layers[TUPLE_MAX_ITEMS];
+    struct value layers[TUPLE_MAX_ITEMS] = {0};
     for (uint32_t i = 0; i < value.count; i++)
         layers[i] = to_array(front, value_item(front, value, i), dtype, what, depth + 1);
     if (!front_check_rank(front, term_shape(&front->graph, layers[0].id).rank + 1))
