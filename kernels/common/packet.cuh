@@ -10,7 +10,8 @@ using Carrier = choose<
     choose<bytes == 8, uint2, choose<bytes == 4, uint32, choose<bytes == 2, uint16, uint8>>>>;
 
 template <class T, int N> union Packet {
-    Carrier<sizeof(T) * N> bits;
+    // One element that no instruction moves whole is moved as itself.
+    choose<sizeof(Carrier<sizeof(T) * N>) == sizeof(T) * N, Carrier<sizeof(T) * N>, T> bits;
     T items[N];
 
     // `at` is aligned to the whole packet.

@@ -10,10 +10,10 @@ extern "C" __global__ __launch_bounds__(CUMSUM_COLUMN_THREADS) void kiln_cumsum_
     uint64 column = thread % call.columns, span = thread / call.columns % call.spans;
     uint64 outer = thread / call.columns / call.spans, pitch = call.columns * VECTOR;
     uint64 at = (outer * call.length + span * call.span) * pitch + column * VECTOR;
-    Sum *total = global_array<Sum>(call.totals) + thread * VECTOR;
+    Running *total = global_array<Running>(call.totals) + thread * VECTOR;
 
     // The span is summed apart from the carry, as a large carry would round its elements away.
-    Sum carry[VECTOR], sums[VECTOR];
+    Running carry[VECTOR], sums[VECTOR];
 #pragma unroll
     for (int i = 0; i < VECTOR; i++) {
         carry[i] = call.y && span ? (total - pitch)[i] : no_sum();

@@ -13,10 +13,10 @@ constexpr uint32 DIGIT = (1 << CUMSUM_LEVEL_BITS) - 1;
 
 // Each 32 bits of the sum travel with a flag of their own, so that no fence is needed.
 struct Link {
-    static constexpr int WORDS = sizeof(Sum) / 4;
+    static constexpr int WORDS = sizeof(Running) / 4;
     uint64 flagged[WORDS];
 
-    DEVICE void publish(Sum sum)
+    DEVICE void publish(Running sum)
     {
         uint32 words[WORDS];
         memcpy(words, &sum, sizeof sum);
@@ -26,7 +26,7 @@ struct Link {
                          "l"(1ull << 32 | words[i]));
     }
 
-    DEVICE Sum await() const
+    DEVICE Running await() const
     {
         uint64 seen[WORDS];
         uint32 words[WORDS], ready;
@@ -43,7 +43,7 @@ struct Link {
                 ready &= uint32(seen[i] >> 32);
             }
         } while (!ready);
-        return bit_cast<Sum>(words);
+        return bit_cast<Running>(words);
     }
 };
 
@@ -76,7 +76,7 @@ DEVICE Tile draw_tile(const cumsum_rows &call)
     return tile;
 }
 
-DEVICE Sum sum_of_lanes(Sum sum)
+DEVICE Running sum_of_lanes(Running sum)
 {
 #pragma unroll
     for (int mask = 1; mask < 32; mask *= 2)
@@ -86,10 +86,10 @@ DEVICE Sum sum_of_lanes(Sum sum)
 
 // Sums the elements of a warp's span that are in the same row as the element just after the span.
 // `offset` is that element's offset in its row.
-DEVICE Sum sum_of_span(const Packet<In, VECTOR> (&loaded)[UNROLL], uint32 offset)
+DEVICE Running sum_of_span(const Packet<In, VECTOR> (&loaded)[UNROLL], uint32 offset)
 {
     int first = int(WARP_SPAN - offset - threadIdx.x % 32 * VECTOR);
-    Sum sum = no_sum();
+    Running sum = no_sum();
 #pragma unroll
     for (int u = 0; u < UNROLL; u++) {
 #pragma unroll
@@ -103,25 +103,25 @@ DEVICE Sum sum_of_span(const Packet<In, VECTOR> (&loaded)[UNROLL], uint32 offset
 // Scans one packet in each lane of a warp. This lane's packet starts at `offset` in its row.
 // `carry` comes in as the running sum before the warp's packets, and leaves as the one after them.
 DEVICE Packet<Out, VECTOR> scan_step(Packet<In, VECTOR> packet, const Tile &tile, uint32 offset,
-                                     Sum &carry)
+                                     Running &carry)
 {
     uint32 lane = threadIdx.x % 32, last = offset;
-    Sum own[VECTOR] = {to_sum(packet.items[0])};
+    Running own[VECTOR] = {to_sum(packet.items[0])};
 #pragma unroll
     for (int i = 1; i < VECTOR; i++) {
         last = last + 1 == tile.width ? 0 : last + 1;
         own[i] = ONE_ROW || last ? own[i - 1] + to_sum(packet.items[i]) : to_sum(packet.items[i]);
     }
-    Sum total = own[VECTOR - 1];
+    Running total = own[VECTOR - 1];
 #pragma unroll
     for (uint32 step = 1; step < 32; step *= 2) {
-        Sum below = from_lane_below(total, step);
+        Running below = from_lane_below(total, step);
         if (lane >= step && (ONE_ROW || last >= step * VECTOR))
             total = below + total;
     }
     if (ONE_ROW || last >= (lane + 1) * VECTOR)
         total = carry + total;
-    Sum before = from_lane_below(total, 1);
+    Running before = from_lane_below(total, 1);
     if (lane == 0)
         before = carry;
     carry = from_lane(total, 31);
@@ -136,9 +136,9 @@ DEVICE Packet<Out, VECTOR> scan_step(Packet<In, VECTOR> packet, const Tile &tile
 }
 
 // As sum_of_span(), for the spans of the tile's first `count` warps together.
-DEVICE Sum sum_of_warps(const Sum *totals, uint32 count, uint32 offset)
+DEVICE Running sum_of_warps(const Running *totals, uint32 count, uint32 offset)
 {
-    Sum sum = no_sum();
+    Running sum = no_sum();
 #pragma unroll
     for (uint32 warp = 0; warp < WARPS; warp++)
         if (warp < count && (ONE_ROW || (count - 1 - warp) * WARP_SPAN < offset))
@@ -148,10 +148,10 @@ DEVICE Sum sum_of_warps(const Sum *totals, uint32 count, uint32 offset)
 
 // At one level, sums the links before the tile's own in its group of 32, going no further back than
 // the start of the tile's first row.
-DEVICE Sum sum_of_links(const Link *links, const Tile &tile, int shift)
+DEVICE Running sum_of_links(const Link *links, const Tile &tile, int shift)
 {
     uint64 own = tile.number >> shift, link = (own & ~uint64(DIGIT)) + threadIdx.x % 32;
-    Sum sum = no_sum();
+    Running sum = no_sum();
     if (link < own && tile.number - ((link + 1) << shift) < tile.reach)
         sum = links[link].await();
     return sum_of_lanes(sum);
@@ -160,12 +160,12 @@ DEVICE Sum sum_of_links(const Link *links, const Tile &tile, int shift)
 // Sums what earlier tiles hold of this tile's first row, with the levels shared among the warps.
 // Publishing a link must wait only for lower levels, or the tiles would run one after another. So
 // the first warp takes the levels whose group this tile ends, and publishes each as it goes.
-DEVICE Sum look_back(const cumsum_rows &call, const Tile &tile, const Sum *warp_totals)
+DEVICE Running look_back(const cumsum_rows &call, const Tile &tile, const Running *warp_totals)
 {
-    __shared__ Sum parts[MAX_LEVELS];
+    __shared__ Running parts[MAX_LEVELS];
     Link *links = global_array<Link>(call.chain + 2 * CUMSUM_COUNTER_BYTES);
     uint32 warp = threadIdx.x / 32, end_offset = tile.offset_at(TILE);
-    Sum total;
+    Running total;
     if (threadIdx.x == 0) {
         total = sum_of_warps(warp_totals, WARPS, end_offset);
         links[tile.number].publish(total);
@@ -176,7 +176,7 @@ DEVICE Sum look_back(const cumsum_rows &call, const Tile &tile, const Sum *warp_
         Link *above = links + (call.tile_count >> shift);
         closes &= (tile.number >> shift & DIGIT) == DIGIT;
         if (warp == (closes ? 0 : levels % WARPS)) {
-            Sum part = sum_of_links(links, tile, shift);
+            Running part = sum_of_links(links, tile, shift);
             if (threadIdx.x % 32 == 0)
                 parts[levels] = part;
             if (closes && threadIdx.x == 0) {
@@ -187,7 +187,7 @@ DEVICE Sum look_back(const cumsum_rows &call, const Tile &tile, const Sum *warp_
         links = above;
     }
     __syncthreads();
-    Sum sum = no_sum();
+    Running sum = no_sum();
     for (int level = 0; level < levels; level++)
         sum = parts[level] + sum;
     return sum;
@@ -228,7 +228,7 @@ extern "C" __global__
 __launch_bounds__(THREADS, RESIDENT) void kiln_cumsum_rows(const __grid_constant__ cumsum_rows call)
 {
     __shared__ Tile drawn;
-    __shared__ Sum warp_totals[WARPS];
+    __shared__ Running warp_totals[WARPS];
     if (call.chain)
         prefetch_tile(call);
     if (threadIdx.x == 0)
@@ -251,14 +251,14 @@ __launch_bounds__(THREADS, RESIDENT) void kiln_cumsum_rows(const __grid_constant
         for (int u = 0; u < UNROLL; u++)
             loaded[u] = loaded->load_first(x + u * STEP, count - int(place + u * STEP));
     }
-    Sum warp_total = sum_of_span(loaded, tile.offset_at((warp + 1) * WARP_SPAN));
+    Running warp_total = sum_of_span(loaded, tile.offset_at((warp + 1) * WARP_SPAN));
     if (lane == 0)
         warp_totals[warp] = warp_total;
     __syncthreads();
-    Sum earlier = call.chain ? look_back(call, tile, warp_totals) : no_sum();
+    Running earlier = call.chain ? look_back(call, tile, warp_totals) : no_sum();
     bool is_last = call.cleared_bytes && threadIdx.x == 0 && leave_chain(call);
     uint32 offset = tile.offset_at(warp * WARP_SPAN);
-    Sum carry = sum_of_warps(warp_totals, warp, offset);
+    Running carry = sum_of_warps(warp_totals, warp, offset);
     if (offset > warp * WARP_SPAN)
         carry = earlier + carry;
 

@@ -22,6 +22,8 @@ def routines():
     calls = {
         "x=float16:2,3,5": [
             "cumsum(x, 1, float32)",
+            "maximum.accumulate(x, 2)",
+            "cumulative_prod(x, axis=1, include_initial=True)",
             "sort(x, None)",
             "topk(x, 4)[1]",
             "moe_topk_gating(x, 4)[0]",

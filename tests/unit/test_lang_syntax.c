@@ -153,7 +153,7 @@ static void mistakes_get_their_position_and_cause(void **state)
         {"linalg.matrix_transpos(x)", "did you mean 'linalg.matrix_transpose'?"},
         {"add.x(x)", "unknown name 'add.x'"},
         {"linalg(x)", "a module cannot be called"},
-        {"x.cumprod()", "no attribute 'cumprod'; NumPy has it"},
+        {"x.choose()", "no attribute 'choose'; NumPy has it"},
         {"hsplit = x; vsplit", "did you mean 'hsplit'?"},
         {"sum(x, dim=0)", "no argument named 'dim'; did you mean 'axis'?"},
         {"topk(x, 1, axis=0)", "no argument named 'axis'; did you mean 'dim'?"},

@@ -28,7 +28,10 @@ enum {
 };
 
 struct scan {
+    enum op reduction;
     enum dtype from, sum, to;
+    uint32_t sum_bytes;
+    char defines[128]; /* what cumsum.cuh needs for any other reduction than a sum */
     uint64_t outer, length, inner;
 
     /* Of rows. */
@@ -40,9 +43,20 @@ struct scan {
     struct cumsum_columns levels[MAX_LEVELS];
 };
 
-static enum dtype sum_dtype(enum dtype to)
+static void choose_sums(struct scan *scan)
 {
-    return dtype_is_integer(to) && dtype_size(to) < 4 ? DTYPE_UINT32 : dtype_computed_as(to);
+    enum dtype wide = dtype_computed_as(scan->to);
+    bool is_sum = scan->reduction == OP_REDUCE_SUM;
+    scan->sum = dtype_size(wide) >= 4 ? wide : is_sum ? DTYPE_UINT32 : DTYPE_INT32;
+    scan->sum_bytes = dtype_size(scan->sum);
+    /* A product of floats keeps an exponent beside its value. */
+    if (scan->reduction == OP_REDUCE_PROD && dtype_is_inexact(wide))
+        scan->sum_bytes = roundup(scan->sum_bytes + 8, scan->sum_bytes);
+    if (!is_sum)
+        snprintf(scan->defines, sizeof scan->defines,
+                 "#define Reducer %s<%s>\n#define Wide %s\n#define RUNNING_BYTES %u\n",
+                 op_table[scan->reduction].name, dtype_name(scan->sum), dtype_name(wide),
+                 scan->sum_bytes);
 }
 
 static uint32_t widest_vector(const struct scan *scan)
@@ -53,7 +67,7 @@ static uint32_t widest_vector(const struct scan *scan)
 /* A short array is spread over more blocks, and a very short one over the 32 of one level. */
 static uint32_t thread_bytes(const struct scan *scan, const struct gpu_limits *gpu)
 {
-    uint64_t share = scan->outer * scan->length * dtype_size(scan->sum) / ROW_THREADS;
+    uint64_t share = scan->outer * scan->length * scan->sum_bytes / ROW_THREADS;
     if (share > (uint64_t)SMALL_THREAD_BYTES * ROW_BLOCKS * gpu->multiprocessors)
         return scan->outer == 1 && scan->sum != DTYPE_FLOAT64 && !dtype_is_complex(scan->sum)
                    ? ONE_ROW_THREAD_BYTES
@@ -71,7 +85,7 @@ static enum status prepare_rows(struct routine_build *build, struct scan *scan,
     if (build->variant && variant_apply(&variant, build->variant, failure))
         return failure->status;
     uint64_t size = scan->outer * scan->length;
-    uint32_t vector = widest_vector(scan), sum_bytes = dtype_size(scan->sum);
+    uint32_t vector = widest_vector(scan), sum_bytes = scan->sum_bytes;
     uint32_t bytes = variant.flight
                          ? MIN(variant.flight * 1024 / variant.threads / variant.blocks, 256)
                          : thread_bytes(scan, build->gpu);
@@ -94,12 +108,12 @@ static enum status prepare_rows(struct routine_build *build, struct scan *scan,
     snprintf(build->description, sizeof build->description, "cumsum: rows,threads=%u,unroll=%u",
              variant.threads, unroll);
     return routine_add_kernel(build, "kiln_cumsum_rows", 0, failure,
-                              "#define In %s\n#define Out %s\n#define ONE_ROW %d\n"
+                              "%s#define In %s\n#define Out %s\n#define ONE_ROW %d\n"
                               "#define THREADS %u\n#define RESIDENT %u\n#define VECTOR %u\n"
                               "#define UNROLL %u\n"
                               "#include \"kernels/routines/cumsum_rows.cuh\"\n",
-                              stored_type(scan->from), stored_type(scan->to), scan->outer == 1,
-                              variant.threads, MIN(blocks, 16), vector, unroll);
+                              scan->defines, stored_type(scan->from), stored_type(scan->to),
+                              scan->outer == 1, variant.threads, MIN(blocks, 16), vector, unroll);
 }
 
 static enum status queue_rows(const struct routine_run *run, const struct scan *scan,
@@ -125,13 +139,14 @@ static enum status queue_rows(const struct routine_run *run, const struct scan *
     return routine_launch(run, 0, &grid, &call, failure);
 }
 
-static enum status add_column_kernel(struct routine_build *build, enum dtype from, enum dtype to,
-                                     uint32_t vector, struct failure *failure)
+static enum status add_column_kernel(struct routine_build *build, const struct scan *scan,
+                                     const char *from, const char *to, uint32_t vector,
+                                     struct failure *failure)
 {
     return routine_add_kernel(build, "kiln_cumsum_columns", 0, failure,
-                              "#define In %s\n#define Out %s\n#define VECTOR %u\n"
+                              "%s#define In %s\n#define Out %s\n#define VECTOR %u\n"
                               "#include \"kernels/routines/cumsum_columns.cuh\"\n",
-                              stored_type(from), stored_type(to), vector);
+                              scan->defines, from, to, vector);
 }
 
 static enum status prepare_columns(struct routine_build *build, struct scan *scan,
@@ -151,16 +166,18 @@ static enum status prepare_columns(struct routine_build *build, struct scan *sca
         build->tile_count += (spans > 1 ? 2 : 1) * howmany(lines * spans, COLUMN_TILE_THREADS);
         x = build->work_bytes;
         if (spans > 1)
-            build->work_bytes += scan->outer * spans * scan->inner * dtype_size(scan->sum);
+            build->work_bytes += scan->outer * spans * scan->inner * scan->sum_bytes;
         length = spans;
         level_vector = 1;
     } while (length > 1);
 
     snprintf(build->description, sizeof build->description, "cumsum: columns,levels=%u",
              scan->level_count);
-    enum status status = add_column_kernel(build, scan->from, scan->to, vector, failure);
+    const char *totals = scan->defines[0] ? "Running" : stored_type(scan->sum);
+    enum status status = add_column_kernel(build, scan, stored_type(scan->from),
+                                           stored_type(scan->to), vector, failure);
     if (!status && scan->level_count > 1)
-        status = add_column_kernel(build, scan->sum, scan->sum, 1, failure);
+        status = add_column_kernel(build, scan, totals, totals, 1, failure);
     return status;
 }
 
@@ -201,13 +218,14 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     if (!scan)
         return fail_no_memory(failure);
     *scan = (struct scan){
+        .reduction = (enum op)routine->options[CUMSUM_REDUCTION],
         .from = routine->arrays[0].dtype,
-        .sum = sum_dtype(routine->arrays[1].dtype),
         .to = routine->arrays[1].dtype,
         .outer = (uint64_t)routine->options[CUMSUM_OUTER],
         .length = (uint64_t)routine->options[CUMSUM_LENGTH],
         .inner = (uint64_t)routine->options[CUMSUM_INNER],
     };
+    choose_sums(scan);
     return (scan->inner == 1 ? prepare_rows : prepare_columns)(build, scan, failure);
 }
 

@@ -58,8 +58,8 @@ static const struct {
 };
 
 static const char methods[] =
-    "all any argmax argmin astype clip conj conjugate copy cumsum diagonal dot flatten max mean "
-    "min prod ravel repeat reshape round searchsorted squeeze std sum swapaxes take trace "
+    "all any argmax argmin astype clip conj conjugate copy cumprod cumsum diagonal dot flatten "
+    "max mean min prod ravel repeat reshape round searchsorted squeeze std sum swapaxes take trace "
     "transpose var";
 static const char properties[] = "T mT real imag shape size ndim dtype";
 

@@ -10,6 +10,7 @@ import numpy as np
 import oracle
 from oracle.elementwise import ARITIES, BINARY_OPERATORS
 from oracle.reductions import REDUCTIONS
+from oracle.scans import ACCUMULATING
 from support.dtypes import DTYPES
 
 from .rig import Case
@@ -172,6 +173,9 @@ class Generator:
             return self.gather(x)
         if x.value.shape and self.chance(0.1):
             return self.making(x)
+        if self.chance(0.03):
+            name = self.pick(["cumprod", *(f"{name}.accumulate" for name in ACCUMULATING)])
+            return f"{name}({{}}, {self.pick([0, -1])})", [x], True
         if draw < 0.4:
             symbol = self.pick([*"+-*+-*/", *BINARY_OPERATORS])
             return f"{{}} {symbol} {{}}", [x, self.operand()][:: self.pick([1, -1])], False

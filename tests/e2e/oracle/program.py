@@ -15,6 +15,7 @@ from .elementwise import ALIASES, FUNCTIONS
 from .operators import OPERATORS
 from .promotion import common_dtype, is_weak
 from .reductions import REDUCTIONS
+from .scans import scans
 from .values import Value, as_index, cast, converted
 
 
@@ -32,6 +33,7 @@ NAMES = {
     **{alias: FUNCTIONS[name] for alias, name in ALIASES.items()},
     **REDUCTIONS,
     **ARRAYS,
+    **scans(FUNCTIONS),
     **OPERATORS,
     **{name: Dtype(name) for name in DTYPES},
     "transpose": lambda x, *axes: x.transpose(*axes),
