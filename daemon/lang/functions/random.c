@@ -54,6 +54,8 @@ static term_id draw_bits(const struct call_site *call, const struct shape *shape
         term_op2(graph, OP_MULTIPLY, shifted_down(graph, seed, 32), word(graph, golden_ratio));
     stream = term_op2(graph, OP_XOR, stream, word(graph, number << SHAPE_MAX_SIZE_LOG2));
     term_id position = term_reshape(graph, term_counter(graph, shape_size(shape)), shape);
+    if (shape_size(shape) <= UINT32_MAX) /* spares each element the arithmetic of a high word */
+        position = term_cast(graph, position, DTYPE_UINT32);
     term_id counter = term_op2(graph, OP_XOR, term_cast(graph, position, DTYPE_UINT64), stream);
     return term_op2(graph, OP_PHILOX, counter, seed);
 }
