@@ -64,19 +64,29 @@
 UNARY(bool_load, uint8_t, uint8_t, a != 0)
 UNARY(bool_invert, uint8_t, uint8_t, a == 0)
 
-static inline uint64_t philox_of(uint64_t counter, uint32_t key)
+/* A grain goes through each round together, as one element's rounds wait for each other. */
+LOOP_HEAD(philox)
 {
-    uint32_t first = (uint32_t)counter, second = (uint32_t)(counter >> 32);
-#pragma GCC unroll 10
-    for (int round = 0; round < 10; round++, key += 0x9e3779b9) {
-        uint64_t product = (uint64_t)first * 0xd256d193;
-        first = (uint32_t)(product >> 32) ^ key ^ second;
-        second = (uint32_t)product;
+    const uint32_t multiplier = 0xd256d193, key_step = 0x9e3779b9;
+    for (size_t at = 0; at < count; at += LOOP_GRAIN) {
+        const uint64_t *counters = (const uint64_t *)first + at;
+        uint32_t low[LOOP_GRAIN], high[LOOP_GRAIN], keys[LOOP_GRAIN];
+        for (size_t i = 0; i < LOOP_GRAIN; i++) {
+            low[i] = (uint32_t)counters[i];
+            high[i] = (uint32_t)(counters[i] >> 32);
+            keys[i] = (uint32_t)((const uint64_t *)second)[at + i];
+        }
+        for (uint32_t round = 0; round < 10; round++) {
+            for (size_t i = 0; i < LOOP_GRAIN; i++) {
+                uint32_t mixed = high[i] ^ (keys[i] + round * key_step);
+                high[i] = low[i] * multiplier;
+                low[i] = (uint32_t)((uint64_t)low[i] * multiplier >> 32) ^ mixed;
+            }
+        }
+        for (size_t i = 0; i < LOOP_GRAIN; i++)
+            ((uint64_t *)out)[at + i] = (uint64_t)high[i] << 32 | low[i];
     }
-    return (uint64_t)second << 32 | first;
 }
-
-BINARY(philox, uint64_t, uint64_t, philox_of(a, (uint32_t)b))
 
 void FOR_ISA(install_integers)(struct loops *loops)
 {
