@@ -280,6 +280,8 @@ struct value library_member(struct front *front, struct word owner, struct word 
     (void)snprintf(path, sizeof path, "%.*s.%.*s", WORD_ARGS(owner), WORD_ARGS(name));
     if (find_function(word_of(path)))
         return library_find(front, word_of(path));
+    if (word_is(owner, "random"))
+        return refuse(front, "unknown name '%s'; draw from random.default_rng(seed)", path);
     struct suggestion missing = {.unknown = name}, near = {.unknown = word_of(path)};
     if (!suggestion_explain_missing(&missing))
         library_offer(front, &near, true);

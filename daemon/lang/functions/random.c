@@ -133,7 +133,7 @@ static struct value read_parameter(const struct call_site *call, struct value va
     struct front *front = call->front;
     if (value.kind == VALUE_MISSING)
         return value_literal(front, otherwise);
-    if (!value_check_number(front, value, call->name))
+    if (value.kind != VALUE_SCALAR && !value_as_array(front, &value, call->name))
         return (struct value){0};
     if (dtype_is_complex(value.dtype))
         return refuse(front, "%s does not take complex numbers", call->name);
@@ -258,7 +258,7 @@ static struct value call_permutation(const struct call_site *call)
     struct value x = call->args[1];
     struct shape line = {.rank = 1};
     uint32_t axis = 0;
-    if (!value_check_number(front, x, call->name))
+    if (x.kind != VALUE_SCALAR && !value_as_array(front, &x, call->name))
         return (struct value){0};
     if (x.kind == VALUE_SCALAR) {
         if (!value_as_integer(front, x, "the length of permutation()", &line.dims[0]))

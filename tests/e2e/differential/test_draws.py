@@ -73,6 +73,12 @@ def test_a_seed_may_be_a_literal_or_an_array(rig):
     assert got["a"].tolist() == got["b"].tolist() == expected.tolist()
 
 
+def test_lists_are_arrays_except_as_sizes(stream):
+    program = "a = g.integers({}, size=[4, 2]); b = g.permutation({})"
+    got = draw(stream, program.format("[3, 900]", "[3, 900]"))
+    np.testing.assert_equal(got, draw(stream, program.format("x", "x"), x=np.array([3, 900])))
+
+
 def test_positions_past_32_bits_are_drawn_without_the_rest(stream):
     got = draw(stream, "g.random(2**40)[2**39 + 5:][:4]")["out"]
     positions = np.arange(4, dtype=np.uint64) + 2**39 + 5
@@ -116,6 +122,7 @@ def test_every_permutation_is_as_likely(stream):
         ("random.default_rng(0.5)", "must be one int, not a float"),
         ("random.default_rng(x)", "must be one int, not an array"),
         ("random.default_rng(k).random()", "-1 .* uint64"),
+        ("np.random.rand(3)", r"draw from random.default_rng\(seed\)"),
         ("g.choice(3)", "no method 'choice'"),
         ("g + 1", "not a generator"),
         ("g.random(3, float16)", "float32 or float64, not float16"),
