@@ -339,6 +339,11 @@ kiln_status kiln_reduce(kiln_stream *stream, const char *op, const char *express
  */
 kiln_status kiln_describe(kiln_stream *stream, const char *program, const kiln_arg *inputs,
                           size_t input_count, kiln_arg *results, size_t capacity, size_t *count);
+/*
+ * After a kiln_describe() that succeeded: a bit for each input whose value may set the results'
+ * shapes, as `t` does in `x[:t]`. The description holds for any values of the other scalars.
+ */
+uint64_t kiln_sizing_inputs(const kiln_stream *stream);
 
 typedef uint64_t kiln_ticket;
 

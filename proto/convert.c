@@ -37,11 +37,14 @@ Wire__Failure failure_to_wire(const struct failure *failure)
     Wire__Failure message = WIRE__FAILURE__INIT;
     message.status = failure->status;
     message.message = (char *)failure->message;
+    message.wanted_values = failure->wanted_values;
     return message;
 }
 
 enum status failure_from_wire(const Wire__Failure *message, struct failure *failure)
 {
     enum status status = message->status ? (enum status)message->status : STATUS_PROTOCOL;
-    return fail(failure, status, "%s", message->message);
+    failure_set(failure, status, "%s", message->message);
+    failure->wanted_values = message->wanted_values;
+    return status;
 }

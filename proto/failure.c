@@ -2,7 +2,6 @@
 
 #include <stdarg.h>
 #include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 
 void failure_set(struct failure *failure, enum status status, const char *format, ...)
@@ -12,6 +11,7 @@ void failure_set(struct failure *failure, enum status status, const char *format
     (void)vsnprintf(failure->message, sizeof failure->message, format, arguments);
     va_end(arguments);
     failure->status = status;
+    failure->wanted_values = 0;
     text_make_printable(failure->message);
 }
 

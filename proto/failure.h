@@ -2,6 +2,8 @@
 #ifndef KILN_PROTO_FAILURE_H
 #define KILN_PROTO_FAILURE_H
 
+#include <stdint.h>
+
 /* The numbers travel on the wire and equal those of the public kiln_status. */
 enum status {
     STATUS_OK = 0,
@@ -30,6 +32,8 @@ enum {
 struct failure {
     enum status status;
     char message[FAILURE_MESSAGE_BYTES]; /* one line that names the cause; no final full stop */
+    /* A bit for each scalar input whose value would have let a program be planned. */
+    uint64_t wanted_values;
 };
 
 /* Fills `failure`. Control characters become '?', so quoted client text is safe to print. */

@@ -224,7 +224,7 @@ static enum status add_operand(struct client_call *call, const kiln_connection *
     if (operand->kind == KILN_ARG_STREAMED)
         call->streamed |= operand_bit(index);
     if (operand->kind == KILN_ARG_BOOL || operand->kind == KILN_ARG_INT)
-        call->literals |= operand_bit(index);
+        call->integers |= operand_bit(index);
     call->copied_bytes += operand->bytes;
     return STATUS_OK;
 }
@@ -256,12 +256,11 @@ enum status call_parse(struct client_call *call, const kiln_connection *connecti
     enum status status = check_request(request, failure);
     call->input_count = (uint32_t)request->input_count;
     call->count = 0;
-    call->copied = call->streamed = call->literals = call->copied_bytes = call->prepare_ns = 0;
+    call->copied = call->streamed = call->integers = call->copied_bytes = call->prepare_ns = 0;
     call->is_timed = false;
     call->transfer_ns = 0;
     while (!status && call->count < request->input_count + request->output_count)
         status = add_operand(call, connection, request, failure);
-    if (!status && call->literals && !names_operator(call))
-        call->literals = 0;
+    call->literals = !status && call->integers && names_operator(call) ? call->integers : 0;
     return status;
 }

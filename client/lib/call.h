@@ -42,7 +42,8 @@ struct client_call {
     uint32_t count;
     uint64_t copied;   /* a bit for each operand in ordinary memory or streamed */
     uint64_t streamed; /* a bit for each streamed operand */
-    /* A bit for each int or bool of an operator, whose value is part of the plan. */
+    uint64_t integers; /* a bit for each int or bool */
+    /* Those whose values are part of the plan: all of an operator's, or those that set sizes. */
     uint64_t literals;
     uint64_t copied_bytes;
     uint64_t started_ns;

@@ -84,6 +84,11 @@ kiln_status kiln_describe(kiln_stream *stream, const char *program, const kiln_a
     return stream_leave(stream, status, &failure);
 }
 
+uint64_t kiln_sizing_inputs(const kiln_stream *stream)
+{
+    return stream ? stream->call.literals : 0;
+}
+
 static enum status explain(kiln_stream *stream, const struct call_request *request,
                            const char **variant, const char **source, struct failure *failure)
 {

@@ -14,11 +14,17 @@ static unsigned char *put_layout(unsigned char *end, const struct layout *layout
     return end;
 }
 
+static uint64_t hash_word(uint64_t hash, uint64_t word)
+{
+    return ((hash << 23 | hash >> 41) ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
 static void make_key(struct plan_slots *cache, const struct client_call *call)
 {
     unsigned char *end = mempcpy(cache->key, call->program, call->program_length + 1);
     end = mempcpy(end, cache->variant, strlen(cache->variant) + 1);
     *end++ = (unsigned char)call->input_count;
+    end = mempcpy(end, &call->literals, sizeof call->literals);
     for (uint32_t i = 0; i < call->count; i++) {
         const struct call_argument *operand = &call->operands[i];
         end = mempcpy(end, operand->name, operand->name_length + 1);
@@ -33,7 +39,7 @@ static void make_key(struct plan_slots *cache, const struct client_call *call)
     for (size_t i = 0; i < cache->key_length; i += sizeof hash) {
         uint64_t word;
         memcpy(&word, cache->key + i, sizeof word);
-        hash = ((hash << 23 | hash >> 41) ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+        hash = hash_word(hash, word);
     }
     cache->hash = (uint32_t)(hash >> 32);
 }
@@ -50,7 +56,7 @@ static uint32_t spare_slot(const struct plan_slots *cache)
     return oldest;
 }
 
-bool plans_find(struct plan_slots *cache, struct client_call *call)
+static bool find_slot(struct plan_slots *cache, struct client_call *call)
 {
     make_key(cache, call);
     for (uint32_t i = 0; i < cache->count; i++) {
@@ -65,6 +71,56 @@ bool plans_find(struct plan_slots *cache, struct client_call *call)
     }
     call->plan = spare_slot(cache);
     return false;
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    while (*text)
+        hash = hash_word(hash, (unsigned char)*text++);
+    return hash_word(hash, 0);
+}
+
+static uint64_t sizing_hash(const struct client_call *call)
+{
+    uint64_t hash = hash_text(hash_word(0, call->integers), call->program);
+    for (uint32_t i = 0; i < call->input_count; i++) {
+        if (call->integers & operand_bit(i))
+            hash = hash_text(hash, call->operands[i].name);
+    }
+    return hash;
+}
+
+static struct plan_sizing *find_sizing(struct plan_slots *cache, uint64_t hash)
+{
+    for (uint32_t i = 0; i < PLAN_SIZINGS; i++) {
+        if (cache->sizings[i].hash == hash)
+            return &cache->sizings[i];
+    }
+    return NULL;
+}
+
+bool plans_find(struct plan_slots *cache, struct client_call *call)
+{
+    if (find_slot(cache, call))
+        return true;
+    if (call->literals || !call->integers)
+        return false;
+    const struct plan_sizing *sizing = find_sizing(cache, sizing_hash(call));
+    call->literals = sizing ? sizing->inputs & call->integers : 0;
+    return call->literals && find_slot(cache, call);
+}
+
+bool plans_add_literals(struct plan_slots *cache, struct client_call *call, uint64_t wanted)
+{
+    if (!(wanted & ~call->literals) || wanted & ~call->integers)
+        return false;
+    call->literals |= wanted;
+    uint64_t hash = sizing_hash(call);
+    struct plan_sizing *sizing = find_sizing(cache, hash);
+    if (!sizing)
+        sizing = &cache->sizings[cache->sizing_count++ % PLAN_SIZINGS];
+    *sizing = (struct plan_sizing){hash, call->literals};
+    return true;
 }
 
 void plans_forget(struct plan_slots *cache, const struct client_call *call)

@@ -56,8 +56,12 @@ static enum status prepare_once(kiln_stream *stream, enum prepare_mode mode, str
                                 struct failure *failure)
 {
     struct client_call *call = &stream->call;
-    plans_find(&stream->plans, call);
-    enum status status = ask_to_prepare(stream, mode, reply, failure);
+    enum status status;
+    do {
+        plans_find(&stream->plans, call);
+        status = ask_to_prepare(stream, mode, reply, failure);
+    } while (status == STATUS_PROGRAM &&
+             plans_add_literals(&stream->plans, call, failure->wanted_values));
     /* Later requests would wait behind this one, which may yet fill its slot. */
     if (status == STATUS_CANCELLED && !stream_drop_plans(stream) && mode != PREPARE_DESCRIBE)
         plans_forget(&stream->plans, call);

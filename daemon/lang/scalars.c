@@ -34,10 +34,16 @@ uint32_t scalars_literal(struct scalars *scalars, struct weak value)
         scalars, (struct scalar_step){.value = value.value, .type = value.type, .op = OP_CONSTANT});
 }
 
-uint32_t scalars_input(struct scalars *scalars, uint32_t argument)
+uint32_t scalars_input(struct scalars *scalars, uint32_t argument, const union scalar *value)
 {
     struct scalar_step step = {.origin = ORIGIN_CALL, .op = OP_LOAD, .args = {argument}};
     step.type = scalars->graph->arguments[argument].layout.dtype;
+    if (value) {
+        step.origin = ORIGIN_SHAPE;
+        step.value = weak_from_element(step.type, value).value;
+    } else {
+        step.inputs = (uint64_t)1 << argument;
+    }
     return add_step(scalars, step);
 }
 
@@ -58,6 +64,7 @@ uint32_t scalars_compute(struct scalars *scalars, enum op op, enum dtype type, u
     struct scalar_step right = scalars_step(scalars, b);
     struct scalar_step step = {.type = type, .op = op, .args = {a, b}};
     step.origin = left.origin > right.origin ? left.origin : right.origin;
+    step.inputs = left.inputs | right.inputs;
     if (step.origin == ORIGIN_CALL || scalars->graph->report->failed)
         return add_step(scalars, step);
 

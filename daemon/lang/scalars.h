@@ -12,7 +12,7 @@ enum {
 /* When a scalar's value is known. Only literals may shape the generated code. */
 enum origin {
     ORIGIN_LITERAL,
-    ORIGIN_SHAPE,
+    ORIGIN_SHAPE, /* or an input whose value is part of the plan */
     ORIGIN_CALL,
 };
 
@@ -23,6 +23,7 @@ struct scalar_step {
     enum op op; /* OP_CONSTANT, OP_LOAD of the argument args[0], or arithmetic on earlier steps */
     uint32_t args[3];
     struct position at;
+    uint64_t inputs; /* a bit for each one that it follows from, and that comes with the call */
 };
 
 struct scalar_use {
@@ -53,7 +54,8 @@ static inline struct weak scalar_step_value(struct scalar_step step)
 }
 
 uint32_t scalars_literal(struct scalars *scalars, struct weak value);
-uint32_t scalars_input(struct scalars *scalars, uint32_t argument);
+/* `value` is NULL if it comes with each call. */
+uint32_t scalars_input(struct scalars *scalars, uint32_t argument, const union scalar *value);
 /* The product of some of a term's dimensions. */
 uint32_t scalars_extent(struct scalars *scalars, term_id term, uint32_t axes);
 /* `type` is what weak_result_type() gives, or what OP_CAST is to. */

@@ -144,9 +144,12 @@ bool value_as_array(struct front *front, struct value *value, const char *what)
 static bool as_known(struct front *front, struct value value, const char *what, struct weak *weak)
 {
     struct scalar_step step = scalars_step(&front->scalars, value.id);
-    if (step.origin == ORIGIN_CALL)
+    if (step.origin == ORIGIN_CALL && !front->report->failed) {
         report_mistake(front->report,
                        "%s cannot come from a scalar input; write its value in the program", what);
+        /* The library asks again with their values, if they are all ints or bools. */
+        front->report->failure->wanted_values = step.inputs;
+    }
     *weak = scalar_step_value(step);
     return !front->report->failed;
 }

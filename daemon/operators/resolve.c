@@ -179,6 +179,7 @@ enum status plan_program_or_operator(const struct plan_request *request, struct 
     if (!may_name_operator(request)) {
         struct plan_request program = *request;
         program.extension = &operators_as_functions;
+        program.uses_values = true;
         return plan_create(&program, plan, failure);
     }
     struct failure cause;

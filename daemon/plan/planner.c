@@ -26,8 +26,11 @@ static void read_inputs(struct planner *planner)
             planner->report.failed = true;
             return;
         }
+        const struct plan_input *input = &planner->request->inputs[i];
+        const union scalar *known =
+            planner->request->uses_values && input->has_value ? &input->value : NULL;
         struct value value =
-            argument->scalar ? value_scalar(front, scalars_input(&front->scalars, i))
+            argument->scalar ? value_scalar(front, scalars_input(&front->scalars, i, known))
                              : value_array(term_input(&front->graph, i), argument->layout.dtype);
         scope_set(&planner->scope, word_of(argument->name), value, true, &planner->report);
     }

@@ -140,7 +140,8 @@ static void reply(struct listing *listing)
         message.operators = &body;
         stream_reply(listing->stream, &message);
     } else {
-        stream_reply_failure(listing->stream, &(struct failure){STATUS_NO_MEMORY, "out of memory"});
+        stream_reply_failure(listing->stream, &(struct failure){.status = STATUS_NO_MEMORY,
+                                                                .message = "out of memory"});
     }
     free(body.operators);
     free(descriptions);

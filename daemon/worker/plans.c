@@ -1,6 +1,7 @@
 #include "daemon/worker/plans.h"
 
 #include "daemon/operators/resolve.h"
+#include "daemon/operators/table.h"
 #include "daemon/worker/hash.h"
 #include "daemon/worker/health.h"
 #include "daemon/worker/suspects.h"
@@ -268,7 +269,9 @@ static uint64_t family_of(const struct prepared *prepared)
     uint64_t hash = hash_start(prepared->tenant->uid);
     hash = hash_more(hash, request->program, strlen(request->program) + 1);
     hash = hash_more(hash, request->variant, strlen(request->variant) + 1);
-    for (size_t i = 0; i < request->n_inputs; i++)
+    /* An operator's values are written into its program. Any other program's only set sizes. */
+    size_t literals = operators_find(request->program) ? request->n_inputs : 0;
+    for (size_t i = 0; i < literals; i++)
         hash = hash_more(hash, request->inputs[i]->value.data, request->inputs[i]->value.len);
     for (const struct plan *plan = prepared->plan; plan; plan = plan->storing) {
         for (uint32_t i = 0; i < plan->phase_count; i++) {

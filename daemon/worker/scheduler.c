@@ -248,7 +248,8 @@ static void queue_for_locks(struct call *call)
 
 static void skip_issued_calls(struct scheduler *scheduler, struct queue *queue)
 {
-    static const struct failure broken = {STATUS_CANCELLED, "an earlier piece of the call failed"};
+    static const struct failure broken = {.status = STATUS_CANCELLED,
+                                          .message = "an earlier piece of the call failed"};
     for (struct call *call; (call = queue->next);) {
         if (has_more_to_launch(call)) {
             if (!call->series || !call->series->broken) {

@@ -50,6 +50,7 @@ def routines():
                 "permutation(x, 1)",
             )
         ],
+        "x=int8:5,4 s=3 t=int": ["x[s : 2 * s, t] + arange(s - 1)"],
         "x=float32:2,7,9 y=float16:3,5": ["gaussian_blur(x, y)"],
         "x=float32:5,4,9 y=float32:6,4,3 z=float32:6": ["conv1d(x, y, z, 7, 8, 2, 1, True)"],
         "x=float16:5,4,9,8 y=float16:6,2,3,1": ["conv2d(x, y, None, 7, 1, 1, 2)"],

@@ -27,7 +27,7 @@ class Layout(NamedTuple):
     shape: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()
     flags: int = 0
-    literal: int = 0  # the value of an operator's int or bool
+    literal: int = 0  # the value of an int or bool that may set a shape
 
     @classmethod
     def of_view(cls, arg: lib.Arg) -> "Layout":
@@ -103,7 +103,7 @@ def input_operand(name: str, value: Any) -> Operand:
 
 
 def with_literals(operands: dict[str, Operand]) -> dict[str, Operand]:
-    """An operator's ints and bools may set its results' shapes, so they are part of its plan."""
+    """Makes the values of ints and bools, which may set the results' shapes, part of a plan."""
     return {
         name: (Layout(layout.kind, literal=value) if type(value) in (int, bool) else layout, value)
         for name, (layout, value) in operands.items()

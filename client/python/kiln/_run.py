@@ -1,7 +1,7 @@
 """Runs a program on operands: finds a stream and a plan, binds, waits, and gathers the results."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from . import _library as lib
 from ._connection import Buffer, Connection, release_memory
 from ._errors import InvalidError, LimitError, NoMemoryError, NotFoundError
-from ._operand import Layout, Operand, address_of
+from ._operand import Layout, Operand, address_of, with_literals
 from ._pool import Block
 from ._signals import listener, listening
 from ._stream import Plan, Stream, bind, byte_count
@@ -29,8 +29,11 @@ def _make_plan(
     resident: bool,
 ) -> Plan:
     text = lib.encode(program, "the program")
-    layouts = {lib.encode(name, "a name"): layout for name, (layout, _) in inputs.items()}
+    layouts = {
+        lib.encode(name, "a name"): layout for name, (layout, _) in with_literals(inputs).items()
+    }
     outputs = stream.describe(text, layouts, [lib.encode(name, "a name") for name in names])
+    sizing = lib.sizing_inputs(stream.handle)
     if LONE in given and len(outputs) != 1:
         raise InvalidError(f"the program has {len(outputs)} results, so `out` must be a dict")
     for name, layout in outputs.items():
@@ -38,7 +41,14 @@ def _make_plan(
             outputs[name] = operand[0]
         elif not (resident and layout.shape):
             outputs[name] = layout._replace(kind=lib.MEMORY)
-    return Plan(stream, text, layouts, outputs)
+    plan = Plan(stream, text, layouts, outputs)
+    if not ("_" + program).isidentifier():  # an operator's values are in its inputs' layouts
+        plan.sized_by = [name for i, name in enumerate(inputs) if sizing >> i & 1]
+    return plan
+
+
+def _sized_key(key: Hashable, plan: Plan, inputs: dict[str, Operand]) -> Hashable:
+    return key, *[(name, inputs[name][1]) for name in plan.sized_by]
 
 
 def _run(
@@ -125,10 +135,14 @@ def run(
         while True:
             try:
                 plan = stream.plans.get(key)
+                if plan is not None and plan.sized_by:
+                    plan = stream.plans.get(_sized_key(key, plan, inputs))
                 if plan is None:
                     given = {name: operand for name, (_, operand) in out.items()}
                     plan = _make_plan(stream, program, inputs, given, names, wrap is not None)
                     stream.remember(key, plan)
+                    if plan.sized_by:
+                        stream.remember(_sized_key(key, plan, inputs), plan)
                 return _run(stream, plan, inputs, out, wrap, address)
             except NotFoundError:
                 # The pool's blocks may be those of a daemon that has gone. Nothing has run.

@@ -48,6 +48,7 @@ class Plan:
         self._array = arg_array([*inputs, *outputs], layouts)
         args = list(self._array)
         self.inputs = [(name.decode(), arg) for name, arg in zip(inputs, args, strict=False)]
+        self.sized_by: list[str] = []  # the inputs for whose values alone its shapes hold
         self.copied_bytes = sum(byte_count(each) for each in layouts if each.kind == lib.MEMORY)
         first = ctypes.addressof(self._array)
         first_output = first + len(inputs) * ctypes.sizeof(lib.Arg)

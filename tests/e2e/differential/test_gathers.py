@@ -121,6 +121,7 @@ def test_an_index_whose_value_is_not_used_is_not_checked(rig):
         ("x[x > 0]", "an array of bool cannot be an index"),
         ("x[i, i[:2]]", r"indices of shapes \(3,\) and \(2,\) do not broadcast"),
         ("x[s]", "an index must be an int, not a float"),
+        ("sum(x, keepdims=s > 0)", "cannot come from a scalar input"),
         ("x[:0][i]", "every index is out of bounds for axis 0 of size 0"),
         ("x[i.reshape(3, 1, 1, 1, 1, 1, 1, 1)]", "9 dimensions are past the limit"),
         ("take(x, i.reshape(3, 1, 1, 1, 1, 1, 1, 1), 0)", "9 dimensions are past the limit"),
@@ -133,3 +134,12 @@ def test_mistakes_name_their_cause(rig, program, message):
     inputs = {"x": np.zeros((4, 5), np.float32), "i": np.arange(3), "s": 0.5}
     with pytest.raises(KilnError, match=message):
         rig.stream.describe(program, inputs, ["out"])
+
+
+@pytest.mark.parametrize(
+    "program", ["x[:t] * t", "x[t : t + 3, k]", "sum(x[k::t], axis=k % 2)", "arange(t + k) + s"]
+)
+def test_sizes_follow_scalar_inputs(rig, program):
+    x = np.arange(40).reshape(10, 4)
+    for t, k in [(3, 1), (9, 1), (3, 2), (-1, 3), (3, 1), (50, 0)]:
+        rig.check(Case(program, {"x": x, "s": 0.5, "t": t, "k": k}), ["host"])

@@ -1,0 +1,24 @@
+"""Indices and sizes that come with a call."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import kiln
+
+pytestmark = pytest.mark.usefixtures("python_client")
+
+
+def test_a_result_has_the_size_that_this_calls_scalars_give():
+    x = np.arange(30).reshape(10, 3)
+    for t, u, k in [(4, 0, 1), (1, 0, 1), (4, 0, 2), (4, 2, 2), (0, 0, 0), (4, 0, -1)]:
+        assert_array_equal(kiln.evaluate("x[u:t, k]", x=x, t=t, u=u, k=k), x[u:t, k], strict=True)
+
+
+def test_a_large_index_is_streamed_past_a_large_source():
+    rng = np.random.default_rng(0)
+    x, i = rng.random(4_300_000, np.float32), rng.integers(-4_300_000, 4_300_000, 4_300_000)
+    assert_array_equal(kiln.evaluate("x[i] + x", x=x, i=i), x[i] + x)
+    i[-1] = len(x)
+    with pytest.raises(kiln.InvalidError, match="out of bounds for axis 0 of size 4300000"):
+        kiln.evaluate("x[i] + x", x=x, i=i)
