@@ -138,6 +138,7 @@ class Generator:
         rest = self.pick(["", "", ", ::-1", ", 0", ", ..., -1"])
         forms = [f"{{}}[{':, ' * axis}{form}{rest}]", f"take({{}}, {form}, axis={axis})"]
         fits = index.value.data.size * x.value.data.size <= 2 * MOST_ELEMENTS * side
+        fits &= len(index.value.shape) + len(x.value.shape) <= 7
         return (self.pick(forms), [x, index], False) if fits else ("-{}", [x], False)
 
     def making(self, x: Term) -> tuple[str, list[Term], bool]:
