@@ -170,7 +170,7 @@ class Generator:
             return form, [x], reduces
         if self.chance(0.03):
             return self.noise(x), [x], False
-        if x.value.shape and self.chance(0.08):
+        if x.value.shape and x.value.data.size and self.chance(0.08):
             return self.gather(x)
         if x.value.shape and self.chance(0.1):
             return self.making(x)
