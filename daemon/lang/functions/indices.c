@@ -30,8 +30,13 @@ static struct value float_range(const struct call_site *call, struct value start
         !check_real_scalar(front, step, "the step of arange()") ||
         !value_as_dtype(front, call->args[3], &dtype))
         return (struct value){0};
+    /* Of all three at once, since the length needs them before the call. */
+    struct value test = FORMULA(front, "start stop step",
+                                "(start < inf) & (stop < inf) & (step == 0)", start, stop, step);
+    bool stands_still = false;
+    if (value_as_flag(front, test, "the length of arange()", &stands_still) && stands_still)
+        return refuse(front, "the step of arange() cannot be 0");
     struct value i = FORMULA(front, "start stop step",
-                             "require(step != 0, 'the step of arange() cannot be 0')\n"
                              "n = (stop - start) / step\n"
                              "require((-inf < n) & (n < inf), 'arange() needs a finite range')\n"
                              "arange(-int(-n // 1))",

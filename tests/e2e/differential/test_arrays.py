@@ -134,6 +134,7 @@ REFUSALS = {
     "full(3, v)": "does not broadcast",
     "eye(3, k=0.5)": "k must be an int",
     "linspace(0, 1, -1)": "num cannot be negative",
+    "arange(0, 1, s)": "cannot come from",
     "arange(0, inf)": "finite range",
     "arange(0, 1, 0.0)": "cannot be 0",
     "meshgrid(v, indexing='yx')[0]": "xy ij",
@@ -175,3 +176,19 @@ def test_refusals(stream: Any) -> None:
         for program, cause in cases.items():
             with fails(status, cause):
                 stream.describe(program, INPUTS)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "zeros(k) + eye(k) + linspace(0, 1, k) + tile(v, k)[:k]",
+        "pad(v, (k, 0)) + diag(v, k)[0] + diff(r, k)[:5 + k] + diagonal(a, k)[0]",
+        "arange(0, k, 0.25)",
+        "linalg.norm([k, 0], k)",
+    ],
+)
+def test_sizes_follow_scalar_inputs(stream: Any, text: str) -> None:
+    for k in 2, 1, 2:
+        inputs = INPUTS | {"k": k}
+        want = np.asarray(eval(text, vars(np) | inputs))
+        np.testing.assert_array_equal(stream.evaluate(text, **inputs)["out"], want, strict=True)
