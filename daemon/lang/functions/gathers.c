@@ -10,8 +10,11 @@ bool value_as_index(struct front *front, struct value *index)
     struct graph *graph = &front->graph;
     if (index->kind == VALUE_SCALAR && index->dtype != DTYPE_INT128)
         report_mistake(front->report, "an index must be an int, not %s", value_description(*index));
+    bool is_list = value_is_sequence(*index);
     if (!value_as_array(front, index, "an index"))
         return false;
+    if (is_list && shape_size(&graph_term(graph, index->id)->shape) == 0)
+        *index = value_cast(front, *index, DTYPE_INT64);
     if (index->dtype == DTYPE_BOOL)
         report_mistake(front->report,
                        "an array of bool cannot be an index; where(mask, a, b) selects by a mask");

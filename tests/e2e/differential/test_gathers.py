@@ -39,6 +39,7 @@ PROGRAMS = [
     "a = take(x, w, 0, mode='wrap')[:, 0, 0]; b = take(v, w * 2, mode='clip')",
     "a = take_along_axis(x, argmax(x, axis=1, keepdims=True), 1)",
     "a = take_along_axis(x, u[None, None]); b = take_along_axis(x, i, axis=None)",
+    "a = x[[0, -1]]; b = x[[[1], [2]], (3, 4)]; c = x[:, []]",
     "a = x[i[:0]]; b = x[:0][i[:0]]; c = x[:, :0][i]; d = x[:1][i * 0]",
 ]
 
