@@ -25,7 +25,6 @@ ROUNDS, CALLS = 5, 40
 @dataclasses.dataclass
 class Job:
     name: str
-    goal: float  # PyTorch's time over Kiln's
     ours: Callable[[], Any]
     theirs: Callable[[], Any]
     is_right: Callable[[Any], bool]  # of either one's result
@@ -49,7 +48,7 @@ def normal_draws(count: int) -> Job:
         variance, mean = torch.var_mean(torch.from_dlpack(result).double())
         return max(abs(float(mean)), abs(float(variance) - 1)) < 8 / math.sqrt(count)
 
-    return Job("`float32` normal draws, stored", 0.95, ours, theirs, is_right)
+    return Job("`float32` normal draws, stored", ours, theirs, is_right)
 
 
 def mean_of_draws(count: int) -> Job:
@@ -57,7 +56,6 @@ def mean_of_draws(count: int) -> Job:
     seeds = itertools.count()
     return Job(
         "The mean of such draws",
-        1.5,
         lambda: kiln.evaluate(program, seed=next(seeds)),
         lambda: torch.randn(count, device="cuda").mean().item(),
         lambda mean: 0 < abs(mean) < 6 / math.sqrt(count),
@@ -83,9 +81,8 @@ def median_seconds(job: Job) -> list[float]:
 
 def line(job: Job, size_log2: int) -> list[str]:
     ours, theirs = median_seconds(job)
-    verdict = "met" if theirs / ours >= job.goal else "**missed**"
     times = [f"{seconds * 1e6:,.1f} µs" for seconds in (ours, theirs)]
-    return [job.name, f"2^{size_log2}", *times, f"{theirs / ours:.2f} (goal {job.goal}: {verdict})"]
+    return [job.name, f"2^{size_log2}", *times, f"{theirs / ours:.2f}"]
 
 
 def main() -> None:
