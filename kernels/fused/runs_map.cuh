@@ -44,7 +44,8 @@ template <bool aligned> struct Slot {
 #pragma unroll
         for (int k = 0; k < FOLD * VECTOR; k++) {
             const int fold = k / VECTOR, i = k % VECTOR;
-            Values values;
+            // Zeroed, as a skipped item's undefined bits could spoil the others in its word.
+            Values values = {};
 #define X(n, T) values.o##n = runs.o##n.item(fold, i);
             INPUTS(X)
 #undef X

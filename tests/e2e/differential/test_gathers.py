@@ -60,6 +60,14 @@ def test_whole_rows_at_any_alignment(rig, rng, dtype, width):
         rig.check(Case("x[i]", inputs, layouts=layouts), ["device"])
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint16"])
+def test_narrow_rows_that_start_inside_a_word_beside_a_check(rig, rng, dtype):
+    x = rng.integers(1, 100, (300, 70)).astype(dtype)
+    for program in "x[:, 3:]", "x.T[:, :67]":
+        known = {"out": eval(program)}
+        rig.check(Case(f"where(require(x > 0, 'm'), x, 0){program[1:]}", {"x": x}, known=known))
+
+
 def test_an_output_may_be_the_source_or_the_index(rig, rng):
     x, i = rng.integers(0, 99, 200_000), rng.permutation(200_000)
     for given in "xi":
