@@ -295,9 +295,9 @@ struct value library_attribute(struct front *front, struct value owner, struct w
     *is_method = owner.kind == VALUE_GENERATOR;
     if (*is_method)
         return generator_method(front, name);
-    if (owner.kind == VALUE_FUNCTION)
+    if (owner.kind == VALUE_FUNCTION && owner.function)
         return library_member(front, word_at(owner.function->names, owner.id), name);
-    if (owner.kind == VALUE_MODULE && owner.count > 0)
+    if (owner.kind == VALUE_FUNCTION || (owner.kind == VALUE_MODULE && owner.count > 0))
         return library_member(front, value_text(owner), name);
     if (owner.kind == VALUE_MODULE) {
         struct value found = library_find(front, name);

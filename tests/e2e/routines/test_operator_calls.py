@@ -59,6 +59,8 @@ def test_a_function_comes_before_an_operator_of_its_name(stream):
         ("sofmax(x)", "unknown function 'sofmax'; did you mean 'softmax'?"),
         ("sqr(x)", "1:1: unknown function 'sqr'; did you mean 'sqrt'"),
         ("x.softmax()", "there is no method 'softmax'; write softmax(x)"),
+        ("softmax.T", "1:9: unknown name 'softmax.T'"),
+        ("f = relu; f.accumulate(x)", "unknown name 'relu.accumulate'"),
         ("gelu(x, 'sigmoid')", "approximate must be 'none' or 'tanh' in gelu()"),
         ("gelu(int8(x))", "gelu() takes real floats, not int8"),
     ],
