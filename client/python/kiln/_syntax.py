@@ -27,6 +27,8 @@ ELEMENT_WISE = set(
     where zeros_like
     clone fused_activation gelu leaky_relu mul2 relu silu swiglu""".split()
 )
+# How many arguments come before `shape`, which is that of the whole array and not of a chunk.
+BEFORE_SHAPE = {"full_like": 3, "ones_like": 2, "zeros_like": 2}
 ATTRIBUTES = {"dtype", "imag", "real"}
 NOT_LOCAL = "only element-wise work and reductions can be; do this to the Dask array first"
 
@@ -79,7 +81,9 @@ def is_element_wise(call: ast.Call) -> bool:
 
 def _needs_whole_arrays(call: ast.Call) -> bool:
     """An unknown name is left for the daemon, which suggests a near one."""
-    name = _function(call)[0]
+    name, arguments = _function(call)
+    if name in BEFORE_SHAPE:
+        return len(arguments) > BEFORE_SHAPE[name]
     known = hasattr(np, name) or name in ops.__all__ or name == "default_rng"
     return known and name not in REDUCTIONS and not is_element_wise(call)
 

@@ -108,6 +108,8 @@ def test_several_results():
         "x * [1, 2, 3]",
         "x + (1, 2, 3)",
         "zeros_like(x, shape=4)",
+        "ones_like(x, None, 4)",
+        "full_like(x, 7, None, 4)",
     ],
 )
 def test_what_cannot_be_split_is_refused(text):
