@@ -50,7 +50,7 @@ def is_informative(value):
     size = np.abs(value.wide)
     known = value.bound <= 1e-3 * np.minimum(size + 1e-2, 10)
     usable = np.isfinite(size) & (size > 0) & (size < 1e12)
-    return known.all() and value.is_sharp() and usable.mean() > 0.6
+    return usable.any() and known.all() and value.is_sharp() and usable.mean() > 0.6
 
 
 class Generator:

@@ -10,6 +10,7 @@ from .generator import random_case
 SEEDS = range(*map(int, os.environ.get("KILN_TEST_SEEDS", "0:200").split(":")))
 
 
+@pytest.mark.filterwarnings("error:Mean of empty slice")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_program(rig, seed):
     rig.check(random_case(seed))
