@@ -154,10 +154,24 @@ static bool as_known(struct front *front, struct value value, const char *what, 
     return !front->report->failed;
 }
 
+/* Such as numpy.int64(3), which its sender thinks of as an int. */
+static bool is_typed_int_input(const struct front *front, struct value value)
+{
+    if (value.kind != VALUE_ARRAY || !dtype_is_integer(value.dtype))
+        return false;
+    const struct term *term = graph_term(&front->graph, value.id);
+    return term->kind == TERM_INPUT && term->shape.rank == 0;
+}
+
 bool value_as_integer(struct front *front, struct value value, const char *what, int64_t *integer)
 {
     const int64_t most = (int64_t)1 << 62;
     struct weak weak;
+    if (is_typed_int_input(front, value))
+        report_mistake(front->report,
+                       "%s must be an int, not an array; pass this %s input as a plain int, "
+                       "with no dtype",
+                       what, dtype_name(value.dtype));
     if (value.kind != VALUE_SCALAR || value.dtype != DTYPE_INT128) {
         report_mistake(front->report, "%s must be an int, not %s", what, value_description(value));
         return false;

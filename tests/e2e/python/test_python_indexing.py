@@ -15,6 +15,13 @@ def test_a_result_has_the_size_that_this_calls_scalars_give():
         assert_array_equal(kiln.evaluate("x[u:t, k]", x=x, t=t, u=u, k=k), x[u:t, k], strict=True)
 
 
+def test_a_numpy_int_is_an_index_and_is_told_how_to_be_a_size():
+    x, t = np.arange(5), np.int64(2)
+    assert kiln.evaluate("x[t]", x=x, t=t) == 2
+    with pytest.raises(kiln.ProgramError, match="pass this int64 input as a plain int"):
+        kiln.evaluate("x[:t]", x=x, t=t)
+
+
 def test_a_large_index_is_streamed_past_a_large_source():
     rng = np.random.default_rng(0)
     x, i = rng.random(4_300_000, np.float32), rng.integers(-4_300_000, 4_300_000, 4_300_000)
