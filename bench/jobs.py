@@ -4,7 +4,9 @@ Times are the wall clock's, of calls that are waited for. A wrong result ends it
 write a function from a number of elements to a Job, and list it in JOBS.
 """
 
+import argparse
 import dataclasses
+import functools
 import itertools
 import math
 import statistics
@@ -62,7 +64,72 @@ def mean_of_draws(count: int) -> Job:
     )
 
 
-JOBS = [normal_draws, mean_of_draws]
+def on_kiln(tensor: Any) -> Any:
+    array = kiln.empty_device(tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."))
+    torch.from_dlpack(array).copy_(tensor)
+    return array
+
+
+def exact_job(name: str, program: str, function: Callable[..., Any], **tensors: Any) -> Job:
+    """Each side makes a new array, and the two must be equal. Both get their inputs by name."""
+    arrays = {key: on_kiln(tensor) for key, tensor in tensors.items()}
+
+    def theirs() -> Any:
+        result = function(**tensors)
+        torch.cuda.synchronize()
+        return result
+
+    return Job(
+        name,
+        lambda: kiln.evaluate(program, arrays),
+        theirs,
+        lambda result: torch.equal(torch.from_dlpack(result), theirs()),
+    )
+
+
+def whole_numbers(dtype: str, *shape: int) -> Any:
+    return torch.randint(100, shape, device="cuda", dtype=getattr(torch, dtype))
+
+
+def gather(dtype: str, row: tuple[int, ...], count: int) -> Job:
+    """At random, from a table of the result's size."""
+    rows = count // math.prod(row)
+    what = f"rows of {row[0]:,}" if row else "single"
+    x, i = whole_numbers(dtype, rows, *row), torch.randint(rows, (rows,), device="cuda")
+    return exact_job(f"Gathering {what} `{dtype}`", "x[i]", lambda x, i: x[i], x=x, i=i)
+
+
+def gathers(dtype: str, *widths: int) -> list[Callable[[int], Job]]:
+    return [functools.partial(gather, dtype, (width,) if width > 1 else ()) for width in widths]
+
+
+def concatenate(count: int) -> Job:
+    a, b = (whole_numbers("float32", count >> 10, width) for width in (256, 768))
+    program = "concatenate((a, b), axis=1)"
+    return exact_job("Joining rows", program, lambda a, b: torch.cat((a, b), 1), a=a, b=b)
+
+
+def pad(count: int) -> Job:
+    x = whole_numbers("float32", count >> 10, 1024)
+    return exact_job("Padding", "pad(x, 1)", lambda x: torch.nn.functional.pad(x, (1,) * 4), x=x)
+
+
+def roll(count: int) -> Job:
+    x = whole_numbers("float32", count >> 10, 1024)
+    return exact_job("Rolling rows", "roll(x, 5, axis=1)", lambda x: x.roll(5, 1), x=x)
+
+
+# Under the names by which the command line picks them.
+JOBS: dict[str, list[Callable[[int], Job]]] = {
+    "draws": [normal_draws, mean_of_draws],
+    "gathers": [
+        *gathers("float32", 1, 3, 4, 33, 384, 4096),
+        *gathers("float16", 1, 7, 64, 1001),
+        *gathers("uint8", 1, 3, 100, 4096),
+        *gathers("int64", 1, 129),
+    ],
+    "joins": [concatenate, pad, roll],
+}
 
 
 def median_seconds(job: Job) -> list[float]:
@@ -86,8 +153,13 @@ def line(job: Job, size_log2: int) -> list[str]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS, help="by default, all")
+    parser.add_argument("--sizes", nargs="+", type=int, default=SIZES_LOG2, help="powers of two")
+    options = parser.parse_args()
+    makers = [make for name in options.jobs for make in JOBS[name]]
     with private_daemon():
-        lines = [line(make(1 << size), size) for make in JOBS for size in SIZES_LOG2]
+        lines = [line(make(1 << size), size) for make in makers for size in options.sizes]
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}.\n")
     print(table(("Job", "Elements:", "Kiln:", "PyTorch eager:", "Speed-up"), lines))
 
