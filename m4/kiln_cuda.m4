@@ -1,5 +1,5 @@
 # KILN_CUDA
-# Finds the CUDA toolkit. Sets the conditional HAVE_CUDA, the substitutions CUDA_CFLAGS, NVRTC_LIBS
+# Finds the CUDA toolkit. Sets the conditional HAVE_CUDA, the substitutions CUDA_CFLAGS, CUDA_RPATH
 # and CUDA_DRIVER_LIBS, and $kiln_cuda, which is the toolkit's folder or empty.
 AC_DEFUN([KILN_CUDA], [
 AC_ARG_VAR([CUDA_HOME], [the CUDA toolkit's folder])
@@ -37,15 +37,21 @@ AC_MSG_RESULT([${kiln_cuda:-no}])
 
 AS_IF([test -n "$kiln_cuda"], [
     AS_IF([test "$kiln_include" != /usr/include], [CUDA_CFLAGS="-isystem $kiln_include"])
-    # NVRTC opens libnvrtc-builtins by name, which a program's RPATH serves and its RUNPATH does not.
-    NVRTC_LIBS="-L$kiln_lib -Wl,--disable-new-dtags,-rpath,$kiln_lib -lnvrtc"
+    kiln_cppflags=$CPPFLAGS
+    CPPFLAGS="$CPPFLAGS $CUDA_CFLAGS"
+    AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <cuda.h>]],
+        [[_Static_assert(CUDA_VERSION >= 12040, "");]])], [],
+        [AC_MSG_ERROR([the CUDA toolkit in $kiln_cuda is older than 12.4: name another with --with-cuda=DIR, or build --without-cuda])])
+    CPPFLAGS=$kiln_cppflags
+    # cuDNN opens other libraries by name, which a program's RPATH serves and its RUNPATH does not.
+    CUDA_RPATH="-Wl,--disable-new-dtags,-rpath,$kiln_lib"
     # The stub lets a machine with no driver link, and must stay out of the run path.
     CUDA_DRIVER_LIBS="-L$kiln_lib/stubs -lcuda"
 ], [test "$with_cuda" != no && test "$with_cuda" != auto], [
     AC_MSG_ERROR([no CUDA toolkit (cuda.h, nvrtc.h and libnvrtc.so) in: $kiln_roots])
 ])
 AC_SUBST([CUDA_CFLAGS])
-AC_SUBST([NVRTC_LIBS])
+AC_SUBST([CUDA_RPATH])
 AC_SUBST([CUDA_DRIVER_LIBS])
 AM_CONDITIONAL([HAVE_CUDA], [test -n "$kiln_cuda"])
 ])

@@ -8,10 +8,13 @@ AC_ARG_WITH([openblas],
     [], [with_openblas=auto])
 kiln_openblas=no
 AS_IF([test "$with_openblas" != no], [
+    # Without a file for pkg-config, the header may be where Fedora keeps it.
     PKG_CHECK_MODULES([OPENBLAS], [openblas], [kiln_openblas=yes],
-        [kiln_message="OpenBLAS is missing: install the package libopenblas-pthread-dev"
-         AS_IF([test "$with_openblas" = yes],
-             [AC_MSG_ERROR([$kiln_message])], [AC_MSG_WARN([$kiln_message])])])
+        [AS_IF([test -f /usr/include/openblas/cblas.h],
+            [kiln_openblas=yes OPENBLAS_CFLAGS=-I/usr/include/openblas])])
+    kiln_message="OpenBLAS is missing: install the package libopenblas-pthread-dev"
+    AS_CASE([$kiln_openblas,$with_openblas],
+        [no,yes], [AC_MSG_ERROR([$kiln_message])], [no,*], [AC_MSG_WARN([$kiln_message])])
 ])
 AM_CONDITIONAL([HAVE_OPENBLAS], [test "$kiln_openblas" = yes])
 ])

@@ -4,6 +4,7 @@
 
 #include "proto/failure.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <stdbool.h>
 
@@ -17,18 +18,26 @@ struct vendor_symbol {
 #define VENDOR_SYMBOL(table, function) {#function, &(table).function},
 
 struct vendor_library {
-    const char *file; /* as dlopen() takes it */
+    const char *files[2]; /* its names as dlopen() takes them, the better first; or one and NULL */
     const struct vendor_symbol *symbols;
+    /* Optional: an environment variable with folders to try before the loader's, as in PATH. */
+    const char *folders_variable;
+    /* Optional: refuses the copy at `path`, whose symbols are set, so that the next is tried. */
+    enum status (*check)(const char *path, struct failure *failure);
     pthread_mutex_t lock;
     bool loaded;
+    char path[PATH_MAX]; /* once it is loaded */
 };
 
-#define VENDOR_LIBRARY(file, symbols)                       \
-    {                                                       \
-        (file), (symbols), PTHREAD_MUTEX_INITIALIZER, false \
+#define VENDOR_LIBRARY(file, its_symbols)                                              \
+    {                                                                                  \
+        .files = {(file)}, .symbols = (its_symbols), .lock = PTHREAD_MUTEX_INITIALIZER \
     }
 
-/* From any thread but the loop's. Quick once it has succeeded; the library then stays. */
+/*
+ * From any thread but the loop's. Quick once it has succeeded; the library then stays. A failure
+ * says what is wrong with the first copy that was found, or else that there is none.
+ */
 enum status vendor_load(struct vendor_library *library, struct failure *failure);
 
 #endif

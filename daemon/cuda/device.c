@@ -1,6 +1,7 @@
 #include "daemon/cuda/device.h"
 
 #include "daemon/cuda/bounce.h"
+#include "daemon/cuda/codegen/nvidia.h"
 #include "daemon/cuda/codegen/rows.h"
 #include "daemon/cuda/launcher.h"
 #include "daemon/cuda/meter.h"
@@ -78,12 +79,17 @@ static uint32_t attribute(CUdevice device, CUdevice_attribute which)
     return (uint32_t)value;
 }
 
+static uint32_t architecture_of(CUdevice device)
+{
+    return 10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+           attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
 static void read_limits(struct backend *backend, struct backend_traits *traits)
 {
     CUdevice device = backend->device;
     backend->limits = (struct gpu_limits){
-        .architecture = 10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                        attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+        .architecture = backend->compiler.architecture,
         .multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
         .resident_threads = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
     };
@@ -123,14 +129,20 @@ static CUresult open_context(struct backend *backend)
 static enum status open_parts(struct backend *backend, const struct backend_config *config,
                               struct backend_traits *traits, struct failure *failure)
 {
+    int release;
     CUresult result = cuInit(0);
+    if (!result)
+        result = cuDriverGetVersion(&release);
     if (!result)
         result = describe(config->ordinal, &backend->device, &traits->device);
     if (result)
         return driver_status(result, "find the GPU", failure);
 
+    nvidia_set_driver(release);
+    if (compiler_init(&backend->compiler, architecture_of(backend->device), config->cache_dir,
+                      failure))
+        return failure->status;
     read_limits(backend, traits);
-    compiler_init(&backend->compiler, backend->limits.architecture, config->cache_dir);
     enum status status = policy_load(backend->limits.architecture, traits->device.model,
                                      config->policy_file, &backend->policy, failure);
     if (!status)

@@ -25,6 +25,7 @@ daemon_cuda_libcodegen_la_SOURCES = \
 	daemon/cuda/codegen/cubin_store.c daemon/cuda/codegen/cubin_store.h \
 	daemon/cuda/codegen/embedded.h \
 	daemon/cuda/codegen/geometry.c daemon/cuda/codegen/geometry.h \
+	daemon/cuda/codegen/nvidia.c daemon/cuda/codegen/nvidia.h \
 	daemon/cuda/codegen/patterns.c daemon/cuda/codegen/patterns.h \
 	daemon/cuda/codegen/policy.c daemon/cuda/codegen/policy.h \
 	daemon/cuda/codegen/print.c daemon/cuda/codegen/print.h \
@@ -66,7 +67,7 @@ libexec_kiln_kiln_worker_cuda_SOURCES = \
 	daemon/cuda/bounce.c daemon/cuda/bounce.h \
 	daemon/cuda/workspaces.c daemon/cuda/workspaces.h
 libexec_kiln_kiln_worker_cuda_LDADD = daemon/cuda/libroutines.la daemon/cuda/libcodegen.la \
-	daemon/worker/libworker.la daemon/plan/libplan.la proto/libproto.la $(NVRTC_LIBS) $(CUDA_DRIVER_LIBS)
+	daemon/worker/libworker.la daemon/plan/libplan.la proto/libproto.la $(CUDA_RPATH) $(CUDA_DRIVER_LIBS)
 
 if HAVE_CUDNN
 AM_CPPFLAGS += $(CUDNN_CFLAGS)
@@ -77,7 +78,7 @@ libexec_kiln_kiln_worker_cuda_LDFLAGS = $(CUDNN_LDFLAGS)
 endif
 
 cuda_test_libraries = daemon/cuda/libcodegen.la daemon/plan/libplan.la daemon/common/libcommon.la \
-	proto/libproto.la $(NVRTC_LIBS) $(CMOCKA_LIBS)
+	proto/libproto.la $(CUDA_RPATH) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test_cuda_kernels tests/unit/test_cuda_host
 TESTS += tests/unit/test_cuda_kernels tests/unit/test_cuda_host
 tests_unit_test_cuda_kernels_SOURCES = tests/unit/test_cuda_kernels.c \
@@ -93,6 +94,10 @@ tests_unit_test_cuda_routines_SOURCES = tests/unit/test_cuda_routines.c \
 tests_unit_test_cuda_routines_LDFLAGS = \
 	-Wl,--wrap=vendor_load,--wrap=cublas_prepare,--wrap=cublas_queue
 tests_unit_test_cuda_routines_LDADD = daemon/cuda/libroutines.la $(cuda_test_libraries)
+check_PROGRAMS += tests/unit/test_cuda_libraries
+TESTS += tests/unit/test_cuda_libraries
+tests_unit_test_cuda_libraries_SOURCES = tests/unit/test_cuda_libraries.c
+tests_unit_test_cuda_libraries_LDADD = $(cuda_test_libraries)
 check_PROGRAMS += tests/unit/test_cuda_chunks
 TESTS += tests/unit/test_cuda_chunks
 tests_unit_test_cuda_chunks_SOURCES = tests/unit/test_cuda_chunks.c \

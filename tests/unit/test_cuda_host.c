@@ -252,7 +252,8 @@ static void a_damaged_cubin_is_compiled_again(void **state)
     glob_t entries;
     (void)state;
 
-    compiler_init(&compiler, 90, mkdtemp(folder));
+    assert_int_equal(compiler_init(&compiler, 90, mkdtemp(folder), &(struct failure){0}),
+                     STATUS_OK);
     assert_false(build_is_cached(&compiler));
     assert_true(build_is_cached(&compiler));
     snprintf(pattern, sizeof pattern, "%s/*", folder);

@@ -15,8 +15,8 @@ static void compile_source(const char *source, uint32_t architecture)
     struct cubin cubin;
     struct failure failure;
 
-    compiler_init(&compiler, architecture, NULL);
-    if (compiler_build(&compiler, source, &cubin, &failure)) {
+    if (compiler_init(&compiler, architecture, NULL, &failure) ||
+        compiler_build(&compiler, source, &cubin, &failure)) {
         fail_msg("sm_%u: %s\n%s", architecture, failure.message, source);
         return;
     }

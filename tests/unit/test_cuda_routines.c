@@ -90,7 +90,8 @@ enum status routine_add_kernel(struct routine_build *build, const char *name, ui
                                                                 : MAX_SHARED_BYTES_OF_ANY_GPU));
     shared_limits[build->kernel_count++] = shared_bytes;
 
-    compiler_init(&compiler, build->gpu->architecture, NULL);
+    if (compiler_init(&compiler, build->gpu->architecture, NULL, failure))
+        fail_msg("%s", failure->message);
     struct digest key = compiler_key(&compiler, source);
     if (memcmp(key.bytes, compiled.bytes, sizeof key.bytes) != 0) {
         free(cubin.bytes);

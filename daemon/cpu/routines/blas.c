@@ -37,9 +37,23 @@ static struct {
     FUNCTIONS(VENDOR_MEMBER)
 } blas;
 
+static enum status check_library(const char *path, struct failure *failure)
+{
+    if (blas.openblas_get_parallel() == OPENBLAS_SEQUENTIAL)
+        return fail(failure, STATUS_NOT_FOUND,
+                    "%s is OpenBLAS's serial build, which threads cannot share: install the "
+                    "package libopenblas0-pthread, or on Fedora openblas-threads",
+                    path);
+    return STATUS_OK;
+}
+
 #define SYMBOL(function) VENDOR_SYMBOL(blas, function)
 static const struct vendor_symbol symbols[] = {FUNCTIONS(SYMBOL){NULL, NULL}};
-static struct vendor_library library = VENDOR_LIBRARY("libopenblas.so.0", symbols);
+/* The second is the threaded build on Fedora, where the first is the serial one. */
+static struct vendor_library library = {.files = {"libopenblas.so.0", "libopenblasp.so.0"},
+                                        .symbols = symbols,
+                                        .check = check_library,
+                                        .lock = PTHREAD_MUTEX_INITIALIZER};
 static sem_t free_buffers;
 
 /* The library starts its threads as it is loaded, unless the environment forbids it, and that can
@@ -91,10 +105,6 @@ static enum status provide_buffers(struct failure *failure)
 enum status blas_find(struct failure *failure)
 {
     enum status status = vendor_load(&library, failure);
-    if (status == STATUS_OK && blas.openblas_get_parallel() == OPENBLAS_SEQUENTIAL)
-        return fail(failure, STATUS_NOT_FOUND,
-                    "this is OpenBLAS's serial build, which threads cannot share: install the "
-                    "package libopenblas0-pthread");
     return status == STATUS_OK ? provide_buffers(failure) : status;
 }
 

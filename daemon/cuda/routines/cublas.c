@@ -1,7 +1,7 @@
 /* cuBLASLt's matrices are column-major, so it is asked for c.T = b.T a.T. */
 #include "daemon/cuda/routines/cublas.h"
 
-#include "daemon/common/vendor.h"
+#include "daemon/cuda/codegen/nvidia.h"
 #include "daemon/cuda/routines/alignment.h"
 #include "daemon/cuda/routines/preload.h"
 
@@ -17,6 +17,7 @@ enum {
 
 #define FUNCTIONS(X)                        \
     X(cublasLtCreate)                       \
+    X(cublasLtGetCudartVersion)             \
     X(cublasLtGetStatusString)              \
     X(cublasLtMatmul)                       \
     X(cublasLtMatmulAlgoGetHeuristic)       \
@@ -34,11 +35,15 @@ static struct {
     FUNCTIONS(VENDOR_MEMBER)
 } lt;
 
+static enum status check_library(const char *path, struct failure *failure)
+{
+    return nvidia_check_release(path, (int)lt.cublasLtGetCudartVersion(), failure);
+}
+
 #define SYMBOL(function) VENDOR_SYMBOL(lt, function)
-#define FILE_OF(version) "libcublasLt.so." #version
-#define FILE_NAME(version) FILE_OF(version)
 static const struct vendor_symbol symbols[] = {FUNCTIONS(SYMBOL){0}};
-static struct vendor_library library = VENDOR_LIBRARY(FILE_NAME(CUBLAS_VER_MAJOR), symbols);
+static struct vendor_library library =
+    NVIDIA_LIBRARY(symbols, check_library, "libcublasLt.so.13", "libcublasLt.so.12");
 
 /* Threads may share it. It is kept for as long as the worker lives. */
 static cublasLtHandle_t handle;
@@ -81,7 +86,7 @@ struct cublas_plan {
 
 enum status cublas_find(struct failure *failure)
 {
-    return vendor_load(&library, failure);
+    return nvidia_load(&library, "cublas", failure);
 }
 
 /* A lost device shows when its stream is next polled, so no failure here ends the worker. */

@@ -1,6 +1,6 @@
 #include "daemon/cuda/routines/cudnn.h"
 
-#include "daemon/common/vendor.h"
+#include "daemon/cuda/codegen/nvidia.h"
 #include "daemon/cuda/routines/preload.h"
 
 #include <string.h>
@@ -12,6 +12,7 @@ enum {
 #define FUNCTIONS(X)                 \
     X(cudnnCreate)                   \
     X(cudnnSetStream)                \
+    X(cudnnGetCudartVersion)         \
     X(cudnnGetErrorString)           \
     X(cudnnBackendCreateDescriptor)  \
     X(cudnnBackendDestroyDescriptor) \
@@ -24,9 +25,14 @@ static struct {
     FUNCTIONS(VENDOR_MEMBER)
 } cudnn;
 
+static enum status check_library(const char *path, struct failure *failure)
+{
+    return nvidia_check_release(path, (int)cudnn.cudnnGetCudartVersion(), failure);
+}
+
 #define SYMBOL(function) VENDOR_SYMBOL(cudnn, function)
 static const struct vendor_symbol symbols[] = {FUNCTIONS(SYMBOL){0}};
-static struct vendor_library library = VENDOR_LIBRARY("libcudnn.so.9", symbols);
+static struct vendor_library library = NVIDIA_LIBRARY(symbols, check_library, "libcudnn.so.9");
 
 /* Two threads must not use one handle at once. Plans point to theirs, so handles are kept for as
    long as the worker lives. */
@@ -36,7 +42,7 @@ static pthread_mutex_t handle_lock = PTHREAD_MUTEX_INITIALIZER;
 
 enum status cudnn_find(struct failure *failure)
 {
-    return vendor_load(&library, failure);
+    return nvidia_load(&library, "cudnn", failure);
 }
 
 /* A lost device shows when its stream is next polled, so no failure here ends the worker. */

@@ -198,6 +198,22 @@ def test_a_product_is_refused_until_there_is_room_for_one_threads_buffer(start_d
     assert daemon.worker_pid() == worker
 
 
+def test_openblas_is_found_under_fedoras_name_when_the_usual_one_will_not_do(
+    start_daemon, tmp_path
+):
+    def multiply(**environment):
+        daemon = start_daemon("cpu", environment=environment)
+        with daemon.connect() as connection:
+            stream = connection.stream()
+            assert stream.evaluate("max(x @ x)", x=np.ones((300, 300)))["out"] == 300
+        mapped = Path(f"/proc/{daemon.worker_pid()}/maps").read_text().split()
+        return next(word for word in mapped if "libopenblas" in word)
+
+    (tmp_path / "libopenblasp.so.0").symlink_to(multiply())
+    (tmp_path / "libopenblas.so.0").touch()
+    multiply(LD_LIBRARY_PATH=tmp_path)
+
+
 def test_a_buffer_past_the_limit_on_files_fails_alone(start_daemon):
     daemon = start_daemon("cpu")
     worker = daemon.worker_pid()
