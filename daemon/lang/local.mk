@@ -9,6 +9,7 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/parser.c daemon/lang/parser.h \
 	daemon/lang/scalars.c daemon/lang/scalars.h \
 	daemon/lang/scope.c daemon/lang/scope.h \
+	daemon/lang/selection.c daemon/lang/selection.h \
 	daemon/lang/value.c daemon/lang/value.h \
 	daemon/lang/weak.c daemon/lang/weak.h \
 	daemon/lang/functions/composite.c \
@@ -22,10 +23,12 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/functions/joining.c \
 	daemon/lang/functions/library.c \
 	daemon/lang/functions/making.c \
+	daemon/lang/functions/masks.c daemon/lang/functions/masks.h \
 	daemon/lang/functions/numeric.c \
 	daemon/lang/functions/order.c \
 	daemon/lang/functions/random.c \
 	daemon/lang/functions/reductions.c \
+	daemon/lang/functions/selecting.c \
 	daemon/lang/functions/shorthand.c daemon/lang/functions/shorthand.h \
 	daemon/lang/functions/slicing.c \
 	daemon/lang/functions/statistics.c \

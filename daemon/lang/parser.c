@@ -3,6 +3,7 @@
 #include "daemon/lang/functions/function.h"
 #include "daemon/lang/lexer.h"
 #include "daemon/lang/missing_names.h"
+#include "daemon/lang/selection.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -393,13 +394,16 @@ static struct value operate(struct parser *parser, const struct operation *opera
                                  value_literal(parser->front, weak_bool(true)));
     }
     /* Python would join, repeat or order them, which is not what their arrays would do. */
-    if ((value_is_sequence(a) || value_is_sequence(b)) && a.kind != VALUE_ARRAY &&
-        b.kind != VALUE_ARRAY)
+    if ((value_is_sequence(a) || value_is_sequence(b)) && !value_has_elements(a) &&
+        !value_has_elements(b))
         return refuse(parser->front, "%s takes %s only beside an array; array() makes one of it",
                       name, value_description(value_is_sequence(a) ? a : b));
-    if (a.kind != VALUE_SCALAR || b.kind != VALUE_SCALAR || operation->op == OP_COUNT)
-        return call_within(&(struct call_site){.front = parser->front, .name = name},
-                           operation->function, a, b);
+    if (a.kind != VALUE_SCALAR || b.kind != VALUE_SCALAR || operation->op == OP_COUNT) {
+        struct value array = call_within(&(struct call_site){.front = parser->front, .name = name},
+                                         operation->function, a, b);
+        array.is_weak = value_is_weak(a) && value_is_weak(b);
+        return array;
+    }
     return operation->swapped ? value_compute(parser->front, operation->op, name, b, a)
                               : value_compute(parser->front, operation->op, name, a, b);
 }
@@ -532,7 +536,7 @@ static void parse_statement(struct parser *parser)
                                        "an expression of several lines in parentheses");
     else if (value.kind == VALUE_TUPLE)
         report_mistake(parser->report, "a tuple cannot be a result; assign each part to a name");
-    else if (value_check_number(parser->front, value, "the result"))
+    else if (value_check_number(parser->front, selection_whole(value), "the result"))
         scope_set(parser->scope, word_of("out"), value, false, parser->report);
 }
 

@@ -86,13 +86,18 @@ const char *value_description(struct value value)
         [VALUE_SLICE] = "a slice",           [VALUE_ELLIPSIS] = "'...'",
         [VALUE_MODULE] = "a module",         [VALUE_FUNCTION] = "a function",
         [VALUE_STRING] = "a string",         [VALUE_GENERATOR] = "a generator",
-        [VALUE_LIMITS] = "a dtype's limits",
+        [VALUE_LIMITS] = "a dtype's limits", [VALUE_SELECTION] = "a selection",
     };
     return value.kind == VALUE_SCALAR ? scalars[dtype_kind(value.dtype)] : others[value.kind];
 }
 
 bool value_check_number(struct front *front, struct value value, const char *what)
 {
+    if (value.kind == VALUE_SELECTION)
+        report_mistake(
+            front->report,
+            "%s cannot take a selection, whose length depends on the data; " SELECTION_WAY_OUT,
+            what);
     if (!value_is_number(value))
         report_mistake(front->report, "%s needs an array or a number, not %s%s", what,
                        value_description(value),
@@ -108,8 +113,10 @@ static struct value to_array(struct front *front, struct value value, enum dtype
         if (!value_check_number(front, value, what))
             return (struct value){0};
         /* Casting an array, even to its own dtype, would round a narrow float. */
-        if (value.kind == VALUE_ARRAY && dtype == DTYPE_NONE)
+        if (value.kind == VALUE_ARRAY && dtype == DTYPE_NONE) {
+            value.is_weak = false;
             return value;
+        }
         return value_cast(front, value, dtype ? dtype : values_result_dtype(&value, 1));
     }
     /* Lists that share their items can hold far more than the program has bytes. */
@@ -246,11 +253,15 @@ enum dtype values_result_dtype(const struct value *values, uint32_t count)
     enum dtype dtype = DTYPE_NONE;
     for (int kind = KIND_COMPLEX; kind >= KIND_BOOL; kind--)
         for (uint32_t i = 0; i < count; i++)
-            if (values[i].kind == VALUE_ARRAY && (int)dtype_kind(values[i].dtype) == kind)
+            if (value_has_elements(values[i]) && !values[i].is_weak &&
+                (int)dtype_kind(values[i].dtype) == kind)
                 dtype = dtype ? dtype_promote(dtype, values[i].dtype) : values[i].dtype;
     for (uint32_t i = 0; i < count; i++)
-        if (values[i].kind == VALUE_SCALAR)
+        if (values[i].kind == VALUE_SCALAR ||
+            (values[i].is_weak && dtype && dtype_is_inexact(dtype)))
             dtype = dtype_promote_weak(dtype, values[i].dtype);
+        else if (values[i].is_weak) /* nothing could check that it fits a narrow integer */
+            dtype = dtype ? dtype_promote(dtype, values[i].dtype) : values[i].dtype;
     return dtype;
 }
 

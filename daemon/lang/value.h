@@ -14,9 +14,10 @@ enum value_kind {
     VALUE_MISSING, /* an argument that was not given, or the stand-in after a failure */
     VALUE_NONE,
     VALUE_ARRAY,     /* the term `id`; a narrow `dtype` is computed as float32 */
+    VALUE_SELECTION, /* that, cut down to where the term `mask` is true; see selection.h */
     VALUE_SCALAR,    /* the weak scalar `id`, of the type `dtype` */
     VALUE_DTYPE,     /* `id` is 1 for Python's own int, float and complex */
-    VALUE_TUPLE,     /* `count` items from the item `id` on */
+    VALUE_TUPLE,     /* `count` items from the item `id` on; a word list at `text` may name them */
     VALUE_LIST,      /* likewise */
     VALUE_SLICE,     /* likewise: start, stop and step */
     VALUE_GENERATOR, /* likewise: the state of a source of random numbers */
@@ -32,6 +33,10 @@ struct value {
     enum dtype dtype;
     uint32_t id;
     uint32_t count;
+    term_id mask;
+    /* An array that would be a Python number in NumPy, such as a selection's length. It takes the
+       dtype of the floats that it meets. */
+    bool is_weak;
     const struct function *function;
     const char *text;
 };
@@ -58,9 +63,21 @@ bool front_check_rank(struct front *front, uint32_t rank);
 /* Reports a mistake, and is the stand-in value. */
 #define refuse(front, ...) (report_mistake((front)->report, __VA_ARGS__), (struct value){0})
 
+#define SELECTION_WAY_OUT "select last, or make the selection a result and pass it to another call"
+
 static inline bool value_is_number(struct value value)
 {
     return value.kind == VALUE_ARRAY || value.kind == VALUE_SCALAR;
+}
+
+static inline bool value_has_elements(struct value value)
+{
+    return value.kind == VALUE_ARRAY || value.kind == VALUE_SELECTION;
+}
+
+static inline bool value_is_weak(struct value value)
+{
+    return value.kind == VALUE_SCALAR || value.is_weak;
 }
 
 static inline bool value_is_sequence(struct value value)

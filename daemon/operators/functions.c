@@ -1,6 +1,7 @@
 #include "daemon/operators/functions.h"
 
 #include "daemon/lang/parser.h"
+#include "daemon/lang/selection.h"
 #include "daemon/operators/arguments.h"
 #include "daemon/operators/table.h"
 
@@ -44,11 +45,12 @@ static struct value read_argument(struct front *front, const struct operator_par
     if (parameter->dtypes && value_is_sequence(value) && !value_as_array(front, &value, name.text))
         return value;
     *argument = (struct operator_argument){
-        .given = true, .is_array = value.kind == VALUE_ARRAY, .dtype = value.dtype};
+        .given = true, .is_array = value_has_elements(value), .dtype = value.dtype};
     if (argument->is_array)
-        argument->shape = term_shape(&front->graph, value.id);
+        argument->shape = value.kind == VALUE_SELECTION ? selection_shape(front, value)
+                                                        : term_shape(&front->graph, value.id);
     bool flag = false;
-    if (value_is_number(value)
+    if (value_is_number(selection_whole(value))
             ? operator_check_argument(parameter, argument, &cause)
             : operator_refuse_argument(parameter, value_description(value), &cause)) {
         report_refusal(front, &cause);

@@ -183,7 +183,7 @@ static void mistakes_get_their_position_and_cause(void **state)
         {"x > 0 & x < 1", "need parentheses"},
         {"max(x, v)", "maximum()"},
         {"x.sum", "must be called"},
-        {"x[b]", "where(mask"},
+        {"x[b]", "does not match the first dimensions"},
         {"[1, 2]", "not a list; array() makes one of it"},
         {"sum(x, 0, axis=0)", "'axis' twice"},
         {"sum(axis=0, x)", "cannot follow"},

@@ -82,6 +82,8 @@ def is_element_wise(call: ast.Call) -> bool:
 def _needs_whole_arrays(call: ast.Call) -> bool:
     """An unknown name is left for the daemon, which suggests a near one."""
     name, arguments = _function(call)
+    if name == "where":  # with one argument, it is nonzero()
+        return len(arguments) + len(call.keywords) == 1
     if name in BEFORE_SHAPE:
         return len(arguments) > BEFORE_SHAPE[name]
     known = hasattr(np, name) or name in ops.__all__ or name == "default_rng"

@@ -1,5 +1,6 @@
 /* The element-wise functions that are not ufuncs: each has its own arguments and its own rules. */
 #include "daemon/lang/functions/formulas.h"
+#include "daemon/lang/functions/masks.h"
 
 #include <math.h>
 
@@ -22,9 +23,19 @@ static struct value choose(const struct call_site *call, struct value condition,
     return value_array(term_op3(&front->graph, OP_WHERE, mask, where_true, where_false), dtype);
 }
 
-static struct value call_where(const struct call_site *call)
+static struct value call_choose(const struct call_site *call)
 {
     return choose(call, call->args[0], call->args[1], call->args[2]);
+}
+
+static struct value call_where(const struct call_site *call)
+{
+    if (call->args[1].kind == VALUE_MISSING && call->args[2].kind == VALUE_MISSING)
+        return call_within_unary(call, "nonzero", call->args[0]);
+    if (call->args[1].kind == VALUE_MISSING || call->args[2].kind == VALUE_MISSING)
+        return refuse(call->front, "%s lacks its argument '%s'", call->name,
+                      call->args[1].kind ? "y" : "x");
+    return call_through_selections(call, call_choose, 7);
 }
 
 /* An int bound beyond the far end of an integer dtype bounds nothing, and is no mistake. */
@@ -177,7 +188,7 @@ static struct value call_isclose(const struct call_site *call)
 
 static struct value call_allclose(const struct call_site *call)
 {
-    return call_within_unary(call, "all", call_isclose(call));
+    return call_within_unary(call, "all", call_through_selections(call, call_isclose, 0xf));
 }
 
 static struct value call_divmod(const struct call_site *call)
@@ -241,16 +252,19 @@ static struct value call_gelu(const struct call_site *call)
 }
 
 const struct function composite_functions[] = {
-    {"where", "condition x y", 3, call_where, .converts_lists = true},
-    {"clip", "a a_min a_max out min max", 1, call_clip, .converts_lists = true},
-    {"round around", "a decimals out", 1, .call = call_round},
-    {"nan_to_num", "x copy nan posinf neginf", 1, .call = call_nan_to_num},
-    {"angle", "z deg", 1, .call = call_angle},
-    {"isclose", "a b rtol atol equal_nan", 2, call_isclose, .converts_lists = true},
+    {"where", "condition x y", 1, call_where, .converts_lists = true},
+    {"clip", "a a_min a_max out min max", 1, call_clip, .converts_lists = true,
+     .element_wise = 0x37},
+    {"round around", "a decimals out", 1, .call = call_round, .element_wise = 1},
+    {"nan_to_num", "x copy nan posinf neginf", 1, .call = call_nan_to_num, .element_wise = 0x1d},
+    {"angle", "z deg", 1, .call = call_angle, .element_wise = 1},
+    {"isclose", "a b rtol atol equal_nan", 2, call_isclose, .converts_lists = true,
+     .element_wise = 0xf},
     {"allclose", "a b rtol atol equal_nan", 2, call_allclose, .converts_lists = true},
-    {"divmod", "x1 x2", 2, call_divmod, .converts_lists = true},
-    {"astype", "x dtype copy", 2, call_astype, .options = DTYPE_FLOAT64},
-    {"asarray array copy", "a dtype copy", 1, call_astype, .options = DTYPE_NONE},
-    {"gelu", "x approximate", 1, .call = call_gelu},
+    {"divmod", "x1 x2", 2, call_divmod, .converts_lists = true, .element_wise = 3},
+    {"astype", "x dtype copy", 2, call_astype, .options = DTYPE_FLOAT64, .element_wise = 1},
+    {"asarray array copy", "a dtype copy", 1, call_astype, .options = DTYPE_NONE,
+     .element_wise = 1},
+    {"gelu", "x approximate", 1, .call = call_gelu, .element_wise = 1},
     {0},
 };

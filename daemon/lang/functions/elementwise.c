@@ -198,17 +198,17 @@ static struct value apply_comparison(const struct call_site *call)
     return value_array(term_op2(&front->graph, call->function->op, terms[0], terms[1]), DTYPE_BOOL);
 }
 
-#define UNARY(names, options, op, formula)               \
-    {                                                    \
-        names, "x", 1, apply, op, options, formula, true \
+#define UNARY(names, options, op, formula)                                  \
+    {                                                                       \
+        names, "x", 1, apply, op, options, formula, true, .element_wise = 1 \
     }
-#define BINARY(names, options, op, formula)                  \
-    {                                                        \
-        names, "x1 x2", 2, apply, op, options, formula, true \
+#define BINARY(names, options, op, formula)                                     \
+    {                                                                           \
+        names, "x1 x2", 2, apply, op, options, formula, true, .element_wise = 3 \
     }
-#define COMPARISON(names, options, op)                               \
-    {                                                                \
-        names, "x1 x2", 2, apply_comparison, op, options, NULL, true \
+#define COMPARISON(names, options, op)                                                  \
+    {                                                                                   \
+        names, "x1 x2", 2, apply_comparison, op, options, NULL, true, .element_wise = 3 \
     }
 
 const struct function elementwise_functions[] = {
@@ -219,12 +219,13 @@ const struct function elementwise_functions[] = {
     BINARY("floor_divide", I | F | BOOL_AS_INT8, OP_FLOOR_DIVIDE, formula_primitive),
     BINARY("remainder mod", I | F | BOOL_AS_INT8, OP_REMAINDER, formula_primitive),
     BINARY("fmod", I | F | BOOL_AS_INT8, OP_FMOD, formula_primitive),
-    {"gcd", "x1 x2", 2, apply_gcd, OP_GCD, I, formula_primitive, true},
+    {"gcd", "x1 x2", 2, apply_gcd, OP_GCD, I, formula_primitive, true, .element_wise = 3},
     BINARY("lcm", I, 0, formula_lcm),
     {"power pow", "x1 x2", 2, apply_power, OP_POWER, I | F | C | BOOL_AS_INT8, formula_primitive,
-     true},
+     true, .element_wise = 3},
     BINARY("float_power", F | C | AS_DOUBLE, OP_POWER, formula_primitive),
-    {"fma", "x1 x2 x3", 3, apply, OP_FMA, I | F | C | BOOL_AS_INT8, formula_fma, true},
+    {"fma", "x1 x2 x3", 3, apply, OP_FMA, I | F | C | BOOL_AS_INT8, formula_fma, true,
+     .element_wise = 7},
     UNARY("negative", I | F | C, OP_NEGATIVE, formula_primitive),
     UNARY("positive", I | F | C, 0, formula_identity),
     UNARY("abs absolute", ANY, 0, formula_abs),
@@ -303,8 +304,8 @@ const struct function elementwise_functions[] = {
     BINARY("copysign", FLOAT, OP_COPYSIGN, formula_primitive),
     BINARY("nextafter", FLOAT, OP_NEXTAFTER, formula_nextafter),
 
-    {"real", "val", 1, apply_part, OP_REAL, ANY, formula_part, true},
-    {"imag", "val", 1, apply_part, OP_IMAG, ANY, formula_part, true},
+    {"real", "val", 1, apply_part, OP_REAL, ANY, formula_part, true, .element_wise = 1},
+    {"imag", "val", 1, apply_part, OP_IMAG, ANY, formula_part, true, .element_wise = 1},
     UNARY("conj conjugate", I | F | C | BOOL_AS_INT8, 0, formula_conjugate),
     UNARY("isreal", ANY, OP_EQUAL, formula_test_imaginary),
     UNARY("iscomplex", ANY, OP_NOT_EQUAL, formula_test_imaginary),

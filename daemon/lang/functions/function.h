@@ -34,6 +34,8 @@ struct function {
     uint32_t options;
     term_id (*formula)(const struct operands *in);
     bool converts_lists; /* `call` gets each list or tuple as an array */
+    /* A bit for each parameter that it takes element by element, so that it may be a selection. */
+    uint32_t element_wise;
 };
 
 /* The families of functions. Each ends with an entry that has no names. */
@@ -50,6 +52,7 @@ extern const struct function numeric_functions[];
 extern const struct function random_functions[];
 extern const struct function reduction_functions[];
 extern const struct function gather_functions[];
+extern const struct function selecting_functions[];
 extern const struct function view_functions[];
 extern const struct function index_functions[];
 #define DECLARE_FUNCTIONS(KIND, name) extern const struct function name##_functions[];

@@ -1,6 +1,6 @@
 #include "daemon/lang/functions/gathers.h"
 
-#include "daemon/lang/functions/function.h"
+#include "daemon/lang/functions/masks.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,8 +16,7 @@ bool value_as_index(struct front *front, struct value *index)
     if (is_list && shape_size(&graph_term(graph, index->id)->shape) == 0)
         *index = value_cast(front, *index, DTYPE_INT64);
     if (index->dtype == DTYPE_BOOL)
-        report_mistake(front->report,
-                       "an array of bool cannot be an index; where(mask, a, b) selects by a mask");
+        report_mistake(front->report, "an array of bool cannot be an index here");
     else if (!dtype_is_integer(index->dtype) || index->dtype == DTYPE_INT128)
         report_mistake(front->report, "an index must be of integers of up to 64 bits, not of %s",
                        dtype_name(index->dtype));
@@ -103,7 +102,7 @@ static bool is_mode(struct value mode, const char *name)
     return mode.kind == VALUE_STRING && word_is(value_text(mode), name);
 }
 
-static struct value call_take(const struct call_site *call)
+static struct value take(const struct call_site *call)
 {
     struct front *front = call->front;
     struct graph *graph = &front->graph;
@@ -135,6 +134,20 @@ static struct value call_take(const struct call_site *call)
     }
     return value_array(term_gather(&front->scalars, array.id, &shape, &map, &index, 1),
                        array.dtype);
+}
+
+static struct value call_take(const struct call_site *call)
+{
+    struct front *front = call->front;
+    struct call_site guarded = *call;
+    struct value array = call->args[0], *indices = &guarded.args[1];
+    uint32_t axis = 0;
+    if (indices->kind == VALUE_SELECTION) {
+        if (read_axis(call, &array, &axis) && axis > 0)
+            return refuse(front, "%s takes a selection of indices only along axis 0", call->name);
+        indices->id = selection_filled(front, *indices, 0).id;
+    }
+    return call_through_selections(&guarded, take, 2);
 }
 
 static struct value call_take_along_axis(const struct call_site *call)

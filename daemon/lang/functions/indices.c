@@ -1,6 +1,7 @@
 /* The functions that make indices and check them. */
 #include "daemon/lang/functions/shorthand.h"
 #include "daemon/lang/routines/arguments.h"
+#include "daemon/lang/selection.h"
 
 /* Exactly, where value_as_integer() alone would cut it off. */
 static bool read_bound(struct front *front, struct value value, const char *what, int128_t *bound)
@@ -84,6 +85,11 @@ static struct value call_require(const struct call_site *call)
 {
     struct front *front = call->front;
     struct value condition = call->args[0];
+    if (condition.kind == VALUE_SELECTION)
+        return value_selected(
+            front,
+            call_within(call, "require", selection_filled(front, condition, 1), call->args[1]),
+            condition.mask);
     if (!call_check_numbers(call, 1))
         return (struct value){0};
     if (call->args[1].kind != VALUE_STRING)

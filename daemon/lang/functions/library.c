@@ -1,6 +1,7 @@
 /* Finds built-in names, and matches a call's arguments to its function's parameters. */
 #include "daemon/lang/functions/function.h"
 
+#include "daemon/lang/functions/masks.h"
 #include "daemon/lang/missing_names.h"
 
 #include <math.h>
@@ -24,6 +25,7 @@ static const struct function *const families[] = {
     random_functions,
     reduction_functions,
     gather_functions,
+    selecting_functions,
     view_functions,
     index_functions,
     FOR_EACH_ROUTINE(FUNCTIONS_OF)
@@ -59,7 +61,8 @@ static const struct {
 
 static const char methods[] =
     "all any argmax argmin astype clip conj conjugate copy cumprod cumsum diagonal dot flatten "
-    "max mean min prod ravel repeat reshape round searchsorted squeeze std sum swapaxes take trace "
+    "max mean min nonzero prod ravel repeat reshape round searchsorted squeeze std sum swapaxes "
+    "take trace "
     "transpose var";
 static const char properties[] = "T mT real imag shape size ndim dtype";
 
@@ -136,7 +139,9 @@ static struct value invoke(struct call_site *call)
     for (uint32_t i = 0; call->function->converts_lists && i < CALL_MAX_PARAMETERS; i++)
         if (value_is_sequence(call->args[i]))
             value_as_array(call->front, &call->args[i], call->name);
-    return call->front->report->failed ? (struct value){0} : call->function->call(call);
+    if (call->front->report->failed)
+        return (struct value){0};
+    return call_through_selections(call, call->function->call, call->function->element_wise);
 }
 
 struct value call_within(const struct call_site *call, const char *name, struct value a,
@@ -232,7 +237,8 @@ static struct value call_dtype(const struct call_site *call)
 struct value library_call(struct front *front, struct value callee,
                           const struct argument *arguments, uint32_t count)
 {
-    static const struct function cast = {.parameters = "x", .required = 1, .call = call_dtype};
+    static const struct function cast = {
+        .parameters = "x", .required = 1, .call = call_dtype, .element_wise = 1};
     char name[32];
     struct call_site call = {.front = front, .function = callee.function, .name = name};
     if (callee.kind == VALUE_DTYPE) {
@@ -307,9 +313,11 @@ struct value library_attribute(struct front *front, struct value owner, struct w
             library_offer(front, &near, false);
         return refuse(front, "unknown name 'np.%.*s'%s", WORD_ARGS(name), near.text);
     }
+    if (owner.kind == VALUE_TUPLE && owner.text && word_list_find(owner.text, name) >= 0)
+        return value_item(front, owner, (uint32_t)word_list_find(owner.text, name));
     if (owner.kind == VALUE_LIMITS)
         return limits_attribute(front, owner.dtype, name);
-    if (value_is_number(owner)) {
+    if (value_is_number(selection_whole(owner))) {
         if (word_list_find(properties, name) >= 0)
             return property(front, owner, name);
         *is_method = word_list_find(methods, name) >= 0;

@@ -1,4 +1,5 @@
 /* The functions that make an array of a shape and a rule. None of these arrays takes memory. */
+#include "daemon/lang/functions/masks.h"
 #include "daemon/lang/functions/shorthand.h"
 
 #include <math.h>
@@ -38,14 +39,25 @@ static struct value filled_like(const struct call_site *call, struct value fill,
                   value_or(options[0], value_dtype(like.dtype)));
 }
 
-static struct value call_constant_like(const struct call_site *call)
+static struct value constant_like(const struct call_site *call)
 {
     return filled_like(call, value_int(call->front, call->function->options), &call->args[1]);
 }
 
-static struct value call_full_like(const struct call_site *call)
+static struct value full_like(const struct call_site *call)
 {
     return filled_like(call, call->args[1], &call->args[2]);
+}
+
+/* These two are element-wise unless they are given a shape. */
+static struct value call_constant_like(const struct call_site *call)
+{
+    return call_through_selections(call, constant_like, value_is_given(call->args[2]) ? 0 : 1);
+}
+
+static struct value call_full_like(const struct call_site *call)
+{
+    return call_through_selections(call, full_like, value_is_given(call->args[3]) ? 0 : 3);
 }
 
 /* A mask of the elements whose diagonal's number compares with `k` as `comparison` asks. */

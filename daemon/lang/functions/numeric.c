@@ -85,8 +85,8 @@ static struct value call_torch_result_type(const struct call_site *call)
 }
 
 const struct function numeric_functions[] = {
-    {"ldexp", "x1 x2", 2, call_ldexp, .converts_lists = true},
-    {"frexp", "x", 1, .call = call_frexp},
+    {"ldexp", "x1 x2", 2, call_ldexp, .converts_lists = true, .element_wise = 3},
+    {"frexp", "x", 1, .call = call_frexp, .element_wise = 1},
     {"torch_result_type", "a b", 2, .call = call_torch_result_type},
     {0},
 };

@@ -190,7 +190,7 @@ const struct function order_functions[] = {
     {"quantile", "a q axis out overwrite_input method keepdims", 2, call_quantile, .options = 1},
     {"percentile", "a q axis out overwrite_input method keepdims", 2, call_quantile,
      .options = 100},
-    {"searchsorted", "a v side sorter", 2, .call = call_searchsorted},
-    {"isin", "element test_elements assume_unique invert", 2, .call = call_isin},
+    {"searchsorted", "a v side sorter", 2, .call = call_searchsorted, .element_wise = 2},
+    {"isin", "element test_elements assume_unique invert", 2, .call = call_isin, .element_wise = 1},
     {0},
 };

@@ -1,7 +1,9 @@
 /* NumPy's reductions, written out in the few that backends have. */
 #include "daemon/lang/functions/formulas.h"
+#include "daemon/lang/selection.h"
 
 #include <math.h>
+#include <stdio.h>
 
 enum {
     SKIPS_NAN = 1,
@@ -11,9 +13,12 @@ enum {
 struct reduction_call {
     const struct call_site *call;
     struct graph *graph;
-    struct value x;
+    struct value x; /* of a selection, the whole array */
     uint32_t axes;
-    enum dtype dtype; /* as asked for, or DTYPE_NONE */
+    struct value selection; /* or missing */
+    uint32_t given_axes;    /* as that counts them */
+    term_id mask;           /* its selection_mask() if its first axis is reduced; else 0 */
+    enum dtype dtype;       /* as asked for, or DTYPE_NONE */
     bool keepdims;
     bool skips_nan;
 };
@@ -29,9 +34,10 @@ static bool read_axes(struct reduction_call *r)
 {
     struct front *front = r->call->front;
     struct value axis = argument(r->call, "axis");
-    struct shape shape = term_shape(r->graph, r->x.id);
+    struct shape shape =
+        r->selection.kind ? selection_shape(front, r->selection) : term_shape(r->graph, r->x.id);
     enum op op = r->call->function->op;
-    if (axis.kind == VALUE_ARRAY && (op == OP_REDUCE_MIN || op == OP_REDUCE_MAX))
+    if (value_has_elements(axis) && (op == OP_REDUCE_MIN || op == OP_REDUCE_MAX))
         report_mistake(front->report, "%s reduces one array; for two, use minimum() or maximum()",
                        r->call->name);
     if (value_is_sequence(axis) && op_finds_position(op))
@@ -40,6 +46,11 @@ static bool read_axes(struct reduction_call *r)
     uint32_t rank = shape.rank == 0 && axis.kind == VALUE_SCALAR ? 1 : shape.rank;
     bool valid = value_as_axes(front, axis, rank, &r->axes);
     r->axes &= shape_all_axes(&shape);
+    if (r->selection.kind) {
+        r->given_axes = r->axes;
+        r->axes = selection_whole_axes(front, r->selection, r->given_axes);
+        r->mask = r->given_axes & 1 ? selection_mask(front, r->selection) : 0;
+    }
     return valid;
 }
 
@@ -47,6 +58,10 @@ static bool reduction_init(struct reduction_call *r, const struct call_site *cal
 {
     struct front *front = call->front;
     *r = (struct reduction_call){.call = call, .graph = &front->graph, .x = call->args[0]};
+    if (r->x.kind == VALUE_SELECTION) {
+        r->selection = r->x;
+        r->x = selection_whole(r->x);
+    }
     if (!value_as_array(front, &r->x, call->name) || !read_axes(r) ||
         !value_as_dtype(front, argument(call, "dtype"), &r->dtype))
         return false;
@@ -74,12 +89,28 @@ static term_id with_kept_axes(const struct reduction_call *r, term_id reduced)
 
 static struct value result(const struct reduction_call *r, term_id reduced, enum dtype dtype)
 {
-    return value_array(r->keepdims ? with_kept_axes(r, reduced) : reduced, dtype);
+    struct value array = value_array(r->keepdims ? with_kept_axes(r, reduced) : reduced, dtype);
+    if (r->selection.kind && !r->mask)
+        return value_selected(r->call->front, array, r->selection.mask);
+    if (r->selection.kind && r->keepdims) { /* the mask's dimensions are one */
+        struct shape shape = term_shape(r->graph, array.id);
+        shape = shape_without(&shape, selection_whole_axes(r->call->front, r->selection, 1) >> 1);
+        array.id = term_reshape(r->graph, array.id, &shape);
+    }
+    return array;
 }
 
-/* `x`, but `number` wherever the reduction passes over a NaN. */
+/* `x`, but `otherwise` wherever the reduction passes over what a mask leaves out. */
+static term_id selected_or(const struct reduction_call *r, term_id x, term_id otherwise)
+{
+    return r->mask ? term_op3(r->graph, OP_WHERE, r->mask, x, otherwise) : x;
+}
+
+/* `x`, but `number` wherever the reduction passes over that or a NaN. */
 static term_id masked(const struct reduction_call *r, term_id x, double number)
 {
+    if (r->mask)
+        x = selected_or(r, x, term_number(r->graph, x, number));
     if (!r->skips_nan)
         return x;
     return term_op3(r->graph, OP_WHERE, term_is_nan(r->graph, r->x.id),
@@ -112,7 +143,60 @@ static struct value call_truth(const struct call_site *call)
 
 static term_id count_true(const struct reduction_call *r, term_id mask)
 {
+    if (r->mask)
+        mask = term_op2(r->graph, OP_AND, mask, r->mask);
     return reduce(r, OP_REDUCE_SUM, term_cast(r->graph, mask, DTYPE_INT64));
+}
+
+/* What wins against no element in the extreme `op`. */
+static term_id loser(const struct reduction_call *r, enum op op)
+{
+    enum dtype dtype = term_dtype(r->graph, r->x.id);
+    bool seeks_least = op_table[op].combine == OP_MINIMUM;
+    if (op == OP_REDUCE_FMIN || op == OP_REDUCE_FMAX)
+        return term_number(r->graph, r->x.id, NAN);
+    if (dtype == DTYPE_BOOL)
+        return term_number(r->graph, r->x.id, seeks_least);
+    if (dtype_is_integer(dtype)) {
+        struct weak end = weak_int(seeks_least ? dtype_greatest(dtype) : dtype_least(dtype));
+        return term_constant(r->graph, dtype, weak_as_element(end, dtype));
+    }
+    term_id end = term_filled(r->graph, dtype_real_part(dtype), &(struct shape){0},
+                              seeks_least ? INFINITY : -INFINITY);
+    return dtype_is_complex(dtype) ? term_op2(r->graph, OP_COMPLEX, end, end) : end;
+}
+
+/* How many selected elements of its row come before each position. One that is itself left out
+   is found only where all elements are losers, and then the answer is 0. */
+static term_id place_in_selection(const struct reduction_call *r, term_id position)
+{
+    struct shape row = term_shape(r->graph, r->x.id);
+    for (uint32_t d = 0; d < row.rank; d++)
+        row.dims[d] = r->axes >> d & 1 ? row.dims[d] : 1;
+    term_id places = term_reshape(r->graph, term_counter(r->graph, shape_size(&row)), &row);
+    return count_true(r, term_op2(r->graph, OP_LESS, places, with_kept_axes(r, position)));
+}
+
+static term_id extreme(const struct reduction_call *r, enum op op, term_id x)
+{
+    if (!r->mask)
+        return reduce(r, op, x);
+    term_id found = reduce(r, op, selected_or(r, x, loser(r, op)));
+    return op_finds_position(op) ? place_in_selection(r, found) : found;
+}
+
+/* `answer`, in a call that fails if nothing is selected. */
+static term_id needing_an_element(const struct reduction_call *r, term_id answer)
+{
+    if (!r->mask)
+        return answer;
+    struct verdict verdict;
+    (void)snprintf(verdict.message, sizeof verdict.message,
+                   "%s has no answer, as nothing is selected", r->call->name);
+    struct shape shape = term_shape(r->graph, r->selection.mask);
+    term_id any = term_reduce(r->graph, OP_REDUCE_MAX, r->selection.mask, shape_all_axes(&shape));
+    any = term_require_as_before(r->graph, any, word_of(verdict.message));
+    return term_op3(r->graph, OP_WHERE, any, answer, answer);
 }
 
 static struct value call_count_nonzero(const struct call_site *call)
@@ -138,7 +222,7 @@ static struct value extreme_with_initial(const struct reduction_call *r, enum op
     if (is_empty)
         return result(r, term_broadcast(r->graph, in.y, &shape), in.dtype);
 
-    in.x = reduce(r, op, r->x.id);
+    in.x = extreme(r, op, r->x.id);
     if (r->skips_nan)
         in.op = seeks_least ? OP_FMIN : OP_FMAX;
     struct scalar_step step = scalars_step(&front->scalars, initial.id);
@@ -153,8 +237,9 @@ static term_id position_among_numbers(const struct reduction_call *r, enum op op
 {
     struct graph *graph = r->graph;
     term_id found =
-        reduce(r, op, masked(r, r->x.id, op == OP_REDUCE_ARGMIN ? INFINITY : -INFINITY));
-    term_id only_nan = reduce(r, OP_REDUCE_MIN, term_is_nan(graph, r->x.id));
+        extreme(r, op, masked(r, r->x.id, op == OP_REDUCE_ARGMIN ? INFINITY : -INFINITY));
+    term_id only_nan = term_is_nan(graph, r->x.id);
+    only_nan = reduce(r, OP_REDUCE_MIN, selected_or(r, only_nan, term_number(graph, only_nan, 1)));
     return term_op3(graph, OP_WHERE, only_nan, term_number(graph, found, -1), found);
 }
 
@@ -174,9 +259,9 @@ static struct value call_extreme(const struct call_site *call)
     if (shape_size(&row) == 0)
         return refuse(call->front, "%s has no answer along an empty axis; the shape is %s",
                       call->name, shape_format(&shape).text);
-    if (r.skips_nan && gives_index)
-        return result(&r, position_among_numbers(&r, op), DTYPE_INT64);
-    return result(&r, reduce(&r, op, r.x.id), gives_index ? DTYPE_INT64 : r.x.dtype);
+    term_id found =
+        r.skips_nan && gives_index ? position_among_numbers(&r, op) : extreme(&r, op, r.x.id);
+    return result(&r, needing_an_element(&r, found), gives_index ? DTYPE_INT64 : r.x.dtype);
 }
 
 static struct value call_ptp(const struct call_site *call)
@@ -189,13 +274,15 @@ static struct value call_ptp(const struct call_site *call)
     return call_within(call, "subtract", greatest, call_extreme(call));
 }
 
-/* How many elements count: an array where NaNs do not, else a weak int. */
+/* How many elements count: an array where NaNs or a mask decide that, else a weak int. */
 static struct value population(const struct reduction_call *r)
 {
     struct front *front = r->call->front;
     if (r->skips_nan)
         return value_array(count_true(r, term_op2(r->graph, OP_EQUAL, r->x.id, r->x.id)),
                            DTYPE_INT64);
+    if (r->mask)
+        return selection_extent(front, r->selection, r->given_axes);
     return value_scalar(front, scalars_extent(&front->scalars, r->x.id, r->axes));
 }
 
@@ -251,6 +338,8 @@ static struct value degrees_of_freedom(const struct reduction_call *r)
         return refuse(call->front, "ddof must be an int or a float, not %s",
                       value_description(ddof));
     struct value zero = value_literal(call->front, weak_int(0));
+    if (!r->skips_nan && r->mask)
+        return call_within(call, "maximum", call_within(call, "subtract", count, ddof), zero);
     if (!r->skips_nan)
         return value_compute(call->front, OP_MAXIMUM, call->name,
                              value_compute(call->front, OP_SUBTRACT, call->name, count, ddof),

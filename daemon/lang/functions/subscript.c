@@ -1,6 +1,7 @@
 /* Indexing with ints, slices, None, the ellipsis, and arrays of ints. */
 #include "daemon/lang/functions/function.h"
 #include "daemon/lang/functions/gathers.h"
+#include "daemon/lang/functions/masks.h"
 
 #include <inttypes.h>
 
@@ -170,8 +171,10 @@ struct value value_subscript(struct front *front, struct value value, struct val
 {
     if (value_is_sequence(value))
         return subscript_sequence(front, value, index);
-    if (value.kind != VALUE_ARRAY)
+    if (!value_has_elements(value))
         return refuse(front, "%s cannot be indexed", value_description(value));
+    if (subscript_selects(front, value, index))
+        return subscript_selecting(front, value, index);
     struct selection selection = {.source = term_shape(&front->graph, value.id)};
     uint32_t unmentioned = 0;
     if (!count_axes(front, index, &selection.source, &unmentioned))

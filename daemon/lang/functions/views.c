@@ -1,5 +1,6 @@
 /* The functions that rearrange an array's elements or tell of its shape. */
 #include "daemon/lang/functions/function.h"
+#include "daemon/lang/selection.h"
 
 /* A call's first argument, and its shape. */
 struct subject {
@@ -14,6 +15,15 @@ static bool subject_init(struct subject *x, const struct call_site *call)
     if (!value_as_array(x->front, &x->value, call->name))
         return false;
     x->shape = term_shape(&x->front->graph, x->value.id);
+    return true;
+}
+
+/* For the functions that ask only about its shape, and so take a selection too. */
+static bool measured_init(struct subject *x, const struct call_site *call)
+{
+    if (call->args[0].kind != VALUE_SELECTION)
+        return subject_init(x, call);
+    *x = (struct subject){call->front, call->args[0], selection_shape(call->front, call->args[0])};
     return true;
 }
 
@@ -181,6 +191,14 @@ static struct value call_reshape(const struct call_site *call)
 static struct value call_ravel(const struct call_site *call)
 {
     struct subject x;
+    struct value selection = call->args[0];
+    if (selection.kind == VALUE_SELECTION) {
+        struct graph *graph = &call->front->graph;
+        struct shape whole = term_shape(graph, selection.id);
+        return value_selected(
+            call->front, selection_whole(selection),
+            term_broadcast(graph, selection_mask(call->front, selection), &whole));
+    }
     if (!subject_init(&x, call))
         return (struct value){0};
     return reshaped(&x, &(struct shape){.dims = {shape_size(&x.shape)}, .rank = 1});
@@ -233,6 +251,8 @@ static struct value call_broadcast_to(const struct call_site *call)
 
 static struct value extent(const struct subject *x, uint32_t axes)
 {
+    if (x->value.kind == VALUE_SELECTION)
+        return selection_extent(x->front, x->value, axes);
     return value_scalar(x->front, scalars_extent(&x->front->scalars, x->value.id, axes));
 }
 
@@ -240,7 +260,7 @@ static struct value call_shape(const struct call_site *call)
 {
     struct subject x;
     struct value dims[LIMIT_DIMS];
-    if (!subject_init(&x, call))
+    if (!measured_init(&x, call))
         return (struct value){0};
     for (uint32_t d = 0; d < x.shape.rank; d++)
         dims[d] = extent(&x, 1U << d);
@@ -251,7 +271,7 @@ static struct value call_size(const struct call_site *call)
 {
     struct subject x;
     uint32_t axes = 0;
-    if (!subject_init(&x, call) || !value_as_axes(x.front, call->args[1], x.shape.rank, &axes))
+    if (!measured_init(&x, call) || !value_as_axes(x.front, call->args[1], x.shape.rank, &axes))
         return (struct value){0};
     return extent(&x, axes);
 }
@@ -259,7 +279,7 @@ static struct value call_size(const struct call_site *call)
 static struct value call_ndim(const struct call_site *call)
 {
     struct subject x;
-    if (!subject_init(&x, call))
+    if (!measured_init(&x, call))
         return (struct value){0};
     return value_literal(x.front, weak_int(x.shape.rank));
 }
@@ -269,7 +289,7 @@ static struct value call_len(const struct call_site *call)
     struct subject x;
     if (value_is_sequence(call->args[0]))
         return value_literal(call->front, weak_int(call->args[0].count));
-    if (!subject_init(&x, call))
+    if (!measured_init(&x, call))
         return (struct value){0};
     if (x.shape.rank == 0)
         return refuse(x.front, "%s needs at least 1 dimension", call->name);

@@ -127,7 +127,7 @@ def test_an_index_whose_value_is_not_used_is_not_checked(rig):
     ("program", "message"),
     [
         ("x[x]", "integers of up to 64 bits, not of float32"),
-        ("x[x > 0]", "an array of bool cannot be an index"),
+        ("take_along_axis(x, x > 0)", "an array of bool cannot be an index"),
         ("x[i, i[:2]]", r"indices of shapes \(3,\) and \(2,\) do not broadcast"),
         ("x[s]", "an index must be an int, not a float"),
         ("sum(x, keepdims=s > 0)", "cannot come from a scalar input"),

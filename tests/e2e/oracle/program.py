@@ -16,6 +16,7 @@ from .operators import OPERATORS
 from .promotion import common_dtype, is_weak
 from .reductions import REDUCTIONS
 from .scans import scans
+from .selections import SELECTIONS
 from .values import Value, as_index, cast, converted
 
 
@@ -33,6 +34,7 @@ NAMES = {
     **{alias: FUNCTIONS[name] for alias, name in ALIASES.items()},
     **REDUCTIONS,
     **ARRAYS,
+    **SELECTIONS,
     **scans(FUNCTIONS),
     **OPERATORS,
     **{name: Dtype(name) for name in DTYPES},

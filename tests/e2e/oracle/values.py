@@ -106,8 +106,10 @@ class Value:
 def as_index(item):
     if not isinstance(item, Value):
         return item
+    if item.kind == "b" and item.error is None:
+        return item.data
     if item.kind not in "iu" or item.dtype == "int128" or item.error is not None:
-        raise TypeError("an index is of exact integers, of up to 64 bits")
+        raise TypeError("an index is of exact bools, or integers of up to 64 bits")
     return item.data.astype(np.int64)
 
 
