@@ -58,6 +58,21 @@ enum dtype dtype_promote(enum dtype a, enum dtype b)
     return promote_mixed_integers(low, high);
 }
 
+bool dtype_casts_safely(enum dtype from, enum dtype to)
+{
+    return dtype_promote(from, to) == to;
+}
+
+bool dtype_casts_within_kind(enum dtype from, enum dtype to)
+{
+    static const int order[] = {[KIND_BOOL] = 0,
+                                [KIND_UNSIGNED] = 1,
+                                [KIND_SIGNED] = 2,
+                                [KIND_FLOAT] = 3,
+                                [KIND_COMPLEX] = 4};
+    return order[dtype_kind(from)] <= order[dtype_kind(to)];
+}
+
 enum dtype dtype_promote_weak(enum dtype strong, enum dtype weak)
 {
     enum dtype fallback = weak == DTYPE_INT128 ? DTYPE_INT64 : weak;

@@ -26,6 +26,9 @@ enum dtype dtype_inexact_for(enum dtype dtype);
 /* What sum() gives for it. */
 enum dtype dtype_summed_as(enum dtype dtype);
 enum dtype dtype_promote(enum dtype a, enum dtype b);
+/* NumPy's casting='safe', and casting='same_kind'. */
+bool dtype_casts_safely(enum dtype from, enum dtype to);
+bool dtype_casts_within_kind(enum dtype from, enum dtype to);
 /* `weak` is a weak scalar's type. With `strong` DTYPE_NONE, gives that type's default dtype. */
 enum dtype dtype_promote_weak(enum dtype strong, enum dtype weak);
 

@@ -6,6 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+struct as_result {
+    uint64_t id, better;
+};
+
 bool graph_check_size(struct graph *graph, const struct shape *shape)
 {
     if (!shape_within_limit(shape))
@@ -37,6 +41,7 @@ void graph_init(struct graph *graph, const struct plan_argument *arguments,
         .maps = INTERNER_OF(struct index_map),
         .routines = INTERNER_OF(struct routine),
         .gathers = INTERNER_OF(struct gather),
+        .as_results = INTERNER_UP_TO(struct as_result, better),
     };
     term_constant(graph, DTYPE_BOOL, (union scalar){0});
 }
@@ -44,6 +49,7 @@ void graph_init(struct graph *graph, const struct plan_argument *arguments,
 void graph_release(struct graph *graph)
 {
     free(graph->verdicts);
+    interner_clear(&graph->as_results);
     interner_clear(&graph->gathers);
     interner_clear(&graph->routines);
     interner_clear(&graph->maps);
@@ -324,6 +330,21 @@ term_id term_reduce(struct graph *graph, enum op op, term_id a, uint32_t axes)
     if (op == OP_REDUCE_SUM) /* starts from 0, which takes the sign off -0.0 */
         a = term_op2(graph, OP_ADD, a, term_number(graph, a, 0));
     return term_reshape(graph, a, &term.shape);
+}
+
+void graph_prefer_as_result(struct graph *graph, term_id id, term_id better)
+{
+    uint32_t place = 0;
+    if (!interner_add(&graph->as_results, &(struct as_result){id, better}, &place))
+        report_no_memory(graph->report);
+}
+
+term_id term_as_result(const struct graph *graph, term_id id)
+{
+    uint32_t place = 0;
+    if (!interner_find(&graph->as_results, &(uint64_t){id}, &place))
+        return id;
+    return (term_id)((const struct as_result *)interner_at(&graph->as_results, place))->better;
 }
 
 uint32_t graph_add_verdict(struct graph *graph, struct word message)

@@ -55,6 +55,7 @@ struct graph {
     struct interner maps;
     struct interner routines;
     struct interner gathers;
+    struct interner as_results;
     uint64_t copied_arguments; /* as in a plan_request */
     uint32_t verdict_count;
     struct verdict *verdicts; /* the graph's, until a plan takes them */
@@ -144,6 +145,10 @@ term_id term_reshape(struct graph *graph, term_id a, const struct shape *shape);
 term_id term_copy_as(struct graph *graph, term_id a, enum dtype stored);
 /* The result lacks `axes`. They are empty only where `op` has an identity. */
 term_id term_reduce(struct graph *graph, enum op op, term_id a, uint32_t axes);
+
+/* Notes that `better` has the elements of `id`, and is the cheaper one to store as a result. */
+void graph_prefer_as_result(struct graph *graph, term_id id, term_id better);
+term_id term_as_result(const struct graph *graph, term_id id);
 
 /* Gives the next verdict's number. */
 uint32_t graph_add_verdict(struct graph *graph, struct word message);

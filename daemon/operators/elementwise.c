@@ -188,7 +188,9 @@ const struct operator_entry elementwise_operators[] = {
         .program = "rows, columns = x.shape\n"
                    "g, h = gcd(rows, block), gcd(columns, block)\n"
                    "tall, wide = x[:block, :block].shape\n"
-                   "s = repeat(repeat(scale, tall // g, axis=0), wide // h, axis=1)\n"
+                   "m, n = scale.shape\n"
+                   "s = broadcast_to(scale[:, None, :, None], (m, tall // g, n, wide // h))\n"
+                   "s = s.reshape(m * (tall // g), n * (wide // h))\n"
                    "s = s[:rows // g, None, :columns // h, None]\n"
                    "blocks = x.reshape(rows // g, g, columns // h, h)\n"
                    "y = (blocks * s).reshape(x.shape).astype(scale.dtype)",

@@ -103,7 +103,7 @@ static void place_result(struct planner *planner, term_id term, uint32_t argumen
 {
     struct graph *graph = &planner->front.graph;
     enum dtype dtype = planner->plan->arguments[argument].layout.dtype;
-    term = without_last_rounding(graph, term, dtype);
+    term = without_last_rounding(graph, term_as_result(graph, term), dtype);
     struct placed_result result = {.term = term, .argument = argument};
     struct contiguous_span span;
     bool is_in_temporary =

@@ -214,6 +214,7 @@ static void making_and_joining_need_no_temporary(void **state)
         "vstack([hstack([a, -a]), hstack([v, v])]) + 1",
         "pad(sin(a), 9) + pad(a, 9, 'reflect')",
         "roll(a*a, (1, 2), (0, 1)) + roll(a, 1) + diff(a, prepend=0)",
+        "repeat(a, 3, axis=0) * repeat(v[:3] + 1, 2)",
         "diagonal(a*a) + split(v, [4])[0]",
     };
     (void)state;

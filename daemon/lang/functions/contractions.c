@@ -403,7 +403,8 @@ static struct value call_einsum(const struct call_site *call)
     for (uint32_t i = 0; i + 1 < list.count; i++) {
         if (i > 0 && !take_text(&e.text, ","))
             return refuse(front, "einsum() needs subscripts for each operand, with ',' between");
-        if (!take_operand(&e, value_item(front, list, i + 1), &x[i]))
+        if (!take_operand(&e, value_item(front, list, i + 1), &x[i]) ||
+            !call_check_cast(call, x[i].value, dtype, dtype_casts_safely))
             return (struct value){0};
         if (dtype != DTYPE_NONE)
             x[i].value = value_convert(front, x[i].value, dtype);

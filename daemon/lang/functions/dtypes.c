@@ -32,7 +32,7 @@ static struct value call_can_cast(const struct call_site *call)
     enum dtype from = DTYPE_NONE, to = DTYPE_NONE;
     if (!read_dtype(call, call->args[0], &from) || !read_dtype(call, call->args[1], &to))
         return (struct value){0};
-    return value_literal(call->front, weak_bool(dtype_promote(from, to) == to));
+    return value_literal(call->front, weak_bool(dtype_casts_safely(from, to)));
 }
 
 static bool is_of_kind(struct front *front, enum dtype dtype, struct value kind)

@@ -37,11 +37,15 @@ static struct value float_range(const struct call_site *call, struct value start
     bool stands_still = false;
     if (value_as_flag(front, test, "the length of arange()", &stands_still) && stands_still)
         return refuse(front, "the step of arange() cannot be 0");
-    struct value i = FORMULA(front, "start stop step",
-                             "n = (stop - start) / step\n"
-                             "require((-inf < n) & (n < inf), 'arange() needs a finite range')\n"
-                             "arange(-int(-n // 1))",
-                             start, stop, step);
+    struct value i =
+        FORMULA(front, "start stop step",
+                "n = (stop - start) / step\n"
+                "require((-inf < n) & (n < inf), 'arange() needs a finite range')\n"
+                "starts = (n == 0) & (stop != start) & ((stop > start) == (step > 0))\n"
+                "arange(starts - int(-n // 1))",
+                start, stop, step);
+    if (shape_size((struct shape[]){value_shape(front, i)}) <= 1)
+        step = value_int(front, 0); /* it may be infinite */
     struct value y = FORMULA(front, "i k start step dtype",
                              "a = asarray(start, dtype); b = asarray(start + step, dtype)\n"
                              "where(i == 1, b, a + k*(b - a))",

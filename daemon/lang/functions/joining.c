@@ -16,7 +16,9 @@ static uint32_t read_parts(const struct call_site *call, struct value type,
         return 0;
     for (uint32_t i = 0; i < list.count; i++) {
         parts[i] = value_item(front, list, i);
-        value_as_array_of(front, &parts[i], dtype, call->name);
+        if (value_as_array(front, &parts[i], call->name) &&
+            call_check_cast(call, parts[i], dtype, dtype_casts_within_kind))
+            value_as_array_of(front, &parts[i], dtype, call->name);
     }
     return front->report->failed ? 0 : list.count;
 }
@@ -146,7 +148,16 @@ static struct value call_repeat(const struct call_site *call)
     if (front->report->failed)
         return (struct value){0};
     shape.dims[axis] *= repeats;
-    return value_array(term_reshape(graph, term, &shape), x.dtype);
+    struct value reshaped = value_array(term_reshape(graph, term, &shape), x.dtype);
+    if (repeats == 1 || repeated.dims[axis] == 1 || shape_size(&shape) == 0)
+        return reshaped;
+    /* The reshape would need a temporary unless it is a result, and a gather never does. */
+    struct value picked = value_pick(front, x, axis,
+                                     FORMULA(front, "n repeats", "arange(n*repeats) // repeats",
+                                             value_extent(front, x, axis), call->args[1]));
+    if (!front->report->failed)
+        graph_prefer_as_result(graph, picked.id, reshaped.id);
+    return picked;
 }
 
 static struct value call_tile(const struct call_site *call)

@@ -33,6 +33,16 @@ bool call_read_array(const struct call_site *call, struct value *x, uint32_t lea
     return !call->front->report->failed;
 }
 
+bool call_check_cast(const struct call_site *call, struct value x, enum dtype dtype,
+                     bool (*rule)(enum dtype from, enum dtype to))
+{
+    if (!call->front->report->failed && dtype != DTYPE_NONE && !rule(x.dtype, dtype))
+        report_mistake(call->front->report,
+                       "%s cannot cast %s to %s, as that loses values; use astype()", call->name,
+                       dtype_name(x.dtype), dtype_name(dtype));
+    return !call->front->report->failed;
+}
+
 bool value_as_count(struct front *front, struct value value, const char *what, int64_t *count)
 {
     if (value.kind != VALUE_MISSING && value_as_integer(front, value, what, count) && *count < 0)

@@ -43,6 +43,9 @@ static inline struct value value_extent(struct front *front, struct value x, uin
 
 /* As value_as_array(), for one that needs dimensions. */
 bool call_read_array(const struct call_site *call, struct value *x, uint32_t least_rank);
+/* Whether `rule` lets the call's `dtype` argument cast the array. */
+bool call_check_cast(const struct call_site *call, struct value x, enum dtype dtype,
+                     bool (*rule)(enum dtype from, enum dtype to));
 /* An int that is not negative. */
 bool value_as_count(struct front *front, struct value value, const char *what, int64_t *count);
 /* A string's place in the word list `choices`. */

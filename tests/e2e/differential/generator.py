@@ -155,12 +155,49 @@ class Generator:
                 f"pad({{}}, {widths}, '{mode}')",
                 f"roll({{}}, {k}, {self.pick([axis, None])})",
                 f"tile({{}}, {self.pick([2, (2, 1)])})",
+                f"repeat({{}}, {self.pick([2, 3])}, {axis})",
                 f"{self.pick(['tril', 'triu', 'diagonal'])}({{}}, {k})",
                 f"{{}} * array({self.pick(made)})",
                 self.pick(["diff({})", "isin({}, {})", "vecdot({}, {})", f"median({{}}, {axis})"]),
             ]
         )
         return form, [x, other][: form.count("{}")], form.startswith(("vecdot", "median"))
+
+    def attention(self, x: Term) -> tuple[str, list[Term], bool]:
+        """Of a term to itself, under a new mask that leaves each query its last key."""
+        length = x.value.shape[-2]
+        shape = self.pick([(length,), (length, length), (*x.value.shape[:-2], 1, length)])
+        seen = self.rng.random(shape) < 0.6
+        seen[..., -1] = True
+        added = np.where(seen, self.rng.standard_normal(shape), -np.inf).astype(np.float32)
+        name = f"i{len(self.inputs)}"
+        self.inputs[name] = self.pick([seen, added])
+        mask = Term(name, oracle.Value.of(self.inputs[name]))
+        return "scaled_dot_product_attention({0}, {0}, {0}, {1})", [x, mask], True
+
+    def statistic(self, x: Term) -> tuple[str, list[Term], bool]:
+        """A step that contracts, measures or searches."""
+        shape, other = x.value.shape, self.pick(self.terms)
+        axis, own = self.pick(range(-len(shape), 0)), "abcdefg"[-len(shape) :]
+        has_few_pairs = len(shape) > 1 and shape[-2] * x.value.data.size <= 20 * MOST_ELEMENTS
+        attends = has_few_pairs and shape[-1] <= 4096 and x.value.dtype in {"float32", "float64"}
+        if attends and self.chance(0.7):
+            return self.attention(x)
+        theirs = "abcdefg"[7 - len(other.value.shape) :]
+        kept = "".join(self.rng.permutation(list(own))[: self.pick(range(len(own) + 1))])
+        q, method = self.pick([0.1, 0.25, 0.9]), self.pick(["linear", "linear", "lower", "higher"])
+        forms = [
+            f"einsum('{own}->{kept}', {{0}})",
+            f"einsum('{own},{theirs}->{kept}', {{0}}, {{1}})",
+            f"linalg.norm({{0}}, {self.pick([1, 2, 2, 'inf', '-inf'])}, {axis})",
+            f"quantile({{0}}, {q}, {axis}, method='{method}')",
+            f"searchsorted(sort({{1}}.reshape(-1)), {{0}}, side='{self.pick(['left', 'right'])}')",
+        ]
+        if has_few_pairs and shape[-2] ** 2 <= MOST_ELEMENTS:
+            forms += [f"einsum('{own},{own[:-2]}zg->{own[:-1]}z', {{0}}, {{0}})"]
+            forms += ["cov({0})"] * 3 * (len(shape) == 2)
+        form = self.pick(forms)
+        return form, [x, other][: 1 + ("{1}" in form)], True
 
     def step(self):
         """A form with a {} for each of its operands, the operands, and whether it reduces."""
@@ -174,6 +211,8 @@ class Generator:
             return self.gather(x)
         if x.value.shape and self.chance(0.1):
             return self.making(x)
+        if 0 < len(x.value.shape) < 7 and x.value.data.size and self.chance(0.08):
+            return self.statistic(x)
         if self.chance(0.03):
             name = self.pick(["cumprod", *(f"{name}.accumulate" for name in ACCUMULATING)])
             return f"{name}({{}}, {self.pick([0, -1])})", [x], True
@@ -199,7 +238,7 @@ class Generator:
             return
         try:
             shapes = [value.shape for value in values.values() if isinstance(value, oracle.Value)]
-            gathers = form.startswith(("{}[", "take("))
+            gathers = form.startswith(("{}[", "take(", "scaled_dot"))
             if not gathers and math.prod(np.broadcast_shapes(*shapes)) > 2 * MOST_ELEMENTS:
                 return
             value = oracle.evaluate(form.format(*values), values)["out"]

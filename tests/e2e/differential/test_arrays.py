@@ -36,6 +36,8 @@ linspace(a[0], 7, 4, False, axis=-1)
 linspace(-3, s, 7, dtype=int32) + linspace(k, 9, 1) + linspace(0, 1, 5, retstep=True)[1]
 arange(0.1, 2.35, 0.3)
 arange(5, 0.5, -0.7, dtype=float32)
+hstack([arange(2, 3, inf), arange(2, 1, inf), arange(4, 1, -inf), arange(0, 0, inf)])
+arange(7, 9, inf, dtype=int8) + arange(0, 1e-300, 1e300)
 arange(2.5)[:, None] + arange(-1.5, 4, 2.5, dtype=int16)
 meshgrid(v, a[:, 0])[0] * meshgrid(a[:, 0], v, indexing='ij', sparse=True)[0]
 broadcast_arrays(v, c)[0] + ones(broadcast_shapes((3, 1, 1), 5))
@@ -44,6 +46,8 @@ concatenate((a + 1, a[:, ::-2] * 2), axis=-1)
 concatenate([a.T, [7, 8], v], axis=None, dtype=float64)
 hstack([v, k, v]) + hstack([a, a, a[:, :1]])
 vstack([v, a])
+vstack([uint64(v), v], dtype=int8) + stack([c[0, 0], v], dtype=float16)
+repeat(a, k, 1) * repeat(v + 1, 2) + repeat(c, 3)[::2][:10]
 tile(v, (2, 3)) + tile(a[:2], 3)
 pad(a, ((1, 2), (0, 3)), constant_values=(7, s))
 pad(v, 11, 'reflect') + 9*pad(v, 11, 'symmetric') + 81*pad(v, 11, 'wrap')
@@ -140,6 +144,11 @@ REFUSALS = {
     "meshgrid(v, indexing='yx')[0]": "xy ij",
     "concatenate([a, v])": r"cannot join shapes \(4, 5\) and \(5,\)",
     "concatenate([1, 2])": "at least 1 dimension",
+    "concatenate([v, a[0]], dtype=int64)": "cannot cast float32 to int64",
+    "stack([v, v], dtype=uint32)": "cannot cast int16 to uint32",
+    "hstack([z, a], dtype=float64)": "cannot cast complex64 to float64",
+    "vstack([v], dtype=bool)": "cannot cast int16 to bool",
+    "einsum('ijk->i', c, dtype=float32)": "cannot cast float64 to float32",
     "pad(a, (1, 2, 3))": "a pair for each axis",
     "pad(a, -1)": "cannot be negative",
     "pad(a, 1, 'mean')": "constant edge wrap",

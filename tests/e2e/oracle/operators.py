@@ -56,7 +56,32 @@ def layer_norm(x, eps=1e-5):
     return rms_norm(_loosened(_floats(x, 1) - _along("mean", x), 2), eps)
 
 
+def scaled_dot_product_attention(query, key, value, attn_mask):
+    """Of float32 or float64, where each query sees some key."""
+    if {query.dtype, key.dtype, value.dtype} not in ({"float32"}, {"float64"}):
+        raise TypeError("tensor cores round the weights of narrower floats")
+    width = query.shape[-1]
+    products = query[..., :, None, :] * key[..., None, :, :]
+    scores = REDUCTIONS["sum"](products, -1)
+    scores = _loosened(scores, 4, abs(products.wide).sum(-1)) / math.sqrt(width)
+    if attn_mask.kind == "b":
+        scores = where(attn_mask, scores, -math.inf)
+    else:
+        scores = _loosened(scores + cast(attn_mask, query.dtype), 2)
+    terms = softmax(scores)[..., None] * value[..., None, :, :]
+    return _loosened(REDUCTIONS["sum"](terms, -2), 8, abs(terms.wide).sum(-2))
+
+
 OPERATORS = {
     function.__name__: function
-    for function in (leaky_relu, silu, gelu, softmax, log_softmax, rms_norm, layer_norm)
+    for function in (
+        leaky_relu,
+        silu,
+        gelu,
+        softmax,
+        log_softmax,
+        rms_norm,
+        layer_norm,
+        scaled_dot_product_attention,
+    )
 }
