@@ -81,7 +81,7 @@ cuda_test_libraries = daemon/cuda/libcodegen.la daemon/plan/libplan.la daemon/co
 	proto/libproto.la $(CUDA_RPATH) $(CMOCKA_LIBS)
 check_PROGRAMS += tests/unit/test_cuda_kernels tests/unit/test_cuda_host
 TESTS += tests/unit/test_cuda_kernels tests/unit/test_cuda_host
-tests_unit_test_cuda_kernels_SOURCES = tests/unit/test_cuda_kernels.c \
+tests_unit_test_cuda_kernels_SOURCES = tests/unit/test_cuda_kernels.c tests/unit/cuda_headers.h \
 	tests/unit/cuda_rig.c tests/unit/cuda_rig.h
 tests_unit_test_cuda_kernels_LDADD = $(cuda_test_libraries)
 tests_unit_test_cuda_host_SOURCES = tests/unit/test_cuda_host.c \

@@ -296,9 +296,11 @@ template <class T> DEVICE bool less_equal(T x, T y)
 
 template <class T> DEVICE T minimum(T x, T y)
 {
-    if constexpr (is_same<T, float32>) {
+    if constexpr (is_same<T, float32> && FROM_SM_80) {
         asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
         return x;
+    } else if constexpr (is_same<T, float32>) {
+        return x == x && y == y ? fminf(x, y) : x + y;
     } else if constexpr (is_same<T, int8>) {
         int32 wide = x; // the compiler would use 16 bits, which takes twice the work
         asm("min.s32 %0, %0, %1;" : "+r"(wide) : "r"(int32(y)));
@@ -310,9 +312,11 @@ template <class T> DEVICE T minimum(T x, T y)
 
 template <class T> DEVICE T maximum(T x, T y)
 {
-    if constexpr (is_same<T, float32>) {
+    if constexpr (is_same<T, float32> && FROM_SM_80) {
         asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
         return x;
+    } else if constexpr (is_same<T, float32>) {
+        return x == x && y == y ? fmaxf(x, y) : x + y;
     } else if constexpr (is_same<T, int8>) {
         int32 wide = x;
         asm("max.s32 %0, %0, %1;" : "+r"(wide) : "r"(int32(y)));

@@ -33,3 +33,25 @@ template <class T> DEVICE T from_lane_across(const T &value, int mask)
 {
     return move_words(value, [=](uint32 word) { return __shfl_xor_sync(WHOLE_WARP, word, mask); });
 }
+
+DEVICE uint32 warp_least_word(uint32 word)
+{
+#if __CUDA_ARCH__ >= 800
+    return __reduce_min_sync(WHOLE_WARP, word);
+#else
+    for (int mask = 16; mask; mask /= 2)
+        word = min(word, from_lane_across(word, mask));
+    return word;
+#endif
+}
+
+DEVICE uint32 warp_sum_word(uint32 word)
+{
+#if __CUDA_ARCH__ >= 800
+    return __reduce_add_sync(WHOLE_WARP, word);
+#else
+    for (int mask = 16; mask; mask /= 2)
+        word += from_lane_across(word, mask);
+    return word;
+#endif
+}

@@ -5,6 +5,9 @@
 // For long, rarely hot code, which would otherwise be copied for each element of a vector.
 #define OUTLINED static __device__ __noinline__
 
+// sm_75 lacks several instructions that came with sm_80, and runs slower stand-ins for them.
+constexpr bool FROM_SM_80 = __CUDA_ARCH__ >= 800;
+
 using int8 = signed char;
 using int16 = short;
 using int32 = int;
@@ -193,8 +196,11 @@ template <class To, class From> DEVICE To narrow(From x)
         to = narrow<To>(__uint_as_float(__float_as_uint(toward_zero) | (toward_zero != x)));
     } else if constexpr (is_same<To, float16>) {
         asm("cvt.rn.f16.f32 %0, %1;" : "=h"(to.bits) : "f"(x));
-    } else if constexpr (is_same<To, bfloat16>) {
+    } else if constexpr (is_same<To, bfloat16> && FROM_SM_80) {
         asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(to.bits) : "f"(x));
+    } else if constexpr (is_same<To, bfloat16>) {
+        uint32 bits = __float_as_uint(x);
+        to.bits = x == x ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : 0x7fff;
     } else {
         uint32 code;
         if constexpr (is_same<To, float8_e4m3fn>)

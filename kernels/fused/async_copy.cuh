@@ -23,11 +23,16 @@ template <class T> DEVICE void copy_async(T *to, const T *from, uint32 count)
 #pragma unroll
     for (uint32 round = 0; round < STEP * sizeof(T); round += 16 * THREADS) {
         uint32 byte = round + 16 * threadIdx.x;
-        if (byte < count * sizeof(T))
-            asm volatile(
-                "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to) + byte),
-                "l"(reinterpret_cast<const char *>(from) + byte)
-                : "memory");
+        const char *source = reinterpret_cast<const char *>(from) + byte;
+        if (byte < count * sizeof(T)) {
+            if constexpr (FROM_SM_80)
+                asm volatile(
+                    "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to) + byte),
+                    "l"(source)
+                    : "memory");
+            else
+                copy_at_once(shared_address(to) + byte, source, true);
+        }
     }
 }
 
@@ -36,7 +41,8 @@ DEVICE void fill_stage(const Call &call, Stage &stage, uint64 begin, uint32 coun
 #define X(n, T) copy_async(stage.o##n, call.operand<T>(n) + begin, count);
     INPUTS(X)
 #undef X
-    asm volatile("cp.async.wait_all;" ::: "memory");
+    if constexpr (FROM_SM_80)
+        asm volatile("cp.async.wait_all;" ::: "memory");
     __syncthreads();
 }
 

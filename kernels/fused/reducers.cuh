@@ -33,7 +33,7 @@ template <class K> DEVICE K warp_least(K key, bool &running)
 #pragma unroll
     for (int shift = 8 * sizeof(K) - 32; shift >= 0; shift -= 32) {
         uint32 word = running ? uint32(key >> shift) : ~0u;
-        uint32 lowest = __reduce_min_sync(WHOLE_WARP, word);
+        uint32 lowest = warp_least_word(word);
         running &= word == lowest;
         least |= K(lowest) << shift;
     }
@@ -137,7 +137,7 @@ template <class T> struct Sum : Fold<Sum<T>, T> {
 #pragma unroll
         for (int shift = 0; shift < 8 * sizeof(T); shift += bits) {
             uint32 piece = uint32(Wrapping<T>(state) >> shift) & (~0u >> (32 - bits));
-            sum += Wrapping<T>(__reduce_add_sync(WHOLE_WARP, piece)) << shift;
+            sum += Wrapping<T>(warp_sum_word(piece)) << shift;
         }
         return T(sum);
     }
@@ -264,7 +264,13 @@ template <class S, bool lowest> DEVICE uint32 extreme_halves(uint32 a, uint32 b)
 // The same for halves that are floats. NaN wins.
 template <class S, bool lowest> DEVICE uint32 extreme_pair(uint32 a, uint32 b)
 {
-    if constexpr (is_same<S, float16> && lowest)
+    auto half = [=](int shift) -> uint32 {
+        float32 x = widen(S{uint16(a >> shift)}), y = widen(S{uint16(b >> shift)});
+        return narrow<S>(lowest ? np::minimum(x, y) : np::maximum(x, y)).bits;
+    };
+    if constexpr (!FROM_SM_80)
+        a = half(0) | half(16) << 16;
+    else if constexpr (is_same<S, float16> && lowest)
         asm("min.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
     else if constexpr (is_same<S, float16>)
         asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));

@@ -30,8 +30,9 @@ class Share
         } else {
             // The tensor cores truncate as they add, which a long sum would show.
             float32 part[4] = {};
-            mma<float32>(part, low, b0.finite_high, b1.finite_high);
-            if constexpr (OTHER_HAS_LOW)
+            if constexpr (FROM_SM_80)
+                mma<float32>(part, low, b0.finite_high, b1.finite_high);
+            if constexpr (FROM_SM_80 && OTHER_HAS_LOW)
                 mma<float32>(part, high, b0.low, b1.low);
             mma<float32>(part, high, b0.high, b1.high);
 #pragma unroll

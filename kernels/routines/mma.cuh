@@ -1,4 +1,5 @@
-// The instructions that feed and drive the tensor cores on sm_80 and later.
+// The instructions that feed and drive the tensor cores on sm_80 and later. On sm_75, copies end
+// at once, float32 is multiplied in full without tensor cores, and bfloat16 cannot be multiplied.
 //
 // In a fragment, a lane's row is lane / 4, and its place in that row is lane % 4:
 //   a, 16 by K   a[0] in that row, a[1] 8 rows down; a[2] and a[3] the same, K / 2 further right
@@ -8,24 +9,31 @@
 #pragma once
 #include "kernels/common/packet.cuh"
 #include "kernels/common/shared.cuh"
+#include "kernels/common/shuffles.cuh"
 
-// Starts to copy 16 aligned bytes to shared memory: the first `valid` from `from`, and then zeros.
+// Starts to copy 16 aligned bytes to shared memory if `valid` is 16, or zeros if it is 0.
 DEVICE void copy_async(uint32 to, const void *from, uint32 valid)
 {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid)
-                 : "memory");
+    if constexpr (FROM_SM_80)
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+                     "r"(valid)
+                     : "memory");
+    else
+        copy_at_once(to, from, valid);
 }
 
 // Ends a group of this thread's copies.
 DEVICE void commit_copies()
 {
-    asm volatile("cp.async.commit_group;" ::: "memory");
+    if constexpr (FROM_SM_80)
+        asm volatile("cp.async.commit_group;" ::: "memory");
 }
 
 // Waits for all but the latest `pending` groups. Other threads see the bytes after a barrier.
 template <int pending> DEVICE void await_copies()
 {
-    asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
+    if constexpr (FROM_SM_80)
+        asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
 }
 
 // Four matrices of 8 rows by 16 bytes. Lane 8 * i + r gives the address of row r of matrix i.
@@ -52,8 +60,10 @@ DEVICE uint32 round_to_tf32(float32 x)
     uint32 bits;
 #if __CUDA_ARCH__ >= 900 // one instruction, where the other is several
     asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
-#else
+#elif __CUDA_ARCH__ >= 800
     asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+#else
+    bits = __float_as_uint(x);
 #endif
     return bits;
 }
@@ -62,7 +72,9 @@ DEVICE uint32 round_to_tf32(float32 x)
 template <class T> DEVICE uint32 pack_pair(float32 first, float32 second)
 {
     uint32 bits;
-    if constexpr (is_same<T, float16>)
+    if constexpr (!FROM_SM_80)
+        bits = narrow<T>(first).bits | uint32(narrow<T>(second).bits) << 16;
+    else if constexpr (is_same<T, float16>)
         asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(second), "f"(first));
     else
         asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(second), "f"(first));
@@ -75,15 +87,40 @@ template <class T> DEVICE uint32 pack_pair(float32 first, float32 second)
         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                            \
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
 
+// Half of K, which is all that sm_75 takes at once.
+template <class T> DEVICE void mma_half(float32 (&c)[4], uint32 upper, uint32 lower, uint32 b)
+{
+    if constexpr (is_same<T, float16>) {
+        asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+            "{%0, %1, %2, %3};"
+            : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+            : "r"(upper), "r"(lower), "r"(b));
+    } else {
+        static_assert(is_same<T, float32>);
+        const uint32 row = threadIdx.x % 32 / 4, place = threadIdx.x % 4;
+#pragma unroll 1 // or a kernel takes tens of seconds to compile
+        for (int k = 0; k < 4; k++) {
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                c[i] = fmaf(__uint_as_float(from_lane(i < 2 ? upper : lower, 4 * row + k)),
+                            __uint_as_float(from_lane(b, 4 * (2 * place + i % 2) + k)), c[i]);
+        }
+    }
+}
+
 // c += a b, for elements of float16, bfloat16 or float32 (as TF32).
 template <class T> DEVICE void mma(float32 (&c)[4], const uint32 (&a)[4], uint32 b0, uint32 b1)
 {
-    if constexpr (is_same<T, float16>)
+    if constexpr (!FROM_SM_80) {
+        mma_half<T>(c, a[0], a[1], b0);
+        mma_half<T>(c, a[2], a[3], b1);
+    } else if constexpr (is_same<T, float16>) {
         MMA("m16n8k16.row.col.f32.f16.f16.f32");
-    else if constexpr (is_same<T, bfloat16>)
+    } else if constexpr (is_same<T, bfloat16>) {
         MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
-    else
+    } else {
         MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
+    }
 }
 
 #undef MMA

@@ -4,7 +4,7 @@
 
 template <class W> DEVICE W greater(W a, W b)
 {
-    if constexpr (is_same<W, float32>)
+    if constexpr (is_same<W, float32> && FROM_SM_80)
         asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
     else
         a = (b > a) | (b != b) ? b : a;

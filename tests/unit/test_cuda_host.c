@@ -231,7 +231,7 @@ static void a_wrong_policy_file_names_its_fault(void **state)
         if (!strstr(failure.message, cases[i][1]))
             fail_msg("'%s' does not say '%s'", failure.message, cases[i][1]);
     }
-    assert_int_equal(policy_load(75, "", NULL, &policy, &failure), STATUS_DEVICE);
+    assert_int_equal(policy_load(70, "", NULL, &policy, &failure), STATUS_DEVICE);
 }
 
 static bool build_is_cached(const struct compiler *compiler)

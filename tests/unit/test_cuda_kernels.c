@@ -1,27 +1,41 @@
 /* Compiles every skeleton for every architecture, and every primitive for every dtype. */
 #include "daemon/cuda/codegen/compiler.h"
+#include "daemon/cuda/codegen/nvidia.h"
 #include "daemon/cuda/codegen/source.h"
 #include "tests/unit/cuda_rig.h"
+
+#include "tests/unit/cuda_headers.h"
 
 #include <elf.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 static bool compiled_ops[OP_COUNT];
+static struct header_set compiled_for_oldest;
+
+static struct compiler compiler_for(uint32_t architecture)
+{
+    struct compiler compiler;
+    struct failure failure;
+    if (compiler_init(&compiler, architecture, NULL, &failure))
+        fail_msg("%s", failure.message);
+    return compiler;
+}
 
 static void compile_source(const char *source, uint32_t architecture)
 {
-    struct compiler compiler;
+    struct compiler compiler = compiler_for(architecture);
     struct cubin cubin;
     struct failure failure;
 
-    if (compiler_init(&compiler, architecture, NULL, &failure) ||
-        compiler_build(&compiler, source, &cubin, &failure)) {
+    if (compiler_build(&compiler, source, &cubin, &failure)) {
         fail_msg("sm_%u: %s\n%s", architecture, failure.message, source);
         return;
     }
     assert_memory_equal(cubin.bytes, ELFMAG, SELFMAG);
     free(cubin.bytes);
+    if (architecture == OLDEST_ARCHITECTURE)
+        note_includes(&compiled_for_oldest, source);
 }
 
 /* Returns a bit for each skeleton that the program used. */
@@ -82,6 +96,8 @@ static void fixed_orders_compile_and_are_cut_alike(void **state)
 static void every_skeleton_compiles(void **state)
 {
     uint32_t architecture = *(const uint32_t *)*state;
+    if (compiler_for(architecture).gives_ptx)
+        skip(); /* it is newer than NVRTC */
     unsigned skeletons =
         compile("b + s*c", DTYPE_BFLOAT16, architecture, NULL) |
         compile("a + b[0] * require(arange(5000) < s, 'no')", DTYPE_FLOAT16, architecture, NULL) |
@@ -96,6 +112,7 @@ static void every_skeleton_compiles(void **state)
     compile("pad(concatenate([a, roll(b, 1, 1)]), 1) * linspace(0, 1, 5002)", DTYPE_FLOAT16,
             architecture, NULL);
     compile("searchsorted(a[0], b)", DTYPE_FLOAT32, architecture, NULL);
+    compile("x = max(a, axis=1); y = min(b, axis=1)", DTYPE_BFLOAT16, architecture, NULL);
     compile("a + b", DTYPE_INT16, architecture, "algorithm=plain");
     compile("a + b", DTYPE_INT128, architecture, "algorithm=prefetch,load=streaming,store=no_l1");
     compile("a + b", DTYPE_INT8, architecture, "algorithm=registers,load=wide,store=streaming");
@@ -111,7 +128,7 @@ static void gathers_compile_in_every_skeleton_that_has_them(void **state)
     unsigned skeletons =
         compile("a[int32(b[:, 0])]", DTYPE_BFLOAT16, 90, NULL) |
         compile("a[int64(b), 0] + c.reshape(5000, -1).T", DTYPE_FLOAT8_E5M2, 90, NULL) |
-        compile("take(a, int64(b[:, 0]), 0, 'clip')", DTYPE_BOOL, 80, NULL) |
+        compile("take(a, int64(b[:, 0]), 0, 'clip')", DTYPE_BOOL, OLDEST_ARCHITECTURE, NULL) |
         compile("x = sum(a[:, int8(b[0])]); y = c[0, argmax(a, 1)]", DTYPE_COMPLEX64, 90, NULL) |
         compile("sum(a[int32(b[:, 0])], axis=0)", DTYPE_INT8, 90, NULL) |
         compile("t = a[int32(b[:, 0])] + c; out = t / sum(t, 1)[:, None]", DTYPE_FLOAT32, 90, NULL);
@@ -157,11 +174,14 @@ static void every_primitive_compiles(void **state)
         {REDUCTIONS, {DTYPE_BOOL, DTYPE_UINT8, DTYPE_INT16, DTYPE_UINT16, DTYPE_INT128}},
         {REDUCTIONS " + nanmin(a) + nanmax(b)", {DTYPE_FLOAT8_E5M2, DTYPE_COMPLEX128}},
     };
+    /* They take too long to compile for both cards, so the oldest NVRTC takes the oldest card. */
+    uint32_t architecture =
+        compiler_for(90).release == NVIDIA_OLDEST_RELEASE ? OLDEST_ARCHITECTURE : 90;
     (void)state;
 
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         for (const enum dtype *dtype = cases[i].dtypes; *dtype; dtype++)
-            compile(cases[i].program, *dtype, 90, NULL);
+            compile(cases[i].program, *dtype, architecture, NULL);
     }
     for (int op = 0; op < OP_COUNT; op++) {
         if (!compiled_ops[op])
@@ -169,15 +189,25 @@ static void every_primitive_compiles(void **state)
     }
 }
 
+static void every_fused_header_was_compiled_for_the_oldest_card(void **state)
+{
+    (void)state;
+    for (size_t i = 0; embedded_headers[i].name; i++) {
+        if (strstr(embedded_headers[i].name, "kernels/fused/") && !compiled_for_oldest.has[i])
+            fail_msg("every_skeleton_compiles() has no program that includes %s",
+                     embedded_headers[i].name);
+    }
+}
+
 int main(void)
 {
-    static uint32_t architectures[] = {80, 86, 89, 90, 100, 120};
+    static uint32_t architectures[] = {75, 80, 86, 90, 100, 120};
     const struct CMUnitTest tests[] = {
-        {"every_skeleton_compiles_for_sm_80", every_skeleton_compiles, NULL, NULL,
+        {"every_skeleton_compiles_for_sm_75", every_skeleton_compiles, NULL, NULL,
          &architectures[0]},
-        {"every_skeleton_compiles_for_sm_86", every_skeleton_compiles, NULL, NULL,
+        {"every_skeleton_compiles_for_sm_80", every_skeleton_compiles, NULL, NULL,
          &architectures[1]},
-        {"every_skeleton_compiles_for_sm_89", every_skeleton_compiles, NULL, NULL,
+        {"every_skeleton_compiles_for_sm_86", every_skeleton_compiles, NULL, NULL,
          &architectures[2]},
         {"every_skeleton_compiles_for_sm_90", every_skeleton_compiles, NULL, NULL,
          &architectures[3]},
@@ -188,6 +218,7 @@ int main(void)
         cmocka_unit_test(fixed_orders_compile_and_are_cut_alike),
         cmocka_unit_test(gathers_compile_in_every_skeleton_that_has_them),
         cmocka_unit_test(every_primitive_compiles),
+        cmocka_unit_test(every_fused_header_was_compiled_for_the_oldest_card),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,18 +1,19 @@
 /* Builds each routine's kernels with no GPU, and checks the launches that it would make. */
 #include "config.h"
 #include "daemon/cuda/codegen/compiler.h"
-#include "daemon/cuda/codegen/embedded.h"
 #include "daemon/cuda/routine.h"
 #include "daemon/cuda/routines/attention_cudnn.h"
 
 #include "tests/unit/lang_rig.h"
+
+#include "tests/unit/cuda_headers.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 static const struct example {
-    uint32_t architecture;
+    uint32_t architecture; /* besides the oldest */
     const char *program;
     const char *arguments; /* as lang_rig.h spells them */
 } examples[] = {
@@ -49,11 +50,20 @@ static const struct example {
     {80, "scaled_dot_product_attention(x, x, x, m)", "x=float32:2,100,30 m=bool:100"},
     {80, "scaled_dot_product_attention(x, x, x, m)", "x=bfloat16:2,100,32 m=bfloat16:100,100"},
     {90, "scaled_dot_product_attention(x, x, x, m)", "x=float16:2,100,64 m=bool:2,1,100"},
+    /* These would take more shared memory than sm_75 has, if they were laid out as on later cards.
+     */
+    {75, "block_sparse_attention(q, x, x, i, i)",
+     "q=float16:2,100,128 x=float16:2,0x800000,128 i=int64:3"},
+    {75, "linear_attention(q, q, q)", "q=float32:1000,128 >out"},
+    {75, "histogram(x, 16385)[0]", "x=float32:1000"},
+    {75, "argsort(x)", "x=float32:9,100000"},
+    {75, "argsort(x)", "x=int128:9,100000"},
     {0},
 };
 
 enum {
-    MAX_SHARED_BYTES_OF_ANY_GPU = 99 << 10,
+    MAX_SHARED_BYTES_OF_TURING = 64 << 10,
+    MAX_SHARED_BYTES_OF_LATER_GPUS = 99 << 10,
     MAX_SHARED_BYTES_OF_HOPPER = 227 << 10,
 };
 
@@ -61,18 +71,7 @@ static const struct gpu_limits hopper = {90, .multiprocessors = 132, .resident_t
 
 static uint32_t shared_limits[ROUTINE_MAX_KERNELS];
 static uint32_t launch_count;
-static bool compiled_headers[1024]; /* by their place in embedded_headers */
-
-static void note_includes(const char *text)
-{
-    for (size_t i = 0; embedded_headers[i].name; i++) {
-        assert_true(i < COUNT_OF(compiled_headers));
-        if (!compiled_headers[i] && strstr(text, embedded_headers[i].name)) {
-            compiled_headers[i] = true;
-            note_includes(embedded_headers[i].text);
-        }
-    }
-}
+static struct header_set compiled_headers, compiled_for_oldest;
 
 enum status routine_add_kernel(struct routine_build *build, const char *name, uint32_t shared_bytes,
                                struct failure *failure, const char *source_format, ...)
@@ -86,11 +85,13 @@ enum status routine_add_kernel(struct routine_build *build, const char *name, ui
     int length = vasprintf(&source, source_format, arguments);
     va_end(arguments);
     assert_true(length > 0 && build->kernel_count < ROUTINE_MAX_KERNELS);
-    assert_true(shared_bytes <= (build->gpu->architecture == 90 ? MAX_SHARED_BYTES_OF_HOPPER
-                                                                : MAX_SHARED_BYTES_OF_ANY_GPU));
+    uint32_t architecture = build->gpu->architecture;
+    assert_true(shared_bytes <= (architecture == 90   ? MAX_SHARED_BYTES_OF_HOPPER
+                                 : architecture == 75 ? MAX_SHARED_BYTES_OF_TURING
+                                                      : MAX_SHARED_BYTES_OF_LATER_GPUS));
     shared_limits[build->kernel_count++] = shared_bytes;
 
-    if (compiler_init(&compiler, build->gpu->architecture, NULL, failure))
+    if (compiler_init(&compiler, architecture, NULL, failure))
         fail_msg("%s", failure->message);
     struct digest key = compiler_key(&compiler, source);
     if (memcmp(key.bytes, compiled.bytes, sizeof key.bytes) != 0) {
@@ -98,7 +99,9 @@ enum status routine_add_kernel(struct routine_build *build, const char *name, ui
         if (compiler_build(&compiler, source, &cubin, failure))
             fail_msg("%s", failure->message);
         compiled = key;
-        note_includes(source);
+        note_includes(&compiled_headers, source);
+        if (architecture == OLDEST_ARCHITECTURE)
+            note_includes(&compiled_for_oldest, source);
     }
     assert_non_null(memmem(cubin.bytes, cubin.size, name, strlen(name) + 1));
     free(source);
@@ -161,8 +164,11 @@ static void test_each_example_builds_and_launches(void **state)
             fail_msg("%s: %s", example->program, failure.message);
         launch_count = 0;
         for (uint32_t i = 0; i < plan->phase_count; i++) {
-            if (plan->phases[i].routine)
-                build_and_queue(plan->phases[i].routine, example->architecture);
+            if (!plan->phases[i].routine)
+                continue;
+            build_and_queue(plan->phases[i].routine, example->architecture);
+            if (example->architecture != OLDEST_ARCHITECTURE)
+                build_and_queue(plan->phases[i].routine, OLDEST_ARCHITECTURE);
         }
         assert_true(launch_count > 0);
         plan_destroy(plan);
@@ -178,8 +184,12 @@ static void test_the_examples_compiled_every_routines_kernel(void **state)
         if (strstr(name, "ranking_recode"))
             continue;
 #endif
-        if (strstr(name, "kernels/routines/") && !compiled_headers[i])
+        if (!strstr(name, "kernels/routines/"))
+            continue;
+        if (!compiled_headers.has[i])
             fail_msg("no example includes %s", name);
+        if (!compiled_for_oldest.has[i] && !strstr(name, "wgmma"))
+            fail_msg("no example includes %s on sm_%d", name, OLDEST_ARCHITECTURE);
     }
 }
 

@@ -15,6 +15,13 @@ struct gpu_limits {
     uint32_t resident_threads; /* of one multiprocessor */
 };
 
+/* The most shared memory that one block may ask for. */
+static inline uint32_t gpu_shared_bytes(const struct gpu_limits *gpu)
+{
+    uint32_t sm = gpu->architecture;
+    return (sm == 90 || sm == 100 ? 227U : sm == 80 ? 163U : sm == 75 ? 64U : 99U) << 10;
+}
+
 /* A table of calls grows to this many bytes. One call alone may be larger. */
 enum {
     TABLE_BYTES = 4000

@@ -142,7 +142,7 @@ static enum status read_shipped(struct policy *policy, struct failure *failure)
         }
     }
     if (!text)
-        return fail(failure, STATUS_DEVICE, "the GPU is sm_%u, and Kiln needs sm_80 or later",
+        return fail(failure, STATUS_DEVICE, "the GPU is sm_%u, and Kiln needs sm_75 or later",
                     policy->architecture);
     return read_policies(policy, json_loads(text, 0, NULL), NULL, failure);
 }

@@ -30,6 +30,8 @@ enum status skeleton_fit(struct geometry *geometry, const struct phase *phase,
     if (variant.algorithm == ALGORITHM_BULK && gpu->architecture < 90)
         return fail(failure, STATUS_INVALID, "the bulk algorithm needs sm_90; this GPU is sm_%u",
                     gpu->architecture);
+    if (variant.load == LOAD_WIDE && gpu->architecture < 80)
+        variant.load = LOAD_NO_L1;
 
     /* Vectors follow the operands' widths and alignment, which a fixed order may not. */
     if (phase->order_cost)

@@ -14,6 +14,13 @@ enum algorithm {
     ALGORITHM_BULK,      /* cp.async.bulk, through shared memory; from sm_90 */
 };
 
+enum load_hint {
+    LOAD_DEFAULT,
+    LOAD_STREAMING,
+    LOAD_NO_L1,
+    LOAD_WIDE, /* as LOAD_NO_L1, and fetches 256 bytes into L2; from sm_80 */
+};
+
 enum {
     VARIANT_TEXT_BYTES = 160
 };

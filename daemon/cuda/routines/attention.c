@@ -38,11 +38,24 @@ static bool is_sparse(const struct routine *routine)
     return routine->kind == ROUTINE_SPARSE_ATTENTION;
 }
 
-static bool suits_tensor_cores(const struct routine *routine, const struct attention_sizes *sizes)
+/* sm_75 multiplies no bfloat16, and its shared memory holds heads of half the width. */
+static bool is_turing(const struct routine_build *build)
 {
-    return dtype_size(routine->arrays[ATTENTION_QUERY].dtype) == 2 && sizes->key_width % 8 == 0 &&
-           sizes->value_width % 8 == 0 &&
-           MAX(sizes->key_width, sizes->value_width) <= TENSOR_MAX_WIDTH;
+    return build->gpu->architecture < 80;
+}
+
+static uint32_t widest_head(const struct routine_build *build)
+{
+    return is_turing(build) ? TENSOR_MAX_WIDTH / 2 : TENSOR_MAX_WIDTH;
+}
+
+static bool suits_tensor_cores(const struct routine_build *build,
+                               const struct attention_sizes *sizes)
+{
+    enum dtype dtype = build->routine->arrays[ATTENTION_QUERY].dtype;
+    return (dtype == DTYPE_FLOAT16 || (dtype == DTYPE_BFLOAT16 && !is_turing(build))) &&
+           sizes->key_width % 8 == 0 && sizes->value_width % 8 == 0 &&
+           MAX(sizes->key_width, sizes->value_width) <= widest_head(build);
 }
 
 /* The most keys that one query can see. */
@@ -54,11 +67,11 @@ static uint64_t keys_in_reach(const struct routine *routine, const struct attent
 }
 
 /* The work of one block of threads, which goes through all of its queries' keys by itself. */
-static uint64_t block_cost(const struct routine *routine, const struct attention_sizes *sizes)
+static uint64_t block_cost(const struct routine_build *build, const struct attention_sizes *sizes)
 {
-    uint64_t cost =
-        keys_in_reach(routine, sizes) * (MAX(sizes->key_width, sizes->value_width) + KEY_COST);
-    return MAX(cost / (suits_tensor_cores(routine, sizes) ? TENSOR_SPEEDUP : 1), 1);
+    uint64_t cost = keys_in_reach(build->routine, sizes) *
+                    (MAX(sizes->key_width, sizes->value_width) + KEY_COST);
+    return MAX(cost / (suits_tensor_cores(build, sizes) ? TENSOR_SPEEDUP : 1), 1);
 }
 
 /* Enough jobs to fill the GPU several times over, or fewer if those would take too long. */
@@ -66,7 +79,7 @@ static uint64_t jobs_of_tile(const struct routine_build *build)
 {
     const struct attention_state *state = build->state;
     uint64_t multiprocessors = build->gpu->multiprocessors;
-    uint64_t blocks = MAX_BLOCK_COST / block_cost(build->routine, &state->sizes) * multiprocessors;
+    uint64_t blocks = MAX_BLOCK_COST / block_cost(build, &state->sizes) * multiprocessors;
     return MIN(howmany(blocks, state->grid.blocks[1]),
                multiprocessors * TILE_JOBS_PER_MULTIPROCESSOR);
 }
@@ -128,7 +141,7 @@ static struct tensor_shape choose_shape(const struct routine_build *build)
     const struct attention_sizes *sizes = &state->sizes;
     uint32_t width = MAX(sizes->key_width, sizes->value_width);
     uint32_t queries = MIN(roundup(sizes->block, 16U), 64);
-    bool wide = width > 128; /* its totals take half of a thread's registers */
+    bool wide = width > widest_head(build) / 2; /* short of registers, or of shared memory */
     /* With a mask, widths past 64 need more registers than four blocks would have. */
     uint32_t narrow_resident = attention_is_masked(build->routine) && width > 64 ? 3 : 4;
     if (build->gpu->architecture == 90 && queries == 64 && !state->as_ampere)
@@ -210,17 +223,17 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     if (!state)
         return fail_no_memory(failure);
     state->sizes = attention_sizes(routine);
-    if (block_cost(routine, &state->sizes) > MAX_BLOCK_COST)
+    if (block_cost(build, &state->sizes) > MAX_BLOCK_COST)
         return fail(failure, STATUS_LIMIT,
                     "one query of this attention would hold the GPU too long: it may see %" PRIu64
                     " keys, of width %u",
                     keys_in_reach(routine, &state->sizes),
                     MAX(state->sizes.key_width, state->sizes.value_width));
     state->as_ampere = variant.algorithm == ALGORITHM_ASYNC;
-    if (!suits_tensor_cores(routine, &state->sizes))
+    if (!suits_tensor_cores(build, &state->sizes))
         return prepare_plain(build, failure);
 #ifdef HAVE_CUDNN
-    if (!state->as_ampere && is_worth_fusing(routine, &state->sizes))
+    if (!state->as_ampere && !is_turing(build) && is_worth_fusing(routine, &state->sizes))
         return prepare_fused(build, failure);
 #endif
     return prepare_tensor(build, failure);

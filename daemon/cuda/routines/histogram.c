@@ -23,9 +23,7 @@ static uint32_t bin_count(const struct routine *routine)
 
 static bool is_hashed(const struct routine_build *build)
 {
-    uint32_t architecture = build->gpu->architecture;
-    uint32_t kib = architecture == 90 || architecture == 100 ? 226 : architecture == 80 ? 162 : 98;
-    return bin_count(build->routine) > kib * 1024 / sizeof(uint32_t);
+    return bin_count(build->routine) > (gpu_shared_bytes(build->gpu) - 1024) / sizeof(uint32_t);
 }
 
 static uint32_t shared_bytes(const struct routine_build *build)

@@ -86,8 +86,9 @@ static void lay_out(struct linear *state, const struct routine_build *build,
     int64_t multiprocessors = build->gpu->multiprocessors;
     choose_patch(state, p, multiprocessors);
     state->threads = 2 * (state->wgmma ? state->columns : state->rows);
-    state->shared_bytes =
-        shared_bytes(state, p, dtype_size(build->routine->arrays[FEATURES].dtype));
+    uint32_t size = dtype_size(build->routine->arrays[FEATURES].dtype);
+    while ((state->shared_bytes = shared_bytes(state, p, size)) > gpu_shared_bytes(build->gpu))
+        state->stages--;
 
     int64_t patches = patch_count(p, state->rows, state->columns);
     state->split_depth = p->k;

@@ -117,6 +117,11 @@ static enum status add_selections(struct routine_build *build, struct failure *f
     return STATUS_OK;
 }
 
+static uint32_t tray_bytes(const struct steps *steps, uint32_t items)
+{
+    return (items + 32) * steps->item_bytes;
+}
+
 static enum status add_sort(struct routine_build *build, struct failure *failure)
 {
     const struct steps *steps = build->state;
@@ -124,12 +129,14 @@ static enum status add_sort(struct routine_build *build, struct failure *failure
     bool is_small =
         steps->ranking.rows * padded <= SMALL_SORT && padded <= 4 * RANKING_SORT_THREADS;
     uint32_t items = is_small || padded < 16 ? 4 : steps->item_bytes <= 8 ? 16 : 8;
+    if (tray_bytes(steps, items * RANKING_SORT_THREADS) >= gpu_shared_bytes(build->gpu))
+        items /= 2;
     uint32_t most = items * RANKING_SORT_THREADS;
     uint32_t span = padded <= most ? padded : most / 2;
     uint32_t threads = MAX(span / items, LEAST_THREADS);
     struct step step = {
         .threads = threads,
-        .shared_bytes = (threads * items + 32) * steps->item_bytes,
+        .shared_bytes = tray_bytes(steps, threads * items),
         .block_rows = threads * items / span,
         .call = {.to_length = length, .pieces = howmany(length, span), .span = span},
     };
