@@ -30,6 +30,7 @@ struct kiln_connection {
     char *model;
     char *uuid;
     bool started_daemon;
+    _Atomic bool daemon_is_older; /* its release, than this library's */
     uint64_t spin_ns;
     uint64_t whole_call_bytes;
     kiln_waiting_fn *waiting;

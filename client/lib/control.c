@@ -76,11 +76,14 @@ enum status control_greet(struct patience *patience, int socket, const char *dev
     if (status)
         return status;
 
-    uint32_t version = control_reply(welcome)->welcome->version;
+    const Wire__Welcome *greeting = control_reply(welcome)->welcome;
+    patience->connection->daemon_is_older = strverscmp(greeting->release, kiln_version()) < 0;
+    uint32_t version = greeting->version;
     if (version == PROTOCOL_VERSION)
         return STATUS_OK;
     frame_free(welcome);
-    return fail(failure, STATUS_PROTOCOL, "the daemon speaks protocol %u, this library %d", version,
+    return fail(failure, STATUS_PROTOCOL,
+                "the daemon speaks protocol %u, this library %d: use one release for both", version,
                 PROTOCOL_VERSION);
 }
 

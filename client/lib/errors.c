@@ -4,6 +4,9 @@
 #include <stdlib.h>
 
 #define INHERITED "this connection was opened before fork(); a child must open its own"
+#define OLDER                                                                                  \
+    "if that is new in Kiln, the daemon is too old for it: end your own with 'kiln stop', or " \
+    "have the shared one upgraded"
 
 /* The list only grows, so it needs no lock. A thread that reuses an id reuses its entry. */
 struct thread_error {
@@ -32,6 +35,12 @@ static struct thread_error *add_error(kiln_connection *connection)
     return error;
 }
 
+/* How a daemon refuses a function, an operator or a request that came after its release. */
+static bool may_be_too_new(enum status status)
+{
+    return status == STATUS_PROGRAM || status == STATUS_PROTOCOL;
+}
+
 kiln_status connection_report(kiln_connection *connection, enum status status,
                               const struct failure *failure)
 {
@@ -39,7 +48,9 @@ kiln_status connection_report(kiln_connection *connection, enum status status,
         struct thread_error *error = find_error(connection);
         if (!error)
             error = add_error(connection);
-        if (error)
+        if (error && connection->daemon_is_older && may_be_too_new(status))
+            failure_set(&error->failure, status, "%s; " OLDER, failure->message);
+        else if (error)
             error->failure = *failure;
     }
     return (kiln_status)status;

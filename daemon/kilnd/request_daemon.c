@@ -16,6 +16,7 @@ static enum status welcome(struct connection *connection, struct failure *failur
     Wire__Device device;
     Wire__Welcome message = WIRE__WELCOME__INIT;
     message.version = PROTOCOL_VERSION;
+    message.release = PACKAGE_VERSION;
 
     if (connection->device) {
         if (connection->device->state != DEVICE_READY)
@@ -73,7 +74,8 @@ enum status request_hello(struct connection *connection, struct failure *failure
 
     if (hello->version < PROTOCOL_VERSION)
         return fail(failure, STATUS_PROTOCOL,
-                    "the client speaks version %u of the protocol, and this daemon version %d",
+                    "the client speaks version %u of the protocol, and this daemon version %d: "
+                    "upgrade the client",
                     hello->version, PROTOCOL_VERSION);
 
     (void)snprintf(connection->process, sizeof connection->process, "%s", hello->process);

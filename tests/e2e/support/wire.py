@@ -26,7 +26,7 @@ SCHEMA = {
     "Reply": """failure:Failure done:Empty welcome:Welcome buffer:Buffer stream:Stream
         names:Names status:Status usage:Usages""",
     "Hello": "version device:str process:str",
-    "Welcome": "version device:Device",
+    "Welcome": "version device:Device release:str",
     "Id": "id",
     "Create": "id size",
     "Buffer": "size read_only generation named:Named memory",
