@@ -68,6 +68,8 @@ void argument_strides(const struct plan_argument *argument, int64_t strides[LIMI
 void term_strides(const struct graph *graph, term_id id, int64_t strides[LIMIT_DIMS])
 {
     const struct term *term = graph_term(graph, id);
+    if (term->kind == TERM_UPDATE)
+        term = graph_term(graph, term_storage_of(graph, id));
     if (term->kind == TERM_INPUT)
         argument_strides(&graph->arguments[term->index], strides);
     else
@@ -194,14 +196,15 @@ term_id term_cast(struct graph *graph, term_id a, enum dtype dtype)
     return add_operation(graph, &term);
 }
 
-static uint64_t view_joints(const struct graph *graph, const struct term *source,
-                            const struct shape *shape, const struct index_map *map)
+static uint64_t view_joints(const struct graph *graph, term_id id, const struct shape *shape,
+                            const struct index_map *map)
 {
-    if (source->kind != TERM_INPUT)
+    const struct term *source = graph_term(graph, id);
+    if (source->kind != TERM_INPUT && !term_storage_of(graph, id))
         return joints_of_view(shape, map, &source->shape, source->joints);
     int64_t whole[LIMIT_DIMS];
     int64_t strides[LIMIT_DIMS];
-    argument_strides(&graph->arguments[source->index], whole);
+    term_strides(graph, id, whole);
     index_map_apply(map, whole, strides);
     return joints_of_strides(shape, strides);
 }
@@ -231,7 +234,7 @@ term_id term_view(struct graph *graph, term_id a, const struct shape *shape,
         .shape = *shape,
         .arg_count = 1,
         .args = {a},
-        .joints = view_joints(graph, source, shape, &whole),
+        .joints = view_joints(graph, a, shape, &whole),
     };
     if (!interner_add(&graph->maps, &whole, &term.index))
         report_no_memory(graph->report);
@@ -269,6 +272,62 @@ term_id term_indexed(struct graph *graph, term_id source, term_id index, const s
     if (!interner_add(&graph->gathers, gather, &term.index))
         report_no_memory(graph->report);
     return add(graph, &term);
+}
+
+term_id term_storage(struct graph *graph, enum dtype stored, const struct shape *shape,
+                     uint32_t tag)
+{
+    struct term term = {
+        .kind = TERM_STORAGE,
+        .dtype = dtype_computed_as(stored),
+        .stored = stored,
+        .shape = *shape,
+        .index = tag,
+    };
+    int64_t strides[LIMIT_DIMS];
+    shape_contiguous_strides(shape, strides);
+    term.joints = joints_of_strides(shape, strides);
+    return add(graph, &term);
+}
+
+term_id term_update(struct graph *graph, term_id before, term_id values, term_id index,
+                    const struct gather *place)
+{
+    const struct term *array = graph_term(graph, before);
+    struct term term = {
+        .kind = TERM_UPDATE,
+        .value.words = {term_storage_of(graph, before)},
+        .dtype = array->dtype,
+        .stored = array->stored,
+        .shape = array->shape,
+        .arg_count = index ? 3 : 2,
+        .args = {before, values, index},
+        .joints = array->joints,
+    };
+    if (!interner_add(&graph->gathers, place, &term.index))
+        report_no_memory(graph->report);
+    graph->has_updates = true;
+    return add(graph, &term);
+}
+
+term_id term_storage_of(const struct graph *graph, term_id id)
+{
+    const struct term *term = graph_term(graph, id);
+    if (term->kind == TERM_UPDATE)
+        return (term_id)term->value.words[0];
+    bool is_in_place = term->kind == TERM_INPUT && graph->updated_in_place >> term->index & 1;
+    return term->kind == TERM_STORAGE || is_in_place ? id : 0;
+}
+
+bool term_keeps_order(const struct graph *graph, const struct term *term, const struct term *arg)
+{
+    struct shape own = shape_squeezed(&term->shape);
+    struct shape source = shape_squeezed(&arg->shape);
+    if (!shape_equal(&own, &source))
+        return false;
+    struct index_map in_order = index_map_in_order(&term->shape, &arg->shape);
+    return term->kind != TERM_VIEW ||
+           memcmp(graph_map(graph, term), &in_order, sizeof in_order) == 0;
 }
 
 term_id term_reshape(struct graph *graph, term_id a, const struct shape *shape)
@@ -407,7 +466,8 @@ bool term_is_span(const struct graph *graph, term_id id, struct contiguous_span 
     *span = (struct contiguous_span){.base = term->kind == TERM_VIEW ? term->args[0] : id};
     const struct term *base = graph_term(graph, span->base);
     int64_t whole[LIMIT_DIMS], strides[LIMIT_DIMS];
-    if (base->kind != TERM_INPUT && base->kind != TERM_COPY && base->kind != TERM_RESULT)
+    if (base->kind != TERM_INPUT && base->kind != TERM_COPY && base->kind != TERM_RESULT &&
+        base->kind != TERM_UPDATE)
         return false;
 
     term_strides(graph, span->base, whole);

@@ -24,9 +24,16 @@ enum term_kind {
     TERM_ROUTINE,   /* routines[index] of its args; no array, but followed by its results */
     TERM_RESULT,    /* output `index` of the routine args[0], in C order */
     TERM_GATHER,    /* gathers[index] of args[0], which lies in memory, by the index args[1] */
+    TERM_STORAGE,   /* memory in C order, which updates fill */
+    /* args[0], with args[1] in place of the elements that gathers[index] finds, by the index
+       args[2] if it has one. It lies in the same memory: args[0] is storage, an input that is
+       updated in place, or an update, and no other update follows it. No pass with a higher id
+       reads the replaced elements from an earlier term, and this one does so only position by
+       position. */
+    TERM_UPDATE,
 };
 
-/* Where a gather finds its elements, counted from its source's first. */
+/* Where a gather or an update finds its elements, counted from its source's first. */
 struct gather {
     int64_t first;
     int64_t strides[LIMIT_DIMS]; /* along its own dimensions */
@@ -43,7 +50,7 @@ struct term {
     enum dtype dtype; /* as it is computed, so never a narrow float */
     uint32_t index;
     uint32_t arg_count;
-    enum dtype stored; /* of an input, a copy or a result, as it lies in memory */
+    enum dtype stored; /* of a term that lies in memory, as it does */
     term_id args[ROUTINE_MAX_INPUTS];
     uint64_t joints; /* dimensions that can merge in every array that it reads; see shape.h */
 };
@@ -57,6 +64,8 @@ struct graph {
     struct interner gathers;
     struct interner as_results;
     uint64_t copied_arguments; /* as in a plan_request */
+    uint64_t updated_in_place; /* likewise */
+    bool has_updates;
     uint32_t verdict_count;
     struct verdict *verdicts; /* the graph's, until a plan takes them */
 };
@@ -139,6 +148,16 @@ term_id term_with_unit_axes(struct graph *graph, term_id a, uint32_t count);
 /* A TERM_GATHER, for gather.c. The int64 `index` broadcasts to `shape`. */
 term_id term_indexed(struct graph *graph, term_id source, term_id index, const struct shape *shape,
                      const struct gather *gather);
+/* Those with different tags are different memory. */
+term_id term_storage(struct graph *graph, enum dtype stored, const struct shape *shape,
+                     uint32_t tag);
+/* A TERM_UPDATE, for update.c. `values` has the place's shape, and `index` may be 0. */
+term_id term_update(struct graph *graph, term_id before, term_id values, term_id index,
+                    const struct gather *place);
+/* The storage or input that the term is, or updates; 0 if updates do not write where it lies. */
+term_id term_storage_of(const struct graph *graph, term_id id);
+/* Whether an operation or a view has its argument's elements, each once and in the same order. */
+bool term_keeps_order(const struct graph *graph, const struct term *term, const struct term *arg);
 /* `a` has the size of `shape`. */
 term_id term_reshape(struct graph *graph, term_id a, const struct shape *shape);
 /* `stored` is computed as the dtype of `a`. */
@@ -158,7 +177,7 @@ term_id term_require_as_before(struct graph *graph, term_id condition, struct wo
 /* Each of `args` is a contiguous span in the dtype that the routine reads. */
 term_id term_routine(struct graph *graph, const struct routine *routine, const term_id *args);
 
-/* Consecutive elements, in C order, of an input, a copy or a routine's result. */
+/* Consecutive elements, in C order, of an input, a copy, an update or a routine's result. */
 struct contiguous_span {
     term_id base;
     int64_t first;

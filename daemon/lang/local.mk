@@ -1,6 +1,9 @@
 noinst_LTLIBRARIES += daemon/lang/liblang.la
 daemon_lang_liblang_la_SOURCES = \
+	daemon/lang/aliases.c daemon/lang/aliases.h \
+	daemon/lang/assign.c daemon/lang/assign.h \
 	daemon/lang/diagnostic.c daemon/lang/diagnostic.h \
+	daemon/lang/footprint.c daemon/lang/footprint.h \
 	daemon/lang/gather.c daemon/lang/gather.h \
 	daemon/lang/graph.c daemon/lang/graph.h \
 	daemon/lang/interner.c daemon/lang/interner.h \
@@ -10,7 +13,10 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/scalars.c daemon/lang/scalars.h \
 	daemon/lang/scope.c daemon/lang/scope.h \
 	daemon/lang/selection.c daemon/lang/selection.h \
+	daemon/lang/targets.c daemon/lang/targets.h \
+	daemon/lang/update.c daemon/lang/update.h \
 	daemon/lang/value.c daemon/lang/value.h \
+	daemon/lang/view_rules.c \
 	daemon/lang/weak.c daemon/lang/weak.h \
 	daemon/lang/functions/composite.c \
 	daemon/lang/functions/contractions.c \

@@ -1,9 +1,9 @@
 #include "daemon/lang/parser.h"
 
-#include "daemon/lang/functions/function.h"
-#include "daemon/lang/lexer.h"
+#include "daemon/lang/assign.h"
 #include "daemon/lang/missing_names.h"
 #include "daemon/lang/selection.h"
+#include "daemon/lang/targets.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +14,8 @@ struct parser {
     struct scope *scope;
     const struct token *next;
     uint32_t depth;
+    bool has_aliases;
+    const struct token *assigned_index; /* the '[' at which the target in hand stops being read */
 };
 
 enum precedence {
@@ -70,8 +72,8 @@ static const struct {
     {"not !", "write ~(a), or logical_not(a)"},
     {"if else elif ?", "write where(condition, a, b)"},
     {"import from", "NumPy's names need no import"},
-    {"+= -= *= @= /= //= %= **= &= |= ^= <<= >>=", "write it out, as in x = x + 1"},
-    {"=", "only a plain name can be assigned, and == compares"},
+    {"+= -= *= @= /= //= %= **= &= |= ^= <<= >>= =",
+     "a statement assigns to a name or to its elements, as in x[...] = 0, and == compares"},
     {"for while def lambda class return", "a program has only assignments and a last expression"},
     {0},
 };
@@ -125,6 +127,12 @@ static struct value parse_item(struct parser *parser)
     return parse_nested(parser, PRECEDENCE_COMPARISON);
 }
 
+/* For a value that is kept, so that it must follow the changes to its array, or be spared them. */
+static struct value named(struct parser *parser, struct value value)
+{
+    return parser->has_aliases ? alias_name(parser->front, value) : value;
+}
+
 static bool has_room(struct parser *parser, uint32_t count)
 {
     if (count == TUPLE_MAX_ITEMS) {
@@ -157,7 +165,7 @@ static struct value parse_items(struct parser *parser, const char *closer,
     *has_comma = false;
     bool more = !accept(parser, closer);
     for (; more && has_room(parser, count); more = more_items(parser, closer)) {
-        items[count++] = parse_one(parser);
+        items[count++] = named(parser, parse_one(parser));
         *has_comma |= token_is(peek(parser), ",");
     }
     return value_sequence(parser->front, VALUE_TUPLE, items, count);
@@ -207,7 +215,7 @@ static struct value look_up(struct parser *parser, const struct token *name)
                       variable->assigned ? "variable" : "input", variable->name, variable->name);
     struct value value = variable ? variable->value : library_find(parser->front, name->text);
     if (value.kind != VALUE_MISSING)
-        return value;
+        return parser->has_aliases ? alias_read(parser->front, value) : value;
     return token_is(name + 1, "(") ? unknown_function(parser, name->text)
                                    : unknown_name(parser, name->text);
 }
@@ -281,6 +289,8 @@ static struct value parse_call(struct parser *parser, struct value callee, const
     if (parser->report->failed)
         return (struct value){0};
     parser->report->at = name->at;
+    if (parser->has_aliases)
+        return alias_call(parser->front, callee, self ? name->text : word_of(""), arguments, count);
     return library_call(parser->front, callee, arguments, count);
 }
 
@@ -293,6 +303,9 @@ static struct value parse_attribute(struct parser *parser, struct value owner)
     parser->report->at = name->at;
     bool is_method = false;
     struct value value = library_attribute(parser->front, owner, name->text, &is_method);
+    if (!is_method && parser->has_aliases && value_has_elements(value) && !value_is_sequence(owner))
+        return alias_call(parser->front, library_property(parser->front, name->text), name->text,
+                          &(struct argument){.at = name->at, .value = owner}, 1);
     if (!is_method)
         return value;
     if (!accept(parser, "("))
@@ -322,7 +335,8 @@ static struct value parse_index(struct parser *parser)
     return value_sequence(parser->front, VALUE_SLICE, parts, 3);
 }
 
-static struct value parse_subscript(struct parser *parser, struct value value, struct position at)
+/* After the '[', which is `at`. Gives a tuple. */
+static struct value parse_indices(struct parser *parser, struct position at)
 {
     if (token_is(peek(parser), "]"))
         return unexpected(parser, "an index");
@@ -333,7 +347,16 @@ static struct value parse_subscript(struct parser *parser, struct value value, s
     if (!has_comma && value_item(parser->front, index, 0).kind == VALUE_TUPLE)
         index = value_item(parser->front, index, 0);
     parser->report->at = at;
-    return value_subscript(parser->front, value, index);
+    return index;
+}
+
+static struct value parse_subscript(struct parser *parser, struct value value, struct position at)
+{
+    struct value index = parse_indices(parser, at);
+    if (parser->report->failed)
+        return (struct value){0};
+    struct value part = value_subscript(parser->front, value, index);
+    return parser->has_aliases ? alias_subscript(parser->front, value, index, part) : part;
 }
 
 static struct value parse_primary(struct parser *parser)
@@ -343,7 +366,7 @@ static struct value parse_primary(struct parser *parser)
         const struct token *token = peek(parser);
         if (accept(parser, "("))
             value = parse_call(parser, value, token - 1, NULL);
-        else if (accept(parser, "["))
+        else if (token != parser->assigned_index && accept(parser, "["))
             value = parse_subscript(parser, value, token->at);
         else if (accept(parser, "."))
             value = parse_attribute(parser, value);
@@ -401,6 +424,7 @@ static struct value operate(struct parser *parser, const struct operation *opera
     if (a.kind != VALUE_SCALAR || b.kind != VALUE_SCALAR || operation->op == OP_COUNT) {
         struct value array = call_within(&(struct call_site){.front = parser->front, .name = name},
                                          operation->function, a, b);
+        array.alias = 0; /* it is new, even where it has an operand's term */
         array.is_weak = value_is_weak(a) && value_is_weak(b);
         return array;
     }
@@ -440,15 +464,10 @@ static struct value parse_expression(struct parser *parser, enum precedence leas
     }
 }
 
-static bool ends_statement(const struct token *token)
-{
-    return token->kind == TOKEN_END || token->kind == TOKEN_NEWLINE || token_is(token, ";");
-}
-
 /* Whether there is another statement. */
 static bool skip_separators(struct parser *parser)
 {
-    while (peek(parser)->kind != TOKEN_END && ends_statement(parser->next))
+    while (peek(parser)->kind != TOKEN_END && token_ends_statement(parser->next))
         parser->next++;
     return peek(parser)->kind != TOKEN_END;
 }
@@ -460,56 +479,116 @@ static struct value parse_right_side(struct parser *parser)
     uint32_t count = 1;
     if (!token_is(peek(parser), ","))
         return items[0];
-    while (accept(parser, ",") && !ends_statement(peek(parser)) && has_room(parser, count))
+    while (accept(parser, ",") && !token_ends_statement(peek(parser)) && has_room(parser, count))
         items[count++] = parse_expression(parser, PRECEDENCE_COMPARISON);
+    for (uint32_t i = 0; i < count; i++)
+        items[i] = named(parser, items[i]);
     return value_sequence(parser->front, VALUE_TUPLE, items, count);
 }
 
-/* Where `a =` or `a, b =` starts at `token`: the '='. Else NULL. */
-static const struct token *end_of_targets(const struct token *token)
+/* Reads a target that ends with the index at `bracket`, and gives the array that is indexed. */
+static struct value parse_target(struct parser *parser, const struct token *bracket,
+                                 struct value *index)
 {
-    if (token->kind != TOKEN_NAME)
-        return NULL;
-    while (token->kind == TOKEN_NAME && token_is(token + 1, ","))
-        token += 2;
-    token += token->kind == TOKEN_NAME;
-    return token_is(token, "=") ? token : NULL;
+    parser->assigned_index = bracket;
+    struct value array = parse_primary(parser);
+    if (accept(parser, "["))
+        *index = parse_indices(parser, bracket->at);
+    return array;
 }
 
-/* Finds `(a, b) =`, whose names would otherwise be blamed for being unknown. */
-static bool has_bracketed_targets(const struct token *token)
+static void assign_next(struct parser *parser, struct value value)
 {
-    if (!token_is(token, "(") && !token_is(token, "["))
-        return false;
-    do
-        token++;
-    while (token->kind == TOKEN_NAME || token_is(token, ","));
-    return (token_is(token, ")") || token_is(token, "]")) && token_is(token + 1, "=");
+    const struct token *bracket;
+    struct value index = {0};
+    end_of_target(parser->next, &bracket);
+    if (!bracket) {
+        scope_set(parser->scope, parser->next++->text, named(parser, value), false, parser->report);
+        return;
+    }
+    struct value array = parse_target(parser, bracket, &index);
+    value = alias_read(parser->front, value);
+    if (!parser->report->failed)
+        assign_elements(parser->front, array, index, NULL, value);
 }
 
-static void assign(struct parser *parser, const struct token *first, const struct token *end,
+/* To the `count` targets that come next, and end at the '=' `end`. */
+static void assign(struct parser *parser, const struct token *end, uint32_t count,
                    struct value value)
 {
-    size_t count = (size_t)(end - first + 1) / 2;
-    parser->report->at = first->at;
-    if (end == first + 1) {
-        scope_set(parser->scope, first->text, value, false, parser->report);
+    parser->report->at = parser->next->at;
+    if (count == 1 && !token_is(end - 1, ",")) {
+        assign_next(parser, value);
     } else if (!value_is_sequence(value)) {
         report_mistake(parser->report, "%s cannot be unpacked", value_description(value));
     } else if (value.count != count) {
-        report_mistake(parser->report, "%u values cannot be unpacked into %zu names", value.count,
+        report_mistake(parser->report, "%u values cannot be unpacked into %u names", value.count,
                        count);
     } else {
-        for (size_t i = 0; i < count; i++)
-            scope_set(parser->scope, first[2 * i].text,
-                      value_item(parser->front, value, (uint32_t)i), false, parser->report);
+        for (uint32_t i = 0; i < count && !parser->report->failed; i++) {
+            assign_next(parser, value_item(parser->front, value, i));
+            accept(parser, ",");
+        }
+    }
+}
+
+/* Of all the targets from `first` on, which come before the value that has just been read. */
+static void assign_all(struct parser *parser, const struct token *first, struct value value)
+{
+    const struct token *after = parser->next, *end;
+    uint32_t count = 0, later = 0;
+    for (; !parser->report->failed && (end = end_of_targets(first, &count)); first = end + 1) {
+        if (end_of_targets(end + 1, &later))
+            value = named(parser, value);
+        parser->next = first;
+        assign(parser, end, count, value);
+    }
+    parser->next = after;
+}
+
+static struct value parse_last_part(struct parser *parser)
+{
+    struct value value = parse_right_side(parser);
+    if (!token_ends_statement(peek(parser)))
+        unexpected(parser, "an operator or the end of the statement");
+    return value;
+}
+
+/* `bracket` is as end_of_target() gives it. */
+static void parse_augmented(struct parser *parser, const struct token *bracket)
+{
+    const struct token *name = parser->next;
+    struct value index = {0}, target = parse_target(parser, bracket, &index);
+    if (parser->report->failed)
+        return;
+    struct token symbol = *parser->next++;
+    char text[8];
+    (void)snprintf(text, sizeof text, "'%.*s'", WORD_ARGS(symbol.text));
+    symbol.text.length--;
+    const struct operation *operation = find_operation(&symbol, false);
+    const struct augmentation how = {operation->function, text};
+    struct value value = parse_last_part(parser);
+    if (parser->report->failed)
+        return;
+    parser->report->at = symbol.at;
+    if (bracket) {
+        assign_elements(parser->front, target, index, &how, value);
+    } else if (value_check_number(parser->front, selection_whole(target), text)) {
+        value = alias_nature(parser->front, target) == NATURE_SCALAR
+                    ? operate(parser, operation, symbol.at, target, value)
+                    : assign_augmented(parser->front, target, &how, value);
+        scope_set(parser->scope, name->text, named(parser, value), false, parser->report);
     }
 }
 
 static void parse_statement(struct parser *parser)
 {
-    const struct token *first = parser->next;
-    for (const struct token *end; (end = end_of_targets(parser->next));)
+    const struct token *first = parser->next, *bracket, *end = end_of_target(first, &bracket);
+    if (end && token_augments(end)) {
+        parse_augmented(parser, bracket);
+        return;
+    }
+    for (uint32_t count = 0; (end = end_of_targets(parser->next, &count));)
         parser->next = end + 1;
     if (has_bracketed_targets(parser->next)) {
         parser->report->at = parser->next->at;
@@ -517,13 +596,10 @@ static void parse_statement(struct parser *parser)
         return;
     }
     bool bare = parser->next == first;
-    struct value value = parse_right_side(parser);
-    if (!ends_statement(peek(parser)))
-        unexpected(parser, "an operator or the end of the statement");
+    struct value value = parse_last_part(parser);
     if (parser->report->failed)
         return;
-    for (const struct token *end; (end = end_of_targets(first)); first = end + 1)
-        assign(parser, first, end, value);
+    assign_all(parser, first, value);
     if (!bare)
         return;
     parser->report->at = first->at;
@@ -549,9 +625,14 @@ void parse_program(struct front *front, struct scope *scope, const char *program
         return;
     for (struct token *token = tokens; at && token->kind != TOKEN_END; token++)
         token->at = *at;
-    struct parser parser = {front, front->report, scope, tokens, 0};
+    struct parser parser = {front, front->report, scope, tokens,
+                            .has_aliases = may_change_arrays(tokens)};
+    if (parser.has_aliases)
+        aliases_start(front, scope);
     while (skip_separators(&parser))
         parse_statement(&parser);
+    if (parser.has_aliases)
+        aliases_finish(front, scope);
     front->report->at = before;
     free(tokens);
 }

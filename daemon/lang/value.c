@@ -9,10 +9,14 @@ void front_init(struct front *front, const struct plan_argument *arguments,
     *front = (struct front){.report = report};
     graph_init(&front->graph, arguments, report);
     scalars_init(&front->scalars, &front->graph);
+    front->survey.graph = &front->graph;
 }
 
 void front_release(struct front *front)
 {
+    survey_release(&front->survey);
+    interner_clear(&front->kept_arguments);
+    interner_clear(&front->aliases);
     free(front->items);
     scalars_release(&front->scalars);
     graph_release(&front->graph);

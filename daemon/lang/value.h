@@ -3,6 +3,7 @@
 #define KILN_LANG_VALUE_H
 
 #include "daemon/ir/promotion.h"
+#include "daemon/lang/footprint.h"
 #include "daemon/lang/scalars.h"
 
 enum {
@@ -37,6 +38,7 @@ struct value {
     /* An array that would be a Python number in NumPy, such as a selection's length. It takes the
        dtype of the floats that it meets. */
     bool is_weak;
+    uint32_t alias; /* of an array, or 0; see aliases.h */
     const struct function *function;
     const char *text;
 };
@@ -51,6 +53,13 @@ struct front {
     uint32_t item_count;
     uint32_t item_capacity;
     uint32_t converted_count; /* of items that have become parts of arrays */
+
+    /* Of a program that changes arrays. */
+    struct interner aliases;
+    struct interner kept_arguments; /* of the calls that gave views */
+    struct survey survey;
+    uint32_t update_count;
+    bool may_be_disordered; /* NumPy may have laid out a computed array other than in C order */
 };
 
 /* Reports any failure. The caller calls front_release() in any case. */

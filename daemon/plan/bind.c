@@ -1,6 +1,6 @@
 #include "daemon/plan/bind.h"
 
-#include "daemon/plan/overlap.h"
+#include "daemon/ir/overlap.h"
 #include "daemon/plan/planner.h"
 
 #include <inttypes.h>
@@ -99,7 +99,7 @@ static enum status check_place(const struct plan *plan, uint32_t index,
 
 /* `other` comes before `output`, and is in the same memory. */
 static enum status check_pair(const struct plan *plan, const struct binding *bindings,
-                              uint32_t output, uint32_t other, uint32_t *patience, bool *needs_copy,
+                              uint32_t output, uint32_t other, uint32_t *patience, uint64_t *twins,
                               struct failure *failure)
 {
     const struct plan_argument *a = &plan->arguments[output];
@@ -109,7 +109,7 @@ static enum status check_pair(const struct plan *plan, const struct binding *bin
     if (overlap == OVERLAP_NONE)
         return STATUS_OK;
     if (overlap == OVERLAP_SAME && other < plan->input_count) {
-        *needs_copy |= plan->binder->hazards[output - plan->input_count] >> other & 1;
+        *twins |= (uint64_t)1 << other;
         return STATUS_OK;
     }
     if (overlap == OVERLAP_UNDECIDED)
@@ -123,21 +123,34 @@ static enum status check_pair(const struct plan *plan, const struct binding *bin
                                           : "");
 }
 
+/* `twins` has a bit for each input that is exactly the output. */
+static void note_needs(const struct plan *plan, uint32_t output, uint64_t twins,
+                       struct plan_needs *needs)
+{
+    if (twins == plan->binder->updatable[output - plan->input_count])
+        needs->updated_in_place |= twins | (uint64_t)1 << output;
+    else
+        needs->copy_outputs |= (plan->binder->hazards[output - plan->input_count] & twins) != 0;
+}
+
 enum status plan_bind(const struct plan *plan, const struct binding *bindings, uint64_t fed,
-                      union scalar *parameters, bool *needs_copy, struct failure *failure)
+                      union scalar *parameters, struct plan_needs *needs, struct failure *failure)
 {
     uint64_t occupied = 0; /* a bit for each array so far that has elements */
     uint32_t patience = OVERLAP_PATIENCE;
-    *needs_copy = false;
+    *needs = (struct plan_needs){0};
     for (uint32_t i = 0; i < plan->input_count + plan->output_count; i++) {
         if (plan->arguments[i].high == 0 || (fed >> i & 1))
             continue;
+        uint64_t twins = 0;
         enum status status = check_place(plan, i, &bindings[i], failure);
         for (uint32_t j = 0; i >= plan->input_count && j < i && status == STATUS_OK; j++)
             if ((occupied >> j & 1) && bindings[j].memory == bindings[i].memory)
-                status = check_pair(plan, bindings, i, j, &patience, needs_copy, failure);
+                status = check_pair(plan, bindings, i, j, &patience, &twins, failure);
         if (status != STATUS_OK)
             return status;
+        if (twins)
+            note_needs(plan, i, twins, needs);
         occupied |= (uint64_t)1 << i;
     }
     return recipe_follow(&plan->binder->recipe, bindings, parameters, failure);

@@ -9,6 +9,8 @@ struct plan_binder {
     /* For each output, a bit for each input that the phases would read after overwriting it, if
        the two were the same array. */
     uint64_t hazards[LIMIT_OUTPUTS];
+    /* For each output, the bit of any input that another plan could update in place to give it. */
+    uint64_t updatable[LIMIT_OUTPUTS];
 };
 
 /* Adds to `hazards`, which are as above. */

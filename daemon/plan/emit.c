@@ -107,18 +107,26 @@ static struct operand argument_home(const struct emitter *emitter, uint32_t inde
                             .dtype = emitter->plan->arguments[index].layout.dtype};
 }
 
+/* One term for all that lie in the same memory. */
+static term_id memory_of(const struct graph *graph, term_id id)
+{
+    return graph_term(graph, id)->kind == TERM_UPDATE ? term_storage_of(graph, id) : id;
+}
+
 /* Where the first element of a term that is loaded lies. */
 static struct operand home_of(struct emitter *emitter, term_id id)
 {
-    const struct term *term = graph_term(emitter->graph, id);
     const struct passes *passes = emitter->passes;
+    id = memory_of(emitter->graph, id);
+    const struct term *term = graph_term(emitter->graph, id);
+    for (const struct placed_result *r = passes->results;
+         r < passes->results + passes->result_count; r++)
+        if (r->is_direct && memory_of(emitter->graph, r->term) == id)
+            return argument_home(emitter, r->argument);
     if (term->kind == TERM_INPUT)
         return argument_home(emitter, term->index);
     if (term->kind == TERM_COUNTER)
         return (struct operand){.home = HOME_NONE, .access = ACCESS_COUNTER, .dtype = DTYPE_INT64};
-    for (uint32_t i = 0; i < passes->result_count; i++)
-        if (passes->results[i].is_direct && passes->results[i].term == id)
-            return argument_home(emitter, passes->results[i].argument);
     return (struct operand){.home = HOME_TEMPORARIES,
                             .argument = temporary_of(emitter, id),
                             .dtype = stored_dtype(term)};
@@ -168,7 +176,7 @@ static bool is_loaded(const struct emitter *emitter, term_id id)
 {
     const struct placement *placement = &emitter->passes->placements[id];
     enum term_kind kind = graph_term(emitter->graph, id)->kind;
-    return kind == TERM_INPUT || kind == TERM_COUNTER ||
+    return kind == TERM_INPUT || kind == TERM_COUNTER || kind == TERM_UPDATE ||
            (kind != TERM_VIEW && placement->materialised && placement->after <= emitter->pass);
 }
 
@@ -301,9 +309,36 @@ static void add_store(struct emitter *emitter, uint32_t node, uint32_t operand)
         emitter->stores[emitter->store_count++] = (struct store){node, operand};
 }
 
+static void emit_update(struct emitter *emitter, term_id id)
+{
+    const struct term *term = graph_term(emitter->graph, id);
+    const struct gather *place = graph_gather(emitter->graph, term);
+    struct visit visit = stored_visit(emitter, term->args[1]);
+    uint32_t node = emit_term(emitter, &visit);
+    struct operand operand = home_of(emitter, id);
+    operand.level = visit.level;
+    operand.stored = true;
+    operand.offset = place->first * dtype_size(operand.dtype);
+    add_store(emitter, node, add_operand(emitter, operand, &visit.map, place->strides));
+}
+
+static void emit_updates(struct emitter *emitter)
+{
+    for (term_id id = 0; id < emitter->graph->terms.count; id++) {
+        const struct placement *placement = &emitter->passes->placements[id];
+        if (placement->live && placement->pass == emitter->pass &&
+            graph_term(emitter->graph, id)->kind == TERM_UPDATE)
+            emit_update(emitter, id);
+    }
+}
+
 static void emit_stores(struct emitter *emitter)
 {
     const struct passes *passes = emitter->passes;
+    if (passes->list[emitter->pass].kind == PASS_UPDATE) {
+        emit_updates(emitter);
+        return;
+    }
     for (uint32_t i = 0; i < passes->result_count; i++) {
         if (passes->results[i].pass != emitter->pass)
             continue;

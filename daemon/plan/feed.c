@@ -215,6 +215,23 @@ static uint64_t scattered_outputs(const struct cut *cut, uint64_t fed)
     return cut->tiling->slack && (scattered || (outputs & ~fed)) ? outputs : scattered;
 }
 
+/* The outputs that are read back or written again, as those that are updated are. */
+static uint64_t revisited_outputs(const struct plan *plan)
+{
+    uint64_t seen = 0, revisited = 0;
+    for (const struct phase *phase = plan->phases; phase < plan->phases + plan->phase_count;
+         phase++) {
+        for (uint32_t i = 0; i < phase->operand_count; i++) {
+            const struct operand *operand = &phase->operands[i];
+            if (operand->home != HOME_ARGUMENT || operand->argument < plan->input_count)
+                continue;
+            revisited |= seen & (uint64_t)1 << operand->argument;
+            seen |= (uint64_t)1 << operand->argument;
+        }
+    }
+    return revisited;
+}
+
 /* Takes out of `fed` the arrays of which a single tile spans most, as in a transpose or a gather.
  */
 static uint64_t without_unfit(struct cut cut, uint64_t fed)
@@ -299,6 +316,7 @@ void feed_init(struct feed *feed, const struct plan *plan, const struct tiling *
                uint64_t wanted, uint64_t window_bytes)
 {
     *feed = (struct feed){.fed = wanted & large_contiguous_arrays(plan, window_bytes)};
+    feed->fed &= ~revisited_outputs(plan);
     /* Where a routine's arrays lie may call for another plan, which a feed could not change to. */
     for (uint32_t p = 0; p < plan->phase_count; p++)
         feed->fed =

@@ -5,7 +5,7 @@ daemon_plan_libplan_la_SOURCES = \
 	daemon/plan/emit.c daemon/plan/emit.h \
 	daemon/plan/feed.c daemon/plan/feed.h \
 	daemon/plan/fuse.c daemon/plan/fuse.h \
-	daemon/plan/overlap.c daemon/plan/overlap.h \
+	daemon/plan/order.c daemon/plan/order.h \
 	daemon/plan/passes.c daemon/plan/passes.h \
 	daemon/plan/planner.c daemon/plan/planner.h \
 	daemon/plan/request.c daemon/plan/request.h \

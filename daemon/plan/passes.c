@@ -1,10 +1,18 @@
 #include "daemon/plan/passes.h"
 
+#include "daemon/plan/order.h"
+
 #include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    MOST_JOINED_OPERANDS = 32 /* of several updates in one pass */
+};
 
 static bool starts_a_pass(const struct term *term)
 {
-    return term->kind == TERM_REDUCTION || term->kind == TERM_COPY || term->kind == TERM_ROUTINE;
+    return term->kind == TERM_REDUCTION || term->kind == TERM_COPY || term->kind == TERM_ROUTINE ||
+           term->kind == TERM_UPDATE;
 }
 
 static void mark_live(struct passes *passes, const struct graph *graph)
@@ -23,10 +31,16 @@ static uint32_t join_pass(struct passes *passes, struct pass wanted, struct diag
 {
     for (uint32_t i = 0; i < passes->pass_count; i++) {
         struct pass *pass = &passes->list[i];
-        if (pass->kind == wanted.kind && pass->depth == wanted.depth &&
-            pass->routine == wanted.routine && pass->reduced == wanted.reduced &&
-            pass->members < PHASE_MAX_REDUCTIONS && shape_equal(&pass->space, &wanted.space)) {
+        /* An update would rather wait than take a launch of its own. */
+        bool suits = wanted.kind == PASS_UPDATE
+                         ? pass->depth >= wanted.depth &&
+                               pass->operands + wanted.operands <= MOST_JOINED_OPERANDS
+                         : pass->depth == wanted.depth;
+        if (pass->kind == wanted.kind && suits && pass->routine == wanted.routine &&
+            pass->reduced == wanted.reduced && pass->members < PHASE_MAX_REDUCTIONS &&
+            shape_equal(&pass->space, &wanted.space)) {
             pass->members++;
+            pass->operands += wanted.operands;
             return i;
         }
     }
@@ -45,6 +59,10 @@ static struct pass pass_for(const struct graph *graph, term_id id, uint32_t dept
     const struct term *term = graph_term(graph, id);
     if (term->kind == TERM_ROUTINE)
         return (struct pass){.kind = PASS_ROUTINE, .depth = depth, .routine = id};
+    if (term->kind == TERM_UPDATE)
+        return (struct pass){.kind = PASS_UPDATE,
+                             .depth = depth,
+                             .space = shape_squeezed(&graph_term(graph, term->args[1])->shape)};
     struct shape source = term_shape(graph, term->args[0]);
     struct pass pass = {.kind = term->kind == TERM_COPY ? PASS_COPY : PASS_REDUCE, .depth = depth};
     for (uint32_t d = 0; d < source.rank; d++) {
@@ -56,9 +74,26 @@ static struct pass pass_for(const struct graph *graph, term_id id, uint32_t dept
     return pass;
 }
 
+/* The placement has the depth of the term's arguments. */
+static void find_pass(struct passes *passes, struct ordering *ordering, term_id id)
+{
+    const struct graph *graph = ordering->survey.graph;
+    struct placement *placement = &passes->placements[id];
+    struct pass wanted = pass_for(graph, id, placement->depth + 1);
+    if (graph->has_updates) {
+        wanted.depth = ordering_least_depth(ordering, id, wanted.depth);
+        wanted.operands = ordering->operand_count;
+    }
+    placement->after = join_pass(passes, wanted, graph->report);
+    ordering_settle(ordering, passes->list[placement->after].depth);
+    /* What reads an updated array waits only for the updates of the elements that it reads. */
+    placement->depth = wanted.kind == PASS_UPDATE ? 0 : wanted.depth;
+}
+
 /* Each reduction or copy runs as early as it can. For now, `after` is its pass's number. */
 static void gather_passes(struct passes *passes, const struct graph *graph)
 {
+    struct ordering ordering = {.survey.graph = graph};
     for (term_id id = 0; id < graph->terms.count && !graph->report->failed; id++) {
         const struct term *term = graph_term(graph, id);
         struct placement *placement = &passes->placements[id];
@@ -68,9 +103,9 @@ static void gather_passes(struct passes *passes, const struct graph *graph)
             if (passes->placements[term->args[i]].depth > placement->depth)
                 placement->depth = passes->placements[term->args[i]].depth;
         if (starts_a_pass(term))
-            placement->after =
-                join_pass(passes, pass_for(graph, id, ++placement->depth), graph->report);
+            find_pass(passes, &ordering, id);
     }
+    ordering_release(&ordering);
 }
 
 /* By depth, and otherwise as they were. Gives each one's new number. */
@@ -85,18 +120,6 @@ static void sort_passes(struct passes *passes, uint32_t numbers[PLAN_MAX_PHASES]
                           (unsorted[j].depth == unsorted[i].depth && j < i);
         passes->list[numbers[i]] = unsorted[i];
     }
-}
-
-/* Whether the term has its argument's elements, each once and in the same order. */
-static bool keeps_rows(const struct graph *graph, const struct term *term, const struct term *arg)
-{
-    struct shape own = shape_squeezed(&term->shape);
-    struct shape source = shape_squeezed(&arg->shape);
-    if (!shape_equal(&own, &source))
-        return false;
-    struct index_map in_order = index_map_in_order(&term->shape, &arg->shape);
-    return term->kind != TERM_VIEW ||
-           memcmp(graph_map(graph, term), &in_order, sizeof in_order) == 0;
 }
 
 static void place_term(struct passes *passes, const struct graph *graph, term_id id)
@@ -115,7 +138,8 @@ static void place_term(struct passes *passes, const struct graph *graph, term_id
         const struct placement *arg = &passes->placements[term->args[i]];
         if (arg->after == placement->after)
             placement->materialised =
-                arg->materialised && keeps_rows(graph, term, graph_term(graph, term->args[i]));
+                arg->materialised &&
+                term_keeps_order(graph, term, graph_term(graph, term->args[i]));
     }
 }
 
@@ -125,12 +149,16 @@ static void place_terms(struct passes *passes, const struct graph *graph)
     sort_passes(passes, numbers);
     for (term_id id = 0; id < graph->terms.count; id++) {
         struct placement *placement = &passes->placements[id];
-        if (placement->live && starts_a_pass(graph_term(graph, id))) {
-            placement->after = numbers[placement->after] + 1;
+        const struct term *term = graph_term(graph, id);
+        if (placement->live && starts_a_pass(term)) {
+            placement->pass = numbers[placement->after];
+            placement->after = placement->pass + 1;
+            if (term->kind == TERM_UPDATE)
+                placement->after = MAX(placement->after, passes->placements[term->args[0]].after);
             placement->materialised = true;
         } else if (placement->live) {
             place_term(passes, graph, id);
-            placement->materialised |= graph_term(graph, id)->kind == TERM_RESULT;
+            placement->materialised |= term->kind == TERM_RESULT;
         }
     }
 }

@@ -8,6 +8,7 @@ enum pass_kind {
     PASS_REDUCE,  /* reductions, and the arithmetic that follows them row by row */
     PASS_COPY,    /* fills temporaries, with copies or shared values */
     PASS_ROUTINE, /* runs the term `routine` */
+    PASS_UPDATE,  /* replaces elements, each update different ones */
     PASS_RESULTS, /* stores outputs, after every other kind */
 };
 
@@ -18,6 +19,7 @@ struct pass {
     uint32_t reduced; /* a bit for each dimension of the space that lies along a row */
     uint32_t depth;   /* passes of one depth do not depend on each other */
     uint32_t members;
+    uint32_t operands; /* roughly, of updates */
     term_id routine;
     bool fixed_order; /* its phase gets an order_cost */
 };
@@ -29,6 +31,7 @@ struct placement {
     /* The last of them has the value: one element for each of its rows, or for a copy each of its
        positions. Later passes load it, where they compute any other term again. */
     bool materialised;
+    uint32_t pass; /* of an update, which may come before those of the updates that it follows */
 };
 
 struct passes {
@@ -40,7 +43,7 @@ struct passes {
         term_id term;
         uint32_t argument;
         bool in_order;  /* the term fills the contiguous output in C order, whatever its shape */
-        bool is_direct; /* the term is a routine's result, which that writes to the output itself */
+        bool is_direct; /* the term would have a temporary, and lies in the output instead */
         uint32_t pass;
     } results[LIMIT_OUTPUTS];
 };

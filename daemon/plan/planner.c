@@ -1,5 +1,6 @@
 #include "daemon/plan/planner.h"
 
+#include "daemon/lang/aliases.h"
 #include "daemon/lang/parser.h"
 #include "daemon/plan/bind.h"
 #include "daemon/plan/emit.h"
@@ -15,6 +16,7 @@ struct planner {
     struct front front;
     struct scope scope;
     struct passes passes;
+    uint64_t updatable[LIMIT_OUTPUTS]; /* as in a plan_binder */
 };
 
 static void read_inputs(struct planner *planner)
@@ -78,11 +80,16 @@ static void skip_temporaries(const struct planner *planner, struct placed_result
         if (base->kind == TERM_INPUT || shape_size(&base->shape) != shape_size(shape) ||
             shape_size(&graph_term(graph, result->term)->shape) != shape_size(shape))
             return;
-        if (base->kind == TERM_RESULT) {
+        if (base->kind == TERM_UPDATE &&
+            graph_term(graph, term_storage_of(graph, span.base))->kind == TERM_INPUT)
+            return;
+        /* A copy may be of elements that are updated before the results are stored. */
+        if (base->kind != TERM_COPY || graph->has_updates) {
             result->is_direct = base->stored == output->dtype &&
                                 !(graph->copied_arguments >> result->argument & 1) &&
                                 !has_direct_result(&planner->passes, span.base);
             result->term = result->is_direct ? span.base : result->term;
+            result->in_order |= result->is_direct;
             return;
         }
         result->term = base->args[0];
@@ -120,12 +127,39 @@ static void place_result(struct planner *planner, term_id term, uint32_t argumen
     planner->passes.results[planner->passes.result_count++] = result;
 }
 
+/* The bit of the input that the program has changed in part to give this result, or 0. */
+static uint64_t updated_input(const struct planner *planner, struct value value,
+                              const struct layout *layout)
+{
+    const struct alias *owner = value.alias ? alias_owner(&planner->front, value) : NULL;
+    if (!owner || !owner->input || !owner->is_partly_changed || owner->value.id != value.id)
+        return 0;
+    uint32_t input = graph_term(&planner->front.graph, owner->input)->index;
+    const struct layout *own = &planner->plan->arguments[input].layout;
+    return own->dtype == layout->dtype && own->rank == layout->rank ? (uint64_t)1 << input : 0;
+}
+
+static void place_output(struct planner *planner, struct value value, uint32_t argument)
+{
+    const struct layout *layout = &planner->plan->arguments[argument].layout;
+    struct shape shape = shape_of_layout(layout);
+    if (planner->request->updated_in_place >> argument & 1) {
+        term_id array = alias_owner(&planner->front, value)->value.id;
+        planner->passes.results[planner->passes.result_count++] =
+            (struct placed_result){.term = array, .argument = argument, .is_direct = true};
+        return;
+    }
+    planner->updatable[argument - planner->plan->input_count] =
+        updated_input(planner, value, layout);
+    place_result(planner, value.id, argument, &shape);
+}
+
 /* `layout` is NULL, or has no dtype, for the result's own. */
 static void add_result(struct planner *planner, const struct variable *variable,
                        const struct layout *layout)
 {
     struct plan *plan = planner->plan;
-    struct value value = variable->value;
+    struct value value = alias_read(&planner->front, variable->value);
     /* A weak int may need more than its default dtype. */
     if (value.kind == VALUE_SCALAR && value.dtype == DTYPE_INT128 && layout &&
         layout->dtype == DTYPE_INT128)
@@ -152,7 +186,7 @@ static void add_result(struct planner *planner, const struct variable *variable,
                        "output '%s' has shape %s, but its result has shape %s", variable->name,
                        shape_format(&shape).text, shape_format(&own).text);
     else if (shape_size(&shape) > 0)
-        place_result(planner, value.id, index, &shape);
+        place_output(planner, value, index);
 }
 
 static void add_named_result(struct planner *planner, const struct plan_output *output)
@@ -235,6 +269,8 @@ static void store_shared_values(struct planner *planner)
 static void make_binder(struct planner *planner)
 {
     planner->plan->binder = binder_create(planner->plan, &planner->front.scalars);
+    if (planner->plan->binder)
+        memcpy(planner->plan->binder->updatable, planner->updatable, sizeof planner->updatable);
 }
 
 static void take_verdicts(struct planner *planner)
@@ -281,7 +317,11 @@ static void run_planner(struct planner *planner)
         take_verdicts, count_bytes,  store_shared_values, make_binder,
     };
     front_init(&planner->front, planner->plan->arguments, &planner->report);
-    planner->front.graph.copied_arguments = planner->request->copied_arguments;
+    uint64_t copied = planner->request->copied_arguments;
+    uint64_t in_place = planner->request->updated_in_place;
+    /* Such an input is read where its output lies, and it is not yet known which that is. */
+    planner->front.graph.copied_arguments = copied & in_place ? copied | in_place : copied;
+    planner->front.graph.updated_in_place = in_place;
     scope_init(&planner->scope);
     for (size_t i = 0; i < sizeof steps / sizeof steps[0] && !planner->report.failed; i++)
         steps[i](planner);

@@ -37,6 +37,9 @@ struct plan_request {
     bool hides_positions; /* from messages, as the caller did not write the text */
     /* A bit for each argument that a routine may not use where it lies, but only a copy of it. */
     uint64_t copied_arguments;
+    /* What plan_bind() has found for a call: a bit for each input that the program changes in part
+       and for its output, where those are the same array. */
+    uint64_t updated_in_place;
     const struct extension *extension; /* more functions for the program, or NULL */
 };
 
@@ -45,13 +48,18 @@ enum status plan_create(const struct plan_request *request, struct plan **plan,
                         struct failure *failure);
 void plan_destroy(struct plan *plan);
 
+/* Fields of a plan_request; all 0 where the plan in hand suits. */
+struct plan_needs {
+    bool copy_outputs; /* an output is exactly an input that the phases would overwrite too early */
+    uint64_t updated_in_place;
+};
+
 /*
  * Checks one call: alignment, bounds, writability, overlap and the range of its scalars. Fills the
- * plan's `parameter_count` parameters. Sets `*needs_copy` where an output is exactly an input
- * that the phases would overwrite too early; that call must use a plan with `copy_outputs`.
+ * plan's `parameter_count` parameters, and says what the call `needs` of another plan instead.
  * The array arguments whose bit is set in `fed` are passed over. Allocates nothing, and is quick.
  */
 enum status plan_bind(const struct plan *plan, const struct binding *bindings, uint64_t fed,
-                      union scalar *parameters, bool *needs_copy, struct failure *failure);
+                      union scalar *parameters, struct plan_needs *needs, struct failure *failure);
 
 #endif

@@ -1,8 +1,8 @@
 #include "daemon/plan/request.h"
 
+#include "daemon/ir/overlap.h"
 #include "daemon/ir/shape.h"
 #include "daemon/lang/lexer.h"
-#include "daemon/plan/overlap.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -283,7 +283,8 @@ static void try_twins(const struct sharing *sharing, struct plan *plan, struct p
 
 void share_values(struct plan *plan, const struct graph *graph, const struct passes *passes)
 {
-    if (plan->phase_count < 2)
+    /* A stored value would have to be placed among the updates of what it reads. */
+    if (plan->phase_count < 2 || graph->has_updates)
         return;
     struct sharing sharing = {graph, *passes, calloc(graph->terms.count, sizeof *sharing.uses)};
     struct passes with_stores = *passes;

@@ -195,12 +195,16 @@ static enum status bind_plan(struct call_record *record, const struct binding *b
 {
     struct failure *failure = &record->call.failure;
     for (;;) {
-        struct plan_copies more = {.arguments = misplaced_arguments(record)};
-        if (plan_bind(record->prepared->plan, bindings, 0, record->parameters, &more.outputs,
-                      failure))
+        struct plan_needs needs;
+        if (plan_bind(record->prepared->plan, bindings, 0, record->parameters, &needs, failure))
             return failure->status;
-        more.outputs &= !record->prepared->copies.outputs;
-        if (!more.outputs && !more.arguments)
+        /* Updating in place moves the phases about, so it comes before any copies. */
+        struct plan_copies more = {.updated_in_place = needs.updated_in_place};
+        if (!more.updated_in_place) {
+            more.outputs = needs.copy_outputs && !record->prepared->copies.outputs;
+            more.arguments = misplaced_arguments(record);
+        }
+        if (!more.outputs && !more.arguments && !more.updated_in_place)
             return STATUS_OK;
 
         struct prepared *copying = prepared_get_with_copies(record->prepared, more, failure);
@@ -286,17 +290,17 @@ static enum status bind_piece(struct call_record *record, const struct ring_call
     struct open_feed *feed = record->stream->feed;
     struct failure *failure = &record->call.failure;
     struct piece piece;
-    bool needs_copy = false;
+    struct plan_needs needs;
 
     if (feed_next_piece(feed, copy->piece, &piece, failure) ||
         find_arguments(record, copy->arguments, feed->feed.fed, feed_untouched(feed, &piece),
                        bindings) ||
-        plan_bind(record->prepared->plan, bindings, feed->feed.fed, record->parameters, &needs_copy,
+        plan_bind(record->prepared->plan, bindings, feed->feed.fed, record->parameters, &needs,
                   failure))
         return failure->status;
     if (misplaced_arguments(record))
         return fail(failure, STATUS_INVALID, "a program with a routine cannot be run in pieces");
-    if (needs_copy)
+    if (needs.copy_outputs || needs.updated_in_place)
         return fail(failure, STATUS_INVALID,
                     "this program cannot write over one of its inputs while other arrays are "
                     "streamed; use a separate output, or put every array in a buffer");

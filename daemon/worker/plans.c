@@ -87,6 +87,7 @@ static enum status make_plan(struct prepared *prepared, struct failure *failure)
         .fused_row_bytes = prepared->worker->traits.fused_row_bytes,
         .copy_outputs = prepared->copies.outputs,
         .copied_arguments = prepared->copies.arguments,
+        .updated_in_place = prepared->copies.updated_in_place,
     };
     struct plan *plan = NULL;
     enum status status = plan_program_or_operator(&request, &plan, failure);
@@ -433,11 +434,14 @@ struct prepared *prepared_get_with_copies(struct prepared *prepared, struct plan
                                           struct failure *failure)
 {
     struct plan_copies wanted = {prepared->copies.outputs || more.outputs,
-                                 prepared->copies.arguments | more.arguments};
+                                 prepared->copies.arguments | more.arguments,
+                                 prepared->copies.updated_in_place | more.updated_in_place};
     for (uint32_t i = 0; i < PLAN_MAX_WITH_COPIES && prepared->with_copies[i]; i++) {
         struct prepared *known = prepared->with_copies[i];
         if (known->copies.outputs == wanted.outputs &&
-            known->copies.arguments == wanted.arguments && (known->ready || known->building))
+            known->copies.arguments == wanted.arguments &&
+            known->copies.updated_in_place == wanted.updated_in_place &&
+            (known->ready || known->building))
             return prepared_hold(known);
     }
 

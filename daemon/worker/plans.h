@@ -19,6 +19,7 @@ enum {
 struct plan_copies {
     bool outputs;
     uint64_t arguments;
+    uint64_t updated_in_place;
 };
 
 struct prepared {

@@ -12,6 +12,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     TEMPORARIES = 2, /* the arguments are spread over the memories before this one */
@@ -22,9 +23,11 @@ enum {
 struct bound_plan {
     const struct plan *plan;
     struct binding bindings[LIMIT_ARGUMENTS];
-    bool needs_copy;
-    /* For each byte of each memory, the step that stores it, or 0. See step_of(). */
+    struct plan_needs needs;
+    uint64_t updated_in_place;
+    /* For each byte of each memory, the step that has last stored it, or 0. See step_of(). */
     uint32_t (*writers)[MAX_TRACED_BYTES];
+    uint64_t shifts[MAX_TRACED_ACCESSES]; /* of the temporaries */
 };
 
 static bool is_small(const struct plan *plan)
@@ -67,6 +70,10 @@ static void roll_bindings(struct dice *dice, struct bound_plan *call)
             .read_only = roll(dice, 32) == 0,
             .scalar = roll_scalar(dice, argument->layout.dtype),
         };
+        for (uint32_t j = 0; j < i; j++)
+            if (strcmp(plan->arguments[j].name, argument->name) == 0 && roll(dice, 2))
+                *binding = call->bindings[j];
+        memory = binding->memory;
         if (binding->offset + (uint64_t)argument->high > sizes[memory])
             sizes[memory] = binding->offset + (uint64_t)argument->high;
     }
@@ -93,32 +100,52 @@ static uint32_t step_of(const struct bound_plan *call, const struct phase *phase
     return (uint32_t)((phase - call->plan->phases + 1) * MAX_TRACED_ACCESSES + (int64_t)step);
 }
 
-/* Temporaries share memory, which check_plan() vouches for. Here each has bytes of its own. */
-static uint64_t spread_temporaries(const struct plan *plan, uint32_t until, uint64_t *shift)
+/* Of all the stores to one temporary. */
+static struct byte_range stored_range(const struct plan *plan, uint32_t temporary)
 {
-    uint64_t total = 0;
+    struct byte_range all = {INT64_MAX, INT64_MIN};
     for (const struct phase *phase = plan->phases; phase < plan->phases + plan->phase_count;
          phase++) {
         for (const struct operand *store = phase->operands;
              store < phase->operands + phase->operand_count; store++) {
-            if (!store->stored || store->home != HOME_TEMPORARIES)
+            if (!store->stored || store->home != HOME_TEMPORARIES || store->argument != temporary)
                 continue;
             struct byte_range range = operand_reach(phase, store);
-            *shift = total - (uint64_t)range.low;
-            if (store->argument == until)
-                return total;
-            total += (uint64_t)(range.high - range.low);
+            all = (struct byte_range){MIN(all.low, range.low), MAX(all.high, range.high)};
         }
+    }
+    return all.low <= all.high ? all : (struct byte_range){0};
+}
+
+/* Temporaries share memory, which check_plan() vouches for. Here each has bytes of its own. The
+   plan is small, so it has no more temporaries than accesses. */
+static uint64_t spread_temporaries(const struct plan *plan, uint64_t *shifts)
+{
+    uint64_t total = 0;
+    for (uint32_t temporary = 0; temporary < MAX_TRACED_ACCESSES; temporary++) {
+        struct byte_range range = stored_range(plan, temporary);
+        shifts[temporary] = total - (uint64_t)range.low;
+        total += (uint64_t)(range.high - range.low);
     }
     return total;
 }
 
+/* A phase's loads are traced twice: before its stores are made, and after. */
+enum trace_visit {
+    VISIT_LOADS_BEFORE,
+    VISIT_STORES,
+    VISIT_LOADS_AFTER,
+};
+
 /* An indexed operand is traced where `index` takes it. */
 static void trace(struct bound_plan *call, const struct phase *phase, const struct operand *operand,
-                  int64_t index)
+                  int64_t index, enum trace_visit visit)
 {
     struct binding temporaries = {.memory = TEMPORARIES};
-    spread_temporaries(call->plan, operand->argument, &temporaries.offset);
+    temporaries.offset = operand->home == HOME_TEMPORARIES ? call->shifts[operand->argument] : 0;
+    bool is_input = operand->home == HOME_ARGUMENT && operand->argument < call->plan->input_count;
+    bool starts_filled = is_input || (operand->home == HOME_ARGUMENT &&
+                                      call->updated_in_place >> operand->argument & 1);
     const struct binding *binding =
         operand->home != HOME_ARGUMENT ? &temporaries : &call->bindings[operand->argument];
     uint32_t size = dtype_size(operand->dtype);
@@ -132,58 +159,78 @@ static void trace(struct bound_plan *call, const struct phase *phase, const stru
         uint32_t step = step_of(call, phase, position);
         bool sound = true;
         for (uint32_t *end = writer + size; writer < end; writer++) {
-            if (operand->stored) {
-                sound &= *writer == 0;
+            if (visit == VISIT_STORES) {
+                sound &= *writer < this_phase;
                 *writer = step;
-            } else if (operand->home != HOME_ARGUMENT) {
-                sound &= *writer != 0 && *writer < this_phase;
-            } else if (!call->needs_copy) {
-                sound &= !*writer || (*writer == step && operand_is_affine(operand)) ||
-                         *writer >= this_phase + MAX_TRACED_ACCESSES;
+            } else if (is_input && call->needs.copy_outputs) {
+                continue;
+            } else if (visit == VISIT_LOADS_BEFORE) {
+                sound &= is_input ? !*writer : *writer || starts_filled;
+            } else {
+                sound &= *writer < this_phase || (*writer == step && operand_is_affine(operand));
             }
         }
         assert_true(sound);
     }
 }
 
-static void for_operands(struct bound_plan *call, bool stored)
+static void for_operands(struct bound_plan *call, const struct phase *phase, enum trace_visit visit)
 {
-    for (uint32_t p = 0; p < call->plan->phase_count; p++) {
-        const struct phase *phase = &call->plan->phases[p];
-        for (uint32_t i = 0; i < phase->operand_count; i++) {
-            const struct operand *operand = &phase->operands[i];
-            if (operand->stored == stored && operand->home == HOME_ARGUMENT)
-                check_bounds(call, phase, operand);
-            if (operand->stored != stored || !call->writers || operand->home == HOME_NONE)
-                continue;
-            trace(call, phase, operand, 0);
-            if (operand->access == ACCESS_INDEXED)
-                trace(call, phase, operand, operand->index_length - 1);
-        }
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        if (operand->home == HOME_ARGUMENT)
+            check_bounds(call, phase, operand);
+        if (operand->stored != (visit == VISIT_STORES) || !call->writers ||
+            operand->home == HOME_NONE)
+            continue;
+        trace(call, phase, operand, 0, visit);
+        if (operand->access == ACCESS_INDEXED)
+            trace(call, phase, operand, operand->index_length - 1, visit);
     }
 }
 
-/* No byte is stored twice, no temporary loaded before it is stored, and no input after. */
-static void try_call(struct dice *dice, const struct plan *plan)
+/* No phase stores a byte twice, or loads one that it stores at another position. No temporary or
+   output is loaded before it is stored, and no input after. */
+static void try_call(struct bound_plan *call)
 {
-    struct bound_plan call = {.plan = plan};
+    const struct plan *plan = call->plan;
     union scalar *parameters = calloc(plan->parameter_count, sizeof *parameters);
     struct failure failure;
-    roll_bindings(dice, &call);
-    if (plan_bind(plan, call.bindings, 0, parameters, &call.needs_copy, &failure) == STATUS_OK) {
-        uint64_t unused = 0;
-        bool traced =
-            is_small(plan) && spread_temporaries(plan, UINT32_MAX, &unused) <= MAX_TRACED_BYTES;
+    if (plan_bind(plan, call->bindings, 0, parameters, &call->needs, &failure) == STATUS_OK) {
+        bool traced = is_small(plan) && !call->needs.updated_in_place &&
+                      spread_temporaries(plan, call->shifts) <= MAX_TRACED_BYTES;
         for (uint32_t p = 0; p < plan->phase_count; p++)
             traced &= !plan->phases[p].routine;
         for (uint32_t i = 0; i < plan->input_count + plan->output_count; i++)
-            traced &= call.bindings[i].memory_size <= MAX_TRACED_BYTES;
-        call.writers = traced ? calloc(TEMPORARIES + 1, sizeof *call.writers) : NULL;
-        for_operands(&call, true);
-        for_operands(&call, false);
-        free(call.writers);
+            traced &= call->bindings[i].memory_size <= MAX_TRACED_BYTES;
+        call->writers = traced ? calloc(TEMPORARIES + 1, sizeof *call->writers) : NULL;
+        for (uint32_t p = 0; p < plan->phase_count; p++)
+            for (enum trace_visit visit = VISIT_LOADS_BEFORE; visit <= VISIT_LOADS_AFTER; visit++)
+                for_operands(call, &plan->phases[p], visit);
+        free(call->writers);
+    } else {
+        call->needs = (struct plan_needs){0};
     }
     free(parameters);
+}
+
+static void try_calls(struct dice *dice, const struct plan *plan, const char *program,
+                      const char *arguments)
+{
+    struct bound_plan call = {.plan = plan};
+    struct plan *in_place = NULL;
+    struct failure failure;
+    roll_bindings(dice, &call);
+    try_call(&call);
+    call.updated_in_place = call.needs.updated_in_place;
+    if (!call.updated_in_place || try_plan_in_place(plan_program_or_operator, program, arguments,
+                                                    call.updated_in_place, &in_place, &failure))
+        return;
+    check_plan(in_place);
+    call.plan = in_place;
+    try_call(&call);
+    assert_int_equal(call.needs.updated_in_place, 0);
+    plan_destroy(in_place);
 }
 
 static void try_feed(struct dice *dice, const struct plan *plan)
@@ -222,7 +269,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (plan->storing)
             check_plan(plan->storing);
         for (int round = 0; round < 3; round++)
-            try_call(&dice, plan);
+            try_calls(&dice, plan, program, arguments);
         try_feed(&dice, plan);
     } else {
         assert_true(!plan && failure.message[0]);

@@ -56,9 +56,17 @@ enum status try_plan(const char *program, const char *arguments, struct plan **p
 enum status try_plan_with(planner_fn *planner, const char *program, const char *arguments,
                           struct plan **plan, struct failure *failure)
 {
+    return try_plan_in_place(planner, program, arguments, 0, plan, failure);
+}
+
+enum status try_plan_in_place(planner_fn *planner, const char *program, const char *arguments,
+                              uint64_t updated_in_place, struct plan **plan,
+                              struct failure *failure)
+{
     struct plan_input inputs[LIMIT_INPUTS] = {0};
     struct plan_output outputs[LIMIT_OUTPUTS] = {0};
     struct plan_request request = {program, .inputs = inputs, .outputs = outputs};
+    request.updated_in_place = updated_in_place;
     char *copy = strdup(arguments);
     for (char *rest = copy; rest && *rest;) {
         char *layout = strsep(&rest, " ");
@@ -122,8 +130,8 @@ enum status bind_apart(const struct plan *plan, const union scalar *scalars,
         if (argument->scalar)
             bindings[i].scalar = *scalars++;
     }
-    bool needs_copy = false;
-    return plan_bind(plan, bindings, 0, parameters, &needs_copy, failure);
+    struct plan_needs needs;
+    return plan_bind(plan, bindings, 0, parameters, &needs, failure);
 }
 
 int64_t operand_element(const struct phase *phase, const struct operand *operand, uint64_t row,

@@ -29,6 +29,10 @@ typedef enum status planner_fn(const struct plan_request *request, struct plan *
                                struct failure *failure);
 enum status try_plan_with(planner_fn *planner, const char *program, const char *arguments,
                           struct plan **plan, struct failure *failure);
+/* With what plan_bind() has found that a call needs. */
+enum status try_plan_in_place(planner_fn *planner, const char *program, const char *arguments,
+                              uint64_t updated_in_place, struct plan **plan,
+                              struct failure *failure);
 /* Fails the test where the plan is refused, or breaks a promise of phase.h. */
 struct plan *make_plan(const char *program, const char *arguments);
 /* Fails the test unless the plan is refused with `status` and a message that holds `words`. */

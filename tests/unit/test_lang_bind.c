@@ -1,5 +1,5 @@
 /* The checks of one call: bounds, overlap and scalars. */
-#include "daemon/plan/overlap.h"
+#include "daemon/ir/overlap.h"
 #include "tests/unit/lang_rig.h"
 
 #include <stdio.h>
@@ -23,8 +23,9 @@ static struct bind_outcome bind_shared(const char *program, const char *argument
     bindings[last].offset = output;
     union scalar parameters[PLAN_MAX_PARAMETERS];
     struct bind_outcome outcome = {0};
-    outcome.status =
-        plan_bind(plan, bindings, 0, parameters, &outcome.needs_copy, &outcome.failure);
+    struct plan_needs needs;
+    outcome.status = plan_bind(plan, bindings, 0, parameters, &needs, &outcome.failure);
+    outcome.needs_copy = needs.copy_outputs;
     plan_destroy(plan);
     return outcome;
 }
@@ -45,7 +46,7 @@ static void arrays_must_be_aligned_and_inside_their_memory(void **state)
     struct plan *plan = make_plan("-x", "x=int32:3,4:-16,4");
     struct binding bindings[2] = {{.read_only = true}, {.memory = 1, .memory_size = 48}};
     struct failure failure;
-    bool copies = false;
+    struct plan_needs copies;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         bindings[0].offset = cases[i].offset;
         bindings[0].memory_size = cases[i].size;
@@ -204,8 +205,8 @@ static enum status bind_crowd(const char *input, const char *output, uint64_t of
     bindings[LIMIT_INPUTS] = bindings[0];
     bindings[LIMIT_INPUTS].offset = offset;
     struct plan *plan = make_plan("0", arguments);
-    bool needs_copy = false;
-    enum status status = plan_bind(plan, bindings, 0, NULL, &needs_copy, failure);
+    struct plan_needs needs;
+    enum status status = plan_bind(plan, bindings, 0, NULL, &needs, failure);
     plan_destroy(plan);
     return status;
 }

@@ -110,6 +110,8 @@ def _check(statement: ast.stmt) -> None:
                 node in called or name_of(node) or node.attr in ATTRIBUTES
             ):
                 refuse(node)
+            case ast.AugAssign():
+                refuse(node, "write it out, as in x = x + 1")
             case ast.Assign() if not all(isinstance(target, ast.Name) for target in node.targets):
                 refuse(node, "assign one name at a time")
 

@@ -79,6 +79,10 @@ struct extension {
 struct value library_find(struct front *front, struct word name);
 /* Constants are not offered for a name that is called. */
 void library_offer(const struct front *front, struct suggestion *suggestion, bool is_called);
+/* That by which a built-in function was found; empty for any other value. */
+struct word library_name(struct value callee);
+/* The function that gives a property such as `T`. */
+struct value library_property(struct front *front, struct word name);
 /* `callee` may be any value. */
 struct value library_call(struct front *front, struct value callee,
                           const struct argument *arguments, uint32_t count);

@@ -174,6 +174,12 @@ static struct word word_at(const char *list, uint32_t place)
     return word;
 }
 
+struct word library_name(struct value callee)
+{
+    bool is_built_in = callee.kind == VALUE_FUNCTION && callee.function;
+    return is_built_in ? word_at(callee.function->names, callee.id) : word_of("");
+}
+
 static void place_argument(struct call_site *call, const struct argument *argument,
                            uint32_t position)
 {
@@ -268,16 +274,21 @@ struct value library_call(struct front *front, struct value callee,
     return invoke(&call);
 }
 
-static struct value property(struct front *front, struct value owner, struct word name)
+struct value library_property(struct front *front, struct word name)
 {
-    if (word_is(name, "dtype"))
-        return (struct value){.kind = VALUE_DTYPE, .dtype = values_result_dtype(&owner, 1)};
     if (word_is(name, "T"))
         name = word_of("transpose");
     if (word_is(name, "mT"))
         name = word_of("matrix_transpose");
+    return library_find(front, name);
+}
+
+static struct value property(struct front *front, struct value owner, struct word name)
+{
+    if (word_is(name, "dtype"))
+        return (struct value){.kind = VALUE_DTYPE, .dtype = values_result_dtype(&owner, 1)};
     struct argument self = {.at = front->report->at, .value = owner};
-    return library_call(front, library_find(front, name), &self, 1);
+    return library_call(front, library_property(front, name), &self, 1);
 }
 
 struct value library_member(struct front *front, struct word owner, struct word name)

@@ -20,6 +20,8 @@ static term_id readable(struct front *front, struct value array)
 {
     struct graph *graph = &front->graph;
     const struct term *base = aligned_base(graph, array);
+    if (base && base->kind == TERM_UPDATE)
+        base = graph_term(graph, term_storage_of(graph, base->args[0]));
     if (base && (base->kind != TERM_INPUT || !(graph->copied_arguments >> base->index & 1)))
         return array.id;
     return term_copy_as(graph, array.id, array.dtype);

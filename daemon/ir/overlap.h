@@ -1,6 +1,6 @@
 /* Whether strided arrays share a byte, judged by their exact strides. */
-#ifndef KILN_PLAN_OVERLAP_H
-#define KILN_PLAN_OVERLAP_H
+#ifndef KILN_IR_OVERLAP_H
+#define KILN_IR_OVERLAP_H
 
 #include "daemon/ir/plan.h"
 

@@ -1,7 +1,7 @@
 /* Two arrays meet where a sum of strides, each taken a bounded number of times, makes up the
    distance between their far ends. Such an equation is hard in general, but the layouts that
    slicing makes are settled at once by merging strides and by remainders. */
-#include "daemon/plan/overlap.h"
+#include "daemon/ir/overlap.h"
 
 #include <stdlib.h>
 
