@@ -9,9 +9,11 @@ import dataclasses
 import functools
 import itertools
 import math
+import runpy
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,6 +22,7 @@ import kiln
 from tilebench.daemon import private_daemon
 from tilebench.markdown import table
 
+EXAMPLES = Path(__file__).parents[1] / "examples"
 SIZES_LOG2 = 20, 26
 ROUNDS, CALLS = 5, 40
 
@@ -119,6 +122,45 @@ def roll(count: int) -> Job:
     return exact_job("Rolling rows", "roll(x, 5, axis=1)", lambda x: x.roll(5, 1), x=x)
 
 
+def updating_job(name: str, program: str, scalars: Callable[[], Any], **tensors: Any) -> Job:
+    """Both sides run the same text, which changes the first array in place."""
+    arrays = {key: on_kiln(tensor) for key, tensor in tensors.items()}
+    array, tensor = next(zip(arrays.values(), tensors.values(), strict=True))
+    code, first = compile(program, name, "exec"), scalars()
+    reference = {key: tensor.clone() for key, tensor in tensors.items()}
+    exec(code, reference | first)
+    expected = next(iter(reference.values()))
+    our_scalars, their_scalars = (itertools.chain([first], iter(scalars, None)) for _ in range(2))
+
+    def theirs() -> Any:
+        exec(code, tensors | next(their_scalars))
+        torch.cuda.synchronize()
+        return tensor
+
+    return Job(
+        name,
+        lambda: kiln.evaluate(program, arrays | next(our_scalars), out=array),
+        theirs,
+        lambda result: torch.equal(torch.from_dlpack(result), expected),
+    )
+
+
+def heat_step(count: int) -> Job:
+    program = runpy.run_path(str(EXAMPLES / "heat_equation.py"))["STEP"]
+    u = whole_numbers("float32", math.isqrt(count), math.isqrt(count))
+    return updating_job("A step of heat", program, lambda: {"rate": 0.125, "hot": 100.0}, u=u)
+
+
+def masked_fill(count: int) -> Job:
+    x = whole_numbers("float32", count)
+    return updating_job("Assigning under a mask", "x[x < 50] = 7", dict, x=x)
+
+
+def shift(count: int) -> Job:
+    x, y = (whole_numbers("float32", count >> 10, 1024) for _ in range(2))
+    return updating_job("Adding to a slice", "x[:, 1:] += y[:, :-1]", dict, x=x, y=y)
+
+
 # Under the names by which the command line picks them.
 JOBS: dict[str, list[Callable[[int], Job]]] = {
     "draws": [normal_draws, mean_of_draws],
@@ -129,6 +171,7 @@ JOBS: dict[str, list[Callable[[int], Job]]] = {
         *gathers("int64", 1, 129),
     ],
     "joins": [concatenate, pad, roll],
+    "updates": [heat_step, masked_fill, shift],
 }
 
 

@@ -11,6 +11,7 @@ from ._copies import copy_to_host
 from ._library import numpy_dtype
 from ._operand import Layout
 from ._pool import Block
+from ._views import indexed, transposed
 
 
 class DeviceArray:
@@ -45,6 +46,20 @@ class DeviceArray:
     @property
     def device(self) -> str:
         return self._connection.device
+
+    @property
+    def T(self) -> "DeviceArray":
+        """A view with the axes reversed."""
+        layout, block = self._operand
+        return DeviceArray(transposed(layout), block)
+
+    def __getitem__(self, index: Any) -> "DeviceArray":
+        """A view, by ints, slices, None and the ellipsis. One element is a view too."""
+        layout, distance = indexed(self._operand[0], index)
+        return DeviceArray(layout, self._operand[1].shifted(distance))
+
+    # Python would go by __getitem__, and libraries would then copy an element at a time.
+    __iter__ = __reversed__ = None
 
     def numpy(self) -> NDArray[Any]:
         """A copy in ordinary memory."""

@@ -29,17 +29,24 @@ Hole = tuple[int, int, int, B]  # its size, the id() of its buffer, its offset a
 class Block(Finalizer, Generic[B]):
     """A part of a buffer, which goes back to its free list, if it has one, when it is dropped."""
 
-    __slots__ = ("buffer", "offset")
+    __slots__ = ("_whole", "buffer", "offset")
 
     def __init__(self, buffer: B, offset: int, home: FreeList[B] | None = None) -> None:
         self.buffer = buffer
         self.offset = offset
+        self._whole: Block[B] | None = None
         if home is not None:
             self.__del__ = functools.partial(home.append, (buffer, offset))
 
+    def shifted(self, distance: int) -> "Block[B]":
+        """The same memory from another place on, which keeps this block from being reused."""
+        part = Block(self.buffer, self.offset + distance)
+        part._whole = self._whole or self
+        return part
+
     def retire(self) -> None:
         """Keeps it from ever being reused. It is freed with its buffer."""
-        self.__del__ = bool
+        (self._whole or self).__del__ = bool
 
 
 def _round_up(size: int, step: int) -> int:
