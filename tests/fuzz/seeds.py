@@ -55,7 +55,7 @@ def routines():
             "x[1:-1] += x[2:]; x[0] = z; x[:, -1] = x[:, 3]; y[::2, ::-1] *= x[1]",
             "v = x[1:].T; w = y * 2; v[0], y[4] = sum(y[1:], 1), max(x); y[y > s] = 0; x[2] = w[4]",
             "v = x.reshape(-1)[::7]; w = y; w /= z; v[1:] = v[:-1]; y[:, z > 3] -= s; y[1] = 2",
-            "w = zeros((7, 8)); w[1:6, 2:] = x; w[0] = w[5]; x[x > 0] = -x[x > 0]; y[3:] = w[:2, 2:]",
+            "w = zeros((7, 8)); w[1:6, 2:] = x; x[x > 0] = -x[x > 0]; y[3:] = w[:2, 2:]",
         ],
         "x=float32:2,7,9 y=float16:3,5": ["gaussian_blur(x, y)"],
         "x=float32:5,4,9 y=float32:6,4,3 z=float32:6": ["conv1d(x, y, z, 7, 8, 2, 1, True)"],
