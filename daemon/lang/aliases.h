@@ -67,7 +67,8 @@ static inline struct alias *alias_owner(const struct front *front, struct value 
     return alias_at(front, alias_at(front, value.alias)->owner);
 }
 
-/* Gives the inputs of a program, which are all that is in `scope`, their aliases. */
+/* Gives the inputs, which are all that is in `scope`, their aliases. Only for the outermost
+   program: a function's own must change no array. */
 void aliases_start(struct front *front, struct scope *scope);
 /* After the program: counts the inputs that it has changed as assigned. */
 void aliases_finish(struct front *front, struct scope *scope);

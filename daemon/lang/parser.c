@@ -303,7 +303,7 @@ static struct value parse_attribute(struct parser *parser, struct value owner)
     parser->report->at = name->at;
     bool is_method = false;
     struct value value = library_attribute(parser->front, owner, name->text, &is_method);
-    if (!is_method && parser->has_aliases && value_has_elements(value) && !value_is_sequence(owner))
+    if (!is_method && parser->has_aliases && value_has_elements(owner) && value_has_elements(value))
         return alias_call(parser->front, library_property(parser->front, name->text), name->text,
                           &(struct argument){.at = name->at, .value = owner}, 1);
     if (!is_method)

@@ -17,7 +17,7 @@ check_PROGRAMS += $(lang_tests)
 TESTS += $(lang_tests)
 lang_tests = tests/unit/test_lang_bind tests/unit/test_lang_feed tests/unit/test_lang_plan \
 	tests/unit/test_lang_fuse tests/unit/test_lang_syntax tests/unit/test_plan_share \
-	tests/unit/test_plan_temporaries
+	tests/unit/test_plan_temporaries tests/unit/test_plan_updates
 lang_rig = tests/unit/lang_rig.c tests/unit/lang_rig.h \
 	tests/unit/lang_promises.c tests/unit/lang_promises.h tests/unit/op_promises.h
 lang_test_libraries = daemon/plan/libplan.la proto/libproto.la $(CMOCKA_LIBS)
@@ -42,3 +42,6 @@ tests_unit_test_plan_share_LDADD = $(lang_test_libraries)
 
 tests_unit_test_plan_temporaries_SOURCES = tests/unit/test_plan_temporaries.c $(lang_rig)
 tests_unit_test_plan_temporaries_LDADD = $(lang_test_libraries)
+
+tests_unit_test_plan_updates_SOURCES = tests/unit/test_plan_updates.c $(lang_rig)
+tests_unit_test_plan_updates_LDADD = $(lang_test_libraries)

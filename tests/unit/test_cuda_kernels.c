@@ -111,6 +111,8 @@ static void every_skeleton_compiles(void **state)
 
     compile("pad(concatenate([a, roll(b, 1, 1)]), 1) * linspace(0, 1, 5002)", DTYPE_FLOAT16,
             architecture, NULL);
+    compile("a[1:-1, 1:] += b[2:, :-1]; a[:, 0] = a[:, 1]; a[:, -1] = s", DTYPE_FLOAT16,
+            architecture, NULL);
     compile("searchsorted(a[0], b)", DTYPE_FLOAT32, architecture, NULL);
     compile("x = max(a, axis=1); y = min(b, axis=1)", DTYPE_BFLOAT16, architecture, NULL);
     compile("a + b", DTYPE_INT16, architecture, "algorithm=plain");

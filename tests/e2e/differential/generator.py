@@ -227,6 +227,22 @@ class Generator:
             return self.pick(["-{}", "~{}", *[f"{self.pick(list(DTYPES))}({{}})"] * 3]), [x], False
         return self.reduction(x), [x], True
 
+    def try_update(self):
+        """Assigns to part of a copy."""
+        x, y = self.array(), self.operand()
+        items = ["1:", ":-1", "::2", "::-3", "0", "-1", ":"]
+        index = ", ".join(self.pick(items) for _ in x.value.shape) or "..."
+        source = self.pick([f"{{y}}[{index}]", "{y}", f"{{t}}[::-1][{index}]"])
+        form = f"{{t}} = {{x}}.copy(); {{t}}[{index}] = {source}"
+        try:
+            value = oracle.evaluate(form.format(t="t", x="x", y="y"), {"x": x.value, "y": y.value})
+        except (TypeError, ValueError, OverflowError, IndexError):
+            return
+        if is_informative(value["t"]):
+            name = f"t{len(self.statements)}"
+            self.statements.append(form.format(t=name, x=f"({x.text})", y=f"({y.text})"))
+            self.terms.append(Term(name, value["t"], x.reductions + y.reductions))
+
     def try_step(self):
         form, operands, reduces = self.step()
         reductions = reduces + sum(operand.reductions for operand in operands)
@@ -263,7 +279,7 @@ class Generator:
         wanted = given + self.pick([3, 6, 9, 14])
         for _ in range(200):
             if len(self.terms) < wanted:
-                self.try_step()
+                (self.try_update if self.chance(0.06) else self.try_step)()
         made = self.terms[given:] or self.terms
         results = {self.assign(t.text): t.value for t in [made[-1], self.pick(made)]}
         text = "; ".join(self.statements)

@@ -1,6 +1,9 @@
 """Statements that change arrays, against NumPy itself."""
 
 import os
+import re
+import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +15,7 @@ from .changes import changing_case
 from .rig import Case, Layout
 
 SEEDS = range(*map(int, os.environ.get("KILN_TEST_SEEDS", "0:400").split(":")))
+DOCS = Path(__file__).parents[3] / "docs"
 REFUSALS = ("may share memory", "through this view")
 X = np.arange(24, dtype=np.int32).reshape(4, 6) * 7 % 23
 
@@ -59,6 +63,7 @@ def check(rig, program, *results, **inputs):
         "y, z = split(x, 2); z *= y; y[0] = z[1]",
         "y = diagonal(x); x[1] = 0",
         "y = broadcast_to(x[0], (2, 6)); x += 1",
+        "y = x * finfo(float32).eps; x[0] = iinfo(int8).max",
         "y = x.T.ravel(); y[0] = 1; x[1] = 2",
         "y = x.ravel(); y[::5] = 1; x[1] = 2",
         "x[0, 0] += 0.75; x[1] = 2.5; x[2] = [1, 2, 3, 4, 5, 6]; x[3] = x[None, None, 2]; y = x",
@@ -73,6 +78,45 @@ def check(rig, program, *results, **inputs):
 )
 def test_changes_are_numpys(rig, program):
     check(rig, program, "x", "y", x=X)
+
+
+def numpys_results(call):
+    """Pairs of an expression for each array that the call gives, and whether that shares `x`."""
+    names = {"x": X.copy()}
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            made = eval(call, dict(vars(np)), names)
+    except Exception:  # whatever NumPy says of arguments that do not suit
+        return []
+    parts = enumerate(made) if isinstance(made, tuple | list) else [(None, made)]
+    return [
+        (call if i is None else f"{call}[{i}]", np.shares_memory(part, names["x"]))
+        for i, part in parts
+        if isinstance(part, np.ndarray)
+    ]
+
+
+def test_every_function_gives_a_view_where_numpys_does(rig, device):
+    if device != "cpu" or not DOCS.exists():
+        pytest.skip("it needs the manual, and no more than the CPU device")
+    manual = (DOCS / "language.md").read_text() + (DOCS / "functions.md").read_text()
+    names = {name for name in re.findall(r"`(\w+)[`(]", manual) if hasattr(np, name)}
+    forms = ["{}(x)", "{}(x, 0)", "{}(x, 1)", "{}(x, 0, 1)", "{}(x, (4, 6))", "{}(x, int32)"]
+    forms += ["{}(x[0], x[1])", "{}(x[:, 0])", "{}(x, copy=False)", "x.{}()", "x.{}", "{}([x])"]
+    views = 0
+    for call in (form.format(name) for name in sorted(names) for form in forms):
+        for text, shares in numpys_results(call):
+            program = f"v = {text}; before = v.copy(); x[...] = ~x; x[0] += 1\n"
+            program += "out = all((v == before) | (v != v))"
+            stays = np.empty((), bool)
+            try:
+                rig.stream.run(program, {"x": X}, {"out": stays})
+            except KilnError:
+                continue
+            assert stays != shares, text
+            views += shares
+    assert views > 50
 
 
 def test_a_seed_keeps_its_value_when_its_array_changes(rig):

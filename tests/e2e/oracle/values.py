@@ -84,6 +84,18 @@ class Value:
         items = index if isinstance(index, tuple) else (index,)
         return self.rearranged(lambda array: array[tuple(map(as_index, items))])
 
+    def __setitem__(self, index, value):
+        """Views do not follow the change. Narrow floats round, as the array then lies in memory."""
+        items = tuple(map(as_index, index if isinstance(index, tuple) else (index,)))
+        whole = cast(self, self.dtype)
+        part = cast(converted(value, self.dtype) if type(value) is int else value, self.dtype)
+        data, error = whole.data.copy(), whole.bound.copy()
+        data[items], error[items] = part.data, part.bound
+        self.__init__(self.dtype, data, error)
+
+    def copy(self):
+        return cast(self, self.dtype)
+
     def reshape(self, *shape):
         return self.rearranged(lambda array: array.reshape(*shape))
 
