@@ -37,6 +37,7 @@ include daemon/cuda/shim/local.mk
 include debian/local.mk
 include shell/local.mk
 include systemd/local.mk
+include wheel/local.mk
 include tests/local.mk
 include tests/frozen/local.mk
 include tests/fuzz/local.mk

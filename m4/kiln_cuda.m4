@@ -1,6 +1,6 @@
 # KILN_CUDA
 # Finds the CUDA toolkit. Sets the conditional HAVE_CUDA, the substitutions CUDA_CFLAGS, CUDA_RPATH
-# and CUDA_DRIVER_LIBS, and $kiln_cuda, which is the toolkit's folder or empty.
+# and CUDA_DRIVER_LIBS, and $kiln_cuda and CUDA_ROOT, which are the toolkit's folder or empty.
 AC_DEFUN([KILN_CUDA], [
 AC_ARG_VAR([CUDA_HOME], [the CUDA toolkit's folder])
 AC_ARG_WITH([cuda],
@@ -50,6 +50,7 @@ AS_IF([test -n "$kiln_cuda"], [
 ], [test "$with_cuda" != no && test "$with_cuda" != auto], [
     AC_MSG_ERROR([no CUDA toolkit (cuda.h, nvrtc.h and libnvrtc.so) in: $kiln_roots])
 ])
+AC_SUBST([CUDA_ROOT], [$kiln_cuda])
 AC_SUBST([CUDA_CFLAGS])
 AC_SUBST([CUDA_RPATH])
 AC_SUBST([CUDA_DRIVER_LIBS])

@@ -75,6 +75,9 @@ static void nvrtc_must_not_be_of_a_later_cuda_than_the_driver(void **state)
     nvidia_set_driver(14000);
     assert_int_equal(compiler_init(&compiler, 80, NULL, &failure), STATUS_OK);
     assert_false(compiler.gives_ptx);
+    const char *expected = getenv("KILN_TEST_NVRTC");
+    if (expected)
+        assert_int_equal(compiler.release, strtol(expected, NULL, 10));
     assert_int_equal(access(compiler.library, R_OK), 0);
 }
 

@@ -81,9 +81,22 @@ class NamedInfo(ctypes.Structure):
 EachNamed = ctypes.CFUNCTYPE(None, c_void_p, ctypes.POINTER(NamedInfo))
 
 
+def _wheel_programs() -> str | None:
+    """Their folder, if this package came with them."""
+    if not os.path.isdir(os.path.join(os.path.dirname(__file__), "../kiln_gpu")):
+        return None
+    import kiln_gpu
+
+    kiln_gpu.name_cuda_folders()
+    return os.path.join(kiln_gpu.PREFIX, "bin")
+
+
+_own_programs = _wheel_programs()
+
+
 def find_daemon() -> str | None:
-    """The kilnd on PATH. Importing shutil for its which() takes longer than a first call."""
-    for folder in filter(None, os.get_exec_path()):
+    """The wheel's kilnd, or that on PATH. Importing shutil for which() outlasts a first call."""
+    for folder in filter(None, [_own_programs, *os.get_exec_path()]):
         path = os.path.join(folder, "kilnd")
         if os.path.isfile(path) and os.access(path, os.X_OK):
             return os.path.realpath(path)
