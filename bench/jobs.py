@@ -25,6 +25,7 @@ from tilebench.markdown import table
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SIZES_LOG2 = 20, 26
 ROUNDS, CALLS = 5, 40
+ROUND_SECONDS = 0.1  # after which one side's turn ends, however few calls it has made
 
 
 @dataclasses.dataclass
@@ -33,6 +34,7 @@ class Job:
     ours: Callable[[], Any]
     theirs: Callable[[], Any]
     is_right: Callable[[Any], bool]  # of either one's result
+    is_deterministic: bool = False  # PyTorch's mode
 
 
 def normal_draws(count: int) -> Job:
@@ -70,18 +72,27 @@ def mean_of_draws(count: int) -> Job:
 def on_kiln(tensor: Any) -> Any:
     array = kiln.empty_device(tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."))
     torch.from_dlpack(array).copy_(tensor)
+    torch.cuda.synchronize()
     return array
+
+
+def example(name: str) -> dict[str, Any]:
+    return runpy.run_path(str(EXAMPLES / f"{name}.py"))
+
+
+def waited(function: Callable[[], Any]) -> Callable[[], Any]:
+    def call() -> Any:
+        result = function()
+        torch.cuda.synchronize()
+        return result
+
+    return call
 
 
 def exact_job(name: str, program: str, function: Callable[..., Any], **tensors: Any) -> Job:
     """Each side makes a new array, and the two must be equal. Both get their inputs by name."""
     arrays = {key: on_kiln(tensor) for key, tensor in tensors.items()}
-
-    def theirs() -> Any:
-        result = function(**tensors)
-        torch.cuda.synchronize()
-        return result
-
+    theirs = waited(lambda: function(**tensors))
     return Job(
         name,
         lambda: kiln.evaluate(program, arrays),
@@ -146,7 +157,7 @@ def updating_job(name: str, program: str, scalars: Callable[[], Any], **tensors:
 
 
 def heat_step(count: int) -> Job:
-    program = runpy.run_path(str(EXAMPLES / "heat_equation.py"))["STEP"]
+    program = example("heat_equation")["STEP"]
     u = whole_numbers("float32", math.isqrt(count), math.isqrt(count))
     return updating_job("A step of heat", program, lambda: {"rate": 0.125, "hot": 100.0}, u=u)
 
@@ -161,6 +172,86 @@ def shift(count: int) -> Job:
     return updating_job("Adding to a slice", "x[:, 1:] += y[:, :-1]", dict, x=x, y=y)
 
 
+def random_keys(count: int, groups: int, is_skewed: bool) -> Any:
+    """A skewed key is about as frequent as the inverse of its rank, as by Zipf's law."""
+    u = torch.rand(count, device="cuda")
+    ranks = ((groups + 1) ** u - 1 if is_skewed else u * groups).long().clamp(max=groups - 1)
+    return torch.randperm(groups, device="cuda")[ranks].int()
+
+
+def sum_by_key(is_deterministic: bool, groups: int, is_skewed: bool, count: int) -> Job:
+    k, v = random_keys(count, groups, is_skewed), torch.randn(count, device="cuda")
+    m = torch.rand(count, device="cuda") < 0.5
+    arrays = {"k": on_kiln(k), "v": on_kiln(v), "m": on_kiln(m)}
+    program = f"out = zeros({groups}, float32); add.at(out, k[m], v[m])"
+    exact, allowed = (torch.bincount(k, w, groups) for w in (v.double() * m, None))
+    name = f"Filtered sum into {groups:,} groups, {'skewed' if is_skewed else 'uniform'}"
+    return Job(
+        name + "; deterministic" * is_deterministic,
+        lambda: kiln.evaluate(program, arrays),
+        waited(lambda: v.new_zeros(groups).index_add_(0, k, torch.where(m, v, 0))),
+        lambda sums: bool(((torch.from_dlpack(sums) - exact).abs() <= allowed.sqrt() / 1e3).all()),
+        is_deterministic,
+    )
+
+
+def sums_by_key(is_deterministic: bool) -> list[Callable[[int], Job]]:
+    cases = itertools.product((16, 1000, 10**6), (False, True))
+    return [functools.partial(sum_by_key, is_deterministic, *case) for case in cases]
+
+
+def k_means_step(count: int) -> Job:
+    """The clusters lie far apart, so that no rounding changes a label."""
+    program, width, clusters = example("k_means")["STEP"], 32, 64
+    centres = 10 * torch.randn(clusters, width, device="cuda")
+    sources = torch.randint(clusters, (count // width,), device="cuda")
+    points = centres[sources] + torch.randn(len(sources), width, device="cuda")
+    arrays = {"points": on_kiln(points), "centres": on_kiln(centres)}
+    ones = points.new_ones(len(points))
+
+    def step() -> Any:
+        labels = torch.addmm(centres.square().sum(1), points, centres.T, alpha=-2).argmin(1)
+        sums = torch.zeros_like(centres).index_add_(0, labels, points)
+        counts = ones.new_zeros(clusters).index_add_(0, labels, ones)[:, None]
+        return torch.where(counts > 0, sums / counts, centres)
+
+    return Job(
+        f"A step of k-means: {clusters} centres in {width} dimensions",
+        lambda: kiln.evaluate(program, arrays),
+        waited(step),
+        lambda result: torch.allclose(torch.from_dlpack(result), step(), 1e-3, 1e-3),
+    )
+
+
+def filtered_group_by(count: int) -> Job:
+    group_by = example("group_by")
+    program, results, shops, since = group_by["QUERY"], group_by["RESULTS"], group_by["SHOPS"], 50
+    shop, price = random_keys(count, shops, False).long(), torch.rand(count, device="cuda")
+    day, quantity = whole_numbers("int16", count), whole_numbers("int16", count) - 9
+    columns = {"shop": shop, "day": day, "quantity": quantity, "price": price}
+    inputs = {name: on_kiln(c) for name, c in columns.items()} | {"shops": shops, "since": since}
+
+    def query() -> dict[str, Any]:
+        wanted = (day >= since) & (quantity > 0)
+        amount = torch.where(wanted, price * quantity, 0)
+        return {
+            "orders": shop.new_zeros(shops).index_add_(0, shop, wanted.long()),
+            "revenue": price.new_zeros(shops).index_add_(0, shop, amount),
+            "largest": price.new_zeros(shops).scatter_reduce_(0, shop, amount, "amax"),
+        }
+
+    def is_right(totals: Any) -> bool:
+        pairs = ((torch.from_dlpack(totals[name]), want) for name, want in query().items())
+        return all(torch.allclose(got.double(), want.double(), 1e-4) for got, want in pairs)
+
+    return Job(
+        f"A filtered group-by: three totals of {shops:,} groups",
+        lambda: kiln.evaluate(program, inputs, results=results),
+        waited(query),
+        is_right,
+    )
+
+
 # Under the names by which the command line picks them.
 JOBS: dict[str, list[Callable[[int], Job]]] = {
     "draws": [normal_draws, mean_of_draws],
@@ -172,6 +263,9 @@ JOBS: dict[str, list[Callable[[int], Job]]] = {
     ],
     "joins": [concatenate, pad, roll],
     "updates": [heat_step, masked_fill, shift],
+    "keyed": sums_by_key(False),
+    "keyed-deterministic": sums_by_key(True),
+    "keyed-examples": [k_means_step, filtered_group_by],
 }
 
 
@@ -182,15 +276,20 @@ def median_seconds(job: Job) -> list[float]:
         if not job.is_right(call()):
             raise SystemExit(f"{job.name}: {name}'s result is wrong")
     samples: dict[str, list[float]] = {name: [] for name in calls}
-    for _, name, _ in itertools.product(range(ROUNDS), calls, range(CALLS)):
-        started = time.perf_counter()
-        calls[name]()
-        samples[name].append(time.perf_counter() - started)
+    for _, name in itertools.product(range(ROUNDS), calls):
+        turn: list[float] = []
+        while len(turn) < CALLS and sum(turn) < ROUND_SECONDS:
+            started = time.perf_counter()
+            calls[name]()
+            turn.append(time.perf_counter() - started)
+        samples[name] += turn
     return [statistics.median(each) for each in samples.values()]
 
 
 def line(job: Job, size_log2: int) -> list[str]:
+    torch.use_deterministic_algorithms(job.is_deterministic)
     ours, theirs = median_seconds(job)
+    torch.use_deterministic_algorithms(False)
     times = [f"{seconds * 1e6:,.1f} µs" for seconds in (ours, theirs)]
     return [job.name, f"2^{size_log2}", *times, f"{theirs / ours:.2f}"]
 

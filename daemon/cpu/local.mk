@@ -37,6 +37,7 @@ daemon_cpu_libcpu_la_SOURCES = \
 	daemon/cpu/routine_table.c \
 	$(cpu_routines) \
 	daemon/cpu/runner.c daemon/cpu/runner.h \
+	daemon/cpu/scatter.c daemon/cpu/scatter.h \
 	daemon/cpu/shape.c \
 	daemon/cpu/sweeps.c daemon/cpu/sweeps.h \
 	daemon/cpu/translate.c \

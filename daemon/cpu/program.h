@@ -27,6 +27,7 @@ enum step_kind {
     STEP_CONSTANT,  /* nodes[index].value */
     STEP_LOOP,      /* may write straight to operands[index], unless that is NO_OPERAND */
     STEP_GATHER,    /* from operands[index], as it is stored */
+    STEP_SCATTER,   /* for stores[index] */
 };
 
 struct step {

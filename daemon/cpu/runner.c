@@ -1,6 +1,7 @@
 #include "daemon/cpu/runner.h"
 
 #include "daemon/cpu/reduce.h"
+#include "daemon/cpu/scatter.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -15,10 +16,16 @@ static size_t registers_offset(const struct program *program)
                    (size_t)REGISTER_ALIGNMENT);
 }
 
+static uint32_t scatter_count(const struct phase *phase)
+{
+    return phase_scatters(phase) ? phase->store_count : 0;
+}
+
 size_t runner_bytes(const struct program *program)
 {
     return registers_offset(program) + program->register_count * program->register_bytes +
-           program->reduction_count * program->reduction_bytes;
+           program->reduction_count * program->reduction_bytes +
+           scatter_count(program->phase) * sizeof(struct scatter_cache);
 }
 
 /* The block's address in the array, or NULL if it must go through a register. A loop touches at
@@ -75,6 +82,32 @@ static const void *run_gather(const struct runner *runner, const struct step *st
     return home;
 }
 
+static struct scatter_target target_of(const struct runner *runner, uint32_t store)
+{
+    const struct phase *phase = runner->program->phase;
+
+    return (struct scatter_target){&phase->operands[phase->stores[store].operand],
+                                   phase->nodes[phase->stores[store].node].index,
+                                   (struct scatter_cache *)runner->reduction_space + store};
+}
+
+static void run_scatter(const struct runner *runner, const struct step *step, size_t count)
+{
+    struct scatter_target target = target_of(runner, step->index);
+
+    scatter_block(&target, runner->views[step->args[0]], runner->views[step->args[1]],
+                  runner->views[step->args[2]], count);
+}
+
+static void for_each_target(const struct runner *runner, void (*act)(const struct scatter_target *))
+{
+    for (uint32_t i = 0; i < scatter_count(runner->program->phase); i++) {
+        struct scatter_target target = target_of(runner, i);
+
+        act(&target);
+    }
+}
+
 static const void *run_scalar(const struct runner *runner, const struct step *step)
 {
     const union scalar *value = step->kind == STEP_PARAMETER
@@ -109,10 +142,12 @@ void runner_run_block(struct runner *runner, enum level level, uint64_t first, s
             runner->views[step->out] = run_load(runner, step, range);
         else if (step->kind == STEP_GATHER)
             runner->views[step->out] = run_gather(runner, step, count);
+        else if (step->kind == STEP_SCATTER)
+            run_scatter(runner, step, count);
         else
             runner->views[step->out] = run_scalar(runner, step);
     }
-    for (uint32_t i = 0; i < phase->store_count; i++) {
+    for (uint32_t i = scatter_count(phase); i < phase->store_count; i++) {
         uint32_t operand = phase->stores[i].operand;
 
         if (phase->operands[operand].level == level)
@@ -202,8 +237,10 @@ void runner_run_tile(struct runner *runner, uint64_t tile)
 
     uint64_t first = tile * program->tiling.tile_width;
     uint64_t end = MIN(first + program->tiling.tile_width, program->phase->width);
+    for_each_target(runner, scatter_begin);
     if (program->strip_line)
         run_strips(runner, first, end);
     else
         runner_run_span(runner, first, end);
+    for_each_target(runner, scatter_end);
 }

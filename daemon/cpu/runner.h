@@ -33,7 +33,7 @@ struct runner {
     bool shared[PHASE_MAX_OPERANDS]; /* both loaded and stored, through two operands */
     const void **views; /* where each register's values are: in the register, or in an array */
     char *registers;
-    char *reduction_space;
+    char *reduction_space; /* or the caches of its scatters */
 };
 
 /* The scratch memory that a runner of the program uses. */

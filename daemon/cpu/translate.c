@@ -161,6 +161,25 @@ static uint32_t add_gather(struct translation *t, const struct node *node, const
     return add_widening(t, stored, add_arguments(t, step, args, 2));
 }
 
+static uint32_t add_narrowing(struct translation *t, enum dtype stored, uint32_t value)
+{
+    return stored == dtype_computed_as(stored)
+               ? value
+               : add_conversion(t, OP_NARROW, stored, value, stored);
+}
+
+static uint32_t add_scatter(struct translation *t, const struct node *node, uint32_t *args)
+{
+    const struct phase *phase = t->program->phase;
+    uint32_t store = 0;
+
+    while (&phase->nodes[phase->stores[store].node] != node)
+        store++;
+    args[2] = add_narrowing(t, phase->operands[phase->stores[store].operand].dtype, args[2]);
+    t->program->cost[t->level] += COST_OF_GATHER;
+    return add_arguments(t, add_step(t, STEP_SCATTER, store, 1), args, 3);
+}
+
 static uint32_t add_operation(struct translation *t, const struct node *node)
 {
     uint32_t arity = op_arity(node->op);
@@ -175,6 +194,10 @@ static uint32_t add_operation(struct translation *t, const struct node *node)
         return add_reduction(t, node, dtype, args[0]);
     if (node->op == OP_GATHER)
         return add_gather(t, node, args);
+    if (node->op == OP_SCATTER)
+        return add_scatter(t, node, args);
+    if (node->op == OP_REINTERPRET)
+        return args[0];
     if (node->op == OP_CAST)
         return add_loop(t, t->loops->cast[dtype][node->dtype], dtype_size(node->dtype), args, 1);
     if (node->op == OP_REQUIRE) {
@@ -214,12 +237,9 @@ static void add_store(struct translation *t, uint32_t index)
 {
     const struct store *store = &t->program->phase->stores[index];
     enum dtype stored = t->program->phase->operands[store->operand].dtype;
-    uint32_t id = t->node_values[store->node];
-
-    if (stored != dtype_computed_as(stored))
-        id = add_conversion(t, OP_NARROW, stored, id, stored);
-
+    uint32_t id = add_narrowing(t, stored, t->node_values[store->node]);
     struct translated_value *value = &t->values[id];
+
     if (value->level == t->level && value->maker && value->maker->kind == STEP_LOOP)
         value->maker->index = store->operand;
     value->kept = true;
@@ -236,7 +256,8 @@ static enum level level_of(const struct translation *t, const struct node *node)
         return uniform ? LEVEL_CALL : node->level;
     }
     for (uint32_t i = 0; i < op_arity(node->op); i++) {
-        if (op_is_reduction(node->op) || t->node_levels[node->args[i]] != LEVEL_CALL)
+        if (op_is_reduction(node->op) || node->op == OP_SCATTER ||
+            t->node_levels[node->args[i]] != LEVEL_CALL)
             return node->level;
     }
     return LEVEL_CALL;
@@ -251,11 +272,16 @@ static void add_level(struct translation *t, enum level level)
         if (t->node_levels[i] == level)
             t->node_values[i] = add_node(t, i);
     }
-    for (uint32_t i = 0; i < phase->store_count; i++) {
+    for (uint32_t i = 0; !phase_scatters(phase) && i < phase->store_count; i++) {
         if (phase->operands[phase->stores[i].operand].level == level)
             add_store(t, i);
     }
     t->program->level_starts[level + 1] = t->step_count;
+}
+
+static bool has_arguments(const struct step *step)
+{
+    return step->kind == STEP_LOOP || step->kind == STEP_GATHER || step->kind == STEP_SCATTER;
 }
 
 /* A step's result takes its register before the arguments give theirs up, so they never overlap.
@@ -276,7 +302,7 @@ static void assign_registers(struct translation *t)
         out->home = free_count > 0 ? t->free_registers[--free_count] : program->register_count++;
         step->out = out->home;
         step->spread = out->kept && out->level == LEVEL_CALL;
-        for (uint32_t i = 0; (step->kind == STEP_LOOP || step->kind == STEP_GATHER) && i < 3; i++) {
+        for (uint32_t i = 0; has_arguments(step) && i < 3; i++) {
             struct translated_value *arg = &t->values[step->args[i]];
 
             step->args[i] = arg->home;

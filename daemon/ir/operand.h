@@ -22,8 +22,9 @@ enum home {
 enum access {
     ACCESS_AFFINE,  /* loads or stores the element there */
     ACCESS_COUNTER, /* gives the place itself, counted in int64 elements; it has HOME_NONE */
-    /* Gives the place as an int64, in a form of the backend's own, for OP_GATHER alone to use. It
-       is never stored, and no store of its phase shares its memory. */
+    /* Gives the place as an int64, in a form of the backend's own, for OP_GATHER alone to use,
+       or if it is stored, for one OP_SCATTER. No other store of its phase shares an element with
+       it, and if it is stored, no load does. */
     ACCESS_INDEXED,
 };
 
@@ -38,7 +39,7 @@ struct operand {
     bool stored;      /* written by one store; otherwise only loaded */
     int64_t offset;   /* bytes from the argument's first element, or from the temporaries' start */
     int64_t strides[LIMIT_DIMS]; /* in elements, one for each dimension of the phase */
-    /* ACCESS_INDEXED has one more dimension, along which a gather's index moves. Otherwise 0. */
+    /* ACCESS_INDEXED has one more dimension, along which the index moves. Otherwise 0. */
     int64_t index_length;
     int64_t index_stride;
 };

@@ -20,6 +20,8 @@
     X(CONSTANT,     "constant",     0, "BIFC", SAME,    CHEAP,    true)             \
     /* as astype; float to integer saturates, and NaN gives 0 */                    \
     X(CAST,         "cast",         1, "BIFC", STATED,  CHEAP,    false)            \
+    /* the same bits, as another dtype of the same size */                          \
+    X(REINTERPRET,  "reinterpret",  1, "IF",   STATED,  CHEAP,    false)            \
     /* rounds once to the narrow float `index`, and gives float32 */                \
     X(NARROW,       "narrow",       1, "F",    STATED,  CHEAP,    false)            \
     X(NEGATIVE,     "negative",     1, "IFC",  SAME,    CHEAP,    true)             \
@@ -105,6 +107,10 @@
     X(LESS_EQUAL,   "less_equal",   2, "BIFC", BOOL,    CHEAP,    false)            \
     /* the first argument is bool */                                                \
     X(WHERE,        "where",        3, "BIFC", SAME,    CHEAP,    false)            \
+    /* Puts its last argument where OP_GATHER of the first two would look, by the   \
+       combination `index`; nowhere if the index is out of range. Only a store uses \
+       it. */                                                                       \
+    X(SCATTER,      "scatter",      3, "BIFC", SAME,    DIVISION, false)            \
     X(FMA,          "fma",          3, "F",    SAME,    CHEAP,    false)
 
 /* X(op, name, kinds, result, combine, identity). Each reduces one argument over a row. */
@@ -133,6 +139,13 @@ enum op {
 };
 
 /* clang-format on */
+
+/* How OP_SCATTER joins an item with the element that is there. No result depends on the order. */
+enum combination {
+    COMBINE_NONE, /* replaces it; the items that meet at an element must be equal */
+    COMBINE_ADD,  /* integers of 32 or 64 bits */
+    COMBINE_MAX,  /* uint32 or uint64 */
+};
 
 /* The dtype of an op's result. */
 enum op_result {

@@ -42,6 +42,7 @@ enum skeleton {
     SKELETON_MAP,         /* rank 1, no reduction; every operand has stride 1, or a loaded one 0 */
     SKELETON_STRIDED_MAP, /* any other phase with no reduction... */
     SKELETON_TRANSPOSE, /* ...unless an input lies nearest along another dimension than the last */
+    SKELETON_SCATTER,   /* no reduction, and every store is of an OP_SCATTER */
     SKELETON_REDUCE,    /* one row of rank 1; every LEVEL_ELEMENT operand has stride 1 or 0 */
     SKELETON_ROWS,      /* any other reduction whose nearest elements lie along a row */
     SKELETON_COLUMNS,   /* a reduction whose nearest elements lie in neighbouring rows */
@@ -110,7 +111,7 @@ bool phase_copy_lists(struct phase *phase, const struct node *nodes, const struc
 /* Frees what the phase points to. */
 void phase_release(struct phase *phase);
 
-/* The number of the operand that an OP_GATHER reads. */
+/* The number of the operand that an OP_GATHER reads, or an OP_SCATTER writes. */
 static inline uint32_t gathered_operand(const struct phase *phase, const struct node *gather)
 {
     return phase->nodes[gather->args[0]].index;
@@ -123,6 +124,11 @@ static inline bool phase_gathers(const struct phase *phase)
             return true;
     }
     return false;
+}
+
+static inline bool phase_scatters(const struct phase *phase)
+{
+    return phase->store_count > 0 && phase->nodes[phase->stores[0].node].op == OP_SCATTER;
 }
 
 /* Whether it can give a verdict, which fails its call. */

@@ -1,8 +1,8 @@
 #include "daemon/lang/assign.h"
 
 #include "daemon/lang/functions/shorthand.h"
+#include "daemon/lang/scatter.h"
 #include "daemon/lang/selection.h"
-#include "daemon/lang/update.h"
 
 /* The order in which NumPy's 'same_kind' lets a value be cast. */
 static uint32_t casting_rank(enum dtype dtype)
@@ -65,9 +65,24 @@ static bool fit(struct front *front, struct value *value, const struct shape *sh
     return !front->report->failed;
 }
 
-static void store(struct front *front, struct value array, struct value index, struct value value)
+static void settle_index(struct front *front, struct target *target, term_id layout, term_id values,
+                         struct storing how)
+{
+    struct shape whole = term_shape(&front->graph, layout);
+    struct keys keys = target_keys(&front->graph, target, &whole, how.mask);
+    if (how.combination == COMBINE_NONE && keys_may_clash(&front->graph, &keys, values))
+        keys = keys_without_repeats(front, &keys);
+    target->footprint.index = keys.index;
+    target->footprint.place = keys.gather;
+    target->combination = how.combination;
+}
+
+void assign_through(struct front *front, struct value array, struct value index, struct value value,
+                    struct storing how)
 {
     struct target target;
+    if (front->report->failed)
+        return;
     uint32_t owner = alias_at(front, array.alias)->owner;
     term_id layout = update_layout(front, owner);
     struct value part = value_subscript(front, alias_view_of(front, array, layout), index);
@@ -75,10 +90,11 @@ static void store(struct front *front, struct value array, struct value index, s
         report_mistake(front->report,
                        "an array cannot be changed through this view of it; assign to the array "
                        "itself, or to a slice");
-    else if (target.footprint.index)
-        report_mistake(front->report, "an index that comes with the call cannot be assigned to");
-    else if (convert(front, &value, array.dtype) && fit(front, &value, &target.footprint.shape))
-        update_array(front, owner, &target, value.id);
+    if (!convert(front, &value, array.dtype) || !fit(front, &value, &target.footprint.shape))
+        return;
+    if (target_is_indexed(&target) && shape_size(&target.footprint.shape) > 0)
+        settle_index(front, &target, layout, value.id, how);
+    update_array(front, owner, &target, value.id);
 }
 
 static struct value whole_slice(struct front *front)
@@ -204,7 +220,7 @@ static void store_under_mask(struct front *front, struct value array, const stru
                      value_shape(front, masking->mask).rank;
     term_id mask = term_with_unit_axes(graph, masking->mask.id, after);
     value.id = term_op3(graph, OP_WHERE, mask, value.id, masking->part.id);
-    store(front, array, masking->index, value);
+    assign_through(front, array, masking->index, value, (struct storing){0});
 }
 
 static bool check_changeable(struct front *front, struct value array)
@@ -223,11 +239,49 @@ static bool check_changeable(struct front *front, struct value array)
     return !front->report->failed;
 }
 
+bool assign_begin(struct front *front, struct value *array)
+{
+    *array = alias_name(front, *array);
+    return check_changeable(front, *array);
+}
+
+term_id assign_unselect(struct front *front, struct value array, struct value *index,
+                        struct value *value)
+{
+    struct value items[TUPLE_MAX_ITEMS];
+    bool selects = false;
+    for (uint32_t i = 0; i < index->count; i++) {
+        items[i] = value_item(front, *index, i);
+        selects |= items[i].kind == VALUE_SELECTION;
+        if (items[i].kind == VALUE_SELECTION) /* what is left out may be out of bounds */
+            items[i] = selection_filled(front, items[i], 0);
+    }
+    if (!selects)
+        return 0;
+    struct value part = value_subscript(front, array, *index);
+    if (value_is_sequence(*value))
+        value_as_array(front, value, "an assignment");
+    if (front->report->failed || !selection_check_partner(front, part, *value, "an assignment"))
+        return 0;
+    *index = value_sequence(front, VALUE_TUPLE, items, index->count);
+    *value = selection_whole(*value);
+    return selection_mask(front, part);
+}
+
+bool index_has_mask(struct front *front, struct value index)
+{
+    for (uint32_t i = 0; i < index.count; i++) {
+        struct value item = value_item(front, index, i);
+        if (is_mask(front, &item))
+            return true;
+    }
+    return false;
+}
+
 void assign_elements(struct front *front, struct value array, struct value index,
                      const struct augmentation *how, struct value value)
 {
-    array = alias_name(front, array);
-    if (!check_changeable(front, array))
+    if (!assign_begin(front, &array))
         return;
     for (uint32_t i = 0; i < index.count; i++) {
         struct masking masking = {.mask = value_item(front, index, i)};
@@ -237,13 +291,15 @@ void assign_elements(struct front *front, struct value array, struct value index
             store_under_mask(front, array, &masking, how, value);
         return;
     }
+    term_id mask = assign_unselect(front, array, &index, &value);
+    if (how && mask && word_is(word_of(how->function), "matmul"))
+        report_mistake(front->report, "%s cannot be used under a mask", how->name);
     if (how && !front->report->failed) {
         struct value part = value_subscript(front, array, index);
         value = index_picks_scalar(front, index, part) ? combine(front, how, part, value)
                                                        : combine_in_place(front, how, part, value);
     }
-    if (!front->report->failed)
-        store(front, array, index, value);
+    assign_through(front, array, index, value, (struct storing){.mask = mask});
 }
 
 /* NumPy would change an array and replace a scalar. That is all one if nothing else shows it. */

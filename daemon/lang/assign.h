@@ -17,4 +17,21 @@ void assign_elements(struct front *front, struct value array, struct value index
 struct value assign_augmented(struct front *front, struct value array,
                               const struct augmentation *how, struct value value);
 
+/* How the values go through indices that come with the call. */
+struct storing {
+    term_id mask;                 /* as for target_keys() */
+    enum combination combination; /* with COMBINE_NONE, the last of repeated indices wins */
+};
+
+/* Gives `array` an alias, and refuses it if it cannot be changed. False after any failure. */
+bool assign_begin(struct front *front, struct value *array);
+bool index_has_mask(struct front *front, struct value index);
+/* Where the index has selections of integers: puts whole arrays in their place and the value's, and
+   gives their mask. Otherwise 0. */
+term_id assign_unselect(struct front *front, struct value array, struct value *index,
+                        struct value *value);
+/* `array[index] = value`, of an array that assign_begin() has taken, with no mask or selection. */
+void assign_through(struct front *front, struct value array, struct value index, struct value value,
+                    struct storing how);
+
 #endif

@@ -196,6 +196,11 @@ term_id term_cast(struct graph *graph, term_id a, enum dtype dtype)
     return add_operation(graph, &term);
 }
 
+term_id term_reinterpret(struct graph *graph, term_id a, enum dtype dtype)
+{
+    return add_operation(graph, &(struct term){.op = OP_REINTERPRET, .dtype = dtype, .args = {a}});
+}
+
 static uint64_t view_joints(const struct graph *graph, term_id id, const struct shape *shape,
                             const struct index_map *map)
 {
@@ -291,12 +296,12 @@ term_id term_storage(struct graph *graph, enum dtype stored, const struct shape 
 }
 
 term_id term_update(struct graph *graph, term_id before, term_id values, term_id index,
-                    const struct gather *place)
+                    const struct gather *place, enum combination combination)
 {
     const struct term *array = graph_term(graph, before);
     struct term term = {
         .kind = TERM_UPDATE,
-        .value.words = {term_storage_of(graph, before)},
+        .value.words = {term_storage_of(graph, before), combination},
         .dtype = array->dtype,
         .stored = array->stored,
         .shape = array->shape,

@@ -97,6 +97,11 @@ static inline const struct routine *graph_routine(const struct graph *graph, ter
     return interner_at(&graph->routines, graph_term(graph, routine)->index);
 }
 
+static inline enum combination update_combination(const struct term *update)
+{
+    return (enum combination)update->value.words[1];
+}
+
 static inline term_id routine_result(term_id routine, uint32_t output)
 {
     return routine + 1 + output;
@@ -138,6 +143,8 @@ term_id term_op3(struct graph *graph, enum op op, term_id a, term_id b, term_id 
 term_id term_with_arguments(struct graph *graph, term_id like, const term_id args[3]);
 /* As astype; to a narrow float it rounds, and gives float32. */
 term_id term_cast(struct graph *graph, term_id a, enum dtype dtype);
+/* The same bits, in a dtype of the same size. */
+term_id term_reinterpret(struct graph *graph, term_id a, enum dtype dtype);
 
 term_id term_view(struct graph *graph, term_id a, const struct shape *shape,
                   const struct index_map *map);
@@ -151,9 +158,10 @@ term_id term_indexed(struct graph *graph, term_id source, term_id index, const s
 /* Those with different tags are different memory. */
 term_id term_storage(struct graph *graph, enum dtype stored, const struct shape *shape,
                      uint32_t tag);
-/* A TERM_UPDATE, for update.c. `values` has the place's shape, and `index` may be 0. */
+/* A TERM_UPDATE, `values` has the place's shape. `index` is 0, or as OP_SCATTER takes it and
+   the combination. */
 term_id term_update(struct graph *graph, term_id before, term_id values, term_id index,
-                    const struct gather *place);
+                    const struct gather *place, enum combination combination);
 /* The storage or input that the term is, or updates; 0 if updates do not write where it lies. */
 term_id term_storage_of(const struct graph *graph, term_id id);
 /* Whether an operation or a view has its argument's elements, each once and in the same order. */

@@ -7,10 +7,12 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/gather.c daemon/lang/gather.h \
 	daemon/lang/graph.c daemon/lang/graph.h \
 	daemon/lang/interner.c daemon/lang/interner.h \
+	daemon/lang/keyed.c daemon/lang/keyed.h \
 	daemon/lang/lexer.c daemon/lang/lexer.h \
 	daemon/lang/missing_names.c daemon/lang/missing_names.h \
 	daemon/lang/parser.c daemon/lang/parser.h \
 	daemon/lang/scalars.c daemon/lang/scalars.h \
+	daemon/lang/scatter.c daemon/lang/scatter.h \
 	daemon/lang/scope.c daemon/lang/scope.h \
 	daemon/lang/selection.c daemon/lang/selection.h \
 	daemon/lang/targets.c daemon/lang/targets.h \
@@ -35,6 +37,7 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/functions/random.c \
 	daemon/lang/functions/reductions.c \
 	daemon/lang/functions/selecting.c \
+	daemon/lang/functions/scatters.c \
 	daemon/lang/functions/shorthand.c daemon/lang/functions/shorthand.h \
 	daemon/lang/functions/slicing.c \
 	daemon/lang/functions/statistics.c \

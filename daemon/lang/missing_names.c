@@ -26,7 +26,7 @@ static const char in_numpy[] =
     "mintypecode modf nancumprod nancumsum nanmedian nanpercentile nanquantile ndarray "
     "ndenumerate ndindex nditer nested_iters nonzero number object_ ogrid ones outer packbits pad "
     "partition percentile piecewise place poly poly1d polyadd polyder polydiv polyfit polyint "
-    "polymul polynomial polysub polyval printoptions promote_types put put_along_axis putmask "
+    "polymul polynomial polysub polyval printoptions promote_types put putmask "
     "quantile r_ random ravel_multi_index real_if_close rec recarray record resize result_type "
     "roll rollaxis roots rot90 row_stack s_ save savetxt savez savez_compressed sctypeDict "
     "searchsorted select set_printoptions setbufsize setdiff1d seterr seterrcall setxor1d "

@@ -600,7 +600,9 @@ static void parse_statement(struct parser *parser)
     if (parser->report->failed)
         return;
     assign_all(parser, first, value);
-    if (!bare)
+    /* A call that gives None has changed an array. */
+    if (!bare ||
+        (value.kind == VALUE_NONE && parser->has_aliases && token_is(parser->next - 1, ")")))
         return;
     parser->report->at = first->at;
     bool is_last = !skip_separators(parser);

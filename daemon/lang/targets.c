@@ -61,6 +61,10 @@ bool has_bracketed_targets(const struct token *token)
 bool may_change_arrays(const struct token *token)
 {
     bool has_index = false;
+    for (const struct token *name = token; name->kind != TOKEN_END; name++)
+        if (word_is(name->text, "put_along_axis") ||
+            (token_is(name, ".") && word_is(name[1].text, "at")))
+            return true;
     for (; token->kind != TOKEN_END; token = opens(token) ? after_brackets(token) : token + 1) {
         if (token_augments(token) || (has_index && token_is(token, "=")))
             return true;

@@ -146,7 +146,8 @@ static term_id copy_box(struct graph *graph, term_id storage, term_id from, cons
         return storage;
     term_strides(graph, storage, strides);
     place.first = index_map_apply(&box->map, strides, place.strides);
-    return term_update(graph, storage, term_view(graph, from, &box->shape, &box->map), 0, &place);
+    return term_update(graph, storage, term_view(graph, from, &box->shape, &box->map), 0, &place,
+                       COMBINE_NONE);
 }
 
 /* New memory with the owner's elements, but for those in `hole`, which may be NULL. */
@@ -212,8 +213,6 @@ void update_array(struct front *front, uint32_t owner, const struct target *targ
     alias_note_change(front, owner);
     if (shape_size(&written.shape) == 0 || front->report->failed)
         return;
-    if (target->check)
-        values = term_op3(graph, OP_WHERE, target->check, values, values);
     if (is_whole(&written, &whole) && !is_in_place(front, owner)) {
         values = term_broadcast(graph, values, &written.shape);
         set_term(alias_at(front, owner), term_reshape(graph, values, &whole));
@@ -233,7 +232,7 @@ void update_array(struct front *front, uint32_t owner, const struct target *targ
 
     struct alias *alias = alias_at(front, owner);
     alias->storage = term_update(graph, before, term_broadcast(graph, values, &written.shape),
-                                 written.index, &written.place);
+                                 written.index, &written.place, target->combination);
     alias->is_partly_changed = true;
     set_term(alias, alias->storage);
 }

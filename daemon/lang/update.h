@@ -12,6 +12,7 @@ enum {
 struct target {
     struct footprint footprint;
     term_id check; /* of its indices, or 0; it broadcasts to the footprint's shape */
+    enum combination combination;
 };
 
 /* Where the elements of `part` lie in `whole`, which is in memory. False unless `part` is made of
@@ -20,7 +21,8 @@ bool target_find(struct graph *graph, term_id part, term_id whole, struct target
 
 /* A term that is laid out as the memory in which the alias `owner` would be updated. */
 term_id update_layout(struct front *front, uint32_t owner);
-/* `target` was found in update_layout(). `values` have the owner's dtype, and broadcast to it. */
+/* `target` was found in update_layout(), and any index that it has is now one of target_keys().
+   `values` have the owner's dtype, and broadcast to it. */
 void update_array(struct front *front, uint32_t owner, const struct target *target, term_id values);
 
 #endif

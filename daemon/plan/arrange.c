@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The operand whose layout the phase follows: a map's first store, or the first of a reduction's
-   loads that moves along the most dimensions. */
+/* The operand whose layout the phase follows: a map's first store, or else the first of the
+   operands that moves along the most dimensions. */
 static const struct operand *leading_operand(const struct phase *phase, bool reduces)
 {
     const struct operand *lead = &phase->operands[phase->stores[0].operand];
     uint32_t most = 0;
-    for (uint32_t i = 0; reduces && i < phase->operand_count; i++) {
+    for (uint32_t i = 0; (reduces || phase_scatters(phase)) && i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
         uint32_t moving = operand_gathers_runs(phase, operand) ? phase->rank : 0;
         for (uint32_t d = 0; operand_is_affine(operand) && d < phase->rank; d++)
@@ -115,6 +115,8 @@ static enum skeleton pick_skeleton(const struct phase *phase, const struct opera
     for (uint32_t i = 0; i < phase->operand_count; i++)
         contiguous &= operand_is_affine(&phase->operands[i]) &&
                       (phase->operands[i].strides[0] == 0 || phase->operands[i].strides[0] == 1);
+    if (phase_scatters(phase))
+        return SKELETON_SCATTER;
     if (!reduces && phase_crossing(phase) != phase->rank - 1)
         return SKELETON_TRANSPOSE;
     if (!reduces)

@@ -142,13 +142,14 @@ static uint32_t term_operand(struct emitter *emitter, const struct visit *visit,
     return add_operand(emitter, operand, &visit->map, strides);
 }
 
-/* The load that is a gather's first argument. */
+/* The load that is the first argument of a gather, or of an update's scatter. */
 static uint32_t add_place(struct emitter *emitter, const struct visit *visit)
 {
     const struct term *term = graph_term(emitter->graph, visit->term);
     const struct gather *gather = graph_gather(emitter->graph, term);
     struct operand operand = home_of(emitter, term->args[0]);
     operand.access = ACCESS_INDEXED;
+    operand.stored = term->kind == TERM_UPDATE;
     operand.level = visit->level;
     operand.offset = gather->first * dtype_size(operand.dtype);
     operand.index_length = gather->length;
@@ -322,13 +323,36 @@ static void emit_update(struct emitter *emitter, term_id id)
     add_store(emitter, node, add_operand(emitter, operand, &visit.map, place->strides));
 }
 
+static void emit_scatter(struct emitter *emitter, term_id id)
+{
+    const struct graph *graph = emitter->graph;
+    const struct term *term = graph_term(graph, id);
+    struct visit items = stored_visit(emitter, term->args[1]), place = items, index = items;
+    struct index_map broadcast = index_map_broadcast(&graph_term(graph, items.term)->shape,
+                                                     &graph_term(graph, term->args[2])->shape);
+    place.term = id;
+    index.term = term->args[2];
+    index.map = index_map_compose(&items.map, &broadcast);
+    struct node node = {.op = OP_SCATTER,
+                        .dtype = term->dtype,
+                        .level = LEVEL_ELEMENT,
+                        .index = update_combination(term)};
+    node.args[0] = add_place(emitter, &place);
+    node.args[1] = emit_term(emitter, &index);
+    node.args[2] = emit_term(emitter, &items);
+    uint32_t scatter = add_node(emitter, &node);
+    if (!emitter->report->failed)
+        add_store(emitter, scatter, node_at(emitter, node.args[0])->index);
+}
+
 static void emit_updates(struct emitter *emitter)
 {
     for (term_id id = 0; id < emitter->graph->terms.count; id++) {
         const struct placement *placement = &emitter->passes->placements[id];
         if (placement->live && placement->pass == emitter->pass &&
             graph_term(emitter->graph, id)->kind == TERM_UPDATE)
-            emit_update(emitter, id);
+            (emitter->passes->list[emitter->pass].scatters ? emit_scatter : emit_update)(emitter,
+                                                                                         id);
     }
 }
 

@@ -36,9 +36,9 @@ static uint32_t join_pass(struct passes *passes, struct pass wanted, struct diag
                          ? pass->depth >= wanted.depth &&
                                pass->operands + wanted.operands <= MOST_JOINED_OPERANDS
                          : pass->depth == wanted.depth;
-        if (pass->kind == wanted.kind && suits && pass->routine == wanted.routine &&
-            pass->reduced == wanted.reduced && pass->members < PHASE_MAX_REDUCTIONS &&
-            shape_equal(&pass->space, &wanted.space)) {
+        if (pass->kind == wanted.kind && suits && pass->scatters == wanted.scatters &&
+            pass->routine == wanted.routine && pass->reduced == wanted.reduced &&
+            pass->members < PHASE_MAX_REDUCTIONS && shape_equal(&pass->space, &wanted.space)) {
             pass->members++;
             pass->operands += wanted.operands;
             return i;
@@ -61,6 +61,7 @@ static struct pass pass_for(const struct graph *graph, term_id id, uint32_t dept
         return (struct pass){.kind = PASS_ROUTINE, .depth = depth, .routine = id};
     if (term->kind == TERM_UPDATE)
         return (struct pass){.kind = PASS_UPDATE,
+                             .scatters = term->args[2] != 0,
                              .depth = depth,
                              .space = shape_squeezed(&graph_term(graph, term->args[1])->shape)};
     struct shape source = term_shape(graph, term->args[0]);

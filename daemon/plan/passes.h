@@ -19,6 +19,7 @@ struct pass {
     uint32_t reduced; /* a bit for each dimension of the space that lies along a row */
     uint32_t depth;   /* passes of one depth do not depend on each other */
     uint32_t members;
+    bool scatters;     /* its updates have indices */
     uint32_t operands; /* roughly, of updates */
     term_id routine;
     bool fixed_order; /* its phase gets an order_cost */

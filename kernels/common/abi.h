@@ -61,7 +61,7 @@ struct call_dimension {
  * needs for its first load comes first.
  *
  *   body_length  the elements of the aligned body that this launch takes, or 0. Over views, the
- *                length of the dimension that the runs lie along.
+ *                length of the dimension that the runs lie along. In a scatter, a tile's width.
  *   addresses    of each operand. In a contiguous phase, those that vary along the row point at the
  *                launch's first tile, after the head.
  *   verdict      the address of the byte that a failed check sets.

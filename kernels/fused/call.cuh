@@ -90,6 +90,13 @@ struct Values {
 #ifdef GATHERS
     GatheredRun *run; // only in a map
 #endif
+#ifdef SCATTERS
+#define X(n, T, ...) \
+    int64 index##n;  \
+    T item##n;
+    SCATTERS(X)
+#undef X
+#endif
 };
 
 // The same for narrow integers that are worked in whole words.

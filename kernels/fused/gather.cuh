@@ -31,12 +31,17 @@ struct GatheredRun {
     }
 };
 
-// Any index gives an element of operand n. The call's parameters end with an entry for each
-// operand.
+// Operand n's last index, and then the stride of its index.
+DEVICE const uint64 *index_entry(const Call &call, int n)
+{
+    return call.parameters + PARAMETER_WORDS - (OPERANDS - n) * CALL_INDEX_WORDS;
+}
+
+// Any index gives an element of operand n.
 template <class T>
 DEVICE const T *indexed_element(const Call &call, int n, int64 place, int64 index)
 {
-    const uint64 *entry = call.parameters + PARAMETER_WORDS - (OPERANDS - n) * CALL_INDEX_WORDS;
+    const uint64 *entry = index_entry(call, n);
     return reinterpret_cast<const T *>((place + min(uint64(index), entry[0]) * entry[1]) *
                                        sizeof(T));
 }

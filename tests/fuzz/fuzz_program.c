@@ -159,7 +159,11 @@ static void trace(struct bound_plan *call, const struct phase *phase, const stru
         uint32_t step = step_of(call, phase, position);
         bool sound = true;
         for (uint32_t *end = writer + size; writer < end; writer++) {
-            if (visit == VISIT_STORES) {
+            if (visit == VISIT_STORES && operand->access == ACCESS_INDEXED) {
+                /* It may come to an element often or never, so that has a value already. */
+                sound &= *writer || starts_filled;
+                *writer = step;
+            } else if (visit == VISIT_STORES) {
                 sound &= *writer < this_phase;
                 *writer = step;
             } else if (is_input && call->needs.copy_outputs) {
@@ -189,8 +193,8 @@ static void for_operands(struct bound_plan *call, const struct phase *phase, enu
     }
 }
 
-/* No phase stores a byte twice, or loads one that it stores at another position. No temporary or
-   output is loaded before it is stored, and no input after. */
+/* No phase but a scatter stores a byte twice, or loads one that it stores at another position. No
+   temporary or output is loaded before it is stored, and no input after. */
 static void try_call(struct bound_plan *call)
 {
     const struct plan *plan = call->plan;
@@ -298,6 +302,7 @@ static const char *const wrappers[] = {
     "$[:,arange(#)]",
     "$[int64(@),...,arange(#)]",
     "@[argmax($,#)]",
+    "bincount(int8(@),$,#)",
     "take($,int32(@),#,'clip')",
     "take_along_axis($,int64(@),#)",
     "$[None]",

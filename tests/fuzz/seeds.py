@@ -40,6 +40,15 @@ def routines():
             "take_along_axis(x, argmax(x, 1, keepdims=True), 1)[:, :, y][z]",
             "max(x, 0)[z, s]",
         ],
+        "x=float32:5,4,6 y=int32:3 z=uint8:2,1 s=int >x": [
+            "x[y, :, z] = y[:, None]; x[s] += 1",
+            "add.at(x.T, (z, y), x[0, 0, :5]); put_along_axis(x, z[None, :1], s, 2)",
+            "m = y > s; minimum.at(x, y[m], x[:3][m]); x[y[m], 1] = 7",
+        ],
+        "x=int16:900000,2 y=int64:3 z=float64:3 >x": [
+            "x[y, 1] = z; maximum.at(x, y, 4)",
+            "x = histogram(z, 7, weights=y)[0] + bincount(y[z > 0], minlength=7)",
+        ],
         "x=int16:5,3 s=int": [
             f"g = random.default_rng(s); a = g.random(4, float32); b = g.{draw}"
             for draw in (

@@ -38,7 +38,7 @@ static void check_place(const struct plan *plan, const struct phase *phase,
         return;
     }
     if (operand->access == ACCESS_INDEXED) {
-        assert_true(operand->index_length > 1 && operand->index_stride && !operand->stored);
+        assert_true(operand->index_length > 0 && operand->index_stride);
         assert_true(phase->skeleton != SKELETON_MAP && phase->skeleton != SKELETON_REDUCE);
     } else {
         assert_true(!operand->index_length && !operand->index_stride);
@@ -89,6 +89,20 @@ static enum dtype result_dtype(const struct node *node, enum dtype argument)
     return argument;
 }
 
+static void check_scatter(const struct phase *phase, const struct node *node)
+{
+    const struct node *place = &phase->nodes[node->args[0]], *item = &phase->nodes[node->args[2]];
+    const struct operand *target = &phase->operands[place->index];
+    assert_true(place->op == OP_LOAD && target->access == ACCESS_INDEXED && target->stored);
+    assert_int_equal(phase->nodes[node->args[1]].dtype, DTYPE_INT64);
+    assert_true(node->dtype == item->dtype && node->level == LEVEL_ELEMENT);
+    assert_in_range(node->index, COMBINE_NONE, COMBINE_MAX);
+    if (node->index != COMBINE_NONE)
+        assert_true(dtype_is_integer(item->dtype) &&
+                    (dtype_size(item->dtype) == 4 || dtype_size(item->dtype) == 8));
+    assert_true(node->index != COMBINE_MAX || dtype_kind(item->dtype) == KIND_UNSIGNED);
+}
+
 static void check_operation(const struct phase *phase, const struct node *node)
 {
     uint32_t arity = op_arity(node->op);
@@ -128,7 +142,7 @@ static void check_leaf(const struct plan *plan, const struct phase *phase, const
     }
     assert_true(node->index < phase->operand_count);
     const struct operand *operand = &phase->operands[node->index];
-    assert_false(operand->stored);
+    assert_true(!operand->stored || operand->access == ACCESS_INDEXED);
     assert_int_equal(node->dtype, operand->access == ACCESS_INDEXED
                                       ? DTYPE_INT64
                                       : dtype_computed_as(operand->dtype));
@@ -149,6 +163,8 @@ static void check_stores(const struct phase *phase, bool *used)
         assert_true(is_fused(phase) || operand->level == (reduces ? LEVEL_ROW : LEVEL_ELEMENT));
         assert_true(node->level == operand->level || node->level == LEVEL_CALL ||
                     (is_fused(phase) && node->level == LEVEL_ROW));
+        assert_int_equal(node->op == OP_SCATTER, phase->skeleton == SKELETON_SCATTER);
+        assert_true(node->op != OP_SCATTER || gathered_operand(phase, node) == store.operand);
         stores[store.operand]++;
         used[store.node] = true;
     }
@@ -172,6 +188,8 @@ static void check_nodes(const struct plan *plan, const struct phase *phase)
         }
         if (op_arity(node->op) == 0)
             check_leaf(plan, phase, node);
+        else if (node->op == OP_SCATTER)
+            check_scatter(phase, node);
         else
             check_operation(phase, node);
         reductions += op_is_reduction(node->op);
@@ -225,7 +243,7 @@ static void check_left_alone(const struct plan *plan, const struct phase *phase,
             if (!store->stored || store->home != HOME_TEMPORARIES)
                 continue;
             struct byte_range other = operand_reach(phase, store);
-            is_found |= store->argument == operand->argument;
+            is_found |= store->argument == operand->argument && operand_is_affine(store);
             assert_true(store->argument == operand->argument || other.high <= own.low ||
                         own.high <= other.low);
         }

@@ -148,7 +148,8 @@ static void every_op_of_the_table_has_its_loops(void **state)
 {
     (void)state;
     for (enum op op = 0; op < OP_COUNT; op++) {
-        if (op_arity(op) == 0 || op_table[op].result == GIVES_STATED || op == OP_REQUIRE)
+        if (op_arity(op) == 0 || op_table[op].result == GIVES_STATED ||
+            op_is_among(op, OPS(OP_REQUIRE, OP_SCATTER)))
             continue;
         for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
             if (dtype_computed_as(dtype) != dtype || !op_takes(op, dtype))

@@ -103,6 +103,7 @@ static void every_skeleton_compiles(void **state)
         compile("a + b[0] * require(arange(5000) < s, 'no')", DTYPE_FLOAT16, architecture, NULL) |
         compile("a[:, 1:].T", DTYPE_INT8, architecture, NULL) |
         compile("x = sum(a); y = min(a); z = argmax(a)", DTYPE_INT8, architecture, NULL) |
+        compile("bincount(int32(a), b, 5000)", DTYPE_FLOAT32, architecture, NULL) |
         compile("max(a, axis=1)", DTYPE_FLOAT32, architecture, NULL) |
         compile("t = a.reshape(100, -1); out = t / sum(t, 1)[:, None]", DTYPE_FLOAT32, architecture,
                 NULL) |
@@ -134,8 +135,19 @@ static void gathers_compile_in_every_skeleton_that_has_them(void **state)
         compile("x = sum(a[:, int8(b[0])]); y = c[0, argmax(a, 1)]", DTYPE_COMPLEX64, 90, NULL) |
         compile("sum(a[int32(b[:, 0])], axis=0)", DTYPE_INT8, 90, NULL) |
         compile("t = a[int32(b[:, 0])] + c; out = t / sum(t, 1)[:, None]", DTYPE_FLOAT32, 90, NULL);
-    assert_int_equal(skeletons | 1U << SKELETON_MAP | 1U << SKELETON_REDUCE,
+    assert_int_equal(skeletons | 1U << SKELETON_MAP | 1U << SKELETON_REDUCE |
+                         1U << SKELETON_SCATTER,
                      (1U << SKELETON_ROUTINE) - 1);
+}
+
+static void scatters_compile_for_each_combination_and_size(void **state)
+{
+    (void)state;
+    compile("a[int32(b[:, 0])] = c; a", DTYPE_BFLOAT16, 80, NULL);
+    compile("a[int32(b), 0] = 1; a", DTYPE_COMPLEX128, 90, NULL);
+    compile("t = a[0] + 1; add.at(t, b, c); maximum.at(a, b[0], 1); a + t", DTYPE_INT32, 90, NULL);
+    compile("t = a[0] + 1; minimum.at(t, b, c); add.at(a, b[0, :2], 1); a + t", DTYPE_INT64, 90,
+            NULL);
 }
 
 #define ORDER "where(a < b, minimum(a, c), maximum(b, c)) + (a <= b) + (a == c) + (a != b)"
@@ -219,6 +231,7 @@ int main(void)
          &architectures[5]},
         cmocka_unit_test(fixed_orders_compile_and_are_cut_alike),
         cmocka_unit_test(gathers_compile_in_every_skeleton_that_has_them),
+        cmocka_unit_test(scatters_compile_for_each_combination_and_size),
         cmocka_unit_test(every_primitive_compiles),
         cmocka_unit_test(every_fused_header_was_compiled_for_the_oldest_card),
     };

@@ -7,7 +7,8 @@
 /* Each phase's skeleton and shape. */
 static void expect_phases(const char *program, const char *arguments, const char *expected)
 {
-    static const char *const names[] = {"map", "strided", "transpose", "reduce", "rows", "columns"};
+    static const char *const names[] = {"map",    "strided", "transpose", "scatter",
+                                        "reduce", "rows",    "columns"};
     struct plan *plan = make_plan(program, arguments);
     char text[256] = "";
     int used = 0;

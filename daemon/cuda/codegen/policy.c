@@ -31,6 +31,7 @@ const char *skeleton_name(enum skeleton skeleton)
         [SKELETON_REDUCE] = "reduce",   [SKELETON_ROWS] = "rows",
         [SKELETON_COLUMNS] = "columns", [SKELETON_ROW_PROGRAM] = "row_program",
         [SKELETON_ROUTINE] = "routine", [SKELETON_TRANSPOSE] = "transpose",
+        [SKELETON_SCATTER] = "scatter",
     };
     return names[skeleton];
 }

@@ -33,6 +33,10 @@ void print_node(FILE *out, const struct phase *phase, const char *type, uint32_t
                 uint32_t parameter_word)
 {
     const struct node *node = &phase->nodes[index];
+    if (node->op == OP_SCATTER) {
+        fprintf(out, "    values.index%u = n%u;\n", gathered_operand(phase, node), node->args[1]);
+        return;
+    }
     if (node->op == OP_GATHER)
         print_gather(out, phase, index);
     fprintf(out, "    const %s n%u = ", type, index);
@@ -47,6 +51,8 @@ void print_node(FILE *out, const struct phase *phase, const char *type, uint32_t
                 node->value.words[1]);
     } else if (node->op == OP_CAST) {
         fprintf(out, "cast<%s>(n%u)", type, node->args[0]);
+    } else if (node->op == OP_REINTERPRET) {
+        fprintf(out, "bit_cast<%s>(n%u)", type, node->args[0]);
     } else if (node->op == OP_REQUIRE && !phase_reduces(phase) && phase_gathers(phase)) {
         fprintf(out, "values.run->require(n%u, %u)", node->args[0], node->index);
     } else if (node->op == OP_REQUIRE) {
@@ -122,14 +128,14 @@ void print_function(FILE *out, const struct phase *phase, enum level level, bool
         const struct operand *operand = &phase->operands[store->operand];
         if (operand->level != level)
             continue;
-        if (is_moved(phase, store->node, operand->dtype, MOVED_DEPTH)) {
-            fprintf(out, "    values.o%u = ", store->operand);
-            print_moved(out, phase, store->node);
-            fputs(";\n", out);
-        } else {
-            fprintf(out, "    values.o%u = narrow<%s>(n%u);\n", store->operand,
-                    in_words ? "uint32" : stored_type(operand->dtype), store->node);
-        }
+        uint32_t node = phase_scatters(phase) ? phase->nodes[store->node].args[2] : store->node;
+        fprintf(out, "    values.%s%u = ", phase_scatters(phase) ? "item" : "o", store->operand);
+        if (is_moved(phase, node, operand->dtype, MOVED_DEPTH))
+            print_moved(out, phase, node);
+        else
+            fprintf(out, "narrow<%s>(n%u)", in_words ? "uint32" : stored_type(operand->dtype),
+                    node);
+        fputs(";\n", out);
     }
     fputs("}\n", out);
 }

@@ -99,7 +99,7 @@ uint32_t runs_write_call(uint64_t *words, struct call_tiles *tiles, const struct
     struct table_axes walk = {0};
 
     tiles->head = aligned ? RUNS_ALIGNED : RUNS_SHIFTED;
-    if (phase->skeleton == SKELETON_COLUMNS) {
+    if (phase->skeleton == SKELETON_COLUMNS || phase->skeleton == SKELETON_SCATTER) {
         walk_elements(&walk, phase, geometry);
     } else if (fed && !(aligned && runs->in_order)) {
         tiles->head = RUNS_NONE;
@@ -112,6 +112,8 @@ uint32_t runs_write_call(uint64_t *words, struct call_tiles *tiles, const struct
         share_blocks(tiles, &geometry->tiling, runs->patch_x ? count : howmany(count, per_block));
     }
     write_walk(words, &walk, phase, geometry);
-    words[geometry->call.body_length] = (uint64_t)phase->shape[runs->along];
+    words[geometry->call.body_length] = phase->skeleton == SKELETON_SCATTER
+                                            ? geometry->tiling.tile_width
+                                            : (uint64_t)phase->shape[runs->along];
     return tiles->tile_count;
 }

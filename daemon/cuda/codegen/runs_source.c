@@ -29,6 +29,8 @@ const char *runs_print(FILE *out, const struct phase *phase, const struct geomet
                 p->piece, p->steady);
     fputs("};\n", out);
 
+    if (phase->skeleton == SKELETON_SCATTER)
+        return "kernels/fused/scatter.cuh";
     if (phase->skeleton == SKELETON_COLUMNS) {
         fprintf(out, "#define TILE_RUNS %u\n", runs->tile_runs);
         return "kernels/fused/columns.cuh";

@@ -3,6 +3,7 @@
 #include "daemon/cuda/codegen/contiguous.h"
 #include "daemon/cuda/codegen/rows.h"
 #include "daemon/cuda/codegen/runs.h"
+#include "daemon/cuda/codegen/scatter.h"
 
 const struct skeleton_code skeleton_table[SKELETON_COUNT] = {
     [SKELETON_MAP] = {contiguous_policy_key, contiguous_fit, contiguous_print,
@@ -11,6 +12,7 @@ const struct skeleton_code skeleton_table[SKELETON_COUNT] = {
                          contiguous_write_call},
     [SKELETON_STRIDED_MAP] = {runs_policy_key, runs_fit_map, runs_print, runs_write_call},
     [SKELETON_TRANSPOSE] = {runs_policy_key, runs_fit_map, runs_print, runs_write_call},
+    [SKELETON_SCATTER] = {runs_policy_key, scatter_fit, runs_print, runs_write_call},
     [SKELETON_COLUMNS] = {runs_policy_key, runs_fit_columns, runs_print, runs_write_call},
     [SKELETON_ROWS] = {rows_policy_key, rows_fit, rows_print, rows_write_call},
     [SKELETON_ROW_PROGRAM] = {rows_policy_key, rows_fit, rows_print, rows_write_call},

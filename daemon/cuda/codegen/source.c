@@ -1,6 +1,7 @@
 #include "daemon/cuda/codegen/source.h"
 
 #include "daemon/cuda/codegen/print.h"
+#include "daemon/cuda/codegen/scatter.h"
 #include "daemon/cuda/codegen/skeletons.h"
 
 #include <stdio.h>
@@ -52,7 +53,7 @@ static enum operand_list list_of(const struct phase *phase, const struct operand
 {
     if (operand->level == LEVEL_ROW)
         return operand->stored ? ROW_OUTPUTS : ROW_INPUTS;
-    if (operand->stored)
+    if (operand->stored && !operand_gives_place(operand))
         return OUTPUTS;
     return operand_varies(phase, operand) ? INPUTS : FIXED_INPUTS;
 }
@@ -152,6 +153,8 @@ char *source_generate(const struct phase *phase, const struct geometry *geometry
     print_reductions(out, phase, geometry);
     if (geometry->index_words)
         print_gathers(out, phase, geometry);
+    if (phase_scatters(phase))
+        scatter_print_list(out, phase);
     fprintf(out, "\n#include \"kernels/common/%s.cuh\"\n#include \"kernels/fused/call.cuh\"\n",
             uses_complex(phase) ? "complex" : "real");
     const char *skeleton = skeleton_table[phase->skeleton].print(out, phase, geometry);

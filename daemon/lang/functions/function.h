@@ -53,6 +53,7 @@ extern const struct function random_functions[];
 extern const struct function reduction_functions[];
 extern const struct function gather_functions[];
 extern const struct function selecting_functions[];
+extern const struct function scatter_functions[];
 extern const struct function view_functions[];
 extern const struct function index_functions[];
 #define DECLARE_FUNCTIONS(KIND, name) extern const struct function name##_functions[];

@@ -26,6 +26,7 @@ static const struct function *const families[] = {
     reduction_functions,
     gather_functions,
     selecting_functions,
+    scatter_functions,
     view_functions,
     index_functions,
     FOR_EACH_ROUTINE(FUNCTIONS_OF)

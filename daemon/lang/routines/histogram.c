@@ -1,12 +1,17 @@
 #include "daemon/ir/routines/histogram.h"
 
+#include "daemon/lang/functions/shorthand.h"
+#include "daemon/lang/keyed.h"
 #include "daemon/lang/routines/apply.h"
+#include "daemon/lang/selection.h"
 
 #include <inttypes.h>
 
 enum {
     DEFAULT_BINS = 10
 };
+
+static const char no_bin[] = "bincount(): a value is negative, or not less than the number of bins";
 
 static bool check_bin_count(const struct call_site *call, int64_t bins)
 {
@@ -37,25 +42,96 @@ static struct value count(struct front *front, struct application *counting, int
     return routine_apply(front, counting);
 }
 
+/* The elements of an array or a selection, each with its weight. */
+struct weighing {
+    struct value x;       /* the whole array */
+    struct value weights; /* likewise */
+    term_id is_kept;
+};
+
+/* Where none are `given`, each weight is an int64 1. False after any failure. */
+static bool weighing_init(struct weighing *w, const struct call_site *call, struct value x,
+                          struct value given)
+{
+    struct front *front = call->front;
+    struct graph *graph = &front->graph;
+    *w = (struct weighing){selection_whole(x), selection_whole(given), 0};
+    struct shape shape = value_shape(front, w->x);
+    w->is_kept = x.kind == VALUE_SELECTION ? selection_mask(front, x)
+                                           : term_filled(graph, DTYPE_BOOL, &shape, 1);
+    if (!value_is_given(given))
+        w->weights = value_array(term_filled(graph, DTYPE_INT64, &shape, 1), DTYPE_INT64);
+    else if (given.mask != x.mask)
+        report_mistake(front->report,
+                       "%s needs weights that are selected by the mask of its elements",
+                       call->name);
+    if (front->report->failed || !value_as_array(front, &w->weights, "weights"))
+        return false;
+    struct shape own = value_shape(front, w->weights);
+    if (!shape_equal(&shape, &own))
+        report_mistake(front->report, "%s needs weights of shape %s, not %s", call->name,
+                       shape_format(&shape).text, shape_format(&own).text);
+    return !front->report->failed;
+}
+
+/* The sum of the weights in each bin. The int64 `found` is in range wherever `has_bin` holds. */
+static struct value add_weights(struct front *front, const struct weighing *w, int64_t bins,
+                                term_id found, term_id has_bin)
+{
+    struct graph *graph = &front->graph;
+    struct keys keys = {.table = {.dims = {bins}, .rank = 1},
+                        .shape = value_shape(front, w->x),
+                        .gather = {.length = bins, .stride = 1}};
+    struct value sums = value_zeros(front, w->weights.dtype, &keys.table);
+    if (front->report->failed || shape_size(&keys.shape) == 0)
+        return sums;
+    /* So that weights that a filter has zeroed cost as little as those that a mask drops. */
+    term_id counts =
+        term_op2(graph, OP_AND, w->is_kept, term_cast(graph, w->weights.id, DTYPE_BOOL));
+    keys.index = term_op3(graph, OP_WHERE, term_op2(graph, OP_AND, has_bin, counts), found,
+                          term_number(graph, found, -1));
+    sums.id = keyed_reduce(&front->scalars, &keys, OP_ADD, sums.id, w->weights.id, sums.dtype);
+    return sums;
+}
+
+static struct value bincount_by_keys(const struct call_site *call, struct value x, int64_t bins)
+{
+    struct front *front = call->front;
+    struct graph *graph = &front->graph;
+    struct weighing w;
+    if (!weighing_init(&w, call, x, call->args[1]))
+        return (struct value){0};
+    if (dtype_is_complex(w.weights.dtype))
+        return refuse(front, "%s takes real weights, not %s; add.at() takes those", call->name,
+                      dtype_name(w.weights.dtype));
+    if (value_is_given(call->args[1]))
+        w.weights = value_convert(front, w.weights, DTYPE_FLOAT64);
+    term_id found = term_cast(graph, x.id, DTYPE_INT64);
+    term_id end = scalars_size_term(&front->scalars, bins, found);
+    term_id has_bin = term_op2(graph, OP_LESS, term_cast(graph, found, DTYPE_UINT64),
+                               term_cast(graph, end, DTYPE_UINT64));
+    term_id is_sound = term_op2(graph, OP_OR, has_bin, term_op1(graph, OP_INVERT, w.is_kept));
+    return add_weights(front, &w, bins, found,
+                       term_require_as_before(graph, is_sound, word_of(no_bin)));
+}
+
 static struct value call_bincount(const struct call_site *call)
 {
     struct front *front = call->front;
     struct value x = call->args[0];
     int64_t bins = 0;
-    if (!value_as_array(front, &x, call->name))
+    if (x.kind != VALUE_SELECTION && !value_as_array(front, &x, call->name))
         return (struct value){0};
     if (dtype_is_inexact(x.dtype) || x.dtype == DTYPE_INT128)
         return refuse(front, "%s takes integers of up to 64 bits, not %s; histogram() takes those",
                       call->name, dtype_name(x.dtype));
-    if (value_is_given(call->args[1]) || !value_is_given(call->args[2]))
-        return refuse(front, "%s takes no weights, and needs its number of bins as minlength=N",
-                      call->name);
+    if (!value_is_given(call->args[2]))
+        return refuse(front, "%s needs its number of bins as minlength=N", call->name);
     if (!value_as_integer(front, call->args[2], "minlength", &bins) || !check_bin_count(call, bins))
         return (struct value){0};
-    struct application counting = {
-        .inputs = {x},
-        .checks = {"bincount(): a value is negative, or not less than the number of bins"},
-    };
+    if (value_is_given(call->args[1]) || x.kind == VALUE_SELECTION)
+        return bincount_by_keys(call, x, bins);
+    struct application counting = {.inputs = {x}, .checks = {no_bin}};
     return count(front, &counting, bins);
 }
 
@@ -197,11 +273,57 @@ static enum dtype compared_dtype(enum dtype x, enum dtype edges)
     return is_rounded_by_float64(x) || is_rounded_by_float64(edges) ? DTYPE_INT128 : DTYPE_FLOAT64;
 }
 
+/* The same edges, for a use that makes the checks of the routine `counting`. */
+static struct value checked_edges(struct front *front, const struct application *counting)
+{
+    struct graph *graph = &front->graph;
+    struct value edges = counting->inputs[1];
+    bool equal_widths = counting->options[HISTOGRAM_EQUAL_WIDTHS];
+    struct value rises =
+        FORMULA(front, "e", equal_widths ? "e[:-1] < e[1:]" : "e[:-1] <= e[1:]", edges);
+    if (equal_widths) {
+        struct value has_range =
+            FORMULA(front, "e", "isfinite(e[0]) & isfinite(e[-1]) & (e[0] <= e[-1])", edges);
+        has_range.id = term_require_as_before(graph, has_range.id,
+                                              word_of(counting->checks[HISTOGRAM_CHECK_RANGE]));
+        rises = FORMULA(front, "rises has_range", "rises | ~has_range", rises, has_range);
+    }
+    term_id is_sound =
+        term_require_as_before(graph, FORMULA(front, "r", "pad(r, (0, 1), 'edge')", rises).id,
+                               word_of(counting->checks[HISTOGRAM_CHECK_BINS]));
+    edges.id =
+        term_copy_as(graph, term_op3(graph, OP_WHERE, is_sound, edges.id, edges.id), edges.dtype);
+    return edges;
+}
+
+/* What the routine `counting` would give, were each element to count as its weight. */
+static struct value weigh(const struct call_site *call, const struct application *counting,
+                          int64_t bins)
+{
+    struct front *front = call->front;
+    struct value ends = counting->inputs[2];
+    struct weighing w;
+    if (!weighing_init(&w, call, counting->inputs[0], call->args[4]))
+        return (struct value){0};
+    if (w.weights.dtype == DTYPE_INT128)
+        return refuse(front, "%s takes no weights of int128", call->name);
+    struct value edges = checked_edges(front, counting);
+    struct value compared = value_cast(front, w.x, edges.dtype);
+    struct value is_within = FORMULA(front, "x e", "(x >= e[0]) & (x <= e[-1])", compared, edges);
+    if (ends.kind)
+        is_within =
+            FORMULA(front, "within x e", "within & (int128(x) >= e[0]) & (int128(x) <= e[1])",
+                    is_within, w.x, ends);
+    struct value found =
+        FORMULA(front, "x e", "searchsorted(e[1:-1], x, 'right')", compared, edges);
+    return add_weights(front, &w, bins, found.id, is_within.id);
+}
+
 static struct value call_histogram(const struct call_site *call)
 {
     struct front *front = call->front;
     struct value x = call->args[0];
-    if (!value_as_array(front, &x, call->name))
+    if (x.kind != VALUE_SELECTION && !value_as_array(front, &x, call->name))
         return (struct value){0};
     if (dtype_is_complex(x.dtype))
         return refuse(front, "%s takes real numbers, not %s", call->name, dtype_name(x.dtype));
@@ -224,12 +346,21 @@ static struct value call_histogram(const struct call_site *call)
                 ? "histogram(): the range must be finite, with its lower end first"
                 : "histogram(): the data's range is not finite; give a range";
     }
-    struct value results[] = {count(front, &counting, size_of(front, edges) - 1), edges};
+    int64_t bins = size_of(front, edges) - 1;
+    struct value results[] = {value_is_given(call->args[4]) || x.kind == VALUE_SELECTION
+                                  ? weigh(call, &counting, bins)
+                                  : count(front, &counting, bins),
+                              edges};
+    bool is_density = false;
+    if (value_is_given(call->args[3]) &&
+        value_as_flag(front, call->args[3], "density", &is_density) && is_density)
+        results[0] =
+            FORMULA(front, "n edges", "n / float64(diff(edges)) / sum(n)", results[0], edges);
     return value_sequence(front, VALUE_TUPLE, results, 2);
 }
 
 const struct function histogram_functions[] = {
     {"bincount", "x weights minlength", 1, .call = call_bincount},
-    {"histogram", "a bins range", 1, .call = call_histogram},
+    {"histogram", "a bins range density weights", 1, .call = call_histogram},
     {0},
 };

@@ -82,7 +82,7 @@ class Changes:
         items = []
         for side in shape[: self.pick([1, 2, 3, 3])]:
             position = str(self.rng.integers(-side, side)) if side else ":"
-            items += [self.pick([":", self.slice(side), self.slice(side), position, POSITION])]
+            items += [self.pick([":", self.slice(side), self.slice(side), position, "k"])]
             items += ["None"] * self.chance(0.05)
         return ", ".join(items + ["..."] * (not items or self.chance(0.1)))
 
@@ -129,7 +129,30 @@ class Changes:
         text = self.view()
         return f"{text}[{self.index(np.shape(self.value(text)))}]"
 
+    def indices(self, side, shape):
+        """They come from the arrays that change, and often repeat."""
+        return f"(int64({self.fitting(shape)}) + zeros({shape}, int)) % {2 * side} - {side}"
+
+    def scatter(self):
+        array, count = self.view(), self.pick([(2,), (5,), (3, 2)])
+        shape = np.shape(self.value(array))
+        items = [
+            self.pick([":", "k", self.indices(n, count)]) for n in shape[: self.pick([1, 2, 3])]
+        ]
+        index = ", ".join(items)
+        picked = np.shape(self.value(f"{array}[{index}]"))
+        values = self.expression(picked)
+        if ":" in items or self.chance(0.4):
+            return f"{array}[{index}] {self.pick(['=', '=', '+='])} {values}"
+        # Floats add up alike in any order while they are small and whole.
+        is_exact = "int" in self.dtype or all(np.all(abs(v) < 2**14) for v in self.names.values())
+        name = self.pick(["maximum", "minimum", *["add", "subtract"] * is_exact])
+        values = f"broadcast_to({values}, {picked}).astype({array}.dtype)"
+        return f"{name}.at({array}, ({index},), {values})"
+
     def line(self):
+        if self.chance(0.2):
+            return self.scatter()
         draw, new = self.rng.random(), f"v{self.rng.integers(6)}"
         if draw < 0.2:
             return f"{new} = {self.view()}"
@@ -189,9 +212,6 @@ class Changes:
         if all(np.all(np.abs(value) < 2**62) for value in names.values()):
             self.names = names
             self.lines.append(line)
-
-
-POSITION = "1"
 
 
 def changing_case(seed, sides=(2, 3, 4, 5, 6, 8, 17, 40)):

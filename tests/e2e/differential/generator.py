@@ -141,6 +141,13 @@ class Generator:
         fits &= len(index.value.shape) + len(x.value.shape) <= 7
         return (self.pick(forms), [x, index], False) if fits else ("-{}", [x], False)
 
+    def weighing(self, x):
+        """A sum by keys, which are a new input."""
+        name, bins = f"i{len(self.inputs)}", self.pick([1, 3, 17])
+        self.inputs[name] = self.rng.integers(0, bins, x.value.data.size, np.int16)
+        keys = Term(name, oracle.Value.of(self.inputs[name]))
+        return f"bincount({{}}, reshape({{}}, -1), {bins})", [keys, x], True
+
     def making(self, x: Term) -> tuple[str, list[Term], bool]:
         """A step that makes, joins or contracts arrays."""
         shape, other = x.value.shape, self.pick(self.terms)
@@ -209,6 +216,8 @@ class Generator:
             return self.noise(x), [x], False
         if x.value.shape and x.value.data.size and self.chance(0.08):
             return self.gather(x)
+        if x.value.data.size and self.chance(0.03):
+            return self.weighing(x)
         if x.value.shape and self.chance(0.1):
             return self.making(x)
         if 0 < len(x.value.shape) < 7 and x.value.data.size and self.chance(0.08):
@@ -254,7 +263,7 @@ class Generator:
             return
         try:
             shapes = [value.shape for value in values.values() if isinstance(value, oracle.Value)]
-            gathers = form.startswith(("{}[", "take(", "scaled_dot"))
+            gathers = form.startswith(("{}[", "take(", "scaled_dot", "bincount("))
             if not gathers and math.prod(np.broadcast_shapes(*shapes)) > 2 * MOST_ELEMENTS:
                 return
             value = oracle.evaluate(form.format(*values), values)["out"]

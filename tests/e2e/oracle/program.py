@@ -14,7 +14,7 @@ from .draws import Generator
 from .elementwise import ALIASES, FUNCTIONS
 from .operators import OPERATORS
 from .promotion import common_dtype, is_weak
-from .reductions import REDUCTIONS
+from .reductions import REDUCTIONS, bincount
 from .scans import scans
 from .selections import SELECTIONS
 from .values import Value, as_index, cast, converted
@@ -40,6 +40,7 @@ NAMES = {
     **{name: Dtype(name) for name in DTYPES},
     "transpose": lambda x, *axes: x.transpose(*axes),
     "reshape": lambda x, shape: x.reshape(shape),
+    "bincount": bincount,
     "arange": lambda n: Value.of(np.arange(n)),
     "take": lambda x, i, axis=None, mode="raise": x.rearranged(
         lambda array: np.take(array, as_index(i), axis, mode=mode)

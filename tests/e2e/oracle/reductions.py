@@ -7,7 +7,7 @@ import numpy as np
 
 from .elementwise import FUNCTIONS, where
 from .promotion import stand_in, stands_for
-from .values import EITHER_SIGN, Value, cast, computed_as, converted, resolution, rounding
+from .values import EITHER_SIGN, Value, as_index, cast, computed_as, converted, resolution, rounding
 
 
 def _result_dtype(function, x):
@@ -118,6 +118,14 @@ def _std(skip_nans, *arguments, **keywords):
 
 def _nanstd(x, *arguments, **keywords):
     return _std(x.kind in "fc", x, *arguments, **keywords)
+
+
+def bincount(x, weights, minlength):
+    """Each bin is a sum of the weights, with zeros in place of the other bins'."""
+    if weights.kind == "c":
+        raise TypeError("weights are real")
+    is_own = Value.of(as_index(x) == np.arange(minlength)[:, None])
+    return _sum(where(is_own, converted(weights, "float64"), 0), axis=1)
 
 
 REDUCTIONS = {

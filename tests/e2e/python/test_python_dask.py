@@ -110,6 +110,8 @@ def test_several_results():
         "zeros_like(x, shape=4)",
         "ones_like(x, None, 4)",
         "full_like(x, 7, None, 4)",
+        "add.at(x, k, 1); x",
+        "put_along_axis(x, int(x), 1, 0); x",
     ],
 )
 def test_what_cannot_be_split_is_refused(text):

@@ -29,3 +29,16 @@ def test_a_large_index_is_streamed_past_a_large_source():
     i[-1] = len(x)
     with pytest.raises(kiln.InvalidError, match="out of bounds for axis 0 of size 4300000"):
         kiln.evaluate("x[i] + x", x=x, i=i)
+
+
+def test_large_keys_and_values_are_streamed_into_their_totals():
+    rng = np.random.default_rng(1)
+    k, v = rng.integers(0, 5000, 4_300_000), rng.integers(0, 9, 4_300_000).astype(np.float32)
+    totals, last = np.ones(5000, np.float32), np.zeros(4_300_000, np.float32)
+    kiln.evaluate(
+        "add.at(t, k, v); x[k] = v", t=totals, x=last, k=k, v=v, out={"t": totals, "x": last}
+    )
+    assert_array_equal(totals, 1 + np.bincount(k, v))
+    want = np.zeros_like(last)
+    want[k] = v
+    assert_array_equal(last, want)

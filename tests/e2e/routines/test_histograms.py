@@ -5,7 +5,7 @@ import pytest
 
 from support.binding import KilnError
 from support.dtypes import as_dtype
-from support.orders import assert_same_bits
+from support.orders import around, assert_same_bits
 
 
 @pytest.mark.parametrize(
@@ -38,11 +38,6 @@ def test_a_value_with_no_bin_fails_that_call_alone(stream, dtype, bins, stray):
             stream.evaluate("bincount", x=x, bins=bins)
         x[place] = 1
     assert stream.evaluate("bincount", x=x, bins=bins)["y"][1] == len(x)
-
-
-def around(edges):
-    """Each edge, and the values next to it."""
-    return np.concatenate([np.nextafter(edges, -np.inf), edges, np.nextafter(edges, np.inf)])
 
 
 @pytest.mark.parametrize(

@@ -44,3 +44,8 @@ def bits_of(x):
 def assert_same_bits(got, expected):
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
     np.testing.assert_array_equal(bits_of(got), bits_of(expected))
+
+
+def around(edges):
+    """Each edge, and the values next to it."""
+    return np.concatenate([np.nextafter(edges, -np.inf), edges, np.nextafter(edges, np.inf)])
