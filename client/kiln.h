@@ -22,7 +22,8 @@ extern "C" {
 #endif
 
 #define KILN_MAX_DIMS 8
-#define KILN_MAX_INPUTS 40
+#define KILN_MAX_INPUTS 40 /* arrays of one call; in release 0.1.0, its scalars counted too */
+#define KILN_MAX_SCALARS 512
 #define KILN_MAX_OUTPUTS 16
 #define KILN_MAX_IN_FLIGHT 64      /* calls on one stream; a further submit waits for the oldest */
 #define KILN_MAX_UNWAITED 65536    /* submitted calls on one stream that are yet to be waited for */
@@ -340,10 +341,19 @@ kiln_status kiln_reduce(kiln_stream *stream, const char *op, const char *express
 kiln_status kiln_describe(kiln_stream *stream, const char *program, const kiln_arg *inputs,
                           size_t input_count, kiln_arg *results, size_t capacity, size_t *count);
 /*
- * After a kiln_describe() that succeeded: a bit for each input whose value may set the results'
- * shapes, as `t` does in `x[:t]`. The description holds for any values of the other scalars.
+ * Readies a call, so that running it asks the daemon nothing more, and fills in each output that
+ * has KILN_NO_DTYPE as kiln_describe() would. Arrays need no buffer or data here. It costs little
+ * where the stream has prepared the like before, so it is the quick way to the shapes of new
+ * results. `timings` may be NULL.
  */
-uint64_t kiln_sizing_inputs(const kiln_stream *stream);
+kiln_status kiln_prepare(kiln_stream *stream, const char *program, const kiln_arg *inputs,
+                         size_t input_count, kiln_arg *outputs, size_t output_count,
+                         kiln_timings *timings);
+/*
+ * After a kiln_describe() or kiln_prepare() that succeeded: whether other values of the ints and
+ * bools may give other shapes, as they do in `x[:t]`.
+ */
+int kiln_sized_by_scalars(const kiln_stream *stream);
 
 typedef uint64_t kiln_ticket;
 

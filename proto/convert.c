@@ -37,7 +37,6 @@ Wire__Failure failure_to_wire(const struct failure *failure)
     Wire__Failure message = WIRE__FAILURE__INIT;
     message.status = failure->status;
     message.message = (char *)failure->message;
-    message.wanted_values = failure->wanted_values;
     return message;
 }
 
@@ -45,6 +44,5 @@ enum status failure_from_wire(const Wire__Failure *message, struct failure *fail
 {
     enum status status = message->status ? (enum status)message->status : STATUS_PROTOCOL;
     failure_set(failure, status, "%s", message->message);
-    failure->wanted_values = message->wanted_values;
     return status;
 }

@@ -11,7 +11,6 @@ void failure_set(struct failure *failure, enum status status, const char *format
     (void)vsnprintf(failure->message, sizeof failure->message, format, arguments);
     va_end(arguments);
     failure->status = status;
-    failure->wanted_values = 0;
     text_make_printable(failure->message);
 }
 

@@ -32,8 +32,6 @@ enum {
 struct failure {
     enum status status;
     char message[FAILURE_MESSAGE_BYTES]; /* one line that names the cause; no final full stop */
-    /* A bit for each scalar input whose value would have let a program be planned. */
-    uint64_t wanted_values;
 };
 
 /* Fills `failure`. Control characters become '?', so quoted client text is safe to print. */

@@ -4,7 +4,9 @@
 
 enum {
     LIMIT_DIMS = 8,
-    LIMIT_INPUTS = 40, /* arrays and scalars of one call */
+    LIMIT_INPUTS = 40,   /* in a call's record: its arrays, and its scalars if they fit too */
+    LIMIT_SCALARS = 512, /* of one call */
+    LIMIT_VALUES = LIMIT_INPUTS + LIMIT_SCALARS, /* inputs of both kinds */
     LIMIT_OUTPUTS = 16,
     LIMIT_ARGUMENTS = LIMIT_INPUTS + LIMIT_OUTPUTS,
     LIMIT_NAME_BYTES = 128,   /* of an argument or a named array */

@@ -6,6 +6,7 @@ proto_libproto_la_SOURCES = \
 	proto/dtype.c proto/dtype.h \
 	proto/failure.c proto/failure.h \
 	proto/frame.c proto/frame.h \
+	proto/guard.c proto/guard.h \
 	proto/limits.h \
 	proto/reduction.c proto/reduction.h \
 	proto/ring.h \

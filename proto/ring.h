@@ -53,6 +53,9 @@ struct ring_result {
 /* One direction: how many records are written, and whether their reader wants the doorbell. */
 struct ring_cursor {
     alignas(128) _Atomic uint64_t count;
+    /* Changes after each request or reply on the socket, so that a reader which polls need not ask
+       the system. It is only a hint, and release 0.1.0 gives none. */
+    _Atomic uint64_t messages;
     alignas(128) _Atomic uint32_t reader_asleep;
     _Atomic uint32_t reader_leaving; /* 1: the daemon is stopping, so submit no more calls */
 };
@@ -65,9 +68,32 @@ struct ring {
     struct ring_result results[RING_SLOTS];
 };
 
+/* What the ring's file holds. That of release 0.1.0 ends after the ring. */
+struct ring_file {
+    struct ring ring;
+    /* For each slot's call, the values of its plan's extra scalars. Pages that no such call has
+       touched take no memory. */
+    struct ring_argument extra_scalars[RING_SLOTS][LIMIT_SCALARS];
+};
+
+static inline struct ring_argument *ring_extra_scalars(struct ring *ring, uint64_t call)
+{
+    return ((struct ring_file *)ring)->extra_scalars[call % RING_SLOTS];
+}
+
 static inline uint64_t ring_count(const struct ring_cursor *cursor)
 {
     return atomic_load_explicit(&cursor->count, memory_order_acquire);
+}
+
+static inline uint64_t ring_messages(const struct ring_cursor *cursor)
+{
+    return atomic_load_explicit(&cursor->messages, memory_order_acquire);
+}
+
+static inline void ring_note_message(struct ring_cursor *cursor)
+{
+    atomic_store_explicit(&cursor->messages, ring_messages(cursor) + 1, memory_order_release);
 }
 
 /*

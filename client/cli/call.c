@@ -15,7 +15,7 @@ struct call_resources {
     struct command_call *call;
     kiln_connection *connection;
     kiln_stream *stream;
-    kiln_arg inputs[KILN_MAX_INPUTS];
+    kiln_arg inputs[CALL_MAX_INPUTS];
     kiln_arg outputs[KILN_MAX_OUTPUTS];
 };
 
@@ -64,8 +64,9 @@ static int add_input(struct command_call *call, const char *operand, bool alone)
 int call_add_inputs(struct command_call *call, size_t first)
 {
     size_t count = call->invocation->operand_count - first;
-    if (count > KILN_MAX_INPUTS)
-        return failed("there are %zu inputs, and the limit is %d", count, KILN_MAX_INPUTS);
+    if (count > CALL_MAX_INPUTS)
+        return failed("there are %zu inputs, and the limit is %d arrays and %d scalars", count,
+                      KILN_MAX_INPUTS, KILN_MAX_SCALARS);
     int status = EXIT_SUCCESS;
     for (size_t i = 0; i < count && status == EXIT_SUCCESS; i++)
         status = add_input(call, call->invocation->operands[first + i], count == 1);

@@ -5,13 +5,17 @@
 #include "client/cli/input.h"
 #include "client/cli/output.h"
 
+enum {
+    CALL_MAX_INPUTS = KILN_MAX_INPUTS + KILN_MAX_SCALARS
+};
+
 /* It holds nothing to free outside call_run(). The functions give an exit status. */
 struct command_call {
     const struct invocation *invocation;
     const char *program;
     bool may_be_operator;  /* so its first input needs no name */
     bool program_is_built; /* we wrote it, so show its text beside an error's position */
-    struct input inputs[KILN_MAX_INPUTS];
+    struct input inputs[CALL_MAX_INPUTS];
     size_t input_count;
     struct output outputs[KILN_MAX_OUTPUTS];
     size_t output_count;

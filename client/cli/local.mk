@@ -23,6 +23,7 @@ bin_kiln_SOURCES = \
 	client/cli/bench/calls/footprint.c \
 	client/cli/bench/calls/histogram.h \
 	client/cli/bench/calls/single.c \
+	client/cli/bench/calls/sizes.c \
 	client/cli/bench/calls/trial.c client/cli/bench/calls/trial.h \
 	client/cli/bench/policy_file.c client/cli/bench/policy_file.h \
 	client/cli/bench/results.c client/cli/bench/results.h \

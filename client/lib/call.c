@@ -46,17 +46,21 @@ void args_put(kiln_arg *args, size_t index, const kiln_arg *value)
     sized_copy(theirs, value);
 }
 
+void arg_put_layout(kiln_arg *arg, const struct layout *layout)
+{
+    arg->dtype = (kiln_dtype)layout->dtype;
+    arg->ndim = layout->rank;
+    memcpy(arg->shape, layout->shape, sizeof arg->shape);
+    memcpy(arg->strides, layout->strides, sizeof arg->strides);
+}
+
 enum status arg_set_layout(kiln_arg *arg, const Wire__Layout *message, struct failure *failure)
 {
     struct layout layout;
     enum status status = layout_from_wire(message, &layout, failure);
-    if (status)
-        return status;
-    arg->dtype = (kiln_dtype)layout.dtype;
-    arg->ndim = layout.rank;
-    memcpy(arg->shape, layout.shape, sizeof arg->shape);
-    memcpy(arg->strides, layout.strides, sizeof arg->strides);
-    return STATUS_OK;
+    if (!status)
+        arg_put_layout(arg, &layout);
+    return status;
 }
 
 enum status name_check(const char *name, size_t *length, struct failure *failure)
@@ -183,11 +187,19 @@ enum status operand_parse(struct call_argument *operand, const kiln_connection *
     return status;
 }
 
+enum status operand_name_only(struct call_argument *operand, const char *name,
+                              struct failure *failure)
+{
+    *operand = (struct call_argument){.name = name};
+    return name_check(name, &operand->name_length, failure);
+}
+
 static enum status check_request(const struct call_request *request, struct failure *failure)
 {
-    if (request->input_count > LIMIT_INPUTS)
-        return fail(failure, STATUS_LIMIT, "a call has %zu inputs; the limit is %d",
-                    request->input_count, LIMIT_INPUTS);
+    if (request->input_count > LIMIT_VALUES)
+        return fail(failure, STATUS_LIMIT,
+                    "a call has %zu inputs; the limit is %d arrays and %d scalars",
+                    request->input_count, LIMIT_INPUTS, LIMIT_SCALARS);
     if (request->output_count > LIMIT_OUTPUTS)
         return fail(failure, STATUS_LIMIT, "a call has %zu outputs; the limit is %d",
                     request->output_count, LIMIT_OUTPUTS);
@@ -197,35 +209,88 @@ static enum status check_request(const struct call_request *request, struct fail
     return status ? status : args_check(request->outputs, request->output_count, failure);
 }
 
-static enum status add_operand(struct client_call *call, const kiln_connection *connection,
-                               const struct call_request *request, struct failure *failure)
+static bool arg_is_scalar(const kiln_arg *arg)
+{
+    return arg->kind >= KILN_ARG_BOOL;
+}
+
+/* Where the inputs do not all fit a record, only the arrays go there. */
+static enum status count_inputs(struct client_call *call, const struct call_request *request,
+                                struct failure *failure)
+{
+    kiln_arg spare;
+    call->extra_count = 0;
+    for (size_t i = 0; request->input_count > LIMIT_INPUTS && i < request->input_count; i++)
+        call->extra_count += arg_is_scalar(args_get(request->inputs, i, &spare));
+    call->input_count = (uint32_t)request->input_count - call->extra_count;
+    if (call->input_count > LIMIT_INPUTS)
+        return fail(failure, STATUS_LIMIT, "a call has %u arrays as inputs; the limit is %d",
+                    call->input_count, LIMIT_INPUTS);
+    if (call->extra_count > LIMIT_SCALARS)
+        return fail(failure, STATUS_LIMIT, "a call has %u scalars; the limit is %d",
+                    call->extra_count, LIMIT_SCALARS);
+    return STATUS_OK;
+}
+
+static void note_operand(struct client_call *call)
 {
     uint32_t index = call->count++;
-    struct call_argument *operand = &call->operands[index];
-    bool is_output = index >= call->input_count;
-    kiln_arg spare;
-    const kiln_arg *arg = is_output ? args_get(request->outputs, index - call->input_count, &spare)
-                                    : args_get(request->inputs, index, &spare);
-    const char *unnamed = NULL;
-    if (is_output && request->output_count == 1)
-        unnamed = "out";
-    else if (!is_output && request->input_count == 1)
-        unnamed = "x";
-
-    enum status status =
-        operand_parse(operand, connection, arg, unnamed, request->layouts_only, failure);
-    if (status)
-        return status;
-    if (is_output && operand_is_scalar(operand))
-        return fail(failure, STATUS_INVALID,
-                    "the output '%s' is a scalar; use kiln_value() to receive one", operand->name);
+    const struct call_argument *operand = &call->operands[index];
     if (operand->kind == KILN_ARG_MEMORY || operand->kind == KILN_ARG_STREAMED)
         call->copied |= operand_bit(index);
     if (operand->kind == KILN_ARG_STREAMED)
         call->streamed |= operand_bit(index);
-    if (operand->kind == KILN_ARG_BOOL || operand->kind == KILN_ARG_INT)
-        call->integers |= operand_bit(index);
     call->copied_bytes += operand->bytes;
+}
+
+static enum status add_inputs(struct client_call *call, const kiln_connection *connection,
+                              const struct call_request *request, struct failure *failure)
+{
+    const char *unnamed = request->input_count == 1 ? "x" : NULL;
+    for (uint32_t i = 0; i < request->input_count; i++) {
+        struct call_argument *operand = &call->operands[call->count];
+        kiln_arg spare;
+        enum status status =
+            operand_parse(operand, connection, args_get(request->inputs, i, &spare), unnamed,
+                          request->layouts_only, failure);
+        if (status)
+            return status;
+        uint32_t number = call->count;
+        if (call->extra_count && operand_is_scalar(operand)) {
+            number = call->input_count + i - call->count;
+            call->extras[i - call->count] =
+                (struct extra_scalar){operand->name, operand->name_length, operand->layout.dtype};
+        } else {
+            note_operand(call);
+        }
+        call->has_integers |= operand_is_integer(operand);
+        call->values[number] = (union scalar){0};
+        if (operand_is_scalar(operand))
+            memcpy(&call->values[number], &operand->scalar, sizeof operand->scalar);
+    }
+    return STATUS_OK;
+}
+
+static enum status add_outputs(struct client_call *call, const kiln_connection *connection,
+                               const struct call_request *request, struct failure *failure)
+{
+    const char *unnamed = request->output_count == 1 ? "out" : NULL;
+    for (uint32_t i = 0; i < request->output_count; i++) {
+        struct call_argument *operand = &call->operands[call->count];
+        kiln_arg spare;
+        const kiln_arg *arg = args_get(request->outputs, i, &spare);
+        enum status status =
+            request->layouts_only && !arg->dtype && !arg_is_scalar(arg)
+                ? operand_name_only(operand, arg->name ? arg->name : unnamed, failure)
+                : operand_parse(operand, connection, arg, unnamed, request->layouts_only, failure);
+        if (status)
+            return status;
+        if (operand_is_scalar(operand))
+            return fail(failure, STATUS_INVALID,
+                        "the output '%s' is a scalar; use kiln_value() to receive one",
+                        operand->name);
+        note_operand(call);
+    }
     return STATUS_OK;
 }
 
@@ -238,7 +303,7 @@ static bool names_operator(const struct client_call *call)
     for (uint32_t i = 0; i < call->input_count; i++)
         if (strcmp(call->operands[i].name, call->program) == 0)
             return false;
-    return true;
+    return !call->extra_count;
 }
 
 enum status call_parse(struct client_call *call, const kiln_connection *connection,
@@ -254,13 +319,15 @@ enum status call_parse(struct client_call *call, const kiln_connection *connecti
                     LIMIT_PROGRAM_BYTES);
 
     enum status status = check_request(request, failure);
-    call->input_count = (uint32_t)request->input_count;
     call->count = 0;
-    call->copied = call->streamed = call->integers = call->copied_bytes = call->prepare_ns = 0;
-    call->is_timed = false;
+    call->copied = call->streamed = call->copied_bytes = call->prepare_ns = 0;
+    call->is_timed = call->has_integers = call->is_guarded = false;
     call->transfer_ns = 0;
-    while (!status && call->count < request->input_count + request->output_count)
-        status = add_operand(call, connection, request, failure);
-    call->literals = !status && call->integers && names_operator(call) ? call->integers : 0;
-    return status;
+    if (!status)
+        status = count_inputs(call, request, failure);
+    if (!status)
+        status = add_inputs(call, connection, request, failure);
+    call->is_operator = !status && call->has_integers && names_operator(call);
+    call->fixes_slices = call->has_integers && call->copied_bytes > connection->whole_call_bytes;
+    return status ? status : add_outputs(call, connection, request, failure);
 }

@@ -24,6 +24,13 @@ struct call_argument {
     struct host_array host;
 };
 
+/* A scalar of a call that has too many inputs for a record of the ring. */
+struct extra_scalar {
+    const char *name;
+    size_t name_length;
+    enum dtype dtype;
+};
+
 /* What the caller of a public function passed. */
 struct call_request {
     const char *program;
@@ -31,7 +38,7 @@ struct call_request {
     size_t input_count;
     const kiln_arg *outputs;
     size_t output_count;
-    bool layouts_only; /* arrays need no buffer or data, and there may be no output */
+    bool layouts_only; /* arrays need no buffer or data, and outputs no dtype; there may be none */
 };
 
 /* It points into the request. */
@@ -42,9 +49,10 @@ struct client_call {
     uint32_t count;
     uint64_t copied;   /* a bit for each operand in ordinary memory or streamed */
     uint64_t streamed; /* a bit for each streamed operand */
-    uint64_t integers; /* a bit for each int or bool */
-    /* Those whose values are part of the plan: all of an operator's, or those that set sizes. */
-    uint64_t literals;
+    uint32_t extra_count;
+    bool has_integers; /* ints or bools, whose values may set sizes */
+    bool is_operator;  /* and has such, so that its plan holds only for their values */
+    bool fixes_slices; /* see Prepare in kiln.proto */
     uint64_t copied_bytes;
     uint64_t started_ns;
     bool is_timed; /* its copies are worth reading the clock for */
@@ -58,8 +66,11 @@ struct client_call {
     uint32_t plan;
     uint64_t bytes;
     uint64_t prepare_ns; /* spent compiling */
+    bool is_guarded;
 
     struct call_argument operands[LIMIT_ARGUMENTS]; /* the inputs, then the outputs */
+    union scalar values[LIMIT_VALUES];              /* of the inputs, then of the extra scalars */
+    struct extra_scalar extras[LIMIT_SCALARS];
 };
 
 static inline uint64_t operand_bit(uint32_t index)
@@ -82,6 +93,16 @@ static inline bool operand_is_scalar(const struct call_argument *operand)
     return operand->kind >= KILN_ARG_BOOL;
 }
 
+static inline bool operand_is_integer(const struct call_argument *operand)
+{
+    return operand->kind == KILN_ARG_BOOL || operand->kind == KILN_ARG_INT;
+}
+
+static inline uint32_t call_value_count(const struct client_call *call)
+{
+    return call->input_count + call->extra_count;
+}
+
 enum status call_parse(struct client_call *call, const kiln_connection *connection,
                        const struct call_request *request, struct failure *failure);
 
@@ -101,7 +122,11 @@ void args_put(kiln_arg *args, size_t index, const kiln_arg *value);
 enum status operand_parse(struct call_argument *operand, const kiln_connection *connection,
                           const kiln_arg *arg, const char *name, bool layout_only,
                           struct failure *failure);
-/* Sets an argument's dtype, shape and strides. */
+/* For an output that is to have the result's own layout. */
+enum status operand_name_only(struct call_argument *operand, const char *name,
+                              struct failure *failure);
+/* These set an argument's dtype, shape and strides. */
+void arg_put_layout(kiln_arg *arg, const struct layout *layout);
 enum status arg_set_layout(kiln_arg *arg, const Wire__Layout *message, struct failure *failure);
 
 #endif

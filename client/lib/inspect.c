@@ -1,6 +1,7 @@
 /* Asking about a call: its results, its source and its speed. */
+#include "client/lib/run.h"
 #include "client/lib/sized.h"
-#include "client/lib/stream.h"
+#include "proto/clock.h"
 
 #include <errno.h>
 
@@ -14,9 +15,8 @@ static enum status name_results(struct client_call *call, const kiln_arg *result
     for (size_t i = 0; i < count && !status; i++) {
         kiln_arg spare;
         const char *name = args_get(results, i, &spare)->name;
-        struct call_argument *operand = &call->operands[call->count++];
-        *operand = (struct call_argument){.name = !name && count == 1 ? "out" : name};
-        status = name_check(operand->name, &operand->name_length, failure);
+        status = operand_name_only(&call->operands[call->count++],
+                                   !name && count == 1 ? "out" : name, failure);
     }
     return status;
 }
@@ -84,9 +84,54 @@ kiln_status kiln_describe(kiln_stream *stream, const char *program, const kiln_a
     return stream_leave(stream, status, &failure);
 }
 
-uint64_t kiln_sizing_inputs(const kiln_stream *stream)
+static enum status prepare(kiln_stream *stream, const struct call_request *request,
+                           kiln_arg *outputs, kiln_timings *timings, struct failure *failure)
 {
-    return stream ? stream->call.literals : 0;
+    struct client_call *call = &stream->call;
+    if (!request->output_count)
+        return fail(failure, STATUS_INVALID, "a call needs at least one output");
+    enum status status = timings_check(timings, failure);
+    if (status)
+        return status;
+    status = call_parse(call, stream->connection, request, failure);
+    if (!status && !plans_find(&stream->plans, call)) {
+        struct frame reply;
+        status = stream_prepare(stream, PREPARE_RUN, &reply, failure);
+        if (!status)
+            frame_free(&reply);
+    }
+    for (size_t i = 0; !status && i < request->output_count; i++) {
+        if (call->operands[call->input_count + i].layout.dtype)
+            continue;
+        kiln_arg spare, output = {.size = sizeof output};
+        sized_copy(&output, args_get(outputs, i, &spare));
+        arg_put_layout(&output, &stream->plans.slots[call->plan].outputs[i]);
+        args_put(outputs, i, &output);
+    }
+    if (timings) {
+        kiln_timings own = KILN_TIMINGS_INIT;
+        own.compile_us = (double)call->prepare_ns * 1e-3;
+        own.total_us = (double)(clock_ns() - call->started_ns) * 1e-3;
+        sized_copy(timings, &own);
+    }
+    return status;
+}
+
+kiln_status kiln_prepare(kiln_stream *stream, const char *program, const kiln_arg *inputs,
+                         size_t input_count, kiln_arg *outputs, size_t output_count,
+                         kiln_timings *timings)
+{
+    struct call_request request = {program, inputs, input_count, outputs, output_count, true};
+    struct failure failure;
+    kiln_status refused = stream_enter(stream);
+    if (refused)
+        return refused;
+    return stream_leave(stream, prepare(stream, &request, outputs, timings, &failure), &failure);
+}
+
+int kiln_sized_by_scalars(const kiln_stream *stream)
+{
+    return stream && (stream->call.is_guarded || stream->call.is_operator);
 }
 
 static enum status explain(kiln_stream *stream, const struct call_request *request,

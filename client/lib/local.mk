@@ -54,7 +54,7 @@ client/lib/kiln.pc: client/lib/kiln.pc.in Makefile
 CLEANFILES += client/lib/kiln.pc
 EXTRA_DIST += client/lib/kiln.pc.in client/lib/libkiln.map
 
-library_tests = tests/unit/test_library tests/unit/test_library_copies \
+library_tests = tests/unit/test_library tests/unit/test_library_copies tests/unit/test_library_sizes \
 	tests/unit/test_library_process tests/unit/test_library_waits tests/unit/test_library_warm
 check_PROGRAMS += $(library_tests)
 TESTS += $(library_tests) tests/check-library-abi
@@ -70,6 +70,8 @@ tests_unit_test_library_copies_LDADD = $(library_test_libs)
 tests_unit_test_library_process_SOURCES = tests/unit/test_library_process.c $(library_fixture)
 tests_unit_test_library_process_LDADD = $(library_test_libs)
 tests_unit_test_library_process_LDFLAGS = -Wl,--wrap=connect
+tests_unit_test_library_sizes_SOURCES = tests/unit/test_library_sizes.c $(library_fixture)
+tests_unit_test_library_sizes_LDADD = $(library_test_libs)
 tests_unit_test_library_waits_SOURCES = tests/unit/test_library_waits.c $(library_fixture)
 tests_unit_test_library_waits_LDADD = $(library_test_libs)
 tests_unit_test_library_warm_SOURCES = tests/unit/test_library_warm.c $(library_fixture)

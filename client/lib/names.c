@@ -7,7 +7,8 @@
 #include <assert.h>
 
 static_assert(KILN_MAX_DIMS == LIMIT_DIMS && KILN_MAX_INPUTS == LIMIT_INPUTS &&
-                  KILN_MAX_OUTPUTS == LIMIT_OUTPUTS && KILN_MAX_IN_FLIGHT == RING_SLOTS,
+                  KILN_MAX_SCALARS == LIMIT_SCALARS && KILN_MAX_OUTPUTS == LIMIT_OUTPUTS &&
+                  KILN_MAX_IN_FLIGHT == RING_SLOTS,
               "the header states the protocol's limits");
 static_assert((int)KILN_EXPIRED == STATUS_EXPIRED && (int)KILN_COMPLEX128 == DTYPE_COMPLEX128,
               "the header numbers statuses and dtypes as the protocol does");

@@ -1,5 +1,6 @@
 #include "client/lib/plans.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 static unsigned char *put_layout(unsigned char *end, const struct layout *layout, bool scalar)
@@ -24,13 +25,19 @@ static void make_key(struct plan_slots *cache, const struct client_call *call)
     unsigned char *end = mempcpy(cache->key, call->program, call->program_length + 1);
     end = mempcpy(end, cache->variant, strlen(cache->variant) + 1);
     *end++ = (unsigned char)call->input_count;
-    end = mempcpy(end, &call->literals, sizeof call->literals);
+    *end++ = (unsigned char)call->count;
+    *end++ = call->fixes_slices;
     for (uint32_t i = 0; i < call->count; i++) {
         const struct call_argument *operand = &call->operands[i];
         end = mempcpy(end, operand->name, operand->name_length + 1);
-        end = put_layout(end, &operand->layout, operand_is_scalar(operand));
-        if (call->literals & operand_bit(i))
+        if (i < call->input_count)
+            end = put_layout(end, &operand->layout, operand_is_scalar(operand));
+        if (call->is_operator && operand_is_integer(operand))
             end = mempcpy(end, &operand->scalar, sizeof operand->scalar);
+    }
+    for (uint32_t i = 0; i < call->extra_count; i++) {
+        end = mempcpy(end, call->extras[i].name, call->extras[i].name_length + 1);
+        *end++ = (unsigned char)call->extras[i].dtype;
     }
     cache->key_length = (size_t)(end - cache->key);
 
@@ -50,22 +57,45 @@ static uint32_t spare_slot(const struct plan_slots *cache)
         return cache->count;
     uint32_t oldest = 0;
     for (uint32_t i = 1; i < cache->count; i++) {
-        if (cache->slots[i].used < cache->slots[oldest].used)
+        if (cache->used[i] < cache->used[oldest])
             oldest = i;
     }
     return oldest;
 }
 
-static bool find_slot(struct plan_slots *cache, struct client_call *call)
+static bool same_layout(const struct layout *a, const struct layout *b)
+{
+    bool same = a->dtype == b->dtype && a->rank == b->rank;
+    for (uint32_t d = 0; same && d < a->rank; d++)
+        same = a->shape[d] == b->shape[d] && a->strides[d] == b->strides[d];
+    return same;
+}
+
+/* For a slot that has the call's key. */
+static bool has_outputs(const struct plan_slot *slot, const struct client_call *call)
+{
+    for (uint32_t i = 0; i < call->count - call->input_count; i++) {
+        const struct layout *wanted = &call->operands[call->input_count + i].layout;
+        if (wanted->dtype ? !same_layout(wanted, &slot->outputs[i]) : !(slot->own_layouts >> i & 1))
+            return false;
+    }
+    return true;
+}
+
+bool plans_find(struct plan_slots *cache, struct client_call *call)
 {
     make_key(cache, call);
     for (uint32_t i = 0; i < cache->count; i++) {
-        struct plan_slot *slot = &cache->slots[i];
-        if (cache->hashes[i] == cache->hash && slot->key_length == cache->key_length &&
-            memcmp(slot->key, cache->key, slot->key_length) == 0) {
-            slot->used = ++cache->clock;
+        const struct plan_slot *slot = &cache->slots[i];
+        if (cache->hashes[i] != cache->hash || slot->key_length != cache->key_length)
+            continue;
+        if ((!slot->guard.step_count ||
+             guard_holds(&slot->guard, call->values, call_value_count(call))) &&
+            memcmp(slot->key, cache->key, slot->key_length) == 0 && has_outputs(slot, call)) {
+            cache->used[i] = ++cache->clock;
             call->plan = i;
             call->bytes = slot->bytes;
+            call->is_guarded = slot->guard.step_count;
             return true;
         }
     }
@@ -73,75 +103,55 @@ static bool find_slot(struct plan_slots *cache, struct client_call *call)
     return false;
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text)
+static void empty_slot(struct plan_slots *cache, uint32_t index)
 {
-    while (*text)
-        hash = hash_word(hash, (unsigned char)*text++);
-    return hash_word(hash, 0);
-}
-
-static uint64_t sizing_hash(const struct client_call *call)
-{
-    uint64_t hash = hash_text(hash_word(0, call->integers), call->program);
-    for (uint32_t i = 0; i < call->input_count; i++) {
-        if (call->integers & operand_bit(i))
-            hash = hash_text(hash, call->operands[i].name);
-    }
-    return hash;
-}
-
-static struct plan_sizing *find_sizing(struct plan_slots *cache, uint64_t hash)
-{
-    for (uint32_t i = 0; i < PLAN_SIZINGS; i++) {
-        if (cache->sizings[i].hash == hash)
-            return &cache->sizings[i];
-    }
-    return NULL;
-}
-
-bool plans_find(struct plan_slots *cache, struct client_call *call)
-{
-    if (find_slot(cache, call))
-        return true;
-    if (call->literals || !call->integers)
-        return false;
-    const struct plan_sizing *sizing = find_sizing(cache, sizing_hash(call));
-    call->literals = sizing ? sizing->inputs & call->integers : 0;
-    return call->literals && find_slot(cache, call);
-}
-
-bool plans_add_literals(struct plan_slots *cache, struct client_call *call, uint64_t wanted)
-{
-    if (!(wanted & ~call->literals) || wanted & ~call->integers)
-        return false;
-    call->literals |= wanted;
-    uint64_t hash = sizing_hash(call);
-    struct plan_sizing *sizing = find_sizing(cache, hash);
-    if (!sizing)
-        sizing = &cache->sizings[cache->sizing_count++ % PLAN_SIZINGS];
-    *sizing = (struct plan_sizing){hash, call->literals};
-    return true;
+    free(cache->slots[index].outputs);
+    cache->slots[index] = (struct plan_slot){0};
+    cache->used[index] = 0;
 }
 
 void plans_forget(struct plan_slots *cache, const struct client_call *call)
 {
-    free(cache->slots[call->plan].key);
-    cache->slots[call->plan] = (struct plan_slot){0};
+    empty_slot(cache, call->plan);
+}
+
+static enum status fill_slot(struct plan_slot *slot, const struct plan_slots *cache,
+                             const struct client_call *call, const Wire__Prepared *reply,
+                             struct failure *failure)
+{
+    size_t count = reply->n_outputs;
+    if ((call->count > call->input_count && count != call->count - call->input_count) ||
+        count > LIMIT_OUTPUTS || reply->guard.len % sizeof(struct guard_step))
+        return fail_transport(failure, -EBADMSG);
+    slot->outputs = malloc(count * sizeof *slot->outputs + reply->guard.len + cache->key_length);
+    if (!slot->outputs)
+        return fail_no_memory(failure);
+
+    for (uint32_t i = 0; i < call->count - call->input_count; i++) {
+        slot->own_layouts |= (uint32_t)!call->operands[call->input_count + i].layout.dtype << i;
+        if (layout_from_wire(reply->outputs[i]->layout, &slot->outputs[i], failure))
+            return failure->status;
+    }
+    slot->guard.step_count = (uint32_t)(reply->guard.len / sizeof(struct guard_step));
+    slot->guard.steps = (struct guard_step *)(void *)(slot->outputs + count);
+    if (reply->guard.len)
+        memcpy(slot->guard.steps, reply->guard.data, reply->guard.len);
+    slot->key = memcpy(slot->guard.steps + slot->guard.step_count, cache->key, cache->key_length);
+    slot->key_length = cache->key_length;
+    slot->bytes = call->bytes;
+    return STATUS_OK;
 }
 
 enum status plans_remember(struct plan_slots *cache, const struct client_call *call,
-                           struct failure *failure)
+                           const Wire__Prepared *reply, struct failure *failure)
 {
-    struct plan_slot *slot = &cache->slots[call->plan];
     plans_forget(cache, call);
-    slot->key = malloc(cache->key_length);
-    if (!slot->key)
-        return fail_no_memory(failure);
-
-    memcpy(slot->key, cache->key, cache->key_length);
-    slot->key_length = cache->key_length;
-    slot->bytes = call->bytes;
-    slot->used = ++cache->clock;
+    enum status status = fill_slot(&cache->slots[call->plan], cache, call, reply, failure);
+    if (status) {
+        plans_forget(cache, call);
+        return status;
+    }
+    cache->used[call->plan] = ++cache->clock;
     cache->hashes[call->plan] = cache->hash;
     if (call->plan == cache->count)
         cache->count++;
@@ -150,11 +160,8 @@ enum status plans_remember(struct plan_slots *cache, const struct client_call *c
 
 void plans_clear(struct plan_slots *cache)
 {
-    while (cache->count) {
-        struct plan_slot *slot = &cache->slots[--cache->count];
-        free(slot->key);
-        *slot = (struct plan_slot){0};
-    }
+    while (cache->count)
+        empty_slot(cache, --cache->count);
 }
 
 size_t plans_key_bytes(const struct plan_slots *cache)

@@ -18,10 +18,13 @@ static enum status wrap(kiln_stream *stream, const char *op, struct failure *fai
     struct reduction_text text = {.op = op, .expression = call->program};
     for (size_t i = 0; i < call->input_count; i++)
         text.op_is_hidden |= strcmp(call->operands[i].name, op) == 0;
+    for (size_t i = 0; i < call->extra_count; i++)
+        text.op_is_hidden |= strcmp(call->extras[i].name, op) == 0;
     enum status status = reduction_write(&text, stream->text, failure);
     if (status)
         return status;
     call->program = stream->text;
+    call->is_operator = false;
     call->program_length = strlen(stream->text);
     return STATUS_OK;
 }

@@ -32,7 +32,7 @@ static enum status run_whole(kiln_stream *stream, kiln_timings *timings, bool *h
 static enum status admit_and_run(kiln_stream *stream, kiln_timings *timings,
                                  struct failure *failure)
 {
-    const struct client_call *call = &stream->call;
+    struct client_call *call = &stream->call;
     enum status status = stream_admit(stream, failure);
     if (status)
         return status;
@@ -46,6 +46,7 @@ static enum status admit_and_run(kiln_stream *stream, kiln_timings *timings,
         /* Where the whole arrays have no room, their windows may. */
         if (ran || !status_is_lack_of_room(status) || call->copied_bytes <= WHOLE_CALL_BYTES)
             return status;
+        call->fixes_slices = call->has_integers;
         status = stream_admit(stream, failure);
     }
     if (!status)

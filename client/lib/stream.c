@@ -26,11 +26,12 @@ static enum status map_ring(kiln_stream *stream, struct frame *reply, struct fai
     if (fcntl(reply->fds[0], F_SETFL, 0) != 0) /* make it blocking */
         return fail_transport(failure, -errno);
     void *ring =
-        mmap(NULL, sizeof *stream->ring, PROT_READ | PROT_WRITE, MAP_SHARED, reply->fds[1], 0);
+        mmap(NULL, sizeof(struct ring_file), PROT_READ | PROT_WRITE, MAP_SHARED, reply->fds[1], 0);
     if (ring == MAP_FAILED)
         return fail(failure, STATUS_SYSTEM, "cannot map a stream's ring: %m");
 
     stream->ring = ring;
+    stream->has_ring_file = (uint64_t)info.st_size >= sizeof(struct ring_file);
     stream->socket = frame_take_fd(reply, 0);
     stream->ring_base = stream->ledger.next;
     stream->generation = control_reply(reply)->stream->generation;
@@ -59,7 +60,7 @@ static void close_ring(kiln_stream *stream)
         shutdown(stream->socket, SHUT_RDWR); /* even if a child still has the descriptor */
     }
     close(stream->socket);
-    munmap(stream->ring, sizeof *stream->ring);
+    munmap(stream->ring, sizeof(struct ring_file));
     stream->socket = -1;
     stream->ring = NULL;
     stream->owed_replies = 0;
@@ -118,10 +119,11 @@ enum status stream_revive(kiln_stream *stream, uint64_t now, struct failure *fai
 }
 
 /* Passes over doorbells and owed replies. Returns -EINTR if patience runs out. */
-static int receive_reply(kiln_stream *stream, struct frame *reply)
+static int receive_reply(kiln_stream *stream, uint64_t replies_seen, struct frame *reply)
 {
-    for (;;) {
-        if (stream->connection->waiting &&
+    bool has_come = stream->has_ring_file && stream_spin_for_reply(stream, replies_seen);
+    for (;; has_come = false) {
+        if (!has_come && stream->connection->waiting &&
             !patience_poll(&stream->patience, stream->socket, POLLIN)) {
             stream->owed_replies++;
             return -EINTR;
@@ -145,11 +147,13 @@ enum status stream_ask(kiln_stream *stream, const Wire__StreamRequest *request,
     /* Requests that a stopped worker has not read may have filled the socket. */
     if (stream->owed_replies && !patience_poll(&stream->patience, stream->socket, POLLOUT))
         return fail_interrupted(failure);
+    uint64_t replies_seen = ring_messages(&stream->ring->finished);
     int error = frame_send(stream->socket, &request->base, NULL, 0);
+    ring_note_message(&stream->ring->submitted);
     if (error && error != -EPIPE && error != -ECONNRESET)
         return fail_transport(failure, error);
     if (!error)
-        error = receive_reply(stream, reply);
+        error = receive_reply(stream, replies_seen, reply);
     if (error == -EINTR)
         return fail_interrupted(failure);
     /* After any other failure, requests and replies on this socket would no longer match up. */

@@ -22,6 +22,7 @@ struct kiln_stream {
     int socket;            /* -1, with no ring, after trimming or if reopening them failed */
     uint32_t owed_replies; /* on the socket, to requests that are no longer waited for */
     struct ring *ring;
+    bool has_ring_file;    /* all of a struct ring_file, which a daemon of release 0.1.0 lacks */
     kiln_ticket ring_base; /* the ticket of the ring's call number 0 */
     uint64_t generation;   /* of the worker */
     uint64_t losses;       /* how many times the ring has been replaced */
@@ -108,6 +109,8 @@ enum status stream_cancel(kiln_stream *stream, kiln_ticket ticket, struct failur
 
 /* Enters the ring's new results in the ledger. */
 void stream_collect(kiln_stream *stream);
+/* Polls for a while, until the ring's hint of replies is no longer `seen`. False if it still is. */
+bool stream_spin_for_reply(kiln_stream *stream, uint64_t seen);
 /* False if the deadline came, or patience ran out, before the call had finished or failed. */
 bool stream_await(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns);
 /*

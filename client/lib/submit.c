@@ -4,6 +4,7 @@
 #include "client/lib/trim.h"
 #include "proto/clock.h"
 
+#include <stdlib.h>
 #include <sys/socket.h>
 
 /*
@@ -14,7 +15,29 @@ enum {
     ADMIT_ATTEMPTS = 2
 };
 
-static enum status ask_to_prepare(kiln_stream *stream, enum prepare_mode mode, struct frame *reply,
+/* The messages for a call's extra scalars, which are too many for a small thread's stack. */
+struct extra_messages {
+    Wire__Layout layouts[DTYPE_COUNT];
+    Wire__Argument arguments[LIMIT_SCALARS];
+    Wire__Argument *list[LIMIT_SCALARS];
+};
+
+static void describe_extras(struct extra_messages *messages, const struct client_call *call)
+{
+    for (uint32_t i = 0; i < call->extra_count; i++) {
+        Wire__Layout *layout = &messages->layouts[call->extras[i].dtype];
+        Wire__Argument *argument = messages->list[i] = &messages->arguments[i];
+        *layout = (Wire__Layout)WIRE__LAYOUT__INIT;
+        layout->dtype = call->extras[i].dtype;
+        *argument = (Wire__Argument)WIRE__ARGUMENT__INIT;
+        argument->name = (char *)call->extras[i].name;
+        argument->scalar = true;
+        argument->layout = layout;
+    }
+}
+
+static enum status ask_to_prepare(kiln_stream *stream, enum prepare_mode mode,
+                                  Wire__Argument **extras, struct frame *reply,
                                   struct failure *failure)
 {
     const struct client_call *call = &stream->call;
@@ -29,7 +52,7 @@ static enum status ask_to_prepare(kiln_stream *stream, enum prepare_mode mode, s
         arguments[i].name = (char *)operand->name;
         arguments[i].scalar = operand_is_scalar(operand);
         arguments[i].layout = operand->layout.dtype ? &layouts[i] : NULL;
-        if (call->literals & operand_bit(i))
+        if (call->is_operator && operand_is_integer(operand))
             arguments[i].value =
                 (ProtobufCBinaryData){sizeof operand->scalar, (uint8_t *)&operand->scalar};
         list[i] = &arguments[i];
@@ -45,6 +68,12 @@ static enum status ask_to_prepare(kiln_stream *stream, enum prepare_mode mode, s
     prepare.variant = stream->plans.variant;
     prepare.describe_only = mode == PREPARE_DESCRIBE;
     prepare.want_source = mode == PREPARE_EXPLAIN;
+    prepare.n_extra_scalars = call->extra_count;
+    prepare.extra_scalars = extras;
+    prepare.fixes_slices = call->fixes_slices;
+    if (call->has_integers && !call->is_operator && stream->has_ring_file)
+        prepare.values = (ProtobufCBinaryData){call_value_count(call) * sizeof *call->values,
+                                               (uint8_t *)call->values};
 
     Wire__StreamRequest request = WIRE__STREAM_REQUEST__INIT;
     request.kind_case = WIRE__STREAM_REQUEST__KIND_PREPARE;
@@ -52,26 +81,44 @@ static enum status ask_to_prepare(kiln_stream *stream, enum prepare_mode mode, s
     return stream_ask(stream, &request, WIRE__STREAM_REPLY__KIND_PREPARED, reply, failure);
 }
 
+static enum status ask_with_extras(kiln_stream *stream, enum prepare_mode mode, struct frame *reply,
+                                   struct failure *failure)
+{
+    if (!stream->has_ring_file)
+        return fail(
+            failure, STATUS_LIMIT,
+            "a call has %u inputs, but this daemon is of an older release, which takes %d "
+            "with the scalars; end your own with 'kiln stop', or have the shared one upgraded",
+            call_value_count(&stream->call), LIMIT_INPUTS);
+    struct extra_messages *messages = malloc(sizeof *messages);
+    if (!messages)
+        return fail_no_memory(failure);
+    describe_extras(messages, &stream->call);
+    enum status status = ask_to_prepare(stream, mode, messages->list, reply, failure);
+    free(messages);
+    return status;
+}
+
+/* For the call that was last looked up. */
 static enum status prepare_once(kiln_stream *stream, enum prepare_mode mode, struct frame *reply,
                                 struct failure *failure)
 {
     struct client_call *call = &stream->call;
-    enum status status;
-    do {
-        plans_find(&stream->plans, call);
-        status = ask_to_prepare(stream, mode, reply, failure);
-    } while (status == STATUS_PROGRAM &&
-             plans_add_literals(&stream->plans, call, failure->wanted_values));
+    enum status status = call->extra_count ? ask_with_extras(stream, mode, reply, failure)
+                                           : ask_to_prepare(stream, mode, NULL, reply, failure);
     /* Later requests would wait behind this one, which may yet fill its slot. */
     if (status == STATUS_CANCELLED && !stream_drop_plans(stream) && mode != PREPARE_DESCRIBE)
         plans_forget(&stream->plans, call);
-    if (status || mode == PREPARE_DESCRIBE)
+    if (status)
         return status;
 
     const Wire__Prepared *prepared = stream_reply(reply)->prepared;
+    call->is_guarded = prepared->guard.len;
+    if (mode == PREPARE_DESCRIBE)
+        return STATUS_OK;
     call->bytes = prepared->bytes;
     call->prepare_ns += prepared->compile_ns;
-    status = plans_remember(&stream->plans, call, failure);
+    status = plans_remember(&stream->plans, call, prepared, failure);
     if (status)
         frame_free(reply);
     return status;
@@ -89,8 +136,10 @@ enum status stream_prepare(kiln_stream *stream, enum prepare_mode mode, struct f
 {
     for (int attempt = 1;; attempt++) {
         enum status status = stream_revive(stream, stream->call.started_ns, failure);
-        if (!status)
+        if (!status) {
+            plans_find(&stream->plans, &stream->call);
             status = prepare_once(stream, mode, reply, failure);
+        }
         if (!is_worth_retrying(stream, attempt, status, failure))
             return status;
     }
@@ -177,6 +226,9 @@ struct pending_call *stream_push(kiln_stream *stream, enum call_kind kind, uint6
                                    ? (struct ring_argument){{operand->buffer->id, operand->offset}}
                                    : operand->scalar;
     }
+    if (call->extra_count)
+        memcpy(ring_extra_scalars(stream->ring, number), call->values + call->input_count,
+               call->extra_count * sizeof *call->values);
     if (ring_publish(&stream->ring->submitted, number + 1))
         ring_doorbell(stream);
     return ledger_open(&stream->ledger, call);

@@ -54,7 +54,8 @@ static bool offer_core(kiln_stream *stream, uint64_t now)
     return false;
 }
 
-static bool spin(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns)
+static inline bool spin(kiln_stream *stream, bool (*is_over)(kiln_stream *, uint64_t),
+                        uint64_t awaited, uint64_t deadline_ns)
 {
     if (stream->spins_to_skip) {
         stream->spins_to_skip--;
@@ -68,12 +69,22 @@ static bool spin(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns)
         if ((stream->crowded || now - start > SELFISH_NS) && !offer_core(stream, now))
             break;
         for (int i = 0; i < PAUSES_PER_CLOCK; i++) {
-            if (has_finished(stream, ticket))
+            if (is_over(stream, awaited))
                 return true;
             spin_pause();
         }
     }
     return false;
+}
+
+static bool has_reply(kiln_stream *stream, uint64_t seen)
+{
+    return ring_messages(&stream->ring->finished) != seen;
+}
+
+bool stream_spin_for_reply(kiln_stream *stream, uint64_t seen)
+{
+    return !stream->patience.spent && spin(stream, has_reply, seen, NO_DEADLINE);
 }
 
 /* No request is open, so every packet is a doorbell or an owed reply. False at a hang-up. */
@@ -119,7 +130,7 @@ static bool sleep_for(kiln_stream *stream, kiln_ticket ticket, uint64_t nanoseco
 
 bool stream_await(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns)
 {
-    if (has_finished(stream, ticket) || spin(stream, ticket, deadline_ns))
+    if (has_finished(stream, ticket) || spin(stream, has_finished, ticket, deadline_ns))
         return true;
     for (;;) {
         uint64_t now = clock_ns();

@@ -109,6 +109,12 @@ static bool read_frame(struct channel *channel)
     return false;
 }
 
+void channel_read(struct channel *channel)
+{
+    for (int i = 0; i < FRAMES_PER_TURN && wants_frames(channel) && read_frame(channel); i++)
+        continue;
+}
+
 void channel_drain(struct channel *channel)
 {
     while (wants_frames(channel) && read_frame(channel))
@@ -144,8 +150,7 @@ static void on_poll(uv_poll_t *poll, int status, int events)
     }
     if (events & UV_WRITABLE)
         flush_queue(channel);
-    for (int i = 0; i < FRAMES_PER_TURN && wants_frames(channel) && read_frame(channel); i++)
-        continue;
+    channel_read(channel);
 }
 
 int channel_open(struct channel *channel, uv_loop_t *loop, int socket,

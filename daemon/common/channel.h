@@ -1,7 +1,7 @@
 /*
  * Frames over a packet socket in a libuv loop. Embed a channel in its owner, and find the owner
- * with container_of(). Handlers run only from the loop and from channel_drain(); they may send,
- * pause and close.
+ * with container_of(). Handlers run only from the loop, channel_read() and channel_drain(); they
+ * may send, pause and close.
  */
 #ifndef KILN_DAEMON_COMMON_CHANNEL_H
 #define KILN_DAEMON_COMMON_CHANNEL_H
@@ -60,6 +60,8 @@ bool channel_is_backed_up(const struct channel *channel);
 
 void channel_pause(struct channel *channel);
 void channel_resume(struct channel *channel);
+/* Handles a few frames, if they have arrived, as one turn of the loop does. */
+void channel_read(struct channel *channel);
 /* Handles every frame that has arrived, without waiting for the loop. */
 void channel_drain(struct channel *channel);
 

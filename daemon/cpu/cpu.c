@@ -206,6 +206,19 @@ static enum status cpu_compile(struct backend *backend, const struct plan *plan,
     return status;
 }
 
+static struct executable *cpu_recall(struct backend *backend, const struct plan *plan,
+                                     const char *variant)
+{
+    struct executable *executable = NULL;
+    struct failure unused;
+    for (uint32_t i = 0; i < plan->phase_count; i++) {
+        if (plan->phases[i].routine && !routine_is_found(plan->phases[i].routine->kind))
+            return NULL;
+    }
+    cpu_compile(backend, plan, variant, &executable, &unused);
+    return executable;
+}
+
 static enum status cpu_find_routine(struct backend *backend, enum routine_kind kind,
                                     struct failure *failure)
 {
@@ -397,7 +410,7 @@ const struct backend_table cpu_backend = {
     .compile = cpu_compile,
     .find_routine = cpu_find_routine,
     .measure = cpu_measure,
-    .family = estimate_family,
+    .recall = cpu_recall,
     .discard = cpu_discard,
     .reserve = cpu_reserve,
     .unreserve = cpu_unreserve,

@@ -10,10 +10,19 @@ enum {
     CONVERTED_AT_ONCE = 512,
 };
 
+static atomic_bool found[ROUTINE_COUNT];
+
 enum status routine_find(enum routine_kind kind, struct failure *failure)
 {
     const struct cpu_routine *code = cpu_routine_of(kind);
-    return code->find ? code->find(failure) : STATUS_OK;
+    enum status status = code->find ? code->find(failure) : STATUS_OK;
+    found[kind] = !status;
+    return status;
+}
+
+bool routine_is_found(enum routine_kind kind)
+{
+    return found[kind];
 }
 
 enum status routine_phase_build(struct program *program, struct failure *failure)

@@ -22,7 +22,7 @@ static inline uint64_t call_address(const struct tile_args *call, const struct o
     uint64_t start = operand->home == HOME_ARGUMENT      ? call->addresses[operand->argument]
                      : operand->home == HOME_TEMPORARIES ? (uintptr_t)call->temporaries
                                                          : 0;
-    return start + (uint64_t)operand->offset;
+    return start + operand_start(operand, call->parameters);
 }
 
 /* It lies at the start of a thread's scratch memory, and its registers after it. */

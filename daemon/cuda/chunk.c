@@ -16,7 +16,7 @@ static bool has_exact_edges(const struct phase *phase, const struct job *job)
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
         uint64_t base = operand->home != HOME_ARGUMENT ? 0 : job->addresses[operand->argument];
-        if (operand->stored && (base + (uint64_t)operand->offset) % CHUNK_ALIGNMENT)
+        if (operand->stored && (base + operand_start(operand, job->parameters)) % CHUNK_ALIGNMENT)
             return false;
     }
     return phase->skeleton == SKELETON_MAP;
@@ -45,7 +45,7 @@ static bool find_range(struct transfer *transfer, const struct phase *phase, con
         if (operand->home != HOME_ARGUMENT || operand->argument != transfer->argument)
             continue;
         struct positions own = operand_varies(phase, operand) ? reach : (struct positions){0, 1};
-        uint64_t base = job->addresses[operand->argument] + (uint64_t)operand->offset;
+        uint64_t base = job->addresses[operand->argument] + operand_start(operand, job->parameters);
         uint64_t size = dtype_size(operand->dtype);
         low = MIN(low, base + own.first * size);
         high = MAX(high, base + own.end * size);

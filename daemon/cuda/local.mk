@@ -99,6 +99,11 @@ check_PROGRAMS += tests/unit/test_cuda_libraries
 TESTS += tests/unit/test_cuda_libraries
 tests_unit_test_cuda_libraries_SOURCES = tests/unit/test_cuda_libraries.c
 tests_unit_test_cuda_libraries_LDADD = $(cuda_test_libraries)
+check_PROGRAMS += tests/unit/test_cuda_outlines
+TESTS += tests/unit/test_cuda_outlines
+tests_unit_test_cuda_outlines_SOURCES = tests/unit/test_cuda_outlines.c \
+	tests/unit/cuda_rig.c tests/unit/cuda_rig.h
+tests_unit_test_cuda_outlines_LDADD = $(cuda_test_libraries)
 check_PROGRAMS += tests/unit/test_cuda_chunks
 TESTS += tests/unit/test_cuda_chunks
 tests_unit_test_cuda_chunks_SOURCES = tests/unit/test_cuda_chunks.c \

@@ -3,7 +3,6 @@
 #include "daemon/cuda/meter.h"
 #include "daemon/cuda/program.h"
 #include "daemon/cuda/workspaces.h"
-#include "daemon/worker/estimates.h"
 
 int main(int argc, char **argv)
 {
@@ -18,7 +17,7 @@ int main(int argc, char **argv)
         .find_routine = routine_find,
         .source = program_source,
         .measure = meter_measure,
-        .family = estimate_family,
+        .recall = program_recall,
         .check = device_check,
         .tidy = workspaces_age,
         .discard = program_discard,

@@ -2,7 +2,7 @@
 
 #include "daemon/common/list.h"
 #include "daemon/common/map.h"
-#include "daemon/cuda/codegen/cubin_store.h"
+#include "daemon/cuda/codegen/source.h"
 #include "proto/clock.h"
 
 #include <pthread.h>
@@ -14,13 +14,23 @@ enum {
     MAX_IDLE = 2048
 };
 
+enum {
+    KNOWN_OUTLINES = 4096
+};
+
+struct known_outline {
+    struct digest outline;
+    struct digest key;
+};
+
 struct module {
     struct digest key;
     uint32_t users;
-    struct list idle;                /* while it has no users */
-    pthread_mutex_t loading;         /* so that a kernel which many want at once is compiled once */
-    CUmodule handle;                 /* NULL until loaded */
-    struct module_kernel *functions; /* that have been asked for; under `loading` */
+    struct list idle;        /* while it has no users */
+    pthread_mutex_t loading; /* so that a kernel which many want at once is compiled once */
+    CUmodule handle;         /* NULL until loaded */
+    struct module_kernel
+        *_Atomic functions; /* that have been asked for; added to under `loading` */
 };
 
 struct modules {
@@ -29,6 +39,7 @@ struct modules {
     struct list idle;
     size_t idle_count;
     struct cubin_budget budget;
+    struct known_outline outlines[KNOWN_OUTLINES]; /* one that is replaced costs a printing */
 };
 
 enum status modules_open(struct backend *backend, uint64_t cache_bytes, struct failure *failure)
@@ -69,6 +80,14 @@ static uint64_t short_key(const struct digest *key)
     return word;
 }
 
+static void add_user(struct modules *modules, struct module *module)
+{
+    if (module->users++ == 0) {
+        list_remove(&module->idle);
+        modules->idle_count--;
+    }
+}
+
 static enum status find_or_add(struct modules *modules, const struct digest *key,
                                struct module **found, struct failure *failure)
 {
@@ -85,11 +104,10 @@ static enum status find_or_add(struct modules *modules, const struct digest *key
         module->key = *key;
         list_init(&module->idle);
         pthread_mutex_init(&module->loading, NULL);
-    } else if (module->users == 0) {
-        list_remove(&module->idle);
-        modules->idle_count--;
+        module->users = 1;
+    } else {
+        add_user(modules, module);
     }
-    module->users++;
     *found = module;
     return STATUS_OK;
 }
@@ -178,16 +196,63 @@ void module_release(struct backend *backend, struct module *module)
     pthread_mutex_unlock(&modules->lock);
 }
 
-/* NULL when out of memory. */
-static struct module_kernel *function_of(struct module *module, CUfunction handle)
+struct module *module_recall(struct backend *backend, const struct digest *key)
 {
-    for (struct module_kernel *known = module->functions; known; known = known->next) {
-        if (known->handle == handle)
-            return known;
-    }
-    struct module_kernel *added = malloc(sizeof *added);
+    struct modules *modules = backend->modules;
+    pthread_mutex_lock(&modules->lock);
+    struct module *module = map_get(&modules->by_key, short_key(key));
+    if (module && memcmp(module->key.bytes, key->bytes, sizeof key->bytes) != 0)
+        module = NULL;
+    if (module)
+        add_user(modules, module);
+    pthread_mutex_unlock(&modules->lock);
+    return module;
+}
+
+struct module_kernel *module_recall_kernel(struct module *module, const char *name)
+{
+    struct module_kernel *known = module->functions;
+    while (known && strcmp(known->name, name) != 0)
+        known = known->next;
+    return known;
+}
+
+bool modules_key_of(struct backend *backend, const struct phase *phase,
+                    const struct geometry *geometry, struct digest *key)
+{
+    struct modules *modules = backend->modules;
+    struct digest outline = {0};
+    bool has_outline = source_outline(phase, geometry, &outline);
+    struct known_outline *place = &modules->outlines[short_key(&outline) % KNOWN_OUTLINES];
+    pthread_mutex_lock(&modules->lock);
+    struct known_outline known = *place;
+    pthread_mutex_unlock(&modules->lock);
+    *key = known.key;
+    if (has_outline && memcmp(&known.outline, &outline, sizeof outline) == 0)
+        return true;
+
+    char *source = source_generate(phase, geometry);
+    if (!source)
+        return false;
+    *key = compiler_key(&backend->compiler, source);
+    free(source);
+    pthread_mutex_lock(&modules->lock);
+    if (has_outline)
+        *place = (struct known_outline){outline, *key};
+    pthread_mutex_unlock(&modules->lock);
+    return true;
+}
+
+/* NULL when out of memory. */
+static struct module_kernel *function_of(struct module *module, const char *name, CUfunction handle)
+{
+    struct module_kernel *known = module_recall_kernel(module, name);
+    if (known)
+        return known;
+    struct module_kernel *added = malloc(sizeof *added + strlen(name) + 1);
     if (added) {
         *added = (struct module_kernel){.handle = handle, .next = module->functions};
+        memcpy(added->name, name, strlen(name) + 1);
         module->functions = added;
     }
     return added;
@@ -201,19 +266,21 @@ enum status module_find(struct module *module, const char *name, struct module_k
     if (result)
         return driver_status(result, "load a kernel", failure);
     pthread_mutex_lock(&module->loading);
-    *function = function_of(module, handle);
+    *function = function_of(module, name, handle);
     pthread_mutex_unlock(&module->loading);
     return *function ? STATUS_OK : fail_no_memory(failure);
 }
 
-CUresult module_allow_shared(struct module *module, CUfunction function, uint32_t bytes)
+CUresult module_allow_shared(struct module *module, struct module_kernel *function, uint32_t bytes)
 {
     const CUfunction_attribute limit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
     int allowed = 0;
     pthread_mutex_lock(&module->loading);
-    CUresult result = cuFuncGetAttribute(&allowed, limit, function);
+    CUresult result = cuFuncGetAttribute(&allowed, limit, function->handle);
     if (!result && (uint32_t)allowed < bytes)
-        result = cuFuncSetAttribute(function, limit, (int)bytes);
+        result = cuFuncSetAttribute(function->handle, limit, (int)bytes);
+    if (!result)
+        function->shared_bytes = MAX((uint32_t)allowed, bytes);
     pthread_mutex_unlock(&module->loading);
     return result;
 }

@@ -2,6 +2,8 @@
 #ifndef KILN_CUDA_MODULES_H
 #define KILN_CUDA_MODULES_H
 
+#include "daemon/cuda/codegen/cubin_store.h"
+#include "daemon/cuda/codegen/geometry.h"
 #include "daemon/cuda/graphs.h"
 
 struct module;
@@ -11,6 +13,8 @@ struct module_kernel {
     CUfunction handle;
     struct graphs graphs; /* for the loop's thread alone */
     struct module_kernel *next;
+    _Atomic uint32_t shared_bytes; /* of dynamic shared memory that it is known to be allowed */
+    char name[];
 };
 
 enum status modules_open(struct backend *backend, uint64_t cache_bytes, struct failure *failure);
@@ -26,6 +30,17 @@ void module_release(struct backend *backend, struct module *module);
 enum status module_find(struct module *module, const char *name, struct module_kernel **function,
                         struct failure *failure);
 /* Raises the kernel's limit of dynamic shared memory to `bytes`, if it is lower. */
-CUresult module_allow_shared(struct module *module, CUfunction function, uint32_t bytes);
+CUresult module_allow_shared(struct module *module, struct module_kernel *function, uint32_t bytes);
+
+/* The rest never wait for the driver or a compiler. */
+
+/* As module_acquire(), for a compiler_key() that has been asked for before; otherwise NULL. */
+struct module *module_recall(struct backend *backend, const struct digest *key);
+/* A kernel that module_find() has given, or NULL. */
+struct module_kernel *module_recall_kernel(struct module *module, const char *name);
+/* The compiler_key() of a phase's source, which it prints only if the phase's outline is new to it.
+   False when out of memory. */
+bool modules_key_of(struct backend *backend, const struct phase *phase,
+                    const struct geometry *geometry, struct digest *key);
 
 #endif

@@ -21,10 +21,16 @@ struct summary {
     char name[NAME_BYTES];
 };
 
-static enum status find_functions(struct backend *backend, struct kernel *kernel,
-                                  struct failure *failure)
+static enum status load_kernel(struct backend *backend, const struct phase *phase,
+                               struct kernel *kernel, uint64_t *compile_ns, struct failure *failure)
 {
-    enum status status = driver_status(device_enter(backend), "use the GPU", failure);
+    char *source = source_generate(phase, &kernel->geometry);
+    if (!source)
+        return fail_no_memory(failure);
+    enum status status = module_acquire(backend, source, &kernel->module, compile_ns, failure);
+    free(source);
+    if (!status)
+        status = driver_status(device_enter(backend), "use the GPU", failure);
     if (!status)
         status = module_find(kernel->module, "kiln_kernel", &kernel->function, failure);
     if (!status && kernel->geometry.rows.aligns)
@@ -32,25 +38,32 @@ static enum status find_functions(struct backend *backend, struct kernel *kernel
     return status;
 }
 
+static bool recall_kernel(struct backend *backend, const struct phase *phase, struct kernel *kernel)
+{
+    struct digest key;
+    if (modules_key_of(backend, phase, &kernel->geometry, &key))
+        kernel->module = module_recall(backend, &key);
+    if (!kernel->module)
+        return false;
+    kernel->function = module_recall_kernel(kernel->module, "kiln_kernel");
+    kernel->aligned = module_recall_kernel(kernel->module, "kiln_aligned");
+    return kernel->function && (kernel->aligned || !kernel->geometry.rows.aligns);
+}
+
 static enum status build_kernel(struct backend *backend, struct cuda_executable *program,
-                                uint32_t index, const char *variant, struct summary *summary,
+                                uint32_t index, struct build_order order, struct summary *summary,
                                 struct failure *failure)
 {
     const struct phase *phase = &program->executable.plan->phases[index];
     struct kernel *kernel = &program->kernels[index];
-    enum status status =
-        skeleton_fit(&kernel->geometry, phase, &backend->limits, backend->policy, variant, failure);
+    enum status status = skeleton_fit(&kernel->geometry, phase, &backend->limits, backend->policy,
+                                      order.variant, failure);
     if (status)
         return status;
-
-    char *source = source_generate(phase, &kernel->geometry);
-    if (!source)
-        return fail_no_memory(failure);
-    status =
-        module_acquire(backend, source, &kernel->module, &program->executable.compile_ns, failure);
-    free(source);
-    if (!status)
-        status = find_functions(backend, kernel, failure);
+    if (!order.must_not_wait)
+        status = load_kernel(backend, phase, kernel, &program->executable.compile_ns, failure);
+    else if (!recall_kernel(backend, phase, kernel))
+        status = fail_would_wait(failure);
 
     char text[VARIANT_TEXT_BYTES];
     variant_format(&kernel->geometry.variant, text);
@@ -63,11 +76,11 @@ static enum status build_kernel(struct backend *backend, struct cuda_executable 
 }
 
 static enum status build_routine(struct backend *backend, struct cuda_executable *program,
-                                 uint32_t index, const char *variant, struct summary *summary,
+                                 uint32_t index, struct build_order order, struct summary *summary,
                                  struct failure *failure)
 {
     enum status status = routine_phase_build(backend, &program->executable.plan->phases[index],
-                                             variant, &program->kernels[index].routine, failure);
+                                             order, &program->kernels[index].routine, failure);
     if (status)
         return status;
 
@@ -83,8 +96,9 @@ static enum status build_routine(struct backend *backend, struct cuda_executable
     return STATUS_OK;
 }
 
-enum status program_compile(struct backend *backend, const struct plan *plan, const char *variant,
-                            struct executable **executable, struct failure *failure)
+static enum status build_program(struct backend *backend, const struct plan *plan,
+                                 struct build_order order, struct executable **executable,
+                                 struct failure *failure)
 {
     uint32_t count = plan->phase_count;
     struct cuda_executable *program = calloc(1, sizeof *program + count * sizeof *program->kernels);
@@ -101,8 +115,8 @@ enum status program_compile(struct backend *backend, const struct plan *plan, co
         struct summary summary = {&tilings[i], &traits[i], ""};
         traits[i].cost = estimate_cost(&plan->phases[i], OPERATIONS_PER_BYTE);
         status = plan->phases[i].routine
-                     ? build_routine(backend, program, i, variant, &summary, failure)
-                     : build_kernel(backend, program, i, variant, &summary, failure);
+                     ? build_routine(backend, program, i, order, &summary, failure)
+                     : build_kernel(backend, program, i, order, &summary, failure);
         next += sprintf(next, "%s%s", i ? "; " : "", summary.name);
     }
     program->executable.scratch_bytes = program->scratch_bytes + program->work_bytes;
@@ -111,6 +125,21 @@ enum status program_compile(struct backend *backend, const struct plan *plan, co
     else
         *executable = &program->executable;
     return status;
+}
+
+enum status program_compile(struct backend *backend, const struct plan *plan, const char *variant,
+                            struct executable **executable, struct failure *failure)
+{
+    return build_program(backend, plan, (struct build_order){variant, false}, executable, failure);
+}
+
+struct executable *program_recall(struct backend *backend, const struct plan *plan,
+                                  const char *variant)
+{
+    struct executable *executable = NULL;
+    struct failure unused;
+    build_program(backend, plan, (struct build_order){variant, true}, &executable, &unused);
+    return executable;
 }
 
 char *program_source(struct backend *backend, const struct executable *executable)

@@ -28,6 +28,8 @@ static inline const struct cuda_executable *program_of(const struct executable *
 
 enum status program_compile(struct backend *backend, const struct plan *plan, const char *variant,
                             struct executable **executable, struct failure *failure);
+struct executable *program_recall(struct backend *backend, const struct plan *plan,
+                                  const char *variant);
 char *program_source(struct backend *backend, const struct executable *executable);
 void program_discard(struct backend *backend, struct executable *executable);
 

@@ -22,6 +22,7 @@ struct routine_build {
     const struct routine *routine;
     const struct gpu_limits *gpu;
     const char *variant; /* NULL, or the text that a caller forced */
+    bool must_not_wait;  /* see `is_prompt` */
 
     /* Set by prepare(); the rest is zero. */
     void *state; /* the routine's own: passed to discard(), or else freed */
@@ -69,7 +70,12 @@ struct cuda_routine {
     enum status (*queue)(const struct routine_run *run, struct failure *failure);
     /* Optional. On the loop, also after prepare() has failed, if `state` is set. */
     void (*discard)(void *state);
+    /* prepare() is also tried with `must_not_wait`, perhaps on the loop and with no context. It
+       then gives fail_would_wait() in place of using a library. */
+    bool is_prompt;
 };
+
+#define fail_would_wait(failure) fail((failure), STATUS_TIMEOUT, "the kernel is not at hand")
 
 #define DECLARE_ROUTINE(KIND, name) extern const struct cuda_routine cuda_##name;
 FOR_EACH_ROUTINE(DECLARE_ROUTINE)

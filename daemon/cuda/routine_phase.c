@@ -18,17 +18,23 @@ enum status routine_find(struct backend *backend, enum routine_kind kind, struct
 }
 
 enum status routine_phase_build(struct backend *backend, const struct phase *phase,
-                                const char *variant, struct routine_build **build,
+                                struct build_order order, struct routine_build **build,
                                 struct failure *failure)
 {
-    enum status status = routine_find(backend, phase->routine->kind, failure);
+    if (order.must_not_wait && !cuda_routine_of(phase->routine->kind)->is_prompt)
+        return fail_would_wait(failure);
+    enum status status =
+        order.must_not_wait ? STATUS_OK : routine_find(backend, phase->routine->kind, failure);
     if (status)
         return status;
     struct routine_build *made = *build = malloc(sizeof *made);
     if (!made)
         return fail_no_memory(failure);
-    *made = (struct routine_build){
-        .routine = phase->routine, .gpu = &backend->limits, .variant = variant, .backend = backend};
+    *made = (struct routine_build){.routine = phase->routine,
+                                   .gpu = &backend->limits,
+                                   .variant = order.variant,
+                                   .must_not_wait = order.must_not_wait,
+                                   .backend = backend};
     status = cuda_routine_of(phase->routine->kind)->prepare(made, failure);
     made->variant = NULL;
     made->tile_count = MAX(made->tile_count, 1);
@@ -68,6 +74,17 @@ char *routine_phase_source(const struct routine_build *build)
     return NULL;
 }
 
+static bool recall_kernel(const struct routine_build *build, struct routine_kernel *kernel,
+                          const char *name, uint32_t shared_bytes)
+{
+    struct digest key = compiler_key(&build->backend->compiler, kernel->source);
+    kernel->module = module_recall(build->backend, &key);
+    const struct module_kernel *function =
+        kernel->module ? module_recall_kernel(kernel->module, name) : NULL;
+    kernel->function = function ? function->handle : NULL;
+    return function && function->shared_bytes >= shared_bytes;
+}
+
 enum status routine_add_kernel(struct routine_build *build, const char *name, uint32_t shared_bytes,
                                struct failure *failure, const char *source_format, ...)
 {
@@ -81,6 +98,9 @@ enum status routine_add_kernel(struct routine_build *build, const char *name, ui
     if (length < 0)
         return fail_no_memory(failure);
     build->kernel_count++;
+    if (build->must_not_wait)
+        return recall_kernel(build, kernel, name, shared_bytes) ? STATUS_OK
+                                                                : fail_would_wait(failure);
 
     enum status status = module_acquire(build->backend, kernel->source, &kernel->module,
                                         &build->compile_ns, failure);
@@ -90,7 +110,7 @@ enum status routine_add_kernel(struct routine_build *build, const char *name, ui
     if (status)
         return status;
     kernel->function = function->handle;
-    return driver_status(module_allow_shared(kernel->module, function->handle, shared_bytes),
+    return driver_status(module_allow_shared(kernel->module, function, shared_bytes),
                          "load a kernel", failure);
 }
 

@@ -5,11 +5,16 @@
 #include "daemon/cuda/codegen/table.h"
 #include "daemon/cuda/routine.h"
 
+struct build_order {
+    const char *variant; /* NULL, or the text that a caller forced */
+    bool must_not_wait;
+};
+
 enum status routine_find(struct backend *backend, enum routine_kind kind, struct failure *failure);
 
 /* Unless `*build` is NULL, the caller discards it, also after a failure. */
 enum status routine_phase_build(struct backend *backend, const struct phase *phase,
-                                const char *variant, struct routine_build **build,
+                                struct build_order order, struct routine_build **build,
                                 struct failure *failure);
 void routine_phase_discard(struct routine_build *build);
 

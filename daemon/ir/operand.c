@@ -6,13 +6,11 @@
 
 struct byte_range operand_reach(const struct phase *phase, const struct operand *operand)
 {
-    if (phase->routine) {
-        const struct routine_array *array = &phase->routine->arrays[operand - phase->operands];
-        return (struct byte_range){operand->offset,
-                                   operand->offset + (int64_t)routine_array_bytes(array)};
-    }
     int64_t size = operand_moved_bytes(operand);
     struct byte_range range = {operand->offset, operand->offset + size};
+    if (phase->routine)
+        range.high = range.low + (int64_t)routine_array_bytes(
+                                     &phase->routine->arrays[operand - phase->operands]);
     for (uint32_t d = 0; d < phase->rank; d++) {
         int64_t bytes = size * operand->strides[d] * (phase->shape[d] - 1);
         if (phase->shape[d] == 0 && operand->level == LEVEL_ELEMENT)
@@ -41,8 +39,7 @@ bool operands_may_meet(const struct phase *a_phase, const struct operand *a,
 bool operands_walk_alike(const struct operand *a, const struct operand *b)
 {
     return share_an_array(a, b) && a->access == b->access && a->dtype == b->dtype &&
-           a->index_length == b->index_length && a->index_stride == b->index_stride &&
-           a->offset == b->offset && memcmp(a->strides, b->strides, sizeof a->strides) == 0;
+           operands_start_alike(a, b) && memcmp(a->strides, b->strides, sizeof a->strides) == 0;
 }
 
 uint64_t operand_elements(const struct phase *phase, const struct operand *operand)

@@ -39,10 +39,34 @@ struct operand {
     bool stored;      /* written by one store; otherwise only loaded */
     int64_t offset;   /* bytes from the argument's first element, or from the temporaries' start */
     int64_t strides[LIMIT_DIMS]; /* in elements, one for each dimension of the phase */
-    /* ACCESS_INDEXED has one more dimension, along which the index moves. Otherwise 0. */
+    /* One more dimension, or 0. With ACCESS_INDEXED, the index moves along it. An affine
+       operand that has one slides: the int64 `index_parameter` moves it, once for the call. */
     int64_t index_length;
     int64_t index_stride;
+    uint32_t index_parameter;
 };
+
+static inline bool operand_slides(const struct operand *operand)
+{
+    return operand->access == ACCESS_AFFINE && operand->index_length;
+}
+
+/* Its offset in one call. No parameter takes it out of its reach. */
+static inline uint64_t operand_start(const struct operand *operand, const union scalar *parameters)
+{
+    if (!operand_slides(operand))
+        return (uint64_t)operand->offset;
+    uint64_t index = parameters[operand->index_parameter].u64;
+    int64_t steps = index < (uint64_t)operand->index_length ? (int64_t)index : 0;
+    return (uint64_t)(operand->offset + steps * operand->index_stride * dtype_size(operand->dtype));
+}
+
+/* Whether the two lie equally far into their arrays in every call. */
+static inline bool operands_start_alike(const struct operand *a, const struct operand *b)
+{
+    return a->offset == b->offset && a->index_length == b->index_length &&
+           a->index_stride == b->index_stride && a->index_parameter == b->index_parameter;
+}
 
 /* Whether its strides say where it touches memory, so that a phase can be laid out to suit it. */
 static inline bool operand_is_affine(const struct operand *operand)

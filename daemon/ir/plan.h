@@ -4,6 +4,7 @@
 
 #include "daemon/ir/phase.h"
 #include "proto/failure.h"
+#include "proto/guard.h"
 
 #include <stdlib.h>
 
@@ -24,6 +25,8 @@ struct plan {
     uint32_t input_count;
     uint32_t output_count;
     struct plan_argument *arguments; /* the inputs, then the outputs */
+    uint32_t extra_count;            /* scalar inputs that are not among the arguments */
+    struct guard guard;              /* other values give wrong results, but no stray access */
     uint32_t phase_count;            /* 0 where every result is empty */
     struct phase *phases;            /* each starts when the one before has finished */
     uint32_t parameter_count;
@@ -34,6 +37,7 @@ struct plan {
     /* A bit for each argument that a routine uses where it lies. A call that cannot keep the
        promises of routine.h for some of them needs a plan with those as `copied_arguments`. */
     uint64_t routine_arguments;
+    uint64_t work; /* that planning took, in steps of roughly equal cost */
     uint32_t verdict_count;
     struct verdict *verdicts;   /* verdict v, which counts from 1, is verdicts[v - 1] */
     struct plan_binder *binder; /* what plan_bind() needs */
@@ -49,6 +53,12 @@ static inline void plan_release_phases(struct plan *plan)
         phase_release(&plan->phases[i]);
     free(plan->phases);
 }
+
+/* A call's bindings are those of its arguments, and from here on those of its extra scalars. */
+enum {
+    FIRST_EXTRA_BINDING = LIMIT_ARGUMENTS,
+    MAX_BINDINGS = FIRST_EXTRA_BINDING + LIMIT_SCALARS
+};
 
 /* Where one call keeps one of the plan's arguments. */
 struct binding {

@@ -21,7 +21,7 @@ static enum status make_ring(int *fd, struct failure *failure)
     enum status status = descriptor_admit(*fd, failure);
     if (status)
         return status;
-    if (ftruncate(*fd, sizeof(struct ring)) != 0 ||
+    if (ftruncate(*fd, sizeof(struct ring_file)) != 0 ||
         fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
         return fail(failure, STATUS_SYSTEM, "cannot make a stream's ring: %m");
     return STATUS_OK;

@@ -92,7 +92,9 @@ void assign_through(struct front *front, struct value array, struct value index,
                        "itself, or to a slice");
     if (!convert(front, &value, array.dtype) || !fit(front, &value, &target.footprint.shape))
         return;
-    if (target_is_indexed(&target) && shape_size(&target.footprint.shape) > 0)
+    bool only_slides = index_slides(&front->graph, target.footprint.index) && !target.check &&
+                       !how.mask && how.combination == COMBINE_NONE;
+    if (target_is_indexed(&target) && !only_slides && shape_size(&target.footprint.shape) > 0)
         settle_index(front, &target, layout, value.id, how);
     update_array(front, owner, &target, value.id);
 }

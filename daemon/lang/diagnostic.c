@@ -24,19 +24,31 @@ void report_failure(struct diagnostic *report, enum status status, const char *f
         failure_set(report->failure, status, "%s", cause);
 }
 
+/* The words are too short for libc's functions to pay for being called. */
+static inline const char *after_word(const char *text, size_t *length)
+{
+    while (text[*length] != ' ' && text[*length])
+        ++*length;
+    return text + *length + (text[*length] == ' ');
+}
+
 bool word_list_next(const char **list, struct word *word)
 {
-    *word = (struct word){*list, strcspn(*list, " ")};
-    *list += word->length + ((*list)[word->length] == ' ');
+    *word = (struct word){*list, 0};
+    *list = after_word(*list, &word->length);
     return word->length > 0;
 }
 
 int word_list_find(const char *list, struct word word)
 {
-    struct word entry;
-    for (int place = 0; word_list_next(&list, &entry); place++)
-        if (entry.length == word.length && memcmp(entry.start, word.start, word.length) == 0)
+    for (int place = 0; *list && word.length; place++) {
+        const char *entry = list;
+        size_t length = 0;
+        list = after_word(list, &length);
+        if (length == word.length && *entry == *word.start &&
+            memcmp(entry, word.start, length) == 0)
             return place;
+    }
     return -1;
 }
 

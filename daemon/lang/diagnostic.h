@@ -23,6 +23,8 @@ struct diagnostic {
     struct position at; /* of what is being worked on */
     const char *within; /* "softmax()", while a function's own program is read; else NULL */
     bool failed;
+    uint64_t work;      /* tokens, terms and the like so far, each of roughly the same cost */
+    uint64_t most_work; /* 0 for no limit */
 };
 
 void report_failure(struct diagnostic *report, enum status status, const char *format, ...)
@@ -30,6 +32,13 @@ void report_failure(struct diagnostic *report, enum status status, const char *f
 
 #define report_mistake(report, ...) report_failure((report), STATUS_PROGRAM, __VA_ARGS__)
 #define report_no_memory(report) report_failure((report), STATUS_NO_MEMORY, "out of memory")
+
+static inline void report_work(struct diagnostic *report, uint32_t amount)
+{
+    report->work += amount;
+    if (report->most_work && report->work > report->most_work)
+        report_failure(report, STATUS_TIMEOUT, "planning takes longer than it was given");
+}
 
 /* Part of a longer string. */
 struct word {
@@ -47,7 +56,10 @@ static inline struct word word_of(const char *string)
 
 static inline bool word_is(struct word word, const char *string)
 {
-    return strncmp(string, word.start, word.length) == 0 && string[word.length] == '\0';
+    size_t same = 0;
+    while (same < word.length && string[same] == word.start[same])
+        same++;
+    return same == word.length && string[same] == '\0';
 }
 
 /* Takes the first word off a list whose words are separated by single spaces. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 enum {
+    STEPS_PER_WORK = 4,
     PATIENCE = 64 /* of one comparison; past it, the two are taken to meet */
 };
 
@@ -18,6 +19,7 @@ void survey_release(struct survey *survey)
 
 bool survey_spend(struct survey *survey, uint32_t steps)
 {
+    report_work(survey->graph->report, (survey->steps % STEPS_PER_WORK + steps) / STEPS_PER_WORK);
     survey->steps += steps;
     if (survey->steps > FOOTPRINT_MAX_STEPS)
         report_failure(survey->graph->report, STATUS_LIMIT,
@@ -143,13 +145,20 @@ bool footprints_may_meet(struct survey *survey, const struct footprint *a,
     return overlap != OVERLAP_NONE;
 }
 
-bool footprints_coincide(const struct footprint *a, const struct footprint *b)
+bool footprints_coincide(const struct graph *graph, const struct footprint *a,
+                         const struct footprint *b)
 {
+    if (a->index != b->index ||
+        (a->index && (!index_slides(graph, a->index) || a->place.stride != b->place.stride ||
+                      a->place.length != b->place.length)))
+        return false;
+    /* Two that slide together can be compared where they start. */
+    struct footprint own = *a, other = *b;
+    own.place.length = other.place.length = 0;
     struct plan_argument first, second;
     uint32_t patience = 0;
-    return a->storage == b->storage && !a->index && !b->index &&
-           shape_size(&a->shape) == shape_size(&b->shape) && as_array(a, &first) &&
-           as_array(b, &second) &&
+    return a->storage == b->storage && shape_size(&a->shape) == shape_size(&b->shape) &&
+           as_array(&own, &first) && as_array(&other, &second) &&
            overlap_between(&first, &second, b->place.first - a->place.first, &patience) ==
                OVERLAP_SAME;
 }

@@ -43,7 +43,8 @@ void survey_reads(struct survey *survey, term_id term);
 bool footprints_may_meet(struct survey *survey, const struct footprint *a,
                          const struct footprint *b);
 /* Whether they have the same elements in the same order, each once. */
-bool footprints_coincide(const struct footprint *a, const struct footprint *b);
+bool footprints_coincide(const struct graph *graph, const struct footprint *a,
+                         const struct footprint *b);
 /* What a TERM_UPDATE writes. */
 struct footprint footprint_of_update(const struct graph *graph, term_id update);
 

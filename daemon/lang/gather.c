@@ -1,5 +1,7 @@
 #include "daemon/lang/gather.h"
 
+#include "daemon/lang/sizes.h"
+
 #include <stdlib.h>
 
 enum {
@@ -20,6 +22,7 @@ struct gathering {
     uint32_t count;
     term_id indices[LIMIT_DIMS];
     int64_t lengths[LIMIT_DIMS];
+    bool is_window;
 };
 
 /* An index below `length`, each step of which is `stride` elements. */
@@ -49,6 +52,23 @@ static term_id add_multiple(const struct gathering *gathering, term_id sum, term
     return sum ? term_op2(gathering->graph, OP_ADD, sum, index) : index;
 }
 
+/* Adds indices up before the call. False unless they all follow from its scalars alone. */
+static bool join_parameters(struct scalars *scalars, const struct movement *movements,
+                            uint32_t count, int64_t stride, int64_t below, term_id *joined)
+{
+    uint32_t sum = scalars_literal(scalars, weak_int(below));
+    for (uint32_t k = 0; k < count; k++) {
+        uint32_t index = 0;
+        if (!scalars_of_term(scalars, movements[k].index, &index))
+            return false;
+        uint32_t factor = scalars_literal(scalars, weak_int(movements[k].stride / stride));
+        index = scalars_compute(scalars, OP_MULTIPLY, DTYPE_INT128, index, factor);
+        sum = scalars_compute(scalars, OP_ADD, DTYPE_INT128, sum, index);
+    }
+    *joined = scalars_term(scalars, sum, DTYPE_INT64, false);
+    return true;
+}
+
 /* Makes one index of several. It counts from the lowest element that they can reach. */
 static term_id join_movements(const struct gathering *gathering, const struct movement *movements,
                               uint32_t count, struct gather *gather)
@@ -71,6 +91,9 @@ static term_id join_movements(const struct gathering *gathering, const struct mo
         below += factor < 0 ? reach : 0;
     }
     gather->first -= below * gather->stride;
+    if (gathering->is_window &&
+        join_parameters(gathering->scalars, movements, count, gather->stride, below, &sum))
+        return sum;
     if (!below)
         return sum;
     return term_op2(gathering->graph, OP_ADD, sum,
@@ -246,4 +269,43 @@ term_id term_take(struct scalars *scalars, term_id source, term_id index, uint32
     if (!gather_along_axis(scalars->graph, source, &along, &shape, &map))
         return 0;
     return gather_from(scalars, source, &shape, &map, &along, 1, true);
+}
+
+bool term_has_windows(const struct graph *graph, term_id source)
+{
+    uint32_t budget = MOST_GATHERED_TERMS;
+    bool computes = false;
+    return is_small(graph, source, &budget, &computes);
+}
+
+term_id term_window(struct scalars *scalars, term_id source, uint32_t axis, uint32_t start,
+                    int64_t step, int64_t count)
+{
+    struct graph *graph = scalars->graph;
+    struct shape whole = term_shape(graph, source), shape = whole;
+    shape.dims[axis] = count;
+    if (graph->report->failed || shape_size(&shape) == 0)
+        return term_filled(graph, term_dtype(graph, source), &shape, 0);
+
+    /* The index is the window's lowest place. */
+    int64_t reach = (count - 1) * labs(step);
+    struct route route = {.positions = index_map_broadcast(&shape, &shape)};
+    index_map_follow(&route.positions, axis, axis, count > 1 ? step : 0);
+    index_map_follow(&route.indices, 0, axis, 1);
+    if (step < 0) {
+        route.positions.start[axis] = reach;
+        start = scalars_compute(scalars, OP_SUBTRACT, DTYPE_INT128, start,
+                                scalars_literal(scalars, weak_int(reach)));
+    }
+    struct gathering gathering = {
+        scalars,
+        graph,
+        &shape,
+        .count = 1,
+        .indices = {scalars_term(scalars, start, DTYPE_INT64, false)},
+        .lengths = {whole.dims[axis] - reach},
+        .is_window = true,
+    };
+    term_id picked = pick(&gathering, source, &route);
+    return graph->report->failed ? 0 : term_broadcast(graph, picked, &shape);
 }

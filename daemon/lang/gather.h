@@ -28,4 +28,11 @@ bool gather_along_axis(struct graph *graph, term_id source, struct gather_index 
 /* numpy.take(), with no check, and no temporary for a source that is merely small. */
 term_id term_take(struct scalars *scalars, term_id source, term_id index, uint32_t axis);
 
+/* False if the source is computed by so many operations that a window would need a temporary. */
+bool term_has_windows(const struct graph *graph, term_id source);
+/* `count` elements along the axis, `step` apart, from the place that the scalar `start` gives. They
+   fit the axis in more than one place. Its loads slide, and so cost what a view's do. */
+term_id term_window(struct scalars *scalars, term_id source, uint32_t axis, uint32_t start,
+                    int64_t step, int64_t count);
+
 #endif

@@ -21,6 +21,7 @@ bool graph_check_size(struct graph *graph, const struct shape *shape)
 static term_id add(struct graph *graph, const struct term *term)
 {
     term_id id = 0;
+    report_work(graph->report, 1);
     if (!graph_check_size(graph, &term->shape))
         return 0;
     if (!interner_add(&graph->terms, term, &id))
@@ -131,6 +132,8 @@ term_id term_filled(struct graph *graph, enum dtype dtype, const struct shape *s
 /* Those that hold in `arg` as it broadcasts to `shape`. */
 static uint64_t broadcast_joints(const struct shape *shape, const struct term *arg)
 {
+    if (shape->rank < 2) /* a reshape looks only at joints of different dimensions */
+        return UINT64_MAX;
     struct index_map map = index_map_broadcast(shape, &arg->shape);
     return joints_of_view(shape, &map, &arg->shape, arg->joints);
 }
@@ -480,4 +483,24 @@ bool term_is_span(const struct graph *graph, term_id id, struct contiguous_span 
     if (term->kind == TERM_VIEW)
         span->first = index_map_apply(graph_map(graph, term), whole, strides);
     return strides_are_c_order(strides, term->shape.dims, term->shape.rank, 1);
+}
+
+bool term_is_sliding_span(const struct graph *graph, term_id id, struct contiguous_span *span,
+                          term_id *window)
+{
+    const struct term *term = graph_term(graph, id);
+    *window = term->kind == TERM_VIEW ? term->args[0] : id;
+    const struct term *moved = graph_term(graph, *window);
+    if (!term_slides(graph, moved)) {
+        *window = 0;
+        return term_is_span(graph, id, span);
+    }
+    const struct gather *gather = graph_gather(graph, moved);
+    int64_t strides[LIMIT_DIMS];
+    memcpy(strides, gather->strides, sizeof strides);
+    *span = (struct contiguous_span){moved->args[0], gather->first};
+    if (term->kind == TERM_VIEW)
+        span->first += index_map_apply(graph_map(graph, term), gather->strides, strides);
+    return graph_term(graph, span->base)->stored &&
+           strides_are_c_order(strides, term->shape.dims, term->shape.rank, 1);
 }

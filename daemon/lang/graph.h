@@ -92,6 +92,17 @@ static inline const struct gather *graph_gather(const struct graph *graph, const
     return interner_at(&graph->gathers, term->index);
 }
 
+/* Whether a gather's or an update's index is one parameter, so that its operand can slide. */
+static inline bool index_slides(const struct graph *graph, term_id index)
+{
+    return graph_term(graph, index)->op == OP_PARAMETER;
+}
+
+static inline bool term_slides(const struct graph *graph, const struct term *term)
+{
+    return term->kind == TERM_GATHER && index_slides(graph, term->args[1]);
+}
+
 static inline const struct routine *graph_routine(const struct graph *graph, term_id routine)
 {
     return interner_at(&graph->routines, graph_term(graph, routine)->index);
@@ -182,7 +193,7 @@ uint32_t graph_add_verdict(struct graph *graph, struct word message);
 term_id term_require(struct graph *graph, term_id condition, struct word message);
 /* The same, but it shares an earlier verdict that has this message. */
 term_id term_require_as_before(struct graph *graph, term_id condition, struct word message);
-/* Each of `args` is a contiguous span in the dtype that the routine reads. */
+/* Each of `args` is a contiguous span, which may slide, in the dtype that the routine reads. */
 term_id term_routine(struct graph *graph, const struct routine *routine, const term_id *args);
 
 /* Consecutive elements, in C order, of an input, a copy, an update or a routine's result. */
@@ -192,5 +203,8 @@ struct contiguous_span {
 };
 
 bool term_is_span(const struct graph *graph, term_id id, struct contiguous_span *span);
+/* Takes one that slides too. `*window` is then the gather that moves it, and otherwise 0. */
+bool term_is_sliding_span(const struct graph *graph, term_id id, struct contiguous_span *span,
+                          term_id *window);
 
 #endif

@@ -13,7 +13,10 @@ struct interner {
     uint32_t count;
     uint32_t capacity;
     void *records; /* move when one is added */
-    uint32_t *slots;
+    struct interner_slot {
+        uint32_t number; /* a record's plus one, or zero */
+        uint32_t hash;
+    } * slots; /* twice as many as records fit */
 };
 
 #define INTERNER_OF(type) ((struct interner){.key_size = sizeof(type), .record_size = sizeof(type)})

@@ -2,9 +2,11 @@
 
 #include <stdlib.h>
 
+static const char short_symbols[] = "+-*/%&|^~<>=()[],:;.@!?";
 /* Longer ones first. */
-static const char symbols[] = "**= //= <<= >>= ... ** // << >> <= >= == != += -= *= /= %= &= |= ^= "
-                              "@= && || + - * / % & | ^ ~ < > = ( ) [ ] , : ; . @ ! ?";
+static const char long_symbols[] =
+    "**= //= <<= >>= ... ** // << >> <= >= == != += -= *= /= %= &= |= ^= "
+    "@= && ||";
 static const char keywords[] = "True False None and as assert async await break class continue def "
                                "del elif else except finally for from global if import in is "
                                "lambda nonlocal not or pass raise return try while with yield";
@@ -66,9 +68,16 @@ static size_t name_length(const char *text)
     }
 }
 
+/* Most variables' names are ruled out without a search. */
+static bool is_keyword(struct word name)
+{
+    return name.length > 1 && !is_digit(name.start[name.length - 1]) &&
+           word_list_find(keywords, name) >= 0;
+}
+
 bool lex_is_name(const char *text)
 {
-    return text[0] && !text[name_length(text)] && word_list_find(keywords, word_of(text)) < 0;
+    return text[0] && !text[name_length(text)] && !is_keyword(word_of(text));
 }
 
 static void skip(struct lexer *lexer, size_t length)
@@ -195,7 +204,7 @@ static void lex_name(struct lexer *lexer)
     if (name.length > LIMIT_NAME_BYTES)
         report_failure(lexer->report, STATUS_LIMIT, "a name is past the limit of %d bytes",
                        LIMIT_NAME_BYTES);
-    take(lexer, word_list_find(keywords, name) < 0 ? TOKEN_NAME : TOKEN_KEYWORD, name.length);
+    take(lexer, is_keyword(name) ? TOKEN_KEYWORD : TOKEN_NAME, name.length);
 }
 
 static void lex_string(struct lexer *lexer)
@@ -228,15 +237,23 @@ static void match_bracket(struct lexer *lexer, char c)
     }
 }
 
-static void lex_symbol(struct lexer *lexer)
+static size_t symbol_length(const char *text)
 {
     struct word symbol;
-    for (const char *list = symbols; word_list_next(&list, &symbol);) {
-        if (strncmp(lexer->next, symbol.start, symbol.length) == 0) {
-            match_bracket(lexer, *symbol.start);
-            take(lexer, TOKEN_SYMBOL, symbol.length);
-            return;
-        }
+    if (text[1] != '=' && text[1] != text[0])
+        return 1;
+    for (const char *list = long_symbols; word_list_next(&list, &symbol);)
+        if (*text == *symbol.start && strncmp(text, symbol.start, symbol.length) == 0)
+            return symbol.length;
+    return 1;
+}
+
+static void lex_symbol(struct lexer *lexer)
+{
+    if (strchr(short_symbols, *lexer->next)) {
+        match_bracket(lexer, *lexer->next);
+        take(lexer, TOKEN_SYMBOL, symbol_length(lexer->next));
+        return;
     }
     uint32_t code = 0;
     size_t length = decode(lexer->next, &code);
@@ -289,6 +306,7 @@ struct token *lex(const char *program, struct diagnostic *report)
     while (*lexer.next && !report->failed)
         lex_next(&lexer);
     take(&lexer, TOKEN_END, 0);
+    report_work(report, lexer.count);
     if (lexer.depth > 0 && !report->failed) {
         const struct token *open = &lexer.tokens[lexer.open[lexer.depth - 1]];
         report->at = open->at;

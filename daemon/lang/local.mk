@@ -15,6 +15,7 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/scatter.c daemon/lang/scatter.h \
 	daemon/lang/scope.c daemon/lang/scope.h \
 	daemon/lang/selection.c daemon/lang/selection.h \
+	daemon/lang/sizes.c daemon/lang/sizes.h \
 	daemon/lang/targets.c daemon/lang/targets.h \
 	daemon/lang/update.c daemon/lang/update.h \
 	daemon/lang/value.c daemon/lang/value.h \
@@ -39,6 +40,7 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/functions/selecting.c \
 	daemon/lang/functions/scatters.c \
 	daemon/lang/functions/shorthand.c daemon/lang/functions/shorthand.h \
+	daemon/lang/functions/slices.c daemon/lang/functions/slices.h \
 	daemon/lang/functions/slicing.c \
 	daemon/lang/functions/statistics.c \
 	daemon/lang/functions/subscript.c \

@@ -341,7 +341,9 @@ static struct value parse_indices(struct parser *parser, struct position at)
     if (token_is(peek(parser), "]"))
         return unexpected(parser, "an index");
     bool has_comma = false;
+    parser->front->subscript_depth++;
     struct value index = parse_items(parser, "]", parse_index, &has_comma);
+    parser->front->subscript_depth--;
     if (parser->report->failed)
         return (struct value){0};
     if (!has_comma && value_item(parser->front, index, 0).kind == VALUE_TUPLE)

@@ -1,5 +1,7 @@
 #include "daemon/lang/scalars.h"
 
+#include "daemon/ir/promotion.h"
+
 #include <stdlib.h>
 
 static uint32_t add_step(struct scalars *scalars, struct scalar_step step)
@@ -7,6 +9,7 @@ static uint32_t add_step(struct scalars *scalars, struct scalar_step step)
     struct diagnostic *report = scalars->graph->report;
     uint32_t id = 0;
     step.at = report->at;
+    report_work(report, 1);
     if (!report->failed && !interner_add(&scalars->steps, &step, &id))
         report_no_memory(report);
     return id;
@@ -18,12 +21,14 @@ void scalars_init(struct scalars *scalars, struct graph *graph)
         .graph = graph,
         .steps = INTERNER_UP_TO(struct scalar_step, at),
         .uses = INTERNER_UP_TO(struct scalar_use, at),
+        .ranges = INTERNER_OF(struct scalar_range),
     };
     scalars_literal(scalars, weak_int(0));
 }
 
 void scalars_release(struct scalars *scalars)
 {
+    interner_clear(&scalars->ranges);
     interner_clear(&scalars->uses);
     interner_clear(&scalars->steps);
 }
@@ -34,16 +39,15 @@ uint32_t scalars_literal(struct scalars *scalars, struct weak value)
         scalars, (struct scalar_step){.value = value.value, .type = value.type, .op = OP_CONSTANT});
 }
 
-uint32_t scalars_input(struct scalars *scalars, uint32_t argument, const union scalar *value)
+uint32_t scalars_input(struct scalars *scalars, uint32_t number, uint32_t binding, enum dtype type,
+                       const union scalar *sample)
 {
-    struct scalar_step step = {.origin = ORIGIN_CALL, .op = OP_LOAD, .args = {argument}};
-    step.type = scalars->graph->arguments[argument].layout.dtype;
-    if (value) {
-        step.origin = ORIGIN_SHAPE;
-        step.value = weak_from_element(step.type, value).value;
-    } else {
-        step.inputs = (uint64_t)1 << argument;
-    }
+    struct scalar_step step = {
+        .type = type, .origin = ORIGIN_CALL, .op = OP_LOAD, .args = {binding, number}};
+    if (sample && !dtype_is_inexact(type))
+        step.value = weak_from_element(type, sample).value;
+    else
+        step.sample = SAMPLE_NONE;
     return add_step(scalars, step);
 }
 
@@ -64,7 +68,14 @@ uint32_t scalars_compute(struct scalars *scalars, enum op op, enum dtype type, u
     struct scalar_step right = scalars_step(scalars, b);
     struct scalar_step step = {.type = type, .op = op, .args = {a, b}};
     step.origin = left.origin > right.origin ? left.origin : right.origin;
-    step.inputs = left.inputs | right.inputs;
+    step.sample = left.sample > right.sample ? left.sample : right.sample;
+    if (step.origin == ORIGIN_CALL && step.sample == SAMPLE_KNOWN) {
+        struct failure unused; /* other calls' values may be sound */
+        struct diagnostic quiet = {.failure = &unused};
+        step.value =
+            weak_compute(op, type, scalar_step_value(left), scalar_step_value(right), &quiet).value;
+        step.sample = quiet.failed ? SAMPLE_FAILED : SAMPLE_KNOWN;
+    }
     if (step.origin == ORIGIN_CALL || scalars->graph->report->failed)
         return add_step(scalars, step);
 
@@ -114,11 +125,6 @@ term_id scalars_size_term(struct scalars *scalars, int64_t size, term_id user)
     return scalars_term(scalars, add_step(scalars, step), DTYPE_INT64, false);
 }
 
-static bool is_computed_for_each_call(const struct scalar_step *step)
-{
-    return step->origin == ORIGIN_CALL && step->op != OP_LOAD;
-}
-
 /* Gives each step that a call needs its place in the recipe plus one, and returns how many. */
 static uint32_t number_steps(const struct scalars *scalars, uint32_t *places)
 {
@@ -127,7 +133,7 @@ static uint32_t number_steps(const struct scalars *scalars, uint32_t *places)
     for (uint32_t i = 0; i < scalars->uses.count; i++)
         places[uses[i].step] = 1;
     for (uint32_t i = 0; i < scalars->steps.count; i++)
-        if (is_computed_for_each_call(&steps[i]))
+        if (scalar_step_is_computed(&steps[i]))
             places[i] = places[steps[i].args[0]] = places[steps[i].args[1]] = 1;
     uint32_t count = 0;
     for (uint32_t i = 0; i < scalars->steps.count; i++)
@@ -140,7 +146,7 @@ static void copy_steps(struct recipe *recipe, const struct scalars *scalars, con
 {
     for (uint32_t i = 0; i < scalars->steps.count; i++) {
         struct scalar_step step = scalars_step(scalars, i);
-        if (is_computed_for_each_call(&step)) {
+        if (scalar_step_is_computed(&step)) {
             step.args[0] = places[step.args[0]] - 1;
             step.args[1] = places[step.args[1]] - 1;
         }

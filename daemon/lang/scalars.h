@@ -6,24 +6,34 @@
 #include "daemon/lang/weak.h"
 
 enum {
-    RECIPE_MAX_STEPS = 512
+    RECIPE_MAX_STEPS = 2048
 };
 
 /* When a scalar's value is known. Only literals may shape the generated code. */
 enum origin {
     ORIGIN_LITERAL,
-    ORIGIN_SHAPE, /* or an input whose value is part of the plan */
+    ORIGIN_SHAPE,
     ORIGIN_CALL,
 };
 
+/* What is known of a step's value in the call for which the plan is made. A step has the highest of
+   its arguments'. */
+enum sample_state {
+    SAMPLE_KNOWN,
+    SAMPLE_FAILED, /* as by a division by zero */
+    SAMPLE_NONE,
+};
+
 struct scalar_step {
-    union scalar value; /* as in struct weak, unless it comes with the call */
+    union scalar value; /* as in struct weak; only a sample if it comes with the call */
     enum dtype type;
     enum origin origin;
-    enum op op; /* OP_CONSTANT, OP_LOAD of the argument args[0], or arithmetic on earlier steps */
+    /* OP_CONSTANT, arithmetic on earlier steps, or OP_LOAD of the input number args[1], which has
+       the binding args[0]. */
+    enum op op;
     uint32_t args[3];
     struct position at;
-    uint64_t inputs; /* a bit for each one that it follows from, and that comes with the call */
+    enum sample_state sample;
 };
 
 struct scalar_use {
@@ -33,10 +43,17 @@ struct scalar_use {
     struct position at;
 };
 
+/* The plan holds only while the step's value is in this range. */
+struct scalar_range {
+    int64_t low, high;
+    uint64_t step;
+};
+
 struct scalars {
     struct graph *graph;
     struct interner steps;
     struct interner uses; /* one for each parameter */
+    struct interner ranges;
 };
 
 /* As with the graph: step 0 stands in after a failure, and the caller releases in any case. */
@@ -53,9 +70,15 @@ static inline struct weak scalar_step_value(struct scalar_step step)
     return (struct weak){step.type, step.value};
 }
 
+static inline bool scalar_step_is_computed(const struct scalar_step *step)
+{
+    return step->origin == ORIGIN_CALL && step->op != OP_LOAD;
+}
+
 uint32_t scalars_literal(struct scalars *scalars, struct weak value);
-/* `value` is NULL if it comes with each call. */
-uint32_t scalars_input(struct scalars *scalars, uint32_t argument, const union scalar *value);
+/* `sample` may be NULL. */
+uint32_t scalars_input(struct scalars *scalars, uint32_t number, uint32_t binding, enum dtype type,
+                       const union scalar *sample);
 /* The product of some of a term's dimensions. */
 uint32_t scalars_extent(struct scalars *scalars, term_id term, uint32_t axes);
 /* `type` is what weak_result_type() gives, or what OP_CAST is to. */

@@ -78,8 +78,8 @@ static bool reads_from(struct front *front, term_id term, const struct footprint
     survey_reads(survey, term);
     for (const struct surveyed_read *read = survey->reads;
          read < survey->reads + survey->read_count; read++) {
-        bool is_harmless =
-            by_position && read->in_step && footprints_coincide(&read->footprint, written);
+        bool is_harmless = by_position && read->in_step &&
+                           footprints_coincide(&front->graph, &read->footprint, written);
         if (!is_harmless && footprints_may_meet(survey, &read->footprint, written))
             return true;
     }

@@ -1,7 +1,10 @@
 #include "daemon/lang/value.h"
 
+#include "daemon/lang/sizes.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 void front_init(struct front *front, const struct plan_argument *arguments,
                 struct diagnostic *report)
@@ -152,19 +155,6 @@ bool value_as_array(struct front *front, struct value *value, const char *what)
     return value_as_array_of(front, value, DTYPE_NONE, what);
 }
 
-static bool as_known(struct front *front, struct value value, const char *what, struct weak *weak)
-{
-    struct scalar_step step = scalars_step(&front->scalars, value.id);
-    if (step.origin == ORIGIN_CALL && !front->report->failed) {
-        report_mistake(front->report,
-                       "%s cannot come from a scalar input; write its value in the program", what);
-        /* The library asks again with their values, if they are all ints or bools. */
-        front->report->failure->wanted_values = step.inputs;
-    }
-    *weak = scalar_step_value(step);
-    return !front->report->failed;
-}
-
 /* Such as numpy.int64(3), which its sender thinks of as an int. */
 static bool is_typed_int_input(const struct front *front, struct value value)
 {
@@ -174,34 +164,48 @@ static bool is_typed_int_input(const struct front *front, struct value value)
     return term->kind == TERM_INPUT && term->shape.rank == 0;
 }
 
-bool value_as_integer(struct front *front, struct value value, const char *what, int64_t *integer)
+struct value value_weakened(struct front *front, struct value value)
 {
-    const int64_t most = (int64_t)1 << 62;
-    struct weak weak;
-    if (is_typed_int_input(front, value))
+    uint32_t step = 0;
+    bool is_found = value.kind == VALUE_ARRAY && !front->has_extreme_along_axis &&
+                    scalars_of_term(&front->scalars, value.id, &step);
+    return is_found ? value_scalar(front, step) : value;
+}
+
+bool value_as_weak_int(struct front *front, struct value *value, const char *what)
+{
+    *value = value_weakened(front, *value);
+    if (is_typed_int_input(front, *value))
         report_mistake(front->report,
                        "%s must be an int, not an array; pass this %s input as a plain int, "
                        "with no dtype",
-                       what, dtype_name(value.dtype));
-    if (value.kind != VALUE_SCALAR || value.dtype != DTYPE_INT128) {
-        report_mistake(front->report, "%s must be an int, not %s", what, value_description(value));
+                       what, dtype_name(value->dtype));
+    if (value->kind != VALUE_SCALAR || value->dtype != DTYPE_INT128)
+        report_mistake(front->report, "%s must be an int, not %s%s", what,
+                       value_description(*value),
+                       value->kind == VALUE_ARRAY && front->has_extreme_along_axis
+                           ? "; the 0 in max(n, 0) or min(n, 0) is an axis, so write max(0, n)"
+                           : "");
+    return !front->report->failed;
+}
+
+bool value_as_integer(struct front *front, struct value value, const char *what, int64_t *integer)
+{
+    const int64_t most = (int64_t)1 << 62;
+    int128_t exact = 0;
+    if (!value_as_weak_int(front, &value, what) ||
+        !scalars_fix(&front->scalars, value.id, what, &exact))
         return false;
-    }
-    if (!as_known(front, value, what, &weak))
-        return false;
-    if (weak.value.i128 > most || weak.value.i128 < -most)
-        *integer = weak.value.i128 > 0 ? most : -most;
-    else
-        *integer = (int64_t)weak.value.i128;
+    *integer = (int64_t)MAX(MIN(exact, most), -most);
     return true;
 }
 
 bool value_as_flag(struct front *front, struct value value, const char *what, bool *flag)
 {
-    struct weak weak;
+    int128_t number = 0;
     if (value.kind == VALUE_SCALAR && !dtype_is_inexact(value.dtype)) {
-        if (as_known(front, value, what, &weak))
-            *flag = weak.value.i128 != 0;
+        if (scalars_fix(&front->scalars, value.id, what, &number))
+            *flag = number != 0;
     } else if (value.kind != VALUE_MISSING) {
         report_mistake(front->report, "%s must be True or False, not %s", what,
                        value_description(value));

@@ -53,6 +53,9 @@ struct front {
     uint32_t item_count;
     uint32_t item_capacity;
     uint32_t converted_count; /* of items that have become parts of arrays */
+    bool fixes_slices;        /* as in a plan_request */
+    uint32_t subscript_depth;
+    bool has_extreme_along_axis; /* of a weak scalar: see python_extreme() */
 
     /* Of a program that changes arrays. */
     struct interner aliases;
@@ -120,6 +123,9 @@ struct value value_item(const struct front *front, struct value value, uint32_t 
 /* "a tuple", for messages. */
 const char *value_description(struct value value);
 
+/* The weak int that equals an array such as abs(n); any other value as it is. */
+struct value value_weakened(struct front *front, struct value value);
+
 /* Each of these is false after any failure. `what` names the value in a message. */
 bool value_check_number(struct front *front, struct value value, const char *what);
 /* A weak scalar becomes an array of its default dtype, and a list or a tuple as in array(). */
@@ -127,7 +133,9 @@ bool value_as_array(struct front *front, struct value *value, const char *what);
 /* The same, and then cast unless `dtype` is DTYPE_NONE. */
 bool value_as_array_of(struct front *front, struct value *value, enum dtype dtype,
                        const char *what);
-/* An int that is known before the call, cut off at 2^62 either way. */
+/* Leaves a weak int in `*value`, as value_weakened() gives it. */
+bool value_as_weak_int(struct front *front, struct value *value, const char *what);
+/* An int that the plan is made for, cut off at 2^62 either way. */
 bool value_as_integer(struct front *front, struct value value, const char *what, int64_t *integer);
 /* Leaves `*flag` alone where the value is missing. */
 bool value_as_flag(struct front *front, struct value value, const char *what, bool *flag);

@@ -81,7 +81,7 @@ static enum status read_arguments(struct operator_call *call)
     const struct operator_entry *entry = call->entry;
     const struct plan_request *request = call->request;
     enum status status = STATUS_OK;
-    for (uint32_t i = 0; i < request->input_count && !status; i++)
+    for (uint32_t i = 0; i < request->input_count + request->extra_count && !status; i++)
         status = read_input(call, &request->inputs[i]);
     if (!status)
         status = operator_complete_arguments(entry, call->arguments, call->failure);
@@ -146,7 +146,7 @@ static enum status plan_operator(struct operator_call *call, struct plan **plan)
 
 static bool may_name_operator(const struct plan_request *request)
 {
-    for (uint32_t i = 0; i < request->input_count; i++)
+    for (uint32_t i = 0; i < request->input_count + request->extra_count; i++)
         if (strcmp(request->inputs[i].name, request->program) == 0)
             return false;
     /* An alias may start with a digit. */
@@ -179,7 +179,6 @@ enum status plan_program_or_operator(const struct plan_request *request, struct 
     if (!may_name_operator(request)) {
         struct plan_request program = *request;
         program.extension = &operators_as_functions;
-        program.uses_values = true;
         return plan_create(&program, plan, failure);
     }
     struct failure cause;

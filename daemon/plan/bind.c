@@ -12,9 +12,9 @@ static bool is_in_step(const struct phase *phase, const struct operand *load,
     const struct routine *routine = phase->routine;
     if (routine)
         return routine->may_run_in_place && store - load == routine->input_count &&
-               load->offset == store->offset;
+               operands_start_alike(load, store);
     return operand_is_affine(load) && load->level == store->level &&
-           load->offset == store->offset &&
+           operands_start_alike(load, store) &&
            memcmp(load->strides, store->strides, sizeof load->strides) == 0;
 }
 

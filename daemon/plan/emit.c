@@ -132,6 +132,30 @@ static struct operand home_of(struct emitter *emitter, term_id id)
                             .dtype = stored_dtype(term)};
 }
 
+/* Where a gather's or a scatter's first element lies, and how its index moves that. */
+static struct operand gathered_home(struct emitter *emitter, const struct term *term)
+{
+    const struct gather *gather = graph_gather(emitter->graph, term);
+    struct operand operand = home_of(emitter, term->args[0]);
+    operand.stored = term->kind == TERM_UPDATE;
+    operand.offset = gather->first * dtype_size(operand.dtype);
+    operand.index_length = gather->length;
+    operand.index_stride = gather->stride;
+    if (term_slides(emitter->graph, term))
+        operand.index_parameter = graph_term(emitter->graph, term->args[1])->index;
+    else
+        operand.access = ACCESS_INDEXED;
+    return operand;
+}
+
+static uint32_t gathered_operand_of(struct emitter *emitter, const struct visit *visit)
+{
+    const struct term *term = graph_term(emitter->graph, visit->term);
+    struct operand operand = gathered_home(emitter, term);
+    operand.level = visit->level;
+    return add_operand(emitter, operand, &visit->map, graph_gather(emitter->graph, term)->strides);
+}
+
 static uint32_t term_operand(struct emitter *emitter, const struct visit *visit, bool stored)
 {
     struct operand operand = home_of(emitter, visit->term);
@@ -145,17 +169,8 @@ static uint32_t term_operand(struct emitter *emitter, const struct visit *visit,
 /* The load that is the first argument of a gather, or of an update's scatter. */
 static uint32_t add_place(struct emitter *emitter, const struct visit *visit)
 {
-    const struct term *term = graph_term(emitter->graph, visit->term);
-    const struct gather *gather = graph_gather(emitter->graph, term);
-    struct operand operand = home_of(emitter, term->args[0]);
-    operand.access = ACCESS_INDEXED;
-    operand.stored = term->kind == TERM_UPDATE;
-    operand.level = visit->level;
-    operand.offset = gather->first * dtype_size(operand.dtype);
-    operand.index_length = gather->length;
-    operand.index_stride = gather->stride;
     struct node node = {.op = OP_LOAD, .dtype = DTYPE_INT64, .level = visit->level};
-    node.index = add_operand(emitter, operand, &visit->map, gather->strides);
+    node.index = gathered_operand_of(emitter, visit);
     return add_node(emitter, &node);
 }
 
@@ -176,8 +191,10 @@ static uint32_t result_operand(struct emitter *emitter, const struct placed_resu
 static bool is_loaded(const struct emitter *emitter, term_id id)
 {
     const struct placement *placement = &emitter->passes->placements[id];
-    enum term_kind kind = graph_term(emitter->graph, id)->kind;
+    const struct term *term = graph_term(emitter->graph, id);
+    enum term_kind kind = term->kind;
     return kind == TERM_INPUT || kind == TERM_COUNTER || kind == TERM_UPDATE ||
+           term_slides(emitter->graph, term) ||
            (kind != TERM_VIEW && placement->materialised && placement->after <= emitter->pass);
 }
 
@@ -216,7 +233,8 @@ static uint32_t finish_visit(struct emitter *emitter, const struct visit_frame *
     struct node node = {.dtype = term->dtype, .level = visit->level};
     if (is_loaded(emitter, visit->term)) {
         node.op = OP_LOAD;
-        node.index = term_operand(emitter, visit, false);
+        node.index = term_slides(emitter->graph, term) ? gathered_operand_of(emitter, visit)
+                                                       : term_operand(emitter, visit, false);
         return add_node(emitter, &node);
     }
     if (term->kind == TERM_VIEW || term->kind == TERM_COPY)
@@ -245,6 +263,7 @@ static void remember(struct emitter *emitter, const struct visit *visit)
     uint32_t id = 0;
     if (!interner_add(&emitter->visits, visit, &id))
         report_no_memory(emitter->report);
+    report_work(emitter->report, 1);
     if (++emitter->visit_count > MAX_VISITS)
         report_failure(emitter->report, STATUS_LIMIT,
                        "the program is past the limit of %d operations over all its passes",
@@ -320,6 +339,11 @@ static void emit_update(struct emitter *emitter, term_id id)
     operand.level = visit.level;
     operand.stored = true;
     operand.offset = place->first * dtype_size(operand.dtype);
+    if (index_slides(emitter->graph, term->args[2])) {
+        operand.index_length = place->length;
+        operand.index_stride = place->stride;
+        operand.index_parameter = graph_term(emitter->graph, term->args[2])->index;
+    }
     add_store(emitter, node, add_operand(emitter, operand, &visit.map, place->strides));
 }
 
@@ -416,15 +440,18 @@ static void emit_routine(struct emitter *emitter, term_id id, struct phase *phas
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         bool stored = i >= routine->input_count;
         struct contiguous_span span = {0};
+        term_id window = 0;
         if (stored)
             span.base = routine_result(id, i - routine->input_count);
         else
-            term_is_span(emitter->graph, graph_term(emitter->graph, id)->args[i], &span);
+            term_is_sliding_span(emitter->graph, graph_term(emitter->graph, id)->args[i], &span,
+                                 &window);
         struct operand *operand = &phase->operands[i];
-        *operand = home_of(emitter, span.base);
+        *operand = window ? gathered_home(emitter, graph_term(emitter->graph, window))
+                          : home_of(emitter, span.base);
         operand->level = LEVEL_ELEMENT;
         operand->stored = stored;
-        operand->offset += span.first * dtype_size(operand->dtype);
+        operand->offset = span.first * dtype_size(operand->dtype);
         phase->routine->arrays[i].unread = !emitter->passes->placements[span.base].live;
         if (operand->home == HOME_ARGUMENT)
             emitter->plan->routine_arguments |= (uint64_t)1 << operand->argument;

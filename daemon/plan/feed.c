@@ -238,7 +238,7 @@ static uint64_t without_unfit(struct cut cut, uint64_t fed)
 {
     for (uint32_t i = 0; i < cut.phase->operand_count; i++) {
         const struct operand *operand = &cut.phase->operands[i];
-        if (operand->home == HOME_ARGUMENT && operand->access == ACCESS_INDEXED)
+        if (operand->home == HOME_ARGUMENT && operand->index_length)
             fed &= ~((uint64_t)1 << operand->argument);
     }
     cut.tiles = 1;

@@ -17,7 +17,7 @@ check_PROGRAMS += $(lang_tests)
 TESTS += $(lang_tests)
 lang_tests = tests/unit/test_lang_bind tests/unit/test_lang_feed tests/unit/test_lang_plan \
 	tests/unit/test_lang_fuse tests/unit/test_lang_syntax tests/unit/test_plan_share \
-	tests/unit/test_plan_temporaries tests/unit/test_plan_updates
+	tests/unit/test_plan_temporaries tests/unit/test_plan_updates tests/unit/test_lang_sizes
 lang_rig = tests/unit/lang_rig.c tests/unit/lang_rig.h \
 	tests/unit/lang_promises.c tests/unit/lang_promises.h tests/unit/op_promises.h
 lang_test_libraries = daemon/plan/libplan.la proto/libproto.la $(CMOCKA_LIBS)
@@ -33,6 +33,9 @@ tests_unit_test_lang_fuse_LDADD = $(lang_test_libraries)
 
 tests_unit_test_lang_plan_SOURCES = tests/unit/test_lang_plan.c $(lang_rig)
 tests_unit_test_lang_plan_LDADD = $(lang_test_libraries)
+
+tests_unit_test_lang_sizes_SOURCES = tests/unit/test_lang_sizes.c $(lang_rig)
+tests_unit_test_lang_sizes_LDADD = $(lang_test_libraries)
 
 tests_unit_test_lang_syntax_SOURCES = tests/unit/test_lang_syntax.c $(lang_rig)
 tests_unit_test_lang_syntax_LDADD = $(lang_test_libraries)

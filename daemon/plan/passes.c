@@ -61,7 +61,9 @@ static struct pass pass_for(const struct graph *graph, term_id id, uint32_t dept
         return (struct pass){.kind = PASS_ROUTINE, .depth = depth, .routine = id};
     if (term->kind == TERM_UPDATE)
         return (struct pass){.kind = PASS_UPDATE,
-                             .scatters = term->args[2] != 0,
+                             .scatters =
+                                 term->args[2] && (!index_slides(graph, term->args[2]) ||
+                                                   update_combination(term) != COMBINE_NONE),
                              .depth = depth,
                              .space = shape_squeezed(&graph_term(graph, term->args[1])->shape)};
     struct shape source = term_shape(graph, term->args[0]);

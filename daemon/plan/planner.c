@@ -2,12 +2,17 @@
 
 #include "daemon/lang/aliases.h"
 #include "daemon/lang/parser.h"
+#include "daemon/lang/sizes.h"
 #include "daemon/plan/bind.h"
 #include "daemon/plan/emit.h"
 #include "daemon/plan/request.h"
 #include "daemon/plan/share.h"
 
 #include <stdlib.h>
+
+enum {
+    NAMES_PER_WORK = 16 /* each input's name has been compared with all before it */
+};
 
 struct planner {
     const struct plan_request *request;
@@ -22,27 +27,34 @@ struct planner {
 static void read_inputs(struct planner *planner)
 {
     struct front *front = &planner->front;
-    for (uint32_t i = 0; i < planner->request->input_count; i++) {
-        struct plan_argument *argument = &planner->plan->arguments[i];
-        if (argument_from_input(argument, &planner->request->inputs[i], planner->report.failure)) {
+    const struct plan_request *request = planner->request;
+    for (uint32_t i = 0; i < request->input_count + request->extra_count; i++) {
+        const struct plan_input *input = &request->inputs[i];
+        bool is_extra = i >= request->input_count;
+        struct plan_argument extra, *argument = is_extra ? &extra : &planner->plan->arguments[i];
+        if (argument_from_input(argument, input, planner->report.failure)) {
             planner->report.failed = true;
             return;
         }
-        const struct plan_input *input = &planner->request->inputs[i];
-        const union scalar *known =
-            planner->request->uses_values && input->has_value ? &input->value : NULL;
+        report_work(&planner->report, 1 + i / NAMES_PER_WORK);
+        enum dtype dtype = argument->layout.dtype;
+        uint32_t binding = is_extra ? FIRST_EXTRA_BINDING + i - request->input_count : i;
         struct value value =
-            argument->scalar ? value_scalar(front, scalars_input(&front->scalars, i, known))
-                             : value_array(term_input(&front->graph, i), argument->layout.dtype);
+            argument->scalar
+                ? value_scalar(front, scalars_input(&front->scalars, i, binding, dtype,
+                                                    input->has_value ? &input->value : NULL))
+                : value_array(term_input(&front->graph, i), dtype);
         scope_set(&planner->scope, word_of(argument->name), value, true, &planner->report);
     }
-    planner->plan->input_count = planner->request->input_count;
+    planner->plan->input_count = request->input_count;
+    planner->plan->extra_count = request->extra_count;
 }
 
 static void read_program(struct planner *planner)
 {
     static const struct position nowhere;
     planner->front.extension = planner->request->extension;
+    planner->front.fixes_slices = planner->request->fixes_slices;
     parse_program(&planner->front, &planner->scope, planner->request->program,
                   planner->request->hides_positions ? &nowhere : NULL);
 }
@@ -273,6 +285,11 @@ static void make_binder(struct planner *planner)
         memcpy(planner->plan->binder->updatable, planner->updatable, sizeof planner->updatable);
 }
 
+static void make_guard(struct planner *planner)
+{
+    planner->plan->guard = guard_make(&planner->front.scalars);
+}
+
 static void take_verdicts(struct planner *planner)
 {
     struct graph *graph = &planner->front.graph;
@@ -314,7 +331,7 @@ static void run_planner(struct planner *planner)
 {
     static void (*const steps[])(struct planner *) = {
         read_inputs,   read_program, read_results,        make_passes, make_phases,
-        take_verdicts, count_bytes,  store_shared_values, make_binder,
+        take_verdicts, count_bytes,  store_shared_values, make_binder, make_guard,
     };
     front_init(&planner->front, planner->plan->arguments, &planner->report);
     uint64_t copied = planner->request->copied_arguments;
@@ -337,7 +354,8 @@ enum status plan_create(const struct plan_request *request, struct plan **plan,
     enum status status = request_check(request, failure);
     if (status != STATUS_OK)
         return status;
-    struct planner planner = {.request = request, .report = {.failure = failure}};
+    struct planner planner = {.request = request,
+                              .report = {.failure = failure, .most_work = request->most_work}};
     planner.plan = calloc(1, sizeof *planner.plan);
     if (!planner.plan)
         return fail_no_memory(failure);
@@ -352,6 +370,7 @@ enum status plan_create(const struct plan_request *request, struct plan **plan,
         plan_destroy(planner.plan);
         return failure->status;
     }
+    planner.plan->work = planner.report.work;
     *plan = planner.plan;
     return STATUS_OK;
 }
@@ -365,6 +384,7 @@ void plan_destroy(struct plan *plan)
         plan_release_phases(plan->storing);
     free(plan->storing);
     plan_release_phases(plan);
+    free(plan->guard.steps);
     free(plan->verdicts);
     free(plan->arguments);
     free(plan);

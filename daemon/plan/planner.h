@@ -11,8 +11,8 @@ struct plan_input {
        bool, int128, float64 and complex128, for Python's bool, int, float and complex. */
     bool scalar;
     struct layout layout;
-    /* Of an int or a bool whose value is part of the plan: one that is given to an operator, or
-       that an earlier failure had among its `wanted_values`. */
+    /* Of an int or a bool, in the call that the plan is made for. An operator's plan holds for no
+       other value; any other plan's guard says for which it does. */
     bool has_value;
     union scalar value;
 };
@@ -33,7 +33,9 @@ struct plan_request {
     /* A SKELETON_ROW_PROGRAM's row has at most this many bytes, over the loads that move along
        every dimension, with narrow floats widened. With 0 there are no such phases. */
     uint64_t fused_row_bytes;
-    bool uses_values; /* of the inputs that have them, in place of those that come with a call */
+    uint64_t most_work;   /* if not 0, a plan whose `work` would be more is STATUS_TIMEOUT */
+    uint32_t extra_count; /* more scalars, which follow the others in `inputs` */
+    bool fixes_slices;    /* none slides, so that the arrays which are sliced can be fed */
     bool hides_positions; /* from messages, as the caller did not write the text */
     /* A bit for each argument that a routine may not use where it lies, but only a copy of it. */
     uint64_t copied_arguments;

@@ -41,15 +41,20 @@ enum status request_check(const struct plan_request *request, struct failure *fa
     if (request->input_count > LIMIT_INPUTS)
         return fail(failure, STATUS_LIMIT, "%u inputs are past the limit of %d",
                     request->input_count, LIMIT_INPUTS);
+    if (request->extra_count > LIMIT_SCALARS)
+        return fail(failure, STATUS_LIMIT, "%u scalars are past the limit of %d",
+                    request->extra_count, LIMIT_SCALARS);
     if (request->output_count > LIMIT_OUTPUTS)
         return fail(failure, STATUS_LIMIT, "%u outputs are past the limit of %d",
                     request->output_count, LIMIT_OUTPUTS);
 
-    const char *names[LIMIT_ARGUMENTS];
+    const char *names[LIMIT_VALUES];
     enum status status = STATUS_OK;
-    for (uint32_t i = 0; i < request->input_count && status == STATUS_OK; i++) {
+    for (uint32_t i = 0; i < request->input_count + request->extra_count && !status; i++) {
         names[i] = request->inputs[i].name;
         status = check_name("input", names, i, failure);
+        if (!status && i >= request->input_count && !request->inputs[i].scalar)
+            status = fail(failure, STATUS_INVALID, "the extra scalar '%s' is an array", names[i]);
     }
     for (uint32_t i = 0; i < request->output_count && status == STATUS_OK; i++) {
         names[i] = request->outputs[i].name;

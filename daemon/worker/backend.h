@@ -174,9 +174,10 @@ struct backend_table {
 
     /* These run on the loop's thread and return promptly. */
 
-    /* A hash of what picks the phase's kernel, apart from the program's text. A program whose
-       phases are of families that it has had before is expected to compile at once. */
-    uint64_t (*family)(const struct phase *phase);
+    /* Optional, and on any thread. As compile(), but NULL if that would fail, or might wait for a
+       compiler, a library or the driver. */
+    struct executable *(*recall)(struct backend *backend, const struct plan *plan,
+                                 const char *variant);
     /* Optional. Fails if the device is lost, though no launch may have shown it. */
     enum status (*check)(struct backend *backend, struct failure *failure);
     /* Optional. Every few seconds: a time to let go of what is no longer in demand. */

@@ -28,12 +28,17 @@ _Static_assert(PLAN_MAX_PARAMETERS * sizeof(union scalar) +
 struct deferral {
     struct plan_waiter waiter;
     struct call_record *record;
-    struct binding bindings[LIMIT_ARGUMENTS];
+    struct binding bindings[];
 };
 
 static uint32_t argument_count(const struct plan *plan)
 {
     return plan->input_count + plan->output_count;
+}
+
+static uint32_t binding_count(const struct plan *plan)
+{
+    return plan->extra_count ? FIRST_EXTRA_BINDING + plan->extra_count : argument_count(plan);
 }
 
 static struct call_record *record_create(struct stream *stream, uint32_t arguments,
@@ -207,7 +212,8 @@ static enum status bind_plan(struct call_record *record, const struct binding *b
         if (!more.outputs && !more.arguments && !more.updated_in_place)
             return STATUS_OK;
 
-        struct prepared *copying = prepared_get_with_copies(record->prepared, more, failure);
+        struct prepared *copying =
+            prepared_get_with_copies(record->stream, record->prepared, more, failure);
         if (!copying)
             return failure->status;
         if (!copying->ready) {
@@ -239,13 +245,13 @@ static enum status defer(struct call_record *record, struct prepared *copying,
                          const struct binding *bindings)
 {
     if (!record->deferral) {
-        record->deferral = malloc(sizeof *record->deferral);
+        size_t bytes = binding_count(record->prepared->plan) * sizeof *bindings;
+        record->deferral = malloc(sizeof *record->deferral + bytes);
         if (!record->deferral)
             return fail_no_memory(&record->call.failure);
         record->deferral->waiter.done = on_plan_with_copies;
         record->deferral->record = record;
-        memcpy(record->deferral->bindings, bindings,
-               argument_count(record->prepared->plan) * sizeof *bindings);
+        memcpy(record->deferral->bindings, bindings, bytes);
     }
     plan_waiter_start(&record->deferral->waiter, copying);
     return STATUS_OK;
@@ -274,9 +280,9 @@ static enum status check_copy(struct call_record *record)
     return STATUS_OK;
 }
 
-static enum status bind_whole(struct call_record *record, const struct ring_call *copy)
+static enum status bind_whole(struct call_record *record, const struct ring_call *copy,
+                              struct binding *bindings)
 {
-    struct binding bindings[LIMIT_ARGUMENTS];
     struct failure *failure = &record->call.failure;
 
     if (find_arguments(record, copy->arguments, 0, 0, bindings) || bind_plan(record, bindings))
@@ -284,9 +290,9 @@ static enum status bind_whole(struct call_record *record, const struct ring_call
     return copy->kind == CALL_MEASURE_COPY ? check_copy(record) : STATUS_OK;
 }
 
-static enum status bind_piece(struct call_record *record, const struct ring_call *copy)
+static enum status bind_piece(struct call_record *record, const struct ring_call *copy,
+                              struct binding *bindings)
 {
-    struct binding bindings[LIMIT_ARGUMENTS];
     struct open_feed *feed = record->stream->feed;
     struct failure *failure = &record->call.failure;
     struct piece piece;
@@ -359,8 +365,13 @@ static struct call_record *refuse(struct stream *stream, const struct failure *f
 }
 
 static struct call_record *bind_call(struct stream *stream, struct prepared *prepared,
-                                     const struct ring_call *copy)
+                                     const struct ring_call *copy,
+                                     const struct ring_argument *extras)
 {
+    struct binding bindings[MAX_BINDINGS];
+    for (uint32_t i = 0; i < prepared->plan->extra_count; i++)
+        copy_from_client(&bindings[FIRST_EXTRA_BINDING + i].scalar, &extras[i], sizeof *extras);
+
     /* The record also fits any plan with copies that it moves on to, as those have the same
        parameters. */
     struct call_record *record =
@@ -370,18 +381,19 @@ static struct call_record *bind_call(struct stream *stream, struct prepared *pre
 
     if (copy->kind != CALL_PIECE) {
         use_plan(record, prepared, prepared->executable);
-        record->call.failure.status = bind_whole(record, copy);
+        record->call.failure.status = bind_whole(record, copy, bindings);
         return record;
     }
     use_plan(record, prepared, stream->feed->executable);
-    record->call.failure.status = bind_piece(record, copy);
+    record->call.failure.status = bind_piece(record, copy, bindings);
     if (record->call.failure.status || copy->piece + 1 == stream->feed->feed.piece_count)
         stream_end_feed(stream);
     return record;
 }
 
-bool call_admit(struct stream *stream, const struct ring_call *slot)
+bool call_admit(struct stream *stream, uint64_t number)
 {
+    const struct ring_call *slot = &stream->ring->calls[number % RING_SLOTS];
     struct ring_call copy;
     struct prepared *prepared = NULL;
     struct call_record *record = NULL;
@@ -398,7 +410,7 @@ bool call_admit(struct stream *stream, const struct ring_call *slot)
     } else {
         copy_from_client(copy.arguments, slot->arguments,
                          argument_count(prepared->plan) * sizeof *copy.arguments);
-        record = bind_call(stream, prepared, &copy);
+        record = bind_call(stream, prepared, &copy, ring_extra_scalars(stream->ring, number));
     }
     if (!record)
         return false;

@@ -29,7 +29,7 @@ struct call_record {
 };
 
 enum {
-    CALL_SIZE_CLASSES = 6
+    CALL_SIZE_CLASSES = 7
 };
 
 /* Spare records, so that a warm call allocates nothing. A zeroed pool is empty. */
@@ -41,10 +41,10 @@ struct call_pool {
 void call_pool_free(struct call_pool *pool);
 
 /*
- * Copies the call out of `slot`, checks it and submits it; a bad one keeps its place and fails.
+ * Copies the call out of the ring, checks it and submits it; a bad one keeps its place and fails.
  * False only if there is no memory to do even that.
  */
-bool call_admit(struct stream *stream, const struct ring_call *slot);
+bool call_admit(struct stream *stream, uint64_t number);
 /* For a call whose stream is closing: it no longer waits for a plan. */
 void call_stop_waiting(struct call_record *record);
 /* Writes the result of a call that the scheduler has given back, and lets go of all it held. */

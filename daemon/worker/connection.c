@@ -18,6 +18,7 @@ struct worker_connection *connection_get(struct worker *worker, uint64_t id)
     }
     *connection = (struct worker_connection){.worker = worker, .id = id, .holds = 1};
     list_init(&connection->streams);
+    plan_shelf_init(&connection->shelf);
     worker->connection_count++;
     return connection;
 }
@@ -37,6 +38,7 @@ void connection_drop(struct worker_connection *connection, uint64_t serial)
     connection->drop_serial = serial;
     list_for_each (link, &connection->streams)
         stream_close(container_of(link, struct stream, connection_link));
+    plan_shelf_close(&connection->worker->plans, &connection->shelf);
     buffers_revoke_all(connection);
     connection_release(connection);
 }

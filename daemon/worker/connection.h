@@ -4,8 +4,19 @@
 
 #include "daemon/common/list.h"
 #include "daemon/common/map.h"
+#include "daemon/worker/plan_cache.h"
 
 struct worker;
+
+enum {
+    CONNECTION_KNOWN_PROGRAMS = 251
+};
+
+/* The work of a program's last plan. One that is lost costs the next plan a trip to a thread. */
+struct known_program {
+    uint32_t program; /* the low half of its fingerprint */
+    uint32_t work;
+};
 
 struct worker_connection {
     struct worker *worker;
@@ -15,6 +26,8 @@ struct worker_connection {
     struct tally *tally; /* or NULL */
     struct map grants;   /* by buffer id */
     struct list streams;
+    struct plan_shelf shelf;
+    struct known_program known[CONNECTION_KNOWN_PROGRAMS];
 };
 
 /* Makes it if it is new. NULL when out of memory. */

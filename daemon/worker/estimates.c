@@ -1,7 +1,5 @@
 #include "daemon/worker/estimates.h"
 
-#include "daemon/worker/hash.h"
-
 #include <sys/param.h>
 
 enum {
@@ -39,7 +37,7 @@ static uint32_t find_in_place_pairs(const struct phase *phase, struct argument_p
     for (uint32_t k = 0; k < routine->output_count; k++) {
         const struct operand *input = &phase->operands[k], *output = input + routine->input_count;
         if (input->home != HOME_ARGUMENT || output->home != HOME_ARGUMENT ||
-            input->offset != output->offset)
+            !operands_start_alike(input, output))
             return 0;
         pairs[k] = (struct argument_pair){input->argument, output->argument};
     }
@@ -52,19 +50,4 @@ struct phase_cost estimate_cost(const struct phase *phase, double operations_per
                               .heavy_arguments = heavy_arguments(phase)};
     cost.in_place_count = find_in_place_pairs(phase, cost.in_place);
     return cost;
-}
-
-uint64_t estimate_family(const struct phase *phase)
-{
-    uint64_t hash = hash_more(HASH_START, &phase->skeleton, sizeof phase->skeleton);
-    hash = hash_more(hash, &phase->rank, sizeof phase->rank);
-    /* A row's length decides how threads are laid over it. */
-    if (phase->skeleton == SKELETON_ROWS || phase->skeleton == SKELETON_ROW_PROGRAM)
-        hash = hash_more(hash, &phase->width, sizeof phase->width);
-    /* A library may take as long as a compiler to plan for new sizes. */
-    if (phase->routine)
-        hash = hash_more(hash, phase->routine->arrays, sizeof phase->routine->arrays);
-    for (uint32_t i = 0; i < phase->operand_count; i++)
-        hash = hash_more(hash, &phase->operands[i].dtype, sizeof phase->operands[i].dtype);
-    return hash;
 }

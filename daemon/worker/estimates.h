@@ -1,4 +1,4 @@
-/* For backends: estimates of a phase's cost and kernel that suit any device. */
+/* For backends: estimates of a phase's cost that suit any device. */
 #ifndef KILN_WORKER_ESTIMATES_H
 #define KILN_WORKER_ESTIMATES_H
 
@@ -6,8 +6,5 @@
 
 /* The device does `operations_per_byte` of a routine's operations in the time of moving a byte. */
 struct phase_cost estimate_cost(const struct phase *phase, double operations_per_byte);
-
-/* Serves as a backend table's `family`. */
-uint64_t estimate_family(const struct phase *phase);
 
 #endif

@@ -120,7 +120,8 @@ static enum status check_tile_edges(const struct open_feed *feed, const struct p
         if (!operand->stored || operand->home != HOME_ARGUMENT)
             continue;
         writes_window |= feed->feed.fed >> operand->argument & 1;
-        if ((job->addresses[operand->argument] + (uint64_t)operand->offset) % OUTPUT_ALIGNMENT)
+        if ((job->addresses[operand->argument] + operand_start(operand, job->parameters)) %
+            OUTPUT_ALIGNMENT)
             misaligned = operand;
     }
     if (writes_window && misaligned)

@@ -16,6 +16,7 @@ daemon_worker_libworker_la_SOURCES = \
 	daemon/worker/loop.c \
 	daemon/worker/main.c \
 	daemon/worker/orders.c \
+	daemon/worker/plan_cache.c daemon/worker/plan_cache.h \
 	daemon/worker/plans.c daemon/worker/plans.h \
 	daemon/worker/requests.c \
 	daemon/worker/scheduler.c daemon/worker/scheduler.h daemon/worker/scheduler_state.h \

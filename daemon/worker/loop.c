@@ -104,11 +104,25 @@ static bool sweep_rings(struct loop *loop)
     return admitted;
 }
 
-/* One pass over rings and lanes, with no system call but doorbells. True if anything happened. */
+/* Does at once what would otherwise wait for libuv's next turn. True if there was anything. */
+static bool serve_requests(struct worker *worker)
+{
+    bool served = tasks_collect(&worker->tasks);
+    list_for_each (link, &worker->polled)
+        served |= stream_read_requests(container_of(link, struct stream, polled_link));
+    return served;
+}
+
+/* One pass over rings and lanes, with no system call unless it has a message. True if anything
+   happened. */
 static bool make_pass(struct loop *loop)
 {
     struct worker *worker = loop->worker;
-    bool busy = sweep_rings(loop);
+    worker->pass_ns = loop->now_ns;
+    bool busy = serve_requests(worker);
+    if (busy) /* or the work would look like a loss of the core */
+        loop->now_ns = clock_ns();
+    busy |= sweep_rings(loop);
 
     uint64_t before_ns = loop->now_ns;
     loop->now_ns = clock_ns();

@@ -1,19 +1,24 @@
 #include "daemon/worker/plans.h"
 
 #include "daemon/operators/resolve.h"
-#include "daemon/operators/table.h"
 #include "daemon/worker/hash.h"
 #include "daemon/worker/health.h"
+#include "daemon/worker/stream.h"
 #include "daemon/worker/suspects.h"
 #include "daemon/worker/worker.h"
+#include "proto/clock.h"
 #include "proto/convert.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
-    CACHE_MAX_PLANS = 2048,
-    CACHE_MAX_WEIGHT = 64 << 20,
+    /* The most work and text of a plan that the loop builds itself: about 150 us, or 40 us where
+       other streams would wait. */
+    WORK_WHEN_ALONE = 1200,
+    WORK_BESIDE_OTHERS = 300,
+    KEY_BYTES_PER_WORK = 8,
     ROUTINE_WEIGHT = 64 << 10, /* a guess at what a library keeps for its plan */
     STORING_MEMORY_SHARE = 8,  /* a call takes at most this part of a device only to be faster */
     SOURCE_MAX_BYTES = LIMIT_MESSAGE_BYTES - 32768, /* the rest of a reply is far smaller */
@@ -36,24 +41,27 @@ static fingerprint fingerprint_of(uint32_t uid, const Wire__Prepare *request)
     return (uint64_t)uid << 32 | (uint32_t)(hash ^ hash >> 32) | 1;
 }
 
-/* ---- Off the loop ---- */
+/* ---- The steps of a build, on any thread ---- */
 
-static enum status read_arguments(const Wire__Prepare *message, struct plan_input *inputs,
+static const Wire__Argument *input_of(const Wire__Prepare *message, size_t number)
+{
+    return number < message->n_inputs ? message->inputs[number]
+                                      : message->extra_scalars[number - message->n_inputs];
+}
+
+static enum status read_arguments(const struct prepared *prepared, struct plan_input *inputs,
                                   struct plan_output *outputs, struct failure *failure)
 {
-    if (message->n_inputs > LIMIT_INPUTS)
-        return fail(failure, STATUS_LIMIT, "the call has %zu inputs; the limit is %d",
-                    message->n_inputs, LIMIT_INPUTS);
-    if (message->n_outputs > LIMIT_OUTPUTS)
-        return fail(failure, STATUS_LIMIT, "the call has %zu outputs; the limit is %d",
-                    message->n_outputs, LIMIT_OUTPUTS);
-
-    for (size_t i = 0; i < message->n_inputs; i++) {
-        const Wire__Argument *input = message->inputs[i];
+    const Wire__Prepare *message = prepared->request;
+    for (size_t i = 0; i < message->n_inputs + message->n_extra_scalars; i++) {
+        const Wire__Argument *input = input_of(message, i);
         inputs[i] = (struct plan_input){.name = input->name, .scalar = input->scalar};
-        inputs[i].has_value = input->value.len == sizeof inputs[i].value;
-        if (inputs[i].has_value)
+        bool has_own = input->value.len == sizeof inputs[i].value;
+        inputs[i].has_value = has_own || prepared->value_count;
+        if (has_own)
             memcpy(&inputs[i].value, input->value.data, input->value.len);
+        else if (prepared->value_count)
+            inputs[i].value = prepared->values[i];
         if (layout_from_wire(input->layout, &inputs[i].layout, failure))
             return failure->status;
     }
@@ -68,54 +76,75 @@ static enum status read_arguments(const Wire__Prepare *message, struct plan_inpu
     return STATUS_OK;
 }
 
-static enum status make_plan(struct prepared *prepared, struct failure *failure)
+static enum status make_plan(struct prepared *prepared, uint64_t most_work, struct failure *failure)
 {
-    struct plan_input inputs[LIMIT_INPUTS];
+    struct plan_input inputs[LIMIT_VALUES];
     struct plan_output outputs[LIMIT_OUTPUTS];
-    prepared->request = wire__prepare__unpack(NULL, prepared->key_length, prepared->key);
+    if (!prepared->request)
+        prepared->request = wire__prepare__unpack(NULL, prepared->key_length, prepared->key);
     if (!prepared->request)
         return fail_no_memory(failure);
-    if (read_arguments(prepared->request, inputs, outputs, failure))
+    if (read_arguments(prepared, inputs, outputs, failure))
         return failure->status;
 
     struct plan_request request = {
         .program = prepared->request->program,
         .input_count = (uint32_t)prepared->request->n_inputs,
+        .extra_count = (uint32_t)prepared->request->n_extra_scalars,
         .output_count = (uint32_t)prepared->request->n_outputs,
         .inputs = inputs,
         .outputs = outputs,
         .fused_row_bytes = prepared->worker->traits.fused_row_bytes,
+        .fixes_slices = prepared->request->fixes_slices,
         .copy_outputs = prepared->copies.outputs,
         .copied_arguments = prepared->copies.arguments,
         .updated_in_place = prepared->copies.updated_in_place,
+        .most_work = most_work,
     };
-    struct plan *plan = NULL;
-    enum status status = plan_program_or_operator(&request, &plan, failure);
-    if (!status)
-        prepared->plan = plan;
-    return status;
+    return plan_program_or_operator(&request, &prepared->plan, failure);
 }
 
-static void run_step(struct task *task, enum status (*step)(struct prepared *, struct failure *))
+static const char *variant_of(const struct prepared *prepared)
 {
-    struct prepared *prepared = container_of(task, struct prepared, task);
-    struct board_build *build =
-        build_enter(prepared->worker->board, prepared->program, prepared->is_on_trial);
-    prepared->failure.status = step(prepared, &prepared->failure);
-    build_leave(build);
+    return *prepared->request->variant ? prepared->request->variant : NULL;
+}
+
+static const struct plan *storing_plan(const struct prepared *prepared)
+{
+    const struct plan *plan = prepared->plan->storing;
+    uint64_t most_bytes = prepared->worker->traits.device.memory_bytes / STORING_MEMORY_SHARE;
+    return plan && plan->temporary_bytes <= most_bytes ? plan : NULL;
+}
+
+/* Leaves a plan that needs no compiler compiled. One that stores shared values is of large arrays,
+   and can afford the longer way. */
+static void plan_and_recall(struct prepared *prepared, uint64_t most_work)
+{
+    const struct worker *worker = prepared->worker;
+    prepared->failure.status = make_plan(prepared, most_work, &prepared->failure);
+    if (!prepared->failure.status && !prepared->request->describe_only &&
+        !prepared->request->want_source && !storing_plan(prepared) && worker->table->recall)
+        prepared->compiled =
+            worker->table->recall(worker->backend, prepared->plan, variant_of(prepared));
 }
 
 static void run_planner(struct task *task)
 {
-    run_step(task, make_plan);
+    struct prepared *prepared = container_of(task, struct prepared, task);
+    struct board_build *build =
+        build_enter(prepared->worker->board, prepared->program, prepared->is_on_trial);
+    plan_and_recall(prepared, 0);
+    build_leave(build);
 }
 
 /* Calls get the same results without it, so only a lost device is a failure. */
-static enum status compile_storing(const struct worker *worker, struct executable *executable,
-                                   const char *variant, struct failure *failure)
+static enum status compile_storing(const struct prepared *prepared, struct failure *failure)
 {
-    const struct plan *plan = executable->plan->storing;
-    if (!plan || plan->temporary_bytes > worker->traits.device.memory_bytes / STORING_MEMORY_SHARE)
+    const struct worker *worker = prepared->worker;
+    const struct plan *plan = storing_plan(prepared);
+    const char *variant = variant_of(prepared);
+    struct executable *executable = prepared->compiled;
+    if (!plan)
         return STATUS_OK;
     struct executable *storing = NULL;
     enum status status = worker->table->compile(worker->backend, plan, variant, &storing, failure);
@@ -131,14 +160,14 @@ static enum status compile(struct prepared *prepared, struct failure *failure)
 {
     const struct backend_table *table = prepared->worker->table;
     struct backend *backend = prepared->worker->backend;
-    const char *variant = *prepared->request->variant ? prepared->request->variant : NULL;
     struct executable *executable = NULL;
 
-    enum status status = table->compile(backend, prepared->plan, variant, &executable, failure);
+    enum status status =
+        table->compile(backend, prepared->plan, variant_of(prepared), &executable, failure);
     if (status)
         return status;
     prepared->compiled = executable;
-    status = compile_storing(prepared->worker, executable, variant, failure);
+    status = compile_storing(prepared, failure);
     if (status || !prepared->request->want_source || !table->source)
         return status;
     prepared->source = table->source(backend, executable);
@@ -150,14 +179,19 @@ static enum status compile(struct prepared *prepared, struct failure *failure)
 
 static void run_compiler(struct task *task)
 {
-    run_step(task, compile);
+    struct prepared *prepared = container_of(task, struct prepared, task);
+    struct board_build *build =
+        build_enter(prepared->worker->board, prepared->program, prepared->is_on_trial);
+    prepared->failure.status = compile(prepared, &prepared->failure);
+    build_leave(build);
 }
 
-/* ---- The cache ---- */
+/* ---- A plan's life ---- */
 
 static size_t weight_of(const struct prepared *prepared)
 {
     size_t weight = sizeof *prepared + prepared->key_length +
+                    prepared->value_count * sizeof *prepared->values +
                     (prepared->plan->input_count + prepared->plan->output_count) *
                         sizeof *prepared->plan->arguments;
     for (const struct plan *plan = prepared->plan; plan; plan = plan->storing) {
@@ -168,61 +202,6 @@ static size_t weight_of(const struct prepared *prepared)
                       (phase->routine ? ROUTINE_WEIGHT : 0);
     }
     return weight + (prepared->source ? strlen(prepared->source) : 0);
-}
-
-/* The cache's hold on the plan passes to the caller. */
-static void evict(struct plan_cache *cache, struct prepared *prepared)
-{
-    map_remove(&cache->by_hash, prepared->hash);
-    list_remove(&prepared->cache_link);
-    cache->weight -= prepared->weight;
-}
-
-static void trim(struct plan_cache *cache, size_t max_plans)
-{
-    list_for_each (link, &cache->by_age) {
-        if (cache->by_hash.count <= max_plans && cache->weight <= CACHE_MAX_WEIGHT)
-            break;
-        struct prepared *oldest = container_of(link, struct prepared, cache_link);
-        evict(cache, oldest);
-        prepared_release(oldest);
-    }
-}
-
-/* Makes room among the plans that only the cache holds; past the user's quota, among their own. */
-static enum status charge_for(struct prepared *prepared, size_t weight)
-{
-    struct plan_cache *cache = &prepared->worker->plans;
-    struct tenant *tenant = prepared->tenant;
-    list_for_each (link, &cache->by_age) {
-        struct prepared *old = container_of(link, struct prepared, cache_link);
-        struct failure unused;
-        if (!tenant_check(tenant, QUOTA_PLAN_BYTES, weight, &unused))
-            break;
-        bool is_over_own = !quota_has_room(tenant->allowances[QUOTA_PLAN_BYTES].per_user,
-                                           tenant->held[QUOTA_PLAN_BYTES], weight);
-        if (old->holds == 1 && (old->tenant == tenant || !is_over_own)) {
-            evict(cache, old);
-            prepared_release(old);
-        }
-    }
-    enum status status = tenant_check(tenant, QUOTA_PLAN_BYTES, weight, &prepared->failure);
-    if (!status) {
-        tenant_add(tenant, QUOTA_PLAN_BYTES, weight);
-        prepared->weight = weight;
-    }
-    return status;
-}
-
-void plan_cache_init(struct plan_cache *cache)
-{
-    list_init(&cache->by_age);
-}
-
-void plan_cache_free(struct plan_cache *cache)
-{
-    trim(cache, 0);
-    map_free(&cache->by_hash);
 }
 
 static void release_executable(const struct worker *worker, struct executable *executable)
@@ -263,44 +242,24 @@ void prepared_release(struct prepared *prepared)
 
 /* ---- Building ---- */
 
-/* Plans of one family mostly differ in their sizes, which need no new kernels. */
-static uint64_t family_of(const struct prepared *prepared)
-{
-    const Wire__Prepare *request = prepared->request;
-    uint64_t hash = hash_start(prepared->tenant->uid);
-    hash = hash_more(hash, request->program, strlen(request->program) + 1);
-    hash = hash_more(hash, request->variant, strlen(request->variant) + 1);
-    /* An operator's values are written into its program. Any other program's only set sizes. */
-    size_t literals = operators_find(request->program) ? request->n_inputs : 0;
-    for (size_t i = 0; i < literals; i++)
-        hash = hash_more(hash, request->inputs[i]->value.data, request->inputs[i]->value.len);
-    for (const struct plan *plan = prepared->plan; plan; plan = plan->storing) {
-        for (uint32_t i = 0; i < plan->phase_count; i++) {
-            uint64_t family = prepared->worker->table->family(&plan->phases[i]);
-            hash = hash_more(hash, &family, sizeof family);
-        }
-    }
-    return hash;
-}
-
 static void finish_build(struct prepared *prepared)
 {
     struct plan_cache *cache = &prepared->worker->plans;
+    struct failure *failure = &prepared->failure;
+    if (prepared->compiled)
+        prepared_set_executable(prepared, prepared->compiled);
     if (prepared->request)
         wire__prepare__free_unpacked(prepared->request, NULL);
+    prepared->compiled = NULL;
     prepared->request = NULL;
     prepared->building = false;
     tenant_refund(prepared->tenant, QUOTA_COMPILES, 1);
-    prepared->ready = !prepared->failure.status && !charge_for(prepared, weight_of(prepared));
+    if (!failure->status)
+        failure->status = plan_cache_charge(cache, prepared, weight_of(prepared), failure);
+    prepared->ready = !failure->status;
+    if (!prepared->ready)
+        plan_cache_remove(cache, prepared);
 
-    bool cached = !list_is_empty(&prepared->cache_link);
-    if (cached && !prepared->ready) {
-        evict(cache, prepared);
-        prepared->holds--; /* the build's own remains */
-    } else if (cached) {
-        cache->weight += prepared->weight;
-        trim(cache, CACHE_MAX_PLANS);
-    }
     for (struct list *link; (link = list_pop(&prepared->waiters));) {
         struct plan_waiter *waiter = container_of(link, struct plan_waiter, link);
         waiter->awaited = NULL;
@@ -312,15 +271,8 @@ static void finish_build(struct prepared *prepared)
 static void after_compiler(struct task *task)
 {
     struct prepared *prepared = container_of(task, struct prepared, task);
-    if (prepared->compiled)
-        prepared_set_executable(prepared, prepared->compiled);
-    prepared->compiled = NULL;
     if (prepared->failure.status == STATUS_DEVICE)
         health_check_device(prepared->worker);
-    if (!prepared->failure.status) {
-        uint64_t family = family_of(prepared);
-        prepared->worker->plans.families[family % PLAN_CACHE_FAMILIES] = family;
-    }
     finish_build(prepared);
 }
 
@@ -330,37 +282,81 @@ static void give_up(struct prepared *prepared)
     finish_build(prepared);
 }
 
+static void follow_planner(struct prepared *prepared, bool is_awaited)
+{
+    struct task *task = &prepared->task;
+    if (prepared->failure.status || prepared->request->describe_only || prepared->compiled) {
+        finish_build(prepared);
+    } else if (!is_awaited) {
+        give_up(prepared);
+    } else {
+        task->kind = TASK_COMPILE;
+        task->run = run_compiler;
+        task->done = after_compiler;
+        task_start(&prepared->worker->tasks, task);
+    }
+}
+
 static void after_planner(struct task *task)
 {
     struct prepared *prepared = container_of(task, struct prepared, task);
-    struct worker *worker = prepared->worker;
-    if (prepared->failure.status || prepared->request->describe_only) {
-        finish_build(prepared);
-        return;
-    }
-    if (list_is_empty(&prepared->waiters)) {
-        give_up(prepared);
-        return;
-    }
-    /* What the backend most likely has compiled already does not queue behind real compiles. */
-    uint64_t family = family_of(prepared);
-    bool quick = worker->plans.families[family % PLAN_CACHE_FAMILIES] == family ||
-                 prepared->plan->phase_count == 0;
-    task->kind = quick ? TASK_PLAN : TASK_COMPILE;
-    task->run = run_compiler;
-    task->done = after_compiler;
-    task_start(&worker->tasks, task);
+    follow_planner(prepared, !list_is_empty(&prepared->waiters));
 }
 
-static struct prepared *prepared_create(struct worker *worker, struct tenant *tenant,
-                                        fingerprint program, size_t key_length,
+static struct known_program *known_place(const struct prepared *prepared, struct stream *stream)
+{
+    return &stream->connection->known[(uint32_t)prepared->program % CONNECTION_KNOWN_PROGRAMS];
+}
+
+void prepared_note_work(const struct prepared *prepared, struct stream *stream)
+{
+    uint64_t work = prepared->plan->work + prepared->key_length / KEY_BYTES_PER_WORK;
+    *known_place(prepared, stream) =
+        (struct known_program){(uint32_t)prepared->program, (uint32_t)MIN(work, UINT32_MAX)};
+}
+
+static bool is_alone(const struct stream *stream)
+{
+    const struct list *polled = &stream->worker->polled;
+    return polled->next == &stream->polled_link && polled->previous == &stream->polled_link &&
+           !scheduler_has_launches(stream->worker->scheduler);
+}
+
+/* A thread and back takes longer than a small plan does. But the loop looks at the rings between
+   any two plans, and beside other streams gives plans at most a third of its time. */
+static bool plan_on_loop(struct prepared *prepared, struct stream *stream)
+{
+    struct worker *worker = stream->worker;
+    const struct known_program *known = known_place(prepared, stream);
+    bool has_company = !is_alone(stream);
+    uint32_t most = has_company ? WORK_BESIDE_OTHERS : WORK_WHEN_ALONE;
+    if (known->program != (uint32_t)prepared->program || known->work > most ||
+        prepared->key_length > (size_t)most * KEY_BYTES_PER_WORK || prepared->is_on_trial ||
+        worker->pass_ns < worker->next_build_ns)
+        return false;
+    struct board_build *build = build_try_enter(worker->board, prepared->program);
+    if (!build)
+        return false;
+
+    /* New sizes or values can make more work, as of diff(x, n). */
+    uint64_t start_ns = clock_ns();
+    plan_and_recall(prepared, 2 * (uint64_t)most);
+    build_leave(build);
+    uint64_t end_ns = clock_ns();
+    worker->next_build_ns = end_ns + (has_company ? 2 * (end_ns - start_ns) : 0);
+    return prepared->failure.status != STATUS_TIMEOUT;
+}
+
+static struct prepared *prepared_create(const struct stream *stream, fingerprint program,
+                                        size_t key_length, uint32_t value_count,
                                         struct failure *failure)
 {
-    struct suspect *suspect = board_find_suspect(worker->board, program);
+    struct suspect *suspect = board_find_suspect(stream->worker->board, program);
     bool is_on_trial = false;
     if (suspect && suspect_judge(suspect, &is_on_trial, failure))
         return NULL;
-    struct prepared *prepared = malloc(sizeof *prepared + key_length);
+    struct prepared *prepared =
+        malloc(sizeof *prepared + value_count * sizeof *prepared->values + key_length);
     if (!prepared) {
         failure_set(failure, STATUS_NO_MEMORY, "out of memory");
         return NULL;
@@ -369,69 +365,125 @@ static struct prepared *prepared_create(struct worker *worker, struct tenant *te
         .holds = 1,
         .program = program,
         .suspect = suspect,
-        .worker = worker,
-        .tenant = tenant,
+        .worker = stream->worker,
+        .tenant = stream->tenant,
         .is_on_trial = is_on_trial && suspect->is_built_alone,
         .task = {.kind = TASK_PLAN,
-                 .owner = tenant->uid,
+                 .owner = stream->uid,
                  .run = run_planner,
                  .done = after_planner},
         .key_length = key_length,
+        .key = (uint8_t *)(prepared->values + value_count),
+        .value_count = value_count,
     };
-    list_init(&prepared->cache_link);
     list_init(&prepared->waiters);
     return prepared;
 }
 
-/* The build holds the plan until it ends. If the quota allows none, the plan is freed. */
-static bool start_build(struct prepared *prepared, struct failure *failure)
+/* The build holds the plan until it ends. If it fails at once, the caller's hold is released. */
+static bool start_build(struct prepared *prepared, struct stream *stream, struct failure *failure)
 {
-    if (tenant_check(prepared->tenant, QUOTA_COMPILES, 1, failure)) {
-        free(prepared);
-        return false;
+    if (!tenant_check(prepared->tenant, QUOTA_COMPILES, 1, &prepared->failure)) {
+        tenant_add(prepared->tenant, QUOTA_COMPILES, 1);
+        prepared_hold(prepared)->building = true;
+        if (plan_on_loop(prepared, stream))
+            follow_planner(prepared, true);
+        else
+            task_start(&stream->worker->tasks, &prepared->task);
     }
-    tenant_add(prepared->tenant, QUOTA_COMPILES, 1);
-    prepared->building = true;
-    task_start(&prepared->worker->tasks, &prepared_hold(prepared)->task);
-    return true;
+    if (prepared->building || prepared->ready)
+        return true;
+    *failure = prepared->failure;
+    plan_cache_remove(&stream->worker->plans, prepared);
+    prepared_release(prepared);
+    return false;
 }
 
-static bool same_request(const struct prepared *a, const struct prepared *b)
+/* ---- Requests ---- */
+
+static enum status check_counts(const Wire__Prepare *request, struct failure *failure)
 {
-    return a->tenant == b->tenant && a->key_length == b->key_length &&
-           memcmp(a->key, b->key, a->key_length) == 0;
+    if (request->n_inputs > LIMIT_INPUTS)
+        return fail(failure, STATUS_LIMIT, "the call has %zu inputs; the limit is %d",
+                    request->n_inputs, LIMIT_INPUTS);
+    if (request->n_extra_scalars > LIMIT_SCALARS)
+        return fail(failure, STATUS_LIMIT, "the call has %zu extra scalars; the limit is %d",
+                    request->n_extra_scalars, LIMIT_SCALARS);
+    if (request->n_outputs > LIMIT_OUTPUTS)
+        return fail(failure, STATUS_LIMIT, "the call has %zu outputs; the limit is %d",
+                    request->n_outputs, LIMIT_OUTPUTS);
+    size_t input_count = request->n_inputs + request->n_extra_scalars;
+    if (request->values.len && request->values.len != input_count * sizeof(union scalar))
+        return fail(failure, STATUS_INVALID, "the call has %zu bytes of values for %zu inputs",
+                    request->values.len, input_count);
+    return STATUS_OK;
 }
 
-struct prepared *prepared_get(struct worker *worker, struct tenant *tenant,
-                              const Wire__Prepare *request, struct failure *failure)
+static void copy_values(struct prepared *prepared, const Wire__Prepare *request)
 {
-    struct plan_cache *cache = &worker->plans;
+    for (uint32_t i = 0; i < prepared->value_count; i++) {
+        const Wire__Layout *layout = input_of(request, i)->layout;
+        union scalar *value = &prepared->values[i];
+        *value = (union scalar){0};
+        if (layout && (layout->dtype == DTYPE_BOOL || layout->dtype == DTYPE_INT128))
+            memcpy(value, request->values.data + i * sizeof *value, dtype_size(layout->dtype));
+    }
+}
+
+static bool serves(const struct prepared *cached, const struct prepared *wanted)
+{
+    if (!cached || cached->tenant != wanted->tenant || cached->key_length != wanted->key_length ||
+        memcmp(cached->key, wanted->key, cached->key_length) != 0)
+        return false;
+    if (cached->ready && guard_holds(&cached->plan->guard, wanted->values, wanted->value_count))
+        return true;
+    return cached->value_count == wanted->value_count &&
+           memcmp(cached->values, wanted->values, cached->value_count * sizeof *cached->values) ==
+               0;
+}
+
+/* A request's first plan is kept under its key, and those for other values under these as well. */
+static struct prepared *find_cached(const struct plan_cache *cache, struct prepared *wanted)
+{
+    wanted->hash = hash_more(hash_start(wanted->tenant->uid), wanted->key, wanted->key_length);
+    struct prepared *cached = map_get(&cache->by_hash, wanted->hash);
+    if (!cached || serves(cached, wanted))
+        return cached;
+    wanted->hash =
+        hash_more(wanted->hash, wanted->values, wanted->value_count * sizeof *wanted->values);
+    cached = map_get(&cache->by_hash, wanted->hash);
+    return serves(cached, wanted) ? cached : NULL;
+}
+
+struct prepared *prepared_get(struct stream *stream, const Wire__Prepare *request,
+                              struct failure *failure)
+{
+    struct plan_cache *cache = &stream->worker->plans;
     Wire__Prepare key = *request;
     key.plan = 0;
-    struct prepared *prepared =
-        prepared_create(worker, tenant, fingerprint_of(tenant->uid, request),
-                        wire__prepare__get_packed_size(&key), failure);
+    key.values = (ProtobufCBinaryData){0};
+    if (check_counts(request, failure))
+        return NULL;
+    struct prepared *prepared = prepared_create(
+        stream, fingerprint_of(stream->uid, request), wire__prepare__get_packed_size(&key),
+        (uint32_t)(request->values.len / sizeof(union scalar)), failure);
     if (!prepared)
         return NULL;
     wire__prepare__pack(&key, prepared->key);
-    prepared->hash = hash_more(hash_start(tenant->uid), prepared->key, prepared->key_length);
+    copy_values(prepared, request);
 
-    struct prepared *cached = map_get(&cache->by_hash, prepared->hash);
-    if (cached && same_request(cached, prepared)) {
+    struct prepared *cached = find_cached(cache, prepared);
+    if (cached) {
         free(prepared);
-        list_remove(&cached->cache_link);
-        list_append(&cache->by_age, &cached->cache_link);
+        plan_cache_refresh(cached);
         return prepared_hold(cached);
     }
-    if (!start_build(prepared, failure))
-        return NULL;
-    if (!cached && map_put(&cache->by_hash, prepared->hash, prepared))
-        list_append(&cache->by_age, &prepared_hold(prepared)->cache_link);
-    return prepared;
+    plan_cache_add(cache, &stream->connection->shelf, prepared);
+    return start_build(prepared, stream, failure) ? prepared : NULL;
 }
 
-struct prepared *prepared_get_with_copies(struct prepared *prepared, struct plan_copies more,
-                                          struct failure *failure)
+struct prepared *prepared_get_with_copies(struct stream *stream, struct prepared *prepared,
+                                          struct plan_copies more, struct failure *failure)
 {
     struct plan_copies wanted = {prepared->copies.outputs || more.outputs,
                                  prepared->copies.arguments | more.arguments,
@@ -445,13 +497,14 @@ struct prepared *prepared_get_with_copies(struct prepared *prepared, struct plan
             return prepared_hold(known);
     }
 
-    struct prepared *copying = prepared_create(prepared->worker, prepared->tenant,
-                                               prepared->program, prepared->key_length, failure);
+    struct prepared *copying = prepared_create(stream, prepared->program, prepared->key_length,
+                                               prepared->value_count, failure);
     if (!copying)
         return NULL;
     memcpy(copying->key, prepared->key, prepared->key_length);
+    memcpy(copying->values, prepared->values, prepared->value_count * sizeof *prepared->values);
     copying->copies = wanted;
-    if (!start_build(copying, failure))
+    if (!start_build(copying, stream, failure))
         return NULL;
     prepared_release(prepared->with_copies[PLAN_MAX_WITH_COPIES - 1]);
     for (uint32_t i = PLAN_MAX_WITH_COPIES - 1; i > 0; i--)

@@ -1,14 +1,18 @@
-/* Plans that are built and compiled off the loop, and the cache that one user's streams share. */
+/*
+ * Builds plans, which one user's streams share. A small program that is known is planned on the
+ * loop, and any other on a thread. Only one that needs a compiler goes on to a compiler's thread.
+ */
 #ifndef KILN_WORKER_PLANS_H
 #define KILN_WORKER_PLANS_H
 
-#include "daemon/common/map.h"
 #include "daemon/plan/planner.h"
 #include "daemon/worker/backend.h"
+#include "daemon/worker/plan_cache.h"
 #include "daemon/worker/tasks.h"
 #include "daemon/worker/tenant.h"
 #include "proto/kiln.pb-c.h"
 
+struct stream;
 struct worker;
 
 enum {
@@ -37,8 +41,9 @@ struct prepared {
     struct worker *worker;
     struct tenant *tenant;
     uint64_t hash;
-    size_t weight; /* roughly its bytes, once it is ready */
-    struct list cache_link;
+    size_t weight;            /* roughly its bytes, once it is ready */
+    struct plan_shelf *shelf; /* NULL unless it is in the cache */
+    struct list shelf_link;
     struct list waiters;
     bool building;
     bool is_on_trial; /* while it is built */
@@ -48,7 +53,9 @@ struct prepared {
     struct plan_copies copies;
     struct failure failure;
     size_t key_length;
-    uint8_t key[]; /* the packed request, without its slot */
+    uint8_t *key; /* the packed request, without its slot and its values */
+    uint32_t value_count;
+    union scalar values[]; /* the request's, of which all but ints and bools are zero */
 };
 
 struct plan_waiter {
@@ -58,27 +65,14 @@ struct plan_waiter {
     struct list link;
 };
 
-enum {
-    PLAN_CACHE_FAMILIES = 4096
-};
-
-struct plan_cache {
-    struct map by_hash;
-    struct list by_age; /* the least recently asked for comes first */
-    size_t weight;
-    /* Hashes of programs and dtypes that have been compiled, whatever their shapes. */
-    uint64_t families[PLAN_CACHE_FAMILIES];
-};
-
-void plan_cache_init(struct plan_cache *cache);
-void plan_cache_free(struct plan_cache *cache);
-
 /* These give a plan that is ready or on its way, which the caller releases; or NULL. */
-struct prepared *prepared_get(struct worker *worker, struct tenant *tenant,
-                              const Wire__Prepare *request, struct failure *failure);
+struct prepared *prepared_get(struct stream *stream, const Wire__Prepare *request,
+                              struct failure *failure);
 /* With `more` added to its own copies. */
-struct prepared *prepared_get_with_copies(struct prepared *prepared, struct plan_copies more,
-                                          struct failure *failure);
+struct prepared *prepared_get_with_copies(struct stream *stream, struct prepared *prepared,
+                                          struct plan_copies more, struct failure *failure);
+/* Notes that the stream has been given this plan, so that the next one of its program is quick. */
+void prepared_note_work(const struct prepared *prepared, struct stream *stream);
 
 static inline struct prepared *prepared_hold(struct prepared *prepared)
 {

@@ -11,6 +11,8 @@ void stream_reply(struct stream *stream, const Wire__StreamReply *message)
 {
     if (channel_send(&stream->channel, &message->base, NULL, 0))
         stream_close(stream);
+    else
+        ring_note_message(&stream->ring->finished);
 }
 
 void stream_reply_failure(struct stream *stream, const struct failure *failure)
@@ -51,6 +53,8 @@ static void reply_prepared(struct stream *stream, const struct prepared *prepare
     body.outputs = pointers;
     body.compile_ns = compile_ns;
     body.bytes = plan->bytes;
+    body.guard.len = plan->guard.step_count * sizeof *plan->guard.steps;
+    body.guard.data = (uint8_t *)plan->guard.steps;
     if (prepared->executable && prepared->executable->variant)
         body.variant = (char *)prepared->executable->variant;
     if (prepared->source)
@@ -64,6 +68,7 @@ static void reply_prepared(struct stream *stream, const struct prepared *prepare
 
 static void install_plan(struct stream *stream, struct prepared *prepared, uint64_t compile_ns)
 {
+    prepared_note_work(prepared, stream);
     if (prepared->executable) {
         if (!admit_earlier_calls(stream))
             return;
@@ -104,7 +109,7 @@ static enum status prepare(struct stream *stream, const Wire__Prepare *request,
     if (*request->variant && !stream->tenant->is_administrator)
         return fail(failure, STATUS_DENIED,
                     "only root and the daemon's own user may force a variant");
-    struct prepared *prepared = prepared_get(stream->worker, stream->tenant, request, failure);
+    struct prepared *prepared = prepared_get(stream, request, failure);
     if (!prepared)
         return failure->status;
 

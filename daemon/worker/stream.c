@@ -55,12 +55,23 @@ bool stream_admit(struct stream *stream, uint64_t now_ns)
     }
     stream->active_ns = now_ns;
     for (; stream->admitted < submitted; stream->admitted++) {
-        if (!call_admit(stream, &stream->ring->calls[stream->admitted % RING_SLOTS])) {
+        if (!call_admit(stream, stream->admitted)) {
             cut_off(stream, "out of memory");
             break;
         }
     }
     return true;
+}
+
+bool stream_read_requests(struct stream *stream)
+{
+    uint64_t messages = ring_messages(&stream->ring->submitted);
+    uint64_t active_ns = stream->active_ns;
+    if (messages == stream->messages)
+        return false;
+    stream->messages = messages;
+    channel_read(&stream->channel);
+    return stream->active_ns != active_ns;
 }
 
 void stream_cancel(struct stream *stream, uint64_t number)
@@ -81,7 +92,7 @@ static void free_if_unused(struct stream *stream)
     if (!stream->channel_closed || stream->published != stream->admitted)
         return;
     scheduler_close_queue(&stream->queue);
-    munmap(stream->ring, sizeof *stream->ring);
+    munmap(stream->ring, sizeof(struct ring_file));
     connection_release(stream->connection);
     free(stream);
 }
@@ -215,7 +226,8 @@ enum status stream_open(struct worker_connection *connection, struct tenant *ten
     int error = -ENOMEM;
     if (!scheduler_open_queue(worker->scheduler, &stream->queue, tenant->uid))
         goto free_stream;
-    stream->ring = mmap(NULL, sizeof *stream->ring, PROT_READ | PROT_WRITE, MAP_SHARED, ring_fd, 0);
+    stream->ring =
+        mmap(NULL, sizeof(struct ring_file), PROT_READ | PROT_WRITE, MAP_SHARED, ring_fd, 0);
     if (stream->ring == MAP_FAILED) {
         error = -errno;
         goto close_queue;
@@ -239,7 +251,7 @@ enum status stream_open(struct worker_connection *connection, struct tenant *ten
     return STATUS_OK;
 
 unmap_ring:
-    munmap(stream->ring, sizeof *stream->ring);
+    munmap(stream->ring, sizeof(struct ring_file));
 close_queue:
     scheduler_close_queue(&stream->queue);
 free_stream:

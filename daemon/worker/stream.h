@@ -13,6 +13,7 @@ struct stream {
     struct ring *ring;
     uint64_t admitted; /* kept here, as the client can write the ring's counts */
     uint64_t published;
+    uint64_t messages;  /* the ring's hint, as it was last seen */
     uint64_t active_ns; /* when a call last came or went */
     bool closing;
     bool channel_closed;
@@ -45,6 +46,9 @@ void stream_close(struct stream *stream);
 void stream_prefetch(const struct stream *stream);
 /* Submits the ring's new calls, and says whether there were any. It may close the stream. */
 bool stream_admit(struct stream *stream, uint64_t now_ns);
+/* Serves the requests that the ring says have come, and says whether any had. It may close the
+   stream. */
+bool stream_read_requests(struct stream *stream);
 /* Publishes finished calls' results. False for a stream that is closing, which it may free. */
 bool stream_publish(struct stream *stream, uint64_t now_ns);
 /* Follows each stream_publish() that gave true. */

@@ -6,8 +6,8 @@
 #include <inttypes.h>
 #include <pthread.h>
 
-_Static_assert((int)MOST_BUILD_THREADS <= BOARD_BUILDS,
-               "a thread that builds must find a free slot");
+_Static_assert((int)MOST_BUILD_THREADS < BOARD_BUILDS,
+               "each thread that builds, and the loop, must find a free slot");
 
 static pthread_rwlock_t building = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
@@ -28,13 +28,8 @@ enum status suspect_judge(const struct suspect *suspect, bool *is_on_trial, stru
     return STATUS_OK;
 }
 
-struct board_build *build_enter(struct board *board, fingerprint program, bool is_trial)
+static struct board_build *take_slot(struct board *board, fingerprint program, bool is_trial)
 {
-    if (is_trial)
-        pthread_rwlock_wrlock(&building);
-    else
-        pthread_rwlock_rdlock(&building);
-
     for (uint32_t i = 0;; i = (i + 1) % BOARD_BUILDS) {
         fingerprint none = 0;
         if (atomic_compare_exchange_strong(&board->builds[i].program, &none, program)) {
@@ -42,6 +37,20 @@ struct board_build *build_enter(struct board *board, fingerprint program, bool i
             return &board->builds[i];
         }
     }
+}
+
+struct board_build *build_enter(struct board *board, fingerprint program, bool is_trial)
+{
+    if (is_trial)
+        pthread_rwlock_wrlock(&building);
+    else
+        pthread_rwlock_rdlock(&building);
+    return take_slot(board, program, is_trial);
+}
+
+struct board_build *build_try_enter(struct board *board, fingerprint program)
+{
+    return pthread_rwlock_tryrdlock(&building) == 0 ? take_slot(board, program, false) : NULL;
 }
 
 void build_leave(struct board_build *build)

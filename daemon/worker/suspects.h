@@ -13,6 +13,8 @@ enum status suspect_judge(const struct suspect *suspect, bool *is_on_trial,
  * suspects too. A build on trial waits for the others, and keeps new ones out.
  */
 struct board_build *build_enter(struct board *board, fingerprint program, bool is_trial);
+/* For the loop: NULL where build_enter() would wait. */
+struct board_build *build_try_enter(struct board *board, fingerprint program);
 void build_leave(struct board_build *build);
 
 #endif

@@ -22,6 +22,7 @@ static void *run_tasks(void *argument)
         task->run(task);
         pthread_mutex_lock(&tasks->lock);
         list_append(&tasks->ended, link);
+        tasks->is_collectable = true;
         uv_async_send(&tasks->has_ended);
     }
     pthread_mutex_unlock(&tasks->lock);
@@ -105,13 +106,15 @@ static void fill_threads(struct tasks *tasks, enum task_kind kind)
     }
 }
 
-static void on_tasks_ended(uv_async_t *handle)
+bool tasks_collect(struct tasks *tasks)
 {
-    struct tasks *tasks = container_of(handle, struct tasks, has_ended);
+    if (!tasks->is_collectable)
+        return false;
     struct list ended;
     list_init(&ended);
     pthread_mutex_lock(&tasks->lock);
     list_splice(&ended, &tasks->ended);
+    tasks->is_collectable = false;
     pthread_mutex_unlock(&tasks->lock);
 
     for (struct list *link; (link = list_pop(&ended));) {
@@ -123,7 +126,13 @@ static void on_tasks_ended(uv_async_t *handle)
         task->done(task);
     }
     if (!tasks->running_count)
-        uv_unref((uv_handle_t *)handle);
+        uv_unref((uv_handle_t *)&tasks->has_ended);
+    return true;
+}
+
+static void on_tasks_ended(uv_async_t *handle)
+{
+    tasks_collect(container_of(handle, struct tasks, has_ended));
 }
 
 void task_start(struct tasks *tasks, struct task *task)

@@ -6,6 +6,7 @@
 #include "proto/failure.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <uv.h>
 
@@ -60,7 +61,8 @@ struct tasks {
     pthread_cond_t has_work;
     struct list to_run;
     struct list ended;
-    uv_async_t has_ended; /* keeps the loop alive while any task runs */
+    atomic_bool is_collectable; /* `ended` has some; a loop that polls may look without the lock */
+    uv_async_t has_ended;       /* keeps the loop alive while any task runs */
     bool is_closing;
 };
 
@@ -68,6 +70,10 @@ struct tasks {
 enum status tasks_open(struct tasks *tasks, uv_loop_t *loop, struct failure *failure);
 /* Every task is done. */
 void tasks_close(struct tasks *tasks);
+
+/* Calls done() of the tasks that have ended, without waiting for libuv's turn. False if none
+   has. */
+bool tasks_collect(struct tasks *tasks);
 
 void task_start(struct tasks *tasks, struct task *task);
 /* For a task that is started and not done. True if it had not begun, and now never will. */

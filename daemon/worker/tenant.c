@@ -16,6 +16,7 @@ struct tenant *tenants_get(struct tenants *tenants, uint32_t uid, uint32_t accou
                               .uid = uid,
                               .account = account % BOARD_ACCOUNTS,
                               .is_administrator = uid_is_administrator(uid)};
+    plan_shelf_init(&tenant->shelf);
     if (tenants->board->account_count <= tenant->account)
         tenants->board->account_count = tenant->account + 1;
     for (enum quota quota = 0; quota < QUOTA_COUNT; quota++)

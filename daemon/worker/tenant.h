@@ -4,6 +4,7 @@
 
 #include "daemon/common/board.h"
 #include "daemon/common/map.h"
+#include "daemon/worker/plan_cache.h"
 
 struct tenants {
     struct board *board;
@@ -20,6 +21,7 @@ struct tenant {
     bool is_administrator;
     uint64_t held[QUOTA_COUNT];
     struct allowance allowances[QUOTA_COUNT];
+    struct plan_shelf shelf;
 };
 
 /* Makes the record at first sight. NULL when out of memory. */

@@ -30,6 +30,8 @@ struct worker {
     struct tenants tenants;
     struct tasks tasks;
     struct plan_cache plans;
+    uint64_t pass_ns;       /* when the loop last looked at the rings */
+    uint64_t next_build_ns; /* the loop builds no plan itself before a pass at this time */
     struct call_pool call_pool;
     struct map connections;  /* by id */
     struct map mappings;     /* by memory id */

@@ -48,6 +48,12 @@ static enum status compile(struct backend *backend, const struct plan *plan, con
     return real->compile(backend, plan, variant, executable, failure);
 }
 
+static struct executable *recall(struct backend *backend, const struct plan *plan,
+                                 const char *variant)
+{
+    return fault_of(plan) ? NULL : real->recall(backend, plan, variant);
+}
+
 static enum status launch(struct backend *backend, struct launch *launch, struct failure *failure)
 {
     enum fault fault = fault_in(launch);
@@ -76,6 +82,7 @@ int __wrap_worker_main(const struct backend_table *table, int argc, char **argv)
     struct backend_table faulty = *table;
     real = table;
     faulty.compile = compile;
+    faulty.recall = recall;
     faulty.launch = launch;
     faulty.poll = poll_launch;
     prctl(PR_SET_DUMPABLE, 0); /* no core files */

@@ -264,7 +264,6 @@ const struct backend_table watchful_backend = {
     .compile = cut_into_tiles,
     .find_routine = find_no_routine,
     .measure = check_measurement,
-    .family = estimate_family,
     .discard = free_executable,
     .reserve = make_workspace,
     .unreserve = free_workspace,

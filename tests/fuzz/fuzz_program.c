@@ -188,6 +188,7 @@ static void for_operands(struct bound_plan *call, const struct phase *phase, enu
             operand->home == HOME_NONE)
             continue;
         trace(call, phase, operand, 0, visit);
+        /* Operands that slide together are sound only at one index. */
         if (operand->access == ACCESS_INDEXED)
             trace(call, phase, operand, operand->index_length - 1, visit);
     }
@@ -296,6 +297,8 @@ static const char *const wrappers[] = {
     "$[#]",
     "$[#:#]",
     "$[#:#:#]",
+    "$[@:@+#]",
+    "$[...,abs(@)+#:min(@,#):-#]",
     "$[...,::#]",
     "$[:,#:]",
     "$[int8(@)]",

@@ -66,6 +66,8 @@ def routines():
             "v = x.reshape(-1)[::7]; w = y; w /= z; v[1:] = v[:-1]; y[:, z > 3] -= s; y[1] = 2",
             "w = zeros((7, 8)); w[1:6, 2:] = x; x[x > 0] = -x[x > 0]; y[3:] = w[:2, 2:]",
         ],
+        "x=int32:9,8 s=2 t=4 >x=int32:9,8": ["x[s:t] += x[t : t + 2]; x[1:, s : s + 3] *= 2"],
+        "x=float32:9,8 s=2 t=4": ["x[s : s + 3, t : t - 4 : -2] * 2", "sort(x[s:t])[s - 1 : s]"],
         "x=float32:2,7,9 y=float16:3,5": ["gaussian_blur(x, y)"],
         "x=float32:5,4,9 y=float32:6,4,3 z=float32:6": ["conv1d(x, y, z, 7, 8, 2, 1, True)"],
         "x=float16:5,4,9,8 y=float16:6,2,3,1": ["conv2d(x, y, None, 7, 1, 1, 2)"],

@@ -30,8 +30,8 @@ static void check_place(const struct plan *plan, const struct phase *phase,
     struct reach reach = reach_by_strides(phase, operand);
     assert_int_equal(operand->offset % dtype_size(operand->dtype), 0);
     if (phase->routine)
-        reach.high =
-            reach.low + routine_array_bytes(&phase->routine->arrays[operand - phase->operands]);
+        reach.high += routine_array_bytes(&phase->routine->arrays[operand - phase->operands]) -
+                      (int128_t)dtype_size(operand->dtype);
     if (operand->access == ACCESS_COUNTER) {
         assert_true(reach.low >= 0 && !operand->stored);
         assert_true(phase->skeleton != SKELETON_MAP && phase->skeleton != SKELETON_REDUCE);
@@ -40,6 +40,9 @@ static void check_place(const struct plan *plan, const struct phase *phase,
     if (operand->access == ACCESS_INDEXED) {
         assert_true(operand->index_length > 0 && operand->index_stride);
         assert_true(phase->skeleton != SKELETON_MAP && phase->skeleton != SKELETON_REDUCE);
+    } else if (operand_slides(operand)) {
+        assert_true(operand->index_length > 1 && operand->index_stride);
+        assert_true(operand->index_parameter < plan->parameter_count);
     } else {
         assert_true(!operand->index_length && !operand->index_stride);
     }
@@ -292,7 +295,7 @@ static void check_position(const struct fed_piece *passage, uint64_t row, uint64
         if (operand->home != HOME_ARGUMENT || !(passage->feed->fed >> operand->argument & 1) ||
             (operand->stored && !stores))
             continue;
-        assert_int_not_equal(operand->access, ACCESS_INDEXED);
+        assert_int_equal(operand->index_length, 0);
         struct span span = passage->piece.spans[operand->argument];
         uint64_t element = (uint64_t)operand_element(phase, operand, row, position);
         assert_true(element >= span.first && element < span.first + span.count);

@@ -125,6 +125,16 @@ static void every_skeleton_compiles(void **state)
     compile_source("#include \"kernels/common/hold.cuh\"\n", architecture);
 }
 
+static void the_most_scalars_fit_a_kernel(void **state)
+{
+    static char program[16 * LIMIT_SCALARS];
+    char *end = stpcpy(program, "a");
+    (void)state;
+    for (int i = 0; i < LIMIT_SCALARS; i++)
+        end += sprintf(end, "^(s+%d)", i);
+    compile(program, DTYPE_INT128, 75, NULL);
+}
+
 static void gathers_compile_in_every_skeleton_that_has_them(void **state)
 {
     (void)state;
@@ -230,6 +240,7 @@ int main(void)
         {"every_skeleton_compiles_for_sm_120", every_skeleton_compiles, NULL, NULL,
          &architectures[5]},
         cmocka_unit_test(fixed_orders_compile_and_are_cut_alike),
+        cmocka_unit_test(the_most_scalars_fit_a_kernel),
         cmocka_unit_test(gathers_compile_in_every_skeleton_that_has_them),
         cmocka_unit_test(scatters_compile_for_each_combination_and_size),
         cmocka_unit_test(every_primitive_compiles),

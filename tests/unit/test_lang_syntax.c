@@ -269,8 +269,8 @@ static void long_programs_are_served_up_to_the_limits(void **state)
         {"a=m", ";a=a[1:]+a[:-1]", ";a", "", 100, 900, "8192 operations"},
         {"a=b=m[:200]", ";b=m[:len(b)+1];a=a+b[-200:]", ";a", "", 126, 127, "128 arrays"},
         {"a=v", ";a=a-max(a)", ";a", "", 120, 256, "256 passes"},
-        {"a=s", ";a=a+s", ";v*a", "", 511, 512, "512 values"},
-        {"a=v", ";s=s+1;a=a*s", ";a", "", 256, 257, "256 values"},
+        {"a=s", ";a=a+s", ";v*a", "", 2047, 2048, "2048 values"},
+        {"a=v", ";s=s+1;a=a*s", ";a", "", 1024, 1025, "1024 values"},
         {"a=z", ";a=sign(a)", ";v", "", 1000, 6000, "65536 operations"},
         {"v[", "None,", "]", "", 7, 8, "9 dimensions"},
     };

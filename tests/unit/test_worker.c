@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -224,6 +225,33 @@ static void the_cache_forgets_old_plans_but_streams_keep_theirs(void **state)
     assert_int_equal(rig->puppet->compiles_begun, 2);
     client_close(&other);
     client_close(&client);
+}
+
+static void ever_new_plans_push_out_only_their_own(void **state)
+{
+    struct worker_rig *rig = *state;
+    struct client gone = client_open(rig, 0);
+    assert_int_equal(prepare(&gone, "x*x", LENGTH), STATUS_OK);
+    client_close(&gone);
+    assert_int_equal(rig_report(rig, rig_drop(rig)), STATUS_OK);
+    rig->connection = 2;
+    struct client quiet = client_open(rig, 0);
+    assert_int_equal(prepare(&quiet, "x+x", LENGTH), STATUS_OK);
+    assert_int_equal(prepare(&quiet, "x", 1), STATUS_OK);
+
+    rig->connection = 3;
+    struct client busy = client_open(rig, 0);
+    for (int turn = 2; turn < 5000; turn++) {
+        char program[32];
+        (void)snprintf(program, sizeof program, "x # %d", turn % 2 * turn);
+        assert_int_equal(prepare(&busy, program, turn), STATUS_OK);
+    }
+    assert_in_range(rig->puppet->executables, 2000, 2048);
+    assert_int_equal(prepare(&quiet, "x*x", LENGTH), STATUS_OK);
+    assert_int_equal(prepare(&quiet, "x+x", LENGTH), STATUS_OK);
+    assert_int_equal(rig->puppet->compiles_begun, 2);
+    client_close(&busy);
+    client_close(&quiet);
 }
 
 /* In place of libuv's, so that the worker has a large box's threads on any machine. */
@@ -636,6 +664,7 @@ int main(void)
         WORKER_TEST(earlier_calls_keep_their_plan),
         WORKER_TEST(plans_are_shared_within_a_user),
         WORKER_TEST(the_cache_forgets_old_plans_but_streams_keep_theirs),
+        WORKER_TEST(ever_new_plans_push_out_only_their_own),
         WORKER_TEST(compiles_hold_up_nothing_else),
         WORKER_TEST(abandoned_compiles_hold_up_nobody),
         WORKER_TEST(a_slow_listing_keeps_its_turn_and_may_be_abandoned),

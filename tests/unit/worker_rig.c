@@ -99,15 +99,20 @@ static struct executable *make_executable(const struct plan *plan, bool is_succe
     return &made->base;
 }
 
+/* The plain copy stands for kernels that are compiled already. */
+static struct executable *recall(UNUSED struct backend *backend, const struct plan *plan,
+                                 UNUSED const char *variant)
+{
+    bool is_copy = plan->phase_count == 1 && plan->phases[0].node_count <= 1;
+    return is_copy ? make_executable(plan, false) : NULL;
+}
+
 static enum status compile(UNUSED struct backend *backend, const struct plan *plan,
                            UNUSED const char *variant, struct executable **executable,
                            UNUSED struct failure *failure)
 {
-    /* The plain copy stands for kernels that are compiled already. */
-    if (plan->phases[0].node_count > 1 || plan->phase_count > 1) {
-        puppet->compiles_begun++;
-        wait_while(&puppet->hold_compiles);
-    }
+    puppet->compiles_begun++;
+    wait_while(&puppet->hold_compiles);
     *executable = make_executable(plan, false);
     return STATUS_OK;
 }
@@ -192,7 +197,7 @@ static const struct backend_table TABLE = {
     .compile = compile,
     .find_routine = find_routine,
     .measure = measure,
-    .family = estimate_family,
+    .recall = recall,
     .discard = discard,
     .reserve = reserve,
     .unreserve = unreserve,
@@ -323,7 +328,7 @@ struct client client_open(struct worker_rig *rig, uint32_t uid)
     int sockets[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), 0);
     int fds[] = {sockets[1], memfd_create("ring", 0)};
-    assert_int_equal(ftruncate(fds[1], sizeof(struct ring)), 0);
+    assert_int_equal(ftruncate(fds[1], sizeof(struct ring_file)), 0);
     struct client client = {
         .socket = sockets[0],
         .ring = mmap(NULL, sizeof(struct ring), PROT_READ | PROT_WRITE, MAP_SHARED, fds[1], 0),

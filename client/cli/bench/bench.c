@@ -234,10 +234,13 @@ const struct command bench_command = {
         "  crowd           many processes do so; pipelined: each keeps 16 calls in flight\n"
         "  memory          the device's memory in use with that many clients\n"
         "  start, file*    whole 'kiln reduce sum' commands, on a list and on a 4 GiB .npy file\n"
+        "  new-size, new-size-long    a program of 2 or 80 operations, on a new length each time\n"
+        "  new-start       x[k:k + n], with a new k each time\n"
         "  host-sum, host-scale, host-maths*    on host buffers of 1 GiB\n"
         "  idle            the daemon's processor time with 100 idle connections\n"
         "  bystander       sum, while another client compiles, pins and allocates; or only one\n"
         "                  of them: beside-compiles*, beside-pinning*, beside-allocating*\n"
+        "  beside-new-sizes*    the same, while the other calls with ever-new lengths\n"
         "Those with * run only when named. Besides --size:\n"
         "  --processes N   in a crowd; by default 12\n"
         "  --ms N          how long each case is timed; by default 500\n",

@@ -16,7 +16,7 @@ class Ticker:
     def __init__(self, tick: Callable[[], None]) -> None:
         self._tick = tick
         self._ticking = _thread.RLock()  # held over a fork, so that no child finds a tick half done
-        self._started = False
+        self.is_started = False
         # Builtins, since a Ctrl-C inside a `def` would be lost and could leave the lock held.
         os.register_at_fork(
             before=self._ticking.acquire,
@@ -25,7 +25,7 @@ class Ticker:
         )
 
     def _start_afresh(self) -> None:
-        self._started = False
+        self.is_started = False
         self._ticking.release()
 
     def _run(self) -> None:
@@ -37,7 +37,7 @@ class Ticker:
                 self._tick()
 
     def start(self) -> None:
-        if not self._started:
+        if not self.is_started:
             with contextlib.suppress(RuntimeError):  # Python is exiting, or out of threads
                 _thread.start_new_thread(self._run, ())
-                self._started = True
+                self.is_started = True

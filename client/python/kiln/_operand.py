@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import itertools
+import struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,17 @@ _DATA_FIELD = object.__basicsize__
 _pointer_at = ctypes.c_size_t.from_address
 
 
+def _arg_format(ndim: int) -> struct.Struct:
+    """A kiln_arg's size, kind, dtype, ndim, shape, strides and flags. The rest is zero."""
+    dims = f"{ndim}q{8 * (lib.MAX_DIMS - ndim)}x"
+    return struct.Struct(f"=Q8xiiI4x{dims}{dims}{lib.Arg.flags.offset - lib.Arg.buffer.offset}xQ")
+
+
+# These take a fraction of the time of setting or reading the fields one by one.
+_ARG_BYTES = ctypes.sizeof(lib.Arg)
+_ARG_FORMATS = [_arg_format(ndim) for ndim in range(lib.MAX_DIMS + 1)]
+
+
 class Layout(NamedTuple):
     """All that a plan knows of an argument. An array that is copied has the kind MEMORY."""
 
@@ -27,18 +39,24 @@ class Layout(NamedTuple):
     shape: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()
     flags: int = 0
-    literal: int = 0  # the value of an int or bool that may set a shape
+    literal: int = 0  # the value of an operator's int or bool
 
-    @classmethod
-    def of_view(cls, arg: lib.Arg) -> "Layout":
+    @staticmethod
+    def of_view(arg: lib.Arg) -> "Layout":
         ndim = arg.ndim
-        return cls(lib.VIEW, arg.dtype, tuple(arg.shape[:ndim]), tuple(arg.strides[:ndim]))
+        fields = _ARG_FORMATS[ndim].unpack_from(arg)
+        shape, strides = fields[4 : 4 + ndim], fields[4 + ndim : -1]
+        return _layout_from((lib.VIEW, fields[2], shape, strides, 0, 0))
+
+    def fill(self, arg: lib.Arg, name: bytes) -> None:
+        kind, dtype, shape, strides, flags, _ = self
+        ndim = len(shape)
+        _ARG_FORMATS[ndim].pack_into(arg, 0, _ARG_BYTES, kind, dtype, ndim, *shape, *strides, flags)
+        arg.name = name
 
     def to_arg(self, name: bytes) -> lib.Arg:
-        size = ctypes.sizeof(lib.Arg)
-        arg = lib.Arg(size, name, self.kind, self.dtype, len(self.shape), self.shape, self.strides)
-        arg.low, arg.high = self.literal, self.literal >> 64
-        arg.flags = self.flags
+        arg = lib.Arg()
+        self.fill(arg, name)
         return arg
 
 
@@ -103,7 +121,7 @@ def input_operand(name: str, value: Any) -> Operand:
 
 
 def with_literals(operands: dict[str, Operand]) -> dict[str, Operand]:
-    """Makes the values of ints and bools, which may set the results' shapes, part of a plan."""
+    """Makes the values of an operator's ints and bools part of its plan."""
     return {
         name: (Layout(layout.kind, literal=value) if type(value) in (int, bool) else layout, value)
         for name, (layout, value) in operands.items()

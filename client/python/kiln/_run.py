@@ -1,7 +1,7 @@
 """Runs a program on operands: finds a stream and a plan, binds, waits, and gathers the results."""
 
 import ctypes
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from . import _library as lib
 from ._connection import Buffer, Connection, release_memory
 from ._errors import InvalidError, LimitError, NoMemoryError, NotFoundError
-from ._operand import Layout, Operand, address_of, with_literals
+from ._operand import Layout, Operand, address_of
 from ._pool import Block
 from ._signals import listener, listening
-from ._stream import Plan, Stream, bind, byte_count
+from ._stream import Form, Plan, Stream, bind, byte_count
 
 LONE = ""  # stands for the name of a program's only result
 
@@ -21,34 +21,15 @@ Wrap = Callable[[Layout, Block[Buffer]], Any]
 
 
 def _make_plan(
-    stream: Stream,
-    program: str,
-    inputs: dict[str, Operand],
-    given: dict[str, Operand],
-    names: Sequence[str],
-    resident: bool,
+    stream: Stream, form: Form, inputs: dict[str, Operand], out: dict[str, Any], is_resident: bool
 ) -> Plan:
-    text = lib.encode(program, "the program")
-    layouts = {
-        lib.encode(name, "a name"): layout for name, (layout, _) in with_literals(inputs).items()
-    }
-    outputs = stream.describe(text, layouts, [lib.encode(name, "a name") for name in names])
-    sizing = lib.sizing_inputs(stream.handle)
-    if LONE in given and len(outputs) != 1:
-        raise InvalidError(f"the program has {len(outputs)} results, so `out` must be a dict")
-    for name, layout in outputs.items():
-        if operand := given.get(name.decode()) or given.get(LONE):
-            outputs[name] = operand[0]
-        elif not (resident and layout.shape):
-            outputs[name] = layout._replace(kind=lib.MEMORY)
-    plan = Plan(stream, text, layouts, outputs)
-    if not ("_" + program).isidentifier():  # an operator's values are in its inputs' layouts
-        plan.sized_by = [name for i, name in enumerate(inputs) if sizing >> i & 1]
-    return plan
-
-
-def _sized_key(key: Hashable, plan: Plan, inputs: dict[str, Operand]) -> Hashable:
-    return key, *[(name, inputs[name][1]) for name in plan.sized_by]
+    if LONE in out and len(form.results) != 1:
+        raise InvalidError(f"the program has {len(form.results)} results, so `out` must be a dict")
+    given: list[Layout | None] = [None] * len(form.results)
+    for i, name in enumerate(form.results if out else ()):
+        if pair := out.get(name) or out.get(LONE):
+            given[i] = pair[1][0]
+    return Plan(stream, form, inputs, given, is_resident)
 
 
 def _run(
@@ -57,11 +38,16 @@ def _run(
     inputs: dict[str, Operand],
     out: dict[str, Any],
     wrap: Wrap | None,
-    timings: int | None,
+    timings: lib.RawTimings | None,
 ) -> dict[str, Any]:
     connection = stream.connection
+    address = None if timings is None else ctypes.addressof(timings)
     for name, arg in plan.inputs:
         bind(arg, inputs[name], connection)
+    fitting = None
+    if plan.must_fit:
+        plan.fit(stream, address)
+        fitting = None if timings is None else (timings.compile_us, timings.total_us)
 
     results: dict[str, Any] = {}
     cells = []
@@ -74,7 +60,7 @@ def _run(
         elif cell is not None:
             results[name] = cell
             cells.append(name)
-        elif wrap and layout.kind == lib.VIEW:
+        elif wrap:
             block = connection.pool.take(byte_count(layout))
             results[name] = wrap(layout, block)
             arg.buffer, arg.offset = block.buffer.handle, block.offset
@@ -85,7 +71,7 @@ def _run(
 
     status = lib.TIMEOUT
     try:
-        status = listening(lib.run, *plan.request, timings)
+        status = listening(lib.run, *plan.request, address)
     finally:
         if status == lib.TIMEOUT:  # it was interrupted, and may go on writing
             for block in written:
@@ -95,6 +81,9 @@ def _run(
         listener.raise_caught()
     if status:
         raise connection.failure(status)
+    if fitting and timings is not None:
+        timings.compile_us += fitting[0]
+        timings.total_us += fitting[1]
     for name in cells:
         results[name] = results[name][()]
     return results
@@ -129,21 +118,16 @@ def run(
         stream = Stream(connection)
     # The timings also say whether a call that failed had begun to write to `out`.
     timed = stream.timings if out and timings is None else timings
-    address = None if timed is None else ctypes.addressof(timed)
     is_retry = False
     try:
         while True:
             try:
                 plan = stream.plans.get(key)
-                if plan is not None and plan.sized_by:
-                    plan = stream.plans.get(_sized_key(key, plan, inputs))
                 if plan is None:
-                    given = {name: operand for name, (_, operand) in out.items()}
-                    plan = _make_plan(stream, program, inputs, given, names, wrap is not None)
+                    form = stream.form_of(program, inputs, names)
+                    plan = _make_plan(stream, form, inputs, out, wrap is not None)
                     stream.remember(key, plan)
-                    if plan.sized_by:
-                        stream.remember(_sized_key(key, plan, inputs), plan)
-                return _run(stream, plan, inputs, out, wrap, address)
+                return _run(stream, plan, inputs, out, wrap, timed)
             except NotFoundError:
                 # The pool's blocks may be those of a daemon that has gone. Nothing has run.
                 if is_retry:

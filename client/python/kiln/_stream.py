@@ -5,8 +5,8 @@ import functools
 import math
 import operator
 import threading
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Collection, Hashable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,42 +25,104 @@ SLIGHT_COPIED_BYTES = 512 << 10
 SLIGHT_PLANS = 16
 SLIGHT_PROGRAM_BYTES = 256
 
+_ARG_BYTES = ctypes.sizeof(lib.Arg)
+_UNKNOWN = Layout(lib.VIEW)
+
 
 def byte_count(layout: Layout) -> int:
     return math.prod(layout.shape) * lib.numpy_dtype(layout.dtype).itemsize
 
 
-def arg_array(names: Sequence[bytes], layouts: Sequence[Layout]) -> ctypes.Array[lib.Arg]:
-    return (lib.Arg * len(names))(*map(Layout.to_arg, layouts, names))
+@functools.cache
+def _arg_array_type(length: int) -> type[ctypes.Array[lib.Arg]]:
+    """ctypes itself keeps a type only while it is in use, and is slow to make one."""
+    return lib.Arg * length
+
+
+# An output's name, layout and arg, and an array that receives it if it is a new scalar.
+Output = tuple[str, Layout, lib.Arg, NDArray[Any] | None]
 
 
 class Plan:
     """The kiln_args of a call, inputs first."""
 
+    __slots__ = (
+        "_array",
+        "_form",
+        "_is_resident",
+        "_new",
+        "inputs",
+        "must_fit",
+        "outputs",
+        "request",
+    )
+
     def __init__(
         self,
         stream: "Stream",
-        program: bytes,
-        inputs: dict[bytes, Layout],
-        outputs: dict[bytes, Layout],
+        form: "Form",
+        inputs: dict[str, Operand],
+        given: Sequence[Layout | None],
+        is_resident: bool,
     ) -> None:
-        layouts = [*inputs.values(), *outputs.values()]
-        self._array = arg_array([*inputs, *outputs], layouts)
-        args = list(self._array)
-        self.inputs = [(name.decode(), arg) for name, arg in zip(inputs, args, strict=False)]
-        self.sized_by: list[str] = []  # the inputs for whose values alone its shapes hold
-        self.copied_bytes = sum(byte_count(each) for each in layouts if each.kind == lib.MEMORY)
+        """`given` has None for each new result, which stays on the device if `is_resident`."""
+        count = len(inputs)
+        self._array = _arg_array_type(count + len(given))()
+        self._form = form
+        self._is_resident = is_resident
+        args = self._array[:]
+        self.inputs = list(zip(inputs, args, strict=False))
+        for (layout, _), arg, name in zip(inputs.values(), args, form.inputs, strict=False):
+            layout.fill(arg, name)
+        self.outputs: list[Output] = []
+        self._new: list[int] = []
+        for i, (name, encoded) in enumerate(form.results.items()):
+            layout = given[i] or _UNKNOWN
+            layout.fill(args[count + i], encoded)
+            self.outputs.append((name, layout, args[count + i], None))
+            if layout is _UNKNOWN:
+                self._new.append(i)
         first = ctypes.addressof(self._array)
-        first_output = first + len(inputs) * ctypes.sizeof(lib.Arg)
-        self.request = stream.handle, program, first, len(inputs), first_output, len(outputs)
-        # With each output's name, layout and arg, an array that receives it if it is a new scalar.
-        self.outputs: list[tuple[str, Layout, lib.Arg, NDArray[Any] | None]] = []
-        for (name, layout), arg in zip(outputs.items(), args[len(inputs) :], strict=True):
-            cell = None
-            if layout.kind == lib.MEMORY and not layout.shape:
+        first_output = first + count * _ARG_BYTES
+        self.request = stream.handle, form.program, first, count, first_output, len(given)
+        self.must_fit = bool(self._new)  # before its next call
+
+    def fit(self, stream: "Stream", timings: int | None) -> None:
+        """Finds the new results' layouts, for the scalars that are bound."""
+        for i in self._new:
+            self.outputs[i][2].dtype = 0
+        stream.connection.call(lib.prepare, *self.request, timings)
+        for i in self._new:
+            name, _, arg, cell = self.outputs[i]
+            layout = Layout.of_view(arg)
+            arg.kind = lib.VIEW if self._is_resident and layout.shape else lib.MEMORY
+            if layout.shape:
+                cell = None
+            elif cell is None or lib.dtype_code(cell.dtype) != layout.dtype:
                 cell = np.empty((), lib.numpy_dtype(layout.dtype))
                 arg.data = address_of(cell)
-            self.outputs.append((name.decode(), layout, arg, cell))
+            self.outputs[i] = name, layout, arg, cell
+        # An operator's values are in its inputs' layouts, so other values have another plan.
+        self.must_fit = not self._form.is_operator and lib.sized_by_scalars(stream.handle)
+        if not self._is_resident:
+            stream.trim_later_if_large(self)
+
+    def copied_bytes(self) -> int:
+        return sum(byte_count(Layout.of_view(arg)) for arg in self._array if arg.kind == lib.MEMORY)
+
+
+class Form:
+    """What a program's calls with the same names have in common, whatever their arrays."""
+
+    def __init__(self, program: str, inputs: Collection[str], results: Sequence[str]) -> None:
+        self.program = lib.encode(program, "the program")
+        self.inputs = [lib.encode(name, "a name") for name in inputs]
+        self.results = {name: lib.encode(name, "a name") for name in results}
+        self.is_operator = ("_" + program).isidentifier() and program not in inputs
+        if len(results) > lib.MAX_OUTPUTS:
+            raise LimitError(f"a call has {len(results)} outputs; the limit is {lib.MAX_OUTPUTS}")
+        if len(self.results) < len(results):
+            raise InvalidError("a result is asked for twice")
 
 
 def bind(arg: lib.Arg, operand: Operand, connection: Connection) -> None:
@@ -79,6 +141,15 @@ def bind(arg: lib.Arg, operand: Operand, connection: Connection) -> None:
         arg.offset = address_of(value) - memory.address
 
 
+Kept = TypeVar("Kept")
+
+
+def _keep(kept: dict[Hashable, Kept], key: Hashable, value: Kept) -> None:
+    if len(kept) >= KEPT_PLANS:
+        del kept[next(iter(kept))]
+    kept[key] = value
+
+
 class Stream(Finalizer):
     """Serves one call at a time. It is closed when it is dropped, as one may be by a Ctrl-C."""
 
@@ -86,35 +157,43 @@ class Stream(Finalizer):
         self.handle = ctypes.c_void_p()
         self.connection = connection
         self.plans: dict[Hashable, Plan] = {}
+        self.forms: dict[Hashable, Form] = {}
         close = operator.methodcaller("close_stream", self.handle)
         self.__del__ = functools.partial(close, connection)
         connection.call(lib.stream_open, connection.handle, ctypes.byref(self.handle))
         self.timings = lib.RawTimings(ctypes.sizeof(lib.RawTimings))
 
     def remember(self, key: Hashable, plan: Plan) -> None:
-        if len(self.plans) >= KEPT_PLANS:
-            del self.plans[next(iter(self.plans))]
-        self.plans[key] = plan
-        if (
-            plan.copied_bytes > SLIGHT_COPIED_BYTES
-            or len(self.plans) > SLIGHT_PLANS
+        _keep(self.plans, key, plan)
+        self.trim_later_if_large(plan)
+
+    def trim_later_if_large(self, plan: Plan) -> None:
+        if not idle_trimming.is_started and (
+            len(self.plans) > SLIGHT_PLANS
             or len(plan.request[1]) > SLIGHT_PROGRAM_BYTES
+            or plan.copied_bytes() > SLIGHT_COPIED_BYTES
             or threading.active_count() > 1
         ):
             idle_trimming.start()
 
-    def describe(
-        self, program: bytes, inputs: dict[bytes, Layout], names: Sequence[bytes]
-    ) -> dict[bytes, Layout]:
-        """The results of these names, or with none the default ones."""
-        if len(names) > lib.MAX_OUTPUTS:
-            raise LimitError(f"a call has {len(names)} outputs; the limit is {lib.MAX_OUTPUTS}")
-        if len(set(names)) < len(names):
-            raise InvalidError("a result is asked for twice")
-        args = arg_array(list(inputs), list(inputs.values()))
-        padded = [*names, *[b""] * (lib.MAX_OUTPUTS - len(names))]
-        results = arg_array(padded, [Layout(lib.VIEW)] * len(padded))
-        count = ctypes.c_size_t(len(names))
-        request = self.handle, program, args, len(args), results, len(results)
-        self.connection.call(lib.describe, *request, ctypes.byref(count))
-        return {result.name: Layout.of_view(result) for result in results[: count.value]}
+    def form_of(self, program: str, inputs: dict[str, Operand], names: tuple[str, ...]) -> Form:
+        """With no `names`, it has the program's default results."""
+        key = program, names, *inputs
+        form = self.forms.get(key)
+        if form is None:
+            form = Form(program, inputs, names)
+            form.results = form.results or self._default_results(form, inputs)
+            _keep(self.forms, key, form)
+        return form
+
+    def _default_results(self, form: Form, inputs: dict[str, Operand]) -> dict[str, bytes]:
+        plan = Plan(self, form, inputs, [], False)
+        for name, arg in plan.inputs:
+            if inputs[name][0].kind >= lib.BOOL:
+                bind(arg, inputs[name], self.connection)
+        results = _arg_array_type(lib.MAX_OUTPUTS)(_UNKNOWN.to_arg(b""))
+        count = ctypes.c_size_t(0)
+        self.connection.call(
+            lib.describe, *plan.request[:4], results, len(results), ctypes.byref(count)
+        )
+        return {result.name.decode(): result.name for result in results[: count.value]}

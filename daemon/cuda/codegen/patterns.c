@@ -232,7 +232,8 @@ static bool keeps_alignment(const struct geometry *geometry, const struct phase 
         if (d != own && bytes % pattern->piece)
             return false;
     }
-    if (pattern->piece && operand->index_stride * dtype_size(operand->dtype) % pattern->piece)
+    if (pattern->piece && !operand_slides(operand) &&
+        operand->index_stride * dtype_size(operand->dtype) % pattern->piece)
         return false;
     return phase->shape[own] % geometry->vector == 0;
 }

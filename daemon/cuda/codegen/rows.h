@@ -34,5 +34,6 @@ void rows_fit(struct geometry *geometry, const struct phase *phase, const struct
 const char *rows_print(FILE *out, const struct phase *phase, const struct geometry *geometry);
 uint32_t rows_write_call(uint64_t *words, struct call_tiles *tiles, const struct phase *phase,
                          const struct geometry *geometry, bool fed);
+uint32_t rows_operand_traits(const struct phase *phase, const struct operand *operand);
 
 #endif

@@ -100,17 +100,39 @@ static void print_paired_extremes(const struct printer *printer)
     fputc('\n', printer->out);
 }
 
-/* The usual strides between rows (0, 1, the width) are compiled in, which saves loading them. */
+/* The usual strides between rows are compiled in, which saves loading them. */
+enum row_step {
+    ROW_STEP_ZERO,
+    ROW_STEP_ONE,
+    ROW_STEP_WIDTH,
+    ROW_STEP_OTHER
+};
+
+static enum row_step row_step_of(const struct phase *phase, const struct operand *operand)
+{
+    int64_t step = operand->strides[0];
+    if (phase->row_rank != 1)
+        return ROW_STEP_OTHER;
+    if (step == 0 || step == 1)
+        return step ? ROW_STEP_ONE : ROW_STEP_ZERO;
+    return step == (int64_t)phase->width ? ROW_STEP_WIDTH : ROW_STEP_OTHER;
+}
+
+uint32_t rows_operand_traits(const struct phase *phase, const struct operand *operand)
+{
+    return (uint32_t)row_access_of(phase, operand) << 8 |
+           (uint32_t)row_step_of(phase, operand) << 1 | operand_streams(phase, operand);
+}
+
 static void print_row_steps(const struct printer *printer)
 {
     const struct phase *phase = printer->phase;
     fputs("#define ROW_STEPS(X)", printer->out);
-    for (uint32_t i = 0; phase->row_rank == 1 && i < phase->operand_count; i++) {
-        int64_t step = phase->operands[i].strides[0];
-        if (step == 0 || step == 1)
-            fprintf(printer->out, " X(%u, %d)", i, (int)step);
-        else if (step == (int64_t)phase->width)
-            fprintf(printer->out, " X(%u, call.tiles.width)", i);
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        static const char *const texts[] = {"0", "1", "call.tiles.width"};
+        enum row_step step = row_step_of(phase, &phase->operands[i]);
+        if (step != ROW_STEP_OTHER)
+            fprintf(printer->out, " X(%u, %s)", i, texts[step]);
     }
     fputc('\n', printer->out);
 }

@@ -59,6 +59,16 @@ void scatter_fit(struct geometry *geometry, const struct phase *phase, const str
     geometry->tiling = tiling_make(phase, 1, howmany(phase->width, tiles * step) * step);
 }
 
+uint32_t scatter_operand_traits(const struct phase *phase, const struct operand *operand)
+{
+    struct tally tally = {0};
+    for (uint32_t i = 0; i < phase->store_count; i++) {
+        if (&phase->operands[phase->stores[i].operand] == operand)
+            tally = tally_of(phase, &phase->stores[i]);
+    }
+    return tally.slots << 1 | tally.is_cache;
+}
+
 void scatter_print_list(FILE *out, const struct phase *phase)
 {
     fputs("#define SCATTERS(X)", out);

@@ -11,5 +11,6 @@ void scatter_fit(struct geometry *geometry, const struct phase *phase,
                  const struct gpu_limits *gpu);
 /* Defines SCATTERS, which call.cuh needs. */
 void scatter_print_list(FILE *out, const struct phase *phase);
+uint32_t scatter_operand_traits(const struct phase *phase, const struct operand *operand);
 
 #endif

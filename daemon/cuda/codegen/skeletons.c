@@ -5,17 +5,27 @@
 #include "daemon/cuda/codegen/runs.h"
 #include "daemon/cuda/codegen/scatter.h"
 
+static uint32_t plain_traits(const struct phase *phase, const struct operand *operand)
+{
+    return operand_varies(phase, operand);
+}
+
 const struct skeleton_code skeleton_table[SKELETON_COUNT] = {
     [SKELETON_MAP] = {contiguous_policy_key, contiguous_fit, contiguous_print,
-                      contiguous_write_call},
+                      contiguous_write_call, plain_traits},
     [SKELETON_REDUCE] = {contiguous_policy_key, contiguous_fit, contiguous_print,
-                         contiguous_write_call},
-    [SKELETON_STRIDED_MAP] = {runs_policy_key, runs_fit_map, runs_print, runs_write_call},
-    [SKELETON_TRANSPOSE] = {runs_policy_key, runs_fit_map, runs_print, runs_write_call},
-    [SKELETON_SCATTER] = {runs_policy_key, scatter_fit, runs_print, runs_write_call},
-    [SKELETON_COLUMNS] = {runs_policy_key, runs_fit_columns, runs_print, runs_write_call},
-    [SKELETON_ROWS] = {rows_policy_key, rows_fit, rows_print, rows_write_call},
-    [SKELETON_ROW_PROGRAM] = {rows_policy_key, rows_fit, rows_print, rows_write_call},
+                         contiguous_write_call, plain_traits},
+    [SKELETON_STRIDED_MAP] = {runs_policy_key, runs_fit_map, runs_print, runs_write_call,
+                              plain_traits},
+    [SKELETON_TRANSPOSE] = {runs_policy_key, runs_fit_map, runs_print, runs_write_call,
+                            plain_traits},
+    [SKELETON_SCATTER] = {runs_policy_key, scatter_fit, runs_print, runs_write_call,
+                          scatter_operand_traits},
+    [SKELETON_COLUMNS] = {runs_policy_key, runs_fit_columns, runs_print, runs_write_call,
+                          plain_traits},
+    [SKELETON_ROWS] = {rows_policy_key, rows_fit, rows_print, rows_write_call, rows_operand_traits},
+    [SKELETON_ROW_PROGRAM] = {rows_policy_key, rows_fit, rows_print, rows_write_call,
+                              rows_operand_traits},
 };
 
 enum status skeleton_fit(struct geometry *geometry, const struct phase *phase,

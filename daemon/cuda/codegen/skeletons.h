@@ -30,6 +30,9 @@ struct skeleton_code {
      */
     uint32_t (*write_call)(uint64_t *words, struct call_tiles *tiles, const struct phase *phase,
                            const struct geometry *geometry, bool fed);
+    /* Optional, for source_outline(): all that the source takes from the operand's offset and
+       strides, or from the phase's shape, other than through the geometry. */
+    uint32_t (*operand_traits)(const struct phase *phase, const struct operand *operand);
 };
 
 /* SKELETON_ROUTINE has no entry. */

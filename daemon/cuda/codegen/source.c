@@ -4,8 +4,10 @@
 #include "daemon/cuda/codegen/scatter.h"
 #include "daemon/cuda/codegen/skeletons.h"
 
+#include <nettle/sha2.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void print_settings(FILE *out, const struct phase *phase, const struct geometry *geometry)
 {
@@ -166,4 +168,39 @@ char *source_generate(const struct phase *phase, const struct geometry *geometry
         return NULL;
     }
     return text;
+}
+
+static void digest_between(struct sha256_ctx *hash, const void *first, const void *end)
+{
+    sha256_update(hash, (size_t)((const char *)end - (const char *)first), first);
+}
+
+/* Whole structs go in, less what varies with sizes, so that a new field cannot be forgotten. */
+bool source_outline(const struct phase *phase, const struct geometry *geometry,
+                    struct digest *outline)
+{
+    const struct skeleton_code *code = &skeleton_table[phase->skeleton];
+    if (!code->operand_traits)
+        return false;
+    struct sha256_ctx hash;
+    sha256_init(&hash);
+
+    struct phase bare = *phase;
+    memset(bare.shape, 0, sizeof bare.shape);
+    bare.rows = bare.width = 0;
+    digest_between(&hash, &bare, &bare.nodes);
+    digest_between(&hash, phase->nodes, phase->nodes + phase->node_count);
+    digest_between(&hash, phase->stores, phase->stores + phase->store_count);
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        struct operand operand = phase->operands[i];
+        operand.offset = code->operand_traits(phase, &phase->operands[i]);
+        operand.index_length = operand.index_stride = 0;
+        digest_between(&hash, &operand, operand.strides);
+        digest_between(&hash, operand.strides + LIMIT_DIMS, &operand + 1);
+    }
+    const struct run_pattern *patterns = geometry->runs.patterns;
+    digest_between(&hash, geometry, patterns + phase->operand_count);
+    digest_between(&hash, patterns + PHASE_MAX_OPERANDS, &geometry->tiling);
+    sha256_digest(&hash, sizeof outline->bytes, outline->bytes);
+    return true;
 }

@@ -11,7 +11,7 @@ uint64_t operand_address(const struct operand *operand, const struct job *job,
         return (uint64_t)operand->offset / sizeof(int64_t);
     uint64_t start =
         operand->home == HOME_ARGUMENT ? job->addresses[operand->argument] : memory->temporaries;
-    uint64_t address = start + (uint64_t)operand->offset;
+    uint64_t address = start + operand_start(operand, job->parameters);
     return operand->access == ACCESS_INDEXED ? address / dtype_size(operand->dtype) : address;
 }
 

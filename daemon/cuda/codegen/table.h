@@ -10,6 +10,8 @@ struct table {
     uint64_t words[CALL_MAX_WORDS]; /* tables of several calls are smaller; see TABLE_BYTES */
 };
 
+_Static_assert(sizeof(struct table) <= 32764, "that is the most that a kernel's argument can be");
+
 /* Device addresses of a call's own memory. */
 struct call_memory {
     uint64_t temporaries;

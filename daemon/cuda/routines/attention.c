@@ -233,7 +233,10 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     if (!suits_tensor_cores(build, &state->sizes))
         return prepare_plain(build, failure);
 #ifdef HAVE_CUDNN
-    if (!state->as_ampere && !is_turing(build) && is_worth_fusing(routine, &state->sizes))
+    bool fuses = !state->as_ampere && !is_turing(build) && is_worth_fusing(routine, &state->sizes);
+    if (fuses && build->must_not_wait)
+        return fail_would_wait(failure);
+    if (fuses)
         return prepare_fused(build, failure);
 #endif
     return prepare_tensor(build, failure);
@@ -285,5 +288,5 @@ static void discard(void *opaque)
     free(state);
 }
 
-const struct cuda_routine cuda_attention = {NULL, prepare, queue, discard};
-const struct cuda_routine cuda_sparse_attention = {NULL, prepare, queue, discard};
+const struct cuda_routine cuda_attention = {NULL, prepare, queue, discard, true};
+const struct cuda_routine cuda_sparse_attention = {NULL, prepare, queue, discard, true};

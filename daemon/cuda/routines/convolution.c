@@ -192,7 +192,7 @@ static void discard(void *pointer)
     free(state);
 }
 
-const struct cuda_routine cuda_convolution = {cudnn_find, prepare, queue, discard};
+const struct cuda_routine cuda_convolution = {cudnn_find, prepare, queue, .discard = discard};
 
 #else
 

@@ -235,4 +235,4 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
     return (scan->inner == 1 ? queue_rows : queue_columns)(run, scan, failure);
 }
 
-const struct cuda_routine cuda_cumsum = {.prepare = prepare, .queue = queue};
+const struct cuda_routine cuda_cumsum = {.prepare = prepare, .queue = queue, .is_prompt = true};

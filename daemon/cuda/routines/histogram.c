@@ -75,4 +75,4 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
     return routine_launch(run, 0, &grid, &call, failure);
 }
 
-const struct cuda_routine cuda_histogram = {.prepare = prepare, .queue = queue};
+const struct cuda_routine cuda_histogram = {.prepare = prepare, .queue = queue, .is_prompt = true};

@@ -92,4 +92,4 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
     return STATUS_OK;
 }
 
-const struct cuda_routine cuda_index_copy = {.prepare = prepare, .queue = queue};
+const struct cuda_routine cuda_index_copy = {.prepare = prepare, .queue = queue, .is_prompt = true};

@@ -198,4 +198,5 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
     return queue_merge(run, &p, failure);
 }
 
-const struct cuda_routine cuda_linear_attention = {.prepare = prepare, .queue = queue};
+const struct cuda_routine cuda_linear_attention = {
+    .prepare = prepare, .queue = queue, .is_prompt = true};

@@ -168,5 +168,7 @@ static void discard(void *state)
     free(state);
 }
 
-const struct cuda_routine cuda_matmul = {cublas_find, prepare_matmul, queue_matmul, discard};
-const struct cuda_routine cuda_packed_matmul = {cublas_find, prepare_packed, queue_packed, discard};
+const struct cuda_routine cuda_matmul = {cublas_find, prepare_matmul, queue_matmul,
+                                         .discard = discard};
+const struct cuda_routine cuda_packed_matmul = {cublas_find, prepare_packed, queue_packed,
+                                                .discard = discard};

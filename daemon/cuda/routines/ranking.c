@@ -219,5 +219,5 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
     return status;
 }
 
-const struct cuda_routine cuda_sort = {.prepare = prepare, .queue = queue};
-const struct cuda_routine cuda_topk = {.prepare = prepare, .queue = queue};
+const struct cuda_routine cuda_sort = {.prepare = prepare, .queue = queue, .is_prompt = true};
+const struct cuda_routine cuda_topk = {.prepare = prepare, .queue = queue, .is_prompt = true};

@@ -104,6 +104,11 @@ struct value call_within_unary(const struct call_site *call, const char *name, s
 /* Refuses the call unless its first `count` arguments are numbers. False after any failure. */
 bool call_check_numbers(const struct call_site *call, uint32_t count);
 
+/* Python's own min() or max(), if that is the name and it is given several scalars. Else missing.
+ */
+struct value python_extreme(struct front *front, struct word name, const struct argument *arguments,
+                            uint32_t count);
+
 /* As in finfo(dtype).name. */
 struct value limits_attribute(struct front *front, enum dtype dtype, struct word name);
 

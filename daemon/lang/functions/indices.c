@@ -2,14 +2,14 @@
 #include "daemon/lang/functions/shorthand.h"
 #include "daemon/lang/routines/arguments.h"
 #include "daemon/lang/selection.h"
+#include "daemon/lang/sizes.h"
 
-/* Exactly, where value_as_integer() alone would cut it off. */
-static bool read_bound(struct front *front, struct value value, const char *what, int128_t *bound)
+/* The caller confines it. */
+static bool read_bound(struct front *front, struct value *value, const char *what, int128_t *bound)
 {
-    int64_t cut_off = 0;
-    if (!value_as_integer(front, value, what, &cut_off))
+    if (!value_as_weak_int(front, value, what) ||
+        !scalars_sample(&front->scalars, value->id, what, bound))
         return false;
-    *bound = scalars_step(&front->scalars, value.id).value.i128;
     if (*bound < INT64_MIN || *bound > INT64_MAX)
         report_failure(front->report, STATUS_LIMIT, "%s is past the limit of an int64", what);
     return !front->report->failed;
@@ -66,15 +66,21 @@ static struct value call_arange(const struct call_site *call)
         return float_range(call, start, call->args[has_start], step);
     int128_t first = 0, end = 0, stride = 0;
     enum dtype dtype = DTYPE_INT64;
-    if (!read_bound(front, start, "the start of arange()", &first) ||
-        !read_bound(front, call->args[has_start], "the stop of arange()", &end) ||
-        !read_bound(front, step, "the step of arange()", &stride) ||
+    struct value stop = call->args[has_start];
+    if (!read_bound(front, &start, "the start of arange()", &first) ||
+        !read_bound(front, &stop, "the stop of arange()", &end) ||
+        !read_bound(front, &step, "the step of arange()", &stride) ||
         !value_as_dtype(front, call->args[3], &dtype))
         return (struct value){0};
     if (stride == 0)
         return refuse(front, "the step of arange() cannot be 0");
 
-    int128_t count = (end - first + stride - (stride > 0 ? 1 : -1)) / stride;
+    /* The start is free to move with the stop. */
+    int128_t span = 0;
+    struct value difference = value_compute(front, OP_SUBTRACT, call->name, stop, start);
+    scalars_fix(&front->scalars, difference.id, "the length of arange()", &span);
+    scalars_confine(&front->scalars, step.id, (int64_t)stride, (int64_t)stride);
+    int128_t count = (span + stride - (stride > 0 ? 1 : -1)) / stride;
     if (count > INT64_MAX)
         count = INT64_MAX;
     term_id term = term_counter(graph, count > 0 ? (int64_t)count : 0);
@@ -103,13 +109,49 @@ static struct value call_require(const struct call_site *call)
     struct word message = value_text(call->args[1]);
     if (condition.kind == VALUE_SCALAR && condition.dtype == DTYPE_BOOL) {
         struct scalar_step step = scalars_step(&front->scalars, condition.id);
-        if (step.origin != ORIGIN_CALL && !step.value.i128)
+        /* Once ints have set a size, a condition on them is as good as one on shapes. */
+        bool is_known = step.origin != ORIGIN_CALL ||
+                        (step.sample == SAMPLE_KNOWN && front->scalars.ranges.count);
+        if (is_known && !step.value.i128)
             return refuse(front, "%.*s", WORD_ARGS(message));
-        if (step.origin != ORIGIN_CALL)
+        if (is_known) {
+            scalars_confine(&front->scalars, condition.id, 1, 1);
             return condition;
+        }
     }
     term_id term = value_promote(front, condition, DTYPE_BOOL);
     return value_array(term_require(&front->graph, term, message), DTYPE_BOOL);
+}
+
+/* NumPy lets a scalar be reduced along axis 0 or -1, and so gives n for max(n, 0). That meaning
+   stays, except within an index, where it cannot be the one that is wanted. */
+static bool names_an_axis(const struct front *front, struct value value)
+{
+    struct scalar_step step = scalars_step(&front->scalars, value.id);
+    return !front->subscript_depth && step.origin == ORIGIN_LITERAL && step.type == DTYPE_INT128 &&
+           (step.value.i128 == 0 || step.value.i128 == -1);
+}
+
+struct value python_extreme(struct front *front, struct word name, const struct argument *arguments,
+                            uint32_t count)
+{
+    bool is_min = word_is(name, "min");
+    if ((!is_min && !word_is(name, "max")) || count < 2 || arguments[count - 1].keyword.length)
+        return (struct value){0};
+    struct value scalars[TUPLE_MAX_ITEMS];
+    for (uint32_t i = 0; i < count; i++) {
+        scalars[i] = value_weakened(front, arguments[i].value);
+        if (scalars[i].kind != VALUE_SCALAR)
+            return (struct value){0};
+    }
+    if (count == 2 && names_an_axis(front, scalars[1])) {
+        front->has_extreme_along_axis = true;
+        return (struct value){0};
+    }
+    for (uint32_t i = 1; i < count && !front->report->failed; i++)
+        scalars[0] = value_compute(front, is_min ? OP_MINIMUM : OP_MAXIMUM,
+                                   is_min ? "min()" : "max()", scalars[0], scalars[i]);
+    return scalars[0];
 }
 
 const struct function index_functions[] = {

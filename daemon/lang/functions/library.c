@@ -5,6 +5,7 @@
 #include "daemon/lang/missing_names.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -67,13 +68,42 @@ static const char methods[] =
     "transpose var";
 static const char properties[] = "T mT real imag shape size ndim dtype";
 
-static const struct function *find_function(struct word name)
+enum {
+    NAME_SLOTS = 4096 /* several times the number of names */
+};
+
+/* A hash table of the families' names, made at its first use. */
+static struct named_function {
+    struct word name;
+    const struct function *function;
+} by_name[NAME_SLOTS];
+
+static struct named_function *slot_of(struct word name)
 {
+    uint32_t at = 0;
+    for (size_t i = 0; i < name.length; i++)
+        at = (at * 37 + (unsigned char)name.start[i]) % NAME_SLOTS;
+    while (by_name[at].function && (by_name[at].name.length != name.length ||
+                                    memcmp(by_name[at].name.start, name.start, name.length) != 0))
+        at = (at + 1) % NAME_SLOTS;
+    return &by_name[at];
+}
+
+static void index_functions_by_name(void)
+{
+    struct word name;
     for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const struct function *function = families[i]; function->names; function++)
-            if (word_list_find(function->names, name) >= 0)
-                return function;
-    return NULL;
+            for (const char *names = function->names; word_list_next(&names, &name);)
+                if (!slot_of(name)->function)
+                    *slot_of(name) = (struct named_function){name, function};
+}
+
+static const struct function *find_function(struct word name)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, index_functions_by_name);
+    return slot_of(name)->function;
 }
 
 /* Whether some function's name goes on from `prefix` with a dot, as "linalg.norm" does. */
@@ -257,6 +287,9 @@ struct value library_call(struct front *front, struct value callee,
     } else if (callee.kind == VALUE_FUNCTION) {
         struct word word = word_at(callee.function->names, callee.id);
         (void)snprintf(name, sizeof name, "%.*s()", WORD_ARGS(word));
+        struct value extreme = python_extreme(front, word, arguments, count);
+        if (extreme.kind == VALUE_SCALAR)
+            return extreme;
     } else {
         return refuse(front, "%s cannot be called%s", value_description(callee),
                       value_is_number(callee) ? "; write * to multiply" : "");

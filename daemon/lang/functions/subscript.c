@@ -2,47 +2,9 @@
 #include "daemon/lang/functions/function.h"
 #include "daemon/lang/functions/gathers.h"
 #include "daemon/lang/functions/masks.h"
+#include "daemon/lang/functions/slices.h"
 
 #include <inttypes.h>
-
-struct slice_range {
-    int64_t start;
-    int64_t step;
-    int64_t count;
-};
-
-static int64_t clamp(int64_t number, int64_t low, int64_t high)
-{
-    if (number < low)
-        return low;
-    return number > high ? high : number;
-}
-
-static bool read_slice(struct front *front, struct value slice, int64_t length,
-                       struct slice_range *range)
-{
-    const struct value *parts = &front->items[slice.id];
-    int64_t step = 1;
-    if (value_is_given(parts[2]) && !value_as_integer(front, parts[2], "a slice's step", &step))
-        return false;
-    if (step == 0) {
-        report_mistake(front->report, "a slice's step cannot be zero");
-        return false;
-    }
-    int64_t low = step > 0 ? 0 : -1;
-    int64_t high = length + low;
-    int64_t ends[2] = {step > 0 ? low : high, step > 0 ? high : low};
-    for (uint32_t i = 0; i < 2; i++) {
-        if (!value_is_given(parts[i]))
-            continue;
-        if (!value_as_integer(front, parts[i], "a slice's bound", &ends[i]))
-            return false;
-        ends[i] = clamp(ends[i] < 0 ? ends[i] + length : ends[i], low, high);
-    }
-    int64_t count = (ends[1] - ends[0] + step - (step > 0 ? 1 : -1)) / step;
-    *range = count > 0 ? (struct slice_range){ends[0], step, count} : (struct slice_range){0};
-    return true;
-}
 
 static bool read_position(struct front *front, struct value item, int64_t length, int64_t *position)
 {
@@ -69,7 +31,7 @@ static struct value subscript_sequence(struct front *front, struct value sequenc
             return (struct value){0};
         return value_item(front, sequence, (uint32_t)range.start);
     }
-    if (!read_slice(front, item, sequence.count, &range))
+    if (!read_slice(front, item, sequence.count, false, &range))
         return (struct value){0};
     struct value items[TUPLE_MAX_ITEMS];
     for (int64_t i = 0; i < range.count; i++)
@@ -141,7 +103,24 @@ static void select_whole(struct selection *selection, uint32_t axes)
 {
     for (uint32_t i = 0; i < axes; i++)
         select_range(selection,
-                     (struct slice_range){0, 1, selection->source.dims[selection->axis]});
+                     (struct slice_range){0, 1, .count = selection->source.dims[selection->axis]});
+}
+
+/* A range that slides is taken first: its window becomes the source. */
+static void select_slice(struct front *front, struct selection *selection, struct value slice,
+                         term_id *source)
+{
+    int64_t *length = &selection->source.dims[selection->axis];
+    struct slice_range range = {0};
+    read_slice(front, slice, *length, term_has_windows(&front->graph, *source), &range);
+    if (range.sliding_start) {
+        *source = term_window(&front->scalars, *source, selection->axis, range.sliding_start,
+                              range.step, range.count);
+        *length = range.count;
+        select_whole(selection, 1);
+    } else {
+        select_range(selection, range);
+    }
 }
 
 /* Gives the number of dimensions that the index does not mention. */
@@ -196,8 +175,7 @@ struct value value_subscript(struct front *front, struct value value, struct val
         } else if (item.kind == VALUE_ELLIPSIS) {
             select_whole(&selection, unmentioned);
         } else if (item.kind == VALUE_SLICE) {
-            read_slice(front, item, selection.source.dims[selection.axis], &range);
-            select_range(&selection, range);
+            select_slice(front, &selection, item, &value.id);
         } else if (is_gathered(front, item)) {
             select_indexed(front, &selection, item);
         } else {

@@ -4,10 +4,12 @@
 static const struct term *aligned_base(const struct graph *graph, struct value array)
 {
     struct contiguous_span span;
-    if (!term_is_span(graph, array.id, &span))
+    term_id window = 0;
+    if (!term_is_sliding_span(graph, array.id, &span, &window))
         return NULL;
+    int64_t stride = window ? graph_gather(graph, graph_term(graph, window))->stride : 0;
     const struct term *base = graph_term(graph, span.base);
-    bool is_aligned = span.first * dtype_size(array.dtype) % ROUTINE_ALIGNMENT == 0;
+    bool is_aligned = (span.first | stride) * dtype_size(array.dtype) % ROUTINE_ALIGNMENT == 0;
     return base->stored == array.dtype && is_aligned ? base : NULL;
 }
 

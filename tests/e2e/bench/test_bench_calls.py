@@ -15,6 +15,7 @@ def kiln(start_daemon, device, tmp_path):
 
 def test_every_case_runs_and_checks_its_results(kiln, tmp_path):
     names = "sum triad crowd pipelined start host-sum host-scale host-maths file bystander".split()
+    names += "new-size new-size-long new-start beside-new-sizes".split()
     cases = kiln.json("bench", *QUICK, "--size=70001", *names, "memory")["cases"]
     assert [case["name"] for case in cases] == [*names, "memory"]
     for case in cases[:-1]:

@@ -31,6 +31,7 @@ COMMANDS = ["transform", "reduce", "run", "put", "get", "ls", "rm", "status", "s
         (["transform", "x+n", "x=[1]:int128", f"n={2**100}"], f"[{2**100 + 1}]"),
         (["transform", "where(c, x, 0)", "c=True", "x=[-inf,nan]"], "[-inf, nan]"),
         (["transform", "x - \u03bc", "x=[3]", "\u03bc=1"], "[2]"),
+        (["transform", "x[s1:s2]*s299", "x=[1,2,3]", *(f"s{i}={i}" for i in range(300))], "[598]"),
         (["reduce", "sum", "[1,2,3]"], "6"),
         (["reduce", "max", "max=[1,5,3]"], "5"),
         (["reduce", "sum", "x*axis  # a, b)", "x=[[1,2]]", "axis=2", "--axis", "1"], "[6]"),
@@ -124,7 +125,7 @@ def test_prints_a_result_too_large_to_keep_in_memory(kiln):
         (["transform", "x", str(2**127)], 1, "out of range for int128"),
         (["transform", "x", "missing.npy"], 1, "missing.npy: No such file"),
         (["transform", "x", "a\x1b[2J\udcff.npy"], 1, r"a\x1b[2J\xff.npy"),
-        (["transform", "x", *(f"a{i}=1" for i in range(41))], 1, "limit is 40"),
+        (["transform", "x", *(f"a{i}=1" for i in range(553))], 1, "limit is 40 arrays and 512"),
     ],
 )
 def test_refuses_before_it_looks_for_a_daemon(tmp_path, arguments, status, cause):

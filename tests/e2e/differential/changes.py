@@ -74,6 +74,8 @@ class Changes:
         step = self.pick([s for s in [1, 1, 1, 1, 2, 3] if s * (count - 1) < side])
         first = int(self.rng.integers(side - step * (count - 1)))
         last = first + step * (count - 1)
+        if self.chance(0.3):
+            return f"k{first - self.inputs['k']:+}:k{last + 1 - self.inputs['k']:+}:{step}"
         if self.chance(0.15):
             return f"{last}:{first - 1 if first else ''}:-{step}"
         return f"{first}:{last + 1}:{step}"

@@ -148,6 +148,16 @@ class Generator:
         keys = Term(name, oracle.Value.of(self.inputs[name]))
         return f"bincount({{}}, reshape({{}}, -1), {bins})", [keys, x], True
 
+    def window(self, x):
+        """A slice whose start is an input."""
+        axis = int(self.rng.integers(len(x.value.shape)))
+        side, name = x.value.shape[axis], f"i{len(self.inputs)}"
+        self.inputs[name] = int(self.rng.integers(-side // 4, side // 3 + 1))
+        ends = [name, f"{name} + {max(side * 2 // 3, 1)}"]
+        step = self.pick([1, 1, 1, 2, -1])
+        start, stop = ends if step > 0 else reversed(ends)
+        return f"{{}}[{':, ' * axis}{start}:{stop}:{step}]", [x], False
+
     def making(self, x: Term) -> tuple[str, list[Term], bool]:
         """A step that makes, joins or contracts arrays."""
         shape, other = x.value.shape, self.pick(self.terms)
@@ -218,6 +228,8 @@ class Generator:
             return self.gather(x)
         if x.value.data.size and self.chance(0.03):
             return self.weighing(x)
+        if x.value.shape and self.chance(0.06):
+            return self.window(x)
         if x.value.shape and self.chance(0.1):
             return self.making(x)
         if 0 < len(x.value.shape) < 7 and x.value.data.size and self.chance(0.08):
@@ -266,10 +278,10 @@ class Generator:
             gathers = form.startswith(("{}[", "take(", "scaled_dot", "bincount("))
             if not gathers and math.prod(np.broadcast_shapes(*shapes)) > 2 * MOST_ELEMENTS:
                 return
-            value = oracle.evaluate(form.format(*values), values)["out"]
+            value = oracle.evaluate(form.format(*values), self.inputs | values)["out"]
         except (TypeError, ValueError, OverflowError, IndexError):
             return
-        if not is_informative(value):
+        if not value.data.size or not is_informative(value):
             return
         # Only the parentheses that precedence needs are kept.
         text = ast.unparse(ast.parse(form.format(*(f"({operand.text})" for operand in operands))))

@@ -23,6 +23,9 @@ struct call_case {
 static const struct call_case cases[] = {
     {"sum", case_sum, "2^16", true},
     {"triad", case_triad, "2^16", true},
+    {"new-size", case_new_size, "4000", true},
+    {"new-size-long", case_new_size_long, "4000", true},
+    {"new-start", case_new_start, "4000", true},
     {"crowd", case_crowd, "2^16", true},
     {"pipelined", case_pipelined, "2^16", true},
     {"memory", case_memory, "2^16", true},
@@ -36,6 +39,7 @@ static const struct call_case cases[] = {
     {"beside-compiles", case_beside_compiles, "2^16", false},
     {"beside-pinning", case_beside_pinning, "2^16", false},
     {"beside-allocating", case_beside_allocating, "2^16", false},
+    {"beside-new-sizes", case_beside_new_sizes, "2^16", false},
     {0},
 };
 
@@ -139,6 +143,7 @@ static json_t *remark(const json_t *result)
         int decimals;
     } figures[] = {{"gb_per_s", " GB/s", 1},
                    {"memory_mib", " MiB", 0},
+                   {"added_us", " us over a repeated call", 1},
                    {"core_percent", "% of a core", 3},
                    {"rounds_beside", " rounds beside it", 0}};
     for (size_t i = 0; i < sizeof figures / sizeof *figures; i++) {

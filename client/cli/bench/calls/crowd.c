@@ -168,7 +168,8 @@ int case_pipelined(struct trial *trial)
 enum {
     COMPILES = 1,
     PINS = 2,
-    ALLOCATES = 4
+    ALLOCATES = 4,
+    RESIZES = 8 /* and nothing else */
 };
 
 /* The clock picks the functions, so that no cache has the program. */
@@ -197,8 +198,18 @@ static kiln_status make_and_free(struct trial *trial, kiln_place place)
     return status;
 }
 
+static bool begin_round(void *context)
+{
+    struct member *member = context;
+    member->ready = true;
+    member->rounds++;
+    return !member->stop;
+}
+
 static int disturb(struct trial *trial, struct member *member, unsigned how)
 {
+    if (how == RESIZES)
+        return call_with_new_sizes(trial, begin_round, member);
     kiln_status status = KILN_OK;
     for (member->ready = true; !status && !member->stop; member->rounds++) {
         if (how & COMPILES)
@@ -236,6 +247,11 @@ int case_beside_pinning(struct trial *trial)
 int case_beside_allocating(struct trial *trial)
 {
     return time_bystander(trial, ALLOCATES);
+}
+
+int case_beside_new_sizes(struct trial *trial)
+{
+    return time_bystander(trial, RESIZES);
 }
 
 int case_bystander(struct trial *trial)

@@ -57,7 +57,7 @@ pid_t trial_fork(void);
 /* Waits for a child. One that failed has already printed why. */
 int trial_reap(pid_t child);
 
-/* ---- The cases: single.c, crowd.c, commands.c and footprint.c ---- */
+/* ---- The cases: single.c, sizes.c, crowd.c, commands.c and footprint.c ---- */
 
 int case_sum(struct trial *trial);
 int case_triad(struct trial *trial);
@@ -65,11 +65,17 @@ int case_host_sum(struct trial *trial);
 int case_host_scale(struct trial *trial);
 int case_host_maths(struct trial *trial);
 
+int case_new_size(struct trial *trial);
+int case_new_size_long(struct trial *trial);
+int case_new_start(struct trial *trial);
+int call_with_new_sizes(struct trial *trial, bool (*goes_on)(void *context), void *context);
+
 int case_crowd(struct trial *trial);
 int case_pipelined(struct trial *trial);
 int case_beside_compiles(struct trial *trial);
 int case_beside_pinning(struct trial *trial);
 int case_beside_allocating(struct trial *trial);
+int case_beside_new_sizes(struct trial *trial);
 int case_bystander(struct trial *trial);
 
 int case_start(struct trial *trial);
