@@ -9,8 +9,8 @@ from torch import Tensor
 import kiln
 from kiln import _library as lib
 from kiln._connection import connection_to
-from kiln._operand import Layout, input_operand, with_literals
-from kiln._stream import Stream, arg_array, bind
+from kiln._operand import Layout, input_operand
+from kiln._stream import Stream, bind
 
 from .case import Case, Inputs
 
@@ -31,12 +31,21 @@ def _to_kiln(value: Any) -> Any:
     return array
 
 
-def _operands(values: Inputs) -> dict[bytes, Any]:
-    operands = {
-        name: value._operand if isinstance(value, kiln.DeviceArray) else input_operand(name, value)
-        for name, value in values.items()
-    }
-    return {name.encode(): operand for name, operand in with_literals(operands).items()}
+def _args(stream: Stream, values: Inputs) -> tuple[ctypes.Array[lib.Arg], int]:
+    args = (lib.Arg * len(values))()
+    for arg, (name, value) in zip(args, values.items(), strict=True):
+        is_resident = isinstance(value, kiln.DeviceArray)
+        operand = value._operand if is_resident else input_operand(name, value)
+        operand[0].fill(arg, name.encode())
+        bind(arg, operand, stream.connection)
+    return args, len(args)
+
+
+def _result_shape(stream: Stream, program: str, inputs: Inputs, name: str) -> tuple[int, ...]:
+    result, count = Layout(lib.VIEW).to_arg(name.encode()), ctypes.c_size_t(1)
+    request = stream.handle, program.encode(), *_args(stream, inputs), ctypes.byref(result), 1
+    stream.connection.call(lib.describe, *request, ctypes.byref(count))
+    return Layout.of_view(result).shape
 
 
 class Call:
@@ -46,11 +55,7 @@ class Call:
         self._connection = stream.connection
         self._program, self._inputs, self._outputs = program, inputs, outputs
         self._request: list[Any] = [stream.handle, program and program.encode()]
-        for operands in _operands(inputs), _operands(outputs):
-            args = arg_array(list(operands), [layout for layout, _ in operands.values()])
-            for arg, operand in zip(args, operands.values(), strict=True):
-                bind(arg, operand, stream.connection)
-            self._request += args, len(args)
+        self._request += *_args(stream, inputs), *_args(stream, outputs)
 
     def variant(self) -> str:
         """Compiles it too."""
@@ -84,15 +89,12 @@ class KilnSide:
         arrays = {name: _to_kiln(value) for name, value in inputs.items()}
         torch.accelerator.synchronize()
         arguments = arrays | case.options
-        layouts: dict[bytes, Layout] = self._stream.describe(
-            operator.name.encode(),
-            {name: layout for name, (layout, _) in _operands(arguments).items()},
-            [name.encode() for name in operator.outputs],
-        )
         outputs = {
             name: arrays[operator.in_place[name]]
             if name in operator.in_place
-            else kiln.empty_device(layouts[name.encode()].shape, _numpy_dtype(dtype))
+            else kiln.empty_device(
+                _result_shape(self._stream, operator.name, arguments, name), _numpy_dtype(dtype)
+            )
             for name, dtype in case.output_dtypes.items()
         }
         calls = {"kiln": Call(self._stream, operator.name, arguments, outputs)}

@@ -72,8 +72,8 @@ class Plan:
         self._is_resident = is_resident
         args = self._array[:]
         self.inputs = list(zip(inputs, args, strict=False))
-        for (layout, _), arg, name in zip(inputs.values(), args, form.inputs, strict=False):
-            layout.fill(arg, name)
+        for (layout, _), arg, encoded in zip(inputs.values(), args, form.inputs, strict=False):
+            layout.fill(arg, encoded)
         self.outputs: list[Output] = []
         self._new: list[int] = []
         for i, (name, encoded) in enumerate(form.results.items()):
