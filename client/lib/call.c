@@ -132,17 +132,29 @@ static enum status measure_copied(struct call_argument *operand, struct failure 
     return STATUS_OK;
 }
 
+/* Follows no pointer, so it also serves a call that has only layouts. */
+static void note_place(struct call_argument *operand, const kiln_arg *arg)
+{
+    operand->flags = arg->size >= sizeof *arg ? arg->flags : 0;
+    if (arg->kind == KILN_ARG_VIEW) {
+        operand->memory = arg->buffer;
+        operand->offset = arg->offset;
+        return;
+    }
+    operand->memory = arg->kind == KILN_ARG_MEMORY ? arg->data : NULL;
+    host_array_init(&operand->host, arg, operand->name, operand->flags, operand->bytes);
+}
+
 static enum status parse_storage(struct call_argument *operand, const kiln_connection *connection,
                                  const kiln_arg *arg, struct failure *failure)
 {
     const char *name = operand->name;
-    uint64_t flags = arg->size >= sizeof *arg ? arg->flags : 0;
     uint64_t allowed = (arg->kind == KILN_ARG_MEMORY ? KILN_STRIDED : 0) |
                        (arg->kind == KILN_ARG_VIEW ? 0 : KILN_BYTE_SWAPPED);
-    if (flags & ~allowed)
+    if (operand->flags & ~allowed)
         return fail(failure, STATUS_INVALID,
                     "'%s' has the flags %#" PRIx64 ", which its kind does not take", name,
-                    flags & ~allowed);
+                    operand->flags & ~allowed);
     if (arg->kind == KILN_ARG_VIEW) {
         if (!arg->buffer)
             return fail(failure, STATUS_INVALID, "'%s' has no buffer", name);
@@ -150,15 +162,12 @@ static enum status parse_storage(struct call_argument *operand, const kiln_conne
             return fail(failure, STATUS_INVALID, "the buffer of '%s' belongs to another connection",
                         name);
         operand->buffer = arg->buffer;
-        operand->offset = arg->offset;
         return STATUS_OK;
     }
     if (arg->kind == KILN_ARG_STREAMED && !arg->transfer)
         return fail(failure, STATUS_INVALID, "'%s' has no transfer function", name);
     if (arg->kind == KILN_ARG_MEMORY && !arg->data && operand->bytes)
         return fail(failure, STATUS_INVALID, "the memory of '%s' is NULL", name);
-    operand->flags = flags;
-    host_array_init(&operand->host, arg, name, flags, operand->bytes);
     return STATUS_OK;
 }
 
@@ -169,6 +178,7 @@ enum status operand_parse(struct call_argument *operand, const kiln_connection *
     operand->name = arg->name ? arg->name : name;
     operand->kind = arg->kind;
     operand->buffer = NULL;
+    operand->memory = NULL;
     operand->bytes = 0;
     enum status status = name_check(operand->name, &operand->name_length, failure);
     if (status)
@@ -182,6 +192,8 @@ enum status operand_parse(struct call_argument *operand, const kiln_connection *
     status = parse_layout(operand, arg, failure);
     if (!status && arg->kind != KILN_ARG_VIEW)
         status = measure_copied(operand, failure);
+    if (!status)
+        note_place(operand, arg);
     if (!status && !layout_only)
         status = parse_storage(operand, connection, arg, failure);
     return status;
@@ -320,7 +332,7 @@ enum status call_parse(struct client_call *call, const kiln_connection *connecti
 
     enum status status = check_request(request, failure);
     call->count = 0;
-    call->copied = call->streamed = call->copied_bytes = call->prepare_ns = 0;
+    call->copied = call->streamed = call->cropped = call->copied_bytes = call->prepare_ns = 0;
     call->is_timed = call->has_integers = call->is_guarded = false;
     call->transfer_ns = 0;
     if (!status)

@@ -11,6 +11,7 @@ struct call_argument {
     size_t name_length;
     kiln_arg_kind kind;
     struct layout layout;
+    const void *memory; /* an array's buffer or data, only to be compared; may be NULL */
 
     /* Where the worker finds an array. One that is copied gets these once it has been staged. */
     kiln_buffer *buffer;
@@ -67,6 +68,8 @@ struct client_call {
     uint64_t bytes;
     uint64_t prepare_ns; /* spent compiling */
     bool is_guarded;
+    /* A bit for each output that is copied in too, and only in part, and for its input. */
+    uint64_t cropped;
 
     struct call_argument operands[LIMIT_ARGUMENTS]; /* the inputs, then the outputs */
     union scalar values[LIMIT_VALUES];              /* of the inputs, then of the extra scalars */

@@ -78,9 +78,9 @@ static uint64_t feedable_arrays(const struct client_call *call)
 {
     for (uint32_t i = call->input_count; i < call->count; i++) {
         if (is_misaligned_view(&call->operands[i]))
-            return call->copied & call_input_bits(call);
+            return call->copied & call_input_bits(call) & ~call->cropped;
     }
-    return call->copied;
+    return call->copied & ~call->cropped;
 }
 
 static void choose_windows(const struct client_call *call, uint64_t feedable, Wire__OpenFeed *open)
@@ -270,14 +270,15 @@ static enum status copy_window(struct feeder *feeder, uint32_t index, uint64_t p
         feeder->call->staging->data + window_offset(feeder, index, piece), failure);
 }
 
-/* Copies the inputs among `arrays` in, and the outputs out: fed ones by the piece, others whole. */
-static enum status copy_arrays(struct feeder *feeder, uint64_t arrays, uint64_t piece,
+/* Copies fed arrays by the piece, and others whole. */
+static enum status copy_arrays(struct feeder *feeder, uint64_t arrays,
+                               enum copy_direction direction, uint64_t piece,
                                struct failure *failure)
 {
     if (!arrays)
         return STATUS_OK;
     uint64_t start = clock_ns();
-    enum status status = staging_copy(feeder->call, arrays & ~feeder->fed, failure);
+    enum status status = staging_copy(feeder->call, arrays & ~feeder->fed, direction, failure);
     for (uint64_t bits = arrays & feeder->fed; bits && !status; bits &= bits - 1)
         status = copy_window(feeder, lowest_operand(bits), piece, failure);
     feeder->timings->transfer_us += (double)(clock_ns() - start) * 1e-3;
@@ -301,7 +302,8 @@ static enum status retire_piece(struct feeder *feeder, struct failure *failure)
 {
     uint64_t piece = feeder->retired;
     enum status status = await_piece(feeder, failure);
-    return status ? status : copy_arrays(feeder, feeder->fed & ~feeder->inputs, piece, failure);
+    return status ? status
+                  : copy_arrays(feeder, feeder->fed & ~feeder->inputs, COPY_OUT, piece, failure);
 }
 
 static enum status push_piece(struct feeder *feeder, struct failure *failure)
@@ -309,7 +311,7 @@ static enum status push_piece(struct feeder *feeder, struct failure *failure)
     uint64_t piece = feeder->pushed;
     if (!patience_lasts(&feeder->stream->patience))
         return fail_interrupted(failure);
-    enum status status = copy_arrays(feeder, feeder->fed & feeder->inputs, piece, failure);
+    enum status status = copy_arrays(feeder, feeder->fed & feeder->inputs, COPY_IN, piece, failure);
     /* Asked for now, so that filling the next window need not wait for a busy worker's answer. */
     if (!status)
         status = ask_for_spans(feeder, piece + 1, failure);
@@ -371,7 +373,7 @@ static enum status run(struct feeder *feeder, struct failure *failure)
     if (!status)
         status = lay_out(feeder, failure);
     if (!status)
-        status = copy_arrays(feeder, whole & feeder->inputs, 0, failure);
+        status = copy_arrays(feeder, whole & (feeder->inputs | call->cropped), COPY_IN, 0, failure);
     if (!status)
         status = run_pieces(feeder, failure);
     for (uint32_t i = call->input_count; i < call->count && !status; i++) {
@@ -379,7 +381,7 @@ static enum status run(struct feeder *feeder, struct failure *failure)
         if (feeder->spare[i])
             status = host_array_copy(output, COPY_OUT, 0, output->count, feeder->spare[i], failure);
     }
-    return status ? status : copy_arrays(feeder, whole & ~feeder->inputs, 0, failure);
+    return status ? status : copy_arrays(feeder, whole & ~feeder->inputs, COPY_OUT, 0, failure);
 }
 
 enum status feed_run(kiln_stream *stream, kiln_timings *timings, bool *ran, struct failure *failure)

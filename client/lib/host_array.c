@@ -33,6 +33,7 @@ void host_array_init(struct host_array *array, const kiln_arg *arg, const char *
     array->data = arg->data;
     array->transfer = arg->kind == KILN_ARG_STREAMED ? arg->transfer : NULL;
     array->name = name;
+    array->first = 0;
     array->element_bytes = (uint32_t)dtype_size((enum dtype)arg->dtype);
     array->count = bytes >> __builtin_ctz(array->element_bytes);
     array->swapped_bytes = flags & KILN_BYTE_SWAPPED ? array->element_bytes >> is_complex : 0;
@@ -203,6 +204,7 @@ enum status host_array_copy(const struct host_array *array, enum copy_direction 
     uint64_t bytes = count * array->element_bytes;
     if (!count)
         return STATUS_OK;
+    first += array->first;
     if (!array->transfer && !array->rank) {
         copy_contiguous(array, direction, first, bytes, window);
         return STATUS_OK;

@@ -12,6 +12,7 @@ struct host_array {
     void *data; /* the first element, or the context of `transfer` */
     kiln_transfer_fn *transfer;
     const char *name; /* valid only while there is a `transfer` to call */
+    uint64_t first;   /* of the `count` elements that are copied, which are mostly all */
     uint64_t count;
     uint32_t element_bytes;
     uint32_t swapped_bytes; /* of each number whose bytes are reversed; 0 or 1 for none */

@@ -19,6 +19,7 @@ client_lib_libclient_la_SOURCES = \
 	client/lib/operators.c \
 	client/lib/overlap.c client/lib/overlap.h \
 	client/lib/patience.c client/lib/patience.h \
+	client/lib/places.c client/lib/places.h \
 	client/lib/plans.c client/lib/plans.h \
 	client/lib/reconnect.c \
 	client/lib/reduce.c \

@@ -151,7 +151,7 @@ void overlap_expose(struct client_call *call)
             if (!lies_in(operand, buffer))
                 continue;
             operand->kind = KILN_ARG_VIEW;
-            operand->buffer = buffer;
+            operand->memory = operand->buffer = buffer;
             operand->offset = (uintptr_t)operand->host.data - (uintptr_t)buffer->data;
             call->copied &= ~operand_bit(i);
             call->copied_bytes -= operand->bytes;

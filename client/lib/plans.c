@@ -82,6 +82,12 @@ static bool has_outputs(const struct plan_slot *slot, const struct client_call *
     return true;
 }
 
+static bool has_places(const struct plan_slot *slot, const struct client_call *call)
+{
+    struct places places = places_of(call);
+    return memcmp(&places, &slot->placed->places, sizeof places) == 0;
+}
+
 bool plans_find(struct plan_slots *cache, struct client_call *call)
 {
     make_key(cache, call);
@@ -91,7 +97,8 @@ bool plans_find(struct plan_slots *cache, struct client_call *call)
             continue;
         if ((!slot->guard.step_count ||
              guard_holds(&slot->guard, call->values, call_value_count(call))) &&
-            memcmp(slot->key, cache->key, slot->key_length) == 0 && has_outputs(slot, call)) {
+            memcmp(slot->key, cache->key, slot->key_length) == 0 && has_outputs(slot, call) &&
+            (!slot->placed || has_places(slot, call))) {
             cache->used[i] = ++cache->clock;
             call->plan = i;
             call->bytes = slot->bytes;
@@ -105,6 +112,7 @@ bool plans_find(struct plan_slots *cache, struct client_call *call)
 
 static void empty_slot(struct plan_slots *cache, uint32_t index)
 {
+    free(cache->slots[index].placed);
     free(cache->slots[index].outputs);
     cache->slots[index] = (struct plan_slot){0};
     cache->used[index] = 0;
@@ -139,7 +147,7 @@ static enum status fill_slot(struct plan_slot *slot, const struct plan_slots *ca
     slot->key = memcpy(slot->guard.steps + slot->guard.step_count, cache->key, cache->key_length);
     slot->key_length = cache->key_length;
     slot->bytes = call->bytes;
-    return STATUS_OK;
+    return places_accept(call, reply, &slot->placed, failure);
 }
 
 enum status plans_remember(struct plan_slots *cache, const struct client_call *call,

@@ -2,7 +2,7 @@
 #ifndef KILN_LIB_PLANS_H
 #define KILN_LIB_PLANS_H
 
-#include "client/lib/call.h"
+#include "client/lib/places.h"
 #include "proto/guard.h"
 
 enum {
@@ -16,6 +16,7 @@ struct plan_slot {
     struct layout *outputs; /* and after them, in one allocation, the guard's steps and the key */
     uint32_t own_layouts;   /* a bit for each output that is known to have its result's */
     struct guard guard;
+    struct placed_plan *placed; /* its own, or NULL */
     unsigned char *key;
     size_t key_length;
     uint64_t bytes; /* that a call reads and writes */

@@ -132,15 +132,14 @@ enum status staging_place(kiln_stream *stream, uint64_t least_bytes, struct fail
     return STATUS_OK;
 }
 
-enum status staging_copy(const struct client_call *call, uint64_t arrays, struct failure *failure)
+enum status staging_copy(const struct client_call *call, uint64_t arrays,
+                         enum copy_direction direction, struct failure *failure)
 {
     enum status status = STATUS_OK;
     for (; arrays && !status; arrays &= arrays - 1) {
-        uint32_t i = lowest_operand(arrays);
-        const struct call_argument *operand = &call->operands[i];
-        status =
-            host_array_copy(&operand->host, i < call->input_count ? COPY_IN : COPY_OUT, 0,
-                            operand->host.count, call->staging->data + operand->offset, failure);
+        const struct call_argument *operand = &call->operands[lowest_operand(arrays)];
+        status = host_array_copy(&operand->host, direction, 0, operand->host.count,
+                                 call->staging->data + operand->offset, failure);
     }
     return status;
 }
@@ -156,7 +155,8 @@ static enum status stage_inputs(kiln_stream *stream, uint64_t least_bytes, struc
         return status;
 
     uint64_t start = call->is_timed ? clock_ns() : 0;
-    status = staging_copy(call, call->copied & call_input_bits(call), failure);
+    status = staging_copy(call, (call->copied & call_input_bits(call)) | call->cropped, COPY_IN,
+                          failure);
     call->transfer_ns += call->is_timed ? clock_ns() - start : 0;
     return status;
 }

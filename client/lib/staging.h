@@ -25,8 +25,9 @@ struct staging {
  * it asks for. It may wait for earlier calls, and the worker may be lost meanwhile.
  */
 enum status staging_place(kiln_stream *stream, uint64_t least_bytes, struct failure *failure);
-/* Copies the whole of each placed array among `arrays`: an input in, an output out. */
-enum status staging_copy(const struct client_call *call, uint64_t arrays, struct failure *failure);
+/* Copies the whole of each placed array among `arrays`. */
+enum status staging_copy(const struct client_call *call, uint64_t arrays,
+                         enum copy_direction direction, struct failure *failure);
 /* Places the admitted call's arrays whole, copies its inputs and pushes it. */
 enum status staging_submit(kiln_stream *stream, uint64_t least_bytes, kiln_ticket *ticket,
                            struct failure *failure);

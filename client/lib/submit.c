@@ -57,6 +57,7 @@ static enum status ask_to_prepare(kiln_stream *stream, enum prepare_mode mode,
                 (ProtobufCBinaryData){sizeof operand->scalar, (uint8_t *)&operand->scalar};
         list[i] = &arguments[i];
     }
+    places_describe(call, arguments);
 
     Wire__Prepare prepare = WIRE__PREPARE__INIT;
     prepare.plan = call->plan;
@@ -187,7 +188,12 @@ static enum status admit_once(kiln_stream *stream, struct failure *failure)
         if (!status)
             frame_free(&reply);
     }
-    return status ? status : stream_restore(stream, failure);
+    if (status)
+        return status;
+    const struct placed_plan *placed = stream->plans.slots[stream->call.plan].placed;
+    if (placed || stream->call.cropped)
+        places_crop(&stream->call, placed);
+    return stream_restore(stream, failure);
 }
 
 enum status stream_admit(kiln_stream *stream, struct failure *failure)

@@ -15,6 +15,11 @@ struct plan_argument {
     /* Its bytes lie in [low, high) around its first element; both are 0 for an empty array. */
     int64_t low;
     int64_t high;
+    bool repacked; /* of an input, as in a plan_input */
+    /* Of an output that is updated in a copy: its input's bit. Calls then give only the elements
+       that the phases touch, and `high` and the operands' offsets count from the first of those. */
+    uint64_t cropped_twin;
+    uint64_t first_kept;
 };
 
 struct verdict {
@@ -37,7 +42,8 @@ struct plan {
     /* A bit for each argument that a routine uses where it lies. A call that cannot keep the
        promises of routine.h for some of them needs a plan with those as `copied_arguments`. */
     uint64_t routine_arguments;
-    uint64_t work; /* that planning took, in steps of roughly equal cost */
+    uint64_t work;     /* that planning took, in steps of roughly equal cost */
+    bool minds_places; /* it holds only for its request's `repacked`, `twins` and `copied` */
     uint32_t verdict_count;
     struct verdict *verdicts;   /* verdict v, which counts from 1, is verdicts[v - 1] */
     struct plan_binder *binder; /* what plan_bind() needs */

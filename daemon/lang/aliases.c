@@ -43,16 +43,17 @@ static struct value name_input(struct front *front, struct value value)
     if (value.kind != VALUE_ARRAY)
         return value;
     const struct term *term = graph_term(&front->graph, value.id);
+    bool repacked = front->graph.arguments[term->index].repacked;
     int64_t strides[LIMIT_DIMS];
     term_strides(&front->graph, value.id, strides);
     front->may_be_disordered |=
         shape_squeezed(&term->shape).rank > 1 &&
-        !strides_are_c_order(strides, term->shape.dims, term->shape.rank, 1);
+        (repacked || !strides_are_c_order(strides, term->shape.dims, term->shape.rank, 1));
     return add_alias(front, (struct alias){
                                 .value = value,
                                 .nature = term->shape.rank ? NATURE_ARRAY : NATURE_EITHER,
                                 .input = value.id,
-                                .has_known_layout = true,
+                                .has_known_layout = !repacked,
                             });
 }
 

@@ -127,7 +127,10 @@ static enum status check_pair(const struct plan *plan, const struct binding *bin
 static void note_needs(const struct plan *plan, uint32_t output, uint64_t twins,
                        struct plan_needs *needs)
 {
-    if (twins == plan->binder->updatable[output - plan->input_count])
+    bool is_updatable = twins == plan->binder->updatable[output - plan->input_count];
+    if (plan->binder->in_place >> output & 1)
+        needs->copy_outputs |= !is_updatable; /* such a plan trusts no request's twins */
+    else if (is_updatable)
         needs->updated_in_place |= twins | (uint64_t)1 << output;
     else
         needs->copy_outputs |= (plan->binder->hazards[output - plan->input_count] & twins) != 0;
@@ -149,7 +152,7 @@ enum status plan_bind(const struct plan *plan, const struct binding *bindings, u
                 status = check_pair(plan, bindings, i, j, &patience, &twins, failure);
         if (status != STATUS_OK)
             return status;
-        if (twins)
+        if (twins || (i >= plan->input_count && plan->binder->in_place >> i & 1))
             note_needs(plan, i, twins, needs);
         occupied |= (uint64_t)1 << i;
     }

@@ -9,8 +9,10 @@ struct plan_binder {
     /* For each output, a bit for each input that the phases would read after overwriting it, if
        the two were the same array. */
     uint64_t hazards[LIMIT_OUTPUTS];
-    /* For each output, the bit of any input that another plan could update in place to give it. */
+    /* For each output, the bit of any input that a plan could update in place to give it. */
     uint64_t updatable[LIMIT_OUTPUTS];
+    uint64_t
+        in_place; /* a bit for each output that this plan takes to be that input, and no other */
 };
 
 /* Adds to `hazards`, which are as above. */

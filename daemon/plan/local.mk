@@ -2,6 +2,7 @@ noinst_LTLIBRARIES += daemon/plan/libplan.la
 daemon_plan_libplan_la_SOURCES = \
 	daemon/plan/arrange.c daemon/plan/arrange.h \
 	daemon/plan/bind.c daemon/plan/bind.h \
+	daemon/plan/crop.c daemon/plan/crop.h \
 	daemon/plan/emit.c daemon/plan/emit.h \
 	daemon/plan/feed.c daemon/plan/feed.h \
 	daemon/plan/fuse.c daemon/plan/fuse.h \

@@ -4,6 +4,7 @@
 #include "daemon/lang/parser.h"
 #include "daemon/lang/sizes.h"
 #include "daemon/plan/bind.h"
+#include "daemon/plan/crop.h"
 #include "daemon/plan/emit.h"
 #include "daemon/plan/request.h"
 #include "daemon/plan/share.h"
@@ -22,6 +23,8 @@ struct planner {
     struct scope scope;
     struct passes passes;
     uint64_t updatable[LIMIT_OUTPUTS]; /* as in a plan_binder */
+    uint64_t updated_in_place;         /* as in a plan_request */
+    bool starts_again;
 };
 
 static void read_inputs(struct planner *planner)
@@ -36,6 +39,7 @@ static void read_inputs(struct planner *planner)
             planner->report.failed = true;
             return;
         }
+        argument->repacked = input->repacked;
         report_work(&planner->report, 1 + i / NAMES_PER_WORK);
         enum dtype dtype = argument->layout.dtype;
         uint32_t binding = is_extra ? FIRST_EXTRA_BINDING + i - request->input_count : i;
@@ -155,14 +159,14 @@ static void place_output(struct planner *planner, struct value value, uint32_t a
 {
     const struct layout *layout = &planner->plan->arguments[argument].layout;
     struct shape shape = shape_of_layout(layout);
-    if (planner->request->updated_in_place >> argument & 1) {
+    planner->updatable[argument - planner->plan->input_count] =
+        updated_input(planner, value, layout);
+    if (planner->updated_in_place >> argument & 1) {
         term_id array = alias_owner(&planner->front, value)->value.id;
         planner->passes.results[planner->passes.result_count++] =
             (struct placed_result){.term = array, .argument = argument, .is_direct = true};
         return;
     }
-    planner->updatable[argument - planner->plan->input_count] =
-        updated_input(planner, value, layout);
     place_result(planner, value.id, argument, &shape);
 }
 
@@ -257,6 +261,56 @@ static void read_results(struct planner *planner)
     }
 }
 
+static bool is_contiguous(const struct layout *layout)
+{
+    return strides_are_c_order(layout->strides, layout->shape, layout->rank,
+                               dtype_size(layout->dtype));
+}
+
+/* Whether the result of that number is to be updated in the client's one copy of its input. */
+static bool updates_a_copy(const struct planner *planner, uint32_t result)
+{
+    const struct plan_output *output = &planner->request->outputs[result];
+    uint64_t input = planner->updatable[result];
+    return output->copied && (output->twins & input) && is_contiguous(&output->layout) &&
+           is_contiguous(&planner->plan->arguments[__builtin_ctzll(input)].layout);
+}
+
+/* Only now is it known which result is which input, and the program may need reading again. */
+static void choose_in_place(struct planner *planner)
+{
+    const struct plan_request *request = planner->request;
+    planner->plan->minds_places = planner->front.aliases.count > 0;
+    for (uint32_t i = 0; i < request->output_count; i++) {
+        const struct plan_output *output = &request->outputs[i];
+        uint64_t input = planner->updatable[i],
+                 both = input | (uint64_t)1 << (request->input_count + i);
+        bool is_likely =
+            input && !output->copied && output->twins == input && !request->copy_outputs;
+        if ((is_likely || updates_a_copy(planner, i)) && !(planner->updated_in_place & both)) {
+            planner->updated_in_place |= both;
+            planner->starts_again = true;
+        }
+    }
+}
+
+/* A call may yet move to a plan that updates other arrays in place, and touches other elements. */
+static void crop_copies(struct planner *planner)
+{
+    const struct plan_request *request = planner->request;
+    bool may_vary = false;
+    for (uint32_t i = 0; i < request->output_count; i++)
+        may_vary |= planner->updatable[i] && !request->outputs[i].copied;
+    for (uint32_t i = 0; i < request->output_count; i++) {
+        uint32_t output = request->input_count + i;
+        if (!updates_a_copy(planner, i) || !(planner->updated_in_place >> output & 1))
+            continue;
+        plan_crop(planner->plan, (uint32_t)__builtin_ctzll(planner->updatable[i]), output,
+                  may_vary);
+        planner->plan->binder->in_place &= ~((uint64_t)1 << output);
+    }
+}
+
 static void make_passes(struct planner *planner)
 {
     passes_make(&planner->passes, &planner->front.graph);
@@ -281,8 +335,10 @@ static void store_shared_values(struct planner *planner)
 static void make_binder(struct planner *planner)
 {
     planner->plan->binder = binder_create(planner->plan, &planner->front.scalars);
-    if (planner->plan->binder)
-        memcpy(planner->plan->binder->updatable, planner->updatable, sizeof planner->updatable);
+    if (!planner->plan->binder)
+        return;
+    memcpy(planner->plan->binder->updatable, planner->updatable, sizeof planner->updatable);
+    planner->plan->binder->in_place = planner->updated_in_place;
 }
 
 static void make_guard(struct planner *planner)
@@ -330,17 +386,19 @@ static void count_bytes(struct planner *planner)
 static void run_planner(struct planner *planner)
 {
     static void (*const steps[])(struct planner *) = {
-        read_inputs,   read_program, read_results,        make_passes, make_phases,
-        take_verdicts, count_bytes,  store_shared_values, make_binder, make_guard,
+        read_inputs,   read_program, read_results,        choose_in_place, make_passes, make_phases,
+        take_verdicts, count_bytes,  store_shared_values, make_binder,     make_guard,  crop_copies,
     };
     front_init(&planner->front, planner->plan->arguments, &planner->report);
     uint64_t copied = planner->request->copied_arguments;
-    uint64_t in_place = planner->request->updated_in_place;
+    uint64_t in_place = planner->updated_in_place;
     /* Such an input is read where its output lies, and it is not yet known which that is. */
     planner->front.graph.copied_arguments = copied & in_place ? copied | in_place : copied;
     planner->front.graph.updated_in_place = in_place;
     scope_init(&planner->scope);
-    for (size_t i = 0; i < sizeof steps / sizeof steps[0] && !planner->report.failed; i++)
+    for (size_t i = 0;
+         i < sizeof steps / sizeof steps[0] && !planner->report.failed && !planner->starts_again;
+         i++)
         steps[i](planner);
     passes_release(&planner->passes);
     scope_release(&planner->scope);
@@ -355,6 +413,7 @@ enum status plan_create(const struct plan_request *request, struct plan **plan,
     if (status != STATUS_OK)
         return status;
     struct planner planner = {.request = request,
+                              .updated_in_place = request->updated_in_place,
                               .report = {.failure = failure, .most_work = request->most_work}};
     planner.plan = calloc(1, sizeof *planner.plan);
     if (!planner.plan)
@@ -366,6 +425,12 @@ enum status plan_create(const struct plan_request *request, struct plan **plan,
         run_planner(&planner);
     else
         report_no_memory(&planner.report);
+    if (planner.starts_again) {
+        *planner.plan = (struct plan){.arguments = planner.plan->arguments};
+        planner = (struct planner){request, planner.plan, planner.report,
+                                   .updated_in_place = planner.updated_in_place};
+        run_planner(&planner);
+    }
     if (planner.report.failed) {
         plan_destroy(planner.plan);
         return failure->status;

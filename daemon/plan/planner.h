@@ -11,6 +11,7 @@ struct plan_input {
        bool, int128, float64 and complex128, for Python's bool, int, float and complex. */
     bool scalar;
     struct layout layout;
+    bool repacked; /* it is a copy of an array that has other strides */
     /* Of an int or a bool, in the call that the plan is made for. An operator's plan holds for no
        other value; any other plan's guard says for which it does. */
     bool has_value;
@@ -20,6 +21,8 @@ struct plan_input {
 struct plan_output {
     const char *name;
     struct layout layout; /* with DTYPE_NONE: the result's own dtype and shape, C-contiguous */
+    uint64_t twins;       /* a bit for each input that calls are likely to give as the same array */
+    bool copied; /* calls give copies of the two, and can give just one that serves as both */
 };
 
 struct plan_request {

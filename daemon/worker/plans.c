@@ -55,7 +55,8 @@ static enum status read_arguments(const struct prepared *prepared, struct plan_i
     const Wire__Prepare *message = prepared->request;
     for (size_t i = 0; i < message->n_inputs + message->n_extra_scalars; i++) {
         const Wire__Argument *input = input_of(message, i);
-        inputs[i] = (struct plan_input){.name = input->name, .scalar = input->scalar};
+        inputs[i] = (struct plan_input){
+            .name = input->name, .scalar = input->scalar, .repacked = input->repacked};
         bool has_own = input->value.len == sizeof inputs[i].value;
         inputs[i].has_value = has_own || prepared->value_count;
         if (has_own)
@@ -67,7 +68,8 @@ static enum status read_arguments(const struct prepared *prepared, struct plan_i
     }
     for (size_t i = 0; i < message->n_outputs; i++) {
         const Wire__Argument *output = message->outputs[i];
-        outputs[i] = (struct plan_output){.name = output->name};
+        outputs[i] = (struct plan_output){
+            .name = output->name, .twins = output->twins, .copied = output->copied};
         if (output->scalar)
             return fail(failure, STATUS_INVALID, "an output must be an array, not a scalar");
         if (output->layout && layout_from_wire(output->layout, &outputs[i].layout, failure))

@@ -45,6 +45,11 @@ static void reply_prepared(struct stream *stream, const struct prepared *prepare
         outputs[i] = (Wire__Argument)WIRE__ARGUMENT__INIT;
         outputs[i].name = output->name;
         outputs[i].layout = &layouts[i];
+        if (output->cropped_twin) {
+            outputs[i].twins = output->cropped_twin;
+            outputs[i].first = output->first_kept;
+            outputs[i].count = (uint64_t)output->high / dtype_size(output->layout.dtype);
+        }
         pointers[i] = &outputs[i];
     }
 
@@ -53,6 +58,7 @@ static void reply_prepared(struct stream *stream, const struct prepared *prepare
     body.outputs = pointers;
     body.compile_ns = compile_ns;
     body.bytes = plan->bytes;
+    body.minds_places = plan->minds_places;
     body.guard.len = plan->guard.step_count * sizeof *plan->guard.steps;
     body.guard.data = (uint8_t *)plan->guard.steps;
     if (prepared->executable && prepared->executable->variant)

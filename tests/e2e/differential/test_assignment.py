@@ -12,7 +12,7 @@ from support.binding import KilnError
 from support.dtypes import DTYPES
 
 from .changes import changing_case
-from .rig import Case, Layout
+from .rig import Case, Layout, mismatches
 
 SEEDS = range(*map(int, os.environ.get("KILN_TEST_SEEDS", "0:400").split(":")))
 DOCS = Path(__file__).parents[3] / "docs"
@@ -37,6 +37,18 @@ def test_random_views_assignments_and_reads(rig, device, first):
     seeds = range(first, first + (20 if device == "cpu" else 1))
     refused = [seed for seed in seeds if not check_or_refuse(rig, changing_case(seed))]
     assert len(refused) <= 3
+
+
+@pytest.mark.parametrize("seed", SEEDS[:200:20])
+def test_random_updates_of_arrays_that_are_copied(rig, device, seed):
+    for case in map(changing_case, range(seed, seed + (20 if device == "cpu" else 1))):
+        if any(layout != Layout() for layout in map(case.layouts.get, "abc") if layout):
+            continue
+        inputs = {name: x.copy() if np.ndim(x) else x for name, x in case.inputs.items()}
+        outputs = {n: inputs[n] if n in case.in_place else x.copy() for n, x in case.known.items()}
+        if check_or_refuse(rig, case):
+            rig.stream.run(case.program, inputs, outputs)
+            assert not mismatches(case, outputs), case
 
 
 def check(rig, program, *results, **inputs):

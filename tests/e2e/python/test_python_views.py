@@ -1,6 +1,9 @@
 """Views of device arrays, and programs that change their inputs."""
 
+import ctypes
 import gc
+import mmap
+import os
 import runpy
 from pathlib import Path
 
@@ -87,6 +90,79 @@ def test_an_input_changes_only_if_it_is_the_output(make):
     assert_array_equal(x, X)
     kiln.evaluate(program, x=x, out=x)
     assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize("make", [np.copy, np.asfortranarray, shared_copy, kiln.to_device])
+def test_an_update_in_place_moves_only_the_elements_that_it_touches(make):
+    x, timings = make(np.ones((1000, 1000), np.float32)), kiln.Timings()
+    program = "x[7, 3:] += x[8, 3:]; s = sum(x[7])"
+    found = kiln.evaluate(program, x=x, out={"x": x}, results=["s"], timings=timings)
+    assert timings.bytes < 20_000
+    assert found["s"] == 1997
+    assert np.sum(x) == 1_000_997
+
+
+@pytest.mark.parametrize("dtype", ["=i4", ">i4"])
+def test_only_what_is_touched_of_a_host_array_is_copied(dtype):
+    """The rest of it cannot be read."""
+    pages = mmap.mmap(-1, 1 << 32, flags=mmap.MAP_PRIVATE, prot=0)
+    memory = np.frombuffer(pages, np.uint8)
+    address, middle = memory.ctypes.data, 1 << 31
+    mprotect = ctypes.CDLL(None).mprotect
+    mprotect.argtypes = ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int
+    assert mprotect(address + middle, 1 << 16, mmap.PROT_READ | mmap.PROT_WRITE) == 0
+    x = np.frombuffer((ctypes.c_char * len(pages)).from_address(address), dtype)
+    for t in middle // 4 + 100, middle // 4 + 102:
+        kiln.evaluate("x[t : t + 3] += y", x=x, t=t, y=[1, 2, 3], out=x)
+    assert x[middle // 4 + 99 :][:7].tolist() == [0, 1, 2, 4, 2, 3, 0]
+
+
+def test_a_host_array_is_updated_beside_one_that_is_fed():
+    x, y = np.zeros(1000, np.int64), np.ones(9_000_000, np.int32)
+    kiln.evaluate("x[500:502] += sum(y)", x=x, y=y, out=x)
+    assert x[499:503].tolist() == [0, len(y), len(y), 0]
+
+
+@pytest.mark.parametrize("make_x", [np.copy, kiln.to_device])
+@pytest.mark.parametrize("make_y", [np.copy, kiln.to_device])
+def test_arrays_in_different_places_are_updated_together(make_x, make_y):
+    program = "x[2], y[1] = y[3] + 1, x[2] * 2; z = x[1:3] + y[:2]"
+    arrays, expected = {"x": make_x(X), "y": make_y(-X)}, {"x": X.copy(), "y": -X}
+    exec(program, {}, expected)
+    assert_array_equal(
+        kiln.evaluate(program, arrays, out=arrays, results=["z"])["z"], expected["z"]
+    )
+    for name, array in arrays.items():
+        assert_array_equal(array, expected[name])
+
+
+@pytest.mark.parametrize("make", [np.copy, kiln.to_device])
+def test_two_inputs_are_two_arrays_even_if_they_are_one(make):
+    x = make(X)
+    kiln.evaluate("x[0] = 0; x[1] = y[0]", x=x, y=x, out=x)
+    assert_array_equal(x[:2], [0 * X[0], X[0]])
+
+
+def test_two_handles_of_one_array_are_two_inputs():
+    name = f"updated-{os.getpid()}"
+    x, y = kiln.publish(name, X), kiln.open_named(name)
+    kiln.remove_named(name)
+    kiln.evaluate("x[0] = 0; x[1] = y[0]", x=x, y=y, out=x)
+    assert_array_equal(x[:2], [0 * X[0], X[0]])
+
+
+def test_whether_a_copied_input_ravels_to_a_view_is_not_guessed():
+    program = "x.ravel()[0] = 9; out = x"
+    assert kiln.evaluate(program, x=X)[0, 0, 0] == 9
+    with pytest.raises(kiln.ProgramError, match="may share memory"):
+        kiln.evaluate(program, x=np.asfortranarray(X))
+
+
+def test_a_failed_call_leaves_a_host_array_alone():
+    x = X.copy()
+    with pytest.raises(kiln.InvalidError, match="out of bounds"):
+        kiln.evaluate("x[0] = 0; x[k] = 1", x=x, k=4, out=x)
+    assert_array_equal(x, X)
 
 
 def test_a_large_host_array_is_updated():
