@@ -167,6 +167,13 @@ def masked_fill(count: int) -> Job:
     return updating_job("Assigning under a mask", "x[x < 50] = 7", dict, x=x)
 
 
+def cache_row(count: int) -> Job:
+    cache, row = whole_numbers("float16", 32, count >> 12, 128), whole_numbers("float16", 32, 128)
+    places = ({"t": t} for t in itertools.cycle(range(count >> 12)))
+    program = "cache[:, t] = row"
+    return updating_job("Filling a cache", program, places.__next__, cache=cache, row=row)
+
+
 def shift(count: int) -> Job:
     x, y = (whole_numbers("float32", count >> 10, 1024) for _ in range(2))
     return updating_job("Adding to a slice", "x[:, 1:] += y[:, :-1]", dict, x=x, y=y)
@@ -262,7 +269,7 @@ JOBS: dict[str, list[Callable[[int], Job]]] = {
         *gathers("int64", 1, 129),
     ],
     "joins": [concatenate, pad, roll],
-    "updates": [heat_step, masked_fill, shift],
+    "updates": [heat_step, masked_fill, cache_row, shift],
     "keyed": sums_by_key(False),
     "keyed-deterministic": sums_by_key(True),
     "keyed-examples": [k_means_step, filtered_group_by],

@@ -44,24 +44,28 @@ static bool make_room(struct survey *survey)
     return !survey->graph->report->failed;
 }
 
-/* `id` is `source`, or a view or a gather of it. */
-static void note_load(struct survey *survey, term_id id, term_id source, bool in_step)
+/* `id` lies in memory, or is a gather, or a view of either. */
+static void note_load(struct survey *survey, term_id id, bool in_step)
 {
     const struct graph *graph = survey->graph;
     const struct term *term = graph_term(graph, id);
-    struct footprint read = {.storage = term_storage_of(graph, source), .shape = term->shape};
+    term_id source = term->kind == TERM_VIEW ? term->args[0] : id;
+    const struct term *under = graph_term(graph, source);
+    struct footprint read = {.shape = term->shape};
     survey->load_count++;
+    read.storage = term_storage_of(graph, under->kind == TERM_GATHER ? under->args[0] : source);
     if (!read.storage)
         return;
-    if (term->kind == TERM_GATHER) {
-        read.place = *graph_gather(graph, term);
-        read.index = term->args[1];
+    if (under->kind == TERM_GATHER) {
+        read.place = *graph_gather(graph, under);
+        read.index = under->args[1];
     } else {
-        int64_t whole[LIMIT_DIMS];
-        term_strides(graph, source, whole);
-        memcpy(read.place.strides, whole, sizeof whole);
-        if (id != source)
-            read.place.first = index_map_apply(graph_map(graph, term), whole, read.place.strides);
+        term_strides(graph, source, read.place.strides);
+    }
+    if (term->kind == TERM_VIEW) {
+        const struct gather whole = read.place;
+        read.place.first +=
+            index_map_apply(graph_map(graph, term), whole.strides, read.place.strides);
     }
     survey->reads[survey->read_count++] = (struct surveyed_read){read, in_step};
 }
@@ -72,11 +76,6 @@ static void push(struct survey *survey, uint32_t *depth, term_id id, bool in_ste
     if (survey->marks[entry] != survey->search)
         survey->stack[(*depth)++] = entry;
     survey->marks[entry] = survey->search;
-}
-
-static bool is_computed_where_used(const struct term *term)
-{
-    return term->kind == TERM_OPERATION || term->kind == TERM_VIEW || term->kind == TERM_GATHER;
 }
 
 void survey_reads(struct survey *survey, term_id root)
@@ -92,17 +91,17 @@ void survey_reads(struct survey *survey, term_id root)
         term_id id = survey->stack[--depth] / 2;
         bool in_step = survey->stack[depth] % 2;
         const struct term *term = graph_term(graph, id);
-        if (!is_computed_where_used(term)) {
-            note_load(survey, id, id, in_step);
+        const struct term *under =
+            term->kind == TERM_VIEW ? graph_term(graph, term->args[0]) : term;
+        if (under->kind != TERM_OPERATION) {
+            note_load(survey, id, in_step);
+            if (under->kind == TERM_GATHER)
+                push(survey, &depth, under->args[1], false);
             continue;
         }
-        for (uint32_t i = 0; i < term->arg_count; i++) {
-            const struct term *arg = graph_term(graph, term->args[i]);
-            if (term->kind != TERM_OPERATION && i == 0 && !is_computed_where_used(arg))
-                note_load(survey, id, term->args[0], in_step);
-            else
-                push(survey, &depth, term->args[i], in_step && term_keeps_order(graph, term, arg));
-        }
+        for (uint32_t i = 0; i < term->arg_count; i++)
+            push(survey, &depth, term->args[i],
+                 in_step && term_keeps_order(graph, term, graph_term(graph, term->args[i])));
     }
 }
 

@@ -3,6 +3,7 @@
  * try_plan() reads them, and then the program or an operator's name.
  */
 #include "daemon/operators/resolve.h"
+#include "daemon/plan/bind.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/lang_promises.h"
 #include "tests/unit/lang_rig.h"
@@ -24,7 +25,6 @@ struct bound_plan {
     const struct plan *plan;
     struct binding bindings[LIMIT_ARGUMENTS];
     struct plan_needs needs;
-    uint64_t updated_in_place;
     /* For each byte of each memory, the step that has last stored it, or 0. See step_of(). */
     uint32_t (*writers)[MAX_TRACED_BYTES];
     uint64_t shifts[MAX_TRACED_ACCESSES]; /* of the temporaries */
@@ -130,6 +130,11 @@ static uint64_t spread_temporaries(const struct plan *plan, uint64_t *shifts)
     return total;
 }
 
+static bool is_in_place(const struct plan *plan, uint32_t argument)
+{
+    return (plan->binder->in_place >> argument & 1) || plan->arguments[argument].cropped_twin;
+}
+
 /* A phase's loads are traced twice: before its stores are made, and after. */
 enum trace_visit {
     VISIT_LOADS_BEFORE,
@@ -144,8 +149,8 @@ static void trace(struct bound_plan *call, const struct phase *phase, const stru
     struct binding temporaries = {.memory = TEMPORARIES};
     temporaries.offset = operand->home == HOME_TEMPORARIES ? call->shifts[operand->argument] : 0;
     bool is_input = operand->home == HOME_ARGUMENT && operand->argument < call->plan->input_count;
-    bool starts_filled = is_input || (operand->home == HOME_ARGUMENT &&
-                                      call->updated_in_place >> operand->argument & 1);
+    bool starts_filled =
+        is_input || (operand->home == HOME_ARGUMENT && is_in_place(call->plan, operand->argument));
     const struct binding *binding =
         operand->home != HOME_ARGUMENT ? &temporaries : &call->bindings[operand->argument];
     uint32_t size = dtype_size(operand->dtype);
@@ -227,9 +232,9 @@ static void try_calls(struct dice *dice, const struct plan *plan, const char *pr
     struct failure failure;
     roll_bindings(dice, &call);
     try_call(&call);
-    call.updated_in_place = call.needs.updated_in_place;
-    if (!call.updated_in_place || try_plan_in_place(plan_program_or_operator, program, arguments,
-                                                    call.updated_in_place, &in_place, &failure))
+    if (!call.needs.updated_in_place ||
+        try_plan_in_place(plan_program_or_operator, program, arguments, call.needs.updated_in_place,
+                          &in_place, &failure))
         return;
     check_plan(in_place);
     call.plan = in_place;

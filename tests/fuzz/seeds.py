@@ -68,6 +68,8 @@ def routines():
         ],
         "x=int32:9,8 s=2 t=4 >x=int32:9,8": ["x[s:t] += x[t : t + 2]; x[1:, s : s + 3] *= 2"],
         "x=float32:9,8 s=2 t=4": ["x[s : s + 3, t : t - 4 : -2] * 2", "sort(x[s:t])[s - 1 : s]"],
+        "x=int16:9,70 y=int16:70 s=3 >x=int16:9,70 twins": ["x[s] += y; x[2, 1:] = x[s, :-1]"],
+        "x=int16:9,70 y=int16:70 s=3 >x=int16:9,70 copied": ["x[5, s] = sum(x[4]); x[6, 7] += 1"],
         "x=float32:2,7,9 y=float16:3,5": ["gaussian_blur(x, y)"],
         "x=float32:5,4,9 y=float32:6,4,3 z=float32:6": ["conv1d(x, y, z, 7, 8, 2, 1, True)"],
         "x=float16:5,4,9,8 y=float16:6,2,3,1": ["conv2d(x, y, None, 7, 1, 1, 2)"],

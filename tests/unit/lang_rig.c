@@ -47,6 +47,16 @@ static struct plan_input read_input(const char *name, char *text)
     return input;
 }
 
+static void pair_by_name(const struct plan_request *request, struct plan_output *outputs,
+                         bool copied)
+{
+    for (struct plan_output *output = outputs; output < outputs + request->output_count; output++) {
+        output->copied = copied;
+        for (uint32_t i = 0; i < request->input_count; i++)
+            output->twins |= (uint64_t)(strcmp(output->name, request->inputs[i].name) == 0) << i;
+    }
+}
+
 enum status try_plan(const char *program, const char *arguments, struct plan **plan,
                      struct failure *failure)
 {
@@ -80,6 +90,8 @@ enum status try_plan_in_place(planner_fn *planner, const char *program, const ch
             inputs[request.input_count++] = read_input(name, layout);
         } else if (strcmp(name, "fused") == 0) {
             request.fused_row_bytes = RIG_FUSED_ROW_BYTES;
+        } else if (strcmp(name, "twins") == 0 || strcmp(name, "copied") == 0) {
+            pair_by_name(&request, outputs, name[0] == 'c');
         } else {
             request.copy_outputs = true;
         }

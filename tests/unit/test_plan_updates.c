@@ -7,13 +7,14 @@
 #define HEAT "x[1:-1, 1:-1] += x[2:, 1:-1] + x[:-2, 1:-1] + x[1:-1, 2:] + x[1:-1, :-2]\n"
 #define EDGES "x[0] = 1; x[-1] = 0; x[:, 0] = x[:, 1]; x[:, -1] = x[:, -2]\n"
 
-static const char arguments[] = "x=float32:2000,1000 y=float32:1000 k=int >x";
+static const char arguments[] = "x=float32:2000,1000 y=float32:1000 k=3 >x";
 
-static struct plan_needs needs_of(const struct plan *plan, uint64_t memory_of_y)
+static struct plan_needs needs_of(const struct plan *plan, uint64_t second_memory)
 {
     struct binding bindings[LIMIT_ARGUMENTS] = {0};
     for (uint32_t i = 0; i <= plan->input_count; i++)
-        bindings[i] = (struct binding){.memory = i == 1 ? memory_of_y : 0, .memory_size = 1 << 30};
+        bindings[i] =
+            (struct binding){.memory = i == 1 ? second_memory : 0, .memory_size = 1 << 30};
     union scalar parameters[PLAN_MAX_PARAMETERS];
     struct plan_needs needs;
     struct failure failure;
@@ -56,6 +57,8 @@ static void an_update_in_place_costs_what_it_touches(void **state)
     } cases[] = {
         {"x[7] = y", 1, 1000},
         {"x[7] += y * x[8]", 1, 1000},
+        {"x[k] += y", 1, 1000},
+        {"x[1:, k] = x[1:, k] * y[k]", 1, 1999},
         {"x[::2, 0] *= x[1::2, 0]", 1, 1000},
         {"v = x.T[5]; v[:10] = 0; x[1, 9] = 1", 2, 11},
         {"x[7, 1:] = x[7, :-1]", 2, 1998},
@@ -117,6 +120,27 @@ static void an_array_that_is_two_inputs_is_not_updated_in_place(void **state)
     plan_destroy(plan);
 }
 
+static void a_copied_array_is_cut_down_to_what_is_touched(void **state)
+{
+    (void)state;
+    struct plan *plan = make_plan("x[5, 1:] = x[3, 1:]", "x=int32:9,100 >x=int32:9,100 copied");
+    const struct plan_argument *output = &plan->arguments[1];
+    assert_int_equal(plan->arguments[0].high, 0);
+    assert_int_equal(output->cropped_twin, 1);
+    assert_int_equal(output->first_kept, 256);
+    assert_int_equal(output->high, (600 - 256) * 4);
+    plan_destroy(plan);
+}
+
+static void a_plan_for_twins_is_not_used_for_arrays_that_are_apart(void **state)
+{
+    (void)state;
+    struct plan *plan = make_plan("x[0] = 0", "y=int8:4 x=int8:4 >x=int8:4 twins");
+    assert_int_equal(stored_elements(plan), 1);
+    assert_true(needs_of(plan, 1).copy_outputs);
+    plan_destroy(plan);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -124,6 +148,8 @@ int main(void)
         cmocka_unit_test(a_new_result_is_updated_in_its_output),
         cmocka_unit_test(a_thousand_updates_that_are_apart_share_their_phases),
         cmocka_unit_test(an_array_that_is_two_inputs_is_not_updated_in_place),
+        cmocka_unit_test(a_copied_array_is_cut_down_to_what_is_touched),
+        cmocka_unit_test(a_plan_for_twins_is_not_used_for_arrays_that_are_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

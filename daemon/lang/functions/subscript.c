@@ -3,6 +3,7 @@
 #include "daemon/lang/functions/gathers.h"
 #include "daemon/lang/functions/masks.h"
 #include "daemon/lang/functions/slices.h"
+#include "daemon/lang/sizes.h"
 
 #include <inttypes.h>
 
@@ -123,6 +124,41 @@ static void select_slice(struct front *front, struct selection *selection, struc
     }
 }
 
+/* In a program that changes arrays, an int that comes with the call is checked before anything is
+   changed, and moves loads and stores as a slice's start does. */
+static bool is_sliding_position(const struct front *front, struct value item, term_id source)
+{
+    if (item.kind != VALUE_SCALAR || item.dtype != DTYPE_INT128 || !front->aliases.count)
+        return false;
+    struct scalar_step step = scalars_step(&front->scalars, item.id);
+    return step.origin == ORIGIN_CALL && step.sample != SAMPLE_NONE &&
+           term_has_windows(&front->graph, source);
+}
+
+static void select_sliding_position(struct front *front, struct selection *selection,
+                                    struct value item, term_id *source)
+{
+    struct scalars *scalars = &front->scalars;
+    uint32_t axis = selection->axis++;
+    int64_t length = selection->source.dims[axis];
+    int128_t given = 0;
+    if (!scalars_sample(scalars, item.id, "an index", &given))
+        return;
+    if (given < -length || given >= length) {
+        report_failure(front->report, STATUS_INVALID,
+                       "an index is out of bounds for axis %u of size %" PRId64, axis, length);
+    } else if (front->fixes_slices || length == 1) {
+        scalars_fix(scalars, item.id, "an index", &given);
+        selection->map.start[axis] = (int64_t)(given < 0 ? given + length : given);
+    } else {
+        scalars_confine(scalars, item.id, -length, length - 1);
+        uint32_t start = scalars_compute(scalars, OP_REMAINDER, DTYPE_INT128, item.id,
+                                         scalars_literal(scalars, weak_int(length)));
+        *source = term_window(scalars, *source, axis, start, 1, 1);
+        selection->source.dims[axis] = 1;
+    }
+}
+
 /* Gives the number of dimensions that the index does not mention. */
 static bool count_axes(struct front *front, struct value index, const struct shape *source,
                        uint32_t *unmentioned)
@@ -176,6 +212,8 @@ struct value value_subscript(struct front *front, struct value value, struct val
             select_whole(&selection, unmentioned);
         } else if (item.kind == VALUE_SLICE) {
             select_slice(front, &selection, item, &value.id);
+        } else if (is_sliding_position(front, item, value.id)) {
+            select_sliding_position(front, &selection, item, &value.id);
         } else if (is_gathered(front, item)) {
             select_indexed(front, &selection, item);
         } else {

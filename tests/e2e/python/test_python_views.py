@@ -114,7 +114,8 @@ def test_only_what_is_touched_of_a_host_array_is_copied(dtype):
     x = np.frombuffer((ctypes.c_char * len(pages)).from_address(address), dtype)
     for t in middle // 4 + 100, middle // 4 + 102:
         kiln.evaluate("x[t : t + 3] += y", x=x, t=t, y=[1, 2, 3], out=x)
-    assert x[middle // 4 + 99 :][:7].tolist() == [0, 1, 2, 4, 2, 3, 0]
+        kiln.evaluate("x[t - 1] += 10", x=x, t=t, out=x)
+    assert x[middle // 4 + 99 :][:7].tolist() == [10, 1, 12, 4, 2, 3, 0]
 
 
 def test_a_host_array_is_updated_beside_one_that_is_fed():
@@ -158,11 +159,25 @@ def test_whether_a_copied_input_ravels_to_a_view_is_not_guessed():
         kiln.evaluate(program, x=np.asfortranarray(X))
 
 
-def test_a_failed_call_leaves_a_host_array_alone():
-    x = X.copy()
-    with pytest.raises(kiln.InvalidError, match="out of bounds"):
-        kiln.evaluate("x[0] = 0; x[k] = 1", x=x, k=4, out=x)
+@pytest.mark.parametrize("make", [np.copy, kiln.to_device])
+def test_a_bad_int_index_fails_before_anything_is_changed(make):
+    x, program = make(X), "x[0] = 0; x[k] += 1"
+    kiln.evaluate(program, x=x, k=3, out=make(X))
+    for k in 4, -5, 1 << 100:
+        with pytest.raises(kiln.InvalidError, match="out of bounds for axis 0 of size 4"):
+            kiln.evaluate(program, x=x, k=k, out=x)
     assert_array_equal(x, X)
+
+
+def test_a_cache_is_filled_a_row_at_a_time():
+    cache, expected, timings = kiln.to_device(X), X.copy(), kiln.Timings()
+    program = "cache[:, t] += row * cache[j, t - 1, j]"
+    for t in range(-4, 5):
+        inputs = {"row": X[:, 0], "t": t, "j": t % 3}
+        kiln.evaluate(program, inputs, cache=cache, out=cache, timings=timings)
+        exec(program, inputs | {"cache": expected})
+        assert t == -4 or timings.compile_us == 0
+    assert_array_equal(cache, expected)
 
 
 def test_a_large_host_array_is_updated():
