@@ -3,6 +3,7 @@
 #include <kiln.h>
 
 #include <cub/device/device_reduce.cuh>
+#include <cub/device/device_select.cuh>
 
 #include <algorithm>
 #include <chrono>
@@ -176,11 +177,42 @@ void whole_sum(size_t elements)
     out.compare(1, 1e-4);
 }
 
+struct Above {
+    float threshold;
+
+    __device__ bool operator()(float x) const
+    {
+        return x > threshold;
+    }
+};
+
+// Each side writes its count straight to the host's memory.
+void selection(size_t elements)
+{
+    Twins<float> x(uniform_floats(elements)), out(elements);
+    int64_t length = 0, *cub_length;
+    check(cudaMallocHost(&cub_length, sizeof *cub_length));
+    for (int percent : {1, 50, 99}) {
+        const Above above = {1 - float(percent) / 100};
+        race("x[x > t], keeping " + std::to_string(percent) + "%", elements, "x[x > t]",
+             {x.named("x"), kiln_float("t", above.threshold)},
+             {out.named("out"), kiln_value("len(out)", &length, KILN_INT64)},
+             [&](void *scratch, size_t &bytes) {
+                 return cub::DeviceSelect::If(scratch, bytes, x.data, out.data, cub_length,
+                                              int64_t(elements), above, cub_stream);
+             });
+        require(length == *cub_length, "the two sides keep different numbers of elements");
+        out.compare(size_t(length));
+    }
+    check(cudaFreeHost(cub_length));
+}
+
 const struct {
     std::string name;
     void (*run)(size_t elements);
 } GROUPS[] = {
     {"whole", whole_sum},
+    {"select", selection},
 };
 
 void summarise(const std::string &group)

@@ -355,6 +355,24 @@ kiln_status kiln_prepare(kiln_stream *stream, const char *program, const kiln_ar
  */
 int kiln_sized_by_scalars(const kiln_stream *stream);
 
+/*
+ * The length of a result such as `y = x[mask]` depends on the data. Its described shape[0] is a
+ * capacity. A call fills the first rows, and must also have the int64 output "len(y)", which says
+ * how many. An output may have fewer rows than the capacity; the call fails if they are too few.
+ *
+ * After a kiln_describe() or kiln_prepare() that succeeded: -1 if that result's shape is fixed.
+ * Otherwise the number of the first result with the same length, so that one "len()" serves both.
+ */
+int kiln_selected_with(const kiln_stream *stream, size_t result);
+/*
+ * Likewise: whether the program has a value, such as `repeat(x, counts)`, whose length nothing
+ * bounds. The int input KILN_CAPACITY then does, or else 65536, and a call that needs more fails.
+ * But one with the int64 output KILN_CAPACITY is told what it needs. If that is more than it was
+ * given, its other outputs are undefined, and with more room it may ask for more again.
+ */
+int kiln_takes_capacity(const kiln_stream *stream);
+#define KILN_CAPACITY "capacity()"
+
 typedef uint64_t kiln_ticket;
 
 /*

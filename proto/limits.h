@@ -19,4 +19,11 @@ enum {
     LIMIT_CONNECTION_STREAMS = 256,
 };
 
+/* An input that bounds the lengths of values such as repeat(x, counts), and a result that says what
+   it has to be. No name in a program can be the same. */
+#define CAPACITY_NAME "capacity()"
+enum {
+    CAPACITY_DEFAULT = 65536
+};
+
 #endif

@@ -4,6 +4,7 @@
 #include "client/cli/formats/array_file.h"
 #include "client/cli/formats/foreign.h"
 #include "client/cli/formats/safetensors.h"
+#include "client/cli/lengths.h"
 #include "client/cli/print.h"
 #include "client/cli/progress.h"
 
@@ -17,6 +18,8 @@ struct call_resources {
     kiln_stream *stream;
     kiln_arg inputs[CALL_MAX_INPUTS];
     kiln_arg outputs[KILN_MAX_OUTPUTS];
+    struct counted_call counted; /* those, and any that the lengths of results have added */
+    struct result_lengths lengths;
 };
 
 static int copy_name(char name[LIMIT_NAME_BYTES + 1], const char *text, size_t length)
@@ -254,6 +257,33 @@ static bool feeds_a_pipe(const struct command_call *call)
     return to_stdout && fstat(STDOUT_FILENO, &info) == 0 && S_ISFIFO(info.st_mode);
 }
 
+static int check_outcome(const struct call_resources *run, kiln_status outcome)
+{
+    if (outcome == KILN_CANCELLED && transfer_failed(run->call))
+        return EXIT_FAILURE;
+    return check_call(run, outcome);
+}
+
+static int find_lengths(struct call_resources *run)
+{
+    const struct command_call *call = run->call;
+    run->counted = (struct counted_call){
+        .stream = run->stream,
+        .program = call->program,
+        .inputs = run->inputs,
+        .input_count = call->input_count,
+        .most_inputs = sizeof run->inputs / sizeof *run->inputs,
+        .outputs = run->outputs,
+        .output_count = call->output_count,
+    };
+    kiln_status outcome = KILN_OK;
+    if (!feeds_a_pipe(call))
+        progress_begin("counting", streamed_bytes(run->inputs, call->input_count));
+    int status = lengths_find(&run->lengths, &run->counted, &outcome);
+    progress_end();
+    return status == EXIT_SUCCESS ? check_outcome(run, outcome) : status;
+}
+
 static int execute(struct call_resources *run)
 {
     struct command_call *call = run->call;
@@ -266,12 +296,12 @@ static int execute(struct call_resources *run)
         progress_begin("computing", streamed_bytes(run->inputs, call->input_count) +
                                         streamed_bytes(run->outputs, call->output_count));
     kiln_timings timings = KILN_TIMINGS_INIT;
-    kiln_status outcome = kiln_run(run->stream, call->program, run->inputs, call->input_count,
-                                   run->outputs, call->output_count, &timings);
+    kiln_status outcome =
+        kiln_run(run->stream, call->program, run->inputs, run->counted.input_count, run->outputs,
+                 run->counted.output_count, &timings);
     progress_end();
-    if (outcome == KILN_CANCELLED && transfer_failed(call))
-        return EXIT_FAILURE;
-    if (check_call(run, outcome) != EXIT_SUCCESS || commit_outputs(run) != EXIT_SUCCESS)
+    if (check_outcome(run, outcome) != EXIT_SUCCESS ||
+        lengths_check(&run->lengths) != EXIT_SUCCESS || commit_outputs(run) != EXIT_SUCCESS)
         return EXIT_FAILURE;
 
     const char *device = kiln_device(run->connection);
@@ -293,6 +323,8 @@ int call_run(struct command_call *call)
         status = connect_run(&run);
     if (status == EXIT_SUCCESS)
         status = describe_results(&run);
+    if (status == EXIT_SUCCESS)
+        status = find_lengths(&run);
     if (status == EXIT_SUCCESS)
         status = execute(&run);
 

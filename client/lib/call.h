@@ -4,6 +4,7 @@
 
 #include "client/lib/connection.h"
 #include "client/lib/host_array.h"
+#include "client/lib/lengths.h"
 #include "proto/ring.h"
 
 struct call_argument {
@@ -66,6 +67,7 @@ struct client_call {
     /* Known once it has a plan. */
     uint32_t plan;
     uint64_t bytes;
+    struct lengths lengths;
     uint64_t prepare_ns; /* spent compiling */
     bool is_guarded;
     /* A bit for each output that is copied in too, and only in part, and for its input. */

@@ -134,6 +134,16 @@ int kiln_sized_by_scalars(const kiln_stream *stream)
     return stream && (stream->call.is_guarded || stream->call.is_operator);
 }
 
+int kiln_selected_with(const kiln_stream *stream, size_t result)
+{
+    return stream && result < LIMIT_OUTPUTS ? stream->call.lengths.selected_with[result] - 1 : -1;
+}
+
+int kiln_takes_capacity(const kiln_stream *stream)
+{
+    return stream && stream->call.lengths.takes_capacity;
+}
+
 static enum status explain(kiln_stream *stream, const struct call_request *request,
                            const char **variant, const char **source, struct failure *failure)
 {

@@ -65,6 +65,16 @@ static bool make_room_to_keep(struct ledger *ledger)
     return true;
 }
 
+void delivery_settle(struct delivery *delivery)
+{
+    uint64_t rows;
+    if (!delivery->length)
+        return;
+    memcpy(&rows, delivery->length, sizeof rows);
+    if (rows < delivery->to.count / delivery->row_elements)
+        delivery->to.count = rows * delivery->row_elements;
+}
+
 static size_t delivery_bytes(const struct delivery *delivery)
 {
     return delivery->to.count * delivery->to.element_bytes;
@@ -84,7 +94,7 @@ static struct parcel *copy_parcel(const struct parcel *parcel)
     copy->deliveries = (struct delivery *)(copy + 1);
     unsigned char *end = (unsigned char *)(copy->deliveries + copy->delivery_count);
     for (uint32_t i = 0; i < parcel->delivery_count; i++) {
-        copy->deliveries[i] = (struct delivery){parcel->deliveries[i].to, end};
+        copy->deliveries[i] = (struct delivery){.to = parcel->deliveries[i].to, .from = end};
         end = mempcpy(end, parcel->deliveries[i].from, delivery_bytes(&parcel->deliveries[i]));
     }
     return copy;
@@ -171,6 +181,8 @@ void ledger_finish(struct ledger *ledger, const struct ring_result *result)
     if (flight->outcome.status)
         failure_set(&flight->parcel.failure, flight->outcome.status, "%.*s",
                     FAILURE_MESSAGE_BYTES - 1, result->message);
+    for (uint32_t i = 0; i < flight->parcel.delivery_count; i++)
+        delivery_settle(&flight->parcel.deliveries[i]);
     timings->queue_us = (double)result->queue_ns * 1e-3;
     timings->compile_us += (double)result->compile_ns * 1e-3;
     timings->transfer_us += (double)result->transfer_ns * 1e-3;

@@ -11,7 +11,14 @@
 struct delivery {
     struct host_array to;
     unsigned char *from;
+    /* Until the call has finished: NULL, or the staged int64 that will say how many rows are
+       filled, each of `row_elements`. */
+    const unsigned char *length;
+    uint64_t row_elements;
 };
+
+/* Cuts the delivery down to the rows that a finished call has filled. */
+void delivery_settle(struct delivery *delivery);
 
 /* The parts of a result that most calls lack: a failure's message, and outputs to copy. */
 struct parcel {

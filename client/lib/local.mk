@@ -12,6 +12,7 @@ client_lib_libclient_la_SOURCES = \
 	client/lib/inspect.c \
 	client/lib/launch.c client/lib/launch.h \
 	client/lib/ledger.c client/lib/ledger.h \
+	client/lib/lengths.h \
 	client/lib/mappings.c client/lib/mappings.h \
 	client/lib/named.c \
 	client/lib/names.c \

@@ -103,6 +103,7 @@ bool plans_find(struct plan_slots *cache, struct client_call *call)
             call->plan = i;
             call->bytes = slot->bytes;
             call->is_guarded = slot->guard.step_count;
+            call->lengths = slot->lengths;
             return true;
         }
     }
@@ -147,6 +148,7 @@ static enum status fill_slot(struct plan_slot *slot, const struct plan_slots *ca
     slot->key = memcpy(slot->guard.steps + slot->guard.step_count, cache->key, cache->key_length);
     slot->key_length = cache->key_length;
     slot->bytes = call->bytes;
+    slot->lengths = call->lengths;
     return places_accept(call, reply, &slot->placed, failure);
 }
 

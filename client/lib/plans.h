@@ -19,6 +19,7 @@ struct plan_slot {
     struct placed_plan *placed; /* its own, or NULL */
     unsigned char *key;
     size_t key_length;
+    struct lengths lengths;
     uint64_t bytes; /* that a call reads and writes */
 };
 

@@ -132,13 +132,40 @@ enum status staging_place(kiln_stream *stream, uint64_t least_bytes, struct fail
     return STATUS_OK;
 }
 
+/* For the placed output that is the call's operand `index`. */
+static void address_delivery(struct delivery *delivery, const struct client_call *call,
+                             uint32_t index)
+{
+    const struct call_argument *output = &call->operands[index];
+    delivery->to = output->host;
+    delivery->from = call->staging->data + output->offset;
+    delivery->length = NULL;
+    uint32_t given_by = call->lengths.given_by[index - call->input_count];
+    if (!given_by || !output->bytes || !output->layout.rank)
+        return;
+    const struct call_argument *length = &call->operands[call->input_count + given_by - 1];
+    if (length->buffer == call->staging && length->bytes && length->layout.dtype == DTYPE_INT64 &&
+        !(length->flags & KILN_BYTE_SWAPPED)) {
+        delivery->length = call->staging->data + length->offset;
+        delivery->row_elements = output->host.count / (uint64_t)output->layout.shape[0];
+    }
+}
+
 enum status staging_copy(const struct client_call *call, uint64_t arrays,
                          enum copy_direction direction, struct failure *failure)
 {
     enum status status = STATUS_OK;
     for (; arrays && !status; arrays &= arrays - 1) {
-        const struct call_argument *operand = &call->operands[lowest_operand(arrays)];
-        status = host_array_copy(&operand->host, direction, 0, operand->host.count,
+        uint32_t i = lowest_operand(arrays);
+        const struct call_argument *operand = &call->operands[i];
+        uint64_t count = operand->host.count;
+        if (direction == COPY_OUT) {
+            struct delivery delivery;
+            address_delivery(&delivery, call, i);
+            delivery_settle(&delivery);
+            count = delivery.to.count;
+        }
+        status = host_array_copy(&operand->host, direction, 0, count,
                                  call->staging->data + operand->offset, failure);
     }
     return status;
@@ -170,12 +197,9 @@ enum status staging_submit(kiln_stream *stream, uint64_t least_bytes, kiln_ticke
         return status;
 
     struct pending_call *flight = stream_push(stream, CALL_RUN, 0);
-    for (uint64_t bits = call->copied & ~call_input_bits(call); bits; bits &= bits - 1) {
-        const struct call_argument *output = &call->operands[lowest_operand(bits)];
-        struct delivery *delivery = &flight->parcel.deliveries[flight->parcel.delivery_count++];
-        delivery->to = output->host;
-        delivery->from = call->staging->data + output->offset;
-    }
+    for (uint64_t bits = call->copied & ~call_input_bits(call); bits; bits &= bits - 1)
+        address_delivery(&flight->parcel.deliveries[flight->parcel.delivery_count++], call,
+                         lowest_operand(bits));
     *ticket = flight->outcome.ticket;
     return STATUS_OK;
 }

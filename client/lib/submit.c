@@ -115,6 +115,7 @@ static enum status prepare_once(kiln_stream *stream, enum prepare_mode mode, str
 
     const Wire__Prepared *prepared = stream_reply(reply)->prepared;
     call->is_guarded = prepared->guard.len;
+    call->lengths = lengths_from_wire(prepared, call->count - call->input_count);
     if (mode == PREPARE_DESCRIBE)
         return STATUS_OK;
     call->bytes = prepared->bytes;

@@ -66,6 +66,8 @@ struct program {
     uint32_t stored[PHASE_MAX_OPERANDS]; /* the register of each store */
     struct reduction_step reductions[PHASE_MAX_REDUCTIONS];
     uint32_t reduction_count;
+    uint32_t mask;       /* the register of a SKELETON_SELECT's */
+    uint32_t mask_steps; /* the step of LEVEL_ELEMENT after those that it needs */
     uint32_t register_count;
     uint32_t widest;              /* element, in bytes */
     uint64_t cost[LEVEL_ROW + 1]; /* of one element of each level: roughly, in picoseconds */

@@ -2,6 +2,7 @@
 
 #include "daemon/cpu/reduce.h"
 #include "daemon/cpu/scatter.h"
+#include "daemon/cpu/select.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -25,7 +26,7 @@ size_t runner_bytes(const struct program *program)
 {
     return registers_offset(program) + program->register_count * program->register_bytes +
            program->reduction_count * program->reduction_bytes +
-           scatter_count(program->phase) * sizeof(struct scatter_cache);
+           scatter_count(program->phase) * sizeof(struct scatter_cache) + select_bytes(program);
 }
 
 /* The block's address in the array, or NULL if it must go through a register. A loop touches at
@@ -127,6 +128,20 @@ static void run_store(const struct runner *runner, uint32_t operand, const void 
         walk_scatter(walk, range, values);
 }
 
+void runner_run_step(struct runner *runner, const struct step *step, struct walk_range range)
+{
+    if (step->kind == STEP_LOOP)
+        runner->views[step->out] = run_loop(runner, step, range);
+    else if (step->kind == STEP_LOAD)
+        runner->views[step->out] = run_load(runner, step, range);
+    else if (step->kind == STEP_GATHER)
+        runner->views[step->out] = run_gather(runner, step, range.count);
+    else if (step->kind == STEP_SCATTER)
+        run_scatter(runner, step, range.count);
+    else
+        runner->views[step->out] = run_scalar(runner, step);
+}
+
 void runner_run_block(struct runner *runner, enum level level, uint64_t first, size_t count)
 {
     const struct program *program = runner->program;
@@ -135,18 +150,8 @@ void runner_run_block(struct runner *runner, enum level level, uint64_t first, s
     struct walk_range range = {.first = first, .count = count};
 
     for (const struct step *step = program->steps + program->level_starts[level]; step < end;
-         step++) {
-        if (step->kind == STEP_LOOP)
-            runner->views[step->out] = run_loop(runner, step, range);
-        else if (step->kind == STEP_LOAD)
-            runner->views[step->out] = run_load(runner, step, range);
-        else if (step->kind == STEP_GATHER)
-            runner->views[step->out] = run_gather(runner, step, count);
-        else if (step->kind == STEP_SCATTER)
-            run_scatter(runner, step, count);
-        else
-            runner->views[step->out] = run_scalar(runner, step);
-    }
+         step++)
+        runner_run_step(runner, step, range);
     for (uint32_t i = scatter_count(phase); i < phase->store_count; i++) {
         uint32_t operand = phase->stores[i].operand;
 
@@ -230,6 +235,10 @@ void runner_run_tile(struct runner *runner, uint64_t tile)
 {
     const struct program *program = runner->program;
 
+    if (program->phase->skeleton == SKELETON_SELECT) {
+        select_tile(runner);
+        return;
+    }
     if (program->reduction_count > 0) {
         reduce_tile(runner, tile);
         return;

@@ -46,6 +46,7 @@ void runner_run_tile(struct runner *runner, uint64_t tile);
 /* Runs a range of a map's positions, ignoring the program's tiling. */
 void runner_run_span(struct runner *runner, uint64_t first, uint64_t end);
 
+void runner_run_step(struct runner *runner, const struct step *step, struct walk_range range);
 /* Evaluates one block of LEVEL_ELEMENT or LEVEL_ROW, and makes that level's stores. */
 void runner_run_block(struct runner *runner, enum level level, uint64_t first, size_t count);
 

@@ -179,6 +179,8 @@ void program_shape(struct program *program)
     else
         shape_rows(program);
 
+    if (phase->skeleton == SKELETON_SELECT)
+        program->partial_bytes = CACHE_LINE; /* for the count so far */
     for (uint32_t i = 0; tiling->width_tiles > 1 && i < program->reduction_count; i++) {
         struct reduction_step *reduction = &program->reductions[i];
 

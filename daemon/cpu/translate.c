@@ -239,8 +239,9 @@ static void add_store(struct translation *t, uint32_t index)
     enum dtype stored = t->program->phase->operands[store->operand].dtype;
     uint32_t id = add_narrowing(t, stored, t->node_values[store->node]);
     struct translated_value *value = &t->values[id];
+    bool is_packed = t->program->phase->skeleton == SKELETON_SELECT;
 
-    if (value->level == t->level && value->maker && value->maker->kind == STEP_LOOP)
+    if (!is_packed && value->level == t->level && value->maker && value->maker->kind == STEP_LOOP)
         value->maker->index = store->operand;
     value->kept = true;
     t->program->stored[index] = id;
@@ -271,6 +272,11 @@ static void add_level(struct translation *t, enum level level)
     for (uint32_t i = 0; i < phase->node_count; i++) {
         if (t->node_levels[i] == level)
             t->node_values[i] = add_node(t, i);
+        if (phase->skeleton == SKELETON_SELECT && i == phase->mask && level == LEVEL_ELEMENT) {
+            t->program->mask = t->node_values[i];
+            t->program->mask_steps = t->step_count;
+            t->values[t->program->mask].kept = true;
+        }
     }
     for (uint32_t i = 0; !phase_scatters(phase) && i < phase->store_count; i++) {
         if (phase->operands[phase->stores[i].operand].level == level)
@@ -312,6 +318,7 @@ static void assign_registers(struct translation *t)
             }
         }
     }
+    program->mask = t->values[program->mask].home;
     for (uint32_t i = 0; i < program->phase->store_count; i++)
         program->stored[i] = t->values[program->stored[i]].home;
     for (uint32_t i = 0; i < program->reduction_count; i++) {

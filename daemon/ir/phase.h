@@ -43,6 +43,7 @@ enum skeleton {
     SKELETON_STRIDED_MAP, /* any other phase with no reduction... */
     SKELETON_TRANSPOSE, /* ...unless an input lies nearest along another dimension than the last */
     SKELETON_SCATTER,   /* no reduction, and every store is of an OP_SCATTER */
+    SKELETON_SELECT,    /* no reduction, and stores only where a mask is true */
     SKELETON_REDUCE,    /* one row of rank 1; every LEVEL_ELEMENT operand has stride 1 or 0 */
     SKELETON_ROWS,      /* any other reduction whose nearest elements lie along a row */
     SKELETON_COLUMNS,   /* a reduction whose nearest elements lie in neighbouring rows */
@@ -61,6 +62,13 @@ enum skeleton {
  *
  * A stored operand may share its memory with a loaded one, element for element. So at each
  * position, a backend makes every load before any store.
+ *
+ * SKELETON_SELECT is one row, and keeps the positions at which the node `mask` is true. The nodes
+ * up to that one are those that it needs; the checks of later ones count only at kept positions.
+ * The kth kept position stores where position k would, so no store shares its memory with a load.
+ * No more than `room` positions are stored, and more give the verdict `lack_of_room`. A LEVEL_ROW
+ * store names the mask, and its int64 gets the number of kept positions divided by `unit`. A call's
+ * launches take the tiles in order.
  *
  * SKELETON_ROW_PROGRAM is freer. Its tiles are whole rows: tile_width is at least the width, which
  * is never 0. It may have one row, with a row_rank of 0.
@@ -88,6 +96,8 @@ struct phase {
        on its skeleton, rows, width and reductions, and on this number, which bounds both twins'
        nodes and their instructions for one position. */
     uint32_t order_cost;
+    uint32_t mask; /* of SKELETON_SELECT, as are the next and the last two */
+    uint32_t lack_of_room;
 
     uint32_t node_count; /* all of them are used, and none repeats another */
     uint32_t operand_count;
@@ -96,6 +106,8 @@ struct phase {
     struct operand *operands;
     struct store *stores;
     struct routine *routine; /* for SKELETON_ROUTINE */
+    uint64_t room;
+    uint64_t unit;
 };
 
 /* The bytes that the phase's operands move for one position, at least 1. */
@@ -138,7 +150,7 @@ static inline bool phase_checks(const struct phase *phase)
         if (phase->nodes[i].op == OP_REQUIRE)
             return true;
     }
-    return phase->routine && phase->routine->first_verdict;
+    return phase->lack_of_room || (phase->routine && phase->routine->first_verdict);
 }
 
 /*

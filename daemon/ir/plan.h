@@ -20,6 +20,10 @@ struct plan_argument {
        that the phases touch, and `high` and the operands' offsets count from the first of those. */
     uint64_t cropped_twin;
     uint64_t first_kept;
+    /* Of an output whose length depends on the data: the first output with the same length, and one
+       that gives the length. Outputs count from 1, and 0 is none. */
+    uint32_t selected_with;
+    uint32_t length_given_by;
 };
 
 struct verdict {
@@ -42,8 +46,9 @@ struct plan {
     /* A bit for each argument that a routine uses where it lies. A call that cannot keep the
        promises of routine.h for some of them needs a plan with those as `copied_arguments`. */
     uint64_t routine_arguments;
-    uint64_t work;     /* that planning took, in steps of roughly equal cost */
-    bool minds_places; /* it holds only for its request's `repacked`, `twins` and `copied` */
+    uint64_t work;       /* that planning took, in steps of roughly equal cost */
+    bool minds_places;   /* it holds only for its request's `repacked`, `twins` and `copied` */
+    bool takes_capacity; /* the program has a use for the input CAPACITY_NAME */
     uint32_t verdict_count;
     struct verdict *verdicts;   /* verdict v, which counts from 1, is verdicts[v - 1] */
     struct plan_binder *binder; /* what plan_bind() needs */

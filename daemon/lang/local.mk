@@ -21,6 +21,7 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/value.c daemon/lang/value.h \
 	daemon/lang/view_rules.c \
 	daemon/lang/weak.c daemon/lang/weak.h \
+	daemon/lang/functions/capacity.c daemon/lang/functions/capacity.h \
 	daemon/lang/functions/composite.c \
 	daemon/lang/functions/contractions.c \
 	daemon/lang/functions/dtypes.c \

@@ -43,12 +43,20 @@ struct value {
     const char *text;
 };
 
+/* See CAPACITY_NAME. */
+struct capacity {
+    struct value given; /* or missing */
+    term_id needed;     /* an int64; or 0 while nothing needs any */
+    bool is_asked_for;  /* as a result, so that too small a one must not fail the call */
+};
+
 /* All that reading a program builds. */
 struct front {
     struct diagnostic *report;
     const struct extension *extension; /* or NULL */
     struct graph graph;
     struct scalars scalars;
+    struct capacity capacity;
     struct value *items; /* of tuples; they move when one is made */
     uint32_t item_count;
     uint32_t item_capacity;

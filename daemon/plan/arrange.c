@@ -145,7 +145,7 @@ void phase_arrange(struct phase *phase, uint32_t reduced)
     const struct operand *lead = leading_operand(phase, reduced != 0);
     if (!phase->order_cost)
         sort_dimensions(phase, lead, 0, phase->row_rank);
-    if (!phase->order_cost && !counts_positions(phase)) {
+    if (!phase->order_cost && !counts_positions(phase) && phase->skeleton != SKELETON_SELECT) {
         sort_dimensions(phase, lead, phase->row_rank, phase->rank);
         for (uint32_t d = phase->row_rank; d < phase->rank; d++)
             if (lead->strides[d] < 0)
@@ -159,6 +159,6 @@ void phase_arrange(struct phase *phase, uint32_t reduced)
     /* A fixed order is that of the indices, whatever the operands' layouts are. */
     if (phase->order_cost)
         phase->skeleton = reduces_last ? SKELETON_ROWS : SKELETON_COLUMNS;
-    else if (phase->skeleton != SKELETON_ROW_PROGRAM)
+    else if (phase->skeleton != SKELETON_ROW_PROGRAM && phase->skeleton != SKELETON_SELECT)
         phase->skeleton = pick_skeleton(phase, lead, reduced != 0);
 }

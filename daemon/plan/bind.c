@@ -13,8 +13,8 @@ static bool is_in_step(const struct phase *phase, const struct operand *load,
     if (routine)
         return routine->may_run_in_place && store - load == routine->input_count &&
                operands_start_alike(load, store);
-    return operand_is_affine(load) && load->level == store->level &&
-           operands_start_alike(load, store) &&
+    return phase->skeleton != SKELETON_SELECT && operand_is_affine(load) &&
+           load->level == store->level && operands_start_alike(load, store) &&
            memcmp(load->strides, store->strides, sizeof load->strides) == 0;
 }
 

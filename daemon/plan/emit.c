@@ -178,9 +178,12 @@ static uint32_t result_operand(struct emitter *emitter, const struct placed_resu
                                const struct visit *visit)
 {
     struct operand operand = argument_home(emitter, result->argument);
-    operand.level = visit->level;
+    operand.level = result->is_length ? LEVEL_ROW : visit->level;
     operand.stored = true;
-    int64_t strides[LIMIT_DIMS];
+    int64_t strides[LIMIT_DIMS] = {0};
+    if (result->mask)
+        return add_operand(emitter, operand, &visit->map,
+                           result->is_length ? strides : result->strides);
     if (result->in_order)
         shape_contiguous_strides(&graph_term(emitter->graph, result->term)->shape, strides);
     else
@@ -404,6 +407,23 @@ static void emit_stores(struct emitter *emitter)
     }
 }
 
+/* Before the phase has any other node. */
+static void emit_mask(struct emitter *emitter, struct phase *phase)
+{
+    const struct passes *passes = emitter->passes;
+    struct visit visit = stored_visit(emitter, passes->list[emitter->pass].mask);
+    phase->skeleton = SKELETON_SELECT;
+    phase->mask = emit_term(emitter, &visit);
+    for (const struct placed_result *r = passes->results;
+         r < passes->results + passes->result_count; r++) {
+        if (r->pass == emitter->pass && (!phase->unit || (uint64_t)r->room < phase->room)) {
+            phase->room = (uint64_t)r->room;
+            phase->unit = (uint64_t)r->unit;
+            phase->lack_of_room = r->lack_of_room;
+        }
+    }
+}
+
 static void fill_phase(const struct emitter *emitter, struct phase *phase)
 {
     const struct pass *pass = &emitter->passes->list[emitter->pass];
@@ -502,6 +522,8 @@ void emit_phases(struct plan *plan, const struct graph *graph, const struct pass
         }
         emitter.pass = pass;
         emitter.operand_count = emitter.store_count = 0;
+        if (passes->list[pass].mask)
+            emit_mask(&emitter, &plan->phases[pass]);
         emit_stores(&emitter);
         if (!graph->report->failed)
             fill_phase(&emitter, &plan->phases[pass]);

@@ -207,7 +207,8 @@ static uint64_t scattered_outputs(const struct cut *cut, uint64_t fed)
             cut->tiling->tile_width * dtype_size(operand->dtype) % FEED_ALIGNMENT;
         bool is_part = operand_elements(phase, operand) <
                        element_count(&cut->plan->arguments[operand->argument]);
-        if (is_part || operand->level == LEVEL_ROW || (cut->tiling->slack && windows_misalign) ||
+        if (is_part || phase->skeleton == SKELETON_SELECT || operand->level == LEVEL_ROW ||
+            (cut->tiling->slack && windows_misalign) ||
             !strides_are_c_order(operand->strides, phase->shape, phase->rank, 1))
             scattered |= (uint64_t)1 << operand->argument;
     }

@@ -10,6 +10,7 @@ daemon_plan_libplan_la_SOURCES = \
 	daemon/plan/passes.c daemon/plan/passes.h \
 	daemon/plan/planner.c daemon/plan/planner.h \
 	daemon/plan/request.c daemon/plan/request.h \
+	daemon/plan/selected.c daemon/plan/selected.h \
 	daemon/plan/share.c daemon/plan/share.h \
 	daemon/plan/temporaries.c daemon/plan/temporaries.h
 daemon_plan_libplan_la_LIBADD = daemon/lang/liblang.la daemon/ir/libir.la

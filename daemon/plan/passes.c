@@ -17,8 +17,10 @@ static bool starts_a_pass(const struct term *term)
 
 static void mark_live(struct passes *passes, const struct graph *graph)
 {
-    for (uint32_t i = 0; i < passes->result_count; i++)
+    for (uint32_t i = 0; i < passes->result_count; i++) {
         passes->placements[passes->results[i].term].live = true;
+        passes->placements[passes->results[i].mask].live |= passes->results[i].mask != 0;
+    }
     for (term_id id = graph->terms.count; id-- > 0;) {
         const struct term *term = graph_term(graph, id);
         for (uint32_t i = 0; passes->placements[id].live && i < term->arg_count; i++)
@@ -38,7 +40,8 @@ static uint32_t join_pass(struct passes *passes, struct pass wanted, struct diag
                          : pass->depth == wanted.depth;
         if (pass->kind == wanted.kind && suits && pass->scatters == wanted.scatters &&
             pass->routine == wanted.routine && pass->reduced == wanted.reduced &&
-            pass->members < PHASE_MAX_REDUCTIONS && shape_equal(&pass->space, &wanted.space)) {
+            pass->mask == wanted.mask && pass->members < PHASE_MAX_REDUCTIONS &&
+            shape_equal(&pass->space, &wanted.space)) {
             pass->members++;
             pass->operands += wanted.operands;
             return i;
@@ -172,9 +175,10 @@ static void place_results(struct passes *passes, const struct graph *graph)
         struct placed_result *result = &passes->results[i];
         const struct placement *placement = &passes->placements[result->term];
         struct pass map = {.kind = PASS_RESULTS,
-                           .space = shape_squeezed(&graph_term(graph, result->term)->shape)};
-        if (result->is_direct ||
-            (placement->materialised && passes->list[placement->after - 1].kind == PASS_REDUCE))
+                           .space = shape_squeezed(&graph_term(graph, result->term)->shape),
+                           .mask = result->mask};
+        if (result->is_direct || (!result->mask && placement->materialised &&
+                                  passes->list[placement->after - 1].kind == PASS_REDUCE))
             result->pass = placement->after - 1;
         else
             result->pass = join_pass(passes, map, graph->report);

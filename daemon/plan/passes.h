@@ -22,6 +22,7 @@ struct pass {
     bool scatters;     /* its updates have indices */
     uint32_t operands; /* roughly, of updates */
     term_id routine;
+    term_id mask;     /* of results that are selections; else 0 */
     bool fixed_order; /* its phase gets an order_cost */
 };
 
@@ -46,6 +47,14 @@ struct passes {
         bool in_order;  /* the term fills the contiguous output in C order, whatever its shape */
         bool is_direct; /* the term would have a temporary, and lies in the output instead */
         uint32_t pass;
+
+        /* Of a selection, whose term is its whole array; see SKELETON_SELECT. */
+        term_id mask;   /* of the term's shape; 0 for any other result */
+        bool is_length; /* the output gets the selection's length, and the term is the mask */
+        uint32_t lack_of_room;
+        int64_t room;
+        int64_t unit;
+        int64_t strides[LIMIT_DIMS]; /* of the output, along the term's dimensions */
     } results[LIMIT_OUTPUTS];
 };
 

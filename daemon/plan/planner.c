@@ -1,12 +1,14 @@
 #include "daemon/plan/planner.h"
 
 #include "daemon/lang/aliases.h"
+#include "daemon/lang/functions/shorthand.h"
 #include "daemon/lang/parser.h"
 #include "daemon/lang/sizes.h"
 #include "daemon/plan/bind.h"
 #include "daemon/plan/crop.h"
 #include "daemon/plan/emit.h"
 #include "daemon/plan/request.h"
+#include "daemon/plan/selected.h"
 #include "daemon/plan/share.h"
 
 #include <stdlib.h>
@@ -25,6 +27,7 @@ struct planner {
     uint64_t updatable[LIMIT_OUTPUTS]; /* as in a plan_binder */
     uint64_t updated_in_place;         /* as in a plan_request */
     bool starts_again;
+    struct selected_results selected;
 };
 
 static void read_inputs(struct planner *planner)
@@ -48,7 +51,10 @@ static void read_inputs(struct planner *planner)
                 ? value_scalar(front, scalars_input(&front->scalars, i, binding, dtype,
                                                     input->has_value ? &input->value : NULL))
                 : value_array(term_input(&front->graph, i), dtype);
-        scope_set(&planner->scope, word_of(argument->name), value, true, &planner->report);
+        if (strcmp(argument->name, CAPACITY_NAME) == 0)
+            front->capacity.given = value;
+        else
+            scope_set(&planner->scope, word_of(argument->name), value, true, &planner->report);
     }
     planner->plan->input_count = request->input_count;
     planner->plan->extra_count = request->extra_count;
@@ -59,6 +65,9 @@ static void read_program(struct planner *planner)
     static const struct position nowhere;
     planner->front.extension = planner->request->extension;
     planner->front.fixes_slices = planner->request->fixes_slices;
+    for (uint32_t i = 0; i < planner->request->output_count; i++)
+        planner->front.capacity.is_asked_for |=
+            strcmp(planner->request->outputs[i].name, CAPACITY_NAME) == 0;
     parse_program(&planner->front, &planner->scope, planner->request->program,
                   planner->request->hides_positions ? &nowhere : NULL);
 }
@@ -170,6 +179,16 @@ static void place_output(struct planner *planner, struct value value, uint32_t a
     place_result(planner, value.id, argument, &shape);
 }
 
+static void place_selection(struct planner *planner, struct value selection, uint32_t argument)
+{
+    struct graph *graph = &planner->front.graph;
+    enum dtype dtype = planner->plan->arguments[argument].layout.dtype;
+    term_id whole = without_last_rounding(graph, selection.id, dtype);
+    if (term_dtype(graph, whole) != dtype_computed_as(dtype))
+        whole = term_cast(graph, whole, dtype);
+    selected_place(&planner->selected, selection, whole, argument, planner->request->copy_outputs);
+}
+
 /* `layout` is NULL, or has no dtype, for the result's own. */
 static void add_result(struct planner *planner, const struct variable *variable,
                        const struct layout *layout)
@@ -180,13 +199,17 @@ static void add_result(struct planner *planner, const struct variable *variable,
     if (value.kind == VALUE_SCALAR && value.dtype == DTYPE_INT128 && layout &&
         layout->dtype == DTYPE_INT128)
         value = value_cast(&planner->front, value, DTYPE_INT128);
-    if (!value_is_number(value))
+    bool is_selection = value.kind == VALUE_SELECTION;
+    if (!value_is_number(value) && !is_selection)
         report_mistake(&planner->report, "'%s' is %s, which cannot be a result", variable->name,
                        value_description(value));
-    if (!value_as_array(&planner->front, &value, variable->name))
+    if (is_selection ? planner->report.failed
+                     : !value_as_array(&planner->front, &value, variable->name))
         return;
 
-    struct shape own = term_shape(&planner->front.graph, value.id);
+    planner->selected.values[plan->output_count] = value;
+    struct shape own = is_selection ? selection_shape(&planner->front, value)
+                                    : term_shape(&planner->front.graph, value.id);
     struct layout natural = contiguous_layout(value.dtype, &own);
     if (!layout || layout->dtype == DTYPE_NONE)
         layout = &natural;
@@ -197,7 +220,9 @@ static void add_result(struct planner *planner, const struct variable *variable,
         return;
     }
     struct shape shape = shape_of_layout(layout);
-    if (!shape_broadcasts_to(&own, &shape))
+    if (is_selection)
+        place_selection(planner, value, index);
+    else if (!shape_broadcasts_to(&own, &shape))
         report_failure(&planner->report, STATUS_INVALID,
                        "output '%s' has shape %s, but its result has shape %s", variable->name,
                        shape_format(&shape).text, shape_format(&own).text);
@@ -205,17 +230,39 @@ static void add_result(struct planner *planner, const struct variable *variable,
         place_output(planner, value, index);
 }
 
+/* For one that is no variable of the program's. */
+static void add_derived_result(struct planner *planner, const struct plan_output *output,
+                               struct value value)
+{
+    struct variable variable = {.value = value};
+    memcpy(variable.name, output->name, strlen(output->name));
+    add_result(planner, &variable, &output->layout);
+}
+
 static void add_named_result(struct planner *planner, const struct plan_output *output)
 {
-    const struct variable *variable = scope_find(&planner->scope, word_of(output->name));
-    if (variable && variable->assigned) {
-        add_result(planner, variable, &output->layout);
+    struct front *front = &planner->front;
+    if (strcmp(output->name, CAPACITY_NAME) == 0) {
+        term_id needed = front->capacity.needed;
+        add_derived_result(planner, output,
+                           needed ? value_array(needed, DTYPE_INT64) : value_int(front, 0));
         return;
     }
-    struct suggestion near = {.unknown = word_of(output->name)};
+    struct word name = word_of(output->name);
+    bool is_length = name_is_of_length(output->name, &name);
+    const struct variable *variable = scope_find(&planner->scope, name);
+    if (variable && variable->assigned) {
+        if (is_length)
+            add_derived_result(planner, output,
+                               FORMULA(front, "x", "len(x)", alias_read(front, variable->value)));
+        else
+            add_result(planner, variable, &output->layout);
+        return;
+    }
+    struct suggestion near = {.unknown = name};
     scope_offer(&planner->scope, false, &near);
     const struct variable *out = scope_find(&planner->scope, word_of("out"));
-    report_mistake(&planner->report, "the program assigns no '%s'%s", output->name,
+    report_mistake(&planner->report, "the program assigns no '%.*s'%s", WORD_ARGS(name),
                    !near.text[0] && out && out->assigned ? "; its result is named 'out'"
                                                          : near.text);
 }
@@ -227,7 +274,7 @@ static void add_all_results(struct planner *planner)
     uint32_t count = 0;
     for (uint32_t i = 0; i < planner->scope.variables.count; i++) {
         const struct variable *variable = scope_at(&planner->scope, i);
-        if (!variable->assigned || !value_is_number(variable->value))
+        if (!variable->assigned || !value_is_number(selection_whole(variable->value)))
             continue;
         if (count == LIMIT_OUTPUTS) {
             report_failure(&planner->report, STATUS_LIMIT,
@@ -259,6 +306,9 @@ static void read_results(struct planner *planner)
     } else {
         add_all_results(planner);
     }
+    if (!planner->report.failed)
+        selected_find_lengths(&planner->selected);
+    planner->plan->takes_capacity = planner->front.capacity.needed != 0;
 }
 
 static bool is_contiguous(const struct layout *layout)
@@ -395,6 +445,8 @@ static void run_planner(struct planner *planner)
     /* Such an input is read where its output lies, and it is not yet known which that is. */
     planner->front.graph.copied_arguments = copied & in_place ? copied | in_place : copied;
     planner->front.graph.updated_in_place = in_place;
+    planner->selected = (struct selected_results){
+        .front = &planner->front, .plan = planner->plan, .passes = &planner->passes};
     scope_init(&planner->scope);
     for (size_t i = 0;
          i < sizeof steps / sizeof steps[0] && !planner->report.failed && !planner->starts_again;

@@ -52,6 +52,8 @@ struct plan_request {
 enum status plan_create(const struct plan_request *request, struct plan **plan,
                         struct failure *failure);
 void plan_destroy(struct plan *plan);
+/* For a plan that is to be run. Its caller must not take an output's capacity for its length. */
+enum status plan_check_lengths(const struct plan *plan, struct failure *failure);
 
 /* Fields of a plan_request; all 0 where the plan in hand suits. */
 struct plan_needs {

@@ -11,6 +11,26 @@ enum {
     MAX_SPAN_LOG2 = 60 /* so that a few spans can be added without overflow */
 };
 
+bool name_is_of_length(const char *name, struct word *of)
+{
+    static const char opening[] = "len(";
+    size_t length = strlen(name);
+    if (strncmp(name, opening, strlen(opening)) != 0 || name[length - 1] != ')')
+        return false;
+    *of = (struct word){name + strlen(opening), length - strlen(opening) - 1};
+    return true;
+}
+
+static bool is_allowed(const char *role, const char *name)
+{
+    struct word of;
+    char inner[LIMIT_NAME_BYTES + 1];
+    if (strcmp(role, "output") != 0 || !name_is_of_length(name, &of))
+        return lex_is_name(name) || strcmp(name, CAPACITY_NAME) == 0;
+    (void)snprintf(inner, sizeof inner, "%.*s", WORD_ARGS(of));
+    return lex_is_name(inner);
+}
+
 static enum status check_name(const char *role, const char *const *names, uint32_t index,
                               struct failure *failure)
 {
@@ -20,7 +40,7 @@ static enum status check_name(const char *role, const char *const *names, uint32
     if (strnlen(name, LIMIT_NAME_BYTES + 1) > LIMIT_NAME_BYTES)
         return fail(failure, STATUS_LIMIT, "the name of %s number %u is past the limit of %d bytes",
                     role, index + 1, LIMIT_NAME_BYTES);
-    if (!lex_is_name(name))
+    if (!is_allowed(role, name))
         return fail(failure, STATUS_INVALID,
                     "'%s' cannot name an %s: a name has letters, digits and underscores, starts "
                     "with no digit, and is no Python keyword",

@@ -46,8 +46,11 @@ static void find_uses(struct sharing *sharing)
 {
     const struct passes *passes = &sharing->passes;
     for (const struct placed_result *r = passes->results;
-         r < passes->results + passes->result_count; r++)
+         r < passes->results + passes->result_count; r++) {
         add_use(&sharing->uses[r->term], r->pass, r->pass + 1);
+        if (r->mask)
+            add_use(&sharing->uses[r->mask], r->pass, r->pass + 1);
+    }
 
     for (term_id id = sharing->graph->terms.count; id-- > 0;) {
         const struct term *term = graph_term(sharing->graph, id);

@@ -124,6 +124,8 @@ static void plan_and_recall(struct prepared *prepared, uint64_t most_work)
 {
     const struct worker *worker = prepared->worker;
     prepared->failure.status = make_plan(prepared, most_work, &prepared->failure);
+    if (!prepared->failure.status && !prepared->request->describe_only)
+        prepared->failure.status = plan_check_lengths(prepared->plan, &prepared->failure);
     if (!prepared->failure.status && !prepared->request->describe_only &&
         !prepared->request->want_source && !storing_plan(prepared) && worker->table->recall)
         prepared->compiled =

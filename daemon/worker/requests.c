@@ -50,12 +50,15 @@ static void reply_prepared(struct stream *stream, const struct prepared *prepare
             outputs[i].first = output->first_kept;
             outputs[i].count = (uint64_t)output->high / dtype_size(output->layout.dtype);
         }
+        outputs[i].selected_with = output->selected_with;
+        outputs[i].length_given_by = output->length_given_by;
         pointers[i] = &outputs[i];
     }
 
     Wire__Prepared body = WIRE__PREPARED__INIT;
     body.n_outputs = plan->output_count;
     body.outputs = pointers;
+    body.takes_capacity = plan->takes_capacity;
     body.compile_ns = compile_ns;
     body.bytes = plan->bytes;
     body.minds_places = plan->minds_places;

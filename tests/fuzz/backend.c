@@ -167,7 +167,7 @@ static void check_position(struct backend *backend, const struct job *job,
 {
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        if (operand->home != HOME_ARGUMENT)
+        if (operand->home != HOME_ARGUMENT || position >= touched_positions(phase, operand))
             continue;
         uint64_t size = dtype_size(operand->dtype);
         uint64_t address = job->addresses[operand->argument] +

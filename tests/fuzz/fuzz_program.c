@@ -87,6 +87,8 @@ static void check_bounds(const struct bound_plan *call, const struct phase *phas
 {
     const struct binding *binding = &call->bindings[operand->argument];
     struct reach reach = reach_by_strides(phase, operand);
+    if (reach.low == reach.high)
+        return;
     assert_true(binding->offset + reach.low >= 0);
     assert_true(binding->offset + reach.high <= binding->memory_size);
     assert_int_equal(binding->offset % dtype_size(operand->dtype), 0);
@@ -155,7 +157,7 @@ static void trace(struct bound_plan *call, const struct phase *phase, const stru
         operand->home != HOME_ARGUMENT ? &temporaries : &call->bindings[operand->argument];
     uint32_t size = dtype_size(operand->dtype);
     uint32_t this_phase = step_of(call, phase, 0);
-    for (uint64_t position = 0; position < phase->rows * phase->width;
+    for (uint64_t position = 0; position < touched_positions(phase, operand);
          position += operand->level == LEVEL_ROW ? phase->width : 1) {
         int64_t element =
             operand_element(phase, operand, 0, position) + index * operand->index_stride;
@@ -176,7 +178,8 @@ static void trace(struct bound_plan *call, const struct phase *phase, const stru
             } else if (visit == VISIT_LOADS_BEFORE) {
                 sound &= is_input ? !*writer : *writer || starts_filled;
             } else {
-                sound &= *writer < this_phase || (*writer == step && operand_is_affine(operand));
+                sound &= *writer < this_phase || (*writer == step && operand_is_affine(operand) &&
+                                                  phase->skeleton != SKELETON_SELECT);
             }
         }
         assert_true(sound);

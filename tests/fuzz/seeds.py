@@ -49,6 +49,15 @@ def routines():
             "x[y, 1] = z; maximum.at(x, y, 4)",
             "x = histogram(z, 7, weights=y)[0] + bincount(y[z > 0], minlength=7)",
         ],
+        "x=float16:5,4,6 y=bool:5 z=int32:5,4": [
+            "a = x[y]; b = z[y, 1:]; n = len(a)",
+            "a = x.T[x.T > mean(x[y])]; n = len(a)",
+            "argmax(x[z > 3], 0) + var(x[z[z < 5]])",
+            "a, b, c, d = unique_all(z); n = a.size",
+            "a = repeat(x, z[:, 0], 0); n = len(a); b = max(bincount(z))",
+            "a = argwhere(z); n = len(a); b = sum(compress(y, x, 0))",
+        ],
+        "x=int8:5,4 y=bool:5 >a=float32:3,4:-32,4 >n=int64:": ["a = x[y]; n = len(a)"],
         "x=int16:5,3 s=int": [
             f"g = random.default_rng(s); a = g.random(4, float32); b = g.{draw}"
             for draw in (

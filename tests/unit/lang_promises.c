@@ -11,8 +11,40 @@ static bool is_fused(const struct phase *phase)
     return phase->skeleton == SKELETON_ROW_PROGRAM;
 }
 
+uint64_t touched_positions(const struct phase *phase, const struct operand *operand)
+{
+    bool is_packed =
+        phase->skeleton == SKELETON_SELECT && operand->stored && operand->level == LEVEL_ELEMENT;
+    return is_packed ? phase->room : phase->rows * phase->width;
+}
+
+/* Of the first `count` positions, which make one box for each dimension. */
+static struct reach reach_of_first(const struct phase *phase, const struct operand *operand,
+                                   uint64_t count)
+{
+    int128_t size = dtype_size(operand->dtype), corner = operand->offset;
+    struct reach reach = {corner, corner + (count ? size : 0)};
+    uint64_t inner = phase->width;
+    for (uint32_t d = 0; d < phase->rank; d++) {
+        inner /= (uint64_t)phase->shape[d];
+        int128_t steps = count / inner;
+        struct reach box = {corner, corner + size};
+        for (uint32_t k = d; steps > 0 && k < phase->rank; k++) {
+            int128_t bytes = size * operand->strides[k] * ((k == d ? steps : phase->shape[k]) - 1);
+            *(bytes < 0 ? &box.low : &box.high) += bytes;
+        }
+        if (steps > 0)
+            reach = (struct reach){MIN(reach.low, box.low), MAX(reach.high, box.high)};
+        corner += size * operand->strides[d] * steps;
+        count %= inner;
+    }
+    return reach;
+}
+
 struct reach reach_by_strides(const struct phase *phase, const struct operand *operand)
 {
+    if (touched_positions(phase, operand) < phase->rows * phase->width)
+        return reach_of_first(phase, operand, touched_positions(phase, operand));
     int128_t size = dtype_size(operand->dtype);
     struct reach reach = {operand->offset, operand->offset + size};
     for (uint32_t d = 0; d < phase->rank; d++) {
@@ -47,7 +79,10 @@ static void check_place(const struct plan *plan, const struct phase *phase,
         assert_true(!operand->index_length && !operand->index_stride);
     }
     struct byte_range claimed = operand_reach(phase, operand);
-    assert_true(claimed.low == reach.low && claimed.high == reach.high);
+    if (touched_positions(phase, operand) < phase->rows * phase->width)
+        assert_true(claimed.low <= reach.low && claimed.high >= reach.high);
+    else
+        assert_true(claimed.low == reach.low && claimed.high == reach.high);
     if (operand->home == HOME_TEMPORARIES) {
         assert_true(reach.low >= 0 && reach.high <= plan->temporary_bytes);
         return;
@@ -162,17 +197,35 @@ static void check_stores(const struct phase *phase, bool *used)
         assert_true(store.node < phase->node_count && store.operand < phase->operand_count);
         const struct operand *operand = &phase->operands[store.operand];
         const struct node *node = &phase->nodes[store.node];
+        stores[store.operand]++;
+        if (phase->skeleton == SKELETON_SELECT && operand->level == LEVEL_ROW) {
+            assert_true(store.node == phase->mask && operand->dtype == DTYPE_INT64);
+            continue;
+        }
         assert_int_equal(node->dtype, dtype_computed_as(operand->dtype));
         assert_true(is_fused(phase) || operand->level == (reduces ? LEVEL_ROW : LEVEL_ELEMENT));
         assert_true(node->level == operand->level || node->level == LEVEL_CALL ||
                     (is_fused(phase) && node->level == LEVEL_ROW));
         assert_int_equal(node->op == OP_SCATTER, phase->skeleton == SKELETON_SCATTER);
         assert_true(node->op != OP_SCATTER || gathered_operand(phase, node) == store.operand);
-        stores[store.operand]++;
         used[store.node] = true;
     }
     for (uint32_t i = 0; i < phase->operand_count; i++)
         assert_int_equal(stores[i], phase->operands[i].stored);
+}
+
+/* Marks the mask, and with it all the nodes before it. */
+static void check_mask(const struct plan *plan, const struct phase *phase, bool *used)
+{
+    assert_true(phase->mask < phase->node_count && phase->nodes[phase->mask].dtype == DTYPE_BOOL);
+    assert_in_range(phase->lack_of_room, 1, plan->verdict_count);
+    assert_true(phase->room <= phase->width && phase->room % phase->unit == 0);
+    used[phase->mask] = true;
+    for (uint32_t i = phase->mask + 1; i-- > 0;) {
+        assert_true(used[i]);
+        for (uint32_t k = 0; k < op_arity(phase->nodes[i].op); k++)
+            used[phase->nodes[i].args[k]] = true;
+    }
 }
 
 static void check_nodes(const struct plan *plan, const struct phase *phase)
@@ -180,6 +233,8 @@ static void check_nodes(const struct plan *plan, const struct phase *phase)
     bool used[PHASE_MAX_NODES] = {0};
     uint32_t reductions = 0;
     uint32_t rounds = 0;
+    if (phase->skeleton == SKELETON_SELECT)
+        check_mask(plan, phase, used);
     check_stores(phase, used);
     for (uint32_t i = phase->node_count; i-- > 0;) {
         const struct node *node = &phase->nodes[i];
@@ -296,6 +351,7 @@ static void check_position(const struct fed_piece *passage, uint64_t row, uint64
             (operand->stored && !stores))
             continue;
         assert_int_equal(operand->index_length, 0);
+        assert_false(operand->stored && phase->skeleton == SKELETON_SELECT);
         struct span span = passage->piece.spans[operand->argument];
         uint64_t element = (uint64_t)operand_element(phase, operand, row, position);
         assert_true(element >= span.first && element < span.first + span.count);

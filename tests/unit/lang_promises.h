@@ -12,6 +12,9 @@ struct reach {
     int128_t low;
     int128_t high;
 };
+/* How many of the phase's first positions the operand may touch: fewer than all where a selection
+   has little room. */
+uint64_t touched_positions(const struct phase *phase, const struct operand *operand);
 struct reach reach_by_strides(const struct phase *phase, const struct operand *operand);
 
 /* Visits every position, so the plan must be small. */

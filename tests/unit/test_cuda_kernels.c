@@ -107,6 +107,7 @@ static void every_skeleton_compiles(void **state)
         compile("max(a, axis=1)", DTYPE_FLOAT32, architecture, NULL) |
         compile("t = a.reshape(100, -1); out = t / sum(t, 1)[:, None]", DTYPE_FLOAT32, architecture,
                 NULL) |
+        compile("a[a > s]", DTYPE_FLOAT32, architecture, NULL) |
         compile("mean(a, axis=0)", DTYPE_FLOAT64, architecture, NULL);
     assert_int_equal(skeletons, (1U << SKELETON_ROUTINE) - 1);
 
@@ -143,6 +144,7 @@ static void gathers_compile_in_every_skeleton_that_has_them(void **state)
         compile("a[int64(b), 0] + c.reshape(5000, -1).T", DTYPE_FLOAT8_E5M2, 90, NULL) |
         compile("take(a, int64(b[:, 0]), 0, 'clip')", DTYPE_BOOL, OLDEST_ARCHITECTURE, NULL) |
         compile("x = sum(a[:, int8(b[0])]); y = c[0, argmax(a, 1)]", DTYPE_COMPLEX64, 90, NULL) |
+        compile("a[int32(b[c[:, 0] > a[int8(b[:, 1]), 0], 0])]", DTYPE_FLOAT16, 90, NULL) |
         compile("sum(a[int32(b[:, 0])], axis=0)", DTYPE_INT8, 90, NULL) |
         compile("t = a[int32(b[:, 0])] + c; out = t / sum(t, 1)[:, None]", DTYPE_FLOAT32, 90, NULL);
     assert_int_equal(skeletons | 1U << SKELETON_MAP | 1U << SKELETON_REDUCE |
@@ -158,6 +160,15 @@ static void scatters_compile_for_each_combination_and_size(void **state)
     compile("t = a[0] + 1; add.at(t, b, c); maximum.at(a, b[0], 1); a + t", DTYPE_INT32, 90, NULL);
     compile("t = a[0] + 1; minimum.at(t, b, c); add.at(a, b[0, :2], 1); a + t", DTYPE_INT64, 90,
             NULL);
+}
+
+static void selections_compile_for_any_operands(void **state)
+{
+    (void)state;
+    compile("m = a < b; x = a[m]; y = c[m]; z, w = nonzero(m); n = len(x)", DTYPE_INT8, 75, NULL);
+    compile("a.T[a.T != b[0, 0]]", DTYPE_COMPLEX128, 90, "threads=32");
+    compile("(a + b + c)[a < b + c]", DTYPE_INT128, 90, "threads=1024");
+    compile("ones(5000)[ones(5000, bool)]", DTYPE_BOOL, 90, NULL);
 }
 
 #define ORDER "where(a < b, minimum(a, c), maximum(b, c)) + (a <= b) + (a == c) + (a != b)"
@@ -243,6 +254,7 @@ int main(void)
         cmocka_unit_test(the_most_scalars_fit_a_kernel),
         cmocka_unit_test(gathers_compile_in_every_skeleton_that_has_them),
         cmocka_unit_test(scatters_compile_for_each_combination_and_size),
+        cmocka_unit_test(selections_compile_for_any_operands),
         cmocka_unit_test(every_primitive_compiles),
         cmocka_unit_test(every_fused_header_was_compiled_for_the_oldest_card),
     };

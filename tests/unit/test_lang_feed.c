@@ -20,6 +20,8 @@ static void pieces_cover_every_tile_and_hold_all_that_it_touches(void **state)
         "sum(a, axis=1) + c",
         "c[:, None]*v",
         "(a + v).ravel()[7:]",
+        "p = (a*v)[a > mean(a)]; n = len(p)",
+        "p = a[c > 0, ::2]; n = len(p)",
     };
     uint32_t cut = 0;
     (void)state;
@@ -55,6 +57,7 @@ static void large_arrays_are_fed_where_that_bounds_memory(void **state)
         {"a.T", 4},
         {"a + a[::-1]", 4},
         {"std(a)", 1},
+        {"a[a > 0]", 1},
         {"sum(a, axis=0)", 1},
         {"sum(a*v, axis=1)", 1},
         {"a - max(a)", 5},

@@ -7,8 +7,14 @@
 /* Each phase's skeleton and shape. */
 static void expect_phases(const char *program, const char *arguments, const char *expected)
 {
-    static const char *const names[] = {"map",    "strided", "transpose", "scatter",
-                                        "reduce", "rows",    "columns"};
+    static const char *const names[] = {[SKELETON_MAP] = "map",
+                                        [SKELETON_STRIDED_MAP] = "strided",
+                                        [SKELETON_TRANSPOSE] = "transpose",
+                                        [SKELETON_SCATTER] = "scatter",
+                                        [SKELETON_SELECT] = "select",
+                                        [SKELETON_REDUCE] = "reduce",
+                                        [SKELETON_ROWS] = "rows",
+                                        [SKELETON_COLUMNS] = "columns"};
     struct plan *plan = make_plan(program, arguments);
     char text[256] = "";
     int used = 0;
@@ -61,6 +67,9 @@ static void work_is_fused_into_few_phases(void **state)
     expect_phases("sum(a) / sum(v)", inputs, "reduce 24; reduce 6");
     expect_phases("std(a)/mean(a) + max(b)", inputs, "reduce 24; reduce 24");
     expect_phases("sum(a, axis=1)[::-1]", inputs, "rows 4 6; strided 4");
+    expect_phases("p = a[a > b]; q = -b[a > b]; n = len(p)", inputs, "select 24");
+    expect_phases("mean(a[a > b]) + prod(b[a > b])", inputs, "reduce 24");
+    expect_phases("a.T[a.T > 0]", inputs, "select 6 4");
     expect_phases("unused = sum(a); b", inputs, "map 24");
     expect_phases("(a*b).reshape(3, 8).T.T", inputs, "map 24");
     expect_phases("(a + v).ravel()", inputs, "strided 4 6");

@@ -21,6 +21,8 @@ from ._operand import (
     with_literals,
 )
 from ._run import LONE, run
+from ._selections import run_outlined
+from ._stream import UnknownLengthError
 
 Input = ArrayLike | DeviceArray
 Output = NDArray[Any] | DeviceArray
@@ -115,7 +117,13 @@ def evaluate(
 
     connection = connection or connection_to(None)
     raw = None if timings is None else lib.RawTimings(ctypes.sizeof(lib.RawTimings))
-    found = run(connection, program, operands, given, names, wrap, raw)
+    outline = None
+    try:
+        found = run(connection, program, operands, given, names, wrap, raw)
+    except UnknownLengthError as unknown:
+        outline = unknown.args[0]
+    if outline:  # out here, so that its errors are not chained to that one
+        found = run_outlined(outline, connection, program, operands, given, wrap, raw)
     if raw is not None:
         for field in dataclasses.fields(Timings):
             setattr(timings, field.name, getattr(raw, field.name))

@@ -23,7 +23,16 @@ def contiguous(layout: Layout) -> Layout:
 
 
 def copy_into(connection: Connection, target: Operand, source: Operand) -> None:
-    run(connection, "x", {"x": source}, {LONE: (target[1], target)}, (), None, None)
+    run(
+        connection,
+        "x",
+        {"x": source},
+        {LONE: (target[1], target)},
+        (),
+        None,
+        None,
+        is_outlined=True,
+    )
 
 
 def copy_to_host(layout: Layout, block: Block[Buffer]) -> NDArray[Any]:

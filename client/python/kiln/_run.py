@@ -21,7 +21,12 @@ Wrap = Callable[[Layout, Block[Buffer]], Any]
 
 
 def _make_plan(
-    stream: Stream, form: Form, inputs: dict[str, Operand], out: dict[str, Any], is_resident: bool
+    stream: Stream,
+    form: Form,
+    inputs: dict[str, Operand],
+    out: dict[str, Any],
+    is_resident: bool,
+    is_outlined: bool,
 ) -> Plan:
     if LONE in out and len(form.results) != 1:
         raise InvalidError(f"the program has {len(form.results)} results, so `out` must be a dict")
@@ -29,7 +34,7 @@ def _make_plan(
     for i, name in enumerate(form.results if out else ()):
         if pair := out.get(name) or out.get(LONE):
             given[i] = pair[1][0]
-    return Plan(stream, form, inputs, given, is_resident)
+    return Plan(stream, form, inputs, given, is_resident, is_outlined)
 
 
 def _run(
@@ -100,12 +105,14 @@ def run(
     names: tuple[str, ...],
     wrap: Wrap | None,
     timings: lib.RawTimings | None,
+    is_outlined: bool = False,
 ) -> dict[str, Any]:
     """Gives the results by name. `out` has an (array, operand) pair for each output that is given.
 
     With `wrap`, new results that have dimensions stay on the device. Without it, all are NumPy's.
+    Where a length depends on the data, it raises UnknownLengthError unless the call `is_outlined`.
     """
-    signature: list[object] = [program, names, wrap]
+    signature: list[object] = [program, names, wrap, is_outlined]
     for name, operand in inputs.items():
         signature += name, operand[0]
     for name, (_, operand) in out.items():
@@ -128,7 +135,7 @@ def run(
                 plan = stream.plans.get(key)
                 if plan is None:
                     form = stream.form_of(program, inputs, names)
-                    plan = _make_plan(stream, form, inputs, out, wrap is not None)
+                    plan = _make_plan(stream, form, inputs, out, wrap is not None, is_outlined)
                     stream.remember(key, plan)
                 return _run(stream, plan, inputs, out, wrap, timed)
             except NotFoundError:

@@ -43,6 +43,25 @@ def _arg_array_type(length: int) -> type[ctypes.Array[lib.Arg]]:
 Output = tuple[str, Layout, lib.Arg, NDArray[Any] | None]
 
 
+class Outline:
+    """The results of a call in which some length depends on the data."""
+
+    def __init__(self, stream: "Stream", layouts: dict[str, Layout]) -> None:
+        """The stream has just described them."""
+        self.layouts = layouts
+        names = list(layouts)
+        firsts = [lib.selected_with(stream.handle, i) for i in range(len(names))]
+        # For each selection, the result that gives its length.
+        self.lengths = {n: f"len({names[i]})" for n, i in zip(names, firsts, strict=True) if i >= 0}
+        self.names = tuple(dict.fromkeys([*names, *self.lengths.values()]))
+        self.takes_capacity = bool(lib.takes_capacity(stream.handle))
+        self.capacity = 1  # that served the last call
+
+
+class UnknownLengthError(Exception):
+    """Its argument is an Outline, by which the call has to be run. Nothing has run yet."""
+
+
 class Plan:
     """The kiln_args of a call, inputs first."""
 
@@ -50,7 +69,9 @@ class Plan:
         "_array",
         "_form",
         "_is_resident",
+        "_may_select",
         "_new",
+        "_outline",
         "inputs",
         "must_fit",
         "outputs",
@@ -64,6 +85,7 @@ class Plan:
         inputs: dict[str, Operand],
         given: Sequence[Layout | None],
         is_resident: bool,
+        is_outlined: bool = False,
     ) -> None:
         """`given` has None for each new result, which stays on the device if `is_resident`."""
         count = len(inputs)
@@ -85,13 +107,43 @@ class Plan:
         first = ctypes.addressof(self._array)
         first_output = first + count * _ARG_BYTES
         self.request = stream.handle, form.program, first, count, first_output, len(given)
-        self.must_fit = bool(self._new)  # before its next call
+        self.must_fit = bool(self._new) or not is_outlined  # before its next call
+        self._may_select = not is_outlined  # and no Outline has been made for it
+        self._outline: Outline | None = None
+
+    def _check_lengths(self, stream: "Stream") -> None:
+        """Raises UnknownLengthError where one depends on the data."""
+        names = self._form.results
+        results = _arg_array_type(len(names))(*map(_UNKNOWN.to_arg, names.values()))
+        count = ctypes.c_size_t(len(names))
+        stream.connection.call(
+            lib.describe, *self.request[:4], results, len(results), ctypes.byref(count)
+        )
+        outline = Outline(stream, dict(zip(names, map(Layout.of_view, results), strict=True)))
+        if outline.lengths or outline.takes_capacity:
+            self._outline = None if lib.sized_by_scalars(stream.handle) else outline
+            raise UnknownLengthError(outline)
+
+    def _prepare(self, stream: "Stream", timings: int | None) -> None:
+        if self._outline:
+            raise UnknownLengthError(self._outline)
+        try:
+            stream.connection.call(lib.prepare, *self.request, timings)
+        except InvalidError:
+            if self._may_select:  # the daemon refuses a selection without its length
+                self._check_lengths(stream)
+            raise
+        if self._may_select:
+            firsts = (lib.selected_with(stream.handle, i) for i in range(len(self.outputs)))
+            if lib.takes_capacity(stream.handle) or max(firsts) >= 0:
+                self._check_lengths(stream)
+            self._may_select = False
 
     def fit(self, stream: "Stream", timings: int | None) -> None:
         """Finds the new results' layouts, for the scalars that are bound."""
         for i in self._new:
             self.outputs[i][2].dtype = 0
-        stream.connection.call(lib.prepare, *self.request, timings)
+        self._prepare(stream, timings)
         for i in self._new:
             name, _, arg, cell = self.outputs[i]
             layout = Layout.of_view(arg)
@@ -103,7 +155,8 @@ class Plan:
                 arg.data = address_of(cell)
             self.outputs[i] = name, layout, arg, cell
         # An operator's values are in its inputs' layouts, so other values have another plan.
-        self.must_fit = not self._form.is_operator and lib.sized_by_scalars(stream.handle)
+        is_sized = not self._form.is_operator and lib.sized_by_scalars(stream.handle)
+        self.must_fit = is_sized and bool(self._new)
         if not self._is_resident:
             stream.trim_later_if_large(self)
 

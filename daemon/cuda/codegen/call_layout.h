@@ -18,8 +18,10 @@ struct call_layout {
 };
 
 enum {
+    CALL_MAX_OWN_WORDS = 32, /* see struct geometry */
     CALL_MAX_WORDS = CALL_FIELDS(CALL_FIELD_WORDS, PHASE_MAX_OPERANDS, true,
-                                 2 * PLAN_MAX_PARAMETERS + CALL_INDEX_WORDS * PHASE_MAX_OPERANDS,
+                                 2 * PLAN_MAX_PARAMETERS + CALL_MAX_OWN_WORDS +
+                                     CALL_INDEX_WORDS * PHASE_MAX_OPERANDS,
                                  true, true, true, LIMIT_DIMS)
 };
 

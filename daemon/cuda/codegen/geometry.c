@@ -75,7 +75,7 @@ static void size_call(struct geometry *geometry, const struct phase *phase)
     for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++)
         geometry->parameter_words += node->op == OP_PARAMETER ? parameter_words(node) : 0;
     geometry->index_words = phase_gathers(phase) ? CALL_INDEX_WORDS * phase->operand_count : 0;
-    geometry->parameter_words += geometry->index_words;
+    geometry->parameter_words += geometry->own_words + geometry->index_words;
 
     geometry->checks = phase_checks(phase) || phase_gathers(phase);
     geometry->call = call_layout_make(phase->operand_count, geometry->parameter_words,

@@ -106,6 +106,24 @@ static void print_moved(FILE *out, const struct phase *phase, uint32_t index)
     fputc(')', out);
 }
 
+void print_outputs(FILE *out, const struct phase *phase, enum level level, bool in_words)
+{
+    for (const struct store *store = phase->stores; store < phase->stores + phase->store_count;
+         store++) {
+        const struct operand *operand = &phase->operands[store->operand];
+        if (operand->level != level)
+            continue;
+        uint32_t node = phase_scatters(phase) ? phase->nodes[store->node].args[2] : store->node;
+        fprintf(out, "    values.%s%u = ", phase_scatters(phase) ? "item" : "o", store->operand);
+        if (is_moved(phase, node, operand->dtype, MOVED_DEPTH))
+            print_moved(out, phase, node);
+        else
+            fprintf(out, "narrow<%s>(n%u)", in_words ? "uint32" : stored_type(operand->dtype),
+                    node);
+        fputs(";\n", out);
+    }
+}
+
 void print_function(FILE *out, const struct phase *phase, enum level level, bool in_words)
 {
     uint32_t word = 0;
@@ -123,19 +141,6 @@ void print_function(FILE *out, const struct phase *phase, enum level level, bool
             fprintf(out, "    values.i%u = n%u;\n", i, node->args[0]);
         word += node->op == OP_PARAMETER ? parameter_words(node) : 0;
     }
-    for (const struct store *store = phase->stores; store < phase->stores + phase->store_count;
-         store++) {
-        const struct operand *operand = &phase->operands[store->operand];
-        if (operand->level != level)
-            continue;
-        uint32_t node = phase_scatters(phase) ? phase->nodes[store->node].args[2] : store->node;
-        fprintf(out, "    values.%s%u = ", phase_scatters(phase) ? "item" : "o", store->operand);
-        if (is_moved(phase, node, operand->dtype, MOVED_DEPTH))
-            print_moved(out, phase, node);
-        else
-            fprintf(out, "narrow<%s>(n%u)", in_words ? "uint32" : stored_type(operand->dtype),
-                    node);
-        fputs(";\n", out);
-    }
+    print_outputs(out, phase, level, in_words);
     fputs("}\n", out);
 }

@@ -25,6 +25,8 @@ void print_defines(FILE *out, const struct source_setting *settings);
    is read from call.parameters[parameter_word]. */
 void print_node(FILE *out, const struct phase *phase, const char *type, uint32_t index,
                 uint32_t parameter_word);
+/* Sets the stored operands of one level in `values`, from their nodes. */
+void print_outputs(FILE *out, const struct phase *phase, enum level level, bool in_words);
 /* The nodes and stores of one level, as the function per_element() or per_row(). With `in_words`,
    it is in_words(), which computes narrow integers in 32 bits. */
 void print_function(FILE *out, const struct phase *phase, enum level level, bool in_words);

@@ -16,5 +16,8 @@ void runs_fit_columns(struct geometry *geometry, const struct phase *phase,
 const char *runs_print(FILE *out, const struct phase *phase, const struct geometry *geometry);
 uint32_t runs_write_call(uint64_t *words, struct call_tiles *tiles, const struct phase *phase,
                          const struct geometry *geometry, bool fed);
+/* Writes the phase's own dimensions and strides, for places.cuh. */
+void runs_write_elements(uint64_t *words, const struct phase *phase,
+                         const struct geometry *geometry);
 
 #endif

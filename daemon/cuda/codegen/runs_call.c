@@ -77,6 +77,14 @@ static void write_walk(uint64_t *words, const struct table_axes *walk, const str
     }
 }
 
+void runs_write_elements(uint64_t *words, const struct phase *phase,
+                         const struct geometry *geometry)
+{
+    struct table_axes walk = {0};
+    walk_elements(&walk, phase, geometry);
+    write_walk(words, &walk, phase, geometry);
+}
+
 /* The whole phase may need more `blocks` than it has tiles, as shifted runs do. This turns a range
    of tiles into the same share of the blocks. */
 static void share_blocks(struct call_tiles *tiles, const struct tiling *tiling, uint64_t blocks)

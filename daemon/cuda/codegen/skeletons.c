@@ -4,6 +4,7 @@
 #include "daemon/cuda/codegen/rows.h"
 #include "daemon/cuda/codegen/runs.h"
 #include "daemon/cuda/codegen/scatter.h"
+#include "daemon/cuda/codegen/select.h"
 
 static uint32_t plain_traits(const struct phase *phase, const struct operand *operand)
 {
@@ -21,6 +22,8 @@ const struct skeleton_code skeleton_table[SKELETON_COUNT] = {
                             plain_traits},
     [SKELETON_SCATTER] = {runs_policy_key, scatter_fit, runs_print, runs_write_call,
                           scatter_operand_traits},
+    [SKELETON_SELECT] = {contiguous_policy_key, select_fit, select_print, select_write_call,
+                         select_operand_traits},
     [SKELETON_COLUMNS] = {runs_policy_key, runs_fit_columns, runs_print, runs_write_call,
                           plain_traits},
     [SKELETON_ROWS] = {rows_policy_key, rows_fit, rows_print, rows_write_call, rows_operand_traits},

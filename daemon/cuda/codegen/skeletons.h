@@ -4,6 +4,7 @@
  * This folder is in layers, and a file uses only those below its own:
  *   source, table            a kernel's source, and its argument for one launch
  *   skeletons                this table
+ *   select                   which builds on runs
  *   contiguous, rows, runs   each family of skeletons
  *   sweeps, patterns, print  their helpers
  *   geometry                 what all of them fill in and read

@@ -1,5 +1,6 @@
 #include "daemon/cuda/codegen/table.h"
 
+#include "daemon/cuda/codegen/select.h"
 #include "daemon/cuda/codegen/skeletons.h"
 
 #include <string.h>
@@ -44,12 +45,14 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
 
     for (uint32_t i = 0; i < phase->operand_count; i++)
         words[at->addresses + i] = operand_address(&phase->operands[i], job, memory);
-    uint32_t node_words = geometry->parameter_words - geometry->index_words;
-    write_parameters(words + at->parameters, node_words, phase, job);
+    uint32_t before_indices = geometry->parameter_words - geometry->index_words;
+    write_parameters(words + at->parameters, before_indices - geometry->own_words, phase, job);
     if (geometry->index_words)
-        write_indices(words + at->parameters + node_words, phase);
+        write_indices(words + at->parameters + before_indices, phase);
     if (geometry->checks)
         words[at->verdict] = memory->verdict;
+    if (phase->skeleton == SKELETON_SELECT)
+        select_write_own(words, phase, geometry, memory->scratch);
     if (phase_reduces(phase)) {
         struct call_rows rows = {
             .rows = phase->rows,

@@ -1,4 +1,5 @@
 /* The functions that make a larger array of smaller ones. */
+#include "daemon/lang/functions/capacity.h"
 #include "daemon/lang/functions/shorthand.h"
 
 #include <inttypes.h>
@@ -129,6 +130,8 @@ static struct value call_repeat(const struct call_site *call)
     struct value x = call->args[0];
     int64_t repeats = 0;
     uint32_t axis = 0;
+    if (value_has_elements(call->args[1]) || value_is_sequence(call->args[1]))
+        return repeat_by_array(call);
     if (!value_as_array(front, &x, call->name) ||
         !value_as_integer(front, call->args[1], "repeats", &repeats))
         return (struct value){0};

@@ -4,9 +4,11 @@
 
 static bool is_mask(const struct front *front, struct value item)
 {
+    if (item.kind == VALUE_SCALAR)
+        return false;
     while (value_is_sequence(item) && item.count > 0)
         item = value_item(front, item, 0);
-    return value_has_elements(item) && item.dtype == DTYPE_BOOL;
+    return value_is_number(selection_whole(item)) && item.dtype == DTYPE_BOOL;
 }
 
 static bool is_whole_slice(const struct front *front, struct value item)

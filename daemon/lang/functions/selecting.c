@@ -1,6 +1,7 @@
 /* The functions that give selections no longer than their arguments. */
 #include "daemon/lang/functions/masks.h"
 #include "daemon/lang/functions/shorthand.h"
+#include "daemon/lang/keyed.h"
 
 enum {
     GIVES_INDEX = 1,
@@ -87,6 +88,16 @@ static struct value call_extract(const struct call_site *call)
                       call_within_unary(call, "ravel", x));
 }
 
+/* Puts each of the uint32 `items` back in the place that the permutation `order` took it from. */
+static struct value unsorted(struct front *front, struct value items, struct value order)
+{
+    struct shape shape = value_shape(front, items);
+    struct keys keys = {shape, shape, {.length = shape.dims[0], .stride = 1}, order.id};
+    if (front->report->failed || shape.dims[0] < 2)
+        return items;
+    return value_array(keyed_totals(&front->graph, &keys, items.id, COMBINE_NONE), DTYPE_UINT32);
+}
+
 /* Sorts, and selects the last element of each run of equal ones. The sort is stable, so the run's
    first element is the one that came first. */
 static struct value unique(const struct call_site *call, uint32_t gives, bool equal_nan)
@@ -119,9 +130,9 @@ static struct value unique(const struct call_site *call, uint32_t gives, bool eq
         parts[count++] =
             FORMULA(front, "order start last", "order[start][last]", order, start, last);
     if (gives & GIVES_INVERSE)
-        parts[count++] =
-            FORMULA(front, "x order first",
-                    "(cumsum(first) - 1)[argsort(int32(order))].reshape(x.shape)", x, order, first);
+        parts[count++] = FORMULA(
+            front, "x runs", "int64(runs).reshape(x.shape)", x,
+            unsorted(front, FORMULA(front, "f", "cumsum(f, dtype=uint32) - 1", first), order));
     if (gives & GIVES_COUNTS)
         parts[count++] =
             FORMULA(front, "start last", "(arange(len(last)) + 1 - start)[last]", start, last);

@@ -1,5 +1,6 @@
 #include "daemon/ir/routines/histogram.h"
 
+#include "daemon/lang/functions/capacity.h"
 #include "daemon/lang/functions/shorthand.h"
 #include "daemon/lang/keyed.h"
 #include "daemon/lang/routines/apply.h"
@@ -126,7 +127,7 @@ static struct value call_bincount(const struct call_site *call)
         return refuse(front, "%s takes integers of up to 64 bits, not %s; histogram() takes those",
                       call->name, dtype_name(x.dtype));
     if (!value_is_given(call->args[2]))
-        return refuse(front, "%s needs its number of bins as minlength=N", call->name);
+        return bincount_of_any_length(call, x);
     if (!value_as_integer(front, call->args[2], "minlength", &bins) || !check_bin_count(call, bins))
         return (struct value){0};
     if (value_is_given(call->args[1]) || x.kind == VALUE_SELECTION)

@@ -216,6 +216,32 @@ class Generator:
         form = self.pick(forms)
         return form, [x, other][: 1 + ("{1}" in form)], True
 
+    def mask_of(self, x: Term) -> tuple[str, Term]:
+        """A form for a mask over the first axes of `x`, and its operand."""
+        if self.chance(0.5):
+            return self.pick(["({} != 0)", "(real({}) > 0.5)", "(abs({}) < 1)"]), x
+        name, rank = f"i{len(self.inputs)}", self.rng.integers(len(x.value.shape)) + 1
+        self.inputs[name] = self.rng.random(x.value.shape[:rank]) < self.pick([0.05, 0.5, 0.95])
+        return "{}", Term(name, oracle.Value.of(self.inputs[name]))
+
+    def selecting(self, x: Term, reduces: bool) -> tuple[str, list[Term], bool]:
+        """A step that makes a selection, and perhaps reduces that."""
+        form, mask = self.mask_of(x)
+        form, operands = self.pick(
+            [
+                *[(f"{{}}[{form}]", [x, mask])] * 3,
+                (f"{{}}[{form}] * 2", [x, mask]),
+                (f"{self.pick(['flatnonzero', 'argwhere'])}({form})", [mask]),
+                (f"unique({{}}, return_counts=True)[{self.pick([0, 1])}]", [x]),
+                ("bincount(ravel({}) % 50)", [x]),
+                (f"repeat({{}}, arange({x.value.shape[0]}) % 3, 0)", [x]),
+            ]
+        )
+        if reduces:
+            name = self.pick([n for n in REDUCTIONS if n != "prod"])
+            form = f"{name}({form}, axis={self.pick([None, 0])})"
+        return form, operands, reduces
+
     def step(self):
         """A form with a {} for each of its operands, the operands, and whether it reduces."""
         x, draw = self.array(), self.rng.random()
@@ -230,6 +256,8 @@ class Generator:
             return self.weighing(x)
         if x.value.shape and self.chance(0.06):
             return self.window(x)
+        if x.value.shape and self.chance(0.04):
+            return self.selecting(x, reduces=True)
         if x.value.shape and self.chance(0.1):
             return self.making(x)
         if 0 < len(x.value.shape) < 7 and x.value.data.size and self.chance(0.08):
@@ -264,8 +292,8 @@ class Generator:
             self.statements.append(form.format(t=name, x=f"({x.text})", y=f"({y.text})"))
             self.terms.append(Term(name, value["t"], x.reductions + y.reductions))
 
-    def try_step(self):
-        form, operands, reduces = self.step()
+    def try_step(self, step=None):
+        form, operands, reduces = step or self.step()
         reductions = reduces + sum(operand.reductions for operand in operands)
         values = dict(zip("xyz", (operand.value for operand in operands), strict=False))
         # NumPy types a power of bools by the exponent's value, which a plan does not know.
@@ -275,7 +303,7 @@ class Generator:
             return
         try:
             shapes = [value.shape for value in values.values() if isinstance(value, oracle.Value)]
-            gathers = form.startswith(("{}[", "take(", "scaled_dot", "bincount("))
+            gathers = "{}[" in form or form.startswith(("take(", "scaled_dot", "bincount("))
             if not gathers and math.prod(np.broadcast_shapes(*shapes)) > 2 * MOST_ELEMENTS:
                 return
             value = oracle.evaluate(form.format(*values), self.inputs | values)["out"]
@@ -303,13 +331,21 @@ class Generator:
                 (self.try_update if self.chance(0.06) else self.try_step)()
         made = self.terms[given:] or self.terms
         results = {self.assign(t.text): t.value for t in [made[-1], self.pick(made)]}
+        selected, count = (), len(self.terms)
+        if made[-1].value.shape and self.chance(0.15):
+            self.try_step(self.selecting(made[-1], reduces=False))
+        if len(self.terms) > count:
+            selected = (self.assign(self.terms[-1].text),)
+            results[selected[0]] = self.terms[-1].value
         text = "; ".join(self.statements)
         unused = [n for n in self.inputs if n[0] == "i" and not re.search(rf"\b{n}\b", text)]
         self.inputs = {n: v for n, v in self.inputs.items() if n not in unused}
         arrays = {n: v for n, v in (self.inputs | results).items() if hasattr(v, "shape")}
         plain = self.chance(0.25)
         layouts = {n: random_layout(self.rng, len(v.shape)) for n, v in arrays.items() if not plain}
-        return Case(text, self.inputs, list(results), layouts)
+        return Case(
+            text, self.inputs, list(results), layouts, selected=selected, spare_rows=2 * plain
+        )
 
 
 def random_case(seed):

@@ -46,11 +46,14 @@ class Case:
         default_factory=dict
     )  # inputs, by the result that goes there
     known: dict | None = None  # the results, where they are cheaper to state than to work out
+    selected: tuple = ()  # the results whose lengths depend on the data, which are asked for too
+    spare_rows: int = 0  # in each of their outputs, which must be left alone
 
     @functools.cached_property
     def results(self):
         values = self.known or oracle.evaluate(self.program, self.inputs)
-        return {name: oracle.Value.of(values[name]) for name in self.names or values}
+        results = {name: oracle.Value.of(values[name]) for name in self.names or values}
+        return results | {f"len({n})": oracle.Value.of(results[n].shape[0]) for n in self.selected}
 
     @functools.cached_property
     def expected(self):
@@ -95,6 +98,12 @@ def poison(stored):
     """No element of this is right, whatever the right one is."""
     inverted = ~np.frombuffer(stored.tobytes(), np.uint8)
     return inverted.view(stored.dtype).reshape(stored.shape)
+
+
+def _lengthened(array, rows):
+    longer = np.zeros((len(array) + rows, *array.shape[1:]), array.dtype)
+    _raw(longer)[: len(array)] = _raw(array)
+    return longer
 
 
 def _show_element(case, got, expected, index):
@@ -190,6 +199,8 @@ class Rig:
             name: inputs[case.in_place[name]]
             if name in case.in_place
             else arena.put(poison(stored), case.layouts.get(name))
+            if name not in case.selected
+            else arena.put(_lengthened(poison(stored), case.spare_rows), case.layouts.get(name))
             for name, stored in case.stored.items()
         }
         return inputs, outputs
@@ -206,7 +217,8 @@ class Rig:
         except KilnError as error:
             problems = [f"  {error}"]
         else:
-            results, damage = arena.collect(outputs, before)
+            filled = {name: outputs[name][: len(case.stored[name])] for name in case.selected}
+            results, damage = arena.collect(outputs | filled, before)
             problems = mismatches(case, results)
             if damage:
                 starts = {n: v.ctypes.data - arena.buffer.address for n, v in outputs.items()}
@@ -232,6 +244,9 @@ class Rig:
             for name, v in case.inputs.items()
         }
         described = self.stream.describe(case.program, inputs, list(case.results))
+        for name in case.selected:  # a capacity, which is enough
+            dtype, (rows, *row) = described[name]
+            described[name] = dtype, (min(rows, case.results[name].shape[0]), *row)
         wrong = [
             f"  {name} is {dtype_name(dtype)}{shape}, expected {value.dtype}{value.shape}"
             for (name, (dtype, shape)), value in zip(

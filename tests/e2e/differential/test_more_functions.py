@@ -80,7 +80,7 @@ def test_torch_result_type(stream, a, b, want):
         ("stack(x)", "needs a list of arrays"),
         ("stack([x, x[1:]])", r"one shape, not \(3,\) and \(2,\)"),
         ("repeat(x, -1)", "cannot repeat -1 times"),
-        ("repeat(x, x)", "repeats must be an int"),
+        ("repeat(x, x)", "repeats must be integers"),
         ("ldexp(x, x)", "needs an integer exponent"),
         ("gcd(1.5, 3)", "does not take a float"),
         ("max(x, initial=x)", "initial must be a number"),

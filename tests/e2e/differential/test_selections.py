@@ -1,12 +1,16 @@
 """Values whose length depends on the data: x[mask], nonzero, unique and their kin."""
 
+import dataclasses
+
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 from oracle.reductions import REDUCTIONS
-from support.binding import KilnError
+from support.binding import KilnError, Streamed
+from support.dtypes import DTYPES
 
-from .rig import Case, poison
+from .rig import Case, Layout, poison
 from .samples import random_array, random_layout
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -23,11 +27,134 @@ def arrays(rng):
     }
 
 
-def check(rig, rng, program):
-    inputs = arrays(rng)
-    rig.check(Case(program, inputs), ["device"])
-    layouts = {name: random_layout(rng, np.ndim(inputs[name])) for name in "xvwmp"}
-    rig.check(Case(program, inputs, layouts=layouts), ["host"])
+def check(rig, rng, program, selected=""):
+    plain = Case(program, arrays(rng), selected=tuple(selected))
+    rig.check(plain, ["device"])
+    every = plain.inputs | plain.results
+    layouts = {name: random_layout(rng, len(every[name].shape)) for name in "xvwmp" + selected}
+    rig.check(dataclasses.replace(plain, layouts=layouts, spare_rows=3), ["host"])
+
+
+STORED = [
+    "a = v[v > t]; b = w[v > t] * 0.5; c = flatnonzero(v > t); n = len(a); s = mean(b)",
+    "a = x[m]; b = x[p] + x[0, 0]; c = x[x > mean(x)]",
+    "a = x[m, ::-2, 1]; b = x.T[x.T > 0]; c = sum(x[p], axis=1)",
+    "a = argwhere(x > 0); b, c = where(p)",
+    "a = x[m, w[:37][m] % 24]; b = v[(v * 70)[v * v < 4000]]; c = x[nonzero(m)[0], 2:]",
+    "a = compress(m[:30], x, axis=0); b = extract(p, v); c = x[0, :2][[False, True]]",
+    "a, b, i, c = unique(w, return_index=True, return_inverse=True, return_counts=True)",
+    "a = bincount(abs(v)); b = bincount(uint8(w)); c = repeat(w, v % 3)",
+    "a = v[v > 99]; b = v[v > -100]; c = x[:, :0][m]",
+]
+
+
+@pytest.mark.parametrize("program", STORED)
+def test_selections_agree_with_numpy(rig, rng, program):
+    check(rig, rng, program, "abc")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_dtype_is_selected_by_itself_and_by_another(rig, rng, dtype):
+    x, y = random_array(rng, dtype, (2, 20011))
+    inputs = {"x": x, "y": np.where(rng.random(x.size) < 0.5, x, y), "m": rng.random(x.size) < 0.3}
+    rig.check(Case("a = x[x != y]; b = y[m]", inputs, selected=("a", "b")), ["device"])
+
+
+@pytest.mark.parametrize("share", [0.0, 0.01, 0.5, 1.0])
+def test_any_share_of_any_size_at_any_alignment(rig, rng, share):
+    for size in [0, 1, 2, 31, 1025, 8192, 8193, 32 * 8192 + 5, 2_100_003]:
+        x = rng.random(size, np.float32)
+        layouts = {"x": Layout(size % 3), "out": Layout(size % 5)}
+        known = {"out": x[x < share]}
+        case = Case("x[x < t]", {"x": x, "t": share}, None, layouts, known=known, selected=("out",))
+        rig.check(dataclasses.replace(case, spare_rows=size % 2), ["device"])
+
+
+def test_a_selection_is_cast_to_its_outputs_dtype(rig, rng):
+    stored_as = {"out": "float16", "len(out)": "int32"}
+    rig.check(Case("v[v > t] / 3", arrays(rng), stored_as=stored_as, selected=("out",)))
+
+
+def test_an_output_may_be_the_array_that_it_is_selected_from(rig, rng):
+    x = rng.permutation(100_000)
+    rig.check(Case("x[x % 3 > 0]", {"x": x}, in_place={"out": "x"}, selected=("out",)))
+
+
+def test_a_selection_keeps_the_elements_that_a_later_assignment_replaces(rig, rng):
+    x = rng.integers(0, 9, 20_000)
+    known = {"a": x[x > 4], "b": np.bincount(x), "x": np.where(np.arange(len(x)) < 9000, 0, x)}
+    program = "a = x[x > 4]; b = bincount(x); x[:9000] = 0"
+    rig.check(Case(program, {"x": x}, in_place={"x": "x"}, known=known, selected=("a", "b")))
+
+
+def test_calls_that_share_a_launch_keep_their_own_places(stream, rng):
+    x = stream.connection.zeros(50_000, "float32")
+    x[:] = rng.random(x.size)
+    outputs = [{"out": np.empty_like(x), "len(out)": np.array(0)} for _ in range(24)]
+    for t, ticket in enumerate(
+        [stream.submit("x[x * 24 > t]", {"x": x, "t": t}, each) for t, each in enumerate(outputs)]
+    ):
+        stream.wait(ticket)
+        assert_array_equal(outputs[t]["out"][: outputs[t]["len(out)"]], x[x * 24 > t])
+
+
+def test_a_streamed_input_is_selected_from_piece_by_piece(stream, rng):
+    x = rng.random(3_000_017, np.float32)
+    fed, out, length = Streamed(x), np.empty(len(x) // 4, np.float32), np.array(0)
+    stream.run("x[x < 0.2]", {"x": fed}, {"out": out, "len(out)": length})
+    assert len(fed.pieces) > 1
+    assert_array_equal(out[:length], x[x < 0.2])
+
+
+@pytest.mark.sanitize
+def test_too_short_an_output_fails_the_call_and_touches_nothing_else(rig):
+    for size, room in [(9, 0), (9, 5), (300_000, 100_001)]:
+        arena = rig.arenas["device"]
+        arena.clear()
+        inputs, out = {"x": arena.put(np.arange(size))}, arena.put(np.zeros(room, np.int64))
+        before = arena.send()
+        with pytest.raises(KilnError, match="more is selected than output 'out' has room for"):
+            rig.stream.run("x[x % 3 > 0]", inputs, {"out": out, "len(out)": np.array(0)})
+        assert not arena.collect({"out": out}, before)[1]
+
+
+@pytest.mark.sanitize
+def test_an_index_that_is_bad_only_where_the_mask_is_false_is_not_checked(rig):
+    inputs = {"x": np.arange(9) * 2, "i": np.array([4, 99, 1]), "t": 9}
+    known = {"a": np.array([8, 2]), "b": np.array([8, 2])}
+    program = "a = x[i[i < t]]; b = x[i][i < t]"
+    rig.check(Case(program, inputs, known=known, selected=("a", "b")))
+    outputs = {"b": np.zeros(3), "len(b)": np.array(0)}
+    with pytest.raises(KilnError, match="out of bounds"):
+        rig.stream.run(program, inputs | {"t": 100}, outputs)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "message"),
+    [
+        ({"y": np.zeros((4, 5))}, r"needs the output 'len\(y\)' too"),
+        ({"y": np.zeros(20), "len(y)": np.array(0)}, r"a selection of up to \(4, 5\)"),
+        ({"len(z)": np.array(0)}, "assigns no 'z'"),
+        ({"len(y": np.array(0)}, "cannot name an output"),
+    ],
+)
+def test_an_output_must_suit_its_selection(stream, outputs, message):
+    with pytest.raises(KilnError, match=message):
+        stream.run("y = x[m]", {"x": np.zeros((4, 5)), "m": np.ones(4, bool)}, outputs)
+
+
+def test_a_call_states_the_capacity_that_it_is_told(stream):
+    program, inputs = "repeat(x, r)", {"x": np.arange(3.0), "r": np.array([1, 0, 70_000])}
+    assert stream.describe(program, inputs)["out"][1] == (65_536,)
+    needed, length = np.array(0), np.array(0)
+    with pytest.raises(KilnError, match=r"repeat\(\) gives more than the call's capacity of 65536"):
+        stream.run(program, inputs, {"out": np.empty(65_536), "len(out)": length})
+    stream.run(program, inputs, {"capacity()": needed})
+    assert needed == 70_001
+    inputs["capacity()"] = int(needed)
+    out = np.empty(stream.describe(program, inputs)["out"][1])
+    stream.run(program, inputs, {"out": out, "len(out)": length})
+    assert_array_equal(out[:length], np.repeat(inputs["x"], inputs["r"]))
 
 
 REDUCED = [

@@ -16,6 +16,7 @@ SKELETONS = {
     "whole_reduction": ("s = sum(a*b); i = argmax(a)", [(5,), (300_001,)], {"a": 1, "b": 1}),
     "rows": ("s = sum(a, axis=1); i = argmin(b, axis=1)", [(301, 7), (3, 70_001)], {"a": 1}),
     "columns": ("s = sum(a, axis=0); i = argmin(b, axis=0)", [(7, 301), (20_001, 3)], {"a": 1}),
+    "select": ("a[a != b[::-1]]", [(5,), (70_001,)], {"a": 1, "out": 1}),
     "phases": ("a - max(b, axis=1, keepdims=True)", [(67, 131)], {}),
 }
 
@@ -27,4 +28,5 @@ def test_skeleton(rig, rng, skeleton, dtype):
     layouts = {name: Layout(shift) for name, shift in shifts.items()}
     for shape in shapes:
         inputs = {name: whole_numbers(rng, dtype, shape) for name in "ab"}
-        rig.check(Case(program, inputs, layouts=layouts))
+        selected = ("out",) if skeleton == "select" else ()
+        rig.check(Case(program, inputs, layouts=layouts, selected=selected))

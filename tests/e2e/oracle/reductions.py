@@ -120,11 +120,14 @@ def _nanstd(x, *arguments, **keywords):
     return _std(x.kind in "fc", x, *arguments, **keywords)
 
 
-def bincount(x, weights, minlength):
+def bincount(x, weights=None, minlength=None):
     """Each bin is a sum of the weights, with zeros in place of the other bins'."""
+    counts = np.bincount(as_index(x).astype(np.int64), minlength=minlength or 0)
+    if weights is None:
+        return Value.of(counts)
     if weights.kind == "c":
         raise TypeError("weights are real")
-    is_own = Value.of(as_index(x) == np.arange(minlength)[:, None])
+    is_own = Value.of(as_index(x) == np.arange(minlength or len(counts))[:, None])
     return _sum(where(is_own, converted(weights, "float64"), 0), axis=1)
 
 

@@ -39,5 +39,9 @@ SELECTIONS = {
     ),
     "extract": lambda mask, x: x.rearranged(lambda array: np.extract(as_index(mask), array)),
     "unique": _unique,
+    "repeat": lambda x, counts, axis=None: x.rearranged(
+        lambda array: np.repeat(array, as_index(counts), axis)
+    ),
+    "ravel": lambda x: x.reshape(-1),
     "len": lambda x: x.shape[0],
 }

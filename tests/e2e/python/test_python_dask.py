@@ -112,6 +112,12 @@ def test_several_results():
         "full_like(x, 7, None, 4)",
         "add.at(x, k, 1); x",
         "put_along_axis(x, int(x), 1, 0); x",
+        "x[x > 0]",
+        "sum(where(x)[0])",
+        "i = where(condition=x)",
+        "sum(flatnonzero(x))",
+        "x.nonzero()",
+        "unique(x)",
     ],
 )
 def test_what_cannot_be_split_is_refused(text):

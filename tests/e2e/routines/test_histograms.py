@@ -135,7 +135,6 @@ def test_the_operator(stream):
         ("histogram(x, 3, x)[0]", "two real numbers"),
         ("histogram(x * 1j)[0]", "takes real numbers"),
         ("bincount(x, minlength=3)", "takes integers"),
-        ("bincount(int32(x))", "minlength=N"),
     ],
 )
 def test_refusals(stream, program, words):

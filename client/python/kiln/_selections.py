@@ -1,0 +1,158 @@
+"""Runs programs whose results' lengths depend on the data, and gives those their true sizes.
+
+The daemon fills the first rows of an output that has room for all that could be selected, and says
+in another output how many those are.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from . import _library as lib
+from ._connection import Connection
+from ._copies import contiguous, copy_to_host, copy_to_pool
+from ._device import DeviceArray
+from ._errors import LimitError, NoMemoryError
+from ._operand import Layout, Operand, input_operand, output_operand
+from ._run import LONE, Wrap, run
+from ._stream import Outline, byte_count
+
+CAPACITY = "capacity()"
+LEAST_CAPACITY = 256
+# Of the outputs' room. Past this, NumPy's results wait on the device, where room costs little.
+MOST_STAGED_BYTES = 16 << 20
+# Past this, a first call counts, and the second gets no more room than it needs.
+MOST_SPARE_BYTES = 1 << 30
+# A device array moves to a block of its own size if that frees this much, and 3/4 of its room.
+LEAST_FREED_BYTES = 1 << 20
+TIMES = ("queue_us", "compile_us", "transfer_us", "kernel_us", "total_us", "bytes")
+
+
+def _rounded(length: int) -> int:
+    """Up to one of 8 sizes for each doubling, so that few plans serve all lengths."""
+    step = max(1, 1 << length.bit_length() >> 4)
+    return -(-length // step) * step
+
+
+def _first_rows(array: DeviceArray, rows: int) -> Operand:
+    layout, block = array._operand
+    return layout._replace(shape=(min(rows, len(array)), *layout.shape[1:])), block
+
+
+def _shrunk(array: Any, length: int) -> Any:
+    """Of an array that nothing else refers to. The rest of a NumPy array's memory is freed."""
+    if type(array) is DeviceArray:
+        spare = array.nbytes // max(len(array), 1) * (len(array) - length)
+        if spare >= LEAST_FREED_BYTES and length <= len(array) // 4:
+            array = DeviceArray(
+                *copy_to_pool(array._connection, _first_rows(array, _rounded(length)))
+            )
+        return DeviceArray(*_first_rows(array, length))
+    array.resize((length, *array.shape[1:]), refcheck=False)
+    return array
+
+
+class _Calls:
+    """The calls that one evaluate() comes to."""
+
+    def __init__(
+        self,
+        outline: Outline,
+        connection: Connection,
+        program: str,
+        inputs: dict[str, Operand],
+        timings: lib.RawTimings | None,
+    ) -> None:
+        self.outline, self.connection, self.program = outline, connection, program
+        self.inputs, self.timings = inputs, timings
+
+    def run(self, names: tuple[str, ...], out: dict[str, Any], wrap: Wrap | None) -> dict[str, Any]:
+        own = self.timings and lib.RawTimings(self.timings.size)
+        found = run(self.connection, self.program, self.inputs, out, names, wrap, own, True)
+        for field in TIMES if own else ():
+            setattr(self.timings, field, getattr(self.timings, field) + getattr(own, field))
+        return found
+
+    def settle_capacity(self) -> None:
+        """What one value needs may show only once another has had room."""
+        while True:
+            given = self.outline.capacity
+            self.inputs[CAPACITY] = input_operand(CAPACITY, given)
+            needed = int(self.run((CAPACITY,), {}, None)[CAPACITY])
+            self.outline.capacity = fitting = _rounded(max(needed, LEAST_CAPACITY))
+            if needed <= given:
+                self.inputs[CAPACITY] = input_operand(CAPACITY, fitting)
+                return
+
+    def room_in_bytes(self, out: dict[str, Any]) -> int:
+        layouts = [self.outline.layouts[name] for name in self.outline.lengths if name not in out]
+        if not self.outline.takes_capacity:
+            return sum(map(byte_count, layouts))
+        rows = (byte_count(layout._replace(shape=layout.shape[1:])) for layout in layouts)
+        return sum(rows) * self.outline.capacity
+
+    def with_true_sizes(self, out: dict[str, Any], wrap: Wrap | None) -> dict[str, Any]:
+        """Counts first."""
+        counted = self.run(tuple(dict.fromkeys(self.outline.lengths.values())), {}, None)
+        made = {}
+        for name, length in self.outline.lengths.items():
+            if name not in out:
+                layout = self.outline.layouts[name]
+                layout = layout._replace(shape=(int(counted[length]), *layout.shape[1:]))
+                made[name] = self.new_output(name, contiguous(layout), wrap)
+        return self.run(self.outline.names, out | made, wrap)
+
+    def new_output(self, name: str, layout: Layout, wrap: Wrap | None) -> tuple[Any, Operand]:
+        if wrap:
+            block = self.connection.pool.take(byte_count(layout))
+            return wrap(layout, block), (layout, block)
+        array = np.empty(layout.shape, lib.numpy_dtype(layout.dtype))
+        return array, output_operand(name, array)
+
+    def with_room(self, out: dict[str, Any], wrap: Wrap | None) -> dict[str, Any]:
+        room = self.room_in_bytes(out)
+        # A call that has failed may have written to `out`, so it is not tried again.
+        if room > (MOST_STAGED_BYTES if out else MOST_SPARE_BYTES):
+            return self.with_true_sizes(out, wrap)
+        try:
+            return self.run(
+                self.outline.names, out, DeviceArray if room > MOST_STAGED_BYTES else wrap
+            )
+        except (LimitError, NoMemoryError):
+            if out or not room:
+                raise
+        return self.with_true_sizes(out, wrap)
+
+
+def run_outlined(
+    outline: Outline,
+    connection: Connection,
+    program: str,
+    inputs: dict[str, Operand],
+    out: dict[str, Any],
+    wrap: Wrap | None,
+    timings: lib.RawTimings | None,
+) -> dict[str, Any]:
+    """As run(), which has raised the outline."""
+    calls = _Calls(outline, connection, program, inputs, timings)
+    if LONE in out:
+        out = dict.fromkeys(outline.layouts, out[LONE])
+    if outline.takes_capacity and CAPACITY not in inputs:
+        calls.settle_capacity()
+    found = calls.with_room(out, wrap)
+
+    results = {}
+    for name in outline.layouts:
+        array = found[name]
+        length = int(found[outline.lengths[name]]) if name in outline.lengths else None
+        if name in out and length is not None:
+            is_device = type(array) is DeviceArray
+            array = DeviceArray(*_first_rows(array, length)) if is_device else array[:length]
+        elif name not in out:
+            if type(array) is DeviceArray and not wrap:
+                rows = len(array) if length is None else _rounded(length)
+                array = copy_to_host(*_first_rows(array, rows))
+            if length is not None:
+                array = _shrunk(array, length)
+        results[name] = array
+    return results
