@@ -71,7 +71,8 @@ void aliases_finish(struct front *front, struct scope *scope)
 {
     for (uint32_t i = 0; i < scope->input_count; i++) {
         const struct variable input = *scope_at(scope, i);
-        if (input.value.alias && alias_owner(front, input.value)->is_changed)
+        const struct alias *owner = input.value.alias ? alias_owner(front, input.value) : NULL;
+        if (owner && (owner->is_changed || owner->is_in_doubt))
             scope_set(scope, word_of(input.name), input.value, false, front->report);
     }
 }

@@ -70,7 +70,7 @@ static inline struct alias *alias_owner(const struct front *front, struct value 
 /* Gives the inputs, which are all that is in `scope`, their aliases. Only for the outermost
    program: a function's own must change no array. */
 void aliases_start(struct front *front, struct scope *scope);
-/* After the program: counts the inputs that it has changed as assigned. */
+/* After the program: counts the inputs that it has changed, or may have, as assigned. */
 void aliases_finish(struct front *front, struct scope *scope);
 
 /* Of a number or a selection, which need have no alias. */

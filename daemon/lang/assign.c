@@ -164,9 +164,31 @@ static bool read_masking(struct front *front, struct value array, struct value i
     return !front->report->failed;
 }
 
-/* Lays an array that is the same for every masked element over the masking's part. */
+/* Hands out the items along the value's axis `at` in turn, to the places where the mask is true. */
+static struct value deal(struct front *front, const struct masking *masking, struct value value,
+                         uint32_t at)
+{
+    struct graph *graph = &front->graph;
+    struct shape part = value_shape(front, masking->part);
+    struct value axis = value_int(front, masking->axis);
+    struct value fits = FORMULA(front, "m n", "count_nonzero(m) == n", masking->mask,
+                                value_extent(front, value, at));
+    term_id check = term_require_as_before(
+        graph, fits.id,
+        word_of("a mask is assigned more or fewer values than it has true elements"));
+    if (shape_size(&graph_term(graph, value.id)->shape) == 0 || shape_size(&part) == 0)
+        value = value_zeros(front, value.dtype, &part);
+    else
+        value = FORMULA(front, "m v at axis",
+                        "take(moveaxis(v, at, axis), cumsum(m).reshape(m.shape) - 1, axis, 'clip')",
+                        masking->mask, value, value_int(front, at), axis);
+    return value_array(term_op3(graph, OP_WHERE, check, value.id, value.id), value.dtype);
+}
+
+/* Lays an array that has the shape of the masked elements over the masking's part. */
 static bool spread(struct front *front, const struct masking *masking, struct value *value)
 {
+    struct graph *graph = &front->graph;
     struct shape mask = value_shape(front, masking->mask), part = value_shape(front, masking->part);
     struct shape given = value_shape(front, *value);
     uint32_t axes = shape_all_axes(&mask) << masking->axis;
@@ -174,18 +196,18 @@ static bool spread(struct front *front, const struct masking *masking, struct va
     uint32_t at = masking->is_first ? 0 : masking->axis;
     if (given.rank == 0 || !front_check_rank(front, rest.rank + 1))
         return !front->report->failed;
-    struct shape picked = shape_with_axis(&rest, at, 1);
-    if (given.rank + at >= picked.rank && given.dims[given.rank + at - picked.rank] != 1)
-        report_mistake(front->report,
-                       "shape %s cannot be assigned under a mask, whose count comes with the call; "
-                       "assign what is the same for all its elements, or use where()",
-                       shape_format(&given).text);
-    if (!fit(front, value, &picked))
+    int64_t count = given.rank + at > rest.rank ? given.dims[given.rank + at - rest.rank - 1] : 1;
+    struct shape picked = shape_with_axis(&rest, at, count);
+    if (!graph_check_size(graph, &picked) || !fit(front, value, &picked))
         return false;
+    value->id = term_broadcast(graph, value->id, &picked);
+    if (count != 1) {
+        *value = deal(front, masking, *value, at);
+        return !front->report->failed;
+    }
     for (uint32_t d = 0; d < part.rank; d++)
         part.dims[d] = axes >> d & 1 ? 1 : part.dims[d];
-    struct graph *graph = &front->graph;
-    value->id = term_reshape(graph, term_broadcast(graph, value->id, &picked), &part);
+    value->id = term_reshape(graph, value->id, &part);
     return !front->report->failed;
 }
 

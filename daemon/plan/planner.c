@@ -194,7 +194,9 @@ static void add_result(struct planner *planner, const struct variable *variable,
                        const struct layout *layout)
 {
     struct plan *plan = planner->plan;
+    planner->report.within = variable->name;
     struct value value = alias_read(&planner->front, variable->value);
+    planner->report.within = NULL;
     /* A weak int may need more than its default dtype. */
     if (value.kind == VALUE_SCALAR && value.dtype == DTYPE_INT128 && layout &&
         layout->dtype == DTYPE_INT128)

@@ -85,11 +85,21 @@ def check(rig, program, *results, **inputs):
         "x[1:, x[0] > 9] = [[1], [2], [3]]; x[[True, False, True, False], 2:] += 1; y = x",
         "y = x.reshape(2, 2, 6); y[0, :, x[0] > 9] = [1, 2]; y[..., x[1] > 5] //= 2",
         "y = x + 1; m = x > 9; x[m] = 2 * y[m]; y[m] += x[m]; x[x > 20] = -x[x > 20]",
+        "x[x > 19] = [1, 2, 3]; x[x[:, 0] > 0, 1:] -= x[:3, :5].copy(); x[x > 99] = []; y = x",
+        "y = x.reshape(2, 2, 6); m = arange(6) % 2 > 0; y[0, :, m] = -x[1:, 4:]",
+        "x[:, arange(6) % 2 > 0] *= x[0, :3] + 1; y = x",
+        "x[nonzero(x > 9)] = 0; x[where(x[:, 1] > 0)[0]] += 1; y = x",
         "m = x[:, 0] > 0; s = x[m]; t = s; x[1] = 0; t += 1; x[m] = s; y = sum(s)",
     ],
 )
 def test_changes_are_numpys(rig, program):
     check(rig, program, "x", "y", x=X)
+
+
+@pytest.mark.parametrize("count", [0, 2, 4])
+def test_a_mask_takes_as_many_values_as_it_has_true_elements(rig, count):
+    with pytest.raises(KilnError, match="more or fewer values"):
+        rig.stream.run("x[x > 19] = y", {"x": X, "y": np.ones(count)}, {"x": X.copy()})
 
 
 def numpys_results(call):
@@ -199,7 +209,8 @@ def test_a_routine_reads_a_misaligned_array_that_is_updated_in_place(rig):
         ("x[0] = 2**40", "int32"),
         ("x[0] = 1j", "a complex number cannot be assigned"),
         ("x[0] = None", "needs an array or a number"),
-        ("x[x > 0] = x[0]", "under a mask"),
+        ("x[x[:, 0] > 0] = x[0, 1:]", r"shape \(5,\) cannot be assigned"),
+        ("x[n][0] = 1", "x: this array may share memory"),
         ("x[x[0] > 0] = 1", "does not match"),
         ("x[x > 0] = x[x > 1]", "only under the mask"),
         ("s = x[x > 0]; s[0] = 1", "a selection is a copy"),
