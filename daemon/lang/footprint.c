@@ -82,7 +82,8 @@ void survey_reads(struct survey *survey, term_id root)
 {
     const struct graph *graph = survey->graph;
     uint32_t depth = 0;
-    survey->read_count = survey->load_count = 0;
+    survey->read_count = survey->load_count = survey->operation_count = 0;
+    survey->rearranges = false;
     if (graph->report->failed || !make_room(survey))
         return;
     survey->search++;
@@ -99,6 +100,9 @@ void survey_reads(struct survey *survey, term_id root)
                 push(survey, &depth, under->args[1], false);
             continue;
         }
+        survey->operation_count++;
+        survey->rearranges |=
+            term != under && shape_size(&under->shape) > 1 && !term_keeps_order(graph, term, under);
         for (uint32_t i = 0; i < term->arg_count; i++)
             push(survey, &depth, term->args[i],
                  in_step && term_keeps_order(graph, term, graph_term(graph, term->args[i])));

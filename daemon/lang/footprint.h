@@ -25,6 +25,8 @@ struct survey {
     } * reads;
     uint32_t read_count;
     uint32_t load_count; /* of any arrays; a view of a computed value may make for more */
+    uint32_t operation_count;
+    bool rearranges; /* it views a computed value, which each such view computes again */
 
     uint32_t steps;
     uint32_t search;

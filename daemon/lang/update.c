@@ -6,7 +6,10 @@
 
 enum {
     /* Copying fewer bytes for nothing is quicker than the launches that would go round them. */
-    LEAST_SPARED_BYTES = 4 << 20
+    LEAST_SPARED_BYTES = 4 << 20,
+    /* Of a whole array's new value that is still computed where it is used. */
+    MOST_DEFERRED_LOADS = 32,
+    MOST_DEFERRED_OPERATIONS = 512,
 };
 
 /* A value of one element is the same in every view, and stays without dimensions. */
@@ -205,6 +208,17 @@ static bool is_whole(const struct footprint *written, const struct shape *whole)
            strides_are_c_order(written->place.strides, written->shape.dims, written->shape.rank, 1);
 }
 
+/* Assignments to all of an array fuse, but a long chain of them would not fit a pass, and one that
+   shifts its array about would compute it exponentially often. */
+static term_id deferred_or_stored(struct front *front, term_id values)
+{
+    const struct survey *survey = &front->survey;
+    survey_reads(&front->survey, values);
+    bool is_stored = survey->rearranges || survey->load_count > MOST_DEFERRED_LOADS ||
+                     survey->operation_count > MOST_DEFERRED_OPERATIONS;
+    return is_stored ? copy_of(&front->graph, values) : values;
+}
+
 void update_array(struct front *front, uint32_t owner, const struct target *target, term_id values)
 {
     struct graph *graph = &front->graph;
@@ -214,7 +228,7 @@ void update_array(struct front *front, uint32_t owner, const struct target *targ
     if (shape_size(&written.shape) == 0 || front->report->failed)
         return;
     if (is_whole(&written, &whole) && !is_in_place(front, owner)) {
-        values = term_broadcast(graph, values, &written.shape);
+        values = term_broadcast(graph, deferred_or_stored(front, values), &written.shape);
         set_term(alias_at(front, owner), term_reshape(graph, values, &whole));
         return;
     }

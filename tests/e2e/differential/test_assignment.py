@@ -184,6 +184,14 @@ def test_hundreds_of_updates_run(rig):
     check(rig, "\n".join(lines), "x", "y", x=np.ones(100, int), y=np.ones(700, int))
 
 
+def test_long_chains_of_whole_assignments_run(rig, rng):
+    x = rng.integers(1, 99, (40, 40))
+    steps = [f"x[:] = minimum(x, x[:, {k}, None] + x[{k}])" for k in range(40)]
+    check(rig, "\n".join(steps), "x", x=x)
+    steps = [f"y += x.reshape(400, 4)[{k}]" for k in range(400)]
+    check(rig, "\n".join(steps), "y", x=x, y=np.ones(4, int))
+
+
 def test_an_output_may_overwrite_an_input_that_is_still_needed(rig):
     known = {"x": np.vstack([X[:1] * 0, X[1:]]), "y": X[::-1] + 1}
     for in_place in {"x": "y", "y": "x"}, {"x": "x", "y": "y"}:
