@@ -42,4 +42,5 @@ include tests/local.mk
 include tests/frozen/local.mk
 include tests/fuzz/local.mk
 include tests/faulty/local.mk
+include tests/driver/local.mk
 include bench/local.mk

@@ -11,7 +11,8 @@ proto_libproto_la_SOURCES = \
 	proto/reduction.c proto/reduction.h \
 	proto/ring.h \
 	proto/socket_path.c proto/socket_path.h \
-	proto/standard_descriptors.h
+	proto/standard_descriptors.h \
+	proto/workers.c proto/workers.h
 nodist_proto_libproto_la_SOURCES = proto/kiln.pb-c.c proto/kiln.pb-c.h
 proto_libproto_la_LIBADD = $(PROTOBUF_C_LIBS)
 

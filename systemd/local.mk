@@ -2,10 +2,12 @@
 systemdunitdir = $(prefix)/lib/systemd/system
 sysusersdir = $(prefix)/lib/sysusers.d
 
-dist_systemdunit_DATA = systemd/kiln.socket systemd/kiln-driver.service
+dist_systemdunit_DATA = systemd/kiln.socket systemd/kiln-driver.service systemd/kiln-mps.service \
+	systemd/kiln-mps-end.socket systemd/kiln-mps-end@.service
 nodist_systemdunit_DATA = systemd/kiln.service
 dist_sysusers_DATA = systemd/kiln.conf
-dist_doc_DATA = docs/operating.md docs/daemon.md
+dist_pkgdata_DATA = systemd/mps.conf
+dist_doc_DATA = docs/operating.md docs/daemon.md docs/gpus.md
 EXTRA_DIST += systemd/kiln.service.in systemd/kilnd.env
 CLEANFILES += systemd/kiln.service
 

@@ -44,7 +44,7 @@ struct command {
 
 extern const struct command transform_command, reduce_command, run_command, ops_command,
     put_command, get_command, ls_command, rm_command, status_command, top_command, metrics_command,
-    stop_command, bench_command, tune_command;
+    doctor_command, stop_command, bench_command, tune_command;
 
 /*
  * Parses argv. The first operand names one of `commands`, which ends with NULL; with no operand,

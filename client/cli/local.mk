@@ -39,6 +39,7 @@ bin_kiln_SOURCES = \
 	client/cli/connect.c \
 	client/cli/contents.c client/cli/contents.h \
 	client/cli/daemon.c \
+	client/cli/doctor.c \
 	client/cli/input.c client/cli/input.h \
 	client/cli/json.c client/cli/json.h \
 	client/cli/lengths.c client/cli/lengths.h \

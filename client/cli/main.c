@@ -6,9 +6,10 @@
 #include <stdio.h>
 
 static const struct command *const commands[] = {
-    &transform_command, &reduce_command, &run_command,  &ops_command,    &put_command,
-    &get_command,       &ls_command,     &rm_command,   &status_command, &top_command,
-    &metrics_command,   &bench_command,  &tune_command, &stop_command,   NULL,
+    &transform_command, &reduce_command, &run_command,     &ops_command,
+    &put_command,       &get_command,    &ls_command,      &rm_command,
+    &status_command,    &top_command,    &metrics_command, &doctor_command,
+    &bench_command,     &tune_command,   &stop_command,    NULL,
 };
 
 static const char common_help[] =

@@ -4,6 +4,7 @@
 #include "daemon/cpu/routine_phase.h"
 #include "daemon/cpu/sweeps.h"
 #include "daemon/worker/estimates.h"
+#include "daemon/worker/findings.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,13 +66,13 @@ static void describe(struct device_info *device)
         uv_free_cpu_info(processors, count);
 }
 
-static enum status cpu_list(struct device_info *devices, uint32_t capacity, uint32_t *count,
+static enum status cpu_list(const char *named, struct device_info *devices, uint32_t *count,
                             struct failure *failure)
 {
+    (void)named;
     (void)failure;
-    *count = MIN(capacity, 1);
-    if (*count > 0)
-        describe(devices);
+    *count = 1;
+    describe(devices);
     return STATUS_OK;
 }
 
@@ -224,6 +225,14 @@ static enum status cpu_find_routine(struct backend *backend, enum routine_kind k
 {
     (void)backend;
     return routine_find(kind, failure);
+}
+
+static void cpu_examine(struct backend *backend)
+{
+    struct failure failure;
+    (void)backend;
+    library_finding("OpenBLAS", "libopenblas", "no products or convolutions on the CPU",
+                    routine_find(ROUTINE_MATMUL, &failure), &failure);
 }
 
 static void cpu_unreserve(struct backend *backend, struct workspace *workspace, bool finished)
@@ -404,6 +413,7 @@ const struct backend_table cpu_backend = {
     .list = cpu_list,
     .open = cpu_open,
     .close = cpu_close,
+    .examine = cpu_examine,
     .allocate = cpu_allocate,
     .attach = cpu_attach,
     .detach = cpu_detach,

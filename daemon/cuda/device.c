@@ -1,19 +1,42 @@
 #include "daemon/cuda/device.h"
 
+#include "daemon/common/log.h"
 #include "daemon/cuda/bounce.h"
-#include "daemon/cuda/codegen/nvidia.h"
+#include "daemon/cuda/cards.h"
 #include "daemon/cuda/codegen/rows.h"
 #include "daemon/cuda/launcher.h"
 #include "daemon/cuda/meter.h"
 #include "daemon/cuda/modules.h"
+#include "daemon/cuda/mps.h"
+#include "daemon/cuda/trial.h"
 #include "daemon/cuda/workspaces.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 /* A slice keeps the device busy for about this long. */
 static const double SLICE_SECONDS = 200e-6;
 static const double HOST_BYTES_PER_SECOND = 50e9;
+
+/* For the errors that come from how the machine is set up. */
+static const char *cure_for(CUresult result)
+{
+    switch (result) {
+    case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+        return "; the driver's library and kernel module differ, so reboot or reload the module";
+    case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
+        return "; take cuda-compat off the library path, or reboot if the driver was upgraded";
+    case CUDA_ERROR_SYSTEM_NOT_READY:
+        return "; start nvidia-fabricmanager";
+    case CUDA_ERROR_DEVICE_UNAVAILABLE:
+        return "; in exclusive mode, end the process that has the card, or use MPS";
+    case CUDA_ERROR_MPS_CONNECTION_FAILED:
+        return "; restart MPS, or point CUDA_MPS_PIPE_DIRECTORY at an empty folder to do without";
+    case CUDA_ERROR_MPS_SERVER_NOT_READY:
+        return "; after a fault, MPS admits nobody until all of its clients have exited";
+    default:
+        return "";
+    }
+}
 
 enum status driver_status(CUresult result, const char *what, struct failure *failure)
 {
@@ -29,60 +52,7 @@ enum status driver_status(CUresult result, const char *what, struct failure *fai
     enum status status = passing ? STATUS_SYSTEM : STATUS_DEVICE;
     if (cuGetErrorName(result, &name) || cuGetErrorString(result, &text))
         return fail(failure, status, "cannot %s: CUDA error %d", what, (int)result);
-    return fail(failure, status, "cannot %s: %s (%s)", what, text, name);
-}
-
-static CUresult describe(uint32_t ordinal, CUdevice *device, struct device_info *info)
-{
-    CUuuid uuid;
-    size_t bytes;
-    CUresult result = cuDeviceGet(device, (int)ordinal);
-    if (!result)
-        result = cuDeviceGetName(info->model, sizeof info->model, *device);
-    if (!result)
-        result = cuDeviceGetUuid(&uuid, *device);
-    if (!result)
-        result = cuDeviceTotalMem(&bytes, *device);
-    if (result)
-        return result;
-
-    info->memory_bytes = bytes;
-    snprintf(info->name, sizeof info->name, "cuda:%u", ordinal);
-    char *next = info->uuid + sprintf(info->uuid, "GPU");
-    for (int i = 0; i < 16; i++) {
-        bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
-        next += sprintf(next, "%s%02x", starts_group ? "-" : "", (unsigned char)uuid.bytes[i]);
-    }
-    return CUDA_SUCCESS;
-}
-
-enum status device_list(struct device_info *devices, uint32_t capacity, uint32_t *count,
-                        struct failure *failure)
-{
-    int present = 0;
-    CUresult result = cuInit(0);
-
-    *count = 0;
-    if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY)
-        return STATUS_OK;
-    if (!result)
-        result = cuDeviceGetCount(&present);
-    for (CUdevice device; !result && *count < capacity && *count < (uint32_t)present; ++*count)
-        result = describe(*count, &device, &devices[*count]);
-    return driver_status(result, "list the GPUs", failure);
-}
-
-static uint32_t attribute(CUdevice device, CUdevice_attribute which)
-{
-    int value = 0;
-    cuDeviceGetAttribute(&value, which, device);
-    return (uint32_t)value;
-}
-
-static uint32_t architecture_of(CUdevice device)
-{
-    return 10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-           attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    return fail(failure, status, "cannot %s: %s (%s)%s", what, text, name, cure_for(result));
 }
 
 static void read_limits(struct backend *backend, struct backend_traits *traits)
@@ -90,11 +60,14 @@ static void read_limits(struct backend *backend, struct backend_traits *traits)
     CUdevice device = backend->device;
     backend->limits = (struct gpu_limits){
         .architecture = backend->compiler.architecture,
-        .multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-        .resident_threads = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
+        .multiprocessors = card_attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+        .resident_threads =
+            card_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
+        .cluster_blocks = backend->limits.cluster_blocks,
     };
-    double bytes_per_second = 2e3 * attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
-                              attribute(device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
+    double bytes_per_second = 2e3 * card_attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
+                              card_attribute(device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) /
+                              8;
     traits->lanes = LANES;
     traits->host_slice_bytes = (uint64_t)(HOST_BYTES_PER_SECOND * SLICE_SECONDS);
     traits->slice_bytes = (uint64_t)(bytes_per_second * SLICE_SECONDS) + traits->host_slice_bytes;
@@ -126,27 +99,44 @@ static CUresult open_context(struct backend *backend)
     return result;
 }
 
+/* A worker that cannot leave MPS safely still serves, since most never have to. */
+static void guard_if_shared(struct backend *backend)
+{
+    struct failure cause;
+    if (!card_attribute(backend->device, CU_DEVICE_ATTRIBUTE_MPS_ENABLED) || !mps_guard(&cause))
+        return;
+    failure_set(&backend->unguarded, cause.status,
+                "replacing a worker may harm the other clients of MPS: %s", cause.message);
+    log_warning("%s", backend->unguarded.message);
+}
+
+static enum status open_and_try(struct backend *backend, const char *cache_dir,
+                                struct failure *failure)
+{
+    struct trial trial;
+    if (trial_start(&trial, backend, cache_dir, failure))
+        return failure->status;
+    if (driver_status(open_context(backend), "open the GPU", failure)) {
+        trial_cancel(&trial);
+        return failure->status;
+    }
+    if (trial_run(&trial, failure))
+        return failure->status;
+    /* Only now: NVRTC's first compile swaps the handler of SIGTERM for its own, and then back. */
+    guard_if_shared(backend);
+    return STATUS_OK;
+}
+
 static enum status open_parts(struct backend *backend, const struct backend_config *config,
                               struct backend_traits *traits, struct failure *failure)
 {
-    int release;
-    CUresult result = cuInit(0);
-    if (!result)
-        result = cuDriverGetVersion(&release);
-    if (!result)
-        result = describe(config->ordinal, &backend->device, &traits->device);
-    if (result)
-        return driver_status(result, "find the GPU", failure);
-
-    nvidia_set_driver(release);
-    if (compiler_init(&backend->compiler, architecture_of(backend->device), config->cache_dir,
-                      failure))
+    if (card_find(config->uuid, &backend->device, &traits->device, failure) ||
+        open_and_try(backend, config->cache_dir, failure))
         return failure->status;
+
     read_limits(backend, traits);
     enum status status = policy_load(backend->limits.architecture, traits->device.model,
                                      config->policy_file, &backend->policy, failure);
-    if (!status)
-        status = driver_status(open_context(backend), "open the GPU", failure);
     if (!status)
         status = modules_open(backend, config->cache_bytes, failure);
     if (!status)

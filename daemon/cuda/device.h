@@ -9,6 +9,10 @@
 #include <cuda.h>
 #include <pthread.h>
 
+/* cuda.h may ask for a second version of this, which drivers before CUDA 12.8 lack. */
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
+
 enum {
     LANES = 4,
     FIRST_SMALL_LANE = 2
@@ -23,6 +27,7 @@ struct backend {
     CUstream lanes[LANES];
     CUstream service;          /* zeroes new buffers, off the loop */
     CUstream workspace_stream; /* top priority, as lanes wait for it */
+    struct failure unguarded;  /* under MPS: why mps_guard() failed, if it did */
 
     struct modules *modules;
     struct workspaces *workspaces;
@@ -43,8 +48,6 @@ static inline CUresult device_enter(const struct backend *backend)
     return cuCtxSetCurrent(backend->context);
 }
 
-enum status device_list(struct device_info *devices, uint32_t capacity, uint32_t *count,
-                        struct failure *failure);
 enum status device_open(const struct backend_config *config, struct backend **backend,
                         struct backend_traits *traits, struct failure *failure);
 enum status device_check(struct backend *backend, struct failure *failure);

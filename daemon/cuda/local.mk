@@ -57,15 +57,19 @@ endif
 
 worker_PROGRAMS += libexec/kiln/kiln-worker-cuda
 libexec_kiln_kiln_worker_cuda_SOURCES = \
+	daemon/cuda/cards.c daemon/cuda/cards.h \
 	daemon/cuda/device.c daemon/cuda/device.h \
+	daemon/cuda/examine.c daemon/cuda/examine.h \
 	daemon/cuda/graphs.c daemon/cuda/graphs.h \
 	daemon/cuda/launcher.c daemon/cuda/launcher.h \
 	daemon/cuda/main.c \
 	daemon/cuda/memory.c daemon/cuda/memory.h \
 	daemon/cuda/meter.c daemon/cuda/meter.h \
 	daemon/cuda/modules.c daemon/cuda/modules.h \
+	daemon/cuda/mps.c daemon/cuda/mps.h \
 	daemon/cuda/program.c daemon/cuda/program.h \
 	daemon/cuda/routine_phase.c daemon/cuda/routine_phase.h \
+	daemon/cuda/trial.c daemon/cuda/trial.h \
 	daemon/cuda/bounce.c daemon/cuda/bounce.h \
 	daemon/cuda/workspaces.c daemon/cuda/workspaces.h
 libexec_kiln_kiln_worker_cuda_LDADD = daemon/cuda/libroutines.la daemon/cuda/libcodegen.la \

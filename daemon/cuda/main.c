@@ -1,15 +1,20 @@
+#include "daemon/cuda/cards.h"
+#include "daemon/cuda/examine.h"
 #include "daemon/cuda/launcher.h"
 #include "daemon/cuda/memory.h"
 #include "daemon/cuda/meter.h"
+#include "daemon/cuda/mps.h"
 #include "daemon/cuda/program.h"
 #include "daemon/cuda/workspaces.h"
 
 int main(int argc, char **argv)
 {
     static const struct backend_table table = {
-        .list = device_list,
+        .list = cards_list,
         .open = device_open,
         .close = device_close,
+        .abandon = mps_leave,
+        .examine = device_examine,
         .allocate = memory_allocate,
         .attach = memory_attach,
         .detach = memory_detach,

@@ -1,5 +1,7 @@
 #include "daemon/cuda/memory.h"
 
+#include "daemon/cuda/cards.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,13 +16,22 @@ struct cuda_mapping {
     size_t length; /* of the address range: whole pages or granules */
     size_t usable; /* how much of it is pinned or mapped so far */
     void *pages;   /* of host memory */
+    /* The GPU sees host memory at addresses of its own choice, as under WSL2. Pieces would not lie
+       side by side there, so it is pinned whole. */
+    bool is_displaced;
 };
+
+static size_t piece_at(const struct cuda_mapping *mapping, size_t offset)
+{
+    size_t rest = mapping->length - offset;
+    return mapping->is_displaced ? rest
+                                 : MIN(rest, pinned_piece_left((uintptr_t)mapping->pages + offset));
+}
 
 static void unmap(struct cuda_mapping *mapping)
 {
     if (mapping->pages) {
-        for (size_t at = 0; at < mapping->usable;
-             at += pinned_piece_left(mapping->memory.address + at))
+        for (size_t at = 0; at < mapping->usable; at += piece_at(mapping, at))
             cuMemHostUnregister((char *)mapping->pages + at);
         munmap(mapping->pages, mapping->length);
     } else if (mapping->memory.address) {
@@ -41,24 +52,44 @@ static enum status hand_out(struct cuda_mapping *mapping, enum status status,
     return status;
 }
 
-static enum status pin(struct cuda_mapping *mapping, int fd, bool read_only,
-                       struct failure *failure)
+static bool has_read_only_flag(const struct backend *backend)
+{
+    return card_attribute(backend->device, CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED);
+}
+
+/* A GPU that uses the host's page tables needs no flag. */
+bool memory_pins_read_only(const struct backend *backend)
+{
+    return has_read_only_flag(backend) ||
+           card_attribute(backend->device,
+                          CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES);
+}
+
+static enum status pin(const struct backend *backend, struct cuda_mapping *mapping, int fd,
+                       bool read_only, struct failure *failure)
 {
     mapping->length = roundup(mapping->memory.size, (size_t)getpagesize());
     if (!mapping->length)
         return STATUS_OK;
+    if (read_only && !memory_pins_read_only(backend))
+        return fail(failure, STATUS_INVALID,
+                    "this GPU's driver cannot pin read-only memory; attach a memfd that is open "
+                    "for writing and has no seal against it");
     /* Populating takes the page faults here, and not under the driver's lock. */
     void *pages = mmap(NULL, mapping->length, PROT_READ | (read_only ? 0 : PROT_WRITE),
                        MAP_SHARED | MAP_POPULATE, fd, 0);
     if (pages == MAP_FAILED)
         return fail(failure, STATUS_SYSTEM, "cannot map a host buffer: %s", strerror(errno));
     mapping->pages = pages;
-    mapping->memory.address = (uintptr_t)pages;
+    mapping->is_displaced = !card_attribute(
+        backend->device, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
 
-    unsigned flags = CU_MEMHOSTREGISTER_DEVICEMAP | (read_only ? CU_MEMHOSTREGISTER_READ_ONLY : 0);
+    unsigned flags = CU_MEMHOSTREGISTER_DEVICEMAP;
+    if (read_only && has_read_only_flag(backend))
+        flags |= CU_MEMHOSTREGISTER_READ_ONLY;
     while (mapping->usable < mapping->length) {
-        char *piece = (char *)pages + mapping->usable;
-        size_t bytes = MIN(mapping->length - mapping->usable, pinned_piece_left((uintptr_t)piece));
+        size_t offset = mapping->usable, bytes = piece_at(mapping, offset);
+        char *piece = (char *)pages + offset;
         CUdeviceptr address;
         CUresult result = cuMemHostRegister(piece, bytes, flags);
         if (!result) {
@@ -67,9 +98,12 @@ static enum status pin(struct cuda_mapping *mapping, int fd, bool read_only,
         }
         if (result)
             return driver_status(result, "pin a host buffer", failure);
-        if (address != (uintptr_t)piece)
+        if (!offset)
+            mapping->memory.address = address;
+        if (!mapping->is_displaced && address != (uintptr_t)piece)
             return fail(failure, STATUS_SYSTEM,
-                        "the GPU cannot use host memory at its own address");
+                        "the driver says that the GPU uses host memory at its own address, but "
+                        "gave another; update the driver");
     }
     return STATUS_OK;
 }
@@ -184,7 +218,7 @@ enum status memory_attach(struct backend *backend, int fd, uint64_t size, bool h
 
     enum status status = driver_status(device_enter(backend), "use the GPU", failure);
     if (!status && host)
-        status = pin(mapping, fd, read_only, failure);
+        status = pin(backend, mapping, fd, read_only, failure);
     else if (!status)
         status = driver_status(import(backend, mapping, fd), "map a device buffer", failure);
     return hand_out(mapping, status, memory);

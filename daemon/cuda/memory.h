@@ -15,6 +15,8 @@ static inline uint64_t pinned_piece_left(uint64_t address)
     return PIN_BYTES - address % PIN_BYTES;
 }
 
+bool memory_pins_read_only(const struct backend *backend);
+
 enum status memory_allocate(struct backend *backend, uint64_t size, struct memory **memory, int *fd,
                             struct failure *failure);
 enum status memory_attach(struct backend *backend, int fd, uint64_t size, bool host, bool read_only,

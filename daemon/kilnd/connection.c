@@ -3,6 +3,7 @@
 #include "daemon/common/descriptors.h"
 #include "daemon/common/log.h"
 #include "daemon/kilnd/requests.h"
+#include "proto/clock.h"
 #include "proto/convert.h"
 
 #include <stdlib.h>
@@ -164,11 +165,12 @@ static void run_step(struct connection *connection, request_step *step)
 static void on_woken(struct waiter *waiter, const struct failure *failure)
 {
     struct connection *connection = container_of(waiter, struct connection, request.waiter);
-    /* Answer a status request even so, since it is most needed when a device has failed. */
-    if (failure && connection->request.message->kind_case != WIRE__REQUEST__KIND_STATUS)
-        reply_failure(connection, failure);
+    request_step *next = failure ? connection->request.fallback : connection->request.step;
+    connection->request.fallback = NULL;
+    if (next)
+        run_step(connection, next);
     else
-        run_step(connection, connection->request.step);
+        reply_failure(connection, failure);
 }
 
 enum status connection_await_worker(struct connection *connection)
@@ -243,6 +245,8 @@ static void on_frame(struct channel *channel, struct frame *frame)
 
     request->frame = *frame;
     request->message = message;
+    request->began_ns = clock_ns();
+    request->fallback = NULL;
     *frame = (struct frame){0};
     run_step(connection, request_begin);
     if (request->message)

@@ -26,8 +26,10 @@ struct buffer {
 struct request {
     struct frame frame;
     const Wire__Request *message; /* NULL between requests */
+    uint64_t began_ns;
 
     request_step *step; /* the last one run; runs again after a wait, or if its worker is lost */
+    request_step *fallback; /* NULL, or what runs in its place if the wait fails */
     report_step *on_success;
     struct waiter waiter;
     struct order order;

@@ -2,6 +2,7 @@
 
 #include "daemon/common/log.h"
 #include "daemon/kilnd/blame.h"
+#include "proto/clock.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -35,6 +36,12 @@ static void restart(struct device *device)
     uv_timer_start(&device->back_off, on_back_off_over, delay_ms, 0);
 }
 
+enum status device_explain(const struct device *device, struct failure *failure)
+{
+    return fail(failure, STATUS_DEVICE, "%s %s: %s", device->name,
+                device->is_unfit ? "cannot be used" : "has failed", device->trouble.message);
+}
+
 static void note_lost_worker(struct device *device, const char *reason)
 {
     bool was_ready = device->state == DEVICE_READY;
@@ -43,13 +50,14 @@ static void note_lost_worker(struct device *device, const char *reason)
     device->failed_starts = was_ready ? 0 : device->failed_starts + 1;
     failure_set(&device->trouble, STATUS_DEVICE, "%s", reason);
 
-    if (device->failed_starts < STARTS_BEFORE_FAILING) {
+    if (device->failed_starts < STARTS_BEFORE_FAILING && !device->is_unfit) {
         log_warning("%s: %s; starting another", device->name, reason);
         restart(device);
         return;
     }
     struct failure failure;
-    failure_set(&failure, STATUS_DEVICE, "%s has failed: %s", device->name, reason);
+    device->failed_at_ns = clock_ns();
+    device_explain(device, &failure);
     log_error("%s", failure.message);
     set_state(device, DEVICE_FAILED);
     waiters_wake(&device->waiters, &failure);
@@ -59,6 +67,7 @@ static void on_worker_end(void *owner, const struct worker_end *end)
 {
     struct device *device = owner;
     device->worker = NULL;
+    device->is_unfit = device->state != DEVICE_READY && end->last_words == STATUS_NOT_FOUND;
     blame_worker_end(device->board, device->name, end, device->options->refuse_seconds);
     if (device->state != DEVICE_STOPPED)
         note_lost_worker(device, end->reason);
@@ -88,6 +97,8 @@ static void on_worker_notice(void *owner, const Wire__Report *report)
     describe(device, report->ready);
     set_state(device, DEVICE_READY);
     device->trouble = (struct failure){0};
+    device->is_unfit = false;
+    device->failed_at_ns = 0;
     device->generation++;
     device->ready_at_ms = uv_now(device->back_off.loop);
     log_line("%s: ready (%s), worker %d", device->name, device->model, worker_pid(device->worker));
@@ -121,8 +132,9 @@ static void start_worker(struct device *device)
                                  .on_notice = on_worker_notice,
                                  .on_end = on_worker_end};
 
-    const char *colon = strchr(device->name, ':');
-    const char **next = add_argument(setup.arguments, "--ordinal", colon ? colon + 1 : "0");
+    /* The driver renumbers the cards when one goes. */
+    const char **next =
+        add_argument(setup.arguments, "--uuid", device->is_gpu ? device->uuid : NULL);
     next = add_argument(next, "--cache-dir", device->cache_dir);
     next = add_argument(next, "--policy", device->is_gpu ? options->policy : NULL);
     next = add_argument(next, "--threads", device->is_gpu ? NULL : options->threads);

@@ -31,6 +31,8 @@ struct device {
 
     enum device_state state;
     struct failure trouble; /* why it is not ready */
+    bool is_unfit;          /* its last worker found that it cannot work on this machine */
+    uint64_t failed_at_ns;  /* 0 if it has not failed since it was last ready */
     struct usage usage;
     uint64_t counts[TALLY_COUNTERS];
     struct tally_places tally_places;
@@ -61,6 +63,9 @@ void device_free(struct device *device);
 
 /* For a device that is not ready: waits for its next worker. A failed one is tried again. */
 void device_wait(struct device *device, struct waiter *waiter);
+
+/* Of a device that has failed: gives STATUS_DEVICE, with its name and the reason. */
+enum status device_explain(const struct device *device, struct failure *failure);
 
 /* A name that survives a restart, even if the next daemon numbers the GPUs differently. */
 static inline const char *device_lasting_name(const struct device *device)

@@ -1,24 +1,11 @@
 #include "daemon/kilnd/discovery.h"
 
 #include "daemon/common/descriptors.h"
+#include "proto/workers.h"
 
-#include <glob.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-/* What the dynamic loader exits with when a library is missing. */
-enum {
-    EXIT_CANNOT_LOAD = 127
-};
-
-static bool has_gpu_nodes(void)
-{
-    glob_t nodes;
-    bool found = glob("/dev/nvidia*", GLOB_NOSORT, NULL, &nodes) != GLOB_NOMATCH;
-    globfree(&nodes);
-    return found;
-}
 
 static void on_notice(void *owner, const Wire__Report *report)
 {
@@ -47,10 +34,13 @@ static void on_end(void *owner, const struct worker_end *end)
         return;
 
     discovery->is_searching = false;
-    if (end->exit_status == EXIT_CANNOT_LOAD && !has_gpu_nodes())
-        discovery->on_none(discovery, "this machine has no NVIDIA driver");
+    struct failure cause;
+    if (end->exit_status != WORKER_EXIT_CANNOT_LOAD)
+        discovery->on_broken(discovery, has_logged && !end->last_words ? logged : end->reason);
+    else if (worker_explain_loader(logged, &cause) == STATUS_NOT_FOUND)
+        discovery->on_none(discovery, cause.message);
     else
-        discovery->on_broken(discovery, has_logged && !end->has_last_words ? logged : end->reason);
+        discovery->on_broken(discovery, cause.message);
 }
 
 void discovery_start(struct discovery *discovery, uv_loop_t *loop)
@@ -59,12 +49,13 @@ void discovery_start(struct discovery *discovery, uv_loop_t *loop)
      * Capture the loader's errors: they explain a failure if there is a GPU, and are noise if not.
      */
     discovery->log_fd = memfd_create("kiln-discovery", MFD_CLOEXEC);
-    struct worker_setup setup = {.backend = "cuda",
-                                 .arguments = {"--list"},
-                                 .log_fd = discovery->log_fd,
-                                 .owner = discovery,
-                                 .on_notice = on_notice,
-                                 .on_end = on_end};
+    struct worker_setup setup = {
+        .backend = "cuda",
+        .arguments = {"--list", *discovery->instances ? "--uuid" : NULL, discovery->instances},
+        .log_fd = discovery->log_fd,
+        .owner = discovery,
+        .on_notice = on_notice,
+        .on_end = on_end};
 
     struct failure failure;
     enum status status = descriptor_admit(discovery->log_fd, &failure);

@@ -8,9 +8,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Only the digits count, since some tools spell a MIG instance's UUID as they do a card's. */
+static const char *without_kind(const char *uuid)
+{
+    return strncasecmp(uuid, "GPU-", 4) == 0 || strncasecmp(uuid, "MIG-", 4) == 0 ? uuid + 3 : uuid;
+}
+
 static bool is_called(const char *wanted, const char *name, const char *uuid)
 {
-    return strcmp(wanted, name) == 0 || (*uuid && strcasecmp(wanted, uuid) == 0);
+    return strcmp(wanted, name) == 0 ||
+           (*uuid && strcasecmp(without_kind(wanted), without_kind(uuid)) == 0);
 }
 
 static bool is_served(const struct options *options, const Wire__Device *gpu)
@@ -127,6 +134,11 @@ void fleet_start(struct fleet *fleet, uv_loop_t *loop, const struct options *opt
         .discovery = {.on_found = on_gpus_found, .on_none = on_no_gpu, .on_broken = on_gpus_broken},
     };
     list_init(&fleet->waiters);
+    char *next = fleet->discovery.instances;
+    for (uint32_t i = 0; i < options->gpu_count; i++) {
+        if (strncmp(options->gpus[i], "MIG-", 4) == 0)
+            next += sprintf(next, "%s,", options->gpus[i]);
+    }
 
     if (options->serves_cpu) {
         Wire__Device cpu = WIRE__DEVICE__INIT;
@@ -185,12 +197,18 @@ struct device *fleet_lodge(struct fleet *fleet, const char *lasting_name)
     return device;
 }
 
-static bool is_less_loaded(const struct device *a, const struct device *b)
+/* The lower, the likelier it is to work. */
+static int doubt_of(const struct device *device)
+{
+    return device->is_unfit ? 2 : device->failed_at_ns != 0;
+}
+
+static bool is_better(const struct device *a, const struct device *b)
 {
     const uint64_t *held_a = a->usage.held;
     const uint64_t *held_b = b->usage.held;
-    if ((a->state == DEVICE_FAILED) != (b->state == DEVICE_FAILED))
-        return b->state == DEVICE_FAILED;
+    if (doubt_of(a) != doubt_of(b))
+        return doubt_of(a) < doubt_of(b);
     if (held_a[RESOURCE_CONNECTIONS] != held_b[RESOURCE_CONNECTIONS])
         return held_a[RESOURCE_CONNECTIONS] < held_b[RESOURCE_CONNECTIONS];
     return held_a[RESOURCE_DEVICE_BYTES] < held_b[RESOURCE_DEVICE_BYTES];
@@ -215,38 +233,58 @@ enum status fleet_admit(const struct device *device, const struct peer *peer,
                 device->name, barring->group);
 }
 
-/*
- * A user stays on one GPU, so that one call can use all their named arrays. A user who is barred
- * from every GPU still gets one, so that they see the refusal and do not silently get the CPU.
- */
-static struct device *choose_automatically(struct fleet *fleet, struct user *user,
-                                           const struct peer *peer)
+/* Of the GPUs that admit the peer, and that have failed since `since_ns` or else have not. */
+static struct device *best_gpu(struct fleet *fleet, const struct peer *peer, uint64_t since_ns,
+                               bool has_failed)
 {
     struct failure unused;
-    struct device *best = user->auto_device;
-    struct device *barred = NULL;
-    if (best && fleet_admit(best, peer, &unused))
-        best = NULL;
-    if (best && best->state != DEVICE_FAILED)
-        return best;
-
-    for (uint32_t i = 0; i < fleet->count; i++) {
-        struct device *device = &fleet->devices[i];
-        if (device->is_gpu && fleet_admit(device, peer, &unused))
-            barred = device;
-        else if (device->is_gpu && (!best || is_less_loaded(device, best)))
+    struct device *best = NULL;
+    for (struct device *device = fleet->devices; device < fleet->devices + fleet->count; device++) {
+        if (device->is_gpu && !fleet_admit(device, peer, &unused) &&
+            (device->failed_at_ns >= since_ns) == has_failed && (!best || is_better(device, best)))
             best = device;
     }
-    if (best)
-        return user->auto_device = best;
-    return barred ? barred : find_device(fleet, "cpu");
+    return best;
 }
 
-enum status fleet_choose(struct fleet *fleet, const char *wanted, struct user *user,
-                         const struct peer *peer, struct device **chosen, struct failure *failure)
+/* Nobody gets the CPU in place of a GPU that has failed or that they are barred from. */
+static enum status explain_no_gpu(struct fleet *fleet, const struct peer *peer, uint64_t since_ns,
+                                  struct failure *failure)
 {
-    *chosen = strcmp(wanted, "auto") == 0 ? choose_automatically(fleet, user, peer)
-                                          : find_device(fleet, wanted);
+    const struct device *failed = best_gpu(fleet, peer, since_ns, true);
+    struct failure cause;
+    if (failed) {
+        device_explain(failed, &cause);
+        return fail(failure, cause.status, "%s%s", cause.message,
+                    failed->is_unfit && fleet->options->serves_cpu ? "; or set KILN_DEVICE=cpu"
+                                                                   : "");
+    }
+    for (uint32_t i = 0; i < fleet->count; i++) {
+        if (fleet->devices[i].is_gpu)
+            return fleet_admit(&fleet->devices[i], peer, failure);
+    }
+    return STATUS_OK;
+}
+
+enum status fleet_choose_auto(struct fleet *fleet, struct user *user, const struct peer *peer,
+                              uint64_t since_ns, struct device **chosen, struct failure *failure)
+{
+    /* A user stays on one GPU, so that one call can use all their named arrays. */
+    *chosen = user->auto_device;
+    if (!*chosen || doubt_of(*chosen) || fleet_admit(*chosen, peer, failure))
+        *chosen = best_gpu(fleet, peer, since_ns, false);
+    if (*chosen) {
+        user->auto_device = *chosen;
+        return STATUS_OK;
+    }
+    enum status status = explain_no_gpu(fleet, peer, since_ns, failure);
+    return status ? status : fleet_choose(fleet, "cpu", chosen, failure);
+}
+
+enum status fleet_choose(struct fleet *fleet, const char *wanted, struct device **chosen,
+                         struct failure *failure)
+{
+    *chosen = find_device(fleet, wanted);
     if (*chosen)
         return STATUS_OK;
 

@@ -40,9 +40,13 @@ struct device *fleet_find_home(struct fleet *fleet, const char *lasting_name);
 /* The same, or else a placeholder for the absent device. NULL if there are too many of those. */
 struct device *fleet_lodge(struct fleet *fleet, const char *lasting_name);
 
-/* `wanted` is "auto", a name or a UUID. For any but "cpu", the GPUs must be known. */
-enum status fleet_choose(struct fleet *fleet, const char *wanted, struct user *user,
-                         const struct peer *peer, struct device **chosen, struct failure *failure);
+/* `wanted` is a name or a UUID. For any but "cpu", the GPUs must be known. */
+enum status fleet_choose(struct fleet *fleet, const char *wanted, struct device **chosen,
+                         struct failure *failure);
+/* For "auto". It passes over GPUs that have failed since `since_ns`, so a caller that chooses again
+   after each failure tries each GPU once. */
+enum status fleet_choose_auto(struct fleet *fleet, struct user *user, const struct peer *peer,
+                              uint64_t since_ns, struct device **chosen, struct failure *failure);
 /* STATUS_DENIED if the device is reserved to groups that the peer is not in. */
 enum status fleet_admit(const struct device *device, const struct peer *peer,
                         struct failure *failure);

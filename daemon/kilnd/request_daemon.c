@@ -38,9 +38,17 @@ static enum status welcome(struct connection *connection, struct failure *failur
 static enum status choose_device(struct connection *connection, const char *wanted,
                                  struct device **device, struct failure *failure)
 {
+    struct fleet *fleet = &connection->server->fleet;
+    if (strcmp(wanted, "auto") == 0) {
+        enum status status = fleet_choose_auto(fleet, connection->user, &connection->peer,
+                                               connection->request.began_ns, device, failure);
+        /* Only its worker can tell whether a card works. If it does not, choose another. */
+        if (!status && (*device)->is_gpu)
+            connection->request.fallback = request_hello;
+        return status;
+    }
     if (*wanted != '@')
-        return fleet_choose(&connection->server->fleet, wanted, connection->user, &connection->peer,
-                            device, failure);
+        return fleet_choose(fleet, wanted, device, failure);
 
     struct named *named;
     enum status status = connection_find_named(connection, wanted + 1, &named, failure);
@@ -130,6 +138,8 @@ enum status request_status(struct connection *connection, struct failure *failur
     struct server *server = connection->server;
     struct fleet *fleet = &server->fleet;
     if (fleet->discovery.is_searching) {
+        /* The status is most needed when the search has failed. */
+        connection->request.fallback = request_status;
         fleet_wait(fleet, &connection->request.waiter);
         return STATUS_OK;
     }

@@ -2,18 +2,16 @@
 
 #include "daemon/common/log.h"
 #include "proto/convert.h"
+#include "proto/workers.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <libgen.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
-    START_DEADLINE_MS = 60000,
     EXIT_DEADLINE_MS = 3000,
 };
 
@@ -51,13 +49,27 @@ static void close_handles(struct worker_process *worker)
     uv_close((uv_handle_t *)&worker->process, on_handle_closed);
 }
 
+static void on_grace_over(uv_timer_t *timer)
+{
+    struct worker_process *worker = timer->data;
+    uv_process_kill(&worker->process, SIGKILL);
+}
+
+/* SIGTERM ends a worker at once, but for one under MPS, which first has its GPU work ended. */
+static void terminate(struct worker_process *worker)
+{
+    uv_process_kill(&worker->process, SIGTERM);
+    uv_process_kill(&worker->process, SIGCONT);
+    uv_timer_start(&worker->deadline, on_grace_over, EXIT_DEADLINE_MS, 0);
+}
+
 static void on_deadline(uv_timer_t *timer)
 {
     struct worker_process *worker = timer->data;
     if (!worker->is_dismissed)
         failure_set(&worker->last_words, STATUS_DEVICE, "the worker did not start within %d s",
-                    START_DEADLINE_MS / 1000);
-    uv_process_kill(&worker->process, SIGKILL);
+                    WORKER_START_SECONDS);
+    terminate(worker);
 }
 
 /* Counts checks instead of elapsed time, so that a suspended machine does not look like a hang. */
@@ -73,7 +85,7 @@ static void on_pulse_due(uv_timer_t *timer)
     failure_set(&worker->last_words, STATUS_DEVICE,
                 "the worker was stuck for %" PRIu64 " s (kilnd --hang-seconds)",
                 board->settings.hang_seconds);
-    uv_process_kill(&worker->process, SIGKILL);
+    terminate(worker);
 }
 
 static void watch_pulse(struct worker_process *worker)
@@ -162,11 +174,11 @@ static void on_reaped(uv_process_t *process, int64_t exit_status, int signal)
                              .exit_status = exit_status,
                              .reason = reason->message,
                              .is_clean = !exit_status && !signal,
-                             .has_last_words = reason->status != STATUS_OK};
-    if (!end.has_last_words && signal)
+                             .last_words = reason->status};
+    if (!end.last_words && signal)
         failure_set(reason, STATUS_DEVICE, "the worker was ended by signal %d (%s)", signal,
                     strsignal(signal));
-    else if (!end.has_last_words)
+    else if (!end.last_words)
         failure_set(reason, STATUS_DEVICE, "the worker exited with status %" PRId64, exit_status);
 
     close_handles(worker);
@@ -175,18 +187,6 @@ static void on_reaped(uv_process_t *process, int64_t exit_status, int signal)
         struct order *order = container_of(link, struct order, link);
         order->on_report(order, NULL);
     }
-}
-
-static enum status find_executable(const char *backend, char path[PATH_MAX],
-                                   struct failure *failure)
-{
-    char own[PATH_MAX];
-    size_t length = sizeof own;
-    if (uv_exepath(own, &length) != 0 ||
-        snprintf(path, PATH_MAX, "%s/../libexec/kiln/kiln-worker-%s", dirname(own), backend) >=
-            PATH_MAX)
-        return fail(failure, STATUS_SYSTEM, "cannot tell where kilnd is installed");
-    return STATUS_OK;
 }
 
 static int spawn(uv_loop_t *loop, struct worker_process *worker, char *path, int socket)
@@ -238,7 +238,7 @@ enum status worker_start(uv_loop_t *loop, const struct worker_setup *setup,
 {
     char path[PATH_MAX];
     int far_end;
-    enum status status = find_executable(setup->backend, path, failure);
+    enum status status = worker_find(setup->backend, path, failure);
     if (status)
         return status;
 
@@ -260,7 +260,7 @@ enum status worker_start(uv_loop_t *loop, const struct worker_setup *setup,
         status = error == UV_ENOENT ? STATUS_NOT_FOUND : STATUS_SYSTEM;
         return fail(failure, status, "cannot start %s: %s", path, uv_strerror(error));
     }
-    uv_timer_start(&worker->deadline, on_deadline, START_DEADLINE_MS, 0);
+    uv_timer_start(&worker->deadline, on_deadline, WORKER_START_SECONDS * UINT64_C(1000), 0);
     *started = worker;
     return STATUS_OK;
 }

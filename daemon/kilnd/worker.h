@@ -29,7 +29,7 @@ struct worker_end {
     int64_t exit_status;
     const char *reason; /* the failure that it reported, or else how it exited */
     bool is_clean;
-    bool has_last_words;
+    enum status last_words; /* of the failure that it reported; STATUS_OK if none */
 };
 
 struct worker_setup {

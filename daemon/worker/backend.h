@@ -5,6 +5,7 @@
 #include "daemon/ir/plan.h"
 
 enum {
+    BACKEND_MAX_DEVICES = 64,
     BACKEND_MAX_LANES = 8,
     BACKEND_MAX_LAUNCHES = 64, /* in flight at once, over all lanes */
     LAUNCH_MAX_PARTS = 32,
@@ -16,12 +17,12 @@ struct workspace; /* one call's temporaries and partial results; likewise */
 struct device_info {
     char name[16];  /* "cpu", "cuda:0" */
     char model[96]; /* "NVIDIA H200" */
-    char uuid[48];  /* "GPU-…", or empty */
+    char uuid[48];  /* "GPU-…", "MIG-…", or empty */
     uint64_t memory_bytes;
 };
 
 struct backend_config {
-    uint32_t ordinal;
+    const char *uuid;            /* as list() gave it; NULL for the CPU */
     const char *cache_dir;       /* NULL: keep compiled code in memory only */
     const char *policy_file;     /* NULL: the shipped policies alone */
     uint64_t cache_bytes;        /* the most that the folder keeps */
@@ -139,13 +140,20 @@ struct launch {
  * the message and exits, and kilnd replaces it. Any other failure ends only the request.
  */
 struct backend_table {
-    /* Without opening one. No device is not a failure; a broken one is. */
-    enum status (*list)(struct device_info *devices, uint32_t capacity, uint32_t *count,
+    /* Fills up to BACKEND_MAX_DEVICES, and opens none. No device is not a failure; a broken one is.
+       `named` is NULL, or has UUIDs with commas between, for devices that show only when asked for.
+     */
+    enum status (*list)(const char *named, struct device_info *devices, uint32_t *count,
                         struct failure *failure);
-    /* On the loop's thread, first and last. */
+    /* On the loop's thread, first and last. Success means that the device has been seen to work.
+       STATUS_NOT_FOUND means that it cannot, until something about the machine is changed. */
     enum status (*open)(const struct backend_config *config, struct backend **backend,
                         struct backend_traits *traits, struct failure *failure);
     void (*close)(struct backend *backend);
+    /* Optional, in place of close(): the process is about to exit, perhaps with work in flight. */
+    void (*abandon)(void);
+    /* For `kiln doctor`: prints findings of the open device or, given NULL, of its driver. */
+    void (*examine)(struct backend *backend);
 
     /* These may block, so they run off the loop, on any thread and several at once. */
 

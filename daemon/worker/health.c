@@ -10,9 +10,10 @@ enum {
     PULSE_MS_WITH_NO_DEADLINE = 4000
 };
 
-/* Exits with no cleanup: other threads may be stuck in the driver. */
-static void give_up(const struct worker *worker, const struct failure *failure)
+void health_give_up(const struct worker *worker, const struct failure *failure)
 {
+    if (worker->table->abandon)
+        worker->table->abandon();
     report_last_words(worker->orders.socket, failure);
     _exit(EXIT_FAILURE);
 }
@@ -21,7 +22,7 @@ void health_check_device(const struct worker *worker)
 {
     struct failure failure;
     if (worker->table->check && worker->table->check(worker->backend, &failure))
-        give_up(worker, &failure);
+        health_give_up(worker, &failure);
 }
 
 /* Counts pulses and not time, so that a machine which was suspended has no hung worker. */
@@ -38,7 +39,7 @@ static void on_pulse(uv_timer_t *timer)
     struct failure failure;
     failure_set(&failure, STATUS_DEVICE,
                 "a launch did not end within %" PRIu64 " s (kilnd --hang-seconds)", seconds);
-    give_up(worker, &failure);
+    health_give_up(worker, &failure);
 }
 
 void health_start(struct worker *worker)

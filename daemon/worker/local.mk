@@ -9,6 +9,7 @@ daemon_worker_libworker_la_SOURCES = \
 	daemon/worker/drain.c \
 	daemon/worker/estimates.c daemon/worker/estimates.h \
 	daemon/worker/feeds.c daemon/worker/feeds.h \
+	daemon/worker/findings.c daemon/worker/findings.h \
 	daemon/worker/hash.h \
 	daemon/worker/health.c daemon/worker/health.h \
 	daemon/worker/listing.c daemon/worker/listing.h \

@@ -1,11 +1,9 @@
 /* The worker's thread: polls rings and lanes while that pays, and otherwise sleeps in libuv. */
+#include "daemon/worker/health.h"
 #include "daemon/worker/spin.h"
 #include "daemon/worker/stream.h"
 #include "daemon/worker/worker.h"
 #include "proto/clock.h"
-
-#include <stdlib.h>
-#include <unistd.h>
 
 enum {
     TICK_NS = 64000,       /* between libuv's turns while the thread is polling */
@@ -55,16 +53,6 @@ static void start_measurement(struct loop *loop, struct call *call)
     task_start(&loop->worker->tasks, &loop->measurement.task);
 }
 
-/* Exits with no result published and no cleanup: other threads may be stuck in the driver. */
-static void exit_if_device_is_lost(const struct worker *worker)
-{
-    const struct failure *failure = scheduler_device_failure(worker->scheduler);
-    if (failure) {
-        report_last_words(worker->orders.socket, failure);
-        _exit(EXIT_FAILURE);
-    }
-}
-
 /* False if no stream had results. */
 static bool publish_some(struct loop *loop)
 {
@@ -86,7 +74,9 @@ static bool collect_results(struct loop *loop)
 {
     struct scheduler *scheduler = loop->worker->scheduler;
     bool busy = scheduler_poll(scheduler, loop->now_ns);
-    exit_if_device_is_lost(loop->worker);
+    const struct failure *loss = scheduler_device_failure(scheduler);
+    if (loss)
+        health_give_up(loop->worker, loss);
     while (publish_some(loop))
         busy = true;
     return busy;

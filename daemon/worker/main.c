@@ -1,6 +1,7 @@
 /* A worker's command line, and its life from opening the device to closing it. */
 #include "daemon/common/log.h"
 #include "daemon/common/number.h"
+#include "daemon/worker/findings.h"
 #include "daemon/worker/health.h"
 #include "daemon/worker/worker.h"
 #include "proto/convert.h"
@@ -14,15 +15,15 @@
 
 enum {
     KILND_SOCKET = 3,
-    MAX_DEVICES = 64,
     DEFAULT_SPIN_US = 200,
     EXIT_USAGE = 2,
 };
 
 struct worker_options {
     bool list;
+    bool examine;
     bool has_board;
-    uint64_t ordinal;
+    const char *uuid; /* with `list`, there may be several */
     uint64_t threads;
     uint64_t spin_us;
     uint64_t slice_bytes; /* 0: the backend's own */
@@ -36,6 +37,9 @@ static enum status parse_option(int letter, struct worker_options *options, stru
     case 'l':
         options->list = true;
         return STATUS_OK;
+    case 'e':
+        options->examine = true;
+        return STATUS_OK;
     case 'B':
         options->has_board = true;
         return STATUS_OK;
@@ -45,8 +49,9 @@ static enum status parse_option(int letter, struct worker_options *options, stru
     case 'p':
         options->policy_file = optarg;
         return STATUS_OK;
-    case 'o':
-        return number_parse("--ordinal", optarg, 0, UINT32_MAX, &options->ordinal, failure);
+    case 'u':
+        options->uuid = optarg;
+        return STATUS_OK;
     case 't':
         return number_parse("--threads", optarg, 0, UINT32_MAX, &options->threads, failure);
     case 's':
@@ -64,10 +69,11 @@ static enum status parse_options(int argc, char **argv, struct worker_options *o
 {
     static const struct option known[] = {
         {"list", no_argument, NULL, 'l'},
+        {"examine", no_argument, NULL, 'e'},
         {"board", no_argument, NULL, 'B'},
         {"cache-dir", required_argument, NULL, 'c'},
         {"policy", required_argument, NULL, 'p'},
-        {"ordinal", required_argument, NULL, 'o'},
+        {"uuid", required_argument, NULL, 'u'},
         {"threads", required_argument, NULL, 't'},
         {"spin-us", required_argument, NULL, 's'},
         {"slice-bytes", required_argument, NULL, 'b'},
@@ -83,19 +89,20 @@ static enum status parse_options(int argc, char **argv, struct worker_options *o
     return STATUS_OK;
 }
 
-static enum status list_devices(const struct backend_table *table, struct failure *failure)
+static enum status list_devices(const struct backend_table *table, const char *named,
+                                struct failure *failure)
 {
-    struct device_info devices[MAX_DEVICES];
-    Wire__Device messages[MAX_DEVICES];
-    Wire__Device *pointers[MAX_DEVICES];
+    struct device_info devices[BACKEND_MAX_DEVICES];
+    Wire__Device messages[BACKEND_MAX_DEVICES];
+    Wire__Device *pointers[BACKEND_MAX_DEVICES];
     uint32_t count = 0;
-    enum status status = table->list(devices, MAX_DEVICES, &count, failure);
+    enum status status = table->list(named, devices, &count, failure);
     if (status)
         return status;
 
     Wire__Devices body = WIRE__DEVICES__INIT;
     body.devices = pointers;
-    for (uint32_t i = 0; i < count && i < MAX_DEVICES; i++) {
+    for (uint32_t i = 0; i < count; i++) {
         messages[i] = DEVICE_TO_WIRE(&devices[i]);
         pointers[body.n_devices++] = &messages[i];
     }
@@ -148,7 +155,7 @@ static enum status open_and_serve(struct worker *worker, const struct worker_opt
                                   struct failure *failure)
 {
     struct backend_config config = {
-        .ordinal = (uint32_t)options->ordinal,
+        .uuid = options->uuid,
         .cache_dir = options->cache_dir,
         .policy_file = options->policy_file,
         .cache_bytes = worker->board->settings.cache_bytes,
@@ -223,6 +230,11 @@ int worker_main(const struct backend_table *table, int argc, char **argv)
     struct worker_options options;
     struct failure failure;
     struct stat socket;
+    enum status status = parse_options(argc, argv, &options, &failure);
+    if (!status && options.examine) {
+        alarm(WORKER_START_SECONDS);
+        return options.list ? examine_list(table) : examine_device(table, options.uuid);
+    }
     if (fstat(KILND_SOCKET, &socket) != 0 || !S_ISSOCK(socket.st_mode)) {
         log_line("this program is started by kilnd, and does nothing on its own");
         return EXIT_USAGE;
@@ -232,8 +244,10 @@ int worker_main(const struct backend_table *table, int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 
-    if (parse_options(argc, argv, &options, &failure) ||
-        (options.list ? list_devices(table, &failure) : run_worker(table, &options, &failure))) {
+    if (!status)
+        status = options.list ? list_devices(table, options.uuid, &failure)
+                              : run_worker(table, &options, &failure);
+    if (status) {
         report_last_words(KILND_SOCKET, &failure);
         return EXIT_FAILURE;
     }

@@ -77,8 +77,8 @@ void report_last_words(int socket, const struct failure *failure)
 {
     Wire__Failure message = failure_to_wire(failure);
     Wire__Report report = failure_report(0, &message);
-    log_error("%s", failure->message);
-    frame_send(socket, &report.base, NULL, 0);
+    if (frame_send(socket, &report.base, NULL, 0))
+        log_error("%s", failure->message);
 }
 
 static enum status grant(struct worker *worker, const Wire__Order *order, struct frame *frame,

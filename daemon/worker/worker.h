@@ -54,7 +54,7 @@ void report_ready(struct worker *worker);
 void report_done(struct worker *worker, uint64_t serial);
 enum status report_granted(struct worker *worker, uint64_t serial, int fd, struct failure *failure);
 void report_refusal(struct worker *worker, uint64_t serial, const struct failure *failure);
-/* Tells kilnd why the worker is about to exit, and logs it. Needs no loop. */
+/* Tells kilnd why the worker is about to exit, or logs it if kilnd has gone. Needs no loop. */
 void report_last_words(int socket, const struct failure *failure);
 
 #endif

@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from support.command import Command
 from support.daemons import Daemon, worker_program
+from support.machines import Machine
 from support.users import acting_as, open_to_all
 from support.wire import Client
 
@@ -148,6 +149,14 @@ def python_client(daemon, monkeypatch):
     """Points the Python package at the daemon, here and in child processes."""
     monkeypatch.setenv("KILN_SOCKET", daemon.socket)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2] / "client/python"), prepend=":")
+
+
+@pytest.fixture
+def machine(tmp_path_factory, monkeypatch):
+    """A machine that the stand-in for the driver plays."""
+    for variable in "CUDA_VISIBLE_DEVICES", "KILN_CUDA_ARCHITECTURE", "KILN_TEST_DAEMON_PREFIX":
+        monkeypatch.delenv(variable, raising=False)
+    return Machine(tmp_path_factory.mktemp("machine"))
 
 
 @pytest.fixture(params=["host", "device"])

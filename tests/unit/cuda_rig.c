@@ -24,7 +24,7 @@ struct plan *rig_plan(const char *program, enum dtype dtype, int64_t rows, int64
 
 struct geometry rig_geometry(const struct phase *phase, uint32_t architecture, const char *variant)
 {
-    struct gpu_limits gpu = {architecture, 132, 2048};
+    struct gpu_limits gpu = {architecture, 132, 2048, .cluster_blocks = 8};
     struct policy *policy = NULL;
     struct geometry geometry = {0};
     struct failure failure;

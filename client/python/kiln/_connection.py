@@ -12,6 +12,7 @@ from . import _library as lib
 from ._errors import BY_STATUS, DisconnectedError, Error, LimitError
 from ._finalizer import Finalizer
 from ._idle import PERIOD_SECONDS, Ticker
+from ._loans import Loans
 from ._pool import GRANULE, Pool
 from ._signals import WAITING, handling_thread, listener, listening
 
@@ -30,6 +31,7 @@ class Buffer(Finalizer):
         self.place = ctypes.c_void_p() if place is None else place
         self.handle: int | None = None
         self.address: int | None = None  # in this process, once it has been exported
+        self.is_named = False
         self.__del__ = functools.partial(operator.methodcaller("release", self.place), connection)
 
     def make(self, function: Callable[..., int], *arguments: object) -> None:
@@ -63,9 +65,8 @@ class Connection:
         self.device: str = lib.device(handle).decode()
         self.socket = os.fsdecode(lib.socket(handle))
         self.idle_streams: list[Any] = []  # Streams, which _run.py takes and puts back
-        # For each array that is lent through DLPack, a function that waits for the borrower's work.
-        self.loans: dict[object, Callable[[], None]] = {}
-        self.pool = Pool(self.create_buffer)
+        self.loans = Loans()
+        self.pool = Pool(self.create_buffer, self.loans.reclaim)
         self.is_in_use = True  # set by each call, and cleared by each tick
         self._created_bytes = 0
 
@@ -135,6 +136,7 @@ def all_connections() -> list[Connection]:
 def release_memory() -> None:
     """Gives the daemon back all that is only kept for later calls."""
     for connection in all_connections():
+        connection.loans.reclaim()
         connection.pool.trim()
         connection.call(lib.trim, connection.handle, 0)
 

@@ -3,16 +3,20 @@
 import contextlib
 import ctypes
 import functools
+import sys
 import uuid
 from collections.abc import Iterator
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 
-from ._errors import ExportError
+from ._errors import BrokenCaptureError, ExportError
 
 POSIX_FILE_DESCRIPTOR = 1
 LOCATION_DEVICE = 1
 READ_WRITE = 3
 PROPERTIES_BYTES = 32  # of a CUmemAllocationProp
+CAPTURE_RELAXED = 2
+ERROR_CAPTURE_UNSUPPORTED = 900
+ERROR_CAPTURE_IMPLICIT = 906
 
 
 @functools.cache
@@ -24,11 +28,30 @@ def _driver() -> ctypes.CDLL:
 
 
 def _call(name: str, *arguments: object) -> None:
-    if result := getattr(_driver(), name)(*arguments):
+    result = getattr(_driver(), name)(*arguments)
+    if result == ERROR_CAPTURE_UNSUPPORTED:
+        raise BrokenCaptureError(
+            f"{name} has broken the capture of a CUDA graph; while one lasts, use no array that "
+            "was shared through DLPack, and make no new one"
+        )
+    if result:
         text = ctypes.c_char_p()
         _driver().cuGetErrorString(result, byref(text))
         cause = text.value.decode() if text.value else f"error {result}"
         raise ExportError(f"{name} failed in this process: {cause}")
+
+
+def _borrowers_streams(ordinal: int) -> Iterator[int]:
+    """Where a capture can be looked for, since the driver tells only of a stream that is named."""
+    yield 0  # it answers for every blocking stream
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    with contextlib.suppress(AttributeError):  # not imported, or not yet wholly
+        if torch and torch.cuda.is_initialized():
+            yield torch.cuda.current_stream(ordinal).cuda_stream
+            yield torch.cuda.graph.default_capture_stream.cuda_stream  # whichever thread uses it
+    with contextlib.suppress(AttributeError):
+        if cupy:
+            yield cupy.cuda.get_current_stream(ordinal).ptr
 
 
 @functools.cache
@@ -55,11 +78,28 @@ class Gpu:
 
     @contextlib.contextmanager
     def _current(self) -> Iterator[None]:
+        """In the relaxed mode, mapping and unmapping leave a capture alone."""
+        mode = c_int(CAPTURE_RELAXED)
         _call("cuCtxPushCurrent_v2", self._context)
+        _driver().cuThreadExchangeStreamCaptureMode(byref(mode))
         try:
             yield
         finally:
+            _driver().cuThreadExchangeStreamCaptureMode(byref(mode))
             _driver().cuCtxPopCurrent_v2(byref(c_void_p()))
+
+    def _undo(self, name: str, *arguments: object) -> None:
+        with self._current():
+            getattr(_driver(), name)(*arguments)
+
+    def is_capturing(self) -> bool:
+        state = c_int()
+        with self._current():
+            for stream in _borrowers_streams(self.ordinal):
+                result = _driver().cuStreamIsCapturing(c_void_p(stream), byref(state))
+                if result == ERROR_CAPTURE_IMPLICIT or (not result and state.value):
+                    return True
+        return False
 
     def synchronize(self) -> None:
         with self._current():
@@ -73,13 +113,13 @@ class Gpu:
         shared, zero = c_void_p(descriptor), c_uint64()
         with self._current():
             _call("cuMemImportFromShareableHandle", byref(handle), shared, POSIX_FILE_DESCRIPTOR)
-            undo.callback(_driver().cuMemRelease, handle)
+            undo.callback(self._undo, "cuMemRelease", handle)
             _call("cuMemGetAllocationPropertiesFromHandle", properties, handle)
             _call("cuMemGetAllocationGranularity", byref(granule), properties, 0)
             length = c_size_t(-(-size // granule.value) * granule.value)
             _call("cuMemAddressReserve", byref(address), length, zero, zero, zero)
-            undo.callback(_driver().cuMemAddressFree, address, length)
+            undo.callback(self._undo, "cuMemAddressFree", address, length)
             _call("cuMemMap", address, length, zero, handle, zero)
-            undo.callback(_driver().cuMemUnmap, address, length)
+            undo.callback(self._undo, "cuMemUnmap", address, length)
             _call("cuMemSetAccess", address, length, access, c_size_t(1))
         return address.value

@@ -19,6 +19,7 @@ from ._connection import Buffer, Connection
 from ._copies import copy_to_host, copy_to_pool
 from ._cuda import Gpu, gpu_of
 from ._errors import Error, ExportError, NotFoundError, forked_error
+from ._finalizer import Finalizer
 from ._operand import Layout
 from ._pool import Block
 
@@ -85,21 +86,12 @@ def _address_of(buffer: Buffer) -> int:
     return buffer.address
 
 
-def _end_loan(block: Block[Buffer], key: object) -> None:
-    """Waits for the borrower's kernels, since the pool may reuse the block once it is dropped."""
-    connection = block.buffer.connection
-    if connection.handle:
-        with contextlib.suppress(ExportError):  # a context that has failed runs nothing more
-            connection.loans[key]()
-    del connection.loans[key]
-
-
 def _carrier(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """NumPy exports no narrow float, so one travels as an unsigned integer of its size."""
     return np.dtype(f"u{dtype.itemsize}") if dtype.name in NARROW_CODES else dtype
 
 
-class _Loan:
+class _Loan(Finalizer):
     """Keeps a block for as long as a capsule or its consumer needs it."""
 
     def __init__(self, layout: Layout, block: Block[Buffer]) -> None:
@@ -113,9 +105,7 @@ class _Loan:
             "strides": layout.strides,
         }
         if gpu := _gpu(connection):
-            key = object()
-            connection.loans[key] = gpu.synchronize
-            weakref.finalize(self, _end_loan, block, key).atexit = False
+            connection.loans.lend(block, self, gpu)
 
 
 def export(

@@ -49,6 +49,10 @@ class ExportError(Error, BufferError):
     """A device array cannot be shared through DLPack."""
 
 
+class BrokenCaptureError(ExportError):
+    """A wait for the GPU met a graph's capture that could not be seen beforehand."""
+
+
 def forked_error(what: str) -> ForkedError:
     return ForkedError(
         f"{what} is a device array from before fork(), which only the parent can use; "

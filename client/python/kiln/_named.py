@@ -37,7 +37,9 @@ def publish(
     source = copy_source(array, connection)
     layout = contiguous(source[0])
     # Not a block of the pool, which would be reused and would show its neighbours to the group.
+    connection.loans.reclaim()
     buffer = connection.pool.new_buffer(byte_count(layout))
+    buffer.is_named = True
     copy = DeviceArray(layout, Block(buffer, 0))
     copy_into(connection, copy._operand, source)
     view = layout.to_arg(encoded_name)
@@ -52,6 +54,8 @@ def open_named(name: str) -> DeviceArray:
     connection = connection_to(f"@{name}")
     view = Layout(lib.VIEW).to_arg(encoded_name)
     buffer = Buffer(connection, ctypes.c_void_p.from_buffer(view, lib.Arg.buffer.offset))
+    buffer.is_named = True
+    connection.loans.reclaim()
     buffer.make(lib.open_named, encoded_name, ctypes.byref(view))
     return DeviceArray(Layout.of_view(view), Block(buffer, view.offset))
 

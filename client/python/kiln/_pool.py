@@ -38,15 +38,19 @@ class Block(Finalizer, Generic[B]):
         if home is not None:
             self.__del__ = functools.partial(home.append, (buffer, offset))
 
+    @property
+    def whole(self) -> "Block[B]":
+        return self._whole or self
+
     def shifted(self, distance: int) -> "Block[B]":
         """The same memory from another place on, which keeps this block from being reused."""
         part = Block(self.buffer, self.offset + distance)
-        part._whole = self._whole or self
+        part._whole = self.whole
         return part
 
     def retire(self) -> None:
         """Keeps it from ever being reused. It is freed with its buffer."""
-        (self._whole or self).__del__ = bool
+        self.whole.__del__ = bool
 
 
 def _round_up(size: int, step: int) -> int:
@@ -125,8 +129,12 @@ class _Arena(Generic[B]):
 
 
 class Pool(Generic[B]):
-    def __init__(self, create_buffer: Callable[[int], B]) -> None:
+    def __init__(
+        self, create_buffer: Callable[[int], B], reclaim: Callable[[], object] = bool
+    ) -> None:
+        """`reclaim` may bring blocks back. It is called before more memory is taken."""
         self._create_buffer = create_buffer
+        self._reclaim = reclaim
         self._lock = threading.RLock()  # for the arenas; a signal handler may take it again
         self._unused_after_trim = 0
         self.forget()
@@ -143,11 +151,14 @@ class Pool(Generic[B]):
 
     def take(self, size: int) -> Block[B]:
         size = block_size(size)
-        try:
-            home = self._free[size]
-            return Block(*home.pop(), home)
-        except (KeyError, IndexError):
-            pass
+        for is_first_try in True, False:
+            try:
+                home = self._free[size]
+                return Block(*home.pop(), home)
+            except (KeyError, IndexError):
+                pass
+            if is_first_try:
+                self._reclaim()
         with self._lock:
             arena = self._arena_for(size)
             place = self._cut(arena, size) if arena else (self.new_buffer(size), 0)

@@ -118,9 +118,9 @@ def run(
     for name, (_, operand) in out.items():
         signature.append((name, operand[0]))
     key = tuple(signature)
-    if connection.loans:
-        for await_borrower in {*connection.loans.values()}:
-            await_borrower()
+    if connection.loans.by_memory:
+        operands = *inputs.values(), *(operand for _, operand in out.values())
+        connection.loans.await_borrowers(operand[1] for operand in operands)
     connection.is_in_use = True
     try:
         stream: Stream = connection.idle_streams.pop()

@@ -13,6 +13,7 @@ struct gpu_limits {
     uint32_t architecture; /* 90 for sm_90 */
     uint32_t multiprocessors;
     uint32_t resident_threads; /* of one multiprocessor */
+    uint32_t cluster_blocks;   /* the most in one cluster: a power of two */
 };
 
 /* The most shared memory that one block may ask for. */

@@ -7,7 +7,7 @@
 
 enum {
     MAX_THREADS = 1024,
-    MAX_CLUSTER = 8, /* the most that every card with clusters allows */
+    MAX_CLUSTER = 8, /* a larger one needs a kernel that is not portable */
     MAX_ITEMS = 16,
     MAX_LOOPED_ITEMS = 8,
     MAX_DEPTH = 8,
@@ -100,7 +100,7 @@ static struct row_traffic traffic_of(const struct phase *phase)
 
 static uint32_t largest_cluster(const struct gpu_limits *gpu)
 {
-    return gpu->architecture >= 90 ? MAX_CLUSTER : 1;
+    return gpu->architecture >= 90 ? MIN(MAX(gpu->cluster_blocks, 1), MAX_CLUSTER) : 1;
 }
 
 uint64_t rows_capacity(const struct gpu_limits *gpu)

@@ -2,6 +2,7 @@
    last, which CUB does not, and leaves the library one sort for each size of key. */
 #include "daemon/cuda/routines/radix_sort.h"
 
+#include "daemon/common/log.h"
 #include "daemon/common/vendor.h"
 #include "daemon/cuda/codegen/print.h"
 #include "daemon/cuda/routines/alignment.h"
@@ -9,6 +10,7 @@
 #include "kernels/routines/ranking_abi.h"
 
 #include <libgen.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <uv.h>
@@ -32,7 +34,7 @@ static void find_path(void)
              uv_exepath(own, &length) == 0 ? dirname(own) : "/proc/self/exe");
 }
 
-bool radix_sort_suits(const struct ranking *ranking)
+static bool is_faster(const struct ranking *ranking)
 {
     /* Each row takes launches of its own, which merging shares among all. */
     uint32_t size = dtype_size(ranking->dtype);
@@ -43,6 +45,27 @@ bool radix_sort_suits(const struct ranking *ranking)
 static enum status cub_status(const char *error, struct failure *failure)
 {
     return error ? fail(failure, STATUS_SYSTEM, "CUB cannot sort: %s", error) : STATUS_OK;
+}
+
+enum status radix_sort_find(struct failure *failure)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_path);
+    return vendor_load(&library, failure) ? failure->status
+                                          : cub_status(cub.kiln_cub_load(), failure);
+}
+
+/* The library may be missing, or built for a newer driver or for other cards. */
+bool radix_sort_suits(const struct ranking *ranking)
+{
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+    struct failure failure;
+    if (!is_faster(ranking))
+        return false;
+    enum status status = radix_sort_find(&failure);
+    if (status && !atomic_flag_test_and_set(&has_warned))
+        log_warning("long rows are sorted by merging, which is slower: %s", failure.message);
+    return !status;
 }
 
 /* The elements of the widest access that is aligned in every row. */
@@ -63,10 +86,7 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
 {
     struct ranking r = ranking_of(build->routine);
     struct cub_sort sort = {.key_bytes = dtype_size(r.dtype), .count = r.width};
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_path);
-    if (vendor_load(&library, failure) || cub_status(cub.kiln_cub_load(), failure) ||
-        cub_status(cub.kiln_cub_sort(&sort), failure))
+    if (cub_status(cub.kiln_cub_sort(&sort), failure))
         return failure->status;
     build->tile_count = r.rows;
     build->work_bytes = 2 * key_bytes(&r) + sort.work_bytes;

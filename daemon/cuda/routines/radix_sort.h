@@ -5,6 +5,8 @@
 #include "daemon/cuda/routine.h"
 #include "daemon/ir/routines/ranking.h"
 
+/* Both load CUB, so they run off the loop and with the context current. */
+enum status radix_sort_find(struct failure *failure);
 /* Whether it can, and is faster than merging. */
 bool radix_sort_suits(const struct ranking *ranking);
 

@@ -43,6 +43,7 @@ def complete(line, **variables):
     [
         ("kiln r", "reduce rm run"),
         ("kiln --device cpu --json tr", "transform"),
+        ("kiln do", "doctor"),
         ("kiln reduce nanm", "nanmax nanmean nanmin"),
         ("kiln reduce --axis 0 arg", "argmax argmin"),
         ("kiln reduce sum su", ""),

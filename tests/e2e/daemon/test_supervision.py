@@ -100,15 +100,7 @@ def test_hello_waits_for_the_worker(theatre, start_daemon, connect):
     client = connect(daemon, None)
     client.send("hello", version=1, device="auto")
     worker = theatre.next_worker("cpu")
-    assert worker.arguments == [
-        "--ordinal",
-        "0",
-        "--threads",
-        "3",
-        "--slice-bytes",
-        "1M",
-        "--board",
-    ]
+    assert worker.arguments == ["--threads", "3", "--slice-bytes", "1M", "--board"]
     assert connect(daemon, "none").devices()["cpu"].state == "starting"
     assert client.is_quiet()
     worker.become_ready()
@@ -284,6 +276,13 @@ def test_a_missing_driver_is_an_error_only_beside_a_gpu(theatre, start_daemon, c
         assert "libcuda" not in daemon.log()
 
 
+def test_a_driver_too_old_to_link_with_is_named(theatre, start_daemon, connect):
+    daemon = start_daemon("cuda:0")
+    theatre.next_worker("cuda").exit(127, "symbol lookup error: undefined symbol: cuGraphX_v2\n")
+    detail = connect(daemon, "none").devices()["cuda"].detail
+    assert "driver is too old, and lacks cuGraphX_v2; update it" in detail
+
+
 def test_a_broken_gpu_is_never_a_switch_to_the_cpu(theatre, start_daemon, connect):
     daemon = start_daemon(None)
     theatre.next_worker("cpu").become_ready()
@@ -318,7 +317,7 @@ def test_a_gpu_can_be_named_by_its_uuid(theatre, start_daemon, connect, tmp_path
     daemon = start_daemon("GPU-1abc", "--threads", 2, cache_dir=cache)
     theatre.list_gpus(2)
     worker = theatre.next_worker("cuda").become_ready()
-    assert worker.arguments == ["--ordinal", "1", "--cache-dir", str(cache), "--board"]
+    assert worker.arguments == ["--uuid", "GPU-1abc", "--cache-dir", str(cache), "--board"]
     assert cache.is_dir()
     assert connect(daemon, "GPU-1ABC").device == "cuda:1"
     connect(daemon, None).refused(NOT_FOUND, "serves cuda:1", "hello", version=1, device="cpu")

@@ -17,6 +17,7 @@ import pytest
 
 from .binding import Connection
 from .daemons import PATIENCE_SECONDS, SANITIZER_REPORT, product_environment, program, wait_until
+from .machines import Machine
 
 UNITS = Path(__file__).parents[3] / "systemd"
 
@@ -247,6 +248,27 @@ class Systemd(Service):
         )
         assert not check or result.returncode == 0, result.stderr
         return result
+
+    def add_mps(self, *cards):
+        """Gives the machine those cards and MPS, both stand-ins, and puts the service under it."""
+        folder, units = self.root / "run/machine", self.root / "etc/systemd/system"
+        folder.mkdir()
+        machine = Machine(folder)
+        machine.describe(*cards)
+        (folder / "calls").chmod(0o666)
+        for unit in UNITS.glob("kiln-mps*"):
+            shutil.copy(unit, units)
+        for unit in "kiln", "kiln-mps", "kiln-mps-end@":
+            (units / f"{unit}.service.d").mkdir()
+            (units / f"{unit}.service.d/stand-ins.conf").write_text(
+                "[Service]\nReadWritePaths=/run/machine\nEnvironment=KILN_STAND_IN=/run/machine "
+                "LD_LIBRARY_PATH=/opt/kiln/tests/driver PATH=/run/machine:/usr/bin\n"
+            )
+        shutil.copy(UNITS / "mps.conf", units / "kiln.service.d")
+        with (self.root / "etc/kiln/kilnd.env").open("a") as settings:
+            settings.write("KILND_FLAGS=--device cuda:0\n")
+        self.run("systemctl", "daemon-reload")
+        return machine
 
     def show(self, name):
         return self.run("systemctl", "show", "--value", "-p", name, "kiln.service").stdout.strip()

@@ -37,7 +37,8 @@ class Puppet(Endpoint):
         self.send_packet(encode("Report", **fields), files)
 
     def become_ready(self):
-        self.report(ready=gpu(self.arguments[self.arguments.index("--ordinal") + 1]))
+        uuid = self.arguments[1] if self.arguments[0] == "--uuid" else gpu(0)["uuid"]
+        self.report(ready=gpu(uuid.removeprefix("GPU-").removesuffix("abc")))
         return self
 
     def exit(self, status, words=""):

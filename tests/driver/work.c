@@ -1,0 +1,139 @@
+/* Modules, launches and a graph's capture. */
+#include "tests/driver/machine.h"
+
+/* After the integer types, which it takes for granted. */
+#include "kernels/common/abi.h"
+
+#include <string.h>
+
+/* A kernel's handle is the address of one of these. */
+static char trial_kernel, fused_kernel, other_kernel;
+
+static CUstreamCaptureStatus capture; /* of the one stream that may be capturing */
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image)
+{
+    record("load %s\n", strncmp(image, "\177ELF", 4) == 0 ? "cubin" : "PTX");
+    *module = (CUmodule)&other_kernel;
+    return (CUresult)card_setting("load_error");
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
+{
+    bool is_fused = strcmp(name, "kiln_kernel") == 0 || strcmp(name, "kiln_aligned") == 0;
+    *function = (CUfunction)(strcmp(name, "kiln_trial") == 0 ? &trial_kernel
+                             : is_fused                      ? &fused_kernel
+                                                             : &other_kernel);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function)
+{
+    *value = 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuOccupancyMaxPotentialClusterSize(int *blocks, CUfunction function,
+                                            const CUlaunchConfig *launch)
+{
+    *blocks = (int)card_setting("cluster");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void **parameters, void **extra)
+{
+    if (function == (CUfunction)&trial_kernel) {
+        CUdeviceptr address = *(CUdeviceptr *)parameters[0], expected;
+        cuMemHostGetDevicePointer(&expected, host_pointer(address), 0);
+        if (address != expected)
+            return CUDA_ERROR_ILLEGAL_ADDRESS;
+        *(unsigned *)host_pointer(address) *= card_setting("miscomputes") ? 1 : 7;
+    } else if (function == (CUfunction)&fused_kernel && !card_setting("hangs")) {
+        const struct launch_header *header = parameters[0];
+        if (header->report)
+            *(struct launch_report *)host_pointer(header->report) = (struct launch_report){1, 2};
+    }
+    return CUDA_SUCCESS;
+}
+
+/* The one without _v2, which is all that drivers before CUDA 12.8 have. */
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
+{
+    *milliseconds = 1;
+    return CUDA_SUCCESS;
+}
+
+/* The worker does without graphs where they do not fit. */
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags)
+{
+    return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
+{
+    capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
+{
+    bool is_whole = capture == CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    return is_whole ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+}
+
+/* That stream does not block, so the default one knows nothing of it. */
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
+{
+    *status = stream ? capture : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize(void)
+{
+    record("synchronize\n");
+    if (capture == CU_STREAM_CAPTURE_STATUS_NONE)
+        return (CUresult)card_setting("wait_error");
+    capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+}
+
+/* The rest have nothing to do. These are their symbols, whatever their parameters. */
+#define SUCCEEDS(symbol)                               \
+    CUresult stand_in_##symbol(void) __asm__(#symbol); \
+    CUresult stand_in_##symbol(void)                   \
+    {                                                  \
+        return CUDA_SUCCESS;                           \
+    }
+
+SUCCEEDS(cuCtxPopCurrent_v2)
+SUCCEEDS(cuCtxPushCurrent_v2)
+SUCCEEDS(cuCtxSetCurrent)
+SUCCEEDS(cuEventCreate)
+SUCCEEDS(cuEventDestroy_v2)
+SUCCEEDS(cuEventQuery)
+SUCCEEDS(cuEventRecord)
+SUCCEEDS(cuEventSynchronize)
+SUCCEEDS(cuFuncSetAttribute)
+SUCCEEDS(cuGraphAddKernelNode_v2)
+SUCCEEDS(cuGraphDestroy)
+SUCCEEDS(cuGraphExecDestroy)
+SUCCEEDS(cuGraphExecKernelNodeSetParams_v2)
+SUCCEEDS(cuGraphInstantiateWithFlags)
+SUCCEEDS(cuGraphLaunch)
+SUCCEEDS(cuMemFreeAsync)
+SUCCEEDS(cuMemGetAllocationPropertiesFromHandle)
+SUCCEEDS(cuMemSetAccess)
+SUCCEEDS(cuMemUnmap)
+SUCCEEDS(cuModuleUnload)
+SUCCEEDS(cuProfilerStart)
+SUCCEEDS(cuProfilerStop)
+SUCCEEDS(cuStreamCreate)
+SUCCEEDS(cuStreamCreateWithPriority)
+SUCCEEDS(cuStreamQuery)
+SUCCEEDS(cuStreamSynchronize)
+SUCCEEDS(cuStreamWaitEvent)
+SUCCEEDS(cuThreadExchangeStreamCaptureMode)
