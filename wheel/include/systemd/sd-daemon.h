@@ -13,7 +13,8 @@
 #define sd_pid_notify_with_fds(pid, unset_environment, state, fds, count) ((void)(fds), 0)
 #define sd_watchdog_enabled(...) 0
 
-static inline int sd_listen_fds_with_names(int unset_environment, char ***names)
+/* Inlined, it would make GCC warn of a path that its caller cannot take. */
+__attribute__((noipa)) static int sd_listen_fds_with_names(int unset_environment, char ***names)
 {
     (void)unset_environment, (void)names;
     const char *pid = getenv("LISTEN_PID");
