@@ -95,7 +95,7 @@ def exact_job(name: str, program: str, function: Callable[..., Any], **tensors: 
     theirs = waited(lambda: function(**tensors))
     return Job(
         name,
-        lambda: kiln.evaluate(program, arrays),
+        lambda: kiln.evaluate(program, **arrays),
         theirs,
         lambda result: torch.equal(torch.from_dlpack(result), theirs()),
     )

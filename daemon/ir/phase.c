@@ -2,14 +2,19 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 uint64_t phase_bytes_per_position(const struct phase *phase)
 {
     uint64_t bytes = 0;
+    bool gathers = phase_gathers(phase);
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
         bool scatters = operand->access == ACCESS_INDEXED && !operand_gathers_runs(phase, operand);
         uint32_t own = scatters ? SECTOR_BYTES : operand_moved_bytes(operand);
+        /* One index may serve a whole row. */
+        if (gathers && operand_is_affine(operand) && !operand->strides[phase->rank - 1])
+            own /= (uint32_t)MIN(MAX(phase->shape[phase->rank - 1], 1), SECTOR_BYTES);
         if (operand->level == LEVEL_ELEMENT && operand_elements(phase, operand) > 1)
             bytes += own;
         else

@@ -98,6 +98,14 @@ static bool lies_along_row(const struct operand *operand, const struct draft *dr
     return !operand_is_affine(operand) || nearest[1] == INT64_MAX || nearest[1] <= nearest[0];
 }
 
+static bool gathers_rows(const struct operand *operand, const struct draft *draft)
+{
+    for (uint32_t d = 0; operand->access == ACCESS_INDEXED && d < draft->space.rank; d++)
+        if (draft->reduced >> d & 1 && operand->strides[d] == 1)
+            return true;
+    return false;
+}
+
 static uint32_t count_reductions(const struct phase *phase)
 {
     uint32_t count = 0;
@@ -198,8 +206,9 @@ static bool is_worth_it(const struct fuser *fuser, const struct draft *draft,
     for (uint32_t i = 0; i < draft->operand_count; i++) {
         const struct operand *operand = &draft->operands[i];
         along &= lies_along_row(operand, draft);
-        if (operand_moved_bytes(operand) &&
-            motion_of(operand, &draft->space) == shape_all_axes(&draft->space))
+        if (gathers_rows(operand, draft) ||
+            (operand_moved_bytes(operand) &&
+             motion_of(operand, &draft->space) == shape_all_axes(&draft->space)))
             bytes += dtype_size(dtype_computed_as(operand->dtype));
     }
     for (uint32_t i = 0; i < second->store_count; i++)

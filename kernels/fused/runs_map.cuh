@@ -17,6 +17,16 @@ template <bool aligned> DEVICE uint32 skew_of(const Call &call, const Places &ro
 
 template <int n> constexpr bool is_turned = PATTERNS[n].role == RUN_TURNED;
 
+// The elements of a short gathered row are loaded one after another, while it is still in the
+// cache. A gather in pieces needs its items in order instead.
+#ifdef GATHERS
+#define X(n, bytes) &&bytes == 0
+constexpr bool FOLD_FIRST = true GATHERS(X);
+#undef X
+#else
+constexpr bool FOLD_FIRST = false;
+#endif
+
 // One run of every operand but the turned ones.
 template <bool aligned> struct Slot {
     Runs<aligned, ALONG> runs;
@@ -43,7 +53,8 @@ template <bool aligned> struct Slot {
 #undef X
 #pragma unroll
         for (int k = 0; k < FOLD * VECTOR; k++) {
-            const int fold = k / VECTOR, i = k % VECTOR;
+            const int fold = FOLD_FIRST ? k % FOLD : k / VECTOR,
+                      i = FOLD_FIRST ? k / FOLD : k % VECTOR;
             // Zeroed, as a skipped item's undefined bits could spoil the others in its word.
             Values values = {};
 #define X(n, T) values.o##n = runs.o##n.item(fold, i);

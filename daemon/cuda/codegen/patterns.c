@@ -8,6 +8,7 @@ enum {
     STEADY_SHARE = 4, /* runs in flight that usually share one load of a steady operand */
     MAX_KNOWN = 64,   /* larger counters stay out of the source */
     NARROW_LIMIT = INT32_MAX - (1 << 20), /* leaves room for the lanes past the end */
+    LARGE_GATHER = 1 << 24,               /* elements */
 };
 
 bool operand_is_streamed(const struct phase *phase, const struct operand *operand)
@@ -141,6 +142,11 @@ uint32_t patterns_unroll(const struct geometry *geometry, const struct phase *ph
             !repeats_an_array(phase, operand))
             bytes += dtype_size(operand->dtype) * (operand->strides[runs->folded] ? runs->fold : 1);
     }
+    /* A gather's loads wait for their indices, so it needs more of them in flight, above all
+       where it is large or each is of one element. */
+    if (phase->skeleton == SKELETON_STRIDED_MAP && phase_gathers(phase) &&
+        (!bytes || geometry->vector * runs->fold == 1))
+        return geometry->vector == 1 || phase->width >= LARGE_GATHER ? 4 : 2;
     if (!bytes)
         return 2;
     return howmany(geometry->variant.flight << 10,
