@@ -45,6 +45,7 @@ ir_routines += daemon/ir/routines/products.h
 lang_routines += daemon/lang/routines/products.c
 cpu_routines += daemon/cpu/routines/linear_attention.c daemon/cpu/routines/matmul.c
 cuda_routines += daemon/cuda/routines/linear_attention.c daemon/cuda/routines/matmul.c
+cuda_routines += daemon/cuda/routines/matmul_float32.c daemon/cuda/routines/matmul_float32.h
 
 ir_routines += daemon/ir/routines/ranking.h
 lang_routines += daemon/lang/routines/ranking.c

@@ -64,6 +64,8 @@ static void read_limits(struct backend *backend, struct backend_traits *traits)
         .resident_threads =
             card_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
         .cluster_blocks = backend->limits.cluster_blocks,
+        .has_fast_float64 =
+            card_attribute(device, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO) == 2,
     };
     double bytes_per_second = 2e3 * card_attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
                               card_attribute(device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) /

@@ -9,8 +9,8 @@ struct byte_range operand_reach(const struct phase *phase, const struct operand 
     int64_t size = operand_moved_bytes(operand);
     struct byte_range range = {operand->offset, operand->offset + size};
     if (phase->routine)
-        range.high = range.low + (int64_t)routine_array_bytes(
-                                     &phase->routine->arrays[operand - phase->operands]);
+        range.high =
+            range.low + routine_array_reach(&phase->routine->arrays[operand - phase->operands]);
     for (uint32_t d = 0; d < phase->rank; d++) {
         int64_t bytes = size * operand->strides[d] * (phase->shape[d] - 1);
         if (phase->shape[d] == 0 && operand->level == LEVEL_ELEMENT)

@@ -46,6 +46,7 @@ struct routine_array {
     struct shape shape;
     enum dtype dtype; /* as it is stored, so it may be a narrow float */
     uint32_t unread;  /* an output that nothing uses: it has memory, but need not be written */
+    int64_t strides[LIMIT_DIMS]; /* in elements; any, along a dimension of size 1 */
 };
 
 /* A float64 argument: the constant `value`, or else the call's parameter of that number. */
@@ -56,7 +57,8 @@ struct routine_number {
 };
 
 /*
- * The planner promises, by copying where it must, that each array is C-contiguous, has elements,
+ * The planner promises, by copying where it must, that each array is C-contiguous (unless the
+ * routine's function accepted other strides for that input), has elements,
  * starts at a multiple of ROUTINE_ALIGNMENT bytes, and on a GPU lies in device memory. No output
  * overlaps any other array, except as `may_run_in_place` allows. Outputs are not cleared.
  *
@@ -86,6 +88,15 @@ static inline const struct routine_array *routine_output(const struct routine *r
 static inline uint64_t routine_array_bytes(const struct routine_array *array)
 {
     return (uint64_t)shape_size(&array->shape) * dtype_size(array->dtype);
+}
+
+/* From its first byte to past its last. */
+static inline int64_t routine_array_reach(const struct routine_array *array)
+{
+    int64_t last = 0;
+    for (uint32_t d = 0; d < array->shape.rank; d++)
+        last += array->strides[d] * (array->shape.dims[d] - 1);
+    return (last + 1) * dtype_size(array->dtype);
 }
 
 static inline double routine_bytes(const struct routine *routine)

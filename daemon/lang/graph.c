@@ -77,6 +77,18 @@ void term_strides(const struct graph *graph, term_id id, int64_t strides[LIMIT_D
         shape_contiguous_strides(&term->shape, strides);
 }
 
+int64_t term_viewed_strides(const struct graph *graph, term_id id, int64_t strides[LIMIT_DIMS])
+{
+    const struct term *term = graph_term(graph, id);
+    if (term->kind != TERM_VIEW) {
+        term_strides(graph, id, strides);
+        return 0;
+    }
+    int64_t whole[LIMIT_DIMS];
+    term_strides(graph, term->args[0], whole);
+    return index_map_apply(graph_map(graph, term), whole, strides);
+}
+
 term_id term_input(struct graph *graph, uint32_t argument)
 {
     const struct layout *layout = &graph->arguments[argument].layout;
@@ -473,16 +485,12 @@ bool term_is_span(const struct graph *graph, term_id id, struct contiguous_span 
     const struct term *term = graph_term(graph, id);
     *span = (struct contiguous_span){.base = term->kind == TERM_VIEW ? term->args[0] : id};
     const struct term *base = graph_term(graph, span->base);
-    int64_t whole[LIMIT_DIMS], strides[LIMIT_DIMS];
     if (base->kind != TERM_INPUT && base->kind != TERM_COPY && base->kind != TERM_RESULT &&
         base->kind != TERM_UPDATE)
         return false;
 
-    term_strides(graph, span->base, whole);
-    memcpy(strides, whole, sizeof strides);
-    if (term->kind == TERM_VIEW)
-        span->first = index_map_apply(graph_map(graph, term), whole, strides);
-    return strides_are_c_order(strides, term->shape.dims, term->shape.rank, 1);
+    span->first = term_viewed_strides(graph, id, span->strides);
+    return strides_are_c_order(span->strides, term->shape.dims, term->shape.rank, 1);
 }
 
 bool term_is_sliding_span(const struct graph *graph, term_id id, struct contiguous_span *span,
@@ -496,11 +504,10 @@ bool term_is_sliding_span(const struct graph *graph, term_id id, struct contiguo
         return term_is_span(graph, id, span);
     }
     const struct gather *gather = graph_gather(graph, moved);
-    int64_t strides[LIMIT_DIMS];
-    memcpy(strides, gather->strides, sizeof strides);
-    *span = (struct contiguous_span){moved->args[0], gather->first};
+    *span = (struct contiguous_span){moved->args[0], .first = gather->first};
+    memcpy(span->strides, gather->strides, sizeof span->strides);
     if (term->kind == TERM_VIEW)
-        span->first += index_map_apply(graph_map(graph, term), gather->strides, strides);
+        span->first += index_map_apply(graph_map(graph, term), gather->strides, span->strides);
     return graph_term(graph, span->base)->stored &&
-           strides_are_c_order(strides, term->shape.dims, term->shape.rank, 1);
+           strides_are_c_order(span->strides, term->shape.dims, term->shape.rank, 1);
 }

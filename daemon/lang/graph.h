@@ -135,6 +135,8 @@ bool graph_check_size(struct graph *graph, const struct shape *shape);
 void argument_strides(const struct plan_argument *argument, int64_t strides[LIMIT_DIMS]);
 /* Likewise, of an input, or of any other term as it would lie in a temporary. */
 void term_strides(const struct graph *graph, term_id id, int64_t strides[LIMIT_DIMS]);
+/* The same, but a view's are those within the term under it. Gives its first element's place. */
+int64_t term_viewed_strides(const struct graph *graph, term_id id, int64_t strides[LIMIT_DIMS]);
 
 term_id term_input(struct graph *graph, uint32_t argument);
 term_id term_counter(struct graph *graph, int64_t length);
@@ -193,15 +195,18 @@ uint32_t graph_add_verdict(struct graph *graph, struct word message);
 term_id term_require(struct graph *graph, term_id condition, struct word message);
 /* The same, but it shares an earlier verdict that has this message. */
 term_id term_require_as_before(struct graph *graph, term_id condition, struct word message);
-/* Each of `args` is a contiguous span, which may slide, in the dtype that the routine reads. */
+/* Each of `args` lies in memory, where it may slide, with the dtype and strides that the routine
+ * reads. */
 term_id term_routine(struct graph *graph, const struct routine *routine, const term_id *args);
 
 /* Consecutive elements, in C order, of an input, a copy, an update or a routine's result. */
 struct contiguous_span {
     term_id base;
     int64_t first;
+    int64_t strides[LIMIT_DIMS];
 };
 
+/* Where it is not, but is a view of such a term, `span` still says how it lies. */
 bool term_is_span(const struct graph *graph, term_id id, struct contiguous_span *span);
 /* Takes one that slides too. `*window` is then the gather that moves it, and otherwise 0. */
 bool term_is_sliding_span(const struct graph *graph, term_id id, struct contiguous_span *span,

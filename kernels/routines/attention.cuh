@@ -1,5 +1,5 @@
 // What attention's kernels share: which queries a block of threads has, and which keys they see.
-// The source defines Element, Index, MaskElement, SPARSE and MASKED.
+// The source defines Element, Index, MaskElement, SPARSE, MASKED, STRIDED and IN_SHARES.
 #pragma once
 #include "kernels/common/packet.cuh"
 #include "kernels/common/verdict.cuh"
@@ -7,7 +7,8 @@
 #include "kernels/routines/attention_abi.h"
 
 struct Job {
-    uint64 head; // the first, counted through the whole batch
+    uint64 member; // of the batch
+    uint64 head;   // the first, within that member
     uint64 key_head;
     uint32 block_row;
     uint32 first; // query
@@ -19,15 +20,38 @@ template <uint32 QUERIES, uint32 HEADS> DEVICE Job find_job(const attention_call
 {
     const attention_sizes &sizes = call.sizes;
     uint64 teams = sizes.group / HEADS;
-    uint64 key_head = job / teams / call.pieces;
+    uint64 counted = job / teams / call.pieces, key_head = counted % sizes.key_heads_each;
     uint32 piece = call.pieces - 1 - uint32(job / teams % call.pieces);
     uint32 pieces_in_block = (sizes.block + QUERIES - 1) / QUERIES;
     uint32 block_row = piece / pieces_in_block;
     uint32 first = block_row * sizes.block + piece % pieces_in_block * QUERIES;
     uint32 end = min(sizes.queries, (block_row + 1) * sizes.block);
-    return {key_head * sizes.group + job % teams * HEADS, key_head, block_row, first,
+    return {counted / sizes.key_heads_each,
+            key_head * sizes.group + job % teams * HEADS,
+            key_head,
+            block_row,
+            first,
             min(QUERIES, end - first)};
 }
+
+// One head of an array.
+struct Matrix {
+    Element *first;
+    uint64 pitch;
+
+    // A pitch that is known as the kernel is compiled saves registers.
+    DEVICE Matrix(uint64 array, const attention_strides &strides, uint64 member, uint64 head,
+                  uint32 width)
+        : first((Element *)array + member * strides.batch + head * strides.head),
+          pitch(STRIDED ? strides.row : width)
+    {
+    }
+
+    DEVICE Element *row(uint32 number) const
+    {
+        return first + number * pitch;
+    }
+};
 
 struct Keys {
     uint32 first;
@@ -46,14 +70,16 @@ class Mask
   public:
     using Bias = decltype(widen(Element{}));
 
-    // `limit` is past the last key that may matter. Every thread of the block constructs it, and
-    // `room` is ATTENTION_MASK_SHARED_BYTES of shared memory.
-    DEVICE Mask(const attention_call &call, const Job &job, uint32 limit, uint32 *room) : end(limit)
+    // The keys in [start, limit) may matter. Every thread of the block constructs it, and `room` is
+    // ATTENTION_MASK_SHARED_BYTES of shared memory.
+    DEVICE Mask(const attention_call &call, const Job &job, uint32 start, uint32 limit,
+                uint32 *room)
+        : first(start), end(limit)
     {
         if constexpr (MASKED) {
             const attention_mask_sizes &sizes = call.mask_sizes;
-            uint64 batch = sizes.batches > 1 ? job.head / call.sizes.heads : 0;
-            uint64 head = batch * sizes.heads + (sizes.heads > 1 ? job.head % sizes.heads : 0);
+            uint64 batch = sizes.batches > 1 ? job.member : 0;
+            uint64 head = batch * sizes.heads + (sizes.heads > 1 ? job.head : 0);
             rows = (const MaskElement *)call.mask + head * sizes.queries * sizes.keys;
             last_query = sizes.queries - 1;
             last_key = sizes.keys - 1;
@@ -75,7 +101,7 @@ class Mask
     }
 
     // These are the same in every thread, even if the client changes the mask meanwhile.
-    uint32 first = 0, end; // all other keys are hidden
+    uint32 first, end;     // all other keys are hidden
     bool matters = MASKED; // to the keys between
 
   private:
@@ -84,7 +110,7 @@ class Mask
     DEVICE void trim(uint32 *room)
     {
         uint32 low = end, high = 0, zeros = 0;
-        for (uint32 key = threadIdx.x; key < end; key += blockDim.x) {
+        for (uint32 key = first + threadIdx.x; key < end; key += blockDim.x) {
             Bias added = bias(rows, key);
             zeros += added == 0;
             if (added != least<Bias>()) {
@@ -129,10 +155,10 @@ class KeyWalk
   public:
     // `bits` has room for a bit for each block of keys, or for the mask's needs.
     DEVICE KeyWalk(const attention_call &call, const Job &job, uint32 *bits)
-        : bits(bits), block(call.sizes.block),
-          limit(call.sizes.causal ? min(call.sizes.keys, job.first + job.count) : call.sizes.keys),
-          words(((limit + block - 1) / block + 31) / 32), end(SPARSE ? 0 : limit),
-          mask(call, job, limit, bits)
+        : bits(bits), block(call.sizes.block), limit(limit_of(call, job)),
+          words(((limit + block - 1) / block + 31) / 32),
+          at(IN_SHARES ? min(blockIdx.z * call.share_keys, limit) : 0), end(SPARSE ? 0 : limit),
+          mask(call, job, at, limit, bits)
     {
         if constexpr (SPARSE)
             read_row(call, job);
@@ -152,10 +178,17 @@ class KeyWalk
     }
 
   private:
+    static DEVICE uint32 limit_of(const attention_call &call, const Job &job)
+    {
+        const attention_sizes &sizes = call.sizes;
+        uint32 limit = sizes.causal ? min(sizes.keys, job.first + job.count) : sizes.keys;
+        return IN_SHARES ? min(limit, (blockIdx.z + 1) * call.share_keys) : limit;
+    }
+
     DEVICE void read_row(const attention_call &call, const Job &job)
     {
         const attention_sizes &sizes = call.sizes;
-        uint64 layout = sizes.layouts == 1 ? 0 : job.head % sizes.heads % sizes.layouts;
+        uint64 layout = sizes.layouts == 1 ? 0 : job.head % sizes.layouts;
         auto starts = (const volatile Index *)call.row_starts + layout * sizes.starts_stride;
         auto columns = (const volatile Index *)call.columns + layout * sizes.columns_stride;
         uint64 begin = int64(starts[job.block_row]), stop = int64(starts[job.block_row + 1]);
@@ -199,7 +232,7 @@ class KeyWalk
 
     uint32 *const bits;
     const uint32 block, limit, words;
-    uint32 at = 0, end;
+    uint32 at, end;
     uint32 pending = 0; // what is left of the word before `next_word`
     uint32 next_word = 0;
 

@@ -8,12 +8,19 @@ enum attention_check {
     ATTENTION_CHECK_COLUMNS,
 };
 
+/* In elements, from one to the next. `batch` serves all of the dimensions before the heads. */
+struct attention_strides {
+    uint64_t batch, head, row;
+};
+
 /* Query head h, counted through the whole batch, reads key head h / group. It has the layout
    h % heads % layouts. Dense attention is a single block that holds every query and key. */
 struct attention_sizes {
     uint64_t key_heads; /* in the whole batch */
     uint64_t group;
     uint64_t heads;
+    uint64_t key_heads_each; /* of one member of the batch */
+    struct attention_strides query, key, value, output;
     uint64_t layouts;
     uint64_t starts_stride; /* from one layout to the next; 0 where they share the array */
     uint64_t columns_stride;
@@ -44,10 +51,17 @@ struct attention_call {
     uint32_t pieces; /* of one head's queries */
     uint64_t mask;
     struct attention_mask_sizes mask_sizes;
+    /* Too few jobs to fill a GPU each have their keys cut into shares. */
+    uint64_t partials;
+    uint32_t shares;
+    uint32_t share_keys;
+    uint32_t merge_lanes; /* a power of two, up to 32 */
 };
 
 enum {
     ATTENTION_MASK_SHARED_BYTES = 48, /* three words for each of up to four warps */
+    ATTENTION_PARTIAL_EXTRA = 4,      /* float32s after a partial row's totals */
+    ATTENTION_MERGE_THREADS = 256,
 };
 
 /* The kernel for any dtype and width. */

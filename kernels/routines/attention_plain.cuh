@@ -18,14 +18,15 @@ struct alignas(16) Square {
     Real at[32][32 + 16 / sizeof(Real)];
 
     // Zeros where the array ends.
-    DEVICE void load(const Element *rows, uint32 count, uint32 width, uint32 first_column)
+    DEVICE void load(const Matrix &rows, uint32 first, uint32 count, uint32 width,
+                     uint32 first_column)
     {
         uint32 column = first_column + threadIdx.x % 32;
 #pragma unroll
         for (uint32 i = 0; i < 32 / WARPS; i++) {
             uint32 row = i * WARPS + threadIdx.x / 32;
             at[row][threadIdx.x % 32] =
-                row < count && column < width ? widen(rows[row * width + column]) : 0;
+                row < count && column < width ? widen(rows.row(first + row)[column]) : 0;
         }
     }
 };
@@ -37,15 +38,15 @@ struct Rows {
     float64 totals[ROWS][COLUMNS];
 };
 
-DEVICE void score(Rows &rows, const Element *queries, uint32 query_count, const Element *keys,
-                  uint32 key_count, uint32 width)
+DEVICE void score(Rows &rows, const Matrix &queries, const Job &job, const Matrix &all_keys,
+                  Keys keys, uint32 width)
 {
     __shared__ Square query_part, key_part;
     memset(rows.scores, 0, sizeof rows.scores);
     for (uint32 first = 0; first < width; first += 32) {
         __syncthreads();
-        query_part.load(queries, query_count, width, first);
-        key_part.load(keys, key_count, width, first);
+        query_part.load(queries, job.first, job.count, width, first);
+        key_part.load(all_keys, keys.first, keys.count, width, first);
         __syncthreads();
 #pragma unroll
         for (uint32 d = 0; d < 32; d++)
@@ -74,15 +75,16 @@ DEVICE Real soften(Rows &rows, uint32 r, Real score)
 }
 
 // Adds the weighted values to the totals. `column` is the first of this lane's columns.
-DEVICE void weigh(Rows &rows, const Square &weights, const Element *values, uint32 count,
-                  uint32 width, uint32 column)
+DEVICE void weigh(Rows &rows, const Square &weights, const Matrix &values, Keys keys, uint32 width,
+                  uint32 column)
 {
     Real sums[ROWS][COLUMNS] = {};
 #pragma unroll 4
-    for (uint32 k = 0; k < count; k++)
+    for (uint32 k = 0; k < keys.count; k++)
 #pragma unroll
         for (uint32 c = 0; c < COLUMNS; c++) {
-            Real value = column + c * 32 < width ? widen(values[k * width + column + c * 32]) : 0;
+            Real value =
+                column + c * 32 < width ? widen(values.row(keys.first + k)[column + c * 32]) : 0;
 #pragma unroll
             for (uint32 r = 0; r < ROWS; r++)
                 sums[r][c] = fma(weights.at[k][threadIdx.x / 32 * ROWS + r], value, sums[r][c]);
@@ -92,7 +94,8 @@ DEVICE void weigh(Rows &rows, const Square &weights, const Element *values, uint
         rows.totals[i / COLUMNS][i % COLUMNS] += sums[i / COLUMNS][i % COLUMNS];
 }
 
-DEVICE void store_rows(const Rows &rows, Element *to, int32 count, uint32 width, uint32 column)
+DEVICE void store_rows(const Rows &rows, const Matrix &to, uint32 first, int32 count, uint32 width,
+                       uint32 column)
 {
 #pragma unroll
     for (int32 r = 0; r < ROWS; r++) {
@@ -104,7 +107,8 @@ DEVICE void store_rows(const Rows &rows, Element *to, int32 count, uint32 width,
 #pragma unroll
         for (uint32 c = 0; c < COLUMNS; c++)
             if (r < count && column + c * 32 < width)
-                to[r * width + column + c * 32] = narrow<Element>(Real(rows.totals[r][c] * factor));
+                to.row(first + r)[column + c * 32] =
+                    narrow<Element>(Real(rows.totals[r][c] * factor));
     }
 }
 
@@ -117,7 +121,10 @@ extern "C" __global__ void __launch_bounds__(ATTENTION_PLAIN_THREADS)
     const uint32 lane = threadIdx.x % 32, warp_row = threadIdx.x / 32 * ROWS;
     const uint32 column = blockIdx.y * ATTENTION_PLAIN_COLUMNS + lane;
     const Job job = find_job<QUERIES, 1>(call, call.first_job + blockIdx.x);
-    const uint64 row = job.head * sizes.queries + job.first;
+    const Matrix queries(call.query, sizes.query, job.member, job.head, sizes.key_width);
+    const Matrix all_keys(call.key, sizes.key, job.member, job.key_head, sizes.key_width);
+    const Matrix values(call.value, sizes.value, job.member, job.key_head, sizes.value_width);
+    const Matrix output(call.output, sizes.output, job.member, job.head, sizes.value_width);
 
     Rows rows = {};
 #pragma unroll
@@ -125,9 +132,7 @@ extern "C" __global__ void __launch_bounds__(ATTENTION_PLAIN_THREADS)
         peak = least<Real>();
     KeyWalk walk(call, job, bits);
     for (Keys keys = walk.next(32); keys.count; keys = walk.next(32)) {
-        uint64 key_row = job.key_head * sizes.keys + keys.first;
-        score(rows, (const Element *)call.query + row * sizes.key_width, job.count,
-              (const Element *)call.key + key_row * sizes.key_width, keys.count, sizes.key_width);
+        score(rows, queries, job, all_keys, keys, sizes.key_width);
 #pragma unroll
         for (uint32 r = 0; r < ROWS; r++) {
             bool seen = int32(lane) < keys.seen_by(job.first + warp_row + r, sizes.causal);
@@ -140,9 +145,8 @@ extern "C" __global__ void __launch_bounds__(ATTENTION_PLAIN_THREADS)
             weights.at[lane][warp_row + r] = soften(rows, r, score);
         }
         __syncwarp();
-        weigh(rows, weights, (const Element *)call.value + key_row * sizes.value_width, keys.count,
-              sizes.value_width, column);
+        weigh(rows, weights, values, keys, sizes.value_width, column);
     }
-    store_rows(rows, (Element *)call.output + (row + warp_row) * sizes.value_width,
-               int32(job.count - warp_row), sizes.value_width, column);
+    store_rows(rows, output, job.first + warp_row, int32(job.count - warp_row), sizes.value_width,
+               column);
 }

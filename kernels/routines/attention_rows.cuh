@@ -1,7 +1,8 @@
 // A warp's queries in the tensor cores' fragments, and their online softmax.
 //
 // The source also defines QUERIES and KEYS (multiples of 16), HEADS, KEY_WIDTH and VALUE_WIDTH
-// (multiples of 8), the GRAIN that those are padded to, and the PITCH of a row in shared memory.
+// (whole 16-byte chunks), the GRAIN that those are padded to, the type Total of the sums over all
+// keys, and the PITCH of a row in shared memory.
 #pragma once
 #include "kernels/routines/attention.cuh"
 #include "kernels/routines/mma.cuh"
@@ -28,9 +29,15 @@ DEVICE float32 power_of_two(float32 x)
 // 16 queries of one head. A lane has part of two rows, the "halves" of its fragments.
 struct Rows {
     float32 scores[KEYS / 8][4]; // and then their weights
-    float32 totals[padded(VALUE_WIDTH) / 8][4];
+    Total totals[padded(VALUE_WIDTH) / 8][4];
     float32 peak[2];
-    float32 mass[2]; // of this lane's weights alone
+    Total mass[2]; // of this lane's weights alone
+
+    DEVICE Total whole_mass(uint32 half) const
+    {
+        Total pair = mass[half] + __shfl_xor_sync(WHOLE_WARP, mass[half], 1);
+        return pair + __shfl_xor_sync(WHOLE_WARP, pair, 2);
+    }
 };
 
 // `query` is the number of the warp's first query.
@@ -83,15 +90,16 @@ DEVICE void soften(Rows &rows)
         peak = fmaxf(peak, __shfl_xor_sync(WHOLE_WARP, peak, 1));
         peak = fmaxf(peak, __shfl_xor_sync(WHOLE_WARP, peak, 2));
         float32 base = softmax_base(peak);
-        float32 decay = power_of_two(rows.peak[half] - base);
+        Total decay = power_of_two(rows.peak[half] - base);
         rows.peak[half] = peak;
-        rows.mass[half] *= decay;
+        float32 mass = 0;
 #pragma unroll
         for (uint32 i = 0; i < KEYS / 4; i++) {
             float32 &score = rows.scores[i / 2][half * 2 + i % 2];
             score = power_of_two(score - base);
-            rows.mass[half] += score;
+            mass += score;
         }
+        rows.mass[half] = fma(rows.mass[half], decay, Total(mass));
 #pragma unroll
         for (uint32 i = 0; i < padded(VALUE_WIDTH) / 4; i++)
             rows.totals[i / 2][half * 2 + i % 2] *= decay;

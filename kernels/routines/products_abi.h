@@ -41,4 +41,21 @@ struct merge_call {
     uint32_t splits;
 };
 
+/* A product of float32 matrices that is summed in float64. */
+enum {
+    WIDE_SIDE = 64, /* of a block's results */
+    WIDE_THREADS = 128,
+    WIDE_RESIDENT = 4, /* blocks on a multiprocessor */
+    WIDE_STAGES = 4,
+    WIDE_STAGE_BYTES = 9216,
+};
+
+struct wide_call {
+    uint64_t a, b, c;
+    uint64_t a_stride, b_stride; /* in elements, from one matrix to the next */
+    uint64_t first_block;
+    uint32_t m, n, k;
+    uint32_t down, across; /* blocks, in one matrix */
+};
+
 #endif

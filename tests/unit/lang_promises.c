@@ -62,7 +62,7 @@ static void check_place(const struct plan *plan, const struct phase *phase,
     struct reach reach = reach_by_strides(phase, operand);
     assert_int_equal(operand->offset % dtype_size(operand->dtype), 0);
     if (phase->routine)
-        reach.high += routine_array_bytes(&phase->routine->arrays[operand - phase->operands]) -
+        reach.high += routine_array_reach(&phase->routine->arrays[operand - phase->operands]) -
                       (int128_t)dtype_size(operand->dtype);
     if (operand->access == ACCESS_COUNTER) {
         assert_true(reach.low >= 0 && !operand->stored);

@@ -32,6 +32,7 @@ static const struct example {
 #if HAVE_CUB
     {90, "sort(x)", "x=float32:1000000"},
 #endif
+    {90, "a.T @ b + a @ b.T", "a=float32:2048,2048 b=float32:2048,2048"},
     {90, "a @ a", "a=float8_e5m2:32,32"},
     {80, "matmul_int8(x, p)", "x=int8:16,64 p=uint8:16,32"},
     {80, "histogram(x, 100000)[0]", "x=float32:1000"},
@@ -58,6 +59,8 @@ static const struct example {
     {75, "histogram(x, 16385)[0]", "x=float32:1000"},
     {75, "argsort(x)", "x=float32:9,100000"},
     {75, "argsort(x)", "x=int128:9,100000"},
+    {90, "scaled_dot_product_attention(x[:, :1], x, x)", "x=bfloat16:2,5000,128"},
+    {80, "t = x.swapaxes(0, 1); scaled_dot_product_attention(t, t, t)", "x=float32:900,2,124"},
     {0},
 };
 
@@ -67,7 +70,8 @@ enum {
     MAX_SHARED_BYTES_OF_HOPPER = 227 << 10,
 };
 
-static const struct gpu_limits hopper = {90, .multiprocessors = 132, .resident_threads = 2048};
+static const struct gpu_limits hopper = {90, .multiprocessors = 132, .resident_threads = 2048,
+                                         .has_fast_float64 = true};
 
 static uint32_t shared_limits[ROUTINE_MAX_KERNELS];
 static uint32_t launch_count;
@@ -188,7 +192,9 @@ static void test_the_examples_compiled_every_routines_kernel(void **state)
             continue;
         if (!compiled_headers.has[i])
             fail_msg("no example includes %s", name);
-        if (!compiled_for_oldest.has[i] && !strstr(name, "wgmma"))
+        bool is_for_later_cards =
+            strstr(name, "wgmma") || strstr(name, "tf32") || strstr(name, "matmul_float32");
+        if (!compiled_for_oldest.has[i] && !is_for_later_cards)
             fail_msg("no example includes %s on sm_%d", name, OLDEST_ARCHITECTURE);
     }
 }

@@ -236,6 +236,38 @@ static void making_and_joining_need_no_temporary(void **state)
     }
 }
 
+/* A gather would be slower, and could not stream its input. */
+static void a_repeat_that_is_a_result_is_no_gather(void **state)
+{
+    (void)state;
+    struct plan *plan = make_plan("repeat(a, 3, axis=1)", "a=float32:4,6 >out");
+    assert_int_equal(plan->phase_count, 1);
+    for (uint32_t i = 0; i < plan->phases->operand_count; i++)
+        assert_true(operand_is_affine(&plan->phases->operands[i]));
+    plan_destroy(plan);
+}
+
+static void a_transformer_makes_no_needless_pass(void **state)
+{
+    static const struct {
+        const char *program;
+        uint32_t phases;
+    } cases[] = {
+        {"t = x.swapaxes(1, 2); scaled_dot_product_attention(t, t, t).swapaxes(1, 2)", 1},
+        {"scaled_dot_product_attention(x[:, :, :1], x[:, :, :3], x[:1, :, 1:])", 1},
+        {"x.swapaxes(1, 2).reshape(2, 4, 80) @ w", 2},
+        {"t = float32(w[i]); t / max(t, axis=-1, keepdims=True)", 1},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct plan *plan =
+            make_plan(cases[i].program, "x=float16:2,5,4,16 w=float16:80,64 i=int64:9 >out fused");
+        if (plan->phase_count != cases[i].phases)
+            fail_msg("%s has %u phases", cases[i].program, plan->phase_count);
+        plan_destroy(plan);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -243,6 +275,8 @@ int main(void)
         cmocka_unit_test(an_arg_reduction_keeps_the_order_of_its_row),
         cmocka_unit_test(work_is_fused_into_few_phases),
         cmocka_unit_test(making_and_joining_need_no_temporary),
+        cmocka_unit_test(a_repeat_that_is_a_result_is_no_gather),
+        cmocka_unit_test(a_transformer_makes_no_needless_pass),
         cmocka_unit_test(routines_past_a_limit_say_so),
         cmocka_unit_test(trivial_reductions_need_no_phase_of_their_own),
         cmocka_unit_test(a_rows_arithmetic_is_done_once_and_only_it_is_kept),

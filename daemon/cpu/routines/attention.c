@@ -51,9 +51,9 @@ struct attention_job {
     uint32_t first;   /* query */
     uint32_t count;
     struct attention_mask_sizes mask_sizes;
-    const char *mask;   /* the row of the first query; NULL where there is no mask */
-    uint32_t key_limit; /* none of these queries sees a key from here on */
-    const void *queries;
+    const char *mask;           /* the row of the first query; NULL where there is no mask */
+    uint32_t key_limit;         /* none of these queries sees a key from here on */
+    struct blas_matrix queries; /* transposed */
     void *scores, *weights, *peak, *mass, *totals;
 };
 
@@ -75,31 +75,59 @@ struct softmax {
 #define LEAST_GAP (-700)
 #include "daemon/cpu/routines/softmax_step.inc"
 
+/* `head` is counted through the whole batch, in which each member has `heads`. */
+static char *row_address(const struct attention_job *job, uint32_t array,
+                         const struct attention_strides *strides, uint64_t head, uint64_t heads,
+                         uint64_t row)
+{
+    uint64_t place = head / heads * strides->batch + head % heads * strides->head;
+    return (char *)job->tile->arrays[array] +
+           (place + row * strides->row) * dtype_size(job->tile->routine->arrays[array].dtype);
+}
+
+struct rows {
+    void *first;
+    enum dtype dtype;
+    uint64_t pitch;
+};
+
+static void convert_rows(struct rows to, struct rows from, uint64_t count, uint64_t width)
+{
+    uint64_t at_once = to.pitch == width && from.pitch == width ? count : 1;
+    for (uint64_t row = 0; row < count; row += at_once)
+        routine_convert((char *)to.first + row * to.pitch * dtype_size(to.dtype), to.dtype,
+                        (char *)from.first + row * from.pitch * dtype_size(from.dtype), from.dtype,
+                        at_once * width);
+}
+
 /* Some rows of an input in the computed dtype: where they are, or else in `room`. */
-static const void *rows_of(const struct attention_job *job, enum attention_input input,
-                           uint64_t first, uint32_t count, void *room)
+static struct blas_matrix rows_of(const struct attention_job *job, enum attention_input input,
+                                  const struct attention_strides *strides, struct keys rows,
+                                  void *room)
 {
     const struct routine_array *array = &job->tile->routine->arrays[input];
-    uint64_t width = (uint64_t)array->shape.dims[array->shape.rank - 1];
-    const char *rows = (char *)job->tile->arrays[input] + first * width * dtype_size(array->dtype);
+    uint64_t width = (uint64_t)attention_width(&array->shape);
+    uint64_t group = input == ATTENTION_QUERY ? 1 : job->sizes.group;
+    char *first =
+        row_address(job, input, strides, job->head / group, job->sizes.heads / group, rows.first);
     if (array->dtype == job->dtype)
-        return rows;
-    routine_convert(room, job->dtype, rows, array->dtype, count * width);
-    return room;
+        return (struct blas_matrix){first, (int64_t)strides->row, false};
+    convert_rows((struct rows){room, job->dtype, width},
+                 (struct rows){first, array->dtype, strides->row}, rows.count, width);
+    return (struct blas_matrix){room, (int64_t)width, false};
 }
 
 static void meet_keys(const struct attention_job *job, struct keys keys)
 {
     const struct attention_sizes *sizes = &job->sizes;
-    uint64_t row = job->head / sizes->group * sizes->keys + keys.first;
     void *room = job->scratch->widened;
     blas_multiply(&(struct blas_product){
         .dtype = job->dtype,
         .m = keys.count,
         .n = job->count,
         .k = sizes->key_width,
-        .a = {rows_of(job, ATTENTION_KEY, row, keys.count, room), sizes->key_width, false},
-        .b = {job->queries, sizes->key_width, true},
+        .a = rows_of(job, ATTENTION_KEY, &sizes->key, keys, room),
+        .b = job->queries,
         .c = job->scores,
         .c_stride = job->count,
     });
@@ -110,7 +138,7 @@ static void meet_keys(const struct attention_job *job, struct keys keys)
         .n = sizes->value_width,
         .k = keys.count,
         .a = {job->weights, job->count, true},
-        .b = {rows_of(job, ATTENTION_VALUE, row, keys.count, room), sizes->value_width, false},
+        .b = rows_of(job, ATTENTION_VALUE, &sizes->value, keys, room),
         .c = job->totals,
         .c_stride = sizes->value_width,
         .accumulate = true,
@@ -229,17 +257,21 @@ static void run(const struct routine_tile *tile)
 {
     const struct routine *routine = tile->routine;
     struct attention_job job = find_job(tile);
-    uint64_t row = job.head * job.sizes.queries + job.first, width = job.sizes.value_width;
-    job.queries = rows_of(&job, ATTENTION_QUERY, row, job.count, job.scratch->queries);
+    const struct attention_sizes *sizes = &job.sizes;
+    job.queries = rows_of(&job, ATTENTION_QUERY, &sizes->query, (struct keys){job.first, job.count},
+                          job.scratch->queries);
+    job.queries.transposed = true;
     job.softmax->start(&job);
     if (routine->kind == ROUTINE_SPARSE_ATTENTION)
         meet_listed(&job);
     else
         meet_dense(&job);
     job.softmax->finish(&job);
-    enum dtype stored = routine_output(routine, 0)->dtype;
-    routine_convert((char *)tile->arrays[routine->input_count] + row * width * dtype_size(stored),
-                    stored, job.totals, job.dtype, job.count * width);
+    char *output =
+        row_address(&job, routine->input_count, &sizes->output, job.head, sizes->heads, job.first);
+    convert_rows((struct rows){output, routine_output(routine, 0)->dtype, sizes->output.row},
+                 (struct rows){job.totals, job.dtype, sizes->value_width}, job.count,
+                 sizes->value_width);
 }
 
 static void prepare(const struct routine *routine, struct routine_cut *cut)

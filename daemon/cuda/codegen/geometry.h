@@ -14,6 +14,7 @@ struct gpu_limits {
     uint32_t multiprocessors;
     uint32_t resident_threads; /* of one multiprocessor */
     uint32_t cluster_blocks;   /* the most in one cluster: a power of two */
+    bool has_fast_float64;     /* at half the rate of float32 */
 };
 
 /* The most shared memory that one block may ask for. */

@@ -10,14 +10,17 @@
 #include <sys/param.h>
 
 enum {
-    TENSOR_MAX_WIDTH = 256,
+    TENSOR_MAX_ROW_BYTES = 512,
     MAX_BITS_BYTES = ATTENTION_MAX_KEY_BLOCKS / 8,
     /* One job may take longer than a slice, so a tile has enough of them to fill the GPU. */
     TILE_JOBS_PER_MULTIPROCESSOR = 16,
     MAX_LAUNCH_JOBS = 1 << 30,
-    /* In block_cost(): what weighing one key adds to its width, and what tensor cores save. */
+    /* In block_cost(): what weighing one key adds to its width, and what tensor cores save on
+       16-bit floats. */
     KEY_COST = 128,
     TENSOR_SPEEDUP = 8,
+    MOST_KEYS_IN_FLOAT32 = 2048,
+    SHARE_GRAIN = 256, /* keys; fewer would not repay the merge */
 };
 
 /* A few seconds of one multiprocessor, which is well before the worker is taken for hung. */
@@ -31,6 +34,7 @@ struct attention_state {
     uint32_t pieces;
     uint64_t jobs; /* each is a block of threads, or one for each share of a wide result */
     uint64_t tile_jobs;
+    uint32_t shares, share_keys; /* of each job's keys; 0 where they are not shared out */
 };
 
 static bool is_sparse(const struct routine *routine)
@@ -38,7 +42,12 @@ static bool is_sparse(const struct routine *routine)
     return routine->kind == ROUTINE_SPARSE_ATTENTION;
 }
 
-/* sm_75 multiplies no bfloat16, and its shared memory holds heads of half the width. */
+static uint32_t element_bytes(const struct routine *routine)
+{
+    return dtype_size(routine->arrays[ATTENTION_QUERY].dtype);
+}
+
+/* sm_75 multiplies only float16, and its shared memory holds heads of half the width. */
 static bool is_turing(const struct routine_build *build)
 {
     return build->gpu->architecture < 80;
@@ -46,16 +55,25 @@ static bool is_turing(const struct routine_build *build)
 
 static uint32_t widest_head(const struct routine_build *build)
 {
-    return is_turing(build) ? TENSOR_MAX_WIDTH / 2 : TENSOR_MAX_WIDTH;
+    return TENSOR_MAX_ROW_BYTES / element_bytes(build->routine) / (is_turing(build) ? 2 : 1);
 }
 
 static bool suits_tensor_cores(const struct routine_build *build,
                                const struct attention_sizes *sizes)
 {
     enum dtype dtype = build->routine->arrays[ATTENTION_QUERY].dtype;
-    return (dtype == DTYPE_FLOAT16 || (dtype == DTYPE_BFLOAT16 && !is_turing(build))) &&
-           sizes->key_width % 8 == 0 && sizes->value_width % 8 == 0 &&
+    return (is_turing(build) ? dtype == DTYPE_FLOAT16 : dtype != DTYPE_FLOAT64) &&
+           (sizes->key_width | sizes->value_width) * dtype_size(dtype) % ROUTINE_ALIGNMENT == 0 &&
            MAX(sizes->key_width, sizes->value_width) <= widest_head(build);
+}
+
+static bool is_strided(const struct routine *routine)
+{
+    for (const struct routine_array *x = routine->arrays; x <= &routine->arrays[ATTENTION_VALUE];
+         x++)
+        if (!strides_are_c_order(x->strides, x->shape.dims, x->shape.rank, 1))
+            return true;
+    return routine->options[ATTENTION_HEADS_IN_ROWS];
 }
 
 /* The most keys that one query can see. */
@@ -71,7 +89,8 @@ static uint64_t block_cost(const struct routine_build *build, const struct atten
 {
     uint64_t cost = keys_in_reach(build->routine, sizes) *
                     (MAX(sizes->key_width, sizes->value_width) + KEY_COST);
-    return MAX(cost / (suits_tensor_cores(build, sizes) ? TENSOR_SPEEDUP : 1), 1);
+    bool is_fast = element_bytes(build->routine) == 2 && suits_tensor_cores(build, sizes);
+    return MAX(cost / (is_fast ? TENSOR_SPEEDUP : 1), 1);
 }
 
 /* Enough jobs to fill the GPU several times over, or fewer if those would take too long. */
@@ -106,18 +125,22 @@ static enum status add_kernel(struct routine_build *build, const char *name, con
     uint32_t most_shared = state->grid.shared_bytes + (sparse ? MAX_BITS_BYTES : 0);
     if (sparse)
         state->grid.shared_bytes += roundup(howmany(sizes->keys, sizes->block), 32U) / 8;
-    return routine_add_kernel(
-        build, name, most_shared, failure,
-        "#include \"kernels/common/types.cuh\"\n"
-        "using Element = %s;\n"
-        "using Index = %s;\n"
-        "using MaskElement = %s;\n"
-        "constexpr bool SPARSE = %d, MASKED = %d;\n"
-        "%s"
-        "#include \"kernels/routines/%s.cuh\"\n",
-        dtype_name(routine->arrays[ATTENTION_QUERY].dtype),
-        dtype_name(sparse ? routine->arrays[ATTENTION_COLUMNS].dtype : DTYPE_INT32), mask, sparse,
-        masked, constants, name);
+    char source[768];
+    snprintf(source, sizeof source,
+             "#include \"kernels/common/types.cuh\"\n"
+             "using Element = %s;\n"
+             "using Index = %s;\n"
+             "using MaskElement = %s;\n"
+             "constexpr bool SPARSE = %d, MASKED = %d, STRIDED = %d, IN_SHARES = %d;\n"
+             "%s"
+             "#include \"kernels/routines/%s.cuh\"\n",
+             dtype_name(routine->arrays[ATTENTION_QUERY].dtype),
+             dtype_name(sparse ? routine->arrays[ATTENTION_COLUMNS].dtype : DTYPE_INT32), mask,
+             sparse, masked, is_strided(routine), state->shares > 0, constants, name);
+    enum status status = routine_add_kernel(build, name, most_shared, failure, "%s", source);
+    if (!status && state->shares)
+        status = routine_add_kernel(build, "attention_merge", 0, failure, "%s", source);
+    return status;
 }
 
 static enum status prepare_plain(struct routine_build *build, struct failure *failure)
@@ -135,16 +158,36 @@ struct tensor_shape {
     uint32_t queries, keys, heads, resident, grain, pitch;
 };
 
+/* Over many keys, float32 would lose the small weights beside a large one. */
+static bool sums_in_float64(const struct routine_build *build)
+{
+    const struct attention_state *state = build->state;
+    uint64_t keys =
+        state->shares ? state->share_keys : keys_in_reach(build->routine, &state->sizes);
+    return element_bytes(build->routine) == 4 && keys > MOST_KEYS_IN_FLOAT32;
+}
+
 static struct tensor_shape choose_shape(const struct routine_build *build)
 {
     const struct attention_state *state = build->state;
     const struct attention_sizes *sizes = &state->sizes;
     uint32_t width = MAX(sizes->key_width, sizes->value_width);
     uint32_t queries = MIN(roundup(sizes->block, 16U), 64);
+    bool is_narrow = width <= 32; /* wgmma would pad it, and hold fewer blocks */
+    if (element_bytes(build->routine) == 4)
+        return (struct tensor_shape){"tf32",
+                                     .queries = queries,
+                                     .keys = MIN(queries, 32),
+                                     .heads = 1,
+                                     .resident = is_narrow     ? 4
+                                                 : width <= 64 ? 3
+                                                               : 2,
+                                     .grain = 8,
+                                     .pitch = roundup(width, 8U) * 4 + 16};
     bool wide = width > widest_head(build) / 2; /* short of registers, or of shared memory */
     /* With a mask, widths past 64 need more registers than four blocks would have. */
     uint32_t narrow_resident = attention_is_masked(build->routine) && width > 64 ? 3 : 4;
-    if (build->gpu->architecture == 90 && queries == 64 && !state->as_ampere)
+    if (build->gpu->architecture == 90 && queries == 64 && !is_narrow && !state->as_ampere)
         return (struct tensor_shape){"wgmma",
                                      .queries = 64,
                                      .keys = 64,
@@ -155,34 +198,60 @@ static struct tensor_shape choose_shape(const struct routine_build *build)
 
     uint64_t pieces = sizes->key_heads * sizes->group * attention_pieces(sizes, queries);
     bool fills_gpu = pieces > 3 * (uint64_t)build->gpu->multiprocessors;
-    bool in_pairs = fills_gpu && !wide && sizes->group % 2 == 0 && sizes->layouts == 1 &&
-                    !attention_is_masked(build->routine);
+    bool in_pairs = fills_gpu && !wide && !is_narrow && sizes->group % 2 == 0 &&
+                    sizes->layouts == 1 && !attention_is_masked(build->routine);
+    uint32_t resident = is_narrow ? 5 : 3;
     return (struct tensor_shape){"mma",
                                  .queries = queries,
                                  .keys = wide ? MIN(queries, 32) : queries,
                                  .heads = in_pairs ? 2 : 1,
-                                 .resident = wide || in_pairs ? 2 : 3,
+                                 .resident = wide || in_pairs ? 2 : resident,
                                  .grain = 16,
                                  .pitch = roundup(width, 16U) * 2 + 16};
+}
+
+static uint64_t count_queries(const struct attention_sizes *sizes)
+{
+    return sizes->key_heads * sizes->group * sizes->queries;
+}
+
+/* Few jobs of many keys, as in a step of decoding, would leave most of the GPU idle. */
+static void share_keys(struct routine_build *build)
+{
+    struct tensor_shape shape = choose_shape(build);
+    struct attention_state *state = build->state;
+    const struct attention_sizes *sizes = &state->sizes;
+    uint64_t jobs = sizes->key_heads * sizes->group * attention_pieces(sizes, shape.queries);
+    uint64_t wanted = (uint64_t)shape.resident * build->gpu->multiprocessors / jobs;
+    uint64_t keys = keys_in_reach(build->routine, sizes);
+    if (is_sparse(build->routine) || wanted < 2 || keys <= 2 * (uint64_t)SHARE_GRAIN)
+        return;
+    state->share_keys = (uint32_t)MAX(roundup(howmany(keys, wanted), shape.keys), SHARE_GRAIN);
+    state->shares = (uint32_t)howmany(keys, state->share_keys);
+    build->work_bytes = count_queries(sizes) * state->shares *
+                        (sizes->value_width + ATTENTION_PARTIAL_EXTRA) * sizeof(float);
 }
 
 static enum status prepare_tensor(struct routine_build *build, struct failure *failure)
 {
     struct attention_state *state = build->state;
     struct tensor_shape shape = choose_shape(build);
+    state->grid.blocks[2] = state->shares;
     state->grid.blocks[1] = 1;
     state->grid.threads = shape.queries / 16 * 32;
     state->grid.shared_bytes = (shape.heads * shape.queries + 2 * shape.keys) * shape.pitch;
     snprintf(build->description, sizeof build->description,
              "attention: %s, heads=%u,queries=%u,keys=%u", shape.instruction, shape.heads,
              shape.queries, shape.keys);
-    char constants[256];
+    char constants[320];
     snprintf(constants, sizeof constants,
+             "using Total = float%d;\n"
              "constexpr uint32 QUERIES = %u, KEYS = %u, HEADS = %u, RESIDENT = %u;\n"
              "constexpr uint32 KEY_WIDTH = %u, VALUE_WIDTH = %u, GRAIN = %u, PITCH = %u;\n"
              "#include \"kernels/routines/attention_%s.cuh\"\n",
-             shape.queries, shape.keys, shape.heads, shape.resident, state->sizes.key_width,
-             state->sizes.value_width, shape.grain, shape.pitch, shape.instruction);
+             sums_in_float64(build) ? 64 : 32, shape.queries, shape.keys, shape.heads,
+             shape.resident, state->sizes.key_width, state->sizes.value_width, shape.grain,
+             shape.pitch, shape.instruction);
     return add_kernel(build, "attention_tensor", constants, shape.queries, shape.heads, failure);
 }
 
@@ -190,10 +259,10 @@ static enum status prepare_tensor(struct routine_build *build, struct failure *f
 static bool is_worth_fusing(const struct routine *routine, const struct attention_sizes *sizes)
 {
     const struct routine_number *scale = &routine->numbers[0];
-    /* cuDNN takes a tenth of a second to plan each new shape. A small call would not repay that,
-       and nor would a step of decoding, whose next has one more key. */
-    return !is_sparse(routine) && !attention_is_masked(routine) && routine->operations >= 0x1p33 &&
-           sizes->queries >= 128 && (scale->is_parameter || fused_attention_takes(scale->value));
+    return !is_sparse(routine) && !attention_is_masked(routine) && !is_strided(routine) &&
+           attention_suits_library(routine->arrays[ATTENTION_QUERY].dtype, sizes->queries,
+                                   routine->operations) &&
+           (scale->is_parameter || fused_attention_takes(scale->value));
 }
 
 static enum status prepare_fused(struct routine_build *build, struct failure *failure)
@@ -233,13 +302,29 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     if (!suits_tensor_cores(build, &state->sizes))
         return prepare_plain(build, failure);
 #ifdef HAVE_CUDNN
-    bool fuses = !state->as_ampere && !is_turing(build) && is_worth_fusing(routine, &state->sizes);
+    bool fills_gpu = count_queries(&state->sizes) >= 64 * (uint64_t)build->gpu->multiprocessors;
+    bool fuses = !state->as_ampere && !is_turing(build) && fills_gpu &&
+                 is_worth_fusing(routine, &state->sizes);
     if (fuses && build->must_not_wait)
         return fail_would_wait(failure);
     if (fuses)
         return prepare_fused(build, failure);
 #endif
+    share_keys(build);
     return prepare_tensor(build, failure);
+}
+
+static enum status queue_merge(const struct routine_run *run, struct attention_call *call,
+                               struct failure *failure)
+{
+    call->merge_lanes = 1;
+    while (call->merge_lanes < MIN(call->shares / 4, 32))
+        call->merge_lanes *= 2;
+    uint64_t threads =
+        count_queries(&call->sizes) * call->sizes.value_width / 4 * call->merge_lanes;
+    struct routine_grid grid = {.blocks = {(uint32_t)howmany(threads, ATTENTION_MERGE_THREADS)},
+                                .threads = ATTENTION_MERGE_THREADS};
+    return routine_launch(run, 1, &grid, call, failure);
 }
 
 static enum status queue(const struct routine_run *run, struct failure *failure)
@@ -265,6 +350,9 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
         .pieces = state->pieces,
         .mask = run->arrays[ATTENTION_MASK],
         .mask_sizes = attention_mask_sizes(routine),
+        .partials = run->work,
+        .shares = state->shares,
+        .share_keys = state->share_keys,
     };
     /* The last tile also takes the jobs that are left over. */
     uint64_t end_tile = run->first_tile + run->tile_count;
@@ -275,6 +363,8 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
         grid.blocks[0] = (uint32_t)MIN(end - call.first_job, MAX_LAUNCH_JOBS);
         status = routine_launch(run, 0, &grid, &call, failure);
     }
+    if (!status && state->shares && end == state->jobs)
+        status = queue_merge(run, &call, failure);
     return status;
 }
 

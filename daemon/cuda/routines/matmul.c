@@ -1,6 +1,7 @@
 /* matmul() and matmul_int8(). */
 #include "daemon/cuda/routines/alignment.h"
 #include "daemon/cuda/routines/cublas.h"
+#include "daemon/cuda/routines/matmul_float32.h"
 #include "kernels/routines/products_abi.h"
 
 #include <stdio.h>
@@ -75,6 +76,8 @@ static enum status prepare_matmul(struct routine_build *build, struct failure *f
 {
     struct product product = product_of(build->routine);
     enum dtype dtype = build->routine->arrays[RESULT].dtype;
+    if (dtype == DTYPE_FLOAT32 && matmul_float32_suits(&product, build->gpu))
+        return matmul_float32_prepare(build, failure);
     struct matmul *state = build->state = calloc(1, sizeof *state);
     if (!state)
         return fail_no_memory(failure);
@@ -107,6 +110,8 @@ static enum status queue_conversion(const struct routine_run *run, uint32_t arra
 static enum status queue_matmul(const struct routine_run *run, struct failure *failure)
 {
     const struct matmul *state = run->build->state;
+    if (!state)
+        return matmul_float32_queue(run, failure);
     struct cublas_addresses at = {run->arrays[LEFT], run->arrays[RIGHT], run->arrays[RESULT],
                                   run->work};
     if (!state->widened)

@@ -3,6 +3,7 @@
  * dtype of 16 bits or more. It may also read a mask: bools that are true where a key is seen, or
  * floats to add to the scores, of that dtype or the one that it is computed as.
  * ROUTINE_SPARSE_ATTENTION reads row starts and columns instead, both int32 or both int64.
+ * The first three may have any strides that attention_takes_strides() accepts.
  * Number 0 is the scale, and attention_sizes() gives the shapes and options.
  */
 #ifndef KILN_IR_ROUTINES_ATTENTION_H
@@ -26,9 +27,11 @@ enum attention_option {
     ATTENTION_LAYOUTS,
     /* Of one layout. It may be 0, though the array of columns then has one element. */
     ATTENTION_COLUMN_COUNT,
+    ATTENTION_HEADS_IN_ROWS, /* the output's shape is (..., length, heads, width) */
 };
 
 enum {
+    ATTENTION_FEW_QUERIES = 64,
     ATTENTION_MAX_WIDTH = 4096,
     ATTENTION_MAX_LENGTH = 1 << 30,
     ATTENTION_MAX_KEY_BLOCKS = 1 << 17, /* a backend keeps a bit for each */
@@ -55,6 +58,22 @@ static inline bool attention_is_masked(const struct routine *routine)
     return routine->kind == ROUTINE_ATTENTION && routine->input_count > ATTENTION_MASK;
 }
 
+/* Whether a group of heads may read its keys together, which needs queries and output in C order.
+ */
+static inline bool attention_may_fold(uint64_t group, uint64_t queries)
+{
+    return group > 1 && queries < ATTENTION_FEW_QUERIES;
+}
+
+/* Whether a GPU may give a dense call with no mask to cuDNN, which gets only arrays in C order.
+   That takes a tenth of a second to plan each new shape. A small call would not repay it, and nor
+   would a step of decoding, whose next has one more key. */
+static inline bool attention_suits_library(enum dtype dtype, uint64_t queries, double operations)
+{
+    return dtype_size(dtype) == 2 && queries >= 128 && operations >= 0x1p33;
+}
+
+bool attention_takes_strides(const struct routine_array *array);
 struct attention_sizes attention_sizes(const struct routine *routine);
 /* All 1 where there is no mask. */
 struct attention_mask_sizes attention_mask_sizes(const struct routine *routine);

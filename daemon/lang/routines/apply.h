@@ -5,11 +5,15 @@
 #include "daemon/ir/routine.h"
 #include "daemon/lang/functions/function.h"
 
+/* Whether a routine can read an array with these strides. It must refuse negative ones. */
+typedef bool strides_test(const struct routine_array *array);
+
 /* A routine, as a shape rule asks for it. Leave unused members zero: that ends each list. */
 struct application {
     enum routine_kind kind;
     /* Arrays that have elements, each taken in its own dtype: value_cast() gives it another. */
     struct value inputs[ROUTINE_MAX_INPUTS];
+    strides_test *takes_strides[ROUTINE_MAX_INPUTS]; /* NULL where only C order will do */
     struct {
         enum dtype dtype;
         struct shape shape; /* has elements */

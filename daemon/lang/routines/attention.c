@@ -128,6 +128,51 @@ static double dense_pairs(const struct attention *a)
     return side * (side + 1) / 2 + (queries - side) * keys;
 }
 
+/* Whether the input is a view of something shaped (..., length, heads, width). */
+static bool has_heads_in_rows(const struct attention *a, enum attention_input which)
+{
+    int64_t strides[LIMIT_DIMS];
+    uint32_t rank = a->query.rank;
+    term_viewed_strides(&a->front->graph, a->application.inputs[which].id, strides);
+    return attention_heads(&a->query) > 1 && attention_length(&a->query) > 1 &&
+           strides[rank - 3] > 0 && strides[rank - 3] < strides[rank - 2];
+}
+
+/* A program that takes its heads out of rows nearly always puts them back. So, as in PyTorch, the
+   result then lies that way too. */
+static void choose_layouts(struct attention *a)
+{
+    struct application *application = &a->application;
+    uint64_t queries = (uint64_t)attention_length(&a->query);
+    uint64_t group = (uint64_t)(attention_heads(&a->query) / attention_heads(&a->key));
+    if (application->kind == ROUTINE_ATTENTION && !application->inputs[ATTENTION_MASK].kind &&
+        attention_suits_library(application->outputs[0].dtype, queries, application->operations))
+        return;
+    application->takes_strides[ATTENTION_KEY] = attention_takes_strides;
+    application->takes_strides[ATTENTION_VALUE] = attention_takes_strides;
+    if (attention_may_fold(group, queries))
+        return;
+    application->takes_strides[ATTENTION_QUERY] = attention_takes_strides;
+    application->options[ATTENTION_HEADS_IN_ROWS] =
+        has_heads_in_rows(a, ATTENTION_QUERY) || has_heads_in_rows(a, ATTENTION_VALUE);
+}
+
+/* Gives the routine's output of this shape, as a view of one with its heads in rows. */
+static struct value apply_in_rows(struct attention *a, const struct shape *shape)
+{
+    struct index_map swap = {0};
+    uint32_t heads = shape->rank - 3, rows = heads + 1;
+    for (uint32_t d = 0; d < shape->rank; d++) {
+        uint32_t axis = d == heads ? rows : d == rows ? heads : d;
+        a->application.outputs[0].shape.dims[axis] = shape->dims[d];
+        index_map_follow(&swap, d, axis, 1);
+    }
+    struct value result = routine_apply(a->front, &a->application);
+    if (!a->front->report->failed)
+        result.id = term_view(&a->front->graph, result.id, shape, &swap);
+    return result;
+}
+
 static struct value apply(struct attention *a, double pairs)
 {
     enum dtype dtype = a->application.inputs[ATTENTION_QUERY].dtype;
@@ -142,6 +187,9 @@ static struct value apply(struct attention *a, double pairs)
         (double)heads * pairs * (double)(attention_width(&a->key) + attention_width(&a->value));
     a->application.outputs[0].dtype = dtype;
     a->application.outputs[0].shape = shape;
+    choose_layouts(a);
+    if (a->application.options[ATTENTION_HEADS_IN_ROWS])
+        return apply_in_rows(a, &shape);
     return routine_apply(a->front, &a->application);
 }
 

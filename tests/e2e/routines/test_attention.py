@@ -73,6 +73,8 @@ def random_blocks(layouts, lengths, block, share=0.5):
         ("float16", (2, 2), (256, 256)),
         ("bfloat16", (2, 1), (13, 5)),
         ("float32", (4, 2), (70, 150)),
+        ("float32", (4, 2), (128, 100)),
+        ("float32", (3, 3), (12, 32)),
         ("float64", (1, 1), (3, 33)),
     ],
 )
@@ -177,6 +179,70 @@ def test_attention_mixes_with_views_and_arithmetic(stream):
     check(got / 2, True, x.swapaxes(1, 2), memory[..., :8], memory[..., 8:])
     got = stream.evaluate(f"t = x[0, :, 0]; {DENSE}(t, t, t)", x=x)["out"]
     check(got, True, *[x[0, :, 0]] * 3)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("dtype", "width"), [("float16", 32), ("float32", 40), ("float32", 3), ("float64", 4)]
+)
+def test_views_give_the_bits_of_their_copies(stream, dtype, width):
+    x = normal((4, 90, 3, 4, width), dtype)
+    packed = [f"x[:, :, {part}].swapaxes(1, 2)" for part in range(3)]
+    plain = "x.reshape(4, 12, 90, -1)"
+    for views in (
+        packed,
+        [packed[0], f"{plain}[:, :2, :77]", f"{plain}[:1, ::6, 13:]"],  # a cache, partly full
+        [packed[0] + "[:, :, :5]", packed[1] + "[:, :2]", packed[2] + "[:, 2:]"],
+        [packed[0] + "[::-1]", packed[1] + "[..., ::-1]", packed[2] + "[:, :, ::-1]"],
+        [
+            f"x.reshape(2, 2, 3, 4, 90, -1)[:, :, {part}].swapaxes(0, {part % 2})"
+            for part in range(3)
+        ],
+    ):
+        given = {
+            n: eval(view, {"x": x})
+            for n, view in zip(("query", "key", "value"), views, strict=True)
+        }
+        program = f"{DENSE}({', '.join(views)})"
+        got = stream.evaluate(program, x=stream.put(x, "device"))["out"]
+        check(got, True, **given)
+        copies = {name: np.ascontiguousarray(view) for name, view in given.items()}
+        np.testing.assert_array_equal(got, run_operator(stream, DENSE, **copies))
+
+
+def test_a_window_of_keys_that_moves_with_a_scalar(stream):
+    given = arrays("float32", (2, 2), (3, 90), (8, 8), batch=(2,))
+    placed = {name: stream.put(array, "device") for name, array in given.items()}
+    program = f"{DENSE}(query, key[:, :, t:t + 40], value[:, :, t:t + 40])"
+    for t in 0, 7, 50:
+        window = {name: given[name][:, :, t : t + 40] for name in ("key", "value")}
+        check(stream.evaluate(program, **placed, t=t)["out"], True, **given | window)
+
+
+def test_a_result_with_its_heads_in_rows_can_be_assigned_to(stream):
+    x = normal((2, 9, 3, 8), "float32")
+    start = f"t = x.swapaxes(1, 2); out = {DENSE}(t, t, t)"
+    want = stream.evaluate(start, x=x)["out"]
+    want[:, 1, 2:] += 1
+    np.testing.assert_array_equal(stream.evaluate(f"{start}; out[:, 1, 2:] += 1", x=x)["out"], want)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(("dtype", "widths"), [("float16", (128, 72)), ("float32", (32, 20))])
+def test_a_few_queries_share_out_their_keys(stream, dtype, widths):
+    for heads, (n, m) in ((4, 2), (1, 3001)), ((1, 1), (70, 40_000)), ((2, 1), (600, 700)):
+        given = arrays(dtype, heads, (n, m), widths, batch=(3,) if m < 5000 else (1,))
+        check(run_operator(stream, DENSE, **given), True, **given)
+        check(run_operator(stream, DENSE, **given, is_causal=True), causal(n, m), **given)
+        keys, ends = np.arange(m), np.array([m - 300, 0, 301])[: len(given["key"])]
+        seen = ((keys >= 300) & (keys % 7 > 0) & (keys <= ends[:, None]))[:, None, None]
+        check(run_operator(stream, DENSE, **given, attn_mask=seen), seen, **given)
+
+
+def test_float32_keeps_huge_and_infinite_values(stream):
+    given = arrays("float32", (1, 1), (5, 50), (8, 8))
+    given["value"][0, 3, :3] = np.inf, -np.inf, np.finfo(np.float32).max
+    check(run_operator(stream, DENSE, **given), True, **given)
 
 
 def test_no_queries_give_nothing_and_no_keys_give_zeros(stream):
@@ -328,11 +394,12 @@ def test_slices_change_no_bit(start_daemon, device, stream):
     np.testing.assert_array_equal(sliced, run_operator(stream, SPARSE, **given))
 
 
-def test_many_small_weights_add_up_beside_a_large_one(stream):
-    key = np.zeros((2**16, 1), np.float32)
-    key[0] = 17
+@pytest.mark.parametrize("width", [1, 4])
+def test_many_small_weights_add_up_beside_a_large_one(stream, width):
+    key = np.zeros((2**16, width), np.float32)
+    key[0, 0] = 17
     given = {"query": key[:1] / 17, "key": key, "value": np.ones_like(key)}
-    np.testing.assert_allclose(run_operator(stream, DENSE, **given), 1, rtol=1e-4)
+    np.testing.assert_allclose(run_operator(stream, DENSE, **given, scale=1), 1, rtol=1e-4)
 
 
 def test_a_few_queries_of_very_many_keys(stream):

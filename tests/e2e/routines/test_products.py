@@ -101,6 +101,35 @@ def test_matmul_of_batches_and_edges(stream, left, right):
     check_matmul(stream, "float32", left, right)
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((1500, 84), (84, 1012)), ((3, 700, 64), (3, 64, 756)), ((252, 100), (32, 100, 252))],
+)
+def test_float32_products_that_fill_a_gpu_in_each_layout(stream, left, right):
+    a, b = draw(left, "float32", 1), draw(right, "float32", 2)
+    stored = {"a": a, "b": b, "at": a.mT.copy(), "bt": b.mT.copy()}
+    arrays = {name: stream.put(array, "device") for name, array in stored.items()}
+    for program in "a @ b", "at.mT @ b", "a @ bt.mT", "at.mT @ bt.mT":
+        found = evaluate(stream, program, **arrays)
+        assert_close(found, wide(a) @ wide(b), sum_step("float32", left[-1]))
+
+
+@pytest.mark.gpu
+def test_a_float32_product_of_several_tiles(stream):
+    a, b = draw((9000, 1), "float32", 1), draw((1028, 8196), "float32", 2)
+    found = evaluate(stream, "(broadcast_to(a, (9000, 1028)) @ b)[::97]", a=a, b=b)
+    assert_close(found, wide(a[::97]) * wide(b).sum(0), 8 * sum_step("float32", 1028))
+
+
+def test_a_float32_product_with_ones_and_zeros_picks_elements_exactly(stream):
+    a, picks = draw((2048, 128), "float32"), np.arange(1024) * 7 % 128
+    a[5] = np.finfo(np.float32).max
+    a[6] = np.finfo(np.float32).smallest_subnormal
+    found = evaluate(stream, "a @ b", a=a, b=np.eye(128, dtype=np.float32)[:, picks].copy())
+    np.testing.assert_array_equal(found, a[:, picks])
+
+
 @pytest.mark.parametrize("dtype", ["float16", "complex128"])
 def test_a_long_sum_with_few_results(stream, dtype):
     check_matmul(stream, dtype, (35, 9001), (9001, 33))
