@@ -1,8 +1,9 @@
-"""Times warm calls from Python, and how much of each is spent outside libkiln."""
+"""Times calls from Python: how much of a warm one is outside libkiln, and what a new size adds."""
 
 import functools
+import statistics
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from kiln import _library as lib
 from kiln._connection import connection_to
 
 CALLS = 2000
+CHAIN = "y = x\n" + "".join(f"y = tanh(y*0.5 + x) - {i}\n" for i in range(20))
 
 
 def best_us(call: Callable[[], object], calls: int = CALLS) -> float:
@@ -27,6 +29,28 @@ def report(label: str, call: Callable[[], object]) -> None:
     print(f"{label:32}{whole:8.1f} µs, of which {whole - bare:.1f} outside libkiln")
 
 
+def median_us(calls: Sequence[Callable[[], object]]) -> float:
+    return statistics.median(timeit.timeit(call, number=1) for call in calls) * 1e6
+
+
+def report_change(label: str, calls: Sequence[Callable[[], object]]) -> None:
+    """The calls all differ. Some are timed as they come, and then a few of them again and again."""
+    median_us(calls[:50])
+    new, repeated = median_us(calls[50:]), median_us([*calls[-20:]] * 20)
+    print(f"{label:32}{repeated:8.1f} µs, and {new - repeated:.1f} more each time that it is new")
+
+
+def report_changes() -> None:
+    sizes = np.random.default_rng(0).permutation(np.arange(1000, 4000))[:500].tolist()
+    arrays = [kiln.to_device(np.ones(size, np.float32)) for size in sizes]
+    for program in "2*x + 1", "(x - mean(x)) / std(x)", "cumsum(x)", CHAIN:
+        calls = [functools.partial(kiln.evaluate, program, x=x) for x in arrays]
+        report_change("80 operations" if program is CHAIN else program, calls)
+    x = kiln.to_device(np.ones(8000, np.float32))
+    for program in "2*x[:k]", "2*x[k:k + 2000]":
+        report_change(program, [functools.partial(kiln.evaluate, program, x=x, k=k) for k in sizes])
+
+
 def main() -> None:
     ordinary = np.ones(16, np.float32)
     small, large = kiln.to_device(ordinary), kiln.to_device(np.ones(1 << 16, np.float32))
@@ -35,6 +59,7 @@ def main() -> None:
     report("sum of 2^16 on the device", lambda: kiln.evaluate("sum(x)", x=large))
     report("a + b of 16 on the device", lambda: kiln.evaluate("a + b", a=small, b=small))
     report("a + b of 16 in NumPy arrays", lambda: kiln.evaluate("a + b", a=ordinary, b=ordinary))
+    report_changes()
     for power in 16, 20, 22, 24:
         x = np.ones(1 << power, np.float32)
         for label, view in ("", x), (", every other", x[::2]):

@@ -80,7 +80,7 @@ static void settle_index(struct front *front, struct target *target, term_id lay
 void assign_through(struct front *front, struct value array, struct value index, struct value value,
                     struct storing how)
 {
-    struct target target;
+    struct target target = {0};
     if (front->report->failed)
         return;
     uint32_t owner = alias_at(front, array.alias)->owner;

@@ -212,7 +212,9 @@ static struct visit argument_visit(const struct emitter *emitter, const struct v
         next.level = LEVEL_ELEMENT;
     } else if (term->kind == TERM_VIEW) {
         next.map = index_map_compose(&visit->map, graph_map(emitter->graph, term));
-    } else {
+    } else if (source->rank && shape_equal(&term->shape, source) && !shape_unit_axes(source)) {
+        next.map = visit->map;
+    } else if (source->rank) {
         struct index_map broadcast = index_map_broadcast(&term->shape, source);
         next.map = index_map_compose(&visit->map, &broadcast);
     }

@@ -14,11 +14,11 @@
 #include <sys/param.h>
 
 enum {
-    /* The most work and text of a plan that the loop builds itself: about 150 us, or 40 us where
-       other streams would wait. */
+    /* The most work of a plan that the loop builds itself, at about 0.2 us for each unit. */
     WORK_WHEN_ALONE = 1200,
-    WORK_BESIDE_OTHERS = 300,
+    WORK_BESIDE_OTHERS = 200,
     KEY_BYTES_PER_WORK = 8,
+    WORK_OF_RECALLING = 20,    /* one phase */
     ROUTINE_WEIGHT = 64 << 10, /* a guess at what a library keeps for its plan */
     STORING_MEMORY_SHARE = 8,  /* a call takes at most this part of a device only to be faster */
     SOURCE_MAX_BYTES = LIMIT_MESSAGE_BYTES - 32768, /* the rest of a reply is far smaller */
@@ -124,10 +124,11 @@ static void plan_and_recall(struct prepared *prepared, uint64_t most_work)
 {
     const struct worker *worker = prepared->worker;
     prepared->failure.status = make_plan(prepared, most_work, &prepared->failure);
-    if (!prepared->failure.status && !prepared->request->describe_only)
-        prepared->failure.status = plan_check_lengths(prepared->plan, &prepared->failure);
-    if (!prepared->failure.status && !prepared->request->describe_only &&
-        !prepared->request->want_source && !storing_plan(prepared) && worker->table->recall)
+    if (!prepared->plan || prepared->request->describe_only)
+        return;
+    prepared->failure.status = plan_check_lengths(prepared->plan, &prepared->failure);
+    if (!prepared->failure.status && !prepared->request->want_source && !storing_plan(prepared) &&
+        worker->table->recall)
         prepared->compiled =
             worker->table->recall(worker->backend, prepared->plan, variant_of(prepared));
 }
@@ -314,7 +315,8 @@ static struct known_program *known_place(const struct prepared *prepared, struct
 
 void prepared_note_work(const struct prepared *prepared, struct stream *stream)
 {
-    uint64_t work = prepared->plan->work + prepared->key_length / KEY_BYTES_PER_WORK;
+    uint64_t work = prepared->plan->work + prepared->key_length / KEY_BYTES_PER_WORK +
+                    (uint64_t)prepared->plan->phase_count * WORK_OF_RECALLING;
     *known_place(prepared, stream) =
         (struct known_program){(uint32_t)prepared->program, (uint32_t)MIN(work, UINT32_MAX)};
 }

@@ -2,6 +2,7 @@
 
 #include "daemon/common/list.h"
 #include "daemon/worker/estimates.h"
+#include "tests/unit/lang_promises.h"
 #include "tests/unit/lang_rig.h"
 
 #include <pthread.h>
@@ -247,6 +248,16 @@ static enum status check_measurement(struct backend *backend, const struct job *
     return STATUS_OK;
 }
 
+static struct executable *recall_small(struct backend *backend, const struct plan *plan,
+                                       const char *variant)
+{
+    struct executable *executable = NULL;
+    struct failure unused;
+    if (plan->phase_count < 2)
+        cut_into_tiles(backend, plan, variant, &executable, &unused);
+    return executable;
+}
+
 static enum status find_no_routine(struct backend *backend, enum routine_kind kind,
                                    struct failure *failure)
 {
@@ -262,6 +273,7 @@ const struct backend_table watchful_backend = {
     .attach = add_region,
     .detach = remove_region,
     .compile = cut_into_tiles,
+    .recall = recall_small,
     .find_routine = find_no_routine,
     .measure = check_measurement,
     .discard = free_executable,

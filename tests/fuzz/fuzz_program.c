@@ -269,6 +269,27 @@ static void try_feed(struct dice *dice, const struct plan *plan)
     check_piece_corners(&feed, plan, tilings, feed.piece_count - 1);
 }
 
+static uint64_t most_work;
+
+static enum status plan_in_time(const struct plan_request *request, struct plan **plan,
+                                struct failure *failure)
+{
+    struct plan_request bounded = *request;
+    bounded.most_work = most_work;
+    return plan_program_or_operator(&bounded, plan, failure);
+}
+
+/* Planning may be stopped anywhere. */
+static void try_haste(struct dice *dice, const char *program, const char *arguments, uint64_t work)
+{
+    struct plan *plan = NULL;
+    struct failure failure;
+    most_work = 1 + roll(dice, work);
+    assert_int_equal(try_plan_with(plan_in_time, program, arguments, &plan, &failure),
+                     most_work < work ? STATUS_TIMEOUT : STATUS_OK);
+    plan_destroy(plan);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *arguments = strndup((const char *)data, size);
@@ -284,6 +305,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         for (int round = 0; round < 3; round++)
             try_calls(&dice, plan, program, arguments);
         try_feed(&dice, plan);
+        try_haste(&dice, program, arguments, plan->work);
     } else {
         assert_true(!plan && failure.message[0]);
     }

@@ -255,6 +255,15 @@ def worker():
         prepare("x", row, waits=False) * 2 + prepare("x", row, client=1, variant="v") + submit,
         prepare("-x", row, describe_only=True) + submit + step(4, 0, 65) + ask(close_feed={}),
     ]
+    # The call's start is not the plan's, and may be far outside the array.
+    values = struct.pack("<4q", 0, 0, 3, 0)
+    start = {"name": "k", "scalar": True, "layout": {"dtype": DTYPES.index("int128") + 1}}
+    seeds += [
+        prepare("x[1*s:s+9]", row, values=values) + call(run, 1, 0, 16000, 0, 2, 0) + finish,
+        prepare("x[k:k+9]", row, values=values, extra_scalars=[start], fixes_slices=True)
+        + call(run, 1, 0, 2, 0)
+        + finish,
+    ]
     return seeds, ["sum(x)", "[::2]", "*s"]
 
 

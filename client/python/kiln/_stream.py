@@ -144,9 +144,13 @@ class Plan:
         for i in self._new:
             self.outputs[i][2].dtype = 0
         self._prepare(stream, timings)
+        has_changed = False
         for i in self._new:
-            name, _, arg, cell = self.outputs[i]
+            name, before, arg, cell = self.outputs[i]
             layout = Layout.of_view(arg)
+            if layout == before:
+                continue
+            has_changed = True
             arg.kind = lib.VIEW if self._is_resident and layout.shape else lib.MEMORY
             if layout.shape:
                 cell = None
@@ -154,6 +158,8 @@ class Plan:
                 cell = np.empty((), lib.numpy_dtype(layout.dtype))
                 arg.data = address_of(cell)
             self.outputs[i] = name, layout, arg, cell
+        if not has_changed:
+            return
         # An operator's values are in its inputs' layouts, so other values have another plan.
         is_sized = not self._form.is_operator and lib.sized_by_scalars(stream.handle)
         self.must_fit = is_sized and bool(self._new)

@@ -53,7 +53,7 @@ SCHEMA = {
     "Devices": "devices:*Device",
     "StreamRequest": "prepare:Prepare open_feed:OpenFeed piece:Id close_feed:Empty cancel:Id",
     "Prepare": """plan program:str inputs:*Argument outputs:*Argument variant:str describe_only
-        want_source""",
+        want_source extra_scalars:*Argument values:str fixes_slices""",
     "Argument": "name:str scalar layout:Layout",
     "OpenFeed": "plan wanted window_bytes",
 }
