@@ -101,6 +101,6 @@ struct value alias_subscript(struct front *front, struct value value, struct val
                              struct value result);
 /* Likewise, library_call(). `method` is the name of a method or a property, or else empty. */
 struct value alias_call(struct front *front, struct value callee, struct word method,
-                        const struct argument *arguments, uint32_t count);
+                        const struct argument *given, uint32_t count);
 
 #endif

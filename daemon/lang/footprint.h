@@ -40,7 +40,7 @@ void survey_release(struct survey *survey);
 bool survey_spend(struct survey *survey, uint32_t steps);
 /* Finds what a pass reads to compute the term. It stops at values that other passes compute. After
    any failure it finds nothing. */
-void survey_reads(struct survey *survey, term_id term);
+void survey_reads(struct survey *survey, term_id root);
 /* False only if they have no element in common. */
 bool footprints_may_meet(struct survey *survey, const struct footprint *a,
                          const struct footprint *b);

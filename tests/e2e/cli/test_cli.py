@@ -52,6 +52,11 @@ def test_prints_results_and_one_line_of_timings(kiln, device, arguments, printed
     assert kiln.run("--quiet", *arguments) == (out, "")
 
 
+def test_an_input_that_is_changed_is_a_result(kiln):
+    report = kiln.json("run", "x[k] = 9; x[1:] += x[:-1]", "x=[1,2,3]", "k=1")
+    assert report["results"]["x"]["value"] == [1, 10, 12]
+
+
 def test_json_is_exact(kiln, device):
     big = -(2**127)
     inputs = [f"i=[{big}]", f"u=[{2**64 - 1}]", "f=[[nan,-inf,0.1]]:float32", "z=1-2j:complex64"]

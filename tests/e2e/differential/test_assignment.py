@@ -31,6 +31,7 @@ def check_or_refuse(rig, case):
     return True
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("first", SEEDS[::20])
 def test_random_views_assignments_and_reads(rig, device, first):
     """A GPU compiles each phase of each, so it takes a sample."""
