@@ -116,8 +116,8 @@ void select_fit(struct geometry *geometry, const struct phase *phase, const stru
     }
     geometry->unroll = items / geometry->vector;
     geometry->batch = MIN(items, parts.bytes[LATE] + parts.bytes[CARRIED] > 32 ? 1 : MAX_BATCH);
-    geometry->tiling = tiling_make(
-        phase, 1, (uint64_t)geometry->variant.threads * geometry->vector * geometry->unroll);
+    uint64_t step = (uint64_t)geometry->variant.threads * geometry->vector * geometry->unroll;
+    geometry->tiling = tiling_make(phase, 1, MAX(step, 1));
 
     uint64_t last = geometry->tiling.width_tiles - 1, words = CHAIN_LINKS;
     for (uint32_t level = 0; level < CHAIN_LEVELS; level++)
