@@ -23,7 +23,8 @@ static void compare_with_earlier(struct seen *seen, const struct phase *phase,
     struct geometry geometry;
     struct digest outline;
     struct failure failure;
-    assert_int_equal(skeleton_fit(&geometry, phase, &(struct gpu_limits){90, 132, 2048, 8}, policy,
+    assert_int_equal(skeleton_fit(&geometry, phase,
+                                  &(struct gpu_limits){90, 132, 2048, .cluster_blocks = 8}, policy,
                                   NULL, &failure),
                      STATUS_OK);
     assert_true(source_outline(phase, &geometry, &outline));
