@@ -85,11 +85,8 @@ static const void *run_gather(const struct runner *runner, const struct step *st
 
 static struct scatter_target target_of(const struct runner *runner, uint32_t store)
 {
-    const struct phase *phase = runner->program->phase;
-
-    return (struct scatter_target){&phase->operands[phase->stores[store].operand],
-                                   phase->nodes[phase->stores[store].node].index,
-                                   (struct scatter_cache *)runner->reduction_space + store};
+    return scatter_target_of(runner->program->phase, store,
+                             (struct scatter_cache *)runner->reduction_space + store);
 }
 
 static void run_scatter(const struct runner *runner, const struct step *step, size_t count)

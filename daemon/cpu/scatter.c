@@ -28,21 +28,32 @@ SPECIALISED void combine(uint64_t place, uint64_t total, enum combination combin
         COMBINE_ATOMICALLY(uint64_t);
 }
 
+struct scatter_target scatter_target_of(const struct phase *phase, uint32_t store,
+                                        struct scatter_cache *cache)
+{
+    struct scatter_target target = {&phase->operands[phase->stores[store].operand],
+                                    phase->nodes[phase->stores[store].node].index, cache, 0};
+    /* Each tile clears its slots and goes through them, which a small call would notice. */
+    uint64_t wanted = 2 * MIN(phase->width, operand_span(phase, target.operand));
+    if (target.combination != COMBINE_NONE)
+        target.slot_count = MIN((size_t)1 << (63 - __builtin_clzll(wanted)), SCATTER_CACHE_SLOTS);
+    return target;
+}
+
 void scatter_begin(const struct scatter_target *target)
 {
-    if (target->combination != COMBINE_NONE)
-        memset(target->cache, 0, sizeof *target->cache);
+    memset(target->cache, 0, target->slot_count * sizeof target->cache->slots[0]);
 }
 
 void scatter_end(const struct scatter_target *target)
 {
     size_t size = dtype_size(target->operand->dtype);
-    for (size_t i = 0; target->combination != COMBINE_NONE && i < SCATTER_CACHE_SLOTS; i++)
+    for (size_t i = 0; i < target->slot_count; i++)
         combine(target->cache->slots[i].place, target->cache->slots[i].total, target->combination,
                 size);
 }
 
-SPECIALISED void take(struct scatter_cache *cache, uint64_t place, const void *item,
+SPECIALISED void take(struct scatter_target target, uint64_t place, const void *item,
                       enum combination combination, size_t size)
 {
     if (combination == COMBINE_NONE) {
@@ -50,10 +61,13 @@ SPECIALISED void take(struct scatter_cache *cache, uint64_t place, const void *i
         return;
     }
     uint64_t value = size == sizeof(uint32_t) ? *(const uint32_t *)item : *(const uint64_t *)item;
-    size_t i = (place + place / SCATTER_CACHE_SLOTS) % SCATTER_CACHE_SLOTS;
+    struct scatter_cache *cache = target.cache;
+    size_t i = (place + place / SCATTER_CACHE_SLOTS) & (target.slot_count - 1);
     uint64_t total = cache->slots[i].total;
     if (cache->slots[i].place != place) {
         combine(cache->slots[i].place, total, combination, size);
+        /* An atomic waits for its line with nothing else in flight. */
+        __builtin_prefetch(pointer_to(place * size), 1);
         cache->slots[i].place = place;
         total = 0;
     }
@@ -75,9 +89,9 @@ SPECIALISED void take_all(const struct scatter_target *target, struct block bloc
 
     for (size_t i = 0; i < block.count; i++) {
         uint64_t index = block.indices[i];
+        uint64_t place = block.places[i] + index * stride;
         if (index < length)
-            take(target->cache, block.places[i] + index * stride, block.items + i * size,
-                 combination, size);
+            take(*target, place, block.items + i * size, combination, size);
     }
 }
 

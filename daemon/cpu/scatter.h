@@ -20,7 +20,11 @@ struct scatter_target {
     const struct operand *operand;
     enum combination combination;
     struct scatter_cache *cache;
+    size_t slot_count; /* of those in use: a power of two */
 };
+
+struct scatter_target scatter_target_of(const struct phase *phase, uint32_t store,
+                                        struct scatter_cache *cache);
 
 /* A tile's blocks come between these two. */
 void scatter_begin(const struct scatter_target *target);

@@ -22,6 +22,12 @@ struct byte_range operand_reach(const struct phase *phase, const struct operand 
     return range;
 }
 
+uint64_t operand_span(const struct phase *phase, const struct operand *operand)
+{
+    struct byte_range reach = operand_reach(phase, operand);
+    return (uint64_t)(reach.high - reach.low) / dtype_size(operand->dtype);
+}
+
 static bool share_an_array(const struct operand *a, const struct operand *b)
 {
     return a->home == b->home && a->argument == b->argument;

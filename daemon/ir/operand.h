@@ -101,6 +101,8 @@ struct phase;
 
 /* The bytes that it may touch: an empty range if there are none. */
 struct byte_range operand_reach(const struct phase *phase, const struct operand *operand);
+/* The same in elements, of an operand that lies in memory. */
+uint64_t operand_span(const struct phase *phase, const struct operand *operand);
 /* Whether the two may touch one byte, given that different arguments lie apart. */
 bool operands_may_meet(const struct phase *a_phase, const struct operand *a,
                        const struct phase *b_phase, const struct operand *b);

@@ -17,17 +17,11 @@ struct tally {
     bool is_cache;
 };
 
-static uint64_t reached_elements(const struct phase *phase, const struct operand *operand)
-{
-    struct byte_range reach = operand_reach(phase, operand);
-    return (uint64_t)(reach.high - reach.low) / dtype_size(operand->dtype);
-}
-
 /* The shared memory is divided evenly, so that few sizes need a kernel of their own. */
 static struct tally tally_of(const struct phase *phase, const struct store *store)
 {
     const struct operand *operand = &phase->operands[store->operand];
-    uint64_t elements = reached_elements(phase, operand);
+    uint64_t elements = operand_span(phase, operand);
     uint32_t size = dtype_size(operand->dtype);
     uint32_t bytes = GEOMETRY_MAX_SHARED_BYTES / phase->store_count;
     if (phase->nodes[store->node].index == COMBINE_NONE || elements > INT32_MAX)

@@ -42,3 +42,9 @@ def test_large_keys_and_values_are_streamed_into_their_totals():
     want = np.zeros_like(last)
     want[k] = v
     assert_array_equal(last, want)
+
+
+def test_weights_need_no_minlength():
+    k, w = np.array([3, -1, 70_000, 3]), np.array([0.5, 9, 2, 4])
+    got = kiln.evaluate("bincount(k[k >= 0], weights=w[k >= 0])", k=k, w=w)
+    assert_array_equal(got, np.bincount(k[k >= 0], w[k >= 0]), strict=True)
