@@ -43,7 +43,8 @@ void scatter_fit(struct geometry *geometry, const struct phase *phase, const str
     geometry->variant.threads = THREADS;
     geometry->vector = 1;
     geometry->unroll =
-        MIN(MIN(patterns_most_positions(geometry, phase), howmany(BATCH_BYTES, held)), MAX_UNROLL);
+        MIN(MIN(patterns_most_positions(geometry, phase), howmany(BATCH_BYTES, MAX(held, 1))),
+            MAX_UNROLL);
 
     /* Each tile ends by adding its totals to the targets, so there are as few as fill the GPU. */
     uint64_t step = (uint64_t)THREADS * geometry->unroll;
