@@ -4,14 +4,26 @@
 #include <string.h>
 #include <sys/param.h>
 
+enum {
+    CACHED_TABLE_BYTES = 32 << 10
+};
+
+/* Whether each of the operand's elements costs a sector. The small tables of a scatter do not. */
+static bool strays(const struct phase *phase, const struct operand *operand)
+{
+    if (operand->access != ACCESS_INDEXED || operand_gathers_runs(phase, operand))
+        return false;
+    struct byte_range reach = operand_reach(phase, operand);
+    return !phase_scatters(phase) || reach.high - reach.low > CACHED_TABLE_BYTES;
+}
+
 uint64_t phase_bytes_per_position(const struct phase *phase)
 {
     uint64_t bytes = 0;
     bool gathers = phase_gathers(phase);
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        bool scatters = operand->access == ACCESS_INDEXED && !operand_gathers_runs(phase, operand);
-        uint32_t own = scatters ? SECTOR_BYTES : operand_moved_bytes(operand);
+        uint32_t own = strays(phase, operand) ? SECTOR_BYTES : operand_moved_bytes(operand);
         /* One index may serve a whole row. */
         if (gathers && operand_is_affine(operand) && !operand->strides[phase->rank - 1])
             own /= (uint32_t)MIN(MAX(phase->shape[phase->rank - 1], 1), SECTOR_BYTES);

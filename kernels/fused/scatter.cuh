@@ -139,6 +139,19 @@ template <int n, class T, Combination combination, uint32 slots, bool is_cache> 
     }
 };
 
+// Most strides along the last dimension are known, which spares a multiplication for each operand.
+DEVICE Places places_at(const Call &call, Index position)
+{
+    const Index along = RANK > 1 ? split_off(call, RANK - 1, position) : position;
+    Places places = Places{}.moved<0, RANK - 1>(call, position);
+#define X(n, T)                               \
+    constexpr int step##n = PATTERNS[n].step; \
+    places.of[n] += along * Index(step##n == RUN_ANY ? call.strides[n][RANK - 1] : step##n);
+    INPUTS(X)
+#undef X
+    return places;
+}
+
 DEVICE void scatter_tile(const Call &call)
 {
 #define X(n, T, combination, slots, is_cache)                                \
@@ -157,7 +170,7 @@ DEVICE void scatter_tile(const Call &call)
         Values batch[UNROLL];
 #pragma unroll
         for (uint32 k = 0; k < UNROLL; k++) {
-            const Places places = Places{}.moved<0, RANK>(call, min(first + k * THREADS, end - 1));
+            const Places places = places_at(call, min(first + k * THREADS, end - 1));
             Values &values = batch[k];
             INPUTS(LOAD_ELEMENT)
             values.run = &gathered;

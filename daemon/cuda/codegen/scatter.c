@@ -39,6 +39,10 @@ void scatter_fit(struct geometry *geometry, const struct phase *phase, const str
             dtype_size(DTYPE_INT64) + dtype_size(phase->operands[phase->stores[i].operand].dtype);
 
     patterns_begin(geometry, phase, phase->rank - 1);
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        int64_t stride = phase->operands[i].strides[phase->rank - 1];
+        geometry->runs.patterns[i].step = stride == 0 || stride == 1 ? (int)stride : RUN_ANY;
+    }
     geometry->variant.algorithm = ALGORITHM_PLAIN;
     geometry->variant.threads = THREADS;
     geometry->vector = 1;
