@@ -8,7 +8,6 @@
 #include <sys/param.h>
 
 enum {
-    MAX_SWEEPS = PHASE_MAX_ROUNDS + 2,
     ROW_VALUES = LIMIT_ARGUMENTS, /* the argument that stands for the partial results */
     TILE_BYTES = 256 << 10,
 };
@@ -19,7 +18,7 @@ struct sweeps {
         struct phase phase;
         struct program program;
         uint64_t positions_per_row; /* of a map */
-    } list[MAX_SWEEPS];
+    } list[];
 };
 
 /* Makes the sweeps from the last to the first, so that each knows what the later ones load. */
@@ -139,15 +138,18 @@ static bool start_sweep(struct splitter *splitter, struct sweep *sweep, uint32_t
 {
     const struct phase *whole = splitter->whole;
     struct phase *phase = splitter->phase = &sweep->phase;
+    size_t most_nodes = 2 * (size_t)whole->node_count;
+    size_t most_stores = whole->node_count + whole->store_count;
+    size_t most_operands = MIN(most_nodes + most_stores, PHASE_MAX_OPERANDS);
     *phase = (struct phase){
         .skeleton = SKELETON_ROWS,
         .rank = whole->rank,
         .row_rank = whole->row_rank,
         .rows = whole->rows,
         .width = whole->width,
-        .nodes = calloc(2 * (size_t)whole->node_count, sizeof *phase->nodes),
-        .operands = calloc(PHASE_MAX_OPERANDS, sizeof *phase->operands),
-        .stores = calloc(whole->node_count + whole->store_count, sizeof *phase->stores),
+        .nodes = calloc(most_nodes, sizeof *phase->nodes),
+        .operands = calloc(most_operands, sizeof *phase->operands),
+        .stores = calloc(most_stores, sizeof *phase->stores),
     };
     memcpy(phase->shape, whole->shape, sizeof phase->shape);
     splitter->ready_round = ready_round;
@@ -201,7 +203,6 @@ static void make_reductions(struct splitter *splitter)
 static enum status split(struct splitter *splitter, struct sweeps *sweeps, struct failure *failure)
 {
     uint32_t rounds = splitter->whole->rounds;
-    sweeps->count = rounds + 2;
     for (uint32_t i = sweeps->count; i-- > 0;) {
         struct sweep *sweep = &sweeps->list[i];
         if (!start_sweep(splitter, sweep, MIN(i, rounds)))
@@ -248,11 +249,13 @@ enum status sweeps_build(struct program *program, const struct loops *loops,
                          struct failure *failure)
 {
     struct splitter *splitter = calloc(1, sizeof *splitter);
-    program->sweeps = calloc(1, sizeof *program->sweeps);
+    uint32_t count = program->phase->rounds + 2;
+    program->sweeps = calloc(1, sizeof *program->sweeps + count * sizeof(struct sweep));
     if (!splitter || !program->sweeps) {
         free(splitter);
         return fail_no_memory(failure);
     }
+    program->sweeps->count = count;
     splitter->whole = program->phase;
     enum status status = split(splitter, program->sweeps, failure);
     program->partial_bytes = splitter->row_value_bytes;
