@@ -3,7 +3,10 @@
 #include <kiln.h>
 
 #include <cub/device/device_reduce.cuh>
+#include <cub/device/device_segmented_reduce.cuh>
 #include <cub/device/device_select.cuh>
+#include <thrust/iterator/counting_iterator.h>
+#include <thrust/iterator/transform_iterator.h>
 
 #include <algorithm>
 #include <chrono>
@@ -207,12 +210,102 @@ void selection(size_t elements)
     check(cudaFreeHost(cub_length));
 }
 
+// Where each segment starts, and then where the last ends. None is empty.
+template <class Draw> std::vector<int32_t> offsets_of(size_t elements, Draw draw_length)
+{
+    std::mt19937 engine(2);
+    std::vector<int32_t> offsets;
+    for (size_t at = 0; at < elements; at += size_t(draw_length(engine)))
+        offsets.push_back(int32_t(at));
+    offsets.push_back(int32_t(elements));
+    return offsets;
+}
+
+std::vector<std::pair<std::string, std::vector<int32_t>>> segmentations(size_t elements)
+{
+    auto about = [=](int mean) {
+        return offsets_of(elements, std::uniform_int_distribution<int>(1, 2 * mean - 1));
+    };
+    // One segment in k has k elements or more.
+    auto pareto = [](std::mt19937 &engine) { return 0x1p32 / (double(engine()) + 1); };
+    return {{"about 4", about(4)},
+            {"about 64", about(64)},
+            {"about 4096", about(4096)},
+            {"power law", offsets_of(elements, pareto)}};
+}
+
+void ragged(size_t elements)
+{
+    using Segmented = cub::DeviceSegmentedReduce;
+    Twins<float> x(uniform_floats(elements));
+    for (const auto &[lengths, on_host] : segmentations(elements)) {
+        const int64_t count = int64_t(on_host.size()) - 1;
+        Twins<int32_t> offsets(on_host);
+        Twins<float> out(count);
+        race("ragged sum, " + lengths, elements, "add.reduceat(x, offsets[:-1])",
+             {x.named("x"), offsets.named("offsets")}, {out.named("out")},
+             [&](void *scratch, size_t &bytes) {
+                 return Segmented::Sum(scratch, bytes, x.data, out.data, count, offsets.data,
+                                       offsets.data + 1, cub_stream);
+             });
+        out.compare(count, 1e-4);
+        race("ragged max, " + lengths, elements, "maximum.reduceat(x, offsets[:-1])",
+             {x.named("x"), offsets.named("offsets")}, {out.named("out")},
+             [&](void *scratch, size_t &bytes) {
+                 return Segmented::Max(scratch, bytes, x.data, out.data, count, offsets.data,
+                                       offsets.data + 1, cub_stream);
+             });
+        out.compare(count);
+    }
+}
+
+struct SparseProduct {
+    const float *data, *x;
+    const int32_t *indices;
+
+    __device__ float operator()(int32_t i) const
+    {
+        return data[i] * x[indices[i]];
+    }
+};
+
+// A CSR matrix times a vector, as the manual spells it.
+void sparse(size_t elements)
+{
+    constexpr int COLUMNS = 1 << 18;
+    std::mt19937 engine(3);
+    std::vector<int32_t> columns(elements);
+    for (int32_t &column : columns)
+        column = int32_t(engine() % COLUMNS);
+    Twins<float> data(uniform_floats(elements)), x(uniform_floats(COLUMNS));
+    Twins<int32_t> indices(columns);
+    auto products = thrust::make_transform_iterator(thrust::counting_iterator<int32_t>(0),
+                                                    SparseProduct{data.data, x.data, indices.data});
+
+    for (const auto &[lengths, on_host] : segmentations(elements)) {
+        const int64_t rows = int64_t(on_host.size()) - 1;
+        Twins<int32_t> indptr(on_host);
+        Twins<float> out(rows);
+        race("CSR times vector, " + lengths, elements,
+             "sums = add.reduceat(pad(data * x[indices], (0, 1)), indptr[:-1])\n"
+             "where(indptr[1:] > indptr[:-1], sums, 0)",
+             {data.named("data"), indices.named("indices"), indptr.named("indptr"), x.named("x")},
+             {out.named("out")}, [&](void *scratch, size_t &bytes) {
+                 return cub::DeviceSegmentedReduce::Sum(scratch, bytes, products, out.data, rows,
+                                                        indptr.data, indptr.data + 1, cub_stream);
+             });
+        out.compare(rows, 1e-4);
+    }
+}
+
 const struct {
     std::string name;
     void (*run)(size_t elements);
 } GROUPS[] = {
     {"whole", whole_sum},
     {"select", selection},
+    {"ragged", ragged},
+    {"sparse", sparse},
 };
 
 void summarise(const std::string &group)

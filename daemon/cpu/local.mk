@@ -38,6 +38,7 @@ daemon_cpu_libcpu_la_SOURCES = \
 	$(cpu_routines) \
 	daemon/cpu/runner.c daemon/cpu/runner.h \
 	daemon/cpu/scatter.c daemon/cpu/scatter.h \
+	daemon/cpu/segments.c daemon/cpu/segments.h \
 	daemon/cpu/select.c daemon/cpu/select.h \
 	daemon/cpu/shape.c \
 	daemon/cpu/sweeps.c daemon/cpu/sweeps.h \

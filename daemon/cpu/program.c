@@ -31,7 +31,7 @@ static void init_walks(struct program *program)
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
 
-        if (operand->level == LEVEL_ROW)
+        if (operand->level == LEVEL_ROW && !phase->segments.count)
             walk_init(&program->walks[i], phase, operand, row_dims, phase->row_rank);
         else
             walk_init(&program->walks[i], phase, operand, element_dims, phase->rank);

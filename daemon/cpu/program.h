@@ -42,9 +42,10 @@ struct step {
 };
 
 struct reduction_step {
-    uint32_t in;              /* register */
-    uint32_t out;             /* register */
-    uint32_t size;            /* of a partial result */
+    uint32_t in;   /* register */
+    uint32_t out;  /* register */
+    uint32_t size; /* of a partial result */
+    uint32_t element_size;
     union scalar identity[2]; /* a scaled product's is longer than an element */
     loop_fn *combine;         /* not used by a scaled product, nor by argmin and argmax */
     fold_fn *fold;            /* of partial results; NULL for argmin and argmax */
@@ -53,6 +54,14 @@ struct reduction_step {
     search_fn *search_columns;
     uint64_t partials; /* where its [rows][width_tiles] values lie among the partial results */
     uint64_t partial_positions; /* likewise, for a search */
+};
+
+/* Of SKELETON_SEGMENTS; see segments.c. */
+struct segment_cut {
+    uint32_t levels;
+    uint64_t longest_direct;
+    uint64_t tile_elements;
+    uint64_t tile_segments;
 };
 
 struct program {
@@ -83,8 +92,9 @@ struct program {
     size_t reduction_bytes; /* of working space for each reduction */
     uint64_t partial_bytes; /* 0 where no row spans several tiles */
     uint64_t tile_cost;
+    struct segment_cut segments;
 
-    struct routine_cut cut; /* for a routine, which has no steps */
+    struct routine_cut cut; /* for a routine, which has no steps; and for segments */
     struct sweeps *sweeps;  /* for a row program, which has no steps either */
 };
 

@@ -2,6 +2,7 @@
 
 #include "daemon/cpu/reduce.h"
 #include "daemon/cpu/scatter.h"
+#include "daemon/cpu/segments.h"
 #include "daemon/cpu/select.h"
 
 #include <string.h>
@@ -179,7 +180,9 @@ static void locate_operands(struct runner *runner)
 static void spread_call_values(const struct runner *runner)
 {
     const struct program *program = runner->program;
-    size_t count = MIN(program->block, program->phase->rows * MAX(program->phase->width, 1));
+    const struct phase *phase = program->phase;
+    uint64_t width = MAX(phase->width, (uint64_t)phase->segments.count);
+    size_t count = MIN(program->block, phase->rows * MAX(width, 1));
 
     for (uint32_t i = 0; i < program->level_starts[LEVEL_CALL + 1]; i++) {
         const struct step *step = &program->steps[i];
@@ -234,6 +237,10 @@ void runner_run_tile(struct runner *runner, uint64_t tile)
 
     if (program->phase->skeleton == SKELETON_SELECT) {
         select_tile(runner);
+        return;
+    }
+    if (program->phase->segments.count) {
+        segments_run_tile(runner);
         return;
     }
     if (program->reduction_count > 0) {

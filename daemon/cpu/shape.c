@@ -1,6 +1,7 @@
 /* Chooses a phase's blocks and tiles. They fix the order of a reduction's arithmetic, so nothing
    here may depend on the machine, the thread count or an address. */
 #include "daemon/cpu/program.h"
+#include "daemon/cpu/segments.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -172,6 +173,10 @@ void program_shape(struct program *program)
     program->reduction_bytes =
         MAX(CASCADE_BUFFERS * program->register_bytes, (size_t)TILE_MAX_BLOCKS * program->widest);
 
+    if (phase->segments.count) {
+        segments_shape(program, pieces_in_tile(program, 1, 0), pieces_in_tile(program, 0, 1));
+        return;
+    }
     if (program->reduction_count == 0)
         shape_map(program);
     else if (program->by_columns)

@@ -99,6 +99,7 @@ static uint32_t add_reduction_step(struct translation *t, struct reduction_step 
                                    uint32_t size)
 {
     reduction.out = add_value(t, size);
+    reduction.element_size = t->values[reduction.in].size;
     t->program->reductions[t->program->reduction_count++] = reduction;
     t->values[reduction.in].kept = true;
     t->program->cost[LEVEL_ELEMENT] += 2ULL * COST_PER_BYTE * reduction.size;
@@ -120,7 +121,7 @@ static uint32_t add_reduction(struct translation *t, const struct node *node, en
 
     t->unsupported |= !reduction.fold && !reduction.search_rows;
     uint32_t out = add_reduction_step(t, reduction, dtype_size(node->dtype));
-    return add_conversion(t, node->op, dtype, out, dtype);
+    return t->program->phase->segments.count ? out : add_conversion(t, node->op, dtype, out, dtype);
 }
 
 static uint32_t add_scaled_product(struct translation *t, enum dtype dtype, uint32_t in)

@@ -91,7 +91,7 @@ void walk_init(struct walk *walk, const struct phase *phase, const struct operan
     for (uint32_t dim = 0; dim < LIMIT_DIMS; dim++)
         walk->shape[dim] = 1;
     while (rank-- > 0) {
-        uint64_t length = (uint64_t)phase->shape[dims[rank]];
+        uint64_t length = (uint64_t)operand_extent(phase, operand, dims[rank]);
         uint64_t stride = (uint64_t)operand->strides[dims[rank]] * walk->element_size;
 
         if (length == 1)

@@ -33,6 +33,7 @@ daemon_cuda_libcodegen_la_SOURCES = \
 	daemon/cuda/codegen/runs.c daemon/cuda/codegen/runs.h \
 	daemon/cuda/codegen/runs_call.c daemon/cuda/codegen/runs_source.c \
 	daemon/cuda/codegen/scatter.c daemon/cuda/codegen/scatter.h \
+	daemon/cuda/codegen/segments.c daemon/cuda/codegen/segments.h \
 	daemon/cuda/codegen/select.c daemon/cuda/codegen/select.h \
 	daemon/cuda/codegen/skeletons.c daemon/cuda/codegen/skeletons.h \
 	daemon/cuda/codegen/source.c daemon/cuda/codegen/source.h \

@@ -72,6 +72,7 @@ static enum status build_kernel(struct backend *backend, struct cuda_executable 
     summary->traits->code = kernel->module;
     summary->traits->max_parts = kernel->geometry.variant.calls;
     program->scratch_bytes = MAX(program->scratch_bytes, kernel->geometry.scratch_bytes);
+    program->work_bytes = MAX(program->work_bytes, kernel->geometry.work_bytes);
     return status;
 }
 

@@ -12,7 +12,7 @@ struct byte_range operand_reach(const struct phase *phase, const struct operand 
         range.high =
             range.low + routine_array_reach(&phase->routine->arrays[operand - phase->operands]);
     for (uint32_t d = 0; d < phase->rank; d++) {
-        int64_t bytes = size * operand->strides[d] * (phase->shape[d] - 1);
+        int64_t bytes = size * operand->strides[d] * (operand_extent(phase, operand, d) - 1);
         if (phase->shape[d] == 0 && operand->level == LEVEL_ELEMENT)
             return (struct byte_range){0};
         *(bytes < 0 ? &range.low : &range.high) += bytes;
@@ -50,11 +50,13 @@ bool operands_walk_alike(const struct operand *a, const struct operand *b)
 
 uint64_t operand_elements(const struct phase *phase, const struct operand *operand)
 {
+    if (phase->segments.count && operand == &phase->operands[phase->segments.starts])
+        return (uint64_t)phase->segments.count;
     uint64_t elements = 1;
     for (uint32_t d = 0; d < phase->rank; d++)
         if (operand->strides[d] != 0 || (operand->access == ACCESS_INDEXED &&
                                          (operand->level == LEVEL_ELEMENT || d < phase->row_rank)))
-            elements *= (uint64_t)phase->shape[d];
+            elements *= (uint64_t)operand_extent(phase, operand, d);
     return elements;
 }
 

@@ -48,8 +48,26 @@ enum skeleton {
     SKELETON_ROWS,      /* any other reduction whose nearest elements lie along a row */
     SKELETON_COLUMNS,   /* a reduction whose nearest elements lie in neighbouring rows */
     SKELETON_ROW_PROGRAM, /* reductions along rows, and what uses them in the same row */
+    SKELETON_SEGMENTS,    /* reductions over parts of rows; see struct segments */
     SKELETON_ROUTINE,     /* no nodes or stores: one position, and an operand for each array */
     SKELETON_COUNT
+};
+
+/*
+ * Of SKELETON_SEGMENTS, and otherwise zero. One dimension lies along a row, and each row reduces to
+ * `count` results. Result k covers the positions from start k up to start k + 1, or to the row's
+ * end for the last. If the next start is not further on, it covers one position. So segments may
+ * overlap, and a backend may evaluate a position any number of times, even one that is in none.
+ *
+ * LEVEL_ROW means once for each result, and such an operand's stride along the row leads to the
+ * next result. The reductions find no positions, and a sum of -0.0 alone is -0.0.
+ */
+struct segments {
+    int64_t count;
+    uint32_t axis;    /* the dimension along a row */
+    uint32_t starts;  /* an indexed operand of 32- or 64-bit integers, with no strides */
+    uint32_t verdict; /* for a start that is no position of a row */
+    bool across;      /* the nearest elements lie in neighbouring rows */
 };
 
 /*
@@ -96,6 +114,7 @@ struct phase {
        on its skeleton, rows, width and reductions, and on this number, which bounds both twins'
        nodes and their instructions for one position. */
     uint32_t order_cost;
+    struct segments segments;
     uint32_t mask; /* of SKELETON_SELECT, as are the next and the last two */
     uint32_t lack_of_room;
 
@@ -122,6 +141,15 @@ bool phase_copy_lists(struct phase *phase, const struct node *nodes, const struc
                       const struct store *stores);
 /* Frees what the phase points to. */
 void phase_release(struct phase *phase);
+
+/* How many places the operand has along a dimension. */
+static inline int64_t operand_extent(const struct phase *phase, const struct operand *operand,
+                                     uint32_t d)
+{
+    const struct segments *segments = &phase->segments;
+    bool is_segmented = segments->count && d == segments->axis && operand->level == LEVEL_ROW;
+    return is_segmented ? segments->count : phase->shape[d];
+}
 
 /* The number of the operand that an OP_GATHER reads, or an OP_SCATTER writes. */
 static inline uint32_t gathered_operand(const struct phase *phase, const struct node *gather)
@@ -150,7 +178,8 @@ static inline bool phase_checks(const struct phase *phase)
         if (phase->nodes[i].op == OP_REQUIRE)
             return true;
     }
-    return phase->lack_of_room || (phase->routine && phase->routine->first_verdict);
+    return phase->lack_of_room || phase->segments.verdict ||
+           (phase->routine && phase->routine->first_verdict);
 }
 
 /*

@@ -371,7 +371,7 @@ static term_id add_contiguous(struct graph *graph, struct term *term)
     int64_t strides[LIMIT_DIMS];
     shape_contiguous_strides(&term->shape, strides);
     term->joints = joints_of_strides(&term->shape, strides);
-    term->arg_count = 1;
+    term->arg_count = term->arg_count ? term->arg_count : 1;
     return add(graph, term);
 }
 
@@ -448,13 +448,42 @@ term_id term_require(struct graph *graph, term_id condition, struct word message
     return add_operation(graph, &term);
 }
 
-term_id term_require_as_before(struct graph *graph, term_id condition, struct word message)
+static uint32_t verdict_as_before(struct graph *graph, struct word message)
 {
     for (uint32_t v = 1; v <= graph->verdict_count; v++)
         if (word_is(message, graph->verdicts[v - 1].message))
-            return add_operation(graph,
-                                 &(struct term){.op = OP_REQUIRE, .index = v, .args = {condition}});
-    return term_require(graph, condition, message);
+            return v;
+    return graph_add_verdict(graph, message);
+}
+
+term_id term_require_as_before(struct graph *graph, term_id condition, struct word message)
+{
+    struct term term = {
+        .op = OP_REQUIRE, .index = verdict_as_before(graph, message), .args = {condition}};
+    return add_operation(graph, &term);
+}
+
+term_id term_segments(struct graph *graph, enum op op, term_id a, uint32_t axis, term_id starts,
+                      struct word out_of_range)
+{
+    const struct term *base = graph_term(graph, starts);
+    if (base->kind == TERM_VIEW)
+        base = graph_term(graph, base->args[0]);
+    if (base->kind != TERM_INPUT && base->kind != TERM_COPY && base->kind != TERM_RESULT)
+        starts = term_copy_as(graph, starts, term_dtype(graph, starts));
+
+    struct term term = {
+        .kind = TERM_SEGMENTS,
+        .op = op,
+        .dtype = term_dtype(graph, a),
+        .index = 1U << axis,
+        .value.words = {verdict_as_before(graph, out_of_range)},
+        .shape = term_shape(graph, a),
+        .arg_count = 2,
+        .args = {a, starts},
+    };
+    term.shape.dims[axis] = term_shape(graph, starts).dims[0];
+    return graph_check_size(graph, &term.shape) ? add_contiguous(graph, &term) : 0;
 }
 
 term_id term_routine(struct graph *graph, const struct routine *routine, const term_id *args)

@@ -19,6 +19,7 @@ enum term_kind {
     TERM_INPUT,     /* the plan's arguments[index] */
     TERM_VIEW,      /* args[0] through maps[index]; never of another view */
     TERM_REDUCTION, /* `op` of args[0] over the axes in `index`: two elements or more */
+    TERM_SEGMENTS,  /* the same over segments of one axis; see term_segments() */
     TERM_COPY,      /* args[0], laid out in C order */
     TERM_COUNTER,   /* 0, 1, 2... */
     TERM_ROUTINE,   /* routines[index] of its args; no array, but followed by its results */
@@ -185,6 +186,10 @@ term_id term_reshape(struct graph *graph, term_id a, const struct shape *shape);
 term_id term_copy_as(struct graph *graph, term_id a, enum dtype stored);
 /* The result lacks `axes`. They are empty only where `op` has an identity. */
 term_id term_reduce(struct graph *graph, enum op op, term_id a, uint32_t axes);
+/* As struct segments says, along an axis of two elements or more. `starts` is a vector of 32- or
+   64-bit integers. The term keeps the verdict as its value, and `starts` in memory as args[1]. */
+term_id term_segments(struct graph *graph, enum op op, term_id a, uint32_t axis, term_id starts,
+                      struct word out_of_range);
 
 /* Notes that `better` has the elements of `id`, and is the cheaper one to store as a result. */
 void graph_prefer_as_result(struct graph *graph, term_id id, term_id better);

@@ -40,6 +40,7 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/functions/reductions.c \
 	daemon/lang/functions/selecting.c \
 	daemon/lang/functions/scatters.c \
+	daemon/lang/functions/segments.c \
 	daemon/lang/functions/shorthand.c daemon/lang/functions/shorthand.h \
 	daemon/lang/functions/slices.c daemon/lang/functions/slices.h \
 	daemon/lang/functions/slicing.c \

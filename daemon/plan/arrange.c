@@ -145,7 +145,8 @@ void phase_arrange(struct phase *phase, uint32_t reduced)
     const struct operand *lead = leading_operand(phase, reduced != 0);
     if (!phase->order_cost)
         sort_dimensions(phase, lead, 0, phase->row_rank);
-    if (!phase->order_cost && !counts_positions(phase) && phase->skeleton != SKELETON_SELECT) {
+    if (!phase->order_cost && !phase->segments.count && !counts_positions(phase) &&
+        phase->skeleton != SKELETON_SELECT) {
         sort_dimensions(phase, lead, phase->row_rank, phase->rank);
         for (uint32_t d = phase->row_rank; d < phase->rank; d++)
             if (lead->strides[d] < 0)
@@ -157,8 +158,13 @@ void phase_arrange(struct phase *phase, uint32_t reduced)
     for (uint32_t d = 0; d < phase->rank; d++)
         *(d < phase->row_rank ? &phase->rows : &phase->width) *= (uint64_t)phase->shape[d];
     /* A fixed order is that of the indices, whatever the operands' layouts are. */
-    if (phase->order_cost)
+    if (phase->order_cost && !phase->segments.count)
         phase->skeleton = reduces_last ? SKELETON_ROWS : SKELETON_COLUMNS;
-    else if (phase->skeleton != SKELETON_ROW_PROGRAM && phase->skeleton != SKELETON_SELECT)
+    else if (phase->skeleton != SKELETON_ROW_PROGRAM && phase->skeleton != SKELETON_SELECT &&
+             !phase->segments.count)
         phase->skeleton = pick_skeleton(phase, lead, reduced != 0);
+    if (phase->segments.count) {
+        phase->segments.axis = phase->row_rank;
+        phase->segments.across = pick_skeleton(phase, lead, true) == SKELETON_COLUMNS;
+    }
 }

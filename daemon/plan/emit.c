@@ -191,6 +191,17 @@ static uint32_t result_operand(struct emitter *emitter, const struct placed_resu
     return add_operand(emitter, operand, &visit->map, strides);
 }
 
+static bool reduces(const struct term *term)
+{
+    return term->kind == TERM_REDUCTION || term->kind == TERM_SEGMENTS;
+}
+
+/* Those that are nodes too. */
+static uint32_t visited_arguments(const struct term *term)
+{
+    return reduces(term) ? 1 : term->arg_count;
+}
+
 static bool is_loaded(const struct emitter *emitter, term_id id)
 {
     const struct placement *placement = &emitter->passes->placements[id];
@@ -207,7 +218,7 @@ static struct visit argument_visit(const struct emitter *emitter, const struct v
     const struct term *term = graph_term(emitter->graph, visit->term);
     const struct shape *source = &graph_term(emitter->graph, term->args[which])->shape;
     struct visit next = {.term = term->args[which], .level = visit->level};
-    if (term->kind == TERM_REDUCTION) {
+    if (reduces(term)) {
         next.map = index_map_in_order(&emitter->passes->list[emitter->pass].space, source);
         next.level = LEVEL_ELEMENT;
     } else if (term->kind == TERM_VIEW) {
@@ -224,7 +235,7 @@ static struct visit argument_visit(const struct emitter *emitter, const struct v
 /* A formula's mistake stops here, and not in a backend's compiler. */
 static void check_dtype(const struct emitter *emitter, const struct term *term)
 {
-    enum dtype dtype = term_dtype(emitter->graph, term->args[term->arg_count - 1]);
+    enum dtype dtype = term_dtype(emitter->graph, term->args[visited_arguments(term) - 1]);
     if (!op_takes(term->op, dtype))
         report_mistake(emitter->report, "the primitive '%s' does not take %s",
                        op_table[term->op].name, dtype_name(dtype));
@@ -249,8 +260,8 @@ static uint32_t finish_visit(struct emitter *emitter, const struct visit_frame *
         check_dtype(emitter, term);
     node.op = term->op;
     memcpy(node.args, frame->args, sizeof node.args);
-    node.round = term->kind == TERM_REDUCTION;
-    for (uint32_t i = 0; i < term->arg_count; i++)
+    node.round = reduces(term);
+    for (uint32_t i = 0; i < visited_arguments(term); i++)
         node.round |= node_at(emitter, node.args[i])->round;
     if (term->kind == TERM_OPERATION) {
         node.value = term->value;
@@ -296,7 +307,7 @@ static uint32_t emit_term(struct emitter *emitter, const struct visit *root)
         struct visit_frame *top = &emitter->frames[depth - 1];
         term_id id = top->visit.term;
         const struct term *term = graph_term(emitter->graph, id);
-        if (!is_loaded(emitter, id) && top->done < term->arg_count) {
+        if (!is_loaded(emitter, id) && top->done < visited_arguments(term)) {
             if (term->kind == TERM_GATHER && top->done == 0)
                 top->args[top->done++] = add_place(emitter, &top->visit);
             struct visit next = argument_visit(emitter, &top->visit, top->done);
@@ -320,7 +331,7 @@ static struct visit stored_visit(const struct emitter *emitter, term_id term)
     struct shape rows = pass->space;
     for (uint32_t d = 0; d < rows.rank; d++)
         if (pass->reduced >> d & 1)
-            rows.dims[d] = 1;
+            rows.dims[d] = pass->starts ? term_shape(emitter->graph, pass->starts).dims[0] : 1;
     return (struct visit){
         .map = index_map_in_order(&rows, &graph_term(emitter->graph, term)->shape),
         .term = term,
@@ -426,6 +437,33 @@ static void emit_mask(struct emitter *emitter, struct phase *phase)
     }
 }
 
+static void emit_segments(struct emitter *emitter, struct phase *phase)
+{
+    const struct pass *pass = &emitter->passes->list[emitter->pass];
+    const struct term *starts = graph_term(emitter->graph, pass->starts);
+    bool is_view = starts->kind == TERM_VIEW;
+    term_id base = is_view ? starts->args[0] : pass->starts;
+    struct index_map map = is_view ? *graph_map(emitter->graph, starts)
+                                   : index_map_in_order(&starts->shape, &starts->shape);
+    int64_t whole[LIMIT_DIMS], strides[LIMIT_DIMS];
+    term_strides(emitter->graph, base, whole);
+
+    struct operand operand = home_of(emitter, base);
+    operand.access = ACCESS_INDEXED;
+    operand.level = LEVEL_ROW;
+    operand.offset = index_map_apply(&map, whole, strides) * dtype_size(operand.dtype);
+    operand.index_length = starts->shape.dims[0];
+    operand.index_stride = strides[0];
+    uint32_t number = add_operand(emitter, operand, &(struct index_map){0}, whole);
+    phase->skeleton = SKELETON_SEGMENTS;
+    phase->segments = (struct segments){
+        .count = operand.index_length,
+        .axis = (uint32_t)__builtin_ctz(pass->reduced),
+        .starts = number,
+        .verdict = pass->verdict,
+    };
+}
+
 static void fill_phase(const struct emitter *emitter, struct phase *phase)
 {
     const struct pass *pass = &emitter->passes->list[emitter->pass];
@@ -527,6 +565,8 @@ void emit_phases(struct plan *plan, const struct graph *graph, const struct pass
         if (passes->list[pass].mask)
             emit_mask(&emitter, &plan->phases[pass]);
         emit_stores(&emitter);
+        if (passes->list[pass].starts)
+            emit_segments(&emitter, &plan->phases[pass]);
         if (!graph->report->failed)
             fill_phase(&emitter, &plan->phases[pass]);
         interner_clear(&emitter.nodes);

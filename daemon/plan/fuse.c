@@ -119,7 +119,7 @@ static bool are_partners(const struct fuser *fuser, uint32_t first, uint32_t sec
     const struct phase *a = &fuser->plan->phases[first];
     const struct phase *b = &fuser->plan->phases[second];
     return memcmp(a->shape, b->shape, sizeof a->shape) == 0 && !phase_scatters(b) &&
-           b->skeleton != SKELETON_SELECT &&
+           b->skeleton != SKELETON_SELECT && !a->segments.count && !b->segments.count &&
            (fuser->reduced[second] == 0 || fuser->reduced[second] == fuser->reduced[first]) &&
            a->node_count + b->node_count <= PHASE_MAX_FUSED_NODES &&
            a->operand_count + b->operand_count <= PHASE_MAX_OPERANDS &&

@@ -12,7 +12,7 @@ enum {
 static bool starts_a_pass(const struct term *term)
 {
     return term->kind == TERM_REDUCTION || term->kind == TERM_COPY || term->kind == TERM_ROUTINE ||
-           term->kind == TERM_UPDATE;
+           term->kind == TERM_UPDATE || term->kind == TERM_SEGMENTS;
 }
 
 static void mark_live(struct passes *passes, const struct graph *graph)
@@ -40,8 +40,8 @@ static uint32_t join_pass(struct passes *passes, struct pass wanted, struct diag
                          : pass->depth == wanted.depth;
         if (pass->kind == wanted.kind && suits && pass->scatters == wanted.scatters &&
             pass->routine == wanted.routine && pass->reduced == wanted.reduced &&
-            pass->mask == wanted.mask && pass->members < PHASE_MAX_REDUCTIONS &&
-            shape_equal(&pass->space, &wanted.space)) {
+            pass->mask == wanted.mask && pass->starts == wanted.starts &&
+            pass->members < PHASE_MAX_REDUCTIONS && shape_equal(&pass->space, &wanted.space)) {
             pass->members++;
             pass->operands += wanted.operands;
             return i;
@@ -76,6 +76,10 @@ static struct pass pass_for(const struct graph *graph, term_id id, uint32_t dept
             continue;
         pass.reduced |= (term->index >> d & 1) << pass.space.rank;
         pass.space.dims[pass.space.rank++] = source.dims[d];
+    }
+    if (term->kind == TERM_SEGMENTS) {
+        pass.starts = term->args[1];
+        pass.verdict = (uint32_t)term->value.words[0];
     }
     return pass;
 }

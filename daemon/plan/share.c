@@ -231,13 +231,13 @@ static uint32_t count_reductions(const struct phase *phase)
 }
 
 /* Two reductions may be one node only where the value is computed again, and tiles go by their
-   number. */
+   number. Segments have no fixed order. */
 static bool may_be_twins(const struct plan *recomputing, const struct plan *storing,
                          const uint32_t *numbers)
 {
     for (uint32_t p = 0; p < recomputing->phase_count; p++) {
         const struct phase *phase = &recomputing->phases[p];
-        if (spoils_a_feed(phase) ||
+        if (spoils_a_feed(phase) || (phase->order_cost && phase->segments.count) ||
             count_reductions(phase) != count_reductions(&storing->phases[numbers[p]]))
             return false;
     }

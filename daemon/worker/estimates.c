@@ -4,6 +4,7 @@
 
 enum {
     NODES_PER_BYTE = 2, /* about as much arithmetic as takes the time of moving a byte */
+    SEGMENT_COST = 4,   /* positions that take about as long as a segment's bounds and result */
     LONG_ROW = 128,     /* a device's memory is about this much faster than its link to the host */
 };
 
@@ -13,7 +14,8 @@ static double cost_in_bytes(const struct phase *phase, double operations_per_byt
         return routine_bytes(phase->routine) + phase->routine->operations / operations_per_byte;
     uint64_t moved = phase_bytes_per_position(phase);
     uint64_t computed = phase->node_count / NODES_PER_BYTE;
-    return (double)MAX(moved, computed) * (double)phase->rows * (double)MAX(phase->width, 1);
+    double positions = (double)MAX(phase->width, 1) + SEGMENT_COST * (double)phase->segments.count;
+    return (double)MAX(moved, computed) * (double)phase->rows * positions;
 }
 
 /* The totals of long rows are so few that the link to the host keeps up with them. */
@@ -22,7 +24,7 @@ static uint64_t heavy_arguments(const struct phase *phase)
     uint64_t heavy = 0;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        bool is_total = operand->stored && operand->level == LEVEL_ROW;
+        bool is_total = operand->stored && operand->level == LEVEL_ROW && !phase->segments.count;
         if (operand->home == HOME_ARGUMENT && (!is_total || phase->width < LONG_ROW))
             heavy |= UINT64_C(1) << operand->argument;
     }

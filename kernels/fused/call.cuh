@@ -88,7 +88,7 @@ struct Values {
     REDUCTIONS(X)
 #undef X
 #ifdef GATHERS
-    GatheredRun *run; // only in a map
+    GatheredRun *run; // only in a map, and over segments
 #endif
 #ifdef SCATTERS
 #define X(n, T, ...) \

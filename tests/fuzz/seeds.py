@@ -39,6 +39,8 @@ def routines():
             "sum((x * x)[::-1][y, :, z], 1)",
             "take_along_axis(x, argmax(x, 1, keepdims=True), 1)[:, :, y][z]",
             "max(x, 0)[z, s]",
+            "add.reduceat(x * x[s], y[::-1], 2, float32) * y",
+            "a = maximum.reduceat(x, z[:, 0], 1); b = multiply.reduceat(x[y], z[:, 0], 1)",
         ],
         "x=float32:5,4,6 y=int32:3 z=uint8:2,1 s=int >x": [
             "x[y, :, z] = y[:, None]; x[s] += 1",

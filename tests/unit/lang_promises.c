@@ -1,5 +1,6 @@
 #include "tests/unit/lang_promises.h"
 
+#include "daemon/ir/promotion.h"
 #include "tests/unit/lang_rig.h"
 #include "tests/unit/op_promises.h"
 
@@ -41,6 +42,12 @@ static struct reach reach_of_first(const struct phase *phase, const struct opera
     return reach;
 }
 
+static bool is_starts(const struct phase *phase, const struct operand *operand)
+{
+    return phase->skeleton == SKELETON_SEGMENTS &&
+           operand == &phase->operands[phase->segments.starts];
+}
+
 struct reach reach_by_strides(const struct phase *phase, const struct operand *operand)
 {
     if (touched_positions(phase, operand) < phase->rows * phase->width)
@@ -48,7 +55,7 @@ struct reach reach_by_strides(const struct phase *phase, const struct operand *o
     int128_t size = dtype_size(operand->dtype);
     struct reach reach = {operand->offset, operand->offset + size};
     for (uint32_t d = 0; d < phase->rank; d++) {
-        int128_t bytes = size * operand->strides[d] * (phase->shape[d] - 1);
+        int128_t bytes = size * operand->strides[d] * (extent_of(phase, operand, d) - 1);
         *(bytes < 0 ? &reach.low : &reach.high) += bytes;
     }
     int128_t indexed = size * operand->index_stride * (operand->index_length - 1);
@@ -70,7 +77,8 @@ static void check_place(const struct plan *plan, const struct phase *phase,
         return;
     }
     if (operand->access == ACCESS_INDEXED) {
-        assert_true(operand->index_length > 0 && operand->index_stride);
+        assert_true(operand->index_length > 0 &&
+                    (operand->index_stride || is_starts(phase, operand)));
         assert_true(phase->skeleton != SKELETON_MAP && phase->skeleton != SKELETON_REDUCE);
     } else if (operand_slides(operand)) {
         assert_true(operand->index_length > 1 && operand->index_stride);
@@ -99,7 +107,7 @@ static void check_strides(const struct phase *phase, const struct operand *opera
 {
     assert_true(operand->level == LEVEL_ELEMENT || operand->level == LEVEL_ROW);
     for (uint32_t d = phase->row_rank; operand->level == LEVEL_ROW && d < phase->rank; d++)
-        assert_true(operand->strides[d] == 0 || phase->shape[d] == 1);
+        assert_true(operand->strides[d] == 0 || phase->shape[d] == 1 || phase->segments.count);
     if (phase->skeleton == SKELETON_MAP || phase->skeleton == SKELETON_REDUCE) {
         bool may_stand_still = !operand->stored || operand->level == LEVEL_ROW;
         assert_int_equal(phase->rank, 1);
@@ -272,6 +280,27 @@ static void check_space(const struct phase *phase)
     assert_true(phase->skeleton > SKELETON_REDUCE || phase->row_rank == 0);
 }
 
+static void check_segments(const struct plan *plan, const struct phase *phase)
+{
+    const struct segments *segments = &phase->segments;
+    assert_int_equal(segments->count > 0, phase->skeleton == SKELETON_SEGMENTS);
+    if (!segments->count)
+        return;
+    assert_true(segments->axis == phase->row_rank && phase->rank == phase->row_rank + 1);
+    assert_true(!phase->order_cost && (phase->row_rank > 0 || !segments->across));
+    assert_in_range(segments->verdict, 1, plan->verdict_count);
+    assert_true(segments->starts < phase->operand_count);
+
+    const struct operand *starts = &phase->operands[segments->starts];
+    assert_true(starts->access == ACCESS_INDEXED && starts->index_length == segments->count);
+    assert_true(dtype_is_integer(starts->dtype));
+    assert_in_range(dtype_size(starts->dtype), 4, 8);
+    for (uint32_t d = 0; d < phase->rank; d++)
+        assert_int_equal(starts->strides[d], 0);
+    for (uint32_t i = 0; i < phase->node_count; i++)
+        assert_false(op_finds_position(phase->nodes[i].op));
+}
+
 static void check_routine(const struct plan *plan, const struct phase *phase)
 {
     const struct routine *routine = phase->routine;
@@ -325,6 +354,7 @@ void check_plan(const struct plan *plan)
         assert_in_range(phase->node_count, 1, PHASE_MAX_NODES);
         assert_in_range(phase->operand_count, 1, PHASE_MAX_OPERANDS);
         check_space(phase);
+        check_segments(plan, phase);
         check_nodes(plan, phase);
         for (uint32_t i = 0; i < phase->operand_count; i++) {
             check_place(plan, phase, &phase->operands[i]);
@@ -352,6 +382,7 @@ static void check_position(const struct fed_piece *passage, uint64_t row, uint64
             continue;
         assert_int_equal(operand->index_length, 0);
         assert_false(operand->stored && phase->skeleton == SKELETON_SELECT);
+        assert_int_equal(phase->segments.count, 0);
         struct span span = passage->piece.spans[operand->argument];
         uint64_t element = (uint64_t)operand_element(phase, operand, row, position);
         assert_true(element >= span.first && element < span.first + span.count);

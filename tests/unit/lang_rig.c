@@ -146,13 +146,22 @@ enum status bind_apart(const struct plan *plan, const union scalar *scalars,
     return plan_bind(plan, bindings, 0, parameters, &needs, failure);
 }
 
+int64_t extent_of(const struct phase *phase, const struct operand *operand, uint32_t d)
+{
+    bool has_results = phase->skeleton == SKELETON_SEGMENTS && operand->level == LEVEL_ROW;
+    return has_results && d == phase->row_rank ? phase->segments.count : phase->shape[d];
+}
+
 int64_t operand_element(const struct phase *phase, const struct operand *operand, uint64_t row,
                         uint64_t position)
 {
     int64_t element = operand->offset / dtype_size(operand->dtype);
     int64_t rest = (int64_t)(row * phase->width + position);
-    for (uint32_t d = phase->rank; d-- > 0; rest /= phase->shape[d])
-        element += rest % phase->shape[d] * operand->strides[d];
+    for (uint32_t d = phase->rank; d-- > 0; rest /= phase->shape[d]) {
+        /* The last position stands for the last segment. */
+        int64_t at = rest % phase->shape[d], last = extent_of(phase, operand, d) - 1;
+        element += (at == phase->shape[d] - 1 ? last : MIN(at, last)) * operand->strides[d];
+    }
     return element;
 }
 

@@ -45,6 +45,8 @@ void expect_words(const struct failure *failure, const char *words);
 enum status bind_apart(const struct plan *plan, const union scalar *scalars,
                        union scalar *parameters, struct failure *failure);
 
+/* The operand's length along a dimension; that of the results, for one that follows segments. */
+int64_t extent_of(const struct phase *phase, const struct operand *operand, uint32_t d);
 /* The offset in elements at which the operand is in a row and a position. */
 int64_t operand_element(const struct phase *phase, const struct operand *operand, uint64_t row,
                         uint64_t position);

@@ -108,6 +108,7 @@ static void every_skeleton_compiles(void **state)
         compile("t = a.reshape(100, -1); out = t / sum(t, 1)[:, None]", DTYPE_FLOAT32, architecture,
                 NULL) |
         compile("a[a > s]", DTYPE_FLOAT32, architecture, NULL) |
+        compile("add.reduceat(a, int32(b[0, :9]), 1)", DTYPE_FLOAT16, architecture, NULL) |
         compile("mean(a, axis=0)", DTYPE_FLOAT64, architecture, NULL);
     assert_int_equal(skeletons, (1U << SKELETON_ROUTINE) - 1);
 
@@ -146,6 +147,7 @@ static void gathers_compile_in_every_skeleton_that_has_them(void **state)
         compile("x = sum(a[:, int8(b[0])]); y = c[0, argmax(a, 1)]", DTYPE_COMPLEX64, 90, NULL) |
         compile("a[int32(b[c[:, 0] > a[int8(b[:, 1]), 0], 0])]", DTYPE_FLOAT16, 90, NULL) |
         compile("sum(a[int32(b[:, 0])], axis=0)", DTYPE_INT8, 90, NULL) |
+        compile("multiply.reduceat(a[int32(b[:, 0])], int64(b[0]))", DTYPE_COMPLEX64, 90, NULL) |
         compile("t = a[int32(b[:, 0])] + c; out = t / sum(t, 1)[:, None]", DTYPE_FLOAT32, 90, NULL);
     assert_int_equal(skeletons | 1U << SKELETON_MAP | 1U << SKELETON_REDUCE |
                          1U << SKELETON_SCATTER,

@@ -69,6 +69,8 @@ static void equal_outlines_have_equal_sources_and_few_others_do(void **state)
         "out = a[0] * 1; maximum.at(out, int32(b[:, 0]), c[:, 0])",
         "bincount(int32(b[:, 0]), c[:, 0], a.shape[1])",
         "sum(a[:, int32(b[0])], 1)",
+        "add.reduceat(a * c[:, :1], int32(b[:, 0]), 1)",
+        "maximum.reduceat(a, int64(b[0]))",
     };
     static const int64_t sides[] = {2,    3,    8,    33,   64,   100,  1000,
                                     1001, 1024, 1500, 3001, 4000, 70000};

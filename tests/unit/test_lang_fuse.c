@@ -53,6 +53,21 @@ static void phases_that_use_only_their_own_row_are_joined(void **state)
         expect_phases(cases[i][0], ARRAYS, cases[i][1]);
 }
 
+static void segments_share_a_pass_only_with_those_of_the_same_starts(void **state)
+{
+    static const char *const cases[][2] = {
+        {"where(i[1:] > i[:-1], add.reduceat(pad(w * c[j], (0, 1)), i[:-1]), 0)", "r"},
+        {"add.reduceat(x, i, 1) / maximum.reduceat(r, i, 1)", "r"},
+        {"a = add.reduceat(w, i); b = add.reduceat(w, j)", "rr"},
+        {"add.reduceat(x, i + 1)", "mr"},
+        {"a = add.reduceat(x, j, 1); b = x / sum(x" ALONG, "r1"},
+        {"x - add.reduceat(x, j, 1)", "r"},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        expect_phases(cases[i][0], ARRAYS " i=int32:9 j=int64:50", cases[i][1]);
+}
+
 static void the_request_limits_what_is_joined(void **state)
 {
     (void)state;
@@ -129,6 +144,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(phases_that_use_only_their_own_row_are_joined),
+        cmocka_unit_test(segments_share_a_pass_only_with_those_of_the_same_starts),
         cmocka_unit_test(the_request_limits_what_is_joined),
         cmocka_unit_test(work_is_shared_and_done_once_for_a_row_where_it_can_be),
         cmocka_unit_test(only_loads_out_of_step_are_hazards),

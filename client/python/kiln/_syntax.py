@@ -102,7 +102,9 @@ def _check(statement: ast.stmt) -> None:
                 refuse(node, "pass it as an input")
             case ast.Attribute(attr="norm" | "matrix_norm" | "vector_norm") | ast.keyword("shape"):
                 refuse(node)
-            case ast.Subscript() | ast.Attribute(attr="at") | ast.BinOp(op=ast.MatMult()):
+            case ast.Attribute(attr="accumulate" | "at" | "reduceat"):
+                refuse(node)
+            case ast.Subscript() | ast.BinOp(op=ast.MatMult()):
                 refuse(node)
             case ast.Call() if _needs_whole_arrays(node):
                 refuse(node)

@@ -62,7 +62,7 @@ static uint32_t totals_bytes(const struct phase *phase)
 static void size_scratch(struct geometry *geometry, const struct phase *phase)
 {
     const struct tiling *tiling = &geometry->tiling;
-    if (phase_reduces(phase) && tiling->width_tiles > 1) {
+    if (phase_reduces(phase) && !phase->segments.count && tiling->width_tiles > 1) {
         geometry->ticket_bytes = roundup(tiling->row_tiles * sizeof(uint32_t), 256UL);
         geometry->scratch_bytes = geometry->ticket_bytes + tiling_count(tiling) *
                                                                tiling->tile_rows *

@@ -6,6 +6,7 @@
 #include "daemon/cuda/codegen/policy.h"
 
 #include "kernels/fused/runs_abi.h"
+#include "kernels/fused/segments_abi.h"
 
 #include <sys/param.h>
 
@@ -80,6 +81,13 @@ struct runs {
     uint32_t folded; /* its innermost `fold` positions go to one thread */
 };
 
+/* The settings of segments.cuh. */
+struct segment_layout {
+    uint32_t lanes;    /* threads that share a segment */
+    uint32_t resident; /* blocks that a multiprocessor must have registers for */
+    bool narrow;       /* 32 bits hold every position, and number all that a stage makes */
+};
+
 struct geometry {
     /* Of the phase's program alone. */
     uint32_t cost;         /* roughly, the instructions of one position */
@@ -101,11 +109,14 @@ struct geometry {
     uint32_t partial_bytes;
     struct row_layout rows; /* zero for other skeletons */
     struct runs runs;       /* likewise */
+    struct segment_layout segments;
 
     /* What only a launch depends on. */
     struct tiling tiling;
     uint64_t ticket_bytes;  /* the scratch memory has the tickets, then the partial results */
     uint64_t scratch_bytes; /* it holds zeros before and after the phase */
+    uint64_t work_bytes;    /* if not 0, the partial results lie in so many that are not cleared */
+    struct call_segments stages;
 };
 
 /* skeleton_fit() calls geometry_begin(), the skeleton's fit(), and then geometry_finish(). */
@@ -127,6 +138,12 @@ static inline uint32_t geometry_thread_bytes(uint32_t threads)
 static inline bool phase_reduces(const struct phase *phase)
 {
     return phase->skeleton >= SKELETON_REDUCE;
+}
+
+/* Whether neighbouring positions share a GatheredRun of gather.cuh. */
+static inline bool phase_gathers_in_runs(const struct phase *phase)
+{
+    return phase_gathers(phase) && (!phase_reduces(phase) || phase->segments.count);
 }
 
 static inline bool phase_is_contiguous(const struct phase *phase)

@@ -27,11 +27,12 @@ struct policy {
 const char *skeleton_name(enum skeleton skeleton)
 {
     static const char *const names[SKELETON_COUNT] = {
-        [SKELETON_MAP] = "map",         [SKELETON_STRIDED_MAP] = "strided_map",
-        [SKELETON_REDUCE] = "reduce",   [SKELETON_ROWS] = "rows",
-        [SKELETON_COLUMNS] = "columns", [SKELETON_ROW_PROGRAM] = "row_program",
-        [SKELETON_ROUTINE] = "routine", [SKELETON_TRANSPOSE] = "transpose",
-        [SKELETON_SCATTER] = "scatter", [SKELETON_SELECT] = "select",
+        [SKELETON_MAP] = "map",           [SKELETON_STRIDED_MAP] = "strided_map",
+        [SKELETON_REDUCE] = "reduce",     [SKELETON_ROWS] = "rows",
+        [SKELETON_COLUMNS] = "columns",   [SKELETON_ROW_PROGRAM] = "row_program",
+        [SKELETON_ROUTINE] = "routine",   [SKELETON_TRANSPOSE] = "transpose",
+        [SKELETON_SCATTER] = "scatter",   [SKELETON_SELECT] = "select",
+        [SKELETON_SEGMENTS] = "segments",
     };
     return names[skeleton];
 }
@@ -52,11 +53,10 @@ static enum status read_rule(json_t *json, struct rule *rule, struct failure *fa
                     "element, inputs, max_bytes and max_row_bytes cannot be negative");
     while (strcmp(skeleton_name(rule->skeleton), skeleton) != 0) {
         if (++rule->skeleton == SKELETON_ROUTINE)
-            return fail(
-                failure, STATUS_INVALID,
-                "a skeleton is map, strided_map, transpose, select, reduce, rows, columns or "
-                "row_program, not '%s'",
-                skeleton);
+            return fail(failure, STATUS_INVALID,
+                        "a skeleton is map, strided_map, transpose, select, reduce, rows, columns, "
+                        "segments or row_program, not '%s'",
+                        skeleton);
     }
     return variant_apply(&rule->variant, variant, failure);
 }

@@ -20,7 +20,7 @@ static void print_gather(FILE *out, const struct phase *phase, uint32_t index)
 {
     const struct node *node = &phase->nodes[index];
     uint32_t operand = gathered_operand(phase, node);
-    if (phase_reduces(phase))
+    if (!phase_gathers_in_runs(phase))
         fprintf(out, "    const auto g%u = gather_element(", index);
     else
         fprintf(out, "    const auto g%u = gather_in_run(*values.run, values.run->g%u, ", index,
@@ -53,7 +53,7 @@ void print_node(FILE *out, const struct phase *phase, const char *type, uint32_t
         fprintf(out, "cast<%s>(n%u)", type, node->args[0]);
     } else if (node->op == OP_REINTERPRET) {
         fprintf(out, "bit_cast<%s>(n%u)", type, node->args[0]);
-    } else if (node->op == OP_REQUIRE && !phase_reduces(phase) && phase_gathers(phase)) {
+    } else if (node->op == OP_REQUIRE && phase_gathers_in_runs(phase)) {
         fprintf(out, "values.run->require(n%u, %u)", node->args[0], node->index);
     } else if (node->op == OP_REQUIRE) {
         fprintf(out, "require(call, n%u, %u)", node->args[0], node->index);

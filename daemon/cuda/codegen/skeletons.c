@@ -4,6 +4,7 @@
 #include "daemon/cuda/codegen/rows.h"
 #include "daemon/cuda/codegen/runs.h"
 #include "daemon/cuda/codegen/scatter.h"
+#include "daemon/cuda/codegen/segments.h"
 #include "daemon/cuda/codegen/select.h"
 
 static uint32_t plain_traits(const struct phase *phase, const struct operand *operand)
@@ -29,6 +30,8 @@ const struct skeleton_code skeleton_table[SKELETON_COUNT] = {
     [SKELETON_ROWS] = {rows_policy_key, rows_fit, rows_print, rows_write_call, rows_operand_traits},
     [SKELETON_ROW_PROGRAM] = {rows_policy_key, rows_fit, rows_print, rows_write_call,
                               rows_operand_traits},
+    [SKELETON_SEGMENTS] = {runs_policy_key, segments_fit, segments_print, segments_write_call,
+                           segments_operand_traits},
 };
 
 enum status skeleton_fit(struct geometry *geometry, const struct phase *phase,

@@ -5,7 +5,8 @@
  *   source, table            a kernel's source, and its argument for one launch
  *   skeletons                this table
  *   select                   which builds on runs
- *   contiguous, rows, runs   each family of skeletons
+ *   contiguous, rows, runs,  each family of skeletons
+ *   segments
  *   sweeps, patterns, print  their helpers
  *   geometry                 what all of them fill in and read
  *   policy, call_layout

@@ -188,6 +188,7 @@ bool source_outline(const struct phase *phase, const struct geometry *geometry,
     struct phase bare = *phase;
     memset(bare.shape, 0, sizeof bare.shape);
     bare.rows = bare.width = 0;
+    bare.segments.count = 0;
     digest_between(&hash, &bare, &bare.nodes);
     digest_between(&hash, phase->nodes, phase->nodes + phase->node_count);
     digest_between(&hash, phase->stores, phase->stores + phase->store_count);

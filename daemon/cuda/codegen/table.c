@@ -61,6 +61,8 @@ uint32_t table_write_call(uint64_t *words, const struct part *part, const struct
             .partials = memory->scratch + geometry->ticket_bytes,
             .width_tiles = (uint32_t)geometry->tiling.width_tiles,
         };
+        if (geometry->work_bytes)
+            rows.partials = memory->temporaries + job->executable->plan->temporary_bytes;
         memcpy(words + at->rows, &rows, sizeof rows);
     }
 

@@ -51,6 +51,7 @@ extern const struct function joining_functions[];
 extern const struct function numeric_functions[];
 extern const struct function random_functions[];
 extern const struct function reduction_functions[];
+extern const struct function segment_functions[];
 extern const struct function gather_functions[];
 extern const struct function selecting_functions[];
 extern const struct function scatter_functions[];

@@ -25,6 +25,7 @@ static const struct function *const families[] = {
     numeric_functions,
     random_functions,
     reduction_functions,
+    segment_functions,
     gather_functions,
     selecting_functions,
     scatter_functions,

@@ -11,6 +11,7 @@ import oracle
 from oracle.elementwise import ARITIES, BINARY_OPERATORS
 from oracle.reductions import REDUCTIONS
 from oracle.scans import ACCUMULATING
+from oracle.segments import OVER_SEGMENTS
 from support.dtypes import DTYPES
 
 from .rig import Case
@@ -158,6 +159,16 @@ class Generator:
         start, stop = ends if step > 0 else reversed(ends)
         return f"{{}}[{':, ' * axis}{start}:{stop}:{step}]", [x], False
 
+    def segments(self, x: Term) -> tuple[str, list[Term], bool]:
+        """By a new input, which is mostly in order."""
+        axis = int(self.rng.integers(len(x.value.shape)))
+        side = x.value.shape[axis]
+        starts = self.rng.integers(0, side, self.pick([1, 3, side // 4 + 1, side]))
+        name, dtype = f"i{len(self.inputs)}", self.pick(["int64", "int32", "uint16"])
+        self.inputs[name] = (np.sort(starts) if self.chance(0.7) else starts).astype(dtype)
+        form = f"{self.pick([*OVER_SEGMENTS, 'add', 'add'])}.reduceat({{}}, {{}}, {axis})"
+        return form, [x, Term(name, oracle.Value.of(self.inputs[name]))], True
+
     def making(self, x: Term) -> tuple[str, list[Term], bool]:
         """A step that makes, joins or contracts arrays."""
         shape, other = x.value.shape, self.pick(self.terms)
@@ -258,6 +269,8 @@ class Generator:
             return self.window(x)
         if x.value.shape and self.chance(0.04):
             return self.selecting(x, reduces=True)
+        if x.value.shape and x.value.data.size and self.chance(0.04):
+            return self.segments(x)
         if x.value.shape and self.chance(0.1):
             return self.making(x)
         if 0 < len(x.value.shape) < 7 and x.value.data.size and self.chance(0.08):
@@ -304,6 +317,7 @@ class Generator:
         try:
             shapes = [value.shape for value in values.values() if isinstance(value, oracle.Value)]
             gathers = "{}[" in form or form.startswith(("take(", "scaled_dot", "bincount("))
+            gathers |= ".reduceat" in form
             if not gathers and math.prod(np.broadcast_shapes(*shapes)) > 2 * MOST_ELEMENTS:
                 return
             value = oracle.evaluate(form.format(*values), self.inputs | values)["out"]

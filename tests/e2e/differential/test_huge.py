@@ -73,7 +73,18 @@ def check_rows_and_columns(table):
     np.testing.assert_array_equal(columns["m"], b + a.max())
 
 
-CHECKS = [check_maps, check_whole_reductions, check_rows_and_columns]
+def check_segments(table):
+    a, b = table.a.astype(np.int64), table.b.astype(np.int64)
+    i = np.array([0, 70, table.mark - 9, table.mark + 9, 5, table.mark + 300])
+    rows, columns = np.divmod(np.append(i, table.x.size), b.size)
+    before = np.cumsum([0, *(a * b.size + b.sum())])[rows] + np.cumsum([0, *b])[columns]
+    expected = np.diff(before + np.append(a, 0)[rows] * columns)
+    expected[3] = a[rows[3]] + b[columns[3]]
+    got = table.stream.evaluate("add.reduceat(x, i)", x=table.flat, i=i)["out"]
+    np.testing.assert_array_equal(got, expected)
+
+
+CHECKS = [check_maps, check_whole_reductions, check_rows_and_columns, check_segments]
 
 
 @pytest.mark.gpu

@@ -17,6 +17,11 @@ SKELETONS = {
     "rows": ("s = sum(a, axis=1); i = argmin(b, axis=1)", [(301, 7), (3, 70_001)], {"a": 1}),
     "columns": ("s = sum(a, axis=0); i = argmin(b, axis=0)", [(7, 301), (20_001, 3)], {"a": 1}),
     "select": ("a[a != b[::-1]]", [(5,), (70_001,)], {"a": 1, "out": 1}),
+    "segments": (
+        "s = add.reduceat(a, arange(7)**5 % a.shape[1], 1); m = maximum.reduceat(b, [0, 2, 1])",
+        [(3, 70_001), (2001, 5)],
+        {"a": 1},
+    ),
     "phases": ("a - max(b, axis=1, keepdims=True)", [(67, 131)], {}),
 }
 

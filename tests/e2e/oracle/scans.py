@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from .promotion import stand_in, stands_for
+from .segments import OVER_SEGMENTS, reduceat
 from .values import EITHER_SIGN, Value, cast, rounding
 
 
@@ -39,11 +40,12 @@ def _cumulative(ufunc, x, axis=None, dtype=None):
 
 
 class Ufunc:
-    """An element-wise function that has accumulate() too."""
+    """An element-wise function that has accumulate() and reduceat() too."""
 
     def __init__(self, function, ufunc):
         self.function = function
         self.accumulate = functools.partial(accumulate, ufunc)
+        self.reduceat = functools.partial(reduceat, ufunc)
 
     def __call__(self, *arguments):
         return self.function(*arguments)
@@ -56,5 +58,5 @@ def scans(functions):
     return {
         "cumsum": functools.partial(_cumulative, np.add),
         "cumprod": functools.partial(_cumulative, np.multiply),
-        **{name: Ufunc(functions[name], getattr(np, name)) for name in ACCUMULATING},
+        **{name: Ufunc(functions[name], getattr(np, name)) for name in OVER_SEGMENTS},
     }

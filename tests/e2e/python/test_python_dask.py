@@ -103,6 +103,8 @@ def test_several_results():
         "nanargmax(x)",
         "stack([x, x])",
         "random.default_rng(1).normal(x)",
+        "add.reduceat(x, int64(x))",
+        "np.maximum.accumulate(x)",
         "linalg.norm(x)",
         "np.linalg.norm(x)",
         "x * [1, 2, 3]",

@@ -48,3 +48,11 @@ def test_weights_need_no_minlength():
     k, w = np.array([3, -1, 70_000, 3]), np.array([0.5, 9, 2, 4])
     got = kiln.evaluate("bincount(k[k >= 0], weights=w[k >= 0])", k=k, w=w)
     assert_array_equal(got, np.bincount(k[k >= 0], w[k >= 0]), strict=True)
+
+
+def test_segments_of_a_large_array_beside_one_that_is_streamed():
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(-99, 99, (2, 4_300_000), np.int32)
+    i = np.sort(rng.integers(0, len(x), 300_000))
+    got = kiln.evaluate("add.reduceat(x, i) + sum(y)", x=x, y=y, i=i)
+    assert_array_equal(got, np.add.reduceat(x, i) + y.sum(), strict=True)
