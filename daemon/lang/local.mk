@@ -3,6 +3,7 @@ daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/aliases.c daemon/lang/aliases.h \
 	daemon/lang/assign.c daemon/lang/assign.h \
 	daemon/lang/diagnostic.c daemon/lang/diagnostic.h \
+	daemon/lang/expressions.c daemon/lang/expressions.h \
 	daemon/lang/footprint.c daemon/lang/footprint.h \
 	daemon/lang/gather.c daemon/lang/gather.h \
 	daemon/lang/graph.c daemon/lang/graph.h \
