@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([Kiln], [0.1.0], [], [kiln])
+AC_INIT([Kiln], [0.2.0], [], [kiln])
 AC_CONFIG_SRCDIR([client/kiln.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])

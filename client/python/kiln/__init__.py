@@ -22,7 +22,7 @@ from ._making import empty_device, to_device
 from ._named import NamedArray, list_named, open_named, publish, remove_named
 from ._shared import empty
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DeniedError",
     "DeviceArray",

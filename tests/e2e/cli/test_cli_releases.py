@@ -31,6 +31,7 @@ def complaint_about(folder, status, **welcome):
     [
         (PROTOCOL, {}, "the daemon is too old for it: end your own with 'kiln stop'"),
         (PROTOCOL, {"release": "0.0.10"}, "the daemon is too old for it"),
+        (PROTOCOL, {"release": "0.1.0"}, "the daemon is too old for it"),
         (PROTOCOL, {"release": "100.0"}, "kiln: no\n"),
         (NO_MEMORY, {}, "kiln: no\n"),
         (PROTOCOL, {"version": 2}, "use one release for both"),
