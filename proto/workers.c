@@ -29,13 +29,14 @@ enum status worker_explain_loader(const char *complaint, struct failure *failure
 {
     static const char lack[] = "undefined symbol: ";
     const char *symbol = strstr(complaint, lack);
+    enum status status = has_gpu_nodes() ? STATUS_DEVICE : STATUS_NOT_FOUND;
     if (symbol && strncmp(symbol + strlen(lack), "cu", 2) == 0)
-        return fail(failure, STATUS_DEVICE,
+        return fail(failure, status,
                     "the NVIDIA driver is too old, and lacks %s; update it to 550 or later",
                     symbol + strlen(lack));
-    if (!has_gpu_nodes())
-        return fail(failure, STATUS_NOT_FOUND, "this machine has no NVIDIA driver");
-    return fail(failure, STATUS_DEVICE, "%s%s", complaint,
+    if (status == STATUS_NOT_FOUND)
+        return fail(failure, status, "this machine has no NVIDIA driver");
+    return fail(failure, status, "%s%s", complaint,
                 strstr(complaint, "libcuda.so")
                     ? "; install the driver's libraries, or give the container access to them"
                     : "");
