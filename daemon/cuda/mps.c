@@ -163,7 +163,8 @@ static enum status find_authority(struct failure *failure)
 
 enum status mps_guard(struct failure *failure)
 {
-    static const int fatal[] = {SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP};
+    static const int fatal[] = {SIGTERM, SIGHUP, SIGQUIT, SIGSEGV, SIGBUS,
+                                SIGILL,  SIGFPE, SIGABRT, SIGTRAP};
     if (find_authority(failure))
         return failure->status;
 

@@ -8,8 +8,8 @@
 #include "proto/failure.h"
 
 /*
- * For a client, once it has a context. From now on, a crash or SIGTERM calls mps_leave() first.
- * Fails if the server cannot be asked to end this process's work.
+ * For a client, once it has a context. From now on, a crash, SIGTERM or a signal from the terminal
+ * calls mps_leave() first. Fails if the server cannot be asked to end this process's work.
  */
 enum status mps_guard(struct failure *failure);
 

@@ -23,7 +23,8 @@ from support.wire import INVALID, Client, memfd
 
 V100 = {"model": "Tesla V100", "major": 7, "minor": 0, "launches_clusters": 0}
 INSTANCE = "NVIDIA H100 80GB HBM3 MIG 1g.10gb"
-INVALID_IMAGE, DEVICE_UNAVAILABLE, DRIVER_MISMATCH, MPS_NOT_READY = 200, 46, 803, 807
+OUT_OF_MEMORY, DEVICE_UNAVAILABLE, INVALID_IMAGE = 2, 46, 200
+DRIVER_MISMATCH, MPS_NOT_READY = 803, 807
 
 
 @pytest.fixture
@@ -130,12 +131,15 @@ def test_a_card_that_can_never_work_says_why_once(serve, settings, words):
         ({"miscomputes": 1}, "a trial kernel gave 6 in place of 42"),
         ({"displaces": 1}, "but gave another; update the driver"),
         ({"context_error": DEVICE_UNAVAILABLE}, "in exclusive mode, end the process"),
+        ({"context_error": OUT_OF_MEMORY}, "cannot open the GPU: the GPU is out of memory"),
+        ({"load_error": OUT_OF_MEMORY}, "cannot load a kernel: the GPU is out of memory"),
     ],
 )
 def test_a_card_is_ready_only_once_it_has_run_something(serve, machine, settings, words):
     daemon = serve(card(**settings), device="cuda:0")
     assert words in refusal(daemon, "cuda:0")
     assert "ready" not in daemon.log()
+    assert "cannot be used" not in daemon.log()
     machine.describe(card())
     daemon.connect("auto").close()
 
@@ -273,6 +277,8 @@ ENDINGS = {
     "did not end within 1 s": hang,
     "stuck for 1 s": lambda daemon: os.kill(daemon.worker_pid(), signal.SIGSTOP),
     "signal 6": lambda daemon: os.kill(daemon.worker_pid(), signal.SIGABRT),
+    "signal 1 ": lambda daemon: os.kill(daemon.worker_pid(), signal.SIGHUP),
+    "signal 3 ": lambda daemon: os.kill(daemon.worker_pid(), signal.SIGQUIT),
 }
 
 
@@ -332,6 +338,7 @@ def test_the_service_joins_mps_and_leaves_it_safely_when_kilnd_dies():
         # A stopped worker cannot notice that kilnd has gone, as a busy one would not.
         systemd.run("sh", "-c", f"kill -STOP {worker}; kill -KILL {systemd.show('MainPID')}")
         wait_until(lambda: machine.calls("terminate_client") == [["77", worker]], "the order")
+        assert machine.calls("capabilities") == [["0" * 16]]
 
 
 def test_the_doctor_needs_no_daemon(doctor, machine):

@@ -53,6 +53,7 @@ ps)
 terminate_client)
     [ -O "$CUDA_MPS_PIPE_DIRECTORY/control" ] || exit
     [ ! -e deaf ] || exec sleep 600
+    sed -n 's/^CapEff:/capabilities/p' /proc/self/status >>calls
     grep -qs '^State:.[RSD]' "/proc/$client/status" && echo "$order $server $client" >>calls
     echo 0
     ;;
