@@ -10,7 +10,7 @@ import functools
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ._errors import LimitError, NoMemoryError
 from ._finalizer import Finalizer
@@ -25,6 +25,10 @@ B = TypeVar("B")  # a buffer, which the pool only holds: dropping one releases i
 FreeList = list[tuple[B, int]]
 Hole = tuple[int, int, int, B]  # its size, the id() of its buffer, its offset and its buffer
 
+# The places that are to go back to a list, by their blocks' id(). A buffer that only a block in a
+# reference cycle held would be finalized together with it, and go back released.
+_taken: dict[int, tuple[Any, int]] = {}
+
 
 class Block(Finalizer, Generic[B]):
     """A part of a buffer, which goes back to its free list, if it has one, when it is dropped."""
@@ -36,7 +40,9 @@ class Block(Finalizer, Generic[B]):
         self.offset = offset
         self._whole: Block[B] | None = None
         if home is not None:
-            self.__del__ = functools.partial(home.append, (buffer, offset))
+            key = id(self)
+            go_back = functools.partial(home.extend, map(_taken.pop, (key,)))
+            _taken[key], self.__del__ = (buffer, offset), go_back
 
     @property
     def whole(self) -> "Block[B]":
@@ -50,7 +56,7 @@ class Block(Finalizer, Generic[B]):
 
     def retire(self) -> None:
         """Keeps it from ever being reused. It is freed with its buffer."""
-        self.whole.__del__ = bool
+        self.whole.__del__ = functools.partial(_taken.pop, id(self.whole), None)
 
 
 def _round_up(size: int, step: int) -> int:

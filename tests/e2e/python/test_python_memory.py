@@ -1,5 +1,6 @@
 """What a process only keeps for later calls never stands in its own way, or in its user's."""
 
+import gc
 import multiprocessing
 import random
 import threading
@@ -164,6 +165,22 @@ def counting_pool():
         return memory
 
     return Pool(create), made
+
+
+@pytest.mark.parametrize("size", [GRANULE, GRANULE // 2])
+def test_a_buffer_outlives_the_collection_of_a_cycle_that_held_its_blocks(size):
+    pool, made = counting_pool()
+    cycle = [pool.take(size) for _ in range(GRANULE // size)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert pool.take(size).buffer is made[0]()
+
+
+def test_a_retired_block_is_freed_with_its_buffer():
+    pool, made = counting_pool()
+    pool.take(GRANULE).shifted(8).retire()
+    assert made[0]() is None
 
 
 def test_many_arrays_need_few_buffers():
