@@ -117,15 +117,17 @@ static term_id power_of_two(struct graph *graph, term_id exponent)
     return term_reinterpret(graph, bits, DTYPE_FLOAT64);
 }
 
-/* Of a float64. A subnormal number or a zero ranks with the least normal ones. */
+/* Of a float64. A subnormal number or +0 ranks with the least normal ones. -0 changes no sum, not
+   even one of -0, so it counts as no value. */
 static term_id rank_of(struct graph *graph, term_id x)
 {
-    term_id bits =
-        with(graph, OP_RIGHT_SHIFT, term_reinterpret(graph, x, DTYPE_UINT64), FRACTION_BITS);
-    bits = term_cast(graph, bits, DTYPE_UINT32);
+    term_id word = term_reinterpret(graph, x, DTYPE_UINT64);
+    term_id bits = term_cast(graph, with(graph, OP_RIGHT_SHIFT, word, FRACTION_BITS), DTYPE_UINT32);
+    term_id minus_zero = term_constant(graph, DTYPE_UINT64, (union scalar){.words = {1ULL << 63}});
     term_id exponent = with(graph, OP_MAXIMUM, with(graph, OP_AND, bits, EXPONENT_OF_INFINITY), 1);
     term_id sign = with(graph, OP_RIGHT_SHIFT, bits, 64 - 1 - FRACTION_BITS);
     term_id rank = term_op2(graph, OP_OR, with(graph, OP_LEFT_SHIFT, exponent, 1), sign);
+    rank = choose(graph, term_op2(graph, OP_EQUAL, word, minus_zero), 0, rank);
     return choose(graph, term_op2(graph, OP_NOT_EQUAL, x, x), RANK_OF_NAN, rank);
 }
 
@@ -180,17 +182,20 @@ static term_id add_digits(struct graph *graph, const struct keys *keys,
     return total;
 }
 
-static term_id scale_up(struct graph *graph, const struct fixed_point *fixed, term_id total)
+/* In one step, since the total may be beyond float64 though its sum with `start` is not. */
+static term_id scale_up_and_add(struct graph *graph, const struct fixed_point *fixed, term_id total,
+                                term_id start)
 {
     term_id ranks = fixed->ranks;
     term_id step = term_op2(graph, OP_DIVIDE, term_number(graph, total, 2), fixed->radix);
-    term_id sum = term_op2(graph, OP_MULTIPLY, term_op2(graph, OP_MULTIPLY, total, step),
-                           power_of_two(graph, with(graph, OP_RIGHT_SHIFT, ranks, 1)));
+    term_id sum = term_op3(graph, OP_FMA, term_op2(graph, OP_MULTIPLY, total, step),
+                           power_of_two(graph, with(graph, OP_RIGHT_SHIFT, ranks, 1)), start);
     term_id only_negative = term_op2(graph, OP_AND, with(graph, OP_LESS, ranks, RANK_OF_NAN),
                                      with(graph, OP_EQUAL, total, 0));
     term_id special = choose(graph, only_negative, -INFINITY, term_number(graph, total, NAN));
     special = choose(graph, with(graph, OP_EQUAL, ranks, RANK_OF_INFINITY), INFINITY, special);
-    return term_op3(graph, OP_WHERE, with(graph, OP_LESS, ranks, RANK_OF_INFINITY), sum, special);
+    return term_op3(graph, OP_WHERE, with(graph, OP_LESS, ranks, RANK_OF_INFINITY), sum,
+                    term_op2(graph, OP_ADD, start, special));
 }
 
 /* One pass finds each key's greatest exponent. A second adds its values as multiples of a unit that
@@ -208,8 +213,7 @@ static term_id add_floats(struct scalars *scalars, const struct keys *keys, term
         .digit_count = (uint32_t)howmany(precision + GUARD_BITS, bits),
     };
     term_id total = add_digits(graph, keys, &fixed, scale_down(graph, keys, &fixed, x));
-    term_id sum = term_op2(graph, OP_ADD, term_cast(graph, base, DTYPE_FLOAT64),
-                           scale_up(graph, &fixed, total));
+    term_id sum = scale_up_and_add(graph, &fixed, total, term_cast(graph, base, DTYPE_FLOAT64));
     return term_op3(graph, OP_WHERE, with(graph, OP_EQUAL, fixed.ranks, 0), base,
                     term_cast(graph, sum, term_dtype(graph, base)));
 }

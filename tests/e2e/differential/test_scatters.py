@@ -130,6 +130,18 @@ def test_a_float_sum_is_rounded_once_at_each_keys_own_scale(stream, rng, dtype):
     np.testing.assert_allclose(got.imag, (x.real - got.real) * (dtype == "complex64"), 1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_float_sum_starts_from_its_target(stream, dtype):
+    inf, huge = np.inf, np.finfo(dtype).max
+    sums = [[-huge, huge, huge], [-inf, huge, huge], [inf, -huge, -huge], [inf, -inf, 1]]
+    sums += [[huge, huge, 1], [-0.0, -0.0, -0.0], [-0.0, -0.0, 0], [0, -0.0, -0.0], [-0.0, 1, -1]]
+    terms = np.array(sums, dtype)
+    x, i, v = terms[:, 0].copy(), np.arange(len(sums))[:, None].repeat(2, 1), terms[:, 1:].copy()
+    got = stream.evaluate("add.at(x, i, v); x", x=x, i=i, v=v)["out"]
+    np.testing.assert_array_equal(got, [huge, -inf, inf, np.nan, inf, 0, 0, 0, 0])
+    assert np.signbit(got[-4:]).tolist() == [True, False, False, False]
+
+
 def test_values_of_another_dtype(rig, rng):
     inputs = {"x": rng.integers(0, 99, 50, np.uint8), "i": rng.integers(0, 50, 900)}
     check_both_ways(
