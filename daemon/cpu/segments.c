@@ -65,8 +65,8 @@ static struct stage stage_of(const struct program *program, uint32_t number)
     const struct segment_cut *cut = &program->segments;
     uint64_t segments = (uint64_t)phase->segments.count;
     if (number == 0)
-        return (struct stage){segments, 1, SURVEYED_IN_TILE, cut->levels > 0,
-                              howmany(segments, SURVEYED_IN_TILE)};
+        return (struct stage){segments, 1, SURVEYED_IN_TILE, 1,
+                              cut->levels ? howmany(segments, SURVEYED_IN_TILE) : 0};
 
     bool folds = number <= cut->levels;
     uint64_t room = folds ? howmany(cut->tile_elements, FAN) : cut->tile_segments;
@@ -107,7 +107,8 @@ void segments_shape(struct program *program, uint64_t tile_elements, uint64_t ti
         program->partial_bytes +=
             roundup(totals_below(phase, cut->levels + 1) * reduction->size, sizeof(union scalar));
     }
-    program->partial_bytes += stage_of(program, 0).item_tiles;
+    /* Never 0, so that the call gets `arrivals`. */
+    program->partial_bytes += MAX(stage_of(program, 0).item_tiles, 1);
 
     double row_cost =
         (double)phase->width * (double)program->cost[LEVEL_ELEMENT] +
