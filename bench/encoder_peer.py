@@ -25,7 +25,7 @@ sys.path.append(str(Path(__file__).parents[1] / "examples"))
 from sentence_encoder import LAYERS, PARTS, Weights, converted, encode
 
 WORDS, PLACES, WIDTH, INNER, HEADS = 30522, 512, 384, 1536, 12
-BATCHES = (1, 16), (32, 128), (256, 128), (64, 512)
+BATCHES = (1, 16), (32, 128), (128, 128), (256, 128), (64, 512)
 TOLERANCES = {"float32": 1e-4, "float16": 5e-3}  # of a unit vector's elements
 ROUNDS = 3
 

@@ -264,7 +264,7 @@ JOBS: dict[str, list[Callable[[int], Job]]] = {
     "draws": [normal_draws, mean_of_draws],
     "gathers": [
         *gathers("float32", 1, 3, 4, 33, 384, 4096),
-        *gathers("float16", 1, 7, 64, 1001),
+        *gathers("float16", 1, 3, 7, 64, 1001),
         *gathers("uint8", 1, 3, 100, 4096),
         *gathers("int64", 1, 129),
     ],

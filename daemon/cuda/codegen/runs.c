@@ -50,11 +50,12 @@ static bool stays_aligned(const struct phase *phase, uint32_t d)
     return lead->strides[d] * dtype_size(lead->dtype) % VECTOR_ALIGNMENT == 0;
 }
 
-/* Neighbouring threads should then share a short row, and so its trip to memory. */
-static bool gathers_words_along(const struct phase *phase, uint32_t d)
+/* Neighbouring threads should then share a short row, and so its trip to memory. Single bytes are
+   too little for a thread. */
+static bool gathers_along(const struct phase *phase, uint32_t d)
 {
     for (const struct operand *x = phase->operands; x < phase->operands + phase->operand_count; x++)
-        if (x->access == ACCESS_INDEXED && x->strides[d] == 1 && dtype_size(x->dtype) >= 4)
+        if (x->access == ACCESS_INDEXED && x->strides[d] == 1 && dtype_size(x->dtype) > 1)
             return true;
     return false;
 }
@@ -69,7 +70,7 @@ static void fold_short_dimension(struct runs *runs, const struct phase *phase)
     uint32_t last = phase->rank - 1;
     int64_t length = phase->shape[last];
     if (last && length <= NEAR_ELEMENTS && lead_of(phase)->strides[last - 1] == length) {
-        if (gathers_words_along(phase, last))
+        if (gathers_along(phase, last))
             return;
         runs->fold = (uint32_t)length;
         runs->folded = last;

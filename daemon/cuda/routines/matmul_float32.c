@@ -8,12 +8,13 @@
 enum {
     SHARED_BYTES = WIDE_STAGES * WIDE_STAGE_BYTES,
     LEAST_DEPTH = 64,
+    DEEP = 2048,          /* beyond this, cuBLASLt fills the GPU by splitting the sums */
     MOST_DEPTH = 1 << 15, /* a block goes through all of it, and must end in milliseconds */
 };
 
 static const double TILE_OPERATIONS = 0x1p35; /* about a millisecond of an H200 */
 /* Of the results that whole rounds of blocks could compute. Otherwise cuBLASLt does as well. */
-static const double LEAST_USE = 0.8;
+static const double LEAST_USE = 0.8, LEAST_USE_IF_DEEP = 0.93;
 
 static uint64_t count_blocks(const struct product *p)
 {
@@ -27,8 +28,9 @@ bool matmul_float32_suits(const struct product *p, const struct gpu_limits *gpu)
         p->k < LEAST_DEPTH || p->k > MOST_DEPTH)
         return false;
     double places = (double)roundup(count_blocks(p), gpu->multiprocessors) * WIDE_SIDE * WIDE_SIDE;
-    return count_blocks(p) > gpu->multiprocessors &&
-           (double)(p->batch * p->m * p->n) >= LEAST_USE * places;
+    bool is_deep = p->k > DEEP;
+    return count_blocks(p) > (uint64_t)gpu->multiprocessors * (is_deep ? 2 : 1) &&
+           (double)(p->batch * p->m * p->n) >= (is_deep ? LEAST_USE_IF_DEEP : LEAST_USE) * places;
 }
 
 static uint64_t blocks_of_tile(const struct product *p, const struct gpu_limits *gpu)
