@@ -179,6 +179,7 @@ typedef enum kiln_arg_kind {
 /* For a kiln_arg's `flags`. */
 #define KILN_STRIDED 1u      /* ordinary memory follows `strides`; without it, it is C-contiguous */
 #define KILN_BYTE_SWAPPED 2u /* a copied array has the other byte order */
+#define KILN_REORDERED 4u /* a streamed input is delivered from an array that is not in C order */
 
 /*
  * Fills `data` with `count` elements of an input, or takes as many of an output, from element

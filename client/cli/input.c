@@ -69,6 +69,7 @@ static int open_file(struct input *input, const char *path, const char *tensor,
         return EXIT_FAILURE;
     *arg = kiln_streamed(input->name, array_file_read, input->file, (kiln_dtype)type.dtype,
                          type.rank, type.shape);
+    arg->flags = array_file_is_reordered(input->file) ? KILN_REORDERED : 0;
     return EXIT_SUCCESS;
 }
 

@@ -150,6 +150,7 @@ static enum status parse_storage(struct call_argument *operand, const kiln_conne
 {
     const char *name = operand->name;
     uint64_t allowed = (arg->kind == KILN_ARG_MEMORY ? KILN_STRIDED : 0) |
+                       (arg->kind == KILN_ARG_STREAMED ? KILN_REORDERED : 0) |
                        (arg->kind == KILN_ARG_VIEW ? 0 : KILN_BYTE_SWAPPED);
     if (operand->flags & ~allowed)
         return fail(failure, STATUS_INVALID,

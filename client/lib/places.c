@@ -27,7 +27,8 @@ struct places places_of(const struct client_call *call)
     struct places places = {0};
     for (uint32_t i = 0; i < call->input_count; i++) {
         const struct call_argument *input = &call->operands[i];
-        if (input->kind == KILN_ARG_MEMORY && input->host.rank)
+        if ((input->kind == KILN_ARG_MEMORY && input->host.rank) ||
+            (input->kind == KILN_ARG_STREAMED && input->flags & KILN_REORDERED))
             places.repacked |= operand_bit(i);
         for (uint32_t k = call->input_count; k < call->count; k++) {
             if (!are_one_array(input, &call->operands[k]))

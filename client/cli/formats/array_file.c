@@ -334,6 +334,11 @@ int array_file_read(void *context, uint64_t first, uint64_t count, void *data)
     return 0;
 }
 
+bool array_file_is_reordered(const struct array_file *file)
+{
+    return file->fortran != NULL;
+}
+
 bool array_file_failed(const struct array_file *file)
 {
     return file->read_error != 0;

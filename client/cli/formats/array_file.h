@@ -20,6 +20,8 @@ struct array_file *array_file_open(const char *path, const char *tensor, struct 
 int array_file_list(const char *path, struct safetensors *index, struct array_type *type);
 /* A kiln_transfer_fn, which complains when it fails. */
 int array_file_read(void *context, uint64_t first, uint64_t count, void *data);
+/* Whether its elements lie in another order than that in which they are read. */
+bool array_file_is_reordered(const struct array_file *file);
 bool array_file_failed(const struct array_file *file);
 /* Takes NULL. */
 void array_file_close(struct array_file *file);

@@ -53,6 +53,12 @@ def test_reads_every_version_with_odd_shapes_and_trailing_bytes(kiln, shape):
         check_copy(kiln, "x.npy", x)
 
 
+@pytest.mark.parametrize("program", ["x.ravel()[1] = 9; x", "x.T.ravel()[1] = 9; x"])
+def test_a_fortran_file_is_not_changed_as_if_it_were_in_c_order(kiln, program):
+    np.save("x.npy", np.zeros((2, 3), order="F"))
+    assert "may share memory" in kiln.error("run", program, "x=x.npy")
+
+
 @pytest.mark.parametrize("shape", [(3_000_001, 3), (3, 3_000_001)])
 def test_streams_fortran_files_larger_than_a_block(kiln, shape):
     x = np.arange(np.prod(shape), dtype=np.int32).reshape(shape, order="F")
