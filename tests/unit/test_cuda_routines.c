@@ -231,6 +231,19 @@ static void test_no_tile_of_attention_is_long_enough_to_pass_for_a_hang(void **s
                     512);
 }
 
+#if HAVE_CUB
+static void test_a_build_that_must_not_wait_leaves_cub_alone(void **state)
+{
+    (void)state;
+    struct plan *plan = make_plan("sort(x)", "x=float32:1000000");
+    struct routine_build build = {
+        .routine = plan->phases->routine, .gpu = &hopper, .must_not_wait = true};
+    struct failure failure;
+    assert_int_equal(cuda_routine_of(ROUTINE_SORT)->prepare(&build, &failure), STATUS_TIMEOUT);
+    plan_destroy(plan);
+}
+#endif
+
 #ifdef HAVE_CUDNN
 static void test_cudnn_gets_no_head_that_would_pass_for_a_hang(void **state)
 {
@@ -252,6 +265,9 @@ int main(void)
         cmocka_unit_test(test_each_example_builds_and_launches),
         cmocka_unit_test(test_the_examples_compiled_every_routines_kernel),
         cmocka_unit_test(test_no_tile_of_attention_is_long_enough_to_pass_for_a_hang),
+#if HAVE_CUB
+        cmocka_unit_test(test_a_build_that_must_not_wait_leaves_cub_alone),
+#endif
 #ifdef HAVE_CUDNN
         cmocka_unit_test(test_cudnn_gets_no_head_that_would_pass_for_a_hang),
 #endif

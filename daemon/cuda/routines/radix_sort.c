@@ -34,7 +34,7 @@ static void find_path(void)
              uv_exepath(own, &length) == 0 ? dirname(own) : "/proc/self/exe");
 }
 
-static bool is_faster(const struct ranking *ranking)
+bool radix_sort_is_faster(const struct ranking *ranking)
 {
     /* Each row takes launches of its own, which merging shares among all. */
     uint32_t size = dtype_size(ranking->dtype);
@@ -60,7 +60,7 @@ bool radix_sort_suits(const struct ranking *ranking)
 {
     static atomic_flag has_warned = ATOMIC_FLAG_INIT;
     struct failure failure;
-    if (!is_faster(ranking))
+    if (!radix_sort_is_faster(ranking))
         return false;
     enum status status = radix_sort_find(&failure);
     if (status && !atomic_flag_test_and_set(&has_warned))

@@ -5,9 +5,12 @@
 #include "daemon/cuda/routine.h"
 #include "daemon/ir/routines/ranking.h"
 
+/* Than merging. */
+bool radix_sort_is_faster(const struct ranking *ranking);
+
 /* Both load CUB, so they run off the loop and with the context current. */
 enum status radix_sort_find(struct failure *failure);
-/* Whether it can, and is faster than merging. */
+/* Whether it can, and is faster. */
 bool radix_sort_suits(const struct ranking *ranking);
 
 extern const struct cuda_routine cuda_radix_sort;

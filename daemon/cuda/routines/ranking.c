@@ -154,6 +154,8 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
 {
 #if HAVE_CUB
     struct ranking wanted = ranking_of(build->routine);
+    if (build->must_not_wait && radix_sort_is_faster(&wanted))
+        return fail_would_wait(failure);
     if (radix_sort_suits(&wanted))
         return cuda_radix_sort.prepare(build, failure);
 #endif
