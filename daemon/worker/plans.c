@@ -21,8 +21,10 @@ enum {
     WORK_OF_RECALLING = 20,    /* one phase */
     ROUTINE_WEIGHT = 64 << 10, /* a guess at what a library keeps for its plan */
     STORING_MEMORY_SHARE = 8,  /* a call takes at most this part of a device only to be faster */
-    SOURCE_MAX_BYTES = LIMIT_MESSAGE_BYTES - 32768, /* the rest of a reply is far smaller */
+    SOURCE_MAX_BYTES = LIMIT_MESSAGE_BYTES - 32768, /* with the guard; the rest is far smaller */
 };
+
+_Static_assert(GUARD_MAX_STEPS * sizeof(struct guard_step) <= SOURCE_MAX_BYTES, "a guard must fit");
 
 static uint64_t hash_start(uint32_t uid)
 {
@@ -178,7 +180,8 @@ static enum status compile(struct prepared *prepared, struct failure *failure)
     prepared->source = table->source(backend, executable);
     if (!prepared->source)
         return fail_no_memory(failure);
-    prepared->source[strnlen(prepared->source, SOURCE_MAX_BYTES)] = '\0';
+    size_t room = SOURCE_MAX_BYTES - prepared->plan->guard.step_count * sizeof(struct guard_step);
+    prepared->source[strnlen(prepared->source, room)] = '\0';
     return STATUS_OK;
 }
 

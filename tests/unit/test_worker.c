@@ -1,5 +1,6 @@
 #include "daemon/worker/spin.h"
 #include "daemon/worker/tasks.h"
+#include "proto/dtype.h"
 #include "tests/unit/worker_rig.h"
 
 #include <poll.h>
@@ -252,6 +253,38 @@ static void ever_new_plans_push_out_only_their_own(void **state)
     assert_int_equal(rig->puppet->compiles_begun, 2);
     client_close(&busy);
     client_close(&quiet);
+}
+
+static void a_source_leaves_room_for_a_long_guard(void **state)
+{
+    char program[4096], *end = stpcpy(program, "arange(n");
+    for (int i = 0; i < 1900; i++)
+        end = stpcpy(end, "+1");
+    stpcpy(end, ")");
+    Wire__Layout layout = WIRE__LAYOUT__INIT;
+    layout.dtype = DTYPE_INT128;
+    Wire__Argument n = WIRE__ARGUMENT__INIT, *inputs = &n;
+    n.name = (char *)"n";
+    n.scalar = true;
+    n.layout = &layout;
+    Wire__Prepare body = WIRE__PREPARE__INIT;
+    body.program = program;
+    body.n_inputs = 1;
+    body.inputs = &inputs;
+    body.values = (ProtobufCBinaryData){sizeof(union scalar), (uint8_t[sizeof(union scalar)]){0}};
+    body.want_source = true;
+    Wire__StreamRequest request = WIRE__STREAM_REQUEST__INIT;
+    request.kind_case = WIRE__STREAM_REQUEST__KIND_PREPARE;
+    request.prepare = &body;
+
+    struct client client = client_open(*state, 0);
+    struct frame frame;
+    client_ask(&client, &request);
+    const Wire__StreamReply *reply = client_receive(&client, &frame);
+    assert_int_equal(reply->kind_case, WIRE__STREAM_REPLY__KIND_PREPARED);
+    assert_true(reply->prepared->guard.len > 40000 && strlen(reply->prepared->source) > 40000);
+    frame_free(&frame);
+    client_close(&client);
 }
 
 /* In place of libuv's, so that the worker has a large box's threads on any machine. */
@@ -665,6 +698,7 @@ int main(void)
         WORKER_TEST(plans_are_shared_within_a_user),
         WORKER_TEST(the_cache_forgets_old_plans_but_streams_keep_theirs),
         WORKER_TEST(ever_new_plans_push_out_only_their_own),
+        WORKER_TEST(a_source_leaves_room_for_a_long_guard),
         WORKER_TEST(compiles_hold_up_nothing_else),
         WORKER_TEST(abandoned_compiles_hold_up_nobody),
         WORKER_TEST(a_slow_listing_keeps_its_turn_and_may_be_abandoned),

@@ -189,6 +189,15 @@ static enum status poll_launch(UNUSED struct backend *backend, struct launch *la
     return STATUS_OK;
 }
 
+/* More than a reply can hold. */
+static char *source(struct backend *backend, const struct executable *executable)
+{
+    char *text = NULL;
+    (void)backend;
+    (void)executable;
+    return asprintf(&text, "%*s", LIMIT_MESSAGE_BYTES, "") < 0 ? NULL : text;
+}
+
 static const struct backend_table TABLE = {
     .open = open_device,
     .close = close_device,
@@ -196,6 +205,7 @@ static const struct backend_table TABLE = {
     .detach = detach,
     .compile = compile,
     .find_routine = find_routine,
+    .source = source,
     .measure = measure,
     .recall = recall,
     .discard = discard,
