@@ -45,15 +45,18 @@ void scalars_confine(struct scalars *scalars, uint32_t id, int64_t low, int64_t 
         report_no_memory(scalars->graph->report);
 }
 
-static int64_t saturated(int128_t value)
+/* The range of just this value. It is empty past an int64, where a guard tells no values apart. */
+static struct scalar_range range_of(int128_t value)
 {
-    return (int64_t)MAX(MIN(value, INT64_MAX), INT64_MIN);
+    if (value < INT64_MIN || value > INT64_MAX)
+        return (struct scalar_range){.low = INT64_MAX, .high = INT64_MIN};
+    return (struct scalar_range){.low = (int64_t)value, .high = (int64_t)value};
 }
 
 bool scalars_fix(struct scalars *scalars, uint32_t id, const char *what, int128_t *sample)
 {
     if (scalars_sample(scalars, id, what, sample))
-        scalars_confine(scalars, id, saturated(*sample), saturated(*sample));
+        scalars_confine(scalars, id, range_of(*sample).low, range_of(*sample).high);
     return !scalars->graph->report->failed;
 }
 
@@ -134,7 +137,7 @@ static enum guard_op guard_op_of(enum op op)
 static struct guard_step guard_step_of(const struct scalar_step *step, const struct watch *watches)
 {
     struct guard_step own = {.low = INT64_MIN, .high = INT64_MAX};
-    int64_t value = saturated(step->value.i128);
+    int64_t value = range_of(step->value.i128).low;
     if (!weak_is_int(scalar_step_value(*step)))
         return own;
     if (scalar_step_is_computed(step)) {
@@ -166,11 +169,11 @@ static uint32_t mark_arguments(const struct scalars *scalars, struct watch *watc
         if (!watches[i].is_needed || !scalar_step_is_computed(&steps[i]))
             continue;
         for (const uint32_t *arg = steps[i].args; arg < steps[i].args + 2; arg++) {
-            int64_t sample = saturated(steps[*arg].value.i128);
+            struct scalar_range sample = range_of(steps[*arg].value.i128);
             if (watches[i].step.op)
                 watches[*arg].is_needed = true;
             else if (steps[*arg].origin == ORIGIN_CALL)
-                narrow(&watches[*arg], sample, sample);
+                narrow(&watches[*arg], sample.low, sample.high);
         }
     }
     return count;

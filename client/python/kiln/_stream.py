@@ -124,7 +124,8 @@ class Plan:
             self._outline = None if lib.sized_by_scalars(stream.handle) else outline
             raise UnknownLengthError(outline)
 
-    def _prepare(self, stream: "Stream", timings: int | None) -> None:
+    def _prepare(self, stream: "Stream", timings: int | None) -> bool:
+        """Whether other values may give other shapes, or make a selection of what was none."""
         if self._outline:
             raise UnknownLengthError(self._outline)
         try:
@@ -133,17 +134,19 @@ class Plan:
             if self._may_select:  # the daemon refuses a selection without its length
                 self._check_lengths(stream)
             raise
+        # An operator's values are in its inputs' layouts, so other values have another plan.
+        is_sized = not self._form.is_operator and bool(lib.sized_by_scalars(stream.handle))
         if self._may_select:
             firsts = (lib.selected_with(stream.handle, i) for i in range(len(self.outputs)))
             if lib.takes_capacity(stream.handle) or max(firsts) >= 0:
                 self._check_lengths(stream)
-            self._may_select = False
+        return is_sized
 
     def fit(self, stream: "Stream", timings: int | None) -> None:
         """Finds the new results' layouts, for the scalars that are bound."""
         for i in self._new:
             self.outputs[i][2].dtype = 0
-        self._prepare(stream, timings)
+        is_sized = self._prepare(stream, timings)
         has_changed = False
         for i in self._new:
             name, before, arg, cell = self.outputs[i]
@@ -158,12 +161,8 @@ class Plan:
                 cell = np.empty((), lib.numpy_dtype(layout.dtype))
                 arg.data = address_of(cell)
             self.outputs[i] = name, layout, arg, cell
-        if not has_changed:
-            return
-        # An operator's values are in its inputs' layouts, so other values have another plan.
-        is_sized = not self._form.is_operator and lib.sized_by_scalars(stream.handle)
-        self.must_fit = is_sized and bool(self._new)
-        if not self._is_resident:
+        self.must_fit = is_sized
+        if has_changed and not self._is_resident:
             stream.trim_later_if_large(self)
 
     def copied_bytes(self) -> int:

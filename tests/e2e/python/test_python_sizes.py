@@ -122,6 +122,23 @@ def test_bounds_may_be_bools_and_functions_of_ints(program):
         check(program, {"x": x}, {"x": x}, n=n, m=m, flag=flag)
 
 
+@pytest.mark.parametrize("program", ["x[:n >> 62]", "x[:n**1 % 7]", "x[:(n >> 62) + 5]"])
+def test_an_int_past_int64_shares_no_plan_with_the_last_int64(program):
+    x = np.arange(7)
+    for n in 2**64, 2**63 - 1, 2**65:
+        check(program, {"x": x}, {"x": x}, n=n)
+    for n in -(2**64), -(2**63):
+        check(program, {"x": x[1:]}, {"x": x[1:]}, n=n)
+
+
+def test_a_size_may_decide_whether_a_length_depends_on_the_data():
+    x, room = np.arange(5), np.zeros(0, np.int64)
+    kiln.evaluate("repeat(x[:n], x[:n])", x=x, n=0, out=room)
+    assert len(kiln.evaluate("repeat(x[:n], x[:n])", x=x, n=1, out=room)) == 0
+    for n in 0, 3, 0, 5:
+        check("repeat(x[:n], x[:n])", {"x": x}, {"x": x}, n=n)
+
+
 def test_functions_of_scalars_keep_their_meaning_outside_a_size():
     x = np.ones(3, np.float32)
     assert kiln.evaluate("x * abs(n)", x=x, n=-2).dtype == np.float64
@@ -179,6 +196,15 @@ def test_a_new_size_takes_one_request():
     for size in range(3, 9):
         with requests_to_workers(1):
             assert_allclose(kiln.evaluate("sum(x) + x", x=np.ones(size)), size + 1)
+
+
+def test_a_repeated_call_is_not_prepared_again(on_device, monkeypatch):
+    x = on_device["x"]
+    for _ in range(2):
+        kiln.evaluate("x + 1", x=x)
+        kiln.evaluate("x + 1", x=x, out=x)
+        monkeypatch.setattr(kiln._library, "prepare", None)
+    assert_array_equal(x.numpy(), np.arange(60.0) + 2)
 
 
 def test_values_that_make_a_known_program_long_are_still_served():
