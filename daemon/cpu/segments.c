@@ -39,6 +39,7 @@ struct reducer {
     struct runner *runner;
     struct interval held; /* the flattened positions whose values are in the registers */
     size_t parts;         /* totals of the segment in hand, in each reduction's working space */
+    bool has_totals;
 };
 
 static uint64_t entries(const struct phase *phase, uint32_t level)
@@ -121,6 +122,12 @@ static char *survey_flags(const struct runner *runner)
 {
     const struct program *program = runner->program;
     return runner->call.partials + program->partial_bytes - stage_of(program, 0).item_tiles;
+}
+
+/* After the survey. */
+static bool totals_are_made(const struct runner *runner)
+{
+    return memchr(survey_flags(runner), true, tiles_of(stage_of(runner->program, 0)));
 }
 
 /* `entry` counts through all the rows of the level. */
@@ -256,6 +263,9 @@ static void reduce_segment(struct reducer *reducer, uint64_t row, uint64_t segme
     struct interval left = bounds_of(runner, segment);
     uint32_t level = 0;
 
+    /* A segment may have grown since the survey, and unmade totals hold another call's data. */
+    if (!reducer->has_totals)
+        left.end = MIN(left.end, left.first + program->segments.longest_direct);
     reducer->parts = 0;
     for (uint64_t most = program->segments.longest_direct; left.end - left.first > most;
          most = LONGEST_TOP, level++) {
@@ -278,7 +288,7 @@ static void reduce_results(struct runner *runner, struct interval results)
     const struct program *program = runner->program;
     uint64_t segments = (uint64_t)program->phase->segments.count;
     uint64_t row = results.first / segments, segment = results.first % segments;
-    struct reducer reducer = {.runner = runner};
+    struct reducer reducer = {.runner = runner, .has_totals = totals_are_made(runner)};
 
     for (uint64_t at = results.first; at < results.end; at += program->block) {
         size_t count = MIN(program->block, results.end - at);
@@ -305,8 +315,7 @@ static void run_stage(struct runner *runner, uint32_t number, uint64_t tile)
     if (number == 0) {
         survey_flags(runner)[tile] = (char)has_long_segment(runner, items);
     } else if (number <= program->segments.levels) {
-        bool is_needed = memchr(survey_flags(runner), true, tiles_of(stage_of(program, 0)));
-        for (; is_needed && row < end_row; row++)
+        for (bool is_needed = totals_are_made(runner); is_needed && row < end_row; row++)
             fold_level(runner, number, row, items);
     } else if (stage.item_tiles == 1) {
         reduce_results(runner, (struct interval){row * stage.count, end_row * stage.count});

@@ -26,6 +26,9 @@ template <class Length> DEVICE uint32 depth_of(const call_segments &segments, Le
     return depth;
 }
 
+// How many levels the call makes. It is set by Turn::await().
+__shared__ uint32 levels_made;
+
 // Every thread of the block calls each function.
 struct Turn {
     const call_segments &segments;
@@ -88,10 +91,12 @@ struct Turn {
             while (polls >= QUICK_POLLS && !poll<false>(depth))
                 __nanosleep(200);
         }
-        const bool is_needed = __syncthreads_or(depth >= stage);
+        if (threadIdx.x == 0)
+            levels_made = depth;
+        __syncthreads();
         if (threadIdx.x == 0)
             released = atomicAdd(&counters->released, 1);
-        return is_needed;
+        return levels_made >= stage;
     }
 
     // `depths` has a bit for each depth that the thread has seen.

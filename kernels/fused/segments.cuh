@@ -379,6 +379,9 @@ DEVICE void reduce_segments(const Call &call, Turn &turn, GatheredRun &run)
         take_elements(call, totals, item, range.climb(depth == 0), run);
         if (pass == 0 && turn.segments.levels)
             turn.await();
+        // A segment may have grown since the survey, and unmade totals hold another call's data.
+        if (depth && depth > levels_made)
+            depth = 0;
 #pragma unroll 1
         for (Level level = Level::lowest(call); depth--; level = level.above(call))
             take_totals(call, totals, item, level, range.climb(depth == 0));

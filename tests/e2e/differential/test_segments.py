@@ -1,5 +1,7 @@
 """add.reduceat and its kin."""
 
+import concurrent.futures
+
 import numpy as np
 import pytest
 
@@ -157,6 +159,26 @@ def test_calls_in_flight_keep_their_totals_apart(stream, rng):
         stream.wait(ticket)
         ends = np.maximum(np.append(i[1:], len(x)), i + 1)
         np.testing.assert_array_equal(stream.get(out), running[ends] - running[i])
+
+
+def test_a_segment_that_grows_meanwhile_takes_no_totals_of_another_call(stream):
+    size = 1 << 21
+    secret, x = (stream.put(np.full(size, value, np.int32), "device") for value in (7, 0))
+    i = stream.put(np.arange(0, size, 4))
+    overlapping = stream.put(np.append(i[:-1], 0))
+    out = stream.put(np.zeros(len(i), np.int64))
+
+    def sum_zeros_after_secrets():
+        for _ in range(12):
+            stream.run("add.reduceat(x, i)", {"x": secret, "i": overlapping}, {"out": out})
+            stream.run("add.reduceat(x, i)", {"x": x, "i": i}, {"out": out})
+            assert not out.any()
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        calls = pool.submit(sum_zeros_after_secrets)
+        while not calls.done():
+            i[-1] ^= size - 4  # the last segment is now the whole row, or short again
+        calls.result()
 
 
 @pytest.mark.sanitize
