@@ -40,8 +40,9 @@ static uint32_t join_pass(struct passes *passes, struct pass wanted, struct diag
                          : pass->depth == wanted.depth;
         if (pass->kind == wanted.kind && suits && pass->scatters == wanted.scatters &&
             pass->routine == wanted.routine && pass->reduced == wanted.reduced &&
-            pass->mask == wanted.mask && pass->starts == wanted.starts &&
-            pass->members < PHASE_MAX_REDUCTIONS && shape_equal(&pass->space, &wanted.space)) {
+            pass->mask == wanted.mask && pass->unit == wanted.unit &&
+            pass->starts == wanted.starts && pass->members < PHASE_MAX_REDUCTIONS &&
+            shape_equal(&pass->space, &wanted.space)) {
             pass->members++;
             pass->operands += wanted.operands;
             return i;
@@ -180,7 +181,8 @@ static void place_results(struct passes *passes, const struct graph *graph)
         const struct placement *placement = &passes->placements[result->term];
         struct pass map = {.kind = PASS_RESULTS,
                            .space = shape_squeezed(&graph_term(graph, result->term)->shape),
-                           .mask = result->mask};
+                           .mask = result->mask,
+                           .unit = result->unit};
         if (result->is_direct || (!result->mask && placement->materialised &&
                                   passes->list[placement->after - 1].kind == PASS_REDUCE))
             result->pass = placement->after - 1;

@@ -23,6 +23,7 @@ struct pass {
     uint32_t operands; /* roughly, of updates */
     term_id routine;
     term_id mask;     /* of results that are selections; else 0 */
+    int64_t unit;     /* theirs, by which the phase divides its count */
     term_id starts;   /* or 0, unless it reduces segments */
     uint32_t verdict; /* for those */
     bool fixed_order; /* its phase gets an order_cost */
