@@ -187,6 +187,8 @@ static struct value call_meshgrid(const struct call_site *call)
         return (struct value){0};
     for (uint32_t i = 0; i < count; i++) {
         vectors[i] = call_within_unary(call, "ravel", value_item(front, call->args[0], i));
+        if (!value_as_array(front, &vectors[i], call->name))
+            return (struct value){0};
         uint32_t axis = !is_ij && count > 1 && i < 2 ? 1 - i : i;
         struct shape shape = {.rank = count};
         for (uint32_t d = 0; d < count; d++)

@@ -168,7 +168,7 @@ static struct value call_isin(const struct call_site *call)
     struct front *front = call->front;
     struct value x = call->args[0], set = call_within_unary(call, "ravel", call->args[1]);
     bool unique = false, inverts = false;
-    if (!value_as_array(front, &x, call->name) ||
+    if (!value_as_array(front, &x, call->name) || !value_as_array(front, &set, call->name) ||
         !value_as_flag(front, call->args[2], "assume_unique", &unique) ||
         !value_as_flag(front, call->args[3], "invert", &inverts))
         return (struct value){0};
