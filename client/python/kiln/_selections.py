@@ -65,6 +65,7 @@ class _Calls:
     ) -> None:
         self.outline, self.connection, self.program = outline, connection, program
         self.inputs, self.timings = inputs, timings
+        self.capacity = outline.capacity
 
     def run(self, names: tuple[str, ...], out: dict[str, Any], wrap: Wrap | None) -> dict[str, Any]:
         own = self.timings and lib.RawTimings(self.timings.size)
@@ -76,12 +77,12 @@ class _Calls:
     def settle_capacity(self) -> None:
         """What one value needs may show only once another has had room."""
         while True:
-            given = self.outline.capacity
+            given = self.capacity
             self.inputs[CAPACITY] = input_operand(CAPACITY, given)
             needed = int(self.run((CAPACITY,), {}, None)[CAPACITY])
-            self.outline.capacity = fitting = _rounded(max(needed, LEAST_CAPACITY))
+            self.capacity = _rounded(max(needed, LEAST_CAPACITY))
             if needed <= given:
-                self.inputs[CAPACITY] = input_operand(CAPACITY, fitting)
+                self.inputs[CAPACITY] = input_operand(CAPACITY, self.capacity)
                 return
 
     def room_in_bytes(self, out: dict[str, Any]) -> int:
@@ -89,7 +90,7 @@ class _Calls:
         if not self.outline.takes_capacity:
             return sum(map(byte_count, layouts))
         rows = (byte_count(layout._replace(shape=layout.shape[1:])) for layout in layouts)
-        return sum(rows) * self.outline.capacity
+        return sum(rows) * self.capacity
 
     def with_true_sizes(self, out: dict[str, Any], wrap: Wrap | None) -> dict[str, Any]:
         """Counts first."""
@@ -134,12 +135,17 @@ def run_outlined(
     timings: lib.RawTimings | None,
 ) -> dict[str, Any]:
     """As run(), which has raised the outline."""
+    if len(outline.names) > lib.MAX_OUTPUTS:
+        raise LimitError(
+            f"with their lengths, the results are more than the limit of {lib.MAX_OUTPUTS}"
+        )
     calls = _Calls(outline, connection, program, inputs, timings)
     if LONE in out:
         out = dict.fromkeys(outline.layouts, out[LONE])
     if outline.takes_capacity and CAPACITY not in inputs:
         calls.settle_capacity()
     found = calls.with_room(out, wrap)
+    outline.capacity = calls.capacity  # only now, as one that is too large would fail later calls
 
     results = {}
     for name in outline.layouts:

@@ -21,9 +21,10 @@ static term_id first_elements(struct front *front, struct value length, int64_t 
     return term_op2(&front->graph, OP_LESS, term_counter(&front->graph, capacity), length.id);
 }
 
-/* Notes that the call needs a capacity of `length`, an int64, and gives that with a check of it. */
+/* Notes that the call needs a capacity of `length`, an int64, and gives that with a check of it.
+   No capacity can be above `limit`. */
 static struct value within_capacity(const struct call_site *call, struct value length,
-                                    int64_t capacity)
+                                    int64_t capacity, int64_t limit)
 {
     struct front *front = call->front;
     struct graph *graph = &front->graph;
@@ -36,8 +37,10 @@ static struct value within_capacity(const struct call_site *call, struct value l
 
     struct verdict verdict;
     (void)snprintf(verdict.message, sizeof verdict.message,
-                   "%s gives more than the call's capacity of %" PRId64
-                   "; pass the input " CAPACITY_NAME " as the result of that name says",
+                   capacity == limit ? "%s gives more than its limit of %" PRId64 " elements"
+                                     : "%s gives more than the call's capacity of %" PRId64
+                                       "; pass the input " CAPACITY_NAME
+                                       " as the result of that name says",
                    call->name, capacity);
     term_id most = scalars_size_term(&front->scalars, capacity, 0);
     term_id fits = term_require_as_before(graph, term_op2(graph, OP_LESS_EQUAL, length.id, most),
@@ -63,8 +66,9 @@ struct value bincount_of_any_length(const struct call_site *call, struct value x
     if (dtype_is_integer(x.dtype) && dtype_size(x.dtype) <= 2)
         bins = (int64_t)dtype_greatest(x.dtype) + 1;
     if (bins == 0) {
-        bins = MIN(read_capacity(front), (int64_t)1 << HISTOGRAM_MAX_BINS_LOG2);
-        length = within_capacity(call, length, bins);
+        int64_t limit = (int64_t)1 << HISTOGRAM_MAX_BINS_LOG2;
+        bins = MIN(read_capacity(front), limit);
+        length = within_capacity(call, length, bins, limit);
         if (front->capacity.is_asked_for)
             x = FORMULA(front, "x n", "minimum(x, n - 1)", x, size_of(front, bins));
     }
@@ -142,10 +146,13 @@ struct value repeat_by_array(const struct call_site *call)
     struct value repeated = value_pick(front, x, axis, sources);
     if (total >= 0)
         return repeated;
-    struct value sum = FORMULA(front, "r",
-                               "valid = require(min(r) >= 0, 'repeat(): a count is negative')\n"
-                               "where(valid, int64(minimum(sum(r, dtype=int128), 2**62)), 0)",
-                               repeats);
-    return value_selected(front, repeated,
-                          first_elements(front, within_capacity(call, sum, capacity), capacity));
+    /* With one verdict, repeats by the same counts have the same mask. */
+    struct value valid = FORMULA(front, "r", "min(r) >= 0", repeats);
+    valid.id =
+        term_require_as_before(&front->graph, valid.id, word_of("repeat(): a count is negative"));
+    struct value sum =
+        FORMULA(front, "r valid", "where(valid, int64(minimum(sum(r, dtype=int128), 2**62)), 0)",
+                repeats, valid);
+    sum = within_capacity(call, sum, capacity, INT64_MAX);
+    return value_selected(front, repeated, first_elements(front, sum, capacity));
 }

@@ -105,3 +105,18 @@ def test_a_list_of_repeats_gives_a_fixed_shape_along_any_axis():
     x = np.arange(6).reshape(2, 3)
     found = kiln.evaluate("sort(repeat(x, [2, 0, 1], axis=1))", x=x)
     assert_array_equal(found, x.repeat([2, 0, 1], 1))
+
+
+def test_a_length_past_a_limit_fails_that_call_alone():
+    x = np.arange(2.0)
+    with pytest.raises(kiln.LimitError, match="past the limit"):
+        kiln.evaluate("repeat(x, k)", x=x, k=np.array([2**60, 1]))
+    assert_array_equal(kiln.evaluate("repeat(x, k)", x=x, k=np.array([2, 1])), [0, 0, 1])
+    with pytest.raises(kiln.InvalidError, match=f"more than its limit of {2**30} elements"):
+        kiln.evaluate("len(bincount(k))", k=np.array([2**40]))
+
+
+def test_lengths_count_against_the_limit_of_results():
+    program = "; ".join(f"y{i} = x[x > {i}]" for i in range(9))
+    with pytest.raises(kiln.LimitError, match="with their lengths, the results are more than"):
+        kiln.evaluate(program, x=np.arange(9))
