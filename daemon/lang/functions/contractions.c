@@ -1,4 +1,5 @@
 /* Sums of products along some axes. Each comes to a reduction or to matmul(). */
+#include "daemon/lang/functions/masks.h"
 #include "daemon/lang/functions/shorthand.h"
 
 #include <ctype.h>
@@ -211,6 +212,8 @@ static struct value call_dot(const struct call_site *call)
 {
     struct front *front = call->front;
     struct value pair[2];
+    if (call_has_selected_vectors(call))
+        return selections_dot(call, call->args[0], call->args[1], (struct value){0});
     if (!read_pair(call, pair, 0))
         return (struct value){0};
     uint32_t rank = value_shape(front, pair[1]).rank, from_end = call->function->options;
@@ -234,6 +237,9 @@ static struct value call_vecdot(const struct call_site *call)
     struct front *front = call->front;
     struct value pair[2];
     int64_t lengths[2];
+    if (call_has_selected_vectors(call))
+        return selections_dot(call, FORMULA(front, "a", "a.conj()", call->args[0]), call->args[1],
+                              call->args[2]);
     read_pair(call, pair, 1);
     for (uint32_t i = 0; i < 2; i++) {
         pair[i] = FORMULA(front, "x axis", "moveaxis(x, axis, -1)", pair[i],

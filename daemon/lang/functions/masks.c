@@ -183,6 +183,23 @@ struct value subscript_selecting(struct front *front, struct value value, struct
                                          : gather_by_selections(front, value, index);
 }
 
+bool call_has_selected_vectors(const struct call_site *call)
+{
+    for (uint32_t i = 0; i < 2; i++)
+        if (call->args[i].kind != VALUE_SELECTION ||
+            selection_shape(call->front, call->args[i]).rank != 1)
+            return false;
+    return true;
+}
+
+struct value selections_dot(const struct call_site *call, struct value a, struct value b,
+                            struct value axis)
+{
+    if (!selection_check_partner(call->front, a, b, call->name))
+        return (struct value){0};
+    return FORMULA(call->front, "a b axis", "p = a * b; sum(p, axis, p.dtype)", a, b, axis);
+}
+
 struct value call_through_selections(const struct call_site *call,
                                      struct value (*function)(const struct call_site *),
                                      uint32_t element_wise)

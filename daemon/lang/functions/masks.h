@@ -14,6 +14,12 @@ struct value subscript_selecting(struct front *front, struct value value, struct
 /* A tuple of selections, as from nonzero(). `mask` is an array of bool that has dimensions. */
 struct value mask_positions(struct front *front, struct value mask);
 
+/* Whether the call's first two arguments are selections of one dimension. */
+bool call_has_selected_vectors(const struct call_site *call);
+/* The sum of the products of two such, along `axis` if that is given. */
+struct value selections_dot(const struct call_site *call, struct value a, struct value b,
+                            struct value axis);
+
 /* Calls `function` with whole arrays in place of the selections among the arguments that have a bit
    in `element_wise`, and selects from what that gives. */
 struct value call_through_selections(const struct call_site *call,

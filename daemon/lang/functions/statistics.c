@@ -1,10 +1,12 @@
 /* Norms and covariances. */
 #include "daemon/lang/functions/formulas.h"
 #include "daemon/lang/functions/shorthand.h"
+#include "daemon/lang/selection.h"
 
 struct norm {
     const struct call_site *call;
     struct value x, ord, axis;
+    struct value keepdims; /* true only for a selection, whose reduction must put its axes back */
 };
 
 /* Whether `ord`, a real number, is the one that `test` asks for. */
@@ -21,17 +23,20 @@ static struct value euclidean_norm(const struct norm *norm)
     struct front *front = norm->call->front;
     struct value squares = value_array(term_squared_magnitude(&front->graph, norm->x.id),
                                        dtype_real_part(norm->x.dtype));
-    return FORMULA(front, "squares axis", "sqrt(sum(squares, axis))", squares, norm->axis);
+    if (norm->x.kind == VALUE_SELECTION)
+        squares = value_selected(front, squares, norm->x.mask);
+    return FORMULA(front, "squares axis k", "sqrt(sum(squares, axis, keepdims=k))", squares,
+                   norm->axis, norm->keepdims);
 }
 
 static struct value vector_norm(const struct norm *norm)
 {
     static const char *const orders[][2] = {
-        {"ord == inf", "max(abs(x), axis, initial=0)"},
-        {"ord == -inf", "min(abs(x), axis)"},
-        {"ord == 0", "count_nonzero(x, axis).astype(x.real.dtype)"},
-        {"ord == 1", "sum(abs(x), axis)"},
-        {"True", "sum(abs(x)**ord, axis)**(1/ord)"},
+        {"ord == inf", "max(abs(x), axis, keepdims=k, initial=0)"},
+        {"ord == -inf", "min(abs(x), axis, keepdims=k)"},
+        {"ord == 0", "count_nonzero(x, axis, keepdims=k).astype(x.real.dtype)"},
+        {"ord == 1", "sum(abs(x), axis, keepdims=k)"},
+        {"True", "sum(abs(x)**ord, axis, keepdims=k)**(1/ord)"},
     };
     struct front *front = norm->call->front;
     if (!value_is_given(norm->ord))
@@ -44,7 +49,8 @@ static struct value vector_norm(const struct norm *norm)
     size_t i = 0;
     while (!has_order(norm, orders[i][0]) && !front->report->failed)
         i++;
-    return FORMULA(front, "x ord axis", orders[i][1], norm->x, norm->ord, norm->axis);
+    return FORMULA(front, "x ord axis k", orders[i][1], norm->x, norm->ord, norm->axis,
+                   norm->keepdims);
 }
 
 static struct value matrix_norm(const struct norm *norm)
@@ -59,6 +65,8 @@ static struct value matrix_norm(const struct norm *norm)
     if (!value_is_given(norm->ord) ||
         (norm->ord.kind == VALUE_STRING && word_is(value_text(norm->ord), "fro")))
         return euclidean_norm(norm);
+    if (!value_check_number(front, norm->x, norm->call->name))
+        return (struct value){0};
     struct value x = FORMULA(front, "x axis", "moveaxis(x, axis, (-2, -1))", norm->x, norm->axis);
     for (size_t i = 0; norm->ord.kind == VALUE_SCALAR && i < sizeof orders / sizeof *orders; i++)
         if (has_order(norm, orders[i][0]))
@@ -74,12 +82,16 @@ static struct value take_norm(struct norm norm, struct value keepdims,
     struct front *front = norm.call->front;
     uint32_t axes = 0;
     bool keeps = false;
-    if (!value_as_array(front, &norm.x, norm.call->name) ||
-        !value_as_axes(front, norm.axis, value_shape(front, norm.x).rank, &axes) ||
+    bool is_selection = norm.x.kind == VALUE_SELECTION;
+    if (!is_selection && !value_as_array(front, &norm.x, norm.call->name))
+        return (struct value){0};
+    struct shape shape = is_selection ? selection_shape(front, norm.x) : value_shape(front, norm.x);
+    if (!value_as_axes(front, norm.axis, shape.rank, &axes) ||
         !value_as_flag(front, keepdims, "keepdims", &keeps))
         return (struct value){0};
     if (!dtype_is_inexact(norm.x.dtype))
-        norm.x = value_cast(front, norm.x, DTYPE_FLOAT64);
+        norm.x = FORMULA(front, "x", "float64(x)", norm.x);
+    norm.keepdims = value_literal(front, weak_bool(keeps && is_selection));
     int count = __builtin_popcount(axes);
     if (!kind && (count == 1 || (!value_is_given(norm.axis) && !value_is_given(norm.ord)))) {
         kind = vector_norm;
@@ -90,13 +102,13 @@ static struct value take_norm(struct norm norm, struct value keepdims,
         return refuse(front, "%s takes 1 or 2 axes, not %d", norm.call->name, count);
     }
     struct value result = kind(&norm);
-    return keeps ? value_keeping_axes(front, result, norm.x, axes) : result;
+    return keeps && !is_selection ? value_keeping_axes(front, result, norm.x, axes) : result;
 }
 
 static struct value call_norm(const struct call_site *call)
 {
     const struct value *args = call->args;
-    return take_norm((struct norm){call, args[0], args[1], args[2]}, args[3],
+    return take_norm((struct norm){call, args[0], args[1], .axis = args[2]}, args[3],
                      call->function->options ? vector_norm : NULL);
 }
 

@@ -126,9 +126,13 @@ static struct value call_bincount(const struct call_site *call)
     if (dtype_is_inexact(x.dtype) || x.dtype == DTYPE_INT128)
         return refuse(front, "%s takes integers of up to 64 bits, not %s; histogram() takes those",
                       call->name, dtype_name(x.dtype));
-    if (!value_is_given(call->args[2]))
+    struct value least = value_or(call->args[2], value_int(front, 0));
+    if (!value_as_integer(front, least, "minlength", &bins))
+        return (struct value){0};
+    /* A size or an input that happens to be 0 must not change what kind of result a program has. */
+    if (bins == 0 && scalars_step(&front->scalars, least.id).origin == ORIGIN_LITERAL)
         return bincount_of_any_length(call, x);
-    if (!value_as_integer(front, call->args[2], "minlength", &bins) || !check_bin_count(call, bins))
+    if (!check_bin_count(call, bins))
         return (struct value){0};
     if (value_is_given(call->args[1]) || x.kind == VALUE_SELECTION)
         return bincount_by_keys(call, x, bins);

@@ -1,5 +1,6 @@
 #include "daemon/ir/routines/products.h"
 
+#include "daemon/lang/functions/masks.h"
 #include "daemon/lang/routines/apply.h"
 #include "daemon/lang/routines/arguments.h"
 
@@ -174,8 +175,11 @@ static struct value call_matmul(const struct call_site *call)
     struct stack a, b;
     struct shape batch;
     bool tf32 = false;
-    if (!stack_init(&a, call, 0, 1) || !stack_init(&b, call, 1, 1) ||
-        !value_as_flag(front, call->args[2], "tf32", &tf32))
+    if (!value_as_flag(front, call->args[2], "tf32", &tf32))
+        return (struct value){0};
+    if (call_has_selected_vectors(call))
+        return selections_dot(call, call->args[0], call->args[1], (struct value){0});
+    if (!stack_init(&a, call, 0, 1) || !stack_init(&b, call, 1, 1))
         return (struct value){0};
     if (b.shape.rank == 1) {
         b.rows = b.columns;

@@ -45,6 +45,8 @@ STORED = [
     "a, b, i, c = unique(w, return_index=True, return_inverse=True, return_counts=True)",
     "a = bincount(abs(v)); b = bincount(uint8(w)); c = repeat(w, v % 3)",
     "a = v[v > 99]; b = v[v > -100]; c = x[:, :0][m]",
+    "a = x[m]; b = ravel(x[m]); c = x[p]",
+    "a = repeat(v, v % 3) + repeat(w, v % 3); b = bincount(abs(v), minlength=0); c = v[v > t]",
 ]
 
 
@@ -176,6 +178,32 @@ def test_reductions_of_selections_agree_with_numpy(rig, rng, program):
     check(rig, rng, program)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int8", "complex64"])
+def test_products_and_norms_pass_over_what_is_left_out(rig, rng, dtype):
+    """Of small integers, whose sums are exact."""
+    whole = rng.integers(-3, 4, (2, 50, 4))
+    x = (whole[0] + 1j * whole[1] if dtype == "complex64" else whole[0]).astype(dtype)
+    m = rng.random(50) < 0.5
+    if x.dtype.kind in "fc":
+        x[~m] = np.nan
+    inputs, v, w = {"x": x, "m": m}, x[m, 0], x[m, 1]
+    program = "v = x[m, 0]; w = x[m, 1]; a = v @ w; b = dot(v, w); c = vdot(x[m], x[m, ::-1])"
+    known = {"a": v @ w, "b": v @ w, "c": np.vdot(x[m], x[m, ::-1])}
+    found = {name: np.empty_like(known[name]) for name in known}
+    rig.stream.run(program, inputs, found)
+    assert_array_equal(list(found.values()), list(known.values()), strict=True)
+
+    for options in [(), (0, 0), (1, 0, True), (np.inf, 1), (None, 1, True), ("fro", None, True)]:
+        expected = np.linalg.norm(x[m], *options)
+        program = f"ravel(linalg.norm(x[m], {', '.join(map(repr, options))}))"
+        out, length = np.empty(expected.size, expected.dtype), np.array(0)
+        rig.stream.run(program, inputs, {"out": out, "len(out)": length})
+        assert length == expected.size
+        np.testing.assert_allclose(out, expected.ravel(), 4 * np.finfo(out.dtype).eps)
+        described = rig.stream.describe(program.removeprefix("ravel"), inputs)["out"][1]
+        assert described[1:] == expected.shape[1:]
+
+
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "bfloat16", "complex64"])
 def test_every_reduction_passes_over_what_is_left_out(rig, rng, dtype):
     x, m = random_array(rng, dtype, (40, 3)), rng.random(40) < 0.5
@@ -223,6 +251,11 @@ def test_a_check_counts_only_where_the_mask_is_true(rig):
         ("x[m][0]", "takes only ':' or a mask along its first axis.*another call"),
         ("sum(x[m][m])", "may differ in length"),
         ("sum(sort(x[m]))", r"sort\(\) cannot take a selection.*another call"),
+        ("isin(x, unique(x))", r"isin\(\) cannot take a selection"),
+        ("meshgrid(m[m], m, sparse=True)[0]", r"meshgrid\(\) cannot take a selection"),
+        ("linalg.norm(x[m], 1)", r"norm\(\) cannot take a selection"),
+        ("m[m] @ m[~m]", "'@' has selections by different masks"),
+        ("bincount(m, minlength=len(m) - 4)", "at least 1 bin"),
         ("sum(x[m].T)", "cannot take a selection"),
         ("sum(x[m] @ x.T)", "cannot take a selection"),
         ("sum(zeros_like(x[m], shape=4))", "cannot take a selection"),
