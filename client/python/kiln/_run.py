@@ -52,7 +52,7 @@ def _run(
     fitting = None
     if plan.must_fit:
         for name, _, arg, _ in plan.outputs if out else ():
-            if given := out.get(name):  # the plan may update it in place
+            if given := out.get(name) or out.get(LONE):  # the plan may update it in place
                 bind(arg, given[1], connection)
         plan.fit(stream, address)
         fitting = None if timings is None else (timings.compile_us, timings.total_us)

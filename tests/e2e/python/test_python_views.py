@@ -169,6 +169,13 @@ def test_a_bad_int_index_fails_before_anything_is_changed(make):
     assert_array_equal(x, X)
 
 
+def test_an_update_in_place_is_not_first_planned_as_a_copy():
+    """The copy would be one pass too many."""
+    x = kiln.to_device(np.array([0, 1]))
+    kiln.evaluate("x[0] += x[1]\n" * 256, x=x, out=x, results=["x"])
+    assert x.numpy().tolist() == [256, 1]
+
+
 def test_a_cache_is_filled_a_row_at_a_time():
     cache, expected, timings = kiln.to_device(X), X.copy(), kiln.Timings()
     program = "cache[:, t] += row * cache[j, t - 1, j]"
