@@ -108,6 +108,27 @@ def test_a_streamed_input_is_selected_from_piece_by_piece(stream, rng):
     assert_array_equal(out[:length], x[x < 0.2])
 
 
+@pytest.mark.parametrize("flags", ["--slice-bytes 1 --threads 3", "--slice-bytes 900000"])
+def test_a_call_that_stops_between_launches_leaves_nothing_for_the_next(
+    rng, start_daemon, device, flags
+):
+    class CutShort(Streamed):
+        def transfer(self, is_output, first, count, data):
+            return first > 0 or super().transfer(is_output, first, count, data)
+
+    x = rng.random(3_000_017, np.float32)
+    with start_daemon(device, *flags.split()).connect() as connection:
+        stream, resident = connection.stream(), connection.zeros(x.size, "float32")
+        resident[:] = x
+        stops = [(resident, 1000, "has room for"), (CutShort(x), len(x), "transfer")]
+        for stopping, room, cause in stops:
+            outputs = {"out": connection.zeros(len(x), "float32"), "len(out)": np.array(0)}
+            with pytest.raises(KilnError, match=cause):
+                stream.run("x[x < 0.2]", {"x": stopping}, outputs | {"out": outputs["out"][:room]})
+            stream.run("x[x < 0.2]", {"x": resident}, outputs)
+            assert_array_equal(outputs["out"][: outputs["len(out)"]], x[x < 0.2])
+
+
 @pytest.mark.sanitize
 def test_too_short_an_output_fails_the_call_and_touches_nothing_else(rig):
     for size, room in [(9, 0), (9, 5), (300_000, 100_001)]:
