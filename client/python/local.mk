@@ -1,3 +1,4 @@
 # pip builds and installs the package.
 EXTRA_DIST += client/python/pyproject.toml client/python/kiln/py.typed \
-	$(wildcard $(srcdir)/client/python/kiln/*.py $(srcdir)/examples/*.py)
+	$(wildcard $(srcdir)/client/python/kiln/*.py $(srcdir)/client/python/kiln/numpy/*.py \
+		$(srcdir)/examples/*.py)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _library as lib
 from ._connection import Connection, connection_to
-from ._device import DeviceArray
+from ._device import DeviceArray, before_outside_use
 from ._errors import InvalidError, forked_error
 from ._operand import (
     Operand,
@@ -81,6 +81,8 @@ def evaluate(
     if timings is not None and not isinstance(timings, Timings):
         raise TypeError(f"`timings` must be a kiln.Timings, not {type(timings).__name__}")
     connection = None if device is None else connection_to(device)
+    for hook in before_outside_use:
+        hook()
     wrap = None
     operands: dict[str, Operand] = {}
     for name, value in named.items():
@@ -90,6 +92,11 @@ def evaluate(
             wrap = DeviceArray
         elif type(value) is np.ndarray:
             operands[name] = array_operand(name, value)
+        elif hasattr(value, "_kiln_operand"):  # an array of kiln.numpy
+            array = value._kiln_operand(is_output=False)
+            connection = _meet(connection, name, array)
+            operands[name] = array._operand
+            wrap = DeviceArray
         else:
             operands[name] = input_operand(name, value)
     if isinstance(program, str) and ("_" + program).isidentifier() and program not in named:
@@ -108,6 +115,10 @@ def evaluate(
             out = {LONE: out}
         for name, array in out.items():
             if type(array) is DeviceArray:
+                connection = _meet(connection, name or "out", array)
+                given[name] = array, array._operand
+            elif hasattr(array, "_kiln_operand"):
+                array = array._kiln_operand(is_output=True)
                 connection = _meet(connection, name or "out", array)
                 given[name] = array, array._operand
             else:

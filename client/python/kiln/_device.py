@@ -1,6 +1,7 @@
 """Arrays that stay on a device."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,6 +13,9 @@ from ._library import numpy_dtype
 from ._operand import Layout
 from ._pool import Block
 from ._views import indexed, transposed
+
+# kiln.numpy adds a function that runs what it has recorded for the memory of device arrays.
+before_outside_use: list[Callable[[], None]] = []
 
 
 class DeviceArray:
@@ -86,6 +90,8 @@ class DeviceArray:
         """For torch.from_dlpack() and its like, which then share the memory."""
         from ._dlpack import export
 
+        for hook in before_outside_use:
+            hook()
         return export(*self._operand, max_version, dl_device, copy)
 
     def __len__(self) -> int:

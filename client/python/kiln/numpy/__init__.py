@@ -1,0 +1,44 @@
+"""NumPy's names, for arrays that record what is done to them and run it fused on Kiln's device."""
+
+from typing import Any
+
+import numpy as _np
+
+from . import fft, linalg, random
+from ._array import API_VERSIONS as _API_VERSIONS
+from ._array import ndarray
+from ._elementwise import ufunc
+from ._fallback import FallbackError, FallbackWarning, set_strict
+from ._info import Info as __array_namespace_info__
+from ._making import Grid as _Grid
+from ._namespace import lookup as _lookup
+from ._namespace import native_names
+from ._recording import programs, synchronize
+
+__array_api_version__ = _API_VERSIONS[-1]
+__all__ = [
+    "FallbackError",
+    "FallbackWarning",
+    "__array_namespace_info__",
+    "fft",
+    "linalg",
+    "native_names",
+    "ndarray",
+    "programs",
+    "random",
+    "set_strict",
+    "synchronize",
+    "ufunc",
+]
+__all__ += [name for name in _np.__all__ if not name.startswith("_") and name not in __all__]
+
+mgrid, ogrid = _Grid(_np.mgrid), _Grid(_np.ogrid)
+
+
+def __getattr__(name: str) -> Any:
+    found = globals()[name] = _lookup(name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,324 @@
+"""The array that users hold."""
+
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .._device import DeviceArray
+from .._errors import ExportError
+from . import _core, _indexing
+from ._core import Array
+from ._elementwise import ufunc_for
+from ._fallback import in_numpy
+from ._native import NATIVE
+
+API_VERSIONS = "2021.12", "2022.12", "2023.12", "2024.12", "2025.12"
+
+Unary = Callable[["ndarray"], "ndarray"]
+Binary = Callable[["ndarray", Any], "ndarray"]
+
+
+def _unary(original: np.ufunc) -> Unary:
+    apply = ufunc_for(original).apply
+    return lambda self: apply(self)
+
+
+def _binary(apply: Callable[..., Any]) -> tuple[Binary, Binary, Binary]:
+    """An operator's three methods: plain, reflected and in place."""
+    if isinstance(apply, np.ufunc):
+        apply = ufunc_for(apply).apply
+
+    def plain(self: "ndarray", other: Any) -> Any:
+        if getattr(other, "__array_ufunc__", True) is None:
+            return NotImplemented
+        return apply(self, other)
+
+    def reflected(self: "ndarray", other: Any) -> Any:
+        return apply(other, self)
+
+    def in_place(self: "ndarray", other: Any) -> Any:
+        return _core.deliver(apply(self, other), None if self._is_scalar else self)
+
+    return plain, reflected, in_place
+
+
+def _method(name: str) -> Callable[..., Any]:
+    """The function of that name, with the array first."""
+
+    def method(self: "ndarray", /, *args: Any, **kwargs: Any) -> Any:
+        if name in NATIVE:
+            return NATIVE[name](self, *args, **kwargs)
+        return in_numpy(getattr(np, name, None) or getattr(np.ndarray, name), self, *args, **kwargs)
+
+    return method
+
+
+def _on_host(name: str) -> Callable[..., Any]:
+    """A method that only reads the elements out."""
+    return lambda self, *args, **kwargs: getattr(self._value(), name)(*args, **kwargs)
+
+
+class ndarray(Array):
+    """An array on Kiln's device. What is done to it is recorded, and runs when it is needed."""
+
+    __slots__ = ()
+    __array_priority__ = 100.0
+
+    def __new__(cls, shape: Any, dtype: DTypeLike = float) -> "ndarray":
+        array: ndarray = NATIVE["empty"](shape, dtype)
+        return array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._view.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        try:
+            self._view.ghost.reshape(shape, copy=False)
+        except ValueError:
+            self.reshape(shape)  # raises if the size is wrong
+            raise AttributeError("Incompatible shape for in-place modification") from None
+        reshaped = self.reshape(shape, copy=False)
+        self._memory, self._view, self._is_scalar = reshaped._memory, reshaped._view, False
+
+    @property
+    def ndim(self) -> int:
+        return len(self._view.shape)
+
+    @property
+    def size(self) -> int:
+        return self._view.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return tuple(stride * self.itemsize for stride in self._view.ghost.strides)
+
+    @property
+    def flags(self) -> "Flags":
+        own = self._view.ghost.flags
+        return Flags(own.c_contiguous, own.f_contiguous, own.writeable)
+
+    @property
+    def device(self) -> str:
+        return self._memory.cell.connection.device
+
+    @property
+    def T(self) -> "ndarray":
+        return _core.viewed(self, self._view.ghost.T)
+
+    @property
+    def mT(self) -> "ndarray":
+        return _core.viewed(self, self._view.ghost.mT)
+
+    @property
+    def real(self) -> "ndarray":
+        part: ndarray = NATIVE["real"](self)
+        return part
+
+    @property
+    def imag(self) -> "ndarray":
+        part: ndarray = NATIVE["imag"](self)
+        return part
+
+    def __getitem__(self, index: Any) -> "ndarray":
+        found: ndarray = _indexing.get(self, index)
+        return found
+
+    __setitem__ = _indexing.assign
+
+    def __len__(self) -> int:
+        return len(self._view.ghost)
+
+    def __iter__(self) -> Iterator["ndarray"]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    __add__, __radd__, __iadd__ = _binary(np.add)
+    __sub__, __rsub__, __isub__ = _binary(np.subtract)
+    __mul__, __rmul__, __imul__ = _binary(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _binary(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _binary(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _binary(np.remainder)
+    __pow__, __rpow__, __ipow__ = _binary(np.power)
+    __lshift__, __rlshift__, __ilshift__ = _binary(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _binary(np.right_shift)
+    __and__, __rand__, __iand__ = _binary(np.bitwise_and)
+    __or__, __ror__, __ior__ = _binary(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _binary(np.bitwise_xor)
+    __matmul__, __rmatmul__, __imatmul__ = _binary(_method("matmul"))
+    __divmod__, __rdivmod__ = _binary(_method("divmod"))[:2]
+    __lt__, __le__ = _binary(np.less)[0], _binary(np.less_equal)[0]
+    __gt__, __ge__ = _binary(np.greater)[0], _binary(np.greater_equal)[0]
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+
+    def _compared(self, original: np.ufunc, other: Any) -> Any:
+        if other is None or isinstance(other, str):
+            return NATIVE["full"](self.shape, original is np.not_equal, device=self.device)
+        return ufunc_for(original).apply(self, other)
+
+    def __eq__(self, other: object) -> Any:
+        return self._compared(np.equal, other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compared(np.not_equal, other)
+
+    all, any, argmax, argmin = map(_method, ["all", "any", "argmax", "argmin"])
+    max, min, mean, prod, std, sum, var = map(_method, "max min mean prod std sum var".split())
+    argsort, clip, conj, conjugate = map(_method, ["argsort", "clip", "conj", "conjugate"])
+    cumprod, cumsum, diagonal, dot = map(_method, ["cumprod", "cumsum", "diagonal", "dot"])
+    nonzero, ravel, repeat, round = map(_method, ["nonzero", "ravel", "repeat", "round"])
+    searchsorted, squeeze, swapaxes = map(_method, ["searchsorted", "squeeze", "swapaxes"])
+    take, trace, argpartition, choose = map(_method, ["take", "trace", "argpartition", "choose"])
+    put, view = map(_method, ["put", "view"])
+    item, tolist, tobytes, tofile = map(_on_host, ["item", "tolist", "tobytes", "tofile"])
+    __bool__, __int__, __float__ = map(_on_host, ["__bool__", "__int__", "__float__"])
+    __str__, __repr__, __format__ = map(_on_host, ["__str__", "__repr__", "__format__"])
+    __round__ = _on_host("__round__")
+
+    def __complex__(self) -> complex:
+        return complex(self._value())
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return operator.index(self._value())
+
+    def __hash__(self) -> int:
+        if not self._is_scalar:
+            raise TypeError("unhashable type: 'kiln.numpy.ndarray'")
+        return hash(self._value())
+
+    def reshape(self, *shape: Any, **kwargs: Any) -> "ndarray":
+        found: ndarray = NATIVE["reshape"](self, shape[0] if len(shape) == 1 else shape, **kwargs)
+        return found
+
+    def transpose(self, *axes: Any) -> "ndarray":
+        return _core.viewed(self, self._view.ghost.transpose(*axes))
+
+    def flatten(self, order: str = "C") -> "ndarray":
+        return _core.copied(self.ravel(order))
+
+    def copy(self, order: str = "C") -> "ndarray":
+        if order == "F":
+            return _core.copied(self.T).T
+        return _core.copied(self, is_scalar=self._is_scalar)
+
+    def astype(
+        self, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", copy: bool = True
+    ) -> "ndarray":
+        wanted = _core.checked_dtype(dtype)
+        if not np.can_cast(self.dtype, wanted, casting):
+            raise TypeError(
+                f"Cannot cast array data from {self.dtype!r} to {wanted!r} according to the rule "
+                f"{casting!r}"
+            )
+        if wanted == self.dtype and not copy:
+            return self
+        return _core.copied(self, wanted, self._is_scalar)
+
+    def fill(self, value: Any) -> None:
+        _core.write(self, value)
+
+    def sort(self, axis: int = -1, **kwargs: Any) -> None:
+        _core.write(self, NATIVE["sort"](self, axis=operator.index(axis), **kwargs))
+
+    def to_device(self, device: str, /, *, stream: None = None) -> "ndarray":
+        moved: ndarray = NATIVE["asarray"](self, device=device)
+        return moved
+
+    def device_array(self) -> DeviceArray:
+        """The same memory, for the rest of Kiln."""
+        data = _core.device_view(self)
+        if data is None:
+            raise ExportError("this is a view of a DeviceArray that has gaps; share a copy of it")
+        self._memory.is_shared = True
+        return data
+
+    def _kiln_operand(self, is_output: bool) -> DeviceArray:
+        """For evaluate(), which has ended before anything more is recorded."""
+        if not is_output:
+            return _core.readable(self)
+        _core.check_writeable(self)
+        return self.device_array()
+
+    def _value(self) -> Any:
+        host = _core.readable(self).numpy()
+        return host[()] if self._is_scalar else host
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return _core.readable(self).__array__(dtype, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _core.readable(self).__dlpack_device__()
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        capsule = self.device_array().__dlpack__(
+            max_version=max_version, dl_device=dl_device, copy=copy
+        )
+        self._memory.is_exported |= not copy
+        return capsule
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _core.uploaded, (self._value(),)
+
+    def __copy__(self) -> "ndarray":
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> "ndarray":
+        return self.copy()
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *API_VERSIONS):
+            raise ValueError(f"version {api_version!r} of the Array API is not supported")
+        return sys.modules[__package__]
+
+    def __array_ufunc__(self, original: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        name = original.__name__
+        is_numpys = getattr(np, name, None) is original
+        function = NATIVE[name] if is_numpys and name in NATIVE else None
+        if function is None or not hasattr(function, method):
+            return in_numpy(
+                original if method == "__call__" else getattr(original, method), *args, **kwargs
+            )
+        return getattr(function, method)(*args, **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        if name in NATIVE:
+            return NATIVE[name](*args, **kwargs)
+        return in_numpy(function, *args, **kwargs)
+
+
+class Flags(NamedTuple):
+    c_contiguous: bool
+    f_contiguous: bool
+    writeable: bool
+
+
+Array.subclass = ndarray

@@ -1,0 +1,176 @@
+"""Reading and assigning by index."""
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._device import DeviceArray
+from . import _core, _recording
+from ._core import Array
+from ._fallback import in_numpy
+from ._native import Sentence, call, selected
+
+if TYPE_CHECKING:
+    from ._array import ndarray
+
+_BASIC = {int, slice, type(None), type(...)}
+_ALL = slice(None)
+
+
+def _item(item: Any) -> Any:
+    """A basic index, or an array of either kind."""
+    if type(item) in _BASIC:
+        return item
+    if isinstance(item, DeviceArray):
+        item = _core.as_array(item)
+    if isinstance(item, Array):
+        if item._is_scalar and item.dtype.kind in "iu":
+            return operator.index(item)  # type: ignore[arg-type]
+    elif hasattr(item, "__index__") and not isinstance(item, bool | np.bool_ | np.ndarray):
+        return operator.index(item)
+    else:
+        is_array = isinstance(item, np.ndarray)
+        item = np.asarray(item)
+        item = item if item.size or is_array else item.astype(np.intp)
+    if item.dtype.kind not in "biu":
+        raise IndexError("arrays used as indices must be of integer (or boolean) type")
+    return item
+
+
+def _items(index: Any) -> tuple[tuple[Any, ...], bool]:
+    """Also says whether they are all basic."""
+    items = index if type(index) is tuple else (index,)
+    if _BASIC.issuperset(map(type, items)):
+        return items, True
+    items = tuple(map(_item, items))
+    return items, _BASIC.issuperset(map(type, items))
+
+
+def _basic(array: Array, items: tuple[Any, ...]) -> "ndarray":
+    return _core.viewed(array, array._view.ghost[items if ... in items else (*items, ...)])
+
+
+def nonzero(array: Any) -> tuple["ndarray", ...]:
+    array = _core.as_array(array)
+    if not array.ndim:
+        raise ValueError("Calling nonzero on 0d arrays is not allowed")
+    program = "t = nonzero(x)" + "".join(f"; r{i} = t[{i}]" for i in range(array.ndim))
+    return tuple(selected(program, array.ndim, x=array))
+
+
+def _is_mask(item: Any) -> bool:
+    return type(item) not in _BASIC and item.dtype.kind == "b"
+
+
+def _check_mask(shape: tuple[int, ...], axis: int, mask: Any) -> None:
+    if mask.shape != shape[axis : axis + mask.ndim] and mask.size:
+        raise IndexError(
+            f"boolean index of shape {mask.shape} did not match indexed array of shape {shape} "
+            f"from axis {axis}"
+        )
+
+
+def _keyed(array: Array, items: tuple[Any, ...]) -> tuple["ndarray", list[Any]]:
+    """A view that has had the slices, and keys for it: ints, arrays of them, `:` and `...`."""
+    shape = array._view.shape
+    widths = [0 if x is None or x is ... else x.ndim if _is_mask(x) else 1 for x in items]
+    if sum(widths) > len(shape):
+        raise IndexError(f"too many indices for array: array is {len(shape)}-dimensional")
+    cuts, keys, axis = list[Any](), list[Any](), 0
+    for item, width in zip(items, widths, strict=True):
+        if item is ...:
+            width = len(shape) - sum(widths)
+            cuts.append(item)
+            keys.append(item)
+        elif item is None or type(item) is slice:
+            cuts.append(item)
+            keys.append(_ALL)
+        elif _is_mask(item):
+            _check_mask(shape, axis, item)
+            cuts += [_ALL] * width or [None]
+            item = item if width else item[None]
+            keys += nonzero(item) if isinstance(item, Array) else item.nonzero()
+        else:
+            if not isinstance(item, Array) and np.size(item):
+                for end in int(np.min(item)), int(np.max(item)):
+                    if not -shape[axis] <= end < shape[axis]:
+                        raise IndexError(
+                            f"index {end} is out of bounds for axis {axis} with size {shape[axis]}"
+                        )
+            cuts.append(_ALL)
+            keys.append(item)
+        axis += width
+    return _basic(array, tuple(cuts)), keys
+
+
+def _subscript(sentence: Sentence, keys: list[Any]) -> str:
+    words = (
+        ":" if key is _ALL else sentence.word(np.int64(key) if type(key) is int else key)
+        for key in keys
+    )
+    return ", ".join(words)
+
+
+def get(array: Array, index: Any) -> Any:
+    items, is_basic = _items(index)
+    if is_basic:
+        view = _basic(array, items)
+        return view if view._view.shape or ... in items else _core.copied(view, is_scalar=True)
+    if len(items) == 1 and items[0].ndim and items[0].size and _is_mask(items[0]):
+        _check_mask(array._view.shape, 0, items[0])
+        return selected("r0 = x[m]", 1, x=array, m=_core.as_array(items[0]))[0]
+    view, keys = _keyed(array, items)
+    sentence = Sentence()
+    result = sentence.record(f"{sentence.word(view)}[{_subscript(sentence, keys)}]")
+    return in_numpy(operator.getitem, array, items) if result is None else result
+
+
+def _scatter(form: str, array: Array, items: tuple[Any, ...], value: Any) -> bool:
+    """`form` is a statement about `target`, `keys` and `value`. False if the language refuses."""
+    view, keys = _keyed(array, items)
+    sentence = Sentence()
+    target = view if view._view.is_regular else _core.copied(view)
+    word, subscript = sentence.word(target), _subscript(sentence, keys)
+    if (kind := sentence.kind(f"{word}[{subscript}]")) is None:
+        return False
+    text, arguments = _core.value_phrase(value, array, kind[0])
+    if 0 not in kind[0]:
+        left, filling = sentence.phrase(form.format(target=word, keys=subscript))
+        closing = ")" if form.endswith(", ") else ""
+        _recording.change(left + text + closing, filling + arguments)
+        _core.write(view, target)
+    return True
+
+
+def assign(array: Array, index: Any, value: Any) -> None:
+    items, is_basic = _items(index)
+    if is_basic:
+        _core.write(array if index is ... or array._is_scalar else _basic(array, items), value)
+        return
+    _core.check_writeable(array)
+    mask, shape = items[0], array._view.shape
+    if len(items) == 1 and _is_mask(mask) and mask.size and not np.ndim(value):
+        _check_mask(shape, 0, mask)
+        mask = _core.as_array(mask)[(..., *[None] * (len(shape) - mask.ndim))]
+        filling = _core.computed(*_core.value_phrase(value, array, ()), (), array.dtype)
+        _core.write(array, call("where", mask, filling, array))
+    elif not _scatter("{target}[{keys}] = ", array, items, value):
+
+        def put(copy: Any, index: Any, value: Any) -> None:
+            copy[index] = value
+
+        in_numpy(put, array, items, value)
+
+
+def at(name: str, array: Array, index: Any, value: Any) -> bool:
+    """A ufunc's `at`. False if the language cannot do it."""
+    _core.check_writeable(array)
+    items, is_basic = _items(index)
+    weak = value if type(value) in _core.NUMBERS else None
+    dtype = np.result_type(array.dtype, _core.as_array(value).dtype if weak is None else weak)
+    if is_basic or dtype != array.dtype or dtype.kind in "bc":
+        return False
+    if any(type(item) in _BASIC - {int} for item in items):
+        return False
+    return _scatter(name + ".at({target}, ({keys},), ", array, items, value)

@@ -1,0 +1,194 @@
+"""The process's statements that have not been sent, and where they are cut into programs."""
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from .. import _device
+from .._connection import Connection, connection_to
+from .._device import DeviceArray
+from .._errors import Error, ForkedError, InvalidError
+from . import _sending
+from ._statements import Cell, Memory, Site, Statement
+from ._views import Shape
+
+# A recording is cut at the first good place past ENOUGH statements, and else at MOST.
+ENOUGH, MOST = 64, 160
+
+_FOLDER = os.path.dirname(__file__) + os.sep
+
+
+def user_frame() -> FrameType:
+    frame = sys._getframe(2)
+    while frame.f_code.co_filename.startswith(_FOLDER) and frame.f_back:
+        frame = frame.f_back
+    return frame
+
+
+def check_ours(connection: Connection) -> None:
+    if not connection.handle:
+        raise ForkedError(
+            "this array is from before fork(), and only the parent can use it; pass it to the "
+            "child by pickling, or as a named array"
+        )
+
+
+def connection_of(arguments: tuple[Any, ...], device: str | None = None) -> Connection:
+    """That of the arrays among these, or else of the device."""
+    found = None if device is None else connection_to(device)
+    for argument in arguments:
+        if type(argument) is Memory and (own := argument.cell.connection) is not found:
+            check_ours(own)
+            if found:
+                raise InvalidError(
+                    f"arrays on {found.device} of {found.socket} and on {own.device} of "
+                    f"{own.socket} cannot meet; move one with .to_device()"
+                )
+            found = own
+    return found or connection_to(None)
+
+
+class _Recording:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.statements: list[Statement] = []
+        self.connection: Connection | None = None
+        self.shared: set[Cell] = set()  # those of the statements' cells that DeviceArrays have
+        self.has_looped = False  # the first statement's site has come again
+        self.has_just_written = False
+
+    def add(self, connection: Connection, text: str, arguments: tuple[Any, ...]) -> None:
+        """The first argument is the memory that is made or changed. The caller has the lock."""
+        frame = user_frame()
+        site: Site = frame.f_code, frame.f_lasti
+        if statements := self.statements:
+            # A loop that is cut where its recording began gives the same program each time.
+            if is_good_place := site == statements[0][3] != statements[-1][3]:
+                self.has_looped = True
+            elif not self.has_looped:
+                is_good_place = self.has_just_written
+            is_due = len(statements) >= (ENOUGH if is_good_place else MOST)
+            if is_due or connection is not self.connection:
+                self.flush()
+        self.connection = connection
+        filling, is_urgent = [], False
+        for argument in arguments:
+            if type(argument) is Memory:
+                if argument.is_shared:
+                    self.shared.add(argument.cell)
+                    is_urgent |= argument.is_exported
+                argument = argument.cell
+            filling.append(argument)
+        self.statements.append((text, filling, filling[0], site))
+        if is_urgent:
+            self.flush()
+
+    def flush(self) -> None:
+        with self.lock:
+            statements = self.statements
+            if not statements or not self.connection:
+                return
+            try:
+                wanted = {cell for _, _, cell, _ in statements if cell.holder()}
+                _sending.send(self.connection, statements, wanted)
+            except BaseException as error:
+                failure = Error(f"the call that computed this array ended in {error!r}")
+                for _, _, cell, _ in statements:
+                    cell.error = failure
+                raise
+            finally:
+                self.statements, self.shared, self.has_looped = [], set(), False
+
+    def flush_if_shared(self) -> None:
+        if self.shared:
+            self.flush()
+
+    def start_afresh(self) -> None:
+        self.lock = threading.RLock()
+        self.statements, self.shared, self.has_looped = [], set(), False
+        _sending.unreported.clear()
+
+
+_recording = _Recording()
+flush = _recording.flush
+_device.before_outside_use.append(_recording.flush_if_shared)
+os.register_at_fork(after_in_child=_recording.start_afresh)
+
+
+def define(
+    text: str,
+    arguments: tuple[Any, ...],
+    shape: Shape,
+    dtype: np.dtype[Any],
+    device: str | None = None,
+) -> Memory:
+    """New memory for an expression, which must not be a view of another's."""
+    connection = connection_of(arguments, device)
+    memory = Memory(connection, shape, dtype)
+    with _recording.lock:
+        _recording.add(connection, "{} = " + text, (memory, *arguments))
+        _recording.has_just_written = False
+    return memory
+
+
+def change(text: str, arguments: tuple[Any, ...]) -> None:
+    """Records a statement that writes to its first argument."""
+    connection, target = connection_of(arguments), arguments[0]
+    with _recording.lock:
+        # A program takes two cells for two memories. And it gives a computed array NumPy's layout,
+        # in which a reshape may be a copy.
+        if (target.is_shared and _recording.shared - {target.cell}) or (
+            target.cell.data is None and ".reshape" in text
+        ):
+            flush()
+        _recording.add(connection, text, arguments)
+        _recording.has_just_written = True
+        if target.is_shared:
+            try:
+                data_of(target)
+            finally:  # a failure has been raised at its own line, as evaluate()'s is
+                target.cell.error = None
+
+
+def _raise(error: Exception) -> None:
+    if error in _sending.unreported:
+        _sending.unreported.clear()
+    raise type(error)(*error.args)  # a new one, since a traceback would keep arrays alive
+
+
+def data_of(memory: Memory) -> DeviceArray:
+    """Its elements, once all that was recorded has run."""
+    cell = memory.cell
+    check_ours(cell.connection)
+    flush()
+    if cell.error:
+        _raise(cell.error)
+    if cell.data is None:
+        raise Error("a signal handler cannot read an array that is being computed")
+    return cell.data
+
+
+def synchronize() -> None:
+    """Runs all that has been recorded, and raises the first failure that no read has raised."""
+    flush()
+    for error in _sending.unreported[:1]:
+        _raise(error)
+
+
+@contextlib.contextmanager
+def programs() -> Iterator[list[str]]:
+    """Gives a list that is filled with the programs for all that is recorded within."""
+    sent: list[str] = []
+    flush()
+    _sending.watchers.append(sent)
+    try:
+        yield sent
+        flush()
+    finally:
+        _sending.watchers[:] = [each for each in _sending.watchers if each is not sent]

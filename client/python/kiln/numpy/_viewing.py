@@ -1,0 +1,148 @@
+"""Functions that give views or ask about shapes and dtypes. NumPy runs them on stand-ins."""
+
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._array import ndarray
+from ._core import Array, as_array
+from ._fallback import mapped
+from ._native import NATIVE, call, native, numpy_function
+
+_VIEWS = """
+    array_split broadcast_to diagonal dsplit expand_dims flip fliplr flipud hsplit matrix_transpose
+    moveaxis permute_dims rollaxis rot90 split squeeze swapaxes transpose unstack vsplit
+    linalg.diagonal linalg.matrix_transpose
+""".split()
+_QUESTIONS = "can_cast finfo iinfo iscomplexobj isrealobj ndim result_type shape size".split()
+
+
+def _read(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, Array) else value
+
+
+def _add_view(name: str) -> None:
+    function = numpy_function(name)
+
+    def view(a: Any, /, *args: Any, **kwargs: Any) -> Any:
+        array = as_array(a)
+        array = _core.copied(array) if array._is_scalar else array
+        if name == "flip" and not array.ndim:
+            return _core.copied(array, is_scalar=True)
+        if name == "unstack" and array.ndim == 1:
+            function(array._view.ghost[:0], *args, **kwargs)  # checks the axis
+            return tuple(array)
+        ghosts = function(array._view.ghost, *mapped(_read, args), **mapped(_read, kwargs))
+        return mapped(lambda ghost: _core.viewed(array, ghost), ghosts)
+
+    NATIVE[name] = view
+
+
+def _add_view_of_each(name: str) -> None:
+    def views(*arrays: Any) -> Any:
+        found = [as_array(each) for each in arrays]
+        ghosts = getattr(np, name)(*(each._view.ghost for each in found))
+        if isinstance(ghosts, np.ndarray):
+            return _core.viewed(found[0], ghosts)
+        return tuple(map(_core.viewed, found, ghosts))
+
+    NATIVE[name] = views
+
+
+def _add_question(name: str) -> None:
+    def stand_in(value: Any) -> Any:
+        if not isinstance(value, ndarray):
+            return value
+        if name in ("finfo", "iinfo"):
+            return value.dtype
+        return np.broadcast_to(np.empty((), value.dtype), value.shape)
+
+    def ask(*args: Any, **kwargs: Any) -> Any:
+        return getattr(np, name)(*mapped(stand_in, args), **mapped(stand_in, kwargs))
+
+    NATIVE[name] = ask
+
+
+for _name in _VIEWS:
+    _add_view(_name)
+for _name in "atleast_1d", "atleast_2d", "atleast_3d":
+    _add_view_of_each(_name)
+for _name in _QUESTIONS:
+    _add_question(_name)
+
+
+@native
+def broadcast_arrays(*arrays: Any) -> tuple[ndarray, ...]:
+    found = [as_array(each) for each in arrays]
+    shape = np.broadcast_shapes(*(each.shape for each in found))
+    return tuple(x if x.shape == shape else NATIVE["broadcast_to"](x, shape) for x in found)
+
+
+@native
+def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> ndarray:
+    array = as_array(a)
+    ghost = array._view.ghost
+    if not copy and _core.has_dense_memory(array):
+        try:
+            return _core.viewed(array, ghost.reshape(shape, order=order, copy=False))
+        except ValueError:
+            pass
+    if copy is False:
+        raise ValueError(f"an array of shape {array.shape} cannot take {shape} without a copy")
+    order = "F" if order == "F" or (order == "A" and np.isfortran(ghost)) else "C"
+    array = _core.copied(array.T).T if order == "F" else _core.copied(array)
+    return _core.viewed(array, array._view.ghost.reshape(shape, order=order, copy=False))
+
+
+@native
+def ravel(a: Any, order: str = "C") -> ndarray:
+    array = as_array(a)
+    if order == "K":
+        array, order = (
+            array.transpose(np.argsort([-abs(s) for s in array.strides], stable=True)),
+            "C",
+        )
+    flags = array.flags
+    is_dense = {"C": flags.c_contiguous, "F": flags.f_contiguous}.get(order, any(flags[:2]))
+    return reshape(array, -1, order, copy=None if is_dense else True)
+
+
+@native
+def real(val: Any) -> ndarray:
+    """Of complex numbers it is a copy, which cannot be written to."""
+    array = as_array(val)
+    return _part("real", array) if array.dtype.kind == "c" else array
+
+
+@native
+def imag(val: Any) -> ndarray:
+    return _part("imag", as_array(val))
+
+
+def _part(name: str, array: ndarray) -> ndarray:
+    part: ndarray = call(name, array)
+    return _core.read_only(part) if part.ndim else part
+
+
+@native
+def diag(v: Any, k: int = 0) -> Any:
+    array = as_array(v)
+    return array.diagonal(k) if array.ndim == 2 else call("diag", array, k)
+
+
+@native
+def shares_memory(a: Any, b: Any, /) -> bool:
+    if not (isinstance(a, Array) and isinstance(b, Array)):
+        return False
+    if a._memory is not b._memory and a._memory.is_shared and b._memory.is_shared:
+        raise TypeError("it is not known whether arrays from two DeviceArrays share memory")
+    return a._memory is b._memory and np.shares_memory(a._view.ghost, b._view.ghost)
+
+
+NATIVE["may_share_memory"] = shares_memory
+
+
+@native
+def isscalar(element: Any) -> bool:
+    return element._is_scalar if isinstance(element, Array) else np.isscalar(element)

@@ -1,0 +1,9 @@
+"""NumPy's linalg, for Kiln's arrays."""
+
+from typing import Any
+
+from ._namespace import lookup
+
+
+def __getattr__(name: str) -> Any:
+    return lookup(f"linalg.{name}")

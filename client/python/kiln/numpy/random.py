@@ -1,0 +1,100 @@
+"""Random numbers. The usual kinds are drawn where they are used, and are not NumPy's for a seed."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ._array import ndarray
+from ._core import as_array
+from ._fallback import in_numpy
+from ._native import Sentence, UnsayableError
+
+
+class Generator:
+    """NumPy's generator gives each draw a seed, and draws the kinds that the language lacks."""
+
+    def __init__(self, seed: Any = None) -> None:
+        self._host = np.random.default_rng(seed)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        found = getattr(self._host, name)
+        return functools.partial(in_numpy, found) if callable(found) else found
+
+    def _draw(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        sentence = Sentence()
+        # With no size NumPy gives a Python number, which is weak.
+        if kwargs.get("size", ()) is not None:
+            try:
+                seed = sentence.word(self._host.integers(1 << 64, dtype=np.uint64))
+                text = f"random.default_rng({seed}).{sentence.call(name, args, kwargs)}"
+                if (drawn := sentence.record(text, may_be_scalar=False)) is not None:
+                    return drawn
+            except UnsayableError:
+                pass
+        return in_numpy(getattr(self._host, name), *args, **kwargs)
+
+    def random(self, size: Any = None, dtype: Any = np.float64) -> Any:
+        return self._draw("random", size=size, dtype=dtype)
+
+    def standard_normal(self, size: Any = None, dtype: Any = np.float64) -> Any:
+        return self._draw("standard_normal", size=size, dtype=dtype)
+
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+        return self._draw("uniform", low, high, size=size)
+
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        return self._draw("normal", loc, scale, size=size)
+
+    def integers(
+        self,
+        low: Any,
+        high: Any = None,
+        size: Any = None,
+        dtype: Any = np.int64,
+        endpoint: bool = False,
+    ) -> Any:
+        return self._draw("integers", low, high, size=size, dtype=dtype, endpoint=endpoint)
+
+    def permutation(self, x: Any, axis: int = 0) -> Any:
+        return self._draw("permutation", as_array(x) if np.ndim(x) else int(x), axis=axis)
+
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        if isinstance(x, ndarray):
+            x[...] = self.permutation(x, axis)
+        else:
+            self._host.shuffle(x, axis)
+
+
+def default_rng(seed: Any = None) -> Generator:
+    return seed if isinstance(seed, Generator) else Generator(seed)
+
+
+_shared = Generator()
+random = random_sample = _shared.random
+standard_normal, uniform, normal = _shared.standard_normal, _shared.uniform, _shared.normal
+permutation, shuffle = _shared.permutation, _shared.shuffle
+
+
+def seed(seed: Any = None) -> None:
+    _shared._host = np.random.default_rng(seed)
+
+
+def rand(*shape: int) -> Any:
+    return random(shape or None)
+
+
+def randn(*shape: int) -> Any:
+    return standard_normal(shape or None)
+
+
+def randint(low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64) -> Any:
+    return _shared.integers(low, high, size, dtype)
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return getattr(_shared if hasattr(np.random.Generator, name) else np.random, name)

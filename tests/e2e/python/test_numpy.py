@@ -1,0 +1,285 @@
+"""What kiln.numpy promises beyond NumPy's results: its programs, errors and neighbours."""
+
+import ctypes
+import multiprocessing
+import os
+import pickle
+import re
+import signal
+import sys
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import kiln
+import kiln.numpy as knp
+from kiln.numpy import _fallback
+
+pytestmark = pytest.mark.usefixtures("python_client")
+
+X = np.random.default_rng(0).random((4, 6))
+
+
+@pytest.fixture(autouse=True)
+def strict():
+    before = knp.set_strict(True)
+    yield
+    knp.set_strict(before)
+
+
+def same(found, expected):
+    assert type(found) is knp.ndarray
+    assert_array_equal(np.asarray(found), expected, strict=True)
+
+
+CALLS = """
+    xp.sqrt(x) ** 3 + 2 ** x; xp.clip(x, 0.2, 0.6); divmod(x, 0.3); x @ x.T
+    x.std(axis=0, ddof=1); xp.add.reduce(x); xp.maximum.accumulate(x); xp.linalg.norm(x, axis=1)
+    xp.sort(x, axis=0); xp.argsort(x); xp.unique((x * 5).astype(int), return_counts=True)
+    xp.histogram(x, 4); xp.bincount((x[0] * 9).astype(int)); xp.nonzero(x > 0.5)
+    xp.repeat(x, [1, 0, 2, 1], axis=0); xp.hstack([x] * 11); xp.array([x[0, 0], 2])
+    xp.add.outer(x[0], x[1]); x[x[:, 0] > 0.5, 1:]; x[[0, 1], None, 2]
+    xp.meshgrid(x[0], x[1, :3]); xp.linspace(0, 1, 5); xp.arange(0.5, 3); xp.eye(3, k=1); xp.triu(x)
+    xp.multiply(x, 2, out=xp.ones((4, 6)), where=x > 0.5); xp.add(x, 1, dtype="f4"); xp.split(x, 2)
+    xp.einsum("ij,kj", x, x); xp.reshape(x, (3, 8), order="F"); (x * 1j).imag; xp.mgrid[:2, :3]
+"""
+
+
+@pytest.mark.parametrize("call", [each.strip() for each in re.split("[;\n]", CALLS) if each])
+def test_a_function_gives_numpys_result(call):
+    found, expected = eval(call, {"xp": knp, "x": knp.array(X)}), eval(call, {"xp": np, "x": X})
+    pairs = (
+        zip(found, expected, strict=True)
+        if type(expected) in (list, tuple)
+        else [(found, expected)]
+    )
+    for own, other in pairs:
+        assert type(own) is knp.ndarray
+        assert_allclose(np.asarray(own), other, rtol=1e-13, strict=True)
+
+
+def test_numpys_own_functions_dispatch():
+    x, host = knp.array(X), np.ones(6)
+    same(np.maximum(np.concatenate([x, x]), 0.5), np.maximum(np.concatenate([X, X]), 0.5))
+    same(np.float32(2) * (host + x), 2 * (host + X))
+    host += x[0]
+    assert_array_equal(host, 1 + X[0], strict=True)
+    np.add.at(counts := knp.zeros(3, int), [0, 2, 0], 1)
+    same(counts, np.array([2, 0, 1]))
+
+
+def test_a_chain_is_one_program_without_what_nobody_holds():
+    x = knp.array(X)
+    with knp.programs() as sent:
+        knp.tanh(x)
+        distance = knp.sqrt(((x - 0.375) ** 2).sum())
+    (program,) = sent
+    assert "tanh" not in program
+    assert "0.375" not in program
+    assert_allclose(float(distance), np.sqrt(((X - 0.375) ** 2).sum()))
+
+
+def test_a_loop_settles_on_a_few_programs():
+    def relax(xp):
+        u = xp.array(np.tile(X, (80, 1)))
+        for i in range(1, 319):
+            u[i, 1:] += (1 / i) * (u[i - 1, :-1] - u[i + 1, 1:])
+        return u
+
+    with knp.programs() as sent:
+        found = relax(knp)
+    same(found, relax(np))
+    assert len(sent) > 10
+    assert len(set(sent)) <= 3
+
+
+def test_more_arrays_than_a_call_takes():
+    rows = [knp.array(X[0] + i) for i in range(50)]
+    doubled = [row * 2 for row in rows]
+    same(sum(doubled), sum((X[0] + i) * 2 for i in range(50)))
+
+
+def test_memory_stays_flat_in_a_loop_that_never_reads(start_daemon, device, monkeypatch):
+    daemon = start_daemon(device)
+    monkeypatch.setenv("KILN_SOCKET", daemon.socket)
+    steps = int(os.environ.get("KILN_TEST_NUMPY_UPDATES", "20000"))
+    x, worker = knp.zeros(16), psutil.Process(daemon.worker_pid())
+    sizes = []
+    for _ in range(2):
+        for _ in range(steps // 2):
+            x += 1
+        sizes.append((sys.getallocatedblocks(), worker.memory_info().rss))
+    assert sizes[1][0] - sizes[0][0] < 3000
+    assert sizes[1][1] - sizes[0][1] < 1 << 20
+    same(x, np.full(16, float(steps)))
+
+
+def test_an_error_on_the_device_names_its_line_and_spoils_what_follows():
+    x, keys = knp.array(X), knp.array([1, 9])
+    wrong = x[keys]
+    line = sys._getframe().f_lineno - 1
+    with pytest.raises(IndexError, match=f"test_numpy.py:{line}"):
+        knp.synchronize()
+    (target := knp.zeros((2, 6)))[...] = wrong + 1
+    sound = x + 1
+    with pytest.raises(IndexError, match=f"test_numpy.py:{line}"):
+        target.tolist()
+    same(sound, X + 1)
+    knp.synchronize()
+
+
+@pytest.mark.parametrize(
+    "call",
+    "x + x.T; x[[4]]; x @ x; x.sum(axis=2); x.reshape(5); x << 1; x.astype('i1') + 300; x[0.5]; "
+    "x.astype(int) ** -1; x[x[0] > 0]; bool(x); xp.zeros(-1); x[:0].max(); xp.stack([x, x.T]); "
+    "xp.add(x, 1, out=x.astype(int)); x.diagonal().fill(0); x.__setitem__([0, 1], x)".split("; "),
+)
+def test_a_wrong_call_raises_numpys_exception_at_once(call):
+    with pytest.raises((IndexError, OverflowError, TypeError, ValueError)) as expected:
+        eval(call, {"xp": np, "x": X.copy()})
+    with pytest.raises(next(k for k in expected.type.__mro__ if k.__module__ == "builtins")):
+        eval(call, {"xp": knp, "x": knp.array(X)})
+
+
+def test_what_kiln_lacks_runs_in_numpy_with_one_warning(monkeypatch):
+    monkeypatch.setattr(_fallback, "_warned", set())
+    x = knp.array(X[:, :4])
+    with pytest.raises(knp.FallbackError, match="inv"):
+        knp.linalg.inv(x)
+    knp.set_strict(False)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        same(knp.linalg.inv(x), np.linalg.inv(X[:, :4]))
+        same(np.linalg.inv(x), np.linalg.inv(X[:, :4]))
+        knp.put(x, [1], 5)
+        with pytest.raises(ValueError, match="read-only"):
+            x.view(np.int64)[0] = 0
+    assert [str(each.message).split()[0] for each in caught] == ["inv", "put", "view"]
+    assert {each.filename for each in caught} == {__file__}
+    assert x[0, 1] == 5
+
+
+def test_device_arrays_are_shared_in_order():
+    data = kiln.to_device(X)
+    x, alias = knp.asarray(data), knp.asarray(data[::-1])
+    before = x * 2
+    kiln.evaluate("x + 1", x=data, out=data)
+    reversed_before = alias.copy()
+    x[1:] = alias[1:]
+    expected = X + 1
+    expected[1:] = (X + 1)[::-1][1:]
+    assert_array_equal(data.numpy(), expected)
+    same(before, X * 2)
+    same(reversed_before, (X + 1)[::-1])
+    kiln.evaluate("-y", y=before[0] + 0, out=before[1])
+    same(before[1], -2 * X[0])
+
+
+def test_a_write_through_dlpack_overtakes_no_read(device):
+    if device != "cpu":
+        pytest.skip("NumPy takes only the CPU's memory")
+    x = knp.array(X) + 0
+    host = np.from_dlpack(x)
+    doubled = x * 2
+    x[0] = 7
+    assert (host[0] == 7).all()
+    tripled = x * 3
+    expected = host * 3
+    ctypes.memset(host.ctypes.data, 0, host.nbytes)
+    same(doubled, X * 2)
+    same(tripled, expected)
+
+
+def test_saving_pickling_and_printing(tmp_path):
+    x = knp.array(X).T * 2
+    knp.save(tmp_path / "x.npy", x)
+    same(knp.load(tmp_path / "x.npy"), X.T * 2)
+    same(pickle.loads(pickle.dumps(x)), X.T * 2)
+    assert (repr(x), str(x), f"{x[0, 0]:.3f}") == (
+        repr(X.T * 2),
+        str(X.T * 2),
+        f"{X[0, 0] * 2:.3f}",
+    )
+
+
+def test_draws_differ_and_do_not_depend_on_cuts():
+    def draws(between):
+        rng = knp.random.default_rng(5)
+        first = rng.random(1000)
+        between()
+        return np.asarray(knp.stack([first, rng.random(1000), rng.integers(3, size=1000)]))
+
+    found = draws(bool)
+    assert_array_equal(found, draws(knp.synchronize))
+    assert not (found[0] == found[1]).any()
+    assert_allclose(found.mean(axis=1), [0.5, 0.5, 1], rtol=0.1)
+    assert sorted(knp.random.permutation(9).tolist()) == list(range(9))
+
+
+def test_threads_share_one_recording():
+    def count(step):
+        x = knp.zeros(4, int)
+        for _ in range(100):
+            x = x + step
+        return x.tolist()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(count, range(4))) == [[100 * step] * 4 for step in range(4)]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_has_arrays_of_its_own():
+    pending = knp.array(X) + 1
+
+    def child():
+        for use in pending.tolist, pending.sum, lambda: pending + 1:
+            with pytest.raises(kiln.ForkedError, match="before fork"):
+                use()
+        same(knp.array(X) + 1, X + 1)
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join()
+    assert process.exitcode == 0
+    same(pending, X + 1)
+
+
+def endless():
+    return knp.sin(knp.arange(1 << 44)).sum()
+
+
+def test_ctrl_c_spoils_only_what_was_being_computed():
+    x = knp.array(X)
+    slow = endless()
+    threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        float(slow)
+    with pytest.raises(kiln.Error, match="KeyboardInterrupt"):
+        float(slow + 1)
+    same(x + 1, X + 1)
+
+
+def test_a_lost_worker_spoils_only_what_was_being_computed(start_daemon, device, monkeypatch):
+    daemon = start_daemon(device)
+    monkeypatch.setenv("KILN_SOCKET", daemon.socket)
+    x = knp.array(X)
+    slow = endless()
+    threading.Timer(1, os.kill, [daemon.worker_pid(), signal.SIGKILL]).start()
+    for array in slow, slow + 1:
+        with pytest.raises(kiln.WorkerLostError):
+            float(array)
+    same(x + 1, X + 1)
+
+
+def test_the_manual_lists_what_is_native():
+    page = Path(__file__).parents[3] / "docs/numpy.md"
+    if not page.exists():
+        pytest.skip("the manual is not beside the tests")
+    listed = page.read_text().partition("<!-- native_names() -->")[2]
+    assert re.findall("`(.*?)`", listed) == knp.native_names()
