@@ -153,6 +153,10 @@ static enum outcome judge(const struct viewing *call, struct value source, struc
 {
     const struct front *front = call->front;
     bool is_complex = dtype_is_complex(source.dtype);
+    /* These round a narrow float, so a value that has no name must not stand for the result. */
+    if (dtype_is_narrow(source.dtype) && !source.alias &&
+        (call->callee.kind == VALUE_DTYPE || is_named(call, "asarray array astype")))
+        return OUTCOME_COPY;
     if (call->callee.kind == VALUE_DTYPE)
         return source.dtype == result.dtype && rank_of(front, result) ? OUTCOME_SAME : OUTCOME_COPY;
     if (word_list_find("conj conjugate real", call->method) >= 0 && !is_complex)
