@@ -83,7 +83,8 @@ class ufunc:
 
     def apply(self, *inputs: Any) -> Any:
         """With no keywords. Most recorded lines come through here."""
-        operands, kinds, shape = [], list[Any](), ()
+        operands: list[Any] = []
+        kinds: list[Any] = []
         for value in inputs:
             if type(value) in _core.NUMBERS:
                 kinds.append(_BOOL if type(value) is bool else type(value))
@@ -95,8 +96,6 @@ class ufunc:
                         return in_numpy(self.__wrapped__, *inputs)
                     value = _core.as_array(value)
                 kinds.append(value.dtype)
-                if isinstance(value, Array) and (own := value._view.shape) and own != shape:
-                    shape = broadcast(shape, own) if shape else own
             operands.append(value)
         # A dtype equals a type, as float64 does float, but their hashes keep them apart.
         key = tuple(kinds)
@@ -105,12 +104,17 @@ class ufunc:
             if loop is None:
                 return in_numpy(self.__wrapped__, *inputs)
         text, dtype, taken = loop
-        words, arguments = [], list[Any]()
+        words: list[str] = []
+        shape: Shape = ()
+        arguments: list[Any] = []
         for value, own_dtype in zip(operands, taken, strict=True):
             if isinstance(value, Array):
-                words.append(value._view.text)
+                view = value._view
+                if view.shape and view.shape != shape:
+                    shape = broadcast(shape, view.shape) if shape else view.shape
+                words.append(view.text)
                 arguments.append(value._memory)
-                arguments += value._view.numbers
+                arguments += view.numbers
                 continue
             if type(value) is not float:
                 value = self._number(value, own_dtype)
