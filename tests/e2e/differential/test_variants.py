@@ -90,6 +90,7 @@ def test_other_architectures_policies(
         "reduce": "s = sum(a*b); i = argmax(a)",
         "rows": "sum(a*b, axis=1)",
         "row_program": "a - max(a*b, axis=1, keepdims=True)",
+        "segments": "add.reduceat(a*b, arange(9)**5)",
     }
     with start_daemon(device, "--policy", tmp_path / "policy.json").connect() as own:
         rig = Rig(own)
