@@ -12,20 +12,31 @@
 
 enum {
     /* A small launch counts its finished blocks and reports its own end in host memory. With more
-       blocks than this, a pair of events is cheaper. */
+       blocks than this, an event is cheaper. */
     MAX_ARRIVALS = 2048,
+    /* Blocks start in order, so the time at which these last ones end stands for the launch's. */
+    TIMING_BLOCKS = 32,
     /* A kernel that faults writes no report, so the driver is asked this often. */
     FAULT_CHECK_NS = 500000,
     SLOT_STRIDE = 128, /* no two launches share a cache line */
     VERDICTS_OFFSET = 64,
 };
 
+/* How the worker learns that a launch has ended, and how long it took. Events that take the time
+   cost the device about 2 us each, so they are the last choice. */
+enum watch {
+    WATCH_REPORT,       /* both from its report */
+    WATCH_EVENT_REPORT, /* from a plain event, and from its report */
+    WATCH_EVENT_CLOCK,  /* from a plain event, and from when the one before was seen to end */
+    WATCH_TIMED_EVENTS,
+};
+
 struct launch_slot {
     volatile struct launch_report *report;
     volatile uint8_t *verdicts; /* zero while it is idle */
     CUdeviceptr arrived;
-    CUevent start, end;
-    bool reports;
+    CUevent start, end, done;
+    enum watch watch;
     struct bounce *bounce; /* NULL where every array is used in place */
     uint64_t check_at;
     struct launch_slot *next;
@@ -34,6 +45,10 @@ struct launch_slot {
 struct launcher {
     struct launch_slot slots[BACKEND_MAX_LAUNCHES];
     struct launch_slot *idle;
+    struct lane_state {
+        uint32_t running;
+        uint64_t ended_ns; /* when a launch was last seen to end */
+    } lanes[LANES];
 };
 
 struct grid {
@@ -73,6 +88,8 @@ enum status launcher_open(struct backend *backend, struct failure *failure)
         result = cuEventCreate(&slot->start, CU_EVENT_DEFAULT);
         if (!result)
             result = cuEventCreate(&slot->end, CU_EVENT_DEFAULT);
+        if (!result)
+            result = cuEventCreate(&slot->done, CU_EVENT_DISABLE_TIMING);
     }
     return driver_status(result, "prepare for launches", failure);
 }
@@ -159,18 +176,26 @@ static CUresult start_watched(struct launch_slot *slot, const struct launch *lau
     struct grid grid = write_table(&table, parts, launch->part_count, slot->verdicts);
     CUDA_KERNEL_NODE_PARAMS kernel = describe(parts, &grid, (void *[]){&table});
 
-    slot->reports = !slot->bounce && grid.arrivals <= MAX_ARRIVALS;
-    if (slot->reports) {
-        slot->report->started = slot->report->ended = 0;
-        table.header.report = (uintptr_t)slot->report;
-        table.header.arrived = slot->arrived;
-        table.header.arrivals = (uint32_t)grid.arrivals;
-        return graphs_launch(&function_for(parts, &grid)->graphs, &kernel, launch->lane, stream);
+    if (slot->bounce || grid.arrivals == UINT64_MAX) {
+        slot->watch = WATCH_TIMED_EVENTS;
+        CUresult result = cuEventRecord(slot->start, stream);
+        if (!result)
+            result = launch_plainly(&kernel, stream);
+        return result ? result : cuEventRecord(slot->end, stream);
     }
-    CUresult result = cuEventRecord(slot->start, stream);
-    if (!result)
-        result = launch_plainly(&kernel, stream);
-    return result ? result : cuEventRecord(slot->end, stream);
+    slot->report->started = slot->report->ended = 0;
+    table.header.report = (uintptr_t)slot->report;
+    if (grid.arrivals > MAX_ARRIVALS) {
+        slot->watch = WATCH_EVENT_REPORT;
+        table.header.reporters = TIMING_BLOCKS;
+        CUresult result = launch_plainly(&kernel, stream);
+        return result ? result : cuEventRecord(slot->done, stream);
+    }
+    slot->watch = WATCH_REPORT;
+    table.header.arrived = slot->arrived;
+    table.header.arrivals = (uint32_t)grid.arrivals;
+    table.header.reporters = MAX_ARRIVALS;
+    return graphs_launch(&function_for(parts, &grid)->graphs, &kernel, launch->lane, stream);
 }
 
 static CUresult start_bounced(struct backend *backend, struct launch_slot *slot,
@@ -192,15 +217,17 @@ static enum status start_routine(struct backend *backend, struct launch_slot *sl
     const struct part *part = launch->parts;
     struct call_memory memory = memory_of(part->job, slot->verdicts);
     CUstream stream = backend->lanes[launch->lane];
-    slot->reports = false;
+    bool is_timed = !backend->launcher->lanes[launch->lane].running;
+    slot->watch = is_timed ? WATCH_TIMED_EVENTS : WATCH_EVENT_CLOCK;
     slot->bounce = NULL;
-    enum status status =
-        driver_status(cuEventRecord(slot->start, stream), "launch a routine", failure);
+    CUresult result = is_timed ? cuEventRecord(slot->start, stream) : CUDA_SUCCESS;
+    enum status status = driver_status(result, "launch a routine", failure);
     if (!status)
         status =
             routine_phase_queue(kernel_of(part)->routine, part, &memory, launch->lane, failure);
     if (!status)
-        status = driver_status(cuEventRecord(slot->end, stream), "launch a routine", failure);
+        status = driver_status(cuEventRecord(is_timed ? slot->end : slot->done, stream),
+                               "launch a routine", failure);
     /* Some of its kernels may have started, and the call's memory is about to be let go. */
     if (status && status != STATUS_DEVICE && cuStreamSynchronize(stream))
         status = failure->status = STATUS_DEVICE;
@@ -235,16 +262,21 @@ enum status launcher_launch(struct backend *backend, struct launch *launch, stru
 
     slot->check_at = clock_ns() + FAULT_CHECK_NS;
     backend->launcher->idle = slot->next;
+    backend->launcher->lanes[launch->lane].running++;
     launch->backend_data = slot;
     return STATUS_OK;
 }
 
+static uint64_t reported_ns(const struct launch_slot *slot)
+{
+    uint64_t started = slot->report->started, ended = slot->report->ended;
+    return ended > started ? ended - started : 0;
+}
+
 static CUresult poll_report(struct launch_slot *slot, CUstream stream, uint64_t *ns)
 {
-    uint64_t ended = __atomic_load_n(&slot->report->ended, __ATOMIC_ACQUIRE);
-    uint64_t started = slot->report->started;
-    if (started && ended) {
-        *ns = ended > started ? ended - started : 0;
+    if (__atomic_load_n(&slot->report->ended, __ATOMIC_ACQUIRE) && slot->report->started) {
+        *ns = reported_ns(slot);
         return CUDA_SUCCESS;
     }
 
@@ -266,6 +298,18 @@ static CUresult poll_events(const struct launch_slot *slot, uint64_t *ns)
     return result;
 }
 
+static CUresult poll_slot(struct launch_slot *slot, const struct lane_state *lane, CUstream stream,
+                          uint64_t *ns)
+{
+    if (slot->watch == WATCH_REPORT)
+        return poll_report(slot, stream, ns);
+    if (slot->watch == WATCH_TIMED_EVENTS)
+        return poll_events(slot, ns);
+    CUresult result = cuEventQuery(slot->done);
+    *ns = slot->watch == WATCH_EVENT_REPORT ? reported_ns(slot) : clock_ns() - lane->ended_ns;
+    return result;
+}
+
 static void take_verdicts(struct launch_slot *slot, struct launch *launch)
 {
     for (uint32_t i = 0; i < launch->part_count; i++) {
@@ -280,15 +324,16 @@ enum status launcher_poll(struct backend *backend, struct launch *launch, bool *
                           struct failure *failure)
 {
     struct launch_slot *slot = launch->backend_data;
-    CUresult result = slot->reports
-                          ? poll_report(slot, backend->lanes[launch->lane], &launch->kernel_ns)
-                          : poll_events(slot, &launch->kernel_ns);
+    struct lane_state *lane = &backend->launcher->lanes[launch->lane];
+    CUresult result = poll_slot(slot, lane, backend->lanes[launch->lane], &launch->kernel_ns);
     if (!result && slot->bounce)
         result = bounce_poll(backend, slot->bounce, launch);
 
     *ended = result == CUDA_SUCCESS;
     if (*ended) {
         take_verdicts(slot, launch);
+        lane->running--;
+        lane->ended_ns = clock_ns();
         slot->next = backend->launcher->idle;
         backend->launcher->idle = slot;
     } else if (result != CUDA_ERROR_NOT_READY) {

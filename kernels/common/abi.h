@@ -12,10 +12,11 @@ struct launch_report {
 };
 
 struct launch_header {
-    uint64_t report;   /* 0 where the worker watches an event instead */
-    uint64_t arrived;  /* a counter on the device, zero before and after the launch */
-    uint32_t arrivals; /* blocks that will count themselves done; 0 if `report` is */
-    uint32_t writes_host;
+    uint64_t report;    /* 0 where a pair of events times the launch */
+    uint64_t arrived;   /* a counter on the device, zero before and after the launch */
+    uint32_t arrivals;  /* blocks that will count themselves done; 0 where an event tells the end */
+    uint16_t reporters; /* so many of each call's last blocks report; 0 if `report` is */
+    uint16_t writes_host;
 };
 
 /* A vectorised body holds a multiple of this many elements: whole 16-byte units of any dtype. */

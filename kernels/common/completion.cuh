@@ -1,5 +1,5 @@
-// A small launch writes its start and end times to host memory, since the worker sees a word change
-// sooner than it sees a CUDA event.
+// A launch writes its start and end times to host memory, which costs less than timing it by CUDA
+// events. A small one's end time also tells the worker that it is over.
 #pragma once
 #include "kernels/common/types.cuh"
 
@@ -45,12 +45,21 @@ DEVICE void report_arrival(const launch_header &header)
     report_clock(&reinterpret_cast<launch_report *>(header.report)->ended);
 }
 
+DEVICE bool block_reports(const launch_header &header)
+{
+    return gridDim.x - blockIdx.x <= header.reporters;
+}
+
 // Every thread of the block calls it, after its last store.
 DEVICE void report_done(const launch_header &header)
 {
-    if (!header.report)
+    if (!block_reports(header))
         return;
     __syncthreads();
-    if (threadIdx.x == 0)
+    if (threadIdx.x != 0)
+        return;
+    if (header.arrivals)
         report_arrival(header);
+    else
+        report_clock(&reinterpret_cast<launch_report *>(header.report)->ended);
 }

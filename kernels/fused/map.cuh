@@ -224,10 +224,9 @@ KERNEL
 #else
     // Called even where there is no aligned body, so that no branch comes before its loads.
     map_body(call, fixed, begin);
-    // The kernel's own exit lies beyond the rare paths, and would miss the instruction cache. This
-    // tests `arrivals` because testing `report` again would load it early, and delay the body's
-    // loads.
-    if (begin < call.body_length && !launch.header.arrivals)
+    // The kernel's own exit lies beyond the rare paths, and would miss the instruction cache.
+    // Testing `report` again here would load it early, and delay the body's loads.
+    if (begin < call.body_length && !block_reports(launch.header))
         asm volatile("exit;");
     if (begin >= call.body_length) {
         if (blockIdx.x == tiles.tile_count)

@@ -136,6 +136,14 @@ def test_timings_show_that_shared_arrays_are_not_copied(device):
     assert timings.transfer_us > 0
 
 
+@pytest.mark.parametrize("program", ["x + 1", "x[::-1] + 1", "cumsum(x + 1)", "sort(x + 1) * 2"])
+def test_launches_of_many_blocks_and_of_routines_are_timed(program):
+    x, timings = kiln.to_device(np.ones(1 << 23, np.float32)), kiln.Timings()
+    for _ in range(2):
+        kiln.evaluate(program, x=x, timings=timings)
+    assert timings.bytes / 1e8 < timings.kernel_us < timings.total_us  # no memory moves 100 TB/s
+
+
 @pytest.mark.parametrize(
     ("text", "arguments", "kind", "message"),
     [
