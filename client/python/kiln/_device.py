@@ -92,6 +92,7 @@ class DeviceArray:
 
         for hook in before_outside_use:
             hook()
+        self._operand[1].whole.is_exported |= not copy
         return export(*self._operand, max_version, dl_device, copy)
 
     def __len__(self) -> int:

@@ -33,11 +33,12 @@ _taken: dict[int, tuple[Any, int]] = {}
 class Block(Finalizer, Generic[B]):
     """A part of a buffer, which goes back to its free list, if it has one, when it is dropped."""
 
-    __slots__ = ("_whole", "buffer", "offset")
+    __slots__ = ("_whole", "buffer", "is_exported", "offset")
 
     def __init__(self, buffer: B, offset: int, home: FreeList[B] | None = None) -> None:
         self.buffer = buffer
         self.offset = offset
+        self.is_exported = False  # of a whole block: another library may write to it
         self._whole: Block[B] | None = None
         if home is not None:
             key = id(self)

@@ -122,10 +122,7 @@ def run(
         operands = *inputs.values(), *(operand for _, operand in out.values())
         connection.loans.await_borrowers(operand[1] for operand in operands)
     connection.is_in_use = True
-    try:
-        stream: Stream = connection.idle_streams.pop()
-    except IndexError:
-        stream = Stream(connection)
+    stream = Stream.taken_from(connection)
     # The timings also say whether a call that failed had begun to write to `out`.
     timed = stream.timings if out and timings is None else timings
     is_retry = False

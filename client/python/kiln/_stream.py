@@ -221,6 +221,15 @@ class Stream(Finalizer):
         connection.call(lib.stream_open, connection.handle, ctypes.byref(self.handle))
         self.timings = lib.RawTimings(ctypes.sizeof(lib.RawTimings))
 
+    @staticmethod
+    def taken_from(connection: Connection) -> "Stream":
+        """The caller puts it among the connection's idle ones afterwards."""
+        try:
+            stream: Stream = connection.idle_streams.pop()
+        except IndexError:
+            stream = Stream(connection)
+        return stream
+
     def remember(self, key: Hashable, plan: Plan) -> None:
         _keep(self.plans, key, plan)
         self.trim_later_if_large(plan)

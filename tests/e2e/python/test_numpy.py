@@ -1,5 +1,6 @@
 """What kiln.numpy promises beyond NumPy's results: its programs, errors and neighbours."""
 
+import contextlib
 import ctypes
 import multiprocessing
 import os
@@ -19,7 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kiln
 import kiln.numpy as knp
-from kiln.numpy import _fallback
+from kiln.numpy import _fallback, _recording
 
 pytestmark = pytest.mark.usefixtures("python_client")
 
@@ -31,6 +32,8 @@ def strict():
     before = knp.set_strict(True)
     yield
     knp.set_strict(before)
+    with contextlib.suppress(kiln.Error):  # the test's own daemon may have gone
+        knp.synchronize()
 
 
 def same(found, expected):
@@ -47,6 +50,7 @@ CALLS = """
     xp.add.outer(x[0], x[1]); x[x[:, 0] > 0.5, 1:]; x[[0, 1], None, 2]
     xp.meshgrid(x[0], x[1, :3]); xp.linspace(0, 1, 5); xp.arange(0.5, 3); xp.eye(3, k=1); xp.triu(x)
     xp.multiply(x, 2, out=xp.ones((4, 6)), where=x > 0.5); xp.add(x, 1, dtype="f4"); xp.split(x, 2)
+    xp.einsum("ij->j", x); xp.einsum("ij->", x); x.take([1, -1], axis=1); xp.percentile(x, [5, 50])
     xp.einsum("ij,kj", x, x); xp.reshape(x, (3, 8), order="F"); (x * 1j).imag; xp.mgrid[:2, :3]
 """
 
@@ -105,6 +109,27 @@ def test_more_arrays_than_a_call_takes():
     same(sum(doubled), sum((X[0] + i) * 2 for i in range(50)))
 
 
+def test_a_recording_keeps_few_of_the_arrays_that_were_copied_in(monkeypatch):
+    monkeypatch.setattr(_recording, "MOST_UPLOADED_BYTES", 2 * X.nbytes)
+    with knp.programs() as sent:
+        total = sum(knp.array(X).max() for _ in range(9))
+    assert [program.count("max") for program in sent] == [3, 3, 3]
+    assert_allclose(float(total), 9 * X.max())
+
+
+def test_functions_that_change_or_view_their_argument():
+    def change(xp):
+        x = xp.array(np.where(X < 0.2, np.nan, X)[:, :4])
+        xp.nan_to_num(x, copy=False)
+        xp.einsum("ii->i", x)[1:] = 5
+        xp.fill_diagonal(x[1:], 7)
+        xp.copyto(x[0], x[1], where=x[1] > 0.5)
+        x[2].sort()
+        return x
+
+    same(change(knp), change(np))
+
+
 def test_memory_stays_flat_in_a_loop_that_never_reads(start_daemon, device, monkeypatch):
     daemon = start_daemon(device)
     monkeypatch.setenv("KILN_SOCKET", daemon.socket)
@@ -120,10 +145,13 @@ def test_memory_stays_flat_in_a_loop_that_never_reads(start_daemon, device, monk
     same(x, np.full(16, float(steps)))
 
 
-def test_an_error_on_the_device_names_its_line_and_spoils_what_follows():
+@pytest.mark.parametrize("others", [0, _recording.MOST])
+def test_an_error_on_the_device_names_its_line_and_spoils_what_follows(others):
     x, keys = knp.array(X), knp.array([1, 9])
     wrong = x[keys]
     line = sys._getframe().f_lineno - 1
+    for _ in range(others):
+        knp.zeros(1)
     with pytest.raises(IndexError, match=f"test_numpy.py:{line}"):
         knp.synchronize()
     (target := knp.zeros((2, 6)))[...] = wrong + 1
@@ -134,17 +162,30 @@ def test_an_error_on_the_device_names_its_line_and_spoils_what_follows():
     knp.synchronize()
 
 
+@pytest.mark.parametrize("others", [0, _recording.MOST])
+def test_a_failed_call_that_changed_an_array_is_not_repeated(others):
+    x, keys = knp.array(X), knp.array([1, 9])
+    x += 1
+    wrong, line = x[keys], sys._getframe().f_lineno
+    for _ in range(others):
+        knp.zeros(1)
+    for array in x, wrong:
+        with pytest.raises(IndexError, match=rf"out of bounds.*at \S*test_numpy.py:{line}\)"):
+            array.tolist()
+
+
 @pytest.mark.parametrize(
     "call",
     "x + x.T; x[[4]]; x @ x; x.sum(axis=2); x.reshape(5); x << 1; x.astype('i1') + 300; x[0.5]; "
+    "xp.quantile(x, 2); x.take(np.array([24])); xp.histogram(x, [1, 0]); "
     "x.astype(int) ** -1; x[x[0] > 0]; bool(x); xp.zeros(-1); x[:0].max(); xp.stack([x, x.T]); "
     "xp.add(x, 1, out=x.astype(int)); x.diagonal().fill(0); x.__setitem__([0, 1], x)".split("; "),
 )
 def test_a_wrong_call_raises_numpys_exception_at_once(call):
     with pytest.raises((IndexError, OverflowError, TypeError, ValueError)) as expected:
-        eval(call, {"xp": np, "x": X.copy()})
+        eval(call, {"np": np, "xp": np, "x": X.copy()})
     with pytest.raises(next(k for k in expected.type.__mro__ if k.__module__ == "builtins")):
-        eval(call, {"xp": knp, "x": knp.array(X)})
+        eval(call, {"np": np, "xp": knp, "x": knp.array(X)})
 
 
 def test_what_kiln_lacks_runs_in_numpy_with_one_warning(monkeypatch):
@@ -254,9 +295,21 @@ def endless():
     return knp.sin(knp.arange(1 << 44)).sum()
 
 
-def test_ctrl_c_spoils_only_what_was_being_computed():
+def record_enough_to_send():
+    for _ in range(_recording.MOST):
+        knp.zeros(1)
+
+
+# Recording goes on while the endless call runs.
+SENDERS = pytest.mark.parametrize("send", [bool, record_enough_to_send])
+
+
+@SENDERS
+def test_ctrl_c_spoils_only_what_was_being_computed(send):
     x = knp.array(X)
+    knp.synchronize()
     slow = endless()
+    send()
     threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         float(slow)
@@ -265,12 +318,15 @@ def test_ctrl_c_spoils_only_what_was_being_computed():
     same(x + 1, X + 1)
 
 
-def test_a_lost_worker_spoils_only_what_was_being_computed(start_daemon, device, monkeypatch):
+@SENDERS
+def test_a_lost_worker_spoils_only_what_was_being_computed(send, start_daemon, device, monkeypatch):
     daemon = start_daemon(device)
     monkeypatch.setenv("KILN_SOCKET", daemon.socket)
     x = knp.array(X)
+    knp.synchronize()
     slow = endless()
-    threading.Timer(1, os.kill, [daemon.worker_pid(), signal.SIGKILL]).start()
+    send()
+    threading.Timer(0.5, os.kill, [daemon.worker_pid(), signal.SIGKILL]).start()
     for array in slow, slow + 1:
         with pytest.raises(kiln.WorkerLostError):
             float(array)

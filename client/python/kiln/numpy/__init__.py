@@ -1,6 +1,6 @@
 """NumPy's names, for arrays that record what is done to them and run it fused on Kiln's device."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as _np
 
@@ -14,6 +14,12 @@ from ._making import Grid as _Grid
 from ._namespace import lookup as _lookup
 from ._namespace import native_names
 from ._recording import programs, synchronize
+
+if TYPE_CHECKING:  # any other name is found by __getattr__, and has no precise type
+    from ._making import array as array
+    from ._making import asarray as asarray
+    from ._making import full as full
+    from ._viewing import reshape as reshape
 
 __array_api_version__ = _API_VERSIONS[-1]
 __all__ = [

@@ -278,11 +278,9 @@ class ndarray(Array):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        capsule = self.device_array().__dlpack__(
+        return self.device_array().__dlpack__(
             max_version=max_version, dl_device=dl_device, copy=copy
         )
-        self._memory.is_exported |= not copy
-        return capsule
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _core.uploaded, (self._value(),)

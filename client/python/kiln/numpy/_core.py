@@ -108,6 +108,7 @@ def adopted(data: DeviceArray, is_shared: bool = False, is_scalar: bool = False)
 def uploaded(host: NDArray[Any] | np.generic, device: str | None = None) -> "ndarray":
     dtype = checked_dtype(host.dtype)
     if host.ndim or isinstance(host, np.ma.MaskedArray):
+        _recording.before_upload(host.nbytes)
         return adopted(to_device(host, device))
     return computed(*scalar_phrase(host), (), dtype, isinstance(host, np.generic), device)
 

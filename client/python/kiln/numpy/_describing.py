@@ -26,10 +26,7 @@ def describe(connection: Connection, text: str, *arguments: Any) -> Kind | None:
         else (layout_of(first, second), None)
         for i, (first, second) in enumerate(arguments)
     }
-    try:
-        stream: Stream = connection.idle_streams.pop()
-    except IndexError:
-        stream = Stream(connection)
+    stream = Stream.taken_from(connection)
     try:
         plan = Plan(stream, Form(text.format(*inputs), inputs, ()), inputs, [], False)
         for name, arg in plan.inputs:

@@ -151,7 +151,7 @@ class ufunc:
         where, dtype = options.pop("where", True), options.pop("dtype", None)
         casting = options.pop("casting", "same_kind")
         if options or len(inputs) < original.nin or self.__name__ not in NAMES:
-            return in_numpy(original, *inputs, **{**kwargs, "out": out})
+            return in_numpy(original, *inputs, **kwargs | ({} if out is None else {"out": out}))
         if dtype is not None or casting != "same_kind":
             inputs = tuple(
                 x if type(x) in (int, float, complex) else _core.as_array(x) for x in inputs

@@ -13,8 +13,7 @@ from ._core import Array
 from ._recording import user_frame
 
 # These change their first argument.
-_CHANGERS = {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
-_CHANGERS |= {"partition_in_place", "shuffle"}
+_CHANGERS = "at copyto fill_diagonal place put put_along_axis putmask".split()
 
 
 class FallbackWarning(UserWarning):

@@ -1,5 +1,6 @@
 """NumPy's other functions: those that the language has as they are, and formulas over them."""
 
+import contextlib
 import operator
 from typing import Any, NamedTuple
 
@@ -13,9 +14,9 @@ from ._native import NATIVE, attempt, call, native, numpy_function, selected
 
 _AS_THEY_ARE = """
     all amax amin angle any argmax argmin around count_nonzero cov cumprod cumsum cumulative_prod
-    cumulative_sum diff dot einsum fix inner isclose iscomplex isin isneginf isposinf isreal matmul
-    max mean median min nan_to_num nanargmax nanargmin nanmax nanmean nanmin nanprod nanstd nansum
-    nanvar outer pad percentile prod ptp quantile roll round searchsorted sinc std sum take
+    cumulative_sum diff dot fix inner isclose iscomplex isin isneginf isposinf isreal matmul
+    max mean median min nanargmax nanargmin nanmax nanmean nanmin nanprod nanstd nansum
+    nanvar outer pad prod ptp roll round searchsorted sinc std sum
     take_along_axis tensordot tile trace tril triu var vdot vecdot
     linalg.matrix_norm linalg.norm linalg.vector_norm
 """.split()
@@ -79,6 +80,45 @@ def clip(x: Any, /, min: Any = None, max: Any = None, out: Any = None, **bounds:
         high = None if type(high) is int and high >= limits.max else high
     result = result.copy() if low is None else NATIVE["maximum"](result, low)
     return _core.deliver(result if high is None else NATIVE["minimum"](result, high), out)
+
+
+@native
+def nan_to_num(x: Any, copy: bool | None = True, *args: Any, **kwargs: Any) -> Any:
+    result = call("nan_to_num", as_array(x), True, *args, **kwargs)
+    return result if copy or not isinstance(x, ndarray | np.ndarray) else _core.deliver(result, x)
+
+
+@native
+def take(
+    a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
+) -> Any:
+    array = as_array(a)
+    if mode == "raise" and not isinstance(indices, ndarray):  # NumPy checks them at this line
+        np.take(np.empty(array.size if axis is None else array.shape[axis], "V0"), indices)
+    return call("take", array, indices, axis=axis, mode=mode, out=out)
+
+
+@native
+def einsum(*operands: Any, **kwargs: Any) -> Any:
+    if len(operands) == 2 and isinstance(operands[1], ndarray) and not kwargs:
+        with contextlib.suppress(TypeError):  # as NumPy refuses to add a ghost's elements
+            ghost = np.einsum(operands[0], operands[1]._view.ghost)
+            if ghost.ndim:
+                return _core.viewed(operands[1], ghost)
+    return call("einsum", *operands, **kwargs)
+
+
+def _add_quantile(name: str) -> None:
+    def function(a: Any, q: Any, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(q, ndarray):
+            numpy_function(name)([0], q)  # checks it at this line
+        return call(name, as_array(a), q, *args, **kwargs)
+
+    NATIVE[name] = function
+
+
+_add_quantile("quantile")
+_add_quantile("percentile")
 
 
 @native
@@ -169,7 +209,10 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
 
 
 @native
-def histogram(*args: Any, **kwargs: Any) -> Any:
+def histogram(a: Any, bins: Any = 10, *options: Any, **kwargs: Any) -> Any:
+    if not isinstance(bins, ndarray) and np.ndim(bins):
+        np.histogram([], bins)  # checks them at this line
+    args = a, bins, *options
     parts = tuple(attempt("histogram", args, kwargs, f"[{i}]") for i in range(2))
     return in_numpy(np.histogram, *args, **kwargs) if parts[0] is None else parts
 

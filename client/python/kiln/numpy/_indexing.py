@@ -10,6 +10,7 @@ from . import _core, _recording
 from ._core import Array
 from ._fallback import in_numpy
 from ._native import Sentence, call, selected
+from ._statements import CHECKED
 
 if TYPE_CHECKING:
     from ._array import ndarray
@@ -138,7 +139,7 @@ def _scatter(form: str, array: Array, items: tuple[Any, ...], value: Any) -> boo
     if 0 not in kind[0]:
         left, filling = sentence.phrase(form.format(target=word, keys=subscript))
         closing = ")" if form.endswith(", ") else ""
-        _recording.change(left + text + closing, filling + arguments)
+        _recording.change(left + text + closing + CHECKED, filling + arguments)
         _core.write(view, target)
     return True
 

@@ -12,6 +12,7 @@ from ._core import Array
 from ._describing import describe
 from ._fallback import in_numpy
 from ._recording import connection_of
+from ._statements import CHECKED
 
 if TYPE_CHECKING:
     from ._array import ndarray
@@ -106,7 +107,8 @@ class Sentence:
             return None
         shape, dtype = kind
         # The cast rounds a narrow float, as storing it would.
-        text, arguments = self.phrase(_core.cast(text, dtype) + ".copy()")
+        is_checked = text.startswith(("{}[", "take"))
+        text, arguments = self.phrase(_core.cast(text, dtype) + ".copy()" + CHECKED * is_checked)
         return _core.computed(text, arguments, shape, dtype, may_be_scalar and not shape, device)
 
 
@@ -149,7 +151,7 @@ def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
     if result is None:
         kwargs.pop("device", None)
         return in_numpy(numpy_function(name), *args, **kwargs)
-    out = kwargs.get("out")
+    (out,) = out if isinstance(out := kwargs.get("out"), tuple) else (out,)
     if out is not None and np.shape(out) != result.shape:
         raise ValueError(f"`out` has the shape {np.shape(out)}, but the result {result.shape}")
     return _core.deliver(result, out, "unsafe")

@@ -21,6 +21,9 @@ from ._views import Shape
 # A recording is cut at the first good place past ENOUGH statements, and else at MOST.
 ENOUGH, MOST = 64, 160
 
+# Or once this much has been copied in, since it keeps the arrays that it reads.
+MOST_UPLOADED_BYTES = 256 << 20
+
 _FOLDER = os.path.dirname(__file__) + os.sep
 
 
@@ -62,6 +65,7 @@ class _Recording:
         self.shared: set[Cell] = set()  # those of the statements' cells that DeviceArrays have
         self.has_looped = False  # the first statement's site has come again
         self.has_just_written = False
+        self.uploaded_bytes = 0  # since its first statement
 
     def add(self, connection: Connection, text: str, arguments: tuple[Any, ...]) -> None:
         """The first argument is the memory that is made or changed. The caller has the lock."""
@@ -75,35 +79,42 @@ class _Recording:
                 is_good_place = self.has_just_written
             is_due = len(statements) >= (ENOUGH if is_good_place else MOST)
             if is_due or connection is not self.connection:
-                self.flush()
-        self.connection = connection
+                # Nothing outside would wait for a call on memory that it shares.
+                self.flush(must_wait=bool(self.shared))
+        if not self.statements:
+            self.connection, self.uploaded_bytes = connection, 0
         filling, is_urgent = [], False
         for argument in arguments:
             if type(argument) is Memory:
-                if argument.is_shared:
+                if argument.is_shared and (data := argument.cell.data) is not None:
                     self.shared.add(argument.cell)
-                    is_urgent |= argument.is_exported
+                    is_urgent |= data._operand[1].whole.is_exported
                 argument = argument.cell
             filling.append(argument)
         self.statements.append((text, filling, filling[0], site))
         if is_urgent:
             self.flush()
 
-    def flush(self) -> None:
+    def flush(self, must_wait: bool = True) -> None:
         with self.lock:
             statements = self.statements
             if not statements or not self.connection:
+                _sending.finish()
                 return
             try:
                 wanted = {cell for _, _, cell, _ in statements if cell.holder()}
-                _sending.send(self.connection, statements, wanted)
-            except BaseException as error:
-                failure = Error(f"the call that computed this array ended in {error!r}")
-                for _, _, cell, _ in statements:
-                    cell.error = failure
+                _sending.send(self.connection, statements, wanted, must_wait)
+            except BaseException as cause:
+                _sending.spoil(statements, _sending.interruption(cause))
                 raise
             finally:
                 self.statements, self.shared, self.has_looped = [], set(), False
+
+    def before_upload(self, size: int) -> None:
+        with self.lock:
+            self.uploaded_bytes += size
+            if self.uploaded_bytes > MOST_UPLOADED_BYTES and self.statements:
+                self.flush()
 
     def flush_if_shared(self) -> None:
         if self.shared:
@@ -113,10 +124,11 @@ class _Recording:
         self.lock = threading.RLock()
         self.statements, self.shared, self.has_looped = [], set(), False
         _sending.unreported.clear()
+        _sending.under_way.clear()
 
 
 _recording = _Recording()
-flush = _recording.flush
+flush, before_upload = _recording.flush, _recording.before_upload
 _device.before_outside_use.append(_recording.flush_if_shared)
 os.register_at_fork(after_in_child=_recording.start_afresh)
 

@@ -29,18 +29,19 @@ class Cell:
 class Memory:
     """A cell as arrays hold it. Once this has gone, only recorded statements can need the cell."""
 
-    __slots__ = ("__weakref__", "cell", "is_exported", "is_shared")
+    __slots__ = ("__weakref__", "cell", "is_shared")
 
     def __init__(self, connection: Connection, shape: Shape, dtype: np.dtype[Any]) -> None:
         self.cell = Cell(self, connection, shape, dtype)
         self.is_shared = False  # a DeviceArray has it too, so writes are not put off
-        self.is_exported = False  # another library may write to it, so nor are reads
 
 
 Site = tuple[CodeType, int]  # the user's code, and the offset of an instruction in it
 # Its text, the cells and numbers that fill the text's {}, the cell that it makes or changes, which
 # is the first of those, and where it was recorded. A plain tuple is quickest to make.
 Statement = tuple[str, list[Any], Cell, Site]
+
+CHECKED = "  # checks its indices"  # ends the text of one that the device may find wrong
 
 
 def place_of(site: Site) -> str:

@@ -13,7 +13,7 @@ from ._native import NATIVE, call, native, numpy_function
 _VIEWS = """
     array_split broadcast_to diagonal dsplit expand_dims flip fliplr flipud hsplit matrix_transpose
     moveaxis permute_dims rollaxis rot90 split squeeze swapaxes transpose unstack vsplit
-    linalg.diagonal linalg.matrix_transpose
+    lib.stride_tricks.sliding_window_view linalg.diagonal linalg.matrix_transpose
 """.split()
 _QUESTIONS = "can_cast finfo iinfo iscomplexobj isrealobj ndim result_type shape size".split()
 

@@ -2,7 +2,24 @@
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ._array import ndarray
+from ._making import asarray
 from ._namespace import lookup
+
+
+def fftfreq(
+    n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> ndarray:
+    return asarray(np.fft.fftfreq(n, d), dtype, device=device)
+
+
+def rfftfreq(
+    n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> ndarray:
+    return asarray(np.fft.rfftfreq(n, d), dtype, device=device)
 
 
 def __getattr__(name: str) -> Any:
