@@ -88,7 +88,10 @@ def _run(
     if listener.caught is not None:
         listener.raise_caught()
     if status:
-        raise connection.failure(status)
+        failure = connection.failure(status)
+        if isinstance(failure, InvalidError):
+            plan.check_refusal(stream)
+        raise failure
     if fitting and timings is not None:
         timings.compile_us += fitting[0]
         timings.total_us += fitting[1]

@@ -69,6 +69,7 @@ class Plan:
         "_array",
         "_form",
         "_is_resident",
+        "_is_sized",
         "_may_select",
         "_new",
         "_outline",
@@ -108,6 +109,7 @@ class Plan:
         first_output = first + count * _ARG_BYTES
         self.request = stream.handle, form.program, first, count, first_output, len(given)
         self.must_fit = bool(self._new) or not is_outlined  # before its next call
+        self._is_sized = False
         self._may_select = not is_outlined  # and no Outline has been made for it
         self._outline: Outline | None = None
 
@@ -123,6 +125,11 @@ class Plan:
         if outline.lengths or outline.takes_capacity:
             self._outline = None if lib.sized_by_scalars(stream.handle) else outline
             raise UnknownLengthError(outline)
+
+    def check_refusal(self, stream: "Stream") -> None:
+        """Raises UnknownLengthError if this call's scalars made a selection of what was none."""
+        if self._is_sized and self._may_select and not self.must_fit:
+            self._check_lengths(stream)
 
     def _prepare(self, stream: "Stream", timings: int | None) -> bool:
         """Whether other values may give other shapes, or make a selection of what was none."""
@@ -161,7 +168,8 @@ class Plan:
                 cell = np.empty((), lib.numpy_dtype(layout.dtype))
                 arg.data = address_of(cell)
             self.outputs[i] = name, layout, arg, cell
-        self.must_fit = is_sized
+        self._is_sized = is_sized
+        self.must_fit = is_sized and bool(self._new)
         if has_changed and not self._is_resident:
             stream.trim_later_if_large(self)
 

@@ -207,6 +207,14 @@ def test_a_repeated_call_is_not_prepared_again(on_device, monkeypatch):
     assert_array_equal(x.numpy(), np.arange(60.0) + 2)
 
 
+def test_an_update_at_a_new_place_is_not_prepared_again(on_device, monkeypatch):
+    x = on_device["x"]
+    for k in range(60):
+        kiln.evaluate("x[k] = -k", x=x, k=k, out=x)
+        monkeypatch.setattr(kiln._library, "prepare", None)
+    assert_array_equal(x.numpy(), -np.arange(60.0))
+
+
 def test_values_that_make_a_known_program_long_are_still_served():
     x = np.arange(300) ** 3
     for n in 1, 2, 60, 1:
