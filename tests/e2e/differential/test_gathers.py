@@ -95,6 +95,7 @@ def test_a_gather_from_and_into_a_routine(rig, rng):
         ("zeros_like(x)[i, 0]", (40,)),
     ],
 )
+@pytest.mark.sanitize
 def test_an_index_out_of_range_fails_its_call_and_touches_nothing(rig, rng, program, shape):
     x = random_array(rng, "float32", (30, 8))
     for place in PLACES:
