@@ -16,6 +16,7 @@ enum {
     LANES = 4,
     SLICE_BYTES_PER_THREAD = 16 << 20,
     OPERATIONS_PER_BYTE = 4,              /* see estimate_cost() */
+    COST_OF_A_BYTE = 100,                 /* picoseconds that a thread takes to move one */
     FUSED_ROW_BYTES = 512 << 10,          /* stays in the second-level cache */
     INLINE_COST = 15 * 1000 * 1000,       /* picoseconds: less work is not worth waking a thread */
     UNCHECKED_WORKSPACE_BYTES = 16 << 20, /* a smaller one skips the check for free memory */
@@ -23,6 +24,7 @@ enum {
 
 struct backend {
     enum isa isa;
+    uint32_t threads;
     struct loops loops;
     struct thread_pool *pool;
     struct memory_claims claims;
@@ -91,6 +93,7 @@ static enum status cpu_open(const struct backend_config *config, struct backend 
         free(backend);
         return status;
     }
+    backend->threads = resolved.threads;
     backend->isa = isa_best();
     loops_init(&backend->loops, backend->isa);
     for (; backend->idle_count < BACKEND_MAX_LAUNCHES; backend->idle_count++)
@@ -157,7 +160,20 @@ static void cpu_discard(struct backend *backend, struct executable *base)
     free(executable);
 }
 
-static enum status build_phases(struct cpu_executable *executable, const struct loops *loops,
+/* The scheduler's estimate takes all operations for cheap ones. A slice is still left a tile for
+   each thread, however heavy they are. */
+static struct phase_cost cost_of(const struct program *program, uint32_t threads)
+{
+    struct phase_cost cost = estimate_cost(program->phase, OPERATIONS_PER_BYTE);
+    double tiles = (double)tiling_count(&program->tiling);
+    double computed = tiles * (double)program->tile_cost / COST_OF_A_BYTE;
+
+    if (!program->phase->routine)
+        cost.bytes = MAX(cost.bytes, MIN(computed, MAX(tiles, threads) * SLICE_BYTES_PER_THREAD));
+    return cost;
+}
+
+static enum status build_phases(struct cpu_executable *executable, const struct backend *backend,
                                 struct failure *failure)
 {
     const struct plan *plan = executable->base.plan;
@@ -171,13 +187,13 @@ static enum status build_phases(struct cpu_executable *executable, const struct 
 
     for (uint32_t i = 0; i < plan->phase_count; i++) {
         struct program *program = &executable->programs[i];
-        enum status status = program_build(program, &plan->phases[i], loops, failure);
+        enum status status = program_build(program, &plan->phases[i], &backend->loops, failure);
 
         if (status != STATUS_OK)
             return status;
         executable->tilings[i] = program->tiling;
-        executable->kernels[i] = (struct kernel_traits){
-            program, LAUNCH_MAX_PARTS, estimate_cost(&plan->phases[i], OPERATIONS_PER_BYTE)};
+        executable->kernels[i] =
+            (struct kernel_traits){program, LAUNCH_MAX_PARTS, cost_of(program, backend->threads)};
         if (program->partial_bytes > 0) {
             executable->partial_bytes = MAX(executable->partial_bytes, program->partial_bytes);
             executable->base.scratch_bytes = executable->partial_bytes;
@@ -199,7 +215,7 @@ static enum status cpu_compile(struct backend *backend, const struct plan *plan,
         return fail_no_memory(failure);
     executable->base = (struct executable){.plan = plan, .variant = isa_name(backend->isa)};
 
-    enum status status = build_phases(executable, &backend->loops, failure);
+    enum status status = build_phases(executable, backend, failure);
     if (status == STATUS_OK)
         *compiled = &executable->base;
     else

@@ -18,6 +18,7 @@ enum {
     CASCADE_RUN = 8,         /* blocks that a column reduction adds one after another */
     CASCADE_BUFFERS = 13,    /* log2(TILE_MAX_BLOCKS / CASCADE_RUN) + 2 */
     STRIP_WIDTH = 512,
+    TILE_COST = 200 * 1000 * 1000, /* picoseconds; a thread turns to other calls between tiles */
     SCRATCH_BYTES = 32 << 20 /* a thread's; the most that a phase needs, and far more than most */
 };
 

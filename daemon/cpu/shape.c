@@ -10,8 +10,8 @@ enum {
     BLOCK_BYTES = 4096,            /* a few registers this long share the first-level cache */
     WORKING_SET_BYTES = 256 << 10, /* and all of them the second-level one */
     TILE_BYTES = 512 << 10,
-    TILE_COST = 200 * 1000 * 1000, /* so that heavy arithmetic on little data is shared out too */
-    DATA_PER_PARTIAL = 64,         /* a tile reads this many times the partial results it leaves */
+    DATA_PER_PARTIAL = 64, /* a tile reads this many times the partial results it leaves */
+    MOST_STRETCH = 8,      /* times its usual size that a tile may grow to for that */
     CACHE_LINE = 64,
     /* What a phase with an order_cost goes by, in place of its own operands and steps. */
     FIXED_ORDER_BYTES = 4,
@@ -34,7 +34,8 @@ static size_t choose_block(const struct program *program)
     size_t registers = program->register_count + 2 * (size_t)program->reduction_count;
     size_t block = BLOCK_BYTES / MIN(program->widest, 8);
 
-    while (block > LOOP_GRAIN && registers * block * program->widest > WORKING_SET_BYTES)
+    while (block > LOOP_GRAIN && (registers * block * program->widest > WORKING_SET_BYTES ||
+                                  block * program->cost[LEVEL_ELEMENT] > TILE_COST))
         block /= 2;
     return block;
 }
@@ -73,7 +74,10 @@ static uint64_t least_tile_width(const struct program *program)
         const struct reduction_step *reduction = &program->reductions[i];
         partial_bytes += reduction->size + (reduction->fold ? 0 : sizeof(int64_t));
     }
-    return howmany(DATA_PER_PARTIAL * partial_bytes, bytes_at(program->phase, LEVEL_ELEMENT));
+    uint64_t width =
+        howmany(DATA_PER_PARTIAL * partial_bytes, bytes_at(program->phase, LEVEL_ELEMENT));
+    /* Heavy arithmetic makes do with less, so that a tile stays short. */
+    return MIN(width, MOST_STRETCH * pieces_in_tile(program, LOOP_GRAIN, 0));
 }
 
 /* Whether an operand's neighbours in memory lie in the next line of the map, not in this one. */

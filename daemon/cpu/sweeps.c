@@ -225,7 +225,7 @@ static enum status build_sweeps(struct program *program, const struct loops *loo
 {
     const struct phase *whole = program->phase;
     uint64_t tile_rows = MAX(TILE_BYTES / (whole->width * phase_bytes_per_position(whole)), 1);
-    uint64_t row_cost = 0;
+    uint64_t least_rows = 1, row_cost = 0;
     for (uint32_t i = 0; i < program->sweeps->count; i++) {
         struct sweep *sweep = &program->sweeps->list[i];
         if (sweep->phase.store_count == 0)
@@ -235,11 +235,12 @@ static enum status build_sweeps(struct program *program, const struct loops *loo
             return status;
         /* A tile holds at least one block's rows. Where short rows are reduced side by side, a
            block that spans several positions needs all of the rows. */
-        tile_rows = MAX(tile_rows, sweep->program.block_rows);
+        least_rows = MAX(least_rows, sweep->program.block_rows);
         row_cost += sweep->program.cost[LEVEL_ROW] +
                     sweep->program.cost[LEVEL_ELEMENT] *
                         (sweep->positions_per_row ? sweep->positions_per_row : whole->width);
     }
+    tile_rows = MAX(MIN(tile_rows, TILE_COST / MAX(row_cost, 1)), least_rows);
     program->tiling = tiling_make(whole, MIN(tile_rows, whole->rows), whole->width);
     program->tile_cost = program->tiling.tile_rows * row_cost;
     return STATUS_OK;

@@ -10,6 +10,8 @@ enum {
     COST_OF_GATHER = 2000,
     COST_OF_VECTOR_FUNCTION = 500, /* for each byte */
     COST_OF_SCALAR_FUNCTION = 20000,
+    COST_OF_COMPLEX_FUNCTION = 60000,
+    COST_OF_GCD = 200000, /* up to 91 divisions */
 };
 
 /* What a step or a reduction gives. Steps name these until they have been given registers. */
@@ -139,13 +141,18 @@ static uint32_t add_scaled_product(struct translation *t, enum dtype dtype, uint
     return add_loop(t, product->leave, dtype_size(dtype), &state, 1);
 }
 
-/* What the op costs for one element, beyond moving its bytes. */
+/* What the op costs for one element, beyond moving its bytes. No data may make it take over
+   about ten times that, since other calls wait for a tile. */
 static uint64_t extra_cost(enum op op, enum dtype dtype)
 {
     enum op_cost cost = op_table[op].cost;
 
+    if (op == OP_GCD)
+        return COST_OF_GCD;
+    if (dtype_kind(dtype) == KIND_COMPLEX && cost == COST_FUNCTION)
+        return COST_OF_COMPLEX_FUNCTION;
     if (dtype_kind(dtype) == KIND_COMPLEX && (op == OP_ABS || op == OP_DIVIDE))
-        cost = COST_FUNCTION;
+        return COST_OF_SCALAR_FUNCTION;
     if (cost == COST_FUNCTION && (dtype_kind(dtype) == KIND_FLOAT || op == OP_PHILOX))
         return (uint64_t)COST_OF_VECTOR_FUNCTION * dtype_size(dtype);
     return cost == COST_CHEAP || cost == COST_DIVISION ? 0 : COST_OF_SCALAR_FUNCTION;

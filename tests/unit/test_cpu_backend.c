@@ -283,6 +283,22 @@ static void tiles_and_workspaces_stay_small(void **state)
     }
 }
 
+/* In a small lane, or in long tiles, it would keep other clients' small calls waiting. */
+static void a_chain_of_dear_operations_is_long_work_in_short_tiles(void **state)
+{
+    struct cpu_rig *rig = *state;
+
+    rig_begin(rig, SKELETON_MAP, 0, 1, DIMS(4000));
+    uint32_t x = rig_load(rig, DTYPE_FLOAT64, NULL, DIMS(1)), y = x;
+    for (int i = 0; i < 300; i++)
+        y = rig_op(rig, OP_REMAINDER, DTYPE_FLOAT64, y, x);
+    rig_store(rig, y, DTYPE_FLOAT64, NULL, DIMS(1));
+    rig_compile(rig);
+    assert_true(rig->job.executable->kernels->cost.bytes > (double)rig->traits.slice_bytes);
+    assert_int_equal(rig->job.executable->tilings->tile_width, LOOP_GRAIN);
+    rig_discard(rig);
+}
+
 /* One tile of all 128 would run for so long that the worker would be taken for stuck. */
 static void queries_of_very_many_keys_are_split(void **state)
 {
@@ -510,6 +526,7 @@ int main(void)
         cmocka_unit_test(sums_ignore_threads_order_and_addresses),
         cmocka_unit_test(sums_are_pairwise_along_rows_and_columns),
         cmocka_unit_test(tiles_and_workspaces_stay_small),
+        cmocka_unit_test(a_chain_of_dear_operations_is_long_work_in_short_tiles),
         cmocka_unit_test(queries_of_very_many_keys_are_split),
         cmocka_unit_test(empty_rows_give_identities),
         cmocka_unit_test(every_load_comes_before_any_store),

@@ -50,6 +50,25 @@ static void expect_cast(enum dtype from, union scalar value, enum dtype to, unio
     assert_memory_equal(&got, &want, dtype_size(to));
 }
 
+static void remainders_are_exact_at_any_distance(void **state)
+{
+    uint64_t seed = 1;
+
+    (void)state;
+    for (int i = 0; i < 20000; i++) {
+        /* Shifts make subnormal numbers, and masks short ones. */
+        union scalar a = U64(next_random(&seed) >> (i % 7 ? 0 : i % 64));
+        union scalar b =
+            U64(next_random(&seed) >> (i % 3 ? 0 : i % 64) & (i % 5 ? ~0UL : ~0UL << 50));
+        if (!isnan(fmod(a.f64, b.f64)))
+            expect(OP_FMOD, DTYPE_FLOAT64, a, b, F64(fmod(a.f64, b.f64)));
+        if (!isnan(fmodf(a.f32, b.f32)))
+            expect(OP_FMOD, DTYPE_FLOAT32, a, b, F32(fmodf(a.f32, b.f32)));
+    }
+    expect(OP_FMOD, DTYPE_FLOAT64, F64(-DBL_MAX), F64(DBL_TRUE_MIN), F64(-0.0));
+    expect(OP_FMOD, DTYPE_FLOAT64, F64(DBL_MAX), F64(-INFINITY), F64(DBL_MAX));
+}
+
 static void integers_wrap_and_never_trap(void **state)
 {
     (void)state;
@@ -405,6 +424,7 @@ int main(void)
         cmocka_unit_test(integers_wrap_and_never_trap),
         cmocka_unit_test(floats_follow_numpy_at_the_edges),
         cmocka_unit_test(casts_to_integers_saturate),
+        cmocka_unit_test(remainders_are_exact_at_any_distance),
         cmocka_unit_test(every_promised_loop_exists),
         cmocka_unit_test(every_op_of_the_table_has_its_loops),
         cmocka_unit_test(narrow_floats_round_once_to_the_nearest_even),

@@ -29,7 +29,7 @@ static inline bool TYPED(at_most)(TYPE a, TYPE b)
 
 static inline TYPE TYPED(floored_remainder)(TYPE a, TYPE b)
 {
-    TYPE remainder = LIBM(fmod)(a, b);
+    TYPE remainder = (TYPE)exact_remainder(a, b);
 
     if (remainder == 0)
         return LIBM(copysign)(0, b);
@@ -42,7 +42,7 @@ static inline TYPE TYPED(floored_quotient)(TYPE a, TYPE b)
     if (b == 0)
         return a / b;
 
-    TYPE remainder = LIBM(fmod)(a, b);
+    TYPE remainder = (TYPE)exact_remainder(a, b);
     TYPE quotient = (a - remainder) / b;
     if (remainder != 0 && (remainder < 0) != (b < 0))
         quotient -= 1;
@@ -81,7 +81,7 @@ BINARY(TYPED(copysign), TYPE, TYPE, LIBM(copysign)(a, b))
 TERNARY(TYPED(fma), TYPE, TYPE, LIBM(fma)(a, b, c))
 SCALAR_BINARY(TYPED(floor_divide), TYPE, TYPE, TYPED(floored_quotient)(a, b))
 SCALAR_BINARY(TYPED(remainder), TYPE, TYPE, TYPED(floored_remainder)(a, b))
-SCALAR_BINARY(TYPED(fmod), TYPE, TYPE, LIBM(fmod)(a, b))
+SCALAR_BINARY(TYPED(fmod), TYPE, TYPE, (TYPE)exact_remainder(a, b))
 SCALAR_BINARY(TYPED(ldexp), TYPE, TYPE, TYPED(scaled)(a, b))
 SCALAR_BINARY(TYPED(nextafter), TYPE, TYPE, LIBM(nextafter)(a, b))
 
