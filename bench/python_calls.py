@@ -51,6 +51,19 @@ def report_changes() -> None:
         report_change(program, [functools.partial(kiln.evaluate, program, x=x, k=k) for k in sizes])
 
 
+def report_orders() -> None:
+    """Fortran order's speed over C order's, for the same data in ordinary memory."""
+    programs = "sum(x)", "sum(x, axis=0)", "sum(x, axis=1)", "2*x"
+    print(f"{'Fortran over C order':24}", *(f"{p:>16}" for p in (*programs, "2*x, same order")))
+    for shape in (301, 299), (20_001, 100), (100_001, 100), (3201, 3199), (100, 100_001):
+        c = np.ones(shape, np.float32)
+        pair = c, np.asfortranarray(c)
+        cases = [[functools.partial(kiln.evaluate, p, x=x) for x in pair] for p in programs]
+        cases.append([functools.partial(kiln.evaluate, "2*x", x=x, out=x.copy("K")) for x in pair])
+        times = [[min(timeit.repeat(call, number=1, repeat=4)) for call in case] for case in cases]
+        print(f"{shape!s:24}", *(f"{own * 1e3:7.2f} ms, {peer / own:4.2f}" for peer, own in times))
+
+
 def main() -> None:
     ordinary = np.ones(16, np.float32)
     small, large = kiln.to_device(ordinary), kiln.to_device(np.ones(1 << 16, np.float32))
@@ -60,6 +73,7 @@ def main() -> None:
     report("a + b of 16 on the device", lambda: kiln.evaluate("a + b", a=small, b=small))
     report("a + b of 16 in NumPy arrays", lambda: kiln.evaluate("a + b", a=ordinary, b=ordinary))
     report_changes()
+    report_orders()
     for power in 16, 20, 22, 24:
         x = np.ones(1 << power, np.float32)
         for label, view in ("", x), (", every other", x[::2]):

@@ -12,6 +12,7 @@ proto_libproto_la_SOURCES = \
 	proto/ring.h \
 	proto/socket_path.c proto/socket_path.h \
 	proto/standard_descriptors.h \
+	proto/transpose.c proto/transpose.h \
 	proto/workers.c proto/workers.h
 nodist_proto_libproto_la_SOURCES = proto/kiln.pb-c.c proto/kiln.pb-c.h
 proto_libproto_la_LIBADD = $(PROTOBUF_C_LIBS)

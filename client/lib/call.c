@@ -110,7 +110,7 @@ static enum status parse_layout(struct call_argument *operand, const kiln_arg *a
     return STATUS_OK;
 }
 
-/* The worker gets a copied array C-contiguous, whatever its strides say. */
+/* The worker gets a copied array C-contiguous, unless memory_order_choose() sees better. */
 static enum status measure_copied(struct call_argument *operand, struct failure *failure)
 {
     struct layout *layout = &operand->layout;

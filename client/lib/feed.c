@@ -418,3 +418,21 @@ enum status feed_run(kiln_stream *stream, kiln_timings *timings, bool *ran, stru
     *ran = false;
     return STATUS_OK;
 }
+
+enum status feed_probe(kiln_stream *stream, uint64_t *fed, struct failure *failure)
+{
+    struct plan_slot *slot = &stream->plans.slots[stream->call.plan];
+    uint64_t feedable = feedable_arrays(&stream->call);
+    if (slot->feedable != feedable) {
+        struct feeder feeder = {.stream = stream, .call = &stream->call, .losses = stream->losses};
+        enum status status = open_feed(&feeder, failure);
+        if (feeder.fed)
+            close_feed(&feeder);
+        if (status || (status = check_worker(&feeder, failure)))
+            return status;
+        slot->feedable = feedable;
+        slot->fed = feeder.fed;
+    }
+    *fed = slot->fed;
+    return STATUS_OK;
+}

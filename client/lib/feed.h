@@ -10,5 +10,7 @@
  */
 enum status feed_run(kiln_stream *stream, kiln_timings *timings, bool *ran,
                      struct failure *failure);
+/* Says which of the admitted call's arrays would go in pieces. Its plan remembers the answer. */
+enum status feed_probe(kiln_stream *stream, uint64_t *fed, struct failure *failure);
 
 #endif

@@ -1,9 +1,15 @@
 #include "client/lib/host_array.h"
 
+#include "proto/transpose.h"
+
+#include <stdlib.h>
 #include <sys/param.h>
 
 enum {
     GROUP_BYTES = 32,
+    /* A block of an array that is transposed: this many runs of adjacent elements, this long. */
+    BLOCK_RUNS = 256,
+    BLOCK_RUN_BYTES = 2048,
     CACHED_BYTES = 16 << 10 /* this much is still in the cache when it is read again */
 };
 
@@ -40,6 +46,42 @@ void host_array_init(struct host_array *array, const kiln_arg *arg, const char *
     array->rank = 0;
     if (flags & KILN_STRIDED && bytes)
         merge_dimensions(array, arg);
+}
+
+bool host_array_is_permuted(const struct host_array *array)
+{
+    bool permuted = false;
+    for (uint32_t i = 0; i < array->rank; i++) {
+        if (!array->strides[i])
+            return false;
+        permuted |= i > 0 && llabs(array->strides[i]) < llabs(array->strides[i - 1]);
+    }
+    return permuted;
+}
+
+void host_array_take_memory_order(struct host_array *array, struct layout *layout)
+{
+    const struct layout c_order = *layout;
+    kiln_arg sorted = {.ndim = array->rank};
+    int64_t pitch = array->element_bytes; /* of the dimension in C order */
+    for (uint32_t i = 0; i < array->rank; pitch *= array->shape[i++]) {
+        int64_t new_pitch = array->element_bytes;
+        uint32_t place = array->rank - 1;
+        for (uint32_t j = 0; j < array->rank; j++) {
+            int64_t theirs = llabs(array->strides[j]), own = llabs(array->strides[i]);
+            if (theirs < own || (theirs == own && j < i)) {
+                new_pitch *= array->shape[j];
+                place--;
+            }
+        }
+        sorted.shape[place] = array->shape[i];
+        sorted.strides[place] = array->strides[i];
+        for (uint32_t d = 0; d < layout->rank; d++) { /* those that were merged into it */
+            if (c_order.strides[d] >= pitch && c_order.strides[d] < pitch * array->shape[i])
+                layout->strides[d] = c_order.strides[d] / pitch * new_pitch;
+        }
+    }
+    merge_dimensions(array, &sorted);
 }
 
 void host_array_bounds(const struct host_array *array, uintptr_t *low, uintptr_t *high)
@@ -111,33 +153,108 @@ static void move_row(unsigned char *to, int64_t to_step, const unsigned char *fr
         move_each(to, to_step, from, from_step, count, 16);
 }
 
+/* An element of a strided array. */
+struct cursor {
+    int64_t index[LIMIT_DIMS];
+    unsigned char *address;
+};
+
+static struct cursor cursor_at(const struct host_array *array, int64_t element)
+{
+    struct cursor at = {.address = array->data};
+    for (uint32_t i = 0; i < array->rank; element /= array->shape[i++]) {
+        at.index[i] = element % array->shape[i];
+        at.address += at.index[i] * array->strides[i];
+    }
+    return at;
+}
+
+/* By a `length` that goes no further than the end of the innermost dimension. */
+static inline void cursor_advance(struct cursor *at, const struct host_array *array, int64_t length)
+{
+    at->index[0] += length;
+    at->address += length * array->strides[0];
+    for (uint32_t i = 0; i + 1 < array->rank && at->index[i] == array->shape[i]; i++) {
+        at->address += array->strides[i + 1] - array->shape[i] * array->strides[i];
+        at->index[i] = 0;
+        at->index[i + 1]++;
+    }
+}
+
+static void copy_in_order(const struct host_array *array, enum copy_direction direction,
+                          int64_t first, int64_t count, unsigned char *window)
+{
+    uint32_t size = array->element_bytes;
+    for (struct cursor at = cursor_at(array, first); count;) {
+        int64_t length = MIN(count, array->shape[0] - at.index[0]);
+        if (direction == COPY_IN)
+            move_row(window, size, at.address, array->strides[0], length, size);
+        else
+            move_row(at.address, array->strides[0], window, size, length, size);
+        window += length * size;
+        count -= length;
+        cursor_advance(&at, array, length);
+    }
+}
+
+/* Of an array whose adjacent elements lie a `pitch` apart in C order, which makes that a row. */
+struct patch {
+    int64_t first, pitch, rows, columns;
+};
+
+static void copy_patch(const struct host_array *array, enum copy_direction direction,
+                       struct patch patch, unsigned char *window)
+{
+    int64_t size = array->element_bytes, step = array->strides[0], pitch = patch.pitch * size;
+    struct cursor at = cursor_at(array, patch.first);
+    for (int64_t left = patch.columns; left;) {
+        int64_t runs = MIN(MIN(left, array->shape[0] - at.index[0]), BLOCK_RUNS);
+        struct transposition in = {window, at.address, pitch, step, patch.rows, runs};
+        struct transposition out = {at.address, window, step, pitch, runs, patch.rows};
+        transpose(direction == COPY_IN ? &in : &out, array->element_bytes);
+        window += runs * size;
+        left -= runs;
+        cursor_advance(&at, array, runs);
+    }
+}
+
+/* A range within one plane. It may start and end inside one, so its columns fall into
+   three groups, each with its own first and last row. */
+static void copy_band(const struct host_array *array, enum copy_direction direction, int64_t pitch,
+                      int64_t first, int64_t count, unsigned char *window)
+{
+    int64_t start = first % pitch, end = (first + count) % pitch;
+    int64_t edges[] = {0, MIN(start, end), MAX(start, end), pitch};
+    for (int i = 0; i < 3; i++) {
+        int64_t skipped = edges[i] - start + (edges[i] < start ? pitch : 0);
+        struct patch patch = {first + skipped, pitch, howmany(count - skipped, pitch),
+                              edges[i + 1] - edges[i]};
+        if (skipped < count && patch.columns)
+            copy_patch(array, direction, patch, window + skipped * array->element_bytes);
+    }
+}
+
+/* Where the adjacent elements are those of an outer dimension, goes in bands of that dimension, so
+   that each cache line is fetched once. */
 static void copy_strided(const struct host_array *array, enum copy_direction direction,
                          int64_t first, int64_t count, unsigned char *window)
 {
-    const int64_t *shape = array->shape, *strides = array->strides;
-    uint32_t size = array->element_bytes;
-    int64_t index[LIMIT_DIMS] = {0};
-    int64_t offset = 0;
-    for (uint32_t i = 0; i < array->rank; first /= shape[i++]) {
-        index[i] = first % shape[i];
-        offset += index[i] * strides[i];
+    int64_t size = array->element_bytes, pitch = 1;
+    uint32_t adjacent = 0;
+    while (adjacent < array->rank && array->strides[adjacent] != size)
+        pitch *= array->shape[adjacent++];
+    if (adjacent == 0 || adjacent == array->rank || !array->strides[0] || count <= pitch) {
+        copy_in_order(array, direction, first, count, window);
+        return;
     }
-
+    int64_t plane = pitch * array->shape[adjacent];
+    int64_t band = pitch * MIN(array->shape[adjacent], BLOCK_RUN_BYTES / size);
     while (count) {
-        int64_t length = MIN(count, shape[0] - index[0]);
-        unsigned char *row = (unsigned char *)array->data + offset;
-        if (direction == COPY_IN)
-            move_row(window, size, row, strides[0], length, size);
-        else
-            move_row(row, strides[0], window, size, length, size);
-        window += length * size;
+        int64_t length = MIN(MIN(count, band - first % pitch), plane - first % plane);
+        copy_band(array, direction, pitch, first, length, window);
+        first += length;
         count -= length;
-        for (uint32_t i = 0; i + 1 < array->rank; i++) {
-            offset += strides[i + 1] - index[i] * strides[i];
-            index[i] = 0;
-            if (++index[i + 1] < shape[i + 1])
-                break;
-        }
+        window += length * size;
     }
 }
 

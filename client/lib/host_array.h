@@ -30,13 +30,18 @@ enum copy_direction {
 void host_array_init(struct host_array *array, const kiln_arg *arg, const char *name,
                      uint64_t flags, uint64_t bytes);
 
+/* Whether its dimensions lie in memory in another order than C's. */
+bool host_array_is_permuted(const struct host_array *array);
+/* Makes copies follow the order in memory. `layout` was C order's, and becomes that of a copy. */
+void host_array_take_memory_order(struct host_array *array, struct layout *layout);
+
 /* Of an array in memory that is not empty: the addresses of its first byte, and past its last. */
 void host_array_bounds(const struct host_array *array, uintptr_t *low, uintptr_t *high);
 /* Whether each element lies as far from the first in both, and has the same size. */
 bool host_array_same_layout(const struct host_array *a, const struct host_array *b);
 
 /*
- * Copies `count` elements in C order, from element `first` on, to or from contiguous `window`.
+ * Copies `count` elements, from element `first` on, to or from contiguous `window`.
  * Copying out may spoil the window. It fails only if a transfer function does.
  */
 enum status host_array_copy(const struct host_array *array, enum copy_direction direction,

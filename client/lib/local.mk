@@ -14,6 +14,7 @@ client_lib_libclient_la_SOURCES = \
 	client/lib/ledger.c client/lib/ledger.h \
 	client/lib/lengths.h \
 	client/lib/mappings.c client/lib/mappings.h \
+	client/lib/memory_order.c client/lib/memory_order.h \
 	client/lib/named.c \
 	client/lib/names.c \
 	client/lib/notifier.c client/lib/notifier.h \

@@ -12,11 +12,11 @@ static bool are_one_array(const struct call_argument *a, const struct call_argum
 {
     if (!a->memory || a->memory != b->memory || a->kind != b->kind ||
         a->layout.dtype != b->layout.dtype || a->layout.rank != b->layout.rank ||
-        !same_numbers(a->layout.shape, b->layout.shape, a->layout.rank))
+        !same_numbers(a->layout.shape, b->layout.shape, a->layout.rank) ||
+        !same_numbers(a->layout.strides, b->layout.strides, a->layout.rank))
         return false;
     if (a->kind == KILN_ARG_VIEW)
-        return a->offset == b->offset &&
-               same_numbers(a->layout.strides, b->layout.strides, a->layout.rank);
+        return a->offset == b->offset;
     return a->host.swapped_bytes == b->host.swapped_bytes && a->host.rank == b->host.rank &&
            same_numbers(a->host.shape, b->host.shape, a->host.rank) &&
            same_numbers(a->host.strides, b->host.strides, a->host.rank);

@@ -20,7 +20,8 @@ struct plan_slot {
     unsigned char *key;
     size_t key_length;
     struct lengths lengths;
-    uint64_t bytes; /* that a call reads and writes */
+    uint64_t feedable, fed; /* what feed_probe() last offered, and what the worker took */
+    uint64_t bytes;         /* that a call reads and writes */
 };
 
 struct plan_slots {

@@ -3,6 +3,7 @@
 
 #include "client/lib/buffer.h"
 #include "client/lib/feed.h"
+#include "client/lib/memory_order.h"
 #include "client/lib/overlap.h"
 #include "client/lib/sized.h"
 #include "client/lib/trim.h"
@@ -63,6 +64,8 @@ enum status run_call(kiln_stream *stream, kiln_timings *timings, struct failure 
         status = overlap_check(call, failure);
         overlap_expose(call);
     }
+    if (!status && call->copied)
+        status = memory_order_choose(stream, failure);
     if (status)
         return status;
 

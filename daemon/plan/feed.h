@@ -12,7 +12,7 @@ enum {
     FEED_ROW_GRAIN = 16,
 };
 
-/* Elements of a C-contiguous argument. */
+/* Elements of a contiguous argument, in the order that they lie in. */
 struct span {
     uint64_t first;
     uint64_t count; /* 0 where the piece does not touch the argument */
@@ -35,8 +35,8 @@ struct feed {
 };
 
 /*
- * Of the `wanted` arguments, feeds those that gain by it: C-contiguous inputs whose spans are
- * about `window_bytes` long and pass over them a bounded number of times, and C-contiguous outputs
+ * Of the `wanted` arguments, feeds those that gain by it: contiguous inputs whose spans are
+ * about `window_bytes` long and pass over them a bounded number of times, and contiguous outputs
  * of maps. The caller supplies the others whole. `tilings` has one entry for each phase.
  */
 void feed_init(struct feed *feed, const struct plan *plan, const struct tiling *tilings,

@@ -6,6 +6,7 @@
 #include "client/cli/formats/fortran.h"
 
 #include "client/cli/io.h"
+#include "proto/transpose.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -13,8 +14,7 @@
 #include <unistd.h>
 
 enum {
-    MIN_RUN_BYTES = 512,
-    TILE = 32 /* elements along each edge of what is transposed within the cache */
+    MIN_RUN_BYTES = 512
 };
 
 struct box {
@@ -96,40 +96,6 @@ static int move_box(const struct fortran_reader *reader, const struct box *box, 
     }
 }
 
-/* The first and last dimensions of a box. Steps are in elements. */
-struct plane {
-    uint64_t rows, columns;
-    uint64_t to_row_step, from_column_step;
-};
-
-static inline __attribute__((always_inline)) void transpose_sized(char *to, const char *from,
-                                                                  struct plane plane, size_t size)
-{
-    for (uint64_t left = 0; left < plane.columns; left += TILE) {
-        uint64_t right = smaller(left + TILE, plane.columns);
-        for (uint64_t row = 0; row < plane.rows; row++) {
-            for (uint64_t column = left; column < right; column++)
-                memcpy(to + (row * plane.to_row_step + column) * size,
-                       from + (column * plane.from_column_step + row) * size, size);
-        }
-    }
-}
-
-/* A constant size turns each memcpy() into one move. */
-static void transpose_plane(char *to, const char *from, struct plane plane, size_t size)
-{
-    if (size == 1)
-        transpose_sized(to, from, plane, 1);
-    else if (size == 2)
-        transpose_sized(to, from, plane, 2);
-    else if (size == 4)
-        transpose_sized(to, from, plane, 4);
-    else if (size == 8)
-        transpose_sized(to, from, plane, 8);
-    else
-        transpose_sized(to, from, plane, 16);
-}
-
 static int load_box(struct fortran_reader *reader, const struct box *box)
 {
     int error = move_box(reader, box, false);
@@ -137,17 +103,21 @@ static int load_box(struct fortran_reader *reader, const struct box *box)
         return error;
     uint32_t last = reader->rank - 1;
     uint64_t planes = product(box->extent + 1, last - 1);
-    struct plane plane = {box->extent[0], box->extent[last], planes * box->extent[last],
-                          planes * box->extent[0]};
+    uint64_t to_bytes = box->extent[last] * reader->element;
+    uint64_t from_bytes = box->extent[0] * reader->element;
+    struct transposition plane = {.to_step = (int64_t)(planes * to_bytes),
+                                  .from_step = (int64_t)(planes * from_bytes),
+                                  .to_lines = (int64_t)box->extent[0],
+                                  .from_lines = (int64_t)box->extent[last]};
     uint64_t index[LIMIT_DIMS] = {0};
     for (uint64_t from = 0; from < planes; from++) {
         uint64_t to = 0;
         for (uint32_t d = 1; d < last; d++)
             to = to * box->extent[d] + index[d];
         (void)advance(index + 1, box->extent + 1, last - 1);
-        transpose_plane(reader->ordered + to * plane.columns * reader->element,
-                        reader->gathered + from * plane.rows * reader->element, plane,
-                        reader->element);
+        plane.to = reader->ordered + to * to_bytes;
+        plane.from = reader->gathered + from * from_bytes;
+        transpose(&plane, (uint32_t)reader->element);
     }
     return 0;
 }

@@ -1,5 +1,6 @@
 """NumPy arrays that are copied, whole or in pieces, and that may share memory."""
 
+import itertools
 import mmap
 
 import numpy as np
@@ -108,3 +109,61 @@ def test_a_device_array_may_meet_its_own_export(device):
     assert_array_equal(x, values[::-1])
     kiln.evaluate("x[::-1]", x=np.from_dlpack(x), out=x)
     assert_array_equal(x, values)
+
+
+def permuted_like(x, axes):
+    """Zeros of the same shape, whose dimensions lie in memory in the order of `axes`."""
+    return np.zeros([x.shape[axis] for axis in axes], x.dtype).transpose(np.argsort(axes))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_permuted_axes_are_read_and_written(dtype):
+    rng = np.random.default_rng(0)
+    for shape in (37, 53), (2500, 3), (3, 700), (19, 5, 35), (2, 17, 18, 3):
+        x = rng.integers(0, 100, shape).astype(dtype)
+        for axes in itertools.permutations(range(x.ndim)):
+            source, found = permuted_like(x, axes), permuted_like(x, axes[::-1])
+            source[...] = x
+            assert_array_equal(kiln.evaluate("x", x=source, out=found), x)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((1201, 499), (1, 0)),
+        ((50_021, 101), (1, 0)),
+        ((7, 700_001), (1, 0)),
+        ((211, 1, 103, 223), (2, 1, 3, 0)),
+    ],
+)
+def test_large_permuted_arrays_in_either_order_of_copying(shape, axes):
+    plain = np.random.default_rng(0).integers(-1000, 1000, shape)
+    x = permuted_like(plain, axes)
+    x[...] = plain
+    programs = "sum(x)", "sum(x, axis=0)", "max(x, axis=-1)", "argmax(x)", "ravel(x)", "x[x > 990]"
+    for program in (*programs, "x + 1"):
+        expected = eval(program, vars(np) | {"x": plain})
+        assert_array_equal(kiln.evaluate(program, x=x), expected, program)
+    assert kiln.evaluate("x + 1", x=x).flags.c_contiguous
+    assert kiln.evaluate("sum(x)", x=x[::-2, ..., 1:]) == plain[::-2, ..., 1:].sum()
+    for source in x, plain:
+        assert_array_equal(kiln.evaluate("x + 1", x=source, out=np.zeros_like(x)), plain + 1)
+    assert_array_equal(kiln.evaluate("x + 1", x=x, out=x), plain + 1)
+    assert_array_equal(kiln.evaluate("x[::-1] - 1", x=x, out=x), plain[::-1])
+    plain = plain[::-1].copy()
+    plain[2:4] = 7
+    assert_array_equal(kiln.evaluate("x[2:4] = 7\nx", x=x, out=x), plain)
+
+
+@pytest.mark.parametrize("side", [601, 2101])
+def test_a_large_fortran_array_is_transposed_onto_itself(side):
+    plain = np.arange(side * side).reshape(side, side)
+    x = np.asfortranarray(plain)
+    assert_array_equal(kiln.evaluate("x + 1", x=x, out=x.T), plain + 1)
+    assert_array_equal(kiln.evaluate("x.T - 1", x=x, out=x), plain)
+
+
+@pytest.mark.parametrize("rows", [3001, 50_021])
+def test_a_large_fortran_array_is_summed_as_it_lies(rows):
+    x = np.random.default_rng(0).normal(size=(101, rows)).T
+    assert kiln.evaluate("sum(x)", x=x) == kiln.evaluate("sum(x)", x=x.T)
