@@ -153,10 +153,6 @@ static enum outcome judge(const struct viewing *call, struct value source, struc
 {
     const struct front *front = call->front;
     bool is_complex = dtype_is_complex(source.dtype);
-    /* These round a narrow float, so a value that has no name must not stand for the result. */
-    if (dtype_is_narrow(source.dtype) && !source.alias &&
-        (call->callee.kind == VALUE_DTYPE || is_named(call, "asarray array astype")))
-        return OUTCOME_COPY;
     if (call->callee.kind == VALUE_DTYPE)
         return source.dtype == result.dtype && rank_of(front, result) ? OUTCOME_SAME : OUTCOME_COPY;
     if (word_list_find("conj conjugate real", call->method) >= 0 && !is_complex)
@@ -240,6 +236,9 @@ static struct value follow_item(const struct viewing *call, struct argument *arg
     if (is_named(call, "reshape ravel split array_split unstack"))
         *source = alias_name(front, *source);
     enum outcome outcome = front->report->failed ? OUTCOME_COPY : judge(call, *source, result);
+    /* A cast rounds a narrow float, so the source cannot stand for the result. */
+    if (outcome == OUTCOME_SAME && dtype_is_narrow(result.dtype) && result.id != source->id)
+        outcome = source->alias ? OUTCOME_EITHER : OUTCOME_COPY;
     if (outcome == OUTCOME_VIEW || outcome == OUTCOME_READ_ONLY)
         step.first_argument = alias_keep_arguments(front, arguments, call->count);
     result = settle(front, outcome, result, *source, &step);

@@ -173,6 +173,8 @@ def test_what_is_assigned_to_a_narrow_float_is_rounded(rig, dtype):
     rig.check(Case("x += 0.001; x[1:] += 0.001; y = float32(x) - 16", {"x": x}, known=known))
     cast = f"x[0] = 16; y = float32({dtype}(x + 0.001)) - 16"
     rig.check(Case(cast, {"x": x}, known=known))
+    named = f"x[0] = 16; t = x + 0.001; y = float32({dtype}(t)) - 16"
+    rig.check(Case(named, {"x": x}, known=known))
 
 
 @pytest.mark.parametrize("place", ["1:-1, 2:-3", "::-1, 5:", "9:, None, :-1", ":900"])
