@@ -7,6 +7,7 @@ import os
 import pickle
 import re
 import signal
+import subprocess
 import sys
 import threading
 import warnings
@@ -20,7 +21,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kiln
 import kiln.numpy as knp
-from kiln.numpy import _fallback, _recording
+from kiln.numpy import _fallback, _recording, _sending
 
 pytestmark = pytest.mark.usefixtures("python_client")
 
@@ -52,6 +53,7 @@ CALLS = """
     xp.multiply(x, 2, out=xp.ones((4, 6)), where=x > 0.5); xp.add(x, 1, dtype="f4"); xp.split(x, 2)
     xp.einsum("ij->j", x); xp.einsum("ij->", x); x.take([1, -1], axis=1); xp.percentile(x, [5, 50])
     xp.einsum("ij,kj", x, x); xp.reshape(x, (3, 8), order="F"); (x * 1j).imag; xp.mgrid[:2, :3]
+    x.astype("f4", order="F").ravel("K"); x.T.astype(float, "C", copy=False).ravel("K")
 """
 
 
@@ -222,6 +224,13 @@ def test_device_arrays_are_shared_in_order():
     same(before[1], -2 * X[0])
 
 
+def test_the_diagonal_of_a_device_array_with_gaps_can_be_written():
+    data, expected = kiln.to_device(X), X.copy()
+    knp.einsum("ii->i", knp.asarray(data[:, 1:5]))[1:] = [1, 2, 3]
+    np.einsum("ii->i", expected[:, 1:5])[1:] = [1, 2, 3]
+    assert_array_equal(data.numpy(), expected)
+
+
 def test_a_write_through_dlpack_overtakes_no_read(device):
     if device != "cpu":
         pytest.skip("NumPy takes only the CPU's memory")
@@ -261,6 +270,22 @@ def test_draws_differ_and_do_not_depend_on_cuts():
     assert not (found[0] == found[1]).any()
     assert_allclose(found.mean(axis=1), [0.5, 0.5, 1], rtol=0.1)
     assert sorted(knp.random.permutation(9).tolist()) == list(range(9))
+
+
+def test_one_state_serves_every_function_of_random():
+    random = knp.random
+    choice = random.choice
+
+    def draws():
+        return [each.tolist() for each in (random.rand(3), choice(999, 3), random.sample(3))]
+
+    random.seed(1)
+    state, first = random.get_state(), draws()
+    assert draws() != first
+    random.seed(1)
+    assert draws() == first
+    random.set_state(state)
+    assert draws() == first
 
 
 def test_threads_share_one_recording():
@@ -316,6 +341,47 @@ def test_ctrl_c_spoils_only_what_was_being_computed(send):
     with pytest.raises(kiln.Error, match="KeyboardInterrupt"):
         float(slow + 1)
     same(x + 1, X + 1)
+
+
+@pytest.mark.parametrize("use", [knp.ndarray.tolist, lambda x: x.fill(5)])
+def test_a_signal_handler_neither_repeats_nor_loses_a_write(use, monkeypatch):
+    x, other, refusals = knp.array(X), knp.array(X), []
+
+    def handle(*_):
+        try:
+            use(other)
+        except kiln.Error as error:
+            refusals.append(str(error))
+
+    def run_and_signal(*args):
+        monkeypatch.setattr(_sending, "run", run)
+        run(*args)
+        signal.raise_signal(signal.SIGUSR1)
+
+    run = _sending.run
+    monkeypatch.setattr(_sending, "run", run_and_signal)
+    before = signal.signal(signal.SIGUSR1, handle)
+    try:
+        x += 1
+        same(x, X + 1)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    (refusal,) = refusals
+    assert "signal handler" in refusal
+    same(other, X)
+
+
+def test_ctrl_c_stops_an_exit_that_waits_for_a_call():
+    script = f"""if True:
+        import atexit, signal, kiln.numpy as np
+        slow = np.sin(np.arange(1 << 44)).sum()
+        for _ in range({_recording.MOST}):
+            np.zeros(1)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        atexit.register(signal.alarm, 1)
+    """
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert b"KeyboardInterrupt" in ended.stderr
 
 
 @SENDERS

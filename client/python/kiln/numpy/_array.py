@@ -231,6 +231,9 @@ class ndarray(Array):
                 f"Cannot cast array data from {self.dtype!r} to {wanted!r} according to the rule "
                 f"{casting!r}"
             )
+        if order in ("C", "F") and self.ndim:
+            ordered: ndarray = NATIVE["asarray"](self, wanted, order, copy=copy or None)
+            return ordered
         if wanted == self.dtype and not copy:
             return self
         return _core.copied(self, wanted, self._is_scalar)

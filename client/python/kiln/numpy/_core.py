@@ -185,6 +185,12 @@ def write(target: Array, value: Any) -> None:
     view = target._view
     if isinstance(value, Array) and value._view is view and value._memory is target._memory:
         return  # the last step of `x[1:] += 1`
+    if not view.is_regular and not has_dense_memory(target):  # its text would name a copy
+        entire = _new(target._memory, whole(target._memory.cell.shape))
+        dense = copied(entire)
+        write(_new(dense._memory, view), value)
+        write(entire, dense)
+        return
     text, arguments = value_phrase(value, target, view.shape)
     if view.size and not target._memory.cell.shape:
         _recording.change(f"{{}}[...] = {text}", (target._memory, *arguments))

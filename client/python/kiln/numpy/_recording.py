@@ -1,5 +1,6 @@
 """The process's statements that have not been sent, and where they are cut into programs."""
 
+import atexit
 import contextlib
 import os
 import sys
@@ -25,6 +26,7 @@ ENOUGH, MOST = 64, 160
 MOST_UPLOADED_BYTES = 256 << 20
 
 _FOLDER = os.path.dirname(__file__) + os.sep
+_BUSY = "a signal handler cannot use kiln.numpy while the code that it interrupted waits for it"
 
 
 def user_frame() -> FrameType:
@@ -66,9 +68,12 @@ class _Recording:
         self.has_looped = False  # the first statement's site has come again
         self.has_just_written = False
         self.uploaded_bytes = 0  # since its first statement
+        self.is_sending = False  # signal handlers run meanwhile, and the lock lets them in
 
     def add(self, connection: Connection, text: str, arguments: tuple[Any, ...]) -> None:
         """The first argument is the memory that is made or changed. The caller has the lock."""
+        if self.is_sending:
+            raise Error(_BUSY)
         frame = user_frame()
         site: Site = frame.f_code, frame.f_lasti
         if statements := self.statements:
@@ -97,18 +102,23 @@ class _Recording:
 
     def flush(self, must_wait: bool = True) -> None:
         with self.lock:
+            if self.is_sending:
+                raise Error(_BUSY)
             statements = self.statements
-            if not statements or not self.connection:
-                _sending.finish()
-                return
             try:
+                self.is_sending = True
+                if not statements or not self.connection:
+                    _sending.finish()
+                    return
                 wanted = {cell for _, _, cell, _ in statements if cell.holder()}
                 _sending.send(self.connection, statements, wanted, must_wait)
             except BaseException as cause:
                 _sending.spoil(statements, _sending.interruption(cause))
                 raise
             finally:
-                self.statements, self.shared, self.has_looped = [], set(), False
+                # No call comes first: a Ctrl-C raised at it would leave these to be run twice.
+                self.statements, self.has_looped, self.is_sending = [], False, False
+                self.shared.clear()
 
     def before_upload(self, size: int) -> None:
         with self.lock:
@@ -120,8 +130,14 @@ class _Recording:
         if self.shared:
             self.flush()
 
+    def finish_at_exit(self) -> None:
+        """Closing its stream would wait for a call too, but Ctrl-C could not stop that."""
+        if _sending.under_way:
+            with self.lock:
+                _sending.finish()
+
     def start_afresh(self) -> None:
-        self.lock = threading.RLock()
+        self.lock, self.is_sending = threading.RLock(), False
         self.statements, self.shared, self.has_looped = [], set(), False
         _sending.unreported.clear()
         _sending.under_way.clear()
@@ -130,6 +146,7 @@ class _Recording:
 _recording = _Recording()
 flush, before_upload = _recording.flush, _recording.before_upload
 _device.before_outside_use.append(_recording.flush_if_shared)
+atexit.register(_recording.finish_at_exit)
 os.register_at_fork(after_in_child=_recording.start_afresh)
 
 
@@ -181,8 +198,7 @@ def data_of(memory: Memory) -> DeviceArray:
     flush()
     if cell.error:
         _raise(cell.error)
-    if cell.data is None:
-        raise Error("a signal handler cannot read an array that is being computed")
+    assert cell.data is not None
     return cell.data
 
 

@@ -72,14 +72,11 @@ def default_rng(seed: Any = None) -> Generator:
     return seed if isinstance(seed, Generator) else Generator(seed)
 
 
-_shared = Generator()
+# On NumPy's own state, so that its seed(), get_state() and set_state() serve for every function.
+_shared = Generator(np.random.get_bit_generator())  # type: ignore[attr-defined]
 random = random_sample = _shared.random
 standard_normal, uniform, normal = _shared.standard_normal, _shared.uniform, _shared.normal
 permutation, shuffle = _shared.permutation, _shared.shuffle
-
-
-def seed(seed: Any = None) -> None:
-    _shared._host = np.random.default_rng(seed)
 
 
 def rand(*shape: int) -> Any:
