@@ -138,8 +138,8 @@ static bool start_sweep(struct splitter *splitter, struct sweep *sweep, uint32_t
 {
     const struct phase *whole = splitter->whole;
     struct phase *phase = splitter->phase = &sweep->phase;
-    size_t most_nodes = 2 * (size_t)MAX(whole->node_count, 1);
-    size_t most_stores = most_nodes / 2 + whole->store_count;
+    size_t most_nodes = 2 * (size_t)whole->node_count + 1;
+    size_t most_stores = (size_t)whole->node_count + whole->store_count + 1;
     size_t most_operands = MIN(most_nodes + most_stores, PHASE_MAX_OPERANDS);
     *phase = (struct phase){
         .skeleton = SKELETON_ROWS,
