@@ -48,7 +48,7 @@ static enum select_walk walk_of(const struct phase *phase, const struct operand 
 
 static void enlist(struct parts *parts, const struct phase *phase, uint32_t operand, enum list list)
 {
-    parts->lists[operand] |= 1U << list;
+    parts->lists[operand] |= (uint8_t)(1U << list);
     parts->bytes[list] += dtype_size(phase->operands[operand].dtype);
 }
 
