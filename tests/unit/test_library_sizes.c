@@ -34,7 +34,7 @@ static void preparing_fills_in_only_outputs_that_lack_a_dtype(void **state)
 /* With the worker stopped, a call that needed a plan would never be submitted. */
 static void calls_in_flight_keep_their_own_scalars_and_starts(void **state)
 {
-    static char names[KILN_MAX_SCALARS][8], program[KILN_MAX_SCALARS * 8 + 32];
+    static char names[KILN_MAX_SCALARS][16], program[KILN_MAX_SCALARS * 8 + 32];
     static kiln_arg inputs[KILN_MAX_SCALARS + 1];
     kiln_ticket tickets[KILN_MAX_IN_FLIGHT];
     int64_t sums[KILN_MAX_IN_FLIGHT];
