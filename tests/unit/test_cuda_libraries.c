@@ -9,6 +9,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#define IGNORING_LEAKS(statement) (__lsan_disable(), (statement), __lsan_enable())
+#else
+#define IGNORING_LEAKS(statement) (statement)
+#endif
+
 static void expect_words(const struct failure *failure, const char *words)
 {
     if (!strstr(failure->message, words))
@@ -67,7 +74,10 @@ static void nvrtc_must_not_be_of_a_later_cuda_than_the_driver(void **state)
     struct failure failure;
 
     nvidia_set_driver(11080);
-    assert_int_equal(compiler_init(&compiler, 80, NULL, &failure), STATUS_NOT_FOUND);
+    enum status status;
+    /* A copy of NVRTC that is passed over leaks its C++ runtime's memory as it is unloaded. */
+    IGNORING_LEAKS(status = compiler_init(&compiler, 80, NULL, &failure));
+    assert_int_equal(status, STATUS_NOT_FOUND);
     expect_words(&failure, "and the driver for CUDA 11");
     nvidia_set_driver(12020);
     assert_int_equal(nvidia_check_release("it", 12090, &failure), STATUS_OK);
