@@ -31,8 +31,10 @@ daemon_worker_libworker_la_SOURCES = \
 # Link daemon/plan/libplan.la and proto/libproto.la after it.
 daemon_worker_libworker_la_LIBADD = daemon/common/libcommon.la daemon/operators/liboperators.la
 
-check_PROGRAMS += tests/unit/test_ring tests/unit/test_scheduler tests/unit/test_worker
-TESTS += tests/unit/test_ring tests/unit/test_scheduler tests/unit/test_worker
+check_PROGRAMS += tests/unit/test_ring tests/unit/test_scheduler tests/unit/test_worker \
+	tests/unit/test_worker_plans
+TESTS += tests/unit/test_ring tests/unit/test_scheduler tests/unit/test_worker \
+	tests/unit/test_worker_plans
 
 tests_unit_test_ring_SOURCES = tests/unit/test_ring.c
 tests_unit_test_ring_LDADD = $(CMOCKA_LIBS)
@@ -42,8 +44,10 @@ tests_unit_test_scheduler_SOURCES = tests/unit/test_scheduler.c \
 tests_unit_test_scheduler_LDADD = daemon/worker/libworker.la daemon/plan/libplan.la \
 	proto/libproto.la $(CMOCKA_LIBS)
 
-tests_unit_test_worker_SOURCES = tests/unit/test_worker.c \
-	tests/unit/worker_rig.c tests/unit/worker_rig.h
+worker_rig = tests/unit/worker_rig.c tests/unit/worker_rig.h tests/unit/worker_steps.h
+tests_unit_test_worker_plans_SOURCES = tests/unit/test_worker_plans.c $(worker_rig)
+tests_unit_test_worker_plans_LDADD = $(tests_unit_test_worker_LDADD)
+tests_unit_test_worker_SOURCES = tests/unit/test_worker.c $(worker_rig)
 tests_unit_test_worker_LDADD = daemon/worker/libworker.la daemon/plan/libplan.la proto/libproto.la \
 	$(CMOCKA_LIBS)
 
