@@ -1,5 +1,5 @@
 // What a process pays when it calls CUDA itself. calls.py runs it; each case prints one JSON
-// object. usage: call_peers sum|mapped-sum|triad|crowd|upload|both-ways|busy MILLISECONDS PROCESSES
+// object. usage: call_peers CASE MILLISECONDS PROCESSES
 #include "client/cli/bench/calls/histogram.h"
 #include "proto/clock.h"
 
@@ -23,6 +23,7 @@ namespace
 constexpr int SMALL = 1 << 16;
 constexpr size_t LARGE_BYTES = size_t(1) << 30;
 constexpr int WARM_CALLS = 100;
+constexpr int PHASES = 100, PHASE_ELEMENTS = 1 << 12, PHASE_THREADS = 256;
 
 void require(bool holds, const char *complaint)
 {
@@ -153,6 +154,43 @@ void triad(uint64_t ns)
         require(got[i] == b[i] + 3 * c[i], "the triad is wrong");
 }
 
+__global__ void reverse_and_add(const float *from, float *to, float term)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    to[i] = from[PHASE_ELEMENTS - 1 - i] + term;
+}
+
+// Each kernel reads what the one before it wrote, and together they add 1.
+void phases(uint64_t ns, bool as_graph)
+{
+    std::vector<float> first = samples(0);
+    float *arrays[] = {upload(first), upload(first)}, calls = 0;
+    cudaStream_t stream = new_stream();
+    auto launch_all = [&] {
+        for (int i = 0; i < PHASES; i++)
+            reverse_and_add<<<PHASE_ELEMENTS / PHASE_THREADS, PHASE_THREADS, 0, stream>>>(
+                arrays[i % 2], arrays[1 - i % 2], (i % 2 ? -1.0F : 1.0F) + (i == 0));
+    };
+    cudaGraph_t graph;
+    cudaGraphExec_t ready;
+    check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    launch_all();
+    check(cudaStreamEndCapture(stream, &graph));
+    check(cudaGraphInstantiate(&ready, graph));
+
+    time_alone(ns, 3, 0, [&] {
+        if (as_graph)
+            check(cudaGraphLaunch(ready, stream));
+        else
+            launch_all();
+        check(cudaStreamSynchronize(stream));
+        calls++;
+    });
+    std::vector<float> got = download(arrays[0]);
+    for (int i = 0; i < PHASE_ELEMENTS; i++)
+        require(got[i] == first[i] + calls, "a count is wrong");
+}
+
 struct Member {
     std::atomic<bool> ready;
     std::atomic<uint64_t> start_ns;
@@ -239,22 +277,35 @@ void copy(uint64_t ns, bool both_ways)
     });
 }
 
-volatile sig_atomic_t stopping;
-
-// Another program: transforms of 256 MiB back to back, from its first line of output until SIGTERM.
-// It leaves with nothing in flight, as a client of MPS must.
-void keep_busy()
-{
-    constexpr int COUNT = 1 << 26;
-    float *x;
-    signal(SIGTERM, [](int) { stopping = 1; });
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    check(cudaMalloc(&x, COUNT * sizeof(float)));
+// Another program's work: transforms of 256 MiB, back to back.
+struct Batch {
+    static constexpr int COUNT = 1 << 26;
     cudaStream_t stream = new_stream();
-    for (bool first = true; !stopping; first = false) {
+    float *x;
+
+    Batch()
+    {
+        check(cudaMalloc(&x, COUNT * sizeof(float)));
+    }
+    void operator()() const
+    {
         for (int i = 0; i < 200; i++)
             check(cub::DeviceTransform::Transform(x, x, COUNT, AddOne{}, stream));
         check(cudaStreamSynchronize(stream));
+    }
+};
+
+volatile sig_atomic_t stopping;
+
+// From its first line of output until SIGTERM. It leaves with nothing in flight, as a client of
+// MPS must.
+void keep_busy()
+{
+    signal(SIGTERM, [](int) { stopping = 1; });
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    Batch batch;
+    for (bool first = true; !stopping; first = false) {
+        batch();
         if (first)
             require(puts("{}") >= 0 && fflush(stdout) == 0, "cannot write");
     }
@@ -272,6 +323,10 @@ int main(int argc, char **argv)
         sum(ns, name == "mapped-sum");
     else if (name == "triad")
         triad(ns);
+    else if (name == "launches" || name == "graph")
+        phases(ns, name == "graph");
+    else if (name == "batches")
+        time_alone(ns, 1, 0, Batch{});
     else if (name == "crowd")
         crowd(ns, atoi(argv[3]));
     else if (name == "upload" || name == "both-ways")

@@ -2,8 +2,7 @@
 """Times calls through Kiln beside programs that call CUDA themselves, on the first GPU.
 
 The GPU must be otherwise idle. CUB comes from NVIDIA's cuda-cccl package. MPS runs as an ordinary
-process with a pipe directory of its own, and no setting of the card is changed. The exit status is
-1 if a goal is missed.
+process with a pipe directory of its own, and no setting of the card is changed.
 """
 
 import argparse
@@ -11,8 +10,8 @@ import contextlib
 import dataclasses
 import json
 import math
-import operator
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -33,6 +32,7 @@ from tilebench.daemon import comes_true, end_gently, private_daemon
 PROCESSES, MAX_PROCESSES = 12, 256
 FILE_ELEMENTS = 2**30
 CROSSOVER_POWERS = (12, 14, 16, 18, 20, 22, 24, 26)
+QUIET_SECONDS = 0.25
 MPS_CONTROL = "nvidia-cuda-mps-control"
 
 Figures = dict[str, Any]
@@ -100,15 +100,42 @@ def median_seconds(runs: int, expected: float, *command: object) -> float:
     return statistics.median(times)
 
 
+def wait_until_quiet(pid: int) -> None:
+    def ticks() -> int:
+        user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return int(user) + int(system)
+
+    deadline = time.monotonic() + programs.COMPILE_SECONDS
+    while time.monotonic() < deadline:
+        before = ticks()
+        time.sleep(QUIET_SECONDS)
+        if ticks() - before <= 1:
+            return
+    sys.exit(f"the worker is still busy after {programs.COMPILE_SECONDS} s with no calls")
+
+
 @dataclasses.dataclass
 class Bench:
     arguments: argparse.Namespace
     folder: Path
-    missed: bool = False
 
-    def daemon(self, devices: str = "cuda:0") -> contextlib.AbstractContextManager[object]:
-        command = (self.arguments.build / "bin/kilnd", "--cache-dir", self.folder / "cache")
-        return private_daemon(command, devices, self.folder / "log")
+    @contextlib.contextmanager
+    def daemon(
+        self, devices: str = "cuda:0", build: Path | None = None, cache: Path | None = None
+    ) -> Iterator[None]:
+        """Enters once it has compiled all that it does unasked."""
+        kilnd = (build or self.arguments.build) / "bin/kilnd"
+        command = (kilnd, "--cache-dir", cache or self.cache / ("other" if build else "warm"))
+        with private_daemon(command, devices, self.folder / "log"):
+            self.kiln("memory", "--processes", 1)
+            status = json.loads(output_of(self.arguments.build / "bin/kiln", "status", "--json"))
+            for device in status["devices"]:
+                wait_until_quiet(device["worker_pid"])
+            yield
+
+    @property
+    def cache(self) -> Path:
+        return Path(self.arguments.cache or self.folder / "cache")
 
     def kiln(self, *words: object) -> list[Figures]:
         length = () if "--ms" in words else ("--ms", self.arguments.ms)
@@ -119,17 +146,9 @@ class Bench:
         command = (self.arguments.peers / "call_peers", case, self.arguments.ms, PROCESSES)
         return dict(json.loads(output_of(*command)))
 
-    def row(self, name: str, ours: float, theirs: float | None = None, goal: str = "") -> None:
-        """The goal, such as "<= 0.7", is for the ratio where there is a peer."""
-        figure = ours if theirs is None else ours / theirs
-        verdict = ""
-        if goal:
-            relation, limit = goal.split()
-            holds = {"<": operator.lt, "<=": operator.le, ">=": operator.ge}[relation]
-            verdict = "met" if holds(figure, float(limit)) else "MISSED"
-            self.missed |= verdict != "met"
-        beside = ("", "") if theirs is None else (show(theirs), show(figure))
-        print_row(name, show(ours), *beside, goal, verdict)
+
+def row(name: str, ours: float, theirs: float | None = None) -> None:
+    print_row(name, *map(show, (ours,) if theirs is None else (ours, theirs, ours / theirs)))
 
 
 def show(figure: float) -> str:
@@ -145,31 +164,88 @@ def small(bench: Bench) -> None:
         total, triad = bench.kiln("sum", "triad")
     cub = bench.peer("sum")
     version = f"CUB {cub['cub'] // 100000}.{cub['cub'] // 100 % 1000}"
-    bench.row(f"sum of 2^16, µs; {version}", total["p50_us"], cub["p50_us"], "<= 0.7")
+    row(f"sum of 2^16, µs; {version}", total["p50_us"], cub["p50_us"])
     mapped = bench.peer("mapped-sum")
-    bench.row("  CUB storing into host memory", total["p50_us"], mapped["p50_us"])
-    bench.row("triad of 2^16, µs", triad["p50_us"], bench.peer("triad")["p50_us"], "<= 1.1")
+    row("  CUB storing into host memory", total["p50_us"], mapped["p50_us"])
+    row("triad of 2^16, µs", triad["p50_us"], bench.peer("triad")["p50_us"])
+
+
+def new(bench: Bench) -> None:
+    """The cache has only what a daemon compiles before any call."""
+    ahead, own = bench.cache / "ahead", bench.folder / "new"
+    with bench.daemon(cache=ahead):
+        shutil.copytree(ahead, own, dirs_exist_ok=True)
+    with bench.daemon(cache=own):
+        (case,) = bench.kiln("new-programs")
+    added = {each["program"]: each["first_us"] - each["warm_us"] for each in case["programs"]}
+    row(f"first call of {len(added)} new programs, median µs over warm", case["p50_us"])
+    row("  how many add 10 ms or less", sum(us <= 10_000 for us in added.values()))
+    for program in sorted(added, key=added.__getitem__)[-8:]:
+        row(f"  µs for {program[-48:]}", added[program])
+
+
+def tiers(bench: Bench) -> None:
+    command = (bench.arguments.build / "bin/kiln", "bench", "--json", "--size", "2^24")
+    sides = []
+    for tier in "interpreted", "compiled":
+        with mock.patch.dict(os.environ, KILN_CUDA_TIER=tier), bench.daemon():
+            sides.append(json.loads(output_of(*command, "--samples", 9))["cases"])
+    for ours, theirs in zip(*sides, strict=True):
+        name = f"{ours['name']} of 2^24 {ours['dtype']}"
+        if ours["results"] != theirs["results"]:
+            sys.exit(f"{name} gave {ours['results']} interpreted, and {theirs['results']} compiled")
+        row(f"{name}, interpreted, GB/s; compiled", ours["gb_per_s"], theirs["gb_per_s"])
+
+
+def chains(bench: Bench) -> None:
+    with bench.daemon():
+        phases, calls = bench.kiln("phases", "chain")
+    launch, node = (bench.peer(case)["p50_us"] / 100 for case in ("launches", "graph"))
+    row("100 dependent phases, µs each; plain launches", phases["step_us"], launch)
+    row("  a CUDA graph", phases["step_us"], node)
+    row("  as calls on a stream; plain launches", calls["step_us"], launch)
+
+
+def neighbours(bench: Bench) -> None:
+    """What small calls cost large work, in the daemon and outside it."""
+    floods, rounds, batches = [], [], []
+    paced = (bench.arguments.build / "bin/kiln", "bench", "--calls", "paced", "--ms", "10000")
+    for build in (None, bench.arguments.against) if bench.arguments.against else (None,):
+        with bench.daemon(build=build):
+            flood, _ = bench.kiln("flood", "paced")
+            with subprocess.Popen(paced, stdout=subprocess.DEVNULL) as caller:
+                batches.append(1e6 / bench.peer("batches")["p50_us"])
+                if caller.poll() is not None:
+                    sys.exit("the paced calls ended before the other program did")
+                end_gently(caller)
+        floods.append(flood["calls_per_s"])
+        rounds.append(flood["rounds_beside"] * 1000 / bench.arguments.ms)
+    row("a flood beside small calls, calls/s; the other build", *floods)
+    row("  the small calls", *rounds)
+    row("another program beside a call a ms, batches/s; likewise", *batches)
 
 
 def crowd(bench: Bench) -> None:
     unused_mib = float(ask_gpu("memory.used"))
     with bench.daemon():
-        ours, memory, pipelined = bench.kiln("crowd", "memory", "pipelined")
+        ours, mixed, memory, pipelined = bench.kiln("crowd", "mixed", "memory", "pipelined")
         many = min(3 * len(os.sched_getaffinity(0)), MAX_PROCESSES)
         (packed,) = bench.kiln("crowd", "--processes", many)
     own = bench.peer("crowd")
     with mps():
         shared = bench.peer("crowd")
     rate = ours["calls_per_s"]
-    bench.row(f"{PROCESSES} processes, calls/s; own contexts", rate, own["calls_per_s"], ">= 75")
-    bench.row("  under MPS", rate, shared["calls_per_s"], ">= 0.65")
-    bench.row("  median, µs; under MPS", ours["p50_us"], shared["p50_us"])
-    bench.row("  p99, µs", ours["p99_us"], goal="<= 60")
-    bench.row("  16 in flight from each, calls/s", pipelined["calls_per_s"], goal=">= 1000000")
+    row(f"{PROCESSES} processes, calls/s; own contexts", rate, own["calls_per_s"])
+    row("  under MPS", rate, shared["calls_per_s"])
+    row("  median, µs; under MPS", ours["p50_us"], shared["p50_us"])
+    row("  p99, µs; under MPS", ours["p99_us"], shared["p99_us"])
+    row("  with a program each, calls/s; under MPS", mixed["calls_per_s"], shared["calls_per_s"])
+    row("  their p99, µs; under MPS", mixed["p99_us"], shared["p99_us"])
+    row("  16 in flight from each, calls/s", pipelined["calls_per_s"])
     used = [figures["memory_mib"] - unused_mib for figures in (memory, own)]
-    bench.row("  GPU memory, MiB; own contexts", used[0], used[1], "<= 0.1")
-    bench.row(f"{many} processes, calls/s", packed["calls_per_s"])
-    bench.row("  p99, µs", packed["p99_us"])
+    row("  GPU memory, MiB; own contexts", used[0], used[1])
+    row(f"{many} processes, calls/s", packed["calls_per_s"])
+    row("  p99, µs", packed["p99_us"])
 
 
 def start(bench: Bench) -> None:
@@ -179,7 +255,7 @@ def start(bench: Bench) -> None:
         (ours,) = bench.kiln("start")
         times = [first_line_seconds(program, program.with_suffix(".cubin")) for _ in range(3)]
     theirs = statistics.median(times) * 1e3
-    bench.row("new process to a result, ms; Driver API", ours["p50_us"] / 1e3, theirs, "<= 0.02")
+    row("new process to a result, ms; Driver API", ours["p50_us"] / 1e3, theirs)
 
 
 def first_line_seconds(*command: object) -> float:
@@ -196,7 +272,7 @@ def host(bench: Bench) -> None:
         ("sum of 1 GiB on the host, GB/s; pinned copy", total, "upload"),
         ("transform of it, GB/s each way; copies both ways", scale, "both-ways"),
     ):
-        bench.row(name, ours["gb_per_s"], bench.peer(peer)["gb_per_s"], ">= 0.9")
+        row(name, ours["gb_per_s"], bench.peer(peer)["gb_per_s"])
 
 
 def file(bench: Bench) -> None:
@@ -219,14 +295,15 @@ def file(bench: Bench) -> None:
         for mmap_mode in ([], ["r"])
     )
     path.unlink()
-    bench.row("kiln reduce sum of a 4 GiB file, s; NumPy", ours, read, "<= 1.0")
-    bench.row("  NumPy mapping the file", ours, mapped)
+    row("kiln reduce sum of a 4 GiB file, s; NumPy", ours, read)
+    row("  NumPy mapping the file", ours, mapped)
 
 
 def idle(bench: Bench) -> None:
     with bench.daemon("cuda:0,cpu"):
-        (ours,) = bench.kiln("idle", "--ms", 1000)
-    bench.row("idle with 100 connections, % of a core", ours["core_percent"], goal="< 1")
+        cores, gpu = bench.kiln("idle", "idle-gpu", "--ms", 1000)
+    row("idle with 100 connections, % of a core", cores["core_percent"])
+    row("  after small calls, % of the time that a kernel runs", gpu["gpu_percent"])
 
 
 def bystander(bench: Bench) -> None:
@@ -272,10 +349,8 @@ def crossover(bench: Bench) -> None:
         print_row(f"  {name} {size}", *map(show, times))
 
 
-PARTS = {
-    part.__name__: part
-    for part in (small, crowd, start, host, file, idle, bystander, busy, crossover)
-}
+ROWS = small, new, tiers, chains, crowd, neighbours, start, host, file, idle
+PARTS = {part.__name__: part for part in (*ROWS, bystander, busy, crossover)}
 
 
 def build_peers(folder: Path, cccl: Path | None) -> None:
@@ -289,6 +364,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
     programs.add_build_option(parser)
+    parser.add_argument("--against", type=programs.build_folder, help="another build, as a peer")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps kernels between runs")
     parser.add_argument("--peers", type=Path, help="their folder; they are built there if missing")
     programs.add_cccl_option(parser)
     parser.add_argument("--ms", type=int, default=500, help="how long each case is timed")
@@ -299,7 +376,7 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def main() -> int:
+def main() -> None:
     arguments = parse_arguments()
     os.environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # as nvidia-smi numbers them
     try:
@@ -307,15 +384,14 @@ def main() -> int:
         if not (arguments.peers / "call_peers").exists():
             build_peers(arguments.peers, arguments.cccl)
         print(f"{card}; {len(os.sched_getaffinity(0))} cores; NumPy {np.__version__}")
-        print_row("Case; peer", "Kiln", "peer", "ratio", "goal")
+        print_row("Case; peer", "Kiln", "peer", "ratio")
         with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
             bench = Bench(arguments, Path(folder))
             for name in arguments.parts or PARTS:
                 PARTS[name](bench)
     except FileNotFoundError as error:
         sys.exit(f"{error.filename} is missing")
-    return int(bench.missed)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

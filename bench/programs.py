@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parent.parent  # of a checkout or a bundle
 RUN_SECONDS, COMPILE_SECONDS = 120, 600
 
 
-def _build_folder(text: str) -> Path:
+def build_folder(text: str) -> Path:
     if not Path(text, "bin/kilnd").exists():
         raise argparse.ArgumentTypeError(f"{text} has no bin/kilnd: build Kiln, or name its folder")
     return Path(text).resolve()
@@ -19,7 +19,7 @@ def _build_folder(text: str) -> Path:
 def add_build_option(parser: argparse.ArgumentParser) -> None:
     usual = ROOT if (ROOT / "bin/kilnd").exists() else ROOT / "build"
     parser.add_argument(
-        "--build", type=_build_folder, default=str(usual), help="a build folder or a bundle"
+        "--build", type=build_folder, default=str(usual), help="a build folder or a bundle"
     )
 
 

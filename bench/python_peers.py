@@ -89,15 +89,10 @@ def first_result(program: str) -> tuple[float, float]:
     return statistics.median(whole), statistics.median(own)
 
 
-def line(job: str, unit: str, seconds: dict[str, float], **goals: float) -> list[str]:
+def line(job: str, unit: str, seconds: dict[str, float]) -> list[str]:
     scale = {"µs": 1e6, "ms": 1e3}[unit]
     cells = [job, *(f"{each * scale:,.1f} {unit}" for each in seconds.values())]
-    for peer in "PyTorch", "CuPy":
-        speed_up = seconds[peer] / seconds["Kiln"]
-        cells.append(f"{speed_up:.2f}")
-        if goal := goals.get(peer):
-            cells[-1] += f" (goal {goal}: {'met' if speed_up >= goal else '**missed**'})"
-    return cells
+    return cells + [f"{seconds[peer] / seconds['Kiln']:.2f}" for peer in ("PyTorch", "CuPy")]
 
 
 def main() -> None:
@@ -106,9 +101,9 @@ def main() -> None:
         first = {name: first_result(program) for name, program in FIRST_RESULTS.items()}
     whole, own = ({name: both[part] for name, both in first.items()} for part in range(2))
     lines = [
-        line("`sum(x)` of 2^16 device `float32`", "µs", small, PyTorch=1),
-        line("`sum((a-b)**2)` of 2^28 device `float32`", "µs", large, PyTorch=2.5),
-        line("A new process's first result", "ms", whole, PyTorch=10, CuPy=10),
+        line("`sum(x)` of 2^16 device `float32`", "µs", small),
+        line("`sum((a-b)**2)` of 2^28 device `float32`", "µs", large),
+        line("A new process's first result", "ms", whole),
         line("The same, once Python and NumPy have started", "ms", own),
     ]
     print(

@@ -18,8 +18,10 @@ bin_PROGRAMS += bin/kiln
 bin_kiln_SOURCES = \
 	client/cli/bench/bench.c \
 	client/cli/bench/calls/calls.c client/cli/bench/calls/calls.h \
+	client/cli/bench/calls/chains.c \
 	client/cli/bench/calls/commands.c \
 	client/cli/bench/calls/crowd.c \
+	client/cli/bench/calls/first_calls.c \
 	client/cli/bench/calls/footprint.c \
 	client/cli/bench/calls/histogram.h \
 	client/cli/bench/calls/single.c \

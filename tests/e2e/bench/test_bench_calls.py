@@ -15,7 +15,9 @@ def kiln(start_daemon, device, tmp_path):
 
 def test_every_case_runs_and_checks_its_results(kiln, tmp_path):
     names = "sum triad crowd pipelined start host-sum host-scale host-maths file bystander".split()
-    names += "new-size new-size-long new-start beside-new-sizes".split()
+    names += (
+        "new-size new-size-long new-start beside-new-sizes paced phases chain mixed flood".split()
+    )
     cases = kiln.json("bench", *QUICK, "--size=70001", *names, "memory")["cases"]
     assert [case["name"] for case in cases] == [*names, "memory"]
     for case in cases[:-1]:
@@ -24,11 +26,18 @@ def test_every_case_runs_and_checks_its_results(kiln, tmp_path):
             assert times == sorted(times)
             assert times[0] > 0
         # On a busy machine, no call of a crowd may end within so short a time.
-        assert case["calls"] > 0 or case["name"] in {"crowd", "pipelined"}
+        assert case["calls"] > 0 or case["name"] in {"crowd", "pipelined", "mixed", "flood"}
     host_sum = cases[names.index("host-sum")]
     assert host_sum["gb_per_s"] == pytest.approx(4 * 70001 / host_sum["p50_us"] / 1e3)
     assert cases[-1]["memory_mib"] > 0
     assert not list(tmp_path.iterdir())
+
+
+def test_fifty_different_programs_are_timed(kiln):
+    (case,) = kiln.json("bench", "--calls", "new-programs")["cases"]
+    assert len({each["program"] for each in case["programs"]}) == case["calls"] == 50
+    longest = max(each["first_us"] - each["warm_us"] for each in case["programs"])
+    assert case["max_us"] == pytest.approx(longest, rel=0.01)
 
 
 def test_prints_a_row_for_each_size(kiln):

@@ -23,10 +23,16 @@ struct call_case {
 static const struct call_case cases[] = {
     {"sum", case_sum, "2^16", true},
     {"triad", case_triad, "2^16", true},
+    {"paced", case_paced, "2^16", false},
+    {"phases", case_phases, "2^12", true},
+    {"chain", case_chain, "2^12", true},
+    {"new-programs", case_new_programs, NULL, false},
     {"new-size", case_new_size, "4000", true},
     {"new-size-long", case_new_size_long, "4000", true},
     {"new-start", case_new_start, "4000", true},
     {"crowd", case_crowd, "2^16", true},
+    {"mixed", case_mixed, "2^16", true},
+    {"flood", case_flood, "2^26", false},
     {"pipelined", case_pipelined, "2^16", true},
     {"memory", case_memory, "2^16", true},
     {"start", case_start, NULL, true},
@@ -35,6 +41,7 @@ static const struct call_case cases[] = {
     {"host-maths", case_host_maths, "2^28", false},
     {"file", case_file, "2^30", false},
     {"idle", case_idle, "2^8", true},
+    {"idle-gpu", case_idle_gpu, "2^16", false},
     {"bystander", case_bystander, "2^16", true},
     {"beside-compiles", case_beside_compiles, "2^16", false},
     {"beside-pinning", case_beside_pinning, "2^16", false},
@@ -79,8 +86,8 @@ static bool set_number(json_t *object, const char *key, double number)
 static json_t *result_of(const char *name, const char *size, const struct trial *trial)
 {
     const struct histogram *times = &trial->times;
-    json_t *result = json_pack("{s:s, s:s*, s:I}", "name", name, "size", size, "calls",
-                               (json_int_t)times->count);
+    json_t *result = json_pack("{s:s, s:s*, s:I, s:O*}", "name", name, "size", size, "calls",
+                               (json_int_t)times->count, "programs", trial->programs);
     bool whole = !trial->figure_name || set_number(result, trial->figure_name, trial->figure);
     if (times->count) {
         whole &= set_number(result, "calls_per_s",
@@ -115,6 +122,7 @@ static int run_trial(struct session *session, const struct call_case *chosen, co
         status = chosen->run(&trial);
     if (!status)
         append_or_drop(&session->results, result_of(chosen->name, size, &trial));
+    json_decref(trial.programs);
     kiln_close(trial.connection);
     show_progress("%s", "");
     return status;
@@ -144,7 +152,9 @@ static json_t *remark(const json_t *result)
     } figures[] = {{"gb_per_s", " GB/s", 1},
                    {"memory_mib", " MiB", 0},
                    {"added_us", " us over a repeated call", 1},
+                   {"step_us", " us a step", 2},
                    {"core_percent", "% of a core", 3},
+                   {"gpu_percent", "% of the GPU's time", 0},
                    {"rounds_beside", " rounds beside it", 0}};
     for (size_t i = 0; i < sizeof figures / sizeof *figures; i++) {
         const json_t *number = json_object_get(result, figures[i].key);

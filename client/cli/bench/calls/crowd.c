@@ -7,11 +7,14 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
     IN_FLIGHT = 16,
+    FLOODERS = 4,
+    SMALL_LENGTH = 1 << 16, /* of the calls beside a flood */
     POLL_US = 1000,
     LEAD_NS = 20000000, /* warm-up between the start signal and the start of timing */
     CHURNED_BYTES = 64 << 20,
@@ -21,6 +24,7 @@ enum {
 /* What a child shares with its parent. */
 struct member {
     pid_t pid;
+    uint32_t number;
     atomic_bool ready;
     _Atomic uint64_t start_ns;
     _Atomic uint64_t rounds;
@@ -30,6 +34,7 @@ struct member {
 
 /* A vector that one call after another adds 1 to. */
 struct counter {
+    const char *program;
     kiln_arg x;
     uint64_t calls;
     uint64_t submitted_ns;
@@ -64,6 +69,7 @@ static struct member *gather(struct trial *trial, uint32_t count, member_fn *wor
         return NULL;
     }
     for (struct member *member = members; member < members + count; member++) {
+        member->number = (uint32_t)(member - members);
         pid_t pid = trial_fork();
         if (pid == 0)
             _exit(be_member(trial, work, member, how));
@@ -96,7 +102,7 @@ static kiln_status count_up(struct trial *trial, struct counter *counter, uint64
     out.name = "out";
     counter->calls++;
     counter->submitted_ns = now_ns;
-    return kiln_submit(trial->stream, "x + 1", &counter->x, 1, &out, 1, &counter->ticket);
+    return kiln_submit(trial->stream, counter->program, &counter->x, 1, &out, 1, &counter->ticket);
 }
 
 static float counted_at(uint64_t index, const void *counter)
@@ -124,12 +130,14 @@ static kiln_status keep_counting(struct trial *trial, struct member *member,
     return status;
 }
 
-static int count(struct trial *trial, struct member *member, unsigned depth)
+static int count_by(struct trial *trial, struct member *member, unsigned depth, const char *program)
 {
     struct counter counters[IN_FLIGHT] = {0};
     int status = EXIT_SUCCESS;
-    for (unsigned i = 0; !status && i < depth; i++)
+    for (unsigned i = 0; !status && i < depth; i++) {
+        counters[i].program = program;
         status = trial_vector(trial, "x", KILN_ON_DEVICE, 0, &counters[i].x);
+    }
     if (!status)
         status = check_status(trial->connection, count_up(trial, counters, 0));
     if (status)
@@ -143,26 +151,73 @@ static int count(struct trial *trial, struct member *member, unsigned depth)
     return status;
 }
 
-static int time_crowd(struct trial *trial, unsigned depth)
+static int count(struct trial *trial, struct member *member, unsigned depth)
 {
-    struct member *members = gather(trial, trial->processes, count, depth);
-    if (!members)
-        return EXIT_FAILURE;
+    return count_by(trial, member, depth, "x + 1");
+}
+
+static int count_own_way(struct trial *trial, struct member *member, unsigned depth)
+{
+    char program[sizeof "x + 4294967295 - 4294967295"];
+    (void)sprintf(program, "x + %u - %u", member->number + 3, member->number + 2);
+    return count_by(trial, member, depth, program);
+}
+
+static int count_small(struct trial *trial, struct member *member, unsigned depth)
+{
+    trial->length = MIN(trial->length, SMALL_LENGTH);
+    return count_own_way(trial, member, depth);
+}
+
+static void start_timing(struct trial *trial, struct member *members, uint32_t count)
+{
     uint64_t start_ns = clock_ns() + LEAD_NS;
-    for (uint32_t i = 0; i < trial->processes; i++)
+    for (uint32_t i = 0; i < count; i++)
         members[i].start_ns = start_ns;
     trial->elapsed_ns = trial->duration_ns;
+}
+
+static int time_crowd(struct trial *trial, member_fn *work, unsigned depth)
+{
+    struct member *members = gather(trial, trial->processes, work, depth);
+    if (!members)
+        return EXIT_FAILURE;
+    start_timing(trial, members, trial->processes);
     return disband(trial, members, trial->processes);
 }
 
 int case_crowd(struct trial *trial)
 {
-    return time_crowd(trial, 1);
+    return time_crowd(trial, count, 1);
+}
+
+int case_mixed(struct trial *trial)
+{
+    return time_crowd(trial, count_own_way, 1);
 }
 
 int case_pipelined(struct trial *trial)
 {
-    return time_crowd(trial, IN_FLIGHT);
+    return time_crowd(trial, count, IN_FLIGHT);
+}
+
+/* The times are the flood's. */
+int case_flood(struct trial *trial)
+{
+    struct member *flood = gather(trial, FLOODERS, count, 1);
+    if (!flood)
+        return EXIT_FAILURE;
+    struct member *small = gather(trial, 1, count_small, 1);
+    int status = EXIT_FAILURE;
+    start_timing(trial, flood, FLOODERS);
+    if (small) {
+        start_timing(trial, small, 1);
+        status = disband(trial, small, 1);
+    }
+    trial->figure_name = "rounds_beside";
+    trial->figure = (double)trial->times.count;
+    trial->times = (struct histogram){0};
+    return disband(trial, flood, FLOODERS) ? EXIT_FAILURE : status;
 }
 
 enum {

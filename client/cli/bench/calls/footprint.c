@@ -1,4 +1,4 @@
-/* What idle clients cost: device memory, and the daemon's processor time. */
+/* What idle clients cost: device memory, and time on the processor and the GPU. */
 #include "client/cli/bench/calls/trial.h"
 #include "proto/clock.h"
 
@@ -84,13 +84,17 @@ static int read_resident_mib(pid_t pid, double *mib)
     return EXIT_SUCCESS;
 }
 
+static int ask_gpu(const struct daemon *daemon, const char *query, double *answer)
+{
+    const char *argv[] = {"nvidia-smi", "-i", daemon->uuid, query, "--format=csv,noheader", NULL};
+    uint64_t printed_ns;
+    return read_number_from(argv, answer, &printed_ns);
+}
+
 static int measure_memory(struct trial *trial, const struct daemon *daemon)
 {
-    const char *argv[] = {
-        "nvidia-smi", "-i", daemon->uuid, "--query-gpu=memory.used", "--format=csv,noheader", NULL};
-    uint64_t printed_ns;
     trial->figure_name = "memory_mib";
-    return *daemon->uuid ? read_number_from(argv, &trial->figure, &printed_ns)
+    return *daemon->uuid ? ask_gpu(daemon, "--query-gpu=memory.used", &trial->figure)
                          : read_resident_mib(daemon->worker, &trial->figure);
 }
 
@@ -128,4 +132,22 @@ static int measure_idling(struct trial *trial, const struct daemon *daemon)
 int case_idle(struct trial *trial)
 {
     return with_clients(trial, IDLE_CONNECTIONS, measure_idling);
+}
+
+/* The driver gives the share of its last sample, of up to a second, in which any kernel ran. */
+static int measure_idling_gpu(struct trial *trial, const struct daemon *daemon)
+{
+    if (!*daemon->uuid)
+        return failed("the case idle-gpu needs a GPU, and the device is %s", daemon->device);
+    if (case_triad(trial))
+        return EXIT_FAILURE;
+    usleep((useconds_t)(trial->duration_ns / 1000));
+    trial->times = (struct histogram){0};
+    trial->figure_name = "gpu_percent";
+    return ask_gpu(daemon, "--query-gpu=utilization.gpu", &trial->figure);
+}
+
+int case_idle_gpu(struct trial *trial)
+{
+    return with_clients(trial, trial->processes, measure_idling_gpu);
 }

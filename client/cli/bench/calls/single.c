@@ -80,6 +80,12 @@ int case_triad(struct trial *trial)
     return status ? status : time_transforms(trial, &call, KILN_ON_DEVICE, triad_at, 0);
 }
 
+int case_paced(struct trial *trial)
+{
+    trial->period_ns = 1000000;
+    return case_triad(trial);
+}
+
 int case_host_sum(struct trial *trial)
 {
     trial->bytes = (uint64_t)trial->length * sizeof(float);

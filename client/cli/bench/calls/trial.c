@@ -77,6 +77,10 @@ int trial_repeat(struct trial *trial, int (*call)(struct trial *trial, void *con
 
     uint64_t start = clock_ns(), now = start;
     while (!status && (now - start < trial->duration_ns || trial->times.count < FEWEST_CALLS)) {
+        if (trial->period_ns) {
+            usleep((useconds_t)((trial->period_ns - now % trial->period_ns) / 1000));
+            now = clock_ns();
+        }
         uint64_t before = now;
         status = call(trial, context);
         now = clock_ns();

@@ -4,6 +4,7 @@
 
 #include "client/cli/bench/calls/histogram.h"
 #include "client/cli/command.h"
+#include "client/cli/json.h"
 
 #include <sys/types.h>
 
@@ -17,6 +18,7 @@ struct trial {
     int64_t length; /* of each float32 array */
     uint64_t duration_ns;
     uint32_t processes;
+    uint64_t period_ns; /* if set, each timed call begins at a multiple of it */
     uint64_t result_ns; /* set by a call whose result came before it returned */
 
     /* What a case found; zero where it does not apply. */
@@ -25,6 +27,7 @@ struct trial {
     uint64_t bytes; /* that a call moves one way */
     const char *figure_name;
     double figure;
+    json_t *programs; /* a record for each that was timed; the trial's maker releases it */
 };
 
 /* Every array holds these whole numbers, from 0 to 15, so that results can be checked. */
@@ -57,10 +60,11 @@ pid_t trial_fork(void);
 /* Waits for a child. One that failed has already printed why. */
 int trial_reap(pid_t child);
 
-/* ---- The cases: single.c, sizes.c, crowd.c, commands.c and footprint.c ---- */
+/* ---- The cases: a group for each file ---- */
 
 int case_sum(struct trial *trial);
 int case_triad(struct trial *trial);
+int case_paced(struct trial *trial);
 int case_host_sum(struct trial *trial);
 int case_host_scale(struct trial *trial);
 int case_host_maths(struct trial *trial);
@@ -70,7 +74,14 @@ int case_new_size_long(struct trial *trial);
 int case_new_start(struct trial *trial);
 int call_with_new_sizes(struct trial *trial, bool (*goes_on)(void *context), void *context);
 
+int case_new_programs(struct trial *trial);
+
+int case_phases(struct trial *trial);
+int case_chain(struct trial *trial);
+
 int case_crowd(struct trial *trial);
+int case_mixed(struct trial *trial);
+int case_flood(struct trial *trial);
 int case_pipelined(struct trial *trial);
 int case_beside_compiles(struct trial *trial);
 int case_beside_pinning(struct trial *trial);
@@ -85,5 +96,6 @@ int read_number_from(const char *const *argv, double *number, uint64_t *printed_
 
 int case_memory(struct trial *trial);
 int case_idle(struct trial *trial);
+int case_idle_gpu(struct trial *trial);
 
 #endif
