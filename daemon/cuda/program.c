@@ -89,6 +89,8 @@ static enum status build_routine(struct backend *backend, struct cuda_executable
     snprintf(summary->name, NAME_BYTES, "%s", build->description);
     *summary->tiling = tiling_of_routine(build->tile_count);
     summary->tiling->copying_tiles = build->copying_tiles;
+    if (build->cost_bytes > 0)
+        summary->traits->cost.bytes = build->cost_bytes;
     summary->traits->code = build;
     summary->traits->max_parts = 1;
     program->executable.compile_ns += build->compile_ns;

@@ -32,6 +32,9 @@ struct routine_build {
     uint64_t copying_tiles; /* leading tiles that only copy; skipped when it runs in place */
     uint64_t work_bytes;    /* for each call, not cleared, and charged to its user */
     uint64_t zeroed_bytes;  /* likewise, but zero at the start, and to be left so at the end */
+    /* If not 0, it replaces the estimate from the routine's bytes and operations: moving this many
+       takes as long as all the tiles do. It should hold, within a few times, for any data. */
+    double cost_bytes;
     char description[VARIANT_TEXT_BYTES]; /* "cumsum: threads=256", "matmul: cuBLASLt" */
 
     /* The backend's own. */
