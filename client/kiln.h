@@ -299,18 +299,26 @@ static inline kiln_arg kiln_complex(const char *name, double real, double imag)
 
 /* ---- Calls ---- */
 
+/* The ways in which a GPU runs the phases of a call. They give the same results. */
+enum {
+    KILN_COMPILED = 1,    /* by kernels of their own */
+    KILN_INTERPRETED = 2, /* by launches of the interpreter, until those are compiled */
+    KILN_RESIDENT = 4     /* by the interpreter that stays on the GPU while small calls come */
+};
+
 typedef struct kiln_timings {
     size_t size;
     double queue_us;    /* from submitting to the first launch */
-    double compile_us;  /* 0 once the kernels are cached */
+    double compile_us;  /* of waiting for a compiler */
     double transfer_us; /* copying arrays that are not used in place */
     double kernel_us;
     double total_us; /* from submitting to the result, compiling included */
     uint64_t bytes;  /* of the arrays read and written */
+    uint64_t tiers;  /* a bit for each of the above that ran; 0 on the CPU */
 } kiln_timings;
-#define KILN_TIMINGS_INIT                      \
-    {                                          \
-        sizeof(kiln_timings), 0, 0, 0, 0, 0, 0 \
+#define KILN_TIMINGS_INIT                         \
+    {                                             \
+        sizeof(kiln_timings), 0, 0, 0, 0, 0, 0, 0 \
     }
 
 /* Calls on a stream run in order; streams run side by side. */

@@ -10,6 +10,7 @@ proto_libproto_la_SOURCES = \
 	proto/limits.h \
 	proto/reduction.c proto/reduction.h \
 	proto/ring.h \
+	proto/tier.h \
 	proto/socket_path.c proto/socket_path.h \
 	proto/standard_descriptors.h \
 	proto/transpose.c proto/transpose.h \

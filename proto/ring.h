@@ -41,7 +41,10 @@ struct ring_call {
 
 struct ring_result {
     alignas(128) uint32_t status;
-    uint32_t reserved;
+    union {
+        uint32_t tiers;    /* bits of enum tier; 0 from the CPU, and from release 0.1.0 */
+        uint32_t reserved; /* its name in that release */
+    };
     uint64_t queue_ns;
     uint64_t compile_ns;
     uint64_t transfer_ns;

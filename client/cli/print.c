@@ -4,6 +4,7 @@
 #include "client/cli/json.h"
 
 #include <stdio.h>
+#include <string.h>
 
 enum {
     CHUNK_ELEMENTS = 4096
@@ -88,6 +89,23 @@ static int print_json_result(const struct output *output)
     return status;
 }
 
+struct tier_text {
+    char text[sizeof "compiled+interpreted+resident"];
+};
+
+/* Empty on the CPU. */
+static struct tier_text format_tiers(uint64_t tiers)
+{
+    static const char *const names[] = {"compiled", "interpreted", "resident"};
+    struct tier_text all = {""};
+    char *end = all.text;
+    for (size_t bit = 0; bit < sizeof names / sizeof *names; bit++) {
+        if (tiers >> bit & 1)
+            end = stpcpy(stpcpy(end, end == all.text ? "" : "+"), names[bit]);
+    }
+    return all;
+}
+
 int print_results_as_json(const struct output *outputs, size_t count, const char *device,
                           const kiln_timings *timings)
 {
@@ -100,7 +118,9 @@ int print_results_as_json(const struct output *outputs, size_t count, const char
     }
     if (status != EXIT_SUCCESS)
         return status;
-    put("}, \"timings\": ");
+    put("}, \"tier\": \"");
+    put(format_tiers(timings->tiers).text);
+    put("\", \"timings\": ");
     status = print_json(json_pack("{sf sf sf sf sf sI}", "queue_us", timings->queue_us,
                                   "compile_us", timings->compile_us, "transfer_us",
                                   timings->transfer_us, "kernel_us", timings->kernel_us, "total_us",
@@ -111,10 +131,11 @@ int print_results_as_json(const struct output *outputs, size_t count, const char
 
 void print_timings(const char *device, const kiln_timings *timings)
 {
-    complain("%s: %s; queue %s, compile %s, transfer %s, kernel %s, total %s", device,
+    complain("%s: %s; queue %s, compile %s, transfer %s, kernel %s, total %s%s%s", device,
              format_bytes(timings->bytes).text, format_microseconds(timings->queue_us).text,
              format_microseconds(timings->compile_us).text,
              format_microseconds(timings->transfer_us).text,
              format_microseconds(timings->kernel_us).text,
-             format_microseconds(timings->total_us).text);
+             format_microseconds(timings->total_us).text, timings->tiers ? "; " : "",
+             format_tiers(timings->tiers).text);
 }

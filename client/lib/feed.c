@@ -295,6 +295,7 @@ static enum status await_piece(struct feeder *feeder, struct failure *failure)
     feeder->timings->compile_us += piece.compile_us;
     feeder->timings->transfer_us += piece.transfer_us;
     feeder->timings->kernel_us += piece.kernel_us;
+    feeder->timings->tiers |= piece.tiers;
     return status;
 }
 

@@ -187,6 +187,7 @@ void ledger_finish(struct ledger *ledger, const struct ring_result *result)
     timings->compile_us += (double)result->compile_ns * 1e-3;
     timings->transfer_us += (double)result->transfer_ns * 1e-3;
     timings->kernel_us = (double)result->kernel_ns * 1e-3;
+    timings->tiers = result->tiers;
     if (result->finished_ns > flight->started_ns)
         timings->total_us = (double)(result->finished_ns - flight->started_ns) * 1e-3;
 }

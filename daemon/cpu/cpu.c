@@ -192,8 +192,9 @@ static enum status build_phases(struct cpu_executable *executable, const struct 
         if (status != STATUS_OK)
             return status;
         executable->tilings[i] = program->tiling;
-        executable->kernels[i] =
-            (struct kernel_traits){program, LAUNCH_MAX_PARTS, cost_of(program, backend->threads)};
+        executable->kernels[i] = (struct kernel_traits){.code = program,
+                                                        .max_parts = LAUNCH_MAX_PARTS,
+                                                        .cost = cost_of(program, backend->threads)};
         if (program->partial_bytes > 0) {
             executable->partial_bytes = MAX(executable->partial_bytes, program->partial_bytes);
             executable->base.scratch_bytes = executable->partial_bytes;

@@ -117,6 +117,7 @@ static enum status build_program(struct backend *backend, const struct plan *pla
     for (uint32_t i = 0; !status && i < count; i++) {
         struct summary summary = {&tilings[i], &traits[i], ""};
         traits[i].cost = estimate_cost(&plan->phases[i], OPERATIONS_PER_BYTE);
+        traits[i].tier = TIER_COMPILED;
         status = plan->phases[i].routine
                      ? build_routine(backend, program, i, order, &summary, failure)
                      : build_kernel(backend, program, i, order, &summary, failure);

@@ -3,6 +3,7 @@
 #define KILN_WORKER_BACKEND_H
 
 #include "daemon/ir/plan.h"
+#include "proto/tier.h"
 
 enum {
     BACKEND_MAX_DEVICES = 64,
@@ -73,6 +74,7 @@ struct kernel_traits {
     const void *code;   /* parts with the same code may share a launch */
     uint32_t max_parts; /* from 1 to LAUNCH_MAX_PARTS */
     struct phase_cost cost;
+    enum tier tier; /* 0 on a device that has no tiers */
 };
 
 /*
@@ -128,6 +130,7 @@ struct launch {
     uint32_t part_count;
     struct part parts[LAUNCH_MAX_PARTS];
     bool may_overtake;    /* it depends on nothing in flight, so it need not wait after all */
+    enum tier tier;       /* at first its kernel's; the backend changes it if it chooses another */
     uint64_t kernel_ns;   /* set when it ends */
     uint64_t transfer_ns; /* likewise: what copies added to that */
     /* Zero at first. When it has ended: each part's verdict, if one of its checks failed. */

@@ -462,6 +462,7 @@ void call_finish(struct call_record *record, struct ring_result *result, uint64_
         less_or_zero(call->started_ns ? call->started_ns : now_ns, record->submitted_ns);
     count_call(record, now_ns);
     result->status = call->failure.status;
+    result->tiers = call->tiers;
     result->queue_ns = less_or_zero(waited_ns, record->compile_ns);
     result->compile_ns = record->compile_ns;
     result->transfer_ns = call->transfer_ns;

@@ -202,6 +202,7 @@ static void land(struct scheduler *scheduler, struct lane *lane, struct flight *
         tally_add(queue->tally, TALLY_DEVICE_NS, used_ns);
         call->kernel_ns += launch->kernel_ns;
         call->transfer_ns += launch->transfer_ns;
+        call->tiers |= launch->tier;
         call->parts_in_flight--;
         queue->parts_in_flight--;
         queue->long_parts_in_flight -= flight->is_long;
@@ -249,6 +250,7 @@ static void launch_for(struct scheduler *scheduler, struct lane *lane, struct qu
     struct launch *launch = &flight->launch;
     launch->lane = (uint32_t)(lane - scheduler->lanes);
     launch->part_count = 0;
+    launch->tier = kernel->tier;
     launch->kernel_ns = launch->transfer_ns = 0;
     launch->backend_data = NULL;
     flight->launched_ns = now_ns;

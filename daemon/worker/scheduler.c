@@ -349,6 +349,7 @@ static void enqueue(struct scheduler *scheduler, struct queue *queue, struct cal
     call->queue = queue;
     call->parts_in_flight = 0;
     call->started_ns = call->kernel_ns = call->transfer_ns = 0;
+    call->tiers = 0;
     list_append(&queue->calls, &call->link);
     if (!queue->next) {
         queue->next = call;
@@ -489,6 +490,8 @@ struct call *scheduler_take_measurement(struct scheduler *scheduler, uint64_t no
     issue_call(call);
     call->parts_in_flight = 1;
     call->started_ns = now_ns;
+    for (uint32_t i = 0; i < call->job.executable->plan->phase_count; i++)
+        call->tiers |= call->job.executable->kernels[i].tier;
     scheduler->measurement_stalls = 0;
     note_measurement(scheduler, call);
     return call;

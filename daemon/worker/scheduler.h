@@ -80,6 +80,7 @@ struct call {
     uint64_t started_ns; /* 0 if it never ran */
     uint64_t kernel_ns;
     uint64_t transfer_ns;
+    uint32_t tiers; /* bits of enum tier */
 
     struct job job;
     struct failure failure; /* submitted with a status, the call only keeps its place in line */

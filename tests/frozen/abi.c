@@ -2,6 +2,7 @@
 #include "client/kiln.h"
 #include "proto/dtype.h"
 #include "proto/ring.h"
+#include "proto/tier.h"
 
 #define VALUE(name, value) _Static_assert((name) == (value), #name " has changed")
 #define AT_LEAST(name, value) _Static_assert((name) >= (value), #name " has shrunk")
@@ -108,6 +109,10 @@ FIELD(kiln_timings, transfer_us, double, 24);
 FIELD(kiln_timings, kernel_us, double, 32);
 FIELD(kiln_timings, total_us, double, 40);
 FIELD(kiln_timings, bytes, uint64_t, 48);
+FIELD(kiln_timings, tiers, uint64_t, 56);
+SHARED(KILN_COMPILED, TIER_COMPILED, 1);
+SHARED(KILN_INTERPRETED, TIER_INTERPRETED, 2);
+SHARED(KILN_RESIDENT, TIER_RESIDENT, 4);
 
 FIELD(kiln_parameter_info, name, const char *, 0);
 FIELD(kiln_parameter_info, meaning, const char *, 8);
@@ -276,6 +281,7 @@ FIELD(struct ring_call, arguments, struct ring_argument[56], 32);
 VALUE(sizeof(struct ring_result), 512);
 FIELD(struct ring_result, status, uint32_t, 0);
 FIELD(struct ring_result, reserved, uint32_t, 4);
+FIELD(struct ring_result, tiers, uint32_t, 4);
 FIELD(struct ring_result, queue_ns, uint64_t, 8);
 FIELD(struct ring_result, compile_ns, uint64_t, 16);
 FIELD(struct ring_result, transfer_ns, uint64_t, 24);

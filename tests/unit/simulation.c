@@ -253,9 +253,10 @@ void sim_add_phase(struct sim_call *call, uint32_t code, uint64_t tiles)
 {
     uint32_t phase = call->plan.phase_count++;
     call->tilings[phase] = (struct tiling){.row_tiles = 1, .width_tiles = tiles};
-    call->kernels[phase] = (struct kernel_traits){&CODES[code],
-                                                  code == 2 ? 2 : LAUNCH_MAX_PARTS,
-                                                  {.bytes = (double)(tiles * SIM_TILE_BYTES)}};
+    call->kernels[phase] =
+        (struct kernel_traits){.code = &CODES[code],
+                               .max_parts = code == 2 ? 2 : LAUNCH_MAX_PARTS,
+                               .cost = {.bytes = (double)(tiles * SIM_TILE_BYTES)}};
 }
 
 struct sim_call *sim_call(uint32_t code, uint64_t tiles, uint64_t offset)

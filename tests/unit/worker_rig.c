@@ -92,8 +92,8 @@ static struct executable *make_executable(const struct plan *plan, bool is_succe
             cost.bytes = (double)puppet->cost_in_slices * SLICE_BYTES;
         cost.bytes /= divisor;
         made->tilings[i] = tiling_make(&plan->phases[i], 1, TILE_WIDTH / divisor);
-        made->kernels[i] =
-            (struct kernel_traits){(char *)puppet + is_successor, LAUNCH_MAX_PARTS, cost};
+        made->kernels[i] = (struct kernel_traits){
+            .code = (char *)puppet + is_successor, .max_parts = LAUNCH_MAX_PARTS, .cost = cost};
     }
     puppet->executables++;
     return &made->base;

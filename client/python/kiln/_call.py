@@ -21,11 +21,12 @@ from ._operand import (
     with_literals,
 )
 from ._run import LONE, run
-from ._selections import run_outlined
+from ._selections import TIMES, run_outlined
 from ._stream import UnknownLengthError
 
 Input = ArrayLike | DeviceArray
 Output = NDArray[Any] | DeviceArray
+TIERS = "compiled", "interpreted", "resident"  # in the order of their bits
 
 
 @dataclasses.dataclass
@@ -38,6 +39,7 @@ class Timings:
     kernel_us: float = 0
     total_us: float = 0
     bytes: int = 0
+    tier: str = ""  # how a GPU ran it: one of TIERS, or several with "+" between
 
 
 def _meet(connection: Connection | None, name: str, array: DeviceArray) -> Connection:
@@ -135,7 +137,8 @@ def evaluate(
         outline = unknown.args[0]
     if outline:  # out here, so that its errors are not chained to that one
         found = run_outlined(outline, connection, program, operands, given, wrap, raw)
-    if raw is not None:
-        for field in dataclasses.fields(Timings):
-            setattr(timings, field.name, getattr(raw, field.name))
+    if raw is not None and timings is not None:
+        for field in TIMES:
+            setattr(timings, field, getattr(raw, field))
+        timings.tier = "+".join(name for bit, name in enumerate(TIERS) if raw.tiers >> bit & 1)
     return found if names or len(found) != 1 else found.popitem()[1]

@@ -63,6 +63,7 @@ class RawTimings(ctypes.Structure):
         ("kernel_us", c_double),
         ("total_us", c_double),
         ("bytes", c_uint64),
+        ("tiers", c_uint64),
     )
 
 

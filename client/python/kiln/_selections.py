@@ -70,8 +70,10 @@ class _Calls:
     def run(self, names: tuple[str, ...], out: dict[str, Any], wrap: Wrap | None) -> dict[str, Any]:
         own = self.timings and lib.RawTimings(self.timings.size)
         found = run(self.connection, self.program, self.inputs, out, names, wrap, own, True)
-        for field in TIMES if own else ():
-            setattr(self.timings, field, getattr(self.timings, field) + getattr(own, field))
+        if own and self.timings:
+            for field in TIMES:
+                setattr(self.timings, field, getattr(self.timings, field) + getattr(own, field))
+            self.timings.tiers |= own.tiers
         return found
 
     def settle_capacity(self) -> None:

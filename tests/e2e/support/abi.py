@@ -55,10 +55,16 @@ class Arg(Sized):
     )
 
 
+class Tier(enum.IntFlag):
+    COMPILED = 1
+    INTERPRETED = 2
+    RESIDENT = 4
+
+
 class Timings(Sized):
     _fields_ = (
         *_fields(c.c_double, "queue_us compile_us transfer_us kernel_us total_us"),
-        ("bytes", c.c_uint64),
+        *_fields(c.c_uint64, "bytes tiers"),
     )
 
 
