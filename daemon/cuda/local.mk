@@ -19,6 +19,7 @@ AM_CPPFLAGS += $(CUDA_CFLAGS) $(NETTLE_CFLAGS)
 noinst_LTLIBRARIES += daemon/cuda/libcodegen.la
 daemon_cuda_libcodegen_la_SOURCES = \
 	daemon/cuda/chunk.c daemon/cuda/chunk.h \
+	daemon/cuda/codegen/bytecode.c daemon/cuda/codegen/bytecode.h \
 	daemon/cuda/codegen/call_layout.c daemon/cuda/codegen/call_layout.h \
 	daemon/cuda/codegen/compiler.c daemon/cuda/codegen/compiler.h \
 	daemon/cuda/codegen/contiguous.c daemon/cuda/codegen/contiguous.h \
@@ -26,17 +27,21 @@ daemon_cuda_libcodegen_la_SOURCES = \
 	daemon/cuda/codegen/embedded.h \
 	daemon/cuda/codegen/geometry.c daemon/cuda/codegen/geometry.h \
 	daemon/cuda/codegen/nvidia.c daemon/cuda/codegen/nvidia.h \
+	daemon/cuda/codegen/opcodes.c daemon/cuda/codegen/opcodes.h \
 	daemon/cuda/codegen/patterns.c daemon/cuda/codegen/patterns.h \
+	daemon/cuda/codegen/planes.c daemon/cuda/codegen/planes.h \
 	daemon/cuda/codegen/policy.c daemon/cuda/codegen/policy.h \
 	daemon/cuda/codegen/print.c daemon/cuda/codegen/print.h \
 	daemon/cuda/codegen/rows.c daemon/cuda/codegen/rows.h daemon/cuda/codegen/rows_source.c \
 	daemon/cuda/codegen/runs.c daemon/cuda/codegen/runs.h \
 	daemon/cuda/codegen/runs_call.c daemon/cuda/codegen/runs_source.c \
 	daemon/cuda/codegen/scatter.c daemon/cuda/codegen/scatter.h \
+	daemon/cuda/codegen/script.c daemon/cuda/codegen/script.h \
 	daemon/cuda/codegen/segments.c daemon/cuda/codegen/segments.h \
 	daemon/cuda/codegen/select.c daemon/cuda/codegen/select.h \
 	daemon/cuda/codegen/skeletons.c daemon/cuda/codegen/skeletons.h \
 	daemon/cuda/codegen/source.c daemon/cuda/codegen/source.h \
+	daemon/cuda/codegen/sum_order.c daemon/cuda/codegen/sum_order.h \
 	daemon/cuda/codegen/sweeps.c daemon/cuda/codegen/sweeps.h \
 	daemon/cuda/codegen/table.c daemon/cuda/codegen/table.h \
 	daemon/cuda/codegen/variant.c daemon/cuda/codegen/variant.h

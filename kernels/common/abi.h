@@ -49,6 +49,11 @@ struct call_rows {
     uint32_t width_tiles;
 };
 
+/* Partial results of so many cells that a thread polls at once. With one tile for each
+   multiprocessor, enough for a warp to take them all. With more tiles, fewer, as the registers are
+   better spent on resident blocks. */
+#define PARTIALS_AT_ONCE(cells, one_wave) ((cells) > 2 ? 1 : ((one_wave) ? 6 : 3) - (cells))
+
 /* n / size is (n + high half of n * magic) >> shift, for n below 2^63. */
 struct call_dimension {
     uint64_t size;

@@ -21,6 +21,7 @@ using uint128 = unsigned __int128;
 using float32 = float;
 using float64 = double;
 using int64_t = int64;
+using uint8_t = uint8;
 using uint16_t = uint16;
 using uint32_t = uint32;
 using uint64_t = uint64;

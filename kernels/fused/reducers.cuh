@@ -41,12 +41,13 @@ template <class K> DEVICE K warp_least(K key, bool &running)
 }
 
 // The warp's extreme, through unsigned keys in which the best value is the least and NaN is 0.
+// -0 is less than +0.
 template <class T, bool lowest> DEVICE T warp_extreme(T value, bool &running)
 {
     using K = Wrapping<T>;
     constexpr K sign = K(is_signed<T>) << (8 * sizeof(K) - 1), flip = lowest ? K(0) : ~K(0);
     if constexpr (is_float<T>) {
-        K bits = bit_cast<K>(value + T(0)); // -0 ties with +0
+        K bits = bit_cast<K>(value);
         K key = value != value ? 0 : bits ^ (bits & sign ? ~K(0) : sign) ^ flip;
         key = warp_least(key, running) ^ flip;
         return bit_cast<T>(key ^ (key & sign ? sign : ~K(0)));
@@ -281,6 +282,17 @@ template <class S, bool lowest> DEVICE uint32 extreme_pair(uint32 a, uint32 b)
     return a;
 }
 
+// Of real floats, the hardware takes -0 to be less than +0, so the order of merging cannot show.
+template <bool lowest, class T> DEVICE T extreme_number(T a, T b)
+{
+    if constexpr (is_same<T, float32>)
+        return lowest ? ::fminf(a, b) : ::fmaxf(a, b);
+    else if constexpr (is_same<T, float64>)
+        return lowest ? ::fmin(a, b) : ::fmax(a, b);
+    else
+        return lowest ? np::fmin(a, b) : np::fmax(a, b);
+}
+
 template <class T, bool lowest> struct Extreme : Fold<Extreme<T, lowest>, T> {
     static constexpr bool has_warp_instruction = !is_complex<T>;
 
@@ -291,7 +303,10 @@ template <class T, bool lowest> struct Extreme : Fold<Extreme<T, lowest>, T> {
 
     static DEVICE T merge(T a, T b)
     {
-        return lowest ? np::minimum(a, b) : np::maximum(a, b);
+        if constexpr (is_same<T, float64>)
+            return a == a && b == b ? extreme_number<lowest>(a, b) : a + b;
+        else
+            return lowest ? np::minimum(a, b) : np::maximum(a, b);
     }
 
     static DEVICE T warp_instruction(T state)
@@ -338,7 +353,7 @@ template <class T, bool lowest> struct NumberExtreme : Fold<NumberExtreme<T, low
 
     static DEVICE T merge(T a, T b)
     {
-        return lowest ? np::fmin(a, b) : np::fmax(a, b);
+        return extreme_number<lowest>(a, b);
     }
 };
 template <class T> using NanMin = NumberExtreme<T, true>;
@@ -436,7 +451,10 @@ template <class T, bool lowest> struct ArgExtreme {
     static DEVICE State warp_instruction(State state)
     {
         bool running = true;
-        T value = warp_extreme<T, lowest>(state.value, running);
+        T value = state.value;
+        if constexpr (is_float<T>)
+            value += T(0); // -0 ties with +0
+        value = warp_extreme<T, lowest>(value, running);
         return {value, warp_least<uint64>(state.position, running)};
     }
 

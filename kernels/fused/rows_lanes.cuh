@@ -29,14 +29,15 @@ DEVICE typename R::State merge_neighbours(typename R::State state)
     }
 }
 
-template <class R, uint32 count, class Stored>
+// In the same order either way: the furthest apart are merged first.
+template <class R, uint32 count, uint32 step = 1, class Stored>
 DEVICE typename R::State merge_shared(const Stored *all)
 {
     if constexpr (count == 1)
         return bit_cast<typename R::State>(all[0]);
     else if constexpr (count * sizeof *all <= 32)
-        return R::merge(merge_shared<R, count / 2>(all),
-                        merge_shared<R, count / 2>(all + count / 2));
+        return R::merge(merge_shared<R, count / 2, 2 * step>(all),
+                        merge_shared<R, count / 2, 2 * step>(all + step));
     else
         return merge_neighbours<R, count>(merge_shared<R, 1>(all + threadIdx.x % count));
 }

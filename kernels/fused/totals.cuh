@@ -4,6 +4,7 @@
 // all the others have started, so it can wait for their totals without deadlock. Each 16-byte cell
 // of those totals carries its own flag, so no fence or atomic is needed after a tile's last load.
 #pragma once
+#include "kernels/fused/cells.cuh"
 
 struct Totals {
 #define X(n, R) R::State s##n;
@@ -45,16 +46,8 @@ DEVICE void finish_row(const Call &call, const Totals &totals, Values &values)
 }
 #endif
 
-// Three words of the totals and a flag, which one 16-byte access moves as a whole.
-struct alignas(16) Cell {
-    uint32 words[3];
-    uint32 filled;
-};
 constexpr uint32 CELLS = (sizeof(Totals) + 11) / 12;
-// Partials that a thread polls at once. With one tile for each multiprocessor (ONE_WAVE), enough
-// for a warp to take them all. With more tiles, fewer, as the registers are better spent on
-// resident blocks.
-constexpr uint32 GATHERED_AT_ONCE = CELLS > 2 ? 1 : ONE_WAVE ? 6 - CELLS : 3 - CELLS;
+constexpr uint32 GATHERED_AT_ONCE = PARTIALS_AT_ONCE(CELLS, ONE_WAVE);
 
 struct Partial {
     Cell cells[CELLS];
@@ -68,24 +61,6 @@ DEVICE uint32 draw_ticket(const call_rows &rows, uint64 row_tile)
                  : "=r"(ticket)
                  : "l"(rows.tickets + 4 * row_tile), "r"(rows.width_tiles - 1));
     return ticket;
-}
-
-DEVICE void store_cell(Cell *at, Cell cell)
-{
-    asm volatile("{ .reg .b128 t; .reg .b64 a, b; mov.b64 a, {%1, %2}; mov.b64 b, {%3, %4};"
-                 "mov.b128 t, {a, b}; st.relaxed.gpu.global.b128 [%0], t; }" ::"l"(at),
-                 "r"(cell.words[0]), "r"(cell.words[1]), "r"(cell.words[2]), "r"(cell.filled));
-}
-
-// Leaves `cell` as it is unless `wanted`.
-DEVICE void load_cell(const Cell *at, Cell &cell, bool wanted)
-{
-    asm volatile("{ .reg .pred p; .reg .b128 t; .reg .b64 a, b; setp.ne.u32 p, %5, 0;"
-                 "mov.b64 a, {%0, %1}; mov.b64 b, {%2, %3}; mov.b128 t, {a, b};"
-                 "@p ld.relaxed.gpu.global.b128 t, [%4];"
-                 "mov.b128 {a, b}, t; mov.b64 {%0, %1}, a; mov.b64 {%2, %3}, b; }"
-                 : "+r"(cell.words[0]), "+r"(cell.words[1]), "+r"(cell.words[2]), "+r"(cell.filled)
-                 : "l"(at), "r"(uint32(wanted)));
 }
 
 DEVICE Partial to_partial(const Totals &totals)

@@ -159,17 +159,24 @@ static bool aligns_all(const struct phase *phase, uint64_t head, const uint64_t 
     return head < phase->width;
 }
 
+uint32_t contiguous_head(const struct phase *phase, const struct geometry *geometry,
+                         const uint64_t *addresses)
+{
+    uint32_t head = find_head(phase, geometry->variant.threads, addresses);
+    /* A map with misaligned inputs still aligns its output, and shifts those inputs. */
+    bool has_body = geometry->variant.algorithm != ALGORITHM_PLAIN &&
+                    (!phase_reduces(phase) || aligns_all(phase, head, addresses));
+    return has_body ? head : CALL_UNALIGNED;
+}
+
 /* Sets the head, moves the addresses to the launch's first tile, and gives the call's
    body_length. */
 static uint64_t place_body(const struct phase *phase, const struct geometry *geometry,
                            struct call_tiles *tiles, uint64_t *addresses)
 {
     uint64_t tile_width = geometry->tiling.tile_width, before = tiles->first_tile * tile_width;
-    tiles->head = find_head(phase, geometry->variant.threads, addresses);
-    bool aligned = aligns_all(phase, tiles->head, addresses);
-    /* A map with misaligned inputs still aligns its output, and shifts those inputs. */
-    if (geometry->variant.algorithm == ALGORITHM_PLAIN || (!aligned && phase_reduces(phase)))
-        tiles->head = CALL_UNALIGNED;
+    tiles->head = contiguous_head(phase, geometry, addresses);
+    bool aligned = tiles->head != CALL_UNALIGNED && aligns_all(phase, tiles->head, addresses);
     uint64_t head = tiles->head == CALL_UNALIGNED ? 0 : tiles->head;
 
     for (uint32_t i = 0; i < phase->operand_count; i++) {
@@ -177,7 +184,7 @@ static uint64_t place_body(const struct phase *phase, const struct geometry *geo
             addresses[i] += (before + head) * dtype_size(phase->operands[i].dtype);
     }
     uint64_t length = (tiles->width - head) / BODY_GRAIN * BODY_GRAIN;
-    if (tiles->head == CALL_UNALIGNED || !aligned || before >= length)
+    if (!aligned || before >= length)
         return 0;
     return MIN(length - before, tiles->tile_count * tile_width);
 }

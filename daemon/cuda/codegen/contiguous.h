@@ -14,4 +14,8 @@ const char *contiguous_print(FILE *out, const struct phase *phase, const struct 
 uint32_t contiguous_write_call(uint64_t *words, struct call_tiles *tiles, const struct phase *phase,
                                const struct geometry *geometry, bool fed);
 
+/* The `head` of struct call_tiles, for operands at these addresses. */
+uint32_t contiguous_head(const struct phase *phase, const struct geometry *geometry,
+                         const uint64_t *addresses);
+
 #endif

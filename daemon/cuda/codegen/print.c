@@ -3,6 +3,7 @@
 #include "daemon/cuda/codegen/geometry.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 const char *operand_type(const struct operand *operand)
 {
@@ -13,6 +14,15 @@ void print_defines(FILE *out, const struct source_setting *settings)
 {
     for (; settings->name; settings++)
         fprintf(out, "#define %s %u\n", settings->name, settings->value);
+}
+
+char *print_finish(FILE *out, char **text)
+{
+    bool failed = ferror(out);
+    if (fclose(out) == 0 && !failed)
+        return *text;
+    free(*text);
+    return NULL;
 }
 
 /* Defines g`index`, the element as it is stored. */
@@ -74,8 +84,6 @@ enum {
     MOVED_DEPTH = 4
 };
 
-/* Whether the node only chooses among loads of the narrow float `dtype`. Their bits can then be
-   moved with no conversion, which also keeps a NaN's payload. */
 /* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */
 static bool is_moved(const struct phase *phase, uint32_t index, enum dtype dtype, uint32_t depth)
 {
@@ -86,6 +94,11 @@ static bool is_moved(const struct phase *phase, uint32_t index, enum dtype dtype
     }
     return node->op == OP_WHERE && depth && is_moved(phase, node->args[1], dtype, depth - 1) &&
            is_moved(phase, node->args[2], dtype, depth - 1);
+}
+
+bool node_is_moved(const struct phase *phase, uint32_t index, enum dtype dtype)
+{
+    return is_moved(phase, index, dtype, MOVED_DEPTH);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
@@ -115,7 +128,7 @@ void print_outputs(FILE *out, const struct phase *phase, enum level level, bool 
             continue;
         uint32_t node = phase_scatters(phase) ? phase->nodes[store->node].args[2] : store->node;
         fprintf(out, "    values.%s%u = ", phase_scatters(phase) ? "item" : "o", store->operand);
-        if (is_moved(phase, node, operand->dtype, MOVED_DEPTH))
+        if (node_is_moved(phase, node, operand->dtype))
             print_moved(out, phase, node);
         else
             fprintf(out, "narrow<%s>(n%u)", in_words ? "uint32" : stored_type(operand->dtype),

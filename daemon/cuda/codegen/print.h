@@ -21,6 +21,13 @@ struct source_setting {
 /* A #define for each. */
 void print_defines(FILE *out, const struct source_setting *settings);
 
+/* Closes a stream from open_memstream(text), and gives the text; or NULL if it is not whole. */
+char *print_finish(FILE *out, char **text);
+
+/* Whether the node only chooses among loads of the narrow float `dtype`. Their bits can then be
+   moved with no conversion, which also keeps a NaN's payload. */
+bool node_is_moved(const struct phase *phase, uint32_t index, enum dtype dtype);
+
 /* Defines the variable n`index`, from the nodes before it and from `values` and `call`. A parameter
    is read from call.parameters[parameter_word]. */
 void print_node(FILE *out, const struct phase *phase, const char *type, uint32_t index,

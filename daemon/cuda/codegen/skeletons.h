@@ -2,6 +2,9 @@
  * The table of skeletons: the host's side of each kernel in kernels/fused/.
  *
  * This folder is in layers, and a file uses only those below its own:
+ *   script                   a phase as the interpreter runs it
+ *   planes, sum_order,       its parts
+ *   bytecode, opcodes
  *   source, table            a kernel's source, and its argument for one launch
  *   skeletons                this table
  *   select                   which builds on runs

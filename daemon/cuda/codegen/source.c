@@ -161,13 +161,7 @@ char *source_generate(const struct phase *phase, const struct geometry *geometry
             uses_complex(phase) ? "complex" : "real");
     const char *skeleton = skeleton_table[phase->skeleton].print(out, phase, geometry);
     fprintf(out, "\n#include \"%s\"\n", skeleton);
-
-    bool failed = ferror(out);
-    if (fclose(out) != 0 || failed) {
-        free(text);
-        return NULL;
-    }
-    return text;
+    return print_finish(out, &text);
 }
 
 static void digest_between(struct sha256_ctx *hash, const void *first, const void *end)

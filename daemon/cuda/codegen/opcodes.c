@@ -1,0 +1,173 @@
+#include "daemon/cuda/codegen/opcodes.h"
+
+#include "daemon/cuda/codegen/print.h"
+#include "daemon/ir/promotion.h"
+
+#include "kernels/interpreter/abi.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+/* Each is 0 or a code. A reducer has the next code too. */
+static struct {
+    uint16_t ops[OP_COUNT][DTYPE_COUNT];
+    uint16_t casts[DTYPE_COUNT][DTYPE_COUNT];
+    uint16_t packings[DTYPE_COUNT][DTYPE_COUNT];
+    uint16_t unpackings[DTYPE_COUNT];
+} codes;
+static pthread_once_t numbered = PTHREAD_ONCE_INIT;
+
+enum dtype held_dtype(enum dtype dtype)
+{
+    if (dtype_size(dtype) >= 4 || dtype_is_inexact(dtype))
+        return dtype_computed_as(dtype);
+    return dtype_kind(dtype) == KIND_SIGNED ? DTYPE_INT32 : DTYPE_UINT32;
+}
+
+/* Where the sign makes no difference, one code serves both. */
+static enum dtype dtype_for(enum op op, enum dtype argument)
+{
+    enum dtype held = held_dtype(argument);
+    bool ignores_sign = op_table[op].is_modular || op == OP_WHERE || op == OP_EQUAL ||
+                        op == OP_NOT_EQUAL || op == OP_REDUCE_SUM || op == OP_REDUCE_PROD;
+    if (ignores_sign && held == DTYPE_INT32)
+        return DTYPE_UINT32;
+    return ignores_sign && held == DTYPE_INT64 ? DTYPE_UINT64 : held;
+}
+
+static bool has_op(enum op op, enum dtype dtype)
+{
+    if (dtype != dtype_for(op, dtype) || !op_takes(op, dtype))
+        return false;
+    if (!op_is_reduction(op))
+        return op_arity(op) && op_table[op].result != GIVES_STATED && op != OP_REQUIRE &&
+               op != OP_SCATTER;
+    /* A state must fit a cell, and only sums of complex values merge the same either way round. */
+    return dtype_is_complex(dtype) ? op == OP_REDUCE_SUM
+                                   : dtype_size(dtype) < CELL_BYTES || !op_finds_position(op);
+}
+
+static bool has_cast(enum dtype from, enum dtype to)
+{
+    if (from != held_dtype(from) || dtype_is_narrow(to) || from == to)
+        return false;
+    if (!dtype_is_integer(from) || !dtype_is_integer(to))
+        return true;
+    return dtype_size(to) < 4 ? from == DTYPE_UINT32 : dtype_size(from) != dtype_size(to);
+}
+
+static bool has_packing(enum dtype from, enum dtype stored)
+{
+    if (dtype_is_narrow(stored))
+        return from == DTYPE_FLOAT32 || from == DTYPE_FLOAT64;
+    return from == DTYPE_UINT32 && (stored == DTYPE_UINT8 || stored == DTYPE_UINT16);
+}
+
+static void number_codes(void)
+{
+    uint16_t next = CODE_FIRST_OPERATION;
+    for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
+        for (enum op op = 0; op < OP_COUNT; op++) {
+            if (has_op(op, dtype)) {
+                codes.ops[op][dtype] = next++;
+                next += op_is_reduction(op);
+            }
+        }
+        for (enum dtype to = DTYPE_BOOL; to < DTYPE_COUNT; to++) {
+            codes.casts[dtype][to] = has_cast(dtype, to) ? next++ : 0;
+            codes.packings[dtype][to] = has_packing(dtype, to) ? next++ : 0;
+        }
+        codes.unpackings[dtype] = dtype_size(dtype) < 4 ? next++ : 0;
+    }
+}
+
+uint32_t opcode_of(enum op op, enum dtype argument)
+{
+    pthread_once(&numbered, number_codes);
+    return codes.ops[op][dtype_for(op, argument)];
+}
+
+uint32_t opcode_of_cast(enum dtype from, enum dtype to)
+{
+    pthread_once(&numbered, number_codes);
+    return codes.casts[held_dtype(from)][to];
+}
+
+uint32_t opcode_of_unpacking(enum dtype stored)
+{
+    pthread_once(&numbered, number_codes);
+    return codes.unpackings[stored];
+}
+
+uint32_t opcode_of_packing(enum dtype from, enum dtype stored)
+{
+    pthread_once(&numbered, number_codes);
+    if (dtype_is_narrow(stored))
+        return codes.packings[from][stored];
+    return codes.packings[DTYPE_UINT32][dtype_size(stored) == 1 ? DTYPE_UINT8 : DTYPE_UINT16];
+}
+
+/* Long functions are called, so that the interpreter has one copy of each. */
+static void print_op(FILE *out, enum op op, enum dtype dtype)
+{
+    static const char *const arguments[] = {"", "a", "a, b", "a, b, c"};
+    const char *list = arguments[op_arity(op)];
+    bool is_short =
+        !op_is_slow(op) || (dtype == DTYPE_FLOAT32 && op_table[op].cost < COST_FUNCTION);
+
+    fprintf(out, " \\\n X(%u, %s, %s, (", codes.ops[op][dtype], is_short ? "DEVICE" : "OUTLINED",
+            dtype_name(held_dtype(op_result_dtype(op, dtype))));
+    for (uint32_t i = 0; i < op_arity(op); i++)
+        fprintf(out, "%s%s %c", i ? ", " : "",
+                dtype_name(op == OP_WHERE && !i ? DTYPE_UINT32 : dtype), 'a' + i);
+    fprintf(out, "), np::%s(%s), %s)", op_table[op].name, list, list);
+}
+
+static void print_conversions(FILE *out, enum dtype from)
+{
+    const char *name = dtype_name(from);
+    for (enum dtype to = DTYPE_BOOL; to < DTYPE_COUNT; to++) {
+        if (codes.casts[from][to])
+            fprintf(out, " \\\n X(%u, DEVICE, %s, (%s a), cast<%s>(a), a)", codes.casts[from][to],
+                    dtype_name(held_dtype(to)), name, dtype_name(to));
+        if (codes.packings[from][to])
+            fprintf(out, " \\\n X(%u, DEVICE, %s, (%s a), %s<%s>(a), a)", codes.packings[from][to],
+                    dtype_name(to), name, dtype_is_narrow(to) ? "narrow" : "cast", dtype_name(to));
+    }
+    if (codes.unpackings[from])
+        fprintf(out, " \\\n X(%u, DEVICE, %s, (%s a), widen(a), a)", codes.unpackings[from],
+                dtype_name(held_dtype(from)), stored_type(from));
+}
+
+static void print_lists(FILE *out)
+{
+    fputs("#define OPERATIONS(X)", out);
+    for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
+        for (enum op op = 0; op < OP_COUNT; op++) {
+            if (codes.ops[op][dtype] && !op_is_reduction(op))
+                print_op(out, op, dtype);
+        }
+        print_conversions(out, dtype);
+    }
+    fputs("\n#define REDUCERS(X)", out);
+    for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
+        for (enum op op = 0; op < OP_COUNT; op++) {
+            if (codes.ops[op][dtype] && op_is_reduction(op))
+                fprintf(out, " \\\n X(%u, %s<%s>)", codes.ops[op][dtype], op_table[op].name,
+                        dtype_name(dtype));
+        }
+    }
+}
+
+char *interpreter_source(void)
+{
+    char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    if (!out)
+        return NULL;
+    pthread_once(&numbered, number_codes);
+    print_lists(out);
+    fputs("\n#include \"kernels/interpreter/interpreter.cuh\"\n", out);
+    return print_finish(out, &text);
+}
