@@ -168,20 +168,38 @@ enum status launcher_queue(struct backend *backend, const struct part *part,
     return driver_status(launch_plainly(&kernel, backend->lanes[0]), "launch a kernel", failure);
 }
 
-static CUresult start_watched(struct launch_slot *slot, const struct launch *launch,
-                              CUstream stream)
+/* For a launch that writes no report. */
+static enum watch watch_from_outside(const struct launcher *launcher, const struct launch *launch)
 {
+    return launcher->lanes[launch->lane].running ? WATCH_EVENT_CLOCK : WATCH_TIMED_EVENTS;
+}
+
+static CUresult mark_start(const struct launch_slot *slot, CUstream stream)
+{
+    return slot->watch == WATCH_TIMED_EVENTS ? cuEventRecord(slot->start, stream) : CUDA_SUCCESS;
+}
+
+static CUevent end_event(const struct launch_slot *slot)
+{
+    return slot->watch == WATCH_TIMED_EVENTS ? slot->end : slot->done;
+}
+
+static CUresult start_watched(struct backend *backend, struct launch_slot *slot,
+                              const struct launch *launch)
+{
+    CUstream stream = backend->lanes[launch->lane];
     const struct part *parts = slot->bounce ? bounce_part(slot->bounce) : launch->parts;
     struct table table;
     struct grid grid = write_table(&table, parts, launch->part_count, slot->verdicts);
     CUDA_KERNEL_NODE_PARAMS kernel = describe(parts, &grid, (void *[]){&table});
 
     if (slot->bounce || grid.arrivals == UINT64_MAX) {
-        slot->watch = WATCH_TIMED_EVENTS;
-        CUresult result = cuEventRecord(slot->start, stream);
+        slot->watch =
+            slot->bounce ? WATCH_TIMED_EVENTS : watch_from_outside(backend->launcher, launch);
+        CUresult result = mark_start(slot, stream);
         if (!result)
             result = launch_plainly(&kernel, stream);
-        return result ? result : cuEventRecord(slot->end, stream);
+        return result ? result : cuEventRecord(end_event(slot), stream);
     }
     slot->report->started = slot->report->ended = 0;
     table.header.report = (uintptr_t)slot->report;
@@ -203,7 +221,7 @@ static CUresult start_bounced(struct backend *backend, struct launch_slot *slot,
 {
     CUresult result = bounce_upload(backend, slot->bounce);
     if (!result)
-        result = start_watched(slot, launch, backend->lanes[launch->lane]);
+        result = start_watched(backend, slot, launch);
     if (!result)
         result = bounce_download(backend, slot->bounce);
     if (result)
@@ -217,17 +235,14 @@ static enum status start_routine(struct backend *backend, struct launch_slot *sl
     const struct part *part = launch->parts;
     struct call_memory memory = memory_of(part->job, slot->verdicts);
     CUstream stream = backend->lanes[launch->lane];
-    bool is_timed = !backend->launcher->lanes[launch->lane].running;
-    slot->watch = is_timed ? WATCH_TIMED_EVENTS : WATCH_EVENT_CLOCK;
+    slot->watch = watch_from_outside(backend->launcher, launch);
     slot->bounce = NULL;
-    CUresult result = is_timed ? cuEventRecord(slot->start, stream) : CUDA_SUCCESS;
-    enum status status = driver_status(result, "launch a routine", failure);
+    enum status status = driver_status(mark_start(slot, stream), "launch a routine", failure);
     if (!status)
         status =
             routine_phase_queue(kernel_of(part)->routine, part, &memory, launch->lane, failure);
     if (!status)
-        status = driver_status(cuEventRecord(is_timed ? slot->end : slot->done, stream),
-                               "launch a routine", failure);
+        status = driver_status(cuEventRecord(end_event(slot), stream), "launch a routine", failure);
     /* Some of its kernels may have started, and the call's memory is about to be let go. */
     if (status && status != STATUS_DEVICE && cuStreamSynchronize(stream))
         status = failure->status = STATUS_DEVICE;
@@ -240,8 +255,8 @@ static enum status start_kernel(struct backend *backend, struct launch_slot *slo
                                 const struct launch *launch, struct failure *failure)
 {
     slot->bounce = bounce_take(backend, launch);
-    CUresult result = slot->bounce ? start_bounced(backend, slot, launch)
-                                   : start_watched(slot, launch, backend->lanes[launch->lane]);
+    CUresult result =
+        slot->bounce ? start_bounced(backend, slot, launch) : start_watched(backend, slot, launch);
     return driver_status(result, "launch a kernel", failure);
 }
 
@@ -288,12 +303,10 @@ static CUresult poll_report(struct launch_slot *slot, CUstream stream, uint64_t 
     return result ? result : CUDA_ERROR_NOT_READY;
 }
 
-static CUresult poll_events(const struct launch_slot *slot, uint64_t *ns)
+static CUresult time_by_events(const struct launch_slot *slot, uint64_t *ns)
 {
     float ms = 0;
-    CUresult result = cuEventQuery(slot->end);
-    if (!result)
-        result = cuEventElapsedTime(&ms, slot->start, slot->end);
+    CUresult result = cuEventElapsedTime(&ms, slot->start, slot->end);
     *ns = (uint64_t)(ms * 1e6);
     return result;
 }
@@ -303,11 +316,13 @@ static CUresult poll_slot(struct launch_slot *slot, const struct lane_state *lan
 {
     if (slot->watch == WATCH_REPORT)
         return poll_report(slot, stream, ns);
+    CUresult result = cuEventQuery(end_event(slot));
+    if (result)
+        return result;
     if (slot->watch == WATCH_TIMED_EVENTS)
-        return poll_events(slot, ns);
-    CUresult result = cuEventQuery(slot->done);
+        return time_by_events(slot, ns);
     *ns = slot->watch == WATCH_EVENT_REPORT ? reported_ns(slot) : clock_ns() - lane->ended_ns;
-    return result;
+    return CUDA_SUCCESS;
 }
 
 static void take_verdicts(struct launch_slot *slot, struct launch *launch)
