@@ -13,6 +13,8 @@
 
 #include <stdlib.h>
 
+/* Cancelling, deadlines and a newcomer's long call wait for this, and a slice more. */
+static const uint64_t LONE_FLIGHT_NS = 1800000;
 /* A slice keeps the device busy for about this long. */
 static const double SLICE_SECONDS = 200e-6;
 static const double HOST_BYTES_PER_SECOND = 50e9;
@@ -73,6 +75,7 @@ static void read_limits(struct backend *backend, struct backend_traits *traits)
     traits->lanes = LANES;
     traits->host_slice_bytes = (uint64_t)(HOST_BYTES_PER_SECOND * SLICE_SECONDS);
     traits->slice_bytes = (uint64_t)(bytes_per_second * SLICE_SECONDS) + traits->host_slice_bytes;
+    traits->lone_flight_ns = LONE_FLIGHT_NS;
     traits->fused_row_bytes = rows_capacity(&backend->limits);
     traits->wakes = false;
     traits->host_is_remote = true;

@@ -176,7 +176,7 @@ void program_discard(struct backend *backend, struct executable *executable)
             routine_phase_discard(program->kernels[i].routine);
     }
     free((void *)executable->variant);
-    free((void *)executable->kernels);
+    free(executable->kernels);
     free((void *)executable->tilings);
     free(program);
 }

@@ -39,7 +39,10 @@ struct backend_traits {
     uint32_t lanes;
     uint64_t slice_bytes; /* moving this much keeps the device busy long enough, and no longer */
     uint64_t host_slice_bytes; /* the same for a job that touches host memory */
-    uint64_t fused_row_bytes;  /* see struct plan_request */
+    /* A stream that has the device to itself may have this much in flight, in launches of several
+       slices; 0 where a launch costs too little for that to pay. */
+    uint64_t lone_flight_ns;
+    uint64_t fused_row_bytes; /* see struct plan_request */
     /* Calls wake() when a launch ends, unless launch() itself ran it. Otherwise the worker must
        keep polling. */
     bool wakes;
@@ -75,6 +78,7 @@ struct kernel_traits {
     uint32_t max_parts; /* from 1 to LAUNCH_MAX_PARTS */
     struct phase_cost cost;
     enum tier tier; /* 0 on a device that has no tiers */
+    uint64_t slice_ns; /* the scheduler's own: what a slice of it has been taking; 0 at first */
 };
 
 /*
@@ -83,11 +87,11 @@ struct kernel_traits {
  */
 struct executable {
     const struct plan *plan;
-    const struct tiling *tilings;        /* one for each phase */
-    const struct kernel_traits *kernels; /* likewise */
-    const char *variant;                 /* names the policy that each phase runs with */
-    uint64_t compile_ns;                 /* spent in a compiler for it; 0 where all was cached */
-    uint64_t scratch_bytes;              /* of each workspace, beside the plan's temporaries */
+    const struct tiling *tilings;  /* one for each phase */
+    struct kernel_traits *kernels; /* likewise */
+    const char *variant;           /* names the policy that each phase runs with */
+    uint64_t compile_ns;           /* spent in a compiler for it; 0 where all was cached */
+    uint64_t scratch_bytes;        /* of each workspace, beside the plan's temporaries */
 
     /* The worker's own. */
     uint32_t holds;                       /* see plans.h */

@@ -2,12 +2,15 @@
 #include "daemon/worker/scheduler_state.h"
 
 #include <stdatomic.h>
+#include <sys/param.h>
 
 enum {
     JOIN_MAX_QUEUES = 128, /* looked at for one launch */
     /* A user who is further ahead of the pool's clock may not ride along in another's launch. */
     JOIN_MAX_LEAD_NS = 200000,
     AWAIT_NS = 100000, /* long enough for a sleeping client to see a result and submit again */
+    SHARED_NS = 100000000,
+    LONE_MAX_SLICES = 10, /* in a launch; bounds one whose data make it slower than the last */
 };
 
 /* In slices: small calls are joined only while their launch stays short. */
@@ -49,18 +52,46 @@ static struct queue *choose_leader(const struct lane *lane, uint64_t now_ns)
     return leader;
 }
 
+static void note_leader(struct scheduler *scheduler, const struct queue *leader, uint64_t now_ns)
+{
+    if (scheduler->last_leader && scheduler->last_leader != (uintptr_t)leader)
+        scheduler->shared_until_ns = now_ns + SHARED_NS;
+    scheduler->last_leader = (uintptr_t)leader;
+}
+
+/* One, unless the call has the device to itself. It then goes by the time that its kernel has been
+   taking, since a phase's cost may be far too low. */
+static double slices_for_launch(const struct scheduler *scheduler, const struct lane *lane,
+                                const struct call *call, uint64_t now_ns)
+{
+    uint64_t slice_ns = kernel_of(call)->slice_ns;
+    if (call->work != WORK_LONG || !slice_ns || now_ns < scheduler->shared_until_ns)
+        return 1;
+    double room_ns = (double)scheduler->lone_flight_ns;
+    for (uint32_t i = 0; i < lane->depth; i++)
+        room_ns -= (double)lane->flights[(lane->oldest + i) % LANE_MAX_DEPTH].expected_ns;
+    return MAX(1, MIN(room_ns / (double)slice_ns, LONE_MAX_SLICES));
+}
+
+/* It rises at once and falls by halves, as a launch had better be short than long. */
+static void note_pace(const struct part *part, uint64_t slice_ns)
+{
+    struct kernel_traits *kernel = &part->job->executable->kernels[part->phase];
+    kernel->slice_ns = MAX(slice_ns, (kernel->slice_ns + slice_ns) / 2);
+}
+
 /* How many tiles the next launch takes. What is left of the phase is cut evenly, so that the last
-   slice is not a tiny one. */
-static uint64_t slice_tiles(const struct call *call)
+   launch is not a tiny one. */
+static uint64_t launch_tiles(const struct call *call, double most_slices)
 {
     uint64_t tiles = call->end_tile - call->next_tile;
-    double cost = call->tile_cost * (double)tiles;
+    double cost = call->tile_cost * (double)tiles / most_slices; /* in launches */
     if (cost >= (double)tiles)
         return 1;
     if (cost > 1) {
-        uint64_t slices = (uint64_t)cost;
-        slices += (double)slices < cost;
-        tiles = (tiles + slices - 1) / slices;
+        uint64_t launches = (uint64_t)cost;
+        launches += (double)launches < cost;
+        tiles = howmany(tiles, launches);
     }
     return tiles < INT32_MAX ? tiles : INT32_MAX;
 }
@@ -193,6 +224,8 @@ static void land(struct scheduler *scheduler, struct lane *lane, struct flight *
         scheduler->device_failure = *failure;
     else if (flight->note)
         flight->note->part_count = 0;
+    if (!failure && flight->is_long)
+        note_pace(launch->parts, (uint64_t)ns_per_cost);
     for (uint32_t i = 0; i < launch->part_count; i++) {
         struct call *call = flight->calls[i];
         struct queue *queue = call->queue;
@@ -258,9 +291,12 @@ static void launch_for(struct scheduler *scheduler, struct lane *lane, struct qu
     flight->cost = 0;
 
     bool unhindered = follows_only_itself(lane, call);
-    add_part(scheduler, lane, flight, call, slice_tiles(call));
+    note_leader(scheduler, leader, now_ns);
+    add_part(scheduler, lane, flight, call,
+             launch_tiles(call, slices_for_launch(scheduler, lane, call, now_ns)));
     if (!call->alone && join_from(scheduler, lane, flight, kernel, leader))
         join_others(scheduler, lane, flight, kernel, leader);
+    flight->expected_ns = (uint64_t)(flight->cost * (double)kernel->slice_ns);
     launch->may_overtake = unhindered && launch->part_count == 1;
     note_flight(flight);
 

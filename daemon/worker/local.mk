@@ -32,9 +32,9 @@ daemon_worker_libworker_la_SOURCES = \
 daemon_worker_libworker_la_LIBADD = daemon/common/libcommon.la daemon/operators/liboperators.la
 
 check_PROGRAMS += tests/unit/test_ring tests/unit/test_scheduler tests/unit/test_worker \
-	tests/unit/test_worker_plans
+	tests/unit/test_scheduler_alone tests/unit/test_worker_plans
 TESTS += tests/unit/test_ring tests/unit/test_scheduler tests/unit/test_worker \
-	tests/unit/test_worker_plans
+	tests/unit/test_scheduler_alone tests/unit/test_worker_plans
 
 tests_unit_test_ring_SOURCES = tests/unit/test_ring.c
 tests_unit_test_ring_LDADD = $(CMOCKA_LIBS)
@@ -43,6 +43,10 @@ tests_unit_test_scheduler_SOURCES = tests/unit/test_scheduler.c \
 	tests/unit/simulation.c tests/unit/simulation.h
 tests_unit_test_scheduler_LDADD = daemon/worker/libworker.la daemon/plan/libplan.la \
 	proto/libproto.la $(CMOCKA_LIBS)
+
+tests_unit_test_scheduler_alone_SOURCES = tests/unit/test_scheduler_alone.c \
+	tests/unit/simulation.c tests/unit/simulation.h
+tests_unit_test_scheduler_alone_LDADD = $(tests_unit_test_scheduler_LDADD)
 
 worker_rig = tests/unit/worker_rig.c tests/unit/worker_rig.h tests/unit/worker_steps.h
 tests_unit_test_worker_plans_SOURCES = tests/unit/test_worker_plans.c $(worker_rig)

@@ -166,8 +166,10 @@ static enum status open_and_serve(struct worker *worker, const struct worker_opt
     enum status status = worker->table->open(&config, &worker->backend, &worker->traits, failure);
     if (status)
         return status;
-    if (options->slice_bytes)
+    if (options->slice_bytes) {
         worker->traits.slice_bytes = worker->traits.host_slice_bytes = options->slice_bytes;
+        worker->traits.lone_flight_ns = 0;
+    }
     status = tasks_open(&worker->tasks, &worker->loop, failure);
     if (!status) {
         status = serve_device(worker, failure);

@@ -53,6 +53,7 @@ struct scheduler *scheduler_create(const struct backend_table *table, struct bac
     scheduler->backend = backend;
     scheduler->slices_per_byte = 1 / (double)traits->slice_bytes;
     scheduler->slices_per_host_byte = 1 / (double)traits->host_slice_bytes;
+    scheduler->lone_flight_ns = traits->lone_flight_ns;
     list_init(&scheduler->users);
     list_init(&scheduler->finished);
     divide_lanes(scheduler, traits->lanes);

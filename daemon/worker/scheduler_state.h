@@ -19,6 +19,7 @@ struct flight {
     struct launch launch;
     struct board_launch *note; /* or NULL */
     uint64_t launched_ns;
+    uint64_t expected_ns; /* 0 if that is not known */
     bool is_long;
     double cost;       /* in slices */
     uint64_t memories; /* memory_bits() of the calls that its last queue has in it */
@@ -65,6 +66,9 @@ struct scheduler {
     struct backend *backend;
     double slices_per_byte;
     double slices_per_host_byte;
+    uint64_t lone_flight_ns;
+    uintptr_t last_leader;    /* the queue that led the latest launch, which may be gone */
+    uint64_t shared_until_ns; /* the device counts as shared for a while after that changes */
 
     struct list users;
     struct list finished; /* queues */

@@ -3,6 +3,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #undef fail
 #include <cmocka.h>
@@ -167,7 +168,7 @@ static enum status launch(struct backend *backend, struct launch *launch, struct
         call->stream->lanes_used |= 1U << launch->lane;
         bytes += part->tile_count * SIM_TILE_BYTES;
     }
-    assert_true(bytes <= SIM_SLICE_BYTES + SIM_TILE_BYTES);
+    assert_true(bytes <= MAX(SIM_SLICE_BYTES, sim->lone_flight_ns) + SIM_TILE_BYTES);
 
     uint64_t *free_ns = &sim->lane_free_ns[launch->lane];
     *free_ns = (*free_ns > sim->now_ns ? *free_ns : sim->now_ns) + SIM_LAUNCH_NS + bytes;
@@ -176,6 +177,7 @@ static enum status launch(struct backend *backend, struct launch *launch, struct
     times[1] = *free_ns;
     launch->backend_data = times;
     sim->busy_ns += times[0];
+    sim->most_ahead_ns = MAX(sim->most_ahead_ns, *free_ns - sim->now_ns);
     if (++sim->running > sim->most_running)
         sim->most_running = sim->running;
     if (launch->part_count > sim->most_parts)
@@ -206,15 +208,23 @@ static enum status poll(struct backend *backend, struct launch *launch, bool *en
     return sim->poll_status;
 }
 
-void sim_start(struct simulation *sim, uint32_t lanes, uint64_t seed)
+void sim_start_with_lone_flight(struct simulation *sim, uint32_t lanes, uint64_t seed, uint64_t ns)
 {
     static const struct backend_table table = {
         .reserve = reserve, .unreserve = unreserve, .launch = launch, .poll = poll};
-    struct backend_traits traits = {
-        .lanes = lanes, .slice_bytes = SIM_SLICE_BYTES, .host_slice_bytes = SIM_SLICE_BYTES / 4};
-    *sim = (struct simulation){.now_ns = 1, .seed = seed, .max_workspaces = UINT32_MAX};
+    struct backend_traits traits = {.lanes = lanes,
+                                    .slice_bytes = SIM_SLICE_BYTES,
+                                    .host_slice_bytes = SIM_SLICE_BYTES / 4,
+                                    .lone_flight_ns = ns};
+    *sim = (struct simulation){
+        .now_ns = 1, .seed = seed, .lone_flight_ns = ns, .max_workspaces = UINT32_MAX};
     sim->scheduler = scheduler_create(&table, (struct backend *)(void *)sim, &traits);
     assert_non_null(sim->scheduler);
+}
+
+void sim_start(struct simulation *sim, uint32_t lanes, uint64_t seed)
+{
+    sim_start_with_lone_flight(sim, lanes, seed, 0);
 }
 
 void sim_end(struct simulation *sim)

@@ -52,6 +52,7 @@ struct simulation {
     struct scheduler *scheduler;
     uint64_t now_ns;
     uint64_t seed;
+    uint64_t lone_flight_ns;
     struct sim_stream streams[SIM_MAX_STREAMS];
     uint32_t stream_count;
     struct map locks;
@@ -63,6 +64,7 @@ struct simulation {
 
     uint64_t lane_free_ns[BACKEND_MAX_LANES];
     uint64_t busy_ns;
+    uint64_t most_ahead_ns; /* that a lane has had left to run */
     uint64_t launch_count;
     uint32_t running;
     uint32_t most_running;
@@ -72,6 +74,7 @@ struct simulation {
 };
 
 void sim_start(struct simulation *sim, uint32_t lanes, uint64_t seed);
+void sim_start_with_lone_flight(struct simulation *sim, uint32_t lanes, uint64_t seed, uint64_t ns);
 /* Runs all that is left, and checks that nothing is held. */
 void sim_end(struct simulation *sim);
 uint64_t sim_random(struct simulation *sim, uint64_t bound);
