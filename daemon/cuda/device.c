@@ -1,9 +1,12 @@
 #include "daemon/cuda/device.h"
 
 #include "daemon/common/log.h"
+#include "daemon/common/number.h"
+#include "daemon/cuda/aside.h"
 #include "daemon/cuda/bounce.h"
 #include "daemon/cuda/cards.h"
 #include "daemon/cuda/codegen/rows.h"
+#include "daemon/cuda/interpreter.h"
 #include "daemon/cuda/launcher.h"
 #include "daemon/cuda/meter.h"
 #include "daemon/cuda/modules.h"
@@ -18,6 +21,7 @@ static const uint64_t LONE_FLIGHT_NS = 1800000;
 /* A slice keeps the device busy for about this long. */
 static const double SLICE_SECONDS = 200e-6;
 static const double HOST_BYTES_PER_SECOND = 50e9;
+static const uint64_t LEAST_CACHE_BYTES_AHEAD = 64 << 20;
 
 /* For the errors that come from how the machine is set up. */
 static const char *cure_for(CUresult result)
@@ -132,6 +136,21 @@ static enum status open_and_try(struct backend *backend, const char *cache_dir,
     return STATUS_OK;
 }
 
+/* Not without a cache that has room to spare, as the work would be done at every start. */
+static enum status choose_to_compile_ahead(const struct backend *backend,
+                                           const struct backend_config *config,
+                                           struct backend_traits *traits, struct failure *failure)
+{
+    static const char variable[] = "KILN_CUDA_AHEAD";
+    const char *text = getenv(variable);
+    uint64_t is_wanted = backend->interpreter->forced_tier != TIER_COMPILED;
+    if (text && *text && number_parse(variable, text, 0, 1, &is_wanted, failure))
+        return failure->status;
+    traits->compiles_ahead =
+        is_wanted && config->cache_dir && config->cache_bytes >= LEAST_CACHE_BYTES_AHEAD;
+    return STATUS_OK;
+}
+
 static enum status open_parts(struct backend *backend, const struct backend_config *config,
                               struct backend_traits *traits, struct failure *failure)
 {
@@ -144,6 +163,12 @@ static enum status open_parts(struct backend *backend, const struct backend_conf
                                      config->policy_file, &backend->policy, failure);
     if (!status)
         status = modules_open(backend, config->cache_bytes, failure);
+    if (!status)
+        status = aside_open(backend, failure);
+    if (!status)
+        status = interpreter_open(backend, failure);
+    if (!status)
+        status = choose_to_compile_ahead(backend, config, traits, failure);
     if (!status)
         status = workspaces_open(backend, traits->device.memory_bytes, failure);
     if (!status)
@@ -179,6 +204,8 @@ enum status device_check(struct backend *backend, struct failure *failure)
 /* Releasing the context frees everything on the device, so only host memory is freed here. */
 void device_close(struct backend *backend)
 {
+    interpreter_free(backend->interpreter);
+    aside_free(backend->aside);
     workspaces_free(backend->workspaces);
     if (backend->context)
         cuDevicePrimaryCtxRelease(backend->device);

@@ -29,7 +29,9 @@ struct backend {
     CUstream workspace_stream; /* top priority, as lanes wait for it */
     struct failure unguarded;  /* under MPS: why mps_guard() failed, if it did */
 
+    struct aside *aside;
     struct modules *modules;
+    struct interpreter *interpreter;
     struct workspaces *workspaces;
     struct launcher *launcher;
     struct bounces *bounces;

@@ -14,6 +14,7 @@ enum {
     /* A small launch counts its finished blocks and reports its own end in host memory. With more
        blocks than this, an event is cheaper. */
     MAX_ARRIVALS = 2048,
+    INTERPRETER_BLOCKS = 16, /* for each multiprocessor; they stride over the tiles */
     /* Blocks start in order, so the time at which these last ones end stands for the launch's. */
     TIMING_BLOCKS = 32,
     /* A kernel that faults writes no report, so the driver is asked this often. */
@@ -51,10 +52,14 @@ struct launcher {
     } lanes[LANES];
 };
 
+_Static_assert((int)TASK_MAX_WORDS <= (int)CALL_MAX_WORDS, "a task is passed in a table");
+
 struct grid {
+    struct module_kernel *function;
     uint32_t blocks; /* of each call */
     uint32_t calls;
-    bool aligned;      /* all of them can take the kernel for aligned arrays */
+    uint32_t threads;
+    uint32_t shared_bytes;
     uint64_t arrivals; /* UINT64_MAX where no block can tell that the launch is over */
 };
 
@@ -106,11 +111,33 @@ static struct call_memory memory_of(const struct job *job, const volatile uint8_
     return memory;
 }
 
-static struct grid write_table(struct table *table, const struct part *parts, uint32_t count,
+static struct grid write_task(const struct backend *backend, struct table *table,
+                              const struct part *part, const volatile uint8_t *verdict)
+{
+    const struct kernel *kernel = kernel_of(part);
+    struct call_memory memory = memory_of(part->job, verdict);
+    uint64_t most_blocks = (uint64_t)INTERPRETER_BLOCKS * backend->limits.multiprocessors;
+    uint32_t blocks = (uint32_t)MIN(part->tile_count, most_blocks);
+    table->header = (struct launch_header){.writes_host = part->job->touches_host};
+    script_write_task(table->words, kernel->script, part, &kernel->geometry, &memory);
+    return (struct grid){
+        .function = backend->interpreter->kernel,
+        .blocks = blocks,
+        .calls = 1,
+        .threads = INTERPRETER_THREADS,
+        .shared_bytes = TASK_MAX_WORDS * (uint32_t)sizeof(uint64_t) + kernel->script->plane_bytes,
+        .arrivals = blocks,
+    };
+}
+
+static struct grid write_table(const struct backend *backend, struct table *table,
+                               const struct part *parts, uint32_t count,
                                const volatile uint8_t *verdicts)
 {
-    struct grid grid = {.calls = count, .aligned = true};
-    bool last_tile_arrives = false, all_tiles = true;
+    if (!kernel_of(parts)->function)
+        return write_task(backend, table, parts, verdicts);
+    struct grid grid = {.calls = count, .threads = kernel_of(parts)->geometry.variant.threads};
+    bool aligned = true, last_tile_arrives = false, all_tiles = true;
     uint64_t *words = table->words;
 
     table->header = (struct launch_header){0};
@@ -120,13 +147,14 @@ static struct grid write_table(struct table *table, const struct part *parts, ui
         const struct geometry *geometry = &kernel_of(part)->geometry;
         struct call_memory memory = memory_of(job, verdicts++);
         uint32_t blocks = table_write_call(words, part, phase, geometry, &memory);
-        grid.aligned &= rows_are_aligned(phase, geometry, words + geometry->call.addresses);
+        aligned &= rows_are_aligned(phase, geometry, words + geometry->call.addresses);
         words += geometry->call.words;
         grid.blocks = MAX(grid.blocks, blocks);
         table->header.writes_host |= job->touches_host;
         last_tile_arrives = phase->skeleton == SKELETON_REDUCE;
         all_tiles &= part->tile_count == geometry->tiling.width_tiles;
     }
+    grid.function = aligned ? kernel_of(parts)->aligned : kernel_of(parts)->function;
     if (last_tile_arrives)
         grid.arrivals = all_tiles ? count : UINT64_MAX;
     else
@@ -134,23 +162,18 @@ static struct grid write_table(struct table *table, const struct part *parts, ui
     return grid;
 }
 
-static struct module_kernel *function_for(const struct part *part, const struct grid *grid)
-{
-    return grid->aligned ? kernel_of(part)->aligned : kernel_of(part)->function;
-}
-
 /* `table` is the kernel's list of parameters: one pointer, to the launch's table. */
-static CUDA_KERNEL_NODE_PARAMS describe(const struct part *part, const struct grid *grid,
-                                        void **table)
+static CUDA_KERNEL_NODE_PARAMS describe(const struct grid *grid, void **table)
 {
     return (CUDA_KERNEL_NODE_PARAMS){
-        .func = function_for(part, grid)->handle,
+        .func = grid->function->handle,
         .gridDimX = grid->blocks,
         .gridDimY = grid->calls,
         .gridDimZ = 1,
-        .blockDimX = kernel_of(part)->geometry.variant.threads,
+        .blockDimX = grid->threads,
         .blockDimY = 1,
         .blockDimZ = 1,
+        .sharedMemBytes = grid->shared_bytes,
         .kernelParams = table,
     };
 }
@@ -163,8 +186,8 @@ enum status launcher_queue(struct backend *backend, const struct part *part,
         return routine_phase_queue(kernel_of(part)->routine, part, &memory, 0, failure);
     }
     struct table table;
-    struct grid grid = write_table(&table, part, 1, verdict);
-    CUDA_KERNEL_NODE_PARAMS kernel = describe(part, &grid, (void *[]){&table});
+    struct grid grid = write_table(backend, &table, part, 1, verdict);
+    CUDA_KERNEL_NODE_PARAMS kernel = describe(&grid, (void *[]){&table});
     return driver_status(launch_plainly(&kernel, backend->lanes[0]), "launch a kernel", failure);
 }
 
@@ -190,8 +213,8 @@ static CUresult start_watched(struct backend *backend, struct launch_slot *slot,
     CUstream stream = backend->lanes[launch->lane];
     const struct part *parts = slot->bounce ? bounce_part(slot->bounce) : launch->parts;
     struct table table;
-    struct grid grid = write_table(&table, parts, launch->part_count, slot->verdicts);
-    CUDA_KERNEL_NODE_PARAMS kernel = describe(parts, &grid, (void *[]){&table});
+    struct grid grid = write_table(backend, &table, parts, launch->part_count, slot->verdicts);
+    CUDA_KERNEL_NODE_PARAMS kernel = describe(&grid, (void *[]){&table});
 
     if (slot->bounce || grid.arrivals == UINT64_MAX) {
         slot->watch =
@@ -213,7 +236,7 @@ static CUresult start_watched(struct backend *backend, struct launch_slot *slot,
     table.header.arrived = slot->arrived;
     table.header.arrivals = (uint32_t)grid.arrivals;
     table.header.reporters = MAX_ARRIVALS;
-    return graphs_launch(&function_for(parts, &grid)->graphs, &kernel, launch->lane, stream);
+    return graphs_launch(&grid.function->graphs, &kernel, launch->lane, stream);
 }
 
 static CUresult start_bounced(struct backend *backend, struct launch_slot *slot,

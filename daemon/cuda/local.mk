@@ -63,10 +63,12 @@ endif
 
 worker_PROGRAMS += libexec/kiln/kiln-worker-cuda
 libexec_kiln_kiln_worker_cuda_SOURCES = \
+	daemon/cuda/aside.c daemon/cuda/aside.h \
 	daemon/cuda/cards.c daemon/cuda/cards.h \
 	daemon/cuda/device.c daemon/cuda/device.h \
 	daemon/cuda/examine.c daemon/cuda/examine.h \
 	daemon/cuda/graphs.c daemon/cuda/graphs.h \
+	daemon/cuda/interpreter.c daemon/cuda/interpreter.h \
 	daemon/cuda/launcher.c daemon/cuda/launcher.h \
 	daemon/cuda/main.c \
 	daemon/cuda/memory.c daemon/cuda/memory.h \

@@ -1,5 +1,7 @@
+#include "daemon/cuda/aside.h"
 #include "daemon/cuda/cards.h"
 #include "daemon/cuda/examine.h"
+#include "daemon/cuda/interpreter.h"
 #include "daemon/cuda/launcher.h"
 #include "daemon/cuda/memory.h"
 #include "daemon/cuda/meter.h"
@@ -7,8 +9,18 @@
 #include "daemon/cuda/program.h"
 #include "daemon/cuda/workspaces.h"
 
+#include <string.h>
+
 int main(int argc, char **argv)
 {
+    static const struct tier_table tiers = {
+        .start = interpreter_start,
+        .is_starting = interpreter_is_starting,
+        .stop = aside_stop,
+        .renew = program_renew,
+        .load = program_load,
+        .compile_ahead = program_compile_ahead,
+    };
     static const struct backend_table table = {
         .list = cards_list,
         .open = device_open,
@@ -30,6 +42,9 @@ int main(int argc, char **argv)
         .unreserve = workspace_unreserve,
         .launch = launcher_launch,
         .poll = launcher_poll,
+        .tiers = &tiers,
     };
+    if (argc > 1 && strcmp(argv[1], ASIDE_OPTION) == 0)
+        return aside_main(argc, argv);
     return worker_main(&table, argc, argv);
 }

@@ -2,6 +2,7 @@
 
 #include "daemon/common/list.h"
 #include "daemon/common/map.h"
+#include "daemon/cuda/aside.h"
 #include "daemon/cuda/codegen/source.h"
 #include "proto/clock.h"
 
@@ -26,9 +27,10 @@ struct known_outline {
 struct module {
     struct digest key;
     uint32_t users;
-    struct list idle;        /* while it has no users */
+    struct list idle;        /* while it is loaded and has no users */
     pthread_mutex_t loading; /* so that a kernel which many want at once is compiled once */
-    CUmodule handle;         /* NULL until loaded */
+    _Atomic CUmodule handle; /* NULL until loaded */
+    struct pending_kernel pending;
     struct module_kernel
         *_Atomic functions; /* that have been asked for; added to under `loading` */
 };
@@ -135,45 +137,50 @@ static void evict(struct modules *modules)
     }
 }
 
-static enum status load(struct backend *backend, struct module *module, const char *source,
+/* Under the module's lock. Frees the cubin. */
+static enum status load(struct backend *backend, struct module *module, struct cubin *cubin,
                         struct failure *failure)
 {
-    struct cubin cubin;
-    enum status status = compiler_build(&backend->compiler, source, &cubin, failure);
-    if (status)
-        return status;
-    if (!cubin.cached && backend->compiler.cache_dir)
-        cubin_store_trim(backend->compiler.cache_dir, &backend->modules->budget, cubin.size);
+    if (!cubin->cached && backend->compiler.cache_dir)
+        cubin_store_trim(backend->compiler.cache_dir, &backend->modules->budget, cubin->size);
 
     CUresult result = device_enter(backend);
-    CUmodule handle = NULL;
-    if (!result)
-        result = cuModuleLoadData(&handle, cubin.bytes);
+    CUmodule handle = module->handle;
+    if (!result && !handle)
+        result = cuModuleLoadData(&handle, cubin->bytes);
     if (!result)
         module->handle = handle;
-    free(cubin.bytes);
+    free(cubin->bytes);
     if (!result)
         evict(backend->modules);
     return driver_status(result, "load a kernel", failure);
 }
 
+static enum status hold(struct backend *backend, const struct digest *key, struct module **module,
+                        struct failure *failure)
+{
+    pthread_mutex_lock(&backend->modules->lock);
+    enum status status = find_or_add(backend->modules, key, module, failure);
+    pthread_mutex_unlock(&backend->modules->lock);
+    return status;
+}
+
 enum status module_acquire(struct backend *backend, const char *source, struct module **module,
                            uint64_t *compile_ns, struct failure *failure)
 {
-    struct modules *modules = backend->modules;
     struct digest key = compiler_key(&backend->compiler, source);
     struct module *found;
-
-    pthread_mutex_lock(&modules->lock);
-    enum status status = find_or_add(modules, &key, &found, failure);
-    pthread_mutex_unlock(&modules->lock);
+    enum status status = hold(backend, &key, &found, failure);
     if (status)
         return status;
 
     pthread_mutex_lock(&found->loading);
     if (!found->handle) {
+        struct cubin cubin;
         uint64_t start = clock_ns();
-        status = load(backend, found, source, failure);
+        status = compiler_build(&backend->compiler, source, &cubin, failure);
+        if (!status)
+            status = load(backend, found, &cubin, failure);
         *compile_ns += clock_ns() - start;
     }
     pthread_mutex_unlock(&found->loading);
@@ -185,15 +192,74 @@ enum status module_acquire(struct backend *backend, const char *source, struct m
     return status;
 }
 
+static enum status fetch_and_load(struct backend *backend, struct module *module,
+                                  const char *source, enum module_origin origin,
+                                  struct failure *failure)
+{
+    const char *folder = backend->compiler.cache_dir;
+    struct cubin cubin;
+    cubin.cached = folder && cubin_store_read(folder, &module->key, &cubin);
+    if (!cubin.cached && origin == ORIGIN_CACHE)
+        return fail(failure, STATUS_NOT_FOUND, "the kernel is not cached");
+    if (!cubin.cached &&
+        aside_compile(backend, source, origin == ORIGIN_AWAITED_CHILD, &cubin, failure))
+        return failure->status;
+    pthread_mutex_lock(&module->loading);
+    enum status status = load(backend, module, &cubin, failure);
+    pthread_mutex_unlock(&module->loading);
+    return status;
+}
+
+enum status module_acquire_from(struct backend *backend, const char *source,
+                                enum module_origin origin, struct module **module,
+                                struct failure *failure)
+{
+    struct digest key = compiler_key(&backend->compiler, source);
+    struct module *found;
+    enum status status = hold(backend, &key, &found, failure);
+    if (status)
+        return status;
+    if (!found->handle)
+        status = fetch_and_load(backend, found, source, origin, failure);
+    if (status)
+        module_release(backend, found);
+    else
+        *module = found;
+    return status;
+}
+
 void module_release(struct backend *backend, struct module *module)
 {
     struct modules *modules = backend->modules;
     pthread_mutex_lock(&modules->lock);
-    if (--module->users == 0) {
+    if (--module->users == 0 && module->handle) {
         list_append(&modules->idle, &module->idle);
         modules->idle_count++;
+    } else if (!module->users) {
+        map_remove(&modules->by_key, short_key(&module->key));
+        free_module(module);
     }
     pthread_mutex_unlock(&modules->lock);
+}
+
+struct module *module_expect(struct backend *backend, const struct digest *key)
+{
+    struct module *module;
+    struct failure unused;
+    return hold(backend, key, &module, &unused) ? NULL : module;
+}
+
+struct module *module_share(struct backend *backend, struct module *module)
+{
+    pthread_mutex_lock(&backend->modules->lock);
+    module->users++;
+    pthread_mutex_unlock(&backend->modules->lock);
+    return module;
+}
+
+struct pending_kernel *module_pending(struct module *module)
+{
+    return &module->pending;
 }
 
 struct module *module_recall(struct backend *backend, const struct digest *key)

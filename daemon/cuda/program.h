@@ -1,20 +1,22 @@
-/* A plan with a loaded kernel for each phase: this backend's executable. See backend.h. */
+/* A plan with a kernel or a script for each phase: this backend's executable. See backend.h. */
 #ifndef KILN_CUDA_PROGRAM_H
 #define KILN_CUDA_PROGRAM_H
 
-#include "daemon/cuda/modules.h"
+#include "daemon/cuda/interpreter.h"
 #include "daemon/cuda/routine_phase.h"
 
 struct kernel {
     struct geometry geometry;
-    struct module *module;
-    struct module_kernel *function;
-    struct module_kernel *aligned; /* the module's kiln_aligned, if it has one */
-    struct routine_build *routine; /* for a routine, in place of the fields above */
+    struct script *script;          /* NULL, or its own */
+    struct module *module;          /* perhaps not loaded; NULL where an interpreter is forced */
+    struct module_kernel *function; /* NULL: it is interpreted, and has the script's tiling */
+    struct module_kernel *aligned;  /* the module's kiln_aligned, if it has one */
+    struct routine_build *routine;  /* for a routine, in place of the fields above */
 };
 
 struct cuda_executable {
     struct executable executable;
+    enum tier forced_tier; /* or 0 */
     /* The phases run one at a time and share this memory, so each size is the largest of theirs. */
     uint64_t scratch_bytes; /* zeroed */
     uint64_t work_bytes;    /* after the temporaries */
@@ -30,6 +32,11 @@ enum status program_compile(struct backend *backend, const struct plan *plan, co
                             struct executable **executable, struct failure *failure);
 struct executable *program_recall(struct backend *backend, const struct plan *plan,
                                   const char *variant);
+struct executable *program_renew(struct backend *backend, const struct executable *executable);
+enum status program_load(struct backend *backend, const struct executable *executable,
+                         uint32_t phase, bool may_compile, struct failure *failure);
+enum status program_compile_ahead(struct backend *backend, const struct plan *plan,
+                                  struct failure *failure);
 char *program_source(struct backend *backend, const struct executable *executable);
 void program_discard(struct backend *backend, struct executable *executable);
 

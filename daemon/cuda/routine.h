@@ -39,6 +39,8 @@ struct routine_build {
 
     /* The backend's own. */
     struct backend *backend;
+    uint32_t holds; /* one for each executable that has it */
+    bool is_ahead;  /* of any call */
     uint64_t compile_ns;
     uint32_t kernel_count;
     struct routine_kernel {

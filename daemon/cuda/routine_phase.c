@@ -34,7 +34,9 @@ enum status routine_phase_build(struct backend *backend, const struct phase *pha
                                    .gpu = &backend->limits,
                                    .variant = order.variant,
                                    .must_not_wait = order.must_not_wait,
-                                   .backend = backend};
+                                   .backend = backend,
+                                   .holds = 1,
+                                   .is_ahead = order.is_ahead};
     status = cuda_routine_of(phase->routine->kind)->prepare(made, failure);
     made->variant = NULL;
     made->tile_count = MAX(made->tile_count, 1);
@@ -44,6 +46,8 @@ enum status routine_phase_build(struct backend *backend, const struct phase *pha
 void routine_phase_discard(struct routine_build *build)
 {
     const struct cuda_routine *code = cuda_routine_of(build->routine->kind);
+    if (--build->holds)
+        return;
     if (build->state && code->discard)
         code->discard(build->state);
     else
@@ -102,8 +106,11 @@ enum status routine_add_kernel(struct routine_build *build, const char *name, ui
         return recall_kernel(build, kernel, name, shared_bytes) ? STATUS_OK
                                                                 : fail_would_wait(failure);
 
-    enum status status = module_acquire(build->backend, kernel->source, &kernel->module,
-                                        &build->compile_ns, failure);
+    enum status status = build->is_ahead
+                             ? module_acquire_from(build->backend, kernel->source,
+                                                   ORIGIN_HUMBLE_CHILD, &kernel->module, failure)
+                             : module_acquire(build->backend, kernel->source, &kernel->module,
+                                              &build->compile_ns, failure);
     struct module_kernel *function = NULL;
     if (!status)
         status = module_find(kernel->module, name, &function, failure);

@@ -8,6 +8,7 @@
 struct build_order {
     const char *variant; /* NULL, or the text that a caller forced */
     bool must_not_wait;
+    bool is_ahead; /* nobody waits for it, so it is compiled at a low priority */
 };
 
 enum status routine_find(struct backend *backend, enum routine_kind kind, struct failure *failure);
@@ -16,6 +17,7 @@ enum status routine_find(struct backend *backend, enum routine_kind kind, struct
 enum status routine_phase_build(struct backend *backend, const struct phase *phase,
                                 struct build_order order, struct routine_build **build,
                                 struct failure *failure);
+/* Lets go of one of its holds. */
 void routine_phase_discard(struct routine_build *build);
 
 /* The sources of its kernels, which the caller frees; NULL when out of memory. */

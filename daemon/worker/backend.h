@@ -5,6 +5,8 @@
 #include "daemon/ir/plan.h"
 #include "proto/tier.h"
 
+#include <stdatomic.h>
+
 enum {
     BACKEND_MAX_DEVICES = 64,
     BACKEND_MAX_LANES = 8,
@@ -46,6 +48,7 @@ struct backend_traits {
     /* Calls wake() when a launch ends, unless launch() itself ran it. Otherwise the worker must
        keep polling. */
     bool wakes;
+    bool compiles_ahead; /* see struct tier_table */
     bool host_is_remote; /* so routines work on copies of what lies in host memory */
 };
 
@@ -72,12 +75,22 @@ struct phase_cost {
     struct argument_pair in_place[ROUTINE_MAX_OUTPUTS];
 };
 
+/* A kernel for which an interpreter stands in. All executables that lack it share this record. */
+struct pending_kernel {
+    atomic_bool is_loaded;
+
+    /* The worker's own, and zero at first; see promotions.c. */
+    uint32_t state;
+    uint64_t lost_ns;
+};
+
 /* The kernel that runs one phase. */
 struct kernel_traits {
     const void *code;   /* parts with the same code may share a launch */
     uint32_t max_parts; /* from 1 to LAUNCH_MAX_PARTS */
     struct phase_cost cost;
-    enum tier tier; /* 0 on a device that has no tiers */
+    enum tier tier;                 /* 0 on a device that has no tiers */
+    struct pending_kernel *pending; /* NULL unless a better kernel can be compiled */
     uint64_t slice_ns; /* the scheduler's own: what a slice of it has been taking; 0 at first */
 };
 
@@ -92,6 +105,7 @@ struct executable {
     const char *variant;           /* names the policy that each phase runs with */
     uint64_t compile_ns;           /* spent in a compiler for it; 0 where all was cached */
     uint64_t scratch_bytes;        /* of each workspace, beside the plan's temporaries */
+    bool is_provisional;           /* some phase has a pending kernel */
 
     /* The worker's own. */
     uint32_t holds;                       /* see plans.h */
@@ -142,6 +156,30 @@ struct launch {
     void *backend_data;
 };
 
+/* For a backend that runs a program before it is compiled. */
+struct tier_table {
+    /* These run on the loop's thread and return promptly. */
+
+    /* After open(), in a worker that will serve: begins to get its interpreter. */
+    void (*start)(struct backend *backend);
+    bool (*is_starting)(struct backend *backend);
+    /* Before the last tasks are waited for: cuts that short, and compile_ahead() too. */
+    void (*stop)(struct backend *backend);
+    /* The same plan with the kernels that are loaded by now; NULL when out of memory. Also from the
+       thread that has just made `executable`. */
+    struct executable *(*renew)(struct backend *backend, const struct executable *executable);
+
+    /* These may block. */
+
+    /* Loads a phase's pending kernel. Unless it `may_compile`, gives STATUS_NOT_FOUND for one that
+       is not cached. */
+    enum status (*load)(struct backend *backend, const struct executable *executable,
+                        uint32_t phase, bool may_compile, struct failure *failure);
+    /* Gets the kernels and libraries of the plan's routines, at a low priority. */
+    enum status (*compile_ahead)(struct backend *backend, const struct plan *plan,
+                                 struct failure *failure);
+};
+
 /*
  * STATUS_DEVICE from launch(), poll() or measure() means that the device is lost: the worker logs
  * the message and exits, and kilnd replaces it. Any other failure ends only the request.
@@ -173,7 +211,8 @@ struct backend_table {
                           struct memory **memory, struct failure *failure);
     /* No launch that uses the memory is in flight. */
     void (*detach)(struct backend *backend, struct memory *memory);
-    /* `plan` outlives the executable. `variant` is NULL, or text that overrides the policy. */
+    /* `plan` outlives the executable. `variant` is NULL, or text that overrides the policy. With
+       no variant, the executable may be provisional. */
     enum status (*compile)(struct backend *backend, const struct plan *plan, const char *variant,
                            struct executable **executable, struct failure *failure);
     /* Fails, naming the cause, if this worker cannot run the routine at all. */
@@ -208,6 +247,8 @@ struct backend_table {
     /* Asked of the oldest launch of a lane. Once `*ended`, its results are visible to clients. */
     enum status (*poll)(struct backend *backend, struct launch *launch, bool *ended,
                         struct failure *failure);
+
+    const struct tier_table *tiers; /* optional */
 };
 
 /* A worker's whole life. Each backend's main() calls it. */

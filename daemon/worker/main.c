@@ -139,6 +139,9 @@ static enum status serve_device(struct worker *worker, struct failure *failure)
     uv_timer_stop(&worker->sweep);
     uv_timer_stop(&worker->pulse);
 
+    if (worker->table->tiers)
+        worker->table->tiers->stop(worker->backend);
+
     /* Compiles that nobody waits for may still be running. */
     uv_unref((uv_handle_t *)&worker->wake);
     uv_run(&worker->loop, UV_RUN_DEFAULT);

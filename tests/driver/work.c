@@ -20,7 +20,8 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
 {
-    bool is_fused = strcmp(name, "kiln_kernel") == 0 || strcmp(name, "kiln_aligned") == 0;
+    bool is_fused = strcmp(name, "kiln_kernel") == 0 || strcmp(name, "kiln_aligned") == 0 ||
+                    strcmp(name, "kiln_interpreter") == 0;
     *function = (CUfunction)(strcmp(name, "kiln_trial") == 0 ? &trial_kernel
                              : is_fused                      ? &fused_kernel
                                                              : &other_kernel);

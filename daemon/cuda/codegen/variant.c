@@ -83,16 +83,24 @@ static enum status apply_setting(struct variant *variant, char *setting, struct 
     }
     return fail(failure, STATUS_INVALID,
                 "a variant is KEY=VALUE,… with the keys algorithm, threads, vector, flight, load, "
-                "store, blocks and calls; '%s' is not that",
+                "store, blocks, calls and, outside a policy, tier; '%s' is not that",
                 name);
+}
+
+static enum status copy_text(char copy[VARIANT_TEXT_BYTES], const char *text,
+                             struct failure *failure)
+{
+    if (snprintf(copy, VARIANT_TEXT_BYTES, "%s", text) >= VARIANT_TEXT_BYTES)
+        return fail(failure, STATUS_LIMIT, "a variant has at most %d bytes",
+                    VARIANT_TEXT_BYTES - 1);
+    return STATUS_OK;
 }
 
 enum status variant_apply(struct variant *variant, const char *text, struct failure *failure)
 {
     char copy[VARIANT_TEXT_BYTES], *rest;
-    if (snprintf(copy, sizeof copy, "%s", text) >= (int)sizeof copy)
-        return fail(failure, STATUS_LIMIT, "a variant has at most %zu bytes", sizeof copy - 1);
-
+    if (copy_text(copy, text, failure))
+        return failure->status;
     for (char *setting = strtok_r(copy, ", ", &rest); setting;
          setting = strtok_r(NULL, ", ", &rest)) {
         enum status status = apply_setting(variant, setting, failure);
@@ -108,6 +116,38 @@ void variant_format(const struct variant *variant, char text[VARIANT_TEXT_BYTES]
              "algorithm=%s,threads=%u,vector=%u,flight=%u,load=%s,store=%s,blocks=%u,calls=%u",
              algorithms[variant->algorithm], variant->threads, variant->vector, variant->flight,
              loads[variant->load], stores[variant->store], variant->blocks, variant->calls);
+}
+
+enum status tier_parse(const char *subject, const char *text, enum tier *tier,
+                       struct failure *failure)
+{
+    static const char *const names[] = {"compiled", "interpreted", "resident"};
+    for (uint32_t bit = 0; bit < sizeof names / sizeof *names; bit++) {
+        if (strcmp(names[bit], text) == 0) {
+            *tier = 1U << bit;
+            return STATUS_OK;
+        }
+    }
+    return fail(failure, STATUS_INVALID, "%s is compiled, interpreted or resident, not '%s'",
+                subject, text);
+}
+
+enum status variant_take_tier(const char *text, enum tier *tier, char others[VARIANT_TEXT_BYTES],
+                              struct failure *failure)
+{
+    static const char key[] = "tier=";
+    char copy[VARIANT_TEXT_BYTES], *rest, *end = others;
+    if (copy_text(copy, text, failure))
+        return failure->status;
+    *end = '\0';
+    for (char *setting = strtok_r(copy, ", ", &rest); setting;
+         setting = strtok_r(NULL, ", ", &rest)) {
+        if (strncmp(setting, key, strlen(key)) != 0)
+            end = stpcpy(stpcpy(end, end == others ? "" : ","), setting);
+        else if (tier_parse("a variant's tier", setting + strlen(key), tier, failure))
+            return failure->status;
+    }
+    return STATUS_OK;
 }
 
 const char *variant_load_qualifier(const struct variant *variant)

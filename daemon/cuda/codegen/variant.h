@@ -3,6 +3,7 @@
 #define KILN_CUDA_CODEGEN_VARIANT_H
 
 #include "proto/failure.h"
+#include "proto/tier.h"
 
 #include <stdint.h>
 
@@ -41,6 +42,13 @@ extern const struct variant variant_default;
 /* Changes what `text` names. After a failure, some of it may have been applied. */
 enum status variant_apply(struct variant *variant, const char *text, struct failure *failure);
 void variant_format(const struct variant *variant, char text[VARIANT_TEXT_BYTES]);
+
+/* `subject` is what the message calls the text. */
+enum status tier_parse(const char *subject, const char *text, enum tier *tier,
+                       struct failure *failure);
+/* Sets `*tier` if a caller's variant has that key, which policies lack, and copies the others. */
+enum status variant_take_tier(const char *text, enum tier *tier, char others[VARIANT_TEXT_BYTES],
+                              struct failure *failure);
 
 /* The hints as PTX spells them. */
 const char *variant_load_qualifier(const struct variant *variant);

@@ -88,6 +88,7 @@ class Machine:
             (self.folder / name).touch()
         self.environment = {
             "KILN_STAND_IN": str(folder),
+            "KILN_CUDA_TIER": "compiled",  # or each daemon would begin to compile the interpreter
             "CUDA_MPS_PIPE_DIRECTORY": str(folder),
             "LD_LIBRARY_PATH": f"{driver}:{os.environ.get('LD_LIBRARY_PATH', folder)}",
             "PATH": f"{folder}:{os.environ['PATH']}",
