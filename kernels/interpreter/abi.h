@@ -111,9 +111,11 @@ enum task_code {
     CODE_SCATTER_ADD,
     CODE_SCATTER_MAX,
     CODE_REQUIRE, /* value, verdict */
-    /* The generated source numbers the operations from here. A reducer has two codes:
-         take   state, value
-         fold   result, state, its number in the round, which is the plane for its lanes' totals */
+    CODE_TAKE,    /* state, value, nothing, reducer */
+    /* result, state, its number in the round, reducer. The plane of that number is for its lanes'
+       totals. */
+    CODE_FOLD,
+    /* The generated source numbers the operations from here. */
     CODE_FIRST_OPERATION,
 };
 

@@ -5,6 +5,7 @@
 // from the results; and last, in a row program, a sweep that stores.
 #pragma once
 #include "kernels/common/completion.cuh"
+#include "kernels/common/shared.cuh"
 #include "kernels/interpreter/machine.cuh"
 
 DEVICE uint32 low_bits(uint32 count)
@@ -30,8 +31,9 @@ DEVICE uint32 mask_of_map(uint32 task, const Cursor &cursor)
     return mask;
 }
 
-DEVICE void interpret_map(uint32 task, uint32 planes, uint32 block, uint32 blocks)
+DEVICE void interpret_map(Frame frame, uint32 block, uint32 blocks)
 {
+    const uint32 task = frame.task;
     const task_header &header = header_of(task);
     const uint32 vector_bits = header.vector_bits, step = header.items * INTERPRETER_THREADS;
 #pragma unroll 1
@@ -46,7 +48,7 @@ DEVICE void interpret_map(uint32 task, uint32 planes, uint32 block, uint32 block
             cursor.flags = cursor.mask == low_bits(whole) ? CURSOR_DENSE : 0;
         }
         if (cursor.mask)
-            run_section(task, planes, task + 8 * header.code, cursor);
+            run_section(frame, task + 8 * header.code, cursor);
     }
 }
 
@@ -100,8 +102,9 @@ struct Stretch {
 };
 
 // One lane's share of a sweep. The code runs at least once, to give the lane its first totals.
-DEVICE uint32 sweep(uint32 task, uint32 planes, uint32 section, const Stretch &stretch, uint32 lane)
+DEVICE uint32 sweep(Frame frame, uint32 section, const Stretch &stretch, uint32 lane)
 {
+    const uint32 task = frame.task;
     const task_header &header = header_of(task);
     const task_order &order = order_of(task);
     const uint32 vector_bits = header.vector_bits, apart_bits = vector_bits + order.lanes.bits;
@@ -115,7 +118,7 @@ DEVICE uint32 sweep(uint32 task, uint32 planes, uint32 section, const Stretch &s
 #pragma unroll 1
     for (uint32 done = 0;;) {
         cursor.mask = low_bits(min(count - done, uint32(header.items)));
-        next = run_section(task, planes, section, cursor);
+        next = run_section(frame, section, cursor);
         done += header.items;
         if (done >= count)
             break;
@@ -126,13 +129,14 @@ DEVICE uint32 sweep(uint32 task, uint32 planes, uint32 section, const Stretch &s
 #pragma unroll 1
     for (uint32 e = 0, position; e < order.edge_count; e++) {
         if (stretch.find_edge(task, lane + (e << order.lanes.bits), position))
-            run_section(task, planes, section, {stretch.row, position, 0, 1, CURSOR_EDGE});
+            run_section(frame, section, {stretch.row, position, 0, 1, CURSOR_EDGE});
     }
     return next;
 }
 
-DEVICE void reduce_tile(uint32 task, uint32 planes, uint32 row_tile, uint32 part)
+DEVICE void reduce_tile(Frame frame, uint32 row_tile, uint32 part)
 {
+    const uint32 task = frame.task;
     const task_header &header = header_of(task);
     const task_order &order = order_of(task);
     const bool is_split = order.width_tiles > 1;
@@ -150,11 +154,11 @@ DEVICE void reduce_tile(uint32 task, uint32 planes, uint32 row_tile, uint32 part
 
     uint32 section = task + 8 * header.code;
     if (order.has_row_code)
-        section = run_section(task, planes, section, of_row);
+        section = run_section(frame, section, of_row);
 #pragma unroll 1
     for (uint32 round = 0, pass = 0; round < header.rounds + order.has_last_sweep;) {
         const bool is_last_pass = pass + 1 == pass_count(order, order.lanes);
-        uint32 next = sweep(task, planes, section, stretch, lane_in_pass(order, pass));
+        uint32 next = sweep(frame, section, stretch, lane_in_pass(order, pass));
         if (round < header.rounds) {
             if (is_split && threadIdx.x == 0)
                 order_of(task).ticket = ticket;
@@ -162,7 +166,7 @@ DEVICE void reduce_tile(uint32 task, uint32 planes, uint32 row_tile, uint32 part
             cursor.flags |= is_last_pass ? CURSOR_LAST_PASS : 0;
             cursor.progress = pass;
             __syncwarp();
-            next = run_section(task, planes, next, cursor);
+            next = run_section(frame, next, cursor);
             // The next fold writes the same shared memory.
             if (is_last_pass && (is_split || order.lanes.bits > order.lanes.low_bits))
                 interpreter_barrier();
@@ -177,16 +181,17 @@ DEVICE void reduce_tile(uint32 task, uint32 planes, uint32 row_tile, uint32 part
 // `blocks` blocks call it, and each block has its own copy of the task. It makes no fence.
 DEVICE void interpret(uint32 task, uint32 planes, uint32 block, uint32 blocks)
 {
-    const task_header &header = header_of(task);
+    const uint32 memory = shared_address(interpreter_memory);
+    const Frame frame = {memory + task, memory + planes + threadIdx.x * CELL_BYTES};
+    const task_header &header = header_of(frame.task);
     if (!header.order)
-        return interpret_map(task, planes, block, blocks);
-    const task_order &order = order_of(task);
+        return interpret_map(frame, block, blocks);
+    const task_order &order = order_of(frame.task);
 #pragma unroll 1
     for (uint32 tile = header.first + block; tile < header.end; tile += blocks) {
         const uint32 band = order.rows_first ? order.row_tiles : order.width_tiles;
         const uint32 outer = tile < band ? 0 : tile / band, inner = tile - outer * band;
-        reduce_tile(task, planes, order.rows_first ? inner : outer,
-                    order.rows_first ? outer : inner);
+        reduce_tile(frame, order.rows_first ? inner : outer, order.rows_first ? outer : inner);
     }
 }
 
@@ -202,7 +207,7 @@ __launch_bounds__(INTERPRETER_THREADS,
     report_start(launch.header);
     const uint32 word_count = reinterpret_cast<const task_header *>(launch.words)->word_count;
     for (uint32 word = threadIdx.x; word < word_count; word += INTERPRETER_THREADS)
-        in_shared<uint64>(8 * word) = launch.words[word];
+        reinterpret_cast<uint64 *>(interpreter_memory)[word] = launch.words[word];
     __syncthreads();
     interpret(0, sizeof launch.words, blockIdx.x, gridDim.x);
     report_done(launch.header);

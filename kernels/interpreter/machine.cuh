@@ -1,17 +1,41 @@
 // Runs a section of a task's code on one thread's items. The generated source defines, from the
 // table of ops:
-//   OPERATIONS (X(code, DEVICE or OUTLINED, result type, parameters, expression, arguments...))
-//   REDUCERS (X(code, reducer))
+//   QUICK_OPERATIONS (X(code, is it unrolled, result type, parameters, expression, arguments...))
+//   CALLED_OPERATIONS (likewise), whose codes follow those from FIRST_CALLED
+//   REDUCERS (X(reducer))
+// A switch over all of them would leave the quick ones short of registers, and be slow to compile.
 #pragma once
 #include "kernels/common/verdict.cuh"
-#include "kernels/interpreter/reductions.cuh"
+#include "kernels/interpreter/folds.cuh"
 
-#define X(code, linkage, R, parameters, expression, ...) \
-    linkage R operation##code parameters                 \
-    {                                                    \
-        return expression;                               \
+#define X(code, is_unrolled, R, parameters, expression, ...) \
+    DEVICE R compute##code parameters                        \
+    {                                                        \
+        return expression;                                   \
     }
-OPERATIONS(X)
+QUICK_OPERATIONS(X)
+CALLED_OPERATIONS(X)
+#undef X
+
+#define OPERATE(code, is_unrolled, R, parameters, expression, ...)      \
+    const Value result(frame, instruction.field(0) & ~VALUE_IN_TASK),   \
+        a(frame, instruction.field(1)), b(frame, instruction.field(2)), \
+        c(frame, instruction.field(3));                                 \
+    apply<compute##code, is_unrolled>(compute##code, items, result, __VA_ARGS__)
+
+#define X(code, ...)                                                                \
+    OUTLINED void operate##code(Frame frame, Instruction instruction, uint32 items) \
+    {                                                                               \
+        OPERATE(code, __VA_ARGS__);                                                 \
+    }
+CALLED_OPERATIONS(X)
+#undef X
+
+#define X(code, ...) operate##code,
+__constant__ void (*called_operations[])(Frame, Instruction, uint32) = {CALLED_OPERATIONS(X)};
+#undef X
+#define X(R) {take<R>, start<R>, join<R>, finish<R>},
+__constant__ Reducer reducers[] = {REDUCERS(X)};
 #undef X
 
 DEVICE void require(uint32 task, uint32 mask, Value value, uint32 verdict)
@@ -19,82 +43,80 @@ DEVICE void require(uint32 task, uint32 mask, Value value, uint32 verdict)
     bool holds = true;
 #pragma unroll 1
     for (; mask; mask &= mask - 1)
-        holds &= value.item<uint32>(__ffs(mask) - 1);
+        holds &= value.get<uint32>(__ffs(mask) - 1);
     if (!holds)
         refuse(header_of(task).verdict, verdict);
 }
 
-// `next` is the offset of the section. Gives that of the one after, or 0 from CODE_END_PASS.
-OUTLINED uint32 run_section(uint32 task, uint32 planes, uint32 next, Cursor cursor)
+// Apart from the usual ones, so that those keep their registers.
+OUTLINED void run_rare(Frame frame, Instruction instruction, Cursor cursor)
 {
-    constexpr uint32 FIELD = (1 << FIELD_BITS) - 1;
-    const uint32 all_items = (32 - __clz(cursor.mask) + FEWEST_ITEMS - 1) & -FEWEST_ITEMS;
-    const uint32 copies_mask = cursor.mask ? (1 << FEWEST_ITEMS) - 1 : 0;
+    const uint32 code = instruction.code(), task = frame.task;
+    const Value first(frame, instruction.field(0)), places(frame, instruction.field(1)),
+        indices(frame, instruction.field(2));
+    const Operand indexed(task, instruction.field(3) & ((1 << FIELD_BITS) - 1));
+    const uint32 size_bits = instruction.field(3) >> FIELD_BITS;
+    if (code == CODE_PLACE)
+        find_places(cursor, cursor.mask_for(first), first, {task, instruction.field(1)});
+    else if (code == CODE_GATHER)
+        gather(cursor.mask_for(first), first, places, indices, indexed, size_bits);
+    else if (code == CODE_REQUIRE)
+        require(task, cursor.mask_for(first), first, instruction.field(1));
+    else
+        scatter(code, cursor.mask, first, places, indices, indexed, size_bits);
+}
 
-    for (uint2 ahead = in_shared<uint2>(next);;) {
-        const uint2 word = ahead;
-        next += sizeof word;
-        const uint32 code = word.x & ((1 << CODE_BITS) - 1);
-        if (code == CODE_END)
-            return next;
-        ahead = in_shared<uint2>(next);
+// `next` is the address of the section. Gives that of the one after, or 0 from CODE_END_PASS.
+OUTLINED uint32 run_section(Frame frame, uint32 next, Cursor cursor)
+{
+#pragma unroll 1
+    for (;; next += sizeof(Instruction)) {
+        const Instruction instruction = {load_shared<uint2>(next)};
+        // Keeps the compiler from hoisting what follows from these, for which it has no registers.
+        asm volatile(""
+                     : "+r"(cursor.mask), "+r"(cursor.flags), "+r"(frame.task), "+r"(frame.cells));
+        const uint32 last = instruction.field(0) & VALUE_VARIES ? 31 - __clz(cursor.mask | 1) : 0;
+        const uint32 items = (last | (FEWEST_ITEMS - 1)) + 1;
+        const Value value(frame, instruction.field(0));
+        const Operand operand(frame.task, instruction.field(1));
 
-        const uint32 fields[] = {word.x >> CODE_BITS & FIELD, word.x >> (CODE_BITS + FIELD_BITS),
-                                 word.y & 0xffff, word.y >> 16};
-        const Value result(fields[0], task, planes), a(fields[1], task, planes),
-            b(fields[2], task, planes), c(fields[3], task, planes);
-        const uint32 items = result.step ? all_items : FEWEST_ITEMS;
-        const uint32 mask = result.step ? cursor.mask : copies_mask;
-
-        switch (code) {
+        switch (instruction.code()) {
+        case CODE_END:
+            return next + sizeof(Instruction);
         case CODE_END_PASS:
-            if (!has_totals(task, cursor))
+            if (!has_totals(frame.task, cursor))
                 return 0;
             break;
         case CODE_FETCH:
-            move<true>(cursor, mask, result, {task, fields[1]}, fields[2]);
-            break;
-        case CODE_GATHER:
-            gather(mask, result, a, b, {task, fields[3] & FIELD}, fields[3] >> FIELD_BITS);
+            move<true>(cursor, cursor.mask_for(value), value, operand, instruction.field(2));
             break;
         case CODE_AWAIT:
             await_copies();
             break;
-        case CODE_PLACE:
-            find_places(cursor, mask, result, {task, fields[1]});
-            break;
         case CODE_PUT:
-            move<false>(cursor, cursor.mask, result, {task, fields[1]}, fields[2]);
+            move<false>(cursor, cursor.mask, value, operand, instruction.field(2));
             break;
         case CODE_PUT_ROW:
-            put_row(cursor, result, {task, fields[1]}, fields[2]);
+            put_row(cursor, value, operand, instruction.field(2));
             break;
-        case CODE_SCATTER:
-        case CODE_SCATTER_ADD:
-        case CODE_SCATTER_MAX:
-            scatter(code, cursor.mask, result, a, b, {task, fields[3] & FIELD},
-                    fields[3] >> FIELD_BITS);
+        case CODE_TAKE:
+            reducers[instruction.field(3)].take(frame, instruction, cursor);
             break;
-        case CODE_REQUIRE:
-            require(task, mask, result, fields[1]);
+        case CODE_FOLD:
+            fold(reducers[instruction.field(3)], frame, instruction, cursor);
             break;
-#define X(code, linkage, R, parameters, expression, ...)                     \
-    case code:                                                               \
-        apply<operation##code>(operation##code, items, result, __VA_ARGS__); \
-        break;
-            OPERATIONS(X)
-#undef X
-#define X(code, R)                                                                     \
-    case code:                                                                         \
-        take<R>(task, cursor, result, a);                                              \
-        break;                                                                         \
-    case code + 1:                                                                     \
-        fold<R>(task, cursor, result, a, planes + fields[2] * PLANE_BYTES, fields[2]); \
-        break;
-            REDUCERS(X)
+#define X(code, ...)                \
+    case code: {                    \
+        OPERATE(code, __VA_ARGS__); \
+        break;                      \
+    }
+            QUICK_OPERATIONS(X)
 #undef X
         default:
-            __builtin_unreachable();
+            if (instruction.code() < FIRST_CALLED)
+                run_rare(frame, instruction, cursor);
+            else
+                called_operations[instruction.code() - FIRST_CALLED](frame, instruction, items);
         }
     }
 }

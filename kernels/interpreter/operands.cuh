@@ -1,7 +1,6 @@
 // The interpreter's accesses to arrays. They touch only the items that exist.
 #pragma once
 #include "kernels/common/global.cuh"
-#include "kernels/common/shared.cuh"
 #include "kernels/interpreter/values.cuh"
 
 // Which positions a thread's items are. They come in vectors, which lie `apart`.
@@ -12,6 +11,12 @@ struct Cursor {
     uint32 mask; // a bit for each item that exists
     uint32 flags;
     uint32 progress; // in a sweep, the items left in the present batch; in a fold, the pass
+
+    // The items to work out, of a value that may not vary.
+    DEVICE uint32 mask_for(Value value) const
+    {
+        return value.step || !mask ? mask : (1 << FEWEST_ITEMS) - 1;
+    }
 };
 
 enum : uint32 {
@@ -31,7 +36,8 @@ DEVICE const task_header &header_of(uint32 task)
 // Of a dimension other than the first.
 DEVICE task_dimension dimension_of(uint32 task, uint32 d)
 {
-    return bit_cast<task_dimension>(in_shared<uint2>(task + sizeof(task_header) + 8 * (d - 1)));
+    const uint64 word = in_shared<uint64>(task + sizeof(task_header) + 8 * (d - 1));
+    return {uint32(word), uint32(word >> 32)};
 }
 
 // Gives the coordinate along the dimension, and leaves in `index` the number of the others.
@@ -91,17 +97,13 @@ struct Operand {
 template <class T> DEVICE void copy_in_as(uint32 to, uint64 from)
 {
     if constexpr (!FROM_SM_80 || sizeof(T) < 4)
-        in_shared<T>(to) = *global_array<T>(from);
+        store_shared(to, load_global<T>(from));
     else if constexpr (sizeof(T) == 16)
-        asm volatile(
-            "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(&in_shared<T>(to))),
-            "l"(from)
-            : "memory");
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
     else
-        asm volatile(
-            "cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared_address(&in_shared<T>(to))),
-            "l"(from), "n"(sizeof(T))
-            : "memory");
+        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from),
+                     "n"(sizeof(T))
+                     : "memory");
 }
 
 DEVICE void await_copies()
@@ -115,7 +117,7 @@ template <bool inward, class T> DEVICE void copy_as(uint32 cell, uint64 address)
     if constexpr (inward)
         copy_in_as<T>(cell, address);
     else
-        *global_array<T>(address) = in_shared<T>(cell);
+        store_global(address, load_shared<T>(cell));
 }
 
 template <bool inward> DEVICE void copy(uint32 cell, uint64 address, uint32 size_bits)
@@ -203,7 +205,7 @@ DEVICE void find_places(const Cursor &cursor, uint32 mask, Value result, const O
     each_vector(cursor, mask, operand, [&](uint32 n, uint32 bits, int64 offset) {
 #pragma unroll 1
         for (int64 place = operand.address() + offset; bits; bits >>= 1, n++, place += stride)
-            result.chunk<int64>(n).of[0] = place;
+            result.set(n, place);
     });
 }
 
@@ -215,7 +217,7 @@ DEVICE void gather(uint32 mask, Value result, Value places, Value indices, const
 #pragma unroll 1
     for (; mask; mask &= mask - 1) {
         const uint32 n = __ffs(mask) - 1;
-        const uint64 place = places.item<uint64>(n) + min(indices.item<uint64>(n), last) * stride;
+        const uint64 place = places.get<uint64>(n) + min(indices.get<uint64>(n), last) * stride;
         copy<true>(result.offset_of(n << size_bits), place << size_bits, size_bits);
     }
 }
@@ -235,15 +237,15 @@ DEVICE void scatter(uint32 code, uint32 mask, Value items, Value places, Value i
 #pragma unroll 1
     for (; mask; mask &= mask - 1) {
         const uint32 n = __ffs(mask) - 1;
-        const uint64 index = indices.item<uint64>(n);
+        const uint64 index = indices.get<uint64>(n);
         if (index > last)
             continue;
-        const uint64 address = (places.item<uint64>(n) + index * stride) << size_bits;
+        const uint64 address = (places.get<uint64>(n) + index * stride) << size_bits;
         if (code == CODE_SCATTER)
             copy<false>(items.offset_of(n << size_bits), address, size_bits);
         else if (size_bits == 2)
-            combine(code, address, items.item<uint32>(n));
+            combine(code, address, items.get<uint32>(n));
         else
-            combine(code, address, items.item<uint64>(n));
+            combine(code, address, items.get<uint64>(n));
     }
 }

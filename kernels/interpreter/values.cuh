@@ -6,9 +6,10 @@
 
 extern __shared__ uint4 interpreter_memory[];
 
-template <class T> DEVICE T &in_shared(uint32 offset)
+// For the task's words, which no instruction changes.
+template <class T> DEVICE T &in_shared(uint32 address)
 {
-    return *reinterpret_cast<T *>(reinterpret_cast<char *>(interpreter_memory) + offset);
+    return *static_cast<T *>(__cvta_shared_to_generic(address));
 }
 
 // Among the interpreter's threads alone, so that a block may have others.
@@ -17,8 +18,67 @@ DEVICE void interpreter_barrier()
     asm volatile("barrier.sync 1, %0;" ::"n"(int(INTERPRETER_THREADS)) : "memory");
 }
 
-template <class T, int count> struct alignas(sizeof(T) * count) Items {
+// Loads and stores in PTX, since the compiler would split wide ones whose alignment it cannot see.
+#define ACCESSES(load, store, space, Address, constraint)                                   \
+    template <class T> DEVICE T load(Address at)                                            \
+    {                                                                                       \
+        uint32 w[4];                                                                        \
+        if constexpr (sizeof(T) == 16)                                                      \
+            asm volatile("ld." space ".v4.u32 {%0, %1, %2, %3}, [%4];"                      \
+                         : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])                   \
+                         : constraint(at));                                                 \
+        else if constexpr (sizeof(T) == 8)                                                  \
+            asm volatile("ld." space ".v2.u32 {%0, %1}, [%2];"                              \
+                         : "=r"(w[0]), "=r"(w[1])                                           \
+                         : constraint(at));                                                 \
+        else                                                                                \
+            asm volatile("ld." space ".u%2 %0, [%1];"                                       \
+                         : "=r"(w[0])                                                       \
+                         : constraint(at), "n"(8 * sizeof(T)));                             \
+        return bit_cast<T>(w);                                                              \
+    }                                                                                       \
+    template <class T> DEVICE void store(Address at, T value)                               \
+    {                                                                                       \
+        uint32 w[4] = {};                                                                   \
+        memcpy(w, &value, sizeof value);                                                    \
+        if constexpr (sizeof(T) == 16)                                                      \
+            asm volatile("st." space ".v4.u32 [%0], {%1, %2, %3, %4};" ::constraint(at),    \
+                         "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]));                       \
+        else if constexpr (sizeof(T) == 8)                                                  \
+            asm volatile("st." space ".v2.u32 [%0], {%1, %2};" ::constraint(at), "r"(w[0]), \
+                         "r"(w[1]));                                                        \
+        else                                                                                \
+            asm volatile("st." space ".u%2 [%0], %1;" ::constraint(at), "r"(w[0]),          \
+                         "n"(8 * sizeof(T)));                                               \
+    }
+ACCESSES(load_shared, store_shared, "shared", uint32, "r")
+ACCESSES(load_global, store_global, "global", uint64, "l")
+
+template <class T, int count> struct Items {
     T of[count];
+};
+
+struct Instruction {
+    uint2 word;
+
+    DEVICE uint32 code() const
+    {
+        return word.x & ((1 << CODE_BITS) - 1);
+    }
+
+    DEVICE uint32 field(int n) const
+    {
+        return n == 0   ? word.x >> CODE_BITS & ((1 << FIELD_BITS) - 1)
+               : n == 1 ? word.x >> (CODE_BITS + FIELD_BITS)
+               : n == 2 ? word.y & 0xffff
+                        : word.y >> 16;
+    }
+};
+
+// Addresses in shared memory.
+struct Frame {
+    uint32 task;
+    uint32 cells; // this thread's, in the first plane
 };
 
 // One thread's items, which fill its cells of neighbouring planes.
@@ -26,12 +86,11 @@ struct Value {
     uint32 first_cell;
     uint32 step; // from cell to cell; 0 if the value does not vary
 
-    DEVICE Value(uint32 field, uint32 task, uint32 planes)
+    DEVICE Value(Frame frame, uint32 field)
     {
         const uint32 index = field & (VALUE_IN_TASK - 1);
-        first_cell = field & VALUE_IN_TASK
-                         ? task + index * CELL_BYTES
-                         : planes + threadIdx.x * CELL_BYTES + index * PLANE_BYTES;
+        first_cell = field & VALUE_IN_TASK ? frame.task + index * CELL_BYTES
+                                           : frame.cells + index * PLANE_BYTES;
         step = field & VALUE_VARIES ? PLANE_BYTES : 0;
     }
 
@@ -40,34 +99,22 @@ struct Value {
         return first_cell + byte / CELL_BYTES * step + byte % CELL_BYTES;
     }
 
-    // The nth `count` items.
-    template <class T, int count = 1> DEVICE Items<T, count> &chunk(uint32 n) const
+    template <class T> DEVICE uint32 address_of(uint32 n) const
     {
-        constexpr uint32 bytes = sizeof(T) * count;
-        return in_shared<Items<T, count>>(bytes == CELL_BYTES ? first_cell + n * step
-                                                              : offset_of(n * bytes));
+        return sizeof(T) == CELL_BYTES ? first_cell + n * step : offset_of(n * sizeof(T));
     }
 
-    template <class T> DEVICE T item(uint32 n) const
+    // T is the type of an item, or of several.
+    template <class T> DEVICE T get(uint32 n) const
     {
-        return chunk<T>(n).of[0];
+        return load_shared<T>(address_of<T>(n));
+    }
+
+    template <class T> DEVICE void set(uint32 n, T items) const
+    {
+        store_shared(address_of<T>(n), items);
     }
 };
-
-// Through whole words, or the compiler would move a struct's members one by one.
-template <int bytes>
-using Bits =
-    choose<bytes == 16, uint4, choose<bytes == 8, uint2, choose<bytes == 4, uint32, uint16>>>;
-
-template <class T> DEVICE T read(const T &from)
-{
-    return bit_cast<T>(Bits<sizeof(T)>(reinterpret_cast<const Bits<sizeof(T)> &>(from)));
-}
-
-template <class T> DEVICE void write(T &to, const T &items)
-{
-    reinterpret_cast<Bits<sizeof(T)> &>(to) = bit_cast<Bits<sizeof(T)>>(items);
-}
 
 template <class... T> constexpr int widest()
 {
@@ -86,13 +133,15 @@ DEVICE Items<R, count> apply_to_chunks(const Items<A, count> &...arguments)
     return results;
 }
 
-// The first argument only tells the operation's types.
-template <auto operation, class R, class... A, class... V>
+// The first argument only tells the operation's types. There is at least one chunk of items.
+template <auto operation, bool is_unrolled, class R, class... A, class... V>
 DEVICE void apply(R (*)(A...), uint32 items, Value result, V... arguments)
 {
-    constexpr int count = CELL_BYTES / widest<R, A...>();
+    constexpr int count = is_unrolled ? CELL_BYTES / widest<R, A...>() : 1;
+    uint32 n = 0;
 #pragma unroll 1
-    for (uint32 n = 0; n < items / count; n++)
-        write(result.chunk<R, count>(n),
-              apply_to_chunks<operation, R, count>(read(arguments.template chunk<A, count>(n))...));
+    do
+        result.set(
+            n, apply_to_chunks<operation, R, count>(arguments.template get<Items<A, count>>(n)...));
+    while (++n < items / count);
 }

@@ -366,7 +366,7 @@ static uint16_t reducer_of(struct coder *coder, const struct node *node)
 {
     uint32_t opcode = opcode_of(node->op, coder->phase->nodes[node->args[0]].dtype);
     coder->has_failed |= !opcode;
-    return (uint16_t)opcode;
+    return (uint16_t)(opcode - 1);
 }
 
 static void forget_from(const struct bytecode *code, uint16_t *value, uint32_t start)
@@ -413,8 +413,9 @@ static void code_sweep(struct coder *coder, uint32_t round)
         const struct node *node = &phase->nodes[i];
         if (is_in_round(node, round))
             emit(coder,
-                 (struct instruction){reducer_of(coder, node),
-                                      {coder->forms[i].state, exact_form(coder, node->args[0])},
+                 (struct instruction){CODE_TAKE,
+                                      {coder->forms[i].state, exact_form(coder, node->args[0]), 0,
+                                       reducer_of(coder, node)},
                                       3,
                                       false});
     }
@@ -432,8 +433,9 @@ static void code_folds(struct coder *coder, uint32_t round)
         if (!is_in_round(node, round))
             continue;
         set_value(coder, i, add_value(coder, held_size(node->dtype), false));
-        emit(coder, (struct instruction){reducer_of(coder, node) + 1,
-                                         {coder->forms[i].loose, coder->forms[i].state, number++},
+        emit(coder, (struct instruction){CODE_FOLD,
+                                         {coder->forms[i].loose, coder->forms[i].state, number++,
+                                          reducer_of(coder, node)},
                                          3,
                                          false});
     }

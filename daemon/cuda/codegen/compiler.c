@@ -13,8 +13,9 @@
 #include <string.h>
 
 static const char *const options[] = {
-    "--std=c++17",        "--fmad=false", "--device-int128", "--device-as-default-execution-space",
-    "--disable-warnings",
+    "--std=c++17",        "--fmad=false",
+    "--device-int128",    "--device-as-default-execution-space",
+    "--disable-warnings", "--jump-table-density=50",
 };
 enum {
     OPTION_COUNT = sizeof options / sizeof *options,

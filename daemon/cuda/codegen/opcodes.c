@@ -8,12 +8,13 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* Each is 0 or a code. A reducer has the next code too. */
+/* Each is 0 or a code. Reducers are counted apart, from 1. */
 static struct {
     uint16_t ops[OP_COUNT][DTYPE_COUNT];
     uint16_t casts[DTYPE_COUNT][DTYPE_COUNT];
     uint16_t packings[DTYPE_COUNT][DTYPE_COUNT];
     uint16_t unpackings[DTYPE_COUNT];
+    uint16_t first_called;
 } codes;
 static pthread_once_t numbered = PTHREAD_ONCE_INIT;
 
@@ -63,21 +64,47 @@ static bool has_packing(enum dtype from, enum dtype stored)
     return from == DTYPE_UINT32 && (stored == DTYPE_UINT8 || stored == DTYPE_UINT16);
 }
 
-static void number_codes(void)
+/* Whether the interpreter has the operation in line, and does not call it. */
+static bool is_quick(enum op op, enum dtype a, enum dtype b)
 {
-    uint16_t next = CODE_FIRST_OPERATION;
+    for (int i = 0; i < 2; i++, a = b) {
+        if (dtype_is_complex(a) || a == DTYPE_INT128 || a == DTYPE_FLOAT8_E4M3FN ||
+            a == DTYPE_FLOAT8_E5M2)
+            return false;
+    }
+    return op_table[op].cost == COST_CHEAP;
+}
+
+/* print_operations() goes in the same order. */
+static uint16_t number_operations(uint16_t next, bool quick)
+{
     for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
         for (enum op op = 0; op < OP_COUNT; op++) {
-            if (has_op(op, dtype)) {
+            if (has_op(op, dtype) && !op_is_reduction(op) && is_quick(op, dtype, dtype) == quick)
                 codes.ops[op][dtype] = next++;
-                next += op_is_reduction(op);
-            }
         }
         for (enum dtype to = DTYPE_BOOL; to < DTYPE_COUNT; to++) {
-            codes.casts[dtype][to] = has_cast(dtype, to) ? next++ : 0;
-            codes.packings[dtype][to] = has_packing(dtype, to) ? next++ : 0;
+            if (has_cast(dtype, to) && is_quick(OP_CAST, dtype, to) == quick)
+                codes.casts[dtype][to] = next++;
+            if (has_packing(dtype, to) && is_quick(OP_CAST, dtype, to) == quick)
+                codes.packings[dtype][to] = next++;
         }
-        codes.unpackings[dtype] = dtype_size(dtype) < 4 ? next++ : 0;
+        if (dtype_size(dtype) < 4 && is_quick(OP_CAST, dtype, dtype) == quick)
+            codes.unpackings[dtype] = next++;
+    }
+    return next;
+}
+
+static void number_codes(void)
+{
+    uint16_t reducers = 0;
+    codes.first_called = number_operations(CODE_FIRST_OPERATION, true);
+    number_operations(codes.first_called, false);
+    for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
+        for (enum op op = 0; op < OP_COUNT; op++) {
+            if (has_op(op, dtype) && op_is_reduction(op))
+                codes.ops[op][dtype] = ++reducers;
+        }
     }
 }
 
@@ -107,15 +134,13 @@ uint32_t opcode_of_packing(enum dtype from, enum dtype stored)
     return codes.packings[DTYPE_UINT32][dtype_size(stored) == 1 ? DTYPE_UINT8 : DTYPE_UINT16];
 }
 
-/* Long functions are called, so that the interpreter has one copy of each. */
 static void print_op(FILE *out, enum op op, enum dtype dtype)
 {
     static const char *const arguments[] = {"", "a", "a, b", "a, b, c"};
     const char *list = arguments[op_arity(op)];
-    bool is_short =
-        !op_is_slow(op) || (dtype == DTYPE_FLOAT32 && op_table[op].cost < COST_FUNCTION);
+    bool is_unrolled = !op_is_slow(op) || dtype == DTYPE_FLOAT32;
 
-    fprintf(out, " \\\n X(%u, %s, %s, (", codes.ops[op][dtype], is_short ? "DEVICE" : "OUTLINED",
+    fprintf(out, " \\\n X(%u, %d, %s, (", codes.ops[op][dtype], is_unrolled,
             dtype_name(held_dtype(op_result_dtype(op, dtype))));
     for (uint32_t i = 0; i < op_arity(op); i++)
         fprintf(out, "%s%s %c", i ? ", " : "",
@@ -123,38 +148,46 @@ static void print_op(FILE *out, enum op op, enum dtype dtype)
     fprintf(out, "), np::%s(%s), %s)", op_table[op].name, list, list);
 }
 
-static void print_conversions(FILE *out, enum dtype from)
+static bool is_listed(uint16_t code, bool quick)
+{
+    return code && (code < codes.first_called) == quick;
+}
+
+static void print_conversions(FILE *out, enum dtype from, bool quick)
 {
     const char *name = dtype_name(from);
     for (enum dtype to = DTYPE_BOOL; to < DTYPE_COUNT; to++) {
-        if (codes.casts[from][to])
-            fprintf(out, " \\\n X(%u, DEVICE, %s, (%s a), cast<%s>(a), a)", codes.casts[from][to],
+        if (is_listed(codes.casts[from][to], quick))
+            fprintf(out, " \\\n X(%u, 1, %s, (%s a), cast<%s>(a), a)", codes.casts[from][to],
                     dtype_name(held_dtype(to)), name, dtype_name(to));
-        if (codes.packings[from][to])
-            fprintf(out, " \\\n X(%u, DEVICE, %s, (%s a), %s<%s>(a), a)", codes.packings[from][to],
+        if (is_listed(codes.packings[from][to], quick))
+            fprintf(out, " \\\n X(%u, 1, %s, (%s a), %s<%s>(a), a)", codes.packings[from][to],
                     dtype_name(to), name, dtype_is_narrow(to) ? "narrow" : "cast", dtype_name(to));
     }
-    if (codes.unpackings[from])
-        fprintf(out, " \\\n X(%u, DEVICE, %s, (%s a), widen(a), a)", codes.unpackings[from],
+    if (is_listed(codes.unpackings[from], quick))
+        fprintf(out, " \\\n X(%u, 1, %s, (%s a), widen(a), a)", codes.unpackings[from],
                 dtype_name(held_dtype(from)), stored_type(from));
 }
 
-static void print_lists(FILE *out)
+static void print_operations(FILE *out, bool quick)
 {
-    fputs("#define OPERATIONS(X)", out);
+    fprintf(out, "\n#define %s_OPERATIONS(X)", quick ? "QUICK" : "CALLED");
     for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
         for (enum op op = 0; op < OP_COUNT; op++) {
-            if (codes.ops[op][dtype] && !op_is_reduction(op))
+            if (!op_is_reduction(op) && is_listed(codes.ops[op][dtype], quick))
                 print_op(out, op, dtype);
         }
-        print_conversions(out, dtype);
+        print_conversions(out, dtype, quick);
     }
+}
+
+static void print_reducers(FILE *out)
+{
     fputs("\n#define REDUCERS(X)", out);
     for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
         for (enum op op = 0; op < OP_COUNT; op++) {
             if (codes.ops[op][dtype] && op_is_reduction(op))
-                fprintf(out, " \\\n X(%u, %s<%s>)", codes.ops[op][dtype], op_table[op].name,
-                        dtype_name(dtype));
+                fprintf(out, " \\\n X(%s<%s>)", op_table[op].name, dtype_name(dtype));
         }
     }
 }
@@ -167,7 +200,10 @@ char *interpreter_source(void)
     if (!out)
         return NULL;
     pthread_once(&numbered, number_codes);
-    print_lists(out);
+    fprintf(out, "#define FIRST_CALLED %u", codes.first_called);
+    print_operations(out, true);
+    print_operations(out, false);
+    print_reducers(out);
     fputs("\n#include \"kernels/interpreter/interpreter.cuh\"\n", out);
     return print_finish(out, &text);
 }

@@ -9,7 +9,8 @@ enum dtype held_dtype(enum dtype dtype);
 
 /* These give 0 for what the interpreter lacks. */
 
-/* Of an element-wise op on arguments of a computed dtype, or the first code of a reducer. */
+/* Of an element-wise op on arguments of a computed dtype, or 1 more than the number of a reducer.
+ */
 uint32_t opcode_of(enum op op, enum dtype argument);
 /* A float becomes an integer of any width. An integer becomes a narrow one only from 32 bits. */
 uint32_t opcode_of_cast(enum dtype from, enum dtype to);
