@@ -1,11 +1,16 @@
-"""Runs a case with its arrays in guarded buffers, and holds the results against the oracle's."""
+"""Runs a case with its arrays in guarded buffers, and holds the results against the oracle's.
+
+On a GPU it does so in each tier, and holds their bits against each other's.
+"""
 
 import dataclasses
 import functools
+import os
 
 import numpy as np
 
 import oracle
+from oracle.promotion import kind
 from support.binding import KilnError
 from support.dtypes import dtype_name
 
@@ -14,6 +19,7 @@ GUARD_BYTES = 256  # and the alignment from which a Layout shifts
 ARENA_BYTES = 64 << 20
 NOISE = np.random.default_rng(0).integers(1, 256, 1 << 20, np.uint8)
 SHOWN = 4
+TIERS = (os.getenv("KILN_TEST_TIERS") or os.getenv("KILN_CUDA_TIER") or "compiled").split()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,6 +137,25 @@ def mismatches(case, results):
     return lines
 
 
+def _parts(array):
+    """Each real number of a complex array by itself."""
+    return array.reshape(-1).view(array.real.dtype if array.dtype.kind == "c" else array.dtype)
+
+
+def differences(results, others):
+    """Lines that tell where two tiers' bits differ. Which NaN a result is does not count."""
+    lines = []
+    for name in results:
+        one, other = _parts(results[name]), _parts(others[name])
+        differs = _raw(one) != _raw(other)
+        if kind(dtype_name(one.dtype)) == "f":
+            differs &= ~(np.isnan(one) & np.isnan(other))
+        if len(places := np.flatnonzero(differs)):
+            lines.append(f"  {name}: {len(places)} of {one.size} differ")
+            lines += [f"    {i}: {one[i]!s} against {other[i]!s}" for i in places[:SHOWN]]
+    return lines
+
+
 class Arena:
     """Carves arrays from one buffer, with noise before, between and after their elements."""
 
@@ -185,6 +210,8 @@ class Rig:
     def __init__(self, connection, arena_bytes=ARENA_BYTES):
         self.stream = connection.stream()
         self.arenas = {place: Arena(self.stream, place, arena_bytes) for place in PLACES}
+        self.tiers = TIERS if connection.device.startswith("cuda") else [None]
+        self.timings = {}  # of the last case, by the tier that was forced
 
     def lay_out(self, case, place):
         """Adds the case's inputs and its poisoned outputs to the arena."""
@@ -205,30 +232,37 @@ class Rig:
         }
         return inputs, outputs
 
-    def run(self, case, place):
+    def run(self, case, place, judge=mismatches):
         """Gives the results, once they have been found right."""
         __tracebackhide__ = True
+        first = None
+        for tier in self.tiers:
+            with self.stream.in_tier(tier):
+                results, problems, arguments = self._attempt(case, place, tier, judge)
+            first = first or results
+            if results is not first and not problems and (lines := differences(results, first)):
+                problems = [f"  its bits are not the {self.tiers[0]} tier's", *lines]
+            if problems:
+                where = f"on {place} buffers" + (f", {tier}" if tier else "")
+                raise AssertionError("\n".join([where, case.summary(arguments), *problems[:40]]))
+        return first
+
+    def _attempt(self, case, place, tier, judge):
         arena = self.arenas[place]
         arena.clear()
         inputs, outputs = self.lay_out(case, place)
         before = arena.send()
         try:
-            self.stream.run(case.program, inputs, outputs)
+            self.timings[tier] = self.stream.run(case.program, inputs, outputs)
         except KilnError as error:
-            problems = [f"  {error}"]
-        else:
-            filled = {name: outputs[name][: len(case.stored[name])] for name in case.selected}
-            results, damage = arena.collect(outputs | filled, before)
-            problems = mismatches(case, results)
-            if damage:
-                starts = {n: v.ctypes.data - arena.buffer.address for n, v in outputs.items()}
-                problems.append(
-                    f"  {len(damage)} stray bytes at {damage[:SHOWN]}; outputs {starts}"
-                )
-        if problems:
-            summary = case.summary(inputs | outputs)
-            raise AssertionError("\n".join([f"on {place} buffers", summary, *problems[:40]]))
-        return results
+            return None, [f"  {error}"], inputs | outputs
+        filled = {name: outputs[name][: len(case.stored[name])] for name in case.selected}
+        results, damage = arena.collect(outputs | filled, before)
+        problems = judge(case, results)
+        if damage:
+            starts = {n: v.ctypes.data - arena.buffer.address for n, v in outputs.items()}
+            problems.append(f"  {len(damage)} stray bytes at {damage[:SHOWN]}; outputs {starts}")
+        return results, problems, inputs | outputs
 
     def check(self, case, places=PLACES):
         __tracebackhide__ = True

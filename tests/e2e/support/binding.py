@@ -6,6 +6,7 @@
 - a Streamed array, or a View, which is passed unchecked.
 """
 
+import contextlib
 import ctypes as c
 import dataclasses
 import math
@@ -252,6 +253,7 @@ class Stream:
     def __init__(self, connection, handle):
         self.connection = connection
         self.handle = handle
+        self.variant = None
         self._in_flight = {}
 
     def close(self):
@@ -334,6 +336,19 @@ class Stream:
 
     def force_variant(self, variant):
         self.connection.check(library().kiln_force_variant(self.handle, _encode(variant)))
+        self.variant = variant
+
+    @contextlib.contextmanager
+    def in_tier(self, tier):
+        """Adds the tier to the variant that is forced. None changes nothing."""
+        before = self.variant
+        if tier:
+            self.force_variant(f"{before},tier={tier}" if before else f"tier={tier}")
+        try:
+            yield
+        finally:
+            if tier:
+                self.force_variant(before)
 
     def write(self, buffer, offset, data):
         data = np.ascontiguousarray(data)
