@@ -1,29 +1,37 @@
 """Runs the kernels of spcl/npbench with only their import changed, and checks them against NumPy.
 
-usage: python bench/npbench.py FOLDER [KERNEL]... [--preset S] [--cupy] [--limit SECONDS]
+usage: python bench/npbench.py FOLDER [KERNEL]... [--preset S] [--cupy] [--keep FOLDER]
 
-FOLDER is a checkout of the suite, some of whose initialisers need SciPy. Each kernel runs in a
-process of its own for each library, on inputs that are already on the device. The time ends when
-all its results are complete there.
+FOLDER is a checkout of the suite, one of whose initialisers needs SciPy. NumPy runs first, on one
+core for each kernel. The others then take turns in this process, on inputs that are already on the
+device. A time ends when all the results are complete there. For first runs with empty caches, give
+kilnd a new --cache-dir, and CuPy a new CUPY_CACHE_DIR.
 """
 
 import argparse
+import dataclasses
 import importlib
 import json
 import multiprocessing
+import os
+import pickle
 import runpy
+import signal
 import statistics
 import sys
+import tempfile
 import time
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "client/python"))
 
+import numpy as np
+
 KILN = "kiln.numpy"
+MOST_RUNS = 4
 
 
 class Outcome(NamedTuple):
@@ -33,39 +41,63 @@ class Outcome(NamedTuple):
     fallbacks: list[str]
 
 
-class Kernel:
-    def __init__(self, folder: Path, name: str, preset: str) -> None:
-        self.info = json.loads((folder / f"bench_info/{name}.json").read_text())["benchmark"]
-        source = folder / "npbench/benchmarks" / self.info["relative_path"]
-        self.source = source / f"{self.info['module_name']}_numpy.py"
-        self.values = dict(self.info["parameters"][preset])
-        if start := self.info.get("init"):
-            module = runpy.run_path(str(source / f"{self.info['module_name']}.py"))
-            made = module[start["func_name"]](*(self.values[key] for key in start["input_args"]))
-            names = start["output_args"]
-            self.values.update(zip(names, made if len(names) > 1 else [made], strict=True))
+class OverLimit(BaseException):
+    pass
 
-    def run(self, library: str, repeats: int) -> Outcome:
+
+def stop(*_: object) -> None:
+    raise OverLimit
+
+
+@dataclasses.dataclass
+class Kernel:
+    source: Path
+    function: str
+    arguments: list[Any]
+    changed: list[int]  # the arguments that are results too
+
+    @staticmethod
+    def load(folder: Path, name: str, preset: str) -> "Kernel":
+        info = json.loads((folder / f"bench_info/{name}.json").read_text())["benchmark"]
+        module = folder / "npbench/benchmarks" / info["relative_path"] / info["module_name"]
+        values = dict(info["parameters"][preset])
+        if start := info.get("init"):
+            initialise = runpy.run_path(f"{module}.py")[start["func_name"]]
+            made = initialise(*(values[key] for key in start["input_args"]))
+            names = start["output_args"]
+            values.update(zip(names, made if len(names) > 1 else [made], strict=True))
+        arguments = [values[key] for key in info["input_args"]]
+        arrays = [i for i, each in enumerate(arguments) if isinstance(each, np.ndarray)]
+        return Kernel(Path(f"{module}_numpy.py"), info["func_name"], arguments, arrays)
+
+    def run(self, library: str, options: argparse.Namespace) -> Outcome:
         xp = importlib.import_module(library)
         scope: dict[str, Any] = {}
         text = self.source.read_text().replace("import numpy as np", f"import {library} as np")
         exec(compile(text, self.source, "exec"), scope)
         wait = getattr(xp.cuda.Device() if library == "cupy" else xp, "synchronize", bool)
-        times = []
+        given = [xp.array(x) if isinstance(x, np.ndarray) else x for x in self.arguments]
+        times: list[float] = []
         with warnings.catch_warnings(record=True) as caught:
-            for _ in range(repeats):
-                arrays = {
-                    key: xp.array(value)
-                    for key in self.info["input_args"]
-                    if isinstance(value := self.values[key], np.ndarray)
-                }
-                arguments = [arrays.get(key, self.values[key]) for key in self.info["input_args"]]
+            while len(times) < MOST_RUNS and (not times or sum(times) < options.enough):
+                for i in self.changed if times else ():
+                    given[i] = xp.array(self.arguments[i])
+                returned = None
                 wait()
-                start = time.perf_counter()
-                returned = scope[self.info["func_name"]](*arguments)
-                wait()
-                times.append(time.perf_counter() - start)
-        results = [*(returned if isinstance(returned, tuple) else [returned]), *arrays.values()]
+                signal.setitimer(signal.ITIMER_REAL, 0 if library == "numpy" else options.limit)
+                try:
+                    start = time.perf_counter()
+                    returned = scope[self.function](*given)
+                    wait()
+                    times.append(time.perf_counter() - start)
+                finally:
+                    signal.setitimer(signal.ITIMER_REAL, 0)
+                if library == "numpy":
+                    self.changed = [
+                        i for i in self.changed if not np.array_equal(given[i], self.arguments[i])
+                    ]
+        results = [*(returned if isinstance(returned, tuple) else [returned])]
+        results += [given[i] for i in self.changed]
         to_host = xp.asnumpy if library == "cupy" else np.asarray
         fallbacks = [
             str(each.message).split()[0]
@@ -76,28 +108,13 @@ class Kernel:
         return Outcome(times[0], min(times), found, fallbacks)
 
 
-def run_apart(kernel: Kernel, library: str, repeats: int, limit: float) -> Outcome | str:
-    """A string says why there is no outcome."""
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-
-    def work() -> None:
-        try:
-            sender.send(kernel.run(library, repeats))
-        except Exception as error:
-            sender.send(f"{type(error).__name__}: {error}")
-
-    process = context.Process(target=work)
-    process.start()
-    sender.close()
-    try:
-        return receiver.recv() if receiver.poll(limit) else f"over {limit:g} s"
-    except EOFError:
-        return "its process died"
-    finally:
-        process.kill()
-        process.join()
-        receiver.close()
+def prepare(name: str, path: Path, options: argparse.Namespace) -> None:
+    """Saves a kernel's inputs and NumPy's outcome."""
+    kernel = Kernel.load(options.folder, name, options.preset)
+    outcome = kernel.run("numpy", options)
+    with path.with_suffix(".part").open("wb") as file:
+        pickle.dump((kernel, outcome), file, protocol=5)
+    path.with_suffix(".part").rename(path)
 
 
 def agrees(found: Any, expected: Any) -> bool:
@@ -109,14 +126,65 @@ def agrees(found: Any, expected: Any) -> bool:
     return bool(np.linalg.norm(expected - found) < 1e-5 * np.linalg.norm(expected))
 
 
-def summarise(library: str, pairs: list[tuple[Outcome, Outcome]]) -> None:
-    if pairs:
-        warm = [peer.best / own.best for own, peer in pairs]
-        first = statistics.geometric_mean(peer.first / own.first for own, peer in pairs)
-        print(
-            f"{library}'s time over Kiln's, on {len(pairs)} kernels: geometric mean "
-            f"{statistics.geometric_mean(warm):.3g}, least {min(warm):.3g}, first run {first:.3g}"
-        )
+def attempt(
+    kernel: Kernel, library: str, expected: Outcome, options: argparse.Namespace
+) -> Outcome | str:
+    """A string says why there is no right outcome."""
+    try:
+        own = kernel.run(library, options)
+    except OverLimit:
+        return f"over {options.limit:g} s"
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"[:100]
+    is_right = len(own.results) == len(expected.results) and all(
+        map(agrees, own.results, expected.results)
+    )
+    return own._replace(results=[]) if is_right else "WRONG"
+
+
+def summarise(library: str, pairs: dict[str, tuple[Outcome, Outcome]]) -> None:
+    warm = {name: peer.best / own.best for name, (own, peer) in pairs.items()}
+    firsts = [(own.first, peer.first) for own, peer in pairs.values()]
+    least = ", ".join(f"{name} {warm[name]:.2g}" for name in sorted(warm, key=warm.__getitem__)[:5])
+    print(
+        f"{library}'s time over Kiln's, on {len(pairs)} kernels: geometric mean "
+        f"{statistics.geometric_mean(warm.values()):.3g}; over 1 for "
+        f"{sum(each > 1 for each in warm.values())}; least {least}\n"
+        f"  first runs: geometric mean {statistics.geometric_mean(b / a for a, b in firsts):.3g}; "
+        f"in all {sum(b for _, b in firsts):.3g} s over {sum(a for a, _ in firsts):.3g} s"
+    )
+
+
+def compare(paths: dict[str, Path], options: argparse.Namespace) -> bool:
+    libraries = [KILN] * (not options.no_kiln) + ["cupy"] * options.cupy
+    pairs: dict[str, dict[str, tuple[Outcome, Outcome]]] = {"numpy": {}, "cupy": {}}
+    titles = [title for library in libraries for title in ("first", library)]
+    print(f"{'ms':26}", *(f"{title:>10}" for title in ["numpy", *titles]))
+    signal.signal(signal.SIGALRM, stop)
+    for name, path in paths.items() if libraries else ():
+        with path.open("rb") as file:
+            kernel, expected = pickle.load(file)
+        found = {"numpy": expected._replace(results=[])}
+        times, notes = [expected.best], []
+        for library in libraries:
+            if isinstance(outcome := attempt(kernel, library, expected, options), str):
+                times += np.nan, np.nan
+                notes.append(f"{library}: {outcome}")
+            else:
+                found[library] = outcome
+                times += outcome.first, outcome.best
+                notes += [f"{each} in NumPy" for each in outcome.fallbacks]
+        for peer in pairs.keys() & found.keys() if KILN in found else ():
+            pairs[peer][name] = found[KILN], found[peer]
+        print(f"{name:26}", *(f"{each * 1e3:10.2f}" for each in times), *notes, flush=True)
+    if options.no_kiln:
+        return True
+    native = sum(not own.fallbacks for own, _ in pairs["numpy"].values())
+    print(f"{len(pairs['numpy'])} of {len(paths)} are right, and {native} need no fallback")
+    for peer, both in pairs.items():
+        if both:
+            summarise(peer, both)
+    return len(pairs["numpy"]) == len(paths)
 
 
 def main() -> int:
@@ -125,42 +193,24 @@ def main() -> int:
     parser.add_argument("kernels", nargs="*")
     parser.add_argument("--preset", default="S", choices=["S", "M", "L", "paper"])
     parser.add_argument("--cupy", action="store_true", help="time CuPy too")
-    parser.add_argument("--repeats", type=int, default=2)
-    parser.add_argument("--limit", type=float, default=60, help="seconds for a library's runs")
+    parser.add_argument("--no-kiln", action="store_true", help="leave Kiln out")
+    parser.add_argument("--limit", type=float, default=8, help="seconds that one run may take")
+    parser.add_argument("--enough", type=float, default=10, help="seconds that end the repeats")
+    parser.add_argument("--jobs", type=int, default=1, help="kernels that NumPy runs at once")
+    parser.add_argument("--keep", type=Path, help="holds inputs and NumPy's results between runs")
     options = parser.parse_args()
     known = sorted(path.stem for path in options.folder.glob("bench_info/*.json"))
     if not known or set(options.kernels) - set(known):
         parser.error(f"the kernels in {options.folder} are: {' '.join(known) or 'none'}")
 
-    names, peers = options.kernels or known, ["numpy", *["cupy"] * options.cupy]
-    pairs: dict[str, list[tuple[Outcome, Outcome]]] = {peer: [] for peer in peers}
-    right = native = 0
-    print(f"{'ms':26}", *(f"{title:>10}" for title in ["first", "Kiln", *peers]))
-    for name in names:
-        kernel = Kernel(options.folder, name, options.preset)
-        own, *others = (
-            run_apart(kernel, library, options.repeats, options.limit) for library in [KILN, *peers]
-        )
-        expected = others[0]
-        if isinstance(own, str) or isinstance(expected, str):
-            print(f"{name:26}", own if isinstance(own, str) else f"NumPy: {expected}", flush=True)
-            continue
-        is_right = len(own.results) == len(expected.results) and all(
-            map(agrees, own.results, expected.results)
-        )
-        right += is_right
-        native += is_right and not own.fallbacks
-        times = [own.first, own.best]
-        for peer, other in zip(peers, others, strict=True):
-            times.append(np.nan if isinstance(other, str) else other.best)
-            if is_right and not isinstance(other, str):
-                pairs[peer].append((own, other))
-        notes = ["WRONG"] * (not is_right) + [f"{each} in NumPy" for each in own.fallbacks]
-        print(f"{name:26}", *(f"{each * 1e3:10.1f}" for each in times), *notes, flush=True)
-    print(f"{right} of {len(names)} are right, and {native} of those need no fallback")
-    for peer in peers:
-        summarise(peer, pairs[peer])
-    return right != len(names)
+    with tempfile.TemporaryDirectory() as scratch:
+        kept = options.keep or Path(scratch)
+        kept.mkdir(exist_ok=True)
+        paths = {name: kept / f"{name}-{options.preset}" for name in options.kernels or known}
+        missing = [(name, path, options) for name, path in paths.items() if not path.exists()]
+        with multiprocessing.get_context("fork").Pool(options.jobs) as pool:
+            pool.starmap(prepare, missing, chunksize=1)
+        return not compare(paths, options)
 
 
 if __name__ == "__main__":
