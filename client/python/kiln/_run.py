@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _library as lib
 from ._connection import Buffer, Connection, release_memory
-from ._errors import InvalidError, LimitError, NoMemoryError, NotFoundError
+from ._errors import Error, InvalidError, LimitError, NoMemoryError, NotFoundError
 from ._operand import Layout, Operand, address_of
 from ._pool import Block
 from ._signals import listener, listening
@@ -100,6 +100,18 @@ def _run(
     return results
 
 
+def mend(connection: Connection, error: Error, has_written: bool) -> bool:
+    """Removes what may be the cause of a call's failure. False if another try is no use."""
+    if isinstance(error, NotFoundError):
+        connection.pool.forget()  # its blocks may be of a daemon that has gone; nothing has run
+        return True
+    is_quota = isinstance(error, LimitError) and "(kilnd --" in str(error)
+    if has_written or not (is_quota or isinstance(error, NoMemoryError)):
+        return False
+    release_memory()
+    return True
+
+
 def run(
     connection: Connection,
     program: str,
@@ -138,16 +150,9 @@ def run(
                     plan = _make_plan(stream, form, inputs, out, wrap is not None, is_outlined)
                     stream.remember(key, plan)
                 return _run(stream, plan, inputs, out, wrap, timed)
-            except NotFoundError:
-                # The pool's blocks may be those of a daemon that has gone. Nothing has run.
-                if is_retry:
+            except Error as error:
+                if is_retry or not mend(connection, error, bool(out and timed and timed.kernel_us)):
                     raise
-                connection.pool.forget()
-            except (LimitError, NoMemoryError) as error:
-                is_fixed_limit = isinstance(error, LimitError) and "(kilnd --" not in str(error)
-                if is_retry or is_fixed_limit or (out and timed and timed.kernel_us):
-                    raise
-                release_memory()
             is_retry = True
     finally:
         connection.idle_streams.append(stream)

@@ -34,7 +34,7 @@ def byte_count(layout: Layout) -> int:
 
 
 @functools.cache
-def _arg_array_type(length: int) -> type[ctypes.Array[lib.Arg]]:
+def arg_array_type(length: int) -> type[ctypes.Array[lib.Arg]]:
     """ctypes itself keeps a type only while it is in use, and is slow to make one."""
     return lib.Arg * length
 
@@ -90,7 +90,7 @@ class Plan:
     ) -> None:
         """`given` has None for each new result, which stays on the device if `is_resident`."""
         count = len(inputs)
-        self._array = _arg_array_type(count + len(given))()
+        self._array = arg_array_type(count + len(given))()
         self._form = form
         self._is_resident = is_resident
         args = self._array[:]
@@ -116,7 +116,7 @@ class Plan:
     def _check_lengths(self, stream: "Stream") -> None:
         """Raises UnknownLengthError where one depends on the data."""
         names = self._form.results
-        results = _arg_array_type(len(names))(*map(_UNKNOWN.to_arg, names.values()))
+        results = arg_array_type(len(names))(*map(_UNKNOWN.to_arg, names.values()))
         count = ctypes.c_size_t(len(names))
         stream.connection.call(
             lib.describe, *self.request[:4], results, len(results), ctypes.byref(count)
@@ -266,7 +266,7 @@ class Stream(Finalizer):
         for name, arg in plan.inputs:
             if inputs[name][0].kind >= lib.BOOL:
                 bind(arg, inputs[name], self.connection)
-        results = _arg_array_type(lib.MAX_OUTPUTS)(_UNKNOWN.to_arg(b""))
+        results = arg_array_type(lib.MAX_OUTPUTS)(_UNKNOWN.to_arg(b""))
         count = ctypes.c_size_t(0)
         self.connection.call(
             lib.describe, *plan.request[:4], results, len(results), ctypes.byref(count)

@@ -1,59 +1,65 @@
-"""A call on device arrays that is waited for later."""
+"""A call whose arguments are bound already, and which may be waited for later."""
 
 import ctypes
+from collections.abc import Sequence
+from typing import Any
 
 from . import _library as lib
 from ._connection import Connection
 from ._errors import Error
-from ._operand import Operand
+from ._pool import Block
 from ._signals import listener, listening
-from ._stream import Plan, Stream, bind
+from ._stream import Stream
+
+Request = tuple[bytes, int, int, int, int]  # a program, its inputs and its outputs, as in kiln_run
 
 _NONE = 2**64 - 1
 _FOREVER = -1
 
 
 class Ticket:
-    """Has a stream to itself until wait() returns. The caller keeps the operands alive."""
+    """Has a stream to itself until its call ends. The caller keeps the operands alive."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._stream = Stream.taken_from(connection)
-        self._number = ctypes.c_uint64(_NONE)  # libkiln sets it, so that no Ctrl-C can lose it
-        self._outputs: dict[str, Operand] = {}
-
-    def submit(self, program: str, inputs: dict[str, Operand], outputs: dict[str, Operand]) -> None:
-        stream, connection, self._outputs = self._stream, self._stream.connection, outputs
+    def __init__(self, connection: Connection, written: Sequence[Block[Any]]) -> None:
         connection.is_in_use = True
-        layouts = [layout for layout, _ in outputs.values()]
-        key = program, *inputs, *(layout for layout, _ in inputs.values()), *outputs, *layouts
-        plan = stream.plans.get(key)
-        if plan is None:
-            form = stream.form_of(program, inputs, tuple(outputs))
-            plan = Plan(stream, form, inputs, layouts, True, True)
-            stream.remember(key, plan)
-        for name, arg in plan.inputs:
-            bind(arg, inputs[name], connection)
-        for name, _, arg, _ in plan.outputs:
-            bind(arg, outputs[name], connection)
+        self._stream, self._written = Stream.taken_from(connection), written
+        self._number = ctypes.c_uint64(_NONE)  # libkiln sets it, so that no Ctrl-C can lose it
+        self.may_have_begun = False
+
+    def run(self, request: Request) -> None:
+        """Raises the call's failure. Ctrl-C cancels it."""
+        timings = self._stream.timings
         try:
-            connection.call(lib.submit, *plan.request, ctypes.byref(self._number))
+            self._end(lib.run, *request, ctypes.addressof(timings))
         except Error:
-            connection.idle_streams.append(stream)
+            self.may_have_begun = bool(timings.kernel_us)
             raise
 
-    def wait(self) -> None:
-        """Raises the call's failure. Ctrl-C cancels it."""
-        stream, number = self._stream, self._number.value
-        if number == _NONE:
-            raise Error("the call was interrupted before it was sent")
-        status = lib.TIMEOUT
+    def submit(self, request: Request) -> None:
+        stream = self._stream
         try:
-            status = listening(lib.wait, stream.handle, number, _FOREVER, None)
+            stream.connection.call(lib.submit, stream.handle, *request, ctypes.byref(self._number))
+        except Error:
+            stream.connection.idle_streams.append(stream)
+            raise
+        self.may_have_begun = True
+
+    def wait(self) -> None:
+        """As run(), for a call that was submitted."""
+        if self._number.value == _NONE:
+            raise Error("the call was interrupted before it was sent")
+        self._end(lib.wait, self._number, _FOREVER, None)
+
+    def _end(self, function: Any, *arguments: object) -> None:
+        stream, status = self._stream, lib.TIMEOUT
+        try:
+            status = listening(function, stream.handle, *arguments)
         finally:
             if status == lib.TIMEOUT:  # it may go on writing, and its stream is not used again
-                for _, block in self._outputs.values():
+                for block in self._written:
                     block.retire()
-                lib.cancel(stream.handle, number)
+                if function is lib.wait:
+                    lib.cancel(stream.handle, self._number)
         failure = stream.connection.failure(status) if status else None
         if status != lib.TIMEOUT:
             stream.connection.idle_streams.append(stream)

@@ -354,12 +354,12 @@ def test_a_signal_handler_neither_repeats_nor_loses_a_write(use, monkeypatch):
             refusals.append(str(error))
 
     def run_and_signal(*args):
-        monkeypatch.setattr(_sending, "run", run)
+        monkeypatch.setattr(_sending.Ticket, "run", run)
         run(*args)
         signal.raise_signal(signal.SIGUSR1)
 
-    run = _sending.run
-    monkeypatch.setattr(_sending, "run", run_and_signal)
+    run = _sending.Ticket.run
+    monkeypatch.setattr(_sending.Ticket, "run", run_and_signal)
     before = signal.signal(signal.SIGUSR1, handle)
     try:
         x += 1

@@ -1,5 +1,6 @@
 """The array that users hold."""
 
+import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from .._device import DeviceArray
 from .._errors import ExportError
-from . import _core, _indexing
+from . import _core, _indexing, _reading, _recording
 from ._core import Array
 from ._elementwise import ufunc_for
 from ._fallback import in_numpy
@@ -30,21 +31,25 @@ def _unary(original: np.ufunc) -> Unary:
 
 def _binary(apply: Callable[..., Any]) -> tuple[Binary, Binary, Binary]:
     """An operator's three methods: plain, reflected and in place."""
-    if isinstance(apply, np.ufunc):
-        apply = ufunc_for(apply).apply
-
-    def plain(self: "ndarray", other: Any) -> Any:
-        if getattr(other, "__array_ufunc__", True) is None:
-            return NotImplemented
-        return apply(self, other)
+    operate = ufunc_for(apply).operator() if isinstance(apply, np.ufunc) else _deferring(apply)
 
     def reflected(self: "ndarray", other: Any) -> Any:
-        return apply(other, self)
+        return operate(other, self)
 
     def in_place(self: "ndarray", other: Any) -> Any:
-        return _core.deliver(apply(self, other), None if self._is_scalar else self)
+        result = operate(self, other)
+        if self._is_scalar or result is NotImplemented:
+            return result
+        return _core.deliver(result, self)
 
-    return plain, reflected, in_place
+    return operate, reflected, in_place
+
+
+def _deferring(function: Callable[..., Any]) -> Binary:
+    def operate(a: Any, b: Any) -> Any:
+        return NotImplemented if getattr(b, "__array_ufunc__", True) is None else function(a, b)
+
+    return operate
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -75,7 +80,7 @@ class ndarray(Array):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._view.shape
+        return self._shape
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -85,15 +90,16 @@ class ndarray(Array):
             self.reshape(shape)  # raises if the size is wrong
             raise AttributeError("Incompatible shape for in-place modification") from None
         reshaped = self.reshape(shape, copy=False)
-        self._memory, self._view, self._is_scalar = reshaped._memory, reshaped._view, False
+        _core.become(self, reshaped)
+        self._is_scalar = False
 
     @property
     def ndim(self) -> int:
-        return len(self._view.shape)
+        return len(self._shape)
 
     @property
     def size(self) -> int:
-        return self._view.size
+        return math.prod(self._shape)
 
     @property
     def itemsize(self) -> int:
@@ -105,7 +111,7 @@ class ndarray(Array):
 
     @property
     def strides(self) -> tuple[int, ...]:
-        return tuple(stride * self.itemsize for stride in self._view.ghost.strides)
+        return tuple(stride * self._cell.dtype.itemsize for stride in self._view.ghost.strides)
 
     @property
     def flags(self) -> "Flags":
@@ -114,7 +120,7 @@ class ndarray(Array):
 
     @property
     def device(self) -> str:
-        return self._memory.cell.connection.device
+        return self._cell.connection.device
 
     @property
     def T(self) -> "ndarray":
@@ -134,14 +140,12 @@ class ndarray(Array):
         part: ndarray = NATIVE["imag"](self)
         return part
 
-    def __getitem__(self, index: Any) -> "ndarray":
-        found: ndarray = _indexing.get(self, index)
-        return found
-
-    __setitem__ = _indexing.assign
+    __getitem__, __setitem__ = _indexing.get, _indexing.assign
 
     def __len__(self) -> int:
-        return len(self._view.ghost)
+        if not self._shape:
+            raise TypeError("len() of unsized object")
+        return self._shape[0]
 
     def __iter__(self) -> Iterator["ndarray"]:
         if not self.shape:
@@ -253,7 +257,7 @@ class ndarray(Array):
         data = _core.device_view(self)
         if data is None:
             raise ExportError("this is a view of a DeviceArray that has gaps; share a copy of it")
-        self._memory.is_shared = True
+        _recording.admit(self._cell, is_shared=True)
         return data
 
     def _kiln_operand(self, is_output: bool) -> DeviceArray:
@@ -263,12 +267,12 @@ class ndarray(Array):
         _core.check_writeable(self)
         return self.device_array()
 
-    def _value(self) -> Any:
-        host = _core.readable(self).numpy()
-        return host[()] if self._is_scalar else host
+    _value = _reading.value_of
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return _core.readable(self).__array__(dtype, copy)
+        if copy is False:
+            raise ValueError("a device array cannot become a NumPy array without a copy")
+        return np.asarray(_reading.read(self), dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _core.readable(self).__dlpack_device__()

@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _library as lib
+from .._connection import Connection, connection_to
 from .._device import DeviceArray
 from .._making import to_device
 from . import _recording
-from ._statements import Memory
-from ._views import Phrase, Shape, View, view_of, whole
+from ._recording import add
+from ._statements import Cell
+from ._views import Phrase, Shape, View, slice_of, view_of, whole
 
 if TYPE_CHECKING:
     from ._array import ndarray
@@ -21,19 +23,80 @@ NUMBERS = bool, int, float, complex
 class Array:
     """The fields of an ndarray, which is its one subclass."""
 
-    __slots__ = ("__weakref__", "_is_scalar", "_memory", "_view", "dtype")
+    __slots__ = (
+        "__weakref__",
+        "_arguments",
+        "_base",
+        "_cell",
+        "_is_scalar",
+        "_known",
+        "_place",
+        "_shape",
+        "_text",
+        "dtype",
+    )
+    _cell: Cell
+    _base: "Array | None"  # the cell's holder, unless this is
+    _place: View | tuple[Any, ...] | None  # in the cell: a View, a slice's items, or None for all
+    _shape: Shape
+    _text: str  # with `_arguments`, the Phrase for its elements
+    _arguments: tuple[Any, ...]
     _is_scalar: bool  # NumPy would have given a scalar, which `+=` does not change
-    _memory: Memory
-    _view: View
+    _known: Any  # such a scalar's value, if the host has it; its cell may then never be made
     dtype: np.dtype[Any]
     subclass: "type[ndarray]"
 
+    @property
+    def _view(self) -> View:
+        """Most arrays never need one."""
+        place = self._place
+        if place is None:
+            return whole(self._shape)
+        if isinstance(place, tuple):
+            bounds = self._arguments[1] if len(self._arguments) > 1 else ()
+            place = self._place = slice_of(self._cell.shape, place, self._text, bounds)
+        return place
 
-def _new(memory: Memory, view: View, is_scalar: bool = False) -> "ndarray":
-    array = object.__new__(Array.subclass)
-    array._memory, array._view, array._is_scalar = memory, view, is_scalar
-    array.dtype = memory.cell.dtype
+
+_allocate = object.__new__
+
+
+def holder(
+    connection: Connection, shape: Shape, dtype: np.dtype[Any], is_scalar: bool = False
+) -> "ndarray":
+    """With a new cell, which has nothing in it."""
+    array = _allocate(Array.subclass)
+    array._cell = cell = Cell(array)
+    cell.connection = connection
+    cell.shape = array._shape = shape
+    cell.dtype = array.dtype = dtype
+    array._base = array._known = array._place = None
+    array._text, array._arguments, array._is_scalar = "{}", (cell,), is_scalar
     return array
+
+
+def placed(source: Array, place: Any, text: str, bounds: Shape, shape: Shape) -> "ndarray":
+    """A view of the same cell."""
+    array, cell, base = _allocate(Array.subclass), source._cell, source._base
+    array._cell, array._place, array._base = cell, place, source if base is None else base
+    array._is_scalar, array._known, array._text = False, None, text
+    array._arguments = (cell, bounds) if bounds else (cell,)
+    array._shape, array.dtype = shape, cell.dtype
+    return array
+
+
+def with_view(source: Array, view: View) -> "ndarray":
+    array = placed(source, view, view.text, view.bounds, view.shape)
+    if view.part:
+        array.dtype = np.finfo(array.dtype).dtype
+    return array
+
+
+def become(array: Array, other: Array) -> None:
+    """Gives an array the memory and the view of another."""
+    array._base = None if other._base is array else other if other._base is None else other._base
+    array._cell, array._place, array._shape = other._cell, other._place, other._shape
+    array._text, array._arguments, array._known = other._text, other._arguments, None
 
 
 def is_supported(dtype: np.dtype[Any]) -> bool:
@@ -59,11 +122,6 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
     return _names.get(dtype) or _names.setdefault(dtype, dtype.name)
 
 
-def phrase_of(array: Array) -> Phrase:
-    view = array._view
-    return view.text, (array._memory, *view.numbers)
-
-
 def scalar_phrase(value: np.generic | NDArray[Any]) -> Phrase:
     return cast("{}", value.dtype), (value.item(),)
 
@@ -71,25 +129,49 @@ def scalar_phrase(value: np.generic | NDArray[Any]) -> Phrase:
 def computed(
     text: str,
     arguments: tuple[Any, ...],
+    connection: Connection,
     shape: Shape,
     dtype: np.dtype[Any],
     is_scalar: bool = False,
-    device: str | None = None,
 ) -> "ndarray":
-    view = whole(shape)
-    return _new(_recording.define(text, arguments, shape, dtype, device), view, is_scalar)
+    """The expression must not be a view of another array."""
+    array = holder(connection, shape, dtype, is_scalar)
+    add(text, array._arguments + arguments)
+    return array
+
+
+def know(array: Array, value: np.generic) -> None:
+    array._known = value
+    array._text, array._arguments = scalar_phrase(value)
+
+
+def known(value: np.generic, connection: Connection) -> "ndarray":
+    """A scalar that goes to programs as a number."""
+    array = holder(connection, (), value.dtype, True)
+    know(array, value)
+    return array
 
 
 def copied(array: Array, dtype: np.dtype[Any] | None = None, is_scalar: bool = False) -> "ndarray":
-    text, arguments = phrase_of(array)
     dtype = array.dtype if dtype is None else dtype
-    return computed(cast(text, dtype) + ".copy()", arguments, array._view.shape, dtype, is_scalar)
+    text = f"{dtype_name(dtype)}({array._text}).copy()"
+    return computed(
+        text, array._arguments, array._cell.connection, array._shape, dtype, is_scalar
+    )
 
 
-def viewed(array: Array, ghost: NDArray[Any]) -> "ndarray":
+def cell_of(array: Array) -> Cell:
+    """For writing or sharing, after which the host no longer knows a scalar."""
+    if array._known is not None:
+        become(array, copied(array))
+    return array._cell
+
+
+def viewed(array: Array, ghost: NDArray[Any], part: str = "") -> "ndarray":
     """`ghost` is a view of the array's own."""
-    memory = copied(array)._memory if array._is_scalar else array._memory
-    return _new(memory, view_of(ghost, array._view.frame, memory.cell.shape))
+    source = copied(array) if array._is_scalar else array
+    view = source._view
+    return with_view(source, view_of(ghost, view.frame, source._cell.shape, part or view.part))
 
 
 def read_only(array: Array) -> "ndarray":
@@ -100,9 +182,10 @@ def read_only(array: Array) -> "ndarray":
 
 def adopted(data: DeviceArray, is_shared: bool = False, is_scalar: bool = False) -> "ndarray":
     _recording.check_ours(data._connection)
-    memory = Memory(data._connection, data.shape, data.dtype)
-    memory.cell.data, memory.is_shared = data, is_shared
-    return _new(memory, whole(data.shape), is_scalar)
+    array = holder(data._connection, data.shape, data.dtype, is_scalar)
+    array._cell.data = data
+    _recording.admit(array._cell, is_shared)
+    return array
 
 
 def uploaded(host: NDArray[Any] | np.generic, device: str | None = None) -> "ndarray":
@@ -110,7 +193,9 @@ def uploaded(host: NDArray[Any] | np.generic, device: str | None = None) -> "nda
     if host.ndim or isinstance(host, np.ma.MaskedArray):
         _recording.before_upload(host.nbytes)
         return adopted(to_device(host, device))
-    return computed(*scalar_phrase(host), (), dtype, isinstance(host, np.generic), device)
+    if isinstance(host, np.generic):
+        return known(host, connection_to(device))
+    return computed(*scalar_phrase(host), connection_to(device), (), dtype)
 
 
 def as_array(value: Any) -> "ndarray":
@@ -123,25 +208,25 @@ def as_array(value: Any) -> "ndarray":
 
 def device_view(array: Array) -> DeviceArray | None:
     """None if strides cannot express it, as for a reshape of a DeviceArray that has gaps."""
-    data, view = _recording.data_of(array._memory), array._view
+    data, view = _recording.data_of(cell_of(array)), array._view
     if view is whole(data.shape):
         return data
     layout, block = data._operand
-    itemsize = array.dtype.itemsize
     if not has_dense_memory(array):
         return None
-    strides = tuple(stride * itemsize for stride in view.ghost.strides)
-    layout = layout._replace(shape=view.shape, strides=strides)
-    return DeviceArray(layout, block.shifted(view.offset * itemsize if view.size else 0))
+    strides = tuple(stride * data.dtype.itemsize for stride in view.ghost.strides)
+    layout = layout._replace(dtype=lib.dtype_code(array.dtype), shape=view.shape, strides=strides)
+    start = view.offset * data.dtype.itemsize + (view.part == "imag") * array.dtype.itemsize
+    return DeviceArray(layout, block.shifted(start if view.size else 0))
 
 
 def has_dense_memory(array: Array) -> bool:
-    data = array._memory.cell.data
-    if data is None or not array._memory.is_shared:
+    data = array._cell.data
+    if data is None or not array._cell.is_shared:
         return True
     dense = whole(data.shape).ghost.strides
     return all(
-        length < 2 or stride == step * array.dtype.itemsize
+        length < 2 or stride == step * data.dtype.itemsize
         for length, stride, step in zip(data.shape, data._operand[0].strides, dense, strict=True)
     )
 
@@ -149,63 +234,114 @@ def has_dense_memory(array: Array) -> bool:
 def readable(array: Array) -> DeviceArray:
     """Its elements, which may be a copy."""
     data = device_view(array)
-    return _recording.data_of(copied(array)._memory) if data is None else data
+    return _recording.data_of(copied(array)._cell) if data is None else data
 
 
 def check_writeable(array: Array) -> None:
-    if not array._view.ghost.flags.writeable:
+    if not array._view.is_writeable:
         raise ValueError("assignment destination is read-only")
+
+
+def apart_from(target: Array, value: Any) -> Any:
+    """A copy of a value that may be another array over the target's memory."""
+    value = as_array(value) if type(value) is DeviceArray else value
+    is_other = isinstance(value, Array) and value._cell is not target._cell
+    return copied(value) if is_other and value._cell.is_shared and target._cell.is_shared else value
 
 
 def value_phrase(value: Any, target: Array, shape: Shape) -> Phrase:
     """For assigning to elements of `target` that have this shape."""
-    if not isinstance(value, Array | DeviceArray):
+    if type(value) in (int, float) and target.dtype.char in "fd":
+        return cast("{}", target.dtype), (float(value),)
+    if not isinstance(value, (Array, DeviceArray)):
         host = np.empty(np.shape(value), target.dtype)
         host[...] = value
         if not host.ndim:
             return scalar_phrase(host)
-        value = uploaded(host, target._memory.cell.connection.device)
+        value = uploaded(host, target._cell.connection.device)
     array = as_array(value)
-    own = array._view.shape
+    own = array._shape
     if own and own != shape:
         extra = max(len(own) - len(shape), 0)
         pairs = zip(own[::-1], (1,) * extra + shape if not shape else shape[::-1], strict=False)
         if set(own[:extra]) - {1} or any(length not in (1, room) for length, room in pairs):
             raise ValueError(f"could not broadcast input array from shape {own} into shape {shape}")
         array = viewed(array, array._view.ghost[(0,) * extra + (...,)])
-    if array._memory.is_shared and target._memory.is_shared and array._memory is not target._memory:
-        array = copied(array)  # they may overlap
-    text, arguments = phrase_of(array)
-    return text if array.dtype == target.dtype else cast(text, target.dtype), arguments
+    text = array._text
+    return text if array.dtype == target.dtype else cast(text, target.dtype), array._arguments
+
+
+def _write_irregular(target: Array, value: Any) -> bool:
+    """False if an assignment to its text will do."""
+    view, cell = target._view, target._cell
+    if not has_dense_memory(target):  # its text would name a copy
+        entire = with_view(target, whole(cell.shape))
+        dense = copied(entire)
+        write(with_view(dense, view), value)
+        write(entire, dense)
+        return True
+    if view.part:  # no program can assign to it, so its memory is passed as real numbers
+        phrase = value_phrase(value, target, view.shape)
+        shape = np.shape(value)[-len(view.shape) :] if view.shape else ()
+        value = computed(f"{phrase[0]}.copy()", phrase[1], cell.connection, shape, target.dtype)
+        with _recording.locked():
+            reals = adopted(readable(target), is_shared=True)
+            _recording.data_of(value._cell)
+            cell.mirror = None
+            try:
+                write(reals, value)
+            except Exception as error:
+                cell.error = None if cell.is_shared else error
+                raise
+    return bool(view.part)
 
 
 def write(target: Array, value: Any) -> None:
     """As `target[...] = value`."""
-    check_writeable(target)
-    view = target._view
-    if isinstance(value, Array) and value._view is view and value._memory is target._memory:
-        return  # the last step of `x[1:] += 1`
-    if not view.is_regular and not has_dense_memory(target):  # its text would name a copy
-        entire = _new(target._memory, whole(target._memory.cell.shape))
-        dense = copied(entire)
-        write(_new(dense._memory, view), value)
-        write(entire, dense)
+    if value is target:
+        check_writeable(target)
         return
-    text, arguments = value_phrase(value, target, view.shape)
-    if view.size and not target._memory.cell.shape:
-        _recording.change(f"{{}}[...] = {text}", (target._memory, *arguments))
-    elif view.size:
-        left = view.text + "[...]" if view.is_regular else view.text
-        _recording.change(f"{left} = {text}", (target._memory, *view.numbers, *arguments))
+    if not target._shape or isinstance(target._place, View):
+        check_writeable(target)
+        cell_of(target)
+        if not target._view.is_regular and _write_irregular(target, value):
+            return
+    text = target._text if target._cell.shape else "{}"
+    arguments = target._arguments if target._cell.shape else (target._cell,)
+    store(target, text if text[-1] == "]" else text + "[...]", arguments, target._shape, value)
+
+
+def store(array: Array, left: str, arguments: tuple[Any, ...], shape: Shape, value: Any) -> None:
+    """Assigns to a phrase for some elements of the array's cell."""
+    if array._cell.is_shared:
+        value = apart_from(array, value)
+    if isinstance(value, Array) and value.dtype is array.dtype and value._shape == shape:
+        right, filling = value._text, value._arguments
+        if right == left and filling == arguments:
+            return  # the last step of `x[1:] += 1`
+    else:
+        right, filling = value_phrase(value, array, shape)
+    if 0 in shape:
+        return
+    element = None
+    if not shape and type(filling[0]) is not Cell and is_element(left, arguments):
+        if not isinstance(value, Array) or value.dtype == array.dtype:
+            element = arguments[1], filling[0]
+    _recording.change(f"{left} = {right}", arguments + filling, element)
+
+
+def is_element(text: str, arguments: tuple[Any, ...]) -> bool:
+    """Whether the bounds in this phrase of no dimensions are an index of its cell."""
+    return text.startswith("{}[{}, ") and len(arguments) == 2
 
 
 def deliver(result: Any, out: Any, casting: Any = "same_kind") -> Any:
     """Carries out a function's `out`, which may be a NumPy array."""
-    if isinstance(out, tuple):
+    if type(out) is tuple:
         (out,) = out
     if out is None:
         return result
-    if not isinstance(out, Array | np.ndarray):
+    if not isinstance(out, (Array, np.ndarray)):
         raise TypeError("return arrays must be of ArrayType")
     if result.dtype != out.dtype and not np.can_cast(result.dtype, out.dtype, casting):
         raise TypeError(
@@ -213,8 +349,8 @@ def deliver(result: Any, out: Any, casting: Any = "same_kind") -> Any:
         )
     if isinstance(out, np.ndarray):
         np.copyto(out, np.asarray(result), casting)
-    elif result.ndim > len(out._view.shape):
-        raise ValueError(f"an output of shape {out._view.shape} cannot hold {result.shape}")
+    elif len(result.shape) > len(out._shape):
+        raise ValueError(f"an output of shape {out._shape} cannot hold {result.shape}")
     else:
         write(out, result)
     return out

@@ -1,18 +1,19 @@
 """Ufuncs. NumPy picks their loops, and each result is rounded as if it were stored."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .._connection import Connection, connection_to
 from .._device import DeviceArray
 from . import _core, _indexing
 from ._core import Array, cast
 from ._describing import describe
 from ._fallback import in_numpy
 from ._native import NATIVE, attempt, call
-from ._recording import connection_of
 from ._views import Shape
 
 NAMES = """
@@ -34,11 +35,23 @@ _REDUCTIONS = {
     "logical_and": "all",
     "logical_or": "any",
 }
+_DIFFER_ON_THE_HOST = "floor_divide fmod power reciprocal remainder".split()  # NumPy may warn
 _BOOL = np.dtype(bool)
+_KEPT_STEPS = 1024
+_REALS = {float: (float, "{}"), int: (int, "{}"), np.float64: (np.dtype(float), "float64({})")}
 
 broadcast: Callable[..., Shape] = functools.lru_cache(4096)(np.broadcast_shapes)
-# A statement's text, its dtype, and the dtype that each operand is taken as.
-Loop = tuple[str, np.dtype[Any], tuple[np.dtype[Any], ...]]
+
+
+@dataclasses.dataclass(slots=True)
+class Step:
+    """A ufunc's statement, for operands of given dtypes and texts."""
+
+    text: str
+    dtype: np.dtype[Any]
+    taken: list[np.dtype[Any]]  # the dtype that each operand is taken as
+    is_exact: bool  # NumPy gives the same result, so it may compute one from known scalars
+    is_usual: bool  # it takes no exponent, and any int as a float
 
 
 class ufunc:
@@ -47,7 +60,7 @@ class ufunc:
     def __init__(self, original: np.ufunc) -> None:
         self.__wrapped__, self.__name__ = original, original.__name__
         self.__doc__ = original.__doc__
-        self._loops: dict[tuple[Any, ...], Loop | None] = {}
+        self._steps: dict[tuple[Any, ...], Step] = {}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__wrapped__, name)
@@ -58,9 +71,9 @@ class ufunc:
     def __reduce__(self) -> str:
         return self.__name__
 
-    def _find_loop(self, kinds: tuple[Any, ...], operands: list[Any]) -> Loop | None:
-        """Each kind is a dtype or a type of weak number. None if Kiln has no such loop."""
-        original = self.__wrapped__
+    def _find_step(self, key: tuple[Any, ...], connection: Connection) -> Step | None:
+        """The key has each operand's dtype or type of number, and text. None if Kiln cannot."""
+        original, kinds, texts = self.__wrapped__, key[::2], key[1::2]
         if self.__name__ not in NAMES:
             return None
         *taken, dtype = original.resolve_dtypes((*kinds, None))
@@ -73,66 +86,111 @@ class ufunc:
             is_same = not isinstance(kind, type) and kind == own
             words.append("{}" if is_exact or is_same else cast("{}", own))
         text = f"{self.__name__}({', '.join(words)})"
-        memories = tuple(each._memory for each in operands if isinstance(each, Array))
-        connection = connection_of(memories)
         samples = [(kind, kind(1)) if isinstance(kind, type) else ((1,), kind) for kind in kinds]
         if (found := describe(connection, text, *samples)) is None:
             return None
-        is_narrow = dtype.kind not in "biu" and dtype.itemsize < 4
-        return cast(text, dtype) if is_narrow or found[1] != dtype else text, dtype, tuple(taken)
+        if (dtype.kind not in "biu" and dtype.itemsize < 4) or found[1] != dtype:
+            text = cast(text, dtype)
+        if len(self._steps) >= _KEPT_STEPS:
+            self._steps.clear()
+        is_exact = dtype.kind in "biu" and self.__name__ not in _DIFFER_ON_THE_HOST
+        is_usual = original is not np.power and all(
+            own.kind in "fc" for kind, own in zip(kinds, taken, strict=True) if kind is int
+        )
+        step = self._steps[key] = Step(text.format(*texts), dtype, taken, is_exact, is_usual)
+        return step
+
+    def operator(self) -> Callable[[Any, Any], Any]:
+        """For two operands, of which one is Kiln's. Most recorded lines come through here."""
+        steps, apply, computed = self._steps, self.apply, _core.computed
+
+        def operate(a: Any, b: Any) -> Any:
+            array = a
+            if type(a) is type(b):
+                step = steps.get((a.dtype, a._text, b.dtype, b._text))
+                arguments = a._arguments + b._arguments
+            elif real := _REALS.get(type(b)):
+                step = steps.get((a.dtype, a._text, real[0], real[1]))
+                arguments = (*a._arguments, float(b) if step and step.is_usual else 0)
+            elif real := _REALS.get(type(a)):
+                step, array = steps.get((real[0], real[1], b.dtype, b._text)), b
+                arguments = (float(a) if step and step.is_usual else 0, *b._arguments)
+            else:
+                is_deferred = getattr(b, "__array_ufunc__", True) is None
+                return NotImplemented if is_deferred else apply(a, b)
+            if not step or not step.is_usual or (step.is_exact and array._known is not None):
+                return apply(a, b)
+            shape = array._shape
+            if type(a) is type(b) and (other := b._shape) and other != shape:
+                shape = broadcast(shape, other) if shape else other
+            connection = array._cell.connection
+            return computed(step.text, arguments, connection, shape, step.dtype, not shape)
+
+        return operate
 
     def apply(self, *inputs: Any) -> Any:
-        """With no keywords. Most recorded lines come through here."""
-        operands: list[Any] = []
-        kinds: list[Any] = []
-        for value in inputs:
-            if type(value) in _core.NUMBERS:
-                kinds.append(_BOOL if type(value) is bool else type(value))
-            else:
-                if not isinstance(value, Array | np.generic):
-                    if not isinstance(value, DeviceArray):
-                        value = np.asanyarray(value)
-                    if not _core.is_supported(value.dtype):
-                        return in_numpy(self.__wrapped__, *inputs)
-                    value = _core.as_array(value)
-                kinds.append(value.dtype)
-            operands.append(value)
+        """With no keywords."""
         # A dtype equals a type, as float64 does float, but their hashes keep them apart.
-        key = tuple(kinds)
-        if (loop := self._loops.get(key)) is None:
-            loop = self._loops[key] = self._find_loop(key, operands)
-            if loop is None:
-                return in_numpy(self.__wrapped__, *inputs)
-        text, dtype, taken = loop
-        words: list[str] = []
-        shape: Shape = ()
-        arguments: list[Any] = []
-        for value, own_dtype in zip(operands, taken, strict=True):
+        key: tuple[Any, ...] = ()
+        connection, is_known = None, True
+        for value in inputs:
             if isinstance(value, Array):
-                view = value._view
-                if view.shape and view.shape != shape:
-                    shape = broadcast(shape, view.shape) if shape else view.shape
-                words.append(view.text)
-                arguments.append(value._memory)
-                arguments += view.numbers
-                continue
-            if type(value) is not float:
-                value = self._number(value, own_dtype)
-            words.append("{}" if type(value) in _core.NUMBERS else cast("{}", value.dtype))
-            arguments.append(value if type(value) in _core.NUMBERS else value.item())
-        if self.__wrapped__ is np.power and not isinstance(operands[1], Array):
+                key += value.dtype, value._text
+                connection = value._cell.connection if is_known else connection
+                is_known &= value._known is not None
+            elif type(value) in _core.NUMBERS:
+                key += _BOOL if type(value) is bool else type(value), "{}"
+            elif isinstance(value, np.generic) and _core.is_supported(value.dtype):
+                key += value.dtype, cast("{}", value.dtype)
+            else:
+                return self._apply_to_others(inputs)
+        connection = connection or connection_to(None)
+        if (step := self._steps.get(key) or self._find_step(key, connection)) is None:
+            return in_numpy(self.__wrapped__, *inputs)
+        text, dtype, taken = step.text, step.dtype, step.taken
+        if is_known and step.is_exact:
+            values = [each._known if isinstance(each, Array) else each for each in inputs]
+            return _core.known(self.__wrapped__(*values), connection)
+        arguments, shape = self._fitted(inputs, taken)
+        if self.__wrapped__ is np.power and not isinstance(inputs[1], Array):
             exponent = taken[1].type(arguments[-1]).item()
             if type(exponent) is int and exponent < 0:
                 raise ValueError("Integers to negative integer powers are not allowed.")
             if not exponent.imag:
-                base = cast(words[0], dtype)
-                text = cast(f"power({base}, {exponent.real!r})", dtype)
-                return _core.computed(text, tuple(arguments[:-1]), shape, dtype, not shape)
-        return _core.computed(text.format(*words), tuple(arguments), shape, dtype, not shape)
+                text = cast(f"power({cast(key[1], dtype)}, {exponent.real!r})", dtype)
+                arguments = arguments[:-1]
+        return _core.computed(text, arguments, connection, shape, dtype, not shape)
 
-    def _number(self, value: Any, dtype: np.dtype[Any]) -> Any:
-        if type(value) is not int:
-            return value
+    def _apply_to_others(self, inputs: tuple[Any, ...]) -> Any:
+        operands = []
+        for value in inputs:
+            if not isinstance(value, Array) and type(value) not in _core.NUMBERS:
+                if not isinstance(value, DeviceArray | np.generic):
+                    value = np.asanyarray(value)
+                if not _core.is_supported(value.dtype):
+                    return in_numpy(self.__wrapped__, *inputs)
+                value = value if isinstance(value, np.generic) else _core.as_array(value)
+            operands.append(value)
+        return self.apply(*operands)
+
+    def _fitted(
+        self, inputs: tuple[Any, ...], taken: list[np.dtype[Any]]
+    ) -> tuple[tuple[Any, ...], Shape]:
+        """Arguments whose ints suit the loop's dtypes, and the shape that all broadcast to."""
+        arguments: tuple[Any, ...] = ()
+        shape: Shape = ()
+        for value, dtype in zip(inputs, taken):  # noqa: B905 (a keyword makes it slow)
+            if isinstance(value, Array):
+                arguments += value._arguments
+                if (own := value._shape) and own != shape:
+                    shape = broadcast(shape, own) if shape else own
+            elif type(value) is int:
+                arguments += (self._number(value, dtype),)
+            else:
+                arguments += (value.item() if isinstance(value, np.generic) else value,)
+        return arguments, shape
+
+    def _number(self, value: int, dtype: np.dtype[Any]) -> Any:
         if dtype.kind not in "biu":
             return float(value)
         if dtype.kind == "b":

@@ -1,6 +1,7 @@
 """Runs what Kiln lacks in NumPy, on copies."""
 
 import os
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -49,7 +50,7 @@ def _report(name: str) -> None:
     if _is_strict:
         raise FallbackError(f"Kiln lacks {name}, at least for these arguments")
     if name not in _warned:
-        frame = user_frame()
+        frame = user_frame(sys._getframe())
         message = f"{name} runs in NumPy on a copy, since Kiln lacks it for these arguments"
         warnings.warn_explicit(message, FallbackWarning, frame.f_code.co_filename, frame.f_lineno)
         _warned.add(name)

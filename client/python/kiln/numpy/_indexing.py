@@ -9,8 +9,10 @@ from .._device import DeviceArray
 from . import _core, _recording
 from ._core import Array
 from ._fallback import in_numpy
-from ._native import Sentence, call, selected
+from ._native import Sentence, attempt, call, selected
+from ._reading import pick
 from ._statements import CHECKED
+from ._views import sliced
 
 if TYPE_CHECKING:
     from ._array import ndarray
@@ -21,6 +23,9 @@ _ALL = slice(None)
 
 def _item(item: Any) -> Any:
     """A basic index, or an array of either kind."""
+    if type(item) is slice:
+        ends = item.start, item.stop, item.step
+        return slice(*[end if end is None else operator.index(end) for end in ends])
     if type(item) in _BASIC:
         return item
     if isinstance(item, DeviceArray):
@@ -39,16 +44,15 @@ def _item(item: Any) -> Any:
     return item
 
 
-def _items(index: Any) -> tuple[tuple[Any, ...], bool]:
+def _items(items: tuple[Any, ...]) -> tuple[tuple[Any, ...], bool]:
     """Also says whether they are all basic."""
-    items = index if type(index) is tuple else (index,)
-    if _BASIC.issuperset(map(type, items)):
-        return items, True
     items = tuple(map(_item, items))
     return items, _BASIC.issuperset(map(type, items))
 
 
 def _basic(array: Array, items: tuple[Any, ...]) -> "ndarray":
+    if array._place is None and (found := sliced(array._shape, items)) and found[2]:
+        return _core.placed(array, items, *found)
     return _core.viewed(array, array._view.ghost[items if ... in items else (*items, ...)])
 
 
@@ -74,7 +78,7 @@ def _check_mask(shape: tuple[int, ...], axis: int, mask: Any) -> None:
 
 def _keyed(array: Array, items: tuple[Any, ...]) -> tuple["ndarray", list[Any]]:
     """A view that has had the slices, and keys for it: ints, arrays of them, `:` and `...`."""
-    shape = array._view.shape
+    shape = array._shape
     widths = [0 if x is None or x is ... else x.ndim if _is_mask(x) else 1 for x in items]
     if sum(widths) > len(shape):
         raise IndexError(f"too many indices for array: array is {len(shape)}-dimensional")
@@ -113,14 +117,27 @@ def _subscript(sentence: Sentence, keys: list[Any]) -> str:
     return ", ".join(words)
 
 
-def get(array: Array, index: Any) -> Any:
-    items, is_basic = _items(index)
+def get(array: Array, index: Any) -> "ndarray":
+    items = index if type(index) is tuple else (index,)
+    if array._place is None and (found := sliced(array._shape, items)):
+        text, bounds, shape = found
+        if shape:
+            return _core.placed(array, items, text, bounds, shape)
+        return pick(array, text, (array._cell, bounds))
+    items, is_basic = _items(items)
+    if is_basic and array._place is None and sliced(array._shape, items):
+        return get(array, items)
     if is_basic:
         view = _basic(array, items)
-        return view if view._view.shape or ... in items else _core.copied(view, is_scalar=True)
+        if view._shape or ... in items:
+            return view
+        return pick(view, view._text + ".copy()", view._arguments)
     if len(items) == 1 and items[0].ndim and items[0].size and _is_mask(items[0]):
-        _check_mask(array._view.shape, 0, items[0])
+        _check_mask(array._shape, 0, items[0])
         return selected("r0 = x[m]", 1, x=array, m=_core.as_array(items[0]))[0]
+    if len(items) == 1 and isinstance(items[0], Array) and not _is_mask(items[0]) and array._shape:
+        if (taken := attempt("take", (array, items[0]), {"axis": 0})) is not None:
+            return taken
     view, keys = _keyed(array, items)
     sentence = Sentence()
     result = sentence.record(f"{sentence.word(view)}[{_subscript(sentence, keys)}]")
@@ -135,6 +152,7 @@ def _scatter(form: str, array: Array, items: tuple[Any, ...], value: Any) -> boo
     word, subscript = sentence.word(target), _subscript(sentence, keys)
     if (kind := sentence.kind(f"{word}[{subscript}]")) is None:
         return False
+    value = _core.apart_from(array, value)
     text, arguments = _core.value_phrase(value, array, kind[0])
     if 0 not in kind[0]:
         left, filling = sentence.phrase(form.format(target=word, keys=subscript))
@@ -145,16 +163,24 @@ def _scatter(form: str, array: Array, items: tuple[Any, ...], value: Any) -> boo
 
 
 def assign(array: Array, index: Any, value: Any) -> None:
-    items, is_basic = _items(index)
+    items = index if type(index) is tuple else (index,)
+    if array._place is None and (found := sliced(array._shape, items)):
+        text, bounds, shape = found
+        _core.store(array, text, (array._cell, bounds) if bounds else (array._cell,), shape, value)
+        return
+    items, is_basic = _items(items)
     if is_basic:
         _core.write(array if index is ... or array._is_scalar else _basic(array, items), value)
         return
     _core.check_writeable(array)
-    mask, shape = items[0], array._view.shape
+    mask, shape = items[0], array._shape
     if len(items) == 1 and _is_mask(mask) and mask.size and not np.ndim(value):
         _check_mask(shape, 0, mask)
         mask = _core.as_array(mask)[(..., *[None] * (len(shape) - mask.ndim))]
-        filling = _core.computed(*_core.value_phrase(value, array, ()), (), array.dtype)
+        text, arguments = _core.value_phrase(value, array, ())
+        filling = _core.computed(
+            text + ".copy()", arguments, array._cell.connection, (), array.dtype
+        )
         _core.write(array, call("where", mask, filling, array))
     elif not _scatter("{target}[{keys}] = ", array, items, value):
 
@@ -167,7 +193,7 @@ def assign(array: Array, index: Any, value: Any) -> None:
 def at(name: str, array: Array, index: Any, value: Any) -> bool:
     """A ufunc's `at`. False if the language cannot do it."""
     _core.check_writeable(array)
-    items, is_basic = _items(index)
+    items, is_basic = _items(index if type(index) is tuple else (index,))
     weak = value if type(value) in _core.NUMBERS else None
     dtype = np.result_type(array.dtype, _core.as_array(value).dtype if weak is None else weak)
     if is_basic or dtype != array.dtype or dtype.kind in "bc":

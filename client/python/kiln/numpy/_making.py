@@ -14,6 +14,7 @@ from ._array import ndarray
 from ._core import Array, as_array, checked_dtype
 from ._fallback import in_numpy, mapped
 from ._native import NATIVE, call, native
+from ._views import whole
 
 _MOST_JOINED = 8  # the language computes each part of a join for each element
 
@@ -46,7 +47,7 @@ def asarray(
         return _core.uploaded(host.T, device).T if order == "F" else _core.uploaded(host, device)
     found = as_array(obj)
     wanted = found.dtype if dtype is None else checked_dtype(dtype)
-    must_move = device is not None and connection_to(device) is not found._memory.cell.connection
+    must_move = device is not None and connection_to(device) is not found._cell.connection
     flags = found.flags
     is_in_order = flags.f_contiguous if order == "F" else order != "C" or flags.c_contiguous
     if wanted == found.dtype and is_in_order and not (copy or must_move):
@@ -110,6 +111,7 @@ def full(
     lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
     if any(length < 0 for length in lengths):
         raise ValueError("negative dimensions are not allowed")
+    whole(lengths)  # checks the limits
     if isinstance(fill_value, Array) or np.ndim(fill_value):
         return array(
             NATIVE["broadcast_to"](asarray(fill_value, dtype, device=device), lengths), order=order
@@ -120,9 +122,9 @@ def full(
     made = _core.computed(
         f"full(({'{}, ' * len(lengths)}), {text})",
         (*lengths, *arguments),
+        connection_to(device),
         lengths,
         checked_dtype(value.dtype),
-        device=device,
     )
     return made.T if order == "F" else made
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from .._call import evaluate
+from .._connection import Connection
 from .._device import DeviceArray
 from . import _core
 from ._core import Array
@@ -38,6 +39,7 @@ class Sentence:
     def __init__(self, has_literals: bool = False) -> None:
         self.has_literals = has_literals
         self.operands: list[Any] = []
+        self.recorded = ""  # the statement's text
 
     def word(self, value: Any, is_option: bool = False) -> str:
         """An option's ints are written out. Other numbers go as arguments if they may."""
@@ -84,20 +86,19 @@ class Sentence:
     def phrase(self, text: str) -> tuple[str, tuple[Any, ...]]:
         texts, arguments = [], list[Any]()
         for operand in self.operands:
-            own, filling = (
-                _core.phrase_of(operand) if isinstance(operand, Array) else ("{}", (operand,))
-            )
-            texts.append(own)
-            arguments += filling
+            texts.append(operand._text if isinstance(operand, Array) else "{}")
+            arguments += operand._arguments if isinstance(operand, Array) else (operand,)
         return text.format(*texts), tuple(arguments)
 
     def kind(self, text: str, device: str | None = None) -> tuple[tuple[int, ...], Any] | None:
         kinds: list[Any] = [
-            (each._view.shape, each.dtype) if isinstance(each, Array) else (type(each), each)
+            (each._shape, each.dtype) if isinstance(each, Array) else (type(each), each)
             for each in self.operands
         ]
-        memories = tuple(each._memory for each in self.operands if isinstance(each, Array))
-        return describe(connection_of(memories, device), text, *kinds)
+        return describe(self._connection(device), text, *kinds)
+
+    def _connection(self, device: str | None) -> Connection:
+        return connection_of(tuple(x._cell for x in self.operands if isinstance(x, Array)), device)
 
     def record(
         self, text: str, may_be_scalar: bool = True, device: str | None = None
@@ -108,8 +109,45 @@ class Sentence:
         shape, dtype = kind
         # The cast rounds a narrow float, as storing it would.
         is_checked = text.startswith(("{}[", "take"))
-        text, arguments = self.phrase(_core.cast(text, dtype) + ".copy()" + CHECKED * is_checked)
-        return _core.computed(text, arguments, shape, dtype, may_be_scalar and not shape, device)
+        self.recorded, arguments = self.phrase(
+            _core.cast(text, dtype) + ".copy()" + CHECKED * is_checked
+        )
+        is_scalar = may_be_scalar and not shape
+        return _core.computed(
+            self.recorded, arguments, self._connection(device), shape, dtype, is_scalar
+        )
+
+
+# Each length of their results is 1 or one of their operands', whatever the sizes.
+_KEEP_LENGTHS = frozenset(
+    "all amax amin any argmax argmin dot inner linalg.norm matmul max mean min prod std sum take "
+    "tensordot var vdot vecdot where".split()
+)
+_OPTIONS = frozenset([int, bool, tuple, type(None)])
+_KEPT_CALLS = 4096
+_UNLIKE: tuple[object, tuple[int, ...], tuple[Any, ...]] = None, (), ()
+# By what _likeness() gives: a statement's text, where its result's lengths lie, and its dtype.
+_calls: dict[object, tuple[str, tuple[int, ...], Any]] = {}
+
+
+def _likeness(
+    name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[object, tuple[int, ...], tuple[Any, ...]]:
+    """A key that calls share if they differ only in sizes, or None; their lengths and arguments."""
+    key: tuple[Any, ...] = (name,)
+    lengths: tuple[int, ...] = (0, 1)
+    arguments: tuple[Any, ...] = ()
+    for arg in args:
+        if not isinstance(arg, Array):
+            return _UNLIKE
+        key += arg.dtype, arg._text, len(arg._shape)
+        lengths += arg._shape
+        arguments += arg._arguments
+    if kwargs:
+        if not _OPTIONS.issuperset(map(type, kwargs.values())):
+            return _UNLIKE
+        key += (repr(kwargs),)
+    return (key, *map(lengths.index, lengths)), lengths, arguments
 
 
 def attempt(
@@ -120,16 +158,27 @@ def attempt(
     device: str | None = None,
 ) -> "ndarray | None":
     """`part` picks one of several results."""
+    key, lengths, arguments = _UNLIKE
+    if name in _KEEP_LENGTHS and args and device is None:
+        key, lengths, arguments = _likeness(name, args, kwargs)
+    if like := _calls.get(key):
+        text, places, dtype = like
+        shape = (*map(lengths.__getitem__, places),)
+        return _core.computed(text, arguments, args[0]._cell.connection, shape, dtype, not shape)
     for has_literals in False, True:
         sentence = Sentence(has_literals)
         try:
             text = sentence.call(name, args, kwargs) + part
         except UnsayableError:
             return None
-        if (
-            result := sentence.record(text, bool(args) and isinstance(args[0], Array), device)
-        ) is not None:
-            return result
+        result = sentence.record(text, bool(args) and isinstance(args[0], Array), device)
+        if result is None:
+            continue
+        if key and len(sentence.operands) == len(args) and set(result.shape) <= set(lengths):
+            if len(_calls) >= _KEPT_CALLS:
+                _calls.clear()
+            _calls[key] = sentence.recorded, (*map(lengths.index, result.shape),), result.dtype
+        return result
     return None
 
 
@@ -142,16 +191,18 @@ def numpy_function(name: str) -> Any:
 
 def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """NumPy's function of this name: in the language if it takes these arguments."""
-    options = {
+    options = kwargs and {
         key: value
         for key, value in kwargs.items()
         if key not in ("out", "device") and not (value is None and key in ("dtype", "order"))
     }
-    result = attempt(name, args, options, device=kwargs.get("device"))
+    result = attempt(name, args, options, "", kwargs.get("device"))
     if result is None:
         kwargs.pop("device", None)
         return in_numpy(numpy_function(name), *args, **kwargs)
-    (out,) = out if isinstance(out := kwargs.get("out"), tuple) else (out,)
+    if "out" not in kwargs:
+        return result
+    (out,) = out if isinstance(out := kwargs["out"], tuple) else (out,)
     if out is not None and np.shape(out) != result.shape:
         raise ValueError(f"`out` has the shape {np.shape(out)}, but the result {result.shape}")
     return _core.deliver(result, out, "unsafe")

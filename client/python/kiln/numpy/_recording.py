@@ -2,35 +2,34 @@
 
 import atexit
 import contextlib
+import itertools
+import operator
 import os
 import sys
 import threading
 from collections.abc import Iterator
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
-
-import numpy as np
 
 from .. import _device
 from .._connection import Connection, connection_to
 from .._device import DeviceArray
 from .._errors import Error, ForkedError, InvalidError
 from . import _sending
-from ._statements import Cell, Memory, Site, Statement
-from ._views import Shape
+from ._statements import Cell, Statement
 
-# A recording is cut at the first good place past ENOUGH statements, and else at MOST.
-ENOUGH, MOST = 64, 160
+# A recording is cut at a loop's start past ENOUGH statements, after a write past PLENTY, or at MOST.
+ENOUGH, PLENTY, MOST = 64, 128, 160
 
 # Or once this much has been copied in, since it keeps the arrays that it reads.
 MOST_UPLOADED_BYTES = 256 << 20
 
 _FOLDER = os.path.dirname(__file__) + os.sep
+_site_of, _is_assignment = operator.itemgetter(2), operator.itemgetter(3)
 _BUSY = "a signal handler cannot use kiln.numpy while the code that it interrupted waits for it"
 
 
-def user_frame() -> FrameType:
-    frame = sys._getframe(2)
+def user_frame(frame: FrameType) -> FrameType:
     while frame.f_code.co_filename.startswith(_FOLDER) and frame.f_back:
         frame = frame.f_back
     return frame
@@ -48,7 +47,7 @@ def connection_of(arguments: tuple[Any, ...], device: str | None = None) -> Conn
     """That of the arrays among these, or else of the device."""
     found = None if device is None else connection_to(device)
     for argument in arguments:
-        if type(argument) is Memory and (own := argument.cell.connection) is not found:
+        if type(argument) is Cell and (own := argument.connection) is not found:
             check_ours(own)
             if found:
                 raise InvalidError(
@@ -65,39 +64,57 @@ class _Recording:
         self.statements: list[Statement] = []
         self.connection: Connection | None = None
         self.shared: set[Cell] = set()  # those of the statements' cells that DeviceArrays have
-        self.has_looped = False  # the first statement's site has come again
-        self.has_just_written = False
         self.uploaded_bytes = 0  # since its first statement
+        self.is_plain = True  # all cells so far have one connection, and none is shared
+        self.user_code: CodeType | None = None  # where the last statement was recorded
         self.is_sending = False  # signal handlers run meanwhile, and the lock lets them in
 
-    def add(self, connection: Connection, text: str, arguments: tuple[Any, ...]) -> None:
-        """The first argument is the memory that is made or changed. The caller has the lock."""
-        if self.is_sending:
-            raise Error(_BUSY)
-        frame = user_frame()
-        site: Site = frame.f_code, frame.f_lasti
-        if statements := self.statements:
-            # A loop that is cut where its recording began gives the same program each time.
-            if is_good_place := site == statements[0][3] != statements[-1][3]:
-                self.has_looped = True
-            elif not self.has_looped:
-                is_good_place = self.has_just_written
-            is_due = len(statements) >= (ENOUGH if is_good_place else MOST)
-            if is_due or connection is not self.connection:
+    def add(self, text: str, arguments: tuple[Any, ...], is_assignment: bool = False) -> None:
+        """Takes a Statement's parts. Its caller and theirs are in this folder."""
+        frame = sys._getframe(3)
+        if (code := frame.f_code) is not self.user_code:
+            frame = user_frame(frame)
+            code = self.user_code = frame.f_code
+        statement = text, arguments, (frame.f_lasti, code), is_assignment
+        with self.lock:
+            if self.is_sending or (len(self.statements) >= ENOUGH and self._is_due(statement)):
                 # Nothing outside would wait for a call on memory that it shares.
                 self.flush(must_wait=bool(self.shared))
-        if not self.statements:
-            self.connection, self.uploaded_bytes = connection, 0
-        filling, is_urgent = [], False
-        for argument in arguments:
-            if type(argument) is Memory:
-                if argument.is_shared and (data := argument.cell.data) is not None:
-                    self.shared.add(argument.cell)
-                    is_urgent |= data._operand[1].whole.is_exported
-                argument = argument.cell
-            filling.append(argument)
-        self.statements.append((text, filling, filling[0], site))
-        if is_urgent:
+            if self.is_plain and arguments[0].connection is self.connection:
+                self.statements.append(statement)
+            else:
+                self._add_with_care(statement)
+
+    def admit(self, cell: Cell, is_shared: bool) -> None:
+        """For a cell that no statement has made, or that a DeviceArray now has too."""
+        with self.lock:
+            self.connection = self.connection or cell.connection
+            self.is_plain &= cell.connection is self.connection and not is_shared
+            if is_shared:
+                cell.is_shared, cell.mirror = True, None
+
+    def _is_due(self, statement: Statement) -> bool:
+        """A loop that is cut where its recording began gives the same program each time."""
+        statements = self.statements
+        start, (_, _, last, has_just_written) = statements[0][2], statements[-1]
+        if len(statements) >= MOST:
+            return True
+        if statement[2] == start != last:
+            return has_just_written or not any(map(_is_assignment, statements))
+        if has_just_written and len(statements) < PLENTY:  # then only if it has not looped
+            sites = map(_site_of, statements[1:])
+            return start not in itertools.compress(sites, map(_is_assignment, statements))
+        return has_just_written
+
+    def _add_with_care(self, statement: Statement) -> None:
+        if (connection := connection_of(statement[1])) is not self.connection:
+            self.flush(must_wait=bool(self.shared))
+            self.is_plain &= self.connection is None
+            self.connection = connection
+        shared = [each for each in statement[1] if type(each) is Cell and each.is_shared]
+        self.shared.update(shared)
+        self.statements.append(statement)
+        if any(cell.data is not None and cell.data._operand[1].whole.is_exported for cell in shared):
             self.flush()
 
     def flush(self, must_wait: bool = True) -> None:
@@ -110,20 +127,19 @@ class _Recording:
                 if not statements or not self.connection:
                     _sending.finish()
                     return
-                wanted = {cell for _, _, cell, _ in statements if cell.holder()}
-                _sending.send(self.connection, statements, wanted, must_wait)
+                _sending.send(self.connection, statements, must_wait)
             except BaseException as cause:
                 _sending.spoil(statements, _sending.interruption(cause))
                 raise
             finally:
                 # No call comes first: a Ctrl-C raised at it would leave these to be run twice.
-                self.statements, self.has_looped, self.is_sending = [], False, False
+                self.statements, self.is_sending, self.uploaded_bytes = [], False, 0
                 self.shared.clear()
 
     def before_upload(self, size: int) -> None:
         with self.lock:
-            self.uploaded_bytes += size
-            if self.uploaded_bytes > MOST_UPLOADED_BYTES and self.statements:
+            self.uploaded_bytes = self.uploaded_bytes + size if self.statements else 0
+            if self.uploaded_bytes > MOST_UPLOADED_BYTES:
                 self.flush()
 
     def flush_if_shared(self) -> None:
@@ -138,51 +154,50 @@ class _Recording:
 
     def start_afresh(self) -> None:
         self.lock, self.is_sending = threading.RLock(), False
-        self.statements, self.shared, self.has_looped = [], set(), False
+        self.statements, self.shared = [], set()
+        self.is_plain &= self.connection is None
+        self.connection = None
         _sending.unreported.clear()
         _sending.under_way.clear()
 
 
 _recording = _Recording()
+add, admit = _recording.add, _recording.admit
 flush, before_upload = _recording.flush, _recording.before_upload
 _device.before_outside_use.append(_recording.flush_if_shared)
 atexit.register(_recording.finish_at_exit)
 os.register_at_fork(after_in_child=_recording.start_afresh)
 
 
-def define(
-    text: str,
-    arguments: tuple[Any, ...],
-    shape: Shape,
-    dtype: np.dtype[Any],
-    device: str | None = None,
-) -> Memory:
-    """New memory for an expression, which must not be a view of another's."""
-    connection = connection_of(arguments, device)
-    memory = Memory(connection, shape, dtype)
-    with _recording.lock:
-        _recording.add(connection, "{} = " + text, (memory, *arguments))
-        _recording.has_just_written = False
-    return memory
+def locked() -> contextlib.AbstractContextManager[Any]:
+    return _recording.lock
 
 
-def change(text: str, arguments: tuple[Any, ...]) -> None:
-    """Records a statement that writes to its first argument."""
-    connection, target = connection_of(arguments), arguments[0]
+def change(text: str, arguments: tuple[Any, ...], element: tuple[Any, Any] | None = None) -> None:
+    """Records a statement that writes to its first argument.
+
+    `element` is an index and a value, if that is all that it writes.
+    """
+    target = arguments[0]
     with _recording.lock:
         # A program takes two cells for two memories. And it gives a computed array NumPy's layout,
         # in which a reshape may be a copy.
-        if (target.is_shared and _recording.shared - {target.cell}) or (
-            target.cell.data is None and ".reshape" in text
+        is_shared = target.is_shared
+        if (is_shared and _recording.shared - {target}) or (
+            ".reshape" in text and target.data is None
         ):
             flush()
-        _recording.add(connection, text, arguments)
-        _recording.has_just_written = True
-        if target.is_shared:
+        if (mirror := target.mirror) is not None:
+            target.mirror = None
+        add(text, arguments, True)
+        if mirror is not None and element and not target.error:
+            mirror[element[0]] = element[1]
+            target.mirror = mirror
+        if is_shared:
             try:
                 data_of(target)
             finally:  # a failure has been raised at its own line, as evaluate()'s is
-                target.cell.error = None
+                target.error = None
 
 
 def _raise(error: Exception) -> None:
@@ -191,9 +206,8 @@ def _raise(error: Exception) -> None:
     raise type(error)(*error.args)  # a new one, since a traceback would keep arrays alive
 
 
-def data_of(memory: Memory) -> DeviceArray:
+def data_of(cell: Cell) -> DeviceArray:
     """Its elements, once all that was recorded has run."""
-    cell = memory.cell
     check_ours(cell.connection)
     flush()
     if cell.error:

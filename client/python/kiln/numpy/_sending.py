@@ -4,7 +4,8 @@ One call may be under way while more is recorded. The next is sent only once it 
 its cells have their error, so nothing runs on undefined elements.
 """
 
-import ctypes
+import functools
+import operator
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -14,29 +15,21 @@ from .._connection import Connection
 from .._copies import contiguous
 from .._device import DeviceArray
 from .._errors import Error, InvalidError, LimitError, NoMemoryError, ProgramError
-from .._operand import Layout, Operand, input_operand
-from .._run import run
+from .._operand import Layout, output_operand
+from .._run import mend
 from .._stream import byte_count
-from .._ticket import Ticket
-from ._statements import CHECKED, Cell, Statement, place_of, program_of
-
-MAX_ARRAYS, MAX_SCALARS = 40, 512  # of a call's inputs
+from .._ticket import Request, Ticket
+from ._programs import needed, program_of
+from ._statements import CHECKED, Cell, Statement, place_of
 
 watchers: list[list[str]] = []  # each is given the programs that have run
 unreported: list[Exception] = []  # the first failure that the user has not been told of
+_error_of = operator.attrgetter("error")
 
 
+@functools.lru_cache(1024)
 def layout_of(shape: tuple[int, ...], dtype: Any) -> Layout:
     return contiguous(Layout(lib.VIEW, lib.dtype_code(dtype), shape))
-
-
-def _needed(statements: Sequence[Statement], wanted: set[Cell]) -> list[Statement]:
-    needed, kept = set(wanted), []
-    for statement in reversed(statements):
-        if statement[2] in needed:
-            kept.append(statement)
-            needed.update(statement[1])
-    return kept[::-1]
 
 
 def _sound(statements: Sequence[Statement]) -> list[Statement]:
@@ -45,7 +38,7 @@ def _sound(statements: Sequence[Statement]) -> list[Statement]:
     for statement in statements:
         for argument in statement[1]:
             if type(argument) is Cell and argument.error:
-                statement[2].error = argument.error
+                statement[1][0].error = argument.error
                 break
         else:
             kept.append(statement)
@@ -53,8 +46,9 @@ def _sound(statements: Sequence[Statement]) -> list[Statement]:
 
 
 def spoil(statements: Sequence[Statement], error: Exception) -> None:
-    for _, _, cell, _ in statements:
-        cell.error = error
+    for statement in statements:
+        cell = statement[1][0]
+        cell.error, cell.mirror = error, None
 
 
 def interruption(cause: BaseException) -> Error:
@@ -67,67 +61,72 @@ class _Call:
     def __init__(
         self, connection: Connection, statements: Sequence[Statement], wanted: set[Cell]
     ) -> None:
-        self.connection, self.statements = connection, statements
-        self.text, names, scalars = program_of(statements)
-        self.inputs: dict[str, Operand] = {
-            name: cell.data._operand for cell, name in names.items() if cell.data is not None
-        }
-        self.outputs = {
-            names[cell]: cell
-            for _, _, cell, _ in statements
-            if cell in wanted or cell.data is not None
-        }
-        self.is_within_limits = (
-            len(self.outputs) <= lib.MAX_OUTPUTS
-            and len(self.inputs) <= MAX_ARRAYS
-            and len(scalars) <= MAX_SCALARS
-        )
-        for name, value in scalars.items():
-            self.inputs[name] = input_operand(name, value)
-        self.out: dict[str, tuple[DeviceArray, Operand]] = {}
-        self.timings = lib.RawTimings(ctypes.sizeof(lib.RawTimings))
+        self.connection, self._offered = connection, statements
+        self.program, self._arguments = program_of(statements, wanted)
+        self.inputs: list[Cell] = [*map(self._arguments.__getitem__, self.program.inputs)]
+        self.outputs: list[Cell] = [*map(self._arguments.__getitem__, self.program.outputs)]
+        self._made: list[tuple[Cell, DeviceArray]] = []
         self.ticket: Ticket | None = None
 
-    def allocate(self) -> None:
-        for name, cell in self.outputs.items():
-            array = cell.data
-            if array is None:
+    @property
+    def statements(self) -> list[Statement]:
+        return [self._offered[number] for number in self.program.kept]
+
+    def _ready(self) -> tuple[Ticket, Request]:
+        connection, written = self.connection, []
+        self.drop_outputs()
+        operands: list[Any] = [cell.data._operand for cell in self.inputs if cell.data is not None]
+        for cell in self.outputs:
+            data = cell.data
+            if data is None and cell.mirror is not None:
+                operands.append(output_operand("out", cell.mirror))
+                continue
+            if data is None:
                 layout = layout_of(cell.shape, cell.dtype)
-                array = DeviceArray(layout, self.connection.pool.take(byte_count(layout)))
-            self.out[name] = array, array._operand
+                data = DeviceArray(layout, connection.pool.take(byte_count(layout)))
+                self._made.append((cell, data))
+            operands.append(data._operand)
+            written.append(data._operand[1])
+        if connection.loans.by_memory:
+            connection.loans.await_borrowers(operand[1] for operand in operands)
+        request = self.program.bound(connection, self._arguments, operands)
+        self.ticket = Ticket(connection, written)
+        return self.ticket, request
+
+    def drop_outputs(self) -> None:
+        self._made, self.ticket = [], None
 
     def submit(self) -> None:
-        self.allocate()
-        self.ticket = Ticket(self.connection)
-        self.ticket.submit(self.text, self.inputs, {name: self.out[name][1] for name in self.out})
+        ticket, request = self._ready()
+        ticket.submit(request)
 
     def run(self) -> None:
-        self.allocate()
-        names = tuple(self.out)
-        run(
-            self.connection,
-            self.text,
-            self.inputs,
-            self.out,
-            names,
-            DeviceArray,
-            self.timings,
-            True,
-        )
+        try:
+            Ticket.run(*self._ready())
+        except Error as error:
+            has_written = self._changes_arrays() and self._may_have_begun()
+            if not mend(self.connection, error, has_written):
+                raise
+            Ticket.run(*self._ready())
         self.succeed()
 
     def succeed(self) -> None:
-        for name, cell in self.outputs.items():
-            cell.data = self.out[name][0]
+        for cell, data in self._made:
+            cell.data = data
         for watcher in watchers:
-            watcher.append(self.text)
+            watcher.append(self.program.text)
+
+    def _changes_arrays(self) -> bool:
+        return any(cell.data is not None for cell in self.outputs)
+
+    def _may_have_begun(self) -> bool:
+        return self.ticket is not None and self.ticket.may_have_begun
 
     def may_be_repeated(self, error: Error) -> bool:
         """Whether it may pass in parts, and has left all that it reads as it was."""
-        if all(cell.data is None for cell in self.outputs.values()):
+        if not self._changes_arrays():
             return isinstance(error, InvalidError | LimitError | NoMemoryError | ProgramError)
-        is_refusal = isinstance(error, LimitError | ProgramError)
-        return is_refusal and not self.ticket and not self.timings.kernel_us
+        return isinstance(error, LimitError | ProgramError) and not self._may_have_begun()
 
     def fail(self, error: Error) -> None:
         """The error gets the user's lines in place of the program's."""
@@ -140,7 +139,7 @@ class _Call:
             kind, word, blamed = IndexError, " or ", checked
         else:
             kind, word, blamed = type(error), " to ", [blamed[0], blamed[-1]]
-        places = word.join(dict.fromkeys(place_of(each[3]) for each in blamed))
+        places = word.join(dict.fromkeys(place_of(each[2]) for each in blamed))
         failure = kind(f"{message} (recorded at {places})")
         unreported[:] = unreported or [failure]
         spoil(self.statements, failure)
@@ -161,8 +160,8 @@ def finish() -> None:
                 if not call.may_be_repeated(error):
                     call.fail(error)
                     continue
-                call.out.clear()
-                _send(call.connection, call.statements, set(call.outputs.values()), True)
+                call.drop_outputs()
+                _send(call.connection, call.statements, set(call.outputs), True)
         except BaseException as cause:
             spoil(call.statements, interruption(cause))
             raise
@@ -172,8 +171,8 @@ def finish() -> None:
 
 def _try(call: _Call, must_wait: bool) -> bool:
     """False if it has failed, and its halves are to be tried."""
-    may_split = len(call.statements) > 1
-    if may_split and not call.is_within_limits:
+    may_split = len(call.program.kept) > 1
+    if may_split and not call.program.is_within_limits:
         return False
     if not must_wait:
         under_way.append(call)
@@ -182,11 +181,11 @@ def _try(call: _Call, must_wait: bool) -> bool:
             return True
         except Error:  # run() knows what is worth another try
             under_way.clear()
-            call.out, call.ticket = {}, None
     try:
         call.run()
     except Error as error:
         if may_split and call.may_be_repeated(error):
+            call.drop_outputs()
             return False
         call.fail(error)
     return True
@@ -195,25 +194,32 @@ def _try(call: _Call, must_wait: bool) -> bool:
 def _send(
     connection: Connection, statements: Sequence[Statement], wanted: set[Cell], must_wait: bool
 ) -> None:
-    statements = _needed(statements, wanted)
-    errors = {cell: cell.error for _, _, cell, _ in statements}
+    statements = [statements[number] for number in needed(statements, wanted)]
+    errors = {each[1][0]: each[1][0].error for each in statements}
     sound = _sound(statements)
     spoiled = {cell: cell.error for cell in errors if cell.error}
-    if len(sound) < len(statements):
-        sound = _needed(sound, wanted - spoiled.keys())
-    if not sound or _try(_Call(connection, sound, wanted), must_wait):
-        return
-    for cell in spoiled:  # the first half may come before what spoils these
-        cell.error = errors[cell]
+    call = _Call(connection, sound, wanted - spoiled.keys())
+    if call.outputs and not _try(call, must_wait):
+        for cell in spoiled:  # the first half may come before what spoils these
+            cell.error = errors[cell]
+        _send_halves(connection, statements, wanted, must_wait)
+
+
+def _send_halves(
+    connection: Connection, statements: Sequence[Statement], wanted: set[Cell], must_wait: bool
+) -> None:
     half = len(statements) // 2
     later = {each for statement in statements[half:] for each in statement[1] if type(each) is Cell}
     _send(connection, statements[:half], wanted | later, True)
     _send(connection, statements[half:], wanted, must_wait)
 
 
-def send(
-    connection: Connection, statements: Sequence[Statement], wanted: set[Cell], must_wait: bool
-) -> None:
-    """After finish(), each wanted cell has its data or an error."""
+def send(connection: Connection, statements: Sequence[Statement], must_wait: bool) -> None:
+    """After finish(), each cell that is held has its data or an error."""
+    wanted = {cell for each in statements if (cell := each[1][0])() is not None}
+    call = _Call(connection, statements, wanted)
     finish()
-    _send(connection, statements, wanted, must_wait)
+    if any(map(_error_of, call.inputs)):
+        _send(connection, statements, wanted, must_wait)
+    elif call.outputs and not _try(call, must_wait):
+        _send_halves(connection, call.statements, wanted, must_wait)

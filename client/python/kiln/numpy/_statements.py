@@ -1,70 +1,47 @@
-"""What a recording is made of, and its text as a program."""
+"""What a recording is made of."""
 
 import weakref
-from collections.abc import Sequence
 from types import CodeType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._connection import Connection
 from .._device import DeviceArray
 from ._views import Shape
 
 
-class Cell:
-    """An array's memory, as statements know it. It has no data until its statement has run."""
+class Cell(weakref.ref[Any]):
+    """An array's memory, as statements know it. It has no data until its statement has run.
 
-    __slots__ = ("connection", "data", "dtype", "error", "holder", "shape")
+    Called, it gives the array that holds it, or None once only recorded statements can need it.
+    Most cells are temporaries, which keep the defaults.
+    """
 
-    def __init__(
-        self, holder: "Memory", connection: Connection, shape: Shape, dtype: np.dtype[Any]
-    ) -> None:
-        self.holder = weakref.ref(holder)
-        self.connection, self.shape, self.dtype = connection, shape, dtype
-        self.data: DeviceArray | None = None
-        self.error: Exception | None = None  # why its elements are undefined
-
-
-class Memory:
-    """A cell as arrays hold it. Once this has gone, only recorded statements can need the cell."""
-
-    __slots__ = ("__weakref__", "cell", "is_shared")
-
-    def __init__(self, connection: Connection, shape: Shape, dtype: np.dtype[Any]) -> None:
-        self.cell = Cell(self, connection, shape, dtype)
-        self.is_shared = False  # a DeviceArray has it too, so writes are not put off
+    __slots__ = ("__dict__", "connection", "dtype", "shape")
+    __hash__, __eq__, __ne__ = object.__hash__, object.__eq__, object.__ne__
+    connection: Connection
+    shape: Shape
+    dtype: np.dtype[Any]
+    data: DeviceArray | None = None
+    error: Exception | None = None  # why its elements are undefined
+    is_shared = False  # a DeviceArray has it too, so writes are not put off
+    mirror: NDArray[Any] | None = None  # its elements on the host; with no data, it is made there
+    picked_at = 0  # the count of the process's reads when an element was last picked
 
 
-Site = tuple[CodeType, int]  # the user's code, and the offset of an instruction in it
-# Its text, the cells and numbers that fill the text's {}, the cell that it makes or changes, which
-# is the first of those, and where it was recorded. A plain tuple is quickest to make.
-Statement = tuple[str, list[Any], Cell, Site]
+Site = tuple[int, CodeType]  # the offset of an instruction in the user's code
+# An expression or an assignment, what fills its {}, where it was recorded, and whether it is an
+# assignment. The first argument is the cell that it makes or changes. The others are cells, numbers
+# and tuples of a view's bounds. Whoever records one holds its cells' arrays until then, or a cut
+# might not store them. A plain tuple is quickest to make.
+Statement = tuple[str, tuple[Any, ...], Site, bool]
 
 CHECKED = "  # checks its indices"  # ends the text of one that the device may find wrong
 
 
 def place_of(site: Site) -> str:
-    code, offset = site
+    offset, code = site
     line = next(line for start, end, line in code.co_lines() if start <= offset < end)
     return f"{code.co_filename}:{line}"
-
-
-def program_of(statements: Sequence[Statement]) -> tuple[str, dict[Cell, str], dict[str, Any]]:
-    """Gives the text, with a line for each statement, the cells' names, and the scalars."""
-    names: dict[Cell, str] = {}
-    scalars: dict[str, Any] = {}
-    lines = []
-    for text, arguments, _, _ in statements:
-        words = []
-        for argument in arguments:
-            if type(argument) is not Cell:
-                word = f"s{len(scalars)}"
-                scalars[word] = argument
-            elif argument in names:
-                word = names[argument]
-            else:
-                word = names[argument] = f"a{len(names)}"
-            words.append(word)
-        lines.append(text.format(*words))
-    return "\n".join(lines), names, scalars

@@ -135,9 +135,9 @@ def diag(v: Any, k: int = 0) -> Any:
 def shares_memory(a: Any, b: Any, /) -> bool:
     if not (isinstance(a, Array) and isinstance(b, Array)):
         return False
-    if a._memory is not b._memory and a._memory.is_shared and b._memory.is_shared:
+    if a._cell is not b._cell and a._cell.is_shared and b._cell.is_shared:
         raise TypeError("it is not known whether arrays from two DeviceArrays share memory")
-    return a._memory is b._memory and np.shares_memory(a._view.ghost, b._view.ghost)
+    return a._cell is b._cell and np.shares_memory(a._view.ghost, b._view.ghost)
 
 
 NATIVE["may_share_memory"] = shares_memory

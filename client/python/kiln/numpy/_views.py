@@ -20,6 +20,14 @@ Phrase = tuple[str, tuple[Any, ...]]  # an expression with a {} for each of thes
 
 _ANCHOR = np.empty(1, np.dtype({"names": [], "formats": [], "itemsize": 1}))
 _ORIGIN = address_of(_ANCHOR)
+_ENDLESS = np.lib.stride_tricks.as_strided(_ANCHOR, (1 << 62,), (1,))
+_NONE = type(None)
+_SLICES = {
+    (_NONE, _NONE): ":, ",
+    (int, _NONE): "{}:, ",
+    (_NONE, int): ":{}, ",
+    (int, int): "{}:{}, ",
+}
 
 
 def dense_strides(shape: Shape) -> Shape:
@@ -27,21 +35,25 @@ def dense_strides(shape: Shape) -> Shape:
 
 
 class View:
-    """Never changes. Strides and offsets count elements."""
+    """Never changes. Strides and offsets count the memory's elements."""
 
-    __slots__ = ("frame", "ghost", "is_regular", "numbers", "offset", "shape", "size", "text")
+    __slots__ = ("bounds", "frame", "ghost", "is_regular", "is_writeable", "part", "shape", "text")
+    ghost: NDArray[Any]
+    shape: Shape
+    frame: Shape  # of the memory, in which this may be a slice of it
+    text: str  # with a {} for the memory, and then for each bound
+    bounds: tuple[int, ...]
+    is_regular: bool  # a program can assign to views of it
+    is_writeable: bool
+    part: str  # "real" or "imag" of complex memory, or else empty
 
-    def __init__(self, ghost: NDArray[Any], frame: Shape, stored: Shape) -> None:
-        """The memory has the shape `stored`. The view may be a slice of it in the shape `frame`."""
-        if ghost.ndim > MAX_DIMS:
-            raise LimitError(f"an array has {ghost.ndim} dimensions; the limit is {MAX_DIMS}")
-        self.ghost, self.frame, self.shape, self.size = ghost, frame, ghost.shape, ghost.size
-        self.offset = address_of(ghost) - _ORIGIN
-        phrase = self._as_slice(stored) or self._as_run()
-        # A program can assign to views of it. It may take memory of no dimensions for a scalar.
-        self.is_regular = phrase is not None and stored != ()
-        # The first {} is for the memory.
-        self.text, self.numbers = phrase or self._as_gather()
+    @property
+    def size(self) -> int:
+        return self.ghost.size
+
+    @property
+    def offset(self) -> int:
+        return address_of(self.ghost) - _ORIGIN
 
     def _as_slice(self, stored: Shape) -> Phrase | None:
         shape, frame = self.shape, self.frame
@@ -60,7 +72,8 @@ class View:
                 if axis in walks or stride % units[axis]:
                     return None
                 walks[axis] = length, stride // units[axis]
-        starts = [self.offset // unit % room for unit, room in zip(units, frame, strict=True)]
+        offset = self.offset
+        starts = [offset // unit % room for unit, room in zip(units, frame, strict=True)]
         if not shape:
             return f"{text}[{'{}, ' * len(frame)}...]", tuple(starts)
 
@@ -113,22 +126,81 @@ class View:
         return f"{{}}.reshape(-1)[{{}}{''.join(terms)}]", (self.offset,)
 
 
+def _described(ghost: NDArray[Any], frame: Shape, stored: Shape, part: str = "") -> View:
+    """The memory has the shape `stored`."""
+    if ghost.ndim > MAX_DIMS:
+        raise LimitError(f"an array has {ghost.ndim} dimensions; the limit is {MAX_DIMS}")
+    view = View()
+    view.ghost, view.shape, view.frame, view.part = ghost, ghost.shape, frame, part
+    view.is_writeable = ghost.flags.writeable
+    phrase = view._as_slice(stored) or view._as_run()
+    # A program may take memory of no dimensions for a scalar.
+    view.is_regular = phrase is not None and stored != () and not part
+    text, view.bounds = phrase or view._as_gather()
+    view.text = f"{part}({text})" if part else text
+    return view
+
+
 @functools.lru_cache(4096)
 def whole(shape: Shape) -> View:
-    ghost = np.lib.stride_tricks.as_strided(_ANCHOR, shape, dense_strides(shape))
-    return View(ghost, shape, shape)
+    return _described(_ENDLESS[: math.prod(shape)].reshape(shape), shape, shape)
 
 
 _KEPT_VIEWS = 16384
 _views: dict[object, View] = {}
 
 
-def view_of(ghost: NDArray[Any], frame: Shape, stored: Shape) -> View:
-    key = address_of(ghost), ghost.shape, ghost.strides, ghost.flags.writeable, frame, stored
+def view_of(ghost: NDArray[Any], frame: Shape, stored: Shape, part: str) -> View:
+    key = address_of(ghost), ghost.shape, ghost.strides, ghost.flags.writeable, frame, stored, part
     view = _views.get(key)
     if view is None:
         if len(_views) >= _KEPT_VIEWS:
             _views.clear()
         is_whole = ghost.flags.c_contiguous and ghost.size == math.prod(stored)
-        view = _views[key] = View(ghost, ghost.shape if is_whole else frame, stored)
+        view = _views[key] = _described(ghost, ghost.shape if is_whole else frame, stored, part)
     return view
+
+
+def slice_of(stored: Shape, items: tuple[Any, ...], text: str, bounds: Shape) -> View:
+    """For what sliced() has described."""
+    view = View()
+    view.ghost = whole(stored).ghost[items]
+    view.shape, view.frame, view.text, view.bounds = view.ghost.shape, stored, text, bounds
+    view.is_regular, view.is_writeable, view.part = True, True, ""
+    return view
+
+
+def sliced(stored: Shape, items: tuple[Any, ...]) -> tuple[str, Shape, Shape] | None:
+    """The text, bounds and shape of a memory's slice. Loops make these by the thousand.
+
+    None unless the items are ints in range, None, and slices of ints with no step.
+    """
+    text, bounds, shape, axis = "{}[", [], [], 0
+    try:
+        for item in items:
+            if type(item) is int:
+                if not 0 <= item < stored[axis]:
+                    if not 0 <= (item := item + stored[axis]) < stored[axis]:
+                        return None
+                text += "{}, "
+                bounds.append(item)
+            elif type(item) is slice and item.step is None:
+                if (form := _SLICES.get((type(item.start), type(item.stop)))) is None:
+                    return None
+                start, stop, _ = item.indices(stored[axis])
+                text += form
+                if item.start is not None:
+                    bounds.append(start)
+                if item.stop is not None:
+                    bounds.append(stop)
+                shape.append(stop - start if stop > start else 0)
+            elif item is None and len(items) + len(stored) <= MAX_DIMS:
+                text += "None, "
+                shape.append(1)
+                continue
+            else:
+                return None
+            axis += 1
+    except IndexError:
+        return None
+    return (text + "]", tuple(bounds), tuple(shape) + stored[axis:]) if axis else None

@@ -1,0 +1,149 @@
+"""Statements as a program. One that comes again only has its arguments put in their places."""
+
+import ctypes
+import itertools
+import operator
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _library as lib
+from .._connection import Connection, idle_trimming
+from .._operand import Layout, Operand, input_operand
+from .._stream import SLIGHT_PLANS, SLIGHT_PROGRAM_BYTES, arg_array_type, bind
+from .._ticket import Request
+from ._statements import Cell, Statement
+
+MAX_ARRAYS, MAX_SCALARS = 40, 512  # of a call's inputs
+_KEPT_PROGRAMS = 512
+_ARG_BYTES = ctypes.sizeof(lib.Arg)
+_flattened = itertools.chain.from_iterable
+
+
+def needed(statements: Sequence[Statement], wanted: Collection[Cell]) -> list[int]:
+    """Their numbers."""
+    cells, kept = set(wanted), []
+    for number in range(len(statements) - 1, -1, -1):
+        arguments = statements[number][1]
+        if arguments[0] in cells:
+            kept.append(number)
+            cells.update(arguments)
+    return kept[::-1]
+
+
+class Program:
+    """A place counts the arguments of all the statements together."""
+
+    def __init__(self, statements: Sequence[Statement], wanted: Collection[Cell]) -> None:
+        self.kept = needed(statements, wanted)
+        starts = [0, *itertools.accumulate(len(each[1]) for each in statements)]
+        self.inputs: list[int] = []  # the places of cells
+        self.outputs: list[int] = []
+        self._bounds: list[int] = []
+        self._floats: list[int] = []
+        self._others: list[int] = []
+        names: dict[Any, list[str]] = {}
+        given: dict[Cell, str] = {}
+        changed: dict[Cell, str] = {}
+        bounds: list[str] = []
+        lines = []
+        for number in self.kept:
+            text, arguments, _, is_assignment = statements[number]
+            words: list[str] = []
+            for place, each in enumerate(arguments, starts[number]):
+                if type(each) is tuple:
+                    # Equal bounds get one name, by which the planner knows a view for the same.
+                    if each not in names:
+                        names[each] = [f"i{len(bounds) + i}" for i in range(len(each))]
+                        bounds += names[each]
+                        self._bounds.append(place)
+                    words += names[each]
+                elif type(each) is Cell:
+                    if each not in names:
+                        names[each] = [f"a{len(names)}"]
+                        if words or is_assignment:
+                            given[each] = names[each][0]
+                            self.inputs.append(place)
+                    words += names[each]
+                else:
+                    places = self._floats if type(each) is float else self._others
+                    words.append(f"{'fs'[places is self._others]}{len(places)}")
+                    places.append(place)
+            if (target := arguments[0]) not in changed and (target in wanted or target in given):
+                changed[target] = words[0]
+                self.outputs.append(starts[number])
+            lines.append((text if is_assignment else "{} = " + text).format(*words))
+        self.text = "\n".join(lines)
+        scalars = [(name, lib.INT) for name in bounds]
+        scalars += [(f"f{i}", lib.FLOAT) for i in range(len(self._floats))]
+        scalars += [(f"s{i}", lib.INT) for i in range(len(self._others))]
+        self.is_within_limits = (
+            len(changed) <= lib.MAX_OUTPUTS
+            and len(given) <= MAX_ARRAYS
+            and len(scalars) <= MAX_SCALARS
+        )
+        self._make_args([*given.values()], scalars, [*changed.values()], len(bounds))
+
+    def _make_args(
+        self, inputs: list[str], scalars: list[tuple[str, int]], outputs: list[str], bounds: int
+    ) -> None:
+        count, first_other = len(scalars) + len(inputs), len(scalars) - len(self._others)
+        self._args = args = arg_array_type(count + len(outputs))()
+        for arg, (name, kind) in zip(args[:first_other], scalars, strict=False):
+            arg.size, arg.name, arg.kind = _ARG_BYTES, name.encode(), kind
+        names = [*(name for name, _ in scalars[first_other:]), *inputs, *outputs]
+        self._varying = [
+            [arg, name.encode(), None] for arg, name in zip(args[first_other:], names, strict=True)
+        ]
+        words = np.frombuffer(args, np.int64).reshape(-1, _ARG_BYTES // 8)
+        self._bound_fields = words[:bounds, lib.Arg.low.offset // 8]
+        self._float_fields = words[bounds:first_other, lib.Arg.real.offset // 8].view(np.float64)
+        first = ctypes.addressof(args)
+        self._request = self.text.encode(), first, count, first + count * _ARG_BYTES, len(outputs)
+
+    def bound(
+        self, connection: Connection, arguments: list[Any], arrays: list[Operand]
+    ) -> Request:
+        """`arrays` are the inputs and then the outputs. It holds until this is called again."""
+        at = arguments.__getitem__
+        if self._bounds:
+            self._bound_fields[:] = [*_flattened(map(at, self._bounds))]
+        if self._floats:
+            self._float_fields[:] = [*map(at, self._floats)]
+        if self._others:
+            arrays = [input_operand("a number", at(place)) for place in self._others] + arrays
+        for varying, operand in zip(self._varying, arrays, strict=True):
+            arg, name, before = varying
+            layout: Layout = operand[0]
+            if layout is not before:
+                varying[2] = None  # for a Ctrl-C in between
+                layout.fill(arg, name)
+                varying[2] = layout
+            bind(arg, operand, connection)
+        return self._request
+
+
+_programs: dict[object, Program] = {}
+_text_of, _arguments_of = operator.itemgetter(0), operator.itemgetter(1)
+
+
+def program_of(
+    statements: Sequence[Statement], wanted: Collection[Cell]
+) -> tuple[Program, list[Any]]:
+    """Also gives all their arguments."""
+    arguments = [*_flattened(map(_arguments_of, statements))]
+    firsts: dict[Any, int] = {}
+    first = firsts.setdefault
+    pattern = [
+        first(each, place) if type(each) is Cell or type(each) is tuple else type(each)
+        for place, each in enumerate(arguments)
+    ]
+    key = (*map(_text_of, statements),), (*pattern,), frozenset(map(firsts.get, wanted))
+    if (program := _programs.get(key)) is None:
+        if len(_programs) >= _KEPT_PROGRAMS:
+            del _programs[next(iter(_programs))]
+        program = _programs[key] = Program(statements, wanted)
+        if len(_programs) > SLIGHT_PLANS or len(program.text) > SLIGHT_PROGRAM_BYTES:
+            idle_trimming.start()
+    return program, arguments

@@ -1,0 +1,66 @@
+"""Brings elements to the host, in as few calls as it can."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core, _recording
+from ._core import Array
+from ._views import whole
+
+if TYPE_CHECKING:
+    from ._array import ndarray
+
+SMALL_BYTES = 256 << 10  # copying more takes longer than a call does
+
+_scalar_reads = 1
+
+
+def read(array: Array) -> NDArray[Any]:
+    """A small array comes back with the call that computes it."""
+    if array._known is not None:
+        return np.array(array._known)
+    cell, shape = array._cell, array._shape
+    if 0 < math.prod(shape) * array.dtype.itemsize <= SMALL_BYTES:
+        copy = _core.holder(cell.connection, shape, array.dtype)
+        copy._cell.mirror = host = np.empty(shape, array.dtype)
+        _recording.add(array._text + ".copy()", copy._arguments + array._arguments)
+        _recording.flush()
+        if not copy._cell.error:
+            return host
+    return _core.readable(array).numpy()
+
+
+def value_of(array: Array) -> Any:
+    """NumPy's scalar or array."""
+    global _scalar_reads
+    if array._known is not None:
+        return array._known
+    host = read(array)
+    if not array._is_scalar:
+        return host
+    _scalar_reads += 1
+    if not array._cell.is_shared:
+        _core.know(array, host[()])
+    return host[()]
+
+
+def pick(array: Array, text: str, arguments: tuple[Any, ...]) -> "ndarray":
+    """One element of the array's cell, as a scalar.
+
+    A loop that picks elements and reads scalars in turn is steered by them. So it gets a mirror of
+    a small array, which serves until anything but a known element is written.
+    """
+    cell = array._cell
+    mirror = cell.mirror
+    if mirror is None and cell.picked_at != _scalar_reads:
+        is_small = math.prod(cell.shape) * cell.dtype.itemsize <= SMALL_BYTES
+        if cell.picked_at and is_small and cell.shape and not (cell.is_shared or cell.error):
+            with _recording.locked():
+                mirror = cell.mirror = read(_core.with_view(array, whole(cell.shape)))
+        cell.picked_at = _scalar_reads
+    if mirror is not None and _core.is_element(text, arguments):
+        return _core.known(mirror[arguments[1]], cell.connection)
+    return _core.computed(text, arguments, cell.connection, (), array.dtype, True)
