@@ -1,5 +1,6 @@
 """What kiln.numpy promises beyond NumPy's results: its programs, errors and neighbours."""
 
+import ast
 import contextlib
 import ctypes
 import multiprocessing
@@ -21,7 +22,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kiln
 import kiln.numpy as knp
-from kiln.numpy import _fallback, _recording, _sending
+from kiln.numpy import _fallback, _indexing, _recording, _sending
 
 pytestmark = pytest.mark.usefixtures("python_client")
 
@@ -132,6 +133,76 @@ def test_functions_that_change_or_view_their_argument():
     same(change(knp), change(np))
 
 
+CHANGES = """
+    z.real[1:] += 1; z.imag.T[::2] = np.inf; z[1].imag = x[0]; z.real = z.imag[::-1]
+    z.imag[z.real > 0.5] = 2; z.real[[0, 2], 1] = 7; z.real.reshape(-1)[3] = 5; x.real[0] = 1
+    z.view(float)[:, 1::2] *= 2; x.view(complex)[1:] *= 1j; x.T.view(np.int64)[1] += 1
+    x[1:, 2:4].view(np.uint8)[:, 3] = 0; z.imag.view(np.int64)[0] = 0; x.view()[0] = 3
+    x.flat[5] = 9; x.T.flat[2:9] = [1, 2, 3]; x[:, ::2].flat[[1, 4]] = x[0, :3]; x.T.flat = 4, 5
+    x[x > 0.5] = x[x > 0.5] ** 2; z[x < 0.3] += 1j; x.T[x.T > 0.4] = z.real[x > 0.4]
+"""
+
+
+@pytest.mark.parametrize("change", [each.strip() for each in re.split("[;\n]", CHANGES) if each])
+def test_a_change_shows_in_all_that_share_the_memory(change):
+    def run(xp):
+        x, z = xp.array(X), xp.array(X) + 1j * xp.array(X[::-1])
+        views = [x, z, z.real, z.imag[1:], x[0].view(np.int64), x.T.flat[::5], x[1, 1].view("u8")]
+        before = [each + 0 for each in views]
+        exec(change, {"np": np, "x": x, "z": z})
+        return before + views + [xp.array(list(x[:2].T.flat))]
+
+    for found, expected in zip(run(knp), run(np), strict=True):
+        same(found, expected)
+
+
+def test_parts_and_other_dtypes_know_what_they_share():
+    def answers(xp):
+        z = xp.array(X * 1j)
+        views = [z[1:], z.real, z.imag[0], z.view(float)[:, ::2], z[0].view(np.int32)[:, None]]
+        shared = [xp.shares_memory(a, b) for a in views for b in views]
+        return shared, [(each.strides, each.flags.c_contiguous) for each in views[:4]]
+
+    assert answers(knp) == answers(np)
+
+
+def test_a_mask_is_listed_once_until_it_changes():
+    x = knp.array(X)
+    mask = x > 0.5
+    with knp.programs() as sent:
+        first, second = x[mask], (x * 2)[mask]
+        mask[0] = False
+        third = x[mask]
+    assert sum(program.count("nonzero") for program in sent) == 2
+    same(first, X[X > 0.5])
+    same(second, 2 * X[X > 0.5])
+    same(third, X[1:][X[1:] > 0.5])
+
+
+def test_a_mask_that_is_too_large_to_list(monkeypatch):
+    monkeypatch.setattr(_indexing, "_MOST_LISTED", X.size - 1)
+    x = knp.array(X)
+    x[x > 0.5] = x[x > 0.5] + 1
+    same(x, np.where(X > 0.5, X + 1, X))
+
+
+def test_a_loop_that_branches_on_elements_needs_few_calls():
+    def sort(xp):
+        a = xp.array(np.arange(30) * 7 % 30)
+        for i in range(1, 30):
+            while i and a[i - 1] > a[i]:
+                a[i - 1], a[i] = a[i], a[i - 1]
+                i -= 1
+        a[1:] += a[:-1]  # which the host does not follow
+        return a, [int(a[i] & 7) for i in range(30)]
+
+    with knp.programs() as sent:
+        found, bits = sort(knp)
+    same(found, sort(np)[0])
+    assert bits == sort(np)[1]
+    assert len(sent) < 20
+
+
 def test_memory_stays_flat_in_a_loop_that_never_reads(start_daemon, device, monkeypatch):
     daemon = start_daemon(device)
     monkeypatch.setenv("KILN_SOCKET", daemon.socket)
@@ -202,8 +273,8 @@ def test_what_kiln_lacks_runs_in_numpy_with_one_warning(monkeypatch):
         same(np.linalg.inv(x), np.linalg.inv(X[:, :4]))
         knp.put(x, [1], 5)
         with pytest.raises(ValueError, match="read-only"):
-            x.view(np.int64)[0] = 0
-    assert [str(each.message).split()[0] for each in caught] == ["inv", "put", "view"]
+            knp.trim_zeros(x[0])[0] = 0
+    assert [str(each.message).split()[0] for each in caught] == ["inv", "put", "trim_zeros"]
     assert {each.filename for each in caught} == {__file__}
     assert x[0, 1] == 5
 
@@ -405,3 +476,10 @@ def test_the_manual_lists_what_is_native():
         pytest.skip("the manual is not beside the tests")
     listed = page.read_text().partition("<!-- native_names() -->")[2]
     assert re.findall("`(.*?)`", listed) == knp.native_names()
+
+
+def test_every_native_function_has_a_type():
+    stub = ast.parse((Path(knp.__file__).parent / "_types.pyi").read_text())
+    named = {getattr(node, "id", getattr(node, "name", None)) for node in ast.walk(stub)}
+    named |= {f"linalg.{name}" for name in knp.linalg.__annotations__}
+    assert set(knp.native_names()) - named == {"lib.stride_tricks.sliding_window_view"}

@@ -169,6 +169,19 @@ class Machine:
             index = self.random.choice([lambda a: (..., keys), lambda a: a > 3])
             self.apply(f"put {keys}", lambda xp, a, b: a.__setitem__(index(a), b), pair, value)
 
+    def use_elements(self):
+        """As a loop does that branches on them, for which the host keeps values."""
+        pair = self.pick()
+        if not (pair[0].size and pair[0].ndim and pair[0].flags.writeable):
+            return
+        for _ in range(3):
+            source, target = (tuple(map(self.random.randrange, pair[0].shape)) for _ in range(2))
+            expected, found = (each[source] for each in pair)
+            self.read((expected, found))
+            assert bool(found > 3) == bool(expected > 3)
+            self.pairs.append((expected, found))
+            pair[0][target], pair[1][target] = expected, found
+
     def read(self, pair=None):
         expected, found = pair or self.pick()
         assert_array_equal(np.asarray(found), expected, strict=True)
@@ -176,6 +189,7 @@ class Machine:
     def run(self, steps):
         kinds = {self.make: 2, self.compute: 8, self.convert: 1, self.reduce: 2, self.view: 6}
         kinds |= {self.rearrange: 4, self.write: 8, self.update: 5, self.use_keys: 0.5}
+        kinds[self.use_elements] = self.random.choice([0, 2])
         kinds[self.read] = self.random.choice([0, 0.3, 3])
         self.make()
         for _ in range(steps):
@@ -191,6 +205,7 @@ def test_random_sequences_agree_with_numpy(seed, device, monkeypatch):
     if device != "cpu" and seed > 3 and "KILN_TEST_NUMPY_SEEDS" not in os.environ:
         pytest.skip("each new program takes a compile")
     if seed % 3 == 1:
+        monkeypatch.setattr(_recording, "PLENTY", 5)
         monkeypatch.setattr(_recording, "ENOUGH", 2)
         monkeypatch.setattr(_recording, "MOST", 7)
     machine = Machine(seed)

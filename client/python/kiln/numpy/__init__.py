@@ -15,11 +15,8 @@ from ._namespace import lookup as _lookup
 from ._namespace import native_names
 from ._recording import programs, synchronize
 
-if TYPE_CHECKING:  # any other name is found by __getattr__, and has no precise type
-    from ._making import array as array
-    from ._making import asarray as asarray
-    from ._making import full as full
-    from ._viewing import reshape as reshape
+if TYPE_CHECKING:  # at run time, __getattr__ finds these
+    from ._types import *  # noqa: F403
 
 __array_api_version__ = _API_VERSIONS[-1]
 __all__ = [

@@ -16,6 +16,7 @@ from . import _core, _indexing, _reading, _recording
 from ._core import Array
 from ._elementwise import ufunc_for
 from ._fallback import in_numpy
+from ._flat import Flat
 from ._native import NATIVE
 
 API_VERSIONS = "2021.12", "2022.12", "2023.12", "2024.12", "2025.12"
@@ -52,7 +53,7 @@ def _deferring(function: Callable[..., Any]) -> Binary:
     return operate
 
 
-def _method(name: str) -> Callable[..., Any]:
+def _method(name: str) -> Callable[..., "ndarray"]:
     """The function of that name, with the array first."""
 
     def method(self: "ndarray", /, *args: Any, **kwargs: Any) -> Any:
@@ -116,7 +117,8 @@ class ndarray(Array):
     @property
     def flags(self) -> "Flags":
         own = self._view.ghost.flags
-        return Flags(own.c_contiguous, own.f_contiguous, own.writeable)
+        has_gaps = bool(self._view.part) and self.size > 1
+        return Flags(own.c_contiguous > has_gaps, own.f_contiguous > has_gaps, own.writeable)
 
     @property
     def device(self) -> str:
@@ -135,10 +137,28 @@ class ndarray(Array):
         part: ndarray = NATIVE["real"](self)
         return part
 
+    @real.setter
+    def real(self, value: Any) -> None:
+        _core.write(self.real, value)
+
     @property
     def imag(self) -> "ndarray":
         part: ndarray = NATIVE["imag"](self)
         return part
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        _core.write(self.imag, value)
+
+    @property
+    def flat(self) -> Flat:
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        Flat(self)[:] = value
 
     __getitem__, __setitem__ = _indexing.get, _indexing.assign
 
@@ -168,35 +188,50 @@ class ndarray(Array):
     __or__, __ror__, __ior__ = _binary(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _binary(np.bitwise_xor)
     __matmul__, __rmatmul__, __imatmul__ = _binary(_method("matmul"))
-    __divmod__, __rdivmod__ = _binary(_method("divmod"))[:2]
     __lt__, __le__ = _binary(np.less)[0], _binary(np.less_equal)[0]
     __gt__, __ge__ = _binary(np.greater)[0], _binary(np.greater_equal)[0]
     __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
     __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
 
-    def _compared(self, original: np.ufunc, other: Any) -> Any:
+    def __divmod__(self, other: Any) -> tuple["ndarray", "ndarray"]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple["ndarray", "ndarray"]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
+
+    def _compared(self, original: np.ufunc, other: Any) -> "ndarray":
         if other is None or isinstance(other, str):
-            return NATIVE["full"](self.shape, original is np.not_equal, device=self.device)
+            same: ndarray = NATIVE["full"](self.shape, original is np.not_equal, device=self.device)
+            return same
         return ufunc_for(original).apply(self, other)
 
-    def __eq__(self, other: object) -> Any:
+    def __eq__(self, other: object) -> "ndarray":  # type: ignore[override]
         return self._compared(np.equal, other)
 
-    def __ne__(self, other: object) -> Any:
+    def __ne__(self, other: object) -> "ndarray":  # type: ignore[override]
         return self._compared(np.not_equal, other)
 
     all, any, argmax, argmin = map(_method, ["all", "any", "argmax", "argmin"])
     max, min, mean, prod, std, sum, var = map(_method, "max min mean prod std sum var".split())
     argsort, clip, conj, conjugate = map(_method, ["argsort", "clip", "conj", "conjugate"])
     cumprod, cumsum, diagonal, dot = map(_method, ["cumprod", "cumsum", "diagonal", "dot"])
-    nonzero, ravel, repeat, round = map(_method, ["nonzero", "ravel", "repeat", "round"])
+    ravel, repeat, round = map(_method, ["ravel", "repeat", "round"])
     searchsorted, squeeze, swapaxes = map(_method, ["searchsorted", "squeeze", "swapaxes"])
     take, trace, argpartition, choose = map(_method, ["take", "trace", "argpartition", "choose"])
-    put, view = map(_method, ["put", "view"])
+    put: Callable[..., None] = _method("put")  # type: ignore[assignment]
+    nonzero = _indexing.nonzero
     item, tolist, tobytes, tofile = map(_on_host, ["item", "tolist", "tobytes", "tofile"])
-    __bool__, __int__, __float__ = map(_on_host, ["__bool__", "__int__", "__float__"])
     __str__, __repr__, __format__ = map(_on_host, ["__str__", "__repr__", "__format__"])
     __round__ = _on_host("__round__")
+
+    def __bool__(self) -> bool:
+        return bool(self._value())
+
+    def __int__(self) -> int:
+        return int(self._value())
+
+    def __float__(self) -> float:
+        return float(self._value())
 
     def __complex__(self) -> complex:
         return complex(self._value())
@@ -241,6 +276,16 @@ class ndarray(Array):
         if wanted == self.dtype and not copy:
             return self
         return _core.copied(self, wanted, self._is_scalar)
+
+    def view(self, dtype: DTypeLike | None = None) -> "ndarray":
+        wanted = self.dtype if dtype is None or dtype is ndarray else np.dtype(dtype)
+        if wanted == self.dtype:
+            return self if self._is_scalar else _core.viewed(self, self._view.ghost)
+        is_native = wanted.isnative and _core.is_supported(wanted)
+        if not is_native or (found := _core.reinterpreted(self, wanted)) is None:
+            copy: ndarray = in_numpy(np.ndarray.view, NATIVE["asarray"](self), dtype)
+            return copy
+        return found[()] if self._is_scalar else found
 
     def fill(self, value: Any) -> None:
         _core.write(self, value)

@@ -1,8 +1,10 @@
 """An array's state, and the three things that all else comes to: making, viewing and writing."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from .. import _library as lib
@@ -11,8 +13,9 @@ from .._device import DeviceArray
 from .._making import to_device
 from . import _recording
 from ._recording import add
+from ._sending import interruption, layout_of
 from ._statements import Cell
-from ._views import Phrase, Shape, View, slice_of, view_of, whole
+from ._views import Phrase, Shape, View, ghost_at, slice_of, view_of, whole
 
 if TYPE_CHECKING:
     from ._array import ndarray
@@ -155,9 +158,7 @@ def known(value: np.generic, connection: Connection) -> "ndarray":
 def copied(array: Array, dtype: np.dtype[Any] | None = None, is_scalar: bool = False) -> "ndarray":
     dtype = array.dtype if dtype is None else dtype
     text = f"{dtype_name(dtype)}({array._text}).copy()"
-    return computed(
-        text, array._arguments, array._cell.connection, array._shape, dtype, is_scalar
-    )
+    return computed(text, array._arguments, array._cell.connection, array._shape, dtype, is_scalar)
 
 
 def cell_of(array: Array) -> Cell:
@@ -216,8 +217,31 @@ def device_view(array: Array) -> DeviceArray | None:
         return None
     strides = tuple(stride * data.dtype.itemsize for stride in view.ghost.strides)
     layout = layout._replace(dtype=lib.dtype_code(array.dtype), shape=view.shape, strides=strides)
-    start = view.offset * data.dtype.itemsize + (view.part == "imag") * array.dtype.itemsize
-    return DeviceArray(layout, block.shifted(start if view.size else 0))
+    return DeviceArray(layout, block.shifted(_first_byte(array)))
+
+
+def reinterpreted(array: "ndarray", dtype: np.dtype[Any]) -> "ndarray | None":
+    """A view of its bytes, as another cell that shares them. None if they would be misaligned."""
+    array = copied(array) if array._is_scalar else array
+    cell, view, size = array._cell, array._view, dtype.itemsize
+    like = as_strided(np.empty(1, array.dtype), array.shape, array.strides).view(dtype)
+    start = _first_byte(array)
+    if not has_dense_memory(array) or any(step % size for step in (start, *like.strides)):
+        return None
+    shape = cell.shape
+    if not shape or shape[-1] * cell.dtype.itemsize % size:
+        shape = (math.prod(shape),)
+    shape = (*shape[:-1], shape[-1] * cell.dtype.itemsize // size)
+    block = with_view(array, whole(cell.shape)).device_array()._operand[1]
+    other = adopted(DeviceArray(layout_of(shape, dtype), block), is_shared=True)
+    steps = tuple(stride // size for stride in like.strides)
+    return viewed(other, ghost_at(start // size, like.shape, steps, view.is_writeable))
+
+
+def _first_byte(array: Array) -> int:
+    view = array._view
+    start = view.offset * array._cell.dtype.itemsize + (view.part == "imag") * array.dtype.itemsize
+    return start if view.size else 0
 
 
 def has_dense_memory(array: Array) -> bool:
@@ -281,17 +305,15 @@ def _write_irregular(target: Array, value: Any) -> bool:
         write(entire, dense)
         return True
     if view.part:  # no program can assign to it, so its memory is passed as real numbers
-        phrase = value_phrase(value, target, view.shape)
-        shape = np.shape(value)[-len(view.shape) :] if view.shape else ()
-        value = computed(f"{phrase[0]}.copy()", phrase[1], cell.connection, shape, target.dtype)
+        staged = copied(target)
+        write(staged, value)
         with _recording.locked():
             reals = adopted(readable(target), is_shared=True)
-            _recording.data_of(value._cell)
             cell.mirror = None
             try:
-                write(reals, value)
-            except Exception as error:
-                cell.error = None if cell.is_shared else error
+                write(reals, staged)
+            except BaseException as cause:
+                cell.error = None if cell.is_shared else interruption(cause)
                 raise
     return bool(view.part)
 
@@ -325,8 +347,8 @@ def store(array: Array, left: str, arguments: tuple[Any, ...], shape: Shape, val
         return
     element = None
     if not shape and type(filling[0]) is not Cell and is_element(left, arguments):
-        if not isinstance(value, Array) or value.dtype == array.dtype:
-            element = arguments[1], filling[0]
+        is_cast = isinstance(value, Array) and value.dtype != array.dtype
+        element = None if is_cast else (arguments[1], filling[0])
     _recording.change(f"{left} = {right}", arguments + filling, element)
 
 

@@ -1,9 +1,11 @@
 """Ufuncs. NumPy picks their loops, and each result is rounded as if it were stored."""
 
+# mypy: warn-return-any=false
+
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from ._describing import describe
 from ._fallback import in_numpy
 from ._native import NATIVE, attempt, call
 from ._views import Shape
+
+if TYPE_CHECKING:
+    from ._array import ndarray
 
 NAMES = """
     abs absolute acos acosh add arccos arccosh arcsin arcsinh arctan arctan2 arctanh asin asinh atan
@@ -128,7 +133,7 @@ class ufunc:
 
         return operate
 
-    def apply(self, *inputs: Any) -> Any:
+    def apply(self, *inputs: Any) -> "ndarray":
         """With no keywords."""
         # A dtype equals a type, as float64 does float, but their hashes keep them apart.
         key: tuple[Any, ...] = ()
@@ -200,7 +205,7 @@ class ufunc:
         dtype.type(value)  # raises NumPy's OverflowError
         return value
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> "ndarray":
         original = self.__wrapped__
         if len(args) == original.nin and not kwargs:
             return self.apply(*args)
@@ -233,17 +238,17 @@ class ufunc:
                 result, casting = call("where", mask, kept, out), "no"
         return _core.deliver(result, out, casting)
 
-    def reduce(self, array: Any, axis: Any = 0, *args: Any, **kwargs: Any) -> Any:
+    def reduce(self, array: Any, axis: Any = 0, *args: Any, **kwargs: Any) -> "ndarray":
         if self.__name__ in _REDUCTIONS and not args and np.ndim(array):
             if kwargs.get("dtype") is None:
                 kwargs.pop("dtype", None)
             return NATIVE[_REDUCTIONS[self.__name__]](array, axis=axis, **kwargs)
         return in_numpy(self.__wrapped__.reduce, array, axis, *args, **kwargs)
 
-    def accumulate(self, array: Any, *args: Any, **kwargs: Any) -> Any:
+    def accumulate(self, array: Any, *args: Any, **kwargs: Any) -> "ndarray":
         return call(f"{self.__name__}.accumulate", array, *args, **kwargs)
 
-    def reduceat(self, array: Any, *args: Any, **kwargs: Any) -> Any:
+    def reduceat(self, array: Any, *args: Any, **kwargs: Any) -> "ndarray":
         result = attempt(f"{self.__name__}.reduceat", (array, *args), kwargs)
         return (
             in_numpy(self.__wrapped__.reduceat, array, *args, **kwargs)
@@ -251,7 +256,7 @@ class ufunc:
             else result
         )
 
-    def outer(self, a: Any, b: Any, /, **kwargs: Any) -> Any:
+    def outer(self, a: Any, b: Any, /, **kwargs: Any) -> "ndarray":
         a, b = _core.as_array(a), _core.as_array(b)
         return self(a[(..., *[None] * b.ndim)], b, **kwargs)
 

@@ -1,5 +1,6 @@
 """Reading and assigning by index."""
 
+import math
 import operator
 from typing import TYPE_CHECKING, Any
 
@@ -10,15 +11,16 @@ from . import _core, _recording
 from ._core import Array
 from ._fallback import in_numpy
 from ._native import Sentence, attempt, call, selected
-from ._reading import pick
+from ._reading import pick, positions_of
 from ._statements import CHECKED
-from ._views import sliced
+from ._views import dense_strides, sliced
 
 if TYPE_CHECKING:
     from ._array import ndarray
 
 _BASIC = {int, slice, type(None), type(...)}
 _ALL = slice(None)
+_MOST_LISTED = 1 << 23  # of a mask's elements; listing a larger one's would take too much memory
 
 
 def _item(item: Any) -> Any:
@@ -60,6 +62,11 @@ def nonzero(array: Any) -> tuple["ndarray", ...]:
     array = _core.as_array(array)
     if not array.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed")
+    if 0 < array.size <= _MOST_LISTED:
+        flat, shape = positions_of(array), array.shape
+        units = dense_strides(shape)
+        found = [flat // unit if unit > 1 else flat.copy() for unit in units]
+        return found[0], *(each % length for each, length in zip(found[1:], shape[1:], strict=True))
     program = "t = nonzero(x)" + "".join(f"; r{i} = t[{i}]" for i in range(array.ndim))
     return tuple(selected(program, array.ndim, x=array))
 
@@ -133,11 +140,17 @@ def get(array: Array, index: Any) -> "ndarray":
             return view
         return pick(view, view._text + ".copy()", view._arguments)
     if len(items) == 1 and items[0].ndim and items[0].size and _is_mask(items[0]):
-        _check_mask(array._shape, 0, items[0])
-        return selected("r0 = x[m]", 1, x=array, m=_core.as_array(items[0]))[0]
-    if len(items) == 1 and isinstance(items[0], Array) and not _is_mask(items[0]) and array._shape:
-        if (taken := attempt("take", (array, items[0]), {"axis": 0})) is not None:
-            return taken
+        mask, shape = _core.as_array(items[0]), array._shape
+        _check_mask(shape, 0, mask)
+        if mask.size > _MOST_LISTED:
+            return selected("r0 = x[m]", 1, x=array, m=mask)[0]
+        items = (positions_of(mask),)
+        if mask.ndim > 1:
+            array = _core.as_array(array).reshape(mask.size, *shape[mask.ndim :])
+    is_take = len(items) == 1 and isinstance(items[0], Array) and not _is_mask(items[0])
+    taken = attempt("take", (array, *items), {"axis": 0}) if is_take and array._shape else None
+    if taken is not None:
+        return taken
     view, keys = _keyed(array, items)
     sentence = Sentence()
     result = sentence.record(f"{sentence.word(view)}[{_subscript(sentence, keys)}]")
@@ -162,6 +175,17 @@ def _scatter(form: str, array: Array, items: tuple[Any, ...], value: Any) -> boo
     return True
 
 
+def _is_dealt(array: Array, items: tuple[Any, ...], value: Any) -> bool:
+    """Whether the index is a mask for all of the array, with one value for each true element."""
+    mask = items[0]
+    if len(items) > 1 or not (isinstance(mask, Array) and isinstance(value, Array)):
+        return False
+    if not _is_mask(mask) or mask._shape != array._shape or not array._view.is_regular:
+        return False
+    is_listed = 0 < math.prod(mask._shape) <= _MOST_LISTED and not mask._cell.is_shared
+    return is_listed and value._shape == positions_of(mask)._shape != (0,)
+
+
 def assign(array: Array, index: Any, value: Any) -> None:
     items = index if type(index) is tuple else (index,)
     if array._place is None and (found := sliced(array._shape, items)):
@@ -182,6 +206,11 @@ def assign(array: Array, index: Any, value: Any) -> None:
             text + ".copy()", arguments, array._cell.connection, (), array.dtype
         )
         _core.write(array, call("where", mask, filling, array))
+    elif _is_dealt(array, items, value):
+        value = _core.apart_from(array, value)
+        right, given = _core.value_phrase(value, array, value._shape)
+        arguments = array._arguments + mask._arguments + given
+        _recording.change(f"{array._text}[{mask._text}] = {right}", arguments)
     elif not _scatter("{target}[{keys}] = ", array, items, value):
 
         def put(copy: Any, index: Any, value: Any) -> None:

@@ -13,7 +13,7 @@ from .._connection import Connection, idle_trimming
 from .._operand import Layout, Operand, input_operand
 from .._stream import SLIGHT_PLANS, SLIGHT_PROGRAM_BYTES, arg_array_type, bind
 from .._ticket import Request
-from ._statements import Cell, Statement
+from ._statements import SELECTS, Cell, Statement
 
 MAX_ARRAYS, MAX_SCALARS = 40, 512  # of a call's inputs
 _KEPT_PROGRAMS = 512
@@ -47,6 +47,7 @@ class Program:
         given: dict[Cell, str] = {}
         changed: dict[Cell, str] = {}
         bounds: list[str] = []
+        lengths: list[str] = []
         lines = []
         for number in self.kept:
             text, arguments, _, is_assignment = statements[number]
@@ -73,17 +74,18 @@ class Program:
             if (target := arguments[0]) not in changed and (target in wanted or target in given):
                 changed[target] = words[0]
                 self.outputs.append(starts[number])
+                lengths += [f"len({words[0]})"] * text.endswith(SELECTS)
             lines.append((text if is_assignment else "{} = " + text).format(*words))
         self.text = "\n".join(lines)
         scalars = [(name, lib.INT) for name in bounds]
         scalars += [(f"f{i}", lib.FLOAT) for i in range(len(self._floats))]
         scalars += [(f"s{i}", lib.INT) for i in range(len(self._others))]
         self.is_within_limits = (
-            len(changed) <= lib.MAX_OUTPUTS
+            len(changed) + len(lengths) <= lib.MAX_OUTPUTS
             and len(given) <= MAX_ARRAYS
             and len(scalars) <= MAX_SCALARS
         )
-        self._make_args([*given.values()], scalars, [*changed.values()], len(bounds))
+        self._make_args([*given.values()], scalars, [*changed.values(), *lengths], len(bounds))
 
     def _make_args(
         self, inputs: list[str], scalars: list[tuple[str, int]], outputs: list[str], bounds: int
@@ -93,19 +95,17 @@ class Program:
         for arg, (name, kind) in zip(args[:first_other], scalars, strict=False):
             arg.size, arg.name, arg.kind = _ARG_BYTES, name.encode(), kind
         names = [*(name for name, _ in scalars[first_other:]), *inputs, *outputs]
-        self._varying = [
+        self._varying: list[list[Any]] = [
             [arg, name.encode(), None] for arg, name in zip(args[first_other:], names, strict=True)
         ]
-        words = np.frombuffer(args, np.int64).reshape(-1, _ARG_BYTES // 8)
+        words = np.frombuffer(memoryview(args), np.int64).reshape(-1, _ARG_BYTES // 8)
         self._bound_fields = words[:bounds, lib.Arg.low.offset // 8]
         self._float_fields = words[bounds:first_other, lib.Arg.real.offset // 8].view(np.float64)
         first = ctypes.addressof(args)
         self._request = self.text.encode(), first, count, first + count * _ARG_BYTES, len(outputs)
 
-    def bound(
-        self, connection: Connection, arguments: list[Any], arrays: list[Operand]
-    ) -> Request:
-        """`arrays` are the inputs and then the outputs. It holds until this is called again."""
+    def bound(self, connection: Connection, arguments: list[Any], arrays: list[Operand]) -> Request:
+        """`arrays` are the inputs, outputs and lengths. It holds until this is called again."""
         at = arguments.__getitem__
         if self._bounds:
             self._bound_fields[:] = [*_flattened(map(at, self._bounds))]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from . import _core, _recording
 from ._core import Array
+from ._statements import SELECTS
 from ._views import whole
 
 if TYPE_CHECKING:
@@ -42,9 +43,10 @@ def value_of(array: Array) -> Any:
     if not array._is_scalar:
         return host
     _scalar_reads += 1
+    value: Any = host[()]
     if not array._cell.is_shared:
-        _core.know(array, host[()])
-    return host[()]
+        _core.know(array, value)
+    return value
 
 
 def pick(array: Array, text: str, arguments: tuple[Any, ...]) -> "ndarray":
@@ -64,3 +66,20 @@ def pick(array: Array, text: str, arguments: tuple[Any, ...]) -> "ndarray":
     if mirror is not None and _core.is_element(text, arguments):
         return _core.known(mirror[arguments[1]], cell.connection)
     return _core.computed(text, arguments, cell.connection, (), array.dtype, True)
+
+
+def positions_of(mask: Array) -> "ndarray":
+    """As `flatnonzero`, but not to be changed. One read serves all the uses of a mask."""
+    cell, key = mask._cell, (mask._text, mask._arguments[1:])
+    with _recording.locked():
+        if cell.positions and cell.positions[0] == key:
+            kept: ndarray = cell.positions[1]
+            return kept
+        room = _core.holder(cell.connection, (math.prod(mask._shape),), np.dtype(np.int64))
+        room._cell.length = length = np.empty((), np.int64)
+        _recording.add(f"flatnonzero({mask._text}){SELECTS}", room._arguments + mask._arguments)
+        data = _recording.data_of(room._cell)
+        found = _core.adopted(data[: int(length)])
+        if not cell.is_shared:
+            cell.positions = key, found
+        return found

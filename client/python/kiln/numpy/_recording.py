@@ -18,7 +18,7 @@ from .._errors import Error, ForkedError, InvalidError
 from . import _sending
 from ._statements import Cell, Statement
 
-# A recording is cut at a loop's start past ENOUGH statements, after a write past PLENTY, or at MOST.
+# A recording is cut where it began past ENOUGH statements, after a write past PLENTY, or at MOST.
 ENOUGH, PLENTY, MOST = 64, 128, 160
 
 # Or once this much has been copied in, since it keeps the arrays that it reads.
@@ -91,7 +91,7 @@ class _Recording:
             self.connection = self.connection or cell.connection
             self.is_plain &= cell.connection is self.connection and not is_shared
             if is_shared:
-                cell.is_shared, cell.mirror = True, None
+                cell.is_shared, cell.mirror, cell.positions = True, None, None
 
     def _is_due(self, statement: Statement) -> bool:
         """A loop that is cut where its recording began gives the same program each time."""
@@ -114,7 +114,9 @@ class _Recording:
         shared = [each for each in statement[1] if type(each) is Cell and each.is_shared]
         self.shared.update(shared)
         self.statements.append(statement)
-        if any(cell.data is not None and cell.data._operand[1].whole.is_exported for cell in shared):
+        if any(
+            cell.data is not None and cell.data._operand[1].whole.is_exported for cell in shared
+        ):
             self.flush()
 
     def flush(self, must_wait: bool = True) -> None:
@@ -189,6 +191,8 @@ def change(text: str, arguments: tuple[Any, ...], element: tuple[Any, Any] | Non
             flush()
         if (mirror := target.mirror) is not None:
             target.mirror = None
+        if target.positions:
+            target.positions = None
         add(text, arguments, True)
         if mirror is not None and element and not target.error:
             mirror[element[0]] = element[1]

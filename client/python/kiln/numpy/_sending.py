@@ -87,6 +87,9 @@ class _Call:
                 self._made.append((cell, data))
             operands.append(data._operand)
             written.append(data._operand[1])
+        for cell, _ in self._made:
+            if cell.length is not None:
+                operands.append(output_operand("out", cell.length))
         if connection.loans.by_memory:
             connection.loans.await_borrowers(operand[1] for operand in operands)
         request = self.program.bound(connection, self._arguments, operands)

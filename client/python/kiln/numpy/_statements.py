@@ -28,6 +28,8 @@ class Cell(weakref.ref[Any]):
     error: Exception | None = None  # why its elements are undefined
     is_shared = False  # a DeviceArray has it too, so writes are not put off
     mirror: NDArray[Any] | None = None  # its elements on the host; with no data, it is made there
+    positions: tuple[Any, Any] | None = None  # the key of a mask in it, and where that is true
+    length: NDArray[Any] | None = None  # gets that of a selection, whose `shape` is its capacity
     picked_at = 0  # the count of the process's reads when an element was last picked
 
 
@@ -39,6 +41,7 @@ Site = tuple[int, CodeType]  # the offset of an instruction in the user's code
 Statement = tuple[str, tuple[Any, ...], Site, bool]
 
 CHECKED = "  # checks its indices"  # ends the text of one that the device may find wrong
+SELECTS = "  # selects"  # and of one whose cell has a `length`
 
 
 def place_of(site: Site) -> str:

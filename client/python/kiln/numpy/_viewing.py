@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from .._library import numpy_dtype
 from . import _core
 from ._array import ndarray
 from ._core import Array, as_array
 from ._fallback import mapped
 from ._native import NATIVE, call, native, numpy_function
+from ._views import ghost_at
 
 _VIEWS = """
     array_split broadcast_to diagonal dsplit expand_dims flip fliplr flipud hsplit matrix_transpose
@@ -110,7 +112,6 @@ def ravel(a: Any, order: str = "C") -> ndarray:
 
 @native
 def real(val: Any) -> ndarray:
-    """Of complex numbers it is a copy, which cannot be written to."""
     array = as_array(val)
     return _part("real", array) if array.dtype.kind == "c" else array
 
@@ -121,6 +122,8 @@ def imag(val: Any) -> ndarray:
 
 
 def _part(name: str, array: ndarray) -> ndarray:
+    if array.dtype.kind == "c" and not array._is_scalar:
+        return _core.viewed(array, array._view.ghost, name)
     part: ndarray = call(name, array)
     return _core.read_only(part) if part.ndim else part
 
@@ -135,9 +138,19 @@ def diag(v: Any, k: int = 0) -> Any:
 def shares_memory(a: Any, b: Any, /) -> bool:
     if not (isinstance(a, Array) and isinstance(b, Array)):
         return False
-    if a._cell is not b._cell and a._cell.is_shared and b._cell.is_shared:
-        raise TypeError("it is not known whether arrays from two DeviceArrays share memory")
-    return a._cell is b._cell and np.shares_memory(a._view.ghost, b._view.ghost)
+    if a._cell is b._cell:
+        parts = {a._view.part, b._view.part}
+        return parts != {"real", "imag"} and np.shares_memory(a._view.ghost, b._view.ghost)
+    if not (a._cell.is_shared and b._cell.is_shared):
+        return False
+    ghosts, buffers = [], set()
+    for layout, block in (_core.as_array(each).device_array()._operand for each in (a, b)):
+        itemsize = numpy_dtype(layout.dtype).itemsize
+        ghosts.append(ghost_at(block.offset, (*layout.shape, itemsize), (*layout.strides, 1)))
+        buffers.add(block.buffer)
+    if len(buffers) > 1 and all(buffer.is_named for buffer in buffers):
+        raise TypeError("it is not known whether two named arrays share memory")
+    return len(buffers) == 1 and np.shares_memory(ghosts[0], ghosts[1])
 
 
 NATIVE["may_share_memory"] = shares_memory

@@ -9,6 +9,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from .._errors import LimitError
@@ -20,7 +21,7 @@ Phrase = tuple[str, tuple[Any, ...]]  # an expression with a {} for each of thes
 
 _ANCHOR = np.empty(1, np.dtype({"names": [], "formats": [], "itemsize": 1}))
 _ORIGIN = address_of(_ANCHOR)
-_ENDLESS = np.lib.stride_tricks.as_strided(_ANCHOR, (1 << 62,), (1,))
+_ENDLESS = as_strided(_ANCHOR, (1 << 62,), (1,))
 _NONE = type(None)
 _SLICES = {
     (_NONE, _NONE): ":, ",
@@ -32,6 +33,10 @@ _SLICES = {
 
 def dense_strides(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def ghost_at(offset: int, shape: Shape, strides: Shape, is_writeable: bool = True) -> NDArray[Any]:
+    return as_strided(_ENDLESS[offset:], shape, strides, writeable=is_writeable)
 
 
 class View:
@@ -179,9 +184,10 @@ def sliced(stored: Shape, items: tuple[Any, ...]) -> tuple[str, Shape, Shape] | 
     try:
         for item in items:
             if type(item) is int:
+                if item < 0:
+                    item += stored[axis]
                 if not 0 <= item < stored[axis]:
-                    if not 0 <= (item := item + stored[axis]) < stored[axis]:
-                        return None
+                    return None
                 text += "{}, "
                 bounds.append(item)
             elif type(item) is slice and item.step is None:

@@ -1,7 +1,8 @@
 """Random numbers. The usual kinds are drawn where they are used, and are not NumPy's for a seed."""
 
 import functools
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, overload
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from ._array import ndarray
 from ._core import as_array
 from ._fallback import in_numpy
 from ._native import Sentence, UnsayableError
+
+Size = int | Sequence[int]
 
 
 class Generator:
@@ -36,18 +39,42 @@ class Generator:
                 pass
         return in_numpy(getattr(self._host, name), *args, **kwargs)
 
+    @overload
+    def random(self, size: None = None, dtype: Any = ...) -> float: ...
+    @overload
+    def random(self, size: Size, dtype: Any = ...) -> ndarray: ...
     def random(self, size: Any = None, dtype: Any = np.float64) -> Any:
         return self._draw("random", size=size, dtype=dtype)
 
+    @overload
+    def standard_normal(self, size: None = None, dtype: Any = ...) -> float: ...
+    @overload
+    def standard_normal(self, size: Size, dtype: Any = ...) -> ndarray: ...
     def standard_normal(self, size: Any = None, dtype: Any = np.float64) -> Any:
         return self._draw("standard_normal", size=size, dtype=dtype)
 
+    @overload
+    def uniform(self, low: Any = ..., high: Any = ..., size: None = None) -> Any: ...
+    @overload
+    def uniform(self, low: Any = ..., high: Any = ..., size: Size = ...) -> ndarray: ...
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         return self._draw("uniform", low, high, size=size)
 
+    @overload
+    def normal(self, loc: Any = ..., scale: Any = ..., size: None = None) -> Any: ...
+    @overload
+    def normal(self, loc: Any = ..., scale: Any = ..., size: Size = ...) -> ndarray: ...
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         return self._draw("normal", loc, scale, size=size)
 
+    @overload
+    def integers(
+        self, low: Any, high: Any = ..., size: None = None, dtype: Any = ..., endpoint: bool = ...
+    ) -> Any: ...
+    @overload
+    def integers(
+        self, low: Any, high: Any = ..., size: Size = ..., dtype: Any = ..., endpoint: bool = ...
+    ) -> ndarray: ...
     def integers(
         self,
         low: Any,
