@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .goals import goals
 from .markdown import add_into_option, publish, table
 from .results import (
+    ENDS,
+    KILN_FAULTS,
     MEMORY_BOUND,
     PAIRS,
     TROUBLES,
@@ -114,16 +115,24 @@ def _others_table(rows: Sequence[Row]) -> str:
 
 def page(results: Results) -> str:
     rows = [Row(record, results["device"]) for record in results["cases"]]
+    if strange := {row["end"] for row in rows} - set(ENDS):
+        raise ValueError(f"no table would show a case whose end is {strange.pop()!r}")
     parts = [
         _device_text(results["device"]),
         _means_table(rows),
-        "### Goals",
-        table(("Goal", "Cases:", "Worst:", "Met"), list(goals(rows))),
         "### TileBench's pairs",
         _pairs_table(rows),
         "### Other operators, and programs typed by hand",
         _others_table(rows),
     ]
+    faults = [
+        f"- {row.name} {row['size']}: {fault}"
+        for row in rows
+        for fault in KILN_FAULTS
+        if fault in row.record
+    ]
+    if faults:
+        parts += "### Kiln's faults, which the means leave out", "\n".join(faults)
     failures = [
         f"- {row.name} {row['size']}, {peer}: `{cause}`"
         for row in rows

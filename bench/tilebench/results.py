@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 Results = dict[str, Any]
 
 PAIRS = 110
+ENDS = ("smallest", "between", "largest")
 LIBRARIES = ("cuBLASLt", "cuDNN", "CUB")
 MEMORY_BOUND = ("element-wise", "row norm", "reduction", "movement", "stencil", "selection")
 KILN_FAULTS = ("wrong", "missing")  # keys that a case's record has only if that went amiss
@@ -92,13 +93,6 @@ class Row:
 
     def share_of_copy(self) -> float | None:
         return self._over_kiln(self["us"]["copy"])
-
-    def speed_by_hand(self) -> float | None:
-        return self.kiln_us / self["us"]["by hand"] if self.kiln_us else None
-
-    @property
-    def is_troubled(self) -> bool:
-        return any(key in self.record for key in TROUBLES)
 
     @property
     def kernel(self) -> str:

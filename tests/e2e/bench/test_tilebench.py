@@ -45,27 +45,23 @@ def test_the_report_takes_the_fastest_peer_and_the_higher_floor():
     product = record("matmul", "product", 40, 36, flops=20000, variant="matmul: cuBLASLt")
     page = report.page({"device": DEVICE, "cases": [product]})
     assert "| matmul | float16 | 40.0 | 36.0 | compiled | 0.90 | 20.0 | 50% |  | cuBLASLt |" in page
-    assert "| Product: speed-up ≥ 0.95 | 1 | 0.900 | **no**" in page
 
 
 @pytest.mark.parametrize("trouble", [{"wrong": "y"}, {"missing": "", "us": {"copy": 9}}])
-def test_a_wrong_or_missing_result_meets_no_goal(trouble):
-    cases = [record(name, "element-wise", 10, 20) for name in ("relu", "mul2")]
-    assert "**no**" not in report.page({"device": DEVICE, "cases": cases})
+def test_a_wrong_or_missing_result_is_listed_and_has_no_speed_up(trouble):
+    cases = [record("relu", "element-wise", 10, 20), record("mul2", "element-wise", 1, 20)]
+    assert "Kiln's faults" not in report.page({"device": DEVICE, "cases": cases})
     cases[1] |= trouble
-    assert "| yes |" not in report.page({"device": DEVICE, "cases": cases})
+    page = report.page({"device": DEVICE, "cases": cases})
+    assert f"- mul2 float16 8: {next(iter(trouble))}" in page
+    assert "| All, largest case | 1 | 2.00 | 2.00 |" in page
 
 
-@pytest.mark.parametrize(
-    ("trouble", "verdict"),
-    [
-        ({"wrong": "y"}, "|  | **no**: 1 with no figure |"),
-        ({"failed_peers": {"flash": "no memory"}}, "| 2.000 | **no**: 1 with a failed peer |"),
-    ],
-)
-def test_a_goal_whose_only_case_is_troubled_is_missed(trouble, verdict):
-    page = report.page({"device": DEVICE, "cases": [record("sort", "sort", 10, 20, **trouble)]})
-    assert f"| Sort: speed-up ≥ 1.0 | 1 {verdict}" in page
+def test_a_peer_that_failed_is_listed():
+    case = record("sort", "sort", 10, 20, failed_peers={"flash": "no memory"})
+    assert "- sort float16 8, flash: `no memory`" in report.page(
+        {"device": DEVICE, "cases": [case]}
+    )
 
 
 def test_two_sides_from_two_runs_are_merged():
