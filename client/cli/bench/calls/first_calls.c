@@ -76,9 +76,7 @@ static const char *const programs[] = {
     /* Views, joins and assignments */
     "diff(log(prices + k))",
     "(grid + k*grid.T) / 2",
-    "u = grid.copy(); u[1:-1, 1:-1] = k*(u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, "
-    ":-2])/4;"
-    " u",
+    "u = k*grid; u[1:-1, 1:-1] = (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]) / 4; u",
     "max(image.reshape(240, 2, 320, 2, 3) * k, axis=(1, 3))",
     "heads*k + concatenate([-heads[..., 32:], heads[..., :32]], axis=-1)",
     "roll(x, 1) - 2*k*x + roll(x, -1)",
