@@ -1,6 +1,7 @@
 """Clients under several users check every result, while they and the worker are killed at random.
 
-Run it as root, with KILN_BIN and KILN_LIBRARY set. It starts a daemon of its own.
+Run it as root, with KILN_BIN and KILN_LIBRARY set. It starts a daemon of its own, whose tier
+KILN_CUDA_TIER can force.
 """
 
 import argparse
@@ -12,7 +13,6 @@ import re
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 import traceback
 from pathlib import Path
@@ -20,14 +20,15 @@ from pathlib import Path
 import numpy as np
 from numpy.random import default_rng
 
-from support.abi import Status
+from support.abi import Status, Tier
 from support.binding import KilnError, buffer_of
-from support.daemons import PATIENCE_SECONDS, Daemon, open_descriptors, wait_until
+from support.churn import DRIVER_CALLS, churning
+from support.daemons import PATIENCE_SECONDS, open_descriptors, script_daemon, wait_until
 from support.users import become, open_to_all
 
 FIRST_UID = 61001
 STEP = "x * 3 + s"  # on uint32, where any two steps in the wrong order give another result
-TALLY = np.dtype([("checked", "u8"), ("lost", "u8"), ("has_name", "?")])
+TALLY = np.dtype([("checked", "u8"), ("lost", "u8"), ("resident", "u8"), ("has_name", "?")])
 
 
 def pattern(seed, length):
@@ -61,6 +62,9 @@ class Client:
                     raise
                 self.tally["lost"] += 1
 
+    def note(self, timings):
+        self.tally["resident"] += timings.tiers == Tier.RESIDENT
+
     def number(self):
         return int(self.rng.integers(2**31))
 
@@ -75,12 +79,12 @@ class Client:
 
     def transform(self):
         s = self.number()
-        self.stream.run(STEP, {"x": self.kept[s % 2], "s": s}, {"out": self.out})
+        self.note(self.stream.run(STEP, {"x": self.kept[s % 2], "s": s}, {"out": self.out}))
         require_equal(self.out, self.values * 3 + s, "a transform")
 
     def reduce(self):
         s, total = self.number(), np.zeros((), np.uint64)
-        self.stream.run("sum(x ^ s)", {"x": self.kept[s % 2], "s": s}, {"out": total})
+        self.note(self.stream.run("sum(x ^ s)", {"x": self.kept[s % 2], "s": s}, {"out": total}))
         require_equal(total, (self.values ^ s).sum(), "a sum")
 
     def chain(self):
@@ -261,20 +265,23 @@ def excess(before, after):
     return [key for key, value in after.items() if value > before[key] + slack.get(key, 0)]
 
 
-def soak(daemon, clients, users, client_kills, worker_kills, seed=0):
+def soak(daemon, clients, users, client_kills, worker_kills, seed=0, churn=False):
     """Gives a report. The last worker outlives a tenth of the kills, so that it may leak too."""
     open_to_all(daemon)
     crowd = Crowd(daemon, clients, users, seed)
-    with crowd.seated():
+    works = DRIVER_CALLS if churn else ()
+    with churning(daemon, works), crowd.seated():
         for _ in range(3):
             crowd.wait_for_all()
     before = holdings(daemon)
 
     rounds = worker_kills + max(worker_kills // 10, 1)
-    with crowd.seated():
+    with churning(daemon, works) as churners, crowd.seated():
         for index in range(rounds):
             share = (client_kills - crowd.client_kills) // (rounds - index)
             crowd.run_round(share, kills_worker=index < worker_kills)
+            for churner in churners:
+                churner.wait_for(1)
             print(f"round {index + 1} of {rounds}", file=sys.stderr)
 
     deadline = time.monotonic() + 10
@@ -285,6 +292,8 @@ def soak(daemon, clients, users, client_kills, worker_kills, seed=0):
         "client kills": crowd.client_kills,
         "worker kills": crowd.worker_kills,
         "results checked": int(crowd.tallies["checked"].sum()),
+        "of resident calls": int(crowd.tallies["resident"].sum()),
+        **{f"{churner.name} beside them": churner.rounds for churner in churners},
         "calls lost with a worker": int(crowd.tallies["lost"].sum()),
         **{key: f"{before[key]} -> {after[key]}" for key in before},
     }
@@ -296,12 +305,11 @@ def main():
     numbers = {"clients": 64, "users": 4, "client-kills": 1000, "worker-kills": 100, "seed": 0}
     for name, default in numbers.items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
+    parser.add_argument("--churn", action="store_true", help="others compile, pin and free too")
     options = vars(parser.parse_args())
 
     started = time.monotonic()
-    with tempfile.TemporaryDirectory() as cache, contextlib.ExitStack() as stack:
-        daemon = Daemon(options.pop("device"), cache)
-        stack.callback(daemon.stop)
+    with script_daemon(options.pop("device")) as daemon:
         try:
             report = soak(daemon, **options)
         except AssertionError:

@@ -1,17 +1,18 @@
-"""Times how long a bystander goes without a result when another client's kernel traps.
+"""Times how long a bystander goes without a result when another client's kernel faults.
 
-usage: time_recovery.py DEVICE, with KILN_BIN and KILN_LIBRARY set. It starts a daemon of its own.
+Run it with KILN_BIN and KILN_LIBRARY set. It starts a daemon of its own.
 """
 
+import argparse
 import contextlib
 import sys
-import tempfile
 import time
 
 import numpy as np
 
 from support.binding import KilnError
-from support.daemons import Daemon
+from support.churn import DRIVER_CALLS, churning, counts
+from support.daemons import script_daemon
 from support.faults import faulty_workers
 
 
@@ -24,14 +25,14 @@ def time_traps(daemon, pauses):
         stream.run("sum(x)", {"x": kept}, {"out": total})
 
         for index, pause in enumerate(pauses):
-            trap = (f"trap + {index + 1}", {"trap": x}, {"out": x})
+            trap = (f"wild + {index + 1}", {"wild": x}, {"out": x})
             bad_stream.explain(*trap)
             time.sleep(pause)
             total[...] = 0
             started = time.monotonic()
             with contextlib.suppress(KilnError):
                 bad_stream.run(*trap)
-                sys.exit("the call did not trap")
+                sys.exit("the call did not fault")
             stream.run("sum(x)", {"x": kept}, {"out": total})
             print(f"after {pause:.0f} s of calm: {time.monotonic() - started:.3f} s")
             assert total == values.sum()
@@ -40,14 +41,21 @@ def time_traps(daemon, pauses):
 
 
 def main():
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    with faulty_workers(), tempfile.TemporaryDirectory() as cache:
-        daemon = Daemon(sys.argv[1], cache)
-        try:
-            time_traps(daemon, [1] * 3 + [0] * 7)
-        finally:
-            daemon.stop()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("device", help="cpu or cuda:N")
+    parser.add_argument(
+        "--churn", action="store_true", help="others make resident calls, compile, pin and free"
+    )
+    options = parser.parse_args()
+    works = (counts, *DRIVER_CALLS) if options.churn else ()
+    with (
+        faulty_workers(),
+        script_daemon(options.device) as daemon,
+        churning(daemon, works) as churners,
+    ):
+        time_traps(daemon, [1] * 3 + [0] * 7)
+        for churner in churners:
+            churner.wait_for(1)
 
 
 if __name__ == "__main__":

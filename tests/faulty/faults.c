@@ -9,11 +9,9 @@ static const struct backend_table *real;
 
 static enum fault fault_of(const struct plan *plan)
 {
-    static const char *const names[] = {[FAULT_TRAP] = "trap",
-                                        [FAULT_HANG] = "hang",
-                                        [FAULT_STALL] = "stall",
-                                        [FAULT_CRASH] = "crash",
-                                        [FAULT_SLOW] = "slow"};
+    static const char *const names[] = {
+        [FAULT_TRAP] = "trap",   [FAULT_WILD] = "wild",   [FAULT_HANG] = "hang",
+        [FAULT_STALL] = "stall", [FAULT_CRASH] = "crash", [FAULT_SLOW] = "slow"};
     for (enum fault fault = FAULT_TRAP; plan->input_count && fault <= FAULT_SLOW; fault++) {
         if (strcmp(plan->arguments[0].name, names[fault]) == 0)
             return fault;
@@ -59,7 +57,12 @@ static enum status launch(struct backend *backend, struct launch *launch, struct
     enum fault fault = fault_in(launch);
     if (fault == FAULT_STALL)
         wait_for_ever();
-    if (fault)
+    for (uint32_t i = 0; i < launch->part_count; i++) {
+        struct job *job = (struct job *)launch->parts[i].job;
+        if (fault_of(job->executable->plan) == FAULT_WILD)
+            job->addresses[0] = 0;
+    }
+    if (fault && fault != FAULT_WILD)
         fault_start(backend, fault, launch->lane);
     return real->launch(backend, launch, failure);
 }

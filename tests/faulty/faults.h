@@ -10,6 +10,7 @@
 enum fault {
     FAULT_NONE,
     FAULT_TRAP,  /* "trap": the launch faults */
+    FAULT_WILD,  /* "wild": the program's own code faults, as its first input is at no address */
     FAULT_HANG,  /* "hang": the launch never ends */
     FAULT_STALL, /* "stall": the worker's loop stops at the launch */
     FAULT_CRASH, /* "crash": compiling crashes */

@@ -134,5 +134,6 @@ def test_a_long_call_is_no_hang(start_daemon, device):
 
 
 def test_a_short_soak(start_daemon, device):
-    report = soak(start_daemon(device), clients=6, users=3, client_kills=24, worker_kills=3)
+    daemon = start_daemon(device)
+    report = soak(daemon, clients=6, users=3, client_kills=24, worker_kills=3, churn=True)
     assert (report["client kills"], report["worker kills"]) == (24, 3)

@@ -1,5 +1,6 @@
 """Private daemons, each with a socket in a folder of its own."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -141,3 +142,14 @@ class Daemon:
             self._remove()
         assert not SANITIZER_REPORT.search(log), f"a sanitizer spoke:\n{log[:20000]}"
         assert status == self.expected_status, f"kilnd ended with {status}:\n{log[-4000:]}"
+
+
+@contextlib.contextmanager
+def script_daemon(device):
+    """For a script that runs outside pytest."""
+    with tempfile.TemporaryDirectory() as cache:
+        daemon = Daemon(device, os.environ.get("KILN_TEST_CACHE_DIR") or cache)
+        try:
+            yield daemon
+        finally:
+            daemon.stop()
