@@ -32,7 +32,7 @@ from tilebench.daemon import comes_true, end_gently, private_daemon
 PROCESSES, MAX_PROCESSES = 12, 256
 FILE_ELEMENTS = 2**30
 CROSSOVER_POWERS = (12, 14, 16, 18, 20, 22, 24, 26)
-QUIET_SECONDS = 0.25
+QUIET_SECONDS = 0.75  # more than a worker waits before it compiles ahead
 MPS_CONTROL = "nvidia-cuda-mps-control"
 
 Figures = dict[str, Any]
@@ -102,14 +102,17 @@ def median_seconds(runs: int, expected: float, *command: object) -> float:
 
 def wait_until_quiet(pid: int) -> None:
     def ticks() -> int:
-        user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return int(user) + int(system)
+        own_and_reaped = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+        return sum(map(int, own_and_reaped))
+
+    def has_compiler() -> bool:
+        return any(each.read_text() for each in Path(f"/proc/{pid}/task").glob("*/children"))
 
     deadline = time.monotonic() + programs.COMPILE_SECONDS
     while time.monotonic() < deadline:
         before = ticks()
         time.sleep(QUIET_SECONDS)
-        if ticks() - before <= 1:
+        if not has_compiler() and ticks() - before <= 1:
             return
     sys.exit(f"the worker is still busy after {programs.COMPILE_SECONDS} s with no calls")
 

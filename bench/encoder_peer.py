@@ -99,6 +99,7 @@ def compare(dtype: str, device: str, count: int) -> list[list[str]]:
             functools.partial(run, put(ids), put(mask)) for run, put in encoders
         ]
         np.testing.assert_allclose(calls[0](), calls[1](), atol=TOLERANCES[dtype])
+        kiln.finish_compiling()
         ours, theirs = median_seconds(calls, count)
         times = (f"{seconds * 1e3:,.2f} ms" for seconds in (ours, theirs))
         lines.append([f"{batch} of {length} tokens, `{dtype}`", *times, f"{theirs / ours:.2f}"])

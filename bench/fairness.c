@@ -76,6 +76,7 @@ static void run_client(const struct bench_user *user, struct scene *scene, struc
     filled.name = "out";
     require(connection, kiln_transform(stream, "x + 1.5", &x, 1, &filled, NULL));
     require(connection, kiln_transform(stream, user->program, &x, 1, &out, NULL));
+    require(connection, kiln_finish_compiling(stream, KILN_FOREVER));
     scene->ready++;
 
     for (;;) {

@@ -16,6 +16,8 @@ CHAIN = "y = x\n" + "".join(f"y = tanh(y*0.5 + x) - {i}\n" for i in range(20))
 
 
 def best_us(call: Callable[[], object], calls: int = CALLS) -> float:
+    call()
+    kiln.finish_compiling()
     return min(timeit.repeat(call, number=calls, repeat=15)) / calls * 1e6
 
 
@@ -36,6 +38,7 @@ def median_us(calls: Sequence[Callable[[], object]]) -> float:
 def report_change(label: str, calls: Sequence[Callable[[], object]]) -> None:
     """The calls all differ. Some are timed as they come, and then a few of them again and again."""
     median_us(calls[:50])
+    kiln.finish_compiling()
     new, repeated = median_us(calls[50:]), median_us([*calls[-20:]] * 20)
     print(f"{label:32}{repeated:8.1f} µs, and {new - repeated:.1f} more each time that it is new")
 

@@ -34,6 +34,7 @@ def median_seconds(calls: Calls, count: int, expected: float) -> dict[str, float
     for name, call in calls.items():
         if not math.isclose(value := call(), expected, rel_tol=1e-5):
             raise SystemExit(f"{name} gave {value}, not {expected}")
+    kiln.finish_compiling()
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(ROUNDS):
         for name, call in calls.items():

@@ -459,6 +459,12 @@ kiln_status kiln_list_operators(kiln_stream *stream, const char *name,
 kiln_status kiln_measure(kiln_stream *stream, const char *program, const kiln_arg *inputs,
                          size_t input_count, const kiln_arg *outputs, size_t output_count,
                          double *samples_us, size_t count);
+/*
+ * A GPU interprets a new program until its kernels are worth compiling. This has them compiled now,
+ * for the calls that the stream has made or prepared, and waits for that and for the interpreter.
+ * It gives KILN_TIMEOUT if they are not ready in time.
+ */
+kiln_status kiln_finish_compiling(kiln_stream *stream, int64_t timeout_us);
 /* Overrides the tuning policy for the stream's later calls; NULL goes back to it. */
 kiln_status kiln_force_variant(kiln_stream *stream, const char *variant);
 /* The variant that a call runs and its generated source. They last until the next such call. */

@@ -2,6 +2,7 @@ noinst_LTLIBRARIES += client/lib/libclient.la
 client_lib_libclient_la_SOURCES = \
 	client/lib/buffer.c client/lib/buffer.h \
 	client/lib/call.c client/lib/call.h \
+	client/lib/compiling.c \
 	client/lib/connection.c client/lib/connection.h \
 	client/lib/control.c \
 	client/lib/daemon.c \

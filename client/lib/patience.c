@@ -10,6 +10,13 @@ enum {
     PAUSE_MS = 2
 };
 
+uint64_t deadline_after(int64_t timeout_us)
+{
+    if (timeout_us < 0 || timeout_us > INT64_MAX / 1000)
+        return NO_DEADLINE;
+    return timeout_us ? clock_ns() + (uint64_t)timeout_us * 1000 : 0;
+}
+
 struct patience patience_with_daemon(kiln_connection *connection)
 {
     uint64_t now = clock_ns();

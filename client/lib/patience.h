@@ -23,6 +23,9 @@ struct patience {
     bool spent;          /* the waiting function has said to stop, or the limit has passed */
 };
 
+/* For a caller's timeout, which may be KILN_FOREVER. */
+uint64_t deadline_after(int64_t timeout_us);
+
 struct patience patience_with_daemon(kiln_connection *connection);
 
 /* Calls the waiting function if that is due. False once it has said to stop. */

@@ -44,13 +44,6 @@ kiln_status kiln_submit(kiln_stream *stream, const char *program, const kiln_arg
     return stream_leave(stream, submit(stream, &request, ticket, &failure), &failure);
 }
 
-static uint64_t deadline_after(int64_t timeout_us)
-{
-    if (timeout_us < 0 || timeout_us > INT64_MAX / 1000)
-        return NO_DEADLINE;
-    return timeout_us ? clock_ns() + (uint64_t)timeout_us * 1000 : 0;
-}
-
 static enum status find_outcome(kiln_stream *stream, kiln_ticket ticket, struct outcome **outcome,
                                 struct failure *failure)
 {

@@ -15,7 +15,7 @@ enum {
     BOARD_FD = 4, /* in a worker that is started with --board */
     BOARD_LAUNCHES = 64,
     BOARD_LAUNCH_PARTS = 32,
-    BOARD_BUILDS = 32,
+    BOARD_BUILDS = 48,
     BOARD_SUSPECTS = 4096,
     BOARD_ACCOUNTS = 1 << 20, /* only the pages in use take memory */
     BOARD_PULSES = 8,         /* in each `hang_seconds` */

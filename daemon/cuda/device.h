@@ -36,8 +36,8 @@ struct backend {
     struct launcher *launcher;
     struct bounces *bounces;
     struct meter *meter; /* made on first use */
-    /* Held through a measurement. Giving memory back meanwhile would disturb the timing, and
-       take it from under a profiler that has saved it for a replay. */
+    /* Held through a measurement. Loading a kernel or giving memory back meanwhile would disturb
+       the timing, and take the memory from under a profiler that has saved it for a replay. */
     pthread_mutex_t measuring;
 };
 

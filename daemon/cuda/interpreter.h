@@ -5,6 +5,10 @@
 #include "daemon/cuda/codegen/script.h"
 #include "daemon/cuda/modules.h"
 
+enum {
+    RESIDENT_MAX_BYTES = 4 << 20 /* the cost of a phase that keeps its script when it is compiled */
+};
+
 struct interpreter {
     enum tier forced_tier;       /* by the environment, or 0 */
     struct script_target target; /* of the scripts that it is launched with */

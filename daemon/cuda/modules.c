@@ -146,8 +146,11 @@ static enum status load(struct backend *backend, struct module *module, struct c
 
     CUresult result = device_enter(backend);
     CUmodule handle = module->handle;
-    if (!result && !handle)
+    if (!result && !handle) {
+        pthread_mutex_lock(&backend->measuring);
         result = cuModuleLoadData(&handle, cubin->bytes);
+        pthread_mutex_unlock(&backend->measuring);
+    }
     if (!result)
         module->handle = handle;
     free(cubin->bytes);

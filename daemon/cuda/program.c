@@ -66,7 +66,7 @@ static bool take_script(const struct interpreter *interpreter, const struct phas
     return kernel->script;
 }
 
-/* Gives the kernel its functions, or else a script. */
+/* Gives the kernel its functions, or else a script. A small phase may have both. */
 static enum status find_code(const struct assembly *assembly, const struct phase *phase,
                              struct kernel *kernel, struct failure *failure)
 {
@@ -96,6 +96,9 @@ static enum status find_code(const struct assembly *assembly, const struct phase
     }
     kernel->function = module_recall_kernel(kernel->module, "kiln_kernel");
     kernel->aligned = module_recall_kernel(kernel->module, "kiln_aligned");
+    if (!assembly->forced_tier &&
+        estimate_cost(phase, OPERATIONS_PER_BYTE).bytes <= RESIDENT_MAX_BYTES)
+        take_script(interpreter, phase, kernel);
     return STATUS_OK;
 }
 

@@ -113,6 +113,12 @@ struct executable {
     const struct executable *recomputing; /* in that one: its owner */
 };
 
+/* The one that a whole call runs, unless memory is short. */
+static inline const struct executable *executable_preferred(const struct executable *executable)
+{
+    return executable->storing ? executable->storing : executable;
+}
+
 /* One call, validated. The worker keeps it, and all that it names, until its launches end. */
 struct job {
     const struct executable *executable;

@@ -3,6 +3,7 @@
 #include "daemon/worker/buffers.h"
 #include "daemon/worker/deadlines.h"
 #include "daemon/worker/feeds.h"
+#include "daemon/worker/promotions.h"
 #include "daemon/worker/stream.h"
 #include "daemon/worker/suspects.h"
 #include "daemon/worker/worker.h"
@@ -119,7 +120,7 @@ static void change_plan(struct call_record *record, struct prepared *copying)
 {
     struct prepared *former = record->prepared;
     struct executable *former_executable = record->executable;
-    use_plan(record, copying, copying->executable);
+    use_plan(record, copying, prepared_latest(copying));
     prepared_unpin(former, former_executable);
 }
 
@@ -208,8 +209,10 @@ static enum status bind_plan(struct call_record *record, const struct binding *b
         if (!more.updated_in_place) {
             more.outputs = needs.copy_outputs && !record->prepared->copies.outputs;
             more.arguments = misplaced_arguments(record);
+            more.is_compiled =
+                record->is_measured && executable_preferred(record->executable)->is_provisional;
         }
-        if (!more.outputs && !more.arguments && !more.updated_in_place)
+        if (!more.outputs && !more.arguments && !more.updated_in_place && !more.is_compiled)
             return STATUS_OK;
 
         struct prepared *copying =
@@ -380,7 +383,8 @@ static struct call_record *bind_call(struct stream *stream, struct prepared *pre
         return NULL;
 
     if (copy->kind != CALL_PIECE) {
-        use_plan(record, prepared, prepared->executable);
+        use_plan(record, prepared, prepared_latest(prepared));
+        record->is_measured = copy->kind == CALL_MEASURE;
         record->call.failure.status = bind_whole(record, copy, bindings);
         return record;
     }
@@ -475,6 +479,8 @@ void call_finish(struct call_record *record, struct ring_result *result, uint64_
     if (call_is_on_trial(call) && call->started_ns && !call->failure.status &&
         record->prepared->suspect->trials_left)
         record->prepared->suspect->trials_left--;
+    if (call->tiers & TIER_INTERPRETED)
+        promotions_note_call(record);
     tenant_refund(record->stream->tenant, QUOTA_CALLS, 1);
     if (record->feed) {
         if (call->failure.status && record->stream->feed == record->feed)

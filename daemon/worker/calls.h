@@ -23,6 +23,7 @@ struct call_record {
     uint64_t admitted_ns;
     uint64_t compile_ns;
     uint64_t copy_bytes;       /* for CALL_MEASURE_COPY */
+    bool is_measured;          /* it is a CALL_MEASURE */
     struct deferral *deferral; /* while it waits for a plan with copies */
     struct call_record *next_spare;
     struct call call;

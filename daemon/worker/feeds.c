@@ -23,7 +23,7 @@ enum status feed_open(struct prepared *prepared, uint64_t wanted, uint64_t windo
     if (!opened)
         return fail_no_memory(failure);
     opened->prepared = prepared;
-    opened->executable = prepared_pin(prepared, prepared->executable);
+    opened->executable = prepared_pin(prepared, prepared_latest(prepared));
     feed_init(&opened->feed, plan, opened->executable->tilings, wanted, window_bytes);
     *feed = feed_hold(opened);
     return STATUS_OK;

@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += daemon/worker/libworker.la
 daemon_worker_libworker_la_SOURCES = \
+	daemon/worker/ahead.c daemon/worker/ahead.h \
 	daemon/worker/backend.h \
 	daemon/worker/buffers.c daemon/worker/buffers.h \
 	daemon/worker/calls.c daemon/worker/calls.h \
@@ -8,6 +9,7 @@ daemon_worker_libworker_la_SOURCES = \
 	daemon/worker/dispatch.c \
 	daemon/worker/drain.c \
 	daemon/worker/estimates.c daemon/worker/estimates.h \
+	daemon/worker/executables.c daemon/worker/executables.h \
 	daemon/worker/feeds.c daemon/worker/feeds.h \
 	daemon/worker/findings.c daemon/worker/findings.h \
 	daemon/worker/hash.h \
@@ -19,6 +21,7 @@ daemon_worker_libworker_la_SOURCES = \
 	daemon/worker/orders.c \
 	daemon/worker/plan_cache.c daemon/worker/plan_cache.h \
 	daemon/worker/plans.c daemon/worker/plans.h \
+	daemon/worker/promotions.c daemon/worker/promotions.h \
 	daemon/worker/requests.c \
 	daemon/worker/scheduler.c daemon/worker/scheduler.h daemon/worker/scheduler_state.h \
 	daemon/worker/spin.h \
@@ -51,6 +54,10 @@ tests_unit_test_scheduler_alone_LDADD = $(tests_unit_test_scheduler_LDADD)
 worker_rig = tests/unit/worker_rig.c tests/unit/worker_rig.h tests/unit/worker_steps.h
 tests_unit_test_worker_plans_SOURCES = tests/unit/test_worker_plans.c $(worker_rig)
 tests_unit_test_worker_plans_LDADD = $(tests_unit_test_worker_LDADD)
+check_PROGRAMS += tests/unit/test_worker_tiers
+TESTS += tests/unit/test_worker_tiers
+tests_unit_test_worker_tiers_SOURCES = tests/unit/test_worker_tiers.c $(worker_rig)
+tests_unit_test_worker_tiers_LDADD = $(tests_unit_test_worker_LDADD)
 tests_unit_test_worker_SOURCES = tests/unit/test_worker.c $(worker_rig)
 tests_unit_test_worker_LDADD = daemon/worker/libworker.la daemon/plan/libplan.la proto/libproto.la \
 	$(CMOCKA_LIBS)

@@ -133,9 +133,13 @@ static enum status serve_device(struct worker *worker, struct failure *failure)
         scheduler_destroy(worker->scheduler);
         return fail(failure, STATUS_SYSTEM, "cannot listen to kilnd: %s", uv_strerror(error));
     }
+    if (worker->table->tiers)
+        worker->table->tiers->start(worker->backend);
     report_ready(worker);
     health_start(worker);
+    ahead_start(worker);
     worker_serve(worker);
+    uv_timer_stop(&worker->ahead.timer);
     uv_timer_stop(&worker->sweep);
     uv_timer_stop(&worker->pulse);
 
@@ -201,7 +205,9 @@ static enum status run_loop(const struct backend_table *table, const struct work
         uv_timer_init(&worker.loop, &worker.nap);
         uv_timer_init(&worker.loop, &worker.pulse);
         uv_timer_init(&worker.loop, &worker.sweep);
+        uv_timer_init(&worker.loop, &worker.ahead.timer);
         status = open_and_serve(&worker, options, failure);
+        uv_close((uv_handle_t *)&worker.ahead.timer, NULL);
         uv_close((uv_handle_t *)&worker.sweep, NULL);
         uv_close((uv_handle_t *)&worker.pulse, NULL);
         uv_close((uv_handle_t *)&worker.nap, NULL);

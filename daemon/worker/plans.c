@@ -1,6 +1,7 @@
 #include "daemon/worker/plans.h"
 
 #include "daemon/operators/resolve.h"
+#include "daemon/worker/executables.h"
 #include "daemon/worker/hash.h"
 #include "daemon/worker/health.h"
 #include "daemon/worker/stream.h"
@@ -120,19 +121,27 @@ static const struct plan *storing_plan(const struct prepared *prepared)
     return plan && plan->temporary_bytes <= most_bytes ? plan : NULL;
 }
 
-/* Leaves a plan that needs no compiler compiled. One that stores shared values is of large arrays,
-   and can afford the longer way. */
+/* A compiler's crash is tried again at once, since the trial ends after a few calls. */
+static struct executable_order order_of(const struct prepared *prepared)
+{
+    return (struct executable_order){
+        .plan = prepared->plan,
+        .storing = storing_plan(prepared),
+        .variant = variant_of(prepared),
+        .is_final =
+            prepared->request->want_source || prepared->copies.is_compiled || prepared->is_on_trial,
+    };
+}
+
+/* Leaves a plan that needs no compiler compiled. */
 static void plan_and_recall(struct prepared *prepared, uint64_t most_work)
 {
-    const struct worker *worker = prepared->worker;
     prepared->failure.status = make_plan(prepared, most_work, &prepared->failure);
     if (!prepared->plan || prepared->request->describe_only)
         return;
     prepared->failure.status = plan_check_lengths(prepared->plan, &prepared->failure);
-    if (!prepared->failure.status && !prepared->request->want_source && !storing_plan(prepared) &&
-        worker->table->recall)
-        prepared->compiled =
-            worker->table->recall(worker->backend, prepared->plan, variant_of(prepared));
+    if (!prepared->failure.status && !prepared->request->want_source)
+        prepared->compiled = executable_recall(prepared->worker, order_of(prepared));
 }
 
 static void run_planner(struct task *task)
@@ -144,40 +153,14 @@ static void run_planner(struct task *task)
     build_leave(build);
 }
 
-/* Calls get the same results without it, so only a lost device is a failure. */
-static enum status compile_storing(const struct prepared *prepared, struct failure *failure)
-{
-    const struct worker *worker = prepared->worker;
-    const struct plan *plan = storing_plan(prepared);
-    const char *variant = variant_of(prepared);
-    struct executable *executable = prepared->compiled;
-    if (!plan)
-        return STATUS_OK;
-    struct executable *storing = NULL;
-    enum status status = worker->table->compile(worker->backend, plan, variant, &storing, failure);
-    if (status)
-        return status == STATUS_DEVICE ? status : STATUS_OK;
-    storing->recomputing = executable;
-    executable->storing = storing;
-    executable->compile_ns += storing->compile_ns;
-    return STATUS_OK;
-}
-
 static enum status compile(struct prepared *prepared, struct failure *failure)
 {
-    const struct backend_table *table = prepared->worker->table;
-    struct backend *backend = prepared->worker->backend;
-    struct executable *executable = NULL;
-
+    const struct worker *worker = prepared->worker;
     enum status status =
-        table->compile(backend, prepared->plan, variant_of(prepared), &executable, failure);
-    if (status)
+        executable_compile(worker, order_of(prepared), &prepared->compiled, failure);
+    if (status || !prepared->request->want_source || !worker->table->source)
         return status;
-    prepared->compiled = executable;
-    status = compile_storing(prepared, failure);
-    if (status || !prepared->request->want_source || !table->source)
-        return status;
-    prepared->source = table->source(backend, executable);
+    prepared->source = worker->table->source(worker->backend, prepared->compiled);
     if (!prepared->source)
         return fail_no_memory(failure);
     size_t room = SOURCE_MAX_BYTES - prepared->plan->guard.step_count * sizeof(struct guard_step);
@@ -214,11 +197,8 @@ static size_t weight_of(const struct prepared *prepared)
 
 static void release_executable(const struct worker *worker, struct executable *executable)
 {
-    if (!executable || --executable->holds)
-        return;
-    if (executable->storing)
-        worker->table->discard(worker->backend, executable->storing);
-    worker->table->discard(worker->backend, executable);
+    if (executable && !--executable->holds)
+        executable_discard(worker, executable);
 }
 
 void prepared_set_executable(struct prepared *prepared, struct executable *executable)
@@ -226,6 +206,14 @@ void prepared_set_executable(struct prepared *prepared, struct executable *execu
     release_executable(prepared->worker, prepared->executable);
     executable->holds = 1;
     prepared->executable = executable;
+}
+
+struct executable *prepared_latest(struct prepared *prepared)
+{
+    struct executable *renewed = executable_renew(prepared->worker, prepared->executable);
+    if (renewed)
+        prepared_set_executable(prepared, renewed);
+    return prepared->executable;
 }
 
 void prepared_unpin(struct prepared *prepared, struct executable *executable)
@@ -318,8 +306,9 @@ static struct known_program *known_place(const struct prepared *prepared, struct
 
 void prepared_note_work(const struct prepared *prepared, struct stream *stream)
 {
-    uint64_t work = prepared->plan->work + prepared->key_length / KEY_BYTES_PER_WORK +
-                    (uint64_t)prepared->plan->phase_count * WORK_OF_RECALLING;
+    uint64_t work = prepared->plan->work + prepared->key_length / KEY_BYTES_PER_WORK;
+    for (const struct plan *plan = prepared->plan; plan; plan = plan->storing)
+        work += (uint64_t)plan->phase_count * WORK_OF_RECALLING;
     *known_place(prepared, stream) =
         (struct known_program){(uint32_t)prepared->program, (uint32_t)MIN(work, UINT32_MAX)};
 }
@@ -496,13 +485,14 @@ struct prepared *prepared_get_with_copies(struct stream *stream, struct prepared
 {
     struct plan_copies wanted = {prepared->copies.outputs || more.outputs,
                                  prepared->copies.arguments | more.arguments,
-                                 prepared->copies.updated_in_place | more.updated_in_place};
+                                 prepared->copies.updated_in_place | more.updated_in_place,
+                                 prepared->copies.is_compiled || more.is_compiled};
     for (uint32_t i = 0; i < PLAN_MAX_WITH_COPIES && prepared->with_copies[i]; i++) {
         struct prepared *known = prepared->with_copies[i];
         if (known->copies.outputs == wanted.outputs &&
             known->copies.arguments == wanted.arguments &&
             known->copies.updated_in_place == wanted.updated_in_place &&
-            (known->ready || known->building))
+            known->copies.is_compiled == wanted.is_compiled && (known->ready || known->building))
             return prepared_hold(known);
     }
 

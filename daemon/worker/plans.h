@@ -19,11 +19,12 @@ enum {
     PLAN_MAX_WITH_COPIES = 4
 };
 
-/* What a call's arrays can ask of a plan: see struct plan_request. */
+/* What a call can ask of a plan. For the first three, see struct plan_request. */
 struct plan_copies {
     bool outputs;
     uint64_t arguments;
     uint64_t updated_in_place;
+    bool is_compiled; /* not provisional, as it is to be measured */
 };
 
 struct prepared {
@@ -88,6 +89,9 @@ void prepared_release(struct prepared *prepared);
  * The one that it replaces is discarded once nothing has it pinned.
  */
 void prepared_set_executable(struct prepared *prepared, struct executable *executable);
+
+/* The executable for a new call. It first replaces one that lacks a kernel which has come since. */
+struct executable *prepared_latest(struct prepared *prepared);
 
 /* Holds the plan and one of its executables, so that a call can finish on what it began with. */
 static inline struct executable *prepared_pin(struct prepared *prepared,

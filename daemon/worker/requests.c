@@ -1,6 +1,7 @@
 /* The requests on a stream's socket, which are answered in order. */
 #include "daemon/worker/feeds.h"
 #include "daemon/worker/listing.h"
+#include "daemon/worker/promotions.h"
 #include "daemon/worker/stream.h"
 #include "daemon/worker/worker.h"
 #include "proto/clock.h"
@@ -212,6 +213,14 @@ static void cancel(struct stream *stream, uint64_t number)
     reply_done(stream);
 }
 
+static enum status compile_all(struct stream *stream, struct failure *failure)
+{
+    if (promotions_hasten(stream))
+        return fail(failure, STATUS_TIMEOUT, "kernels are still being compiled");
+    reply_done(stream);
+    return STATUS_OK;
+}
+
 static enum status serve(struct stream *stream, const Wire__StreamRequest *request,
                          struct failure *failure)
 {
@@ -230,6 +239,8 @@ static enum status serve(struct stream *stream, const Wire__StreamRequest *reque
         return STATUS_OK;
     case WIRE__STREAM_REQUEST__KIND_LIST_OPERATORS:
         return listing_start(stream, request->list_operators->name, failure);
+    case WIRE__STREAM_REQUEST__KIND_COMPILE_ALL:
+        return compile_all(stream, failure);
     default:
         return fail(failure, STATUS_PROTOCOL, "the worker does not know this request");
     }

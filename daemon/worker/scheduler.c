@@ -166,8 +166,8 @@ static void start_call(const struct scheduler *scheduler, struct call *call)
     call->job.workspace = call->series ? call->series->workspace : NULL;
     if (!call->series)
         call->phase = 0;
-    if (!call->series && call->job.executable->storing)
-        call->job.executable = call->job.executable->storing;
+    if (!call->series)
+        call->job.executable = executable_preferred(call->job.executable);
     price_phase(scheduler, call);
 }
 

@@ -3,6 +3,7 @@
 #include "daemon/common/log.h"
 #include "daemon/worker/feeds.h"
 #include "daemon/worker/listing.h"
+#include "daemon/worker/promotions.h"
 #include "daemon/worker/worker.h"
 #include "proto/clock.h"
 
@@ -13,7 +14,7 @@
 
 static void watch(struct stream *stream, uint64_t now_ns)
 {
-    stream->active_ns = now_ns;
+    stream->worker->served_ns = stream->active_ns = now_ns;
     if (list_is_empty(&stream->polled_link)) {
         ring_decline_bell(&stream->ring->submitted);
         list_append(&stream->worker->polled, &stream->polled_link);
@@ -155,6 +156,7 @@ void stream_close(struct stream *stream)
     frame_free(&stream->postponed);
     plan_waiter_cancel(&stream->preparing);
     listing_abandon(stream);
+    promotions_drop(stream);
 
     list_for_each (link, &stream->queue.calls)
         call_stop_waiting(container_of(link, struct call_record, call.link));
@@ -245,6 +247,7 @@ enum status stream_open(struct worker_connection *connection, struct tenant *ten
     tenant_add(tenant, QUOTA_STREAMS, 1);
     list_init(&stream->polled_link);
     list_init(&stream->timed_link);
+    list_init(&stream->promotions);
     list_append(&connection->streams, &stream->connection_link);
     connection->holds++;
     ring_ask_for_bell(&stream->ring->submitted, 0);

@@ -32,6 +32,7 @@ struct stream {
     struct plan_waiter preparing;
     uint32_t preparing_slot;
     struct listing *listing;
+    struct list promotions;
     struct frame postponed; /* a request that came while another awaited its reply */
     struct prepared *plans[LIMIT_STREAM_PLANS];
 };

@@ -94,10 +94,23 @@ static struct task *next_in_line(const struct task_line *line)
     return next;
 }
 
+static bool must_give_way(const struct tasks *tasks, enum task_kind kind)
+{
+    const struct task_line *compiles = &tasks->lines[TASK_COMPILE];
+    return kind == TASK_PROMOTE &&
+           compiles->running_count + tasks->lines[kind].running_count >= compiles->threads;
+}
+
+bool tasks_have_idle_compilers(const struct tasks *tasks)
+{
+    return !tasks->lines[TASK_COMPILE].running_count &&
+           list_is_empty(&tasks->lines[TASK_PROMOTE].waiting);
+}
+
 static void fill_threads(struct tasks *tasks, enum task_kind kind)
 {
     struct task_line *line = &tasks->lines[kind];
-    for (struct task *task; (task = next_in_line(line));) {
+    for (struct task *task; !must_give_way(tasks, kind) && (task = next_in_line(line));) {
         list_remove(&task->link);
         list_append(&line->running, &task->link);
         line->running_count++;
@@ -123,6 +136,7 @@ bool tasks_collect(struct tasks *tasks)
         tasks->lines[task->kind].running_count--;
         tasks->running_count--;
         fill_threads(tasks, task->kind);
+        fill_threads(tasks, TASK_PROMOTE);
         task->done(task);
     }
     if (!tasks->running_count)
@@ -157,11 +171,15 @@ enum status tasks_open(struct tasks *tasks, uv_loop_t *loop, struct failure *fai
 {
     /* Compiles keep a core busy each, so a large box lends them most of its cores. */
     uint32_t compilers = MIN(MAX(uv_available_parallelism() * 3 / 4, 4), MOST_COMPILE_THREADS);
+    uint32_t promoters = MIN(MAX(uv_available_parallelism() / 2, 1), MOST_PROMOTE_THREADS);
     *tasks = (struct tasks){
         .lines = {[TASK_MAP] = {.threads = MAP_THREADS},
                   [TASK_UNMAP] = {.threads = UNMAP_THREADS},
                   [TASK_PLAN] = {.threads = PLAN_THREADS, .spare_threads = SPARE_THREADS},
                   [TASK_COMPILE] = {.threads = compilers, .spare_threads = SPARE_THREADS},
+                  [TASK_SEEK] = {.threads = SEEK_THREADS},
+                  [TASK_PROMOTE] = {.threads = promoters},
+                  [TASK_AHEAD] = {.threads = AHEAD_THREADS},
                   [TASK_MEASURE] = {.threads = MEASURE_THREADS}},
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .has_work = PTHREAD_COND_INITIALIZER,

@@ -15,6 +15,10 @@ enum task_kind {
     TASK_UNMAP, /* may wait for the device */
     TASK_PLAN,
     TASK_COMPILE,
+    /* Nobody waits for the next three. */
+    TASK_SEEK,    /* loads a kernel, if it is cached */
+    TASK_PROMOTE, /* compiles one; it starts only while TASK_COMPILE has a thread to spare */
+    TASK_AHEAD,
     TASK_MEASURE,
     TASK_KIND_COUNT
 };
@@ -27,7 +31,11 @@ enum {
     MOST_COMPILE_THREADS = 16,
     /* More of each of the last two, for owners who would otherwise wait for another's builds. */
     SPARE_THREADS = 4,
-    MOST_BUILD_THREADS = PLAN_THREADS + MOST_COMPILE_THREADS + 2 * SPARE_THREADS,
+    SEEK_THREADS = 1,
+    AHEAD_THREADS = 1,
+    MOST_PROMOTE_THREADS = 8,
+    MOST_BUILD_THREADS = PLAN_THREADS + MOST_COMPILE_THREADS + 2 * SPARE_THREADS + SEEK_THREADS +
+                         AHEAD_THREADS + MOST_PROMOTE_THREADS,
     MOST_TASK_THREADS = MAP_THREADS + UNMAP_THREADS + MEASURE_THREADS + MOST_BUILD_THREADS,
 };
 
@@ -74,6 +82,9 @@ void tasks_close(struct tasks *tasks);
 /* Calls done() of the tasks that have ended, without waiting for libuv's turn. False if none
    has. */
 bool tasks_collect(struct tasks *tasks);
+
+/* Whether no compile is awaited, and none waits for a thread. */
+bool tasks_have_idle_compilers(const struct tasks *tasks);
 
 void task_start(struct tasks *tasks, struct task *task);
 /* For a task that is started and not done. True if it had not begun, and now never will. */

@@ -22,6 +22,7 @@ struct tenant {
     uint64_t held[QUOTA_COUNT];
     struct allowance allowances[QUOTA_COUNT];
     struct plan_shelf shelf;
+    uint32_t promotion_count;
 };
 
 /* Makes the record at first sight. NULL when out of memory. */

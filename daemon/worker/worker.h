@@ -4,6 +4,7 @@
 
 #include "daemon/common/channel.h"
 #include "daemon/common/map.h"
+#include "daemon/worker/ahead.h"
 #include "daemon/worker/calls.h"
 #include "daemon/worker/plans.h"
 #include "daemon/worker/scheduler.h"
@@ -30,6 +31,8 @@ struct worker {
     struct tenants tenants;
     struct tasks tasks;
     struct plan_cache plans;
+    struct ahead ahead;
+    uint64_t served_ns;     /* when a stream last had a message or a result */
     uint64_t pass_ns;       /* when the loop last looked at the rings */
     uint64_t next_build_ns; /* the loop builds no plan itself before a pass at this time */
     struct call_pool call_pool;

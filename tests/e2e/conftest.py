@@ -85,6 +85,7 @@ def private_environment(tmp_path_factory):
         patch.setenv("KILN_SOCKET", str(folder / "none.sock"))
         patch.setenv("XDG_RUNTIME_DIR", str(folder))
         patch.setenv("XDG_CACHE_HOME", str(folder))
+        patch.setenv("KILN_CUDA_AHEAD", "0")  # or each idle daemon would load every library
         patch.delenv("KILN_DEVICE", raising=False)
         yield
 

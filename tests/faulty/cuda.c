@@ -2,6 +2,9 @@
 
 #include "daemon/cuda/modules.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 const bool fault_feigns_hangs = false;
 
 /* A hang gives up after 20 s, so that a test which goes wrong leaves the GPU usable. */
@@ -39,3 +42,14 @@ void fault_start(struct backend *backend, enum fault fault, uint32_t lane)
     void *arguments[] = {&traps};
     cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, backend->lanes[lane], arguments, NULL);
 }
+
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+char *__real_interpreter_source(void);
+char *__wrap_interpreter_source(void);
+
+/* The stand-in for the driver runs nothing, so there any source that compiles quickly will do. */
+char *__wrap_interpreter_source(void)
+{
+    return getenv("KILN_STAND_IN") ? strdup(SOURCE) : __real_interpreter_source();
+}
+/* NOLINTEND(bugprone-reserved-identifier) */

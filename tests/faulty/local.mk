@@ -11,5 +11,5 @@ noinst_PROGRAMS += tests/faulty/kiln-worker-cuda
 tests_faulty_kiln_worker_cuda_SOURCES = $(fault_sources) tests/faulty/cuda.c \
 	$(libexec_kiln_kiln_worker_cuda_SOURCES)
 tests_faulty_kiln_worker_cuda_LDADD = $(libexec_kiln_kiln_worker_cuda_LDADD)
-tests_faulty_kiln_worker_cuda_LDFLAGS = -Wl,--wrap=worker_main
+tests_faulty_kiln_worker_cuda_LDFLAGS = -Wl,--wrap=worker_main,--wrap=interpreter_source
 endif

@@ -24,6 +24,7 @@ enum {
 };
 
 static struct puppet *puppet;
+static struct pending_kernel pending_kernels[64];
 
 /* ---- The backend ---- */
 
@@ -53,7 +54,7 @@ static enum status open_device(UNUSED const struct backend_config *config, struc
     return STATUS_OK;
 }
 
-static void close_device(UNUSED struct backend *backend)
+static void do_nothing(UNUSED struct backend *backend)
 {
 }
 
@@ -99,22 +100,66 @@ static struct executable *make_executable(const struct plan *plan, bool is_succe
     return &made->base;
 }
 
+static struct executable *make_provisional(const struct plan *plan)
+{
+    struct executable *made = make_executable(plan, false);
+    for (uint32_t i = 0; i < plan->phase_count; i++) {
+        struct pending_kernel *pending = &pending_kernels[plan->phases[i].node_count % 64];
+        bool is_loaded = pending->is_loaded;
+        made->kernels[i].tier = is_loaded ? TIER_COMPILED : TIER_INTERPRETED;
+        made->kernels[i].pending = is_loaded ? NULL : pending;
+        made->is_provisional |= !is_loaded;
+    }
+    return made;
+}
+
 /* The plain copy stands for kernels that are compiled already. */
 static struct executable *recall(UNUSED struct backend *backend, const struct plan *plan,
-                                 UNUSED const char *variant)
+                                 const char *variant)
 {
+    if (puppet->interprets && !variant)
+        return make_provisional(plan);
     bool is_copy = plan->phase_count == 1 && plan->phases[0].node_count <= 1;
     return is_copy ? make_executable(plan, false) : NULL;
 }
 
 static enum status compile(UNUSED struct backend *backend, const struct plan *plan,
-                           UNUSED const char *variant, struct executable **executable,
+                           const char *variant, struct executable **executable,
                            UNUSED struct failure *failure)
 {
+    if (puppet->interprets && !variant) {
+        *executable = make_provisional(plan);
+        return STATUS_OK;
+    }
     puppet->compiles_begun++;
     wait_while(&puppet->hold_compiles);
     *executable = make_executable(plan, false);
     return STATUS_OK;
+}
+
+static enum status load(UNUSED struct backend *backend, const struct executable *executable,
+                        uint32_t phase, bool may_compile, struct failure *failure)
+{
+    enum status status = may_compile || puppet->has_cached_kernels ? STATUS_OK : STATUS_NOT_FOUND;
+    if (may_compile) {
+        puppet->compiles_begun++;
+        wait_while(&puppet->hold_compiles);
+        status = puppet->fails_to_load ? STATUS_SYSTEM : STATUS_OK;
+    }
+    failure_set(failure, status, "the puppet has no such kernel");
+    executable->kernels[phase].pending->is_loaded = !status;
+    puppet->loads_ended++;
+    return status;
+}
+
+static struct executable *renew(UNUSED struct backend *backend, const struct executable *executable)
+{
+    return make_provisional(executable->plan);
+}
+
+static bool is_starting(UNUSED struct backend *backend)
+{
+    return puppet->is_starting;
 }
 
 /* As slow as a compile, like loading a library. */
@@ -185,7 +230,7 @@ static enum status poll_launch(UNUSED struct backend *backend, struct launch *la
         puppet->replace_executable = false;
     }
     *ended = !puppet->hold_launches;
-    launch->kernel_ns = 5;
+    launch->kernel_ns = 5 + puppet->extra_kernel_ns;
     return STATUS_OK;
 }
 
@@ -198,9 +243,17 @@ static char *source(struct backend *backend, const struct executable *executable
     return asprintf(&text, "%*s", LIMIT_MESSAGE_BYTES, "") < 0 ? NULL : text;
 }
 
+static const struct tier_table TIERS = {
+    .start = do_nothing,
+    .is_starting = is_starting,
+    .stop = do_nothing,
+    .renew = renew,
+    .load = load,
+};
+
 static const struct backend_table TABLE = {
     .open = open_device,
-    .close = close_device,
+    .close = do_nothing,
     .attach = attach,
     .detach = detach,
     .compile = compile,
@@ -213,6 +266,7 @@ static const struct backend_table TABLE = {
     .unreserve = unreserve,
     .launch = launch,
     .poll = poll_launch,
+    .tiers = &TIERS,
 };
 
 /* ---- kilnd's side ---- */

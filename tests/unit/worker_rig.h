@@ -22,6 +22,14 @@ struct puppet {
     atomic_bool replace_executable;
     _Atomic uint64_t successor_scratch_bytes;
     atomic_uint cost_in_slices; /* of each phase of later compiles; 0 for the usual estimate */
+    /* Plans that force no variant are then provisional, until their kernels are loaded. Phases with
+       equally many nodes have the same kernel. */
+    atomic_bool interprets;
+    atomic_bool has_cached_kernels;
+    atomic_bool fails_to_load;
+    atomic_bool is_starting;
+    _Atomic uint64_t extra_kernel_ns; /* of each launch */
+    atomic_uint loads_ended;          /* whether they compiled, or only looked in the cache */
     atomic_uint executables;
     atomic_uint compiles_begun;
     atomic_uint mappings;

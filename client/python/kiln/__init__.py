@@ -21,6 +21,7 @@ from ._errors import (
 from ._making import empty_device, to_device
 from ._named import NamedArray, list_named, open_named, publish, remove_named
 from ._shared import empty
+from ._stream import finish_compiling
 
 __version__ = "0.2.0"
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "empty",
     "empty_device",
     "evaluate",
+    "finish_compiling",
     "list_named",
     "open_named",
     "ops",

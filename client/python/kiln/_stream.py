@@ -1,5 +1,6 @@
 """A stream, and its plans: the arguments of earlier calls, kept ready for the next like them."""
 
+import contextlib
 import ctypes
 import functools
 import math
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _library as lib
-from ._connection import Connection, idle_trimming
+from ._connection import Connection, connection_to, idle_trimming
 from ._errors import InvalidError, LimitError
 from ._finalizer import Finalizer
 from ._operand import Layout, Operand, address_of
@@ -272,3 +273,17 @@ class Stream(Finalizer):
             lib.describe, *plan.request[:4], results, len(results), ctypes.byref(count)
         )
         return {result.name.decode(): result.name for result in results[: count.value]}
+
+
+def finish_compiling(device: str | None = None) -> None:
+    """Has a GPU compile the programs that it still interprets for this process, and waits."""
+    connection = connection_to(device)
+    streams = [Stream.taken_from(connection)]
+    try:
+        with contextlib.suppress(IndexError):
+            while True:
+                streams.append(connection.idle_streams.pop())
+        for stream in streams:
+            connection.call(lib.finish_compiling, stream.handle, lib.FOREVER)
+    finally:
+        connection.idle_streams.extend(reversed(streams))

@@ -14,7 +14,6 @@ from ._stream import Stream
 Request = tuple[bytes, int, int, int, int]  # a program, its inputs and its outputs, as in kiln_run
 
 _NONE = 2**64 - 1
-_FOREVER = -1
 
 
 class Ticket:
@@ -48,7 +47,7 @@ class Ticket:
         """As run(), for a call that was submitted."""
         if self._number.value == _NONE:
             raise Error("the call was interrupted before it was sent")
-        self._end(lib.wait, self._number, _FOREVER, None)
+        self._end(lib.wait, self._number, lib.FOREVER, None)
 
     def _end(self, function: Any, *arguments: object) -> None:
         stream, status = self._stream, lib.TIMEOUT

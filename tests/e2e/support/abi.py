@@ -135,6 +135,7 @@ _SIGNATURES = {
     "set_deadline": (_STATUS, _POINTER, c.c_int64),
     "stream_fd": (c.c_int, _POINTER),
     "measure": (_STATUS, *_CALL, _POINTER, _SIZE),
+    "finish_compiling": (_STATUS, _POINTER, c.c_int64),
     "force_variant": (_STATUS, _POINTER, _TEXT),
     "explain": (_STATUS, *_CALL, _POINTER, _POINTER),
     "publish": (_STATUS, _POINTER, _POINTER, _TEXT),

@@ -334,6 +334,9 @@ class Stream:
         self._call(library().kiln_explain, program, inputs, outputs, *map(c.byref, texts))
         return tuple(text.value.decode() for text in texts)
 
+    def finish_compiling(self, timeout_us=abi.FOREVER):
+        self.connection.check(library().kiln_finish_compiling(self.handle, timeout_us))
+
     def force_variant(self, variant):
         self.connection.check(library().kiln_force_variant(self.handle, _encode(variant)))
         self.variant = variant

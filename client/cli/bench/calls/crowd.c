@@ -140,6 +140,8 @@ static int count_by(struct trial *trial, struct member *member, unsigned depth, 
     }
     if (!status)
         status = check_status(trial->connection, count_up(trial, counters, 0));
+    if (!status)
+        status = trial_settle(trial);
     if (status)
         return status;
 
@@ -242,7 +244,8 @@ static kiln_status compile_new_program(struct trial *trial)
 
     float x = 1, y;
     kiln_arg input = kiln_value("x", &x, KILN_FLOAT32), out = kiln_value("out", &y, KILN_FLOAT32);
-    return kiln_transform(trial->stream, program, &input, 1, &out, NULL);
+    kiln_status status = kiln_transform(trial->stream, program, &input, 1, &out, NULL);
+    return status ? status : kiln_finish_compiling(trial->stream, KILN_FOREVER);
 }
 
 static kiln_status make_and_free(struct trial *trial, kiln_place place)

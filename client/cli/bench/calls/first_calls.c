@@ -238,6 +238,8 @@ int case_new_programs(struct trial *trial)
     if (!made)
         made = kiln_buffer_create(trial->connection, KILN_ON_DEVICE, RESULT_BYTES, &result);
     int status = check_status(trial->connection, made);
+    if (!status)
+        status = trial_settle(trial);
     trial->programs = json_array();
     for (size_t i = 0; !status && i < PROGRAM_COUNT; i++) {
         write_call(&call, programs[i], arrays);

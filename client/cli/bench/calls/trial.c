@@ -68,10 +68,17 @@ int trial_check_sum(const struct trial *trial, double sum)
                                              : failed("the sum is %.9g, not %.9g", sum, exact);
 }
 
+int trial_settle(const struct trial *trial)
+{
+    return check_status(trial->connection, kiln_finish_compiling(trial->stream, KILN_FOREVER));
+}
+
 int trial_repeat(struct trial *trial, int (*call)(struct trial *trial, void *context),
                  void *context)
 {
     int status = call(trial, context);
+    if (!status)
+        status = trial_settle(trial);
     for (uint64_t end = clock_ns() + trial->duration_ns / WARM_SHARE; !status && clock_ns() < end;)
         status = call(trial, context);
 

@@ -50,6 +50,8 @@ int trial_check(struct trial *trial, const kiln_arg *vector,
                 float tolerance);
 /* Checks `sum` against the sum of the pattern's first trial->length values. */
 int trial_check_sum(const struct trial *trial, double sum);
+/* Waits for the interpreter, and for the kernels of the calls that have been made. */
+int trial_settle(const struct trial *trial);
 /* Warms up, and then times one `call` after another for the trial's duration. */
 int trial_repeat(struct trial *trial, int (*call)(struct trial *trial, void *context),
                  void *context);
