@@ -32,7 +32,7 @@ from tilebench.daemon import comes_true, end_gently, private_daemon
 PROCESSES, MAX_PROCESSES = 12, 256
 FILE_ELEMENTS = 2**30
 CROSSOVER_POWERS = (12, 14, 16, 18, 20, 22, 24, 26)
-QUIET_SECONDS = 0.75  # more than a worker waits before it compiles ahead
+QUIET_SECONDS = 0.7  # longer than a worker waits before it compiles ahead
 MPS_CONTROL = "nvidia-cuda-mps-control"
 
 Figures = dict[str, Any]
@@ -100,21 +100,15 @@ def median_seconds(runs: int, expected: float, *command: object) -> float:
     return statistics.median(times)
 
 
-def wait_until_quiet(pid: int) -> None:
-    def ticks() -> int:
-        own_and_reaped = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
-        return sum(map(int, own_and_reaped))
-
-    def has_compiler() -> bool:
-        return any(each.read_text() for each in Path(f"/proc/{pid}/task").glob("*/children"))
-
-    deadline = time.monotonic() + programs.COMPILE_SECONDS
-    while time.monotonic() < deadline:
-        before = ticks()
-        time.sleep(QUIET_SECONDS)
-        if not has_compiler() and ticks() - before <= 1:
-            return
-    sys.exit(f"the worker is still busy after {programs.COMPILE_SECONDS} s with no calls")
+def ticks_of(parents: set[int]) -> int:
+    """The processor time of those processes and their children."""
+    ticks = 0
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            fields = path.read_text().rpartition(")")[2].split()
+            if parents & {int(path.parent.name), int(fields[1])}:
+                ticks += sum(map(int, fields[11:15]))
+    return ticks
 
 
 @dataclasses.dataclass
@@ -122,23 +116,37 @@ class Bench:
     arguments: argparse.Namespace
     folder: Path
 
-    @contextlib.contextmanager
+    @property
+    def caches(self) -> Path:
+        return Path(self.arguments.cache or self.folder)
+
     def daemon(
         self, devices: str = "cuda:0", build: Path | None = None, cache: Path | None = None
-    ) -> Iterator[None]:
-        """Enters once it has compiled all that it does unasked."""
-        kilnd = (build or self.arguments.build) / "bin/kilnd"
-        command = (kilnd, "--cache-dir", cache or self.cache / ("other" if build else "warm"))
-        with private_daemon(command, devices, self.folder / "log"):
-            self.kiln("memory", "--processes", 1)
-            status = json.loads(output_of(self.arguments.build / "bin/kiln", "status", "--json"))
-            for device in status["devices"]:
-                wait_until_quiet(device["worker_pid"])
-            yield
+    ) -> contextlib.AbstractContextManager[object]:
+        cache = cache or (self.caches / "other" if build else self.new_cache(self.caches / "warm"))
+        command = ((build or self.arguments.build) / "bin/kilnd", "--cache-dir", cache)
+        return private_daemon(command, devices, self.folder / "log")
 
-    @property
-    def cache(self) -> Path:
-        return Path(self.arguments.cache or self.folder / "cache")
+    def new_cache(self, folder: Path) -> Path:
+        """It starts with only what a daemon compiles before any call."""
+        ahead = self.caches / "ahead"
+        if not ahead.exists():
+            with self.daemon(cache=ahead):
+                self.wait_until_quiet()
+        return folder if folder.exists() else shutil.copytree(ahead, folder)
+
+    def wait_until_quiet(self) -> None:
+        """An idle worker compiles and loads the usual kernels and libraries."""
+        self.kiln("memory", "--processes", 1)
+        status = json.loads(output_of(self.arguments.build / "bin/kiln", "status", "--json"))
+        workers = {device["worker_pid"] for device in status["devices"]}
+        deadline = time.monotonic() + programs.COMPILE_SECONDS
+        while time.monotonic() < deadline:
+            before = ticks_of(workers)
+            time.sleep(QUIET_SECONDS)
+            if ticks_of(workers) - before <= 1:
+                return
+        sys.exit(f"a worker is still busy after {programs.COMPILE_SECONDS} s with no calls")
 
     def kiln(self, *words: object) -> list[Figures]:
         length = () if "--ms" in words else ("--ms", self.arguments.ms)
@@ -174,11 +182,8 @@ def small(bench: Bench) -> None:
 
 
 def new(bench: Bench) -> None:
-    """The cache has only what a daemon compiles before any call."""
-    ahead, own = bench.cache / "ahead", bench.folder / "new"
-    with bench.daemon(cache=ahead):
-        shutil.copytree(ahead, own, dirs_exist_ok=True)
-    with bench.daemon(cache=own):
+    with bench.daemon(cache=bench.new_cache(bench.folder / "new")):
+        bench.wait_until_quiet()
         (case,) = bench.kiln("new-programs")
     added = {each["program"]: each["first_us"] - each["warm_us"] for each in case["programs"]}
     row(f"first call of {len(added)} new programs, median µs over warm", case["p50_us"])
@@ -189,12 +194,14 @@ def new(bench: Bench) -> None:
 
 def tiers(bench: Bench) -> None:
     command = (bench.arguments.build / "bin/kiln", "bench", "--json", "--size", "2^24")
-    sides = []
+    sides, cache = [], bench.new_cache(bench.caches / "warm")
     for tier in "interpreted", "compiled":
-        with mock.patch.dict(os.environ, KILN_CUDA_TIER=tier), bench.daemon():
+        with mock.patch.dict(os.environ, KILN_CUDA_TIER=tier), bench.daemon(cache=cache):
             sides.append(json.loads(output_of(*command, "--samples", 9))["cases"])
     for ours, theirs in zip(*sides, strict=True):
         name = f"{ours['name']} of 2^24 {ours['dtype']}"
+        if "tier=interpreted" not in ours["variant"]:
+            sys.exit(f"{name} was not interpreted")
         if ours["results"] != theirs["results"]:
             sys.exit(f"{name} gave {ours['results']} interpreted, and {theirs['results']} compiled")
         row(f"{name}, interpreted, GB/s; compiled", ours["gb_per_s"], theirs["gb_per_s"])
@@ -304,6 +311,7 @@ def file(bench: Bench) -> None:
 
 def idle(bench: Bench) -> None:
     with bench.daemon("cuda:0,cpu"):
+        bench.wait_until_quiet()
         cores, gpu = bench.kiln("idle", "idle-gpu", "--ms", 1000)
     row("idle with 100 connections, % of a core", cores["core_percent"])
     row("  after small calls, % of the time that a kernel runs", gpu["gpu_percent"])
