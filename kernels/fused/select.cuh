@@ -290,7 +290,7 @@ DEVICE void select_tile(const Call &call, const Chain &chain, uint64 tile)
                      uint32(min(uint64(count), select.room - before)));
     evaluator.finish();
     if (__syncthreads_or(leaves_last))
-        chain.clear();
+        chain.clear(THREADS);
 }
 
 KERNEL

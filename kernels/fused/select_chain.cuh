@@ -73,9 +73,9 @@ struct Chain {
     }
 
     // The block that left last calls it, ready for the next call.
-    DEVICE void clear() const
+    DEVICE void clear(uint32 threads) const
     {
-        for (uint64 *word = words() + threadIdx.x; word < links(CHAIN_LEVELS); word += THREADS)
+        for (uint64 *word = words() + threadIdx.x; word < links(CHAIN_LEVELS); word += threads)
             *word = 0;
     }
 };

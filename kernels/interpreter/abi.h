@@ -22,13 +22,13 @@ enum {
 };
 
 struct task_header {
-    /* A reduction's tiles. Of a map, its positions, numbered as if each line along the last
+    /* Its tiles. Of a map, its positions instead, numbered as if each line along the last
        dimension were padded to whole vectors. */
     uint32_t first, end;
-    uint32_t length; /* of a reduction's rows; of a map's lines if they are padded, or else 0 */
+    uint32_t length; /* of a row; but of a map's lines if they are padded, or else 0 */
     uint16_t word_count;
     uint16_t code; /* the word of the first instruction */
-    uint8_t order; /* the word of the task_order; 0 in a map */
+    uint8_t order; /* the word of a reduction's task_order, a selection's call_select, or 0 */
     uint8_t items;
     uint8_t rank, row_rank;
     uint8_t vector_bits; /* a vector is this power of two of neighbouring positions */
@@ -99,12 +99,15 @@ enum {
 enum task_code {
     CODE_END,      /* of a section */
     CODE_END_PASS, /* likewise, unless the rows' totals are complete */
-    CODE_FETCH,    /* packed result, operand, size; it arrives by the next CODE_AWAIT */
+    CODE_FETCH,    /* packed result, operand, size, are its rows contiguous; it arrives by the next
+                      CODE_AWAIT */
     CODE_GATHER,   /* packed result, place, index, operand | size << FIELD_BITS; likewise */
     CODE_AWAIT,
-    CODE_PLACE,   /* result, operand: the int64 of an operand that gives places */
-    CODE_PUT,     /* packed value, operand, size */
-    CODE_PUT_ROW, /* likewise */
+    CODE_PLACE,    /* result, operand: the int64 of an operand that gives places */
+    CODE_PUT,      /* as CODE_FETCH, but from the packed value */
+    CODE_PUT_ROW,  /* likewise */
+    CODE_PUT_KEPT, /* likewise */
+    CODE_KEEP,     /* the selection's length, its mask, its verdict for a lack of room */
     /* packed item, place, index, operand | size << FIELD_BITS; and an enum combination is added to
        the code */
     CODE_SCATTER,

@@ -162,7 +162,7 @@ OUTLINED void fold(const Reducer &reducer, Frame frame, Instruction instruction,
 
     if (order.width_tiles > 1) {
         if (cursor.flags & CURSOR_LEADS)
-            hand_over(partial_of(order, cursor.row, cursor.flags >> CURSOR_PART_SHIFT, reduction),
+            hand_over(partial_of(order, cursor.row, cursor.flags >> CURSOR_TILE_SHIFT, reduction),
                       state);
         if (!has_totals(frame.task, cursor))
             return;

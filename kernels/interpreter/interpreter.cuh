@@ -1,8 +1,8 @@
 // Runs a task's tiles: gives each thread its items, and runs the code's sections on them.
 //
-// A map's code is one section. A reduction's has one for the rows' own values, if there are any;
-// then for each round a sweep along the row, and a section that folds the lanes' totals and goes on
-// from the results; and last, in a row program, a sweep that stores.
+// The code of a map or a selection is one section. A reduction's has one for the rows' own values,
+// if there are any; then for each round a sweep along the row, and a section that folds the lanes'
+// totals and goes on from the results; and last, in a row program, a sweep that stores.
 #pragma once
 #include "kernels/common/completion.cuh"
 #include "kernels/common/shared.cuh"
@@ -41,14 +41,34 @@ DEVICE void interpret_map(Frame frame, uint32 block, uint32 blocks)
          start < header.end; start += blocks * step) {
         Cursor cursor = {0, start + (threadIdx.x << vector_bits),
                          uint32(INTERPRETER_THREADS) << vector_bits, low_bits(header.items),
-                         CURSOR_DENSE};
+                         vector_bits + 1};
         if (start < header.first || start + step > header.end || header.length) {
             cursor.mask = mask_of_map(task, cursor);
             const uint32 whole = __popc(cursor.mask) >> vector_bits << vector_bits;
-            cursor.flags = cursor.mask == low_bits(whole) ? CURSOR_DENSE : 0;
+            cursor.flags = cursor.mask == low_bits(whole) ? vector_bits + 1 : 0;
         }
         if (cursor.mask)
             run_section(frame, task + 8 * header.code, cursor);
+    }
+}
+
+// A thread's items are neighbours, so that those it keeps are too. Tiles are drawn in order.
+DEVICE void interpret_selection(Frame frame, uint32 block, uint32 blocks)
+{
+    const task_header &header = header_of(frame.task);
+    const Chain chain = chain_of(frame.task);
+#pragma unroll 1
+    for (uint32 turn = header.first + block; turn < header.end; turn += blocks) {
+        if (threadIdx.x == 0)
+            store_shared(frame.cells, chain.select.chain ? uint32(chain.draw_tile()) : 0);
+        interpreter_barrier();
+        const uint32 tile = load_shared<uint32>(frame.cells - threadIdx.x * CELL_BYTES);
+        const uint32 first = (tile * INTERPRETER_THREADS + threadIdx.x) * header.items;
+        const uint32 count = min(max(int(header.length - first), 0), header.items);
+        const uint32 dense = count == header.items ? header.vector_bits + 1 : 0;
+        run_section(frame, frame.task + 8 * header.code,
+                    {0, first, 1u << header.vector_bits, low_bits(count),
+                     tile << CURSOR_TILE_SHIFT | dense});
     }
 }
 
@@ -112,7 +132,7 @@ DEVICE uint32 sweep(Frame frame, uint32 section, const Stretch &stretch, uint32 
     const uint32 count =
         (left >> apart_bits << vector_bits) + min(left & low_bits(apart_bits), 1u << vector_bits);
     Cursor cursor = {stretch.row, stretch.first + (lane << vector_bits), 1u << apart_bits};
-    cursor.flags = CURSOR_STARTS | (count & low_bits(vector_bits) ? 0 : CURSOR_DENSE);
+    cursor.flags = CURSOR_STARTS | (count & low_bits(vector_bits) ? 0 : vector_bits + 1);
 
     uint32 next;
 #pragma unroll 1
@@ -150,7 +170,7 @@ DEVICE void reduce_tile(Frame frame, uint32 row_tile, uint32 part)
         ticket = atomicInc(global_array<uint32>(order.tickets) + row_tile, order.width_tiles - 1);
     const Stretch stretch(task, row, part);
     Cursor of_row = {row, 0, 0, is_split ? leads : row < order.rows,
-                     part << CURSOR_PART_SHIFT | (leads ? CURSOR_LEADS : 0)};
+                     part << CURSOR_TILE_SHIFT | (leads ? CURSOR_LEADS : 0)};
 
     uint32 section = task + 8 * header.code;
     if (order.has_row_code)
@@ -186,6 +206,8 @@ DEVICE void interpret(uint32 task, uint32 planes, uint32 block, uint32 blocks)
     const task_header &header = header_of(frame.task);
     if (!header.order)
         return interpret_map(frame, block, blocks);
+    if (!header.rounds)
+        return interpret_selection(frame, block, blocks);
     const task_order &order = order_of(frame.task);
 #pragma unroll 1
     for (uint32 tile = header.first + block; tile < header.end; tile += blocks) {

@@ -7,6 +7,7 @@
 #pragma once
 #include "kernels/common/verdict.cuh"
 #include "kernels/interpreter/folds.cuh"
+#include "kernels/interpreter/selections.cuh"
 
 #define X(code, is_unrolled, R, parameters, expression, ...) \
     DEVICE R compute##code parameters                        \
@@ -62,6 +63,8 @@ OUTLINED void run_rare(Frame frame, Instruction instruction, Cursor cursor)
         gather(cursor.mask_for(first), first, places, indices, indexed, size_bits);
     else if (code == CODE_REQUIRE)
         require(task, cursor.mask_for(first), first, instruction.field(1));
+    else if (code == CODE_PUT_KEPT)
+        put_kept(cursor, first, {task, instruction.field(1)}, instruction.field(2));
     else
         scatter(code, cursor.mask, first, places, indices, indexed, size_bits);
 }
@@ -69,9 +72,11 @@ OUTLINED void run_rare(Frame frame, Instruction instruction, Cursor cursor)
 // `next` is the address of the section. Gives that of the one after, or 0 from CODE_END_PASS.
 OUTLINED uint32 run_section(Frame frame, uint32 next, Cursor cursor)
 {
+    Instruction ahead = {load_shared<uint2>(next)};
 #pragma unroll 1
-    for (;; next += sizeof(Instruction)) {
-        const Instruction instruction = {load_shared<uint2>(next)};
+    for (next += sizeof ahead; ahead.code() != CODE_END; next += sizeof ahead) {
+        const Instruction instruction = ahead;
+        ahead.word = load_shared<uint2>(next);
         // Keeps the compiler from hoisting what follows from these, for which it has no registers.
         asm volatile(""
                      : "+r"(cursor.mask), "+r"(cursor.flags), "+r"(frame.task), "+r"(frame.cells));
@@ -81,20 +86,18 @@ OUTLINED uint32 run_section(Frame frame, uint32 next, Cursor cursor)
         const Operand operand(frame.task, instruction.field(1));
 
         switch (instruction.code()) {
-        case CODE_END:
-            return next + sizeof(Instruction);
         case CODE_END_PASS:
             if (!has_totals(frame.task, cursor))
                 return 0;
             break;
         case CODE_FETCH:
-            move<true>(cursor, cursor.mask_for(value), value, operand, instruction.field(2));
+            move<true>(cursor, cursor.mask_for(value), value, operand, instruction);
             break;
         case CODE_AWAIT:
             await_copies();
             break;
         case CODE_PUT:
-            move<false>(cursor, cursor.mask, value, operand, instruction.field(2));
+            move<false>(cursor, cursor.mask, value, operand, instruction);
             break;
         case CODE_PUT_ROW:
             put_row(cursor, value, operand, instruction.field(2));
@@ -104,6 +107,9 @@ OUTLINED uint32 run_section(Frame frame, uint32 next, Cursor cursor)
             break;
         case CODE_FOLD:
             fold(reducers[instruction.field(3)], frame, instruction, cursor);
+            break;
+        case CODE_KEEP:
+            cursor = keep(frame, instruction, cursor);
             break;
 #define X(code, ...)                \
     case code: {                    \
@@ -119,4 +125,5 @@ OUTLINED uint32 run_section(Frame frame, uint32 next, Cursor cursor)
                 called_operations[instruction.code() - FIRST_CALLED](frame, instruction, items);
         }
     }
+    return next;
 }

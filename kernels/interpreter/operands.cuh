@@ -10,7 +10,9 @@ struct Cursor {
     uint32 apart;
     uint32 mask; // a bit for each item that exists
     uint32 flags;
-    uint32 progress; // in a sweep, the items left in the present batch; in a fold, the pass
+    // In a sweep, the items left in the present batch. In a fold, the pass. In a selection, how
+    // many positions were kept before these.
+    uint32 progress;
 
     // The items to work out, of a value that may not vary.
     DEVICE uint32 mask_for(Value value) const
@@ -20,12 +22,15 @@ struct Cursor {
 };
 
 enum : uint32 {
-    CURSOR_DENSE = 1,  // the items that exist are the first vectors, whole
-    CURSOR_STARTS = 2, // a lane's first items
-    CURSOR_EDGE = 4,
-    CURSOR_LEADS = 8,      // the thread stores its row's results
-    CURSOR_LAST_PASS = 16, // of a fold
-    CURSOR_PART_SHIFT = 5, // above the flags, a fold has its tile's number within the row
+    // Where the items that exist are whole vectors from the first on, these bits hold 1 more than
+    // the header's vector_bits. Otherwise they are 0.
+    CURSOR_DENSE = 7,
+    CURSOR_STARTS = 8, // a lane's first items
+    CURSOR_EDGE = 16,
+    CURSOR_LEADS = 32,     // the thread stores its row's results
+    CURSOR_LAST_PASS = 64, // of a fold
+    CURSOR_TILE_SHIFT =
+        7, // above the flags, a fold or a selection has its tile's number in the row
 };
 
 DEVICE const task_header &header_of(uint32 task)
@@ -89,8 +94,7 @@ struct Operand {
 
     DEVICE int64 row_offset(uint32 row) const
     {
-        const uint32 row_rank = header_of(task).row_rank;
-        return row_rank ? offset(0, row_rank, row) : 0;
+        return row ? offset(0, header_of(task).row_rank, row) : 0;
     }
 };
 
@@ -149,20 +153,17 @@ DEVICE void each_vector(const Cursor &cursor, uint32 mask, const Operand &operan
     }
 }
 
-// False unless the items are whole, aligned cells along one dimension.
+// For an operand whose rows are contiguous. False unless the items are whole, aligned cells.
 template <bool inward>
 DEVICE bool move_cells(const Cursor &cursor, Value value, const Operand &operand, uint32 size_bits)
 {
-    const task_header &header = header_of(operand.task);
     uint64 address =
         operand.address() + ((operand.row_offset(cursor.row) + cursor.first) << size_bits);
-    if (!(cursor.flags & CURSOR_DENSE) || header.vector_bits + size_bits != 4 ||
-        header.rank != header.row_rank + 1 || operand.stride(header.row_rank) != 1 ||
-        address % CELL_BYTES)
+    if (((cursor.flags & CURSOR_DENSE) + size_bits != 5) | (uint32(address) % CELL_BYTES != 0))
         return false;
     uint32 cell = value.first_cell;
 #pragma unroll 1
-    for (uint32 left = __popc(cursor.mask) >> header.vector_bits; left; left--) {
+    for (uint32 left = __popc(cursor.mask) << size_bits >> 4; left; left--) {
         copy_as<inward, uint4>(cell, address);
         cell += value.step;
         address += cursor.apart << size_bits;
@@ -172,9 +173,10 @@ DEVICE bool move_cells(const Cursor &cursor, Value value, const Operand &operand
 
 template <bool inward>
 DEVICE void move(const Cursor &cursor, uint32 mask, Value value, const Operand &operand,
-                 uint32 size_bits)
+                 Instruction instruction)
 {
-    if (move_cells<inward>(cursor, value, operand, size_bits))
+    const uint32 size_bits = instruction.field(2);
+    if (instruction.field(3) && move_cells<inward>(cursor, value, operand, size_bits))
         return;
     const uint32 vector_bits = header_of(operand.task).vector_bits;
     const uint32 all = (1 << (1 << vector_bits)) - 1, whole_bits = vector_bits + size_bits;

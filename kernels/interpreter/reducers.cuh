@@ -103,8 +103,16 @@ template <class R> OUTLINED void take(Frame frame, Instruction instruction, Curs
         const uint32 together =
             is_pairwise<R> && !(cursor.flags & CURSOR_EDGE) ? order.pairwise : 1;
         const uint32 batch = order.batch ? order.batch : 1u << 31;
+        uint32 n = 0, left = cursor.progress;
+        if constexpr (is_pairwise<R>) {
+            constexpr int in_cell = CELL_BYTES / sizeof(T);
 #pragma unroll 1
-        for (uint32 n = 0, left = cursor.progress; n < count; n += together) {
+            for (; together == in_cell && n < count; n += in_cell)
+                lane.join(R::template tree<in_cell>(value.get<Items<T, in_cell>>(n / in_cell).of),
+                          in_cell, left, batch);
+        }
+#pragma unroll 1
+        for (; n < count; n += together) {
             if constexpr (is_pairwise<R>)
                 lane.join(add_pairwise<T>(value, n, together), together, left, batch);
             else

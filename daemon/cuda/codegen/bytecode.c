@@ -22,6 +22,7 @@ struct coder {
     bool fetches_first;
     bool has_failed;
     uint32_t awaited; /* the instructions before this one have all their results */
+    uint16_t length;  /* the value of a selection's */
     struct forms forms[TASK_MAX_WORDS];
     bool needed[TASK_MAX_WORDS];
 };
@@ -93,13 +94,24 @@ static uint16_t indexed_field(const struct coder *coder, uint32_t operand)
            (uint16_t)(size_bits(&coder->phase->operands[operand]) << FIELD_BITS);
 }
 
+static struct instruction move(const struct coder *coder, enum task_code code, uint16_t value,
+                               uint32_t number)
+{
+    const struct phase *phase = coder->phase;
+    const struct operand *operand = &phase->operands[number];
+    bool is_contiguous =
+        phase->rank == phase->row_rank + 1 && operand->strides[phase->row_rank] == 1;
+    return (struct instruction){
+        code, {value, coder->operand_words[number], size_bits(operand), is_contiguous}, 1, false};
+}
+
 /* ---- A node's forms, which are made when they are first asked for ---- */
 
 static void start_load(struct coder *coder, uint32_t index)
 {
     const struct phase *phase = coder->phase;
-    const struct operand *operand = &phase->operands[phase->nodes[index].index];
-    uint16_t word = coder->operand_words[phase->nodes[index].index];
+    uint32_t number = phase->nodes[index].index;
+    const struct operand *operand = &phase->operands[number];
     bool moves = false;
     for (uint32_t d = phase->row_rank; d < phase->rank; d++)
         moves |= operand->strides[d] != 0;
@@ -107,11 +119,10 @@ static void start_load(struct coder *coder, uint32_t index)
     struct forms *forms = &coder->forms[index];
     if (operand_gives_place(operand)) {
         forms->loose = forms->exact = add_value(coder, sizeof(int64_t), moves);
-        emit(coder, (struct instruction){CODE_PLACE, {forms->exact, word}, 1, false});
+        emit(coder, move(coder, CODE_PLACE, forms->exact, number));
     } else {
         forms->packed = add_value(coder, dtype_size(operand->dtype), moves);
-        emit(coder,
-             (struct instruction){CODE_FETCH, {forms->packed, word, size_bits(operand)}, 1, false});
+        emit(coder, move(coder, CODE_FETCH, forms->packed, number));
     }
 }
 
@@ -345,16 +356,28 @@ static void code_stores(struct coder *coder, enum level level)
             put->fields[1] = exact_form(coder, node->args[0]);
             put->fields[2] = exact_form(coder, node->args[1]);
             put->fields[3] = indexed_field(coder, store->operand);
+        } else if (phase->skeleton == SKELETON_SELECT && level == LEVEL_ROW) {
+            *put = move(coder, CODE_PUT_ROW, coder->length, store->operand);
         } else {
-            *put = (struct instruction){level == LEVEL_ROW ? CODE_PUT_ROW : CODE_PUT,
-                                        {stored_form(coder, store->node, operand),
-                                         coder->operand_words[store->operand], size_bits(operand)},
-                                        1,
-                                        false};
+            enum task_code code = phase->skeleton == SKELETON_SELECT ? CODE_PUT_KEPT : CODE_PUT;
+            *put = move(coder, level == LEVEL_ROW ? CODE_PUT_ROW : code,
+                        stored_form(coder, store->node, operand), store->operand);
         }
     }
     for (uint32_t i = 0; i < count; i++)
         emit(coder, puts[i]);
+}
+
+static void code_mask(struct coder *coder)
+{
+    const struct phase *phase = coder->phase;
+    coder->needed[phase->mask] = true;
+    code_needed(coder);
+    uint16_t mask = exact_form(coder, phase->mask);
+    coder->length = add_value(coder, sizeof(int64_t), false);
+    emit(coder, (struct instruction){
+                    CODE_KEEP, {coder->length, mask, (uint16_t)phase->lack_of_room}, 3, false});
+    code_stores(coder, LEVEL_ROW);
 }
 
 static bool is_in_round(const struct node *node, uint32_t round)
@@ -491,7 +514,9 @@ bool bytecode_make(struct bytecode *code, const struct phase *phase, const uint1
     }
     for (uint32_t i = 0; i < phase->store_count; i++)
         code->has_last_sweep |= phase->operands[phase->stores[i].operand].level == LEVEL_ELEMENT;
-    if (code->has_last_sweep)
+    if (phase->skeleton == SKELETON_SELECT)
+        code_mask(&coder);
+    if (code->has_last_sweep || !phase->rounds)
         code_sweep(&coder, phase->rounds + 1);
     return !coder.has_failed;
 }

@@ -1,7 +1,10 @@
 #include "daemon/cuda/codegen/script.h"
 
 #include "daemon/cuda/codegen/planes.h"
+#include "daemon/cuda/codegen/select.h"
 #include "daemon/cuda/codegen/sum_order.h"
+
+#include "kernels/fused/select_abi.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -48,11 +51,9 @@ static bool is_map(const struct phase *phase)
     return phase->skeleton <= SKELETON_SCATTER;
 }
 
-static bool has_interpreted_skeleton(const struct phase *phase)
+static bool is_selection(const struct phase *phase)
 {
-    return is_map(phase) || phase->skeleton == SKELETON_REDUCE ||
-           phase->skeleton == SKELETON_ROWS || phase->skeleton == SKELETON_COLUMNS ||
-           phase->skeleton == SKELETON_ROW_PROGRAM;
+    return phase->skeleton == SKELETON_SELECT;
 }
 
 static void lay_out_operands(struct drafting *drafting)
@@ -61,7 +62,7 @@ static void lay_out_operands(struct drafting *drafting)
     uint32_t word = WORDS_OF(struct task_header) + phase->rank - 1;
     if (!is_map(phase)) {
         drafting->header.order = (uint8_t)word;
-        word += WORDS_OF(struct task_order);
+        word += is_selection(phase) ? WORDS_OF(struct call_select) : WORDS_OF(struct task_order);
     }
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         drafting->operand_words[i] = (uint16_t)word;
@@ -70,7 +71,8 @@ static void lay_out_operands(struct drafting *drafting)
     drafting->first_immediate = roundup(word, 2U);
 }
 
-/* A map's vector is a cell of its widest contiguous operand, unless that would pad short lines. */
+/* A map's vector is a cell of its widest contiguous operand, unless that would pad short lines, or
+ * a selection's. */
 static void choose_map_vector(struct drafting *drafting)
 {
     const struct phase *phase = drafting->phase;
@@ -81,12 +83,13 @@ static void choose_map_vector(struct drafting *drafting)
             widest = MAX(widest, dtype_size(operand->dtype));
     }
     uint32_t vector = widest ? CELL_BYTES / widest : 1;
-    while (phase->rank > 1 && line % vector && line < 4 * vector)
+    while (phase->rank > 1 && line % vector && (line < 4 * vector || is_selection(phase)))
         vector /= 2;
     drafting->header.vector_bits = (uint8_t)__builtin_ctz(vector);
     drafting->line = line;
     drafting->padded_line = phase->rank > 1 ? roundup(line, vector) : line;
-    drafting->header.length = drafting->padded_line == line ? 0 : line;
+    if (is_map(phase))
+        drafting->header.length = drafting->padded_line == line ? 0 : line;
 }
 
 static uint32_t padded_position(uint32_t line, uint32_t padded_line, uint64_t position)
@@ -99,7 +102,7 @@ static uint32_t padded_position(uint32_t line, uint32_t padded_line, uint64_t po
 static uint64_t items_wanted(const struct drafting *drafting)
 {
     const struct phase *phase = drafting->phase;
-    if (is_map(phase))
+    if (!phase_reduces(phase))
         return howmany(padded_position(drafting->line, drafting->padded_line, phase->width),
                        (uint64_t)drafting->target.blocks * INTERPRETER_THREADS);
     uint64_t width = MIN(drafting->order.tile_width, phase->width);
@@ -114,7 +117,7 @@ static uint32_t tile_rows_of(const struct task_order *order)
 static bool fills_gpu(const struct drafting *drafting)
 {
     const struct task_order *order = &drafting->order;
-    if (is_map(drafting->phase))
+    if (!phase_reduces(drafting->phase))
         return items_wanted(drafting) > MOST_ITEMS;
     return howmany(drafting->phase->rows, tile_rows_of(order)) * order->width_tiles >
            drafting->target.blocks;
@@ -125,6 +128,7 @@ static bool choose_items(struct drafting *drafting)
     const struct task_order *order = &drafting->order;
     bool has_heads = order->lanes.bits > order->lanes.low_bits ||
                      order->gatherers.bits > order->gatherers.low_bits;
+    uint32_t reserved = has_heads ? drafting->code.reduction_count : is_selection(drafting->phase);
     uint32_t fewest = MAX(FEWEST_ITEMS, 1U << drafting->header.vector_bits), items = fewest;
     while (items < MIN(items_wanted(drafting), MOST_ITEMS))
         items *= 2;
@@ -134,8 +138,7 @@ static bool choose_items(struct drafting *drafting)
         if (items > MAX(fewest, 8) && fills_gpu(drafting))
             room = MIN(room, ROOMY_BYTES);
         drafting->header.items = (uint8_t)items;
-        drafting->plane_count =
-            planes_assign(&drafting->code, items, has_heads ? drafting->code.reduction_count : 0);
+        drafting->plane_count = planes_assign(&drafting->code, items, reserved);
         if (drafting->plane_count * PLANE_BYTES <= room)
             return true;
     }
@@ -159,7 +162,7 @@ static bool fit_code(struct drafting *drafting)
 {
     if (make_code(drafting, true))
         return true;
-    if (is_map(drafting->phase))
+    if (!phase_reduces(drafting->phase))
         drafting->header.vector_bits = MIN(drafting->header.vector_bits, 2);
     return make_code(drafting, true) || make_code(drafting, false);
 }
@@ -168,10 +171,11 @@ static void cut_into_tiles(struct drafting *drafting, struct script *script)
 {
     const struct phase *phase = drafting->phase;
     struct task_order *order = &drafting->order;
-    if (is_map(phase)) {
+    if (!phase_reduces(phase)) {
         uint64_t step = (uint64_t)drafting->header.items * INTERPRETER_THREADS;
         uint64_t width = step * drafting->line / drafting->padded_line;
         script->tiling = tiling_make(phase, 1, width - width % INTERPRETER_THREADS);
+        script->scratch_bytes = is_selection(phase) ? select_scratch_bytes(&script->tiling) : 0;
         return;
     }
     script->tiling = tiling_make(phase, tile_rows_of(order), order->tile_width);
@@ -262,13 +266,14 @@ static struct script *write_draft(struct drafting *drafting)
     memcpy(draft->operand_words, drafting->operand_words, phase->operand_count * sizeof(uint16_t));
 
     cut_into_tiles(drafting, &draft->script);
-    uint64_t runs = is_map(phase) ? 1 : howmany(items_wanted(drafting), drafting->header.items);
+    uint64_t runs =
+        phase_reduces(phase) ? howmany(items_wanted(drafting), drafting->header.items) : 1;
     uint32_t passes = howmany(1U << (drafting->order.lanes.bits + drafting->order.side_bits),
                               INTERPRETER_THREADS);
     draft->script.step_count =
         (uint32_t)MIN(MAX(runs, 1) * passes * drafting->code.instruction_count, UINT32_MAX);
     memcpy(draft->words, &drafting->header, sizeof drafting->header);
-    if (!is_map(phase))
+    if (phase_reduces(phase))
         memcpy(draft->words + drafting->header.order, &drafting->order, sizeof drafting->order);
     write_shape(draft, phase);
     write_code(draft, drafting);
@@ -282,11 +287,11 @@ static bool plan_draft(struct drafting *drafting, const struct geometry *geometr
     drafting->header.row_rank = (uint8_t)phase->row_rank;
     drafting->header.rounds = (uint8_t)phase->rounds;
     lay_out_operands(drafting);
-    if (is_map(phase)) {
+    drafting->header.length = (uint32_t)phase->width;
+    if (!phase_reduces(phase)) {
         choose_map_vector(drafting);
         return fit_code(drafting);
     }
-    drafting->header.length = (uint32_t)phase->width;
     return sum_order_describe(&drafting->header, &drafting->order, phase, geometry,
                               drafting->operand_words) &&
            fit_code(drafting);
@@ -295,7 +300,7 @@ static bool plan_draft(struct drafting *drafting, const struct geometry *geometr
 struct script *script_make(const struct phase *phase, const struct geometry *geometry,
                            struct script_target target)
 {
-    if (!has_interpreted_skeleton(phase) || phase->rows > MAX_POSITIONS ||
+    if (phase->segments.count || phase->routine || phase->rows > MAX_POSITIONS ||
         phase->width > MAX_POSITIONS || phase->rows * geometry->tiling.width_tiles > MAX_POSITIONS)
         return NULL;
     struct drafting *drafting = malloc(sizeof *drafting);
@@ -335,6 +340,8 @@ void script_write_task(uint64_t *words, const struct script *script, const struc
         uint64_t width = script->tiling.tile_width;
         first = padded_position(draft->line, draft->padded_line, first * width);
         end = padded_position(draft->line, draft->padded_line, MIN(end * width, phase->width));
+    } else if (is_selection(phase)) {
+        select_write_chain(words + header.order, phase, &script->tiling, memory->scratch);
     } else {
         struct task_order order;
         memcpy(&order, words + header.order, sizeof order);

@@ -98,6 +98,22 @@ static uint32_t most_items(const struct geometry *geometry, const struct parts *
     return MAX(MIN(items, GEOMETRY_MAX_SHARED_BYTES / MAX(variant->threads * shared, 1)), 1);
 }
 
+uint64_t select_scratch_bytes(const struct tiling *tiling)
+{
+    uint64_t last = tiling->width_tiles - 1, words = CHAIN_LINKS;
+    for (uint32_t level = 0; level < CHAIN_LEVELS; level++)
+        words += last >> (level * CHAIN_LEVEL_BITS);
+    return last ? words * sizeof(uint64_t) : 0;
+}
+
+void select_write_chain(uint64_t *words, const struct phase *phase, const struct tiling *tiling,
+                        uint64_t scratch)
+{
+    uint64_t last = tiling->width_tiles - 1;
+    struct call_select select = {last ? scratch : 0, last, phase->room, phase->unit};
+    memcpy(words, &select, sizeof select);
+}
+
 void select_fit(struct geometry *geometry, const struct phase *phase, const struct gpu_limits *gpu)
 {
     (void)gpu;
@@ -118,11 +134,7 @@ void select_fit(struct geometry *geometry, const struct phase *phase, const stru
     geometry->batch = MIN(items, parts.bytes[LATE] + parts.bytes[CARRIED] > 32 ? 1 : MAX_BATCH);
     uint64_t step = (uint64_t)geometry->variant.threads * geometry->vector * geometry->unroll;
     geometry->tiling = tiling_make(phase, 1, MAX(step, 1));
-
-    uint64_t last = geometry->tiling.width_tiles - 1, words = CHAIN_LINKS;
-    for (uint32_t level = 0; level < CHAIN_LEVELS; level++)
-        words += last >> (level * CHAIN_LEVEL_BITS);
-    geometry->scratch_bytes = last ? words * sizeof(uint64_t) : 0;
+    geometry->scratch_bytes = select_scratch_bytes(&geometry->tiling);
 }
 
 static void print_lists(FILE *out, const struct phase *phase, const struct parts *parts)
@@ -202,7 +214,6 @@ uint32_t select_operand_traits(const struct phase *phase, const struct operand *
 void select_write_own(uint64_t *words, const struct phase *phase, const struct geometry *geometry,
                       uint64_t scratch)
 {
-    uint64_t last = geometry->tiling.width_tiles - 1;
-    struct call_select select = {last ? scratch : 0, last, phase->room, phase->unit};
-    memcpy(words + geometry->call.parameters + node_words(geometry), &select, sizeof select);
+    select_write_chain(words + geometry->call.parameters + node_words(geometry), phase,
+                       &geometry->tiling, scratch);
 }
