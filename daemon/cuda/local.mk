@@ -117,6 +117,11 @@ TESTS += tests/unit/test_cuda_outlines
 tests_unit_test_cuda_outlines_SOURCES = tests/unit/test_cuda_outlines.c \
 	tests/unit/cuda_rig.c tests/unit/cuda_rig.h
 tests_unit_test_cuda_outlines_LDADD = $(cuda_test_libraries)
+check_PROGRAMS += tests/unit/test_cuda_scripts
+TESTS += tests/unit/test_cuda_scripts
+tests_unit_test_cuda_scripts_SOURCES = tests/unit/test_cuda_scripts.c \
+	tests/unit/cuda_rig.c tests/unit/cuda_rig.h
+tests_unit_test_cuda_scripts_LDADD = $(cuda_test_libraries)
 check_PROGRAMS += tests/unit/test_cuda_chunks
 TESTS += tests/unit/test_cuda_chunks
 tests_unit_test_cuda_chunks_SOURCES = tests/unit/test_cuda_chunks.c \

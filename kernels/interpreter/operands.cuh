@@ -94,7 +94,7 @@ struct Operand {
 
     DEVICE int64 row_offset(uint32 row) const
     {
-        return row ? offset(0, header_of(task).row_rank, row) : 0;
+        return row && header_of(task).row_rank ? offset(0, header_of(task).row_rank, row) : 0;
     }
 };
 

@@ -1,6 +1,7 @@
 /* Compiles every skeleton for every architecture, and every primitive for every dtype. */
 #include "daemon/cuda/codegen/compiler.h"
 #include "daemon/cuda/codegen/nvidia.h"
+#include "daemon/cuda/codegen/opcodes.h"
 #include "daemon/cuda/codegen/source.h"
 #include "tests/unit/cuda_rig.h"
 
@@ -173,6 +174,21 @@ static void selections_compile_for_any_operands(void **state)
     compile("ones(5000)[ones(5000, bool)]", DTYPE_BOOL, 90, NULL);
 }
 
+/* For what takes too long to compile for two cards: the oldest NVRTC takes the oldest card. */
+static uint32_t one_architecture(void)
+{
+    return compiler_for(90).release == NVIDIA_OLDEST_RELEASE ? OLDEST_ARCHITECTURE : 90;
+}
+
+static void the_interpreter_compiles(void **state)
+{
+    char *source = interpreter_source();
+    (void)state;
+    assert_non_null(source);
+    compile_source(source, one_architecture());
+    free(source);
+}
+
 #define ORDER "where(a < b, minimum(a, c), maximum(b, c)) + (a <= b) + (a == c) + (a != b)"
 #define INEXACT                                                                                   \
     ORDER " + sqrt(a) + exp(a) + log(a) + sin(a) + cos(a) + tan(a) + sinh(a) + cosh(a) + tanh(a)" \
@@ -211,9 +227,7 @@ static void every_primitive_compiles(void **state)
         {REDUCTIONS, {DTYPE_BOOL, DTYPE_UINT8, DTYPE_INT16, DTYPE_UINT16, DTYPE_INT128}},
         {REDUCTIONS " + nanmin(a) + nanmax(b)", {DTYPE_FLOAT8_E5M2, DTYPE_COMPLEX128}},
     };
-    /* They take too long to compile for both cards, so the oldest NVRTC takes the oldest card. */
-    uint32_t architecture =
-        compiler_for(90).release == NVIDIA_OLDEST_RELEASE ? OLDEST_ARCHITECTURE : 90;
+    uint32_t architecture = one_architecture();
     (void)state;
 
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
@@ -258,6 +272,7 @@ int main(void)
         cmocka_unit_test(scatters_compile_for_each_combination_and_size),
         cmocka_unit_test(selections_compile_for_any_operands),
         cmocka_unit_test(every_primitive_compiles),
+        cmocka_unit_test(the_interpreter_compiles),
         cmocka_unit_test(every_fused_header_was_compiled_for_the_oldest_card),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
