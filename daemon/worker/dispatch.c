@@ -67,6 +67,9 @@ static double slices_for_launch(const struct scheduler *scheduler, const struct 
     uint64_t slice_ns = kernel_of(call)->slice_ns;
     if (call->work != WORK_LONG || !slice_ns || now_ns < scheduler->shared_until_ns)
         return 1;
+    /* An interpreter's blocks last for much of their launch, and no small call could pass them. */
+    if (kernel_of(call)->tier == TIER_INTERPRETED)
+        return 1;
     double room_ns = (double)scheduler->lone_flight_ns;
     for (uint32_t i = 0; i < lane->depth; i++)
         room_ns -= (double)lane->flights[(lane->oldest + i) % LANE_MAX_DEPTH].expected_ns;

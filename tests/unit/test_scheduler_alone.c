@@ -73,6 +73,17 @@ static void host_memory_goes_a_slice_at_a_time(void **state)
     assert_int_equal(sim.launch_count, 40);
 }
 
+static void so_does_an_interpreted_phase(void **state)
+{
+    (void)state;
+    struct simulation sim;
+    struct sim_call *call = sim_call(0, 10 * SLICE_TILES, 0);
+    call->kernels[0].tier = TIER_INTERPRETED;
+    start_long_call(&sim, call);
+    sim_end(&sim);
+    assert_int_equal(sim.launch_count, 10);
+}
+
 static void a_newcomer_brings_slices_back_for_a_while(void **state)
 {
     (void)state;
@@ -101,6 +112,7 @@ int main(void)
         cmocka_unit_test(a_kernel_of_known_pace_takes_one_launch),
         cmocka_unit_test(a_cost_that_is_too_low_makes_no_longer_launch),
         cmocka_unit_test(host_memory_goes_a_slice_at_a_time),
+        cmocka_unit_test(so_does_an_interpreted_phase),
         cmocka_unit_test(a_newcomer_brings_slices_back_for_a_while),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
