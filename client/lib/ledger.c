@@ -137,6 +137,7 @@ struct pending_call *ledger_open(struct ledger *ledger, const struct client_call
     flight->outcome.timings.bytes = call->bytes;
     flight->outcome.timings.transfer_us = (double)call->transfer_ns * 1e-3;
     flight->started_ns = call->started_ns;
+    flight->plan = call->plan;
     flight->is_timed = call->is_timed;
     flight->staging = call->staging;
     flight->staged_at = call->staged_at;

@@ -39,6 +39,8 @@ struct outcome {
 struct pending_call {
     struct outcome outcome;
     uint64_t started_ns;
+    uint64_t submitted_ns;
+    uint32_t plan;
     kiln_buffer *staging; /* held while the call has a part of it; otherwise NULL */
     uint64_t staged_at;
     bool is_timed;

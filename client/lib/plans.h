@@ -22,6 +22,7 @@ struct plan_slot {
     struct lengths lengths;
     uint64_t feedable, fed; /* what feed_probe() last offered, and what the worker took */
     uint64_t bytes;         /* that a call reads and writes */
+    uint64_t took_ns;       /* its latest call, from its turn in the stream to its end; or 0 */
 };
 
 struct plan_slots {

@@ -27,6 +27,7 @@ struct kiln_stream {
     uint64_t generation;   /* of the worker */
     uint64_t losses;       /* how many times the ring has been replaced */
     uint64_t active_ns;    /* when a call was last submitted or finished */
+    uint64_t finished_ns;  /* when one last finished */
     uint64_t allowed_ns;   /* from a call's start to its deadline; 0 for none */
 
     bool crowded;           /* another thread wants this one's core */

@@ -238,7 +238,9 @@ struct pending_call *stream_push(kiln_stream *stream, enum call_kind kind, uint6
                call->extra_count * sizeof *call->values);
     if (ring_publish(&stream->ring->submitted, number + 1))
         ring_doorbell(stream);
-    return ledger_open(&stream->ledger, call);
+    struct pending_call *flight = ledger_open(&stream->ledger, call);
+    flight->submitted_ns = stream->active_ns;
+    return flight;
 }
 
 enum status stream_cancel(kiln_stream *stream, kiln_ticket ticket, struct failure *failure)

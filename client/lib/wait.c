@@ -1,4 +1,5 @@
-/* Waiting for results: spinning, then sharing the core, then asleep. */
+/* Waiting for results: spinning, then sharing the core, then asleep. Waking takes long, so a
+   call that is known to be long is slept through first, and polled for around its expected end. */
 #include "client/lib/stream.h"
 #include "proto/clock.h"
 
@@ -16,9 +17,31 @@ enum {
     FEWEST_SKIPS = 128,
     MOST_SKIPS = 8192,
     PAUSES_PER_CLOCK = 8,
+    WAKING_NS = 200000,         /* a sleep may overrun by this much */
+    MOST_DOUBT_NS = 1000000,    /* about when a call will end */
     CANCELLING_NS = 1000000000, /* an interrupted call gets this long to end */
     BELL_TAG = 15 << 3          /* the first byte of a packed doorbell: its field's number */
 };
+
+/* When the oldest call in flight had nothing of its stream left to wait for. */
+static uint64_t turn_ns(kiln_stream *stream)
+{
+    const struct pending_call *oldest = ledger_flight(&stream->ledger, stream->ledger.unfinished);
+    return MAX(oldest->submitted_ns, stream->finished_ns);
+}
+
+static uint64_t *took_ns(kiln_stream *stream, kiln_ticket ticket)
+{
+    return &stream->plans.slots[ledger_flight(&stream->ledger, ticket)->plan].took_ns;
+}
+
+/* Most of a long wait is left out, since the next call is unlikely to meet it too. */
+static void note_length(kiln_stream *stream, const struct ring_result *result)
+{
+    uint64_t turn = MIN(turn_ns(stream), result->finished_ns);
+    *took_ns(stream, stream->ledger.unfinished) =
+        MIN(result->finished_ns - turn, 2 * (result->kernel_ns + result->transfer_ns));
+}
 
 void stream_collect(kiln_stream *stream)
 {
@@ -29,8 +52,9 @@ void stream_collect(kiln_stream *stream)
     while (ledger->unfinished < end && ledger->unfinished < ledger->next) {
         const struct ring_result *result =
             &stream->ring->results[(ledger->unfinished - stream->ring_base) % RING_SLOTS];
-        if (result->finished_ns > stream->active_ns)
-            stream->active_ns = result->finished_ns;
+        note_length(stream, result);
+        stream->finished_ns = result->finished_ns;
+        stream->active_ns = MAX(stream->active_ns, stream->finished_ns);
         ledger_finish(ledger, result);
     }
 }
@@ -55,7 +79,7 @@ static bool offer_core(kiln_stream *stream, uint64_t now)
 }
 
 static inline bool spin(kiln_stream *stream, bool (*is_over)(kiln_stream *, uint64_t),
-                        uint64_t awaited, uint64_t deadline_ns)
+                        uint64_t awaited, uint64_t end_ns)
 {
     if (stream->spins_to_skip) {
         stream->spins_to_skip--;
@@ -64,8 +88,7 @@ static inline bool spin(kiln_stream *stream, bool (*is_over)(kiln_stream *, uint
     if (stream->next_skips)
         stream->next_skips--;
     uint64_t start = clock_ns();
-    uint64_t end = start + stream->connection->spin_ns;
-    for (uint64_t now = start; now < end && now < deadline_ns; now = clock_ns()) {
+    for (uint64_t now = start; now < end_ns; now = clock_ns()) {
         if ((stream->crowded || now - start > SELFISH_NS) && !offer_core(stream, now))
             break;
         for (int i = 0; i < PAUSES_PER_CLOCK; i++) {
@@ -84,7 +107,8 @@ static bool has_reply(kiln_stream *stream, uint64_t seen)
 
 bool stream_spin_for_reply(kiln_stream *stream, uint64_t seen)
 {
-    return !stream->patience.spent && spin(stream, has_reply, seen, NO_DEADLINE);
+    return !stream->patience.spent &&
+           spin(stream, has_reply, seen, clock_ns() + stream->connection->spin_ns);
 }
 
 /* No request is open, so every packet is a doorbell or an owed reply. False at a hang-up. */
@@ -128,10 +152,9 @@ static bool sleep_for(kiln_stream *stream, kiln_ticket ticket, uint64_t nanoseco
     return has_finished(stream, ticket);
 }
 
-bool stream_await(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns)
+/* False if the deadline came, or patience ran out, first. */
+static bool sleep_until(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns)
 {
-    if (has_finished(stream, ticket) || spin(stream, has_finished, ticket, deadline_ns))
-        return true;
     for (;;) {
         uint64_t now = clock_ns();
         uint64_t left = now < deadline_ns ? deadline_ns - now : 0;
@@ -140,6 +163,41 @@ bool stream_await(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns)
         if (!left || !patience_lasts(&stream->patience))
             return false;
     }
+}
+
+struct period {
+    uint64_t from_ns, until_ns;
+};
+
+static struct period when_to_poll(kiln_stream *stream, kiln_ticket ticket, uint64_t now)
+{
+    struct period period = {now, now + stream->connection->spin_ns};
+    if (!stream->connection->spin_ns || stream->spins_to_skip)
+        return period;
+    uint64_t length = 0;
+    for (kiln_ticket each = stream->ledger.unfinished; each <= ticket; each++)
+        length += *took_ns(stream, each);
+    uint64_t due = turn_ns(stream) + length;
+    uint64_t margin = MIN(WAKING_NS + MIN(length / 64, MOST_DOUBT_NS), length);
+    if (due > period.until_ns)
+        period.from_ns = due - margin;
+    period.until_ns = MAX(period.until_ns, due + margin);
+    return period;
+}
+
+bool stream_await(kiln_stream *stream, kiln_ticket ticket, uint64_t deadline_ns)
+{
+    if (has_finished(stream, ticket))
+        return true;
+    uint64_t now = clock_ns();
+    struct period polling = when_to_poll(stream, ticket, now);
+    if (polling.from_ns >= deadline_ns)
+        return sleep_until(stream, ticket, deadline_ns);
+    if (polling.from_ns > now && sleep_until(stream, ticket, polling.from_ns))
+        return true;
+    return (!stream->patience.spent &&
+            spin(stream, has_finished, ticket, MIN(polling.until_ns, deadline_ns))) ||
+           sleep_until(stream, ticket, deadline_ns);
 }
 
 /* False if the call still runs: a launch may be long, or the worker may be stopped. */

@@ -154,6 +154,28 @@ static void a_stopped_worker_can_be_left(void **state)
     assert_int_equal(sum, 3);
 }
 
+/* Such a call is slept through at first, rather than polled for. */
+static void a_call_that_is_known_to_be_long_can_be_left(void **state)
+{
+    (void)state;
+    static const char program[] = "count_nonzero(sin(arange(2000000) + 1) != 0)";
+    int64_t count = 0;
+    kiln_arg out = kiln_value("out", &count, KILN_INT64);
+    kiln_ticket ticket;
+    assert_ok(kiln_submit(fixture.stream, program, NULL, 0, &out, 1, &ticket));
+    assert_ok(kiln_wait(fixture.stream, ticket, KILN_FOREVER, NULL));
+
+    stop((pid_t)device_status().worker_pid);
+    count = 0;
+    assert_ok(kiln_submit(fixture.stream, program, NULL, 0, &out, 1, &ticket));
+    assert_status(kiln_wait(fixture.stream, ticket, 0, NULL), KILN_TIMEOUT);
+    assert_status(kiln_wait(fixture.stream, ticket, 300, NULL), KILN_TIMEOUT);
+    assert_status(kiln_wait(fixture.stream, ticket, KILN_FOREVER, NULL), KILN_TIMEOUT);
+    resume();
+    assert_ok(kiln_wait(fixture.stream, ticket, KILN_FOREVER, NULL));
+    assert_int_equal(count, 2000000);
+}
+
 /* The worker fills the slot when it wakes, though nobody waits for that any more. */
 static void an_abandoned_plan_does_not_pass_for_the_one_that_it_replaced(void **state)
 {
@@ -228,6 +250,7 @@ int main(void)
         waiting_test(a_release_ends_without_being_told_to),
         waiting_test(a_full_backlog_can_be_left),
         waiting_test(a_stopped_worker_can_be_left),
+        waiting_test(a_call_that_is_known_to_be_long_can_be_left),
         waiting_test(an_abandoned_plan_does_not_pass_for_the_one_that_it_replaced),
         waiting_test(a_full_ring_and_a_close_can_be_left),
         waiting_test(a_close_needs_telling_only_once),

@@ -16,7 +16,7 @@ from ._loans import Loans
 from ._pool import GRANULE, Pool
 from ._signals import WAITING, handling_thread, listener, listening
 
-SPIN_US = 1000  # a call spins this long before it sleeps, since waking can take 100 µs
+SPIN_US = 500  # a call spins this long before it sleeps, since waking can take 100 µs
 WHOLE_CALL_BYTES = 32 << 20  # a call that copies more goes in pieces
 
 
