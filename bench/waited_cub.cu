@@ -5,14 +5,18 @@
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_segmented_reduce.cuh>
 #include <cub/device/device_select.cuh>
+#include <cub/device/device_transform.cuh>
+#include <cuda/functional>
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/iterator/transform_iterator.h>
+#include <thrust/iterator/zip_iterator.h>
+#include <thrust/zip_function.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <random>
 #include <string>
 #include <vector>
@@ -52,6 +56,9 @@ void check(kiln_status status)
 
 template <class T> constexpr kiln_dtype dtype_of = KILN_NO_DTYPE;
 template <> constexpr kiln_dtype dtype_of<float> = KILN_FLOAT32;
+template <> constexpr kiln_dtype dtype_of<double> = KILN_FLOAT64;
+template <> constexpr kiln_dtype dtype_of<uint8_t> = KILN_UINT8;
+template <> constexpr kiln_dtype dtype_of<int16_t> = KILN_INT16;
 template <> constexpr kiln_dtype dtype_of<int32_t> = KILN_INT32;
 template <> constexpr kiln_dtype dtype_of<int64_t> = KILN_INT64;
 
@@ -87,18 +94,55 @@ template <class T> struct Twins {
         return kiln_vector(name, buffer, dtype_of<T>, int64_t(size));
     }
 
-    // Ends the program unless the first `count` elements agree, to a relative `tolerance`.
-    void compare(size_t count, double tolerance = 0) const
+    // Ends the program unless `count` elements agree, to a relative `tolerance`.
+    void compare(size_t count, double tolerance = 0, size_t first = 0) const
     {
         std::vector<T> ours(count), theirs(count);
-        check(kiln_read(stream, buffer, 0, ours.data(), count * sizeof(T)));
-        check(cudaMemcpy(theirs.data(), data, count * sizeof(T), cudaMemcpyDeviceToHost));
+        check(kiln_read(stream, buffer, first * sizeof(T), ours.data(), count * sizeof(T)));
+        check(cudaMemcpy(theirs.data(), data + first, count * sizeof(T), cudaMemcpyDeviceToHost));
         for (size_t i = 0; i < count; i++) {
             double got = double(ours[i]), wanted = double(theirs[i]);
             if (!(std::abs(got - wanted) <= tolerance * std::abs(wanted)))
-                require(false, "element " + std::to_string(i) + " is " + std::to_string(got) +
-                                   " from Kiln, and " + std::to_string(wanted) + " from CUB");
+                require(false, "element " + std::to_string(first + i) + " is " +
+                                   std::to_string(got) + " from Kiln, and " +
+                                   std::to_string(wanted) + " from CUB");
         }
+    }
+
+    // The same for stretches from end to end, as reading a large array would outlast its race.
+    void compare_stretches(double tolerance) const
+    {
+        constexpr size_t GAPS = 16;
+        const size_t count = std::min<size_t>(size, 1 << 14);
+        for (size_t i = 0; i <= GAPS; i++)
+            compare(count, tolerance, (size - count) * i / GAPS);
+    }
+};
+
+constexpr int64_t SCRAMBLING_PRIME = 16777213;
+
+template <class T> __global__ void scramble(T *to, int64_t count, int64_t factor)
+{
+    for (int64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count;
+         i += gridDim.x * blockDim.x) {
+        const int64_t code = i * factor % SCRAMBLING_PRIME + 1;
+        to[i] = std::is_integral_v<T> ? T(code) : T(double(code) / SCRAMBLING_PRIME);
+    }
+}
+
+// Each side fills its own copy, on the device. Floats are from 0 to 1.
+template <class T> struct Scrambled : Twins<T> {
+    Scrambled(size_t count, int64_t factor) : Twins<T>(count)
+    {
+        const std::string program = "code = arange(n) * factor % prime + 1\n" +
+                                    std::string(kiln_dtype_name(dtype_of<T>)) +
+                                    (std::is_integral_v<T> ? "(code)" : "(code / prime)");
+        const kiln_arg out = this->named("out");
+        const kiln_arg scalars[] = {kiln_int("n", int64_t(count)), kiln_int("factor", factor),
+                                    kiln_int("prime", SCRAMBLING_PRIME)};
+        check(kiln_run(stream, program.c_str(), scalars, std::size(scalars), &out, 1, nullptr));
+        scramble<<<1024, 256>>>(this->data, int64_t(count), factor);
+        check(cudaDeviceSynchronize());
     }
 };
 
@@ -112,23 +156,27 @@ std::vector<float> uniform_floats(size_t count)
     return values;
 }
 
-double now_us()
+double now_us(clockid_t clock = CLOCK_MONOTONIC)
 {
-    auto now = std::chrono::steady_clock::now().time_since_epoch();
-    return std::chrono::duration<double, std::micro>(now).count();
+    timespec now;
+    clock_gettime(clock, &now);
+    return double(now.tv_sec) * 1e6 + double(now.tv_nsec) * 1e-3;
 }
 
-template <class Call> void time_round(std::vector<double> &times, Call call)
+// Adds to `times`, and gives the share of them that this thread spent on a core.
+template <class Call> double time_round(std::vector<double> &times, Call call)
 {
     double start = now_us();
     for (int i = 0; i < WARM_CALLS && now_us() < start + WARM_US; i++)
         call();
+    const double cpu_start = now_us(CLOCK_THREAD_CPUTIME_ID);
     start = now_us();
     for (int i = 0; i < LEAST_CALLS || now_us() < start + ROUND_US; i++) {
         double before = now_us();
         call();
         times.push_back(now_us() - before);
     }
+    return (now_us(CLOCK_THREAD_CPUTIME_ID) - cpu_start) / (now_us() - start);
 }
 
 double median(std::vector<double> values)
@@ -158,15 +206,140 @@ void race(const std::string &name, size_t elements, const char *program,
     theirs();
 
     std::vector<double> kiln_us, cub_us;
+    double cpu_share = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        time_round(kiln_us, ours);
+        cpu_share += time_round(kiln_us, ours) / ROUNDS;
         time_round(cub_us, theirs);
     }
     check(cudaFree(scratch));
     ratios.push_back(median(cub_us) / median(kiln_us));
-    printf("%-32s %10zu %10.1f %10.1f %8.2f\n", name.c_str(), elements, median(kiln_us),
-           median(cub_us), ratios.back());
+    printf("%-40s %10zu %10.1f %10.1f %8.2f %9.0f%%\n", name.c_str(), elements, median(kiln_us),
+           median(cub_us), ratios.back(), 100 * cpu_share);
     fflush(stdout);
+}
+
+template <class T> std::string title(const char *program)
+{
+    return std::string(program) + ", " + kiln_dtype_name(dtype_of<T>);
+}
+
+// The one or two inputs of `Op`, which a program calls a and b.
+template <class T, class Op> struct Inputs {
+    static constexpr bool is_unary = std::is_invocable_v<Op, T>;
+    Scrambled<T> a, b;
+
+    explicit Inputs(size_t elements) : a(elements, 10368889), b(is_unary ? 1 : elements, 6949351)
+    {
+    }
+
+    std::vector<kiln_arg> named() const
+    {
+        return is_unary ? std::vector{a.named("a")} : std::vector{a.named("a"), b.named("b")};
+    }
+
+    auto pointers() const
+    {
+        if constexpr (is_unary)
+            return cuda::std::make_tuple(a.data);
+        else
+            return cuda::std::make_tuple(a.data, b.data);
+    }
+};
+
+template <class T, class Out = T, class Op>
+void transform(size_t elements, const char *program, Op op)
+{
+    const Inputs<T, Op> inputs(elements);
+    Twins<Out> out(elements);
+    race(title<T>(program), elements, program, inputs.named(), {out.named("out")},
+         [&](void *scratch, size_t &) {
+             return !scratch ? cudaSuccess
+                             : cub::DeviceTransform::Transform(
+                                   inputs.pointers(), out.data, int(elements),
+                                   cuda::proclaim_copyable_arguments(op), cub_stream);
+         });
+    out.compare_stretches(std::is_integral_v<Out> ? 0 : 1e-6);
+}
+
+// No policy was tuned on these programs, nor on those of reductions().
+void transforms(size_t n)
+{
+    transform<float>(n, "sqrt(a*a + b*b)",
+                     [] __host__ __device__(float a, float b) { return sqrtf(a * a + b * b); });
+    transform<float>(n, "1 / (1 + exp(-a))",
+                     [] __host__ __device__(float a) { return 1 / (1 + expf(-a)); });
+    transform<double>(n, "where(a > b, a - b, b / 2)",
+                      [] __host__ __device__(double a, double b) { return a > b ? a - b : b / 2; });
+    transform<int32_t>(n, "clip(a, 1000, 9000000)", [] __host__ __device__(int32_t a) {
+        return a < 1000 ? 1000 : a > 9000000 ? 9000000 : a;
+    });
+    transform<int16_t>(n, "(a ^ b) + (a >> 3)", [] __host__ __device__(int16_t a, int16_t b) {
+        return int16_t((a ^ b) + (a >> 3));
+    });
+    transform<uint8_t, float>(n, "float32(a) * 0.25 + 1",
+                              [] __host__ __device__(uint8_t a) { return a * 0.25F + 1; });
+}
+
+template <class T, class Total, class Merge, class Op>
+void reduce(size_t elements, const char *program, Merge merge, Op op)
+{
+    const Inputs<T, Op> inputs(elements);
+    Twins<Total> out(1);
+    race(title<T>(program), elements, program, inputs.named(), {out.named("out")},
+         [&](void *scratch, size_t &bytes) {
+             auto launch = [&](auto items, auto each) {
+                 return cub::DeviceReduce::TransformReduce(scratch, bytes, items, out.data,
+                                                           int(elements), merge, each, Total(0),
+                                                           cub_stream);
+             };
+             // CUB loads whole vectors only through a plain pointer.
+             if constexpr (Inputs<T, Op>::is_unary)
+                 return launch(inputs.a.data, op);
+             else
+                 return launch(thrust::make_zip_iterator(inputs.a.data, inputs.b.data),
+                               thrust::make_zip_function(op));
+         });
+    out.compare(1, std::is_integral_v<Total> ? 0 : 1e-4);
+}
+
+void reductions(size_t n)
+{
+    const cuda::std::plus<> add;
+    const cuda::maximum<> greater;
+    reduce<float, float>(n, "sum(a * b)", add,
+                         [] __host__ __device__(float a, float b) { return a * b; });
+    reduce<float, float>(n, "max(abs(a - 0.5))", greater,
+                         [] __host__ __device__(float a) { return fabsf(a - 0.5F); });
+    reduce<double, double>(n, "sum(a * a)", add,
+                           [] __host__ __device__(double a) { return a * a; });
+    reduce<int32_t, int32_t>(n, "max(a ^ b)", greater,
+                             [] __host__ __device__(int32_t a, int32_t b) { return a ^ b; });
+    reduce<int16_t, int64_t>(
+        n, "count_nonzero(a > b)", add,
+        [] __host__ __device__(int16_t a, int16_t b) { return int64_t(a > b); });
+    reduce<uint8_t, int64_t>(n, "sum(int64(a & 15))", add,
+                             [] __host__ __device__(uint8_t a) { return int64_t(a & 15); });
+}
+
+struct SquaredSine {
+    __device__ double operator()(int64_t i) const
+    {
+        const double sine = sin(log1p(double(i)));
+        return sine * sine;
+    }
+};
+
+// A call of several milliseconds, to show what waiting costs the client.
+void long_call(size_t elements)
+{
+    Twins<double> out(1);
+    race("sum(sin(log1p(arange(n)))**2)", elements, "sum(sin(log1p(arange(n)))**2)",
+         {kiln_int("n", int64_t(elements))}, {out.named("out")}, [&](void *scratch, size_t &bytes) {
+             return cub::DeviceReduce::TransformReduce(
+                 scratch, bytes, thrust::counting_iterator<int64_t>(0), out.data, int(elements),
+                 cuda::std::plus<>(), SquaredSine(), 0.0, cub_stream);
+         });
+    out.compare(1, 1e-9);
 }
 
 // What reading the elements once costs, as a yardstick for the other groups.
@@ -298,14 +471,18 @@ void sparse(size_t elements)
     }
 }
 
+const std::vector<size_t> ODD_SIZES = {100003, 1000033, 20000077, 200000093};
+const std::vector<size_t> ROUND_SIZES = {1 << 20, 1 << 26};
+
 const struct {
     std::string name;
     void (*run)(size_t elements);
+    std::vector<size_t> sizes;
 } GROUPS[] = {
-    {"whole", whole_sum},
-    {"select", selection},
-    {"ragged", ragged},
-    {"sparse", sparse},
+    {"transforms", transforms, ODD_SIZES}, {"reductions", reductions, ODD_SIZES},
+    {"long", long_call, {1300000003}},     {"whole", whole_sum, ROUND_SIZES},
+    {"select", selection, ROUND_SIZES},    {"ragged", ragged, ROUND_SIZES},
+    {"sparse", sparse, ROUND_SIZES},
 };
 
 void summarise(const std::string &group)
@@ -338,19 +515,17 @@ int main(int argc, char **argv)
         require(!*end && sizes.back() > 0 && sizes.back() <= INT32_MAX,
                 "a size is a number from 1 to 2147483647");
     }
-    if (sizes.empty())
-        sizes = {1 << 20, 1 << 26};
 
     check(kiln_connect(nullptr, &connection));
     check(kiln_stream_open(connection, &stream));
     check(cudaStreamCreateWithFlags(&cub_stream, cudaStreamNonBlocking));
-    printf("Kiln on %s, beside CUB %d.%d\n%-32s %10s %10s %10s %8s\n",
+    printf("Kiln on %s, beside CUB %d.%d\n%-40s %10s %10s %10s %8s %10s\n",
            kiln_device_model(connection), CUB_MAJOR_VERSION, CUB_MINOR_VERSION, "case", "elements",
-           "Kiln us", "CUB us", "CUB/Kiln");
+           "Kiln us", "CUB us", "CUB/Kiln", "Kiln's CPU");
     for (const auto &group : GROUPS) {
         if (wanted != "all" && wanted != group.name)
             continue;
-        for (size_t elements : sizes)
+        for (size_t elements : sizes.empty() ? group.sizes : sizes)
             group.run(elements);
         summarise(group.name);
     }

@@ -25,7 +25,7 @@ def build(program: Path, folder: Path, cccl: Path | None) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("group", nargs="?", default="all", help="the cases to run; by default all")
-    parser.add_argument("sizes", nargs="*", help="in elements; by default 2^20 and 2^26")
+    parser.add_argument("sizes", nargs="*", help="in elements; by default each group's own")
     programs.add_build_option(parser)
     programs.add_cccl_option(parser)
     arguments = parser.parse_args()
