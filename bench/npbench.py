@@ -6,6 +6,8 @@ FOLDER is a checkout of the suite, one of whose initialisers needs SciPy. NumPy 
 core for each kernel. The others then take turns in this process, on inputs that are already on the
 device. A time ends when all the results are complete there. For first runs with empty caches, give
 kilnd a new --cache-dir, and CuPy a new CUPY_CACHE_DIR.
+
+At preset M, nbody is chaotic: a change in one input's last bit makes NumPy differ from itself.
 """
 
 import argparse
@@ -39,6 +41,7 @@ class Outcome(NamedTuple):
     best: float
     results: list[Any]
     fallbacks: list[str]
+    is_right: bool = True
 
 
 class OverLimit(BaseException):
@@ -129,7 +132,7 @@ def agrees(found: Any, expected: Any) -> bool:
 def attempt(
     kernel: Kernel, library: str, expected: Outcome, options: argparse.Namespace
 ) -> Outcome | str:
-    """A string says why there is no right outcome."""
+    """A string says why there is no outcome."""
     try:
         own = kernel.run(library, options)
     except OverLimit:
@@ -139,7 +142,7 @@ def attempt(
     is_right = len(own.results) == len(expected.results) and all(
         map(agrees, own.results, expected.results)
     )
-    return own._replace(results=[]) if is_right else "WRONG"
+    return own._replace(results=[], is_right=is_right)
 
 
 def summarise(library: str, pairs: dict[str, tuple[Outcome, Outcome]]) -> None:
@@ -174,17 +177,19 @@ def compare(paths: dict[str, Path], options: argparse.Namespace) -> bool:
                 found[library] = outcome
                 times += outcome.first, outcome.best
                 notes += [f"{each} in NumPy" for each in outcome.fallbacks]
+                notes += [f"{library} differs from NumPy"] * (not outcome.is_right)
         for peer in pairs.keys() & found.keys() if KILN in found else ():
             pairs[peer][name] = found[KILN], found[peer]
         print(f"{name:26}", *(f"{each * 1e3:10.2f}" for each in times), *notes, flush=True)
     if options.no_kiln:
         return True
-    native = sum(not own.fallbacks for own, _ in pairs["numpy"].values())
-    print(f"{len(pairs['numpy'])} of {len(paths)} are right, and {native} need no fallback")
+    right = [own for own, _ in pairs["numpy"].values() if own.is_right]
+    native = sum(not own.fallbacks for own in right)
+    print(f"{len(right)} of {len(paths)} are right, and {native} of those need no fallback")
     for peer, both in pairs.items():
         if both:
             summarise(peer, both)
-    return len(pairs["numpy"]) == len(paths)
+    return len(right) == len(paths)
 
 
 def main() -> int:

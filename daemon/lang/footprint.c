@@ -78,7 +78,7 @@ static void push(struct survey *survey, uint32_t *depth, term_id id, bool in_ste
     survey->marks[entry] = survey->search;
 }
 
-void survey_reads(struct survey *survey, term_id root)
+void survey_reads(struct survey *survey, term_id root, bool minds_steps)
 {
     const struct graph *graph = survey->graph;
     uint32_t depth = 0;
@@ -87,7 +87,7 @@ void survey_reads(struct survey *survey, term_id root)
     if (graph->report->failed || !make_room(survey))
         return;
     survey->search++;
-    push(survey, &depth, root, true);
+    push(survey, &depth, root, minds_steps);
     while (depth > 0 && survey_spend(survey, 1)) {
         term_id id = survey->stack[--depth] / 2;
         bool in_step = survey->stack[depth] % 2;

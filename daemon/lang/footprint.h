@@ -39,8 +39,8 @@ void survey_release(struct survey *survey);
 /* Counts other work against the limit. False after any failure. */
 bool survey_spend(struct survey *survey, uint32_t steps);
 /* Finds what a pass reads to compute the term. It stops at values that other passes compute. After
-   any failure it finds nothing. */
-void survey_reads(struct survey *survey, term_id root);
+   any failure it finds nothing. Without `minds_steps` it is quicker, and no read is in step. */
+void survey_reads(struct survey *survey, term_id root, bool minds_steps);
 /* False only if they have no element in common. */
 bool footprints_may_meet(struct survey *survey, const struct footprint *a,
                          const struct footprint *b);

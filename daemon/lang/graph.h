@@ -66,6 +66,7 @@ struct graph {
     struct interner as_results;
     uint64_t copied_arguments; /* as in a plan_request */
     uint64_t updated_in_place; /* likewise */
+    uint64_t offered_in_place; /* inputs that join those when they are first changed, in part */
     bool has_updates;
     uint32_t verdict_count;
     struct verdict *verdicts; /* the graph's, until a plan takes them */

@@ -78,7 +78,7 @@ static bool reads_from(struct front *front, term_id term, const struct footprint
     struct survey *survey = &front->survey;
     if (term < written->storage)
         return false;
-    survey_reads(survey, term);
+    survey_reads(survey, term, by_position);
     for (const struct surveyed_read *read = survey->reads;
          read < survey->reads + survey->read_count; read++) {
         bool is_harmless = by_position && read->in_step &&
@@ -213,10 +213,17 @@ static bool is_whole(const struct footprint *written, const struct shape *whole)
 static term_id deferred_or_stored(struct front *front, term_id values)
 {
     const struct survey *survey = &front->survey;
-    survey_reads(&front->survey, values);
+    survey_reads(&front->survey, values, false);
     bool is_stored = survey->rearranges || survey->load_count > MOST_DEFERRED_LOADS ||
                      survey->operation_count > MOST_DEFERRED_OPERATIONS;
     return is_stored ? copy_of(&front->graph, values) : values;
+}
+
+static void take_offered_place(struct graph *graph, const struct alias *owner)
+{
+    if (owner->input && owner->value.id == owner->input)
+        graph->updated_in_place |=
+            graph->offered_in_place & (uint64_t)1 << graph_term(graph, owner->input)->index;
 }
 
 void update_array(struct front *front, uint32_t owner, const struct target *target, term_id values)
@@ -236,6 +243,7 @@ void update_array(struct front *front, uint32_t owner, const struct target *targ
         report_failure(front->report, STATUS_LIMIT,
                        "the program is past the limit of %d assignments to parts of arrays",
                        UPDATE_MAX_COUNT);
+    take_offered_place(graph, alias_at(front, owner));
     term_id before = choose_storage(front, owner, written, values);
     written.storage = term_storage_of(graph, before);
     save_readers(front, owner, &written);

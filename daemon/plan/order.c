@@ -38,7 +38,7 @@ uint32_t ordering_least_depth(struct ordering *ordering, term_id id, uint32_t de
     bool writes = term->kind == TERM_UPDATE;
     ordering->operand_count = 1;
     for (uint32_t i = writes; i < term->arg_count; i++) {
-        survey_reads(survey, term->args[i]);
+        survey_reads(survey, term->args[i], false);
         ordering->operand_count += survey->load_count;
         for (uint32_t k = 0; k < survey->read_count; k++)
             add_access(ordering, &survey->reads[k].footprint, false);

@@ -27,6 +27,7 @@ struct planner {
     uint64_t updatable[LIMIT_OUTPUTS]; /* as in a plan_binder */
     uint64_t updated_in_place;         /* as in a plan_request */
     bool starts_again;
+    bool has_started_again;
     struct selected_results selected;
 };
 
@@ -60,9 +61,38 @@ static void read_inputs(struct planner *planner)
     planner->plan->extra_count = request->extra_count;
 }
 
+static bool is_contiguous(const struct layout *layout)
+{
+    return strides_are_c_order(layout->strides, layout->shape, layout->rank,
+                               dtype_size(layout->dtype));
+}
+
+/* The input that an output is likely to be, if the plan may update it where it lies; or 0. */
+static uint64_t likely_twin(const struct plan_request *request, uint32_t result)
+{
+    if (result >= request->output_count || request->copy_outputs || request->outputs[result].copied)
+        return 0;
+    return request->outputs[result].twins;
+}
+
+/* Most programs that change an input in part give it as its own result. Taking that for granted
+   saves reading them twice. Their targets are found in C order until then. */
+static uint64_t offered_inputs(const struct plan_request *request, const struct plan *plan)
+{
+    uint64_t offered = 0;
+    for (uint32_t i = 0; i < request->output_count && !request->copied_arguments; i++)
+        offered |= likely_twin(request, i);
+    for (uint32_t i = 0; i < request->input_count; i++)
+        if (plan->arguments[i].scalar || !is_contiguous(&plan->arguments[i].layout))
+            offered &= ~((uint64_t)1 << i);
+    return offered;
+}
+
 static void read_program(struct planner *planner)
 {
     static const struct position nowhere;
+    planner->front.graph.offered_in_place =
+        planner->has_started_again ? 0 : offered_inputs(planner->request, planner->plan);
     planner->front.extension = planner->request->extension;
     planner->front.fixes_slices = planner->request->fixes_slices;
     for (uint32_t i = 0; i < planner->request->output_count; i++)
@@ -168,8 +198,11 @@ static void place_output(struct planner *planner, struct value value, uint32_t a
 {
     const struct layout *layout = &planner->plan->arguments[argument].layout;
     struct shape shape = shape_of_layout(layout);
-    planner->updatable[argument - planner->plan->input_count] =
-        updated_input(planner, value, layout);
+    uint32_t result = argument - planner->plan->input_count;
+    uint64_t input = planner->updatable[result] = updated_input(planner, value, layout);
+    uint64_t taken = planner->front.graph.updated_in_place & ~planner->updated_in_place;
+    if ((input & taken) && input == likely_twin(planner->request, result))
+        planner->updated_in_place |= input | (uint64_t)1 << argument;
     if (planner->updated_in_place >> argument & 1) {
         term_id array = alias_owner(&planner->front, value)->value.id;
         planner->passes.results[planner->passes.result_count++] =
@@ -313,12 +346,6 @@ static void read_results(struct planner *planner)
     planner->plan->takes_capacity = planner->front.capacity.needed != 0;
 }
 
-static bool is_contiguous(const struct layout *layout)
-{
-    return strides_are_c_order(layout->strides, layout->shape, layout->rank,
-                               dtype_size(layout->dtype));
-}
-
 /* Whether the result of that number is to be updated in the client's one copy of its input. */
 static bool updates_a_copy(const struct planner *planner, uint32_t result)
 {
@@ -333,12 +360,11 @@ static void choose_in_place(struct planner *planner)
 {
     const struct plan_request *request = planner->request;
     planner->plan->minds_places = planner->front.aliases.count > 0;
+    planner->starts_again = planner->front.graph.updated_in_place & ~planner->updated_in_place;
     for (uint32_t i = 0; i < request->output_count; i++) {
-        const struct plan_output *output = &request->outputs[i];
         uint64_t input = planner->updatable[i],
                  both = input | (uint64_t)1 << (request->input_count + i);
-        bool is_likely =
-            input && !output->copied && output->twins == input && !request->copy_outputs;
+        bool is_likely = input && input == likely_twin(request, i);
         if ((is_likely || updates_a_copy(planner, i)) && !(planner->updated_in_place & both)) {
             planner->updated_in_place |= both;
             planner->starts_again = true;
@@ -482,7 +508,8 @@ enum status plan_create(const struct plan_request *request, struct plan **plan,
     if (planner.starts_again) {
         *planner.plan = (struct plan){.arguments = planner.plan->arguments};
         planner = (struct planner){request, planner.plan, planner.report,
-                                   .updated_in_place = planner.updated_in_place};
+                                   .updated_in_place = planner.updated_in_place,
+                                   .has_started_again = true};
         run_planner(&planner);
     }
     if (planner.report.failed) {

@@ -141,6 +141,20 @@ static void a_plan_for_twins_is_not_used_for_arrays_that_are_apart(void **state)
     plan_destroy(plan);
 }
 
+static void an_input_that_is_not_the_result_after_all_is_left_alone(void **state)
+{
+    (void)state;
+    struct plan *plan = make_plan("x[0] = 0; x = x + 1", "y=int8:4 x=int8:4 >x=int8:4 twins");
+    for (const struct phase *phase = plan->phases; phase < plan->phases + plan->phase_count;
+         phase++)
+        for (uint32_t i = 0; i < phase->store_count; i++) {
+            const struct operand *store = &phase->operands[phase->stores[i].operand];
+            assert_true(store->home != HOME_ARGUMENT || store->argument == plan->input_count);
+        }
+    assert_int_equal(stored_elements(plan), 4 + 1 + 4);
+    plan_destroy(plan);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -150,6 +164,7 @@ int main(void)
         cmocka_unit_test(an_array_that_is_two_inputs_is_not_updated_in_place),
         cmocka_unit_test(a_copied_array_is_cut_down_to_what_is_touched),
         cmocka_unit_test(a_plan_for_twins_is_not_used_for_arrays_that_are_apart),
+        cmocka_unit_test(an_input_that_is_not_the_result_after_all_is_left_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

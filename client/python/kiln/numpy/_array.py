@@ -237,7 +237,7 @@ class ndarray(Array):
         return complex(self._value())
 
     def __index__(self) -> int:
-        if self.shape or self.dtype.kind not in "iu":
+        if self._shape or self.dtype.kind not in "iu":
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         return operator.index(self._value())
 

@@ -1,5 +1,6 @@
 """An array's state, and the three things that all else comes to: making, viewing and writing."""
 
+import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -117,16 +118,19 @@ def cast(text: str, dtype: np.dtype[Any]) -> str:
     return f"{dtype_name(dtype)}({text})"
 
 
-_names: dict[np.dtype[Any], str] = {}
-
-
+@functools.cache
 def dtype_name(dtype: np.dtype[Any]) -> str:
     """NumPy takes microseconds to give it."""
-    return _names.get(dtype) or _names.setdefault(dtype, dtype.name)
+    return dtype.name
+
+
+@functools.cache
+def _number_text(dtype: np.dtype[Any]) -> str:
+    return cast("{}", dtype)
 
 
 def scalar_phrase(value: np.generic | NDArray[Any]) -> Phrase:
-    return cast("{}", value.dtype), (value.item(),)
+    return _number_text(value.dtype), (value.item(),)
 
 
 def computed(
@@ -144,8 +148,7 @@ def computed(
 
 
 def know(array: Array, value: np.generic) -> None:
-    array._known = value
-    array._text, array._arguments = scalar_phrase(value)
+    array._known, array._text, array._arguments = value, _number_text(array.dtype), (value.item(),)
 
 
 def known(value: np.generic, connection: Connection) -> "ndarray":
@@ -276,7 +279,7 @@ def apart_from(target: Array, value: Any) -> Any:
 def value_phrase(value: Any, target: Array, shape: Shape) -> Phrase:
     """For assigning to elements of `target` that have this shape."""
     if type(value) in (int, float) and target.dtype.char in "fd":
-        return cast("{}", target.dtype), (float(value),)
+        return _number_text(target.dtype), (float(value),)
     if not isinstance(value, (Array, DeviceArray)):
         host = np.empty(np.shape(value), target.dtype)
         host[...] = value

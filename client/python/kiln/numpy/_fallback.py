@@ -40,7 +40,7 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     """Applies it to all that lists, tuples and dicts hold."""
     if type(value) is dict:
         return {key: mapped(function, item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         items = [mapped(function, item) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
     return function(value)

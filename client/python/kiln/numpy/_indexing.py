@@ -11,7 +11,7 @@ from . import _core, _recording
 from ._core import Array
 from ._fallback import in_numpy
 from ._native import Sentence, attempt, call, selected
-from ._reading import pick, positions_of
+from ._reading import pick, positions_of, value_of
 from ._statements import CHECKED
 from ._views import dense_strides, sliced
 
@@ -23,19 +23,22 @@ _ALL = slice(None)
 _MOST_LISTED = 1 << 23  # of a mask's elements; listing a larger one's would take too much memory
 
 
+def _end(end: Any) -> int | None:
+    return None if end is None else operator.index(end)
+
+
 def _item(item: Any) -> Any:
-    """A basic index, or an array of either kind."""
+    """A basic index of Python's ints, or an array of either kind."""
     if type(item) is slice:
-        ends = item.start, item.stop, item.step
-        return slice(*[end if end is None else operator.index(end) for end in ends])
+        return slice(_end(item.start), _end(item.stop), _end(item.step))
     if type(item) in _BASIC:
         return item
     if isinstance(item, DeviceArray):
         item = _core.as_array(item)
     if isinstance(item, Array):
         if item._is_scalar and item.dtype.kind in "iu":
-            return operator.index(item)  # type: ignore[arg-type]
-    elif hasattr(item, "__index__") and not isinstance(item, bool | np.bool_ | np.ndarray):
+            return operator.index(value_of(item))
+    elif hasattr(item, "__index__") and not isinstance(item, (bool, np.bool_, np.ndarray)):
         return operator.index(item)
     else:
         is_array = isinstance(item, np.ndarray)
@@ -126,14 +129,14 @@ def _subscript(sentence: Sentence, keys: list[Any]) -> str:
 
 def get(array: Array, index: Any) -> "ndarray":
     items = index if type(index) is tuple else (index,)
-    if array._place is None and (found := sliced(array._shape, items)):
+    if not (found := array._place is None and sliced(array._shape, items)):
+        items, is_basic = _items(items)
+        found = is_basic and array._place is None and sliced(array._shape, items)
+    if found:
         text, bounds, shape = found
         if shape:
             return _core.placed(array, items, text, bounds, shape)
         return pick(array, text, (array._cell, bounds))
-    items, is_basic = _items(items)
-    if is_basic and array._place is None and sliced(array._shape, items):
-        return get(array, items)
     if is_basic:
         view = _basic(array, items)
         if view._shape or ... in items:

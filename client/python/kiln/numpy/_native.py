@@ -43,7 +43,7 @@ class Sentence:
 
     def word(self, value: Any, is_option: bool = False) -> str:
         """An option's ints are written out. Other numbers go as arguments if they may."""
-        if isinstance(value, Array | DeviceArray | np.ndarray):
+        if isinstance(value, (Array, DeviceArray, np.ndarray)):
             if isinstance(value, np.ndarray) and not _core.is_supported(value.dtype):
                 raise UnsayableError
             self.operands.append(_core.as_array(value))

@@ -35,7 +35,8 @@ def _add_view(name: str) -> None:
         if name == "unstack" and array.ndim == 1:
             function(array._view.ghost[:0], *args, **kwargs)  # checks the axis
             return tuple(array)
-        ghosts = function(array._view.ghost, *mapped(_read, args), **mapped(_read, kwargs))
+        args, kwargs = mapped(_read, (args, kwargs)) if args or kwargs else ((), {})
+        ghosts = function(array._view.ghost, *args, **kwargs)
         return mapped(lambda ghost: _core.viewed(array, ghost), ghosts)
 
     NATIVE[name] = view

@@ -31,6 +31,7 @@ _SLICES = {
 }
 
 
+@functools.lru_cache(1024)
 def dense_strides(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
