@@ -19,7 +19,8 @@
 #include <unistd.h>
 
 enum {
-    LOWEST_PRIORITY = 19,
+    /* A tenth of a busy core. At the lowest priority, a busy box would hardly ever finish. */
+    HUMBLE_NICENESS = 10,
     NAP_US = 10000, /* between looks at the child */
 };
 
@@ -135,7 +136,7 @@ enum status aside_compile(struct backend *backend, const char *source, bool is_a
     if (!write_whole(aside->file, source, strlen(source)))
         status = fail(failure, STATUS_SYSTEM, "cannot fill shared memory: %m");
     if (!status)
-        status = run_child(backend, is_awaited ? 0 : LOWEST_PRIORITY, failure);
+        status = run_child(backend, is_awaited ? 0 : HUMBLE_NICENESS, failure);
     cubin->cached = false;
     if (!status && !(cubin->bytes = read_whole(aside->file, &cubin->size)))
         status = fail_no_memory(failure);

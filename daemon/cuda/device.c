@@ -15,6 +15,8 @@
 #include "daemon/cuda/workspaces.h"
 
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <uv.h>
 
 /* Cancelling, deadlines and a newcomer's long call wait for this, and a slice more. */
 static const uint64_t LONE_FLIGHT_NS = 1800000;
@@ -22,6 +24,7 @@ static const uint64_t LONE_FLIGHT_NS = 1800000;
 static const double SLICE_SECONDS = 200e-6;
 static const double HOST_BYTES_PER_SECOND = 50e9;
 static const uint64_t LEAST_CACHE_BYTES_AHEAD = 64 << 20;
+static const uint64_t LEAST_MEMORY_BYTES_AHEAD = UINT64_C(8) << 30;
 
 /* For the errors that come from how the machine is set up. */
 static const char *cure_for(CUresult result)
@@ -136,6 +139,15 @@ static enum status open_and_try(struct backend *backend, const char *cache_dir,
     return STATUS_OK;
 }
 
+/* The libraries take about 600 MiB of memory, and several times that of address space. */
+static bool has_memory_to_spare(void)
+{
+    struct rlimit space;
+    uint64_t allowed = uv_get_constrained_memory(); /* 0 with no limit */
+    return getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur == RLIM_INFINITY &&
+           MIN(allowed ? allowed : UINT64_MAX, uv_get_total_memory()) >= LEAST_MEMORY_BYTES_AHEAD;
+}
+
 /* Not without a cache that has room to spare, as the work would be done at every start. */
 static enum status choose_to_compile_ahead(const struct backend *backend,
                                            const struct backend_config *config,
@@ -143,7 +155,8 @@ static enum status choose_to_compile_ahead(const struct backend *backend,
 {
     static const char variable[] = "KILN_CUDA_AHEAD";
     const char *text = getenv(variable);
-    uint64_t is_wanted = backend->interpreter->forced_tier != TIER_COMPILED;
+    uint64_t is_wanted =
+        backend->interpreter->forced_tier != TIER_COMPILED && has_memory_to_spare();
     if (text && *text && number_parse(variable, text, 0, 1, &is_wanted, failure))
         return failure->status;
     traits->compiles_ahead =

@@ -21,7 +21,7 @@ struct module_kernel {
 enum module_origin {
     ORIGIN_CACHE,         /* nowhere: STATUS_NOT_FOUND */
     ORIGIN_AWAITED_CHILD, /* see aside.h */
-    ORIGIN_HUMBLE_CHILD,  /* the same at the lowest priority */
+    ORIGIN_HUMBLE_CHILD,  /* the same at a low priority */
 };
 
 enum status modules_open(struct backend *backend, uint64_t cache_bytes, struct failure *failure);

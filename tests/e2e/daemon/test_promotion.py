@@ -99,7 +99,7 @@ def test_nothing_waits_for_the_interpreter_to_be_compiled(serve, tmp_path):
             stream.finish_compiling(1000)
         assert late.value.status == Status.TIMEOUT
     (compiler,) = wait_until(lambda: compilers_of(daemon), "the compiler")
-    wait_until(lambda: os.getpriority(os.PRIO_PROCESS, compiler) == 19, "it to give way")
+    wait_until(lambda: os.getpriority(os.PRIO_PROCESS, compiler) >= 10, "it to give way")
     daemon.stop()
     os.close(turn)
     assert not Path(f"/proc/{compiler}").exists()

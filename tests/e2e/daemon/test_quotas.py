@@ -234,7 +234,8 @@ def test_plans_that_no_stream_holds_make_way(start_daemon):
 
 @pytest.mark.gpu
 def test_the_cache_on_disk_keeps_to_its_size(start_daemon, device, tmp_path):
-    daemon = start_daemon(device, "--max-cache-bytes", "64K", cache_dir=tmp_path)
+    compiling = {"cache_dir": tmp_path, "environment": {"KILN_CUDA_TIER": "compiled"}}
+    daemon = start_daemon(device, "--max-cache-bytes", "64K", **compiling)
     with daemon.connect() as connection:
         stream = connection.stream()
         for function in "sin cos tan exp log sqrt tanh erf".split():
