@@ -31,13 +31,13 @@ def numpy_takes(expression, inputs):
     return True
 
 
-def packed(expressions, inputs, **options):
+def packed(expressions, inputs, most=MAX_OUTPUTS, **options):
     """As few cases as hold them all, since each is compiled. A result is named for its call."""
     statements = [
         f"{re.search('[a-z][a-z0-9_]*', expression)[0]}_{i} = {expression}"
         for i, expression in enumerate(expressions)
     ]
-    count = math.ceil(len(statements) / MAX_OUTPUTS)
+    count = math.ceil(len(statements) / most)
     return [Case("; ".join(statements[i::count]), inputs, **options) for i in range(count)]
 
 

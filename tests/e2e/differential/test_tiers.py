@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from oracle.promotion import kind
-from support.abi import Tier
+from support.abi import MAX_OUTPUTS, Tier
 from support.dtypes import DTYPES
 
 from .rig import Case, Layout, differences
 from .samples import array_of, random_array
-from .test_functions import calls, combinations, numpy_takes, packed
+from .test_functions import calls, combinations, numpy_takes, packed, values_to_cast
+from .test_reductions import ONE_PASS
 from .test_views import RAGGED, VIEWS, WHOLE
 
-NOT_INTERPRETED = {"int128"}
 ALONG = "axis=-1, keepdims=True"
 # A thread, part of a warp, a warp, a block, a cluster and several tiles for each row.
 ROWS = [(70_001, 3), (4099, 16), (301, 101), (9, 1024), (35, 3037), (3, 70_001), (2, 1_000_003)]
@@ -41,13 +41,11 @@ def compare(rig, program, inputs, layouts=None, place="device"):
     blanks = {name: np.zeros(shape, dtype) for name, (dtype, shape) in described.items()}
     case = Case(program, inputs, layouts=layouts or {}, known=blanks)
     rig.run(case, place, judge=lambda *_: [])
-    if any(
-        np.result_type(value) == DTYPES[d] for value in inputs.values() for d in NOT_INTERPRETED
-    ):
-        return
     for tier, timings in rig.timings.items():
-        ran = Tier(timings.tiers)
-        assert ran == Tier[tier.upper()], f"{tier} was forced, but {ran!r} ran\n{case}"
+        ran, wanted = Tier(timings.tiers), [Tier[tier.upper()]]
+        if tier == "resident" and place == "host":  # where few bytes make a phase too long for it
+            wanted.append(Tier.INTERPRETED)
+        assert ran in wanted, f"{tier} was forced, but {ran!r} ran\n{case}"
 
 
 def compare_shifted(rig, program, inputs):
@@ -76,10 +74,30 @@ def test_the_samples_show_the_order_of_a_sum(rng):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_functions(rig, rng, dtype):
+    """With more results of a wide dtype in one program, the interpreter would leave it out."""
+    most = {4: 8, 8: 8, 16: 4}.get(DTYPES[dtype].itemsize, MAX_OUTPUTS)
     for arity in 1, 2, 3:
         inputs = combinations(rng, [dtype] * arity)
-        for case in packed([call for call in calls(arity) if numpy_takes(call, inputs)], inputs):
+        taken = [call for call in calls(arity) if numpy_takes(call, inputs)]
+        for case in packed(taken, inputs, most):
             compare(rig, case.program, inputs)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_casts(rig, dtype):
+    for case in packed([f"{target}(a)" for target in DTYPES], {"a": values_to_cast(dtype)}, 6):
+        compare(rig, case.program, case.inputs)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["bool", "int16", "uint32", "int64", "float16", "float64"])
+def test_reductions(rig, rng, dtype):
+    x = random_array(rng, dtype, (37, 701), centre=1, spread=0.1)
+    if kind(dtype) == "f":
+        x[::3, 5::99], x[1] = np.nan, np.nan
+    for case in packed([f"{name}(x, axis=1)" for name in ONE_PASS], {"x": x}, 2):
+        compare(rig, case.program, case.inputs)
 
 
 @pytest.mark.gpu
@@ -87,11 +105,10 @@ def test_functions(rig, rng, dtype):
 def test_each_dtype(rig, rng, dtype):
     """The factor makes the sums of narrow floats round too."""
     for shape, axis in ((300_001,), 0), ((35, 3037), 1), ((1001, 67), 0):
-        program = f"s = sum(x*f, {axis}); top = max(x, {axis}); at = argmin(x, {axis})"
-        if kind(dtype) == "c":  # their other reductions are always compiled
-            program = program.partition(";")[0]
         inputs = {"x": cancelling(rng, dtype, shape, axis), "f": 0.3 if kind(dtype) == "f" else 3}
-        compare(rig, program, inputs, {"x": Layout(1)})
+        compare(rig, f"sum(x*f, {axis})", inputs, {"x": Layout(1)})
+        if kind(dtype) != "c" and dtype != "int128":  # these are always compiled
+            compare(rig, f"top = max(x, {axis}); at = argmin(x, {axis})", inputs, {"x": Layout(1)})
 
 
 @pytest.mark.gpu
@@ -174,6 +191,7 @@ def test_views(rig, rng, name):
         "x[i % 301] * 2",
         "sum(x[i % 301], axis=1)",
         "sum(x.ravel()[i])",
+        "sum(x[x > 0.01])",
         "out = zeros(97, float32); add.at(out, i % 97, x.ravel()[i])",
         "out = x.copy(); out[1:-1] += x[2:] - x[:-2]",
         "random.default_rng(5).standard_normal(x.shape, float32) * x",
