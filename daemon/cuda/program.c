@@ -107,14 +107,15 @@ static void summarise_kernel(struct cuda_executable *program, uint32_t index,
 {
     const struct kernel *kernel = &program->kernels[index];
     const struct geometry *geometry = &kernel->geometry;
+    bool is_compiled = kernel->function || !kernel->script;
     char text[VARIANT_TEXT_BYTES];
     variant_format(&geometry->variant, text);
     snprintf(summary->name, NAME_BYTES, "%s: %s%s",
              skeleton_name(program->executable.plan->phases[index].skeleton), text,
-             kernel->function ? "" : INTERPRETED_MARK);
+             is_compiled ? "" : INTERPRETED_MARK);
     if (kernel->script)
         program->scratch_bytes = MAX(program->scratch_bytes, kernel->script->scratch_bytes);
-    if (kernel->function) {
+    if (is_compiled) {
         *summary->tiling = geometry->tiling;
         summary->traits->code = kernel->module;
         summary->traits->max_parts = geometry->variant.calls;
