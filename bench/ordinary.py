@@ -25,8 +25,8 @@ from tilebench.markdown import table
 
 ROUNDS, CALLS = 3, 15
 ROUND_SECONDS = 0.005  # after which one side's turn ends, however few calls it has made
-# Of a result's norm, by the inputs' least precise dtype. PyTorch's distances cancel, in products.
-TOLERANCES = {"float16": 5e-3, "float32": 1e-4, "complex64": 1e-4, "float64": 1e-9}
+# Of the norm of a result, by its dtype. PyTorch's distances come from products, which cancel.
+TOLERANCES = {"float16": 5e-3, "float32": 1e-4, "float64": 1e-9}
 NEAR_TIES_TOLERANCE = 1e-2
 PEERS = "PyTorch", "CuPy"
 
@@ -102,7 +102,7 @@ def as_tensor(result: Any) -> Any:
 
 
 def agrees(program: Program, ours: list[Any], theirs: list[Any]) -> bool:
-    tolerance = max(TOLERANCES.get(array.dtype, 0) for array in program.inputs.values())
+    tolerance = TOLERANCES.get(ours[0].dtype.name, 0)
     if program.has_near_ties:
         tolerance = NEAR_TIES_TOLERANCE
     return all(
