@@ -12,7 +12,7 @@ from . import _library as lib
 from ._connection import Connection
 from ._copies import contiguous, copy_to_host, copy_to_pool
 from ._device import DeviceArray
-from ._errors import LimitError, NoMemoryError
+from ._errors import InvalidError, LimitError, NoMemoryError
 from ._operand import Layout, Operand, input_operand, output_operand
 from ._run import LONE, Wrap, run
 from ._stream import Outline, byte_count
@@ -25,6 +25,7 @@ MOST_STAGED_BYTES = 16 << 20
 MOST_SPARE_BYTES = 1 << 30
 # A device array moves to a block of its own size if that frees this much, and 3/4 of its room.
 LEAST_FREED_BYTES = 1 << 20
+SPARE_ROWS = 8  # beyond a quarter more than the last call's, where room is guessed
 TIMES = ("queue_us", "compile_us", "transfer_us", "kernel_us", "total_us", "bytes")
 
 
@@ -66,6 +67,7 @@ class _Calls:
         self.outline, self.connection, self.program = outline, connection, program
         self.inputs, self.timings = inputs, timings
         self.capacity = outline.capacity
+        self.must_settle = outline.takes_capacity and CAPACITY not in inputs
 
     def run(self, names: tuple[str, ...], out: dict[str, Any], wrap: Wrap | None) -> dict[str, Any]:
         own = self.timings and lib.RawTimings(self.timings.size)
@@ -97,11 +99,16 @@ class _Calls:
     def with_true_sizes(self, out: dict[str, Any], wrap: Wrap | None) -> dict[str, Any]:
         """Counts first."""
         counted = self.run(tuple(dict.fromkeys(self.outline.lengths.values())), {}, None)
+        return self.with_rows(counted, out, wrap)
+
+    def with_rows(
+        self, rows: dict[str, Any], out: dict[str, Any], wrap: Wrap | None
+    ) -> dict[str, Any]:
         made = {}
         for name, length in self.outline.lengths.items():
             if name not in out:
                 layout = self.outline.layouts[name]
-                layout = layout._replace(shape=(int(counted[length]), *layout.shape[1:]))
+                layout = layout._replace(shape=(int(rows[length]), *layout.shape[1:]))
                 made[name] = self.new_output(name, contiguous(layout), wrap)
         return self.run(self.outline.names, out | made, wrap)
 
@@ -126,6 +133,43 @@ class _Calls:
                 raise
         return self.with_true_sizes(out, wrap)
 
+    def lengths_in(self, found: dict[str, Any]) -> dict[str, int]:
+        return {length: int(found[length]) for length in self.outline.lengths.values()}
+
+    def fills_capacity(self, found: dict[str, Any]) -> bool:
+        """Whether settle_capacity() would come to this one, on which a sum's last bits depend."""
+        return _rounded(max([LEAST_CAPACITY, *self.lengths_in(found).values()])) == self.capacity
+
+    def as_last_time(self, wrap: Wrap | None) -> dict[str, Any] | None:
+        """Saves counting first, or shrinking afterwards. None if the lengths have changed."""
+        try:
+            if not self.outline.takes_capacity:
+                return self.with_rows(self.outline.rooms, {}, wrap)
+            self.inputs[CAPACITY] = input_operand(CAPACITY, self.capacity)
+            found = self.with_room({}, wrap)
+        except (InvalidError, LimitError, NoMemoryError):
+            return None
+        return found if self.fills_capacity(found) else None
+
+    def afresh(self, out: dict[str, Any], wrap: Wrap | None) -> dict[str, Any]:
+        """Also notes whether as_last_time() would have served."""
+        outline = self.outline
+        outline.is_steady = False
+        if self.must_settle:
+            self.settle_capacity()
+        found = self.with_room(out, wrap)
+        if self.must_settle:
+            outline.is_steady = self.capacity == outline.capacity and self.fills_capacity(found)
+            outline.capacity = self.capacity  # only now, as too large a one would fail later calls
+        elif wrap and not outline.takes_capacity and self.room_in_bytes({}) >= LEAST_FREED_BYTES:
+            lengths, rooms = self.lengths_in(found), outline.rooms
+            outline.rooms = {name: _rounded(n + n // 4 + SPARE_ROWS) for name, n in lengths.items()}
+            outline.is_steady = all(
+                lengths[length] <= min(rooms.get(length, -1), outline.layouts[name].shape[0] // 4)
+                for name, length in outline.lengths.items()
+            )
+        return found
+
 
 def run_outlined(
     outline: Outline,
@@ -144,10 +188,8 @@ def run_outlined(
     calls = _Calls(outline, connection, program, inputs, timings)
     if LONE in out:
         out = dict.fromkeys(outline.layouts, out[LONE])
-    if outline.takes_capacity and CAPACITY not in inputs:
-        calls.settle_capacity()
-    found = calls.with_room(out, wrap)
-    outline.capacity = calls.capacity  # only now, as one that is too large would fail later calls
+    found = calls.as_last_time(wrap) if outline.is_steady and not out else None
+    found = found or calls.afresh(out, wrap)
 
     results = {}
     for name in outline.layouts:

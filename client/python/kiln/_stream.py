@@ -57,6 +57,8 @@ class Outline:
         self.names = tuple(dict.fromkeys([*names, *self.lengths.values()]))
         self.takes_capacity = bool(lib.takes_capacity(stream.handle))
         self.capacity = 1  # that served the last call
+        self.rooms: dict[str, int] = {}  # for each length, some more rows than it last had
+        self.is_steady = False  # the capacity or the rooms are likely to serve again
 
 
 class UnknownLengthError(Exception):

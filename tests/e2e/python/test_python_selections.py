@@ -61,6 +61,21 @@ def test_a_few_rows_of_a_large_array_keep_little_memory():
 
 
 @pytest.mark.usefixtures("any_route")
+def test_a_capacity_that_has_been_steady_may_change():
+    for top in 5000, 5000, 5001, 90_000, 90_000, 90_000, 3, 3, 3:
+        k = np.array([top, 2, top])
+        assert_array_equal(kiln.evaluate("bincount(k)", k=k), np.bincount(k))
+    with pytest.raises(kiln.InvalidError, match="bincount"):
+        kiln.evaluate("bincount(k)", k=-k)
+
+
+def test_a_length_that_has_been_steady_may_change():
+    x = np.arange(400_000)
+    on_device = kiln.to_device(x)
+    for t in 1000, 1000, 1100, 1400, 1400, 1400, 0, 400_000, 5, 5, 5:
+        assert_array_equal(kiln.evaluate("x[x < t]", x=on_device, t=t).numpy(), x[:t])
+
+
 def test_the_capacity_is_no_burden():
     for top in [3, 200_000, 40, 0]:
         k = np.array([top, 2, 0, 2])
