@@ -160,12 +160,26 @@ static term_id without_last_rounding(const struct graph *graph, term_id id, enum
     return rounds && term_dtype(graph, term->args[0]) == DTYPE_FLOAT32 ? term->args[0] : id;
 }
 
+/* Updates are the cheaper way to a result only if they can be made in its output. */
+static term_id cheaper_result(struct planner *planner, term_id term, uint32_t argument,
+                              const struct shape *shape)
+{
+    struct graph *graph = &planner->front.graph;
+    struct placed_result trial = {.term = term_as_result(graph, term), .argument = argument};
+    if (graph_term(graph, trial.term)->kind != TERM_UPDATE)
+        return trial.term;
+    if (!planner->request->copy_outputs)
+        skip_temporaries(planner, &trial, shape);
+    graph->has_updates |= trial.is_direct;
+    return trial.is_direct ? trial.term : term;
+}
+
 static void place_result(struct planner *planner, term_id term, uint32_t argument,
                          const struct shape *shape)
 {
     struct graph *graph = &planner->front.graph;
     enum dtype dtype = planner->plan->arguments[argument].layout.dtype;
-    term = without_last_rounding(graph, term_as_result(graph, term), dtype);
+    term = without_last_rounding(graph, cheaper_result(planner, term, argument, shape), dtype);
     struct placed_result result = {.term = term, .argument = argument};
     struct contiguous_span span;
     bool is_in_temporary =

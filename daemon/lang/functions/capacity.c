@@ -2,11 +2,17 @@
 
 #include "daemon/ir/routines/histogram.h"
 #include "daemon/lang/functions/shorthand.h"
+#include "daemon/lang/keyed.h"
 #include "daemon/lang/selection.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/param.h>
+
+enum {
+    MOST_SEARCHED_REPEATS = 255,
+    MOST_SEARCHED_ELEMENTS = 1 << 16, /* of the result; fewer are not worth more passes */
+};
 
 static int64_t read_capacity(struct front *front)
 {
@@ -124,7 +130,25 @@ static bool read_repeats(const struct call_site *call, struct value *x, struct v
     return !front->report->failed;
 }
 
-/* Each element of the result searches the running sums of `repeats` for its source. */
+/* The source of each of the result's first `capacity` elements. A few search the running sums of
+   `repeats` for it. For more, each source marks its first element, and a scan spreads the marks. */
+static struct value find_sources(struct front *front, struct value repeats, int64_t capacity)
+{
+    struct shape shape = value_shape(front, repeats), marks = {.dims = {capacity}, .rank = 1};
+    if (shape.dims[0] <= MOST_SEARCHED_REPEATS || capacity <= MOST_SEARCHED_ELEMENTS ||
+        shape.dims[0] > UINT32_MAX)
+        return FORMULA(front, "r n", "searchsorted(cumsum(r)[:-1], arange(n), 'right')", repeats,
+                       size_of(front, capacity));
+    struct value firsts = FORMULA(front, "r", "where(r > 0, cumsum(r) - r, -1)", repeats);
+    struct value numbers = FORMULA(front, "r", "uint32(arange(len(r)))", repeats);
+    struct keys keys = {marks, shape, {.length = capacity, .stride = 1}, firsts.id};
+    if (front->report->failed)
+        return (struct value){0};
+    return FORMULA(
+        front, "marks", "int64(maximum.accumulate(marks))",
+        value_array(keyed_totals(&front->graph, &keys, numbers.id, COMBINE_NONE), DTYPE_UINT32));
+}
+
 struct value repeat_by_array(const struct call_site *call)
 {
     struct front *front = call->front;
@@ -141,9 +165,7 @@ struct value repeat_by_array(const struct call_site *call)
                       call->name);
 
     int64_t capacity = total < 0 ? read_capacity(front) : total;
-    struct value sources = FORMULA(front, "r n", "searchsorted(cumsum(r)[:-1], arange(n), 'right')",
-                                   repeats, size_of(front, capacity));
-    struct value repeated = value_pick(front, x, axis, sources);
+    struct value repeated = value_pick(front, x, axis, find_sources(front, repeats, capacity));
     if (total >= 0)
         return repeated;
     /* With one verdict, repeats by the same counts have the same mask. */

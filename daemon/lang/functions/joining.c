@@ -4,6 +4,12 @@
 
 #include <inttypes.h>
 
+/* Of a join whose parts are stored one by one. */
+enum {
+    LEAST_PART_BYTES = 2 << 20, /* on average, to be worth a pass of its own */
+    LEAST_RUN_BYTES = 64,       /* of each part, between those of the others */
+};
+
 /* Gives how many; 0 after a failure. */
 static uint32_t read_parts(const struct call_site *call, struct value type,
                            struct value parts[TUPLE_MAX_ITEMS])
@@ -36,6 +42,38 @@ static struct value call_stack(const struct call_site *call)
         (call->args[1].kind != VALUE_MISSING && !value_as_axis(front, call->args[1], rank, &axis)))
         return (struct value){0};
     return values_stack(front, layers, count, axis, call->name);
+}
+
+/* Offers the planner a `joined` that takes a plain pass for each part, straight into an output. */
+static void offer_in_parts(struct front *front, const struct value *parts, uint32_t count,
+                           uint32_t axis, struct value joined)
+{
+    struct graph *graph = &front->graph;
+    struct shape whole = value_shape(front, joined);
+    struct gather place = {0};
+    int64_t size = dtype_size(joined.dtype), strides[LIMIT_DIMS];
+    shape_contiguous_strides(&whole, strides);
+    if (front->report->failed || shape_size(&whole) * size < (int64_t)count * LEAST_PART_BYTES)
+        return;
+    bool interleaves = whole.dims[axis] * strides[axis] < shape_size(&whole);
+    for (uint32_t i = 0; interleaves && i < count; i++) {
+        if (value_shape(front, parts[i]).dims[axis] * strides[axis] * size < LEAST_RUN_BYTES)
+            return;
+    }
+
+    bool had_updates = graph->has_updates;
+    term_id stored = term_storage(graph, joined.dtype, &whole, ~joined.id);
+    for (uint32_t i = 0; i < count; i++) {
+        struct shape own = value_shape(front, parts[i]);
+        struct index_map map = index_map_broadcast(&own, &own);
+        index_map_apply(&map, strides, place.strides);
+        if (own.dims[axis] > 0)
+            stored = term_update(graph, stored, value_promote(front, parts[i], joined.dtype), 0,
+                                 &place, COMBINE_NONE);
+        place.first += own.dims[axis] * strides[axis];
+    }
+    graph->has_updates = had_updates; /* unless the planner takes the offer */
+    graph_prefer_as_result(graph, joined.id, stored);
 }
 
 /* Each position chooses its part by its index along the axis, and reads the others at their ends.
@@ -87,6 +125,7 @@ static struct value join(const struct call_site *call, const struct value *parts
         joined = part;
         start = value_compute(front, OP_ADD, call->name, start, n);
     }
+    offer_in_parts(front, parts, count, axis, joined);
     return joined;
 }
 
@@ -209,13 +248,14 @@ static struct value item_for_side(struct front *front, struct value list, const 
 static struct value pad_axis(const struct call_site *call, struct value x, uint32_t axis,
                              uint32_t mode)
 {
-    /* Where each mode finds position i, which counts from the array's first element. */
-    static const char *const sources[] = {
-        "clip(i, 0, n - 1)",
-        "clip(i, 0, n - 1)",
-        "i % n",
-        "n - 1 - abs(i % (2*n - 2) - (n - 1))",
-        "j = i % (2*n); minimum(j, 2*n - 1 - j)",
+    /* Where each mode finds position i, which counts from the array's first element. The second
+       way saves a division, and serves padding that is shorter than the array. */
+    static const char *const sources[][2] = {
+        {"clip(i, 0, n - 1)", "clip(i, 0, n - 1)"},
+        {"clip(i, 0, n - 1)", "clip(i, 0, n - 1)"},
+        {"i % n", "where(i < 0, i + n, where(i < n, i, i - n))"},
+        {"n - 1 - abs(i % (2*n - 2) - (n - 1))", "minimum(abs(i), 2*n - 2 - i)"},
+        {"j = i % (2*n); minimum(j, 2*n - 1 - j)", "minimum(maximum(i, ~i), 2*n - 1 - i)"},
     };
     struct front *front = call->front;
     struct shape shape = value_shape(front, x);
@@ -245,7 +285,8 @@ static struct value pad_axis(const struct call_site *call, struct value x, uint3
             return (struct value){0};
         x.id = term_broadcast(&front->graph, is_empty ? fills[0].id : x.id, &shape);
     } else {
-        x = value_pick(front, x, axis, FORMULA(front, "i n", sources[mode], index, n));
+        bool is_short = counts[0] < shape.dims[axis] && counts[1] < shape.dims[axis];
+        x = value_pick(front, x, axis, FORMULA(front, "i n", sources[mode][is_short], index, n));
     }
     if (mode > 0)
         return x;

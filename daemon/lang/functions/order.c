@@ -150,17 +150,20 @@ static struct value call_searchsorted(const struct call_site *call)
         return FORMULA(front, "v", "zeros_like(v, int64)", v);
 
     const char *test = comes_before[dtype_is_inexact(a.dtype) || dtype_is_inexact(v.dtype)][side];
-    struct value found = value_zeros(front, DTYPE_INT64, &(struct shape){0});
-    struct value length = value_extent(front, a, 0);
-    for (int bit = 63 - __builtin_clzll((uint64_t)shape.dims[0]); bit >= 0; bit--) {
-        struct value next = FORMULA(front, "found step n", "minimum(found + step, n)", found,
-                                    value_int(front, (int64_t)1 << bit), length);
-        struct value last = value_pick(front, a, 0, FORMULA(front, "next", "next - 1", next));
-        struct value passed = FORMULA(front, "a v", test, last, v);
-        found =
-            FORMULA(front, "passed next found", "where(passed, next, found)", passed, next, found);
+    enum dtype dtype = shape.dims[0] > UINT32_MAX ? DTYPE_INT64 : DTYPE_UINT32;
+    struct value found = value_zeros(front, dtype, &(struct shape){0});
+    int64_t top = (int64_t)1 << (63 - __builtin_clzll((uint64_t)shape.dims[0]));
+    /* The first step is only as long as leaves room for all the others. */
+    for (int64_t step = top; step > 0; step /= 2) {
+        struct value length = value_int(front, step);
+        struct value last = value_pick(
+            front, a, 0, FORMULA(front, "found step", "int64(found + (step - 1))", found, length));
+        if (step == top)
+            length = FORMULA(front, "a top", "len(a) + 1 - top", a, length);
+        found = FORMULA(front, "passed found step", "where(passed, found + step, found)",
+                        FORMULA(front, "a v", test, last, v), found, length);
     }
-    return found;
+    return value_cast(front, found, DTYPE_INT64);
 }
 
 static struct value call_isin(const struct call_site *call)

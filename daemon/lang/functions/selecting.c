@@ -98,6 +98,18 @@ static struct value unsorted(struct front *front, struct value items, struct val
     return value_array(keyed_totals(&front->graph, &keys, items.id, COMBINE_NONE), DTYPE_UINT32);
 }
 
+/* Whether each element of a sorted vector ends a run of equal ones, or with a `step` of -1, starts
+   one. NaNs come last. */
+static struct value ends_a_run(struct front *front, struct value sorted, int step, bool joins_nans)
+{
+    struct value next =
+        FORMULA(front, "s step", "arange(len(s)) + step", sorted, value_int(front, step));
+    struct value other = value_pick(front, sorted, 0, next); /* past an end, it is not used */
+    struct value differs = FORMULA(front, "a b", joins_nans ? "(a != b) & ~isnan(a)" : "a != b",
+                                   step > 0 ? sorted : other, step > 0 ? other : sorted);
+    return FORMULA(front, "d i", step > 0 ? "d | (i == len(d))" : "d | (i < 0)", differs, next);
+}
+
 /* Sorts, and selects the last element of each run of equal ones. The sort is stable, so the run's
    first element is the one that came first. */
 static struct value unique(const struct call_site *call, uint32_t gives, bool equal_nan)
@@ -112,15 +124,9 @@ static struct value unique(const struct call_site *call, uint32_t gives, bool eq
         sorted = FORMULA(front, "x", "topk(x, len(x), largest=False)[0]", flat);
         order = FORMULA(front, "x", "topk(x, len(x), largest=False)[1]", flat);
     }
-    struct value steps =
-        FORMULA(front, "s",
-                equal_nan && dtype_is_inexact(x.dtype) ? "(s[1:] != s[:-1]) & ~isnan(s[:-1])"
-                                                       : "s[1:] != s[:-1]",
-                sorted);
-    struct value last =
-        FORMULA(front, "d s", "concatenate([d, ones(len(s[:1]), bool)])", steps, sorted);
-    struct value first =
-        FORMULA(front, "d s", "concatenate([ones(len(s[:1]), bool), d])", steps, sorted);
+    bool joins_nans = equal_nan && dtype_is_inexact(x.dtype);
+    struct value last = ends_a_run(front, sorted, 1, joins_nans);
+    struct value first = ends_a_run(front, sorted, -1, joins_nans);
     struct value start =
         FORMULA(front, "f", "maximum.accumulate(where(f, arange(len(f), dtype=int32), 0))", first);
 

@@ -9,6 +9,8 @@ from support.abi import Status
 from support.calls import fails
 from support.dtypes import DTYPES
 
+from .rig import Case, Layout
+
 
 def check(stream, expressions, **inputs):
     program = "; ".join(f"r{i} = {text}" for i, text in enumerate(expressions))
@@ -24,6 +26,21 @@ def test_stack_and_repeat(stream):
     stacks = ["stack([a])", "stack((a, b, a + 1), axis=1)", "stack([a, b], -1).ravel()"]
     repeats = ["repeat(a, 2)", "repeat(b.T, 3, axis=0)", "repeat(a, 0, 1)", "repeat(a[0, 1], 2)"]
     check(stream, [*stacks, "stack([a[:0], a[:0]])", *repeats], a=a, b=-a.astype(np.float32))
+
+
+def test_large_joins(rig, rng):
+    """Each part is stored by a pass of its own, if the output can take it as it is."""
+    a, b = rng.random((2, 2011, 303), np.float32)
+    program = "p = concatenate([a, b[:0], int8(9 * b[1:])]); q = hstack([a[:, 1:], b - max(b)])"
+    known = {
+        "p": np.concatenate([a, np.int8(9 * b[1:])]),
+        "q": np.hstack([a[:, 1:], b - b.max()]),
+    }
+    for layouts in {"p": Layout(1)}, {"p": Layout(order=(1, 0)), "q": Layout(padding=2)}:
+        rig.check(Case(program, {"a": a, "b": b}, layouts=layouts, known=known), ["device"])
+    x = np.stack([a, b]).ravel()
+    rolled = "concatenate([x[7:], x[:7]])"
+    rig.check(Case(rolled, {"x": x}, in_place={"out": "x"}, known={"out": np.roll(x, -7)}))
 
 
 def test_gcd_of_sizes_can_be_a_size(stream):

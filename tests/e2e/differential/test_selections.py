@@ -72,6 +72,29 @@ def test_any_share_of_any_size_at_any_alignment(rig, rng, share):
         rig.check(dataclasses.replace(case, spare_rows=size % 2), ["device"])
 
 
+@pytest.mark.parametrize("shape", [(3001, 8), (1001, 33), (20_011, 131), (5, 70_001)])
+def test_any_share_of_a_tables_rows(rig, rng, shape):
+    x, score = random_array(rng, "float32", shape), rng.random(shape[0])
+    for share in 0.0, 0.02, 0.6, 1.0:
+        inputs, known = {"x": x, "s": score, "t": share}, {"out": x[score < share]}
+        case = Case("x[s < t]", inputs, None, {"out": Layout(1)}, known=known, selected=("out",))
+        rig.check(dataclasses.replace(case, spare_rows=1), ["device"])
+
+
+def test_many_repeats_of_any_counts(stream, rng):
+    x, counts = rng.random((40_001, 2)), rng.integers(0, 5, 40_001)
+    counts[:300], counts[999], counts[-300:] = 0, 9000, 0
+    want = np.repeat(x, counts, axis=0)
+    for capacity in len(want), len(want) + 5000:
+        outputs = {"out": np.empty((capacity, 2)), "len(out)": np.zeros((), np.int64)}
+        stream.run("repeat(x, r, 0)", {"x": x, "r": counts, "capacity()": capacity}, outputs)
+        assert_array_equal(outputs["out"][: outputs["len(out)"]], want)
+    for wrong, message in (-(2**40), "a count is negative"), (2**62, "more than the call's"):
+        counts[5] = counts[9] = wrong
+        with pytest.raises(KilnError, match=message):
+            stream.run("repeat(x, r, 0)", {"x": x, "r": counts, "capacity()": capacity}, outputs)
+
+
 def test_a_selection_is_cast_to_its_outputs_dtype(rig, rng):
     stored_as = {"out": "float16", "len(out)": "int32"}
     rig.check(Case("v[v > t] / 3", arrays(rng), stored_as=stored_as, selected=("out",)))
