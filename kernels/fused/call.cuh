@@ -88,7 +88,7 @@ struct Values {
     REDUCTIONS(X)
 #undef X
 #ifdef GATHERS
-    GatheredRun *run; // only in a map, and over segments
+    GatheredRun *run; // only where phase_gathers_in_runs() says
 #endif
 #ifdef SCATTERS
 #define X(n, T, ...) \
@@ -99,7 +99,31 @@ struct Values {
 #endif
 };
 
-// The same for narrow integers that are worked in whole words.
+// One thread's program, with what its gathers share.
+struct Evaluator {
+    const Call &call;
+#ifdef GATHERS
+    GatheredRun run;
+#endif
+
+    DEVICE Values blank()
+    {
+        Values values;
+#ifdef GATHERS
+        values.run = &run;
+#endif
+        return values;
+    }
+
+    DEVICE void finish() const
+    {
+#ifdef GATHERS
+        run.give_verdict(call);
+#endif
+    }
+};
+
+// As Values, for narrow integers that are worked in whole words.
 struct Words {
 #define X(n, T) uint32 o##n;
     INPUTS(X) FIXED_INPUTS(X) OUTPUTS(X)

@@ -9,12 +9,13 @@
 //   CARRIED   those of HELD that the values read too, which go through shared memory
 //   LATE      the values' other operands, which are loaded only where a position is kept
 //   PACKED    the outputs
+// With BY_ROWS, the mask is the same all along the last dimension, as where it picks rows of a
+// table. A lane's items are then such rows, and a warp's span has `body_length` positions.
 #include "kernels/fused/places.cuh"
 #include "kernels/fused/select_chain.cuh"
 #include "kernels/fused/vector.cuh"
 
-constexpr uint32 WARPS = THREADS / 32, STEP = 32 * VECTOR, SPAN = STEP * UNROLL,
-                 TILE = SPAN * WARPS;
+constexpr uint32 WARPS = THREADS / 32, STEP = 32 * VECTOR, SPAN = STEP * UNROLL;
 static_assert(VECTOR * UNROLL <= 32 && STEP < 256, "a bit for each item, and a byte for each step");
 
 #define X(n, T, walk) || true
@@ -46,30 +47,6 @@ template <select_walk walk> DEVICE Offset offset_of(const Call &call, int n, Ind
 #define LOAD_AT(n, T, walk) \
     values.o##n = call.element<T>(n, offset_of<select_walk(walk)>(call, n, position));
 
-// One thread's program, with what its gathers share.
-struct Evaluator {
-    const Call &call;
-#ifdef GATHERS
-    GatheredRun run;
-#endif
-
-    DEVICE Values blank()
-    {
-        Values values;
-#ifdef GATHERS
-        values.run = &run;
-#endif
-        return values;
-    }
-
-    DEVICE void finish() const
-    {
-#ifdef GATHERS
-        run.give_verdict(call);
-#endif
-    }
-};
-
 // Past the end, the last position stands in, so that nothing has to branch.
 DEVICE Index position_of(const Call &call, Index first, int item)
 {
@@ -100,6 +77,59 @@ DEVICE Held load_held(const Call &call, Index first, bool in_vectors)
     keep_loads_together();
     return held;
 }
+
+// The rows that a warp's span meets. Of an empty span, the last row stands in.
+struct SpanRows {
+    Index first, last;
+    Index head, tail; // their positions before and after the span
+    bool any;
+
+    SpanRows() = default;
+
+    DEVICE SpanRows(const Call &call, Index start)
+    {
+        const Index width = Index(call.tiles.width);
+        any = start < width;
+        first = min(start, width - 1);
+        last = min(start + Index(call.body_length), width) - 1;
+        head = split_off(call, RANK - 1, first);
+        tail = length(call) - 1 - split_off(call, RANK - 1, last);
+    }
+
+    static DEVICE Index length(const Call &call)
+    {
+        return Index(call.dimensions[RANK - 1].size);
+    }
+
+    // As the function below. After it, `head` and `tail` count only in rows that are kept.
+    DEVICE uint32 find_kept(Evaluator &evaluator)
+    {
+        const Call &call = evaluator.call;
+        uint32 kept = 0;
+        bool keeps_last = false;
+#pragma unroll
+        for (int item = 0; item < UNROLL; item++) {
+            const Index row = first + item * 32 + threadIdx.x % 32;
+            const Index position = min(row, last) * length(call);
+            Values values = evaluator.blank();
+            UNHELD(LOAD_AT)
+            const bool keeps = per_mask(call, values) && any && row <= last;
+            kept |= uint32(keeps) << item;
+            keeps_last |= keeps && row == last;
+        }
+        head = from_lane(kept, 0) & 1 ? head : 0;
+        tail = __any_sync(WHOLE_WARP, keeps_last) ? tail : 0;
+        return kept;
+    }
+
+    // Of the span's kept position number `place`.
+    DEVICE Index position(const Call &call, const Packed &packed, uint32 place) const
+    {
+        Index item = head + place;
+        const Index within = split_off(call, RANK - 1, item);
+        return (first + packed.positions[HAS_LATE ? item : 0]) * length(call) + within;
+    }
+};
 
 // A bit for each of the lane's items that the mask keeps.
 DEVICE uint32 find_kept(Evaluator &evaluator, const Held &held, Index first, bool is_whole)
@@ -189,8 +219,8 @@ DEVICE void pack(Packed &packed, const Held &held, uint32 kept, const Counts &co
 }
 
 // Stores the warp's `count` values from place `before` on. Its span starts at position `start`.
-DEVICE void store_packed(Evaluator &evaluator, const Packed &packed, Index start, Index before,
-                         uint32 count)
+DEVICE void store_packed(Evaluator &evaluator, const Packed &packed, const SpanRows &rows,
+                         Index start, Index before, uint32 count)
 {
     const Call &call = evaluator.call;
     // The lanes line up with the output's cache lines, so some have no item at first.
@@ -206,7 +236,8 @@ DEVICE void store_packed(Evaluator &evaluator, const Packed &packed, Index start
 #define X(n, T, walk) values.o##n = packed.o##n[place];
             CARRIED(X)
 #undef X
-            const Index position = start + packed.positions[HAS_LATE ? place : 0];
+            const Index position = BY_ROWS ? rows.position(call, packed, place)
+                                           : start + packed.positions[HAS_LATE ? place : 0];
             LATE(LOAD_AT)
         }
 #pragma unroll
@@ -244,14 +275,19 @@ DEVICE void select_tile(const Call &call, const Chain &chain, uint64 tile)
     __shared__ uint64 kept_earlier[LOOKING_WARPS];
     const call_select &select = chain.select;
     const uint32 warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-    const Index start = Index(tile) * TILE + warp * SPAN, first = start + lane * VECTOR;
+    const Index start = (Index(tile) * WARPS + warp) * (BY_ROWS ? Index(call.body_length) : SPAN);
+    const Index first = start + lane * VECTOR;
     const bool is_whole = start + SPAN <= call.tiles.width;
 
     Evaluator evaluator = {call};
     const Held held = load_held(call, first, is_whole && call.tiles.head != CALL_UNALIGNED);
-    const uint32 kept = find_kept(evaluator, held, first, is_whole);
+    SpanRows rows = BY_ROWS ? SpanRows(call, start) : SpanRows();
+    const uint32 kept =
+        BY_ROWS ? rows.find_kept(evaluator) : find_kept(evaluator, held, first, is_whole);
     const Counts counts(kept);
-    const uint32 count = counts.total();
+    const uint32 count = BY_ROWS
+                             ? uint32(counts.total() * rows.length(call) - rows.head - rows.tail)
+                             : counts.total();
     if (lane == 0)
         kept_by_warps[warp] = count;
     __syncthreads();
@@ -286,7 +322,7 @@ DEVICE void select_tile(const Call &call, const Chain &chain, uint64 tile)
     }
     const uint64 before = earlier + in_warps_before;
     if (before < select.room)
-        store_packed(evaluator, packed[warp], start, Index(before),
+        store_packed(evaluator, packed[warp], rows, start, Index(before),
                      uint32(min(uint64(count), select.room - before)));
     evaluator.finish();
     if (__syncthreads_or(leaves_last))

@@ -14,6 +14,12 @@ enum {
     MAX_BATCH = 4,
     MAX_CARRIED_BYTES = 16,
     POSITION_BYTES = 2,
+    /* Where the mask picks whole rows. */
+    SHORTEST_ROW = 8,
+    MAX_ROW_ITEMS = 4,
+    LONGEST_SPAN = 4096, /* positions of a warp, as is the next */
+    SHORTEST_SPAN = 256,
+    ROW_BATCH_BYTES = 32,
 };
 
 /* The two parts of the program. A node may be in both. */
@@ -49,7 +55,8 @@ static enum select_walk walk_of(const struct phase *phase, const struct operand 
 static void enlist(struct parts *parts, const struct phase *phase, uint32_t operand, enum list list)
 {
     parts->lists[operand] |= (uint8_t)(1U << list);
-    parts->bytes[list] += dtype_size(phase->operands[operand].dtype);
+    const struct operand *own = &phase->operands[operand];
+    parts->bytes[list] += list == UNHELD ? operand_moved_bytes(own) : dtype_size(own->dtype);
 }
 
 static void enlist_load(struct parts *parts, const struct phase *phase, uint32_t index,
@@ -114,26 +121,57 @@ void select_write_chain(uint64_t *words, const struct phase *phase, const struct
     memcpy(words, &select, sizeof select);
 }
 
-void select_fit(struct geometry *geometry, const struct phase *phase, const struct gpu_limits *gpu)
+static bool picks_rows(const struct phase *phase, const struct parts *parts)
 {
-    (void)gpu;
-    struct parts parts;
-    find_parts(&parts, phase);
-    patterns_begin(geometry, phase, phase->rank - 1);
-    geometry->own_words = sizeof(struct call_select) / sizeof(uint64_t);
-
-    uint32_t items = most_items(geometry, &parts);
-    geometry->vector = parts.bytes[HELD] ? MAX_VECTOR : 1;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
-        uint32_t size = parts.lists[i] >> HELD & 1 ? dtype_size(phase->operands[i].dtype) : 0;
+        if (parts->lists[i] & (1U << HELD | 1U << UNHELD) &&
+            phase->operands[i].strides[phase->rank - 1])
+            return false;
+    }
+    return phase->shape[phase->rank - 1] >= SHORTEST_ROW;
+}
+
+/* These two give the positions of a warp's span. */
+static uint64_t fit_rows(struct geometry *geometry, const struct phase *phase,
+                         const struct gpu_limits *gpu, const struct parts *parts)
+{
+    uint64_t length = (uint64_t)phase->shape[phase->rank - 1];
+    uint64_t warps = (uint64_t)gpu->multiprocessors * gpu->resident_threads / 32;
+    uint32_t copies = MAX(geometry_copies(geometry), 1);
+    geometry->vector = 1;
+    geometry->unroll = 32 * length < LONGEST_SPAN ? MIN(MAX_ROW_ITEMS, copies) : 1;
+    geometry->batch = MIN(howmany(ROW_BATCH_BYTES, MAX(parts->bytes[LATE], 4)), copies);
+    /* A span may start and end within a row. */
+    uint64_t most = MIN((32 * geometry->unroll - 1) * length, LONGEST_SPAN);
+    return MIN(MAX(phase->width / warps, SHORTEST_SPAN), most) / 32 * 32;
+}
+
+static uint64_t fit_elements(struct geometry *geometry, const struct phase *phase,
+                             const struct parts *parts)
+{
+    uint32_t items = most_items(geometry, parts);
+    geometry->vector = parts->bytes[HELD] ? MAX_VECTOR : 1;
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        uint32_t size = parts->lists[i] >> HELD & 1 ? dtype_size(phase->operands[i].dtype) : 0;
         while (geometry->vector > 1 &&
                (geometry->vector > items || geometry->vector * size > geometry->variant.vector))
             geometry->vector /= 2;
     }
     geometry->unroll = items / geometry->vector;
-    geometry->batch = MIN(items, parts.bytes[LATE] + parts.bytes[CARRIED] > 32 ? 1 : MAX_BATCH);
-    uint64_t step = (uint64_t)geometry->variant.threads * geometry->vector * geometry->unroll;
-    geometry->tiling = tiling_make(phase, 1, MAX(step, 1));
+    geometry->batch = MIN(items, parts->bytes[LATE] + parts->bytes[CARRIED] > 32 ? 1 : MAX_BATCH);
+    return 32UL * geometry->vector * geometry->unroll;
+}
+
+void select_fit(struct geometry *geometry, const struct phase *phase, const struct gpu_limits *gpu)
+{
+    struct parts parts;
+    find_parts(&parts, phase);
+    patterns_begin(geometry, phase, phase->rank - 1);
+    geometry->own_words = sizeof(struct call_select) / sizeof(uint64_t);
+    geometry->by_rows = picks_rows(phase, &parts);
+    uint64_t span = geometry->by_rows ? fit_rows(geometry, phase, gpu, &parts)
+                                      : fit_elements(geometry, phase, &parts);
+    geometry->tiling = tiling_make(phase, 1, MAX(geometry->variant.threads / 32 * span, 1));
     geometry->scratch_bytes = select_scratch_bytes(&geometry->tiling);
 }
 
@@ -176,6 +214,7 @@ const char *select_print(FILE *out, const struct phase *phase, const struct geom
     print_defines(out, (struct source_setting[]){{"NARROW_INDEX", geometry->runs.narrow},
                                                  {"NODE_WORDS", node_words(geometry)},
                                                  {"LACK_OF_ROOM", phase->lack_of_room},
+                                                 {"BY_ROWS", geometry->by_rows},
                                                  {0}});
     print_lists(out, phase, &parts);
 
@@ -195,6 +234,8 @@ uint32_t select_write_call(uint64_t *words, struct call_tiles *tiles, const stru
 {
     (void)fed;
     runs_write_elements(words, phase, geometry);
+    words[geometry->call.body_length] =
+        geometry->tiling.tile_width * 32 / geometry->variant.threads;
     /* The mask's nodes come first, so these are the operands that are held. */
     for (const struct node *node = phase->nodes; node <= phase->nodes + phase->mask; node++) {
         const struct operand *operand = node->op == OP_LOAD ? &phase->operands[node->index] : NULL;
