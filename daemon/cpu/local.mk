@@ -25,6 +25,7 @@ daemon_cpu_libcpu_la_SOURCES = \
 	daemon/cpu/loops/narrow.h \
 	daemon/cpu/loops/order.inc \
 	daemon/cpu/loops/product.inc \
+	daemon/cpu/loops/spread.inc \
 	daemon/cpu/loops/wide.c \
 	daemon/cpu/cpu.c daemon/cpu/cpu.h \
 	daemon/cpu/measure.c daemon/cpu/measure.h \

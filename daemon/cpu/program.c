@@ -9,9 +9,22 @@ enum {
     SHORT_ROW = 16
 };
 
+/* Whether each input that moves from one row to the next has its neighbouring elements there. */
+static bool lies_across_rows(const struct phase *phase)
+{
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        if (operand->level == LEVEL_ELEMENT && labs(operand->strides[phase->row_rank - 1]) > 1)
+            return false;
+    }
+    return true;
+}
+
 /* Rows too short to fill a vector are better reduced side by side, though that takes a gather. */
 static bool goes_by_columns(const struct phase *phase)
 {
+    if (phase->skeleton == SKELETON_PAIRS)
+        return phase->width < SHORT_ROW || lies_across_rows(phase);
     if (phase->skeleton == SKELETON_ROWS)
         return phase->width < SHORT_ROW && phase->rows >= LOOP_GRAIN;
     return phase->skeleton == SKELETON_COLUMNS;

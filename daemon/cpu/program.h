@@ -47,10 +47,10 @@ struct reduction_step {
     uint32_t out;  /* register */
     uint32_t size; /* of a partial result */
     uint32_t element_size;
-    union scalar identity[2]; /* a scaled product's is longer than an element */
-    loop_fn *combine;         /* not used by a scaled product, nor by argmin and argmax */
+    union scalar identity[2]; /* a state is longer than an element */
+    loop_fn *combine;         /* not used by a stateful fold, nor by argmin and argmax */
     fold_fn *fold;            /* of partial results; NULL for argmin and argmax */
-    const struct scaled_product *product; /* or NULL, if elements are partial results already */
+    const struct stateful_fold *stateful; /* or NULL, if elements are partial results already */
     search_fn *search_rows;               /* only for argmin and argmax, as is the next */
     search_fn *search_columns;
     uint64_t partials; /* where its [rows][width_tiles] values lie among the partial results */

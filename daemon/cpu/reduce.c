@@ -16,8 +16,8 @@ struct group {
     uint64_t end;
 };
 
-/* Sums of blocks that wait for a partner of their own size, as in pairwise summation. A scaled
-   product gains nothing by pairs, and keeps its values and exponents in the first two buffers. */
+/* Sums of blocks that wait for a partner of their own size, as in pairwise summation. A stateful
+   fold keeps its states in the first two buffers instead. */
 struct cascade {
     const struct reduction_step *reduction;
     char *buffers[CASCADE_BUFFERS]; /* those from `depth` on are spare */
@@ -82,7 +82,7 @@ static void reduce_some_rows(struct runner *runner, const struct group *group, s
         for (uint32_t i = 0; i < program->reduction_count; i++) {
             const struct reduction_step *reduction = &program->reductions[i];
             const void *in = runner->views[reduction->in];
-            fold_fn *fold = reduction->product ? reduction->product->fold_rows : reduction->fold;
+            fold_fn *fold = reduction->stateful ? reduction->stateful->fold_rows : reduction->fold;
 
             if (!fold) {
                 struct extreme_search search = search_of(runner, i, row);
@@ -149,12 +149,13 @@ static void cascade_carry(struct cascade *cascade)
 /* `block` counts from 0. Only the last block may be shorter than the first. */
 static void cascade_add(struct cascade *cascade, size_t block, const void *values, size_t count)
 {
-    const struct scaled_product *product = cascade->reduction->product;
+    const struct stateful_fold *stateful = cascade->reduction->stateful;
 
     if (block == 0)
         cascade->count = count;
-    if (product) {
-        product->take_block(cascade->buffers[0], (void *)cascade->buffers[1], values, count, block);
+    if (stateful) {
+        stateful->take_block(cascade->buffers[0], (void *)cascade->buffers[1], values, count,
+                             block);
         return;
     }
     if (block % CASCADE_RUN != 0 || count < cascade->count) {
@@ -170,11 +171,11 @@ static void cascade_add(struct cascade *cascade, size_t block, const void *value
 static void cascade_finish(struct cascade *cascade, size_t rows, void *out)
 {
     size_t line_bytes = rows * cascade->reduction->size;
-    const struct scaled_product *product = cascade->reduction->product;
+    const struct stateful_fold *stateful = cascade->reduction->stateful;
 
-    if (product) {
-        product->join_blocks(out, cascade->buffers[0], (void *)cascade->buffers[1], cascade->count,
-                             rows);
+    if (stateful) {
+        stateful->join_blocks(out, cascade->buffers[0], (void *)cascade->buffers[1], cascade->count,
+                              rows);
         return;
     }
     while (cascade->depth > 1)

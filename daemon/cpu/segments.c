@@ -179,7 +179,7 @@ static bool has_long_segment(const struct runner *runner, struct interval segmen
 
 static fold_fn *fold_of_elements(const struct reduction_step *reduction)
 {
-    return reduction->product ? reduction->product->fold_rows : reduction->fold;
+    return reduction->stateful ? reduction->stateful->fold_rows : reduction->fold;
 }
 
 static void fold_level(struct runner *runner, uint32_t level, uint64_t row, struct interval totals)

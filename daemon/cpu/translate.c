@@ -126,19 +126,19 @@ static uint32_t add_reduction(struct translation *t, const struct node *node, en
     return t->program->phase->segments.count ? out : add_conversion(t, node->op, dtype, out, dtype);
 }
 
-static uint32_t add_scaled_product(struct translation *t, enum dtype dtype, uint32_t in)
+static uint32_t add_stateful_fold(struct translation *t, enum op op, enum dtype dtype, uint32_t in)
 {
-    const struct scaled_product *product = t->loops->product[dtype];
+    const struct stateful_fold *stateful = t->loops->stateful[op][dtype];
     struct reduction_step reduction = {
         .in = in,
-        .size = product->state_size,
+        .size = stateful->state_size,
         .identity = {{.c128 = {1, 0}}},
-        .fold = product->fold,
-        .product = product,
+        .fold = stateful->fold,
+        .stateful = stateful,
     };
-    uint32_t state = add_reduction_step(t, reduction, product->state_size);
+    uint32_t state = add_reduction_step(t, reduction, stateful->state_size);
 
-    return add_loop(t, product->leave, dtype_size(dtype), &state, 1);
+    return add_loop(t, stateful->leave, dtype_size(dtype), &state, 1);
 }
 
 /* What the op costs for one element, beyond moving its bytes. No data may make it take over
@@ -196,8 +196,8 @@ static uint32_t add_operation(struct translation *t, const struct node *node)
 
     for (uint32_t i = 0; i < arity; i++)
         args[i] = t->node_values[node->args[i]];
-    if (node->op == OP_REDUCE_PROD && t->loops->product[dtype])
-        return add_scaled_product(t, dtype, args[0]);
+    if (t->loops->stateful[node->op][dtype])
+        return add_stateful_fold(t, node->op, dtype, args[0]);
     if (op_is_reduction(node->op))
         return add_reduction(t, node, dtype, args[0]);
     if (node->op == OP_GATHER)

@@ -28,6 +28,7 @@ daemon_cuda_libcodegen_la_SOURCES = \
 	daemon/cuda/codegen/geometry.c daemon/cuda/codegen/geometry.h \
 	daemon/cuda/codegen/nvidia.c daemon/cuda/codegen/nvidia.h \
 	daemon/cuda/codegen/opcodes.c daemon/cuda/codegen/opcodes.h \
+	daemon/cuda/codegen/pairs.c daemon/cuda/codegen/pairs.h \
 	daemon/cuda/codegen/patterns.c daemon/cuda/codegen/patterns.h \
 	daemon/cuda/codegen/planes.c daemon/cuda/codegen/planes.h \
 	daemon/cuda/codegen/policy.c daemon/cuda/codegen/policy.h \

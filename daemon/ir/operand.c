@@ -68,6 +68,14 @@ bool operand_gathers_runs(const struct phase *phase, const struct operand *opera
     return false;
 }
 
+bool operand_streams(const struct phase *phase, const struct operand *operand)
+{
+    for (uint32_t d = 0; d < phase->rank; d++)
+        if (operand->strides[d] == 0)
+            return false;
+    return operand_is_affine(operand);
+}
+
 bool operand_crosses(const struct phase *phase, const struct operand *operand, uint32_t d)
 {
     return !operand->stored && operand_is_affine(operand) && operand->strides[d] != 0 &&

@@ -93,8 +93,9 @@ struct byte_range {
 };
 
 enum {
-    NEAR_ELEMENTS = 4, /* elements up to this far apart can be moved together */
-    SECTOR_BYTES = 32, /* what one element costs where its neighbours go unused */
+    NEAR_ELEMENTS = 4,  /* elements up to this far apart can be moved together */
+    CROSSING_SIDE = 16, /* along a shorter dimension, a cache serves in any order */
+    SECTOR_BYTES = 32,  /* what one element costs where its neighbours go unused */
 };
 
 struct phase;
@@ -112,6 +113,8 @@ bool operands_walk_alike(const struct operand *a, const struct operand *b);
 uint64_t operand_elements(const struct phase *phase, const struct operand *operand);
 /* Whether it is indexed, and takes neighbouring elements along some dimension, as of whole rows. */
 bool operand_gathers_runs(const struct phase *phase, const struct operand *operand);
+/* Whether a LEVEL_ELEMENT operand is in memory and is broadcast along no dimension. */
+bool operand_streams(const struct phase *phase, const struct operand *operand);
 /* Whether it is an input whose elements lie near along dimension `d`, and not along the last. */
 bool operand_crosses(const struct phase *phase, const struct operand *operand, uint32_t d);
 

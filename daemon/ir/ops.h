@@ -118,6 +118,8 @@
     X(SUM,    "Sum",     "IFC",  SAME,     ADD,      0)                                  \
     /* of floats: only the result may overflow or underflow, not a partial one */       \
     X(PROD,   "Product", "IFC",  SAME,     MULTIPLY, 1)                                  \
+    /* the sum of the squared deviations from the row's mean; not in a row program */    \
+    X(SPREAD, "Spread",  "F",    SAME,     ADD,      0)                                  \
     /* NaN wins; on bool, these are `all` and `any`, and only then may a row be empty */ \
     X(MIN,    "Min",     "BIFC", SAME,     MINIMUM,  1)                                  \
     X(MAX,    "Max",     "BIFC", SAME,     MAXIMUM,  0)                                  \

@@ -12,6 +12,7 @@ enum {
     PHASE_MAX_REDUCTIONS = 32,
     PHASE_MAX_ROUNDS = 8,
     PHASE_MAX_FUSED_NODES = 1024, /* in SKELETON_ROW_PROGRAM */
+    PHASE_MAX_PAIRED_BYTES = 64,
     PLAN_MAX_PHASES = 256,
     PLAN_MAX_PARAMETERS = 1024,
     PLAN_MAX_VERDICTS = 64,
@@ -47,6 +48,7 @@ enum skeleton {
     SKELETON_REDUCE,    /* one row of rank 1; every LEVEL_ELEMENT operand has stride 1 or 0 */
     SKELETON_ROWS,      /* any other reduction whose nearest elements lie along a row */
     SKELETON_COLUMNS,   /* a reduction whose nearest elements lie in neighbouring rows */
+    SKELETON_PAIRS,     /* a reduction for all pairs of two arrays' rows; see struct phase */
     SKELETON_ROW_PROGRAM, /* reductions along rows, and what uses them in the same row */
     SKELETON_SEGMENTS,    /* reductions over parts of rows; see struct segments */
     SKELETON_ROUTINE,     /* no nodes or stores: one position, and an operand for each array */
@@ -87,6 +89,10 @@ struct segments {
  * No more than `room` positions are stored, and more give the verdict `lack_of_room`. A LEVEL_ROW
  * store names the mask, and its int64 gets the number of kept positions divided by `unit`. A call's
  * launches take the tiles in order.
+ *
+ * SKELETON_PAIRS has one dimension along a row, and no gathers or checks. No LEVEL_ELEMENT operand
+ * moves along both of the two dimensions before that one, and together they have at most
+ * PHASE_MAX_PAIRED_BYTES at a position. A tile may take any of the rows, so no array is fed.
  *
  * SKELETON_ROW_PROGRAM is freer. Its tiles are whole rows: tile_width is at least the width, which
  * is never 0. It may have one row, with a row_rank of 0.

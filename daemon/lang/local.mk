@@ -2,6 +2,7 @@ noinst_LTLIBRARIES += daemon/lang/liblang.la
 daemon_lang_liblang_la_SOURCES = \
 	daemon/lang/aliases.c daemon/lang/aliases.h \
 	daemon/lang/assign.c daemon/lang/assign.h \
+	daemon/lang/crossing.c daemon/lang/crossing.h \
 	daemon/lang/diagnostic.c daemon/lang/diagnostic.h \
 	daemon/lang/expressions.c daemon/lang/expressions.h \
 	daemon/lang/footprint.c daemon/lang/footprint.h \

@@ -61,7 +61,8 @@ struct front {
     uint32_t item_count;
     uint32_t item_capacity;
     uint32_t converted_count; /* of items that have become parts of arrays */
-    bool fixes_slices;        /* as in a plan_request */
+    bool fixes_slices;        /* as in a plan_request, as is the next */
+    uint64_t fused_row_bytes;
     uint32_t subscript_depth;
     bool has_extreme_along_axis; /* of a weak scalar: see python_extreme() */
 

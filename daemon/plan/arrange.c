@@ -2,6 +2,18 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+
+/* Of SKELETON_PAIRS. */
+enum {
+    LEAST_PAIRED_SIDE = 8,
+    LEAST_PAIRS = 1 << 14, /* to fill a GPU, as a row is never split */
+    LEAST_PAIRED_POSITIONS = 1 << 22,
+    MOST_PAIR_INSTRUCTIONS = 1 << 15, /* so that a tile is short */
+    /* Its inputs cannot be fed, so one with more elements must not dwarf the results. */
+    MOST_UNFED_ELEMENTS = 1 << 26,
+    MOST_INPUT_PER_RESULT = 4,
+};
 
 /* The operand whose layout the phase follows: a map's first store, or else the first of the
    operands that moves along the most dimensions. */
@@ -108,6 +120,19 @@ static bool counts_positions(const struct phase *phase)
     return false;
 }
 
+/* A column reduction copes with inputs that lie either way, and one along rows does not. */
+static bool has_crossing_input(const struct phase *phase)
+{
+    uint32_t d = phase->row_rank - 1;
+    for (uint32_t i = 0; phase->row_rank && i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        if (phase->shape[d] >= CROSSING_SIDE && operand_streams(phase, operand) &&
+            operand_crosses(phase, operand, d))
+            return true;
+    }
+    return false;
+}
+
 static enum skeleton pick_skeleton(const struct phase *phase, const struct operand *lead,
                                    bool reduces)
 {
@@ -128,7 +153,61 @@ static enum skeleton pick_skeleton(const struct phase *phase, const struct opera
         if (distance(lead, d) < distance(lead, nearest))
             nearest = d;
     bool across = nearest < phase->row_rank && lead->level == LEVEL_ELEMENT;
-    return across ? SKELETON_COLUMNS : SKELETON_ROWS;
+    return across || has_crossing_input(phase) ? SKELETON_COLUMNS : SKELETON_ROWS;
+}
+
+static bool may_take_pairs(const struct phase *phase)
+{
+    if (phase->rank != phase->row_rank + 1 || phase->rows < LEAST_PAIRS ||
+        phase->rows * phase->width < LEAST_PAIRED_POSITIONS || phase_gathers(phase) ||
+        phase_checks(phase) || phase->width > MOST_PAIR_INSTRUCTIONS / phase_instructions(phase))
+        return false;
+    uint32_t bytes = 0;
+    for (const struct operand *x = phase->operands; x < phase->operands + phase->operand_count;
+         x++) {
+        if (x->home == HOME_ARGUMENT &&
+            operand_elements(phase, x) >
+                MAX(MOST_UNFED_ELEMENTS, MOST_INPUT_PER_RESULT * phase->rows))
+            return false;
+        bytes += x->level == LEVEL_ELEMENT ? dtype_size(x->dtype) : 0;
+    }
+    return bytes <= PHASE_MAX_PAIRED_BYTES;
+}
+
+/* How many pairs the two dimensions make; 0 if an input moves along both. */
+static int64_t count_pairs(const struct phase *phase, uint32_t y, uint32_t x)
+{
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        const struct operand *operand = &phase->operands[i];
+        if (operand->level == LEVEL_ELEMENT && operand->strides[y] && operand->strides[x])
+            return 0;
+    }
+    bool is_thin = MIN(phase->shape[y], phase->shape[x]) < LEAST_PAIRED_SIDE;
+    return is_thin ? 0 : phase->shape[y] * phase->shape[x];
+}
+
+/* Makes a reduction SKELETON_PAIRS if that suits it. The output's nearer side comes last. */
+static void try_pairs(struct phase *phase)
+{
+    uint32_t first = 0, second = 0;
+    int64_t most = 0;
+    for (uint32_t x = 1; x < phase->row_rank; x++) {
+        for (uint32_t y = 0; y < x; y++) {
+            if (count_pairs(phase, y, x) > most) {
+                most = count_pairs(phase, y, x);
+                first = y;
+                second = x;
+            }
+        }
+    }
+    if (!most || !may_take_pairs(phase))
+        return;
+    for (; second + 1 < phase->row_rank; second++)
+        swap_with_next(phase, second);
+    for (; first + 1 < second; first++)
+        swap_with_next(phase, first);
+    sort_dimensions(phase, &phase->operands[phase->stores[0].operand], first, phase->row_rank);
+    phase->skeleton = SKELETON_PAIRS;
 }
 
 void phase_arrange(struct phase *phase, uint32_t reduced)
@@ -163,6 +242,9 @@ void phase_arrange(struct phase *phase, uint32_t reduced)
     else if (phase->skeleton != SKELETON_ROW_PROGRAM && phase->skeleton != SKELETON_SELECT &&
              !phase->segments.count)
         phase->skeleton = pick_skeleton(phase, lead, reduced != 0);
+    if (!phase->order_cost &&
+        (phase->skeleton == SKELETON_ROWS || phase->skeleton == SKELETON_COLUMNS))
+        try_pairs(phase);
     if (phase->segments.count) {
         phase->segments.axis = phase->row_rank;
         phase->segments.across = pick_skeleton(phase, lead, true) == SKELETON_COLUMNS;

@@ -248,12 +248,13 @@ static uint64_t revisited_outputs(const struct plan *plan)
 }
 
 /* Takes out of `fed` the arrays of which a single tile spans most, as in a transpose, a gather
-   or a phase of segments. */
+   or a phase of segments or pairs. */
 static uint64_t without_unfit(struct cut cut, uint64_t fed)
 {
     for (uint32_t i = 0; i < cut.phase->operand_count; i++) {
         const struct operand *operand = &cut.phase->operands[i];
-        if (operand->home == HOME_ARGUMENT && (operand->index_length || cut.phase->segments.count))
+        if (operand->home == HOME_ARGUMENT && (operand->index_length || cut.phase->segments.count ||
+                                               cut.phase->skeleton == SKELETON_PAIRS))
             fed &= ~((uint64_t)1 << operand->argument);
     }
     cut.tiles = 1;

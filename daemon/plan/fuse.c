@@ -114,6 +114,15 @@ static uint32_t count_reductions(const struct phase *phase)
     return count;
 }
 
+/* Its merge is not symmetric, so the threads that share a row would disagree on its result. */
+static bool has_spread(const struct phase *phase)
+{
+    for (uint32_t i = 0; i < phase->node_count; i++)
+        if (phase->nodes[i].op == OP_REDUCE_SPREAD)
+            return true;
+    return false;
+}
+
 static bool are_partners(const struct fuser *fuser, uint32_t first, uint32_t second)
 {
     const struct phase *a = &fuser->plan->phases[first];
@@ -123,8 +132,8 @@ static bool are_partners(const struct fuser *fuser, uint32_t first, uint32_t sec
            (fuser->reduced[second] == 0 || fuser->reduced[second] == fuser->reduced[first]) &&
            a->node_count + b->node_count <= PHASE_MAX_FUSED_NODES &&
            a->operand_count + b->operand_count <= PHASE_MAX_OPERANDS &&
-           count_reductions(a) + count_reductions(b) <= PHASE_MAX_REDUCTIONS &&
-           !must_follow(b, a, true);
+           count_reductions(a) + count_reductions(b) <= PHASE_MAX_REDUCTIONS && !has_spread(a) &&
+           !has_spread(b) && !must_follow(b, a, true);
 }
 
 static uint32_t add_operand(struct draft *draft, struct operand operand)

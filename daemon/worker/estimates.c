@@ -3,15 +3,20 @@
 #include <sys/param.h>
 
 enum {
-    NODES_PER_BYTE = 2, /* about as much arithmetic as takes the time of moving a byte */
-    SEGMENT_COST = 4,   /* positions that take about as long as a segment's bounds and result */
-    LONG_ROW = 128,     /* a device's memory is about this much faster than its link to the host */
+    NODES_PER_BYTE = 2,   /* about as much arithmetic as takes the time of moving a byte */
+    INSTRUCTION_COST = 5, /* operations of a matrix product that take as long as one of pairs */
+    SEGMENT_COST = 4,     /* positions that take about as long as a segment's bounds and result */
+    LONG_ROW = 128, /* a device's memory is about this much faster than its link to the host */
 };
 
 static double cost_in_bytes(const struct phase *phase, double operations_per_byte)
 {
     if (phase->routine)
         return routine_bytes(phase->routine) + phase->routine->operations / operations_per_byte;
+    if (phase->skeleton == SKELETON_PAIRS) /* its inputs come from memory once for many pairs */
+        return (double)phase->rows *
+               (sizeof(double) + (double)phase->width * INSTRUCTION_COST *
+                                     phase_instructions(phase) / operations_per_byte);
     uint64_t moved = phase_bytes_per_position(phase);
     uint64_t computed = phase->node_count / NODES_PER_BYTE;
     double positions = (double)MAX(phase->width, 1) + SEGMENT_COST * (double)phase->segments.count;

@@ -20,6 +20,7 @@ template <bool aligned> using ColumnRuns = Runs<aligned, THIN ? RANK - 1 : ROW_R
 
 template <class R> constexpr bool rounds = false;
 template <class T> constexpr bool rounds<Sum<T>> = !is_integer<T>;
+template <class T> constexpr bool rounds<Spread<T>> = true;
 #define X(n, R) || rounds<R>
 constexpr bool SUMS_FLOATS = false REDUCTIONS(X);
 #undef X
@@ -27,6 +28,14 @@ constexpr bool SUMS_FLOATS = false REDUCTIONS(X);
 // A product of floats takes a whole batch at once, which halves its work.
 template <class R> constexpr bool takes_batches = false;
 template <class T, class R> constexpr bool takes_batches<ScaledProduct<T, R>> = true;
+
+// Branches would keep a gather's loads apart. So past the end of whole runs, the last row and
+// position stand in, and the program runs everywhere.
+#ifdef GATHERS
+template <bool aligned> constexpr bool STANDS_IN = aligned && !THIN;
+#else
+template <bool aligned> constexpr bool STANDS_IN = false;
+#endif
 
 // What one lane has in flight. Operands that are the same all down a column are loaded only once.
 template <bool aligned> struct Batch {
@@ -39,12 +48,13 @@ template <bool aligned> struct Batch {
 #pragma unroll
         for (uint32 k = 0; k < count; k++) {
             const Index position = first + k * apart;
-            const Places places = top.moved<ROW_RANK, RANK>(call, position);
+            const Places places = top.moved<ROW_RANK, RANK>(
+                call, STANDS_IN<aligned> ? min(position, end - 1) : position);
             spans[k] = THIN ? span_of<aligned>(position, 0, end, true) : rows;
             spans[k].any = rows.any && position < end;
 #define X(n, T)                        \
     if constexpr (!PATTERNS[n].steady) \
-        runs[k].o##n.load(call, places.of[n], spans[k]);
+        runs[k].o##n.load(call, places.of[n], STANDS_IN<aligned> ? rows : spans[k]);
             INPUTS(X)
 #undef X
         }
@@ -59,7 +69,7 @@ template <bool aligned> struct Batch {
 
     // Merging a batch at a time keeps long sums of floats accurate.
     template <bool whole>
-    DEVICE void take(const Call &call, Totals &totals, ColumnRuns<aligned> &steady, int row,
+    DEVICE void take(Evaluator &evaluator, Totals &totals, ColumnRuns<aligned> &steady, int row,
                      Index first)
     {
         Totals of_batch = SUMS_FLOATS ? no_totals() : totals;
@@ -70,14 +80,14 @@ template <bool aligned> struct Batch {
         for (uint32 e = 0; e < count * OWN_POSITIONS; e++) {
             const int k = e / OWN_POSITIONS, down = e % OWN_POSITIONS;
             const int fold = THIN ? row : 0, i = THIN ? down : row;
-            Values values;
+            Values values = evaluator.blank();
 #define X(n, T) values.o##n = (PATTERNS[n].steady ? steady : runs[k]).o##n.item(fold, i);
             INPUTS(X)
 #undef X
             // Without a branch here, the compiler hoists what depends on steady operands alone.
             const bool exists = whole || (THIN || CHECKS ? spans[k].has(i) : spans[k].any);
-            if (exists || !CHECKS)
-                per_element(call, values);
+            if (exists || !CHECKS || STANDS_IN<aligned>)
+                per_element(evaluator.call, values);
 #define X(n, R)                                                  \
     if constexpr (takes_batches<R>)                              \
         factors##n[e] = exists ? values.i##n : cast<R::Item>(1); \
@@ -100,6 +110,7 @@ DEVICE void reduce_lane(const Call &call, Totals (&totals)[OWN_ROWS], Index row,
                         Index end)
 {
     const Index count = Index(call.rows.rows);
+    row = STANDS_IN<aligned> ? min(row, count - VECTOR) : row;
     const Places top = Places{}.moved<0, ROW_RANK>(call, row);
     constexpr bool whole_runs = aligned || THIN;
     const Span rows = span_of<whole_runs>(row, 0, count, row < count);
@@ -112,6 +123,7 @@ DEVICE void reduce_lane(const Call &call, Totals (&totals)[OWN_ROWS], Index row,
     INPUTS(X)
 #undef X
 
+    Evaluator evaluator = {call};
     constexpr uint32 step = Batch<aligned>::count * Batch<aligned>::apart;
 #pragma unroll 1
     for (; begin < end; begin += step) {
@@ -123,13 +135,14 @@ DEVICE void reduce_lane(const Call &call, Totals (&totals)[OWN_ROWS], Index row,
         if (!CHECKS && !SUMS_FLOATS && VECTOR >= 8 && begin + step <= end) {
 #pragma unroll
             for (int r = 0; r < OWN_ROWS; r++)
-                batch.template take<true>(call, totals[r], steady, r, first);
+                batch.template take<true>(evaluator, totals[r], steady, r, first);
         } else {
 #pragma unroll
             for (int r = 0; r < OWN_ROWS; r++)
-                batch.template take<false>(call, totals[r], steady, r, first);
+                batch.template take<false>(evaluator, totals[r], steady, r, first);
         }
     }
+    evaluator.finish();
 }
 
 // Leaves each row's totals in the first layer.
@@ -207,9 +220,11 @@ DEVICE void reduce_tile(const Call &call, Index tile)
     for (uint32 i = threadIdx.x; i < TILE_ROWS && row_tile * TILE_ROWS + i < rows.rows;
          i += THREADS) {
         const Places places = Places{}.moved<0, ROW_RANK>(call, row_tile * TILE_ROWS + i);
-        Values values;
+        Evaluator evaluator = {call};
+        Values values = evaluator.blank();
         ROW_INPUTS(LOAD_ELEMENT)
         finish_row(call, layers[i], values);
+        evaluator.finish();
         ROW_OUTPUTS(STORE_ELEMENT)
     }
 }

@@ -46,3 +46,6 @@ template <int n, class T> DEVICE T *address_of(const Call &call, Index place)
 {
     return call.operand<T>(n) + Offset(place);
 }
+
+#define LOAD_ELEMENT(n, T) values.o##n = call.element<T>(n, Offset(places.of[n]));
+#define STORE_ELEMENT(n, T) *address_of<n, T>(call, places.of[n]) = values.o##n;

@@ -253,6 +253,77 @@ using Product = choose<
     is_integer<T>, IntegerProduct<T>,
     ScaledProduct<T, choose<is_same<T, float32> || is_same<T, complex64>, float32, float64>>>;
 
+// The sum of the squared deviations from the mean, by the updates of Chan, Golub and LeVeque. The
+// mean is `pivot`, which is one of the items, plus `offset`. So a mean that is far from zero costs
+// no digits.
+template <class T> struct Spread {
+    using Item = T;
+    struct State {
+        T count, pivot, offset, squares;
+    };
+    static constexpr bool has_warp_instruction = false;
+
+    // Within an ulp or two, of a count. A division would test for cases that cannot arise.
+    static DEVICE T inverse(T count)
+    {
+        T guess;
+        if constexpr (is_same<T, float32>) {
+            asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(guess) : "f"(count));
+        } else {
+            asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(guess) : "d"(count));
+            const T error = np::fma(-count, guess, T(1));
+            guess = np::fma(guess, np::fma(error, error, error), guess);
+        }
+        return guess;
+    }
+
+    static DEVICE State start()
+    {
+        return {};
+    }
+
+    // `offset` counts from the state's pivot, and `share` is the new items' part of them all.
+    static DEVICE void add(State &state, T count, T share, T offset, T squares)
+    {
+        const T apart = offset - state.offset, step = apart * share;
+        state.squares += np::fma(step * state.count, apart, squares);
+        state.offset += step;
+        state.count += count;
+    }
+
+    template <int count> static DEVICE void take(State &state, const T (&items)[count], uint64)
+    {
+        state.pivot = state.count == 0 ? items[0] : state.pivot;
+        T moved[count], squares = 0;
+#pragma unroll
+        for (int i = 0; i < count; i++)
+            moved[i] = items[i] - state.pivot;
+        const T mean = Sum<T>::template tree<count>(moved) * (T(1) / count);
+#pragma unroll
+        for (int i = 0; i < count && count > 1; i++)
+            squares = np::fma(moved[i] - mean, moved[i] - mean, squares);
+        add(state, count, count * inverse(state.count + count), mean, squares);
+    }
+
+    static DEVICE void shift(State &, uint64)
+    {
+    }
+
+    static DEVICE State merge(State a, State b)
+    {
+        a.pivot = a.count == 0 ? b.pivot : a.pivot;
+        const T share = a.count == 0 ? 1 : b.count * inverse(a.count + b.count);
+        add(a, b.count, share, (b.pivot - a.pivot) + b.offset, b.squares);
+        return a;
+    }
+
+    // An infinite item leaves the offset infinite or NaN.
+    static DEVICE T result(State state)
+    {
+        return state.squares + (state.offset - state.offset);
+    }
+};
+
 // The extreme of each 16-bit half.
 template <class S, bool lowest> DEVICE uint32 extreme_halves(uint32 a, uint32 b)
 {

@@ -6,9 +6,6 @@
 
 constexpr int FOLDED = (REDUCES ? ROW_RANK : RANK) - 1; // the fold's dimension, if there is one
 
-#define LOAD_ELEMENT(n, T) values.o##n = call.element<T>(n, Offset(places.of[n]));
-#define STORE_ELEMENT(n, T) *address_of<n, T>(call, places.of[n]) = values.o##n;
-
 // The items of a run that exist.
 struct Span {
     int first, end;

@@ -137,11 +137,6 @@ static void casts_to_integers_saturate(void **state)
     expect_cast(DTYPE_INT128, I128(int128_max), DTYPE_FLOAT32, F32(0x1p127F));
 }
 
-static bool is_scaled_product(enum op op, enum dtype dtype)
-{
-    return op == OP_REDUCE_PROD && loops.product[dtype];
-}
-
 /* Finds the dtypes of each kind that ops.h promises. */
 static void every_promised_loop_exists(void **state)
 {
@@ -154,7 +149,7 @@ static void every_promised_loop_exists(void **state)
         for (enum op op = 0; op < OP_COUNT; op++) {
             if (!promised_kinds(op) || op_is_among(op, OPS(OP_CAST, OP_NARROW, OP_REQUIRE)))
                 continue;
-            bool reduces = loops.fold[op][dtype] || is_scaled_product(op, dtype) ||
+            bool reduces = loops.fold[op][dtype] || loops.stateful[op][dtype] ||
                            (loops.search_rows[op][dtype] && loops.search_columns[op][dtype]);
             bool exists = op_is_reduction(op) ? reduces : loops.element[op][dtype] != NULL;
             assert_true(exists || !op_is_promised(op, dtype));
@@ -177,7 +172,7 @@ static void every_op_of_the_table_has_its_loops(void **state)
                           : op_is_reduction(op)
                               ? loops.fold[op][dtype] && loops.element[op_table[op].combine][dtype]
                               : loops.element[op][dtype] != NULL;
-            if (!exists && !is_scaled_product(op, dtype))
+            if (!exists && !loops.stateful[op][dtype])
                 fail_msg("%s has no loop for %s", op_table[op].name, dtype_name(dtype));
         }
     }

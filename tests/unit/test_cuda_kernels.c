@@ -108,9 +108,10 @@ static void every_skeleton_compiles(void **state)
         compile("max(a, axis=1)", DTYPE_FLOAT32, architecture, NULL) |
         compile("t = a.reshape(100, -1); out = t / sum(t, 1)[:, None]", DTYPE_FLOAT32, architecture,
                 NULL) |
+        compile("sum(abs(a[:, None, :99] - b[:, :99]), -1)", DTYPE_FLOAT16, architecture, NULL) |
         compile("a[a > s]", DTYPE_FLOAT32, architecture, NULL) |
         compile("add.reduceat(a, int32(b[0, :9]), 1)", DTYPE_FLOAT16, architecture, NULL) |
-        compile("mean(a, axis=0)", DTYPE_FLOAT64, architecture, NULL);
+        compile("std(a, axis=0)", DTYPE_FLOAT64, architecture, NULL);
     assert_int_equal(skeletons, (1U << SKELETON_ROUTINE) - 1);
 
     compile("pad(concatenate([a, roll(b, 1, 1)]), 1) * linspace(0, 1, 5002)", DTYPE_FLOAT16,
@@ -151,7 +152,7 @@ static void gathers_compile_in_every_skeleton_that_has_them(void **state)
         compile("multiply.reduceat(a[int32(b[:, 0])], int64(b[0]))", DTYPE_COMPLEX64, 90, NULL) |
         compile("t = a[int32(b[:, 0])] + c; out = t / sum(t, 1)[:, None]", DTYPE_FLOAT32, 90, NULL);
     assert_int_equal(skeletons | 1U << SKELETON_MAP | 1U << SKELETON_REDUCE |
-                         1U << SKELETON_SCATTER,
+                         1U << SKELETON_SCATTER | 1U << SKELETON_PAIRS,
                      (1U << SKELETON_ROUTINE) - 1);
 }
 
@@ -171,6 +172,7 @@ static void selections_compile_for_any_operands(void **state)
     compile("m = a < b; x = a[m]; y = c[m]; z, w = nonzero(m); n = len(x)", DTYPE_INT8, 75, NULL);
     compile("a.T[a.T != b[0, 0]]", DTYPE_COMPLEX128, 90, "threads=32");
     compile("(a + b + c)[a < b + c]", DTYPE_INT128, 90, "threads=1024");
+    compile("a[b[:, 0] > s]", DTYPE_FLOAT16, 75, NULL);
     compile("ones(5000)[ones(5000, bool)]", DTYPE_BOOL, 90, NULL);
 }
 
@@ -223,6 +225,7 @@ static void every_primitive_compiles(void **state)
         {"g = random.default_rng(s); x = g.standard_normal(a.shape, a.dtype);"
          "y = mean(g.random(a.shape, a.dtype) + g.integers(s, 9, 5000))",
          {DTYPE_FLOAT32, DTYPE_FLOAT64}},
+        {"var(a)", {DTYPE_FLOAT32}},
         {"sum(a, axis=1)", {DTYPE_BOOL, DTYPE_FLOAT8_E4M3FN}},
         {REDUCTIONS, {DTYPE_BOOL, DTYPE_UINT8, DTYPE_INT16, DTYPE_UINT16, DTYPE_INT128}},
         {REDUCTIONS " + nanmin(a) + nanmax(b)", {DTYPE_FLOAT8_E5M2, DTYPE_COMPLEX128}},

@@ -63,6 +63,7 @@ static void equal_outlines_have_equal_sources_and_few_others_do(void **state)
         "argmax(a * arange(a.shape[1]), 1)",
         "e = exp(a - max(a, 1, keepdims=True)); e / sum(e, 1, keepdims=True)",
         "a[int32(b[:, 0])]",
+        "sum(a[:, None] * b[:900], -1)",
         "a[a > s]",
         "a[:, 1:][b[:, 0] > s]",
         "a.T[b.T > s]",

@@ -14,7 +14,8 @@ static void expect_phases(const char *program, const char *arguments, const char
                                         [SKELETON_SELECT] = "select",
                                         [SKELETON_REDUCE] = "reduce",
                                         [SKELETON_ROWS] = "rows",
-                                        [SKELETON_COLUMNS] = "columns"};
+                                        [SKELETON_COLUMNS] = "columns",
+                                        [SKELETON_PAIRS] = "pairs"};
     struct plan *plan = make_plan(program, arguments);
     char text[256] = "";
     int used = 0;
@@ -74,6 +75,20 @@ static void work_is_fused_into_few_phases(void **state)
     expect_phases("(a*b).reshape(3, 8).T.T", inputs, "map 24");
     expect_phases("(a + v).ravel()", inputs, "strided 4 6");
     expect_phases("-(a + v).ravel()", inputs, "strided 4 6; map 24");
+}
+
+static void large_arrays_are_read_once_and_as_they_lie(void **state)
+{
+    const char *inputs = "a=float32:2000,3000 b=float32:3000,2000 c=float32:50,3000";
+    (void)state;
+    expect_phases("std(a)/mean(a)", inputs, "reduce 6000000");
+    expect_phases("(a - mean(a, 0)) / std(a, 0)", inputs, "columns 3000 2000; strided 2000 3000");
+    expect_phases("sum(a * b.T)", inputs, "columns 2000 3000; reduce 2000");
+    expect_phases("sum(a * b.T, axis=1)", inputs, "columns 2000 3000");
+    expect_phases("sum((a[:, None] - c)**2, axis=-1)", inputs, "pairs 2000 50 3000");
+    expect_phases("sum((c[:, None] - a)**2, axis=-1)", inputs, "pairs 50 2000 3000");
+    expect_phases("concatenate([a, -c])", inputs, "map 6000000; map 150000");
+    expect_phases("-concatenate([a, c])", inputs, "strided 2050 3000");
 }
 
 static void trivial_reductions_need_no_phase_of_their_own(void **state)
@@ -278,6 +293,7 @@ int main(void)
         cmocka_unit_test(a_repeat_that_is_a_result_is_no_gather),
         cmocka_unit_test(a_transformer_makes_no_needless_pass),
         cmocka_unit_test(routines_past_a_limit_say_so),
+        cmocka_unit_test(large_arrays_are_read_once_and_as_they_lie),
         cmocka_unit_test(trivial_reductions_need_no_phase_of_their_own),
         cmocka_unit_test(a_rows_arithmetic_is_done_once_and_only_it_is_kept),
         cmocka_unit_test(functions_lower_to_the_fewest_primitives),

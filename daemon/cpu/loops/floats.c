@@ -72,10 +72,20 @@ static double exact_remainder(double a, double b)
 #define TYPE double
 #include "daemon/cpu/loops/product.inc"
 
+#define TYPE_NAME float32
+#define TYPE float
+#include "daemon/cpu/loops/spread.inc"
+
+#define TYPE_NAME float64
+#define TYPE double
+#include "daemon/cpu/loops/spread.inc"
+
 void FOR_ISA(install_floats)(struct loops *loops)
 {
     float32_install(loops, DTYPE_FLOAT32);
     float64_install(loops, DTYPE_FLOAT64);
-    loops->product[DTYPE_FLOAT32] = &float32_product;
-    loops->product[DTYPE_FLOAT64] = &float64_product;
+    loops->stateful[OP_REDUCE_PROD][DTYPE_FLOAT32] = &float32_product;
+    loops->stateful[OP_REDUCE_PROD][DTYPE_FLOAT64] = &float64_product;
+    loops->stateful[OP_REDUCE_SPREAD][DTYPE_FLOAT32] = &float32_spread;
+    loops->stateful[OP_REDUCE_SPREAD][DTYPE_FLOAT64] = &float64_spread;
 }

@@ -29,13 +29,13 @@ struct extreme_search {
 typedef void search_fn(const struct extreme_search *search, const void *in, size_t rows,
                        size_t width);
 
-/* A product of floats. Its states keep a power of two apart from a number in double precision, so
-   that no order of the factors overflows or underflows on the way. */
-struct scaled_product {
-    uint32_t state_size; /* it starts with the number, and the exponent follows */
-    fold_fn *fold_rows;  /* from elements to states; `out` is not `in` */
-    /* By columns, each place in a block has a value and an exponent. Blocks count from 0, and only
-       the last may be shorter than the first. */
+/* A reduction whose state is more than an element. Only a product's rows may be empty, and its
+   state starts with its number. */
+struct stateful_fold {
+    uint32_t state_size;
+    fold_fn *fold_rows; /* from elements to states; `out` is not `in` */
+    /* By columns, each place in a block has a state, which the two buffers hold in any layout.
+       Blocks count from 0, and only the last may be shorter than the first. */
     void (*take_block)(void *values, uint64_t *exponents, const void *in, size_t count,
                        size_t block);
     /* Gives a state for each row. `count` is the first block's, a multiple of `rows`. */
@@ -54,9 +54,9 @@ struct loops {
     loop_fn *element[OP_COUNT][DTYPE_COUNT];
     loop_fn *cast[DTYPE_COUNT][DTYPE_COUNT]; /* from, to */
     fold_fn *fold[OP_COUNT][DTYPE_COUNT];
-    search_fn *search_rows[OP_COUNT][DTYPE_COUNT];     /* `in` is [rows][width] */
-    search_fn *search_columns[OP_COUNT][DTYPE_COUNT];  /* `in` is [width][rows] */
-    const struct scaled_product *product[DTYPE_COUNT]; /* instead of a fold, for floats */
+    search_fn *search_rows[OP_COUNT][DTYPE_COUNT];               /* `in` is [rows][width] */
+    search_fn *search_columns[OP_COUNT][DTYPE_COUNT];            /* `in` is [width][rows] */
+    const struct stateful_fold *stateful[OP_COUNT][DTYPE_COUNT]; /* instead of a fold */
 };
 
 enum isa {

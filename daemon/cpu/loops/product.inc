@@ -1,5 +1,7 @@
-/* The loops of struct scaled_product. The includer defines TYPE_NAME and TYPE, those of an element;
-   WIDE, which is double or its complex type; and WIDE_TIMES. */
+/* The struct stateful_fold of a product of floats. It keeps a power of two apart from a number in
+   double precision, so that no order of the factors overflows or underflows on the way. The
+   includer defines TYPE_NAME and TYPE, those of an element; WIDE, which is double or its complex
+   type; and WIDE_TIMES. */
 
 #include <complex.h>
 #include <string.h>
@@ -159,7 +161,7 @@ static void TYPED(product_join_blocks)(void *out, const void *values, const uint
 UNARY(TYPED(product_leave), TYPE, TYPED(scaled_t), TYPED(unscaled)(a))
 PAIRWISE_FOLD(TYPED(product_fold), TYPED(scaled_t), TYPED(scaled_times))
 
-static const struct scaled_product TYPED(product) = {
+static const struct stateful_fold TYPED(product) = {
     .state_size = sizeof(TYPED(scaled_t)),
     .fold_rows = TYPED(product_of_rows),
     .take_block = TYPED(product_take_block),

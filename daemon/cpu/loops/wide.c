@@ -90,7 +90,7 @@ void install_wide(struct loops *loops)
     int128_install(loops, DTYPE_INT128);
     complex64_install(loops, DTYPE_COMPLEX64, DTYPE_FLOAT32);
     complex128_install(loops, DTYPE_COMPLEX128, DTYPE_FLOAT64);
-    loops->product[DTYPE_COMPLEX64] = &complex64_product;
-    loops->product[DTYPE_COMPLEX128] = &complex128_product;
+    loops->stateful[OP_REDUCE_PROD][DTYPE_COMPLEX64] = &complex64_product;
+    loops->stateful[OP_REDUCE_PROD][DTYPE_COMPLEX128] = &complex128_product;
     WIDE_CASTS(INSTALL_CAST)
 }

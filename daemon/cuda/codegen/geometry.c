@@ -4,14 +4,6 @@
 
 #include <sys/param.h>
 
-bool operand_streams(const struct phase *phase, const struct operand *operand)
-{
-    for (uint32_t d = 0; d < phase->rank; d++)
-        if (operand->strides[d] == 0)
-            return false;
-    return operand_is_affine(operand);
-}
-
 enum dtype reduction_dtype(const struct phase *phase, uint32_t index)
 {
     const struct node *reduction = &phase->nodes[index];
@@ -53,6 +45,7 @@ static uint32_t totals_bytes(const struct phase *phase)
             alignment = MAX(alignment, 4);
             size = roundup(alignment + 8, alignment);
         }
+        size *= phase->nodes[i].op == OP_REDUCE_SPREAD ? 4 : 1;
         bytes = roundup(bytes, alignment) + size;
         strictest = MAX(strictest, alignment);
     }

@@ -88,6 +88,11 @@ struct segment_layout {
     bool narrow;       /* 32 bits hold every position, and number all that a stage makes */
 };
 
+/* The settings of pairs.cuh: how many pairs a thread takes along each side of a patch. */
+struct pair_layout {
+    uint32_t y, x;
+};
+
 struct geometry {
     /* Of the phase's program alone. */
     uint32_t cost;         /* roughly, the instructions of one position */
@@ -111,6 +116,7 @@ struct geometry {
     struct row_layout rows; /* zero for other skeletons */
     struct runs runs;       /* likewise */
     struct segment_layout segments;
+    struct pair_layout pairs;
 
     /* What only a launch depends on. */
     struct tiling tiling;
@@ -144,7 +150,8 @@ static inline bool phase_reduces(const struct phase *phase)
 /* Whether neighbouring positions share a GatheredRun of gather.cuh. */
 static inline bool phase_gathers_in_runs(const struct phase *phase)
 {
-    return phase_gathers(phase) && (!phase_reduces(phase) || phase->segments.count);
+    return phase_gathers(phase) &&
+           (!phase_reduces(phase) || phase->segments.count || phase->skeleton == SKELETON_COLUMNS);
 }
 
 static inline bool phase_is_contiguous(const struct phase *phase)
@@ -159,9 +166,6 @@ static inline bool operand_varies(const struct phase *phase, const struct operan
     return operand->level == LEVEL_ELEMENT &&
            (!phase_is_contiguous(phase) || operand->stored || operand->strides[0] != 0);
 }
-
-/* Whether a LEVEL_ELEMENT operand is in memory and is broadcast along no dimension. */
-bool operand_streams(const struct phase *phase, const struct operand *operand);
 
 static inline uint32_t parameter_words(const struct node *node)
 {

@@ -32,7 +32,7 @@ const char *skeleton_name(enum skeleton skeleton)
         [SKELETON_COLUMNS] = "columns",   [SKELETON_ROW_PROGRAM] = "row_program",
         [SKELETON_ROUTINE] = "routine",   [SKELETON_TRANSPOSE] = "transpose",
         [SKELETON_SCATTER] = "scatter",   [SKELETON_SELECT] = "select",
-        [SKELETON_SEGMENTS] = "segments",
+        [SKELETON_SEGMENTS] = "segments", [SKELETON_PAIRS] = "pairs",
     };
     return names[skeleton];
 }
@@ -55,7 +55,7 @@ static enum status read_rule(json_t *json, struct rule *rule, struct failure *fa
         if (++rule->skeleton == SKELETON_ROUTINE)
             return fail(failure, STATUS_INVALID,
                         "a skeleton is map, strided_map, transpose, select, reduce, rows, columns, "
-                        "segments or row_program, not '%s'",
+                        "pairs, segments or row_program, not '%s'",
                         skeleton);
     }
     return variant_apply(&rule->variant, variant, failure);

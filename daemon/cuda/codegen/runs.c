@@ -231,10 +231,22 @@ void runs_fit_map(struct geometry *geometry, const struct phase *phase,
                                        geometry->vector * runs->fold);
 }
 
+/* Whether a large input of a column reduction lies nearest along the positions. */
+static bool has_input_along_rows(const struct phase *phase)
+{
+    for (const struct operand *operand = phase->operands;
+         operand < phase->operands + phase->operand_count; operand++) {
+        if (!phase->order_cost && operand_streams(phase, operand) &&
+            labs(operand->strides[phase->rank - 1]) < labs(operand->strides[phase->row_rank - 1]))
+            return true;
+    }
+    return false;
+}
+
 /*
  * How many runs wide a tile of a column reduction is. Narrow tiles fill the GPU with fewer partial
  * results, and one cache line is wide enough for full speed. Only a problem too small to fill the
- * GPU gets narrower ones.
+ * GPU gets narrower ones. An input that lies the other way needs a warp to take several positions.
  */
 static uint32_t choose_tile_runs(const struct geometry *geometry, const struct phase *phase,
                                  const struct gpu_limits *gpu, uint32_t run_bytes)
@@ -245,7 +257,7 @@ static uint32_t choose_tile_runs(const struct geometry *geometry, const struct p
     uint32_t lanes = MIN(power_of_two_below(phase->width / geometry->unroll), threads);
     uint32_t count = MAX(MIN(LINE_BYTES / run_bytes, 32), threads / lanes);
 
-    while (count < threads && all / count >= 8 * wave)
+    while (count < threads && all / count >= 8 * wave && !has_input_along_rows(phase))
         count *= 2;
     while (count > 1 && count / 2 >= all)
         count /= 2;
@@ -288,8 +300,8 @@ static bool is_near_along(const struct phase *phase, uint32_t d)
 {
     for (const struct operand *operand = phase->operands;
          operand < phase->operands + phase->operand_count; operand++) {
-        if (operand->level == LEVEL_ELEMENT && operand_is_affine(operand) && operand->strides[d] &&
-            labs(operand->strides[d]) <= NEAR_ELEMENTS)
+        if (operand->level == LEVEL_ELEMENT && operand_moved_bytes(operand) &&
+            operand->strides[d] && labs(operand->strides[d]) <= NEAR_ELEMENTS)
             return true;
     }
     return false;

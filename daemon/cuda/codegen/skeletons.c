@@ -1,6 +1,7 @@
 #include "daemon/cuda/codegen/skeletons.h"
 
 #include "daemon/cuda/codegen/contiguous.h"
+#include "daemon/cuda/codegen/pairs.h"
 #include "daemon/cuda/codegen/rows.h"
 #include "daemon/cuda/codegen/runs.h"
 #include "daemon/cuda/codegen/scatter.h"
@@ -27,6 +28,8 @@ const struct skeleton_code skeleton_table[SKELETON_COUNT] = {
                          select_operand_traits},
     [SKELETON_COLUMNS] = {runs_policy_key, runs_fit_columns, runs_print, runs_write_call,
                           plain_traits},
+    [SKELETON_PAIRS] = {runs_policy_key, pairs_fit, pairs_print, pairs_write_call,
+                        pairs_operand_traits},
     [SKELETON_ROWS] = {rows_policy_key, rows_fit, rows_print, rows_write_call, rows_operand_traits},
     [SKELETON_ROW_PROGRAM] = {rows_policy_key, rows_fit, rows_print, rows_write_call,
                               rows_operand_traits},

@@ -7,7 +7,7 @@
  *   bytecode, opcodes
  *   source, table            a kernel's source, and its argument for one launch
  *   skeletons                this table
- *   select                   which builds on runs
+ *   pairs, select            which build on runs
  *   contiguous, rows, runs,  each family of skeletons
  *   segments
  *   sweeps, patterns, print  their helpers

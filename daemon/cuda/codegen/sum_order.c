@@ -1,6 +1,7 @@
 #include "daemon/cuda/codegen/sum_order.h"
 
 #include "daemon/cuda/codegen/contiguous.h"
+#include "daemon/cuda/codegen/pairs.h"
 #include "daemon/cuda/codegen/patterns.h"
 
 enum {
@@ -85,6 +86,8 @@ bool sum_order_describe(struct task_header *header, struct task_order *order,
         describe_whole(order, geometry);
     else if (phase->skeleton == SKELETON_COLUMNS)
         describe_columns(header, order, geometry);
+    else if (phase->skeleton == SKELETON_PAIRS) /* one lane has the whole row */
+        order->batch = PAIRS_CHUNK;
     else
         describe_rows(order, phase, geometry, operand_words);
     return MAX(head_bits(order->lanes), head_bits(order->gatherers)) <= INTERPRETER_THREAD_BITS;

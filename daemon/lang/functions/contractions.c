@@ -1,4 +1,5 @@
 /* Sums of products along some axes. Each comes to a reduction or to matmul(). */
+#include "daemon/lang/crossing.h"
 #include "daemon/lang/functions/masks.h"
 #include "daemon/lang/functions/shorthand.h"
 
@@ -68,7 +69,7 @@ static void sum_others(struct front *front, struct tensor *x, struct labels kept
         axes |= (uint32_t)(place_of(&kept, x->labels.at[d]) < 0) << d;
     enum op op = x->value.dtype == DTYPE_BOOL ? OP_REDUCE_MAX : OP_REDUCE_SUM;
     if (axes && !front->report->failed)
-        x->value.id = term_reduce(&front->graph, op, x->value.id, axes);
+        x->value.id = term_reduce_in_steps(&front->graph, op, x->value.id, axes);
     x->labels = filtered(x->labels, kept, true);
 }
 

@@ -1,4 +1,5 @@
 /* NumPy's reductions, written out in the few that backends have. */
+#include "daemon/lang/crossing.h"
 #include "daemon/lang/functions/formulas.h"
 #include "daemon/lang/selection.h"
 
@@ -8,6 +9,10 @@
 enum {
     SKIPS_NAN = 1,
     TAKES_ROOT = 2,
+};
+
+enum {
+    LEAST_SPREAD_ELEMENTS = 1 << 18 /* fewer stay in a cache from one pass to the next */
 };
 
 struct reduction_call {
@@ -75,7 +80,7 @@ static term_id reduce(const struct reduction_call *r, enum op op, term_id x)
         op = OP_REDUCE_MAX;
     if (term_dtype(r->graph, x) == DTYPE_BOOL && op == OP_REDUCE_PROD)
         op = OP_REDUCE_MIN;
-    return term_reduce(r->graph, op, x, r->axes);
+    return term_reduce_in_steps(r->graph, op, x, r->axes);
 }
 
 static term_id with_kept_axes(const struct reduction_call *r, term_id reduced)
@@ -351,19 +356,40 @@ static struct value degrees_of_freedom(const struct reduction_call *r)
     return count;
 }
 
+/* Whether OP_REDUCE_SPREAD in `dtype` serves, and saves reading the array again. A row program
+   over neighbouring axes reads it only once anyway. */
+static bool takes_spread(const struct reduction_call *r, enum dtype dtype)
+{
+    struct shape shape = term_shape(r->graph, r->x.id), row = shape_without(&shape, ~r->axes);
+    if (r->mask || r->skips_nan || dtype_kind(dtype) != KIND_FLOAT ||
+        dtype_promote(r->x.dtype, dtype) != dtype || shape_size(&shape) < LEAST_SPREAD_ELEMENTS ||
+        shape_size(&row) < 2)
+        return false;
+    uint32_t nearest = term_nearest_axes(r->graph, r->x.id);
+    uint64_t row_bytes = (uint64_t)shape_size(&row) * dtype_size(term_dtype(r->graph, r->x.id));
+    bool has_gaps = __builtin_popcount(r->axes & ~(r->axes << 1)) > 1;
+    return __builtin_popcount(nearest & r->axes) < 2 &&
+           (nearest & ~r->axes || has_gaps || row_bytes > r->call->front->fused_row_bytes);
+}
+
+/* The sum of the squared deviations from the mean in `dtype`, as a value of `squared`. */
+static term_id spread(const struct reduction_call *r, enum dtype dtype, enum dtype squared)
+{
+    if (takes_spread(r, dtype))
+        return reduce(r, OP_REDUCE_SPREAD, term_cast(r->graph, r->x.id, squared));
+    struct value centre = value_array(with_kept_axes(r, mean(r, dtype)), dtype);
+    term_id deviation = masked(r, call_within(r->call, "subtract", r->x, centre).id, 0);
+    return reduce(r, OP_REDUCE_SUM,
+                  term_cast(r->graph, term_squared_magnitude(r->graph, deviation), squared));
+}
+
 static struct value call_variance(const struct call_site *call)
 {
     struct reduction_call r;
     if (!reduction_init(&r, call))
         return (struct value){0};
-    enum dtype dtype = mean_dtype(&r);
-    struct value centre = value_array(with_kept_axes(&r, mean(&r, dtype)), dtype);
-    term_id deviation = masked(&r, call_within(call, "subtract", r.x, centre).id, 0);
-    if (!r.dtype)
-        dtype = dtype_real_part(dtype);
-    term_id squares =
-        term_cast(r.graph, term_squared_magnitude(r.graph, deviation), dtype_computed_as(dtype));
-    term_id total = reduce(&r, OP_REDUCE_SUM, squares);
+    enum dtype of_mean = mean_dtype(&r), dtype = r.dtype ? r.dtype : dtype_real_part(of_mean);
+    term_id total = spread(&r, of_mean, dtype_computed_as(dtype));
     struct value variance = value_array(divide(&r, total, degrees_of_freedom(&r)), dtype);
     if (call->function->options & TAKES_ROOT)
         variance.id = value_promote(call->front, call_within_unary(call, "sqrt", variance), dtype);

@@ -125,6 +125,12 @@ def test_maps_and_whole_sums(rig, rng, dtype, length):
 
 
 @pytest.mark.gpu
+def test_sums_of_pairs(rig, rng):
+    inputs = {"x": cancelling(rng, "float32", (331, 67)), "y": rng.random((197, 67), np.float32)}
+    compare(rig, "s = sum(x[:, None] * y, axis=-1); p = prod(x[:, None] + y, axis=-1)", inputs)
+
+
+@pytest.mark.gpu
 @pytest.mark.sanitize
 @pytest.mark.parametrize("shape", ROWS, ids=str)
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
