@@ -24,6 +24,7 @@ from tilebench.daemon import private_daemon
 from tilebench.markdown import table
 
 ROUNDS, CALLS = 3, 15
+SETTLING_CALLS = 3  # a result whose length is steady then has its last plan
 ROUND_SECONDS = 0.005  # after which one side's turn ends, however few calls it has made
 # Of the norm of a result, by its dtype. PyTorch's distances come from products, which cancel.
 TOLERANCES = {"float16": 5e-3, "float32": 1e-4, "float64": 1e-9}
@@ -102,7 +103,9 @@ def as_tensor(result: Any) -> Any:
 
 
 def agrees(program: Program, ours: list[Any], theirs: list[Any]) -> bool:
-    tolerance = TOLERANCES.get(ours[0].dtype.name, 0)
+    """As far as the narrower result can: PyTorch keeps float32 where NumPy's rules give float64."""
+    dtypes = (str(getattr(results[0], "dtype", "")) for results in (ours, theirs))
+    tolerance = max(TOLERANCES.get(dtype.removeprefix("torch."), 0) for dtype in dtypes)
     if program.has_near_ties:
         tolerance = NEAR_TIES_TOLERANCE
     return all(
@@ -132,6 +135,9 @@ def measure(program: Program, peers: Iterable[str], seed: int) -> tuple[dict[str
     """Each side's seconds, and whether Kiln's results are those of the first peer."""
     calls = calls_of(program, peers, seed)
     ours, theirs, *_ = calls.values()
+    for _ in range(SETTLING_CALLS):
+        ours()
+    kiln.finish_compiling()
     is_right = agrees(program, ours(), theirs())
     return median_seconds(calls), is_right
 
