@@ -9,7 +9,6 @@ enum {
     LEAST_PAIRED_SIDE = 8,
     LEAST_PAIRS = 1 << 14, /* to fill a GPU, as a row is never split */
     LEAST_PAIRED_POSITIONS = 1 << 22,
-    MOST_PAIR_INSTRUCTIONS = 1 << 15, /* so that a tile is short */
     /* Its inputs cannot be fed, so one with more elements must not dwarf the results. */
     MOST_UNFED_ELEMENTS = 1 << 26,
     MOST_INPUT_PER_RESULT = 4,
@@ -160,7 +159,8 @@ static bool may_take_pairs(const struct phase *phase)
 {
     if (phase->rank != phase->row_rank + 1 || phase->rows < LEAST_PAIRS ||
         phase->rows * phase->width < LEAST_PAIRED_POSITIONS || phase_gathers(phase) ||
-        phase_checks(phase) || phase->width > MOST_PAIR_INSTRUCTIONS / phase_instructions(phase))
+        phase_checks(phase) ||
+        phase->width > PHASE_MAX_PAIRED_INSTRUCTIONS / phase_instructions(phase))
         return false;
     uint32_t bytes = 0;
     for (const struct operand *x = phase->operands; x < phase->operands + phase->operand_count;

@@ -25,9 +25,20 @@ template <class T> constexpr bool rounds<Spread<T>> = true;
 constexpr bool SUMS_FLOATS = false REDUCTIONS(X);
 #undef X
 
-// A product of floats takes a whole batch at once, which halves its work.
+// These take a whole batch at once, which halves their work. Past its first `some` items come ones.
 template <class R> constexpr bool takes_batches = false;
 template <class T, class R> constexpr bool takes_batches<ScaledProduct<T, R>> = true;
+template <class T> constexpr bool takes_batches<Spread<T>> = true;
+
+template <class R, int count>
+DEVICE void take_batch(typename R::State &state, const typename R::Item (&items)[count],
+                       uint32 some)
+{
+    if constexpr (is_same<R, Spread<typename R::Item>>)
+        state = R::of_first(items, some); // SUMS_FLOATS gives each batch a state of its own
+    else
+        R::take(state, items, 0);
+}
 
 // Branches would keep a gather's loads apart. So past the end of whole runs, the last row and
 // position stand in, and the program runs everywhere.
@@ -73,7 +84,8 @@ template <bool aligned> struct Batch {
                      Index first)
     {
         Totals of_batch = SUMS_FLOATS ? no_totals() : totals;
-#define X(n, R) R::Item factors##n[count * OWN_POSITIONS];
+        uint32 some = 0;
+#define X(n, R) R::Item items##n[count * OWN_POSITIONS];
         REDUCTIONS(X)
 #undef X
 #pragma unroll
@@ -86,19 +98,20 @@ template <bool aligned> struct Batch {
 #undef X
             // Without a branch here, the compiler hoists what depends on steady operands alone.
             const bool exists = whole || (THIN || CHECKS ? spans[k].has(i) : spans[k].any);
+            some += exists;
             if (exists || !CHECKS || STANDS_IN<aligned>)
                 per_element(evaluator.call, values);
-#define X(n, R)                                                  \
-    if constexpr (takes_batches<R>)                              \
-        factors##n[e] = exists ? values.i##n : cast<R::Item>(1); \
-    else if (exists)                                             \
+#define X(n, R)                                                \
+    if constexpr (takes_batches<R>)                            \
+        items##n[e] = exists ? values.i##n : cast<R::Item>(1); \
+    else if (exists)                                           \
         R::take<1>(of_batch.s##n, {values.i##n}, first + k * apart + down);
             REDUCTIONS(X)
 #undef X
         }
 #define X(n, R)                     \
     if constexpr (takes_batches<R>) \
-        R::take(of_batch.s##n, factors##n, 0);
+        take_batch<R>(of_batch.s##n, items##n, some);
         REDUCTIONS(X)
 #undef X
         totals = SUMS_FLOATS ? merge(totals, of_batch) : of_batch;

@@ -282,27 +282,24 @@ template <class T> struct Spread {
         return {};
     }
 
-    // `offset` counts from the state's pivot, and `share` is the new items' part of them all.
-    static DEVICE void add(State &state, T count, T share, T offset, T squares)
+    // Of the first `some` items. The others are finite.
+    template <int count> static DEVICE State of_first(const T (&items)[count], uint32 some)
     {
-        const T apart = offset - state.offset, step = apart * share;
-        state.squares += np::fma(step * state.count, apart, squares);
-        state.offset += step;
-        state.count += count;
+        T moved[count] = {}, squares = 0;
+#pragma unroll
+        for (int i = 1; i < count; i++)
+            moved[i] = i < some ? items[i] - items[0] : 0;
+        const T share = some == count ? T(1) / count : inverse(T(max(some, 1u)));
+        const T offset = Sum<T>::template tree<count>(moved) * share;
+#pragma unroll
+        for (int i = 0; i < count && count > 1; i++)
+            squares = i < some ? np::fma(moved[i] - offset, moved[i] - offset, squares) : squares;
+        return {T(some), items[0], offset, squares};
     }
 
     template <int count> static DEVICE void take(State &state, const T (&items)[count], uint64)
     {
-        state.pivot = state.count == 0 ? items[0] : state.pivot;
-        T moved[count], squares = 0;
-#pragma unroll
-        for (int i = 0; i < count; i++)
-            moved[i] = items[i] - state.pivot;
-        const T mean = Sum<T>::template tree<count>(moved) * (T(1) / count);
-#pragma unroll
-        for (int i = 0; i < count && count > 1; i++)
-            squares = np::fma(moved[i] - mean, moved[i] - mean, squares);
-        add(state, count, count * inverse(state.count + count), mean, squares);
+        state = merge(state, of_first(items, count));
     }
 
     static DEVICE void shift(State &, uint64)
@@ -311,16 +308,17 @@ template <class T> struct Spread {
 
     static DEVICE State merge(State a, State b)
     {
-        a.pivot = a.count == 0 ? b.pivot : a.pivot;
-        const T share = a.count == 0 ? 1 : b.count * inverse(a.count + b.count);
-        add(a, b.count, share, (b.pivot - a.pivot) + b.offset, b.squares);
-        return a;
+        const T pivot = a.count == 0 ? b.pivot : a.pivot, count = a.count + b.count;
+        const T apart = (b.pivot - pivot) + (b.offset - a.offset);
+        const T step = a.count == 0 ? apart : apart * (b.count * inverse(count));
+        return {count, pivot, a.offset + step,
+                a.squares + np::fma(step * a.count, apart, b.squares)};
     }
 
-    // An infinite item leaves the offset infinite or NaN.
+    // An infinite item leaves the pivot or the offset infinite or NaN.
     static DEVICE T result(State state)
     {
-        return state.squares + (state.offset - state.offset);
+        return state.squares + (state.offset - state.offset) + (state.pivot - state.pivot);
     }
 };
 

@@ -43,8 +43,12 @@ def _first_rows(array: DeviceArray, rows: int) -> Operand:
 def _shrunk(array: Any, length: int) -> Any:
     """Of an array that nothing else refers to. The rest of a NumPy array's memory is freed."""
     if type(array) is DeviceArray:
-        spare = array.nbytes // max(len(array), 1) * (len(array) - length)
-        if spare >= LEAST_FREED_BYTES and length <= len(array) // 4:
+        rows = len(array)
+        if (
+            rows
+            and length <= rows // 4
+            and array.nbytes // rows * (rows - length) >= LEAST_FREED_BYTES
+        ):
             array = DeviceArray(
                 *copy_to_pool(array._connection, _first_rows(array, _rounded(length)))
             )

@@ -63,6 +63,8 @@ static double time_of(const struct geometry *geometry, const struct phase *phase
                 count * dtype_size(operand_gives_place(operand) ? DTYPE_INT64 : operand->dtype);
         }
     }
+    if (pairs > 1 && pairs * phase->width * geometry->cost > PHASE_MAX_PAIRED_INSTRUCTIONS)
+        return INFINITY; /* a tile would take too long */
     if (pairs > 1 &&
         (pairs > MAX_PAIRS || pairs * geometry->totals_bytes > MAX_TOTALS_BYTES ||
          bytes > MAX_STAGED_BYTES || pairs * code_size(phase) > GEOMETRY_MAX_COPIED_COST))

@@ -51,7 +51,7 @@ def test_no_mean_or_outlier_costs_digits(stream, rng, way, dtype):
 @pytest.mark.parametrize("way", ["whole", "columns"])
 def test_what_is_not_finite_gives_what_numpy_does(stream, way):
     shape, axis = WAYS[way]
-    for place in 0, 1234, -1:
+    for place in 0, 1234, 4999, -1:
         for value, want in (np.inf, np.nan), (-np.inf, np.nan), (np.nan, np.nan), (1e30, np.inf):
             x = np.ones(shape, np.float32)
             x[place] = value
