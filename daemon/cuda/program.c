@@ -170,6 +170,8 @@ static enum status build_routine(const struct assembly *assembly, uint32_t index
     snprintf(summary->name, NAME_BYTES, "%s", build->description);
     *summary->tiling = tiling_of_routine(build->tile_count);
     summary->tiling->copying_tiles = build->copying_tiles;
+    if (build->cost_bytes > 0)
+        summary->traits->cost.bytes = build->cost_bytes;
     summary->traits->code = build;
     program->executable.compile_ns += build->compile_ns;
     program->scratch_bytes = MAX(program->scratch_bytes, build->zeroed_bytes);
