@@ -78,5 +78,6 @@ tests_unit_test_library_sizes_SOURCES = tests/unit/test_library_sizes.c $(librar
 tests_unit_test_library_sizes_LDADD = $(library_test_libs)
 tests_unit_test_library_waits_SOURCES = tests/unit/test_library_waits.c $(library_fixture)
 tests_unit_test_library_waits_LDADD = $(library_test_libs)
+tests_unit_test_library_waits_LDFLAGS = -Wl,--wrap=stream_spin_for_reply
 tests_unit_test_library_warm_SOURCES = tests/unit/test_library_warm.c $(library_fixture)
 tests_unit_test_library_warm_LDADD = $(library_test_libs)

@@ -128,7 +128,11 @@ static int receive_reply(kiln_stream *stream, uint64_t replies_seen, struct fram
             stream->owed_replies++;
             return -EINTR;
         }
-        int error = frame_receive(stream->socket, &wire__stream_reply__descriptor, 0, reply);
+        /* The hint may be a late one, of the reply before. */
+        int error = frame_receive(stream->socket, &wire__stream_reply__descriptor,
+                                  has_come ? MSG_DONTWAIT : 0, reply);
+        if (has_come && error == -EAGAIN)
+            continue;
         if (error)
             return error;
         if (stream_reply(reply)->kind_case != WIRE__STREAM_REPLY__KIND__NOT_SET) {

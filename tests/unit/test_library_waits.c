@@ -13,6 +13,17 @@ static bool is_impatient;
 static int64_t last_unanswered_us;
 static int stops_given;
 static pid_t stopped;
+static bool hints_come_late;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+bool __real_stream_spin_for_reply(kiln_stream *stream, uint64_t seen);
+bool __wrap_stream_spin_for_reply(kiln_stream *stream, uint64_t seen);
+
+bool __wrap_stream_spin_for_reply(kiln_stream *stream, uint64_t seen)
+{
+    return hints_come_late || __real_stream_spin_for_reply(stream, seen);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 static int on_waiting(void *context, int64_t unanswered_us)
 {
@@ -49,7 +60,7 @@ static void resume(void)
     if (stopped)
         kill(stopped, SIGCONT);
     stopped = 0;
-    is_impatient = false;
+    is_impatient = hints_come_late = false;
 }
 
 static int set_up(void **state)
@@ -154,6 +165,19 @@ static void a_stopped_worker_can_be_left(void **state)
     assert_int_equal(sum, 3);
 }
 
+/* A worker that loses its core after a reply marks the ring only during the next request. */
+static void a_request_can_be_left_after_a_late_hint_of_a_reply(void **state)
+{
+    (void)state;
+    kiln_arg x = counting_view(KILN_ON_HOST, 4);
+    int64_t most;
+    kiln_arg out = kiln_value("out", &most, KILN_INT64);
+    hints_come_late = true;
+    assert_int_equal(sum_of(&x), 6);
+    stop((pid_t)device_status().worker_pid);
+    assert_status(kiln_run(fixture.stream, "max(x)", &x, 1, &out, 1, NULL), KILN_CANCELLED);
+}
+
 /* Such a call is slept through at first, rather than polled for. */
 static void a_call_that_is_known_to_be_long_can_be_left(void **state)
 {
@@ -250,6 +274,7 @@ int main(void)
         waiting_test(a_release_ends_without_being_told_to),
         waiting_test(a_full_backlog_can_be_left),
         waiting_test(a_stopped_worker_can_be_left),
+        waiting_test(a_request_can_be_left_after_a_late_hint_of_a_reply),
         waiting_test(a_call_that_is_known_to_be_long_can_be_left),
         waiting_test(an_abandoned_plan_does_not_pass_for_the_one_that_it_replaced),
         waiting_test(a_full_ring_and_a_close_can_be_left),
