@@ -79,5 +79,6 @@ void program_free(struct program *program)
 {
     sweeps_free(program->sweeps);
     free(program->steps);
+    free(program->reductions);
     free(program->walks);
 }

@@ -74,7 +74,7 @@ struct program {
     struct step *steps;
     uint32_t level_starts[LEVEL_ROW + 2];
     uint32_t stored[PHASE_MAX_OPERANDS]; /* the register of each store */
-    struct reduction_step reductions[PHASE_MAX_REDUCTIONS];
+    struct reduction_step *reductions;
     uint32_t reduction_count;
     uint32_t mask;       /* the register of a SKELETON_SELECT's */
     uint32_t mask_steps; /* the step of LEVEL_ELEMENT after those that it needs */

@@ -28,10 +28,13 @@ struct splitter {
     uint64_t places[PHASE_MAX_FUSED_NODES]; /* 1 + a node's offset in the partial results, or 0 */
 
     /* Of the sweep in hand. A node may be needed both for each element and for each row. */
-    struct phase *phase;
+    struct phase *phase;  /* it gets copies of the lists below when it is finished */
     uint32_t ready_round; /* rows' values up to this round are loaded */
     bool needed[LEVEL_ROW + 1][PHASE_MAX_FUSED_NODES];
     uint32_t numbers[LEVEL_ROW + 1][PHASE_MAX_FUSED_NODES];
+    struct operand operands[PHASE_MAX_OPERANDS];
+    struct store stores[PHASE_MAX_FUSED_NODES + PHASE_MAX_OPERANDS];
+    struct node nodes[2 * PHASE_MAX_FUSED_NODES];
 };
 
 static bool is_loaded(const struct splitter *splitter, const struct node *node)
@@ -86,11 +89,12 @@ static struct operand row_value(struct splitter *splitter, uint32_t id)
 }
 
 /* Operands past the limit are counted but not kept; split() then refuses the program. */
-static uint32_t add_operand(struct phase *phase, struct operand operand, enum level level)
+static uint32_t add_operand(struct splitter *splitter, struct operand operand, enum level level)
 {
+    struct phase *phase = splitter->phase;
     operand.level = level;
     if (phase->operand_count < PHASE_MAX_OPERANDS)
-        phase->operands[phase->operand_count] = operand;
+        splitter->operands[phase->operand_count] = operand;
     return phase->operand_count++;
 }
 
@@ -101,15 +105,15 @@ static void add_node(struct splitter *splitter, uint32_t id, enum level level)
     struct node node = *source;
     if (is_loaded(splitter, source)) {
         node = (struct node){.op = OP_LOAD, .dtype = source->dtype};
-        node.index = add_operand(phase, row_value(splitter, id), level);
+        node.index = add_operand(splitter, row_value(splitter, id), level);
     } else if (node.op == OP_LOAD) {
-        node.index = add_operand(phase, splitter->whole->operands[node.index], level);
+        node.index = add_operand(splitter, splitter->whole->operands[node.index], level);
     }
     node.level = level;
     for (uint32_t k = 0; k < op_arity(node.op); k++)
         node.args[k] = splitter->numbers[argument_level(splitter, source, k, level)][node.args[k]];
     splitter->numbers[level][id] = phase->node_count;
-    phase->nodes[phase->node_count++] = node;
+    splitter->nodes[phase->node_count++] = node;
 }
 
 static void add_needed_nodes(struct splitter *splitter)
@@ -128,33 +132,27 @@ static void add_store(struct splitter *splitter, uint32_t id, struct operand ope
 {
     struct phase *phase = splitter->phase;
     operand.stored = true;
-    phase->stores[phase->store_count++] = (struct store){
+    splitter->stores[phase->store_count++] = (struct store){
         splitter->numbers[level_within(&splitter->whole->nodes[id], level)][id],
-        add_operand(phase, operand, level),
+        add_operand(splitter, operand, level),
     };
 }
 
-static bool start_sweep(struct splitter *splitter, struct sweep *sweep, uint32_t ready_round)
+static void start_sweep(struct splitter *splitter, struct sweep *sweep, uint32_t ready_round)
 {
     const struct phase *whole = splitter->whole;
     struct phase *phase = splitter->phase = &sweep->phase;
-    size_t most_nodes = 2 * (size_t)whole->node_count + 1;
-    size_t most_stores = (size_t)whole->node_count + whole->store_count + 1;
-    size_t most_operands = MIN(most_nodes + most_stores, PHASE_MAX_OPERANDS);
     *phase = (struct phase){
         .skeleton = SKELETON_ROWS,
         .rank = whole->rank,
         .row_rank = whole->row_rank,
         .rows = whole->rows,
         .width = whole->width,
-        .nodes = calloc(most_nodes, sizeof *phase->nodes),
-        .operands = calloc(most_operands, sizeof *phase->operands),
-        .stores = calloc(most_stores, sizeof *phase->stores),
     };
     memcpy(phase->shape, whole->shape, sizeof phase->shape);
     splitter->ready_round = ready_round;
-    memset(splitter->needed, 0, sizeof splitter->needed);
-    return phase->nodes && phase->operands && phase->stores;
+    for (enum level level = LEVEL_CALL; level <= LEVEL_ROW; level++)
+        memset(splitter->needed[level], 0, whole->node_count * sizeof **splitter->needed);
 }
 
 /* A map over all positions, or over one for each row, that makes the stores of that level. */
@@ -205,8 +203,7 @@ static enum status split(struct splitter *splitter, struct sweeps *sweeps, struc
     uint32_t rounds = splitter->whole->rounds;
     for (uint32_t i = sweeps->count; i-- > 0;) {
         struct sweep *sweep = &sweeps->list[i];
-        if (!start_sweep(splitter, sweep, MIN(i, rounds)))
-            return fail_no_memory(failure);
+        start_sweep(splitter, sweep, MIN(i, rounds));
         if (i < rounds)
             make_reductions(splitter);
         else
@@ -216,6 +213,9 @@ static enum status split(struct splitter *splitter, struct sweeps *sweeps, struc
                         "the program is past the limit of %d arrays and values of rows in one pass "
                         "over its data",
                         PHASE_MAX_OPERANDS);
+        if (sweep->phase.store_count &&
+            !phase_copy_lists(&sweep->phase, splitter->nodes, splitter->operands, splitter->stores))
+            return fail_no_memory(failure);
     }
     return STATUS_OK;
 }
@@ -249,7 +249,7 @@ static enum status build_sweeps(struct program *program, const struct loops *loo
 enum status sweeps_build(struct program *program, const struct loops *loops,
                          struct failure *failure)
 {
-    struct splitter *splitter = calloc(1, sizeof *splitter);
+    struct splitter *splitter = malloc(sizeof *splitter); /* too large to clear */
     uint32_t count = program->phase->rounds + 2;
     program->sweeps = calloc(1, sizeof *program->sweeps + count * sizeof(struct sweep));
     if (!splitter || !program->sweeps) {
@@ -258,6 +258,8 @@ enum status sweeps_build(struct program *program, const struct loops *loops,
     }
     program->sweeps->count = count;
     splitter->whole = program->phase;
+    splitter->row_value_bytes = 0;
+    memset(splitter->places, 0, program->phase->node_count * sizeof *splitter->places);
     enum status status = split(splitter, program->sweeps, failure);
     program->partial_bytes = splitter->row_value_bytes;
     free(splitter);

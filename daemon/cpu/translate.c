@@ -364,9 +364,13 @@ enum status program_translate(struct program *program, const struct loops *loops
         .free_registers = calloc(most, sizeof *t.free_registers),
     };
 
+    uint32_t reductions = 0;
+    for (uint32_t i = 0; i < phase->node_count; i++)
+        reductions += op_is_reduction(phase->nodes[i].op);
     program->steps = calloc(most, sizeof *program->steps);
-    bool allocated =
-        program->steps && t.values && t.node_levels && t.node_values && t.free_registers;
+    program->reductions = calloc(reductions + 1, sizeof *program->reductions);
+    bool allocated = program->steps && program->reductions && t.values && t.node_levels &&
+                     t.node_values && t.free_registers;
     enum status status = allocated ? translate(&t, failure) : (enum status)fail_no_memory(failure);
 
     free(t.free_registers);
