@@ -100,14 +100,14 @@ def median_seconds(runs: int, expected: float, *command: object) -> float:
     return statistics.median(times)
 
 
-def ticks_of(parents: set[int]) -> int:
-    """The processor time of those processes and their children."""
-    ticks = 0
+def ticks_of(parents: set[int]) -> dict[int, int]:
+    """The processor time of each of those processes, and of their children."""
+    ticks = {}
     for path in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             fields = path.read_text().rpartition(")")[2].split()
             if parents & {int(path.parent.name), int(fields[1])}:
-                ticks += sum(map(int, fields[11:15]))
+                ticks[int(path.parent.name)] = sum(map(int, fields[11:15]))
     return ticks
 
 
@@ -144,7 +144,8 @@ class Bench:
         while time.monotonic() < deadline:
             before = ticks_of(workers)
             time.sleep(QUIET_SECONDS)
-            if ticks_of(workers) - before <= 1:
+            after = ticks_of(workers)  # a compiler may be waiting for a core, or for its turn
+            if set(after) == workers and sum(after.values()) - sum(before.values()) <= 1:
                 return
         sys.exit(f"a worker is still busy after {programs.COMPILE_SECONDS} s with no calls")
 

@@ -103,11 +103,13 @@ static void take_step(struct task *task)
     build_leave(build);
 }
 
-static bool is_idle(const struct worker *worker)
+static uint64_t ms_to_wait(const struct worker *worker)
 {
-    return clock_ns() - worker->served_ns >= QUIET_MS * UINT64_C(1000000) &&
-           !worker->tasks.running_count && !scheduler_has_launches(worker->scheduler) &&
-           !worker->table->tiers->is_starting(worker->backend);
+    if (worker->tasks.running_count || scheduler_has_launches(worker->scheduler) ||
+        worker->table->tiers->is_starting(worker->backend))
+        return QUIET_MS;
+    uint64_t quiet_ms = (clock_ns() - worker->served_ns) / 1000000;
+    return quiet_ms < QUIET_MS ? QUIET_MS - quiet_ms : 0;
 }
 
 static void go_on(uv_timer_t *timer)
@@ -115,10 +117,11 @@ static void go_on(uv_timer_t *timer)
     struct worker *worker = container_of(timer, struct worker, ahead.timer);
     if (worker->stopping || !ahead_has_step(worker->ahead.next))
         return;
-    if (is_idle(worker))
-        task_start(&worker->tasks, &worker->ahead.task);
+    uint64_t wait_ms = ms_to_wait(worker);
+    if (wait_ms)
+        uv_timer_start(timer, go_on, wait_ms, 0);
     else
-        uv_timer_start(timer, go_on, QUIET_MS, 0);
+        task_start(&worker->tasks, &worker->ahead.task);
 }
 
 static void after_step(struct task *task)
