@@ -163,7 +163,7 @@ void promotions_note_call(const struct call_record *record)
     }
 }
 
-/* False if the plan lacks nothing that may still come. */
+/* False if neither the plan nor any with more copies lacks a kernel that may still come. */
 static bool hasten_plan(struct stream *stream, struct prepared *prepared)
 {
     if (!prepared || !prepared->ready)
@@ -183,6 +183,8 @@ static bool hasten_plan(struct stream *stream, struct prepared *prepared)
             pending->lost_ns = COMPILE_NS;
         start_if_due(&wanted);
     }
+    for (uint32_t i = 0; i < PLAN_MAX_WITH_COPIES; i++)
+        lacks |= hasten_plan(stream, prepared->with_copies[i]);
     return lacks;
 }
 
@@ -192,12 +194,8 @@ bool promotions_hasten(struct stream *stream)
     if (!worker->table->tiers)
         return false;
     bool lacks = worker->table->tiers->is_starting(worker->backend);
-    for (uint32_t slot = 0; slot < LIMIT_STREAM_PLANS; slot++) {
-        struct prepared *prepared = stream->plans[slot];
-        lacks |= hasten_plan(stream, prepared);
-        for (uint32_t i = 0; prepared && i < PLAN_MAX_WITH_COPIES; i++)
-            lacks |= hasten_plan(stream, prepared->with_copies[i]);
-    }
+    for (uint32_t slot = 0; slot < LIMIT_STREAM_PLANS; slot++)
+        lacks |= hasten_plan(stream, stream->plans[slot]);
     return lacks;
 }
 
