@@ -16,7 +16,7 @@ from support.faults import faulty_workers
 from support.machines import card
 
 LARGE = 1 << 22  # too many elements for the resident interpreter
-STORING = "y = exp(sin(x)) * tanh(cos(x)) + log1p(x * x); (y - mean(y)) / std(y)"
+STORING = "y = exp(sin(x)) * tanh(cos(x)) + log1p(x * x); c = y - mean(y); c / max(abs(c))"
 
 
 @pytest.fixture
