@@ -63,6 +63,12 @@ class Layout(NamedTuple):
 # From all of its fields, in half the time of the constructor.
 _layout_from = functools.partial(tuple.__new__, Layout)
 
+
+def with_rows(layout: Layout, rows: int) -> Layout:
+    kind, dtype, shape, strides, flags, literal = layout
+    return _layout_from((kind, dtype, (rows, *shape[1:]), strides, flags, literal))
+
+
 # A layout, and a Block, a NumPy array or a Python number.
 Operand = tuple[Layout, Any]
 

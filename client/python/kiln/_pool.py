@@ -161,7 +161,8 @@ class Pool(Generic[B]):
         for is_first_try in True, False:
             try:
                 home = self._free[size]
-                return Block(*home.pop(), home)
+                buffer, offset = home.pop()
+                return Block(buffer, offset, home)
             except (KeyError, IndexError):
                 pass
             if is_first_try:

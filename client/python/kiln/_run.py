@@ -12,7 +12,7 @@ from ._errors import Error, InvalidError, LimitError, NoMemoryError, NotFoundErr
 from ._operand import Layout, Operand, address_of
 from ._pool import Block
 from ._signals import listener, listening
-from ._stream import Form, Plan, Stream, bind, byte_count
+from ._stream import Form, Plan, Stream, UnknownLengthError, bind
 
 LONE = ""  # stands for the name of a program's only result
 
@@ -37,6 +37,11 @@ def _make_plan(
     return Plan(stream, form, inputs, given, is_resident, is_outlined)
 
 
+def _scalars_of(inputs: dict[str, Operand]) -> str:
+    """As text, in which 0.0 is not -0.0."""
+    return repr([value for layout, value in inputs.values() if layout.kind >= lib.BOOL])
+
+
 def _run(
     stream: Stream,
     plan: Plan,
@@ -50,17 +55,19 @@ def _run(
     for name, arg in plan.inputs:
         bind(arg, inputs[name], connection)
     fitting = None
-    if plan.must_fit:
-        for name, _, arg, _ in plan.outputs if out else ():
+    if plan.must_fit and ((scalars := _scalars_of(inputs)) != plan.fitted_scalars or out):
+        plan.fitted_scalars = None
+        for name, _, arg, _, _ in plan.outputs if out else ():
             if given := out.get(name) or out.get(LONE):  # the plan may update it in place
                 bind(arg, given[1], connection)
         plan.fit(stream, address)
+        plan.fitted_scalars = scalars
         fitting = None if timings is None else (timings.compile_us, timings.total_us)
 
     results: dict[str, Any] = {}
     cells = []
     written = []
-    for name, layout, arg, cell in plan.outputs:
+    for name, layout, arg, size, cell in plan.outputs:
         if out and (given := out.get(name) or out.get(LONE)):
             results[name], operand = given
             bind(arg, operand, connection)
@@ -69,7 +76,7 @@ def _run(
             results[name] = cell
             cells.append(name)
         elif wrap:
-            block = connection.pool.take(byte_count(layout))
+            block = connection.pool.take(size)
             results[name] = wrap(layout, block)
             arg.buffer, arg.offset = block.buffer.handle, block.offset
             written.append(block)
@@ -149,6 +156,8 @@ def run(
                     form = stream.form_of(program, inputs, names)
                     plan = _make_plan(stream, form, inputs, out, wrap is not None, is_outlined)
                     stream.remember(key, plan)
+                elif plan.outline:
+                    raise UnknownLengthError(plan.outline)
                 return _run(stream, plan, inputs, out, wrap, timed)
             except Error as error:
                 if is_retry or not mend(connection, error, bool(out and timed and timed.kernel_us)):

@@ -4,6 +4,7 @@ The daemon fills the first rows of an output that has room for all that could be
 in another output how many those are.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from ._connection import Connection
 from ._copies import contiguous, copy_to_host, copy_to_pool
 from ._device import DeviceArray
 from ._errors import InvalidError, LimitError, NoMemoryError
-from ._operand import Layout, Operand, input_operand, output_operand
+from ._operand import Layout, Operand, input_operand, output_operand, with_rows
 from ._run import LONE, Wrap, run
-from ._stream import Outline, byte_count
+from ._stream import Outline
 
 CAPACITY = "capacity()"
 LEAST_CAPACITY = 256
@@ -35,20 +36,21 @@ def _rounded(length: int) -> int:
     return -(-length // step) * step
 
 
+@functools.lru_cache(256)
+def _contiguous_rows(layout: Layout, rows: int) -> Layout:
+    return contiguous(with_rows(layout, rows))
+
+
 def _first_rows(array: DeviceArray, rows: int) -> Operand:
     layout, block = array._operand
-    return layout._replace(shape=(min(rows, len(array)), *layout.shape[1:])), block
+    return with_rows(layout, min(rows, layout.shape[0])), block
 
 
-def _shrunk(array: Any, length: int) -> Any:
+def _shrunk(array: Any, length: int, row_bytes: int) -> Any:
     """Of an array that nothing else refers to. The rest of a NumPy array's memory is freed."""
     if type(array) is DeviceArray:
-        rows = len(array)
-        if (
-            rows
-            and length <= rows // 4
-            and array.nbytes // rows * (rows - length) >= LEAST_FREED_BYTES
-        ):
+        rows = array.shape[0]
+        if length <= rows // 4 and row_bytes * (rows - length) >= LEAST_FREED_BYTES:
             array = DeviceArray(
                 *copy_to_pool(array._connection, _first_rows(array, _rounded(length)))
             )
@@ -94,11 +96,10 @@ class _Calls:
                 return
 
     def room_in_bytes(self, out: dict[str, Any]) -> int:
-        layouts = [self.outline.layouts[name] for name in self.outline.lengths if name not in out]
-        if not self.outline.takes_capacity:
-            return sum(map(byte_count, layouts))
-        rows = (byte_count(layout._replace(shape=layout.shape[1:])) for layout in layouts)
-        return sum(rows) * self.capacity
+        outline = self.outline
+        sizes = outline.row_bytes if outline.takes_capacity else outline.room_bytes
+        total = sum([size for name, size in sizes.items() if name not in out])
+        return total * self.capacity if outline.takes_capacity else total
 
     def with_true_sizes(self, out: dict[str, Any], wrap: Wrap | None) -> dict[str, Any]:
         """Counts first."""
@@ -111,14 +112,13 @@ class _Calls:
         made = {}
         for name, length in self.outline.lengths.items():
             if name not in out:
-                layout = self.outline.layouts[name]
-                layout = layout._replace(shape=(int(rows[length]), *layout.shape[1:]))
-                made[name] = self.new_output(name, contiguous(layout), wrap)
+                made[name] = self.new_output(name, int(rows[length]), wrap)
         return self.run(self.outline.names, out | made, wrap)
 
-    def new_output(self, name: str, layout: Layout, wrap: Wrap | None) -> tuple[Any, Operand]:
+    def new_output(self, name: str, rows: int, wrap: Wrap | None) -> tuple[Any, Operand]:
+        layout = _contiguous_rows(self.outline.layouts[name], rows)
         if wrap:
-            block = self.connection.pool.take(byte_count(layout))
+            block = self.connection.pool.take(self.outline.row_bytes[name] * rows)
             return wrap(layout, block), (layout, block)
         array = np.empty(layout.shape, lib.numpy_dtype(layout.dtype))
         return array, output_operand(name, array)
@@ -207,6 +207,6 @@ def run_outlined(
                 rows = len(array) if length is None else _rounded(length)
                 array = copy_to_host(*_first_rows(array, rows))
             if length is not None:
-                array = _shrunk(array, length)
+                array = _shrunk(array, length, outline.row_bytes[name])
         results[name] = array
     return results

@@ -16,7 +16,7 @@ from . import _library as lib
 from ._connection import Connection, connection_to, idle_trimming
 from ._errors import InvalidError, LimitError
 from ._finalizer import Finalizer
-from ._operand import Layout, Operand, address_of
+from ._operand import Layout, Operand, address_of, with_rows
 from ._pool import Block
 from ._shared import memory_of
 
@@ -40,8 +40,8 @@ def arg_array_type(length: int) -> type[ctypes.Array[lib.Arg]]:
     return lib.Arg * length
 
 
-# An output's name, layout and arg, and an array that receives it if it is a new scalar.
-Output = tuple[str, Layout, lib.Arg, NDArray[Any] | None]
+# An output's name, layout and arg. A new one also has its bytes, and an array if it is a scalar.
+Output = tuple[str, Layout, lib.Arg, int, NDArray[Any] | None]
 
 
 class Outline:
@@ -56,6 +56,8 @@ class Outline:
         self.lengths = {n: f"len({names[i]})" for n, i in zip(names, firsts, strict=True) if i >= 0}
         self.names = tuple(dict.fromkeys([*names, *self.lengths.values()]))
         self.takes_capacity = bool(lib.takes_capacity(stream.handle))
+        self.room_bytes = {name: byte_count(layouts[name]) for name in self.lengths}
+        self.row_bytes = {name: byte_count(with_rows(layouts[name], 1)) for name in self.lengths}
         self.capacity = 1  # that served the last call
         self.rooms: dict[str, int] = {}  # for each length, some more rows than it last had
         self.is_steady = False  # the capacity or the rooms are likely to serve again
@@ -75,9 +77,10 @@ class Plan:
         "_is_sized",
         "_may_select",
         "_new",
-        "_outline",
+        "fitted_scalars",
         "inputs",
         "must_fit",
+        "outline",
         "outputs",
         "request",
     )
@@ -105,16 +108,19 @@ class Plan:
         for i, (name, encoded) in enumerate(form.results.items()):
             layout = given[i] or _UNKNOWN
             layout.fill(args[count + i], encoded)
-            self.outputs.append((name, layout, args[count + i], None))
+            self.outputs.append((name, layout, args[count + i], 0, None))
             if layout is _UNKNOWN:
                 self._new.append(i)
         first = ctypes.addressof(self._array)
         first_output = first + count * _ARG_BYTES
         self.request = stream.handle, form.program, first, count, first_output, len(given)
         self.must_fit = bool(self._new) or not is_outlined  # before its next call
+        self.fitted_scalars: str | None = (
+            None  # their values, while the results' layouts are theirs
+        )
         self._is_sized = False
         self._may_select = not is_outlined  # and no Outline has been made for it
-        self._outline: Outline | None = None
+        self.outline: Outline | None = None
 
     def _check_lengths(self, stream: "Stream") -> None:
         """Raises UnknownLengthError where one depends on the data."""
@@ -126,7 +132,7 @@ class Plan:
         )
         outline = Outline(stream, dict(zip(names, map(Layout.of_view, results), strict=True)))
         if outline.lengths or outline.takes_capacity:
-            self._outline = None if lib.sized_by_scalars(stream.handle) else outline
+            self.outline = None if lib.sized_by_scalars(stream.handle) else outline
             raise UnknownLengthError(outline)
 
     def check_refusal(self, stream: "Stream") -> None:
@@ -136,8 +142,6 @@ class Plan:
 
     def _prepare(self, stream: "Stream", timings: int | None) -> bool:
         """Whether other values may give other shapes, or make a selection of what was none."""
-        if self._outline:
-            raise UnknownLengthError(self._outline)
         try:
             stream.connection.call(lib.prepare, *self.request, timings)
         except InvalidError:
@@ -159,7 +163,7 @@ class Plan:
         is_sized = self._prepare(stream, timings)
         has_changed = False
         for i in self._new:
-            name, before, arg, cell = self.outputs[i]
+            name, before, arg, _, cell = self.outputs[i]
             layout = Layout.of_view(arg)
             if layout == before:
                 continue
@@ -170,7 +174,7 @@ class Plan:
             elif cell is None or lib.dtype_code(cell.dtype) != layout.dtype:
                 cell = np.empty((), lib.numpy_dtype(layout.dtype))
                 arg.data = address_of(cell)
-            self.outputs[i] = name, layout, arg, cell
+            self.outputs[i] = name, layout, arg, byte_count(layout), cell
         self._is_sized = is_sized
         self.must_fit = is_sized and bool(self._new)
         if has_changed and not self._is_resident:
