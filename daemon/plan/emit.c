@@ -524,7 +524,7 @@ static void finish_phases(const struct emitter *emitter, uint64_t fused_row_byte
     uint32_t reduced[PLAN_MAX_PHASES];
     for (uint32_t p = 0; p < plan->phase_count; p++)
         reduced[p] = emitter->passes->list[p].reduced;
-    fuse_phases(plan, reduced, fused_row_bytes, emitter->report);
+    fuse_phases(plan, reduced, fused_row_bytes, emitter->graph->has_updates, emitter->report);
     if (emitter->report->failed)
         return;
     for (uint32_t p = 0; p < plan->phase_count; p++)

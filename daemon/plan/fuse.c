@@ -1,6 +1,7 @@
 #include "daemon/plan/fuse.h"
 
 #include "daemon/lang/interner.h"
+#include "daemon/plan/passes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,7 @@ struct fuser {
     struct plan *plan;
     uint32_t *reduced;
     uint64_t row_bytes;
+    bool has_updates;
     struct diagnostic *report;
 };
 
@@ -123,6 +125,14 @@ static bool has_spread(const struct phase *phase)
     return false;
 }
 
+static uint32_t most_reductions(const struct fuser *fuser, const struct phase *phase)
+{
+    struct shape space = {.rank = phase->rank};
+    memcpy(space.dims, phase->shape, sizeof space.dims);
+    return pass_is_kept_small(fuser->has_updates, &space) ? SMALL_PASS_REDUCTIONS
+                                                          : PHASE_MAX_REDUCTIONS;
+}
+
 static bool are_partners(const struct fuser *fuser, uint32_t first, uint32_t second)
 {
     const struct phase *a = &fuser->plan->phases[first];
@@ -132,8 +142,8 @@ static bool are_partners(const struct fuser *fuser, uint32_t first, uint32_t sec
            (fuser->reduced[second] == 0 || fuser->reduced[second] == fuser->reduced[first]) &&
            a->node_count + b->node_count <= PHASE_MAX_FUSED_NODES &&
            a->operand_count + b->operand_count <= PHASE_MAX_OPERANDS &&
-           count_reductions(a) + count_reductions(b) <= PHASE_MAX_REDUCTIONS && !has_spread(a) &&
-           !has_spread(b) && !must_follow(b, a, true);
+           count_reductions(a) + count_reductions(b) <= most_reductions(fuser, a) &&
+           !has_spread(a) && !has_spread(b) && !must_follow(b, a, true);
 }
 
 static uint32_t add_operand(struct draft *draft, struct operand operand)
@@ -312,10 +322,10 @@ static bool join_a_partner(struct fuser *fuser, uint32_t first)
     return false;
 }
 
-void fuse_phases(struct plan *plan, uint32_t *reduced, uint64_t row_bytes,
+void fuse_phases(struct plan *plan, uint32_t *reduced, uint64_t row_bytes, bool has_updates,
                  struct diagnostic *report)
 {
-    struct fuser fuser = {plan, reduced, row_bytes, report};
+    struct fuser fuser = {plan, reduced, row_bytes, has_updates, report};
     for (uint32_t first = 0; row_bytes && first < plan->phase_count && !report->failed;)
         first += !join_a_partner(&fuser, first);
 }

@@ -42,8 +42,10 @@ static uint32_t join_pass(struct passes *passes, struct pass wanted, struct diag
             pass->routine == wanted.routine && pass->reduced == wanted.reduced &&
             pass->mask == wanted.mask && pass->unit == wanted.unit &&
             pass->starts == wanted.starts && pass->members < PHASE_MAX_REDUCTIONS &&
+            pass->held + wanted.held <= SMALL_PASS_BYTES &&
             shape_equal(&pass->space, &wanted.space)) {
             pass->members++;
+            pass->held += wanted.held;
             pass->operands += wanted.operands;
             return i;
         }
@@ -95,6 +97,9 @@ static void find_pass(struct passes *passes, struct ordering *ordering, term_id 
         wanted.depth = ordering_least_depth(ordering, id, wanted.depth);
         wanted.operands = ordering->operand_count;
     }
+    if (pass_is_kept_small(graph->has_updates, &wanted.space))
+        wanted.held = wanted.kind == PASS_REDUCE ? SMALL_PASS_BYTES / SMALL_PASS_REDUCTIONS
+                                                 : MAX(dtype_size(term_dtype(graph, id)), 4);
     placement->after = join_pass(passes, wanted, graph->report);
     ordering_settle(ordering, passes->list[placement->after].depth);
     /* What reads an updated array waits only for the updates of the elements that it reads. */

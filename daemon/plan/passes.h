@@ -12,6 +12,20 @@ enum pass_kind {
     PASS_RESULTS, /* stores outputs, after every other kind */
 };
 
+/* An unrolled loop of assignments has many small reductions and copies that could share a phase.
+   Past these limits the GPU's interpreter could not hold their values, and the call would wait for
+   a compile. */
+enum {
+    SMALL_PASS_POSITIONS = 1 << 16,
+    SMALL_PASS_REDUCTIONS = 4,
+    SMALL_PASS_BYTES = 64, /* at one position */
+};
+
+static inline bool pass_is_kept_small(bool has_updates, const struct shape *space)
+{
+    return has_updates && shape_size(space) <= SMALL_PASS_POSITIONS;
+}
+
 /* What will be one phase. */
 struct pass {
     struct shape space; /* with no dimension of size 1 */
@@ -21,6 +35,7 @@ struct pass {
     uint32_t members;
     bool scatters;     /* its updates have indices */
     uint32_t operands; /* roughly, of updates */
+    uint32_t held;     /* of SMALL_PASS_BYTES, if it is kept small */
     term_id routine;
     term_id mask;     /* of results that are selections; else 0 */
     int64_t unit;     /* theirs, by which the phase divides its count */

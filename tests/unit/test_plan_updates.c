@@ -111,6 +111,28 @@ static void a_thousand_updates_that_are_apart_share_their_phases(void **state)
     plan_destroy(plan);
 }
 
+/* The sums all read y, so that they would also be fused. */
+static void an_unrolled_loop_has_few_small_reductions_in_a_phase(void **state)
+{
+    char program[1000];
+    size_t length = 0;
+    (void)state;
+    for (int i = 1; i <= 20; i++)
+        length += (size_t)snprintf(program + length, sizeof program - length,
+                                   "x[0, %d] = sum(x[%d] * y)\n", i, i);
+    struct plan *plan = plan_in_place(program);
+    uint32_t most = 0;
+    for (const struct phase *phase = plan->phases; phase < plan->phases + plan->phase_count;
+         phase++) {
+        uint32_t count = 0;
+        for (uint32_t i = 0; i < phase->node_count; i++)
+            count += op_is_reduction(phase->nodes[i].op);
+        most = count > most ? count : most;
+    }
+    assert_int_equal(most, 4);
+    plan_destroy(plan);
+}
+
 static void an_array_that_is_two_inputs_is_not_updated_in_place(void **state)
 {
     (void)state;
@@ -161,6 +183,7 @@ int main(void)
         cmocka_unit_test(an_update_in_place_costs_what_it_touches),
         cmocka_unit_test(a_new_result_is_updated_in_its_output),
         cmocka_unit_test(a_thousand_updates_that_are_apart_share_their_phases),
+        cmocka_unit_test(an_unrolled_loop_has_few_small_reductions_in_a_phase),
         cmocka_unit_test(an_array_that_is_two_inputs_is_not_updated_in_place),
         cmocka_unit_test(a_copied_array_is_cut_down_to_what_is_touched),
         cmocka_unit_test(a_plan_for_twins_is_not_used_for_arrays_that_are_apart),
