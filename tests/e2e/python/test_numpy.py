@@ -55,6 +55,7 @@ CALLS = """
     xp.einsum("ij->j", x); xp.einsum("ij->", x); x.take([1, -1], axis=1); xp.percentile(x, [5, 50])
     xp.einsum("ij,kj", x, x); xp.reshape(x, (3, 8), order="F"); (x * 1j).imag; xp.mgrid[:2, :3]
     x.astype("f4", order="F").ravel("K"); x.T.astype(float, "C", copy=False).ravel("K")
+    xp.mgrid[0:1:3j, 1:2:0.25]; xp.mgrid[2:5]; xp.ogrid[:2, :3]; x @ x[0]; x[:, 0] @ x
 """
 
 
@@ -94,8 +95,8 @@ def test_a_chain_is_one_program_without_what_nobody_holds():
 
 def test_a_loop_settles_on_a_few_programs():
     def relax(xp):
-        u = xp.array(np.tile(X, (80, 1)))
-        for i in range(1, 319):
+        u = xp.array(np.tile(X, (160, 1)))
+        for i in range(1, 639):
             u[i, 1:] += (1 / i) * (u[i - 1, :-1] - u[i + 1, 1:])
         return u
 
@@ -104,6 +105,19 @@ def test_a_loop_settles_on_a_few_programs():
     same(found, relax(np))
     assert len(sent) > 10
     assert len(set(sent)) <= 3
+
+
+def test_a_slice_is_updated_in_one_statement_from_the_first_time():
+    def shift(xp):
+        a = xp.arange(24, dtype="i2").reshape(4, 6).copy()
+        a[1:, :] ^= a[:-1, :]
+        a[0, 7:] ^= 1
+        return a
+
+    with knp.programs() as sent:
+        found = shift(knp)
+    same(found, shift(np))
+    assert re.fullmatch(r"a\d+\[.*\] = bitwise_xor\(.*\)", sent[-1].splitlines()[-1])
 
 
 def test_more_arrays_than_a_call_takes():

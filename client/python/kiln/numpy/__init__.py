@@ -35,7 +35,7 @@ __all__ = [
 ]
 __all__ += [name for name in _np.__all__ if not name.startswith("_") and name not in __all__]
 
-mgrid, ogrid = _Grid(_np.mgrid), _Grid(_np.ogrid)
+mgrid, ogrid = _Grid(is_sparse=False), _Grid(is_sparse=True)
 
 
 def __getattr__(name: str) -> Any:

@@ -32,14 +32,16 @@ def _unary(original: np.ufunc) -> Unary:
 
 def _binary(apply: Callable[..., Any]) -> tuple[Binary, Binary, Binary]:
     """An operator's three methods: plain, reflected and in place."""
-    operate = ufunc_for(apply).operator() if isinstance(apply, np.ufunc) else _deferring(apply)
+    operate = update = _deferring(apply)
+    if isinstance(apply, np.ufunc):
+        operate, update = ufunc_for(apply).operator(), ufunc_for(apply).operator(is_in_place=True)
 
     def reflected(self: "ndarray", other: Any) -> Any:
         return operate(other, self)
 
     def in_place(self: "ndarray", other: Any) -> Any:
-        result = operate(self, other)
-        if self._is_scalar or result is NotImplemented:
+        result = update(self, other)
+        if result is self or self._is_scalar or result is NotImplemented:
             return result
         return _core.deliver(result, self)
 

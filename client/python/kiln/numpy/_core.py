@@ -65,18 +65,29 @@ class Array:
 _allocate = object.__new__
 
 
-def holder(
-    connection: Connection, shape: Shape, dtype: np.dtype[Any], is_scalar: bool = False
+def computed(
+    text: str,
+    arguments: tuple[Any, ...],
+    connection: Connection,
+    shape: Shape,
+    dtype: np.dtype[Any],
+    is_scalar: bool = False,
 ) -> "ndarray":
-    """With a new cell, which has nothing in it."""
+    """The expression must not be a view of another array. With none, the cell stays empty."""
     array = _allocate(Array.subclass)
     array._cell = cell = Cell(array)
     cell.connection = connection
     cell.shape = array._shape = shape
     cell.dtype = array.dtype = dtype
     array._base = array._known = array._place = None
-    array._text, array._arguments, array._is_scalar = "{}", (cell,), is_scalar
+    array._arguments = own = (cell,)
+    array._text, array._is_scalar = "{}", is_scalar
+    if text:
+        add(text, own + arguments)
     return array
+
+
+holder = functools.partial(computed, "", ())
 
 
 def placed(source: Array, place: Any, text: str, bounds: Shape, shape: Shape) -> "ndarray":
@@ -131,20 +142,6 @@ def _number_text(dtype: np.dtype[Any]) -> str:
 
 def scalar_phrase(value: np.generic | NDArray[Any]) -> Phrase:
     return _number_text(value.dtype), (value.item(),)
-
-
-def computed(
-    text: str,
-    arguments: tuple[Any, ...],
-    connection: Connection,
-    shape: Shape,
-    dtype: np.dtype[Any],
-    is_scalar: bool = False,
-) -> "ndarray":
-    """The expression must not be a view of another array."""
-    array = holder(connection, shape, dtype, is_scalar)
-    add(text, array._arguments + arguments)
-    return array
 
 
 def know(array: Array, value: np.generic) -> None:

@@ -16,6 +16,7 @@ from ._core import Array, cast
 from ._describing import describe
 from ._fallback import in_numpy
 from ._native import NATIVE, attempt, call
+from ._recording import change
 from ._views import Shape
 
 if TYPE_CHECKING:
@@ -105,20 +106,26 @@ class ufunc:
         step = self._steps[key] = Step(text.format(*texts), dtype, taken, is_exact, is_usual)
         return step
 
-    def operator(self) -> Callable[[Any, Any], Any]:
-        """For two operands, of which one is Kiln's. Most recorded lines come through here."""
-        steps, apply, computed = self._steps, self.apply, _core.computed
+    def operator(self, is_in_place: bool = False) -> Callable[[Any, Any], Any]:
+        """For two operands, of which one is Kiln's. Most recorded lines come through here.
+
+        In place, it gives the first operand if it has written to that, and else a new array.
+        """
+        steps, find, apply, computed = self._steps, self._find_step, self.apply, _core.computed
 
         def operate(a: Any, b: Any) -> Any:
             array = a
             if type(a) is type(b):
-                step = steps.get((a.dtype, a._text, b.dtype, b._text))
+                key = a.dtype, a._text, b.dtype, b._text
+                step = steps.get(key) or find(key, a._cell.connection)
                 arguments = a._arguments + b._arguments
             elif real := _REALS.get(type(b)):
-                step = steps.get((a.dtype, a._text, real[0], real[1]))
+                key = a.dtype, a._text, real[0], real[1]
+                step = steps.get(key) or find(key, a._cell.connection)
                 arguments = (*a._arguments, float(b) if step and step.is_usual else 0)
             elif real := _REALS.get(type(a)):
-                step, array = steps.get((real[0], real[1], b.dtype, b._text)), b
+                key, array = (real[0], real[1], b.dtype, b._text), b
+                step = steps.get(key) or find(key, b._cell.connection)
                 arguments = (float(a) if step and step.is_usual else 0, *b._arguments)
             else:
                 is_deferred = getattr(b, "__array_ufunc__", True) is None
@@ -128,13 +135,22 @@ class ufunc:
             shape = array._shape
             if type(a) is type(b) and (other := b._shape) and other != shape:
                 shape = broadcast(shape, other) if shape else other
-            connection = array._cell.connection
-            return computed(step.text, arguments, connection, shape, step.dtype, not shape)
+            cell = array._cell
+            is_slice = is_in_place and type(a._place) is tuple and not cell.is_shared
+            if is_slice and shape == a._shape and step.dtype is a.dtype and 0 not in shape:
+                change(f"{a._text} = {step.text}", a._arguments + arguments)
+                return a
+            return computed(step.text, arguments, cell.connection, shape, step.dtype, not shape)
 
         return operate
 
     def apply(self, *inputs: Any) -> "ndarray":
         """With no keywords."""
+        x = inputs[0]
+        is_unary = len(inputs) == 1 and isinstance(x, Array) and x._known is None
+        if is_unary and (step := self._steps.get((x.dtype, x._text))):
+            own, shape = x._cell.connection, x._shape
+            return _core.computed(step.text, x._arguments, own, shape, step.dtype, not shape)
         # A dtype equals a type, as float64 does float, but their hashes keep them apart.
         key: tuple[Any, ...] = ()
         connection, is_known = None, True

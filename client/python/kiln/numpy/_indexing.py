@@ -191,7 +191,10 @@ def _is_dealt(array: Array, items: tuple[Any, ...], value: Any) -> bool:
 
 def assign(array: Array, index: Any, value: Any) -> None:
     items = index if type(index) is tuple else (index,)
-    if array._place is None and (found := sliced(array._shape, items)):
+    is_whole = array._place is None
+    if is_whole and type(value) is type(array) and value._place is items and value._base is array:
+        return  # the last step of `x[i, 1:] += 1`
+    if is_whole and (found := sliced(array._shape, items)):
         text, bounds, shape = found
         _core.store(array, text, (array._cell, bounds) if bounds else (array._cell,), shape, value)
         return

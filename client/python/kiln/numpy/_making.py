@@ -252,10 +252,13 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Any:
 
 
 class Grid:
-    """As `mgrid` and `ogrid`, which NumPy makes."""
+    """As `mgrid` and `ogrid`. NumPy makes the axes."""
 
-    def __init__(self, original: Any) -> None:
-        self._original = original
+    def __init__(self, is_sparse: bool) -> None:
+        self._is_sparse = is_sparse
 
     def __getitem__(self, key: Any) -> Any:
-        return in_numpy(self._original.__getitem__, key)
+        axes = in_numpy(np.ogrid.__getitem__, key)
+        if self._is_sparse or isinstance(axes, ndarray):
+            return axes
+        return stack(NATIVE["broadcast_arrays"](*axes))

@@ -1,6 +1,7 @@
 """Statements as a program. One that comes again only has its arguments put in their places."""
 
 import ctypes
+import functools
 import itertools
 import operator
 from collections.abc import Collection, Sequence
@@ -128,18 +129,22 @@ _programs: dict[object, Program] = {}
 _text_of, _arguments_of = operator.itemgetter(0), operator.itemgetter(1)
 
 
+@functools.lru_cache(_KEPT_PROGRAMS)
+def _are_named(kinds: tuple[type, ...]) -> list[bool]:
+    """Equal cells and equal bounds share a name in the program, but not equal numbers."""
+    return [kind is Cell or kind is tuple for kind in kinds]
+
+
 def program_of(
     statements: Sequence[Statement], wanted: Collection[Cell]
 ) -> tuple[Program, list[Any]]:
     """Also gives all their arguments."""
     arguments = [*_flattened(map(_arguments_of, statements))]
+    kinds = (*map(type, arguments),)
     firsts: dict[Any, int] = {}
-    first = firsts.setdefault
-    pattern = [
-        first(each, place) if type(each) is Cell or type(each) is tuple else type(each)
-        for place, each in enumerate(arguments)
-    ]
-    key = (*map(_text_of, statements),), (*pattern,), frozenset(map(firsts.get, wanted))
+    named = itertools.compress(arguments, _are_named(kinds))
+    pattern = (*map(firsts.setdefault, named, itertools.count()),)
+    key = (*map(_text_of, statements),), kinds, pattern, frozenset(map(firsts.get, wanted))
     if (program := _programs.get(key)) is None:
         if len(_programs) >= _KEPT_PROGRAMS:
             del _programs[next(iter(_programs))]

@@ -19,7 +19,7 @@ from . import _sending
 from ._statements import Cell, Statement
 
 # A recording is cut where it began past ENOUGH statements, after a write past PLENTY, or at MOST.
-ENOUGH, PLENTY, MOST = 64, 128, 160
+ENOUGH, PLENTY, MOST = 128, 192, 240
 
 # Or once this much has been copied in, since it keeps the arrays that it reads.
 MOST_UPLOADED_BYTES = 256 << 20
@@ -72,9 +72,11 @@ class _Recording:
     def add(self, text: str, arguments: tuple[Any, ...], is_assignment: bool = False) -> None:
         """Takes a Statement's parts. Its caller and theirs are in this folder."""
         frame = sys._getframe(3)
-        if (code := frame.f_code) is not self.user_code:
-            frame = user_frame(frame)
-            code = self.user_code = frame.f_code
+        while (code := frame.f_code) is not self.user_code:  # user_frame(), but sooner
+            if code.co_filename.startswith(_FOLDER) and (caller := frame.f_back):
+                frame = caller
+            else:
+                self.user_code = code
         statement = text, arguments, (frame.f_lasti, code), is_assignment
         with self.lock:
             if self.is_sending or (len(self.statements) >= ENOUGH and self._is_due(statement)):

@@ -22,13 +22,7 @@ Phrase = tuple[str, tuple[Any, ...]]  # an expression with a {} for each of thes
 _ANCHOR = np.empty(1, np.dtype({"names": [], "formats": [], "itemsize": 1}))
 _ORIGIN = address_of(_ANCHOR)
 _ENDLESS = as_strided(_ANCHOR, (1 << 62,), (1,))
-_NONE = type(None)
-_SLICES = {
-    (_NONE, _NONE): ":, ",
-    (int, _NONE): "{}:, ",
-    (_NONE, int): ":{}, ",
-    (int, int): "{}:{}, ",
-}
+_ITEMS = "", "{}, ", "None, ", ":, ", "{}:, ", ":{}, ", "{}:{}, "  # by an octal digit
 
 
 @functools.lru_cache(1024)
@@ -176,12 +170,19 @@ def slice_of(stored: Shape, items: tuple[Any, ...], text: str, bounds: Shape) ->
     return view
 
 
+@functools.lru_cache(4096)
+def _subscript(form: int) -> str:
+    return "{}[" + "".join(_ITEMS[int(digit)] for digit in f"{form:o}") + "]"
+
+
 def sliced(stored: Shape, items: tuple[Any, ...]) -> tuple[str, Shape, Shape] | None:
     """The text, bounds and shape of a memory's slice. Loops make these by the thousand.
 
     None unless the items are ints in range, None, and slices of ints with no step.
     """
-    text, bounds, shape, axis = "{}[", [], [], 0
+    form = axis = 0  # the form has a digit for each item
+    bounds: Shape = ()
+    shape: Shape = ()
     try:
         for item in items:
             if type(item) is int:
@@ -189,25 +190,41 @@ def sliced(stored: Shape, items: tuple[Any, ...]) -> tuple[str, Shape, Shape] | 
                     item += stored[axis]
                 if not 0 <= item < stored[axis]:
                     return None
-                text += "{}, "
-                bounds.append(item)
+                form = 8 * form + 1
+                bounds += (item,)
             elif type(item) is slice and item.step is None:
-                if (form := _SLICES.get((type(item.start), type(item.stop)))) is None:
+                start, stop, length = item.start, item.stop, stored[axis]
+                form = 8 * form + 3
+                if start is None:
+                    start = 0
+                elif type(start) is int:
+                    if not 0 <= start <= length:
+                        start = _clamped(start, length)
+                    form += 1
+                    bounds += (start,)
+                else:
                     return None
-                start, stop, _ = item.indices(stored[axis])
-                text += form
-                if item.start is not None:
-                    bounds.append(start)
-                if item.stop is not None:
-                    bounds.append(stop)
-                shape.append(stop - start if stop > start else 0)
+                if stop is None:
+                    stop = length
+                elif type(stop) is int:
+                    if not 0 <= stop <= length:
+                        stop = _clamped(stop, length)
+                    form += 2
+                    bounds += (stop,)
+                else:
+                    return None
+                shape += (stop - start if stop > start else 0,)
             elif item is None and len(items) + len(stored) <= MAX_DIMS:
-                text += "None, "
-                shape.append(1)
+                form = 8 * form + 2
+                shape += (1,)
                 continue
             else:
                 return None
             axis += 1
     except IndexError:
         return None
-    return (text + "]", tuple(bounds), tuple(shape) + stored[axis:]) if axis else None
+    return (_subscript(form), bounds, shape + stored[axis:]) if axis else None
+
+
+def _clamped(end: int, length: int) -> int:
+    return length if end > 0 else end + length if end > -length else 0
