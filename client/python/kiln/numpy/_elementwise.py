@@ -17,7 +17,7 @@ from ._describing import describe
 from ._fallback import in_numpy
 from ._native import NATIVE, attempt, call
 from ._recording import change
-from ._views import Shape
+from ._views import Shape, View
 
 if TYPE_CHECKING:
     from ._array import ndarray
@@ -136,9 +136,16 @@ class ufunc:
             if type(a) is type(b) and (other := b._shape) and other != shape:
                 shape = broadcast(shape, other) if shape else other
             cell = array._cell
-            is_slice = is_in_place and type(a._place) is tuple and not cell.is_shared
-            if is_slice and shape == a._shape and step.dtype is a.dtype and 0 not in shape:
-                change(f"{a._text} = {step.text}", a._arguments + arguments)
+            is_plain = is_in_place and type(a._place) is not View and not cell.is_shared
+            if (
+                is_plain
+                and shape
+                and shape == a._shape
+                and step.dtype is a.dtype
+                and 0 not in shape
+            ):
+                left = a._text if a._place else "{}[...]"
+                change(f"{left} = {step.text}", a._arguments + arguments)
                 return a
             return computed(step.text, arguments, cell.connection, shape, step.dtype, not shape)
 

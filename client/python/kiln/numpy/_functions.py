@@ -12,10 +12,9 @@ from ._core import as_array
 from ._fallback import in_numpy, mapped
 from ._native import NATIVE, attempt, call, native, numpy_function, selected
 
-_PYTHONS = {list, tuple, *_core.NUMBERS}
 _AS_THEY_ARE = """
     all amax amin angle any argmax argmin around count_nonzero cov cumprod cumsum cumulative_prod
-    cumulative_sum diff dot fix inner isclose iscomplex isin isneginf isposinf isreal
+    cumulative_sum diff dot fix inner isclose iscomplex isin isneginf isposinf isreal matmul
     max mean median min nanargmax nanargmin nanmax nanmean nanmin nanprod nanstd nansum
     nanvar outer pad prod ptp roll round searchsorted sinc std sum
     take_along_axis tensordot tile trace tril triu var vdot vecdot
@@ -25,7 +24,7 @@ _AS_THEY_ARE = """
 
 def _add_as_it_is(name: str) -> None:
     def function(*args: Any, **kwargs: Any) -> Any:
-        if args and type(args[0]) in _PYTHONS:
+        if args and type(args[0]) in (list, tuple, *_core.NUMBERS):
             args = NATIVE["asarray"](args[0]), *args[1:]
         return call(name, *args, **kwargs)
 
@@ -40,14 +39,6 @@ def _add_host_reader(name: str) -> None:
         return numpy_function(name)(*args, **kwargs)
 
     NATIVE[name] = function
-
-
-@native
-def matmul(x1: Any, x2: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """With a vector it is `dot`, a reduction, into which the other operand's arithmetic fuses."""
-    a = NATIVE["asarray"](x1) if type(x1) in _PYTHONS else x1
-    is_dot = type(a) is type(x2) is ndarray and (len(a._shape), len(x2._shape)) in ((1, 2), (2, 1))
-    return call("dot" if is_dot and not (args or kwargs) else "matmul", a, x2, *args, **kwargs)
 
 
 for _name in _AS_THEY_ARE:

@@ -48,8 +48,9 @@ def asarray(
     found = as_array(obj)
     wanted = found.dtype if dtype is None else checked_dtype(dtype)
     must_move = device is not None and connection_to(device) is not found._cell.connection
-    flags = found.flags
-    is_in_order = flags.f_contiguous if order == "F" else order != "C" or flags.c_contiguous
+    is_in_order = (
+        found.flags.f_contiguous if order == "F" else order != "C" or found.flags.c_contiguous
+    )
     if wanted == found.dtype and is_in_order and not (copy or must_move):
         return _core.copied(found) if found._is_scalar else found
     if copy is False:
@@ -251,14 +252,24 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Any:
     return concatenate([arr, values], axis)
 
 
+def _is_range(item: Any) -> bool:
+    if type(item) is not slice or type(item.stop) is not int:
+        return False
+    return {type(item.start), type(item.step)} <= {int, type(None)} and item.step != 0
+
+
 class Grid:
-    """As `mgrid` and `ogrid`. NumPy makes the axes."""
+    """As `mgrid` and `ogrid`. NumPy makes any axes that are not of ints."""
 
     def __init__(self, is_sparse: bool) -> None:
         self._is_sparse = is_sparse
 
     def __getitem__(self, key: Any) -> Any:
-        axes = in_numpy(np.ogrid.__getitem__, key)
+        if type(key) is tuple and all(map(_is_range, key)):
+            ranges = (NATIVE["arange"](each.start or 0, each.stop, each.step or 1) for each in key)
+            axes = meshgrid(*ranges, sparse=True, indexing="ij")
+        else:
+            axes = in_numpy(np.ogrid.__getitem__, key)
         if self._is_sparse or isinstance(axes, ndarray):
             return axes
         return stack(NATIVE["broadcast_arrays"](*axes))

@@ -214,7 +214,7 @@ def sliced(stored: Shape, items: tuple[Any, ...]) -> tuple[str, Shape, Shape] | 
                 else:
                     return None
                 shape += (stop - start if stop > start else 0,)
-            elif item is None and len(items) + len(stored) <= MAX_DIMS:
+            elif item is None and len(shape) + len(stored) - axis < MAX_DIMS:
                 form = 8 * form + 2
                 shape += (1,)
                 continue
