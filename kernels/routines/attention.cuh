@@ -157,8 +157,8 @@ class KeyWalk
     DEVICE KeyWalk(const attention_call &call, const Job &job, uint32 *bits)
         : bits(bits), block(call.sizes.block), limit(limit_of(call, job)),
           words(((limit + block - 1) / block + 31) / 32),
-          at(IN_SHARES ? min(blockIdx.z * call.share_keys, limit) : 0), end(SPARSE ? 0 : limit),
-          mask(call, job, at, limit, bits)
+          start(IN_SHARES ? min(blockIdx.z * call.share_keys, limit) : 0), at(start),
+          end(SPARSE ? start : limit), mask(call, job, at, limit, bits)
     {
         if constexpr (SPARSE)
             read_row(call, job);
@@ -206,7 +206,7 @@ class KeyWalk
                 refuse(call.verdict, call.first_verdict + ATTENTION_CHECK_COLUMNS);
                 break;
             }
-            if (uint32(column) * block < limit)
+            if (max(uint32(column) * block, start) < min(uint32(column + 1) * block, limit))
                 atomicOr(&bits[column / 32], 1u << column % 32);
         }
         __syncthreads();
@@ -226,12 +226,13 @@ class KeyWalk
         if (pending) {
             at = ((next_word - 1) * 32 + __ffs(pending) - 1) * block;
             end = min(at + block, limit);
+            at = max(at, start);
             pending &= pending - 1;
         }
     }
 
     uint32 *const bits;
-    const uint32 block, limit, words;
+    const uint32 block, limit, words, start;
     uint32 at, end;
     uint32 pending = 0; // what is left of the word before `next_word`
     uint32 next_word = 0;

@@ -51,16 +51,17 @@ struct attention_call {
     uint32_t pieces; /* of one head's queries */
     uint64_t mask;
     struct attention_mask_sizes mask_sizes;
-    /* Too few jobs to fill a GPU each have their keys cut into shares. */
+    /* Jobs that are too few to fill a GPU, or too long, have their keys cut into shares. */
     uint64_t partials;
     uint32_t shares;
     uint32_t share_keys;
+    uint32_t job_count;   /* of the launch */
     uint32_t merge_lanes; /* a power of two, up to 32 */
 };
 
 enum {
     ATTENTION_MASK_SHARED_BYTES = 48, /* three words for each of up to four warps */
-    ATTENTION_PARTIAL_EXTRA = 4,      /* float32s after a partial row's totals */
+    ATTENTION_PARTIAL_EXTRA = 4,      /* numbers after a partial row's totals */
     ATTENTION_MERGE_THREADS = 256,
 };
 

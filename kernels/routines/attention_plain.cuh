@@ -13,6 +13,17 @@ constexpr uint32 ROWS = QUERIES / WARPS;
 constexpr uint32 COLUMNS = ATTENTION_PLAIN_COLUMNS / 32;
 static_assert(QUERIES == 32, "queries and keys are staged alike");
 
+using Partial = float64;
+using Total = float64;
+constexpr uint32 HEADS = 1, MERGED = 1;
+
+DEVICE Partial weight_of(Partial score)
+{
+    return exp(score);
+}
+
+#include "kernels/routines/attention_merge.cuh"
+
 // 32 rows by 32 columns. The padding keeps rows aligned for vector loads, and in different banks.
 struct alignas(16) Square {
     Real at[32][32 + 16 / sizeof(Real)];
@@ -48,6 +59,8 @@ DEVICE void score(Rows &rows, const Matrix &queries, const Job &job, const Matri
         query_part.load(queries, job.first, job.count, width, first);
         key_part.load(all_keys, keys.first, keys.count, width, first);
         __syncthreads();
+        if (threadIdx.x / 32 * ROWS >= job.count)
+            continue;
 #pragma unroll
         for (uint32 d = 0; d < 32; d++)
 #pragma unroll
@@ -94,21 +107,32 @@ DEVICE void weigh(Rows &rows, const Square &weights, const Matrix &values, Keys 
         rows.totals[i / COLUMNS][i % COLUMNS] += sums[i / COLUMNS][i % COLUMNS];
 }
 
-DEVICE void store_rows(const Rows &rows, const Matrix &to, uint32 first, int32 count, uint32 width,
-                       uint32 column)
+// Or their partial rows, where the keys are shared out.
+DEVICE void store_rows(const Rows &rows, const attention_call &call, const Job &job, uint32 column)
 {
+    const uint32 width = call.sizes.value_width;
+    const Matrix output(call.output, call.sizes.output, job.member, job.head, width);
 #pragma unroll
-    for (int32 r = 0; r < ROWS; r++) {
+    for (uint32 r = 0; r < ROWS; r++) {
+        const uint32 query = threadIdx.x / 32 * ROWS + r;
+        if (query >= job.count)
+            return;
         float64 mass = rows.mass[r];
 #pragma unroll
         for (uint32 distance = 16; distance; distance /= 2)
             mass += __shfl_xor_sync(WHOLE_WARP, mass, distance);
-        float64 factor = softmax_factor(mass);
+        Partial *partial = partial_row(call, blockIdx.x * rows_of_head(call) + query, blockIdx.z);
+        if (IN_SHARES && column < 2)
+            partial[width + column] = column ? mass : rows.peak[r];
+        const float64 factor = softmax_factor(mass);
 #pragma unroll
-        for (uint32 c = 0; c < COLUMNS; c++)
-            if (r < count && column + c * 32 < width)
-                to.row(first + r)[column + c * 32] =
+        for (uint32 c = 0; c < COLUMNS && column + c * 32 < width; c++) {
+            if constexpr (IN_SHARES)
+                partial[column + c * 32] = rows.totals[r][c];
+            else
+                output.row(job.first + query)[column + c * 32] =
                     narrow<Element>(Real(rows.totals[r][c] * factor));
+        }
     }
 }
 
@@ -124,7 +148,6 @@ extern "C" __global__ void __launch_bounds__(ATTENTION_PLAIN_THREADS)
     const Matrix queries(call.query, sizes.query, job.member, job.head, sizes.key_width);
     const Matrix all_keys(call.key, sizes.key, job.member, job.key_head, sizes.key_width);
     const Matrix values(call.value, sizes.value, job.member, job.key_head, sizes.value_width);
-    const Matrix output(call.output, sizes.output, job.member, job.head, sizes.value_width);
 
     Rows rows = {};
 #pragma unroll
@@ -133,6 +156,8 @@ extern "C" __global__ void __launch_bounds__(ATTENTION_PLAIN_THREADS)
     KeyWalk walk(call, job, bits);
     for (Keys keys = walk.next(32); keys.count; keys = walk.next(32)) {
         score(rows, queries, job, all_keys, keys, sizes.key_width);
+        if (warp_row >= job.count)
+            continue;
 #pragma unroll
         for (uint32 r = 0; r < ROWS; r++) {
             bool seen = int32(lane) < keys.seen_by(job.first + warp_row + r, sizes.causal);
@@ -147,6 +172,5 @@ extern "C" __global__ void __launch_bounds__(ATTENTION_PLAIN_THREADS)
         __syncwarp();
         weigh(rows, weights, values, keys, sizes.value_width, column);
     }
-    store_rows(rows, output, job.first + warp_row, int32(job.count - warp_row), sizes.value_width,
-               column);
+    store_rows(rows, call, job, column);
 }

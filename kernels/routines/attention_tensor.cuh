@@ -5,6 +5,15 @@
 // has included attention_mma.cuh, attention_wgmma.cuh or attention_tf32.cuh, and also defines
 // RESIDENT, the blocks that a multiprocessor holds.
 #pragma once
+
+using Partial = float32;
+constexpr uint32 MERGED = 4;
+
+DEVICE Partial weight_of(Partial score)
+{
+    return power_of_two(score);
+}
+
 #include "kernels/routines/attention_merge.cuh"
 
 constexpr uint32 THREADS = QUERIES / 16 * 32;
@@ -62,14 +71,42 @@ DEVICE void store_rows(const Rows &rows, uint8 *staging, const Matrix &output, u
         }
     }
     __syncwarp();
-    Cover<32, VALUE_WIDTH / CHUNK> cover;
-    Element *to = output.row(first_row + cover.row) + cover.chunk * CHUNK;
+    constexpr uint32 CHUNKS = VALUE_WIDTH / CHUNK;
+    Cover<32, (CHUNKS < 32 ? CHUNKS : 32)> cover;
     int32 left = cover.row < cover.ROWS ? min(count, 16) - int32(cover.row) : 0;
 #pragma unroll
-    for (int32 first = 0; first < 16; first += cover.ROWS)
-        if (first < left)
-            *(uint4 *)(to + first * output.pitch) =
-                *(const uint4 *)(staging + place(cover.row + first, cover.chunk));
+    for (uint32 part = 0; part < CHUNKS; part += 32) {
+        const uint32 chunk = part + cover.chunk;
+        Element *to = output.row(first_row + cover.row) + chunk * CHUNK;
+#pragma unroll
+        for (int32 first = 0; first < 16; first += cover.ROWS)
+            if (first < left && (part == 0 || chunk < CHUNKS))
+                *(uint4 *)(to + first * output.pitch) =
+                    *(const uint4 *)(staging + place(cover.row + first, chunk));
+    }
+}
+
+// `row` is the first of the warp's `count`, among those of the job's heads.
+DEVICE void store_partials(const Rows &rows, const attention_call &call, uint32 row, int32 count)
+{
+    const uint32 lane = threadIdx.x % 32;
+#pragma unroll
+    for (uint32 half = 0; half < 2; half++) {
+        const float32 mass = rows.whole_mass(half);
+        const int32 own = half * 8 + lane / 4;
+        if (own >= count)
+            continue;
+        float32 *to =
+            partial_row(call, blockIdx.x * HEADS * rows_of_head(call) + row + own, blockIdx.z);
+#pragma unroll
+        for (uint32 i = 0; i < padded(VALUE_WIDTH) / 8; i++) {
+            const Total *pair = &rows.totals[i][half * 2];
+            if (i * 8 + lane % 4 * 2 < VALUE_WIDTH)
+                ((float2 *)to)[i * 4 + lane % 4] = {float32(pair[0]), float32(pair[1])};
+        }
+        if (lane % 4 == 0)
+            *(float2 *)(to + VALUE_WIDTH) = {rows.peak[half], mass};
+    }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
@@ -129,9 +166,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     for (uint32 h = 0; h < HEADS; h++) {
         const uint64 head = job.head + h;
         if constexpr (IN_SHARES)
-            store_partials(heads[h], call,
-                           (job.member * sizes.heads + head) * sizes.queries + job.first + warp_row,
-                           count);
+            store_partials(heads[h], call, h * rows_of_head(call) + warp_row, count);
         else
             store_rows(heads[h], memory + h * HEAD_BYTES + place(warp_row, 0),
                        {call.output, sizes.output, job.member, head, VALUE_WIDTH},

@@ -225,10 +225,9 @@ static void test_no_tile_of_attention_is_long_enough_to_pass_for_a_hang(void **s
     assert_int_equal(attention_tiles(dense, "q=float64:1,128 k=float64:0x1000000,128"), 1);
     assert_int_equal(attention_tiles(causal, "q=float64:1,128 k=float64:0x40000000,128"), 1);
 
-    /* 16 jobs of 32 queries for each multiprocessor, and each job is 32 blocks of threads. */
-    assert_int_equal(attention_tiles(dense, "q=float64:67584,4096 k=float64:1000,4096"), 1);
-    assert_in_range(attention_tiles(dense, "q=float64:67584,4096 k=float64:1000000,4096"), 256,
-                    512);
+    /* 16 jobs of 32 queries for each multiprocessor. With many keys, one job is a whole tile. */
+    assert_int_equal(attention_tiles(dense, "q=float64:67584,4096 k=float64:100,4096"), 1);
+    assert_int_equal(attention_tiles(dense, "q=float64:67584,4096 k=float64:1000000,4096"), 2112);
 }
 
 #if HAVE_CUB

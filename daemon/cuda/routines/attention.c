@@ -5,12 +5,13 @@
 #include "daemon/cuda/routines/attention_cudnn.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 enum {
-    TENSOR_MAX_ROW_BYTES = 512,
+    WIDE_FLOAT32 = 128, /* past this, a warp's totals take most of its registers */
     MAX_BITS_BYTES = ATTENTION_MAX_KEY_BLOCKS / 8,
     /* One job may take longer than a slice, so a tile has enough of them to fill the GPU. */
     TILE_JOBS_PER_MULTIPROCESSOR = 16,
@@ -20,7 +21,13 @@ enum {
     KEY_COST = 128,
     TENSOR_SPEEDUP = 8,
     MOST_KEYS_IN_FLOAT32 = 2048,
-    SHARE_GRAIN = 256, /* keys; fewer would not repay the merge */
+    /* Keys in a share; fewer would not repay the merge. */
+    TENSOR_LEAST_SHARE = 256,
+    PLAIN_LEAST_SHARE = 32,
+    MAX_SHARES = 8192,
+    PLAIN_RESIDENT = 3,
+    /* Others' calls wait for a block of threads to end. */
+    LONGEST_BLOCK_NS = 1500000,
 };
 
 /* A few seconds of one multiprocessor, which is well before the worker is taken for hung. */
@@ -35,6 +42,7 @@ struct attention_state {
     uint64_t jobs; /* each is a block of threads, or one for each share of a wide result */
     uint64_t tile_jobs;
     uint32_t shares, share_keys; /* of each job's keys; 0 where they are not shared out */
+    uint32_t job_rows;           /* of partial results */
 };
 
 static bool is_sparse(const struct routine *routine)
@@ -55,7 +63,10 @@ static bool is_turing(const struct routine_build *build)
 
 static uint32_t widest_head(const struct routine_build *build)
 {
-    return TENSOR_MAX_ROW_BYTES / element_bytes(build->routine) / (is_turing(build) ? 2 : 1);
+    /* Wide rows of float32 leave no shared memory for a sparse layout. */
+    bool is_short =
+        is_turing(build) || (is_sparse(build->routine) && element_bytes(build->routine) == 4);
+    return ATTENTION_TENSOR_MAX_WIDTH / (is_short ? 2U : 1U);
 }
 
 static bool suits_tensor_cores(const struct routine_build *build,
@@ -99,8 +110,65 @@ static uint64_t jobs_of_tile(const struct routine_build *build)
     const struct attention_state *state = build->state;
     uint64_t multiprocessors = build->gpu->multiprocessors;
     uint64_t blocks = MAX_BLOCK_COST / block_cost(build, &state->sizes) * multiprocessors;
-    return MIN(howmany(blocks, state->grid.blocks[1]),
-               multiprocessors * TILE_JOBS_PER_MULTIPROCESSOR);
+    uint64_t most = multiprocessors * TILE_JOBS_PER_MULTIPROCESSOR;
+    if (state->shares)
+        return MAX(most / state->shares / state->grid.blocks[1], 1);
+    return MIN(howmany(blocks, state->grid.blocks[1]), most);
+}
+
+/* About what one key takes a block on a full H100, for its arithmetic or its loads. */
+static double ns_per_key(const struct routine_build *build, const struct attention_sizes *sizes,
+                         uint32_t queries)
+{
+    double cost = MAX(sizes->key_width, sizes->value_width) + KEY_COST;
+    double bytes = (sizes->key_width + sizes->value_width) * element_bytes(build->routine);
+    double readers = (double)sizes->group * attention_pieces(sizes, queries);
+    double rate = element_bytes(build->routine) == 2 ? 16 : 2.5;
+    return fmax(cost / (suits_tensor_cores(build, sizes) ? rate : 0.5), bytes / readers / 6);
+}
+
+/* A few long rows of a sparse layout do not fill the GPU, so only their mean matters. */
+static bool has_long_blocks(const struct routine *routine, const struct attention_sizes *sizes,
+                            double most_keys)
+{
+    uint32_t rows = howmany(sizes->queries, sizes->block);
+    return (double)keys_in_reach(routine, sizes) > most_keys &&
+           (!is_sparse(routine) || (double)sizes->column_count * sizes->block > most_keys * rows);
+}
+
+/* Few jobs, as in a step of decoding, would leave most of the GPU idle, and long ones would keep
+   others out of it. */
+static void share_keys(struct routine_build *build, uint32_t queries, uint32_t heads,
+                       uint32_t resident)
+{
+    struct attention_state *state = build->state;
+    const struct attention_sizes *sizes = &state->sizes;
+    uint64_t jobs = sizes->key_heads * (sizes->group / heads) * attention_pieces(sizes, queries);
+    uint64_t filling =
+        MAX((uint64_t)resident * build->gpu->multiprocessors / jobs / state->grid.blocks[1], 1);
+    uint64_t keys = sizes->causal ? MIN(sizes->keys, sizes->queries) : sizes->keys;
+    uint64_t least = suits_tensor_cores(build, sizes) ? TENSOR_LEAST_SHARE : PLAIN_LEAST_SHARE;
+    double most_keys = LONGEST_BLOCK_NS / ns_per_key(build, sizes, queries);
+    if (element_bytes(build->routine) == 4 && sizes->value_width > WIDE_FLOAT32)
+        most_keys = fmin(most_keys, MOST_KEYS_IN_FLOAT32);
+
+    uint64_t wanted = is_sparse(build->routine) ? 1 : filling;
+    if (has_long_blocks(build->routine, sizes, most_keys))
+        wanted = MIN(roundup((uint64_t)ceil((double)keys / most_keys), filling), MAX_SHARES);
+    if (wanted < 2 || keys <= 2 * least)
+        return;
+    state->share_keys = (uint32_t)MAX(roundup(howmany(keys, wanted), MIN(least, 64)), least);
+    state->shares = state->grid.blocks[2] = (uint32_t)howmany(keys, state->share_keys);
+    state->job_rows = heads * MIN(queries, sizes->queries);
+}
+
+static uint64_t partial_bytes(const struct routine_build *build)
+{
+    const struct attention_state *state = build->state;
+    uint64_t size = suits_tensor_cores(build, &state->sizes) ? sizeof(float) : sizeof(double);
+    uint64_t last_tile = state->jobs - (build->tile_count - 1) * state->tile_jobs;
+    return last_tile * state->job_rows * state->shares *
+           (state->sizes.value_width + ATTENTION_PARTIAL_EXTRA) * size;
 }
 
 /* Sets all of the state that the two kernels have in common, and compiles. */
@@ -115,6 +183,7 @@ static enum status add_kernel(struct routine_build *build, const char *name, con
     state->jobs = sizes->key_heads * (sizes->group / heads) * state->pieces;
     state->tile_jobs = jobs_of_tile(build);
     build->tile_count = MAX(state->jobs / state->tile_jobs, 1);
+    build->work_bytes = partial_bytes(build);
 
     const char *mask = "float32";
     if (masked) {
@@ -148,6 +217,7 @@ static enum status prepare_plain(struct routine_build *build, struct failure *fa
     struct attention_state *state = build->state;
     state->grid.threads = ATTENTION_PLAIN_THREADS;
     state->grid.blocks[1] = howmany(state->sizes.value_width, ATTENTION_PLAIN_COLUMNS);
+    share_keys(build, ATTENTION_PLAIN_QUERIES, 1, PLAIN_RESIDENT);
     snprintf(build->description, sizeof build->description, "attention: plain");
     return add_kernel(build, "attention_plain", "", ATTENTION_PLAIN_QUERIES, 1, failure);
 }
@@ -177,7 +247,7 @@ static struct tensor_shape choose_shape(const struct routine_build *build)
     if (element_bytes(build->routine) == 4)
         return (struct tensor_shape){"tf32",
                                      .queries = queries,
-                                     .keys = MIN(queries, 32),
+                                     .keys = MIN(queries, width > WIDE_FLOAT32 ? 16 : 32),
                                      .heads = 1,
                                      .resident = is_narrow     ? 4
                                                  : width <= 64 ? 3
@@ -210,34 +280,14 @@ static struct tensor_shape choose_shape(const struct routine_build *build)
                                  .pitch = roundup(width, 16U) * 2 + 16};
 }
 
-static uint64_t count_queries(const struct attention_sizes *sizes)
-{
-    return sizes->key_heads * sizes->group * sizes->queries;
-}
-
-/* Few jobs of many keys, as in a step of decoding, would leave most of the GPU idle. */
-static void share_keys(struct routine_build *build)
-{
-    struct tensor_shape shape = choose_shape(build);
-    struct attention_state *state = build->state;
-    const struct attention_sizes *sizes = &state->sizes;
-    uint64_t jobs = sizes->key_heads * sizes->group * attention_pieces(sizes, shape.queries);
-    uint64_t wanted = (uint64_t)shape.resident * build->gpu->multiprocessors / jobs;
-    uint64_t keys = keys_in_reach(build->routine, sizes);
-    if (is_sparse(build->routine) || wanted < 2 || keys <= 2 * (uint64_t)SHARE_GRAIN)
-        return;
-    state->share_keys = (uint32_t)MAX(roundup(howmany(keys, wanted), shape.keys), SHARE_GRAIN);
-    state->shares = (uint32_t)howmany(keys, state->share_keys);
-    build->work_bytes = count_queries(sizes) * state->shares *
-                        (sizes->value_width + ATTENTION_PARTIAL_EXTRA) * sizeof(float);
-}
-
-static enum status prepare_tensor(struct routine_build *build, struct failure *failure)
+static enum status prepare_tensor(struct routine_build *build, bool may_share,
+                                  struct failure *failure)
 {
     struct attention_state *state = build->state;
     struct tensor_shape shape = choose_shape(build);
-    state->grid.blocks[2] = state->shares;
     state->grid.blocks[1] = 1;
+    if (may_share)
+        share_keys(build, shape.queries, shape.heads, shape.resident);
     state->grid.threads = shape.queries / 16 * 32;
     state->grid.shared_bytes = (shape.heads * shape.queries + 2 * shape.keys) * shape.pitch;
     snprintf(build->description, sizeof build->description,
@@ -270,12 +320,12 @@ static enum status prepare_fused(struct routine_build *build, struct failure *fa
     struct attention_state *state = build->state;
     /* A scale that comes with the call may turn out to need our own kernel. */
     enum status status =
-        build->routine->numbers[0].is_parameter ? prepare_tensor(build, failure) : STATUS_OK;
+        build->routine->numbers[0].is_parameter ? prepare_tensor(build, false, failure) : STATUS_OK;
     if (status)
         return status;
     if (fused_attention_prepare(build, &state->fused, failure)) {
         log_warning("%s; Kiln's own kernel serves the attention", failure->message);
-        return build->kernel_count ? STATUS_OK : prepare_tensor(build, failure);
+        return build->kernel_count ? STATUS_OK : prepare_tensor(build, true, failure);
     }
     state->tile_jobs = state->jobs / build->tile_count; /* whole key heads, as cuDNN's tiles are */
     return STATUS_OK;
@@ -302,7 +352,8 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     if (!suits_tensor_cores(build, &state->sizes))
         return prepare_plain(build, failure);
 #ifdef HAVE_CUDNN
-    bool fills_gpu = count_queries(&state->sizes) >= 64 * (uint64_t)build->gpu->multiprocessors;
+    uint64_t queries = state->sizes.key_heads * state->sizes.group * state->sizes.queries;
+    bool fills_gpu = queries >= 64 * (uint64_t)build->gpu->multiprocessors;
     bool fuses = !state->as_ampere && !is_turing(build) && fills_gpu &&
                  is_worth_fusing(routine, &state->sizes);
     if (fuses && build->must_not_wait)
@@ -310,8 +361,7 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     if (fuses)
         return prepare_fused(build, failure);
 #endif
-    share_keys(build);
-    return prepare_tensor(build, failure);
+    return prepare_tensor(build, true, failure);
 }
 
 static enum status queue_merge(const struct routine_run *run, struct attention_call *call,
@@ -320,8 +370,10 @@ static enum status queue_merge(const struct routine_run *run, struct attention_c
     call->merge_lanes = 1;
     while (call->merge_lanes < MIN(call->shares / 4, 32))
         call->merge_lanes *= 2;
-    uint64_t threads =
-        count_queries(&call->sizes) * call->sizes.value_width / 4 * call->merge_lanes;
+    const struct attention_state *state = run->build->state;
+    uint32_t teams =
+        call->sizes.value_width / (suits_tensor_cores(run->build, &call->sizes) ? 4 : 1);
+    uint64_t threads = (uint64_t)call->job_count * state->job_rows * teams * call->merge_lanes;
     struct routine_grid grid = {.blocks = {(uint32_t)howmany(threads, ATTENTION_MERGE_THREADS)},
                                 .threads = ATTENTION_MERGE_THREADS};
     return routine_launch(run, 1, &grid, call, failure);
@@ -359,12 +411,16 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
     uint64_t end = end_tile == run->build->tile_count ? state->jobs : end_tile * state->tile_jobs;
     struct routine_grid grid = state->grid;
     enum status status = STATUS_OK;
-    for (; !status && call.first_job < end; call.first_job += grid.blocks[0]) {
-        grid.blocks[0] = (uint32_t)MIN(end - call.first_job, MAX_LAUNCH_JOBS);
+    for (; !status && call.first_job < end; call.first_job += call.job_count) {
+        uint64_t left = end - call.first_job;
+        /* The partial results have room for one tile. */
+        if (state->shares && left >= 2 * state->tile_jobs)
+            left = state->tile_jobs;
+        grid.blocks[0] = call.job_count = (uint32_t)MIN(left, MAX_LAUNCH_JOBS);
         status = routine_launch(run, 0, &grid, &call, failure);
+        if (!status && state->shares)
+            status = queue_merge(run, &call, failure);
     }
-    if (!status && state->shares && end == state->jobs)
-        status = queue_merge(run, &call, failure);
     return status;
 }
 

@@ -33,6 +33,7 @@ enum attention_option {
 enum {
     ATTENTION_FEW_QUERIES = 64,
     ATTENTION_MAX_WIDTH = 4096,
+    ATTENTION_TENSOR_MAX_WIDTH = 256, /* that a GPU's tensor cores take */
     ATTENTION_MAX_LENGTH = 1 << 30,
     ATTENTION_MAX_KEY_BLOCKS = 1 << 17, /* a backend keeps a bit for each */
 };

@@ -110,3 +110,14 @@ struct value routine_apply(struct front *front, const struct application *applic
                ? results[0]
                : value_sequence(front, VALUE_TUPLE, results, routine.output_count);
 }
+
+struct value routine_first_columns(struct front *front, struct value padded,
+                                   const struct shape *shape)
+{
+    if (front->report->failed)
+        return padded;
+    struct index_map same = {0};
+    for (uint32_t d = 0; d < shape->rank; d++)
+        index_map_follow(&same, d, d, 1);
+    return value_array(term_view(&front->graph, padded.id, shape, &same), padded.dtype);
+}

@@ -28,6 +28,10 @@ struct application {
 /* Gives the outputs as arrays: one alone, or else a tuple. Reports any failure. */
 struct value routine_apply(struct front *front, const struct application *application);
 
+/* A result whose rows were padded, cut down to `shape`. */
+struct value routine_first_columns(struct front *front, struct value padded,
+                                   const struct shape *shape);
+
 /* Whether a routine would read this array where it is. A function can ask that of a transposed
    view, and pass the view with an option, to save a copy. */
 bool routine_reads_in_place(struct front *front, struct value array);

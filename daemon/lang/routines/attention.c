@@ -1,5 +1,6 @@
 #include "daemon/ir/routines/attention.h"
 
+#include "daemon/lang/functions/shorthand.h"
 #include "daemon/lang/routines/apply.h"
 #include "daemon/lang/routines/arguments.h"
 
@@ -8,7 +9,10 @@
 #include <sys/param.h>
 
 enum {
-    DEFAULT_BLOCK = 64
+    DEFAULT_BLOCK = 64,
+    /* Where copying the inputs into wider rows repays its launches, and takes little memory. */
+    PADDING_LEAST_OPERATIONS = 1 << 24,
+    PADDING_MOST_ELEMENTS = 1 << 27,
 };
 
 struct attention {
@@ -173,6 +177,36 @@ static struct value apply_in_rows(struct attention *a, const struct shape *shape
     return result;
 }
 
+/* Tensor cores are many times faster, but take only rows of whole 16-byte chunks. Zeros at the
+   rows' ends change no score, and only add columns to the result. */
+static void pad_rows(struct attention *a)
+{
+    struct front *front = a->front;
+    struct shape *shapes[] = {&a->query, &a->key, &a->value};
+    enum dtype dtype = a->application.inputs[ATTENTION_QUERY].dtype;
+    int64_t grain = ROUTINE_ALIGNMENT / dtype_size(dtype);
+    bool pays = dtype != DTYPE_FLOAT64 && a->application.operations >= PADDING_LEAST_OPERATIONS;
+    for (uint32_t i = 0; i < 3; i++)
+        pays &= attention_width(shapes[i]) <= ATTENTION_TENSOR_MAX_WIDTH &&
+                shape_size(shapes[i]) / attention_width(shapes[i]) <=
+                    PADDING_MOST_ELEMENTS / roundup(attention_width(shapes[i]), grain);
+    for (uint32_t i = 0; pays && i < 3; i++) {
+        struct value *x = &a->application.inputs[i];
+        uint32_t last = shapes[i]->rank - 1;
+        int64_t width = shapes[i]->dims[last];
+        if (width % grain == 0)
+            continue;
+        shapes[i]->dims[last] = roundup(width, grain);
+        struct value places =
+            FORMULA(front, "n", "arange(n)", value_int(front, shapes[i]->dims[last]));
+        struct value most = value_int(front, width - 1);
+        if (width > 1)
+            *x = value_pick(front, *x, last,
+                            FORMULA(front, "i most", "minimum(i, most)", places, most));
+        *x = FORMULA(front, "i most x", "where(i <= most, x, 0)", places, most, *x);
+    }
+}
+
 static struct value apply(struct attention *a, double pairs)
 {
     enum dtype dtype = a->application.inputs[ATTENTION_QUERY].dtype;
@@ -185,12 +219,16 @@ static struct value apply(struct attention *a, double pairs)
     int64_t heads = shape_size(&shape) / attention_length(&shape) / attention_width(&shape);
     a->application.operations =
         (double)heads * pairs * (double)(attention_width(&a->key) + attention_width(&a->value));
+    pad_rows(a);
+    struct shape padded = shape;
+    padded.dims[shape.rank - 1] = attention_width(&a->value);
     a->application.outputs[0].dtype = dtype;
-    a->application.outputs[0].shape = shape;
+    a->application.outputs[0].shape = padded;
     choose_layouts(a);
-    if (a->application.options[ATTENTION_HEADS_IN_ROWS])
-        return apply_in_rows(a, &shape);
-    return routine_apply(a->front, &a->application);
+    struct value result = a->application.options[ATTENTION_HEADS_IN_ROWS]
+                              ? apply_in_rows(a, &padded)
+                              : routine_apply(a->front, &a->application);
+    return routine_first_columns(a->front, result, &shape);
 }
 
 static bool is_known_zero(const struct front *front, struct value value)

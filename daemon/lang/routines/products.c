@@ -237,13 +237,7 @@ static struct value call_matmul_int8(const struct call_site *call)
         .outputs = {{DTYPE_INT32, with_dimension(rows, packed_pitch(packed.columns))}},
     };
     struct product product = {1, shape_size(&rows), packed.columns, .k = x.columns};
-    struct value padded = apply(call, &application, &product);
-    if (front->report->failed)
-        return padded;
-    struct index_map first_columns = {0};
-    for (uint32_t d = 0; d < shape.rank; d++)
-        index_map_follow(&first_columns, d, d, 1);
-    return value_array(term_view(&front->graph, padded.id, &shape, &first_columns), DTYPE_INT32);
+    return routine_first_columns(front, apply(call, &application, &product), &shape);
 }
 
 /* elu(x) + 1 */

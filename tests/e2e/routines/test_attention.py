@@ -75,6 +75,7 @@ def random_blocks(layouts, lengths, block, share=0.5):
         ("float32", (4, 2), (70, 150)),
         ("float32", (4, 2), (128, 100)),
         ("float32", (3, 3), (12, 32)),
+        ("float32", (2, 1), (256, 164)),
         ("float64", (1, 1), (3, 33)),
     ],
 )
@@ -83,6 +84,12 @@ def test_dense_attention_of_any_lengths(stream, dtype, heads, widths):
         given = arrays(dtype, heads, lengths, widths, batch=(2,))
         check(run_operator(stream, DENSE, **given), True, **given)
         check(run_operator(stream, "flash_attention", **given), causal(*lengths), **given)
+
+
+@pytest.mark.parametrize(("dtype", "widths"), [("bfloat16", (36, 13)), ("float32", (50, 1))])
+def test_a_large_call_with_odd_widths(stream, dtype, widths):
+    given = arrays(dtype, (4, 2), (301, 333), widths)
+    check(run_operator(stream, DENSE, **given), True, **given)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
@@ -228,7 +235,9 @@ def test_a_result_with_its_heads_in_rows_can_be_assigned_to(stream):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize(("dtype", "widths"), [("float16", (128, 72)), ("float32", (32, 20))])
+@pytest.mark.parametrize(
+    ("dtype", "widths"), [("float16", (128, 72)), ("float32", (32, 20)), ("float64", (5, 131))]
+)
 def test_a_few_queries_share_out_their_keys(stream, dtype, widths):
     for heads, (n, m) in ((4, 2), (1, 3001)), ((1, 1), (70, 40_000)), ((2, 1), (600, 700)):
         given = arrays(dtype, heads, (n, m), widths, batch=(3,) if m < 5000 else (1,))
@@ -237,6 +246,21 @@ def test_a_few_queries_share_out_their_keys(stream, dtype, widths):
         keys, ends = np.arange(m), np.array([m - 300, 0, 301])[: len(given["key"])]
         seen = ((keys >= 300) & (keys % 7 > 0) & (keys <= ends[:, None]))[:, None, None]
         check(run_operator(stream, DENSE, **given, attn_mask=seen), seen, **given)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("dtype", "keys"), [("float32", 40_001), ("float64", 9001)])
+def test_many_queries_share_out_very_many_keys(stream, dtype, keys):
+    """The partial results of each tile take the place of those before."""
+    given, block = arrays(dtype, (2, 1), (keys, keys), (8, 12)), 1000
+    rows = np.arange(7, keys, 331)
+    sample = given | {"query": given["query"][:, rows]}
+    seen = np.arange(keys) <= rows[:, None]
+    check(run_operator(stream, DENSE, **given, is_causal=True)[:, rows], seen, **sample)
+    listed = random_blocks(1, (keys, keys), block, share=0.8)
+    seen &= listed[0][rows // block][:, np.arange(keys) // block]
+    got = run_operator(stream, SPARSE, **given, **layout_of(listed), block=block)
+    check(got[:, rows], seen, **sample)
 
 
 def test_float32_keeps_huge_and_infinite_values(stream):
