@@ -6,6 +6,7 @@ ir_routines = daemon/ir/routines/window.h
 lang_routines = \
 	daemon/lang/routines/apply.c daemon/lang/routines/apply.h \
 	daemon/lang/routines/arguments.c daemon/lang/routines/arguments.h \
+	daemon/lang/routines/bias.c daemon/lang/routines/bias.h \
 	daemon/lang/routines/window.c daemon/lang/routines/window.h
 cpu_routines = \
 	daemon/cpu/routines/blas.h \
@@ -45,7 +46,9 @@ ir_routines += daemon/ir/routines/products.h
 lang_routines += daemon/lang/routines/products.c
 cpu_routines += daemon/cpu/routines/linear_attention.c daemon/cpu/routines/matmul.c
 cuda_routines += daemon/cuda/routines/linear_attention.c daemon/cuda/routines/matmul.c
-cuda_routines += daemon/cuda/routines/matmul_float32.c daemon/cuda/routines/matmul_float32.h
+cuda_routines += daemon/cuda/routines/matmul_biased.c daemon/cuda/routines/matmul_float32.c
+cuda_routines += daemon/cuda/routines/matmul_blocks.h daemon/cuda/routines/matmul_integer.c
+cuda_routines += daemon/cuda/routines/matmul_thin.c daemon/cuda/routines/matmul_kernels.h
 
 ir_routines += daemon/ir/routines/ranking.h
 lang_routines += daemon/lang/routines/ranking.c

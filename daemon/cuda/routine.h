@@ -111,4 +111,16 @@ enum status routine_launch(const struct routine_run *run, uint32_t kernel,
 enum status routine_clear(const struct routine_run *run, uint64_t address, uint64_t bytes,
                           struct failure *failure);
 
+/* A matrix of 16-bit elements, whose rows are multiples of 16 bytes. */
+struct routine_matrix {
+    uint64_t address;
+    int64_t rows, columns;
+    uint32_t box_rows;
+};
+
+/* For queue(), from sm_90. Fills the 128 aligned bytes by which a kernel has the copy engine move
+   `box_rows` rows of 64 elements, which lie in shared memory as kernels/routines/wgmma.cuh says. */
+enum status routine_map_matrix(const struct routine_matrix *matrix, void *map,
+                               struct failure *failure);
+
 #endif

@@ -138,6 +138,21 @@ enum status routine_clear(const struct routine_run *run, uint64_t address, uint6
     return driver_status(cuMemsetD8Async(address, 0, bytes, run->stream), "clear memory", failure);
 }
 
+enum status routine_map_matrix(const struct routine_matrix *matrix, void *map,
+                               struct failure *failure)
+{
+    const cuuint64_t extents[] = {(cuuint64_t)matrix->columns, (cuuint64_t)matrix->rows};
+    const cuuint64_t pitch = extents[0] * sizeof(uint16_t);
+    const cuuint32_t box[] = {64, matrix->box_rows}, steps[] = {1, 1};
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): only the device follows it */
+    void *first = (void *)(uintptr_t)matrix->address;
+    CUresult result = cuTensorMapEncodeTiled(
+        map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, first, extents, &pitch, box, steps,
+        CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    return driver_status(result, "describe a matrix", failure);
+}
+
 enum status routine_phase_queue(const struct routine_build *build, const struct part *part,
                                 const struct call_memory *memory, uint32_t lane,
                                 struct failure *failure)

@@ -23,6 +23,7 @@ enum {
     X(ATTENTION, attention)               \
     X(SPARSE_ATTENTION, sparse_attention) \
     X(MATMUL, matmul)                     \
+    X(INTEGER_MATMUL, integer_matmul)     \
     X(PACKED_MATMUL, packed_matmul)       \
     X(LINEAR_ATTENTION, linear_attention) \
     X(CUMSUM, cumsum)                     \

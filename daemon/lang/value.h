@@ -63,6 +63,8 @@ struct front {
     uint32_t converted_count; /* of items that have become parts of arrays */
     bool fixes_slices;        /* as in a plan_request, as is the next */
     uint64_t fused_row_bytes;
+    bool keeps_biases_apart; /* from their products; see routines/bias.h */
+    int64_t spelt_terms;     /* of short products; see routines/products.c */
     uint32_t subscript_depth;
     bool has_extreme_along_axis; /* of a weak scalar: see python_extreme() */
 

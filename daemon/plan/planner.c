@@ -3,6 +3,7 @@
 #include "daemon/lang/aliases.h"
 #include "daemon/lang/functions/shorthand.h"
 #include "daemon/lang/parser.h"
+#include "daemon/lang/routines/bias.h"
 #include "daemon/lang/sizes.h"
 #include "daemon/plan/bind.h"
 #include "daemon/plan/crop.h"
@@ -26,6 +27,7 @@ struct planner {
     struct passes passes;
     uint64_t updatable[LIMIT_OUTPUTS]; /* as in a plan_binder */
     uint64_t updated_in_place;         /* as in a plan_request */
+    bool keeps_biases_apart;           /* as in a front */
     bool starts_again;
     bool has_started_again;
     struct selected_results selected;
@@ -181,6 +183,7 @@ static void place_result(struct planner *planner, term_id term, uint32_t argumen
     struct graph *graph = &planner->front.graph;
     enum dtype dtype = planner->plan->arguments[argument].layout.dtype;
     term = without_last_rounding(graph, cheaper_result(planner, term, argument, shape), dtype);
+    term = bias_absorb(&planner->front, term, dtype);
     struct placed_result result = {.term = term, .argument = argument};
     struct contiguous_span span;
     bool is_in_temporary =
@@ -409,6 +412,17 @@ static void make_passes(struct planner *planner)
     passes_make(&planner->passes, &planner->front.graph);
 }
 
+/* Only now is it known whether a product that has absorbed its bias is also needed without it. */
+static void check_biases(struct planner *planner)
+{
+    const struct pass *list = planner->passes.list, *end = list + planner->passes.pass_count;
+    for (const struct pass *first = list; first < end; first++)
+        for (const struct pass *second = first + 1; first->routine && second < end; second++)
+            if (second->routine &&
+                bias_repeats_product(&planner->front.graph, first->routine, second->routine))
+                planner->keeps_biases_apart = planner->starts_again = true;
+}
+
 static void make_phases(struct planner *planner)
 {
     const struct plan_request *request = planner->request;
@@ -479,10 +493,12 @@ static void count_bytes(struct planner *planner)
 static void run_planner(struct planner *planner)
 {
     static void (*const steps[])(struct planner *) = {
-        read_inputs,   read_program, read_results,        choose_in_place, make_passes, make_phases,
-        take_verdicts, count_bytes,  store_shared_values, make_binder,     make_guard,  crop_copies,
+        read_inputs,  read_program, read_results,  choose_in_place, make_passes,
+        check_biases, make_phases,  take_verdicts, count_bytes,     store_shared_values,
+        make_binder,  make_guard,   crop_copies,
     };
     front_init(&planner->front, planner->plan->arguments, &planner->report);
+    planner->front.keeps_biases_apart = planner->keeps_biases_apart;
     uint64_t copied = planner->request->copied_arguments;
     uint64_t in_place = planner->updated_in_place;
     /* Such an input is read where its output lies, and it is not yet known which that is. */
@@ -520,11 +536,14 @@ enum status plan_create(const struct plan_request *request, struct plan **plan,
         run_planner(&planner);
     else
         report_no_memory(&planner.report);
-    if (planner.starts_again) {
+    while (planner.starts_again) {
         *planner.plan = (struct plan){.arguments = planner.plan->arguments};
-        planner = (struct planner){request, planner.plan, planner.report,
+        planner = (struct planner){request,
+                                   planner.plan,
+                                   planner.report,
                                    .updated_in_place = planner.updated_in_place,
-                                   .has_started_again = true};
+                                   .has_started_again = true,
+                                   .keeps_biases_apart = planner.keeps_biases_apart};
         run_planner(&planner);
     }
     if (planner.report.failed) {

@@ -1,18 +1,100 @@
-// Puts a product's operands into the forms that cuBLASLt takes.
+// Puts a product's matrices into the forms that cuBLASLt takes, and back.
 #pragma once
-#include "kernels/common/types.cuh"
+#include "kernels/routines/products.cuh"
 
-#include "kernels/routines/products_abi.h"
+// An element's place among the matrices that are stored.
+struct Cursor {
+    uint64 matrix;
+    uint32 row, column;
 
-template <class From, class To> DEVICE void convert(const convert_call &call)
-{
-    const uint64 step = uint64(gridDim.x) * OPERAND_THREADS;
-    for (uint64 i = uint64(blockIdx.x) * OPERAND_THREADS + threadIdx.x; i < call.count; i += step) {
-        float32 x = widen(reinterpret_cast<const From *>(call.from)[i]);
-        if (is_same<To, float8_e4m3fn> && fabsf(x) > 448)
-            x = copysignf(448, x);
-        reinterpret_cast<To *>(call.to)[i] = narrow<To>(x);
+    DEVICE Cursor(const convert_side &side, uint64 index)
+        : matrix(index / side.columns / side.rows), row(index / side.columns % side.rows),
+          column(index % side.columns)
+    {
     }
+
+    DEVICE void advance(const convert_side &side)
+    {
+        column = column + 1 == side.columns ? 0 : column + 1;
+        row += column == 0;
+        matrix += row == side.rows;
+        row = row == side.rows ? 0 : row;
+    }
+
+    template <class T> DEVICE const T *within(const convert_side &side) const
+    {
+        return (const T *)side.address + (matrix * side.rows + row) * side.columns + column;
+    }
+};
+
+template <class To, class From> DEVICE To converted(From x)
+{
+    if constexpr (is_same<To, From>)
+        return x;
+    else if constexpr (is_same<To, float8_e4m3fn>)
+        return narrow<To>(fabsf(x) > 448 ? copysignf(448, x) : x);
+    else
+        return narrow<To>(widen(x));
+}
+
+// Takes elements that lie side by side, aligned or not.
+template <class T> DEVICE void load_run(T (&to)[CONVERT_ELEMENTS], const T *from)
+{
+    constexpr uint32 BYTES = sizeof to < 16 ? sizeof to : 16;
+    if (uint64(from) % BYTES == 0) {
+        memcpy(to, __builtin_assume_aligned(from, BYTES), sizeof to);
+        return;
+    }
+#pragma unroll
+    for (uint32 i = 0; i < CONVERT_ELEMENTS; i++)
+        to[i] = from[i];
+}
+
+template <class From, class To, bool BIASED, bool RECTIFIED>
+DEVICE void convert_run(const convert_call &call, uint64 first)
+{
+    constexpr uint32 RUN = CONVERT_ELEMENTS, PACKET = sizeof(To) * RUN < 16 ? RUN : 16 / sizeof(To);
+    const int32 count = min(call.count - first, uint64(RUN));
+    Cursor at(call.to, first);
+    From items[RUN] = {};
+    To biases[RUN] = {};
+    if (at.row < call.from.rows && at.column + RUN <= min(call.from.columns, call.to.columns)) {
+        load_run(items, at.within<From>(call.from));
+        if constexpr (BIASED)
+            load_run(biases, (const To *)call.bias + at.column);
+    } else {
+#pragma unroll
+        for (int32 i = 0; i < RUN; i++, at.advance(call.to)) {
+            if (i < count && at.row < call.from.rows && at.column < call.from.columns)
+                items[i] = *at.within<From>(call.from);
+            if constexpr (BIASED)
+                biases[i] = ((const To *)call.bias)[at.column];
+        }
+    }
+#pragma unroll
+    for (int32 i = 0; i < RUN; i += PACKET) {
+        Packet<To, PACKET> packet;
+#pragma unroll
+        for (uint32 j = 0; j < PACKET; j++) {
+            packet.items[j] = converted<To>(items[i + j]);
+            if constexpr (BIASED)
+                packet.items[j] = with_bias<RECTIFIED>(packet.items[j], biases[i + j]);
+        }
+        To *to = (To *)call.to.address + first + i;
+        if (count == RUN)
+            packet.store(to);
+        else
+            packet.store_first(to, count - i);
+    }
+}
+
+template <class From, class To, bool BIASED, bool RECTIFIED>
+DEVICE void convert(const convert_call &call)
+{
+    const uint64 step = uint64(gridDim.x) * OPERAND_THREADS * CONVERT_ELEMENTS;
+    for (uint64 first = (uint64(blockIdx.x) * OPERAND_THREADS + threadIdx.x) * CONVERT_ELEMENTS;
+         first < call.count; first += step)
+        convert_run<From, To, BIASED, RECTIFIED>(call, first);
 }
 
 // Four neighbouring bytes of a row, with zeros beyond the matrix.

@@ -4,14 +4,22 @@
 
 enum {
     OPERAND_THREADS = 256,
-    UNPACK_SIDE = 128, /* a block takes this many rows and columns of packed bytes */
+    CONVERT_ELEMENTS = 8, /* for each thread */
+    UNPACK_SIDE = 128,    /* a block takes this many rows and columns of packed bytes */
     MERGE_THREADS = 256,
     MERGE_VECTORS = 32, /* of 4 floats, for each block */
 };
 
+struct convert_side {
+    uint64_t address;
+    uint32_t rows, columns; /* of each matrix */
+};
+
+/* Matrices are cut down, or padded with zeros. The two sides are the same memory, or apart. */
 struct convert_call {
-    uint64_t from, to;
-    uint64_t count;
+    struct convert_side from, to;
+    uint64_t bias;
+    uint64_t count; /* of the elements to store */
 };
 
 struct unpack_call {
@@ -50,12 +58,60 @@ enum {
     WIDE_STAGE_BYTES = 9216,
 };
 
-struct wide_call {
-    uint64_t a, b, c;
+/* For that, and for a product of integers. */
+struct blocks_call {
+    uint64_t a, b, c, bias;
     uint64_t a_stride, b_stride; /* in elements, from one matrix to the next */
     uint64_t first_block;
     uint32_t m, n, k;
     uint32_t down, across; /* blocks, in one matrix */
+    uint32_t first_step;   /* along k, for integers; past 0, the launch adds to the results */
+};
+
+enum {
+    INTEGER_SIDE = 64, /* of a block's results */
+    INTEGER_THREADS = 128,
+    INTEGER_DEPTH = 4096, /* that one launch takes */
+};
+
+/* A product with a short side. */
+enum {
+    THIN_THREADS = 128,
+    THIN_RESIDENT = 4,
+};
+
+struct thin_call {
+    uint64_t a, b, c, bias;
+    uint64_t partials; /* float64 [results, shares] */
+    uint64_t a_stride, b_stride;
+    uint64_t results;
+    uint32_t m, n, k;
+    uint32_t down, across, shares; /* jobs, in one matrix */
+    uint32_t share_depth;
+    uint32_t first_job, end_job;
+    uint32_t merge_lanes; /* a power of two, up to 32 */
+};
+
+/* A product of 16-bit floats with a bias, on sm_90. */
+enum {
+    BIASED_ROWS = 128, /* of a block's results */
+    BIASED_PANEL = 64, /* the elements in a row of anything that is copied */
+    BIASED_WARP_ROWS = 16,
+    BIASED_THREADS = 288, /* eight warps multiply, and one copies */
+    BIASED_SHARED_BYTES = (224 << 10) + 128,
+};
+
+/* What the driver makes, for the GPU's copy engine. */
+struct matrix_map {
+    __attribute__((aligned(128))) uint64_t words[16];
+};
+
+struct biased_call {
+    struct matrix_map a, b, c;
+    uint64_t bias;
+    uint32_t first_job, end_job;
+    uint32_t n, k;
+    uint32_t down, across; /* jobs */
 };
 
 #endif

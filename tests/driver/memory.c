@@ -127,6 +127,16 @@ CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t count,
     return CUDA_SUCCESS;
 }
 
+/* No kernel that would read the map runs here. */
+CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank,
+                                void *address, const cuuint64_t *extents, const cuuint64_t *strides,
+                                const cuuint32_t *box, const cuuint32_t *steps,
+                                CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill)
+{
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, size_t count, CUstream stream)
 {
     for (unsigned *word = host_pointer(address); count; count--)

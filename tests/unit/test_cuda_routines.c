@@ -33,7 +33,10 @@ static const struct example {
     {90, "sort(x)", "x=float32:1000000"},
 #endif
     {90, "a.T @ b + a @ b.T", "a=float32:2048,2048 b=float32:2048,2048"},
-    {90, "a @ a", "a=float8_e5m2:32,32"},
+    {90, "a @ a", "a=float8_e5m2:64,64"},
+    {90, "maximum(a @ a.T + a[0], 0)", "a=bfloat16:2048,2048"},
+    {90, "a.T @ a", "a=float64:9000,9"},
+    {80, "a @ a", "a=int8:300,300"},
     {80, "matmul_int8(x, p)", "x=int8:16,64 p=uint8:16,32"},
     {80, "histogram(x, 100000)[0]", "x=float32:1000"},
     {80, "histogram(x, e)[0] + histogram(x, 2, (0, 9))[0]", "x=uint64:1000 e=int64:3"},
@@ -135,6 +138,15 @@ enum status routine_clear(const struct routine_run *run, uint64_t address, uint6
     return STATUS_OK;
 }
 
+enum status routine_map_matrix(const struct routine_matrix *matrix, void *map,
+                               struct failure *failure)
+{
+    (void)failure;
+    assert_true(matrix->address && matrix->columns % 8 == 0 && (uintptr_t)map % 64 == 0);
+    assert_in_range(matrix->box_rows, 8, 256);
+    return STATUS_OK;
+}
+
 static void build_and_queue(const struct routine *routine, uint32_t architecture)
 {
     const struct cuda_routine *code = cuda_routine_of(routine->kind);
@@ -192,8 +204,9 @@ static void test_the_examples_compiled_every_routines_kernel(void **state)
             continue;
         if (!compiled_headers.has[i])
             fail_msg("no example includes %s", name);
-        bool is_for_later_cards =
-            strstr(name, "wgmma") || strstr(name, "tf32") || strstr(name, "matmul_float32");
+        bool is_for_later_cards = strstr(name, "wgmma") || strstr(name, "tf32") ||
+                                  strstr(name, "matmul_float32") || strstr(name, "matmul_biased") ||
+                                  strstr(name, "matmul_thin");
         if (!compiled_for_oldest.has[i] && !is_for_later_cards)
             fail_msg("no example includes %s on sm_%d", name, OLDEST_ARCHITECTURE);
     }

@@ -3,9 +3,9 @@
 #include <sys/param.h>
 
 enum {
-    SIDE = 256,
     PANEL_DEPTH = 512,
-    ROOM_BYTES = (SIDE + 1) * PANEL_DEPTH * 16,
+    INTEGER_GRAIN = 16,
+    ROOM_BYTES = (BLOCK_MAX_SIDE + 1) * PANEL_DEPTH * 16,
     /* In multiply-adds. */
     TILE_LEAST = 1 << 22,
     TILE_MOST = 1 << 28,
@@ -34,12 +34,12 @@ static int64_t block_area(const struct blocked_product *whole, int64_t side)
 void blocks_cut(const struct blocked_product *whole, struct routine_cut *cut)
 {
     const struct product *p = &whole->product;
-    int64_t side = SIDE;
+    int64_t side = BLOCK_MAX_SIDE;
     int64_t area = block_area(whole, side);
     int64_t splits = MIN(area * p->k / TILE_LEAST, MOST_PARTIALS / area / block_count(p, side));
     int64_t depth = roundup(howmany(p->k, MAX(splits, 1)), PANEL_DEPTH);
     splits = howmany(p->k, depth);
-    while (splits == 1 && side > SIDE / 4 && area * p->k > TILE_MOST) {
+    while (splits == 1 && side > BLOCK_MAX_SIDE / 4 && area * p->k > TILE_MOST) {
         side /= 2;
         area = block_area(whole, side);
     }
@@ -72,16 +72,46 @@ static struct block block_at(const struct product *p, const struct routine_tile 
     };
 }
 
+/* BLAS has no integers. Nothing is transposed. The loop of fixed length becomes vectors. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): T is a type */
+#define MULTIPLY_INTEGERS(name, T)                                                       \
+    static void name##_row(T *restrict sums, T factor, const T *restrict row, int64_t n) \
+    {                                                                                    \
+        int64_t j = 0;                                                                   \
+        for (; j + INTEGER_GRAIN <= n; j += INTEGER_GRAIN)                               \
+            for (int64_t lane = 0; lane < INTEGER_GRAIN; lane++)                         \
+                sums[j + lane] += factor * row[j + lane];                                \
+        for (; j < n; j++)                                                               \
+            sums[j] += factor * row[j];                                                  \
+    }                                                                                    \
+    static void name(const struct blas_product *p)                                       \
+    {                                                                                    \
+        if (!p->accumulate)                                                              \
+            memset(p->c, 0, (size_t)(p->m * p->c_stride) * sizeof(T));                   \
+        for (int64_t i = 0; i < p->m; i++)                                               \
+            for (int64_t k = 0; k < p->k; k++)                                           \
+                name##_row((T *)p->c + i * p->c_stride,                                  \
+                           ((const T *)p->a.data)[i * p->a.stride + k],                  \
+                           (const T *)p->b.data + k * p->b.stride, p->n);                \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+MULTIPLY_INTEGERS(multiply_uint32, uint32_t)
+MULTIPLY_INTEGERS(multiply_uint64, uint64_t)
+
 static void multiply(const struct blocked_product *whole, const struct block *block, int64_t first,
                      int64_t end, void *sums)
 {
+    void (*multiply_panels)(const struct blas_product *) =
+        whole->dtype == DTYPE_UINT32   ? multiply_uint32
+        : whole->dtype == DTYPE_UINT64 ? multiply_uint64
+                                       : blas_multiply;
     char *room = block->tile->scratch;
     struct block left = *block;
     struct block right = *block;
     for (int64_t k = first; k < end; k += PANEL_DEPTH) {
         left.column = right.row = k;
         left.columns = right.rows = MIN(PANEL_DEPTH, end - k);
-        blas_multiply(&(struct blas_product){
+        multiply_panels(&(struct blas_product){
             .dtype = whole->dtype,
             .m = block->rows,
             .n = block->columns + whole->extra_column,
@@ -98,7 +128,11 @@ static void multiply(const struct blocked_product *whole, const struct block *bl
 static void add(enum dtype dtype, void *sums, const void *terms, int64_t count)
 {
     count *= dtype_kind(dtype) == KIND_COMPLEX ? 2 : 1;
-    if (dtype == DTYPE_FLOAT32 || dtype == DTYPE_COMPLEX64)
+    if (dtype == DTYPE_UINT32)
+        multiply_uint32_row(sums, 1, terms, count);
+    else if (dtype == DTYPE_UINT64)
+        multiply_uint64_row(sums, 1, terms, count);
+    else if (dtype == DTYPE_FLOAT32 || dtype == DTYPE_COMPLEX64)
         for (int64_t i = 0; i < count; i++)
             ((float *)sums)[i] += ((const float *)terms)[i];
     else

@@ -6,6 +6,10 @@
 #include "daemon/cpu/routines/blas.h"
 #include "daemon/ir/routines/products.h"
 
+enum {
+    BLOCK_MAX_SIDE = 256
+};
+
 /* A rectangle of one matrix of the batch. */
 struct block {
     const struct routine_tile *tile;
@@ -17,7 +21,7 @@ struct block {
 
 struct blocked_product {
     struct product product;
-    enum dtype dtype; /* of panels and sums, and one that BLAS takes */
+    enum dtype dtype; /* of panels and sums: one that BLAS takes, uint32 or uint64 */
     /* Whether each panel of b has one more column, and so has each block of sums. */
     bool extra_column;
     /* These give a panel of a or b. They may make it in `room`, which has space for it. */

@@ -6,13 +6,14 @@
 #include "daemon/cuda/routines/preload.h"
 
 #include <cublasLt.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 enum {
     MAX_WORKSPACE_BYTES = 32 << 20,
     MAX_TILE_MATRICES = 1 << 15,
-    ROW_GRAIN = 256,
+    BLOCK_SIDE = 128, /* fewer rows or columns may take as long as these */
 };
 
 #define FUNCTIONS(X)                        \
@@ -70,9 +71,21 @@ enum {
     LAYOUT_COUNT
 };
 
-/* A tile is some whole matrices of the batch, or some rows of one. */
+/* In the order in which a long product is cut. */
+enum {
+    MATRICES,
+    ROWS,
+    COLUMNS,
+    DEPTH,
+    AXIS_COUNT
+};
+
+struct extents {
+    int64_t of[AXIS_COUNT];
+};
+
 struct cublas_tile {
-    int64_t matrices, rows;
+    struct extents extents;
     cublasLtMatrixLayout_t layouts[LAYOUT_COUNT];
     cublasLtMatmulHeuristicResult_t choice;
 };
@@ -81,7 +94,9 @@ struct cublas_plan {
     struct product product;
     enum dtype operands, result;
     cublasLtMatmulDesc_t operation;
-    struct cublas_tile whole, rest; /* the second has no rows if the first divides the job */
+    struct extents all, step;
+    /* By a bit for each axis along which a tile is the last, and shorter. Most have no layouts. */
+    struct cublas_tile shapes[1 << AXIS_COUNT];
 };
 
 enum status cublas_find(struct failure *failure)
@@ -113,31 +128,46 @@ static cublasStatus_t make_handle(void)
     return result;
 }
 
-/* The multiply-adds that take an H200 from one to three milliseconds. Fewer cost it speed. */
-static double tile_operations(const struct cublas_plan *plan)
+/* In tiles, each of which takes an H200 from one to three milliseconds. Less costs it speed. */
+static double cost_of(const struct extents *piece, enum dtype operands, bool tf32)
 {
-    if (dtype_size(plan->operands) <= 2 || plan->product.tf32)
-        return 0x1p38;
-    return dtype_kind(plan->operands) == KIND_COMPLEX ? 0x1p34 : 0x1p36;
+    const int64_t *n = piece->of;
+    double most_operations = dtype_kind(operands) == KIND_COMPLEX ? 0x1p34 : 0x1p36;
+    if (dtype_size(operands) <= 2 || tf32)
+        most_operations = 0x1p38;
+    double operations =
+        (double)(roundup(n[ROWS], BLOCK_SIDE) * roundup(n[COLUMNS], BLOCK_SIDE)) * (double)n[DEPTH];
+    double elements =
+        (double)(n[ROWS] + n[COLUMNS]) * (double)n[DEPTH] + (double)(n[ROWS] * n[COLUMNS]);
+    double each = fmax(operations / most_operations, elements * dtype_size(operands) / 0x1p32);
+    return (double)n[MATRICES] * fmax(each, 1.0 / MAX_TILE_MATRICES);
 }
 
-static void cut(struct cublas_plan *plan, double most)
+static struct extents extents_of(const struct product *p)
 {
-    const struct product *p = &plan->product;
-    double per_row = (double)p->n * (double)p->k;
-    double per_matrix = per_row * (double)p->m;
-    if (per_matrix <= most) {
-        int64_t fit = (int64_t)MIN(most / per_matrix, MAX_TILE_MATRICES);
-        plan->whole.matrices = howmany(p->batch, howmany(p->batch, fit));
-        plan->whole.rows = p->m;
-        plan->rest.matrices = p->batch % plan->whole.matrices;
-        plan->rest.rows = plan->rest.matrices ? p->m : 0;
-    } else {
-        int64_t fit = MAX((int64_t)(most / per_row), ROW_GRAIN);
-        plan->whole.rows = MIN(roundup(howmany(p->m, howmany(p->m, fit)), ROW_GRAIN), p->m);
-        plan->whole.matrices = plan->rest.matrices = 1;
-        plan->rest.rows = p->m % plan->whole.rows;
+    return (struct extents){{p->batch, p->m, p->n, p->k}};
+}
+
+/* Gives a tile's extents. It keeps enough rows and columns to fill a GPU, and stays aligned. */
+static struct extents cut(const struct product *p, enum dtype operands)
+{
+    static const int64_t least[AXIS_COUNT] = {1, 1024, 2048, 256};
+    static const int64_t grain[AXIS_COUNT] = {1, 256, 256, 256};
+    struct extents step = extents_of(p);
+    for (int axis = 0; axis < AXIS_COUNT; axis++) {
+        int64_t size = step.of[axis], most = MAX(size / least[axis], 1);
+        double wanted = ceil(cost_of(&step, operands, p->tf32));
+        int64_t count = (int64_t)fmin(wanted, (double)most);
+        step.of[axis] = MIN(roundup(howmany(size, count), grain[axis]), size);
+        if (wanted <= (double)most)
+            break;
     }
+    return step;
+}
+
+bool cublas_cuts_sums(const struct product *product, enum dtype operands)
+{
+    return cut(product, operands).of[DEPTH] < product->k;
 }
 
 /* The elements from one matrix to the next. */
@@ -162,9 +192,9 @@ static cublasStatus_t describe_layout(const struct cublas_plan *plan, struct cub
                                       int layout)
 {
     const struct product *p = &plan->product;
-    int64_t rows = layout == LAYOUT_B ? p->k : piece->rows;
-    int64_t columns = layout == LAYOUT_A ? p->k : p->n;
-    int64_t pitch = columns;
+    int64_t rows = piece->extents.of[layout == LAYOUT_B ? DEPTH : ROWS];
+    int64_t columns = piece->extents.of[layout == LAYOUT_A ? DEPTH : COLUMNS];
+    int64_t pitch = layout == LAYOUT_A ? p->k : p->n;
     bool transposed = layout == LAYOUT_A ? p->a.transposed : layout == LAYOUT_B && p->b.transposed;
     if (transposed)
         pitch = layout == LAYOUT_A ? p->m : p->k;
@@ -173,9 +203,9 @@ static cublasStatus_t describe_layout(const struct cublas_plan *plan, struct cub
     cublasStatus_t result = lt.cublasLtMatrixLayoutCreate(
         made, data_types[layout_dtype(plan, layout)], (uint64_t)(transposed ? rows : columns),
         (uint64_t)(transposed ? columns : rows), pitch);
-    if (result || piece->matrices == 1)
+    int32_t count = (int32_t)piece->extents.of[MATRICES];
+    if (result || count == 1)
         return result;
-    int32_t count = (int32_t)piece->matrices;
     int64_t stride = batch_stride(p, layout);
     result = lt.cublasLtMatrixLayoutSetAttribute(*made, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count,
                                                  sizeof count);
@@ -255,22 +285,36 @@ static cublasStatus_t choose(const struct cublas_plan *plan, struct cublas_tile 
     return result || found ? result : CUBLAS_STATUS_NOT_SUPPORTED;
 }
 
+/* Makes each shape of tile that occurs. */
+static cublasStatus_t choose_all(struct cublas_plan *plan)
+{
+    cublasStatus_t result = CUBLAS_STATUS_SUCCESS;
+    for (uint32_t shape = 0; !result && shape < 1 << AXIS_COUNT; shape++) {
+        struct cublas_tile *piece = &plan->shapes[shape];
+        bool occurs = true;
+        for (int axis = 0; axis < AXIS_COUNT; axis++) {
+            int64_t step = plan->step.of[axis];
+            piece->extents.of[axis] = shape >> axis & 1 ? plan->all.of[axis] % step : step;
+            occurs &= piece->extents.of[axis] > 0;
+        }
+        if (occurs)
+            result = choose(plan, piece);
+    }
+    return result;
+}
+
 static void *pointer_into(uint64_t address, int64_t elements, enum dtype dtype)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): only the device follows it */
     return (void *)(uintptr_t)(address + (uint64_t)elements * dtype_size(dtype));
 }
 
-static cublasStatus_t queue_tile(const struct cublas_plan *plan, int64_t tile,
-                                 const struct cublas_addresses *at, CUstream stream)
+/* `first` is where the piece starts. Past the first along k, it adds to the results. */
+static cublasStatus_t queue_piece(const struct cublas_plan *plan, const struct cublas_tile *piece,
+                                  const int64_t first[AXIS_COUNT],
+                                  const struct cublas_addresses *at, CUstream stream)
 {
     const struct product *p = &plan->product;
-    int64_t down = howmany(p->m, plan->whole.rows);
-    int64_t matrix = tile / down * plan->whole.matrices;
-    int64_t row = tile % down * plan->whole.rows;
-    bool is_whole = matrix + plan->whole.matrices <= p->batch && row + plan->whole.rows <= p->m;
-    const struct cublas_tile *piece = is_whole ? &plan->whole : &plan->rest;
-
     union scalar one = {0}, zero = {0};
     enum dtype sums = dtype_computed_as(plan->result);
     if (sums == DTYPE_INT32)
@@ -279,30 +323,50 @@ static cublasStatus_t queue_tile(const struct cublas_plan *plan, int64_t tile,
         one.f32 = 1;
     else
         one.f64 = 1;
+    int64_t row = first[ROWS], column = first[COLUMNS], k = first[DEPTH];
+    int64_t in_a = p->a.transposed ? k * p->m + row : row * p->k + k;
+    int64_t in_b = p->b.transposed ? column * p->k + k : k * p->n + column;
     void *a =
-        pointer_into(at->a, matrix * batch_stride(p, LAYOUT_A) + row * (p->a.transposed ? 1 : p->k),
-                     plan->operands);
-    void *b = pointer_into(at->b, matrix * batch_stride(p, LAYOUT_B), plan->operands);
-    void *c = pointer_into(at->c, matrix * batch_stride(p, LAYOUT_C) + row * p->n, plan->result);
+        pointer_into(at->a, first[MATRICES] * batch_stride(p, LAYOUT_A) + in_a, plan->operands);
+    void *b =
+        pointer_into(at->b, first[MATRICES] * batch_stride(p, LAYOUT_B) + in_b, plan->operands);
+    void *c = pointer_into(at->c, (first[MATRICES] * p->m + row) * p->n + column, plan->result);
     void *addend = layout_dtype(plan, LAYOUT_ADDEND) == plan->result ? c : NULL;
     return lt.cublasLtMatmul(handle, plan->operation, &one, b, piece->layouts[LAYOUT_B], a,
-                             piece->layouts[LAYOUT_A], &zero, addend, piece->layouts[LAYOUT_ADDEND],
-                             c, piece->layouts[LAYOUT_C], &piece->choice.algo,
-                             pointer_into(at->workspace, 0, DTYPE_UINT8),
+                             piece->layouts[LAYOUT_A], k ? &one : &zero, addend,
+                             piece->layouts[LAYOUT_ADDEND], c, piece->layouts[LAYOUT_C],
+                             &piece->choice.algo, pointer_into(at->workspace, 0, DTYPE_UINT8),
                              piece->choice.workspaceSize, stream);
 }
 
-/* Only the last tile can differ in shape, so it and the first load every kernel. */
-static void load_kernels(const struct cublas_plan *plan, int64_t tile_count)
+static cublasStatus_t queue_tile(const struct cublas_plan *plan, int64_t tile,
+                                 const struct cublas_addresses *at, CUstream stream)
+{
+    int64_t first[AXIS_COUNT];
+    uint32_t shape = 0;
+    for (int axis = AXIS_COUNT; axis-- > 0;) {
+        int64_t step = plan->step.of[axis], count = howmany(plan->all.of[axis], step);
+        first[axis] = tile % count * step;
+        shape |= (uint32_t)(first[axis] + step > plan->all.of[axis]) << axis;
+        tile /= count;
+    }
+    return queue_piece(plan, &plan->shapes[shape], first, at, stream);
+}
+
+static void load_kernels(const struct cublas_plan *plan)
 {
     const uint64_t apart = (uint64_t)1 << 40;
     const struct cublas_addresses nowhere = {apart, 2 * apart, 3 * apart, 4 * apart};
     CUstream stream = preload_stream();
     if (!stream || !preload_begin(stream))
         return;
-    queue_tile(plan, 0, &nowhere, stream);
-    if (plan->rest.rows)
-        queue_tile(plan, tile_count - 1, &nowhere, stream);
+    /* A piece that adds to its results may have a kernel of its own. */
+    for (int64_t k = 0; k < MIN(plan->all.of[DEPTH], 2 * plan->step.of[DEPTH]);
+         k += plan->step.of[DEPTH])
+        for (uint32_t shape = 0; shape < 1 << AXIS_COUNT; shape++)
+            if (plan->shapes[shape].layouts[LAYOUT_A])
+                queue_piece(plan, &plan->shapes[shape], (int64_t[AXIS_COUNT]){[DEPTH] = k},
+                            &nowhere, stream);
     preload_end(stream);
 }
 
@@ -313,25 +377,25 @@ enum status cublas_prepare(struct routine_build *build, const struct product *pr
     struct cublas_plan *made = calloc(1, sizeof *made);
     if (!made)
         return fail_no_memory(failure);
-    *made = (struct cublas_plan){*product, operands, .result = result};
-    cut(made, tile_operations(made));
+    *made = (struct cublas_plan){*product, operands, .result = result, .all = extents_of(product),
+                                 .step = cut(product, operands)};
 
     cublasStatus_t outcome = make_handle();
     if (!outcome)
         outcome = describe_operation(made);
     if (!outcome)
-        outcome = choose(made, &made->whole);
-    if (!outcome && made->rest.rows)
-        outcome = choose(made, &made->rest);
+        outcome = choose_all(made);
     enum status status = report(outcome, made, failure);
     if (status) {
         cublas_discard(made);
         return status;
     }
-    build->tile_count = (uint64_t)(howmany(product->batch, made->whole.matrices) *
-                                   howmany(product->m, made->whole.rows));
-    build->work_bytes = MAX(made->whole.choice.workspaceSize, made->rest.choice.workspaceSize);
-    load_kernels(made, (int64_t)build->tile_count);
+    build->tile_count = 1;
+    for (int axis = 0; axis < AXIS_COUNT; axis++)
+        build->tile_count *= (uint64_t)howmany(made->all.of[axis], made->step.of[axis]);
+    for (uint32_t shape = 0; shape < 1 << AXIS_COUNT; shape++)
+        build->work_bytes = MAX(build->work_bytes, made->shapes[shape].choice.workspaceSize);
+    load_kernels(made);
     *plan = made;
     return STATUS_OK;
 }
@@ -349,12 +413,10 @@ void cublas_discard(struct cublas_plan *plan)
 {
     if (!plan)
         return;
-    for (int layout = 0; layout < LAYOUT_COUNT; layout++) {
-        if (plan->whole.layouts[layout])
-            lt.cublasLtMatrixLayoutDestroy(plan->whole.layouts[layout]);
-        if (plan->rest.layouts[layout])
-            lt.cublasLtMatrixLayoutDestroy(plan->rest.layouts[layout]);
-    }
+    for (uint32_t shape = 0; shape < 1 << AXIS_COUNT; shape++)
+        for (int layout = 0; layout < LAYOUT_COUNT; layout++)
+            if (plan->shapes[shape].layouts[layout])
+                lt.cublasLtMatrixLayoutDestroy(plan->shapes[shape].layouts[layout]);
     if (plan->operation)
         lt.cublasLtMatmulDescDestroy(plan->operation);
     free(plan);

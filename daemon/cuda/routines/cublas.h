@@ -16,6 +16,9 @@ struct cublas_addresses {
 /* Loads the library if need be. It serves as a routine's find(). */
 enum status cublas_find(struct failure *failure);
 
+/* Whether its tiles would add to each other's results, which must then not be narrow floats. */
+bool cublas_cuts_sums(const struct product *product, enum dtype operands);
+
 /*
  * For prepare(). Sets the build's tile_count, and its work_bytes to the workspace's size. Fails
  * with STATUS_INVALID where the library has no kernel for the job. The caller discards `*plan`,

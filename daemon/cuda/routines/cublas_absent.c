@@ -6,6 +6,12 @@ enum status cublas_find(struct failure *failure)
     return fail(failure, STATUS_NOT_FOUND, "Kiln was built without cuBLASLt");
 }
 
+bool cublas_cuts_sums(const struct product *product, enum dtype operands)
+{
+    (void)product, (void)operands;
+    return false;
+}
+
 enum status cublas_prepare(struct routine_build *build, const struct product *product,
                            enum dtype operands, enum dtype result, struct cublas_plan **plan,
                            struct failure *failure)

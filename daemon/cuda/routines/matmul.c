@@ -1,7 +1,8 @@
 /* matmul() and matmul_int8(). */
 #include "daemon/cuda/routines/alignment.h"
 #include "daemon/cuda/routines/cublas.h"
-#include "daemon/cuda/routines/matmul_float32.h"
+#include "daemon/cuda/routines/matmul_kernels.h"
+#include "daemon/ir/promotion.h"
 #include "kernels/routines/products_abi.h"
 
 #include <stdio.h>
@@ -9,25 +10,34 @@
 #include <sys/param.h>
 
 enum {
-    LEFT,
-    RIGHT,
-    RESULT,
+    RESULT = PRODUCT_RIGHT + 1,
+    MATRIX_COUNT,
+    CONVERT_MAX_BLOCKS = 1 << 20,
 };
 
-enum {
-    KERNEL_WIDEN,
-    KERNEL_NARROW,
-};
+/* Rows that are no multiple of 16 bytes cost tensor cores most of their speed. Copying them pays
+   from so many multiply-adds, in all and for each element. The last bounds the working memory. */
+static const double PADDING_LEAST = 0x1p28, PADDING_LEAST_EACH = 80, PADDING_MOST_ELEMENTS = 0x1p29;
 
-enum {
-    CONVERT_MAX_BLOCKS = 1 << 16,
+static const struct matmul_kernel *const own_kernels[] = {&matmul_thin, &matmul_float32,
+                                                          &matmul_biased, NULL};
+
+/* An array as cuBLASLt takes or gives it. */
+struct form {
+    enum dtype dtype;
+    int64_t matrices, rows, columns;
 };
 
 struct matmul {
+    const struct matmul_kernel *own; /* or NULL; the other members are for cuBLASLt */
     struct cublas_plan *plan;
-    bool widened;
-    /* Where the work holds an array in another form, after the library's workspace. */
-    uint64_t offsets[RESULT + 1];
+    struct conversion {
+        bool is_needed;
+        bool is_in_work; /* after the library's workspace */
+        uint32_t kernel;
+        uint64_t offset;
+        struct form own, library;
+    } conversions[MATRIX_COUNT];
 };
 
 static uint64_t reserve(struct routine_build *build, uint64_t bytes)
@@ -37,92 +47,148 @@ static uint64_t reserve(struct routine_build *build, uint64_t bytes)
     return offset;
 }
 
-static uint64_t element_count(const struct routine_build *build, uint32_t array)
+static struct form form_of(const struct product *p, uint32_t matrix, enum dtype dtype)
 {
-    return (uint64_t)shape_size(&build->routine->arrays[array].shape);
+    if (matrix == RESULT)
+        return (struct form){dtype, p->batch, p->m, p->n};
+    struct product_side side = matrix == PRODUCT_LEFT ? p->a : p->b;
+    int64_t rows = matrix == PRODUCT_LEFT ? p->m : p->k;
+    int64_t columns = matrix == PRODUCT_LEFT ? p->k : p->n;
+    return (struct form){dtype, side.shared ? 1 : p->batch, side.transposed ? columns : rows,
+                         side.transposed ? rows : columns};
 }
 
-static enum status add_conversion(struct routine_build *build, enum dtype from, enum dtype to,
-                                  struct failure *failure)
+static uint64_t count_elements(struct form form)
 {
+    return (uint64_t)(form.matrices * form.rows * form.columns);
+}
+
+/* The same with zeros added, where that is faster. */
+static struct product padded(const struct product *p, enum dtype operands)
+{
+    int64_t grain = ROUTINE_ALIGNMENT / dtype_size(operands);
+    struct product wider = *p;
+    wider.m = p->a.transposed ? roundup(p->m, grain) : p->m;
+    wider.n = roundup(p->n, grain);
+    wider.k = p->a.transposed && !p->b.transposed ? p->k : roundup(p->k, grain);
+    double elements = 0;
+    for (uint32_t i = 0; i < MATRIX_COUNT; i++) {
+        uint64_t count = count_elements(form_of(&wider, i, operands));
+        elements += count > count_elements(form_of(p, i, operands)) ? (double)count : 0;
+    }
+    double operations = (double)(p->batch * p->m * p->n) * (double)p->k;
+    bool pays = (dtype_size(operands) == 2 || p->tf32) && elements <= PADDING_MOST_ELEMENTS &&
+                operations >= MAX(PADDING_LEAST, PADDING_LEAST_EACH * elements) &&
+                MAX(wider.m, MAX(wider.n, wider.k)) <= INT32_MAX;
+    return pays ? wider : *p;
+}
+
+static enum status add_conversion(struct routine_build *build, const struct product *p,
+                                  uint32_t matrix, struct form library, struct failure *failure)
+{
+    struct conversion *c = &((struct matmul *)build->state)->conversions[matrix];
+    struct form own = form_of(p, matrix, build->routine->arrays->dtype);
+    bool differs = own.dtype != library.dtype || count_elements(own) != count_elements(library);
+    bool is_result = matrix == RESULT;
+    *c = (struct conversion){differs || (is_result && p->biased), differs, build->kernel_count,
+                             .own = own, .library = library};
+    if (differs)
+        c->offset = reserve(build, count_elements(library) * dtype_size(library.dtype));
+    if (!c->is_needed)
+        return STATUS_OK;
     return routine_add_kernel(build, "kiln_convert", 0, failure,
                               "#include \"kernels/routines/operands.cuh\"\n"
                               "extern \"C\" __global__ void kiln_convert(convert_call call)\n"
-                              "{\n    convert<%s, %s>(call);\n}\n",
-                              dtype_name(from), dtype_name(to));
+                              "{\n    convert<%s, %s, %d, %d>(call);\n}\n",
+                              dtype_name(is_result ? library.dtype : own.dtype),
+                              dtype_name(is_result ? own.dtype : library.dtype),
+                              is_result && p->biased, is_result && p->rectified);
 }
 
-/* A float16 holds any float8. */
-static enum status prepare_widened(struct routine_build *build, const struct product *product,
+/* `operands` is the routine's dtype, or one that holds all of its values. */
+static enum status prepare_library(struct routine_build *build, enum dtype operands,
                                    struct failure *failure)
 {
     struct matmul *state = build->state;
-    enum dtype dtype = build->routine->arrays[RESULT].dtype;
-    enum status status =
-        cublas_prepare(build, product, DTYPE_FLOAT16, DTYPE_FLOAT32, &state->plan, failure);
-    if (!status)
-        status = add_conversion(build, dtype, DTYPE_FLOAT16, failure);
-    if (!status)
-        status = add_conversion(build, DTYPE_FLOAT32, dtype, failure);
-    state->widened = true;
-    for (uint32_t array = LEFT; array <= RESULT; array++)
-        state->offsets[array] =
-            reserve(build, element_count(build, array) * (array == RESULT ? 4 : 2));
-    snprintf(build->description, sizeof build->description, "matmul: cuBLASLt, by way of float16");
+    struct product product = product_of(build->routine), wider = padded(&product, operands);
+    enum dtype dtype = build->routine->arrays->dtype, result = dtype;
+    if (operands != dtype || cublas_cuts_sums(&wider, operands))
+        result = dtype_computed_as(dtype);
+    enum status status = cublas_prepare(build, &wider, operands, result, &state->plan, failure);
+    for (uint32_t i = 0; !status && i < MATRIX_COUNT; i++)
+        status = add_conversion(build, &product, i,
+                                form_of(&wider, i, i == RESULT ? result : operands), failure);
+    snprintf(build->description, sizeof build->description, "matmul: cuBLASLt%s%s",
+             operands != dtype ? ", by way of float16" : "",
+             memcmp(&wider, &product, sizeof product) ? ", padded" : "");
     return status;
 }
 
 static enum status prepare_matmul(struct routine_build *build, struct failure *failure)
 {
     struct product product = product_of(build->routine);
-    enum dtype dtype = build->routine->arrays[RESULT].dtype;
-    if (dtype == DTYPE_FLOAT32 && matmul_float32_suits(&product, build->gpu))
-        return matmul_float32_prepare(build, failure);
+    enum dtype dtype = build->routine->arrays->dtype;
     struct matmul *state = build->state = calloc(1, sizeof *state);
     if (!state)
         return fail_no_memory(failure);
-    snprintf(build->description, sizeof build->description, "matmul: cuBLASLt");
+    for (const struct matmul_kernel *const *each = own_kernels; *each; each++)
+        if ((*each)->suits(&product, dtype, build->gpu)) {
+            state->own = *each;
+            return state->own->prepare(build, failure);
+        }
     /* No GPU multiplies two float8_e5m2. The other float8 takes sm_89, and round sizes. */
-    enum status status = dtype == DTYPE_FLOAT8_E5M2
-                             ? STATUS_INVALID
-                             : cublas_prepare(build, &product, dtype, dtype, &state->plan, failure);
-    if (status == STATUS_INVALID && dtype_size(dtype) == 1)
-        return prepare_widened(build, &product, failure);
+    enum status status =
+        dtype == DTYPE_FLOAT8_E5M2 ? STATUS_INVALID : prepare_library(build, dtype, failure);
+    if (status == STATUS_INVALID && dtype_size(dtype) == 1 && !state->plan)
+        return prepare_library(build, DTYPE_FLOAT16, failure);
     return status;
 }
 
-static enum status queue_conversion(const struct routine_run *run, uint32_t array,
+static uint64_t own_address(const struct routine_run *run, uint32_t matrix)
+{
+    return run->arrays[matrix == RESULT ? run->build->routine->input_count : matrix];
+}
+
+static uint64_t library_address(const struct routine_run *run, uint32_t matrix)
+{
+    const struct conversion *c = &((const struct matmul *)run->build->state)->conversions[matrix];
+    return c->is_in_work ? run->work + c->offset : own_address(run, matrix);
+}
+
+static struct convert_side side_of(uint64_t address, struct form form)
+{
+    return (struct convert_side){address, (uint32_t)form.rows, (uint32_t)form.columns};
+}
+
+static enum status queue_conversion(const struct routine_run *run, uint32_t matrix,
                                     struct failure *failure)
 {
-    const struct matmul *state = run->build->state;
-    uint64_t wide = run->work + state->offsets[array];
-    bool narrows = array == RESULT;
-    struct convert_call call = {narrows ? wide : run->arrays[array],
-                                narrows ? run->arrays[array] : wide,
-                                element_count(run->build, array)};
-    struct routine_grid grid = {
-        .blocks = {(uint32_t)MIN(howmany(call.count, OPERAND_THREADS), CONVERT_MAX_BLOCKS)},
-        .threads = OPERAND_THREADS,
-    };
-    return routine_launch(run, narrows ? KERNEL_NARROW : KERNEL_WIDEN, &grid, &call, failure);
+    const struct conversion *c = &((const struct matmul *)run->build->state)->conversions[matrix];
+    if (!c->is_needed)
+        return STATUS_OK;
+    struct convert_side own = side_of(own_address(run, matrix), c->own);
+    struct convert_side library = side_of(library_address(run, matrix), c->library);
+    struct convert_call call = {own, library, .count = count_elements(c->library)};
+    if (matrix == RESULT)
+        call =
+            (struct convert_call){library, own, run->arrays[PRODUCT_BIAS], count_elements(c->own)};
+    uint64_t blocks = howmany(call.count, (uint64_t)OPERAND_THREADS * CONVERT_ELEMENTS);
+    struct routine_grid grid = {{(uint32_t)MIN(blocks, CONVERT_MAX_BLOCKS)},
+                                .threads = OPERAND_THREADS};
+    return routine_launch(run, c->kernel, &grid, &call, failure);
 }
 
 static enum status queue_matmul(const struct routine_run *run, struct failure *failure)
 {
     const struct matmul *state = run->build->state;
-    if (!state)
-        return matmul_float32_queue(run, failure);
-    struct cublas_addresses at = {run->arrays[LEFT], run->arrays[RIGHT], run->arrays[RESULT],
+    if (state->own)
+        return state->own->queue(run, failure);
+    struct cublas_addresses at = {library_address(run, PRODUCT_LEFT),
+                                  library_address(run, PRODUCT_RIGHT), library_address(run, RESULT),
                                   run->work};
-    if (!state->widened)
-        return cublas_queue(state->plan, run, &at, failure);
-
-    at = (struct cublas_addresses){run->work + state->offsets[LEFT],
-                                   run->work + state->offsets[RIGHT],
-                                   run->work + state->offsets[RESULT], run->work};
     enum status status = STATUS_OK;
-    for (uint32_t array = LEFT; !status && run->first_tile == 0 && array <= RIGHT; array++)
-        status = queue_conversion(run, array, failure);
+    for (uint32_t matrix = 0; !status && run->first_tile == 0 && matrix < RESULT; matrix++)
+        status = queue_conversion(run, matrix, failure);
     if (!status)
         status = cublas_queue(state->plan, run, &at, failure);
     if (!status && run->first_tile + run->tile_count == run->build->tile_count)
@@ -144,7 +210,7 @@ static enum status prepare_packed(struct routine_build *build, struct failure *f
         cublas_prepare(build, &product, DTYPE_INT8, DTYPE_INT32, &state->plan, failure);
     if (status)
         return status;
-    state->offsets[RIGHT] = reserve(build, (uint64_t)(product.n * product.k));
+    state->conversions[PRODUCT_RIGHT].offset = reserve(build, (uint64_t)(product.n * product.k));
     return routine_add_kernel(build, "kiln_unpack", 0, failure,
                               "#include \"kernels/routines/operands.cuh\"\n"
                               "extern \"C\" __global__ void kiln_unpack(unpack_call call)\n"
@@ -155,7 +221,8 @@ static enum status queue_packed(const struct routine_run *run, struct failure *f
 {
     const struct matmul *state = run->build->state;
     struct product product = product_of(run->build->routine);
-    struct unpack_call call = {run->arrays[RIGHT], run->work + state->offsets[RIGHT],
+    struct unpack_call call = {run->arrays[PRODUCT_RIGHT],
+                               run->work + state->conversions[PRODUCT_RIGHT].offset,
                                (uint32_t)(product.k / WEIGHTS_PER_BYTE), (uint32_t)product.n};
     struct routine_grid grid = {
         .blocks = {howmany(call.quarter, UNPACK_SIDE) * howmany(call.columns, UNPACK_SIDE)},
@@ -163,7 +230,8 @@ static enum status queue_packed(const struct routine_run *run, struct failure *f
     };
     enum status status =
         run->first_tile == 0 ? routine_launch(run, 0, &grid, &call, failure) : STATUS_OK;
-    struct cublas_addresses at = {run->arrays[LEFT], call.weights, run->arrays[RESULT], run->work};
+    struct cublas_addresses at = {run->arrays[PRODUCT_LEFT], call.weights, run->arrays[RESULT],
+                                  run->work};
     return status ? status : cublas_queue(state->plan, run, &at, failure);
 }
 

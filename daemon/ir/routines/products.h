@@ -10,7 +10,12 @@
  * The options of these routines. Each computes `batch` products of an m by k matrix and a k by n
  * one, whatever shapes the arrays have; m, n and k are at most INT32_MAX.
  *
- * ROUTINE_MATMUL: a, b -> c, all of one inexact dtype. A float8_e4m3fn result saturates.
+ * ROUTINE_MATMUL: a, b -> c, all of one inexact dtype. A float8_e4m3fn result saturates. For
+ * real floats of 16 bits or more, a third input may be a bias of n elements. Each sum is then
+ * rounded to the dtype, has its column's bias added, and is rounded again.
+ *
+ * ROUTINE_INTEGER_MATMUL: the same for bools, or integers of up to 64 bits, which wrap. It has no
+ * bias, and nothing is transposed.
  *
  * ROUTINE_PACKED_MATMUL: int8 [m, k], uint8 [k / 4, n] -> int32 [m, packed_pitch(n)], whose last
  * columns mean nothing. Bits 2f and 2f + 1 of the byte at [r, c] hold 1 more than the weight at
@@ -30,6 +35,14 @@ struct product {
         int64_t shared;     /* one matrix serves the whole batch */
     } a, b;
     int64_t step;
+    int64_t biased;
+    int64_t rectified; /* the result is maximum(that, 0); only with a bias */
+};
+
+enum product_input {
+    PRODUCT_LEFT,
+    PRODUCT_RIGHT,
+    PRODUCT_BIAS,
 };
 
 enum {

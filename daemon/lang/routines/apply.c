@@ -1,5 +1,7 @@
 #include "daemon/lang/routines/apply.h"
 
+#include "daemon/lang/routines/bias.h"
+
 /* Takes an array that lies in memory. */
 static struct routine_array array_of(const struct graph *graph, struct value array)
 {
@@ -49,6 +51,7 @@ static term_id with_narrow_copy(struct graph *graph, struct value array)
 static term_id readable(struct front *front, struct value array, strides_test *takes_strides)
 {
     struct graph *graph = &front->graph;
+    array.id = bias_absorb(front, array.id, array.dtype);
     struct value narrow = value_array(with_narrow_copy(graph, array), array.dtype);
     const struct term *base = aligned_base(graph, narrow, takes_strides);
     if (base && base->kind == TERM_UPDATE)

@@ -339,6 +339,9 @@ const struct function matmul_functions[] = {
     {0},
 };
 
+/* matmul() chooses this routine itself. */
+const struct function integer_matmul_functions[] = {{0}};
+
 const struct function packed_matmul_functions[] = {
     {"matmul_int8", "x packed", 2, .call = call_matmul_int8},
     {0},
