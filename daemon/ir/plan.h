@@ -43,8 +43,9 @@ struct plan {
        another one after the last phase that uses it. */
     uint64_t temporary_bytes;
     uint64_t bytes; /* of the arrays that a call reads and writes, each counted once */
-    /* A bit for each argument that a routine uses where it lies. A call that cannot keep the
-       promises of routine.h for some of them needs a plan with those as `copied_arguments`. */
+    /* A bit for each argument that a routine uses where it lies, or that a product's formula reads
+       many times. A call that cannot keep the promises of routine.h for some of them needs a plan
+       with those as `copied_arguments`. */
     uint64_t routine_arguments;
     uint64_t work;       /* that planning took, in steps of roughly equal cost */
     bool minds_places;   /* it holds only for its request's `repacked`, `twins` and `copied` */

@@ -67,6 +67,7 @@ struct graph {
     uint64_t copied_arguments; /* as in a plan_request */
     uint64_t updated_in_place; /* likewise */
     uint64_t offered_in_place; /* inputs that join those when they are first changed, in part */
+    uint64_t reused_arguments; /* inputs that are read too often to stay in the host's memory */
     bool has_updates;
     uint32_t verdict_count;
     struct verdict *verdicts; /* the graph's, until a plan takes them */

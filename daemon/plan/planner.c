@@ -431,6 +431,7 @@ static void make_phases(struct planner *planner)
     emit_phases(planner->plan, &planner->front.graph, &planner->passes,
                 request->copy_outputs ? 0 : request->fused_row_bytes, &temporaries);
     interner_clear(&temporaries);
+    planner->plan->routine_arguments |= planner->front.graph.reused_arguments;
     planner->plan->parameter_count = planner->front.scalars.uses.count;
 }
 

@@ -271,12 +271,20 @@ static void a_transformer_makes_no_needless_pass(void **state)
         {"t = x.swapaxes(1, 2); scaled_dot_product_attention(t, t, t).swapaxes(1, 2)", 1},
         {"scaled_dot_product_attention(x[:, :, :1], x[:, :, :3], x[:1, :, 1:])", 1},
         {"x.swapaxes(1, 2).reshape(2, 4, 80) @ w", 2},
+        {"maximum(y @ w + w[0], 0) @ w[:64] + w[1]", 2},
+        {"t = (y @ w + w[0]).reshape(9, 10, 2, 32).swapaxes(1, 2)\n"
+         "out = scaled_dot_product_attention(t, t, t).swapaxes(1, 2)",
+         2},
+        /* Absorbing the bias would take a third product. */
+        {"t = y @ w; out = t + (t + w[0]) @ w[:64]", 4},
+        {"maximum(y @ w[:, 0] + 1, 0)", 1},
         {"t = float32(w[i]); t / max(t, axis=-1, keepdims=True)", 1},
     };
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct plan *plan =
-            make_plan(cases[i].program, "x=float16:2,5,4,16 w=float16:80,64 i=int64:9 >out fused");
+            make_plan(cases[i].program,
+                      "x=float16:2,5,4,16 y=float16:90,80 w=float16:80,64 i=int64:9 >out fused");
         if (plan->phase_count != cases[i].phases)
             fail_msg("%s has %u phases", cases[i].program, plan->phase_count);
         plan_destroy(plan);

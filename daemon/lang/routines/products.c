@@ -1,6 +1,7 @@
 #include "daemon/ir/routines/products.h"
 
 #include "daemon/lang/functions/masks.h"
+#include "daemon/lang/functions/shorthand.h"
 #include "daemon/lang/routines/apply.h"
 #include "daemon/lang/routines/arguments.h"
 
@@ -12,6 +13,15 @@ enum {
     PACKED_MAX_DEPTH = 1 << 23,
     /* Tensor cores take float8 where k and n are multiples of this. */
     FLOAT8_GRAIN = 16,
+    /* A formula does this many multiply-adds in the time that a routine takes to start. */
+    FEW_OPERATIONS = 1 << 15,
+    /* Routines work on blocks, which they would leave nearly empty with sides as short as these. */
+    TINY_SIDE = 4,
+    THIN_SIDE = 8,
+    INTEGER_LEAST_SIDE = 8,
+    INTEGER_LEAST_RESULTS = 1 << 16,
+    /* In one program, since one pass may load the two views of each. */
+    MOST_SPELT_TERMS = PHASE_MAX_OPERANDS / 4,
 };
 
 /* An argument as a stack of matrices. */
@@ -79,10 +89,15 @@ static struct value transposed(const struct call_site *call, struct value x)
     return call_within_unary(call, "matrix_transpose", x);
 }
 
+static int64_t longest_side(const struct product *p)
+{
+    return MAX(p->m, MAX(p->n, p->k));
+}
+
 static struct value apply(const struct call_site *call, struct application *application,
                           const struct product *product)
 {
-    int64_t longest = MAX(product->m, MAX(product->n, product->k));
+    int64_t longest = longest_side(product);
     if (longest > INT32_MAX)
         report_failure(call->front->report, STATUS_LIMIT,
                        "%s takes matrices of up to %d rows and columns, not %" PRId64, call->name,
@@ -113,9 +128,72 @@ static struct value sum_of_products(const struct call_site *call, struct stack *
     return value_array(term_reduce(&front->graph, op, terms.id, 1U << axis), terms.dtype);
 }
 
+/* Each result is one expression, which is several times faster than so short a reduction. It is
+   stored, or each view of it would be as many views again of the factors. */
+static struct value spelt_out(struct front *front, const struct stack *a, const struct stack *b)
+{
+    struct value sum = value_int(front, 0);
+    for (int64_t k = 0; k < b->rows; k++)
+        sum = FORMULA(front, "sum a b k", "sum + a[..., k, None] * b[..., k, None, :]", sum,
+                      a->value, b->value, value_int(front, k));
+    front->spelt_terms += b->rows;
+    sum = value_cast(front, sum, sum.dtype);
+    return value_array(term_copy_as(&front->graph, sum.id, sum.dtype), sum.dtype);
+}
+
+static bool has_few_operations(const struct product *p)
+{
+    return p->batch * p->m * p->n <= FEW_OPERATIONS / p->k;
+}
+
+static bool suits_spelling(const struct front *front, enum dtype dtype, const struct product *p)
+{
+    return dtype != DTYPE_BOOL && !has_few_operations(p) && p->k > 1 && p->k <= THIN_SIDE &&
+           MIN(p->m, p->n) > 1 && MIN(p->m, p->n) <= THIN_SIDE &&
+           front->spelt_terms + p->k <= MOST_SPELT_TERMS;
+}
+
+static bool suits_reduction(enum dtype dtype, const struct product *p)
+{
+    int64_t results = p->batch * p->m * p->n, narrowest = MIN(p->m, p->n);
+    if (longest_side(p) > INT32_MAX)
+        return !dtype_is_inexact(dtype);
+    if (narrowest == 1 || has_few_operations(p))
+        return true;
+    if (!dtype_is_inexact(dtype))
+        return narrowest < INTEGER_LEAST_SIDE || results < INTEGER_LEAST_RESULTS;
+    return p->k == 1 || MAX(p->m, p->n) <= TINY_SIDE;
+}
+
+/* A factor is rounded as it would be for a routine. Where each of its elements serves several
+   results, one that is computed is stored. So is one in the host's memory, if they are many. */
+static struct value as_factor(struct front *front, const struct stack *x, const struct product *p)
+{
+    struct graph *graph = &front->graph;
+    const struct term *term = graph_term(graph, x->value.id);
+    if (term->kind == TERM_VIEW)
+        term = graph_term(graph, term->args[0]);
+    if (term_slides(graph, term))
+        term = graph_term(graph, term->args[0]);
+    enum dtype dtype = x->value.dtype;
+    int64_t uses =
+        has_few_operations(p) ? 1 : p->batch * p->m * p->n / (shape_size(&x->shape) / p->k);
+    bool is_at_hand =
+        term->stored == dtype || (term->kind == TERM_REDUCTION && term->dtype == dtype);
+    if (is_at_hand && term->kind == TERM_INPUT && uses > THIN_SIDE) {
+        is_at_hand = !(graph->copied_arguments >> term->index & 1);
+        graph->reused_arguments |= (uint64_t)is_at_hand << term->index;
+    }
+    if (is_at_hand)
+        return x->value;
+    return uses > 1 ? value_array(term_copy_as(graph, x->value.id, dtype), dtype)
+                    : value_cast(front, x->value, dtype);
+}
+
 static bool is_stored_transposed(const struct call_site *call, const struct stack *x)
 {
-    return x->shape.rank > 1 && !routine_reads_in_place(call->front, x->value) &&
+    return x->shape.rank > 1 && dtype_is_inexact(x->value.dtype) &&
+           !routine_reads_in_place(call->front, x->value) &&
            routine_reads_in_place(call->front, transposed(call, x->value));
 }
 
@@ -161,7 +239,7 @@ static struct value multiply_stacks(const struct call_site *call, struct stack *
     product.b.transposed = wants_depth_last || is_stored_transposed(call, b);
 
     struct application application = {
-        .kind = ROUTINE_MATMUL,
+        .kind = dtype_is_inexact(dtype) ? ROUTINE_MATMUL : ROUTINE_INTEGER_MATMUL,
         .inputs = {product.a.transposed ? transposed(call, a->value) : a->value,
                    product.b.transposed ? transposed(call, b->value) : b->value},
         .outputs = {{dtype, *shape}},
@@ -202,10 +280,20 @@ static struct value call_matmul(const struct call_site *call)
         return value_zeros(front, dtype, &shape);
     a.value = value_convert(front, a.value, dtype);
     b.value = value_convert(front, b.value, dtype);
-    bool is_dot = a.rows == 1 && b.columns == 1;
-    if (!dtype_is_inexact(dtype) ||
-        (is_dot && dtype != DTYPE_FLOAT8_E4M3FN && shape.rank < LIMIT_DIMS))
+    /* A formula needs one more dimension, and would not saturate. */
+    bool has_formula = dtype != DTYPE_FLOAT8_E4M3FN && shape.rank < LIMIT_DIMS;
+    if (dtype_size(dtype) > sizeof(int64_t) && dtype_is_integer(dtype))
         return sum_of_products(call, &a, &b);
+    if (has_formula && a.rows == 1 && b.columns == 1)
+        return sum_of_products(call, &a, &b);
+    struct product sizes = {shape_size(&batch), a.rows, b.columns, .k = b.rows};
+    bool is_spelt = suits_spelling(front, dtype, &sizes);
+    if (has_formula && (is_spelt || suits_reduction(dtype, &sizes))) {
+        a.value = as_factor(front, &a, &sizes);
+        b.value = as_factor(front, &b, &sizes);
+        return is_spelt ? spelt_out(front, &a, &b)
+                        : value_cast(front, sum_of_products(call, &a, &b), dtype);
+    }
     return multiply_stacks(call, &a, &b, &batch, &shape, tf32);
 }
 

@@ -63,6 +63,15 @@ def check_matmul(stream, dtype, left, right):
     assert_close(found, wide(a) @ wide(b), sum_step(dtype, left[-1]), scale=left[-1] ** 0.5)
 
 
+def check_each_layout(stream, dtype, left, right):
+    a, b = draw(left, dtype, 1), draw(right, dtype, 2)
+    stored = {"a": a, "b": b, "at": a.mT.copy(), "bt": b.mT.copy()}
+    arrays = {name: stream.put(array, "device") for name, array in stored.items()}
+    for program in "a @ b", "at.mT @ b", "a @ bt.mT", "at.mT @ bt.mT":
+        found = evaluate(stream, program, **arrays)
+        assert_close(found, wide(a) @ wide(b), sum_step(dtype, left[-1]))
+
+
 @pytest.mark.parametrize("dtype", INEXACT)
 def test_matmul_of_each_dtype(stream, dtype):
     check_matmul(stream, dtype, (3, 37, 53), (3, 53, 29))
@@ -99,20 +108,37 @@ def test_matmul_broadcasts_as_numpy_does(stream, shapes, dtype):
 )
 def test_matmul_of_batches_and_edges(stream, left, right):
     check_matmul(stream, "float32", left, right)
+    if max(left) < 10:  # a routine takes the larger one
+        larger = ((*s[:-2], *(side * 9 for side in s[-2:])) for s in (left, right))
+        check_matmul(stream, "float32", *larger)
 
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize(
     ("left", "right"),
-    [((1500, 84), (84, 1012)), ((3, 700, 64), (3, 64, 756)), ((252, 100), (32, 100, 252))],
+    [
+        ((1500, 84), (84, 1012)),
+        ((3, 700, 64), (3, 64, 756)),
+        ((252, 100), (32, 100, 252)),
+        ((2301, 515), (515, 2043)),
+    ],
 )
 def test_float32_products_that_fill_a_gpu_in_each_layout(stream, left, right):
-    a, b = draw(left, "float32", 1), draw(right, "float32", 2)
-    stored = {"a": a, "b": b, "at": a.mT.copy(), "bt": b.mT.copy()}
-    arrays = {name: stream.put(array, "device") for name, array in stored.items()}
-    for program in "a @ b", "at.mT @ b", "a @ bt.mT", "at.mT @ bt.mT":
-        found = evaluate(stream, program, **arrays)
-        assert_close(found, wide(a) @ wide(b), sum_step("float32", left[-1]))
+    check_each_layout(stream, "float32", left, right)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("dtype", "left", "right"),
+    [
+        ("float32", (3001, 50), (50, 7)),
+        ("float32", (13, 20_011), (20_011, 13)),
+        ("float64", (2, 3, 1001), (2, 1001, 301)),
+        ("float64", (21, 9), (99, 9, 19)),
+    ],
+)
+def test_thin_products_in_each_layout(stream, dtype, left, right):
+    check_each_layout(stream, dtype, left, right)
 
 
 @pytest.mark.gpu
@@ -187,9 +213,139 @@ def test_integer_products_wrap_as_numpys_do(stream, first, second):
         np.testing.assert_array_equal(evaluate(stream, "a @ b", a=a, b=b), a @ b, strict=True)
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int32", "uint64"])
+def test_large_integer_products_wrap_too(stream, dtype):
+    rng = np.random.default_rng(3)
+    for left, right in [((3, 151, 67), (3, 67, 149)), ((257, 4099), (4099, 259))]:
+        a, b = (
+            rng.random(shape) < left[-1] ** -0.5
+            if dtype == "bool"
+            else rng.integers(0, 2**63, shape).astype(dtype)
+            for shape in (left, right)
+        )
+        found = evaluate(stream, "(a @ bt.mT)[..., ::8, :]", a=a, bt=b.mT.copy())
+        np.testing.assert_array_equal(found, a[..., ::8, :] @ b, strict=True)
+
+
+def whole_numbers(shape, dtype, seed):
+    """Their products' sums are exact in any order, but too long for a 16-bit float."""
+    return np.random.default_rng(seed).integers(-15, 16, shape).astype(as_dtype(dtype))
+
+
+def rounded(array, dtype):
+    return wide(array.astype(as_dtype(dtype)))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((9, 300), (300, 5)), ((700, 300), (300,)), ((3, 1), (1, 7001)), ((2, 1, 3, 7), (999, 7, 5))],
+)
+def test_a_formula_rounds_its_factors_and_its_sums_as_a_routine_does(stream, left, right):
+    a, b = whole_numbers(left, "bfloat16", 1), whole_numbers(right, "bfloat16", 2)
+    found = evaluate(stream, "float32((a * 37) @ (b * 19))", a=a, b=b)
+    factors = rounded(wide(a) * 37, "bfloat16"), rounded(wide(b) * 19, "bfloat16")
+    np.testing.assert_array_equal(found, rounded(np.matmul(*factors), "bfloat16"))
+
+
+def test_many_short_products_and_views_of_them_fit_a_pass(stream):
+    """On a GPU, it also takes a plan that copies `b` from the host, which must be the last."""
+    a, b = whole_numbers((999, 8), "float64", 1), whole_numbers((12, 8, 8), "float64", 2)
+    program = " + ".join(f"(a @ b[{i}])[{j}:{j - 9}]" for i in range(12) for j in range(6))
+    np.testing.assert_array_equal(evaluate(stream, program, a=a, b=b), eval(program))
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("dtype", "left", "columns"),
+    [
+        ("float16", (2, 1403, 136), 776),
+        ("bfloat16", (9001, 200), 120),
+        ("float16", (1001, 731), 735),
+        ("float16", (37, 300), 13),
+        ("float32", (1500, 84), 1012),
+        ("float32", (9, 3001), 13),
+        ("float64", (3, 37, 53), 29),
+        ("float64", (701, 503), 601),
+    ],
+)
+def test_a_bias_is_added_to_the_rounded_product(stream, dtype, left, columns):
+    x, w = whole_numbers(left, dtype, 1), whole_numbers((left[-1], columns), dtype, 2)
+    b = draw((columns,), dtype) * as_dtype(dtype).type(100)
+    x[..., 3, 0], b[-2] = np.nan, -np.inf
+    stored = {"x": x, "w": w, "wt": w.T.copy(), "b": b}
+    arrays = {name: stream.put(array, "device") for name, array in stored.items()}
+    expected = rounded(rounded(wide(x) @ wide(w), dtype) + wide(b), dtype)
+    np.testing.assert_array_equal(wide(evaluate(stream, "x @ w + b", **arrays)), expected)
+    found = evaluate(stream, "maximum(b + x @ wt.T, 0)", **arrays)
+    np.testing.assert_array_equal(wide(found), np.maximum(expected, 0))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "out = (P + b)[::2].T",
+        "out = (P + b) @ eye(40, dtype=float16)",
+        "out = float32(P + b)",
+        "out = P + float32(b) / 3",
+        "out = P + b / 3",
+        "out = P + b[:, None]",
+        "out = P + b[:1]",
+        "out = P + b[None, None]",
+        "out = maximum(P + b, 1)",
+        "out = P + b + b",
+        "p = P; out = (p + b) @ eye(40, dtype=float16) - p",
+        "p = P; x[0] = 1; out = p + b",
+    ],
+)
+def test_a_bias_gives_the_bits_that_a_pass_of_its_own_would(stream, program):
+    given = {name: whole_numbers((40, 40), "float16", seed) for seed, name in enumerate("xw")}
+    given |= {"b": draw((40,), "float16"), "product": evaluate(stream, "x @ w", **given)}
+    found, expected = (
+        stream.evaluate(program.replace("P", text), **given)["out"] for text in ("x @ w", "product")
+    )
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.gpu
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e5m2"])
+def test_large_products_with_odd_sides_in_each_layout(stream, dtype):
+    check_each_layout(stream, dtype, (3, 601, 523), (3, 523, 607))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("dtype", "m", "k", "n"),
+    [
+        ("float16", 9, 2**25 + 77, 10),
+        ("float32", 9, 2**25 + 77, 10),
+        ("float64", 99, 2**22 + 77, 100),
+        ("complex64", 2100, 9001, 4200),
+    ],
+)
+@pytest.mark.parametrize("transposes", [False, True])
+def test_a_product_that_is_cut_along_its_sums(stream, dtype, m, k, n, transposes):
+    """Only every 4,099th term is not 0, so the sums are small and exact."""
+    numbers = "i = arange({0} * {1}).reshape({0}, {1}) % 1009 % 5 * (arange({1}) % 4099 == 1)"
+    factors = {}
+    for name, side, is_deep in ("a", m, not transposes), ("b", n, transposes):
+        factors[name] = stream.connection.zeros(
+            (side, k) if is_deep else (k, side), dtype, "device"
+        )
+        program = numbers.format(side, k) + ("; out = i / 4" if is_deep else "; out = i.T / 4")
+        stream.run(program, {}, {"out": factors[name]})
+    found = evaluate(stream, "a.T @ b.T" if transposes else "a @ b", **factors)
+    a, b = (
+        (np.arange(side)[:, None] * k + np.arange(1, k, 4099)) % 1009 % 5 / 4 for side in (m, n)
+    )
+    np.testing.assert_array_equal(found, (a @ b.T).astype(dtype))
+
+
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
-def test_infinities_reach_only_their_own_rows(stream, dtype):
-    a, b = np.ones((2, 19, 19), dtype)
+@pytest.mark.parametrize("side", [19, 51])
+def test_infinities_reach_only_their_own_rows(stream, dtype, side):
+    a, b = np.ones((2, side, side), dtype)
     a[3, 18], a[5, 0], b[18, 7] = np.inf, np.nan, 0
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(evaluate(stream, "a @ b", a=a, b=b), wide(a) @ wide(b))
@@ -330,6 +486,7 @@ def test_tiles_that_are_launched_one_at_a_time(start_daemon, device):
     with start_daemon(device, "--slice-bytes", 1 << 16).connect() as connection:
         stream = connection.stream()
         check_matmul(stream, "float8_e4m3fn", (40001, 2, 3), (40001, 3, 2))
+        test_large_integer_products_wrap_too(stream, "int32")
         test_linear_attention(stream, "float32", False, [(40001, 2, 3)] * 3)
         test_linear_attention(stream, "float32", False, [(401, 2, 1), *[(401, 4100, 1)] * 2])
 
