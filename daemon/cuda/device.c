@@ -11,6 +11,7 @@
 #include "daemon/cuda/meter.h"
 #include "daemon/cuda/modules.h"
 #include "daemon/cuda/mps.h"
+#include "daemon/cuda/teams.h"
 #include "daemon/cuda/trial.h"
 #include "daemon/cuda/workspaces.h"
 
@@ -105,7 +106,7 @@ static CUresult open_context(struct backend *backend)
         result = cuStreamCreateWithPriority(&backend->workspace_stream, CU_STREAM_NON_BLOCKING,
                                             greatest);
     /* A small call's blocks go ahead of a long kernel's, and under MPS of another program's. */
-    for (int lane = 0; !result && lane < LANES; lane++)
+    for (int lane = 0; !result && lane < LANES + TEAMS; lane++)
         result = cuStreamCreateWithPriority(&backend->lanes[lane], CU_STREAM_NON_BLOCKING,
                                             lane < FIRST_SMALL_LANE ? least : greatest);
     return result;
@@ -175,6 +176,8 @@ static enum status open_parts(struct backend *backend, const struct backend_conf
     enum status status = policy_load(backend->limits.architecture, traits->device.model,
                                      config->policy_file, &backend->policy, failure);
     if (!status)
+        status = teams_open(backend, traits, failure);
+    if (!status)
         status = modules_open(backend, config->cache_bytes, failure);
     if (!status)
         status = aside_open(backend, failure);
@@ -219,11 +222,14 @@ void device_close(struct backend *backend)
 {
     interpreter_free(backend->interpreter);
     aside_free(backend->aside);
+    if (backend->teams)
+        teams_send_away(backend);
     workspaces_free(backend->workspaces);
     if (backend->context)
         cuDevicePrimaryCtxRelease(backend->device);
     free(backend->meter);
     free(backend->bounces);
+    free(backend->teams);
     free(backend->launcher);
     modules_free(backend->modules);
     policy_free(backend->policy);

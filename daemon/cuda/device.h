@@ -15,7 +15,10 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
 
 enum {
     LANES = 4,
-    FIRST_SMALL_LANE = 2
+    FIRST_SMALL_LANE = 2,
+    TEAMS = 12, /* at most; their lanes follow the others */
+    /* A kernel that faults writes no report, so the driver is asked this often. */
+    FAULT_CHECK_NS = 500000,
 };
 
 struct backend {
@@ -24,7 +27,7 @@ struct backend {
     struct gpu_limits limits;
     struct policy *policy;
     struct compiler compiler;
-    CUstream lanes[LANES];
+    CUstream lanes[LANES + TEAMS];
     CUstream service;          /* zeroes new buffers, off the loop */
     CUstream workspace_stream; /* top priority, as lanes wait for it */
     struct failure unguarded;  /* under MPS: why mps_guard() failed, if it did */
@@ -34,6 +37,7 @@ struct backend {
     struct interpreter *interpreter;
     struct workspaces *workspaces;
     struct launcher *launcher;
+    struct teams *teams;
     struct bounces *bounces;
     struct meter *meter; /* made on first use */
     /* Held through a measurement. Loading a kernel or giving memory back meanwhile would disturb

@@ -6,18 +6,14 @@
 
 #include <stdlib.h>
 
-enum {
-    TASK_BYTES = TASK_MAX_WORDS * sizeof(uint64_t),
-    MOST_PLANE_BYTES = 96 << 10, /* two blocks then fit the larger multiprocessors */
-};
-
 enum status interpreter_open(struct backend *backend, struct failure *failure)
 {
     static const char variable[] = "KILN_CUDA_TIER";
     struct interpreter *interpreter = backend->interpreter = malloc(sizeof *interpreter);
     if (!interpreter)
         return fail_no_memory(failure);
-    uint32_t plane_bytes = MIN(gpu_shared_bytes(&backend->limits) - TASK_BYTES, MOST_PLANE_BYTES);
+    uint32_t plane_bytes =
+        MIN(gpu_shared_bytes(&backend->limits), RESIDENT_MOST_BYTES) - RESIDENT_OWN_BYTES;
     *interpreter = (struct interpreter){.target = {plane_bytes, backend->limits.multiprocessors},
                                         .loading = PTHREAD_MUTEX_INITIALIZER};
     const char *forced = getenv(variable);
@@ -45,7 +41,7 @@ static enum status load(struct backend *backend, enum module_origin origin, stru
         return status;
 
     struct module_kernel *kernel;
-    uint32_t shared_bytes = TASK_BYTES + interpreter->target.plane_bytes;
+    uint32_t shared_bytes = RESIDENT_OWN_BYTES + interpreter->target.plane_bytes;
     if (driver_status(device_enter(backend), "use the GPU", failure) ||
         module_find(module, "kiln_interpreter", &kernel, failure) ||
         driver_status(module_allow_shared(module, kernel, shared_bytes), "load a kernel",

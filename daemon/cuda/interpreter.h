@@ -5,8 +5,14 @@
 #include "daemon/cuda/codegen/script.h"
 #include "daemon/cuda/modules.h"
 
+#include "kernels/interpreter/resident_abi.h"
+
 enum {
-    RESIDENT_MAX_BYTES = 4 << 20 /* the cost of a phase that keeps its script when it is compiled */
+    /* The cost of a phase that keeps its script when it is compiled, and so may be resident. */
+    RESIDENT_MAX_COST = 4 << 20,
+    TEAM_BLOCKS = 16, /* of a usual resident team, to which such a script is fitted */
+    /* Of shared memory. Two blocks then fit the larger multiprocessors. */
+    RESIDENT_MOST_BYTES = 112 << 10,
 };
 
 struct interpreter {

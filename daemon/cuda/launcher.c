@@ -3,6 +3,7 @@
 #include "daemon/cuda/bounce.h"
 #include "daemon/cuda/codegen/rows.h"
 #include "daemon/cuda/program.h"
+#include "daemon/cuda/teams.h"
 #include "daemon/cuda/workspaces.h"
 #include "proto/clock.h"
 
@@ -14,11 +15,9 @@ enum {
     /* A small launch counts its finished blocks and reports its own end in host memory. With more
        blocks than this, an event is cheaper. */
     MAX_ARRIVALS = 2048,
-    INTERPRETER_BLOCKS = 16, /* for each multiprocessor; they stride over the tiles */
+    INTERPRETER_BLOCKS = 6, /* for each multiprocessor; they stride over the tiles */
     /* Blocks start in order, so the time at which these last ones end stands for the launch's. */
     TIMING_BLOCKS = 32,
-    /* A kernel that faults writes no report, so the driver is asked this often. */
-    FAULT_CHECK_NS = 500000,
     SLOT_STRIDE = 128, /* no two launches share a cache line */
     VERDICTS_OFFSET = 64,
 };
@@ -99,23 +98,11 @@ enum status launcher_open(struct backend *backend, struct failure *failure)
     return driver_status(result, "prepare for launches", failure);
 }
 
-static const struct kernel *kernel_of(const struct part *part)
-{
-    return &program_of(part->job->executable)->kernels[part->phase];
-}
-
-static struct call_memory memory_of(const struct job *job, const volatile uint8_t *verdict)
-{
-    struct call_memory memory = job->workspace ? job->workspace->memory : (struct call_memory){0};
-    memory.verdict = (uintptr_t)verdict;
-    return memory;
-}
-
 static struct grid write_task(const struct backend *backend, struct table *table,
                               const struct part *part, const volatile uint8_t *verdict)
 {
-    const struct kernel *kernel = kernel_of(part);
-    struct call_memory memory = memory_of(part->job, verdict);
+    const struct kernel *kernel = kernel_of_part(part);
+    struct call_memory memory = workspace_memory(part->job, verdict);
     uint64_t most_blocks = (uint64_t)INTERPRETER_BLOCKS * backend->limits.multiprocessors;
     uint32_t blocks = (uint32_t)MIN(part->tile_count, most_blocks);
     table->header = (struct launch_header){.writes_host = part->job->touches_host};
@@ -125,7 +112,8 @@ static struct grid write_task(const struct backend *backend, struct table *table
         .blocks = blocks,
         .calls = 1,
         .threads = INTERPRETER_THREADS,
-        .shared_bytes = TASK_MAX_WORDS * (uint32_t)sizeof(uint64_t) + kernel->script->plane_bytes,
+        .shared_bytes =
+            kernel->script->word_count * (uint32_t)sizeof(uint64_t) + kernel->script->plane_bytes,
         .arrivals = blocks,
     };
 }
@@ -134,9 +122,9 @@ static struct grid write_table(const struct backend *backend, struct table *tabl
                                const struct part *parts, uint32_t count,
                                const volatile uint8_t *verdicts)
 {
-    if (!kernel_of(parts)->function)
+    if (!kernel_of_part(parts)->function)
         return write_task(backend, table, parts, verdicts);
-    struct grid grid = {.calls = count, .threads = kernel_of(parts)->geometry.variant.threads};
+    struct grid grid = {.calls = count, .threads = kernel_of_part(parts)->geometry.variant.threads};
     bool aligned = true, last_tile_arrives = false, all_tiles = true;
     uint64_t *words = table->words;
 
@@ -144,8 +132,8 @@ static struct grid write_table(const struct backend *backend, struct table *tabl
     for (const struct part *part = parts; part < parts + count; part++) {
         const struct job *job = part->job;
         const struct phase *phase = &job->executable->plan->phases[part->phase];
-        const struct geometry *geometry = &kernel_of(part)->geometry;
-        struct call_memory memory = memory_of(job, verdicts++);
+        const struct geometry *geometry = &kernel_of_part(part)->geometry;
+        struct call_memory memory = workspace_memory(job, verdicts++);
         uint32_t blocks = table_write_call(words, part, phase, geometry, &memory);
         aligned &= rows_are_aligned(phase, geometry, words + geometry->call.addresses);
         words += geometry->call.words;
@@ -154,7 +142,7 @@ static struct grid write_table(const struct backend *backend, struct table *tabl
         last_tile_arrives = phase->skeleton == SKELETON_REDUCE;
         all_tiles &= part->tile_count == geometry->tiling.width_tiles;
     }
-    grid.function = aligned ? kernel_of(parts)->aligned : kernel_of(parts)->function;
+    grid.function = aligned ? kernel_of_part(parts)->aligned : kernel_of_part(parts)->function;
     if (last_tile_arrives)
         grid.arrivals = all_tiles ? count : UINT64_MAX;
     else
@@ -181,9 +169,9 @@ static CUDA_KERNEL_NODE_PARAMS describe(const struct grid *grid, void **table)
 enum status launcher_queue(struct backend *backend, const struct part *part,
                            const volatile uint8_t *verdict, struct failure *failure)
 {
-    if (kernel_of(part)->routine) {
-        struct call_memory memory = memory_of(part->job, verdict);
-        return routine_phase_queue(kernel_of(part)->routine, part, &memory, 0, failure);
+    if (kernel_of_part(part)->routine) {
+        struct call_memory memory = workspace_memory(part->job, verdict);
+        return routine_phase_queue(kernel_of_part(part)->routine, part, &memory, 0, failure);
     }
     struct table table;
     struct grid grid = write_table(backend, &table, part, 1, verdict);
@@ -256,14 +244,14 @@ static enum status start_routine(struct backend *backend, struct launch_slot *sl
                                  const struct launch *launch, struct failure *failure)
 {
     const struct part *part = launch->parts;
-    struct call_memory memory = memory_of(part->job, slot->verdicts);
+    struct call_memory memory = workspace_memory(part->job, slot->verdicts);
     CUstream stream = backend->lanes[launch->lane];
     slot->watch = watch_from_outside(backend->launcher, launch);
     slot->bounce = NULL;
     enum status status = driver_status(mark_start(slot, stream), "launch a routine", failure);
     if (!status)
-        status =
-            routine_phase_queue(kernel_of(part)->routine, part, &memory, launch->lane, failure);
+        status = routine_phase_queue(kernel_of_part(part)->routine, part, &memory, launch->lane,
+                                     failure);
     if (!status)
         status = driver_status(cuEventRecord(end_event(slot), stream), "launch a routine", failure);
     /* Some of its kernels may have started, and the call's memory is about to be let go. */
@@ -285,6 +273,10 @@ static enum status start_kernel(struct backend *backend, struct launch_slot *slo
 
 enum status launcher_launch(struct backend *backend, struct launch *launch, struct failure *failure)
 {
+    if (launch->tier == TIER_RESIDENT)
+        return team_launch(backend, launch, failure);
+    if (launch->is_heavy)
+        teams_dismiss(backend);
     struct launch_slot *slot = backend->launcher->idle;
     CUresult result = launch->may_overtake ? CUDA_SUCCESS : bounces_fence(backend, launch->lane);
     for (uint32_t i = 0; !result && i < launch->part_count; i++)
@@ -292,7 +284,7 @@ enum status launcher_launch(struct backend *backend, struct launch *launch, stru
             workspace_await(backend, launch->parts[i].job->workspace, backend->lanes[launch->lane]);
     if (result)
         return driver_status(result, "launch a kernel", failure);
-    enum status status = kernel_of(launch->parts)->routine
+    enum status status = kernel_of_part(launch->parts)->routine
                              ? start_routine(backend, slot, launch, failure)
                              : start_kernel(backend, slot, launch, failure);
     if (status)
@@ -348,19 +340,11 @@ static CUresult poll_slot(struct launch_slot *slot, const struct lane_state *lan
     return CUDA_SUCCESS;
 }
 
-static void take_verdicts(struct launch_slot *slot, struct launch *launch)
-{
-    for (uint32_t i = 0; i < launch->part_count; i++) {
-        if (slot->verdicts[i]) {
-            launch->verdicts[i] = slot->verdicts[i];
-            slot->verdicts[i] = 0;
-        }
-    }
-}
-
 enum status launcher_poll(struct backend *backend, struct launch *launch, bool *ended,
                           struct failure *failure)
 {
+    if (launch->tier == TIER_RESIDENT)
+        return team_poll(backend, launch, ended, failure);
     struct launch_slot *slot = launch->backend_data;
     struct lane_state *lane = &backend->launcher->lanes[launch->lane];
     CUresult result = poll_slot(slot, lane, backend->lanes[launch->lane], &launch->kernel_ns);
@@ -369,7 +353,7 @@ enum status launcher_poll(struct backend *backend, struct launch *launch, bool *
 
     *ended = result == CUDA_SUCCESS;
     if (*ended) {
-        take_verdicts(slot, launch);
+        launch_take_verdicts(launch, slot->verdicts);
         lane->running--;
         lane->ended_ns = clock_ns();
         slot->next = backend->launcher->idle;

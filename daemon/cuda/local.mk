@@ -20,6 +20,7 @@ noinst_LTLIBRARIES += daemon/cuda/libcodegen.la
 daemon_cuda_libcodegen_la_SOURCES = \
 	daemon/cuda/chunk.c daemon/cuda/chunk.h \
 	daemon/cuda/codegen/bytecode.c daemon/cuda/codegen/bytecode.h \
+	daemon/cuda/codegen/coder.c daemon/cuda/codegen/coder.h \
 	daemon/cuda/codegen/call_layout.c daemon/cuda/codegen/call_layout.h \
 	daemon/cuda/codegen/compiler.c daemon/cuda/codegen/compiler.h \
 	daemon/cuda/codegen/contiguous.c daemon/cuda/codegen/contiguous.h \
@@ -78,6 +79,7 @@ libexec_kiln_kiln_worker_cuda_SOURCES = \
 	daemon/cuda/mps.c daemon/cuda/mps.h \
 	daemon/cuda/program.c daemon/cuda/program.h \
 	daemon/cuda/routine_phase.c daemon/cuda/routine_phase.h \
+	daemon/cuda/teams.c daemon/cuda/teams.h \
 	daemon/cuda/trial.c daemon/cuda/trial.h \
 	daemon/cuda/bounce.c daemon/cuda/bounce.h \
 	daemon/cuda/workspaces.c daemon/cuda/workspaces.h

@@ -7,6 +7,7 @@
 #include "daemon/cuda/meter.h"
 #include "daemon/cuda/mps.h"
 #include "daemon/cuda/program.h"
+#include "daemon/cuda/teams.h"
 #include "daemon/cuda/workspaces.h"
 
 #include <string.h>
@@ -40,6 +41,7 @@ int main(int argc, char **argv)
         .discard = program_discard,
         .reserve = workspace_reserve,
         .unreserve = workspace_unreserve,
+        .welcomes_residents = teams_are_welcome,
         .launch = launcher_launch,
         .poll = launcher_poll,
         .tiers = &tiers,

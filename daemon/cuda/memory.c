@@ -1,6 +1,7 @@
 #include "daemon/cuda/memory.h"
 
 #include "daemon/cuda/cards.h"
+#include "daemon/cuda/teams.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -28,11 +29,13 @@ static size_t piece_at(const struct cuda_mapping *mapping, size_t offset)
                                  : MIN(rest, pinned_piece_left((uintptr_t)mapping->pages + offset));
 }
 
-static void unmap(struct cuda_mapping *mapping)
+static void unmap(struct backend *backend, struct cuda_mapping *mapping)
 {
     if (mapping->pages) {
+        teams_bar(backend);
         for (size_t at = 0; at < mapping->usable; at += piece_at(mapping, at))
             cuMemHostUnregister((char *)mapping->pages + at);
+        teams_lift_bar(backend);
         munmap(mapping->pages, mapping->length);
     } else if (mapping->memory.address) {
         if (mapping->usable)
@@ -42,11 +45,11 @@ static void unmap(struct cuda_mapping *mapping)
     free(mapping);
 }
 
-static enum status hand_out(struct cuda_mapping *mapping, enum status status,
-                            struct memory **memory)
+static enum status hand_out(struct backend *backend, struct cuda_mapping *mapping,
+                            enum status status, struct memory **memory)
 {
     if (status)
-        unmap(mapping);
+        unmap(backend, mapping);
     else
         *memory = &mapping->memory;
     return status;
@@ -205,7 +208,7 @@ enum status memory_allocate(struct backend *backend, uint64_t size, struct memor
     if (!result)
         result = create(backend, mapping, fd);
     snprintf(what, sizeof what, "allocate %" PRIu64 " bytes", size);
-    return hand_out(mapping, driver_status(result, what, failure), memory);
+    return hand_out(backend, mapping, driver_status(result, what, failure), memory);
 }
 
 enum status memory_attach(struct backend *backend, int fd, uint64_t size, bool host, bool read_only,
@@ -221,7 +224,7 @@ enum status memory_attach(struct backend *backend, int fd, uint64_t size, bool h
         status = pin(backend, mapping, fd, read_only, failure);
     else if (!status)
         status = driver_status(import(backend, mapping, fd), "map a device buffer", failure);
-    return hand_out(mapping, status, memory);
+    return hand_out(backend, mapping, status, memory);
 }
 
 void memory_detach(struct backend *backend, struct memory *memory)
@@ -238,6 +241,6 @@ void memory_detach(struct backend *backend, struct memory *memory)
         cuEventDestroy(retired);
     }
     pthread_mutex_lock(&backend->measuring);
-    unmap((struct cuda_mapping *)memory);
+    unmap(backend, (struct cuda_mapping *)memory);
     pthread_mutex_unlock(&backend->measuring);
 }

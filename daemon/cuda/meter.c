@@ -2,6 +2,7 @@
 
 #include "daemon/cuda/launcher.h"
 #include "daemon/cuda/modules.h"
+#include "daemon/cuda/teams.h"
 #include "daemon/cuda/workspaces.h"
 
 #include <stdlib.h>
@@ -110,6 +111,7 @@ enum status meter_measure(struct backend *backend, const struct job *job, uint64
     CUstream stream = backend->lanes[0];
     float ms = 0;
     pthread_mutex_lock(&backend->measuring);
+    teams_send_away(backend);
     CUresult result = workspace_await(backend, job->workspace, stream);
     if (!result)
         result = cool_and_hold(meter, stream);

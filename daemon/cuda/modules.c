@@ -4,6 +4,7 @@
 #include "daemon/common/map.h"
 #include "daemon/cuda/aside.h"
 #include "daemon/cuda/codegen/source.h"
+#include "daemon/cuda/teams.h"
 #include "proto/clock.h"
 
 #include <pthread.h>
@@ -114,8 +115,9 @@ static enum status find_or_add(struct modules *modules, const struct digest *key
     return STATUS_OK;
 }
 
-static void evict(struct modules *modules)
+static void evict(struct backend *backend)
 {
+    struct modules *modules = backend->modules;
     for (;;) {
         struct module *oldest = NULL;
         pthread_mutex_lock(&modules->lock);
@@ -128,11 +130,13 @@ static void evict(struct modules *modules)
         pthread_mutex_unlock(&modules->lock);
         if (!oldest)
             return;
+        teams_bar(backend);
         for (struct module_kernel *function = oldest->functions; function;
              function = function->next)
             graphs_destroy(&function->graphs);
         if (oldest->handle)
             cuModuleUnload(oldest->handle);
+        teams_lift_bar(backend);
         free_module(oldest);
     }
 }
@@ -148,14 +152,16 @@ static enum status load(struct backend *backend, struct module *module, struct c
     CUmodule handle = module->handle;
     if (!result && !handle) {
         pthread_mutex_lock(&backend->measuring);
+        teams_bar(backend);
         result = cuModuleLoadData(&handle, cubin->bytes);
+        teams_lift_bar(backend);
         pthread_mutex_unlock(&backend->measuring);
     }
     if (!result)
         module->handle = handle;
     free(cubin->bytes);
     if (!result)
-        evict(backend->modules);
+        evict(backend);
     return driver_status(result, "load a kernel", failure);
 }
 

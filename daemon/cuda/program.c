@@ -14,6 +14,8 @@
 enum {
     NAME_BYTES = VARIANT_TEXT_BYTES + 16 + sizeof INTERPRETED_MARK,
     OPERATIONS_PER_BYTE = 50, /* see estimate_cost() */
+    ONE_BLOCK_BYTES = 48 << 10,
+    ONE_BLOCK_NODES = 24,
 };
 
 /* An executable in the making. */
@@ -59,10 +61,25 @@ static enum status load_kernel(struct backend *backend, const struct phase *phas
     return status;
 }
 
+static bool is_for_team(const struct phase *phase)
+{
+    return estimate_cost(phase, OPERATIONS_PER_BYTE).bytes <= RESIDENT_MAX_COST;
+}
+
+/* So that the next phase need not wait for other blocks, which takes a microsecond. */
+static bool is_for_one_block(const struct phase *phase)
+{
+    return phase->node_count <= ONE_BLOCK_NODES &&
+           phase->rows * phase->width * phase_bytes_per_position(phase) <= ONE_BLOCK_BYTES;
+}
+
 static bool take_script(const struct interpreter *interpreter, const struct phase *phase,
                         struct kernel *kernel)
 {
-    kernel->script = script_make(phase, &kernel->geometry, interpreter->target);
+    struct script_target target = interpreter->target;
+    if (is_for_team(phase))
+        target.blocks = is_for_one_block(phase) ? 1 : TEAM_BLOCKS;
+    kernel->script = script_make(phase, &kernel->geometry, target);
     return kernel->script;
 }
 
@@ -96,8 +113,7 @@ static enum status find_code(const struct assembly *assembly, const struct phase
     }
     kernel->function = module_recall_kernel(kernel->module, "kiln_kernel");
     kernel->aligned = module_recall_kernel(kernel->module, "kiln_aligned");
-    if (!assembly->forced_tier &&
-        estimate_cost(phase, OPERATIONS_PER_BYTE).bytes <= RESIDENT_MAX_BYTES)
+    if (!assembly->forced_tier && is_for_team(phase))
         take_script(interpreter, phase, kernel);
     return STATUS_OK;
 }
@@ -113,8 +129,11 @@ static void summarise_kernel(struct cuda_executable *program, uint32_t index,
     snprintf(summary->name, NAME_BYTES, "%s: %s%s",
              skeleton_name(program->executable.plan->phases[index].skeleton), text,
              is_compiled ? "" : INTERPRETED_MARK);
-    if (kernel->script)
+    if (kernel->script) {
         program->scratch_bytes = MAX(program->scratch_bytes, kernel->script->scratch_bytes);
+        summary->traits->resident_bytes =
+            (uint32_t)(sizeof(struct mail_label) + kernel->script->word_count * sizeof(uint64_t));
+    }
     if (is_compiled) {
         *summary->tiling = geometry->tiling;
         summary->traits->code = kernel->module;
@@ -173,10 +192,23 @@ static enum status build_routine(const struct assembly *assembly, uint32_t index
     if (build->cost_bytes > 0)
         summary->traits->cost.bytes = build->cost_bytes;
     summary->traits->code = build;
+    summary->traits->is_routine = true;
     program->executable.compile_ns += build->compile_ns;
     program->scratch_bytes = MAX(program->scratch_bytes, build->zeroed_bytes);
     program->work_bytes = MAX(program->work_bytes, build->work_bytes);
     return STATUS_OK;
+}
+
+static enum residence residence_of(const struct cuda_executable *program)
+{
+    const struct executable *executable = &program->executable;
+    if (program->forced_tier)
+        return program->forced_tier == TIER_RESIDENT ? RESIDENCE_FORCED : RESIDENCE_NEVER;
+    for (uint32_t i = 0; i < executable->plan->phase_count; i++) {
+        if (!program->kernels[i].script || executable->kernels[i].cost.bytes > RESIDENT_MAX_COST)
+            return RESIDENCE_NEVER;
+    }
+    return RESIDENCE_ALLOWED;
 }
 
 static enum status assemble(struct assembly assembly, const struct plan *plan,
@@ -206,11 +238,13 @@ static enum status assemble(struct assembly assembly, const struct plan *plan,
         next += sprintf(next, "%s%s", i ? "; " : "", summary.name);
     }
     program->executable.scratch_bytes = program->scratch_bytes + program->work_bytes;
-    if (status)
+    if (status) {
         program_discard(assembly.backend, &program->executable);
-    else
-        *executable = &program->executable;
-    return status;
+        return status;
+    }
+    program->executable.residence = residence_of(program);
+    *executable = &program->executable;
+    return STATUS_OK;
 }
 
 static enum status build_program(struct backend *backend, const struct plan *plan,

@@ -28,6 +28,11 @@ static inline const struct cuda_executable *program_of(const struct executable *
     return (const struct cuda_executable *)executable;
 }
 
+static inline const struct kernel *kernel_of_part(const struct part *part)
+{
+    return &program_of(part->job->executable)->kernels[part->phase];
+}
+
 enum status program_compile(struct backend *backend, const struct plan *plan, const char *variant,
                             struct executable **executable, struct failure *failure);
 struct executable *program_recall(struct backend *backend, const struct plan *plan,

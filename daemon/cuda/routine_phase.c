@@ -1,6 +1,7 @@
 #include "daemon/cuda/routine_phase.h"
 
 #include "daemon/cuda/modules.h"
+#include "daemon/cuda/teams.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -37,7 +38,12 @@ enum status routine_phase_build(struct backend *backend, const struct phase *pha
                                    .backend = backend,
                                    .holds = 1,
                                    .is_ahead = order.is_ahead};
+    /* A library loads modules of its own. */
+    if (!order.must_not_wait)
+        teams_bar(backend);
     status = cuda_routine_of(phase->routine->kind)->prepare(made, failure);
+    if (!order.must_not_wait)
+        teams_lift_bar(backend);
     made->variant = NULL;
     made->tile_count = MAX(made->tile_count, 1);
     return status;
@@ -106,11 +112,13 @@ enum status routine_add_kernel(struct routine_build *build, const char *name, ui
         return recall_kernel(build, kernel, name, shared_bytes) ? STATUS_OK
                                                                 : fail_would_wait(failure);
 
+    teams_lift_bar(build->backend); /* that of routine_phase_build(), as a compile is long */
     enum status status = build->is_ahead
                              ? module_acquire_from(build->backend, kernel->source,
                                                    ORIGIN_HUMBLE_CHILD, &kernel->module, failure)
                              : module_acquire(build->backend, kernel->source, &kernel->module,
                                               &build->compile_ns, failure);
+    teams_bar(build->backend);
     struct module_kernel *function = NULL;
     if (!status)
         status = module_find(kernel->module, name, &function, failure);

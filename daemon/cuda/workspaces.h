@@ -17,6 +17,15 @@ struct workspace {
     struct workspace *next; /* in its pool */
 };
 
+/* `verdict` lies in mapped host memory. */
+static inline struct call_memory workspace_memory(const struct job *job,
+                                                  const volatile uint8_t *verdict)
+{
+    struct call_memory memory = job->workspace ? job->workspace->memory : (struct call_memory){0};
+    memory.verdict = (uintptr_t)verdict;
+    return memory;
+}
+
 enum status workspaces_open(struct backend *backend, uint64_t device_bytes,
                             struct failure *failure);
 /* Before the context is released. */

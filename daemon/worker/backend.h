@@ -9,7 +9,8 @@
 
 enum {
     BACKEND_MAX_DEVICES = 64,
-    BACKEND_MAX_LANES = 8,
+    BACKEND_MAX_LANES = 16,
+    LANE_MAX_DEPTH = 3,        /* launches in flight in one lane */
     BACKEND_MAX_LAUNCHES = 64, /* in flight at once, over all lanes */
     LAUNCH_MAX_PARTS = 32,
 };
@@ -39,6 +40,10 @@ struct backend_traits {
     /* In-order queues that run side by side. Of four or more, all but the first two serve small
        calls alone. */
     uint32_t lanes;
+    /* More lanes, numbered after those, whose kernels stay on the device. The first is the
+       quickest. A launch there holds up to `resident_bytes`. */
+    uint32_t resident_lanes;
+    uint32_t resident_bytes;
     uint64_t slice_bytes; /* moving this much keeps the device busy long enough, and no longer */
     uint64_t host_slice_bytes; /* the same for a job that touches host memory */
     /* A stream that has the device to itself may have this much in flight, in launches of several
@@ -89,9 +94,20 @@ struct kernel_traits {
     const void *code;   /* parts with the same code may share a launch */
     uint32_t max_parts; /* from 1 to LAUNCH_MAX_PARTS */
     struct phase_cost cost;
+    bool is_routine;
     enum tier tier;                 /* 0 on a device that has no tiers */
     struct pending_kernel *pending; /* NULL unless a better kernel can be compiled */
-    uint64_t slice_ns; /* the scheduler's own: what a slice of it has been taking; 0 at first */
+    uint32_t resident_bytes; /* that it takes of a resident launch; 0 if it cannot be in one */
+
+    /* The scheduler's own, and zero at first. */
+    uint64_t slice_ns;                   /* what a slice of it has been taking */
+    uint32_t slow_calls, banished_calls; /* in an executable's first phase; see residence.c */
+};
+
+enum residence {
+    RESIDENCE_NEVER,
+    RESIDENCE_ALLOWED, /* every phase can run in a resident lane, and is small enough to gain */
+    RESIDENCE_FORCED,  /* each small phase that can run there does */
 };
 
 /*
@@ -106,6 +122,7 @@ struct executable {
     uint64_t compile_ns;           /* spent in a compiler for it; 0 where all was cached */
     uint64_t scratch_bytes;        /* of each workspace, beside the plan's temporaries */
     bool is_provisional;           /* some phase has a pending kernel */
+    enum residence residence;
 
     /* The worker's own. */
     uint32_t holds;                       /* see plans.h */
@@ -147,20 +164,34 @@ struct part {
     uint64_t tile_count; /* from 1 to INT32_MAX */
 };
 
-/* Parts that share their code and do not depend on each other. It starts when the launch before
-   it in its lane has ended. */
+/*
+ * Parts that share their code and do not depend on each other; or, in a resident lane, any whole
+ * phases, which run one after another. It starts when the launch before it in its lane has ended.
+ */
 struct launch {
     uint32_t lane;
     uint32_t part_count;
     struct part parts[LAUNCH_MAX_PARTS];
     bool may_overtake;    /* it depends on nothing in flight, so it need not wait after all */
-    enum tier tier;       /* at first its kernel's; the backend changes it if it chooses another */
+    bool is_heavy;        /* it may need all of the device, where resident kernels take room */
+    enum tier tier;       /* its kernel's, or TIER_RESIDENT */
     uint64_t kernel_ns;   /* set when it ends */
     uint64_t transfer_ns; /* likewise: what copies added to that */
     /* Zero at first. When it has ended: each part's verdict, if one of its checks failed. */
     _Atomic uint8_t verdicts[LAUNCH_MAX_PARTS];
     void *backend_data;
 };
+
+/* For a backend whose kernels write their verdicts elsewhere: moves those to the launch. */
+static inline void launch_take_verdicts(struct launch *launch, volatile uint8_t *verdicts)
+{
+    for (uint32_t i = 0; i < launch->part_count; i++) {
+        if (verdicts[i]) {
+            launch->verdicts[i] = verdicts[i];
+            verdicts[i] = 0;
+        }
+    }
+}
 
 /* For a backend that runs a program before it is compiled. */
 struct tier_table {
@@ -248,6 +279,8 @@ struct backend_table {
                            struct workspace **workspace, struct failure *failure);
     /* No launch that uses it is in flight. `finished` is false if some tiles never ran. */
     void (*unreserve)(struct backend *backend, struct workspace *workspace, bool finished);
+    /* Where there are resident lanes: false while their kernels could not stay. */
+    bool (*welcomes_residents)(struct backend *backend);
     /* `launch` stays the caller's, in place, until poll() has said that it ended. */
     enum status (*launch)(struct backend *backend, struct launch *launch, struct failure *failure);
     /* Asked of the oldest launch of a lane. Once `*ended`, its results are visible to clients. */

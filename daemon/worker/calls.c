@@ -419,7 +419,7 @@ bool call_admit(struct stream *stream, uint64_t number)
     if (!record)
         return false;
     record->submitted_ns = copy.submitted_ns;
-    record->admitted_ns = stream->active_ns;
+    record->call.admitted_ns = stream->active_ns;
     record->call.deadline_ns = copy.deadline_ns;
     record->call.alone =
         (is_measurement(copy.kind) ? ALONE_TO_MEASURE : 0) | (is_on_trial ? ALONE_ON_TRIAL : 0);
@@ -454,7 +454,7 @@ static void count_call(const struct call_record *record, uint64_t now_ns)
     const struct call *call = &record->call;
     struct tally *tally = record->stream->queue.tally;
     uint64_t began_ns = call->started_ns ? call->started_ns : now_ns;
-    tally_add_call(tally, less_or_zero(began_ns, record->admitted_ns + record->compile_ns));
+    tally_add_call(tally, less_or_zero(began_ns, record->call.admitted_ns + record->compile_ns));
     if (call->failure.status)
         tally_add(tally, TALLY_FAILURES, 1);
 }

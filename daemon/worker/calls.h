@@ -20,7 +20,6 @@ struct call_record {
     struct extent *extents;
     union scalar *parameters;
     uint64_t submitted_ns;
-    uint64_t admitted_ns;
     uint64_t compile_ns;
     uint64_t copy_bytes;       /* for CALL_MEASURE_COPY */
     bool is_measured;          /* it is a CALL_MEASURE */

@@ -9,6 +9,8 @@ enum {
     /* A user who is further ahead of the pool's clock may not ride along in another's launch. */
     JOIN_MAX_LEAD_NS = 200000,
     AWAIT_NS = 100000, /* long enough for a sleeping client to see a result and submit again */
+    HEAVY_NS = 200000, /* the same, and for the launch to follow */
+    WARM_NS = 50000,
     SHARED_NS = 100000000,
     LONE_MAX_SLICES = 10, /* in a launch; bounds one whose data make it slower than the last */
 };
@@ -129,7 +131,7 @@ static void add_part(struct scheduler *scheduler, struct lane *lane, struct flig
     call_advance(scheduler, call, tile_count);
 }
 
-static bool depends_on(const struct call *call, const struct call *earlier)
+bool call_depends_on(const struct call *call, const struct call *earlier)
 {
     if (call == earlier || (call->series && call->series == earlier->series))
         return true;
@@ -148,7 +150,7 @@ static bool depends_on_flight(const struct call *call, const struct flight *flig
     if (!call->parts_in_flight && !call->series && !(memory_bits(call) & flight->memories))
         return false;
     for (uint32_t i = flight->launch.part_count; i-- && flight->calls[i]->queue == call->queue;) {
-        if (depends_on(call, flight->calls[i]))
+        if (call_depends_on(call, flight->calls[i]))
             return true;
     }
     return false;
@@ -202,6 +204,26 @@ static void join_others(struct scheduler *scheduler, struct lane *lane, struct f
     }
 }
 
+/* Adds the queue's next phases to a resident launch, whatever they depend on. */
+static void chain_from(struct scheduler *scheduler, struct lane *lane, struct flight *flight,
+                       struct queue *queue)
+{
+    struct failure unused; /* the call tries again when it leads a launch */
+    const struct call *first = flight->calls[0];
+    uint32_t bytes = first->job.executable->kernels[flight->launch.parts[0].phase].resident_bytes;
+    for (struct call *call; flight->launch.part_count < LAUNCH_MAX_PARTS && (call = queue->next);) {
+        if (call_is_blocked(call) || (call != first && (call->alone || first->alone)) ||
+            call_is_overdue(call, flight->launched_ns) || home_pool(scheduler, call) != lane->pool)
+            return;
+        bytes += kernel_of(call)->resident_bytes;
+        if (bytes > scheduler->resident_bytes ||
+            flight->cost + call_cost(call) > SMALL_LAUNCH_COST ||
+            call_reserve(scheduler, call, &unused))
+            return;
+        add_part(scheduler, lane, flight, call, call->end_tile - call->next_tile);
+    }
+}
+
 static bool is_last_of_its_queue(const struct flight *flight, uint32_t index)
 {
     return index + 1 == flight->launch.part_count ||
@@ -222,6 +244,8 @@ static void land(struct scheduler *scheduler, struct lane *lane, struct flight *
     const struct launch *launch = &flight->launch;
     uint64_t ns = launch->kernel_ns + launch->transfer_ns;
     double ns_per_cost = (double)ns / flight->cost;
+    bool is_resident = launch->tier == TIER_RESIDENT;
+    uint64_t part_ns = is_resident ? howmany(ns, launch->part_count) : launch->kernel_ns;
 
     if (failure && failure->status == STATUS_DEVICE)
         scheduler->device_failure = *failure;
@@ -236,12 +260,14 @@ static void land(struct scheduler *scheduler, struct lane *lane, struct flight *
         /* At least 1, so that turns go round even where the device's clock is coarse. */
         share_of(scheduler, queue, lane->pool)->virtual_ns += used_ns + 1;
         tally_add(queue->tally, TALLY_DEVICE_NS, used_ns);
-        call->kernel_ns += launch->kernel_ns;
+        call->kernel_ns += part_ns;
         call->transfer_ns += launch->transfer_ns;
         call->tiers |= launch->tier;
         call->parts_in_flight--;
         queue->parts_in_flight--;
         queue->long_parts_in_flight -= flight->is_long;
+        if (is_resident && launch->parts[i].phase + 1 == call->job.executable->plan->phase_count)
+            residence_note_time(scheduler, lane, call);
         if (failure)
             call_fail(scheduler, call, failure);
         else if (launch->verdicts[i])
@@ -284,9 +310,10 @@ static void launch_for(struct scheduler *scheduler, struct lane *lane, struct qu
     const struct kernel_traits *kernel = kernel_of(call);
     struct flight *flight = &lane->flights[(lane->oldest + lane->depth) % LANE_MAX_DEPTH];
     struct launch *launch = &flight->launch;
+    bool is_resident = lane->pool == scheduler->resident_pool;
     launch->lane = (uint32_t)(lane - scheduler->lanes);
     launch->part_count = 0;
-    launch->tier = kernel->tier;
+    launch->tier = is_resident ? TIER_RESIDENT : kernel->tier;
     launch->kernel_ns = launch->transfer_ns = 0;
     launch->backend_data = NULL;
     flight->launched_ns = now_ns;
@@ -297,10 +324,13 @@ static void launch_for(struct scheduler *scheduler, struct lane *lane, struct qu
     note_leader(scheduler, leader, now_ns);
     add_part(scheduler, lane, flight, call,
              launch_tiles(call, slices_for_launch(scheduler, lane, call, now_ns)));
-    if (!call->alone && join_from(scheduler, lane, flight, kernel, leader))
+    if (is_resident)
+        chain_from(scheduler, lane, flight, leader);
+    else if (!call->alone && join_from(scheduler, lane, flight, kernel, leader))
         join_others(scheduler, lane, flight, kernel, leader);
     flight->expected_ns = (uint64_t)(flight->cost * (double)kernel->slice_ns);
     launch->may_overtake = unhindered && launch->part_count == 1;
+    launch->is_heavy = !is_resident && (flight->costs[0] > LIGHT_COST || kernel->is_routine);
     note_flight(flight);
 
     struct failure failure;
@@ -309,7 +339,9 @@ static void launch_for(struct scheduler *scheduler, struct lane *lane, struct qu
         return;
     }
     lane->depth++;
+    lane->warm_until_ns = now_ns + WARM_NS;
     scheduler->launch_count++;
+    scheduler->heavy_count += launch->is_heavy;
     for (uint32_t i = 0; i < launch->part_count; i++) {
         call = flight->calls[i];
         if (!call->started_ns)
@@ -358,12 +390,20 @@ static bool serve_lane(struct scheduler *scheduler, struct lane *lane, uint64_t 
     return true;
 }
 
+/* Starting a second resident kernel takes longer than waiting behind one launch. */
+static uint32_t load_of(const struct scheduler *scheduler, const struct lane *lane, uint64_t now_ns)
+{
+    bool is_cold = lane->pool == scheduler->resident_pool && lane != lane->pool->lanes &&
+                   now_ns > lane->warm_until_ns;
+    return MAX(lane->depth, (uint32_t)is_cold);
+}
+
 /* One launch, in the emptiest lane that has a taker. */
 static bool serve_pool(struct scheduler *scheduler, struct lane_pool *pool, uint64_t now_ns)
 {
-    for (uint32_t depth = 0; depth < pool->max_depth; depth++) {
-        for (uint32_t i = 0; i < pool->lane_count; i++) {
-            if (pool->lanes[i].depth == depth && serve_lane(scheduler, &pool->lanes[i], now_ns))
+    for (uint32_t load = 0; load < pool->max_depth; load++) {
+        for (struct lane *lane = pool->lanes; lane < pool->lanes + pool->lane_count; lane++) {
+            if (load_of(scheduler, lane, now_ns) == load && serve_lane(scheduler, lane, now_ns))
                 return true;
         }
     }
@@ -392,10 +432,15 @@ bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns)
 
     bool served = false;
     for (uint32_t i = 0; i < scheduler->pool_count; i++) {
-        if (scheduler->measurement || scheduler->device_failure.status)
-            break;
-        if (!list_is_empty(&scheduler->pools[i].ready))
-            served |= serve_pool(scheduler, &scheduler->pools[i], now_ns);
+        struct lane_pool *pool = &scheduler->pools[i];
+        /* A resident launch costs less than a pass of the loop. */
+        uint32_t most = pool == scheduler->resident_pool ? pool->lane_count : 1;
+        for (; most && !list_is_empty(&pool->ready); most--) {
+            if (scheduler->measurement || scheduler->device_failure.status ||
+                !serve_pool(scheduler, pool, now_ns))
+                break;
+            served = true;
+        }
     }
     return served;
 }
@@ -425,6 +470,10 @@ static bool poll_lane(struct scheduler *scheduler, struct lane *lane, uint64_t n
     lane->depth--;
     lane->stalls = 0;
     scheduler->launch_count--;
+    if (flight->launch.is_heavy) {
+        scheduler->heavy_count--;
+        scheduler->heavy_until_ns = now_ns + HEAVY_NS;
+    }
     land(scheduler, lane, flight, status ? &failure : NULL);
     await_owner(scheduler, lane->pool, flight, now_ns);
     return true;
@@ -433,7 +482,7 @@ static bool poll_lane(struct scheduler *scheduler, struct lane *lane, uint64_t n
 bool scheduler_poll(struct scheduler *scheduler, uint64_t now_ns)
 {
     bool landed = false;
-    for (uint32_t i = 0; i < BACKEND_MAX_LANES && scheduler->launch_count; i++) {
+    for (uint32_t i = 0; i < scheduler->lane_count && scheduler->launch_count; i++) {
         struct lane *lane = &scheduler->lanes[i];
         while (lane->depth && !scheduler->device_failure.status &&
                poll_lane(scheduler, lane, now_ns))

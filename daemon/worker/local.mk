@@ -23,6 +23,7 @@ daemon_worker_libworker_la_SOURCES = \
 	daemon/worker/plans.c daemon/worker/plans.h \
 	daemon/worker/promotions.c daemon/worker/promotions.h \
 	daemon/worker/requests.c \
+	daemon/worker/residence.c \
 	daemon/worker/scheduler.c daemon/worker/scheduler.h daemon/worker/scheduler_state.h \
 	daemon/worker/spin.h \
 	daemon/worker/stream.c daemon/worker/stream.h \
@@ -46,6 +47,12 @@ tests_unit_test_scheduler_SOURCES = tests/unit/test_scheduler.c \
 	tests/unit/simulation.c tests/unit/simulation.h
 tests_unit_test_scheduler_LDADD = daemon/worker/libworker.la daemon/plan/libplan.la \
 	proto/libproto.la $(CMOCKA_LIBS)
+
+check_PROGRAMS += tests/unit/test_scheduler_residence
+TESTS += tests/unit/test_scheduler_residence
+tests_unit_test_scheduler_residence_SOURCES = tests/unit/test_scheduler_residence.c \
+	tests/unit/simulation.c tests/unit/simulation.h
+tests_unit_test_scheduler_residence_LDADD = $(tests_unit_test_scheduler_LDADD)
 
 tests_unit_test_scheduler_alone_SOURCES = tests/unit/test_scheduler_alone.c \
 	tests/unit/simulation.c tests/unit/simulation.h

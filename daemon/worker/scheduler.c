@@ -29,7 +29,7 @@ static struct lane_pool *add_pool(struct scheduler *scheduler, uint32_t first_la
     return pool;
 }
 
-/* The small pool comes first, as pools are served in order. */
+/* The small pool comes before the long ones, as pools are served in order. */
 static void divide_lanes(struct scheduler *scheduler, uint32_t lanes)
 {
     struct lane_pool **homes = scheduler->homes;
@@ -56,6 +56,11 @@ struct scheduler *scheduler_create(const struct backend_table *table, struct bac
     scheduler->lone_flight_ns = traits->lone_flight_ns;
     list_init(&scheduler->users);
     list_init(&scheduler->finished);
+    scheduler->resident_bytes = traits->resident_bytes;
+    scheduler->lane_count = traits->lanes + traits->resident_lanes;
+    if (traits->resident_lanes)
+        scheduler->resident_pool =
+            add_pool(scheduler, traits->lanes, traits->resident_lanes, LANE_MAX_DEPTH);
     divide_lanes(scheduler, traits->lanes);
     return scheduler;
 }
@@ -143,7 +148,7 @@ static void price_phase(const struct scheduler *scheduler, struct call *call)
     bool on_host = is_host_bound(&call->job, cost);
     double rate = on_host ? scheduler->slices_per_host_byte : scheduler->slices_per_byte;
     call->tile_cost = cost->bytes * rate / (double)tiles;
-    if (call->tile_cost * (double)(call->end_tile - call->next_tile) > SMALL_COST)
+    if (call_cost(call) > SMALL_COST)
         call->work = on_host ? WORK_LONG_ON_HOST : WORK_LONG;
     else
         call->work = WORK_SMALL;
@@ -294,7 +299,7 @@ static struct lane_pool *pool_for_next(const struct scheduler *scheduler, const 
         return home;
     if (call->alone & ALONE_TO_MEASURE || queue->short_of_memory)
         return NULL;
-    bool follows = call->work == WORK_SMALL && queue->long_parts_in_flight;
+    bool follows = home == scheduler->homes[WORK_SMALL] && queue->long_parts_in_flight;
     return follows || home == queue->lane->pool ? queue->lane->pool : NULL;
 }
 
@@ -351,6 +356,7 @@ static void enqueue(struct scheduler *scheduler, struct queue *queue, struct cal
     call->parts_in_flight = 0;
     call->started_ns = call->kernel_ns = call->transfer_ns = 0;
     call->tiers = 0;
+    residence_note_arrival(scheduler, queue, call);
     list_append(&queue->calls, &call->link);
     if (!queue->next) {
         queue->next = call;
@@ -460,7 +466,7 @@ uint32_t scheduler_count_stalls(struct scheduler *scheduler)
     const struct call *measurement = scheduler->measurement;
     bool is_measuring = measurement && measurement->state == CALL_ISSUED;
     uint32_t most = is_measuring ? ++scheduler->measurement_stalls : 0;
-    for (struct lane *lane = scheduler->lanes; lane < scheduler->lanes + BACKEND_MAX_LANES;
+    for (struct lane *lane = scheduler->lanes; lane < scheduler->lanes + scheduler->lane_count;
          lane++) {
         if (lane->depth && ++lane->stalls > most)
             most = lane->stalls;

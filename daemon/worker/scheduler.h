@@ -60,6 +60,7 @@ struct call {
     uint32_t extent_count;
     uint32_t alone; /* 0, or ALONE_ bits */
     fingerprint program;
+    uint64_t admitted_ns;
     uint64_t deadline_ns; /* or 0 */
     /* With a series, the call is tiles [next_tile, end_tile) of `phase`; otherwise it is all. */
     struct series *series;
@@ -75,6 +76,7 @@ struct call {
     enum work_class work; /* of its present phase */
     double tile_cost;     /* likewise, in slices */
     uint32_t parts_in_flight;
+    uint32_t streak; /* its queue's when it came, if calls were dense; else 0 */
 
     /* The outcome. */
     uint64_t started_ns; /* 0 if it never ran */
@@ -109,6 +111,7 @@ struct queue {
     struct lane *lane; /* of all its parts in flight */
     uint32_t parts_in_flight;
     uint32_t long_parts_in_flight;
+    uint32_t streak;      /* of its latest phases that suit a resident lane, up to a limit */
     bool short_of_memory; /* `next` waits for the workspaces of the calls before it */
 };
 

@@ -1,13 +1,17 @@
-/* What the scheduler's two halves share: scheduler.c keeps the queues, dispatch.c the lanes. */
+/* What the scheduler's files share: scheduler.c keeps the queues, dispatch.c the lanes, and
+   residence.c chooses the calls for the resident ones. */
 #ifndef KILN_WORKER_SCHEDULER_STATE_H
 #define KILN_WORKER_SCHEDULER_STATE_H
 
 #include "daemon/worker/scheduler.h"
 
 enum {
-    MAX_POOLS = 3,
-    LANE_MAX_DEPTH = 3,
+    MAX_POOLS = 4
 };
+
+/* In slices. A launch that is led by more, or by a routine, is heavy: it needs the room that
+   resident kernels take. */
+static const double LIGHT_COST = 0.02;
 
 _Static_assert(LANE_MAX_DEPTH *BACKEND_MAX_LANES <= BACKEND_MAX_LAUNCHES, "too many launches");
 _Static_assert((int)BACKEND_MAX_LAUNCHES <= BOARD_LAUNCHES &&
@@ -31,7 +35,8 @@ struct lane {
     struct lane_pool *pool;
     uint32_t oldest;
     uint32_t depth;
-    uint32_t stalls; /* since a launch last ended */
+    uint32_t stalls;        /* since a launch last ended */
+    uint64_t warm_until_ns; /* a resident lane's kernel has probably left after this */
     struct flight flights[LANE_MAX_DEPTH];
 };
 
@@ -79,8 +84,16 @@ struct scheduler {
     bool is_trial_turn;            /* from then until its launch has ended */
     struct failure device_failure;
 
+    uint32_t resident_bytes;
+    uint32_t dense_phases; /* that have come with no long gap, up to a limit */
+    uint64_t dense_until_ns;
+    uint32_t heavy_count;    /* of launches in flight */
+    uint64_t heavy_until_ns; /* another is likely to follow until then */
+
+    struct lane_pool *resident_pool;           /* or NULL */
     struct lane_pool *homes[WORK_CLASS_COUNT]; /* with few lanes, several are the same pool */
     uint32_t pool_count;
+    uint32_t lane_count;
     struct lane_pool pools[MAX_POOLS];
     struct lane lanes[BACKEND_MAX_LANES];
 };
@@ -102,11 +115,35 @@ static inline bool call_is_blocked(const struct call *call)
     return call->state == CALL_HELD || call->claims.waiting_count;
 }
 
+/* Of what is left of its present phase, in slices. */
+static inline double call_cost(const struct call *call)
+{
+    return call->tile_cost * (double)(call->end_tile - call->next_tile);
+}
+
+static inline bool call_is_light(const struct call *call)
+{
+    return call_cost(call) <= LIGHT_COST;
+}
+
+bool call_depends_on(const struct call *call, const struct call *earlier);
+
+/* Before the call joins its queue. */
+void residence_note_arrival(struct scheduler *scheduler, struct queue *queue, struct call *call);
+/* For its present phase, as things stand. */
+bool call_should_reside(const struct scheduler *scheduler, const struct call *call);
+/* The call's last phase has ended in that resident lane. */
+void residence_note_time(const struct scheduler *scheduler, const struct lane *lane,
+                         const struct call *call);
+
 /* Where the call's present phase belongs. */
 static inline struct lane_pool *home_pool(const struct scheduler *scheduler,
                                           const struct call *call)
 {
-    return scheduler->homes[call->alone & ALONE_TO_MEASURE ? WORK_LONG : call->work];
+    if (call->alone & ALONE_TO_MEASURE)
+        return scheduler->homes[WORK_LONG];
+    return call_should_reside(scheduler, call) ? scheduler->resident_pool
+                                               : scheduler->homes[call->work];
 }
 
 /* Moves the call past `tile_count` tiles, and its queue past the call if they were the last. */

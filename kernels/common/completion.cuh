@@ -24,9 +24,9 @@ DEVICE void report_start(const launch_header &header)
         report_clock(&reinterpret_cast<launch_report *>(header.report)->started);
 }
 
-DEVICE void fence_results(const launch_header &header)
+DEVICE void fence_memory(bool of_host_too)
 {
-    if (header.writes_host)
+    if (of_host_too)
         asm volatile("fence.acq_rel.sys;" ::: "memory");
     else
         asm volatile("fence.acq_rel.gpu;" ::: "memory");
@@ -35,12 +35,12 @@ DEVICE void fence_results(const launch_header &header)
 // One thread of the block calls it, after a barrier that follows the block's last store.
 DEVICE void report_arrival(const launch_header &header)
 {
-    fence_results(header);
+    fence_memory(header.writes_host);
     if (const uint32 last = header.arrivals - 1) {
         if (atomicInc(reinterpret_cast<uint32 *>(header.arrived), last) != last)
             return;
         // The atomic is relaxed, so only this orders the other blocks' results before the word.
-        fence_results(header);
+        fence_memory(header.writes_host);
     }
     report_clock(&reinterpret_cast<launch_report *>(header.report)->ended);
 }

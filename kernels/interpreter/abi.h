@@ -83,13 +83,21 @@ struct task_order {
 /*
  * An instruction is a code and four fields: a result and three arguments. Most fields name a value,
  * by a plane or else by a 16-byte unit of the task. A value that does not vary from item to item is
- * one cell, with as many copies as fit. Integers and bools take at least 32 bits, unless `packed`.
+ * one cell, with as many copies as fit. Integers and bools take at least 32 bits, unless `packed`,
+ * which modular operations can also take.
  */
 enum {
     CODE_BITS = 10,
     FIELD_BITS = 11,
     VALUE_IN_TASK = 1 << 9,
     VALUE_VARIES = 1 << 10,
+};
+
+/* What the worker knows of a move between an operand and a value. */
+enum move_traits {
+    MOVE_PIECE_BITS = 7, /* up to this power of two of neighbours may move at once */
+    MOVE_ALONG_LINE = 8, /* each row has one dimension */
+    MOVE_AWAITS = 16,    /* it does the work of a CODE_AWAIT after it */
 };
 
 /*
@@ -99,8 +107,7 @@ enum {
 enum task_code {
     CODE_END,      /* of a section */
     CODE_END_PASS, /* likewise, unless the rows' totals are complete */
-    CODE_FETCH,    /* packed result, operand, size, are its rows contiguous; it arrives by the next
-                      CODE_AWAIT */
+    CODE_FETCH,    /* packed result, operand, size, traits; it arrives by the next CODE_AWAIT */
     CODE_GATHER,   /* packed result, place, index, operand | size << FIELD_BITS; likewise */
     CODE_AWAIT,
     CODE_PLACE,    /* result, operand: the int64 of an operand that gives places */

@@ -124,7 +124,7 @@ DEVICE uint4 gather_tiles(const Tree &tree, uint32 row, uint32 reduction)
 {
     const task_order &order = tree.order;
     const uint32 gatherers = 1 << order.gatherers.bits;
-    uint4 state;
+    uint4 state = {};
     if (tree.head_bits())
         interpreter_barrier();
 #pragma unroll 1

@@ -2,7 +2,7 @@
 // table of ops:
 //   QUICK_OPERATIONS (X(code, is it unrolled, result type, parameters, expression, arguments...))
 //   CALLED_OPERATIONS (likewise), whose codes follow those from FIRST_CALLED
-//   REDUCERS (X(reducer))
+//   REDUCERS (X(reducer, the type that it takes))
 // A switch over all of them would leave the quick ones short of registers, and be slow to compile.
 #pragma once
 #include "kernels/common/verdict.cuh"
@@ -35,7 +35,7 @@ CALLED_OPERATIONS(X)
 #define X(code, ...) operate##code,
 __constant__ void (*called_operations[])(Frame, Instruction, uint32) = {CALLED_OPERATIONS(X)};
 #undef X
-#define X(R) {take<R>, start<R>, join<R>, finish<R>},
+#define X(R, S) {take<R, S>, start<R>, join<R>, finish<R>},
 __constant__ Reducer reducers[] = {REDUCERS(X)};
 #undef X
 
@@ -70,18 +70,17 @@ OUTLINED void run_rare(Frame frame, Instruction instruction, Cursor cursor)
 }
 
 // `next` is the address of the section. Gives that of the one after, or 0 from CODE_END_PASS.
-OUTLINED uint32 run_section(Frame frame, uint32 next, Cursor cursor)
+DEVICE uint32 run_section(Frame frame, uint32 next, Cursor &cursor)
 {
+    const uint32 all_items = ((31 - __clz(cursor.mask | 1)) | (FEWEST_ITEMS - 1)) + 1;
     Instruction ahead = {load_shared<uint2>(next)};
 #pragma unroll 1
     for (next += sizeof ahead; ahead.code() != CODE_END; next += sizeof ahead) {
         const Instruction instruction = ahead;
         ahead.word = load_shared<uint2>(next);
         // Keeps the compiler from hoisting what follows from these, for which it has no registers.
-        asm volatile(""
-                     : "+r"(cursor.mask), "+r"(cursor.flags), "+r"(frame.task), "+r"(frame.cells));
-        const uint32 last = instruction.field(0) & VALUE_VARIES ? 31 - __clz(cursor.mask | 1) : 0;
-        const uint32 items = (last | (FEWEST_ITEMS - 1)) + 1;
+        asm volatile("" : "+r"(cursor.mask), "+r"(cursor.flags));
+        const uint32 items = instruction.field(0) & VALUE_VARIES ? all_items : FEWEST_ITEMS;
         const Value value(frame, instruction.field(0));
         const Operand operand(frame.task, instruction.field(1));
 
@@ -91,13 +90,15 @@ OUTLINED uint32 run_section(Frame frame, uint32 next, Cursor cursor)
                 return 0;
             break;
         case CODE_FETCH:
-            move<true>(cursor, cursor.mask_for(value), value, operand, instruction);
+            move<true>(cursor, value, operand, instruction);
+            if (instruction.field(3) & MOVE_AWAITS)
+                await_copies();
             break;
         case CODE_AWAIT:
             await_copies();
             break;
         case CODE_PUT:
-            move<false>(cursor, cursor.mask, value, operand, instruction);
+            move<false>(cursor, value, operand, instruction);
             break;
         case CODE_PUT_ROW:
             put_row(cursor, value, operand, instruction.field(2));

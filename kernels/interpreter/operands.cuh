@@ -29,8 +29,9 @@ enum : uint32 {
     CURSOR_EDGE = 16,
     CURSOR_LEADS = 32,     // the thread stores its row's results
     CURSOR_LAST_PASS = 64, // of a fold
-    CURSOR_TILE_SHIFT =
-        7, // above the flags, a fold or a selection has its tile's number in the row
+    CURSOR_GOES_ON = 128,  // the lane has more items in this sweep
+    // Above the flags, a fold or a selection has its tile's number in the row.
+    CURSOR_TILE_SHIFT = 8,
 };
 
 DEVICE const task_header &header_of(uint32 task)
@@ -69,6 +70,11 @@ struct Operand {
     DEVICE int64 stride(uint32 d) const
     {
         return in_shared<int64>(at + 8 + 8 * d);
+    }
+
+    DEVICE int64 last_stride() const
+    {
+        return stride(header_of(task).rank - 1);
     }
 
     DEVICE uint64 last_index() const
@@ -138,60 +144,124 @@ template <bool inward> DEVICE void copy(uint32 cell, uint64 address, uint32 size
         copy_as<inward, uint8>(cell, address);
 }
 
-// Calls visit(first item, its bits of the mask, its offset) for each vector that has an item.
+// Calls visit(first piece, its bits of the mask, its offset in the row) for each vector. A piece is
+// 2^piece_bits neighbouring items.
 template <class Visit>
-DEVICE void each_vector(const Cursor &cursor, uint32 mask, const Operand &operand, Visit visit)
+DEVICE void each_vector(const Cursor &cursor, uint32 mask, uint32 piece_bits,
+                        const Operand &operand, Visit visit)
 {
     const task_header &header = header_of(operand.task);
-    const uint32 vector = 1 << header.vector_bits, row_rank = header.row_rank, rank = header.rank;
-    const int64 start = operand.row_offset(cursor.row);
+    const uint32 pieces = 1 << header.vector_bits >> piece_bits;
+    const uint32 row_rank = header.row_rank, rank = header.rank;
 #pragma unroll 1
     for (uint32 n = 0, position = cursor.first; mask;
-         n += vector, position += cursor.apart, mask >>= vector) {
-        if (const uint32 bits = mask & ((1 << vector) - 1))
-            visit(n, bits, start + operand.offset(row_rank, rank, position));
+         n += pieces, position += cursor.apart, mask >>= pieces)
+        visit(n, mask & ((1 << pieces) - 1), operand.offset(row_rank, rank, position));
+}
+
+// Up to four pieces of a vector, from number `n`. Plain loads all start before any is waited for.
+template <bool inward, class T>
+DEVICE void copy_four(Value value, uint32 n, uint32 mask, uint64 address, int64 apart)
+{
+    constexpr bool is_staged = sizeof(T) < 4 || (sizeof(T) == 4 && !(inward && FROM_SM_80));
+    const Value cells = value.from<T>(n);
+    T staged[4] = {};
+    for (uint32 i = 0; is_staged && i < 4; i++) {
+        if (mask >> i & 1)
+            staged[i] = inward ? load_global<T>(address + i * apart) : cells.get<T>(i);
+    }
+    for (uint32 i = 0; i < 4; i++, address += apart) {
+        if (!(mask >> i & 1))
+            continue;
+        if constexpr (!is_staged)
+            copy_as<inward, T>(cells.address_of<T>(i), address);
+        else if constexpr (inward)
+            cells.set(i, staged[i]);
+        else
+            store_global(address, staged[i]);
     }
 }
 
-// For an operand whose rows are contiguous. False unless the items are whole, aligned cells.
-template <bool inward>
-DEVICE bool move_cells(const Cursor &cursor, Value value, const Operand &operand, uint32 size_bits)
+// For items that are whole cells, along one dimension. T is a piece, and `apart` bytes lie between
+// a cell's pieces.
+template <bool inward, class T>
+DEVICE void move_cells(Value value, uint32 count, uint64 address, int64 step, int64 apart)
 {
-    uint64 address =
-        operand.address() + ((operand.row_offset(cursor.row) + cursor.first) << size_bits);
-    if (((cursor.flags & CURSOR_DENSE) + size_bits != 5) | (uint32(address) % CELL_BYTES != 0))
-        return false;
-    uint32 cell = value.first_cell;
 #pragma unroll 1
-    for (uint32 left = __popc(cursor.mask) << size_bits >> 4; left; left--) {
-        copy_as<inward, uint4>(cell, address);
-        cell += value.step;
-        address += cursor.apart << size_bits;
+    for (uint32 cell = value.first_cell; count; count--, cell += value.step, address += step) {
+        constexpr uint32 pieces = CELL_BYTES / sizeof(T);
+        const auto whole = inward ? Items<T, pieces>{} : load_shared<Items<T, pieces>>(cell);
+        uint64 at = address;
+        for (uint32 i = 0; i < pieces; i++, at += apart)
+            inward ? copy_in_as<T>(cell + i * sizeof(T), at) : store_global(at, whole.of[i]);
     }
-    return true;
 }
 
-template <bool inward>
-DEVICE void move(const Cursor &cursor, uint32 mask, Value value, const Operand &operand,
-                 Instruction instruction)
+// Of a sweep's next items, which then take no longer than L2 does.
+DEVICE void prefetch_cells(uint32 count, uint64 address, int64 step)
 {
-    const uint32 size_bits = instruction.field(2);
-    if (instruction.field(3) && move_cells<inward>(cursor, value, operand, size_bits))
-        return;
-    const uint32 vector_bits = header_of(operand.task).vector_bits;
-    const uint32 all = (1 << (1 << vector_bits)) - 1, whole_bits = vector_bits + size_bits;
-    const int64 stride = operand.stride(header_of(operand.task).rank - 1);
-    each_vector(cursor, mask, operand, [&](uint32 n, uint32 bits, int64 offset) {
-        uint64 address = operand.address() + (offset << size_bits);
-        const bool at_once = bits == all && stride == 1 && whole_bits <= 4 &&
-                             !(uint32(address) & ((1 << whole_bits) - 1));
 #pragma unroll 1
-        for (bits = at_once ? 1 : bits; bits; bits >>= 1, n++, address += stride << size_bits) {
-            if (bits & 1)
-                copy<inward>(value.offset_of(n << size_bits), address,
-                             at_once ? whole_bits : size_bits);
+    for (address += count * step; count; count--, address += step)
+        prefetch(global_array<char>(address));
+}
+
+// `row` is the address of the cursor's.
+template <bool inward>
+DEVICE void move_pieces(Cursor cursor, Value value, Operand operand, uint64 row, uint32 size_bits,
+                        uint32 piece_bits)
+{
+    const uint32 bytes = 1 << (piece_bits + size_bits);
+    const uint32 mask = piece_bits ? low_bits(__popc(cursor.mask) >> piece_bits) : cursor.mask;
+    const int64 apart = operand.last_stride() << (piece_bits + size_bits);
+    each_vector(cursor, mask, piece_bits, operand, [&](uint32 n, uint32 bits, int64 offset) {
+#pragma unroll 1
+        for (uint64 at = row + (offset << size_bits); bits; bits >>= 4, n += 4, at += 4 * apart) {
+            // Or the compiler would keep what each size makes of these in registers.
+            int64 step = apart;
+            asm volatile("" : "+r"(value.step), "+l"(step));
+            if (bytes & 4)
+                copy_four<inward, uint32>(value, n, bits, at, step);
+            else if (bytes & 8)
+                copy_four<inward, uint2>(value, n, bits, at, step);
+            else if (bytes & 16)
+                copy_four<inward, uint4>(value, n, bits, at, step);
+            else if (bytes & 2)
+                copy_four<inward, uint16>(value, n, bits, at, step);
+            else
+                copy_four<inward, uint8>(value, n, bits, at, step);
         }
     });
+}
+
+template <bool inward>
+DEVICE void move(Cursor cursor, Value value, const Operand &operand, Instruction instruction)
+{
+    const uint32 size_bits = instruction.field(2), traits = instruction.field(3);
+    const uint32 dense = cursor.flags & CURSOR_DENSE;
+    const uint64 row = operand.address() + (operand.row_offset(cursor.row) << size_bits);
+    const uint64 first = row + (uint64(cursor.first) << size_bits);
+    if ((traits & MOVE_ALONG_LINE) && dense + size_bits == 5) {
+        const uint32 count = __popc(cursor.mask) << size_bits >> 4;
+        if ((traits & MOVE_PIECE_BITS) && first % CELL_BYTES == 0) {
+            const uint32 step = cursor.apart << size_bits;
+            move_cells<inward, uint4>(value, count, first, step, 0);
+            if (inward && cursor.flags & CURSOR_GOES_ON)
+                prefetch_cells(count, first, step);
+            return;
+        }
+        const int64 apart = operand.last_stride() << size_bits, step = cursor.apart * apart;
+        const uint64 address = row + cursor.first * apart;
+        if (size_bits == 2 && value.step)
+            return move_cells<inward, uint32>(value, count, address, step, apart);
+        if (size_bits == 3 && value.step)
+            return move_cells<inward, uint2>(value, count, address, step, apart);
+    }
+
+    const uint32 aligned_bits = __ffs(uint32(first) | CELL_BYTES) - 1 - size_bits;
+    if (inward)
+        cursor.mask = cursor.mask_for(value);
+    move_pieces<inward>(cursor, value, operand, row, size_bits,
+                        dense ? min(min(dense - 1, aligned_bits), traits & MOVE_PIECE_BITS) : 0);
 }
 
 DEVICE void put_row(const Cursor &cursor, Value value, const Operand &operand, uint32 size_bits)
@@ -203,10 +273,10 @@ DEVICE void put_row(const Cursor &cursor, Value value, const Operand &operand, u
 
 DEVICE void find_places(const Cursor &cursor, uint32 mask, Value result, const Operand &operand)
 {
-    const int64 stride = operand.stride(header_of(operand.task).rank - 1);
-    each_vector(cursor, mask, operand, [&](uint32 n, uint32 bits, int64 offset) {
+    const int64 row = operand.address() + operand.row_offset(cursor.row);
+    each_vector(cursor, mask, 0, operand, [&](uint32 n, uint32 bits, int64 offset) {
 #pragma unroll 1
-        for (int64 place = operand.address() + offset; bits; bits >>= 1, n++, place += stride)
+        for (int64 place = row + offset; bits; bits >>= 1, n++, place += operand.last_stride())
             result.set(n, place);
     });
 }

@@ -87,8 +87,39 @@ template <class R> DEVICE typename R::State state_of(typename R::Item item, uint
     return state;
 }
 
-// In a sweep, the items that exist are always the first.
-template <class R> OUTLINED void take(Frame frame, Instruction instruction, Cursor cursor)
+// `own` starts afresh, since take() needs rising positions, which an edge's is not.
+template <class R, class S>
+DEVICE typename R::State reduce_in_any_order(const Cursor &cursor, Value value, uint32 vector_bits)
+{
+    constexpr uint32 in_cell = CELL_BYTES / sizeof(S);
+    const uint32 count = __popc(cursor.mask);
+    typename R::State own = R::start();
+    auto take_item = [&](S item, uint32 n) {
+        const uint32 position =
+            cursor.first + (n >> vector_bits) * cursor.apart + (n & ((1 << vector_bits) - 1));
+        R::template take<1>(own, {typename R::Item(item)}, position);
+    };
+    uint32 n = 0;
+#pragma unroll 1
+    for (; n + in_cell <= count; n += in_cell) {
+        if constexpr (sizeof(S) < 4) {
+            R::template take_packed<S>(own, value.get<Items<uint32, 4>>(n / in_cell).of, 0);
+        } else {
+            const auto cell = value.get<Items<S, in_cell>>(n / in_cell);
+#pragma unroll
+            for (uint32 i = 0; i < in_cell; i++)
+                take_item(cell.of[i], n + i);
+        }
+    }
+#pragma unroll 1
+    for (; in_cell > 1 && n < count; n++)
+        take_item(value.get<S>(n), n);
+    return own;
+}
+
+// In a sweep, the items that exist are always the first. S is their type, which a sum of integers
+// may widen.
+template <class R, class S> OUTLINED void take(Frame frame, Instruction instruction, Cursor cursor)
 {
     using T = typename R::Item;
     const Value cells(frame, instruction.field(0)), value(frame, instruction.field(1));
@@ -119,21 +150,8 @@ template <class R> OUTLINED void take(Frame frame, Instruction instruction, Curs
                 lane.join(state_of<R>(value.get<T>(n), 0), 1, left, batch);
         }
     } else {
-        constexpr int at_once = CELL_BYTES / sizeof(T);
-        const uint32 bits = header_of(task).vector_bits;
-        typename R::State own = R::start(); // take() needs rising positions, which an edge's is not
-#pragma unroll 1
-        for (uint32 first = 0; first < count; first += at_once) {
-            const auto chunk = value.get<Items<T, at_once>>(first / at_once);
-#pragma unroll
-            for (uint32 n = first; n - first < at_once; n++) {
-                if (n == first || n < count)
-                    R::template take<1>(own, {chunk.of[n - first]},
-                                        cursor.first + (n >> bits) * cursor.apart +
-                                            (n & ((1 << bits) - 1)));
-            }
-        }
-        lane.total = R::merge(lane.total, own);
+        lane.total = R::merge(
+            lane.total, reduce_in_any_order<R, S>(cursor, value, header_of(task).vector_bits));
     }
     lane.store(cells);
 }

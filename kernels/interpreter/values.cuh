@@ -12,6 +12,11 @@ template <class T> DEVICE T &in_shared(uint32 address)
     return *static_cast<T *>(__cvta_shared_to_generic(address));
 }
 
+DEVICE uint32 low_bits(uint32 count)
+{
+    return __funnelshift_lc(~0u, 0, count);
+}
+
 // Among the interpreter's threads alone, so that a block may have others.
 DEVICE void interpreter_barrier()
 {
@@ -89,8 +94,9 @@ struct Value {
     DEVICE Value(Frame frame, uint32 field)
     {
         const uint32 index = field & (VALUE_IN_TASK - 1);
-        first_cell = field & VALUE_IN_TASK ? frame.task + index * CELL_BYTES
-                                           : frame.cells + index * PLANE_BYTES;
+        const bool is_in_task = field & VALUE_IN_TASK;
+        first_cell = index * (is_in_task ? CELL_BYTES : PLANE_BYTES) +
+                     (is_in_task ? frame.task : frame.cells);
         step = field & VALUE_VARIES ? PLANE_BYTES : 0;
     }
 
@@ -102,6 +108,14 @@ struct Value {
     template <class T> DEVICE uint32 address_of(uint32 n) const
     {
         return sizeof(T) == CELL_BYTES ? first_cell + n * step : offset_of(n * sizeof(T));
+    }
+
+    // Its items from number `n` on: those in that item's cell, or all if it begins a cell.
+    template <class T> DEVICE Value from(uint32 n) const
+    {
+        Value rest = *this;
+        rest.first_cell = address_of<T>(n);
+        return rest;
     }
 
     // T is the type of an item, or of several.
@@ -118,7 +132,7 @@ struct Value {
 
 template <class... T> constexpr int widest()
 {
-    int most = 4;
+    int most = 1;
     ((most = sizeof(T) > most ? sizeof(T) : most), ...);
     return most;
 }
@@ -143,5 +157,5 @@ DEVICE void apply(R (*)(A...), uint32 items, Value result, V... arguments)
     do
         result.set(
             n, apply_to_chunks<operation, R, count>(arguments.template get<Items<A, count>>(n)...));
-    while (++n < items / count);
+    while (++n * count < items);
 }

@@ -3,6 +3,7 @@
 
 /* After the integer types, which it takes for granted. */
 #include "kernels/common/abi.h"
+#include "kernels/interpreter/resident_abi.h"
 
 #include <string.h>
 
@@ -41,6 +42,49 @@ CUresult cuOccupancyMaxPotentialClusterSize(int *blocks, CUfunction function,
     return CUDA_SUCCESS;
 }
 
+/* Gives the number of its cells; 0 if there is none for this generation, or it is not whole. */
+static uint32_t fetch_message(char *message, const struct team_start *team, uint32_t position)
+{
+    const struct mailbox *mailbox = host_pointer(team->mailbox);
+    struct mail_label label = {.cell_count = 1};
+    for (size_t i = 0; i < label.cell_count; i++, position++) {
+        const struct mail_cell *cell = &mailbox->cells[position % MAIL_RING_CELLS];
+        if (cell->position != position)
+            return 0;
+        memcpy(message + i * MAIL_CELL_BYTES, cell->words, MAIL_CELL_BYTES);
+        if (i == 0)
+            memcpy(&label, message, MAIL_CELL_BYTES);
+    }
+    return label.generation > team->generation ? 0 : label.cell_count;
+}
+
+/* A team answers the messages that it finds, and leaves at once. With "shirks", every other one
+   leaves without looking, as if each message came just too late for it. */
+static CUresult reside(const struct team_start *team, uint32_t blocks)
+{
+    struct mailbox *mailbox = host_pointer(team->mailbox);
+    struct mail_relay *relay = host_pointer(team->relay);
+    char message[MAIL_MAX_BYTES];
+    uint32_t position = team->position;
+    bool shirks = card_setting("shirks") && team->generation % 2;
+    for (uint32_t cells; !shirks && (cells = fetch_message(message, team, position));
+         position += cells) {
+        struct mail_label label = {0};
+        uint32_t tasks = 0;
+        for (size_t at = 0; label.ending != ENDING_RECEIPT; at += sizeof label + label.task_bytes) {
+            memcpy(&label, message + at, sizeof label);
+            relay->arrivals += label.ending == ENDING_BLOCK ? 0 : blocks;
+            if (label.arrivals != relay->arrivals)
+                return CUDA_ERROR_LAUNCH_FAILED;
+            tasks++;
+        }
+        record("message %u %s\n", tasks, mailbox->bars ? "barred" : "welcome");
+        mailbox->receipts[label.receipt].stamp = MAIL_PAIR(label.arrivals, 1);
+    }
+    mailbox->departure = MAIL_PAIR(team->generation, position);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void **parameters, void **extra)
@@ -53,6 +97,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         *(unsigned *)host_pointer(address) *= card_setting("miscomputes") ? 1 : 7;
     } else if (function == (CUfunction)&fused_kernel && !card_setting("hangs")) {
         const struct launch_header *header = parameters[0];
+        if (block_x == RESIDENT_THREADS)
+            return reside((const struct team_start *)(header + 1), grid_x);
         if (header->report)
             *(struct launch_report *)host_pointer(header->report) = (struct launch_report){1, 2};
     }

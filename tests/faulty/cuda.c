@@ -1,6 +1,7 @@
 #include "tests/faulty/faults.h"
 
 #include "daemon/cuda/modules.h"
+#include "daemon/cuda/teams.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,6 +42,8 @@ void fault_start(struct backend *backend, enum fault fault, uint32_t lane)
     int traps = fault == FAULT_TRAP;
     void *arguments[] = {&traps};
     cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, backend->lanes[lane], arguments, NULL);
+    if (lane >= LANES)
+        team_renew(backend, lane);
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */

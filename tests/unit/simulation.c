@@ -70,7 +70,7 @@ static bool must_follow(const struct sim_call *later, const struct sim_call *ear
 static void assert_ahead(const struct simulation *sim, const struct sim_call *call,
                          const struct launch *launch)
 {
-    assert_true(call->last_launch < sim->launch_count);
+    assert_true(call->last_launch < sim->launch_count || launch->tier == TIER_RESIDENT);
     assert_true(!call->parts_running || call->last_lane == launch->lane);
 }
 
@@ -133,6 +133,26 @@ static void check_overtaking(const struct part *part)
     }
 }
 
+static void check_resident(const struct launch *launch)
+{
+    uint32_t room = 0;
+    for (const struct part *part = launch->parts; part < launch->parts + launch->part_count;
+         part++) {
+        const struct sim_call *call = call_of(part), *first = call_of(launch->parts);
+        assert_int_not_equal(call->executable.residence, RESIDENCE_NEVER);
+        assert_int_not_equal(call->kernels[part->phase].resident_bytes, 0);
+        assert_int_equal(part->tile_count, tiling_count(&call->tilings[part->phase]));
+        assert_true(call == first || !(call->call.alone | first->call.alone));
+        room += call->kernels[part->phase].resident_bytes;
+    }
+    assert_true(room <= SIM_RESIDENT_BYTES);
+}
+
+static bool welcomes_residents(struct backend *backend)
+{
+    return !sim_of(backend)->bars_residents;
+}
+
 static enum status launch(struct backend *backend, struct launch *launch, struct failure *failure)
 {
     struct simulation *sim = sim_of(backend);
@@ -142,14 +162,19 @@ static enum status launch(struct backend *backend, struct launch *launch, struct
     }
     const struct kernel_traits *kernel =
         &call_of(&launch->parts[0])->kernels[launch->parts[0].phase];
-    assert_in_range(launch->part_count, 1, kernel->max_parts);
+    bool is_resident = launch->tier == TIER_RESIDENT;
+    assert_int_equal(is_resident, launch->lane >= sim->ordinary_lanes);
+    assert_in_range(launch->part_count, 1, is_resident ? LAUNCH_MAX_PARTS : kernel->max_parts);
+    if (is_resident)
+        check_resident(launch);
+    sim->heavy_count += launch->is_heavy;
     sim->launch_count++;
 
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < launch->part_count; i++) {
         const struct part *part = &launch->parts[i];
         struct sim_call *call = call_of(part);
-        assert_ptr_equal(call->kernels[part->phase].code, kernel->code);
+        assert_true(is_resident || call->kernels[part->phase].code == kernel->code);
         assert_non_null(part->job->workspace);
         assert_false(call->call.state == CALL_HELD);
         check_order(sim, launch, part);
@@ -200,7 +225,8 @@ static enum status poll(struct backend *backend, struct launch *launch, bool *en
         struct sim_call *call = call_of(&launch->parts[i]);
         call->parts_running--;
         call->running_of[launch->parts[i].phase]--;
-        call->expected_kernel_ns += launch->kernel_ns;
+        call->expected_kernel_ns +=
+            howmany(launch->kernel_ns, launch->tier == TIER_RESIDENT ? launch->part_count : 1);
         call->stream->tiles_done += launch->parts[i].tile_count;
     }
     if (sim->poll_status)
@@ -208,18 +234,33 @@ static enum status poll(struct backend *backend, struct launch *launch, bool *en
     return sim->poll_status;
 }
 
-void sim_start_with_lone_flight(struct simulation *sim, uint32_t lanes, uint64_t seed, uint64_t ns)
+static void start(struct simulation *sim, struct backend_traits traits, uint64_t seed)
 {
-    static const struct backend_table table = {
-        .reserve = reserve, .unreserve = unreserve, .launch = launch, .poll = poll};
-    struct backend_traits traits = {.lanes = lanes,
-                                    .slice_bytes = SIM_SLICE_BYTES,
-                                    .host_slice_bytes = SIM_SLICE_BYTES / 4,
-                                    .lone_flight_ns = ns};
-    *sim = (struct simulation){
-        .now_ns = 1, .seed = seed, .lone_flight_ns = ns, .max_workspaces = UINT32_MAX};
+    static const struct backend_table table = {.welcomes_residents = welcomes_residents,
+                                               .reserve = reserve,
+                                               .unreserve = unreserve,
+                                               .launch = launch,
+                                               .poll = poll};
+    traits.slice_bytes = SIM_SLICE_BYTES;
+    traits.host_slice_bytes = SIM_SLICE_BYTES / 4;
+    traits.resident_bytes = SIM_RESIDENT_BYTES;
+    *sim = (struct simulation){.now_ns = 1,
+                               .seed = seed,
+                               .ordinary_lanes = traits.lanes,
+                               .lone_flight_ns = traits.lone_flight_ns,
+                               .max_workspaces = UINT32_MAX};
     sim->scheduler = scheduler_create(&table, (struct backend *)(void *)sim, &traits);
     assert_non_null(sim->scheduler);
+}
+
+void sim_start_with_lone_flight(struct simulation *sim, uint32_t lanes, uint64_t seed, uint64_t ns)
+{
+    start(sim, (struct backend_traits){.lanes = lanes, .lone_flight_ns = ns}, seed);
+}
+
+void sim_start_with_residents(struct simulation *sim, uint64_t seed)
+{
+    start(sim, (struct backend_traits){.lanes = 4, .resident_lanes = SIM_RESIDENT_LANES}, seed);
 }
 
 void sim_start(struct simulation *sim, uint32_t lanes, uint64_t seed)
@@ -266,14 +307,18 @@ void sim_add_phase(struct sim_call *call, uint32_t code, uint64_t tiles)
     call->kernels[phase] =
         (struct kernel_traits){.code = &CODES[code],
                                .max_parts = code == 2 ? 2 : LAUNCH_MAX_PARTS,
-                               .cost = {.bytes = (double)(tiles * SIM_TILE_BYTES)}};
+                               .cost = {.bytes = (double)(tiles * SIM_TILE_BYTES)},
+                               .tier = TIER_COMPILED,
+                               .resident_bytes = SIM_TASK_BYTES};
 }
 
 struct sim_call *sim_call(uint32_t code, uint64_t tiles, uint64_t offset)
 {
     struct sim_call *call = calloc(1, sizeof *call);
-    call->executable = (struct executable){
-        .plan = &call->plan, .tilings = call->tilings, .kernels = call->kernels};
+    call->executable = (struct executable){.plan = &call->plan,
+                                           .tilings = call->tilings,
+                                           .kernels = call->kernels,
+                                           .residence = RESIDENCE_ALLOWED};
     call->extents[0] = (struct extent){1, offset, offset + 1, false};
     call->extents[1] = (struct extent){1, offset, offset + 1, true};
     call->call.job.executable = &call->executable;
@@ -287,7 +332,7 @@ struct sim_call *sim_call(uint32_t code, uint64_t tiles, uint64_t offset)
 void sim_submit(struct simulation *sim, struct sim_stream *stream, struct sim_call *call)
 {
     call->stream = stream;
-    call->submitted_ns = sim->now_ns;
+    call->submitted_ns = call->call.admitted_ns = sim->now_ns;
     stream->submitted++;
     for (uint64_t memory = 1; memory <= SIM_MEMORIES; memory++) {
         struct memory_lock *lock = map_get(&sim->locks, memory);
@@ -306,6 +351,7 @@ static void finish(const struct simulation *sim, struct sim_stream *stream, stru
     assert_ptr_equal(list_pop(&stream->calls), &call->link);
     assert_int_equal(call->parts_running, 0);
     stream->finished++;
+    stream->resident += call->call.tiers == TIER_RESIDENT;
     stream->last_status = call->call.failure.status;
     stream->failed += stream->last_status != STATUS_OK;
     if (sim->now_ns - call->submitted_ns > stream->slowest_ns)

@@ -8,7 +8,10 @@ enum {
     SIM_SLICE_BYTES = 200000, /* the device moves a byte in a nanosecond */
     SIM_TILE_BYTES = 1000,
     SIM_LAUNCH_NS = 2000,
-    SIM_MAX_PHASES = 3,
+    SIM_RESIDENT_LANES = 3, /* after four ordinary ones */
+    SIM_RESIDENT_BYTES = 8000,
+    SIM_TASK_BYTES = 100,
+    SIM_MAX_PHASES = 100,
     SIM_MAX_STREAMS = 16,
     SIM_CODES = 3,
     SIM_MEMORIES = 3, /* numbered from 1 */
@@ -45,6 +48,7 @@ struct sim_stream {
     uint64_t tiles_done;
     uint64_t slowest_ns;
     uint32_t lanes_used; /* a bit for each */
+    uint64_t resident;   /* calls that ran in no other tier */
     enum status last_status;
 };
 
@@ -52,6 +56,7 @@ struct simulation {
     struct scheduler *scheduler;
     uint64_t now_ns;
     uint64_t seed;
+    uint32_t ordinary_lanes;
     uint64_t lone_flight_ns;
     struct sim_stream streams[SIM_MAX_STREAMS];
     uint32_t stream_count;
@@ -61,11 +66,13 @@ struct simulation {
     enum status launch_status;
     enum status poll_status;
     uint32_t max_workspaces;
+    bool bars_residents;
 
     uint64_t lane_free_ns[BACKEND_MAX_LANES];
     uint64_t busy_ns;
     uint64_t most_ahead_ns; /* that a lane has had left to run */
     uint64_t launch_count;
+    uint64_t heavy_count;
     uint32_t running;
     uint32_t most_running;
     uint32_t most_parts;
@@ -75,6 +82,7 @@ struct simulation {
 
 void sim_start(struct simulation *sim, uint32_t lanes, uint64_t seed);
 void sim_start_with_lone_flight(struct simulation *sim, uint32_t lanes, uint64_t seed, uint64_t ns);
+void sim_start_with_residents(struct simulation *sim, uint64_t seed);
 /* Runs all that is left, and checks that nothing is held. */
 void sim_end(struct simulation *sim);
 uint64_t sim_random(struct simulation *sim, uint64_t bound);

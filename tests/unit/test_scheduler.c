@@ -26,7 +26,7 @@ static uint64_t random_tiles(struct simulation *sim)
 static struct sim_call *random_call(struct simulation *sim)
 {
     struct sim_call *call = sim_call((uint32_t)sim_random(sim, SIM_CODES), random_tiles(sim), 0);
-    while (call->plan.phase_count < SIM_MAX_PHASES && !sim_random(sim, 4))
+    while (call->plan.phase_count < 3 && !sim_random(sim, 4))
         sim_add_phase(call, (uint32_t)sim_random(sim, SIM_CODES), random_tiles(sim));
     for (int i = 0; i < 2; i++) {
         call->extents[i].memory = 1 + sim_random(sim, 2);

@@ -14,6 +14,7 @@ static struct {
     uint16_t casts[DTYPE_COUNT][DTYPE_COUNT];
     uint16_t packings[DTYPE_COUNT][DTYPE_COUNT];
     uint16_t unpackings[DTYPE_COUNT];
+    uint16_t wide_sums[DTYPE_COUNT];
     uint16_t first_called;
 } codes;
 static pthread_once_t numbered = PTHREAD_ONCE_INIT;
@@ -38,6 +39,8 @@ static enum dtype dtype_for(enum op op, enum dtype argument)
 
 static bool has_op(enum op op, enum dtype dtype)
 {
+    if (dtype == DTYPE_UINT8 || dtype == DTYPE_UINT16)
+        return op_table[op].is_modular && op_arity(op);
     if (dtype != dtype_for(op, dtype) || !op_takes(op, dtype))
         return false;
     if (!op_is_reduction(op))
@@ -108,6 +111,8 @@ static void number_codes(void)
             if (has_op(op, dtype) && op_is_reduction(op))
                 codes.ops[op][dtype] = ++reducers;
         }
+        if (dtype_is_integer(dtype) && dtype_size(dtype) <= 4)
+            codes.wide_sums[dtype] = ++reducers;
     }
 }
 
@@ -115,6 +120,18 @@ uint32_t opcode_of(enum op op, enum dtype argument)
 {
     pthread_once(&numbered, number_codes);
     return codes.ops[op][dtype_for(op, argument)];
+}
+
+uint32_t opcode_of_packed(enum op op, enum dtype argument)
+{
+    pthread_once(&numbered, number_codes);
+    return codes.ops[op][dtype_size(argument) == 1 ? DTYPE_UINT8 : DTYPE_UINT16];
+}
+
+uint32_t opcode_of_wide_sum(enum dtype items)
+{
+    pthread_once(&numbered, number_codes);
+    return codes.wide_sums[items];
 }
 
 uint32_t opcode_of_cast(enum dtype from, enum dtype to)
@@ -141,10 +158,11 @@ static void print_op(FILE *out, enum op op, enum dtype dtype)
 {
     static const char *const arguments[] = {"", "a", "a, b", "a, b, c"};
     const char *list = arguments[op_arity(op)];
+    enum dtype result = op_result_dtype(op, dtype);
     bool is_unrolled = !op_is_slow(op) || dtype == DTYPE_FLOAT32;
 
     fprintf(out, " \\\n X(%u, %d, %s, (", codes.ops[op][dtype], is_unrolled,
-            dtype_name(held_dtype(op_result_dtype(op, dtype))));
+            dtype_name(result == DTYPE_BOOL ? held_dtype(result) : result));
     for (uint32_t i = 0; i < op_arity(op); i++)
         fprintf(out, "%s%s %c", i ? ", " : "",
                 dtype_name(op == OP_WHERE && !i ? DTYPE_UINT32 : dtype), 'a' + i);
@@ -188,10 +206,13 @@ static void print_reducers(FILE *out)
 {
     fputs("\n#define REDUCERS(X)", out);
     for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
+        const char *name = dtype_name(dtype);
         for (enum op op = 0; op < OP_COUNT; op++) {
             if (codes.ops[op][dtype] && op_is_reduction(op))
-                fprintf(out, " \\\n X(%s<%s>)", op_table[op].name, dtype_name(dtype));
+                fprintf(out, " \\\n X(%s<%s>, %s)", op_table[op].name, name, name);
         }
+        if (codes.wide_sums[dtype])
+            fprintf(out, " \\\n X(Sum<uint64>, %s)", name);
     }
 }
 

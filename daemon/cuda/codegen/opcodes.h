@@ -12,6 +12,10 @@ enum dtype held_dtype(enum dtype dtype);
 /* Of an element-wise op on arguments of a computed dtype, or 1 more than the number of a reducer.
  */
 uint32_t opcode_of(enum op op, enum dtype argument);
+/* Of a modular op on packed integers of 8 or 16 bits. */
+uint32_t opcode_of_packed(enum op op, enum dtype argument);
+/* Of the reducer that adds narrower integers up in 64 bits, counted likewise. */
+uint32_t opcode_of_wide_sum(enum dtype items);
 /* A float becomes an integer of any width. An integer becomes a narrow one only from 32 bits. */
 uint32_t opcode_of_cast(enum dtype from, enum dtype to);
 /* From the elements of an array, where they are narrower than 32 bits, and to them. */

@@ -11,7 +11,7 @@
 
 enum {
     /* With more than this for its values, a block leaves a multiprocessor too few others. */
-    ROOMY_BYTES = 48 << 10,
+    ROOMY_BYTES = 72 << 10,
     /* Positions and rows are counted in 32 bits, with room for a grid's step past the last. */
     MAX_POSITIONS = 1 << 30,
 };
@@ -21,6 +21,7 @@ enum {
 struct parameter_place {
     uint16_t node;
     uint16_t word;
+    uint8_t size;
 };
 
 /* A script, and the task that each call starts from. */
@@ -194,16 +195,19 @@ static void cut_into_tiles(struct drafting *drafting, struct script *script)
     }
 }
 
-/* Fills a cell with copies of the scalar, as the interpreter holds it. */
-static void write_immediate(uint64_t *cell, enum dtype dtype, const union scalar *scalar)
+/* Fills a cell with copies of the scalar, each of `size` bytes. */
+static void write_immediate(uint64_t *cell, enum dtype dtype, uint32_t size,
+                            const union scalar *scalar)
 {
     bool is_signed = dtype_kind(dtype) == KIND_SIGNED;
-    uint32_t size = dtype_size(dtype), word = scalar->u32;
-    if (size == 1)
-        word = is_signed ? (uint32_t)scalar->i8 : scalar->u8;
-    else if (size == 2)
-        word = is_signed ? (uint32_t)scalar->i16 : scalar->u16;
-    cell[0] = size <= 4 ? (uint64_t)word << 32 | word : scalar->words[0];
+    uint64_t word = scalar->words[0];
+    if (dtype_size(dtype) == 1)
+        word = is_signed ? (uint64_t)scalar->i8 : scalar->u8;
+    else if (dtype_size(dtype) == 2)
+        word = is_signed ? (uint64_t)scalar->i16 : scalar->u16;
+    for (uint32_t bits = 8 * size; bits < 64; bits *= 2)
+        word = word << bits | (word & ((1ULL << bits) - 1));
+    cell[0] = word;
     cell[1] = size <= 8 ? cell[0] : scalar->words[1];
 }
 
@@ -239,9 +243,9 @@ static void write_code(struct draft *draft, const struct drafting *drafting)
         uint16_t word = (uint16_t)(drafting->first_immediate + 2U * value->place);
         if (node->op == OP_PARAMETER)
             draft->parameters[draft->parameter_count++] =
-                (struct parameter_place){value->node, word};
+                (struct parameter_place){value->node, word, value->size};
         else
-            write_immediate(draft->words + word, node->dtype, &node->value);
+            write_immediate(draft->words + word, node->dtype, value->size, &node->value);
     }
     for (uint32_t i = 0; i < code->instruction_count; i++)
         draft->words[drafting->header.code + i] =
@@ -293,7 +297,7 @@ static bool plan_draft(struct drafting *drafting, const struct geometry *geometr
         return fit_code(drafting);
     }
     return sum_order_describe(&drafting->header, &drafting->order, phase, geometry,
-                              drafting->operand_words) &&
+                              drafting->operand_words, drafting->target.blocks) &&
            fit_code(drafting);
 }
 
@@ -328,7 +332,7 @@ void script_write_task(uint64_t *words, const struct script *script, const struc
             operand_address(&phase->operands[i], job, memory);
     for (uint32_t i = 0; i < draft->parameter_count; i++) {
         const struct node *node = &phase->nodes[draft->parameters[i].node];
-        write_immediate(words + draft->parameters[i].word, node->dtype,
+        write_immediate(words + draft->parameters[i].word, node->dtype, draft->parameters[i].size,
                         &job->parameters[node->index]);
     }
 
@@ -351,5 +355,16 @@ void script_write_task(uint64_t *words, const struct script *script, const struc
     }
     header.first = (uint32_t)first;
     header.end = (uint32_t)end;
+    memcpy(words, &header, sizeof header);
+}
+
+void script_spread_task(uint64_t *words, uint32_t blocks)
+{
+    struct task_header header;
+    memcpy(&header, words, sizeof header);
+    uint32_t fewest = MAX(FEWEST_ITEMS, 1U << header.vector_bits);
+    while (!header.order && header.items > fewest &&
+           header.end - header.first <= header.items / 2 * blocks * INTERPRETER_THREADS)
+        header.items /= 2;
     memcpy(words, &header, sizeof header);
 }

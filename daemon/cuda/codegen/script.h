@@ -34,5 +34,7 @@ struct script *script_make(const struct phase *phase, const struct geometry *geo
 /* Writes the task for a range of the script's tiles. A task refers to no other code or table. */
 void script_write_task(uint64_t *words, const struct script *script, const struct part *part,
                        const struct geometry *geometry, const struct call_memory *memory);
+/* Then gives a map's threads fewer positions each, if so many blocks still take all at once. */
+void script_spread_task(uint64_t *words, uint32_t blocks);
 
 #endif

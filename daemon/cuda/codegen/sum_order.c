@@ -5,7 +5,8 @@
 #include "daemon/cuda/codegen/patterns.h"
 
 enum {
-    WARP_BITS = 5
+    WARP_BITS = 5,
+    BLOCKS_AT_ONCE = 3, /* of the interpreter, on a multiprocessor */
 };
 
 static uint8_t bits_of(uint32_t power_of_two)
@@ -18,6 +19,31 @@ static struct task_tree tree_of_warps(uint32_t lanes, uint32_t blocks)
 {
     uint8_t block_bits = bits_of(lanes / blocks), low_bits = MIN(block_bits, WARP_BITS);
     return (struct task_tree){bits_of(lanes), low_bits, block_bits - low_bits};
+}
+
+static bool has_inexact(const struct phase *phase, enum op reduction)
+{
+    for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++) {
+        if (node->op == reduction && !dtype_is_integer(node->dtype))
+            return true;
+    }
+    return false;
+}
+
+/* A whole reduction with a lane for each thread, in equal tiles that fill the GPU. */
+static void describe_free(struct task_order *order, const struct phase *phase,
+                          const struct geometry *geometry, uint32_t blocks)
+{
+    uint64_t step = (uint64_t)INTERPRETER_THREADS * MAX(geometry->vector, FEWEST_ITEMS);
+    uint64_t wave = blocks;
+    if (phase->width > wave * INTERPRETER_THREADS * MOST_ITEMS)
+        wave *= BLOCKS_AT_ONCE;
+    uint64_t bytes = phase->width * phase_bytes_per_position(phase);
+    uint64_t tiles = roundup(bytes / GEOMETRY_MAX_TILE_BYTES + 1, wave);
+    order->tile_width = (uint32_t)(MAX(howmany(phase->width, tiles * step), 1) * step);
+    order->width_tiles = (uint32_t)MAX(howmany(phase->width, order->tile_width), 1);
+    order->lanes = tree_of_warps(INTERPRETER_THREADS, 1);
+    order->gatherers = tree_of_warps(order->width_tiles <= 32 ? 32 : INTERPRETER_THREADS, 1);
 }
 
 /* See reduce.cuh. */
@@ -73,7 +99,7 @@ static void describe_columns(struct task_header *header, struct task_order *orde
 
 bool sum_order_describe(struct task_header *header, struct task_order *order,
                         const struct phase *phase, const struct geometry *geometry,
-                        const uint16_t *operand_words)
+                        const uint16_t *operand_words, uint32_t blocks)
 {
     if (geometry->tiling.tile_width > INT32_MAX)
         return false;
@@ -82,7 +108,10 @@ bool sum_order_describe(struct task_header *header, struct task_order *order,
     order->tile_width = (uint32_t)geometry->tiling.tile_width;
     order->width_tiles = (uint32_t)geometry->tiling.width_tiles;
     order->rows_first = geometry->tiling.rows_first;
-    if (phase->skeleton == SKELETON_REDUCE)
+    if (phase->skeleton == SKELETON_REDUCE && !has_inexact(phase, OP_REDUCE_SUM) &&
+        !has_inexact(phase, OP_REDUCE_PROD))
+        describe_free(order, phase, geometry, blocks);
+    else if (phase->skeleton == SKELETON_REDUCE)
         describe_whole(order, geometry);
     else if (phase->skeleton == SKELETON_COLUMNS)
         describe_columns(header, order, geometry);
@@ -93,20 +122,11 @@ bool sum_order_describe(struct task_header *header, struct task_order *order,
     return MAX(head_bits(order->lanes), head_bits(order->gatherers)) <= INTERPRETER_THREAD_BITS;
 }
 
-static bool sums_floats(const struct phase *phase)
-{
-    for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++) {
-        if (node->op == OP_REDUCE_SUM && !dtype_is_integer(node->dtype))
-            return true;
-    }
-    return false;
-}
-
 void sum_order_adapt(struct task_header *header, struct task_order *order,
                      const struct phase *phase, const struct geometry *geometry,
                      const uint64_t *addresses)
 {
-    if (phase->skeleton == SKELETON_COLUMNS && sums_floats(phase)) {
+    if (phase->skeleton == SKELETON_COLUMNS && has_inexact(phase, OP_REDUCE_SUM)) {
         const struct runs *runs = &geometry->runs;
         bool aligned = runs->alignable && (geometry->vector * runs->fold == 1 ||
                                            patterns_aligned(geometry, phase, addresses));

@@ -87,6 +87,24 @@ def test_a_new_program_runs_at_once_and_is_compiled_when_asked(serve, tmp_path, 
         wait_until(lambda: stream.run("x + 1", *call).tiers == Tier.COMPILED, "the cached kernel")
 
 
+@pytest.mark.parametrize("shirks", [0, 1], ids=["prompt", "leaving"])
+def test_a_resident_team_gets_every_message(serve, machine, shirks):
+    """The stand-in checks each message, and the ring wraps round several times."""
+    machine.describe(card(shirks=shirks))
+    with serve(KILN_CUDA_TIER="resident").connect() as connection:
+        stream = connection.stream()
+        for length in 10, 100_000:
+            both = {name: connection.zeros(length, np.int32, "device") for name in "ab"}
+            steps = 35 * "b[1:] = a[:0:-1] + 1; a[1:] = b[:0:-1] + 1\n"
+            for _ in range(5):
+                assert stream.run(steps, both, both).tiers == Tier.RESIDENT
+        assert sum(int(tasks) for tasks, _ in machine.calls("message")) == 700
+        connection.buffer(4096, "host").release()
+        wait_until(lambda: machine.calls("unpin"), "the buffer to be freed")
+        stream.run("sum(a)", {"a": both["a"]}, {"out": both["b"][0, ...]})
+        assert machine.calls("message")[-1] == ["1", "welcome"]
+
+
 def test_nothing_waits_for_the_interpreter_to_be_compiled(serve, tmp_path):
     """Holding the cache's lock is what another daemon does while it compiles."""
     turn = os.open(tmp_path / "cache", os.O_RDONLY)

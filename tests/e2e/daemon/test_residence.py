@@ -54,10 +54,14 @@ def ending_of(stream, ticket):
 
 
 def test_small_calls_become_resident_unasked(start_daemon, device):
-    own = start_daemon(device, environment={"KILN_CUDA_TIER": ""})
-    with churning(own, [counts, counts]) as callers:
-        for caller in callers:
-            caller.wait_for(1000)
+    """One call's phases come densely however busy the box is."""
+    with start_daemon(device, environment={"KILN_CUDA_TIER": ""}).connect() as connection:
+        stream = connection.stream()
+        arrays = {name: connection.zeros(1001, np.int32, "device") for name in "ab"}
+        stream.finish_compiling()
+        assert stream.run("a + 1", {"a": arrays["a"]}, {"out": arrays["b"]}).tiers != Tier.RESIDENT
+        run_resident(stream, PHASES, arrays, arrays)
+        assert (stream.get(arrays["a"])[1:] == 1).all()
 
 
 @pytest.mark.sanitize
