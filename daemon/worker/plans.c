@@ -19,9 +19,12 @@ enum {
     WORK_WHEN_ALONE = 1200,
     WORK_BESIDE_OTHERS = 200,
     KEY_BYTES_PER_WORK = 8,
-    WORK_OF_RECALLING = 20,    /* one phase */
-    ROUTINE_WEIGHT = 64 << 10, /* a guess at what a library keeps for its plan */
-    STORING_MEMORY_SHARE = 8,  /* a call takes at most this part of a device only to be faster */
+    WORK_OF_RECALLING = 20, /* one phase */
+    /* Guesses at what a backend keeps for each phase and node, and a library for its plan. */
+    PHASE_WEIGHT = 4 << 10,
+    NODE_WEIGHT = 128,
+    ROUTINE_WEIGHT = 64 << 10,
+    STORING_MEMORY_SHARE = 8, /* a call takes at most this part of a device only to be faster */
     SOURCE_MAX_BYTES = LIMIT_MESSAGE_BYTES - 32768, /* with the guard; the rest is far smaller */
 };
 
@@ -188,7 +191,8 @@ static size_t weight_of(const struct prepared *prepared)
     for (const struct plan *plan = prepared->plan; plan; plan = plan->storing) {
         for (const struct phase *phase = plan->phases; phase < plan->phases + plan->phase_count;
              phase++)
-            weight += sizeof *phase + phase->node_count * sizeof *phase->nodes +
+            weight += sizeof *phase + PHASE_WEIGHT +
+                      phase->node_count * (sizeof *phase->nodes + NODE_WEIGHT) +
                       phase->operand_count * sizeof *phase->operands +
                       (phase->routine ? ROUTINE_WEIGHT : 0);
     }

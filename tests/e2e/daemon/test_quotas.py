@@ -232,6 +232,16 @@ def test_plans_that_no_stream_holds_make_way(start_daemon):
         wait_until(lambda: succeeds(lambda: not prepare(stream, range(300, 304))), "room")
 
 
+def test_a_plan_is_charged_for_what_runs_its_phases(start_daemon):
+    """On a GPU, each phase takes about 4 KiB."""
+    with start_daemon("cpu", "--user-plan-bytes", "256K").connect() as connection:
+        stream, both = connection.stream(), {name: connection.zeros(9, np.int32) for name in "ab"}
+        two_phases = "b[1:] = a[:0:-1] + 1; a[1:] = b[:0:-1] + 1\n"
+        stream.run(10 * two_phases, both, both)
+        with fails(Status.LIMIT, "--user-plan-bytes"):
+            stream.run(40 * two_phases, both, both)
+
+
 @pytest.mark.gpu
 def test_the_cache_on_disk_keeps_to_its_size(start_daemon, device, tmp_path):
     compiling = {"cache_dir": tmp_path, "environment": {"KILN_CUDA_TIER": "compiled"}}
