@@ -33,7 +33,6 @@ include daemon/kilnd/local.mk
 include daemon/worker/local.mk
 include daemon/cpu/local.mk
 include daemon/cuda/local.mk
-include daemon/cuda/shim/local.mk
 include debian/local.mk
 include shell/local.mk
 include systemd/local.mk

@@ -53,7 +53,7 @@ cuda_routines += daemon/cuda/routines/matmul_thin.c daemon/cuda/routines/matmul_
 ir_routines += daemon/ir/routines/ranking.h
 lang_routines += daemon/lang/routines/ranking.c
 cpu_routines += daemon/cpu/routines/ranking.c
-cuda_routines += daemon/cuda/routines/ranking.c daemon/cuda/routines/radix_sort.h
+cuda_routines += daemon/cuda/routines/ranking.c
 
 ir_routines += daemon/ir/routines/stencil.h
 lang_routines += daemon/lang/routines/stencil.c

@@ -1,6 +1,6 @@
 """Prints the notices and licences of what the wheel holds besides Kiln.
 
-usage: notices.py UNPACKED-WHEEL CONDA-PREFIX CUDA-HOME
+usage: notices.py UNPACKED-WHEEL CONDA-PREFIX
 """
 
 import json
@@ -19,10 +19,6 @@ Only their names and search paths are changed, but for OpenBLAS, which is linked
 NETTLE = """\
 Used under the LGPL, version 3 or later. To use another build, replace its file in kiln_gpu.libs.
 Its source is at https://ftp.gnu.org/gnu/nettle/nettle-{version}.tar.gz
-"""
-CUDA_RUNTIME = """\
-kiln-cub.so is linked with NVIDIA's static CUDA runtime. Copyright NVIDIA Corporation. It is
-distributed, and may be used, under https://docs.nvidia.com/cuda/eula/
 """
 
 
@@ -55,13 +51,10 @@ def print_library(name: str, conda: Path) -> None:
     section("{name} {version}".format(**package), *texts)
 
 
-def main(root: Path, conda: Path, cuda: Path) -> None:
+def main(root: Path, conda: Path) -> None:
     print(INTRODUCTION)
     for name in sorted(needed_libraries(root)):
         print_library(name, conda)
-    sort = next(cuda.glob("**/cub/device/device_radix_sort.cuh")).read_text()
-    section("CUB, in kiln-cub.so", sort[: sort.index("#pragma once")])
-    section("The CUDA runtime", CUDA_RUNTIME)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ Results = dict[str, Any]
 
 PAIRS = 110
 ENDS = ("smallest", "between", "largest")
-LIBRARIES = ("cuBLASLt", "cuDNN", "CUB")
+LIBRARIES = ("cuBLASLt", "cuDNN")
 MEMORY_BOUND = ("element-wise", "row norm", "reduction", "movement", "stencil", "selection")
 KILN_FAULTS = ("wrong", "missing")  # keys that a case's record has only if that went amiss
 TROUBLES = (*KILN_FAULTS, "failed_peers")

@@ -1,10 +1,8 @@
 #include "daemon/cuda/examine.h"
 
-#include "config.h"
 #include "daemon/cuda/cards.h"
 #include "daemon/cuda/memory.h"
 #include "daemon/cuda/routine_phase.h"
-#include "daemon/cuda/routines/radix_sort.h"
 #include "daemon/worker/findings.h"
 
 static void examine_sharing(const struct backend *backend)
@@ -17,15 +15,6 @@ static void examine_sharing(const struct backend *backend)
         finding(FINDING_WARNING, "", "in exclusive mode, so without MPS one process has it alone");
     if (!memory_pins_read_only(backend))
         finding(FINDING_MISSING, "", "it cannot use read-only host buffers");
-}
-
-static enum status find_cub(struct failure *failure)
-{
-#if HAVE_CUB
-    return radix_sort_find(failure);
-#else
-    return fail(failure, STATUS_NOT_FOUND, "this worker was built without it");
-#endif
 }
 
 void device_examine(struct backend *backend)
@@ -54,5 +43,4 @@ void device_examine(struct backend *backend)
                     routine_find(backend, ROUTINE_MATMUL, &failure), &failure);
     library_finding("cuDNN", "libcudnn.so", "no convolutions",
                     routine_find(backend, ROUTINE_CONVOLUTION, &failure), &failure);
-    library_finding("CUB", "kiln-cub", "slower sorts of long rows", find_cub(&failure), &failure);
 }

@@ -109,7 +109,7 @@ TESTS += tests/unit/test_cuda_routines
 tests_unit_test_cuda_routines_SOURCES = tests/unit/test_cuda_routines.c \
 	tests/unit/cuda_vendor_rig.c $(lang_rig)
 tests_unit_test_cuda_routines_LDFLAGS = \
-	-Wl,--wrap=vendor_load,--wrap=cublas_prepare,--wrap=cublas_queue
+	-Wl,--wrap=cublas_prepare,--wrap=cublas_queue
 tests_unit_test_cuda_routines_LDADD = daemon/cuda/libroutines.la $(cuda_test_libraries)
 check_PROGRAMS += tests/unit/test_cuda_libraries
 TESTS += tests/unit/test_cuda_libraries

@@ -130,12 +130,8 @@ DEVICE void load_items(Item (&items)[N], const ranking_step &step, uint64 row, u
                                                 : Item::padding();
 }
 
-DEVICE void store_item(const ranking_step &step, uint64 row, uint32 place, Item item)
+DEVICE void store_result(const ranking_step &step, uint64 row, uint32 place, Item item)
 {
-    if (step.to) {
-        global_array<Item>(step.to)[row * step.to_length + place] = item;
-        return;
-    }
     if (step.values) {
         Bits bits = item.bits(), magnitude = bits & (SIGN - 1);
         if (INDEX_BITS && is_float<Value> && (magnitude == 0 || magnitude > GREATEST))
@@ -144,4 +140,17 @@ DEVICE void store_item(const ranking_step &step, uint64 row, uint32 place, Item 
     }
     if (INDEX_BITS && step.indices)
         global_array<int64>(step.indices)[row * step.k + place] = item.index();
+}
+
+DEVICE void store_item(const ranking_step &step, uint64 row, uint32 place, Item item)
+{
+    if (step.to)
+        global_array<Item>(step.to)[row * step.to_length + place] = item;
+    else
+        store_result(step, row, place, item);
+}
+
+DEVICE uint32 block_number(const ranking_step &step)
+{
+    return step.first_block + blockIdx.x;
 }

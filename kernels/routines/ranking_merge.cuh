@@ -24,8 +24,8 @@ extern "C" __global__ __launch_bounds__(RANKING_SORT_THREADS) void kiln_ranking_
     const __grid_constant__ ranking_step step)
 {
     __shared__ uint32 shares[2];
-    uint32 size = blockDim.x * ITEMS, row = blockIdx.x / step.pieces;
-    uint32 start = blockIdx.x % step.pieces * size, begin = start & (2 * step.span - 1);
+    uint32 size = blockDim.x * ITEMS, row = block_number(step) / step.pieces;
+    uint32 start = block_number(step) % step.pieces * size, begin = start & (2 * step.span - 1);
     uint32 left = step.from_length - (start - begin), kept = min(step.span, step.k);
     Run a = {global_array<Item>(step.from) + uint64(row) * step.from_length + (start - begin),
              min(left, kept)};

@@ -12,7 +12,7 @@ DEVICE Value value_of(Item item)
 extern "C" __global__ __launch_bounds__(RANKING_ROUNDS_THREADS) void kiln_ranking_rounds(
     const __grid_constant__ ranking_step step)
 {
-    uint32 thread = blockIdx.x * RANKING_ROUNDS_THREADS + threadIdx.x;
+    uint32 thread = block_number(step) * RANKING_ROUNDS_THREADS + threadIdx.x;
     uint32 row = thread >> (31 - __clz(step.span)), lane = thread & (step.span - 1);
     uint32 width = row < step.rows ? step.width : 0;
     const Bits *x = global_array<Bits>(step.x) + uint64(row) * step.width;

@@ -92,7 +92,7 @@ extern "C" __global__ __launch_bounds__(RANKING_SELECT_THREADS) void kiln_rankin
     const __grid_constant__ ranking_step step)
 {
     __shared__ uint32 filled;
-    uint32 row = blockIdx.x / step.pieces, piece = blockIdx.x % step.pieces;
+    uint32 row = block_number(step) / step.pieces, piece = block_number(step) % step.pieces;
     uint32 start = piece * blockDim.x * ITEMS;
     uint32 count = min(step.from_length - start, blockDim.x * ITEMS);
     Item items[ITEMS];

@@ -5,8 +5,8 @@ extern "C" __global__ __launch_bounds__(RANKING_SORT_THREADS) void kiln_ranking_
     const __grid_constant__ ranking_step step)
 {
     uint32 shift = 31 - __clz(step.span), threads = step.span / ITEMS;
-    uint32 first_row = blockIdx.x / step.pieces * (blockDim.x * ITEMS >> shift);
-    uint32 start = blockIdx.x % step.pieces * step.span;
+    uint32 first_row = block_number(step) / step.pieces * (blockDim.x * ITEMS >> shift);
+    uint32 start = block_number(step) % step.pieces * step.span;
     uint32 count = min(step.from_length - start, step.span);
     uint32 own_row = first_row + (threadIdx.x * ITEMS >> shift);
 

@@ -28,10 +28,8 @@ static const struct example {
     {80, "maximum.accumulate(x)", "x=int8:5000,6"},
     {90, "w, i = moe_topk_gating(x, 2)", "x=bfloat16:999,128"},
     {80, "v, i = topk(x, 3000)", "x=float64:2,100000"},
-    {80, "v, i = topk(x, 100)", "x=float32:2,100000"},
-#if HAVE_CUB
     {90, "sort(x)", "x=float32:1000000"},
-#endif
+    {80, "v, i = topk(x, 100)", "x=float32:2,100000"},
     {90, "a.T @ b + a @ b.T", "a=float32:2048,2048 b=float32:2048,2048"},
     {90, "a @ a", "a=float8_e5m2:64,64"},
     {90, "maximum(a @ a.T + a[0], 0)", "a=bfloat16:2048,2048"},
@@ -196,10 +194,6 @@ static void test_the_examples_compiled_every_routines_kernel(void **state)
     (void)state;
     for (size_t i = 0; embedded_headers[i].name; i++) {
         const char *name = embedded_headers[i].name;
-#if !HAVE_CUB
-        if (strstr(name, "ranking_recode"))
-            continue;
-#endif
         if (!strstr(name, "kernels/routines/"))
             continue;
         if (!compiled_headers.has[i])
@@ -243,19 +237,6 @@ static void test_no_tile_of_attention_is_long_enough_to_pass_for_a_hang(void **s
     assert_int_equal(attention_tiles(dense, "q=float64:67584,4096 k=float64:1000000,4096"), 2112);
 }
 
-#if HAVE_CUB
-static void test_a_build_that_must_not_wait_leaves_cub_alone(void **state)
-{
-    (void)state;
-    struct plan *plan = make_plan("sort(x)", "x=float32:1000000");
-    struct routine_build build = {
-        .routine = plan->phases->routine, .gpu = &hopper, .must_not_wait = true};
-    struct failure failure;
-    assert_int_equal(cuda_routine_of(ROUTINE_SORT)->prepare(&build, &failure), STATUS_TIMEOUT);
-    plan_destroy(plan);
-}
-#endif
-
 #ifdef HAVE_CUDNN
 static void test_cudnn_gets_no_head_that_would_pass_for_a_hang(void **state)
 {
@@ -277,9 +258,6 @@ int main(void)
         cmocka_unit_test(test_each_example_builds_and_launches),
         cmocka_unit_test(test_the_examples_compiled_every_routines_kernel),
         cmocka_unit_test(test_no_tile_of_attention_is_long_enough_to_pass_for_a_hang),
-#if HAVE_CUB
-        cmocka_unit_test(test_a_build_that_must_not_wait_leaves_cub_alone),
-#endif
 #ifdef HAVE_CUDNN
         cmocka_unit_test(test_cudnn_gets_no_head_that_would_pass_for_a_hang),
 #endif

@@ -15,8 +15,7 @@ import pytest
 from support.abi import Status
 from support.binding import KilnError
 from support.command import Command
-from support.daemons import program, wait_until, worker_program
-from support.faults import faulty_workers
+from support.daemons import program, wait_until
 from support.machines import card, uuid
 from support.managers import Systemd
 from support.wire import INVALID, Client, memfd
@@ -249,25 +248,6 @@ def test_the_size_of_a_cluster_is_asked_for(serve, settings, most):
     assert re.findall(r"\bCLUSTER\D+(\d+)", plan[1]) == [str(most)]
 
 
-def test_a_sort_does_without_cub_where_it_cannot_load(serve):
-    daemon = serve(card(), device="cuda:0")  # whose driver is not enough for CUB's runtime
-    with daemon.connect() as connection:
-        for length in 1 << 17, 1 << 18:
-            x, y = (connection.zeros(length, np.uint8) for _ in range(2))
-            plan = connection.stream().explain("sort(x)", {"x": x}, {"out": y})
-            assert "merges" in plan[0]
-    has_cub = worker_program("cuda").with_name("kiln-cub.so").exists()
-    assert daemon.log().count("long rows are sorted by merging") == has_cub
-
-
-@pytest.mark.gpu
-def test_a_sort_without_cub_is_right(start_daemon, device):
-    x = np.random.default_rng(0).random(1 << 20, np.float32)
-    # The faulty workers have no CUB beside them.
-    with faulty_workers(), start_daemon(device).connect() as connection:
-        assert np.array_equal(connection.stream().evaluate("sort(x)", x=x)["out"], np.sort(x))
-
-
 def hang(daemon):
     with daemon.connect() as connection, pytest.raises(KilnError):
         connection.stream().evaluate("x + 1", x=np.ones(4))
@@ -352,7 +332,6 @@ def test_the_doctor_needs_no_daemon(doctor, machine):
         assert words in details(findings, "ok", "cuda:0")
     assert "read-only" in details(findings, "missing", "cuda:0")
     assert [each[1] for each in findings if each[0] == "failed"] == ["cuda:1"]
-    assert "slower sorts" in details(findings, "missing", "CUB")
     assert {"cpu", "OpenBLAS", "cuBLASLt", "cuDNN"} <= {each[1] for each in findings}
 
 

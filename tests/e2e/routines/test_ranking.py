@@ -1,5 +1,7 @@
 """sort, argsort, topk and moe_topk_gating, against NumPy's stable sort."""
 
+import textwrap
+
 import numpy as np
 import pytest
 
@@ -87,8 +89,29 @@ def test_sort_of_any_size(stream, dtype, shape):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
-def test_sort_of_a_row_long_enough_for_cub(stream, dtype):
+def test_sort_of_a_long_row(stream, dtype):
     check_sort(stream, any_bits(dtype, (2**19 + 3,)))
+
+
+@pytest.mark.parametrize("varied", [0, 0xFF, 0xFF00, 0xFF_0000_FFFF, 0x7F << 56])
+def test_argsort_where_some_bytes_are_the_same_throughout(stream, varied):
+    x = any_bits("int64", (3, 20_011)) & varied
+    x[1] = 7
+    got = stream.evaluate("argsort(x)", x=x)["out"]
+    np.testing.assert_array_equal(got, np.argsort(x, kind="stable"))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(30_000_001,), (7001, 10_007)])
+def test_argsort_that_is_cut_into_launches_and_batches(stream, shape):
+    """Multiplying by a prime shuffles each row, and the halving makes ties."""
+    program = """
+        x = int32((arange(size).reshape(shape) * 7919) % shape[-1] // 2)
+        i = argsort(x); y = take_along_axis(x, i, -1)
+        out = all(y == arange(shape[-1]) // 2) & all(i[..., :-1:2] < i[..., 1::2])
+    """
+    program = f"shape = {shape}; size = {np.prod(shape)}" + textwrap.dedent(program)
+    assert stream.evaluate(program)["out"]
 
 
 def test_a_result_that_is_overwritten_meanwhile_leads_no_sort_out_of_bounds(stream, device):
