@@ -3,8 +3,7 @@
 #define KILN_KERNELS_ROUTINES_CUMSUM_ABI_H
 
 enum {
-    CUMSUM_LEVEL_BITS = 5,      /* a link sums 32 of the level below */
-    CUMSUM_COUNTER_BYTES = 128, /* a cache line for each */
+    CUMSUM_COUNTER_BYTES = 128, /* a cache line */
     CUMSUM_COLUMN_THREADS = 128,
     CUMSUM_COLUMN_BATCH = 8, /* rows that a thread loads at once */
 };
@@ -15,10 +14,11 @@ struct cumsum_rows {
     uint64_t width;
     uint64_t first_tile;
     uint64_t tile_count; /* of the whole call */
-    /* Counters of the tiles that have started and ended, then tile_count / 32^level links for each
-       level: all zero at the start. 0 where no row passes from one tile to the next. */
+    /* A counter of the tiles that have ended, then a link for each tile, for each whole group of
+       those, and so on: all zero at the start. 0 where no row passes from one tile to the next. */
     uint64_t chain;
     uint64_t cleared_bytes; /* of the chain, by the last tile to end; or 0 */
+    uint64_t tiles_ahead;   /* of the one that a tile prefetches, or 0 */
 };
 
 /* `x` is [outer, length, columns] packets, and `totals` is [outer, spans, columns]. */

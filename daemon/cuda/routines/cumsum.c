@@ -14,16 +14,17 @@
 
 enum {
     ROW_THREADS = 512,
-    ROW_BLOCKS = 2, /* on each multiprocessor */
-    /* Bytes of sums in a thread's registers: fewer with several rows, or with wide floats. */
-    ONE_ROW_THREAD_BYTES = 160,
-    THREAD_BYTES = 128,
-    SMALL_THREAD_BYTES = 64,
+    ROW_BLOCKS = 2,     /* on each multiprocessor */
+    THREAD_BYTES = 128, /* of sums in a thread's registers */
+    SHORT_BYTES = 2 << 20,
+    PREFETCHED_BYTES = 32 << 10, /* for each multiprocessor */
+    /* The kernel clears a chain of up to this size. A launch of its own is faster for more. */
+    SELF_CLEARED_BYTES = 128 << 10,
 
     LEAST_SPAN = 32,
     GREATEST_SPAN = 4096,
     BUSY_THREADS = 256, /* on each multiprocessor, whose loads are enough to keep memory busy */
-    COLUMN_TILE_THREADS = 1 << 18,
+    COLUMN_TILE_PACKETS = 1 << 24,
     MAX_LEVELS = 11, /* each is LEAST_SPAN times shorter than the one before */
 };
 
@@ -36,11 +37,12 @@ struct scan {
 
     /* Of rows. */
     uint32_t threads;
-    uint64_t tile;
+    uint64_t tile, tiles_ahead;
 
     /* Of columns. Addresses are offsets in the working memory, but for the first level's arrays. */
     uint32_t level_count;
     struct cumsum_columns levels[MAX_LEVELS];
+    uint64_t tile_threads[MAX_LEVELS];
 };
 
 static void choose_sums(struct scan *scan)
@@ -64,45 +66,38 @@ static uint32_t widest_vector(const struct scan *scan)
     return VECTOR_ALIGNMENT / MAX(dtype_size(scan->from), dtype_size(scan->to));
 }
 
-/* A short array is spread over more blocks, and a very short one over the 32 of one level. */
-static uint32_t thread_bytes(const struct scan *scan, const struct gpu_limits *gpu)
-{
-    uint64_t share = scan->outer * scan->length * scan->sum_bytes / ROW_THREADS;
-    if (share > (uint64_t)SMALL_THREAD_BYTES * ROW_BLOCKS * gpu->multiprocessors)
-        return scan->outer == 1 && scan->sum != DTYPE_FLOAT64 && !dtype_is_complex(scan->sum)
-                   ? ONE_ROW_THREAD_BYTES
-                   : THREAD_BYTES;
-    uint32_t bytes = VECTOR_ALIGNMENT;
-    while (bytes < SMALL_THREAD_BYTES && share > bytes << CUMSUM_LEVEL_BITS)
-        bytes *= 2;
-    return bytes;
-}
-
 static enum status prepare_rows(struct routine_build *build, struct scan *scan,
                                 struct failure *failure)
 {
-    struct variant variant = {.threads = ROW_THREADS, .blocks = ROW_BLOCKS};
-    if (build->variant && variant_apply(&variant, build->variant, failure))
-        return failure->status;
+    const struct gpu_limits *gpu = build->gpu;
     uint64_t size = scan->outer * scan->length;
     uint32_t vector = widest_vector(scan), sum_bytes = scan->sum_bytes;
+    /* What the GPU holds at once is spread over smaller blocks. */
+    bool is_one_wave = size * sum_bytes <=
+                       (uint64_t)THREAD_BYTES * ROW_THREADS * ROW_BLOCKS * gpu->multiprocessors;
+    struct variant variant = {.threads = ROW_THREADS >> is_one_wave,
+                              .blocks = ROW_BLOCKS << is_one_wave};
+    if (build->variant && variant_apply(&variant, build->variant, failure))
+        return failure->status;
     uint32_t bytes = variant.flight
                          ? MIN(variant.flight * 1024 / variant.threads / variant.blocks, 256)
-                         : thread_bytes(scan, build->gpu);
+                         : THREAD_BYTES >> (size * sum_bytes <= SHORT_BYTES);
     uint32_t unroll = MAX(bytes / (vector * sum_bytes), 1);
-    uint32_t blocks = MIN(variant.blocks, build->gpu->resident_threads / variant.threads);
+    uint32_t blocks = MIN(variant.blocks, gpu->resident_threads / variant.threads);
+    /* Larger groups of links mean fewer levels to wait for, but take more registers to read. */
+    uint32_t level_bits = sum_bytes <= 4 ? 7 : sum_bytes <= 8 ? 6 : 5;
 
     scan->threads = variant.threads;
     scan->tile = (uint64_t)variant.threads * vector * unroll;
+    if (!is_one_wave)
+        scan->tiles_ahead =
+            howmany((uint64_t)PREFETCHED_BYTES * gpu->multiprocessors, scan->tile * sum_bytes);
     build->tile_count = howmany(size, scan->tile);
     if (build->tile_count > 1 && scan->tile % scan->length != 0) {
-        uint64_t chain = 2 * CUMSUM_COUNTER_BYTES;
-        for (uint64_t links = build->tile_count; links; links >>= CUMSUM_LEVEL_BITS)
+        uint64_t chain = CUMSUM_COUNTER_BYTES;
+        for (uint64_t links = build->tile_count; links; links >>= level_bits)
             chain += links * 2 * sum_bytes;
-        /* The chain must start as zeros. If the kernel restores them, each tile pays a fence;
-           otherwise each call pays a launch to clear it. */
-        bool clears_up = build->tile_count <= blocks * build->gpu->multiprocessors;
-        *(clears_up ? &build->zeroed_bytes : &build->work_bytes) =
+        *(chain <= SELF_CLEARED_BYTES ? &build->zeroed_bytes : &build->work_bytes) =
             roundup(chain, (uint64_t)VECTOR_ALIGNMENT);
     }
     snprintf(build->description, sizeof build->description, "cumsum: rows,threads=%u,unroll=%u",
@@ -110,10 +105,11 @@ static enum status prepare_rows(struct routine_build *build, struct scan *scan,
     return routine_add_kernel(build, "kiln_cumsum_rows", 0, failure,
                               "%s#define In %s\n#define Out %s\n#define ONE_ROW %d\n"
                               "#define THREADS %u\n#define RESIDENT %u\n#define VECTOR %u\n"
-                              "#define UNROLL %u\n"
+                              "#define UNROLL %u\n#define LEVEL_BITS %u\n"
                               "#include \"kernels/routines/cumsum_rows.cuh\"\n",
                               scan->defines, stored_type(scan->from), stored_type(scan->to),
-                              scan->outer == 1, variant.threads, MIN(blocks, 16), vector, unroll);
+                              scan->outer == 1, variant.threads, MIN(blocks, 16), vector, unroll,
+                              level_bits);
 }
 
 static enum status queue_rows(const struct routine_run *run, const struct scan *scan,
@@ -131,6 +127,7 @@ static enum status queue_rows(const struct routine_run *run, const struct scan *
                  : build->work_bytes ? run->work
                                      : 0,
         .cleared_bytes = build->zeroed_bytes,
+        .tiles_ahead = scan->tiles_ahead,
     };
     if (build->work_bytes && run->first_tile == 0 &&
         routine_clear(run, run->work, build->work_bytes, failure))
@@ -161,9 +158,12 @@ static enum status prepare_columns(struct routine_build *build, struct scan *sca
         uint64_t span = is_whole ? length : MAX(length * lines / (4 * busy), LEAST_SPAN);
         span = roundup(MIN(span, GREATEST_SPAN), (uint64_t)CUMSUM_COLUMN_BATCH);
         uint64_t spans = howmany(length, span);
+        uint64_t tiles = MAX(lines * spans / MAX(COLUMN_TILE_PACKETS / span, busy), 1);
+        uint64_t tile_threads = scan->tile_threads[scan->level_count] =
+            roundup(howmany(lines * spans, tiles), (uint64_t)CUMSUM_COLUMN_THREADS);
         scan->levels[scan->level_count++] = (struct cumsum_columns){
             x, x, build->work_bytes, length, columns, span, spans, .thread_count = lines * spans};
-        build->tile_count += (spans > 1 ? 2 : 1) * howmany(lines * spans, COLUMN_TILE_THREADS);
+        build->tile_count += (spans > 1 ? 2 : 1) * howmany(lines * spans, tile_threads);
         x = build->work_bytes;
         if (spans > 1)
             build->work_bytes += scan->outer * spans * scan->inner * scan->sum_bytes;
@@ -194,12 +194,13 @@ static enum status queue_columns(const struct routine_run *run, const struct sca
         call.y = step < top ? 0 : level ? call.x : run->arrays[1];
         call.totals += run->work;
 
-        uint64_t end = tile + howmany(call.thread_count, COLUMN_TILE_THREADS);
+        uint64_t tile_threads = scan->tile_threads[level];
+        uint64_t end = tile + howmany(call.thread_count, tile_threads);
         uint64_t from = MAX(tile, run->first_tile),
                  to = MIN(end, run->first_tile + run->tile_count);
         if (from < to) {
-            call.first_thread = (from - tile) * COLUMN_TILE_THREADS;
-            uint64_t threads = MIN((to - tile) * COLUMN_TILE_THREADS, call.thread_count);
+            call.first_thread = (from - tile) * tile_threads;
+            uint64_t threads = MIN((to - tile) * tile_threads, call.thread_count);
             struct routine_grid grid = {
                 .blocks = {(uint32_t)howmany(threads - call.first_thread, CUMSUM_COLUMN_THREADS)},
                 .threads = CUMSUM_COLUMN_THREADS};
