@@ -335,7 +335,7 @@ enum status call_parse(struct client_call *call, const kiln_connection *connecti
     call->count = 0;
     call->copied = call->streamed = call->cropped = call->copied_bytes = call->prepare_ns = 0;
     call->is_timed = call->has_integers = call->is_guarded = false;
-    call->transfer_ns = 0;
+    call->reordered = call->transfer_ns = 0;
     if (!status)
         status = count_inputs(call, request, failure);
     if (!status)

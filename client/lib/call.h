@@ -49,8 +49,9 @@ struct client_call {
     size_t program_length;
     uint32_t input_count;
     uint32_t count;
-    uint64_t copied;   /* a bit for each operand in ordinary memory or streamed */
-    uint64_t streamed; /* a bit for each streamed operand */
+    uint64_t copied;    /* a bit for each operand in ordinary memory or streamed */
+    uint64_t streamed;  /* a bit for each streamed operand */
+    uint64_t reordered; /* a bit for each such input; see Argument in kiln.proto */
     uint32_t extra_count;
     bool has_integers; /* ints or bools, whose values may set sizes */
     bool is_operator;  /* and has such, so that its plan holds only for their values */

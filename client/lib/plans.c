@@ -3,9 +3,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
-static unsigned char *put_layout(unsigned char *end, const struct layout *layout, bool scalar)
+static unsigned char *put_layout(unsigned char *end, const struct layout *layout, bool scalar,
+                                 bool reordered)
 {
-    *end++ = scalar;
+    *end++ = (unsigned char)(scalar | reordered << 1);
     *end++ = (unsigned char)layout->dtype;
     *end++ = (unsigned char)layout->rank;
     for (uint32_t i = 0; i < layout->rank; i++) {
@@ -31,7 +32,8 @@ static void make_key(struct plan_slots *cache, const struct client_call *call)
         const struct call_argument *operand = &call->operands[i];
         end = mempcpy(end, operand->name, operand->name_length + 1);
         if (i < call->input_count)
-            end = put_layout(end, &operand->layout, operand_is_scalar(operand));
+            end = put_layout(end, &operand->layout, operand_is_scalar(operand),
+                             call->reordered & operand_bit(i));
         if (call->is_operator && operand_is_integer(operand))
             end = mempcpy(end, &operand->scalar, sizeof operand->scalar);
     }

@@ -59,18 +59,23 @@ enum status run_call(kiln_stream *stream, kiln_timings *timings, struct failure 
 {
     struct client_call *call = &stream->call;
     kiln_timings own = KILN_TIMINGS_INIT;
+    struct former_order former;
     enum status status = timings_check(timings, failure);
     if (!status && call->copied) {
         status = overlap_check(call, failure);
         overlap_expose(call);
     }
     if (!status && call->copied)
-        status = memory_order_choose(stream, failure);
+        status = memory_order_choose(stream, &former, failure);
     if (status)
         return status;
 
     call->is_timed = timings;
     status = admit_and_run(stream, &own, failure);
+    if (call->reordered && status_is_lack_of_room(status)) {
+        memory_order_undo(call, &former);
+        status = admit_and_run(stream, &own, failure);
+    }
     /* Where arrays overlap or are misplaced, the worker makes a further plan before it runs any. */
     if (status && trim_plans_if_refused(stream, status, failure))
         status = admit_and_run(stream, &own, failure);

@@ -55,6 +55,7 @@ static enum status ask_to_prepare(kiln_stream *stream, enum prepare_mode mode,
         if (call->is_operator && operand_is_integer(operand))
             arguments[i].value =
                 (ProtobufCBinaryData){sizeof operand->scalar, (uint8_t *)&operand->scalar};
+        arguments[i].reordered = (call->reordered & operand_bit(i)) != 0;
         list[i] = &arguments[i];
     }
     places_describe(call, arguments);

@@ -103,6 +103,21 @@ bool strides_are_c_order(const int64_t *strides, const int64_t *dims, uint32_t r
     return true;
 }
 
+bool layout_is_dense(const struct layout *layout)
+{
+    int64_t pitch = dtype_size(layout->dtype);
+    uint32_t found = 0;
+    for (uint32_t round = 0; round < layout->rank; round++) {
+        for (uint32_t d = 0; d < layout->rank; d++) {
+            if (!(found >> d & 1) && (layout->shape[d] == 1 || layout->strides[d] == pitch)) {
+                found |= 1U << d;
+                pitch *= layout->shape[d];
+            }
+        }
+    }
+    return found == (1U << layout->rank) - 1;
+}
+
 struct shape_text shape_format(const struct shape *shape)
 {
     struct shape_text out = {"("};

@@ -40,6 +40,8 @@ bool shape_broadcasts_to(const struct shape *shape, const struct shape *target);
 void shape_contiguous_strides(const struct shape *shape, int64_t strides[LIMIT_DIMS]);
 /* Whether the strides are those of C order, with `unit` from one element to the next. */
 bool strides_are_c_order(const int64_t *strides, const int64_t *dims, uint32_t rank, int64_t unit);
+/* Whether it is contiguous in some order of its dimensions. */
+bool layout_is_dense(const struct layout *layout);
 struct shape_text shape_format(const struct shape *shape);
 
 static inline uint32_t shape_all_axes(const struct shape *shape)

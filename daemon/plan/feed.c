@@ -179,28 +179,12 @@ static uint64_t longest_span(const struct cut *cut, uint32_t argument)
            walk_bound(walk_of(phase, first, true), area[1].count);
 }
 
-/* Whether it is contiguous in some order of its dimensions. */
-static bool is_dense(const struct layout *layout)
-{
-    int64_t pitch = dtype_size(layout->dtype);
-    uint32_t found = 0;
-    for (uint32_t round = 0; round < layout->rank; round++) {
-        for (uint32_t d = 0; d < layout->rank; d++) {
-            if (!(found >> d & 1) && (layout->shape[d] == 1 || layout->strides[d] == pitch)) {
-                found |= 1U << d;
-                pitch *= layout->shape[d];
-            }
-        }
-    }
-    return found == (1U << layout->rank) - 1;
-}
-
 static uint64_t large_contiguous_arrays(const struct plan *plan, uint64_t window_bytes)
 {
     uint64_t arrays = 0;
     for (uint32_t i = 0; i < plan->input_count + plan->output_count; i++) {
         const struct plan_argument *argument = &plan->arguments[i];
-        if ((uint64_t)argument->high > window_bytes && is_dense(&argument->layout))
+        if ((uint64_t)argument->high > window_bytes && layout_is_dense(&argument->layout))
             arrays |= (uint64_t)1 << i;
     }
     return arrays;

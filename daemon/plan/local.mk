@@ -9,6 +9,7 @@ daemon_plan_libplan_la_SOURCES = \
 	daemon/plan/order.c daemon/plan/order.h \
 	daemon/plan/passes.c daemon/plan/passes.h \
 	daemon/plan/planner.c daemon/plan/planner.h \
+	daemon/plan/reorder.c daemon/plan/reorder.h \
 	daemon/plan/request.c daemon/plan/request.h \
 	daemon/plan/selected.c daemon/plan/selected.h \
 	daemon/plan/share.c daemon/plan/share.h \

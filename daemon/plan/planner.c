@@ -8,6 +8,7 @@
 #include "daemon/plan/bind.h"
 #include "daemon/plan/crop.h"
 #include "daemon/plan/emit.h"
+#include "daemon/plan/reorder.h"
 #include "daemon/plan/request.h"
 #include "daemon/plan/selected.h"
 #include "daemon/plan/share.h"
@@ -41,7 +42,8 @@ static void read_inputs(struct planner *planner)
         const struct plan_input *input = &request->inputs[i];
         bool is_extra = i >= request->input_count;
         struct plan_argument extra, *argument = is_extra ? &extra : &planner->plan->arguments[i];
-        if (argument_from_input(argument, input, planner->report.failure)) {
+        if (argument_from_input(argument, input, planner->report.failure) ||
+            (input->reordered && reorder_begin(argument, planner->report.failure))) {
             planner->report.failed = true;
             return;
         }
@@ -491,12 +493,22 @@ static void count_bytes(struct planner *planner)
     }
 }
 
+static void reorder_inputs(struct planner *planner)
+{
+    for (uint32_t i = 0; i < planner->plan->input_count && !planner->report.failed; i++) {
+        const struct plan_input *input = &planner->request->inputs[i];
+        if (input->reordered &&
+            reorder_finish(planner->plan, i, &input->layout, planner->report.failure))
+            planner->report.failed = true;
+    }
+}
+
 static void run_planner(struct planner *planner)
 {
     static void (*const steps[])(struct planner *) = {
         read_inputs,  read_program, read_results,  choose_in_place, make_passes,
         check_biases, make_phases,  take_verdicts, count_bytes,     store_shared_values,
-        make_binder,  make_guard,   crop_copies,
+        make_binder,  make_guard,   crop_copies,   reorder_inputs,
     };
     front_init(&planner->front, planner->plan->arguments, &planner->report);
     planner->front.keeps_biases_apart = planner->keeps_biases_apart;

@@ -11,7 +11,8 @@ struct plan_input {
        bool, int128, float64 and complex128, for Python's bool, int, float and complex. */
     bool scalar;
     struct layout layout;
-    bool repacked; /* it is a copy of an array that has other strides */
+    bool repacked;  /* it is a copy of an array that has other strides */
+    bool reordered; /* see reorder.h */
     /* Of an int or a bool, in the call that the plan is made for. An operator's plan holds for no
        other value; any other plan's guard says for which it does. */
     bool has_value;

@@ -61,8 +61,10 @@ static enum status read_arguments(const struct prepared *prepared, struct plan_i
     const Wire__Prepare *message = prepared->request;
     for (size_t i = 0; i < message->n_inputs + message->n_extra_scalars; i++) {
         const Wire__Argument *input = input_of(message, i);
-        inputs[i] = (struct plan_input){
-            .name = input->name, .scalar = input->scalar, .repacked = input->repacked};
+        inputs[i] = (struct plan_input){.name = input->name,
+                                        .scalar = input->scalar,
+                                        .repacked = input->repacked,
+                                        .reordered = input->reordered};
         bool has_own = input->value.len == sizeof inputs[i].value;
         inputs[i].has_value = has_own || prepared->value_count;
         if (has_own)

@@ -99,7 +99,8 @@ static void check_place(const struct plan *plan, const struct phase *phase,
     const struct plan_argument *argument = &plan->arguments[operand->argument];
     assert_true(reach.low >= argument->low && reach.high <= argument->high);
     assert_false(argument->scalar);
-    assert_int_equal(operand->dtype, argument->layout.dtype);
+    assert_int_equal(dtype_size(operand->dtype), dtype_size(argument->layout.dtype));
+    assert_true(operand->dtype == argument->layout.dtype || phase->node_count == 1); /* a copy */
     assert_true(!operand->stored || operand->argument >= plan->input_count);
 }
 

@@ -90,6 +90,8 @@ enum status try_plan_in_place(planner_fn *planner, const char *program, const ch
             inputs[request.input_count++] = read_input(name, layout);
         } else if (strcmp(name, "fused") == 0) {
             request.fused_row_bytes = RIG_FUSED_ROW_BYTES;
+        } else if (strcmp(name, "reordered") == 0) {
+            inputs[request.input_count - 1].reordered = true;
         } else if (strcmp(name, "twins") == 0 || strcmp(name, "copied") == 0) {
             pair_by_name(&request, outputs, name[0] == 'c');
         } else {

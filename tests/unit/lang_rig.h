@@ -22,7 +22,7 @@ enum {
  * of Python's types, or for an operator an int's value. An output starts with '>', and may be a
  * bare name. The word "staged" asks for copied outputs, and "fused" for row programs of up to
  * RIG_FUSED_ROW_BYTES. "twins" or "copied" says that the outputs before it are the inputs of their
- * names, as in a plan_output.
+ * names, as in a plan_output. "reordered" is said of the input before it.
  */
 enum status try_plan(const char *program, const char *arguments, struct plan **plan,
                      struct failure *failure);

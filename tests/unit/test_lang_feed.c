@@ -82,11 +82,38 @@ static void large_arrays_are_fed_where_that_bounds_memory(void **state)
     }
 }
 
+static void a_reordered_input_is_fed_to_a_copy_in_c_order(void **state)
+{
+    (void)state;
+    struct plan *plan = make_plan("a - mean(a, 0)", "a=int16:30,1,7,5:2,0,300,60 reordered");
+    const struct phase *copy = plan->phases;
+    for (int64_t at = 0; at < 30 * 7 * 5; at++) {
+        assert_int_equal(operand_element(copy, &copy->operands[0], 0, (uint64_t)at), at);
+        assert_int_equal(operand_element(copy, &copy->operands[1], 0, (uint64_t)at) -
+                             operand_element(copy, &copy->operands[1], 0, 0),
+                         at % 30 * 35 + at / 150 * 5 + at / 30 % 5);
+    }
+    struct tiling tilings[4];
+    for (uint32_t p = 0; p < plan->phase_count; p++)
+        tilings[p] = tiling_make(&plan->phases[p], 1, 64);
+    struct feed feed;
+    feed_init(&feed, plan, tilings, 1, 256);
+    check_feed(&feed, plan, tilings);
+    assert_int_equal(feed.fed, 1);
+    plan_destroy(plan);
+
+    expect_refusal("a + 1", "a=int16:30,7:2,64 reordered", STATUS_INVALID, "cannot be reordered");
+    expect_refusal("a + 1", "a=int16:1,1 reordered", STATUS_INVALID, "cannot be reordered");
+    expect_refusal("a + 1", "a=int16:0,7:2,0 reordered", STATUS_INVALID, "cannot be reordered");
+    expect_refusal("a + 1", "a=float reordered", STATUS_INVALID, "cannot be reordered");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pieces_cover_every_tile_and_hold_all_that_it_touches),
         cmocka_unit_test(large_arrays_are_fed_where_that_bounds_memory),
+        cmocka_unit_test(a_reordered_input_is_fed_to_a_copy_in_c_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

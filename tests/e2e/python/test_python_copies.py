@@ -167,3 +167,18 @@ def test_a_large_fortran_array_is_transposed_onto_itself(side):
 def test_a_large_fortran_array_is_summed_as_it_lies(rows):
     x = np.random.default_rng(0).normal(size=(101, rows)).T
     assert kiln.evaluate("sum(x)", x=x) == kiln.evaluate("sum(x)", x=x.T)
+
+
+@pytest.mark.parametrize("rows", [701, 50_021])
+@pytest.mark.parametrize("program", ["sum(x * y, axis=1)", "cumsum(x, axis=1) - y", "x[k] + y"])
+def test_fortran_arrays_that_must_be_transposed_give_c_orders_bits(rows, program):
+    x, y = np.random.default_rng(0).normal(size=(2, 101, rows)).transpose(0, 2, 1)
+    expected = kiln.evaluate(program, x=x.copy(), y=y.copy(), k=7)
+    assert_array_equal(kiln.evaluate(program, x=x, y=y, k=7), expected)
+
+
+@pytest.mark.gpu
+def test_a_fortran_array_needs_no_room_on_the_device(start_daemon, device, monkeypatch):
+    monkeypatch.setenv("KILN_SOCKET", start_daemon(device, "--user-device-bytes", "14M").socket)
+    x = np.arange(1 << 23, dtype=np.int32).reshape(2048, -1).T
+    assert_array_equal(kiln.evaluate("x + 1", x=x), x + 1)
