@@ -168,7 +168,7 @@ static struct phase_cost cost_of(const struct program *program, uint32_t threads
     double tiles = (double)tiling_count(&program->tiling);
     double computed = tiles * (double)program->tile_cost / COST_OF_A_BYTE;
 
-    if (!program->phase->routine)
+    if (!program->phase->routine || program->cut.tile_ns)
         cost.bytes = MAX(cost.bytes, MIN(computed, MAX(tiles, threads) * SLICE_BYTES_PER_THREAD));
     return cost;
 }

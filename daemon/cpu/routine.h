@@ -8,11 +8,12 @@
 #include <stdatomic.h>
 
 /* How a routine's work is cut into tiles. They run in any order, several at once. Each should take
-   milliseconds and not seconds, since other users wait for it. */
+   about a millisecond at most, since other users wait for it. */
 struct routine_cut {
     uint64_t tile_count;    /* at least 1 */
     uint64_t copying_tiles; /* leading tiles that only copy; skipped when it runs in place */
     uint64_t shared_bytes;  /* for each call, not cleared, and charged to its user */
+    uint64_t tile_ns;       /* about how long one takes; 0 to go by the bytes and operations */
     int64_t settings[4];    /* the routine's own, for its tiles */
 };
 

@@ -38,6 +38,8 @@ enum status routine_phase_build(struct program *program, struct failure *failure
     program->tiling.copying_tiles = program->cut.copying_tiles;
     program->partial_bytes = MAX(program->cut.shared_bytes, 1); /* so that it gets `arrivals` */
     program->tile_cost = (uint64_t)MIN(cost / (double)program->cut.tile_count, 1e18);
+    if (program->cut.tile_ns)
+        program->tile_cost = 1000 * program->cut.tile_ns;
     return STATUS_OK;
 }
 

@@ -167,9 +167,12 @@ static enum status build_kernel(const struct assembly *assembly, uint32_t index,
     }
     if (!status)
         status = find_code(assembly, phase, kernel, failure);
-    if (!status)
-        summarise_kernel(assembly->program, index, summary);
-    return status;
+    if (status)
+        return status;
+    summarise_kernel(assembly->program, index, summary);
+    double *cost = &summary->traits->cost.bytes;
+    *cost = MAX(*cost, geometry_cost_bytes(&kernel->geometry, phase, &backend->limits));
+    return STATUS_OK;
 }
 
 static enum status build_routine(const struct assembly *assembly, uint32_t index,

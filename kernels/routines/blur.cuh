@@ -78,12 +78,13 @@ DEVICE void blur_any_window(const stencil_call &call)
         return;
     const stencil_extents &down = call.down, &across = call.across;
     uint32 bottom = min(patch.row + ROWS + down.padding, down.input);
-    Wide sums[ROWS] = {};
-    for (uint32 v = 0; v < across.window; v++) {
-        uint32 row = patch.row - down.padding, column = patch.column + v - across.padding;
+    Carried sums(call, 0);
+    for (uint32 v = across.first; v < across.end; v++) {
+        uint32 row = patch.row + down.first - down.padding;
+        uint32 column = patch.column + v - across.padding;
         uint32 read_limit = column < across.input ? bottom : 0;
         const T *x = patch.x + int64(int32(row)) * across.input + column;
-        const T *weight = (const T *)call.weight + v;
+        const T *weight = (const T *)call.weight + down.first * across.window + v;
         Wide held[2 * ROWS - 1];
         auto read = [&](int first, int end) {
 #pragma unroll
@@ -92,7 +93,7 @@ DEVICE void blur_any_window(const stencil_call &call)
         };
         read(0, ROWS - 1);
 #pragma unroll 1
-        for (int32 left = down.window; left > 0; left -= ROWS) {
+        for (int32 left = down.end - down.first; left > 0; left -= ROWS) {
             read(ROWS - 1, 2 * ROWS - 1);
 #pragma unroll
             for (int u = 0; u < ROWS; u++, weight += across.window) {
@@ -100,15 +101,12 @@ DEVICE void blur_any_window(const stencil_call &call)
 #pragma unroll
                 for (int r = 0; r < ROWS; r++)
                     if (u < left)
-                        sums[r] = fma(held[r + u], factor, sums[r]);
+                        sums.values[r] = fma(held[r + u], factor, sums.values[r]);
             }
 #pragma unroll
             for (int r = 0; r < ROWS - 1; r++)
                 held[r] = held[r + ROWS];
         }
     }
-#pragma unroll
-    for (int r = 0; r < ROWS; r++)
-        if (patch.row + r < down.output)
-            patch.y[uint64(r) * across.output] = narrow<T>(sums[r]);
+    sums.store(patch);
 }

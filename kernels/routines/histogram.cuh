@@ -77,7 +77,7 @@ struct Binner {
         scale = bins / (Real(last) - origin);
         for (int i = 0; HAS_ENDS && i < 2; i++)
             ends[i] = global_array<int128>(call.ends)[i];
-        if (call.checks_edges)
+        if (call.first_checked < call.end_checked)
             check_edges(call);
         if (!HASHED && call.equal_widths)
             measure_doubt();
@@ -86,8 +86,8 @@ struct Binner {
     DEVICE void check_edges(const histogram_call &call) const
     {
         bool is_sound = true;
-        for (uint32 i = blockIdx.x * HISTOGRAM_THREADS + threadIdx.x; i < bins;
-             i += gridDim.x * HISTOGRAM_THREADS)
+        for (uint32 i = call.first_checked + blockIdx.x * HISTOGRAM_THREADS + threadIdx.x;
+             i < call.end_checked; i += gridDim.x * HISTOGRAM_THREADS)
             is_sound &= call.equal_widths ? edges[i] < edges[i + 1] : edges[i] <= edges[i + 1];
         if (call.equal_widths && !(first <= last && isfinite(origin) && isfinite(Real(last)))) {
             if (threadIdx.x == 0)

@@ -14,7 +14,7 @@ struct histogram_call {
     uint64_t verdict;
     uint32_t first_verdict;
     uint32_t bins;
-    uint32_t checks_edges;
+    uint32_t first_checked, end_checked; /* the bins whose edges this launch checks */
     uint32_t equal_widths;
 };
 

@@ -33,6 +33,35 @@ struct Patch {
     }
 };
 
+// A patch of one column, whose window may take several launches.
+struct Carried {
+    const stencil_call &call;
+    Wide values[ROWS];
+
+    DEVICE Carried(const stencil_call &call, Wide start) : call(call)
+    {
+#pragma unroll
+        for (int r = 0; r < ROWS; r++)
+            values[r] = call.down.first || call.across.first ? kept(r) : start;
+    }
+
+    DEVICE Wide &kept(int r) const
+    {
+        return ((Wide *)call.carried)[(blockIdx.x * ROWS + r) * THREADS + threadIdx.x];
+    }
+
+    DEVICE void store(const Patch &patch) const
+    {
+#pragma unroll
+        for (int r = 0; r < ROWS; r++) {
+            if (call.down.end < call.down.window || call.across.end < call.across.window)
+                kept(r) = values[r];
+            else if (patch.row + r < call.down.output)
+                patch.y[uint64(r) * call.across.output] = narrow<T>(values[r]);
+        }
+    }
+};
+
 // Elements that one instruction moves. They stay packed in words until they are used: taking them
 // apart any sooner would wait for the load.
 template <int count> struct Pack {

@@ -82,16 +82,20 @@ DEVICE void pool_any_window(const stencil_call &call)
     if (!patch.exists)
         return;
     const stencil_extents &down = call.down, &across = call.across;
-    Wide best = least<Wide>();
-    uint64 row = uint64(patch.row) * down.stride - down.padding;
-    for (uint32 u = 0; u < down.window; u++, row += down.dilation) {
+    Carried carried(call, least<Wide>());
+    Wide &best = carried.values[0];
+    auto start = [](const stencil_extents &axis, uint64 output) {
+        return output * axis.stride + uint64(axis.first) * axis.dilation - axis.padding;
+    };
+    uint64 row = start(down, patch.row);
+    for (uint32 u = down.first; u < down.end; u++, row += down.dilation) {
         const T *x = patch.x + row * across.input;
-        uint64 column = uint64(patch.column) * across.stride - across.padding;
+        uint64 column = start(across, patch.column);
 #pragma unroll 4
-        for (uint32 v = 0; v < across.window; v++, column += across.dilation) {
+        for (uint32 v = across.first; v < across.end; v++, column += across.dilation) {
             bool inside = (row < down.input) & (column < across.input);
             best = greater(best, inside ? widen(x[column]) : least<Wide>());
         }
     }
-    *patch.y = narrow<T>(best);
+    carried.store(patch);
 }

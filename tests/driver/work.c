@@ -89,6 +89,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void **parameters, void **extra)
 {
+    record("launch\n");
     if (function == (CUfunction)&trial_kernel) {
         CUdeviceptr address = *(CUdeviceptr *)parameters[0], expected;
         cuMemHostGetDevicePointer(&expected, host_pointer(address), 0);

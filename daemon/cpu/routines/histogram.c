@@ -9,10 +9,14 @@
 #include <sys/param.h>
 
 enum {
-    TILE_ELEMENTS = 1 << 19,
-    TILE_BINS = 1 << 19,
+    TILE_NS = 1 << 19,
+    TILE_BINS = 1 << 17,
     PRIVATE_BINS = 1 << 17,
     BLOCK_ELEMENTS = 512,
+};
+
+enum {
+    SETTING_TILE_ELEMENTS
 };
 
 struct bins {
@@ -27,10 +31,23 @@ static uint64_t bin_count(const struct routine *routine)
     return (uint64_t)routine_output(routine, 0)->shape.dims[0];
 }
 
+static uint64_t element_ns(const struct routine *routine)
+{
+    uint64_t bins = bin_count(routine), ns = bins <= PRIVATE_BINS ? 1 : 16;
+    if (routine->input_count == 1)
+        return ns;
+    if (routine->options[HISTOGRAM_EQUAL_WIDTHS])
+        return 4 * ns;
+    return (ns + 8) * (uint64_t)(64 - __builtin_clzll(bins)); /* for each step of a search */
+}
+
 static void prepare(const struct routine *routine, struct routine_cut *cut)
 {
-    cut->tile_count = howmany(bin_count(routine), TILE_BINS) +
-                      howmany((uint64_t)shape_size(&routine->arrays[0].shape), TILE_ELEMENTS);
+    uint64_t size = (uint64_t)shape_size(&routine->arrays[0].shape), bins = bin_count(routine);
+    uint64_t elements = TILE_NS / element_ns(routine);
+    cut->settings[SETTING_TILE_ELEMENTS] = (int64_t)elements;
+    cut->tile_count = howmany(bins, TILE_BINS) + howmany(size, elements);
+    cut->tile_ns = howmany(bins + size * element_ns(routine), cut->tile_count);
 }
 
 static double edge(const struct bins *bins, uint64_t i)
@@ -120,11 +137,12 @@ static void find_bins(const struct bins *bins, const void *elements, enum dtype 
             found[i] = bins->count;
 }
 
-static void count_elements(const struct routine_tile *tile, const struct bins *bins, uint64_t from,
+static void count_elements(const struct routine_tile *tile, const struct bins *bins, uint64_t part,
                            _Atomic uint64_t *y)
 {
     const struct routine_array *x = &tile->routine->arrays[0];
-    uint64_t to = MIN(from + TILE_ELEMENTS, (uint64_t)shape_size(&x->shape));
+    uint64_t most = (uint64_t)tile->cut->settings[SETTING_TILE_ELEMENTS], from = part * most;
+    uint64_t to = MIN(from + most, (uint64_t)shape_size(&x->shape));
     uint32_t *counts = bins->count <= PRIVATE_BINS ? tile->scratch : NULL;
     bool strayed = false;
     if (counts)
@@ -167,7 +185,7 @@ static void run(const struct routine_tile *tile)
             check_edges(tile, &bins, from, to);
     } else {
         turn_await(tile, clearing_turns);
-        count_elements(tile, &bins, (turn - clearing_turns) * TILE_ELEMENTS, y);
+        count_elements(tile, &bins, turn - clearing_turns, y);
     }
     turn_end(tile);
 }

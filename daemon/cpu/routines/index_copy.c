@@ -7,12 +7,20 @@
 #include <sys/param.h>
 
 enum {
-    TILE_BYTES = 1 << 19
+    TILE_BYTES = 1 << 19,
+    TILE_ROWS = 1 << 15, /* that go where an index says, each perhaps missing the cache */
 };
+
+static uint64_t tile_bytes(const struct index_copy_move *move)
+{
+    return move->is_indexed ? MIN(MIN(move->row_bytes, TILE_BYTES) * TILE_ROWS, TILE_BYTES)
+                            : TILE_BYTES;
+}
 
 static uint64_t tiles_of(const struct routine *routine, uint32_t input)
 {
-    return howmany(routine_array_bytes(&routine->arrays[input]), TILE_BYTES);
+    struct index_copy_move move = index_copy_move(routine, input);
+    return howmany(move.bytes, tile_bytes(&move));
 }
 
 static void prepare(const struct routine *routine, struct routine_cut *cut)
@@ -50,7 +58,7 @@ static void move_piece(const struct routine_tile *tile, uint64_t piece)
         piece -= tiles_of(tile->routine, input);
     struct index_copy_move move = index_copy_move(tile->routine, input);
     char *from = tile->arrays[input], *to = tile->arrays[move.to];
-    uint64_t at = piece * TILE_BYTES, end = MIN(at + TILE_BYTES, move.bytes);
+    uint64_t at = piece * tile_bytes(&move), end = MIN(at + tile_bytes(&move), move.bytes);
     if (move.is_indexed)
         scatter(tile, &move, from, at, end);
     else if (to != from)

@@ -1,8 +1,10 @@
-/* Works on a run of one output row at a time, from stretches of input that it has widened. */
+/* Works on a run of one output row at a time, from stretches of input that it has widened. Each of
+   those is a step. A tile is some whole runs or, of a large window, some steps of one run. */
 #include "daemon/ir/routines/stencil.h"
-#include "daemon/cpu/routine.h"
+#include "daemon/cpu/routines/turns.h"
 
 #include <math.h>
+#include <string.h>
 #include <sys/param.h>
 
 enum {
@@ -10,12 +12,16 @@ enum {
     REACH = 4096,
     STRETCH_BYTES = 2 * REACH * sizeof(double),
     TILE_TAPS = 1 << 19,
-    RUN_TAPS = 1 << 23,
+    STEP_TAPS = 64, /* that take as long as starting a step */
+    TAPS_PER_NS = 2,
+    LEAST_COLUMNS = 128, /* of a run, if the rows have as many */
+    BAND_RUNS = 256,     /* that go through a large window together */
 };
 
 enum {
     SETTING_RUN_COLUMNS,
     SETTING_TILE_RUNS,
+    SETTING_TILE_STEPS,
 };
 
 struct stencil_scratch {
@@ -158,14 +164,27 @@ static void take_taps(const struct stencil_rows *run, int64_t u, int64_t first, 
                           across->stride, run->count);
 }
 
-static void slide(const struct stencil_rows *run)
+/* The taps of a window's row that one step takes. */
+static int64_t step_taps(const struct window_axis *across)
+{
+    return MIN(MAX(REACH / across->dilation, 1), across->size);
+}
+
+static int64_t step_count(const struct stencil *stencil)
+{
+    return stencil->down.size * howmany(stencil->across.size, step_taps(&stencil->across));
+}
+
+static void slide(const struct stencil_rows *run, int64_t step, int64_t end)
 {
     const struct window_axis *across = &run->stencil->across;
-    int64_t group = MAX(REACH / across->dilation, 1);
-    fill_outside(run, run->scratch->results, run->count);
-    for (int64_t u = 0; u < run->stencil->down.size; u++)
-        for (int64_t first = 0; first < across->size; first += group)
-            take_taps(run, u, first, MIN(group, across->size - first));
+    int64_t group = step_taps(across), groups = howmany(across->size, group);
+    if (step == 0)
+        fill_outside(run, run->scratch->results, run->count);
+    for (; step < end; step++) {
+        int64_t first = step % groups * group;
+        take_taps(run, step / groups, first, MIN(group, across->size - first));
+    }
 }
 
 static void relax(const struct stencil_rows *run)
@@ -180,42 +199,95 @@ static void relax(const struct stencil_rows *run)
                         MIN(run->count, stencil->across.input - 1 - run->column));
 }
 
+static int64_t run_count(const struct stencil *stencil, const struct routine_cut *cut)
+{
+    return stencil->planes * stencil->down.output *
+           howmany(stencil->across.output, cut->settings[SETTING_RUN_COLUMNS]);
+}
+
+/* Moves to run number `index`, and gives the address of its outputs. */
+static char *find_run(const struct routine_tile *tile, struct stencil_rows *run, int64_t index)
+{
+    const struct stencil *stencil = run->stencil;
+    int64_t size = dtype_size(stencil->dtype), width = stencil->across.output;
+    int64_t columns = tile->cut->settings[SETTING_RUN_COLUMNS], across = howmany(width, columns);
+    int64_t line = index / across, plane = line / stencil->down.output;
+    run->plane =
+        (char *)tile->arrays[0] + plane * stencil->down.input * stencil->across.input * size;
+    run->row = line % stencil->down.output;
+    run->column = index % across * columns;
+    run->count = MIN(columns, width - run->column);
+    return (char *)tile->arrays[tile->routine->input_count] + (line * width + run->column) * size;
+}
+
+static void store_run(const struct stencil_rows *run, char *y)
+{
+    routine_convert(y, run->stencil->dtype, run->scratch->results, run->loops->dtype,
+                    (uint64_t)run->count);
+}
+
+/* Turns go by band, then by part of the window, then by run. */
+static void take_turn(const struct routine_tile *tile, struct stencil_rows *run)
+{
+    int64_t steps = step_count(run->stencil), each = tile->cut->settings[SETTING_TILE_STEPS];
+    int64_t turn = (int64_t)turn_draw(tile), band_turns = BAND_RUNS * howmany(steps, each);
+    int64_t first = turn / band_turns * BAND_RUNS;
+    int64_t runs = MIN(BAND_RUNS, run_count(run->stencil, tile->cut) - first);
+    int64_t step = turn % band_turns / runs * each, place = turn % band_turns % runs;
+    char *y = find_run(tile, run, first + place);
+    double *kept = (double *)tile->shared + place * tile->cut->settings[SETTING_RUN_COLUMNS];
+    size_t bytes = (size_t)run->count * dtype_size(run->loops->dtype);
+
+    turn_await(tile, (uint64_t)(turn - place));
+    if (step)
+        memcpy(run->scratch->results, kept, bytes);
+    slide(run, step, MIN(step + each, steps));
+    if (step + each < steps)
+        memcpy(kept, run->scratch->results, bytes);
+    else
+        store_run(run, y);
+    turn_end(tile);
+}
+
 static void run_tile(const struct routine_tile *tile)
 {
     struct stencil stencil = stencil_of(tile->routine);
     struct stencil_rows run = {&stencil, loops_for(stencil.dtype), tile->scratch,
                                .weight = tile->arrays[1], .outside = outside_of(&stencil)};
-    int64_t size = dtype_size(stencil.dtype), width = stencil.across.output;
-    int64_t columns = tile->cut->settings[SETTING_RUN_COLUMNS], across = howmany(width, columns);
+    if (tile->cut->shared_bytes) {
+        take_turn(tile, &run);
+        return;
+    }
     int64_t runs = tile->cut->settings[SETTING_TILE_RUNS], first = (int64_t)tile->index * runs;
-    int64_t end = MIN(first + runs, stencil.planes * stencil.down.output * across);
-    char *y = tile->arrays[tile->routine->input_count];
+    int64_t end = MIN(first + runs, run_count(&stencil, tile->cut)), steps = step_count(&stencil);
     for (int64_t index = first; index < end; index++) {
-        int64_t line = index / across, plane = line / stencil.down.output;
-        run.plane =
-            (char *)tile->arrays[0] + plane * stencil.down.input * stencil.across.input * size;
-        run.row = line % stencil.down.output;
-        run.column = index % across * columns;
-        run.count = MIN(columns, width - run.column);
+        char *y = find_run(tile, &run, index);
         if (stencil.operation == STENCIL_JACOBI)
             relax(&run);
         else
-            slide(&run);
-        routine_convert(y + (line * width + run.column) * size, stencil.dtype, run.scratch->results,
-                        run.loops->dtype, (uint64_t)run.count);
+            slide(&run, 0, steps);
+        store_run(&run, y);
     }
 }
 
 static void prepare(const struct routine *routine, struct routine_cut *cut)
 {
     struct stencil stencil = stencil_of(routine);
-    int64_t taps = stencil.down.size * stencil.across.size, width = stencil.across.output;
-    int64_t columns = MIN(MIN(width, RUN_TAPS / taps), MAX(REACH / stencil.across.stride, 1));
-    int64_t runs = MAX(TILE_TAPS / (columns * taps), 1);
+    const struct window_axis *across = &stencil.across;
+    int64_t columns = MAX(TILE_TAPS / (stencil.down.size * across->size), LEAST_COLUMNS);
+    columns = MIN(MIN(columns, across->output), MAX(REACH / across->stride, 1));
+    /* A tap takes about as long for one column as for eight. */
+    int64_t step_cost = MAX(columns, 8) * step_taps(across) + STEP_TAPS;
+    int64_t steps = step_count(&stencil), each = MIN(howmany(2 * TILE_TAPS, step_cost), steps);
     cut->settings[SETTING_RUN_COLUMNS] = columns;
-    cut->settings[SETTING_TILE_RUNS] = runs;
-    cut->tile_count =
-        (uint64_t)howmany(stencil.planes * stencil.down.output * howmany(width, columns), runs);
+    int64_t runs = run_count(&stencil, cut);
+    int64_t tile_runs = MIN(howmany(TILE_TAPS, each * step_cost), runs);
+    cut->settings[SETTING_TILE_RUNS] = tile_runs;
+    cut->settings[SETTING_TILE_STEPS] = each;
+    cut->tile_count = (uint64_t)(howmany(runs, tile_runs) * howmany(steps, each));
+    cut->tile_ns = (uint64_t)(tile_runs * each * step_cost / TAPS_PER_NS);
+    if (each < steps)
+        cut->shared_bytes = (uint64_t)(MIN(runs, BAND_RUNS) * columns) * sizeof(double);
 }
 
 const struct cpu_routine cpu_stencil = {.prepare = prepare, .run = run_tile};

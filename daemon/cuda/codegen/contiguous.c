@@ -85,7 +85,8 @@ static uint64_t reduce_tile_width(const struct geometry *geometry, const struct 
 {
     uint64_t stride = (uint64_t)geometry->variant.threads * geometry->vector;
     uint64_t wave = (uint64_t)geometry->variant.blocks * gpu->multiprocessors;
-    uint64_t fewest = howmany(phase->width * MAX(traffic->all_bytes, 1), GEOMETRY_MAX_TILE_BYTES);
+    uint64_t fewest =
+        howmany(phase->width, geometry_tile_positions(geometry, MAX(traffic->all_bytes, 1)));
     uint64_t tiles = MIN(roundup(MAX(fewest, 1), wave), GEOMETRY_MAX_SPLIT_TILES);
     return MAX(howmany(phase->width, tiles * stride), geometry->unroll) * stride;
 }

@@ -2,7 +2,13 @@
 
 #include "daemon/ir/promotion.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
+
+enum {
+    LONG_DIVISION_EFFORT = 2000,
+    RESIDENT_TILES = 8, /* of a multiprocessor, about */
+};
 
 enum dtype reduction_dtype(const struct phase *phase, uint32_t index)
 {
@@ -52,6 +58,49 @@ static uint32_t totals_bytes(const struct phase *phase)
     return roundup(bytes, strictest);
 }
 
+/* What loops add to the phase's instructions. Each is priced well under its worst, so that ordinary
+   values are not cut into tiny launches. */
+static uint32_t loop_effort(const struct phase *phase)
+{
+    uint32_t effort = 0;
+    for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++) {
+        uint32_t bits = 8 * dtype_size(node->dtype);
+        if (op_table[node->op].cost != COST_LOOP || node->level != LEVEL_ELEMENT)
+            continue;
+        if (node->op == OP_GCD)
+            effort += bits * bits;
+        else if (node->dtype == DTYPE_FLOAT64 || node->dtype == DTYPE_INT128)
+            effort += LONG_DIVISION_EFFORT;
+    }
+    return effort;
+}
+
+/* For one position, of the operands whose neighbouring elements go unused. */
+static double spread_bytes(const struct phase *phase)
+{
+    double bytes = 0;
+    for (const struct operand *x = phase->operands; x < phase->operands + phase->operand_count;
+         x++) {
+        int64_t nearest = 2 * SECTOR_BYTES;
+        for (uint32_t d = 0; d < phase->rank; d++)
+            nearest = MIN(nearest, labs(x->strides[d]) * operand_moved_bytes(x));
+        if (x->level == LEVEL_ELEMENT && nearest > operand_moved_bytes(x))
+            bytes += (double)nearest;
+    }
+    return bytes;
+}
+
+double geometry_cost_bytes(const struct geometry *geometry, const struct phase *phase,
+                           const struct gpu_limits *gpu)
+{
+    double each = MAX((double)geometry->effort / GEOMETRY_EFFORT_PER_BYTE, spread_bytes(phase));
+    /* A launch is left tiles enough to fill the GPU, however heavy they are. */
+    uint64_t tiles =
+        MAX(tiling_count(&geometry->tiling), (uint64_t)RESIDENT_TILES * gpu->multiprocessors);
+    return MIN(each * (double)phase->rows * (double)phase->width,
+               (double)tiles * GEOMETRY_MAX_TILE_BYTES);
+}
+
 static void size_scratch(struct geometry *geometry, const struct phase *phase)
 {
     const struct tiling *tiling = &geometry->tiling;
@@ -83,6 +132,7 @@ void geometry_begin(struct geometry *geometry, const struct phase *phase, struct
         (struct geometry){.cost = phase->order_cost ? phase->order_cost : phase_instructions(phase),
                           .totals_bytes = totals_bytes(phase),
                           .variant = variant};
+    geometry->effort = geometry->cost + (phase->order_cost ? 0 : loop_effort(phase));
     /* A Cell of totals.cuh has 12 bytes of totals and a flag. */
     geometry->partial_bytes = 16 * howmany(geometry->totals_bytes, 12);
     /* Many totals need the registers and shared memory that a small block leaves each thread. */

@@ -41,6 +41,7 @@ enum {
     GEOMETRY_MAX_BLOCK_BYTES = 128 << 10, /* and in one block's: half of the register file */
     GEOMETRY_MAX_SHARED_BYTES = 47 << 10, /* without asking the driver for more */
     GEOMETRY_MAX_TILE_BYTES = 1 << 20,    /* so that a launch or a window can be kept small */
+    GEOMETRY_EFFORT_PER_BYTE = 32,        /* a few times as much as takes as long as moving one */
     GEOMETRY_MAX_SPLIT_TILES = 1 << 18,   /* bounds the scratch memory of a huge broadcast's sum */
     GEOMETRY_MAX_COPIED_COST = 2048,      /* of a program's unrolled copies together */
     GEOMETRY_FIXED_ORDER_BYTES = 4,       /* of the one input that a fixed order is fitted to */
@@ -96,6 +97,7 @@ struct pair_layout {
 struct geometry {
     /* Of the phase's program alone. */
     uint32_t cost;         /* roughly, the instructions of one position */
+    uint32_t effort;       /* likewise, but allowing for values that make an op loop */
     uint32_t totals_bytes; /* of all its reductions' states together */
 
     /* What the source depends on. The variant is the one asked for, cut down to what fits. */
@@ -135,6 +137,18 @@ static inline uint32_t geometry_copies(const struct geometry *geometry)
 {
     return GEOMETRY_MAX_COPIED_COST / geometry->cost;
 }
+
+/* The most positions in a tile, if each moves so many bytes. Others' small calls may have to wait
+   for a block to end. */
+static inline uint64_t geometry_tile_positions(const struct geometry *geometry, uint64_t bytes)
+{
+    return howmany(GEOMETRY_MAX_TILE_BYTES,
+                   MAX(bytes, geometry->effort / GEOMETRY_EFFORT_PER_BYTE));
+}
+
+/* Moving this many takes about as long as the phase, if it is bound by arithmetic or by strides. */
+double geometry_cost_bytes(const struct geometry *geometry, const struct phase *phase,
+                           const struct gpu_limits *gpu);
 
 /* What each of a block's `threads` may hold of the operands. */
 static inline uint32_t geometry_thread_bytes(uint32_t threads)

@@ -355,7 +355,8 @@ static uint64_t split_width(const struct fitting *fitting)
     const struct phase *phase = fitting->phase;
     uint64_t batch = (uint64_t)geometry->rows.lanes * geometry->unroll * geometry->vector;
     uint64_t wave = (uint64_t)geometry->variant.blocks * fitting->gpu->multiprocessors;
-    uint64_t longest = MIN(LONGEST_LANE * batch, GEOMETRY_MAX_TILE_BYTES / fitting->traffic.widest);
+    uint64_t longest =
+        MIN(LONGEST_LANE * batch, geometry_tile_positions(geometry, fitting->traffic.widest));
     uint64_t parts = MAX(wave / phase->rows, howmany(phase->width, longest));
     parts = MAX(MIN(parts, howmany(GEOMETRY_MAX_SPLIT_TILES, phase->rows)), 1);
     return MAX(howmany(phase->width, parts * batch), 1) * batch;

@@ -285,7 +285,9 @@ static void split_columns(struct geometry *geometry, const struct phase *phase,
     uint64_t tile_rows = (uint64_t)runs->tile_runs * rows_of_a_thread(geometry);
     uint64_t row_tiles = howmany(phase->rows, tile_rows), rounds = howmany(phase->width, round);
     uint64_t wave = (uint64_t)geometry->variant.blocks * gpu->multiprocessors;
-    uint64_t longest = MIN(GEOMETRY_MAX_TILE_BYTES / (threads * run_bytes), LONGEST_LANE);
+    uint64_t run = (uint64_t)geometry->vector * runs->fold;
+    uint64_t positions = geometry_tile_positions(geometry, howmany(run_bytes, run));
+    uint64_t longest = MIN(howmany(positions, threads * run), LONGEST_LANE);
     uint64_t fewest = MAX(howmany(rounds, longest), 1);
     uint64_t splits =
         fewest == 1 && row_tiles > wave / 2 ? 1 : roundup(fewest * row_tiles, wave) / row_tiles;

@@ -53,7 +53,7 @@ void scatter_fit(struct geometry *geometry, const struct phase *phase, const str
     /* Each tile ends by adding its totals to the targets, so there are as few as fill the GPU. */
     uint64_t step = (uint64_t)THREADS * geometry->unroll;
     uint64_t wave = (uint64_t)RESIDENT_BLOCKS * gpu->multiprocessors;
-    uint64_t longest = GEOMETRY_MAX_TILE_BYTES / phase_bytes_per_position(phase);
+    uint64_t longest = geometry_tile_positions(geometry, phase_bytes_per_position(phase));
     uint64_t tiles = roundup(howmany(phase->width, longest), wave);
     geometry->tiling = tiling_make(phase, 1, howmany(phase->width, tiles * step) * step);
 }

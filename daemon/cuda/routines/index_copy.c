@@ -39,6 +39,11 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
         if (input < routine->output_count)
             build->copying_tiles = build->tile_count;
     }
+    /* A narrow row costs a whole sector, which is read and then written. */
+    double narrowest = (double)MIN(index_copy_move(routine, 0).row_bytes,
+                                   index_copy_move(routine, routine->output_count - 1).row_bytes);
+    if (narrowest < SECTOR_BYTES)
+        build->cost_bytes = routine_bytes(routine) * SECTOR_BYTES / narrowest;
     snprintf(build->description, sizeof build->description, "index_copy: unit=%u",
              unit_bytes(routine));
     return routine_add_kernel(build, "kiln_index_copy", 0, failure,

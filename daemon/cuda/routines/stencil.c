@@ -15,6 +15,10 @@ enum {
     MAX_BLUR_WORDS = 125,
     MAX_BLUR_SUM_WORDS = 64,
     MAX_UNROLLED_ROWS = 8,
+    PART_TAPS = 1024, /* that a thread takes in one launch */
+    /* About as many taps take the time of moving a byte. */
+    REGISTER_TAPS_PER_BYTE = 16,
+    LOADED_TAPS_PER_BYTE = 4,
 };
 
 /* How the work is laid over threads. */
@@ -25,9 +29,14 @@ struct patching {
     uint32_t columns, rows;       /* of a thread's patch */
 };
 
+/* A tile is one block. But if the window is cut into parts, it is one of those for a band of blocks
+   that fills the GPU. */
 struct stencil_state {
     struct stencil_call call;
     uint32_t threads;
+    uint32_t part_down, part_across;
+    uint64_t parts;
+    uint64_t blocks, tile_blocks;
 };
 
 static uint32_t word_count(const struct stencil *stencil)
@@ -148,9 +157,37 @@ static enum status add_kernel(struct routine_build *build, const struct stencil 
 
 static struct stencil_extents extents_of(const struct window_axis *axis)
 {
-    return (struct stencil_extents){(uint32_t)axis->input,   (uint32_t)axis->output,
-                                    (uint32_t)axis->size,    (uint32_t)axis->stride,
-                                    (uint32_t)axis->padding, (uint32_t)axis->dilation};
+    return (struct stencil_extents){(uint32_t)axis->input,      (uint32_t)axis->output,
+                                    (uint32_t)axis->size,       (uint32_t)axis->stride,
+                                    (uint32_t)axis->padding,    (uint32_t)axis->dilation,
+                                    .end = (uint32_t)axis->size};
+}
+
+/* A part is whole columns of the window or lies within one, so a blur's order is the same. */
+static void cut_window(struct routine_build *build, const struct stencil *stencil)
+{
+    struct stencil_state *state = build->state;
+    const struct stencil_call *call = &state->call;
+    state->part_down = MIN(call->down.window, PART_TAPS);
+    uint32_t column_taps = state->part_down + 2 * (call->patch_rows - 1); /* with its start */
+    state->part_across = MIN(call->across.window, howmany(PART_TAPS, column_taps));
+    state->parts = (uint64_t)howmany(call->down.window, state->part_down) *
+                   howmany(call->across.window, state->part_across);
+    if (state->parts > 1) {
+        state->tile_blocks =
+            build->gpu->multiprocessors * build->gpu->resident_threads / state->threads;
+        build->work_bytes = MIN(state->tile_blocks, state->blocks) * state->threads *
+                            call->patch_rows * sizeof(uint64_t);
+    }
+    build->tile_count = howmany(state->blocks, state->tile_blocks) * state->parts;
+
+    /* A band with few blocks takes nearly as long as a full one. */
+    double taps = (double)(build->tile_count * state->tile_blocks) * state->threads *
+                  call->patch_rows * column_taps * state->part_across;
+    double spread = MIN((double)call->across.stride * dtype_size(stencil->dtype), SECTOR_BYTES);
+    build->cost_bytes =
+        routine_bytes(build->routine) +
+        taps * (stencil->operation == STENCIL_BLUR ? 1 : spread) / LOADED_TAPS_PER_BYTE;
 }
 
 static enum status prepare(struct routine_build *build, struct failure *failure)
@@ -172,7 +209,14 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     call->patches_down = howmany(call->down.output, choice.rows);
     call->patch_count = (uint64_t)stencil.planes * call->patches_down * call->patches_across;
     state->threads = choice.threads;
-    build->tile_count = howmany(call->patch_count, choice.threads);
+    state->parts = state->tile_blocks = 1;
+    build->tile_count = state->blocks = howmany(call->patch_count, choice.threads);
+    if (!choice.in_registers)
+        cut_window(build, &stencil);
+    else
+        build->cost_bytes = routine_bytes(build->routine) + build->routine->operations *
+                                                                word_count(&stencil) /
+                                                                REGISTER_TAPS_PER_BYTE;
     return add_kernel(build, &stencil, &choice, failure);
 }
 
@@ -183,9 +227,26 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
     call.x = run->arrays[0];
     call.weight = run->arrays[1];
     call.y = run->arrays[run->build->routine->input_count];
-    call.first_patch = run->first_tile * state->threads;
-    struct routine_grid grid = {.blocks = {(uint32_t)run->tile_count}, .threads = state->threads};
-    return routine_launch(run, 0, &grid, &call, failure);
+    call.carried = run->work;
+    if (state->parts == 1) {
+        call.first_patch = run->first_tile * state->threads;
+        struct routine_grid grid = {{(uint32_t)run->tile_count}, .threads = state->threads};
+        return routine_launch(run, 0, &grid, &call, failure);
+    }
+    uint32_t column_parts = howmany(call.down.window, state->part_down);
+    for (uint64_t tile = run->first_tile; tile < run->first_tile + run->tile_count; tile++) {
+        uint64_t block = tile / state->parts * state->tile_blocks, part = tile % state->parts;
+        call.first_patch = block * state->threads;
+        call.down.first = (uint32_t)(part % column_parts) * state->part_down;
+        call.down.end = MIN(call.down.first + state->part_down, call.down.window);
+        call.across.first = (uint32_t)(part / column_parts) * state->part_across;
+        call.across.end = MIN(call.across.first + state->part_across, call.across.window);
+        struct routine_grid grid = {{(uint32_t)MIN(state->tile_blocks, state->blocks - block)},
+                                    .threads = state->threads};
+        if (routine_launch(run, 0, &grid, &call, failure))
+            return failure->status;
+    }
+    return STATUS_OK;
 }
 
 const struct cuda_routine cuda_stencil = {.prepare = prepare, .queue = queue, .is_prompt = true};

@@ -27,7 +27,7 @@ enum stencil_option {
 enum {
     /* A pool with more taps than this is done one axis at a time. */
     STENCIL_POOL_TAPS = 49,
-    /* One thread reads all of an output's taps, and must not run for long. */
+    /* One thread reads all of an output's taps. */
     STENCIL_MAX_TAPS = 1 << 20,
 };
 

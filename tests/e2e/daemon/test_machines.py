@@ -248,6 +248,15 @@ def test_the_size_of_a_cluster_is_asked_for(serve, settings, most):
     assert re.findall(r"\bCLUSTER\D+(\d+)", plan[1]) == [str(most)]
 
 
+def test_a_routine_is_cut_by_the_cost_that_it_states(serve, machine):
+    """These arrays are far less than a slice, but each row costs a sector."""
+    with serve(card(), device="cuda:0", flags=("--slice-bytes", "32M")).connect() as connection:
+        x, y, i = (connection.zeros(1 << 20, t, "device") for t in (np.int8, np.int8, np.int32))
+        before = len(machine.calls("launch"))
+        connection.stream().run("index_copy(x, i, x)", {"x": x, "i": i}, {"out": y})
+    assert len(machine.calls("launch")) - before > 4
+
+
 def hang(daemon):
     with daemon.connect() as connection, pytest.raises(KilnError):
         connection.stream().evaluate("x + 1", x=np.ones(4))

@@ -140,3 +140,15 @@ def test_the_operator(stream):
 def test_refusals(stream, program, words):
     with pytest.raises(KilnError, match=words):
         stream.evaluate(program, x=np.float32([1, 3, 2, np.nan]))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("size", [5, 9_000_001])
+def test_bins_are_cleared_and_checked_in_several_launches(stream, size):
+    bins = 70_000_001
+    spread = f"x = arange({size}) * 7 % {bins}; e = arange({bins + 1})\n"
+    for counts in f"bincount(x, minlength={bins})", "histogram(x, e)[0]":
+        program = f"{spread}c = {counts}; out = (sum(c) == {size}) & all(c[x] == 1)"
+        assert stream.evaluate(program)["out"]
+    with pytest.raises(KilnError, match="less than the one before"):
+        stream.evaluate(f"{spread}out = sum(histogram(x, e % {bins})[0])")

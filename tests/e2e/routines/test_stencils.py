@@ -91,6 +91,7 @@ def test_pooling_at_any_alignment(stream, dtype):
         ((4, 56, 56), (56, 56)),
         ((3, 30, 9), ((51, 1000), (7, 2), (20, 500))),
         ((2, 20000), ((1, 9000), (1, 5000), (0, 7), (1, 2))),
+        ((2, 5000, 3), ((2100, 1), (700, 1), (900, 0), (2, 1))),
     ],
 )
 def test_pooling_with_any_window(stream, shape, options):
@@ -162,6 +163,9 @@ def test_blurring_at_any_alignment(stream, dtype):
         ("float32", (2, 9, 21), (15, 25)),
         ("float16", (2, 43, 50), (17, 11)),
         ("float64", (2, 5), (1, 4099)),
+        ("float32", (2, 45, 50), (41, 43)),
+        ("float32", (300, 3), (2051, 3)),
+        ("float32", (130, 131), (95, 95)),
         ("float32", (1200, 2048), (3, 3)),
     ],
 )
@@ -169,6 +173,15 @@ def test_blurring_with_any_weight(stream, dtype, shape, sides):
     x = normal(shape, dtype)
     x.flat[-1] = np.inf
     check_blur(stream, x, normal(sides, dtype, 1))
+
+
+@pytest.mark.gpu
+def test_a_large_weight_is_taken_in_parts_over_a_large_image(stream):
+    x, weight = normal((1500, 1601), "float32"), np.zeros((41, 41), np.float32)
+    weight[0, 0], weight[40, 40] = 1, 2
+    padded = np.pad(x, 20)
+    got = run_operator(stream, "gaussian_blur", x=x, weight=weight)
+    np.testing.assert_array_equal(got, padded[:-40, :-40] + 2 * padded[40:, 40:])
 
 
 def test_an_image_of_integers_is_blurred_in_the_weights_dtype(stream):
