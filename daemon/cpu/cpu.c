@@ -258,7 +258,10 @@ static void cpu_unreserve(struct backend *backend, struct workspace *workspace, 
     if (!workspace)
         return;
     memory_unclaim(&backend->claims, workspace->claimed_bytes);
-    free(workspace->temporaries);
+    if (workspace->claimed_bytes)
+        memory_free_aside(workspace->temporaries);
+    else
+        free(workspace->temporaries);
     free(workspace);
 }
 

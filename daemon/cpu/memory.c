@@ -1,5 +1,7 @@
 #include "daemon/cpu/memory.h"
 
+#include "daemon/common/threads.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -22,6 +24,8 @@ struct cpu_mapping {
     struct memory memory;
     void *pages;
 };
+
+static atomic_uint freeing_threads;
 
 /* What follows `key` on the first line of a file that starts with it, or NULL. Uses `line`. */
 static char *read_entry(const char *folder, const char *name, const char *key, char line[PATH_MAX])
@@ -90,9 +94,15 @@ uint64_t memory_available(const char *root)
 
 enum status memory_claim(struct memory_claims *claims, uint64_t size, struct failure *failure)
 {
+    bool may_grow = freeing_threads;
     uint64_t available = memory_available("");
     uint64_t claimed = atomic_load(&claims->bytes);
 
+    while (may_grow && size > available - MIN(available, claimed + SPARE_BYTES)) {
+        usleep(1000);
+        may_grow = freeing_threads;
+        available = memory_available("");
+    }
     do {
         uint64_t left = available - MIN(available, claimed + SPARE_BYTES);
         if (size > left) {
@@ -188,4 +198,23 @@ void *memory_private(uint64_t size)
     if (huge)
         madvise(bytes, size, MADV_HUGEPAGE);
     return bytes;
+}
+
+static void *free_on_thread(void *bytes)
+{
+    free(bytes);
+    freeing_threads--;
+    return NULL;
+}
+
+void memory_free_aside(void *bytes)
+{
+    pthread_t thread;
+    struct failure unused;
+
+    freeing_threads++;
+    if (thread_start(&thread, "kiln-free", free_on_thread, bytes, &unused))
+        free_on_thread(bytes);
+    else
+        pthread_detach(thread);
 }

@@ -15,7 +15,7 @@ struct memory_claims {
    put before "/proc" and "/sys". */
 uint64_t memory_available(const char *root);
 
-/* Fails with STATUS_NO_MEMORY unless `size` more bytes are available. */
+/* Fails with STATUS_NO_MEMORY unless `size` more bytes are available, once frees have ended. */
 enum status memory_claim(struct memory_claims *claims, uint64_t size, struct failure *failure);
 void memory_unclaim(struct memory_claims *claims, uint64_t size);
 
@@ -30,5 +30,7 @@ void memory_unmap(struct memory *memory);
 
 /* Uncleared private memory, aligned for temporaries, which the caller frees; or NULL. */
 void *memory_private(uint64_t size);
+/* Frees that on a thread of its own, since giving back many pages takes milliseconds. */
+void memory_free_aside(void *bytes);
 
 #endif

@@ -8,10 +8,15 @@ enum {
     STEPS_PER_NODE = 3, /* at most: those of OP_NARROW */
     COST_PER_BYTE = 12,
     COST_OF_GATHER = 2000,
+    COST_OF_FAR_SCATTER = 8000,    /* to more than CACHED_TARGETS elements */
     COST_OF_VECTOR_FUNCTION = 500, /* for each byte */
     COST_OF_SCALAR_FUNCTION = 20000,
     COST_OF_COMPLEX_FUNCTION = 60000,
     COST_OF_GCD = 200000, /* up to 91 divisions */
+};
+
+enum {
+    CACHED_TARGETS = 1 << 17
 };
 
 /* What a step or a reduction gives. Steps name these until they have been given registers. */
@@ -183,8 +188,10 @@ static uint32_t add_scatter(struct translation *t, const struct node *node, uint
 
     while (&phase->nodes[phase->stores[store].node] != node)
         store++;
-    args[2] = add_narrowing(t, phase->operands[phase->stores[store].operand].dtype, args[2]);
-    t->program->cost[t->level] += COST_OF_GATHER;
+    const struct operand *target = &phase->operands[phase->stores[store].operand];
+    args[2] = add_narrowing(t, target->dtype, args[2]);
+    t->program->cost[t->level] +=
+        operand_span(phase, target) > CACHED_TARGETS ? COST_OF_FAR_SCATTER : COST_OF_GATHER;
     return add_arguments(t, add_step(t, STEP_SCATTER, store, 1), args, 3);
 }
 

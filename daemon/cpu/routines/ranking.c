@@ -12,7 +12,7 @@
 #define SIZED static inline __attribute__((always_inline))
 
 enum {
-    RUN_LENGTH = 1 << 16,
+    RUN_BYTES = 1 << 18,      /* of keys, which count as at least 4 each */
     BATCH_ELEMENTS = 1 << 23, /* long rows that are worked on together */
     INSERTED_AT_MOST = 32,
     MAX_WORDS = 3,
@@ -23,10 +23,11 @@ struct ranking_job {
     const struct routine_tile *tile;
     bool is_float;
     uint64_t infinity; /* the bits of a float's greatest magnitude that is no NaN */
-    uint64_t runs;     /* of a row */
-    uint64_t kept;     /* items of a whole run */
-    uint64_t length;   /* items of all of a row's runs */
-    uint64_t batch;    /* rows: of a tile if they are short, or else of a step */
+    uint64_t run_length;
+    uint64_t runs;   /* of a row */
+    uint64_t kept;   /* items of a whole run */
+    uint64_t length; /* items of all of a row's runs */
+    uint64_t batch;  /* rows: of a tile if they are short, or else of a step */
     uint32_t merges;
 };
 
@@ -46,10 +47,12 @@ static struct ranking_job job_of(const struct routine *routine)
     struct ranking r = ranking_of(routine);
     struct ranking_job job = {.ranking = r, .infinity = infinities[r.dtype]};
     job.is_float = job.infinity != 0;
-    job.runs = howmany(r.width, RUN_LENGTH);
-    job.kept = MIN(r.k, RUN_LENGTH);
-    job.length = (job.runs - 1) * job.kept + MIN(job.kept, r.width - (job.runs - 1) * RUN_LENGTH);
-    job.batch = MIN(r.rows, howmany(job.runs > 1 ? BATCH_ELEMENTS : RUN_LENGTH, r.width));
+    job.run_length = RUN_BYTES / MAX(dtype_size(r.dtype), 4);
+    job.runs = howmany(r.width, job.run_length);
+    job.kept = MIN(r.k, job.run_length);
+    job.length =
+        (job.runs - 1) * job.kept + MIN(job.kept, r.width - (job.runs - 1) * job.run_length);
+    job.batch = MIN(r.rows, howmany(job.runs > 1 ? BATCH_ELEMENTS : job.run_length, r.width));
     while ((uint64_t)1 << job.merges < job.runs)
         job.merges++;
     return job;
@@ -143,7 +146,7 @@ SIZED uint64_t rank_run(const struct ranking_job *job, uint32_t size, uint64_t r
     const char *x = (char *)job->tile->arrays[0] + row * job->ranking.width * size;
     bool is_signed = dtype_kind(job->ranking.dtype) == KIND_SIGNED;
     uint32_t words = item_words(size);
-    uint64_t start = run * RUN_LENGTH, end = MIN(start + RUN_LENGTH, job->ranking.width);
+    uint64_t start = run * job->run_length, end = MIN(start + job->run_length, job->ranking.width);
     uint64_t kept = MIN(job->kept, end - start), filled = 0;
     uint64_t *items = job->tile->scratch;
     bool is_bounded = false; /* once set, an item must beat the last that is kept */
