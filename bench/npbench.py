@@ -57,6 +57,11 @@ def stop(*_: object) -> None:
     raise OverLimit
 
 
+def is_worth_repeating(times: list[float], options: argparse.Namespace) -> bool:
+    first, *repeats = times
+    return len(times) < MOST_RUNS and bool(first < options.once and sum(repeats) < options.enough)
+
+
 @dataclasses.dataclass
 class Kernel:
     source: Path
@@ -88,7 +93,7 @@ class Kernel:
         originals = {i: given[i].copy() for i in self.changed}
         times: list[float] = []
         with warnings.catch_warnings(record=True) as caught:
-            while len(times) < MOST_RUNS and (not times or sum(times) < options.enough):
+            while not times or is_worth_repeating(times, options):
                 for i in self.changed if times else ():
                     given[i] = originals[i].copy()
                 if library == KILN and len(times) == 2 and min(times) < SHORT_SECONDS:
@@ -208,7 +213,8 @@ def main() -> int:
     parser.add_argument("--cupy", action="store_true", help="time CuPy too")
     parser.add_argument("--no-kiln", action="store_true", help="leave Kiln out")
     parser.add_argument("--limit", type=float, default=8, help="seconds that one run may take")
-    parser.add_argument("--enough", type=float, default=10, help="seconds that end the repeats")
+    parser.add_argument("--once", type=float, default=8, help="seconds of a run that has no repeat")
+    parser.add_argument("--enough", type=float, default=2, help="seconds that end the repeats")
     parser.add_argument("--jobs", type=int, default=1, help="kernels that NumPy runs at once")
     parser.add_argument("--keep", type=Path, help="holds inputs and NumPy's results between runs")
     options = parser.parse_args()
