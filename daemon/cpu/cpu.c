@@ -105,6 +105,7 @@ static enum status cpu_open(const struct backend_config *config, struct backend 
         .slice_bytes = slice_bytes,
         .host_slice_bytes = slice_bytes,
         .fused_row_bytes = FUSED_ROW_BYTES,
+        .prefers_products = true,
         .wakes = true,
     };
     describe(&traits->device);

@@ -37,10 +37,11 @@ struct plan_request {
     /* A SKELETON_ROW_PROGRAM's row has at most this many bytes, over the loads that move along
        every dimension, with narrow floats widened. With 0 there are no such phases. */
     uint64_t fused_row_bytes;
-    uint64_t most_work;   /* if not 0, a plan whose `work` would be more is STATUS_TIMEOUT */
-    uint32_t extra_count; /* more scalars, which follow the others in `inputs` */
-    bool fixes_slices;    /* none slides, so that the arrays which are sliced can be fed */
-    bool hides_positions; /* from messages, as the caller did not write the text */
+    uint64_t most_work;    /* if not 0, a plan whose `work` would be more is STATUS_TIMEOUT */
+    uint32_t extra_count;  /* more scalars, which follow the others in `inputs` */
+    bool fixes_slices;     /* none slides, so that the arrays which are sliced can be fed */
+    bool prefers_products; /* as routines, where they are thin: formulas are slow with short rows */
+    bool hides_positions;  /* from messages, as the caller did not write the text */
     /* A bit for each argument that a routine may not use where it lies, but only a copy of it. */
     uint64_t copied_arguments;
     /* What plan_bind() has found for a call: a bit for each input that the program changes in part

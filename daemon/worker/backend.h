@@ -50,6 +50,7 @@ struct backend_traits {
        slices; 0 where a launch costs too little for that to pay. */
     uint64_t lone_flight_ns;
     uint64_t fused_row_bytes; /* see struct plan_request */
+    bool prefers_products;    /* likewise */
     /* Calls wake() when a launch ends, unless launch() itself ran it. Otherwise the worker must
        keep polling. */
     bool wakes;

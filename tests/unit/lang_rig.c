@@ -92,6 +92,8 @@ enum status try_plan_in_place(planner_fn *planner, const char *program, const ch
             request.fused_row_bytes = RIG_FUSED_ROW_BYTES;
         } else if (strcmp(name, "reordered") == 0) {
             inputs[request.input_count - 1].reordered = true;
+        } else if (strcmp(name, "products") == 0) {
+            request.prefers_products = true;
         } else if (strcmp(name, "twins") == 0 || strcmp(name, "copied") == 0) {
             pair_by_name(&request, outputs, name[0] == 'c');
         } else {

@@ -23,6 +23,7 @@ enum {
  * bare name. The word "staged" asks for copied outputs, and "fused" for row programs of up to
  * RIG_FUSED_ROW_BYTES. "twins" or "copied" says that the outputs before it are the inputs of their
  * names, as in a plan_output. "reordered" is said of the input before it.
+ * "products" sets `prefers_products`.
  */
 enum status try_plan(const char *program, const char *arguments, struct plan **plan,
                      struct failure *failure);

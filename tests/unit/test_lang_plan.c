@@ -262,6 +262,17 @@ static void a_repeat_that_is_a_result_is_no_gather(void **state)
     plan_destroy(plan);
 }
 
+static void a_thin_product_is_a_routine_only_where_that_is_preferred(void **state)
+{
+    static const char *const arguments[] = {"p=float32:9000,3", "p=float32:9000,3 products"};
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(arguments); i++) {
+        struct plan *plan = make_plan("p.T @ p", arguments[i]);
+        assert_int_equal(plan->phases[0].routine != NULL, i);
+        plan_destroy(plan);
+    }
+}
+
 static void a_transformer_makes_no_needless_pass(void **state)
 {
     static const struct {
@@ -299,6 +310,7 @@ int main(void)
         cmocka_unit_test(work_is_fused_into_few_phases),
         cmocka_unit_test(making_and_joining_need_no_temporary),
         cmocka_unit_test(a_repeat_that_is_a_result_is_no_gather),
+        cmocka_unit_test(a_thin_product_is_a_routine_only_where_that_is_preferred),
         cmocka_unit_test(a_transformer_makes_no_needless_pass),
         cmocka_unit_test(routines_past_a_limit_say_so),
         cmocka_unit_test(large_arrays_are_read_once_and_as_they_lie),

@@ -146,6 +146,12 @@ static bool has_few_operations(const struct product *p)
     return p->batch * p->m * p->n <= FEW_OPERATIONS / p->k;
 }
 
+static bool must_be_routine(const struct front *front, enum dtype dtype, const struct product *p)
+{
+    bool is_tiny = has_few_operations(p) || longest_side(p) <= TINY_SIDE;
+    return front->prefers_products && dtype_is_inexact(dtype) && !is_tiny;
+}
+
 static bool suits_spelling(const struct front *front, enum dtype dtype, const struct product *p)
 {
     return dtype != DTYPE_BOOL && !has_few_operations(p) && p->k > 1 && p->k <= THIN_SIDE &&
@@ -288,7 +294,8 @@ static struct value call_matmul(const struct call_site *call)
         return sum_of_products(call, &a, &b);
     struct product sizes = {shape_size(&batch), a.rows, b.columns, .k = b.rows};
     bool is_spelt = suits_spelling(front, dtype, &sizes);
-    if (has_formula && (is_spelt || suits_reduction(dtype, &sizes))) {
+    if (has_formula && !must_be_routine(front, dtype, &sizes) &&
+        (is_spelt || suits_reduction(dtype, &sizes))) {
         a.value = as_factor(front, &a, &sizes);
         b.value = as_factor(front, &b, &sizes);
         return is_spelt ? spelt_out(front, &a, &b)

@@ -239,7 +239,7 @@ def rounded(array, dtype):
 
 @pytest.mark.parametrize(
     ("left", "right"),
-    [((9, 300), (300, 5)), ((700, 300), (300,)), ((3, 1), (1, 7001)), ((2, 1, 3, 7), (999, 7, 5))],
+    [((9, 300), (300, 5)), ((700, 300), (300,)), ((3, 1), (1, 7001)), ((2, 1, 3, 4), (999, 4, 3))],
 )
 def test_a_formula_rounds_its_factors_and_its_sums_as_a_routine_does(stream, left, right):
     a, b = whole_numbers(left, "bfloat16", 1), whole_numbers(right, "bfloat16", 2)
@@ -248,9 +248,10 @@ def test_a_formula_rounds_its_factors_and_its_sums_as_a_routine_does(stream, lef
     np.testing.assert_array_equal(found, rounded(np.matmul(*factors), "bfloat16"))
 
 
-def test_many_short_products_and_views_of_them_fit_a_pass(stream):
+@pytest.mark.parametrize("dtype", ["float64", "int32"])
+def test_many_short_products_and_views_of_them_fit_a_pass(stream, dtype):
     """On a GPU, it also takes a plan that copies `b` from the host, which must be the last."""
-    a, b = whole_numbers((999, 8), "float64", 1), whole_numbers((12, 8, 8), "float64", 2)
+    a, b = whole_numbers((999, 8), dtype, 1), whole_numbers((12, 8, 8), dtype, 2)
     program = " + ".join(f"(a @ b[{i}])[{j}:{j - 9}]" for i in range(12) for j in range(6))
     np.testing.assert_array_equal(evaluate(stream, program, a=a, b=b), eval(program))
 
