@@ -4,7 +4,7 @@ Each is spelt as its library's users would. The last line is the result, or a tu
 """
 
 import dataclasses
-from typing import Any, Literal
+from typing import Literal
 
 
 class Fixed(int):
@@ -63,8 +63,8 @@ def add(
     has_near_ties: bool = False,
     **inputs: Array,
 ) -> None:
-    peers: list[Any] = [kiln if text is SAME else text for text in (torch, cupy)]
-    PROGRAMS.append(Program(name, kiln, *peers, inputs, has_near_ties))
+    torch, cupy = (kiln if text is SAME else text for text in (torch, cupy))
+    PROGRAMS.append(Program(name, kiln, torch, cupy, inputs, has_near_ties))
 
 
 # fmt: off
@@ -250,8 +250,9 @@ add("life", "r = x + roll(x, 1, 0) + roll(x, -1, 0); n = r + roll(r, 1, 1) + rol
     "(n == 3) | (n == 4) & (x == 1)",
     "r = x + x.roll(1, 0) + x.roll(-1, 0); n = r + r.roll(1, 1) + r.roll(-1, 1); "
     "(n == 3) | (n == 4) & (x == 1)", x=below(2, 3001, 3001, dtype="uint8"))
+ANGLES = uniform(2_000_003, dtype="float64")
 add("haversine", "arcsin(sqrt(sin((a - c) / 2)**2 + cos(a) * cos(c) * sin((b - d) / 2)**2))",
     "(((a - c) / 2).sin()**2 + a.cos() * c.cos() * ((b - d) / 2).sin()**2).sqrt().asin()",
-    **{name: uniform(2_000_003, dtype="float64") for name in "abcd"})
+    a=ANGLES, b=ANGLES, c=ANGLES, d=ANGLES)
 add("decibels", "20 * log10(abs(z))", "20 * z.abs().log10()",
     z=normal(513, 9001, dtype="complex64"))
