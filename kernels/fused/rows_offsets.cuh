@@ -1,5 +1,6 @@
 // From a position in the iteration space to each operand's element.
 #pragma once
+#include "kernels/fused/places.cuh"
 
 struct Offsets {
     int64 of[OPERANDS];
@@ -9,18 +10,10 @@ struct Offsets {
 template <int first, int last>
 DEVICE Offsets advance(const Call &call, Offsets offsets, uint64 index)
 {
+    const Places places = Places{}.moved<first, last>(call, Index(index));
 #pragma unroll
-    for (int d = last - 1; d >= first; d--) {
-        const call_dimension &dimension = call.dimensions[d];
-        uint64 coordinate = index;
-        if (d > first) {
-            index = (index + __umul64hi(index, dimension.magic)) >> uint32(dimension.shift);
-            coordinate -= index * dimension.size;
-        }
-#pragma unroll
-        for (int n = 0; n < OPERANDS; n++)
-            offsets.of[n] += int64(coordinate) * call.strides[n][d];
-    }
+    for (int n = 0; n < OPERANDS; n++)
+        offsets.of[n] += Offset(places.of[n]);
     return offsets;
 }
 

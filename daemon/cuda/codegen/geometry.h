@@ -62,6 +62,7 @@ struct row_layout {
     bool holds_all;    /* operands that rows share, such as weights, are held too */
     bool splits;       /* a row may take several tiles */
     bool aligns;       /* aligned arrays have aligned rows, so kiln_aligned is compiled */
+    bool narrow;       /* places take divisions, which 32 bits suffice for */
 };
 
 /* The settings of runs.cuh, for the skeletons over views. */

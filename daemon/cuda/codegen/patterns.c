@@ -17,17 +17,26 @@ bool operand_is_streamed(const struct phase *phase, const struct operand *operan
            operand_elements(phase, operand) >= phase->rows * phase->width / MOST_REUSE;
 }
 
+bool phase_is_narrow(const struct phase *phase)
+{
+    for (uint32_t i = 0; i < phase->operand_count; i++) {
+        uint128_t reach = 0;
+        for (uint32_t d = 0; d < phase->rank; d++)
+            reach += (uint128_t)labs(phase->operands[i].strides[d]) *
+                     (uint64_t)MAX(phase->shape[d] - 1, 0);
+        if (reach >= NARROW_LIMIT)
+            return false;
+    }
+    return MAX(phase->rows, phase->width) < NARROW_LIMIT;
+}
+
 void patterns_begin(struct geometry *geometry, const struct phase *phase, uint32_t along)
 {
     struct runs *runs = &geometry->runs;
     geometry->rank = phase->rank;
-    *runs = (struct runs){.fold = 1, .along = along, .narrow = true};
+    *runs = (struct runs){.fold = 1, .along = along, .narrow = phase_is_narrow(phase)};
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         const struct operand *operand = &phase->operands[i];
-        uint128_t reach = MAX(phase->rows, phase->width), own = 0;
-        for (uint32_t d = 0; d < phase->rank; d++)
-            own += (uint128_t)labs(operand->strides[d]) * (uint64_t)MAX(phase->shape[d] - 1, 0);
-        runs->narrow &= MAX(reach, own) < NARROW_LIMIT;
         runs->patterns[i].role = operand_gives_place(operand)          ? RUN_COUNTER
                                  : operand_is_streamed(phase, operand) ? RUN_STREAMED
                                                                        : RUN_REUSED;

@@ -7,6 +7,17 @@
 /* Whether it is memory that the phase reads or writes about once, so that caching it gains
    little. */
 bool operand_is_streamed(const struct phase *phase, const struct operand *operand);
+/* Whether 32 bits hold every index and offset. */
+bool phase_is_narrow(const struct phase *phase);
+
+/* For split_off() of places.cuh. */
+static inline struct call_dimension call_dimension_for(uint64_t size, bool narrow)
+{
+    struct call_dimension dimension = call_dimension_make(size);
+    if (narrow && dimension.magic)
+        dimension.magic = ((dimension.magic - 1) >> 32) + 1;
+    return dimension;
+}
 
 /* The dimension along which operand `index` is moved. */
 static inline uint32_t pattern_dimension(const struct runs *runs, uint32_t index)

@@ -1,5 +1,6 @@
 #include "daemon/cuda/codegen/rows.h"
 
+#include "daemon/cuda/codegen/patterns.h"
 #include "daemon/cuda/codegen/sweeps.h"
 
 #include <string.h>
@@ -375,6 +376,7 @@ void rows_fit(struct geometry *geometry, const struct phase *phase, const struct
     choose_lanes(&fitting);
     choose_items(&fitting);
     choose_edges(&fitting);
+    layout->narrow = (!is_flat(phase) || phase->row_rank > 1) && phase_is_narrow(phase);
     layout->multiprocessors = gpu->multiprocessors;
     layout->aligns = layout->is_simple && keeps_alignment(phase, geometry->vector);
     layout->splits =
@@ -394,7 +396,8 @@ uint32_t rows_write_call(uint64_t *words, struct call_tiles *tiles, const struct
     (void)fed;
     words[at->body_length] = 0;
     for (uint32_t d = 0; d < phase->rank; d++)
-        call_write_dimension(words, at, d, call_dimension_make((uint64_t)phase->shape[d]));
+        call_write_dimension(words, at, d,
+                             call_dimension_for((uint64_t)phase->shape[d], geometry->rows.narrow));
     for (uint32_t i = 0; i < phase->operand_count; i++)
         memcpy(words + at->strides + i * phase->rank, phase->operands[i].strides,
                sizeof(int64_t) * phase->rank);

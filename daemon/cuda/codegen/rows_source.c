@@ -32,6 +32,7 @@ static void print_settings(const struct printer *printer)
         {"HELD", layout->held},
         {"SPLITS", layout->splits},
         {"AHEAD", layout->ahead},
+        {"NARROW_INDEX", layout->narrow},
         {"EDGES", layout->edges},
         {"LEAD", layout->lead},
         {"LEAD_BYTES", dtype_size(printer->phase->operands[layout->lead].dtype)},

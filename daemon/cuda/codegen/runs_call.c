@@ -64,12 +64,9 @@ static uint64_t walk_runs(struct table_axes *walk, const struct phase *phase,
 static void write_walk(uint64_t *words, const struct table_axes *walk, const struct phase *phase,
                        const struct geometry *geometry)
 {
-    for (uint32_t d = 0; d < walk->rank; d++) {
-        struct call_dimension dimension = call_dimension_make(walk->axes[d].size);
-        if (geometry->runs.narrow && dimension.magic)
-            dimension.magic = ((dimension.magic - 1) >> 32) + 1;
-        call_write_dimension(words, &geometry->call, d, dimension);
-    }
+    for (uint32_t d = 0; d < walk->rank; d++)
+        call_write_dimension(words, &geometry->call, d,
+                             call_dimension_for(walk->axes[d].size, geometry->runs.narrow));
     uint64_t *stride = words + geometry->call.strides;
     for (uint32_t i = 0; i < phase->operand_count; i++) {
         for (const struct axis *axis = walk->axes; axis < walk->axes + walk->rank; axis++)
