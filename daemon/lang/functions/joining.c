@@ -1,4 +1,5 @@
 /* The functions that make a larger array of smaller ones. */
+#include "daemon/ir/operand.h"
 #include "daemon/lang/functions/capacity.h"
 #include "daemon/lang/functions/shorthand.h"
 
@@ -8,6 +9,7 @@
 enum {
     LEAST_PART_BYTES = 2 << 20, /* on average, to be worth a pass of its own */
     LEAST_RUN_BYTES = 64,       /* of each part, between those of the others */
+    ALIGNED_RUN_BYTES = 16,
 };
 
 /* Gives how many; 0 after a failure. */
@@ -28,20 +30,6 @@ static uint32_t read_parts(const struct call_site *call, struct value type,
             value_as_array_of(front, &parts[i], dtype, call->name);
     }
     return front->report->failed ? 0 : list.count;
-}
-
-static struct value call_stack(const struct call_site *call)
-{
-    struct front *front = call->front;
-    struct value layers[TUPLE_MAX_ITEMS];
-    uint32_t count = read_parts(call, call->args[3], layers), axis = 0;
-    if (count == 0)
-        return (struct value){0};
-    uint32_t rank = value_shape(front, layers[0]).rank + 1;
-    if (!front_check_rank(front, rank) ||
-        (call->args[1].kind != VALUE_MISSING && !value_as_axis(front, call->args[1], rank, &axis)))
-        return (struct value){0};
-    return values_stack(front, layers, count, axis, call->name);
 }
 
 /* Offers the planner a `joined` that takes a plain pass for each part, straight into an output. */
@@ -74,6 +62,32 @@ static void offer_in_parts(struct front *front, const struct value *parts, uint3
     }
     graph->has_updates = had_updates; /* unless the planner takes the offer */
     graph_prefer_as_result(graph, joined.id, stored);
+}
+
+static struct value call_stack(const struct call_site *call)
+{
+    struct front *front = call->front;
+    struct value layers[TUPLE_MAX_ITEMS];
+    uint32_t count = read_parts(call, call->args[3], layers), axis = 0;
+    if (count == 0)
+        return (struct value){0};
+    uint32_t rank = value_shape(front, layers[0]).rank + 1;
+    if (!front_check_rank(front, rank) ||
+        (call->args[1].kind != VALUE_MISSING && !value_as_axis(front, call->args[1], rank, &axis)))
+        return (struct value){0};
+    struct value stack = values_stack(front, layers, count, axis, call->name);
+    if (front->report->failed)
+        return stack;
+    struct shape one = value_shape(front, stack), run = shape_without(&one, (2U << axis) - 1);
+    /* Otherwise one thread stores all of a position's layers, and loads what they share once. */
+    if (count <= NEAR_ELEMENTS &&
+        shape_size(&run) * dtype_size(stack.dtype) % ALIGNED_RUN_BYTES == 0)
+        return stack;
+    one.dims[axis] = 1;
+    for (uint32_t i = 0; i < count; i++)
+        layers[i] = value_array(term_reshape(&front->graph, layers[i].id, &one), layers[i].dtype);
+    offer_in_parts(front, layers, count, axis, stack);
+    return stack;
 }
 
 /* Each position chooses its part by its index along the axis, and reads the others at their ends.

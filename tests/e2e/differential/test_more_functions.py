@@ -38,6 +38,8 @@ def test_large_joins(rig, rng):
     }
     for layouts in {"p": Layout(1)}, {"p": Layout(order=(1, 0)), "q": Layout(padding=2)}:
         rig.check(Case(program, {"a": a, "b": b}, layouts=layouts, known=known), ["device"])
+    known = {"out": np.stack([a, np.int8(9 * b)], axis=1)}
+    rig.check(Case("stack([a, int8(9 * b)], axis=1)", {"a": a, "b": b}, known=known), ["device"])
     x = np.stack([a, b]).ravel()
     rolled = "concatenate([x[7:], x[:7]])"
     rig.check(Case(rolled, {"x": x}, in_place={"out": "x"}, known={"out": np.roll(x, -7)}))
