@@ -85,6 +85,7 @@ static void read_limits(struct backend *backend, struct backend_traits *traits)
     traits->slice_bytes = (uint64_t)(bytes_per_second * SLICE_SECONDS) + traits->host_slice_bytes;
     traits->lone_flight_ns = LONE_FLIGHT_NS;
     traits->fused_row_bytes = rows_capacity(&backend->limits);
+    traits->crosswise_width = ROWS_CROSSWISE_WIDTH;
     traits->wakes = false;
     traits->host_is_remote = true;
 }

@@ -51,7 +51,9 @@ uint32_t phase_crossing(const struct phase *phase)
     uint64_t most = 0;
     for (uint32_t d = 0; phase->shape[last] > NEAR_ELEMENTS && d < last; d++) {
         uint64_t bytes = 0;
-        for (uint32_t i = 0; phase->shape[d] > NEAR_ELEMENTS && i < phase->operand_count; i++) {
+        bool is_small = phase->shape[d] <= NEAR_ELEMENTS ||
+                        phase->shape[d] * phase->shape[last] < CROSSING_SIDE * CROSSING_SIDE;
+        for (uint32_t i = 0; !is_small && i < phase->operand_count; i++) {
             const struct operand *operand = &phase->operands[i];
             if (operand_crosses(phase, operand, d))
                 bytes += operand_elements(phase, operand) * dtype_size(operand->dtype);

@@ -518,13 +518,13 @@ static void emit_routine(struct emitter *emitter, term_id id, struct phase *phas
     }
 }
 
-static void finish_phases(const struct emitter *emitter, uint64_t fused_row_bytes)
+static void finish_phases(const struct emitter *emitter, struct row_limits limits)
 {
     struct plan *plan = emitter->plan;
     uint32_t reduced[PLAN_MAX_PHASES];
     for (uint32_t p = 0; p < plan->phase_count; p++)
         reduced[p] = emitter->passes->list[p].reduced;
-    fuse_phases(plan, reduced, fused_row_bytes, emitter->graph->has_updates, emitter->report);
+    fuse_phases(plan, reduced, limits, emitter->graph->has_updates, emitter->report);
     if (emitter->report->failed)
         return;
     for (uint32_t p = 0; p < plan->phase_count; p++)
@@ -534,7 +534,7 @@ static void finish_phases(const struct emitter *emitter, uint64_t fused_row_byte
 }
 
 void emit_phases(struct plan *plan, const struct graph *graph, const struct passes *passes,
-                 uint64_t fused_row_bytes, struct interner *temporaries)
+                 struct row_limits limits, struct interner *temporaries)
 {
     struct emitter emitter = {
         .graph = graph,
@@ -572,6 +572,6 @@ void emit_phases(struct plan *plan, const struct graph *graph, const struct pass
         interner_clear(&emitter.nodes);
         interner_clear(&emitter.visits);
     }
-    finish_phases(&emitter, fused_row_bytes);
+    finish_phases(&emitter, limits);
     free(emitter.frames);
 }

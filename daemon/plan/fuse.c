@@ -8,7 +8,8 @@
 #include <sys/param.h>
 
 enum {
-    FARTHEST_PARTNER = 8 /* phases on, which bounds the search */
+    FARTHEST_PARTNER = 8,           /* phases on, which bounds the search */
+    LEAST_CROSSWISE_ROWS = 1 << 15, /* to fill a GPU, with few threads for each */
 };
 
 _Static_assert(sizeof(struct node) == 8 * sizeof(uint32_t) + sizeof(union scalar), "it is a key");
@@ -16,7 +17,7 @@ _Static_assert(sizeof(struct node) == 8 * sizeof(uint32_t) + sizeof(union scalar
 struct fuser {
     struct plan *plan;
     uint32_t *reduced;
-    uint64_t row_bytes;
+    struct row_limits limits;
     bool has_updates;
     struct diagnostic *report;
 };
@@ -234,8 +235,10 @@ static bool is_worth_it(const struct fuser *fuser, const struct draft *draft,
         along &= lies_along_row(&second->operands[second->stores[i].operand], draft);
     struct shape row = shape_without(&draft->space, ~draft->reduced);
     bytes *= (uint64_t)shape_size(&row);
-    return along && bytes > 0 && bytes <= fuser->row_bytes && draft->savings > 0 &&
-           draft->rounds <= PHASE_MAX_ROUNDS;
+    bool may_cross = shape_size(&row) <= fuser->limits.crosswise_width &&
+                     shape_size(&draft->space) >= shape_size(&row) * LEAST_CROSSWISE_ROWS;
+    return (along || may_cross) && bytes > 0 && bytes <= fuser->limits.bytes &&
+           draft->savings > 0 && draft->rounds <= PHASE_MAX_ROUNDS;
 }
 
 static void add_store(struct draft *draft, const struct phase *phase, struct store store,
@@ -322,10 +325,10 @@ static bool join_a_partner(struct fuser *fuser, uint32_t first)
     return false;
 }
 
-void fuse_phases(struct plan *plan, uint32_t *reduced, uint64_t row_bytes, bool has_updates,
+void fuse_phases(struct plan *plan, uint32_t *reduced, struct row_limits limits, bool has_updates,
                  struct diagnostic *report)
 {
-    struct fuser fuser = {plan, reduced, row_bytes, has_updates, report};
-    for (uint32_t first = 0; row_bytes && first < plan->phase_count && !report->failed;)
+    struct fuser fuser = {plan, reduced, limits, has_updates, report};
+    for (uint32_t first = 0; limits.bytes && first < plan->phase_count && !report->failed;)
         first += !join_a_partner(&fuser, first);
 }

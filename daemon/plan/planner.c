@@ -432,7 +432,9 @@ static void make_phases(struct planner *planner)
     struct interner temporaries = INTERNER_OF(uint64_t);
     /* Fusing would undo the copies. */
     emit_phases(planner->plan, &planner->front.graph, &planner->passes,
-                request->copy_outputs ? 0 : request->fused_row_bytes, &temporaries);
+                (struct row_limits){request->copy_outputs ? 0 : request->fused_row_bytes,
+                                    request->crosswise_width},
+                &temporaries);
     interner_clear(&temporaries);
     planner->plan->routine_arguments |= planner->front.graph.reused_arguments;
     planner->plan->parameter_count = planner->front.scalars.uses.count;

@@ -37,6 +37,8 @@ struct plan_request {
     /* A SKELETON_ROW_PROGRAM's row has at most this many bytes, over the loads that move along
        every dimension, with narrow floats widened. With 0 there are no such phases. */
     uint64_t fused_row_bytes;
+    /* Many rows of up to this many positions may also lie crosswise, as an image's channels do. */
+    uint32_t crosswise_width;
     uint64_t most_work;    /* if not 0, a plan whose `work` would be more is STATUS_TIMEOUT */
     uint32_t extra_count;  /* more scalars, which follow the others in `inputs` */
     bool fixes_slices;     /* none slides, so that the arrays which are sliced can be fed */

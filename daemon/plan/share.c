@@ -184,7 +184,7 @@ static bool try_phases(struct plan *plan, const struct graph *graph, const struc
     struct diagnostic report = {.failure = &failure};
     struct graph quiet = *graph;
     quiet.report = &report;
-    emit_phases(plan, &quiet, passes, 0, temporaries);
+    emit_phases(plan, &quiet, passes, (struct row_limits){0}, temporaries);
     if (report.failed && failure.status == STATUS_NO_MEMORY)
         report_no_memory(graph->report);
     return !report.failed;

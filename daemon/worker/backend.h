@@ -51,6 +51,7 @@ struct backend_traits {
     uint64_t lone_flight_ns;
     uint64_t fused_row_bytes; /* see struct plan_request */
     bool prefers_products;    /* likewise */
+    uint32_t crosswise_width; /* likewise */
     /* Calls wake() when a launch ends, unless launch() itself ran it. Otherwise the worker must
        keep polling. */
     bool wakes;

@@ -90,6 +90,7 @@ enum status try_plan_in_place(planner_fn *planner, const char *program, const ch
             inputs[request.input_count++] = read_input(name, layout);
         } else if (strcmp(name, "fused") == 0) {
             request.fused_row_bytes = RIG_FUSED_ROW_BYTES;
+            request.crosswise_width = 64;
         } else if (strcmp(name, "reordered") == 0) {
             inputs[request.input_count - 1].reordered = true;
         } else if (strcmp(name, "products") == 0) {

@@ -75,6 +75,9 @@ static void the_request_limits_what_is_joined(void **state)
     expect_phases(SOFTMAX, "fused staged x=float16:3,50", "rrmm");
     expect_phases(SOFTMAX, "fused x=float16:3,16384", "2");
     expect_phases(SOFTMAX, "fused x=float16:3,16385", "rrm");
+    expect_phases("x / sum(x, axis=0)", "fused x=float32:64,32768", "1");
+    expect_phases("x / sum(x, axis=0)", "fused x=float32:65,32768", "rm");
+    expect_phases("x / sum(x, axis=0)", "fused x=float32:64,32767", "rm");
 
     char program[1024];
     char *end = program;

@@ -115,7 +115,8 @@ static uint32_t phases_after_fusing(int64_t offset)
     struct failure failure;
     struct diagnostic report = {.failure = &failure};
     join_outputs(plan, offset);
-    fuse_phases(plan, (uint32_t[]){2, 0}, RIG_FUSED_ROW_BYTES, false, &report);
+    fuse_phases(plan, (uint32_t[]){2, 0}, (struct row_limits){.bytes = RIG_FUSED_ROW_BYTES}, false,
+                &report);
     uint32_t count = plan->phase_count;
     plan_destroy(plan);
     return count;

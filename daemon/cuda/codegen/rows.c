@@ -3,6 +3,7 @@
 #include "daemon/cuda/codegen/patterns.h"
 #include "daemon/cuda/codegen/sweeps.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -33,6 +34,7 @@ struct row_traffic {
     uint32_t reused_bytes;
     uint32_t stored_bytes;
     bool has_vectors;
+    bool is_crosswise; /* a row program's neighbouring elements are in different rows */
 };
 
 struct fitting {
@@ -87,6 +89,10 @@ static struct row_traffic traffic_of(const struct phase *phase)
         uint32_t size = dtype_size(operand->dtype);
         traffic.widest = MAX(traffic.widest, access == ROW_ACCESS_STILL ? 1 : size);
         traffic.has_vectors |= access <= ROW_ACCESS_REUSED;
+        traffic.is_crosswise |=
+            phase->skeleton == SKELETON_ROW_PROGRAM && phase->row_rank &&
+            operand_streams(phase, operand) &&
+            labs(operand->strides[phase->row_rank - 1]) < labs(operand->strides[phase->rank - 1]);
         if (operand->stored) {
             traffic.stored_bytes += size;
         } else if (operand_streams(phase, operand)) {
@@ -158,7 +164,7 @@ static void choose_vector(struct fitting *fitting)
     uint32_t room = room_for(fitting, variant->threads, loaded_bytes + traffic->stored_bytes);
 
     uint32_t vector = MAX(variant->vector / traffic->widest, 1);
-    if (variant->algorithm == ALGORITHM_PLAIN || !traffic->has_vectors)
+    if (variant->algorithm == ALGORITHM_PLAIN || !traffic->has_vectors || traffic->is_crosswise)
         vector = 1;
     while (vector > 1 && (vector > room || (phase->shape[phase->rank - 1] % vector &&
                                             !may_have_edges(phase, vector))))
@@ -180,6 +186,8 @@ static uint32_t lanes_wanted(const struct fitting *fitting)
     uint32_t vector = fitting->geometry->vector;
     uint32_t vector_bytes = vector * fitting->traffic.widest;
     uint64_t lanes = howmany(fitting->vectors, fitting->wanted);
+    if (fitting->traffic.is_crosswise) /* neighbouring rows share the sectors */
+        return power_of_two_from(lanes, MAX_THREADS);
     if (fitting->vectors * vector_bytes <= SHORT_ROW_BYTES)
         lanes = MAX(lanes, howmany(fitting->vectors, 4));
     else

@@ -6,6 +6,10 @@
 
 #include <stdio.h>
 
+enum {
+    ROWS_CROSSWISE_WIDTH = 64 /* that 4 lanes hold, which leaves a warp 8 neighbouring rows */
+};
+
 /* How an operand moves along a row. `enum Access` of rows_access.cuh explains each. */
 enum row_access {
     ROW_ACCESS_STREAMED,

@@ -10,6 +10,7 @@ enum {
     MAX_UNROLL = 8,
     PLAIN_UNROLL = 4,
     MAX_TURNED = 16,
+    SMALL_BLOCK = 64, /* threads; with fewer, the blocks of a multiprocessor cannot fill it */
     /* A fold can add a dimension to the call, which must still fit CALL_MAX_WORDS. */
     MAX_FOLDED_OPERANDS = PHASE_MAX_OPERANDS / 2,
     MAX_TOTALS_BYTES = 128, /* of one thread */
@@ -154,15 +155,34 @@ static void fit_strided(struct geometry *geometry, const struct phase *phase,
     geometry->rank += runs->fold > 1 && runs->fold < phase->shape[runs->folded];
 }
 
+/* With the runs that a ragged row needs at its ends. */
+static int64_t plane_width(const struct geometry *geometry, const struct phase *phase)
+{
+    int64_t width = phase->shape[geometry->runs.along];
+    return width + (width % geometry->vector ? 2 * geometry->vector : 0);
+}
+
+/* A patch lies in one plane, so a batch of small matrices needs small blocks. */
+static void shrink_to_plane(struct geometry *geometry, const struct phase *phase)
+{
+    uint32_t *threads = &geometry->variant.threads;
+    int64_t plane = plane_width(geometry, phase) * phase->shape[geometry->runs.across];
+    while (*threads * geometry->unroll * geometry->vector >= 2 * plane && *threads > 32) {
+        if (*threads > SMALL_BLOCK || geometry->unroll == 1)
+            *threads /= 2;
+        else
+            geometry->unroll /= 2;
+    }
+}
+
 /* Makes the patch as square as its dimensions allow. transpose.cuh needs it two runs wide or
    more. */
 static void shape_patch(struct geometry *geometry, const struct phase *phase)
 {
     struct runs *runs = &geometry->runs;
     uint32_t vector = geometry->vector, x = 2 * vector, y = vector;
-    int64_t width = phase->shape[runs->along], height = phase->shape[runs->across];
+    int64_t width = plane_width(geometry, phase), height = phase->shape[runs->across];
 
-    width += width % vector ? 2 * vector : 0;
     while (x * y < geometry->variant.threads * geometry->unroll * vector) {
         if (y >= height || (x <= y && x < width))
             x *= 2;
@@ -200,6 +220,7 @@ static void fit_transpose(struct geometry *geometry, const struct phase *phase,
               : 1;
 
     geometry->unroll = power_of_two_below(choose_unroll(geometry, phase, gpu));
+    shrink_to_plane(geometry, phase);
     for (;;) {
         shape_patch(geometry, phase);
         uint32_t gaps = runs->patch_x / vector * MAX(vector, 4);

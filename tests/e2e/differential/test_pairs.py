@@ -46,3 +46,19 @@ def test_pairs(rig, rng, name, dtype):
 @pytest.mark.parametrize("name", CROSSED)
 def test_crossed(rig, rng, name, dtype):
     check(rig, rng, dtype, *CROSSED[name])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [("float32", (3, 21, 11_003)), ("int16", (1, 64, 32_771))]
+)
+def test_short_columns_that_use_their_own_totals(rig, rng, dtype, shape):
+    x, w = (whole_numbers(rng, dtype, each, -9, 9) for each in (shape, (shape[1], 1)))
+    program = "(x - max(x * w, axis=1, keepdims=True)) * sum(x, axis=1, keepdims=True)"
+    known = {"out": eval(program, vars(np) | {"x": x, "w": w})}
+    rig.check(Case(program, {"x": x, "w": w}, layouts={"x": Layout(1)}, known=known))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+@pytest.mark.parametrize("shape", [(999, 5, 6), (99, 17, 19), (9, 64, 32)], ids=str)
+def test_batches_of_small_transposes(rig, rng, dtype, shape):
+    check(rig, rng, dtype, "a + b.mT", shape, (shape[0], shape[2], shape[1]))

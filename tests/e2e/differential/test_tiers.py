@@ -131,6 +131,12 @@ def test_sums_of_pairs(rig, rng):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("width", [3, 21, 64])
+def test_row_programs_that_lie_crosswise(rig, rng, width):
+    compare(rig, "x + 1000 * sum(x, axis=0)", {"x": cancelling(rng, "float32", (width, 40_001), 0)})
+
+
+@pytest.mark.gpu
 @pytest.mark.sanitize
 @pytest.mark.parametrize("shape", ROWS, ids=str)
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
