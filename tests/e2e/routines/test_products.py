@@ -186,7 +186,7 @@ def test_matmul_of_views(stream, dtype, program):
 
 @pytest.mark.gpu
 def test_transposed_inputs_cost_no_copy(stream):
-    a, b, out = (stream.put(np.ones((64, 64), np.float32), "device") for _ in range(3))
+    a, b, out = (stream.put(np.ones((64, 64), np.float16), "device") for _ in range(3))
     plain = stream.explain("a @ b", {"a": a, "b": b}, {"out": out})
     assert stream.explain("a.T @ b", {"a": a, "b": b.T}, {"out": out}) == plain
     assert stream.explain("a[::-1] @ b", {"a": a, "b": b}, {"out": out}) != plain
