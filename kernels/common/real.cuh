@@ -53,12 +53,43 @@ FLOAT_FUNCTION(arctan, atanf, atan)
 FLOAT_FUNCTION(arcsinh, asinhf, asinh)
 FLOAT_FUNCTION(arccosh, acoshf, acosh)
 FLOAT_FUNCTION(arctanh, atanhf, atanh)
-FLOAT_FUNCTION_2(fmod, fmodf, fmod)
 FLOAT_FUNCTION_2(power, powf, pow)
 FLOAT_FUNCTION_2(arctan2, atan2f, atan2)
 FLOAT_FUNCTION_2(hypot, hypotf, hypot)
 FLOAT_FUNCTION_2(copysign, copysignf, copysign)
 FLOAT_FUNCTION_2(nextafter, nextafterf, nextafter)
+
+DEVICE float32 fmod(float32 x, float32 y)
+{
+    return ::fmodf(x, y);
+}
+
+// CUDA's takes a step for each bit between the exponents, which may hold a block for milliseconds.
+// So where they are far apart, the power of two between them is found by squaring, modulo y.
+OUTLINED float64 fmod(float64 x, float64 y)
+{
+    auto exponent = [](float64 z) { return max(bit_cast<int64>(abs(z)) >> 52, int64(1)); };
+    auto digits = [&](float64 z) { return bit_cast<int64>(abs(z)) - ((exponent(z) - 1) << 52); };
+    const int distance = int(exponent(x) - exponent(y));
+    if (distance < 32 || !isfinite(x) || !isfinite(y) || y == 0)
+        return ::fmod(x, y);
+
+    const int64 modulus = digits(y);
+    const float64 reciprocal = 1 / float64(modulus);
+    // The first quotient may be off by a few, which the second mends. The result may be negative.
+    auto times = [&](int64 a, int64 b) {
+        uint64 quotient = llrint(float64(a) * float64(b) * reciprocal);
+        int64 rest = int64(uint64(a) * uint64(b) - quotient * modulus);
+        return rest - llrint(float64(rest) * reciprocal) * modulus;
+    };
+    int64 rest = 1;
+#pragma unroll 1
+    for (int bit = 10; bit >= 0; bit--)
+        rest = times(rest, rest * (1 + (distance >> bit & 1)));
+    rest = times(rest, digits(x));
+    rest += rest < 0 ? modulus : 0;
+    return copysign(float64(rest) * 0x1p-52 * bit_cast<float64>(exponent(y) << 52), x);
+}
 
 // An approximate reciprocal, as a full division would cost more than all the rest. Scaling by a
 // quarter keeps the reciprocal from being subnormal, which the instruction would flush to zero.

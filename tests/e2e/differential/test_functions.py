@@ -247,3 +247,13 @@ def test_sigmoid_is_within_four_ulps(stream):
     exact = 1 / (1 + np.exp(-x.astype(np.float64)))
     error = abs(stream.evaluate("sigmoid(x)", x=x)["out"] - exact)
     assert (error / np.spacing(exact.astype(np.float32))).max() <= 4
+
+
+def test_remainders_are_exact_at_any_distance(stream):
+    bits = np.random.default_rng(0).integers(0, 2**64, (2, 100_000), np.uint64)
+    bits[1, ::3] >>= bits[0, ::3] % np.uint64(64)  # subnormal divisors
+    bits[1, ::5] |= np.uint64(2**52 - 1)
+    x, y = bits.view(np.float64)
+    with np.errstate(invalid="ignore"):
+        expected = np.fmod(x, y)
+    np.testing.assert_array_equal(stream.evaluate("fmod(x, y)", x=x, y=y)["out"], expected)
