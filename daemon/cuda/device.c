@@ -225,7 +225,7 @@ void device_close(struct backend *backend)
     aside_free(backend->aside);
     if (backend->teams)
         teams_send_away(backend);
-    workspaces_free(backend->workspaces);
+    workspaces_free(backend);
     if (backend->context)
         cuDevicePrimaryCtxRelease(backend->device);
     free(backend->meter);

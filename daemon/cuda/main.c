@@ -39,6 +39,7 @@ int main(int argc, char **argv)
         .check = device_check,
         .tidy = workspaces_age,
         .discard = program_discard,
+        .can_reserve = workspace_can_reserve,
         .reserve = workspace_reserve,
         .unreserve = workspace_unreserve,
         .welcomes_residents = teams_are_welcome,

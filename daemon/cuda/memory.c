@@ -2,6 +2,7 @@
 
 #include "daemon/cuda/cards.h"
 #include "daemon/cuda/teams.h"
+#include "daemon/cuda/workspaces.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -153,17 +154,37 @@ static CUresult map_handle(const struct backend *backend, struct cuda_mapping *m
     return result;
 }
 
-static CUresult create(const struct backend *backend, struct cuda_mapping *mapping, int *fd)
+static CUresult create_handle(const struct backend *backend, struct cuda_mapping *mapping,
+                              CUmemGenericAllocationHandle *handle)
 {
     CUmemAllocationProp properties = exportable(backend);
-    CUmemGenericAllocationHandle handle;
     CUresult result = round_to_granules(backend, mapping);
-    if (result)
-        return result;
-    result = cuMemCreate(&handle, mapping->length, &properties, 0);
+    return result ? result : cuMemCreate(handle, mapping->length, &properties, 0);
+}
+
+CUresult memory_create(struct backend *backend, uint64_t size, struct memory **memory)
+{
+    struct cuda_mapping *mapping = calloc(1, sizeof *mapping);
+    if (!mapping)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    mapping->memory.size = size;
+    CUmemGenericAllocationHandle handle;
+    CUresult result = create_handle(backend, mapping, &handle);
+    if (!result)
+        result = map_handle(backend, mapping, handle);
+    hand_out(backend, mapping, result ? STATUS_NO_MEMORY : STATUS_OK, memory);
+    return result;
+}
+
+static CUresult create(struct backend *backend, struct cuda_mapping *mapping, int *fd)
+{
+    CUmemGenericAllocationHandle handle;
+    CUresult result = create_handle(backend, mapping, &handle);
     /* A call that has just ended may have freed temporaries that have yet to be returned. */
-    if (result == CUDA_ERROR_OUT_OF_MEMORY && !cuStreamSynchronize(backend->workspace_stream))
-        result = cuMemCreate(&handle, mapping->length, &properties, 0);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+        workspaces_return(backend);
+        result = create_handle(backend, mapping, &handle);
+    }
     if (result)
         return result;
     result = cuMemExportToShareableHandle(fd, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);

@@ -21,6 +21,8 @@ enum status memory_allocate(struct backend *backend, uint64_t size, struct memor
                             struct failure *failure);
 enum status memory_attach(struct backend *backend, int fd, uint64_t size, bool host, bool read_only,
                           struct memory **memory, struct failure *failure);
+/* Device memory for the worker alone, which is not cleared. memory_detach() frees it. */
+CUresult memory_create(struct backend *backend, uint64_t size, struct memory **memory);
 void memory_detach(struct backend *backend, struct memory *memory);
 
 #endif

@@ -10,6 +10,7 @@
 
 struct workspace {
     struct call_memory memory; /* one allocation: the scratch, then the temporaries */
+    struct memory *mapping;    /* NULL if that is from the driver's pool */
     uint64_t scratch_bytes;
     uint64_t temporary_bytes;
     bool is_new; /* the device may not have allocated and zeroed it yet */
@@ -29,11 +30,14 @@ static inline struct call_memory workspace_memory(const struct job *job,
 enum status workspaces_open(struct backend *backend, uint64_t device_bytes,
                             struct failure *failure);
 /* Before the context is released. */
-void workspaces_free(struct workspaces *workspaces);
+void workspaces_free(struct backend *backend);
 /* Frees the large workspaces that no call has used since this last ran. Does nothing during a
    measurement. */
 void workspaces_age(struct backend *backend);
+/* Waits until the device has back the memory of every workspace that was freed. From any thread. */
+void workspaces_return(struct backend *backend);
 
+bool workspace_can_reserve(struct backend *backend, const struct executable *executable);
 enum status workspace_reserve(struct backend *backend, const struct executable *executable,
                               struct workspace **workspace, struct failure *failure);
 /*

@@ -276,6 +276,9 @@ struct backend_table {
     /* Optional. Every few seconds: a time to let go of what is no longer in demand. */
     void (*tidy)(struct backend *backend);
     void (*discard)(struct backend *backend, struct executable *executable);
+    /* Optional. False while reserve() would be slow. The backend then makes a workspace ready on
+       another thread, and is asked again. */
+    bool (*can_reserve)(struct backend *backend, const struct executable *executable);
     /* `*workspace` may come back NULL, where the executable needs none. */
     enum status (*reserve)(struct backend *backend, const struct executable *executable,
                            struct workspace **workspace, struct failure *failure);

@@ -11,6 +11,7 @@ enum {
     AWAIT_NS = 100000, /* long enough for a sleeping client to see a result and submit again */
     HEAVY_NS = 200000, /* the same, and for the launch to follow */
     WARM_NS = 50000,
+    POSTPONED_NS = 50000,
     SHARED_NS = 100000000,
     LONE_MAX_SLICES = 10, /* in a launch; bounds one whose data make it slower than the last */
 };
@@ -373,6 +374,12 @@ static bool serve_lane(struct scheduler *scheduler, struct lane *lane, uint64_t 
 
     struct failure failure;
     enum status status = call_reserve(scheduler, call, &failure);
+    if (status == STATUS_TIMEOUT) {
+        queue_withdraw(leader);
+        list_remove(&leader->postponed_link);
+        list_append(&scheduler->postponed, &leader->postponed_link);
+        return true;
+    }
     bool is_short = status == STATUS_NO_MEMORY || status == STATUS_LIMIT;
     if (is_short && leader->parts_in_flight) {
         leader->short_of_memory = true;
@@ -425,12 +432,25 @@ static bool hold_trials(struct scheduler *scheduler, uint64_t now_ns)
     return true;
 }
 
+/* True if any queue is postponed, so that the loop does not sleep. */
+static bool retry_postponed(struct scheduler *scheduler, uint64_t now_ns)
+{
+    if (list_is_empty(&scheduler->postponed))
+        return false;
+    if (now_ns >= scheduler->retry_ns) {
+        scheduler->retry_ns = now_ns + POSTPONED_NS;
+        for (struct list *link; (link = list_pop(&scheduler->postponed));)
+            queue_update(scheduler, container_of(link, struct queue, postponed_link));
+    }
+    return true;
+}
+
 bool scheduler_dispatch(struct scheduler *scheduler, uint64_t now_ns)
 {
     if (scheduler->pools_awaiting_trial || scheduler->is_trial_turn)
         return hold_trials(scheduler, now_ns);
 
-    bool served = false;
+    bool served = retry_postponed(scheduler, now_ns);
     for (uint32_t i = 0; i < scheduler->pool_count; i++) {
         struct lane_pool *pool = &scheduler->pools[i];
         /* A resident launch costs less than a pass of the loop. */

@@ -137,7 +137,7 @@ static enum status reserve_workspace(struct open_feed *feed, struct failure *fai
 {
     const struct worker *worker = feed->prepared->worker;
     return workspace_take(worker->table, worker->backend, feed->prepared->tenant, feed->executable,
-                          &feed->series.workspace, failure);
+                          false, &feed->series.workspace, failure);
 }
 
 enum status feed_place_windows(struct open_feed *feed, const struct piece *piece,

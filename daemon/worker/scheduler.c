@@ -61,6 +61,7 @@ struct scheduler *scheduler_create(const struct backend_table *table, struct bac
     if (traits->resident_lanes)
         scheduler->resident_pool =
             add_pool(scheduler, traits->lanes, traits->resident_lanes, LANE_MAX_DEPTH);
+    list_init(&scheduler->postponed);
     divide_lanes(scheduler, traits->lanes);
     return scheduler;
 }
@@ -107,12 +108,14 @@ bool scheduler_open_queue(struct scheduler *scheduler, struct queue *queue, uint
     list_init(&queue->calls);
     list_init(&queue->ready_link);
     list_init(&queue->finished_link);
+    list_init(&queue->postponed_link);
     return true;
 }
 
 void scheduler_close_queue(struct queue *queue)
 {
     list_remove(&queue->finished_link);
+    list_remove(&queue->postponed_link);
     if (--queue->user->queue_count == 0) {
         list_remove(&queue->user->link);
         free(queue->user);
@@ -190,7 +193,7 @@ enum status call_reserve(struct scheduler *scheduler, struct call *call, struct 
     if (call->state == CALL_READY && !call->series) {
         enum status status =
             workspace_take(scheduler->table, scheduler->backend, call->queue->tenant,
-                           call->job.executable, &call->job.workspace, failure);
+                           call->job.executable, true, &call->job.workspace, failure);
         if (status)
             return status;
     }

@@ -108,6 +108,7 @@ struct queue {
     struct list ready_link;
     struct share *ready_in;
     struct list finished_link;
+    struct list postponed_link;
     struct lane *lane; /* of all its parts in flight */
     uint32_t parts_in_flight;
     uint32_t long_parts_in_flight;

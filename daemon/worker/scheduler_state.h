@@ -76,7 +76,9 @@ struct scheduler {
     uint64_t shared_until_ns; /* the device counts as shared for a while after that changes */
 
     struct list users;
-    struct list finished; /* queues */
+    struct list finished;  /* queues */
+    struct list postponed; /* queues that are out of line while a workspace is made */
+    uint64_t retry_ns;     /* when those try again */
     uint32_t launch_count;
     struct call *measurement; /* waiting for the lanes to empty, or running */
     uint32_t measurement_stalls;
@@ -148,7 +150,7 @@ static inline struct lane_pool *home_pool(const struct scheduler *scheduler,
 
 /* Moves the call past `tile_count` tiles, and its queue past the call if they were the last. */
 void call_advance(struct scheduler *scheduler, struct call *call, uint64_t tile_count);
-/* Gives the call its workspace, unless it has it. */
+/* Gives the call its workspace, unless it has it. STATUS_TIMEOUT means to try again soon. */
 enum status call_reserve(struct scheduler *scheduler, struct call *call, struct failure *failure);
 /* For a call that could not reserve: moves it to the executable that stores less, if it has one. */
 bool call_use_less_memory(const struct scheduler *scheduler, struct call *call);

@@ -12,15 +12,21 @@ static inline uint64_t workspace_charge(const struct executable *executable)
     return bytes > 256 << 10 ? bytes : 0;
 }
 
-/* After a success the caller gives `*workspace` back, even if it is NULL. */
+/* After a success the caller gives `*workspace` back, even if it is NULL. A caller that
+   `can_retry` may get STATUS_TIMEOUT, where it would otherwise have had to wait. */
 static inline enum status workspace_take(const struct backend_table *table, struct backend *backend,
                                          struct tenant *tenant, const struct executable *executable,
-                                         struct workspace **workspace, struct failure *failure)
+                                         bool can_retry, struct workspace **workspace,
+                                         struct failure *failure)
 {
     uint64_t charge = workspace_charge(executable);
     if (charge && tenant_take_workspace(tenant, charge, failure))
         return failure->status;
-    enum status status = table->reserve(backend, executable, workspace, failure);
+    enum status status;
+    if (can_retry && table->can_reserve && !table->can_reserve(backend, executable))
+        status = fail(failure, STATUS_TIMEOUT, "the workspace is not ready");
+    else
+        status = table->reserve(backend, executable, workspace, failure);
     if (status && charge)
         tenant_refund_workspace(tenant, charge);
     return status;

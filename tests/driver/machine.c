@@ -18,7 +18,7 @@ enum {
 static json_t *machine, *cards[MAX_CARDS], *current;
 static int card_count;
 
-static const char *own_file(const char *name, char path[PATH_MAX])
+const char *own_file(const char *name, char path[PATH_MAX])
 {
     snprintf(path, PATH_MAX, "%s/%s", getenv("KILN_STAND_IN"), name);
     return path;

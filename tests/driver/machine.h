@@ -7,6 +7,7 @@
 #define KILN_TESTS_DRIVER_MACHINE_H
 
 #include <cuda.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -14,6 +15,8 @@
 int64_t card_setting(const char *key);
 bool card_has(CUdevice_attribute attribute);
 
+/* Fills in and returns $KILN_STAND_IN/name. */
+const char *own_file(const char *name, char path[PATH_MAX]);
 /* Adds a line to $KILN_STAND_IN/calls. */
 void record(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -78,6 +78,9 @@ CUresult cuMemGetAllocationGranularity(size_t *granule, const CUmemAllocationPro
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
                      const CUmemAllocationProp *properties, unsigned long long flags)
 {
+    record("create\n");
+    for (char path[PATH_MAX]; access(own_file("slow", path), F_OK) == 0;)
+        usleep(1000);
     int fd = memfd_create("stand-in", MFD_CLOEXEC);
     *handle = (unsigned)fd;
     return ftruncate(fd, (off_t)size) ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;

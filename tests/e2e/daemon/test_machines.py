@@ -14,6 +14,7 @@ import pytest
 
 from support.abi import Status
 from support.binding import KilnError
+from support.calls import fails
 from support.command import Command
 from support.daemons import program, wait_until
 from support.machines import card, uuid
@@ -255,6 +256,24 @@ def test_a_routine_is_cut_by_the_cost_that_it_states(serve, machine):
         before = len(machine.calls("launch"))
         connection.stream().run("index_copy(x, i, x)", {"x": x, "i": i}, {"out": y})
     assert len(machine.calls("launch")) - before > 4
+
+
+def test_other_calls_go_on_while_a_large_workspace_is_made(serve, machine):
+    with serve(card(), device="cuda:0").connect() as connection:
+        run_a_routine(connection)
+        created = len(machine.calls("create"))
+        (machine.folder / "slow").touch()
+        call = "cumsum(arange(2**25))[-1]", {}, {"out": connection.zeros((), np.int64)}
+        kept, dropped = connection.stream(), connection.stream()
+        ticket, unwanted = kept.submit(*call), dropped.submit(*call)
+        wait_until(lambda: len(machine.calls("create")) > created, "the workspace's order")
+        run_a_routine(connection)
+        dropped.cancel(unwanted)
+        with fails(Status.CANCELLED, "cancel"):
+            dropped.wait(unwanted)
+        dropped.close()
+        (machine.folder / "slow").unlink()
+        kept.wait(ticket)
 
 
 def hang(daemon):
