@@ -19,6 +19,7 @@ enum {
     COST_OF_A_BYTE = 100,                 /* picoseconds that a thread takes to move one */
     FUSED_ROW_BYTES = 512 << 10,          /* stays in the second-level cache */
     INLINE_COST = 15 * 1000 * 1000,       /* picoseconds: less work is not worth waking a thread */
+    PASSING_COST = 300 * 1000 * 1000,     /* nor this much waiting for one */
     UNCHECKED_WORKSPACE_BYTES = 16 << 20, /* a smaller one skips the check for free memory */
 };
 
@@ -351,10 +352,8 @@ static void init_batch(struct batch *batch, struct launch *launch)
         batch->task_count += launch->parts[i].tile_count;
 }
 
-static bool is_small(const struct launch *launch)
+static bool costs_at_most(const struct launch *launch, uint64_t budget)
 {
-    uint64_t budget = INLINE_COST;
-
     for (uint32_t i = 0; i < launch->part_count; i++) {
         const struct part *part = &launch->parts[i];
         uint64_t tile_cost = MAX(program_of(part)->tile_cost, 1);
@@ -366,6 +365,15 @@ static bool is_small(const struct launch *launch)
     return true;
 }
 
+/* While one batch has every thread, a launch would wait for one of its tiles, and for any thread
+   that those wait for. Routines are left out, as their costs may be far too low. */
+static bool is_for_this_thread(const struct backend *backend, const struct launch *launch)
+{
+    return costs_at_most(launch, INLINE_COST) ||
+           (costs_at_most(launch, PASSING_COST) && !program_of(launch->parts)->phase->routine &&
+            pool_is_taken(backend->pool));
+}
+
 static enum status cpu_launch(struct backend *backend, struct launch *launch,
                               struct failure *failure)
 {
@@ -375,7 +383,7 @@ static enum status cpu_launch(struct backend *backend, struct launch *launch,
     struct batch *batch = backend->idle_batches[--backend->idle_count];
     init_batch(batch, launch);
     launch->backend_data = batch;
-    if (!is_small(launch) || !pool_run_here(backend->pool, batch))
+    if (!is_for_this_thread(backend, launch) || !pool_run_here(backend->pool, batch))
         pool_submit(backend->pool, batch);
     return STATUS_OK;
 }

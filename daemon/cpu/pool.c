@@ -209,6 +209,17 @@ void pool_wait(struct thread_pool *pool, const struct batch *batch)
     pthread_mutex_unlock(&pool->lock);
 }
 
+bool pool_is_taken(struct thread_pool *pool)
+{
+    bool is_taken = false;
+
+    pthread_mutex_lock(&pool->lock);
+    for (uint32_t i = 0; i < BACKEND_MAX_LANES; i++)
+        is_taken |= pool->lanes[i] && pool->lanes[i]->threads == pool->thread_count;
+    pthread_mutex_unlock(&pool->lock);
+    return is_taken;
+}
+
 bool pool_run_here(struct thread_pool *pool, struct batch *batch)
 {
     pthread_mutex_lock(&pool->lock);

@@ -35,6 +35,9 @@ void pool_destroy(struct thread_pool *pool);
 void pool_submit(struct thread_pool *pool, struct batch *batch);
 void pool_wait(struct thread_pool *pool, const struct batch *batch);
 
+/* Whether all the threads are working on one batch. */
+bool pool_is_taken(struct thread_pool *pool);
+
 /* Runs the batch on the calling thread, with no wake(). False, with nothing run, if its lane is
    busy. Only one thread may call this. */
 bool pool_run_here(struct thread_pool *pool, struct batch *batch);

@@ -1,5 +1,6 @@
 /* The CPU backend through its table: skeletons, splitting, accuracy and memory. */
 #include "daemon/cpu/memory.h"
+#include "daemon/cpu/pool.h"
 #include "daemon/cpu/program.h"
 #include "daemon/cpu/routine.h"
 #include "tests/unit/cpu_rig.h"
@@ -8,6 +9,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -518,6 +520,41 @@ static void an_enclosing_control_group_limits_memory(void **state)
     assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
 }
 
+static void meet_twice(const struct batch *batch, uint64_t task, void *scratch, bool fresh)
+{
+    (void)task, (void)scratch, (void)fresh;
+    pthread_barrier_wait(batch->data);
+    pthread_barrier_wait(batch->data);
+}
+
+static void wake_nobody(void *context)
+{
+    (void)context;
+}
+
+static void a_pool_is_taken_only_by_a_batch_with_every_thread(void **state)
+{
+    struct backend_config config = {.threads = 2, .wake = wake_nobody};
+    struct thread_pool *pool;
+    struct failure failure;
+
+    (void)state;
+    assert_int_equal(pool_create(&config, 4096, &pool, &failure), STATUS_OK);
+    for (uint32_t tasks = 2; tasks > 0; tasks--) {
+        pthread_barrier_t barrier;
+        pthread_barrier_init(&barrier, NULL, tasks + 1);
+        struct batch batch = {meet_twice, &barrier, .task_count = tasks};
+        pool_submit(pool, &batch);
+        pthread_barrier_wait(&barrier);
+        bool is_taken = pool_is_taken(pool);
+        pthread_barrier_wait(&barrier);
+        pool_wait(pool, &batch);
+        pthread_barrier_destroy(&barrier);
+        assert_int_equal(is_taken, tasks == 2);
+    }
+    pool_destroy(pool);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -532,6 +569,7 @@ int main(void)
         cmocka_unit_test(every_load_comes_before_any_store),
         cmocka_unit_test(the_largest_phase_fits_with_every_value_alive),
         cmocka_unit_test(a_lane_keeps_its_order),
+        cmocka_unit_test(a_pool_is_taken_only_by_a_batch_with_every_thread),
         cmocka_unit_test(measuring_does_the_work),
         cmocka_unit_test(a_variant_is_refused),
         cmocka_unit_test(device_memory_is_a_sealed_memfd),
