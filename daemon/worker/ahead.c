@@ -6,6 +6,8 @@
 #include "daemon/worker/worker.h"
 #include "proto/clock.h"
 
+#include <malloc.h>
+
 enum {
     QUIET_MS = 500, /* with no call or request, before each step */
     MOST_RANK = 4,
@@ -101,6 +103,7 @@ static void take_step(struct task *task)
     }
     worker->ahead.status = status;
     build_leave(build);
+    malloc_trim(0); /* a library unpacks its kernels in large blocks */
 }
 
 static uint64_t ms_to_wait(const struct worker *worker)
