@@ -141,7 +141,7 @@ static enum status open_and_try(struct backend *backend, const char *cache_dir,
     return STATUS_OK;
 }
 
-/* The libraries take about 600 MiB of memory, and several times that of address space. */
+/* The libraries take about 450 MiB of memory, and several times that of address space. */
 static bool has_memory_to_spare(void)
 {
     struct rlimit space;
