@@ -45,17 +45,22 @@ uint32_t phase_instructions(const struct phase *phase)
     return count;
 }
 
+enum {
+    CACHED_PLANE = 1024 /* elements; a cache turns a matrix that spans fewer */
+};
+
 uint32_t phase_crossing(const struct phase *phase)
 {
     uint32_t last = phase->rank - 1, best = last;
     uint64_t most = 0;
     for (uint32_t d = 0; phase->shape[last] > NEAR_ELEMENTS && d < last; d++) {
         uint64_t bytes = 0;
-        bool is_small = phase->shape[d] <= NEAR_ELEMENTS ||
-                        phase->shape[d] * phase->shape[last] < CROSSING_SIDE * CROSSING_SIDE;
+        int64_t plane = phase->shape[d] * phase->shape[last];
+        bool is_small = phase->shape[d] <= NEAR_ELEMENTS || plane < CROSSING_SIDE * CROSSING_SIDE;
         for (uint32_t i = 0; !is_small && i < phase->operand_count; i++) {
             const struct operand *operand = &phase->operands[i];
-            if (operand_crosses(phase, operand, d))
+            if (operand_crosses(phase, operand, d) &&
+                MAX(plane, labs(operand->strides[last]) * phase->shape[last]) >= CACHED_PLANE)
                 bytes += operand_elements(phase, operand) * dtype_size(operand->dtype);
         }
         if (bytes > most) {

@@ -35,8 +35,10 @@ static void dimensions_are_ordered_and_merged(void **state)
     expect_phases("-f", "f=int8:4,6:1,4 >out=int8:4,6:1,4", "map 24");
     expect_phases("-r", "r=int8:9:-1 >out=int8:9:-1", "map 9");
     expect_phases("-f", "f=int8:4,6:1,4", "strided 4 6");
-    expect_phases("-f", "f=int8:5,60:1,5", "transpose 5 60");
-    expect_phases("-f", "f=int8:5,6:1,5", "strided 5 6");
+    expect_phases("-f", "f=int8:5,600:1,5", "transpose 5 600");
+    expect_phases("-f", "f=int8:5,60:1,5", "strided 5 60");
+    expect_phases("-f", "f=int8:5,60:1,500", "transpose 5 60");
+    expect_phases("-f", "f=int8:5,6:1,500", "strided 5 6");
     expect_phases("a + v", "a=int8:3,4,6 v=int8:6", "strided 12 6");
     expect_phases("s", "s=float >out=float32:2,3", "map 6");
     expect_phases("s", "s=float", "map 1");

@@ -8,6 +8,7 @@
 
 enum {
     MAX_UNROLL = 8,
+    MAX_SINGLES = 16, /* the unroll of long columns whose runs are single elements */
     PLAIN_UNROLL = 4,
     MAX_TURNED = 16,
     SMALL_BLOCK = 64, /* threads; with fewer, the blocks of a multiprocessor cannot fill it */
@@ -31,6 +32,7 @@ struct policy_key runs_policy_key(const struct phase *phase)
         }
     }
     key.bytes = phase->rows * phase->width * key.element;
+    key.row_bytes = phase->skeleton == SKELETON_COLUMNS ? phase->width * key.element : 0;
     return key;
 }
 
@@ -135,7 +137,10 @@ static uint32_t choose_unroll(const struct geometry *geometry, const struct phas
 {
     uint32_t positions = geometry->vector * geometry->runs.fold;
     uint32_t most = MAX(patterns_most_positions(geometry, phase) / positions, 1);
-    return MIN(MIN(patterns_unroll(geometry, phase, gpu), MAX_UNROLL), most);
+    bool is_single = phase->skeleton == SKELETON_COLUMNS && positions == 1 &&
+                     !phase_gathers(phase) && phase->width >= (uint64_t)MAX_SINGLES * SHORTEST_LANE;
+    most = MIN(most, is_single ? MAX_SINGLES : MAX_UNROLL);
+    return MIN(patterns_unroll(geometry, phase, gpu), most);
 }
 
 static void fit_strided(struct geometry *geometry, const struct phase *phase,

@@ -216,13 +216,36 @@ static struct value call_repeat(const struct call_site *call)
     return picked;
 }
 
+/* As a result, `tiled` is a broadcast of `x`, which saves a division for each axis. */
+static void offer_broadcast(struct front *front, struct value x, struct value tiled)
+{
+    struct graph *graph = &front->graph;
+    struct shape own = value_shape(front, x), whole = value_shape(front, tiled);
+    struct shape once = own, repeated = whole;
+    if (front->report->failed || shape_size(&whole) == 0)
+        return;
+    for (uint32_t d = own.rank; d-- > 0;) {
+        if (own.dims[d] == 1 || own.dims[d] == whole.dims[d])
+            continue;
+        if (once.rank == LIMIT_DIMS)
+            return;
+        once = shape_with_axis(&once, d, 1);
+        repeated.dims[d] = own.dims[d];
+        repeated = shape_with_axis(&repeated, d, whole.dims[d] / own.dims[d]);
+    }
+    if (once.rank == own.rank)
+        return;
+    term_id copies = term_broadcast(graph, term_reshape(graph, x.id, &once), &repeated);
+    graph_prefer_as_result(graph, tiled.id, term_reshape(graph, copies, &whole));
+}
+
 static struct value call_tile(const struct call_site *call)
 {
     struct front *front = call->front;
     struct value x = call->args[0], reps = call->args[1];
     if (!value_as_array(front, &x, call->name) || !front_check_rank(front, value_length(reps)))
         return (struct value){0};
-    x = at_least(front, x, value_length(reps));
+    const struct value first = x = at_least(front, x, value_length(reps));
     struct shape shape = value_shape(front, x);
     for (uint32_t i = 0; i < value_length(reps); i++) {
         uint32_t axis = shape.rank - value_length(reps) + i;
@@ -242,6 +265,7 @@ static struct value call_tile(const struct call_site *call)
                            FORMULA(front, "n count", "arange(n*count) % n",
                                    value_extent(front, x, axis), value_item(front, reps, i)));
     }
+    offer_broadcast(front, first, x);
     return x;
 }
 

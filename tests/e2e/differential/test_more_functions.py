@@ -28,6 +28,12 @@ def test_stack_and_repeat(stream):
     check(stream, [*stacks, "stack([a[:0], a[:0]])", *repeats], a=a, b=-a.astype(np.float32))
 
 
+def test_tiles_that_are_results(stream):
+    a = np.arange(24).reshape(2, 1, 3, 4)
+    tiles = ["tile(a, (2, 3, 1, 2))", "tile(a.T + 1, (2, 2, 2, 2, 2, 2, 2))", "tile(a[0, 0, 0], 5)"]
+    check(stream, tiles, a=a)
+
+
 def test_large_joins(rig, rng):
     """Each part is stored by a pass of its own, if the output can take it as it is."""
     a, b = rng.random((2, 2011, 303), np.float32)

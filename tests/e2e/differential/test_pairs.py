@@ -59,6 +59,6 @@ def test_short_columns_that_use_their_own_totals(rig, rng, dtype, shape):
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
-@pytest.mark.parametrize("shape", [(999, 5, 6), (99, 17, 19), (9, 64, 32)], ids=str)
+@pytest.mark.parametrize("shape", [(999, 5, 6), (99, 33, 35), (9, 64, 32)], ids=str)
 def test_batches_of_small_transposes(rig, rng, dtype, shape):
     check(rig, rng, dtype, "a + b.mT", shape, (shape[0], shape[2], shape[1]))

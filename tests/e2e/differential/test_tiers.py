@@ -131,6 +131,12 @@ def test_sums_of_pairs(rig, rng):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(1, 600_011, 5), (301, 301, 31), (7, 21, 20_011)], ids=str)
+def test_columns_of_single_elements(rig, rng, shape):
+    compare(rig, "sum(x, axis=1)", {"x": cancelling(rng, "float32", shape, 1)})
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("width", [3, 21, 64])
 def test_row_programs_that_lie_crosswise(rig, rng, width):
     compare(rig, "x + 1000 * sum(x, axis=0)", {"x": cancelling(rng, "float32", (width, 40_001), 0)})
