@@ -13,8 +13,11 @@ DEVICE void interpret(Frame frame)
 {
     Walk walk(frame);
 #pragma unroll 1
-    for (uint32 at = 0; (at = walk.next_section(at));)
+    for (uint32 at = 0; (at = walk.next_section(at));) {
         at = run_section(frame, at, walk.cursor);
+        if (walk.stage == Walk::PAST_MAP)
+            break;
+    }
 }
 
 struct InterpreterLaunch {

@@ -238,12 +238,14 @@ DEVICE uint32 next_task(const team_start &team, uint32 task)
     const mail_label &label = in_shared<mail_label>(task - sizeof(mail_label));
     const uint32 ending = label.ending, next = task + label.task_bytes + sizeof label;
     interpreter_barrier();
-    if (ending != ENDING_BLOCK && threadIdx.x == 0)
-        meet_team(team, label);
-    if (ending == ENDING_TEAM)
-        interpreter_barrier();
-    if (ending != ENDING_RECEIPT)
+    if (__builtin_expect(ending == ENDING_BLOCK, true))
         return next;
+    if (threadIdx.x == 0)
+        meet_team(team, label);
+    if (ending == ENDING_TEAM) {
+        interpreter_barrier();
+        return next;
+    }
     if (threadIdx.x == 0)
         desk().served++;
     return await_message(task < shared_address(desk().messages[1]));

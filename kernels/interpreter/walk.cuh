@@ -257,15 +257,14 @@ struct Walk {
             stage = BETWEEN_TILES;
     }
 
-    // `after` is the address that follows the section that has ended. Gives 0 after the last.
+    // `after` is the address that follows the section that has ended. Gives 0 after the last, and
+    // is not for PAST_MAP.
     DEVICE uint32 next_section(uint32 after)
     {
-        if (stage == IN_MAP)
+        if (__builtin_expect(stage == IN_MAP, true))
             return step_in_map() ? section : 0;
         // Or the compiler would make a table of jumps, which is slower for the first case.
         asm volatile("" : "+r"(reinterpret_cast<uint32 &>(stage)));
-        if (stage == PAST_MAP)
-            return 0;
         if (stage == IN_SELECTION)
             return step_in_selection() ? section : 0;
         if (stage == IN_SWEEP) {

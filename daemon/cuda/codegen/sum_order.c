@@ -6,7 +6,7 @@
 
 enum {
     WARP_BITS = 5,
-    BLOCKS_AT_ONCE = 3, /* of the interpreter, on a multiprocessor */
+    BLOCKS_AT_ONCE = 2, /* on a multiprocessor; a third adds more to the fold than it saves */
 };
 
 static uint8_t bits_of(uint32_t power_of_two)
@@ -37,7 +37,8 @@ static void describe_free(struct task_order *order, const struct phase *phase,
     uint64_t step = (uint64_t)INTERPRETER_THREADS * MAX(geometry->vector, FEWEST_ITEMS);
     uint64_t wave = blocks;
     if (phase->width > wave * INTERPRETER_THREADS * MOST_ITEMS)
-        wave *= BLOCKS_AT_ONCE;
+        wave =
+            MIN(BLOCKS_AT_ONCE * wave, MAX(wave, INTERPRETER_THREADS)); /* one for each gatherer */
     uint64_t bytes = phase->width * phase_bytes_per_position(phase);
     uint64_t tiles = roundup(bytes / GEOMETRY_MAX_TILE_BYTES + 1, wave);
     order->tile_width = (uint32_t)(MAX(howmany(phase->width, tiles * step), 1) * step);
