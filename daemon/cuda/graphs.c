@@ -1,5 +1,7 @@
 #include "daemon/cuda/graphs.h"
 
+#include <string.h>
+
 /* A kernel that is launched only a few times is not worth a graph. */
 enum {
     PLAIN_LAUNCHES = 64
@@ -26,19 +28,40 @@ static CUresult make(struct graph *graph, const CUDA_KERNEL_NODE_PARAMS *kernel)
     return result;
 }
 
-CUresult graphs_launch(struct graphs *graphs, const CUDA_KERNEL_NODE_PARAMS *kernel, uint32_t lane,
-                       CUstream stream)
+static bool is_set_to(const struct graph *graph, const CUDA_KERNEL_NODE_PARAMS *kernel,
+                      size_t bytes)
 {
-    struct graph *graph = &graphs->of_lanes[lane];
+    return graph->kept_bytes == bytes && graph->blocks_x == kernel->gridDimX &&
+           graph->blocks_y == kernel->gridDimY && graph->shared_bytes == kernel->sharedMemBytes &&
+           memcmp(graph->argument, kernel->kernelParams[0], bytes) == 0;
+}
+
+/* Safe while the graph is in flight: launches that are already queued keep their arguments. A loop
+   over the same buffers needs no change, which saves each of its calls about 0.6 us. */
+static CUresult set_to(struct graph *graph, const CUDA_KERNEL_NODE_PARAMS *kernel, size_t bytes)
+{
+    if (is_set_to(graph, kernel, bytes))
+        return CUDA_SUCCESS;
+    CUresult result = graph->ready
+                          ? cuGraphExecKernelNodeSetParams(graph->ready, graph->node, kernel)
+                          : make(graph, kernel);
+    graph->blocks_x = kernel->gridDimX;
+    graph->blocks_y = kernel->gridDimY;
+    graph->shared_bytes = kernel->sharedMemBytes;
+    graph->kept_bytes = !result && bytes <= sizeof graph->argument ? bytes : 0;
+    memcpy(graph->argument, kernel->kernelParams[0], graph->kept_bytes);
+    return result;
+}
+
+CUresult graph_launch(struct graph *graph, const CUDA_KERNEL_NODE_PARAMS *kernel, size_t bytes,
+                      CUstream stream)
+{
     if (graph->plain_launches < PLAIN_LAUNCHES) {
         graph->plain_launches++;
         return launch_plainly(kernel, stream);
     }
 
-    /* Safe while the graph is in flight: launches that are already queued keep their arguments. */
-    CUresult result = graph->ready
-                          ? cuGraphExecKernelNodeSetParams(graph->ready, graph->node, kernel)
-                          : make(graph, kernel);
+    CUresult result = set_to(graph, kernel, bytes);
     if (!result)
         result = cuGraphLaunch(graph->ready, stream);
     if (result != CUDA_ERROR_OUT_OF_MEMORY)

@@ -7,6 +7,10 @@
 
 #include "daemon/cuda/device.h"
 
+enum {
+    GRAPH_KEPT_BYTES = 512
+};
+
 /* One kernel's graphs. Launches of one graph cannot overlap, so each lane has its own. Starts
    zeroed. */
 struct graphs {
@@ -15,12 +19,16 @@ struct graphs {
         CUgraph source;
         CUgraphNode node;
         CUgraphExec ready; /* NULL until it is made */
+        /* What `ready` would launch now, if kept_bytes is not 0. */
+        uint32_t blocks_x, blocks_y, shared_bytes;
+        size_t kept_bytes;
+        unsigned char argument[GRAPH_KEPT_BYTES];
     } of_lanes[LANES];
 };
 
-/* On the loop's thread. */
-CUresult graphs_launch(struct graphs *graphs, const CUDA_KERNEL_NODE_PARAMS *kernel, uint32_t lane,
-                       CUstream stream);
+/* On the loop's thread. The kernel has one argument, and reads no more than `bytes` of it. */
+CUresult graph_launch(struct graph *graph, const CUDA_KERNEL_NODE_PARAMS *kernel, size_t bytes,
+                      CUstream stream);
 /* Before the kernel is unloaded. */
 void graphs_destroy(struct graphs *graphs);
 

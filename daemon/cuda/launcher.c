@@ -13,8 +13,8 @@
 
 enum {
     /* A small launch counts its finished blocks and reports its own end in host memory. With more
-       blocks than this, an event is cheaper. */
-    MAX_ARRIVALS = 2048,
+       blocks than this, it is cheaper to have the stream do that. */
+    MAX_ARRIVALS = 1024,
     INTERPRETER_BLOCKS = 6, /* for each multiprocessor; they stride over the tiles */
     /* Blocks start in order, so the time at which these last ones end stands for the launch's. */
     TIMING_BLOCKS = 32,
@@ -25,9 +25,9 @@ enum {
 /* How the worker learns that a launch has ended, and how long it took. Events that take the time
    cost the device about 2 us each, so they are the last choice. */
 enum watch {
-    WATCH_REPORT,       /* both from its report */
-    WATCH_EVENT_REPORT, /* from a plain event, and from its report */
-    WATCH_EVENT_CLOCK,  /* from a plain event, and from when the one before was seen to end */
+    WATCH_REPORT,      /* both from its report */
+    WATCH_STREAM_WORD, /* from a word that its stream writes after it, and from its report */
+    WATCH_EVENT_CLOCK, /* from a plain event, and from when the one before was seen to end */
     WATCH_TIMED_EVENTS,
 };
 
@@ -49,6 +49,7 @@ struct launcher {
         uint32_t running;
         uint64_t ended_ns; /* when a launch was last seen to end */
     } lanes[LANES];
+    bool went_backwards; /* the latest large launch */
 };
 
 _Static_assert((int)TASK_MAX_WORDS <= (int)CALL_MAX_WORDS, "a task is passed in a table");
@@ -59,7 +60,8 @@ struct grid {
     uint32_t calls;
     uint32_t threads;
     uint32_t shared_bytes;
-    uint64_t arrivals; /* UINT64_MAX where no block can tell that the launch is over */
+    size_t table_bytes; /* at least what the kernel reads */
+    uint64_t arrivals;  /* UINT64_MAX where no block can tell that the launch is over */
 };
 
 enum status launcher_open(struct backend *backend, struct failure *failure)
@@ -114,6 +116,7 @@ static struct grid write_task(const struct backend *backend, struct table *table
         .threads = INTERPRETER_THREADS,
         .shared_bytes =
             kernel->script->word_count * (uint32_t)sizeof(uint64_t) + kernel->script->plane_bytes,
+        .table_bytes = sizeof *table,
         .arrivals = blocks,
     };
 }
@@ -142,7 +145,11 @@ static struct grid write_table(const struct backend *backend, struct table *tabl
         last_tile_arrives = phase->skeleton == SKELETON_REDUCE;
         all_tiles &= part->tile_count == geometry->tiling.width_tiles;
     }
-    grid.function = aligned ? kernel_of_part(parts)->aligned : kernel_of_part(parts)->function;
+    grid.table_bytes = (size_t)((char *)words - (char *)table);
+    const struct kernel *kernel = kernel_of_part(parts);
+    grid.function = aligned ? kernel->aligned : kernel->function;
+    if (count == 1 && kernel->lone)
+        grid.function = kernel->lone;
     if (last_tile_arrives)
         grid.arrivals = all_tiles ? count : UINT64_MAX;
     else
@@ -195,6 +202,17 @@ static CUevent end_event(const struct launch_slot *slot)
     return slot->watch == WATCH_TIMED_EVENTS ? slot->end : slot->done;
 }
 
+/* A large map starts from the end at which the launch before it stopped, as that end of any array
+   that they share is still in the L2 cache. Other kernels go only forwards. */
+static bool turns_back(struct launcher *launcher, const struct part *part)
+{
+    if (kernel_of_part(part)->geometry.variant.calls > 1 || part->job->touches_host)
+        return false;
+    const struct phase *phase = &part->job->executable->plan->phases[part->phase];
+    launcher->went_backwards = !launcher->went_backwards && phase->skeleton == SKELETON_MAP;
+    return launcher->went_backwards;
+}
+
 static CUresult start_watched(struct backend *backend, struct launch_slot *slot,
                               const struct launch *launch)
 {
@@ -212,19 +230,25 @@ static CUresult start_watched(struct backend *backend, struct launch_slot *slot,
             result = launch_plainly(&kernel, stream);
         return result ? result : cuEventRecord(end_event(slot), stream);
     }
-    slot->report->started = slot->report->ended = 0;
+    *slot->report = (struct launch_report){0};
     table.header.report = (uintptr_t)slot->report;
+    table.header.backwards = turns_back(backend->launcher, parts);
+    struct graph *graph = &grid.function->graphs.of_lanes[launch->lane];
     if (grid.arrivals > MAX_ARRIVALS) {
-        slot->watch = WATCH_EVENT_REPORT;
+        slot->watch = WATCH_STREAM_WORD;
         table.header.reporters = TIMING_BLOCKS;
-        CUresult result = launch_plainly(&kernel, stream);
-        return result ? result : cuEventRecord(slot->done, stream);
+        /* A graph starts sooner, which helps only where the lane is idle. */
+        CUresult result = backend->launcher->lanes[launch->lane].running
+                              ? launch_plainly(&kernel, stream)
+                              : graph_launch(graph, &kernel, grid.table_bytes, stream);
+        CUdeviceptr word = (uintptr_t)&slot->report->is_over;
+        return result ? result : cuStreamWriteValue32(stream, word, 1, 0);
     }
     slot->watch = WATCH_REPORT;
     table.header.arrived = slot->arrived;
     table.header.arrivals = (uint32_t)grid.arrivals;
     table.header.reporters = MAX_ARRIVALS;
-    return graphs_launch(&grid.function->graphs, &kernel, launch->lane, stream);
+    return graph_launch(graph, &kernel, grid.table_bytes, stream);
 }
 
 static CUresult start_bounced(struct backend *backend, struct launch_slot *slot,
@@ -303,9 +327,16 @@ static uint64_t reported_ns(const struct launch_slot *slot)
     return ended > started ? ended - started : 0;
 }
 
+static bool has_reported(const struct launch_slot *slot)
+{
+    if (slot->watch == WATCH_STREAM_WORD)
+        return __atomic_load_n(&slot->report->is_over, __ATOMIC_ACQUIRE);
+    return __atomic_load_n(&slot->report->ended, __ATOMIC_ACQUIRE) && slot->report->started;
+}
+
 static CUresult poll_report(struct launch_slot *slot, CUstream stream, uint64_t *ns)
 {
-    if (__atomic_load_n(&slot->report->ended, __ATOMIC_ACQUIRE) && slot->report->started) {
+    if (has_reported(slot)) {
         *ns = reported_ns(slot);
         return CUDA_SUCCESS;
     }
@@ -329,14 +360,14 @@ static CUresult time_by_events(const struct launch_slot *slot, uint64_t *ns)
 static CUresult poll_slot(struct launch_slot *slot, const struct lane_state *lane, CUstream stream,
                           uint64_t *ns)
 {
-    if (slot->watch == WATCH_REPORT)
+    if (slot->watch == WATCH_REPORT || slot->watch == WATCH_STREAM_WORD)
         return poll_report(slot, stream, ns);
     CUresult result = cuEventQuery(end_event(slot));
     if (result)
         return result;
     if (slot->watch == WATCH_TIMED_EVENTS)
         return time_by_events(slot, ns);
-    *ns = slot->watch == WATCH_EVENT_REPORT ? reported_ns(slot) : clock_ns() - lane->ended_ns;
+    *ns = clock_ns() - lane->ended_ns;
     return CUDA_SUCCESS;
 }
 

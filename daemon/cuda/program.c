@@ -1,5 +1,6 @@
 #include "daemon/cuda/program.h"
 
+#include "daemon/cuda/codegen/contiguous.h"
 #include "daemon/cuda/codegen/skeletons.h"
 #include "daemon/cuda/codegen/source.h"
 #include "daemon/worker/estimates.h"
@@ -55,6 +56,8 @@ static enum status load_kernel(struct backend *backend, const struct phase *phas
         status = module_find(module, "kiln_kernel", &unused, failure);
     if (!status && kernel->geometry.rows.aligns)
         status = module_find(module, "kiln_aligned", &unused, failure);
+    if (!status && contiguous_has_lone_kernel(phase, &kernel->geometry))
+        status = module_find(module, "kiln_lone", &unused, failure);
     if (!status)
         module_pending(module)->is_loaded = true;
     module_release(backend, module);
@@ -113,6 +116,7 @@ static enum status find_code(const struct assembly *assembly, const struct phase
     }
     kernel->function = module_recall_kernel(kernel->module, "kiln_kernel");
     kernel->aligned = module_recall_kernel(kernel->module, "kiln_aligned");
+    kernel->lone = module_recall_kernel(kernel->module, "kiln_lone");
     if (!assembly->forced_tier && is_for_team(phase))
         take_script(interpreter, phase, kernel);
     return STATUS_OK;
@@ -170,6 +174,8 @@ static enum status build_kernel(const struct assembly *assembly, uint32_t index,
     if (status)
         return status;
     summarise_kernel(assembly->program, index, summary);
+    if (phase->skeleton == SKELETON_REDUCE && kernel->function)
+        summary->traits->wave = backend->limits.multiprocessors;
     double *cost = &summary->traits->cost.bytes;
     *cost = MAX(*cost, geometry_cost_bytes(&kernel->geometry, phase, &backend->limits));
     return STATUS_OK;

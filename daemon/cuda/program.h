@@ -11,6 +11,7 @@ struct kernel {
     struct module *module;          /* perhaps not loaded; NULL where an interpreter is forced */
     struct module_kernel *function; /* NULL: it is interpreted, and has the script's tiling */
     struct module_kernel *aligned;  /* the module's kiln_aligned, if it has one */
+    struct module_kernel *lone;     /* likewise its kiln_lone */
     struct routine_build *routine;  /* for a routine, in place of the fields above */
 };
 

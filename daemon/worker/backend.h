@@ -96,6 +96,7 @@ struct kernel_traits {
     const void *code;   /* parts with the same code may share a launch */
     uint32_t max_parts; /* from 1 to LAUNCH_MAX_PARTS */
     struct phase_cost cost;
+    uint32_t wave; /* 0, or so many long tiles load the device evenly */
     bool is_routine;
     enum tier tier;                 /* 0 on a device that has no tiers */
     struct pending_kernel *pending; /* NULL unless a better kernel can be compiled */

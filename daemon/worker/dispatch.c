@@ -98,6 +98,9 @@ static uint64_t launch_tiles(const struct call *call, double most_slices)
         uint64_t launches = (uint64_t)cost;
         launches += (double)launches < cost;
         tiles = howmany(tiles, launches);
+        uint32_t wave = call->work == WORK_LONG ? kernel_of(call)->wave : 0;
+        if (wave && tiles > wave)
+            tiles -= tiles % wave;
     }
     return tiles < INT32_MAX ? tiles : INT32_MAX;
 }

@@ -9,14 +9,16 @@
 struct launch_report {
     uint64_t started;
     uint64_t ended;
+    uint32_t is_over; /* set by the stream, where the blocks do not count themselves */
 };
 
 struct launch_header {
     uint64_t report;    /* 0 where a pair of events times the launch */
     uint64_t arrived;   /* a counter on the device, zero before and after the launch */
-    uint32_t arrivals;  /* blocks that will count themselves done; 0 where an event tells the end */
+    uint32_t arrivals;  /* blocks that will count themselves done; 0 where the stream reports */
     uint16_t reporters; /* so many of each call's last blocks report; 0 if `report` is */
-    uint16_t writes_host;
+    uint8_t writes_host;
+    uint8_t backwards; /* a map may then take its tiles from the last to the first */
 };
 
 /* A vectorised body holds a multiple of this many elements: whole 16-byte units of any dtype. */

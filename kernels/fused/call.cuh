@@ -41,19 +41,25 @@ struct Call {
 };
 static_assert(sizeof(Call) == 8 * CALL_WORDS, "the worker lays a call out differently");
 
-struct Launch {
+template <int most_calls> struct LaunchOf {
     launch_header header;
-    Call calls[CALLS];
+    Call calls[most_calls];
 
     DEVICE const Call &call() const
     {
-        return calls[CALLS > 1 ? blockIdx.y : 0];
+        return calls[most_calls > 1 ? blockIdx.y : 0];
     }
 };
+using Launch = LaunchOf<CALLS>;
 
 #define KERNEL                                                         \
     extern "C" __global__ __launch_bounds__(THREADS) void kiln_kernel( \
         const __grid_constant__ Launch launch)
+
+// For a launch of one call, which it finds with no look-up, in an argument that is far shorter.
+#define LONE_KERNEL                                                  \
+    extern "C" __global__ __launch_bounds__(THREADS) void kiln_lone( \
+        const __grid_constant__ LaunchOf<1> launch)
 
 template <class T> DEVICE T parameter(const uint64 *words)
 {

@@ -22,10 +22,10 @@ DEVICE uint64 origin(const call_tiles &tiles, uint64 tile_width)
     return tiles.first_tile * tile_width + (tiles.head == CALL_UNALIGNED ? 0 : tiles.head);
 }
 
-// This block's elements of the body; none where the operands are not aligned.
-DEVICE uint32 body_count(const Call &call, uint32 tile_width)
+// The body's elements in the tile at `begin`; none where the operands are not aligned.
+DEVICE uint32 body_count(const Call &call, uint64 begin, uint32 tile_width)
 {
-    int64 left = call.body_length - uint64(blockIdx.x) * tile_width;
+    int64 left = call.body_length - begin;
     return uint32(max(min(left, int64(tile_width)), int64(0)));
 }
 

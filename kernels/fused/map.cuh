@@ -89,7 +89,7 @@ DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin)
 
 DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin)
 {
-    const uint32 count = body_count(call, STEP);
+    const uint32 count = body_count(call, begin, STEP);
 #define X(n, T)                                                                                   \
     for (uint32 i = threadIdx.x * (128 / sizeof(T)); i < count; i += THREADS * (128 / sizeof(T))) \
         prefetch(call.operand<T>(n) + begin + i);
@@ -121,7 +121,7 @@ DEVICE void map_elements(const Call &call, Values values, uint64 begin, uint32 c
 DEVICE void map_body(const Call &call, const Values &fixed, uint64 begin)
 {
     __shared__ Stage stage;
-    const uint32 count = body_count(call, STEP);
+    const uint32 count = body_count(call, begin, STEP);
     if (count == 0)
         return;
     fill_stage(call, stage, begin, count);
@@ -208,16 +208,18 @@ DEVICE void map_shifted(const Call &call, const Values &fixed, uint64 begin)
     }
 }
 
-KERNEL
+template <int calls> DEVICE void map_tile(const LaunchOf<calls> &launch)
 {
     const Call &call = launch.call();
     const call_tiles &tiles = call.tiles;
-    const uint64 begin = uint64(blockIdx.x) * STEP;
+    const uint32 tile =
+        CALLS == 1 && launch.header.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+    const uint64 begin = uint64(tile) * STEP;
     const Values fixed = load_fixed(call);
 
     report_start(launch.header);
 #if ALGORITHM == ALGORITHM_PLAIN
-    if (blockIdx.x < tiles.tile_count) {
+    if (tile < tiles.tile_count) {
         uint64 left = tiles.width - tiles.first_tile * STEP - begin;
         map_elements(call, fixed, begin, uint32(min(left, uint64(STEP))));
     }
@@ -229,11 +231,23 @@ KERNEL
     if (begin < call.body_length && !block_reports(launch.header))
         asm volatile("exit;");
     if (begin >= call.body_length) {
-        if (blockIdx.x == tiles.tile_count)
+        if (tile == tiles.tile_count)
             map_edges(call, fixed);
-        else if (blockIdx.x < tiles.tile_count)
+        else if (tile < tiles.tile_count)
             map_shifted(call, fixed, begin);
     }
 #endif
     report_done(launch.header);
 }
+
+KERNEL
+{
+    map_tile(launch);
+}
+
+#if CALLS > 1
+LONE_KERNEL
+{
+    map_tile(launch);
+}
+#endif

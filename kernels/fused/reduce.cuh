@@ -34,8 +34,9 @@ DEVICE void take_vector(const Call &call, Totals &totals, Values values, const V
 DEVICE Totals reduce_body(const Call &call, const Values &fixed)
 {
     constexpr uint32 stride = THREADS * VECTOR;
-    const uint32 tile_width = uint32(call.rows.tile_width), count = body_count(call, tile_width);
+    const uint32 tile_width = uint32(call.rows.tile_width);
     const uint64 begin = uint64(blockIdx.x) * tile_width;
+    const uint32 count = body_count(call, begin, tile_width);
     Totals totals = no_totals();
 
     // Inside the loop, positions count from the tile's start, which keeps them to 32 bits.
@@ -134,9 +135,9 @@ DEVICE Totals merge_warps(Totals totals, Totals (&of_warps)[WARPS])
     return totals;
 }
 
-DEVICE void finish(const Launch &launch, const Totals &totals, Values values)
+DEVICE void finish(const launch_header &header, const Call &call, const Totals &totals,
+                   Values values)
 {
-    const Call &call = launch.call();
     __syncwarp();
     if (threadIdx.x != 0)
         return;
@@ -147,11 +148,11 @@ DEVICE void finish(const Launch &launch, const Totals &totals, Values values)
 #define X(n, T) *call.operand<T>(n) = values.o##n;
     ROW_OUTPUTS(X)
 #undef X
-    if (launch.header.report)
-        report_arrival(launch.header);
+    if (header.report)
+        report_arrival(header);
 }
 
-KERNEL
+template <int calls> DEVICE void reduce_tile(const LaunchOf<calls> &launch)
 {
     __shared__ Totals of_warps[WARPS];
     const Call &call = launch.call();
@@ -160,7 +161,7 @@ KERNEL
     Partial *partials = reinterpret_cast<Partial *>(call.rows.partials);
 
     report_start(launch.header);
-    if (CALLS > 1 && blockIdx.x >= call.tiles.tile_count)
+    if (calls > 1 && blockIdx.x >= call.tiles.tile_count)
         return;
     uint32 ticket = 0;
     if (threadIdx.x == 0 && tile_count > 1) {
@@ -188,5 +189,17 @@ KERNEL
         if (!few)
             totals = merge_warps(totals, of_warps);
     }
-    finish(launch, totals, fixed);
+    finish(launch.header, call, totals, fixed);
 }
+
+KERNEL
+{
+    reduce_tile(launch);
+}
+
+#if CALLS > 1
+LONE_KERNEL
+{
+    reduce_tile(launch);
+}
+#endif

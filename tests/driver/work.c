@@ -22,7 +22,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
 {
     bool is_fused = strcmp(name, "kiln_kernel") == 0 || strcmp(name, "kiln_aligned") == 0 ||
-                    strcmp(name, "kiln_interpreter") == 0;
+                    strcmp(name, "kiln_lone") == 0 || strcmp(name, "kiln_interpreter") == 0;
     *function = (CUfunction)(strcmp(name, "kiln_trial") == 0 ? &trial_kernel
                              : is_fused                      ? &fused_kernel
                                                              : &other_kernel);
@@ -101,8 +101,17 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         if (block_x == RESIDENT_THREADS)
             return reside((const struct team_start *)(header + 1), grid_x);
         if (header->report)
-            *(struct launch_report *)host_pointer(header->report) = (struct launch_report){1, 2};
+            *(struct launch_report *)host_pointer(header->report) =
+                (struct launch_report){.started = 1, .ended = 2};
     }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr address, cuuint32_t value,
+                              unsigned flags)
+{
+    if (!card_setting("hangs"))
+        *(cuuint32_t *)host_pointer(address) = value;
     return CUDA_SUCCESS;
 }
 

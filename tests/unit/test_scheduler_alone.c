@@ -62,6 +62,23 @@ static void a_cost_that_is_too_low_makes_no_longer_launch(void **state)
     assert_in_range(sim.most_ahead_ns, LONE_FLIGHT_NS, LONE_FLIGHT_NS + 3 * SLICE_NS);
 }
 
+static void launches_take_whole_waves(void **state)
+{
+    (void)state;
+    enum {
+        WAVE = 5 * SLICE_TILES
+    };
+    struct simulation sim;
+    struct sim_call *call = sim_call(0, 20 * WAVE, 0);
+    call->kernels[0].slice_ns = SLICE_NS;
+    call->kernels[0].wave = WAVE;
+    start_long_call(&sim, call);
+    while (!sim.launch_count)
+        sim_step(&sim);
+    assert_int_equal(call->call.next_tile, WAVE);
+    sim_end(&sim);
+}
+
 static void host_memory_goes_a_slice_at_a_time(void **state)
 {
     (void)state;
@@ -111,6 +128,7 @@ int main(void)
         cmocka_unit_test(a_lone_call_takes_few_launches_and_leaves_no_gap),
         cmocka_unit_test(a_kernel_of_known_pace_takes_one_launch),
         cmocka_unit_test(a_cost_that_is_too_low_makes_no_longer_launch),
+        cmocka_unit_test(launches_take_whole_waves),
         cmocka_unit_test(host_memory_goes_a_slice_at_a_time),
         cmocka_unit_test(so_does_an_interpreted_phase),
         cmocka_unit_test(a_newcomer_brings_slices_back_for_a_while),

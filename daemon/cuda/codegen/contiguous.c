@@ -129,6 +129,12 @@ const char *contiguous_print(FILE *out, const struct phase *phase, const struct 
     return "kernels/fused/reduce.cuh";
 }
 
+bool contiguous_has_lone_kernel(const struct phase *phase, const struct geometry *geometry)
+{
+    return (phase->skeleton == SKELETON_MAP || phase->skeleton == SKELETON_REDUCE) &&
+           geometry->variant.calls > 1;
+}
+
 /* The length of the head: the elements before a map's output, or a reduction's input, reaches an
    aligned address. The narrowest such operand decides, as it needs the most elements. */
 static uint32_t find_head(const struct phase *phase, uint32_t threads, const uint64_t *addresses)

@@ -18,4 +18,7 @@ uint32_t contiguous_write_call(uint64_t *words, struct call_tiles *tiles, const 
 uint32_t contiguous_head(const struct phase *phase, const struct geometry *geometry,
                          const uint64_t *addresses);
 
+/* Whether the phase's module has kiln_lone. The phase may be of any skeleton. */
+bool contiguous_has_lone_kernel(const struct phase *phase, const struct geometry *geometry);
+
 #endif

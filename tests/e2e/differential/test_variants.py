@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support.binding import KilnError
@@ -54,6 +55,34 @@ def test_mixed_widths_and_alignments(forced, rng):
         for shifts in (0, 0, 0, 0, 0), (1, 1, 1, 1, 1), (1, 0, 3, 2, 5):
             layouts = dict(zip(["a", "b", "c", "y", "z"], map(Layout, shifts), strict=True))
             forced.check(Case("y = a*b + c; z = a < c", inputs, layouts=layouts))
+
+
+@pytest.mark.parametrize("algorithm", ["plain", "prefetch", "registers", "async"])
+def test_maps_go_in_either_direction(connection, rng, algorithm):
+    """Of two launches in a row that cannot be joined, one takes its tiles from the last."""
+    rig = Rig(connection)
+    rig.stream.force_variant(f"algorithm={algorithm},threads=32,flight=1,calls=1")
+    for size in 5, 4096, 300_007:
+        for shifts in (0, 0, 0), (1, 1, 1), (1, 0, 3):
+            layouts = dict(zip("aby", map(Layout, shifts), strict=True))
+            for _ in range(2):
+                inputs = {name: whole_numbers(rng, "int32", (size,)) for name in "ab"}
+                rig.check(Case("y = a - 3*b", inputs, layouts=layouts))
+
+
+@pytest.mark.parametrize("size", [1000, 300_000])
+def test_a_kernel_in_frequent_use_sees_each_change(connection, size):
+    """It is launched as a graph, whose argument is set only when it differs."""
+    stream = connection.stream()
+    stream.force_variant("threads=32,flight=1")
+    x = connection.zeros((2, size), "int32", "host")
+    expected = np.zeros_like(x)
+    for row, length, step in [(0, size, 1), (0, size, 2), (1, size, 2), (1, size - 500, 2)]:
+        part = x[row, :length]
+        for _ in range(70):
+            stream.run("x + step", {"x": part, "step": step}, {"out": part})
+        expected[row, :length] += 70 * step
+        np.testing.assert_array_equal(x, expected)
 
 
 def sizes_reaching(rules):
