@@ -13,6 +13,7 @@
 #include <thrust/zip_function.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -185,7 +186,27 @@ double median(std::vector<double> values)
     return values[values.size() / 2];
 }
 
-// Prints a row of the table. `launch(scratch, bytes)` calls CUB on cub_stream, in its two steps.
+// Prints a row of the table.
+template <class Ours, class Theirs>
+void time_both(const std::string &name, size_t elements, Ours ours, Theirs theirs)
+{
+    ours();
+    check(kiln_finish_compiling(stream, KILN_FOREVER));
+    theirs();
+
+    std::vector<double> kiln_us, cub_us;
+    double cpu_share = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        cpu_share += time_round(kiln_us, ours) / ROUNDS;
+        time_round(cub_us, theirs);
+    }
+    ratios.push_back(median(cub_us) / median(kiln_us));
+    printf("%-40s %10zu %10.1f %10.1f %8.2f %9.0f%%\n", name.c_str(), elements, median(kiln_us),
+           median(cub_us), ratios.back(), 100 * cpu_share);
+    fflush(stdout);
+}
+
+// `launch(scratch, bytes)` calls CUB on cub_stream, in its two steps.
 template <class Launch>
 void race(const std::string &name, size_t elements, const char *program,
           const std::vector<kiln_arg> &inputs, const std::vector<kiln_arg> &outputs, Launch launch)
@@ -202,20 +223,8 @@ void race(const std::string &name, size_t elements, const char *program,
         check(launch(scratch, bytes));
         check(cudaStreamSynchronize(cub_stream));
     };
-    ours();
-    theirs();
-
-    std::vector<double> kiln_us, cub_us;
-    double cpu_share = 0;
-    for (int round = 0; round < ROUNDS; round++) {
-        cpu_share += time_round(kiln_us, ours) / ROUNDS;
-        time_round(cub_us, theirs);
-    }
+    time_both(name, elements, ours, theirs);
     check(cudaFree(scratch));
-    ratios.push_back(median(cub_us) / median(kiln_us));
-    printf("%-40s %10zu %10.1f %10.1f %8.2f %9.0f%%\n", name.c_str(), elements, median(kiln_us),
-           median(cub_us), ratios.back(), 100 * cpu_share);
-    fflush(stdout);
 }
 
 template <class T> std::string title(const char *program)
@@ -278,6 +287,40 @@ void transforms(size_t n)
     });
     transform<uint8_t, float>(n, "float32(a) * 0.25 + 1",
                               [] __host__ __device__(uint8_t a) { return a * 0.25F + 1; });
+}
+
+// A repeated call finds some of its arrays in the L2 cache. Here each of four calls reads the
+// result of the one before and an array of its own, or shares nothing with it.
+void sequences(size_t n)
+{
+    using Floats = Scrambled<float>;
+    using Step = std::array<const Floats *, 3>; // a, b and the result
+    const Floats x[] = {{n, 10368889}, {n, 6949351}, {n, 3141593},
+                        {n, 2718281},  {n, 1414213}, {n, 1732051}};
+    auto op = [] __host__ __device__(float a, float b) { return fabsf(a - b); };
+    auto run = [&](const char *name, const std::vector<Step> &steps) {
+        auto ours = [&] {
+            for (const auto &[a, b, result] : steps) {
+                const kiln_arg inputs[] = {a->named("a"), b->named("b")},
+                               out = result->named("out");
+                check(kiln_run(stream, "abs(a - b)", inputs, 2, &out, 1, nullptr));
+            }
+        };
+        auto theirs = [&] {
+            for (const auto &[a, b, result] : steps) {
+                check(cub::DeviceTransform::Transform(
+                    cuda::std::make_tuple(a->data, b->data), result->data, int(n),
+                    cuda::proclaim_copyable_arguments(op), cub_stream));
+                check(cudaStreamSynchronize(cub_stream));
+            }
+        };
+        time_both(name, n, ours, theirs);
+        steps.back()[2]->compare_stretches(1e-6);
+    };
+    run("4 chained calls",
+        {{x, x + 1, x + 4}, {x + 4, x + 2, x + 5}, {x + 5, x + 3, x + 4}, {x + 4, x, x + 5}});
+    run("4 unrelated calls",
+        {{x, x + 1, x + 4}, {x + 2, x + 3, x + 5}, {x, x + 1, x + 4}, {x + 2, x + 3, x + 5}});
 }
 
 template <class T, class Total, class Merge, class Op>
@@ -479,9 +522,13 @@ const struct {
     void (*run)(size_t elements);
     std::vector<size_t> sizes;
 } GROUPS[] = {
-    {"transforms", transforms, ODD_SIZES}, {"reductions", reductions, ODD_SIZES},
-    {"long", long_call, {1300000003}},     {"whole", whole_sum, ROUND_SIZES},
-    {"select", selection, ROUND_SIZES},    {"ragged", ragged, ROUND_SIZES},
+    {"transforms", transforms, ODD_SIZES},
+    {"reductions", reductions, ODD_SIZES},
+    {"sequences", sequences, {1000033, 5000011, 20000077}},
+    {"long", long_call, {1300000003}},
+    {"whole", whole_sum, ROUND_SIZES},
+    {"select", selection, ROUND_SIZES},
+    {"ragged", ragged, ROUND_SIZES},
     {"sparse", sparse, ROUND_SIZES},
 };
 
