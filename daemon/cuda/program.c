@@ -64,9 +64,17 @@ static enum status load_kernel(struct backend *backend, const struct phase *phas
     return status;
 }
 
+/* The interpreter takes pairs as it does any rows, and so loads their inputs for each pair. */
+static double interpreted_cost(struct phase phase)
+{
+    if (phase.skeleton == SKELETON_PAIRS)
+        phase.skeleton = SKELETON_ROWS;
+    return estimate_cost(&phase, OPERATIONS_PER_BYTE).bytes;
+}
+
 static bool is_for_team(const struct phase *phase)
 {
-    return estimate_cost(phase, OPERATIONS_PER_BYTE).bytes <= RESIDENT_MAX_COST;
+    return interpreted_cost(*phase) <= RESIDENT_MAX_COST;
 }
 
 /* So that the next phase need not wait for other blocks, which takes a microsecond. */
@@ -178,6 +186,8 @@ static enum status build_kernel(const struct assembly *assembly, uint32_t index,
         summary->traits->wave = backend->limits.multiprocessors;
     double *cost = &summary->traits->cost.bytes;
     *cost = MAX(*cost, geometry_cost_bytes(&kernel->geometry, phase, &backend->limits));
+    if (!kernel->function)
+        *cost = MAX(*cost, interpreted_cost(*phase));
     return STATUS_OK;
 }
 

@@ -1,4 +1,4 @@
-/* Which calls go to the resident lanes. docs/scheduling.md gives the reasons. */
+/* Which calls go to the resident lanes. docs/tiers.md gives the rules. */
 #include "daemon/worker/scheduler_state.h"
 
 #include <sys/param.h>

@@ -133,6 +133,16 @@ static void what_the_interpreter_cannot_run_has_no_script(void **state)
     assert_true(has_script("a + b", DTYPE_FLOAT32, 2, (struct script_target){2 * PLANE_BYTES, 8}));
 }
 
+static void large_pairs_wait_for_their_kernel(void **state)
+{
+    (void)state;
+    static const char distances[] = "sum((a[:, None] - b)**2, axis=-1)";
+    assert_true(has_script(distances, DTYPE_FLOAT32, 2048, usual));
+    assert_false(has_script(distances, DTYPE_FLOAT32, 2049, usual));
+    assert_false(has_script("t = a.reshape(-1, 8192); sum((t[:, None] - t)**2, axis=-1)",
+                            DTYPE_FLOAT32, 512, usual));
+}
+
 static void loads_wait_for_their_use_where_planes_are_few(void **state)
 {
     (void)state;
@@ -146,6 +156,7 @@ int main(void)
         cmocka_unit_test(usual_phases_have_scripts),
         cmocka_unit_test(no_value_is_overwritten_before_its_last_use),
         cmocka_unit_test(what_the_interpreter_cannot_run_has_no_script),
+        cmocka_unit_test(large_pairs_wait_for_their_kernel),
         cmocka_unit_test(loads_wait_for_their_use_where_planes_are_few),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,6 +14,8 @@ enum {
     ROOMY_BYTES = 72 << 10,
     /* Positions and rows are counted in 32 bits, with room for a grid's step past the last. */
     MAX_POSITIONS = 1 << 30,
+    MAX_PAIRED_WIDTH = 4096,
+    MAX_PAIRED_POSITION_BITS = 34,
 };
 
 #define WORDS_OF(type) ((uint32_t)howmany(sizeof(type), sizeof(uint64_t)))
@@ -270,12 +272,6 @@ static struct script *write_draft(struct drafting *drafting)
     memcpy(draft->operand_words, drafting->operand_words, phase->operand_count * sizeof(uint16_t));
 
     cut_into_tiles(drafting, &draft->script);
-    uint64_t runs =
-        phase_reduces(phase) ? howmany(items_wanted(drafting), drafting->header.items) : 1;
-    uint32_t passes = howmany(1U << (drafting->order.lanes.bits + drafting->order.side_bits),
-                              INTERPRETER_THREADS);
-    draft->script.step_count =
-        (uint32_t)MIN(MAX(runs, 1) * passes * drafting->code.instruction_count, UINT32_MAX);
     memcpy(draft->words, &drafting->header, sizeof drafting->header);
     if (phase_reduces(phase))
         memcpy(draft->words + drafting->header.order, &drafting->order, sizeof drafting->order);
@@ -301,11 +297,21 @@ static bool plan_draft(struct drafting *drafting, const struct geometry *geometr
            fit_code(drafting);
 }
 
+/* A thread takes a pair's whole row, and shares no load. Past these limits, a tile would outlast a
+   slice by far, or the phase its compile. */
+static bool is_worth_a_wait(const struct phase *phase)
+{
+    return phase->skeleton == SKELETON_PAIRS &&
+           (phase->width > MAX_PAIRED_WIDTH ||
+            phase->rows * phase->width > 1ULL << MAX_PAIRED_POSITION_BITS);
+}
+
 struct script *script_make(const struct phase *phase, const struct geometry *geometry,
                            struct script_target target)
 {
-    if (phase->segments.count || phase->routine || phase->rows > MAX_POSITIONS ||
-        phase->width > MAX_POSITIONS || phase->rows * geometry->tiling.width_tiles > MAX_POSITIONS)
+    if (phase->segments.count || phase->routine || is_worth_a_wait(phase) ||
+        phase->rows > MAX_POSITIONS || phase->width > MAX_POSITIONS ||
+        phase->rows * geometry->tiling.width_tiles > MAX_POSITIONS)
         return NULL;
     struct drafting *drafting = malloc(sizeof *drafting);
     if (!drafting)

@@ -21,12 +21,12 @@ struct script {
     uint64_t scratch_bytes; /* zero before and after the phase */
     uint32_t plane_bytes;   /* of shared memory, beside the task itself */
     uint32_t word_count;    /* of its task: even, and at most TASK_MAX_WORDS */
-    uint32_t step_count;    /* instructions that a block runs for one tile, roughly */
 };
 
 /*
  * `geometry` is the phase's, from skeleton_fit(), and gives the order of its sums. NULL if the
- * interpreter cannot run the phase, or when out of memory. The caller frees it with free().
+ * interpreter cannot run the phase, or would be too slow, or when out of memory. The caller frees
+ * it with free().
  */
 struct script *script_make(const struct phase *phase, const struct geometry *geometry,
                            struct script_target target);

@@ -105,6 +105,25 @@ def test_a_resident_team_gets_every_message(serve, machine, shirks):
         assert machine.calls("message")[-1] == ["1", "welcome"]
 
 
+def test_interpreted_pairs_are_priced_by_their_loads(serve, machine):
+    """Their compiled kernel would be one launch, and the smaller a light one."""
+    with serve().connect() as connection:
+        stream = connection.stream()
+        stream.finish_compiling()
+
+        def distances(rows, width):
+            x = connection.zeros((rows, width), np.float32, "device")
+            out = connection.zeros((rows, rows), np.float32, "device")
+            return "sum((x[:, None] - x)**2, axis=-1)", {"x": x}, {"out": out}
+
+        small = distances(256, 64)
+        tickets = [stream.submit(*small) for _ in range(40)]
+        assert {stream.wait(ticket).tiers for ticket in tickets} == {Tier.INTERPRETED}
+        before = len(machine.calls("launch"))
+        assert stream.run(*distances(1024, 1024)).tiers == Tier.INTERPRETED
+        assert len(machine.calls("launch")) - before >= 10
+
+
 def test_nothing_waits_for_the_interpreter_to_be_compiled(serve, tmp_path):
     """Holding the cache's lock is what another daemon does while it compiles."""
     turn = os.open(tmp_path / "cache", os.O_RDONLY)
