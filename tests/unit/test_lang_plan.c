@@ -276,6 +276,14 @@ static void a_thin_product_is_a_routine_only_where_that_is_preferred(void **stat
     }
 }
 
+static void an_outer_product_of_integers_shares_a_pass(void **state)
+{
+    (void)state;
+    struct plan *plan = make_plan("max(u @ u.T, axis=1)", "u=int32:9000,1");
+    assert_int_equal(plan->phase_count, 1);
+    plan_destroy(plan);
+}
+
 static void a_transformer_makes_no_needless_pass(void **state)
 {
     static const struct {
@@ -314,6 +322,7 @@ int main(void)
         cmocka_unit_test(making_and_joining_need_no_temporary),
         cmocka_unit_test(a_repeat_that_is_a_result_is_no_gather),
         cmocka_unit_test(a_thin_product_is_a_routine_only_where_that_is_preferred),
+        cmocka_unit_test(an_outer_product_of_integers_shares_a_pass),
         cmocka_unit_test(a_transformer_makes_no_needless_pass),
         cmocka_unit_test(routines_past_a_limit_say_so),
         cmocka_unit_test(large_arrays_are_read_once_and_as_they_lie),

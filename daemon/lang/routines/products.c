@@ -164,11 +164,11 @@ static bool suits_reduction(enum dtype dtype, const struct product *p)
     int64_t results = p->batch * p->m * p->n, narrowest = MIN(p->m, p->n);
     if (longest_side(p) > INT32_MAX)
         return !dtype_is_inexact(dtype);
-    if (narrowest == 1 || has_few_operations(p))
+    if (narrowest == 1 || p->k == 1 || has_few_operations(p))
         return true;
     if (!dtype_is_inexact(dtype))
         return narrowest < INTEGER_LEAST_SIDE || results < INTEGER_LEAST_RESULTS;
-    return p->k == 1 || MAX(p->m, p->n) <= TINY_SIDE;
+    return MAX(p->m, p->n) <= TINY_SIDE;
 }
 
 /* A factor is rounded as it would be for a routine. Where each of its elements serves several
