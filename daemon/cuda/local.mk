@@ -19,7 +19,7 @@ AM_CPPFLAGS += $(CUDA_CFLAGS) $(NETTLE_CFLAGS)
 noinst_LTLIBRARIES += daemon/cuda/libcodegen.la
 daemon_cuda_libcodegen_la_SOURCES = \
 	daemon/cuda/chunk.c daemon/cuda/chunk.h \
-	daemon/cuda/codegen/bytecode.c daemon/cuda/codegen/bytecode.h \
+	daemon/cuda/codegen/bytecode.h \
 	daemon/cuda/codegen/coder.c daemon/cuda/codegen/coder.h \
 	daemon/cuda/codegen/call_layout.c daemon/cuda/codegen/call_layout.h \
 	daemon/cuda/codegen/compiler.c daemon/cuda/codegen/compiler.h \
@@ -46,6 +46,7 @@ daemon_cuda_libcodegen_la_SOURCES = \
 	daemon/cuda/codegen/sum_order.c daemon/cuda/codegen/sum_order.h \
 	daemon/cuda/codegen/sweeps.c daemon/cuda/codegen/sweeps.h \
 	daemon/cuda/codegen/table.c daemon/cuda/codegen/table.h \
+	daemon/cuda/codegen/translation.c daemon/cuda/codegen/translation.h \
 	daemon/cuda/codegen/variant.c daemon/cuda/codegen/variant.h
 nodist_daemon_cuda_libcodegen_la_SOURCES = daemon/cuda/embedded.c
 daemon_cuda_libcodegen_la_LIBADD = proto/libjson.la $(NETTLE_LIBS)

@@ -39,11 +39,4 @@ struct bytecode {
     struct bytecode_value values[BYTECODE_MAX_VALUES];
 };
 
-/*
- * `operand_words` has each operand's word in the task. With `fetches_first`, a section starts all
- * its loads together, which takes more planes. False if the interpreter cannot run the phase.
- */
-bool bytecode_make(struct bytecode *code, const struct phase *phase, const uint16_t *operand_words,
-                   bool fetches_first);
-
 #endif

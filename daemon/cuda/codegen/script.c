@@ -3,6 +3,7 @@
 #include "daemon/cuda/codegen/planes.h"
 #include "daemon/cuda/codegen/select.h"
 #include "daemon/cuda/codegen/sum_order.h"
+#include "daemon/cuda/codegen/translation.h"
 
 #include "kernels/fused/select_abi.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/cuda/codegen/bytecode.h"
+#include "daemon/cuda/codegen/translation.h"
 
 #include "daemon/cuda/codegen/coder.h"
 #include "daemon/cuda/codegen/opcodes.h"
