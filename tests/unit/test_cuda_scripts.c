@@ -1,6 +1,7 @@
 /* Translating phases for the interpreter. What it computes is tested on a GPU. */
 #include "daemon/cuda/codegen/planes.h"
 #include "daemon/cuda/codegen/script.h"
+#include "daemon/cuda/codegen/translation.h"
 #include "tests/unit/cuda_rig.h"
 
 #include <stdio.h>
