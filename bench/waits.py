@@ -143,6 +143,7 @@ def prepare(case: Case, size: int) -> Callable[[], object]:
     }
     call = functools.partial(kiln.evaluate, case.program, sizes | inputs)
     call()
+    kiln.finish_compiling()
     return call
 
 
