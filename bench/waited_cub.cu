@@ -270,7 +270,7 @@ void transform(size_t elements, const char *program, Op op)
     out.compare_stretches(std::is_integral_v<Out> ? 0 : 1e-6);
 }
 
-// No policy was tuned on these programs, nor on those of reductions().
+// `kiln tune` uses none of these programs, nor those of reductions().
 void transforms(size_t n)
 {
     transform<float>(n, "sqrt(a*a + b*b)",
