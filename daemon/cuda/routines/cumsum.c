@@ -81,7 +81,7 @@ static enum status prepare_rows(struct routine_build *build, struct scan *scan,
         return failure->status;
     uint32_t bytes = variant.flight
                          ? MIN(variant.flight * 1024 / variant.threads / variant.blocks, 256)
-                         : THREAD_BYTES >> (size * sum_bytes <= SHORT_BYTES);
+                         : (uint32_t)THREAD_BYTES >> (size * sum_bytes <= SHORT_BYTES);
     uint32_t unroll = MAX(bytes / (vector * sum_bytes), 1);
     uint32_t blocks = MIN(variant.blocks, gpu->resident_threads / variant.threads);
     /* Larger groups of links mean fewer levels to wait for, but take more registers to read. */
