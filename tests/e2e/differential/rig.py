@@ -19,7 +19,8 @@ GUARD_BYTES = 256  # and the alignment from which a Layout shifts
 ARENA_BYTES = 64 << 20
 NOISE = np.random.default_rng(0).integers(1, 256, 1 << 20, np.uint8)
 SHOWN = 4
-TIERS = (os.getenv("KILN_TEST_TIERS") or os.getenv("KILN_CUDA_TIER") or "compiled").split()
+EVERY_TIER = "compiled interpreted resident"
+TIERS = (os.getenv("KILN_TEST_TIERS") or os.getenv("KILN_CUDA_TIER") or EVERY_TIER).split()
 
 
 @dataclasses.dataclass(frozen=True)
