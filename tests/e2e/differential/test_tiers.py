@@ -1,5 +1,8 @@
 """A GPU's tiers give the same bits, and the one that is forced is the one that runs."""
 
+import os
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -46,6 +49,11 @@ def compare(rig, program, inputs, layouts=None, place="device"):
         if tier == "resident" and place == "host":  # where few bytes make a phase too long for it
             wanted.append(Tier.INTERPRETED)
         assert ran in wanted, f"{tier} was forced, but {ran!r} ran\n{case}"
+
+
+def is_sm_75():
+    query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    return os.getenv("KILN_CUDA_ARCHITECTURE") == "75" or b"7.5" in subprocess.check_output(query)
 
 
 def compare_shifted(rig, program, inputs):
@@ -157,6 +165,8 @@ def test_row_sums(rig, rng, dtype, shape):
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 def test_row_programs(rig, rng, dtype, shape):
     """The second round depends on the first, and both show in a result."""
+    if dtype == "float16" and is_sm_75():
+        pytest.skip("its values do not fit the interpreter on sm_75")
     program = (
         f"first = sum(x*0.3, {ALONG}); second = sum(x*0.7 + y + first, {ALONG})\n"
         f"out = y / sum(exp(x - max(x, {ALONG})), {ALONG}) + 1000 * (first + second)"

@@ -23,6 +23,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import kiln
 import kiln.numpy as knp
 from kiln.numpy import _fallback, _indexing, _recording, _sending
+from support.daemons import wait_until
+from support.wire import Client
 
 pytestmark = pytest.mark.usefixtures("python_client")
 
@@ -470,15 +472,27 @@ def test_ctrl_c_stops_an_exit_that_waits_for_a_call():
     assert b"KeyboardInterrupt" in ended.stderr
 
 
+def device_ns(daemon):
+    with Client(daemon.socket, daemon.device) as client:
+        return sum(row.device_ns for row in client.ask("usage").usage.rows)
+
+
 @SENDERS
 def test_a_lost_worker_spoils_only_what_was_being_computed(send, start_daemon, device, monkeypatch):
     daemon = start_daemon(device)
     monkeypatch.setenv("KILN_SOCKET", daemon.socket)
     x = knp.array(X)
     knp.synchronize()
+    before = device_ns(daemon)
     slow = endless()
     send()
-    threading.Timer(0.5, os.kill, [daemon.worker_pid(), signal.SIGKILL]).start()
+
+    def kill_the_worker():
+        """Not before the call has begun, or it would just go to the next worker."""
+        wait_until(lambda: device_ns(daemon) > before + 50_000_000, "the call to begin")
+        os.kill(daemon.worker_pid(), signal.SIGKILL)
+
+    threading.Thread(target=kill_the_worker).start()
     for array in slow, slow + 1:
         with pytest.raises(kiln.WorkerLostError):
             float(array)
