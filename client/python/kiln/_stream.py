@@ -115,9 +115,8 @@ class Plan:
         first_output = first + count * _ARG_BYTES
         self.request = stream.handle, form.program, first, count, first_output, len(given)
         self.must_fit = bool(self._new) or not is_outlined  # before its next call
-        self.fitted_scalars: str | None = (
-            None  # their values, while the results' layouts are theirs
-        )
+        # The scalars' values for which the results' layouts were last fitted.
+        self.fitted_scalars: str | None = None
         self._is_sized = False
         self._may_select = not is_outlined  # and no Outline has been made for it
         self.outline: Outline | None = None

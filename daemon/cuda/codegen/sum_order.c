@@ -36,9 +36,9 @@ static void describe_free(struct task_order *order, const struct phase *phase,
 {
     uint64_t step = (uint64_t)INTERPRETER_THREADS * MAX(geometry->vector, FEWEST_ITEMS);
     uint64_t wave = blocks;
+    /* More tiles than gatherers would take those a second turn. */
     if (phase->width > wave * INTERPRETER_THREADS * MOST_ITEMS)
-        wave =
-            MIN(BLOCKS_AT_ONCE * wave, MAX(wave, INTERPRETER_THREADS)); /* one for each gatherer */
+        wave = MIN(BLOCKS_AT_ONCE * wave, MAX(wave, INTERPRETER_THREADS));
     uint64_t bytes = phase->width * phase_bytes_per_position(phase);
     uint64_t tiles = roundup(bytes / GEOMETRY_MAX_TILE_BYTES + 1, wave);
     order->tile_width = (uint32_t)(MAX(howmany(phase->width, tiles * step), 1) * step);
