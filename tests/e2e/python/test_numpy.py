@@ -22,7 +22,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kiln
 import kiln.numpy as knp
-from kiln.numpy import _fallback, _indexing, _recording, _sending
+from kiln.numpy import _fallback, _indexing, _native, _recording, _sending
 from support.daemons import wait_until
 from support.wire import Client
 
@@ -339,6 +339,8 @@ def test_saving_pickling_and_printing(tmp_path):
     knp.save(tmp_path / "x.npy", x)
     same(knp.load(tmp_path / "x.npy"), X.T * 2)
     same(pickle.loads(pickle.dumps(x)), X.T * 2)
+    assert b"kiln.numpy._" not in pickle.dumps([x, x[0, 0]])
+    assert knp.isscalar(pickle.loads(pickle.dumps(x[0, 0])))
     assert (repr(x), str(x), f"{x[0, 0]:.3f}") == (
         repr(X.T * 2),
         str(X.T * 2),
@@ -503,12 +505,12 @@ def test_the_manual_lists_what_is_native():
     page = Path(__file__).parents[3] / "docs/numpy.md"
     if not page.exists():
         pytest.skip("the manual is not beside the tests")
-    listed = page.read_text().partition("<!-- native_names() -->")[2]
-    assert re.findall("`(.*?)`", listed) == knp.native_names()
+    listed = page.read_text().partition("## Native functions")[2]
+    assert re.findall("`(.*?)`", listed) == sorted(_native.NATIVE)
 
 
 def test_every_native_function_has_a_type():
     stub = ast.parse((Path(knp.__file__).parent / "_types.pyi").read_text())
     named = {getattr(node, "id", getattr(node, "name", None)) for node in ast.walk(stub)}
     named |= {f"linalg.{name}" for name in knp.linalg.__annotations__}
-    assert set(knp.native_names()) - named == {"lib.stride_tricks.sliding_window_view"}
+    assert set(_native.NATIVE) - named == {"lib.stride_tricks.sliding_window_view"}

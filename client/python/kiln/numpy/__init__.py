@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as _np
 
-from . import fft, linalg, random
+from . import fft, linalg, random, testing
 from ._array import API_VERSIONS as _API_VERSIONS
 from ._array import ndarray
 from ._elementwise import ufunc
@@ -12,12 +12,12 @@ from ._fallback import FallbackError, FallbackWarning, set_strict
 from ._info import Info as __array_namespace_info__
 from ._making import Grid as _Grid
 from ._namespace import lookup as _lookup
-from ._namespace import native_names
 from ._recording import programs, synchronize
 
 if TYPE_CHECKING:  # at run time, __getattr__ finds these
     from ._types import *  # noqa: F403
 
+__version__ = _np.__version__  # that of the NumPy whose names and rules these are
 __array_api_version__ = _API_VERSIONS[-1]
 __all__ = [
     "FallbackError",
@@ -25,12 +25,12 @@ __all__ = [
     "__array_namespace_info__",
     "fft",
     "linalg",
-    "native_names",
     "ndarray",
     "programs",
     "random",
     "set_strict",
     "synchronize",
+    "testing",
     "ufunc",
 ]
 __all__ += [name for name in _np.__all__ if not name.startswith("_") and name not in __all__]

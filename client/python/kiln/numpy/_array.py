@@ -1,11 +1,12 @@
 """The array that users hold."""
 
+import functools
 import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from types import ModuleType
-from typing import Any, NamedTuple
+from types import GenericAlias, ModuleType
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -14,10 +15,11 @@ from .._device import DeviceArray
 from .._errors import ExportError
 from . import _core, _indexing, _reading, _recording
 from ._core import Array
-from ._elementwise import ufunc_for
+from ._elementwise import has_the_say, ufunc_for
 from ._fallback import in_numpy
+from ._flags import Flags
 from ._flat import Flat
-from ._native import NATIVE
+from ._native import NATIVE, function_named
 
 API_VERSIONS = "2021.12", "2022.12", "2023.12", "2024.12", "2025.12"
 
@@ -50,20 +52,12 @@ def _binary(apply: Callable[..., Any]) -> tuple[Binary, Binary, Binary]:
 
 def _deferring(function: Callable[..., Any]) -> Binary:
     def operate(a: Any, b: Any) -> Any:
-        return NotImplemented if getattr(b, "__array_ufunc__", True) is None else function(a, b)
+        return NotImplemented if has_the_say(b) else function(a, b)
 
     return operate
 
 
-def _method(name: str) -> Callable[..., "ndarray"]:
-    """The function of that name, with the array first."""
-
-    def method(self: "ndarray", /, *args: Any, **kwargs: Any) -> Any:
-        if name in NATIVE:
-            return NATIVE[name](self, *args, **kwargs)
-        return in_numpy(getattr(np, name, None) or getattr(np.ndarray, name), self, *args, **kwargs)
-
-    return method
+_method: Callable[[str], Callable[..., "ndarray"]] = functools.cache(function_named)
 
 
 def _on_host(name: str) -> Callable[..., Any]:
@@ -76,6 +70,7 @@ class ndarray(Array):
 
     __slots__ = ()
     __array_priority__ = 100.0
+    __class_getitem__: Any = classmethod(GenericAlias)
 
     def __new__(cls, shape: Any, dtype: DTypeLike = float) -> "ndarray":
         array: ndarray = NATIVE["empty"](shape, dtype)
@@ -117,10 +112,16 @@ class ndarray(Array):
         return tuple(stride * self._cell.dtype.itemsize for stride in self._view.ghost.strides)
 
     @property
-    def flags(self) -> "Flags":
-        own = self._view.ghost.flags
-        has_gaps = bool(self._view.part) and self.size > 1
-        return Flags(own.c_contiguous > has_gaps, own.f_contiguous > has_gaps, own.writeable)
+    def flags(self) -> Flags:
+        return Flags(self)
+
+    def setflags(self, write: bool | None = None) -> None:
+        if write is not None:
+            self.flags.writeable = write
+
+    @property
+    def base(self) -> "ndarray | None":
+        return None if self._is_scalar else self._base  # type: ignore[return-value]
 
     @property
     def device(self) -> str:
@@ -224,7 +225,7 @@ class ndarray(Array):
     nonzero = _indexing.nonzero
     item, tolist, tobytes, tofile = map(_on_host, ["item", "tolist", "tobytes", "tofile"])
     __str__, __repr__, __format__ = map(_on_host, ["__str__", "__repr__", "__format__"])
-    __round__ = _on_host("__round__")
+    __round__, __trunc__, is_integer = map(_on_host, ["__round__", "__trunc__", "is_integer"])
 
     def __bool__(self) -> bool:
         return bool(self._value())
@@ -266,6 +267,9 @@ class ndarray(Array):
     def astype(
         self, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", copy: bool = True
     ) -> "ndarray":
+        if not _core.is_supported(np.dtype(dtype)):
+            lacked: ndarray = in_numpy(np.ndarray.astype, self[...], dtype, order, casting)
+            return lacked
         wanted = _core.checked_dtype(dtype)
         if not np.can_cast(self.dtype, wanted, casting):
             raise TypeError(
@@ -294,6 +298,12 @@ class ndarray(Array):
 
     def sort(self, axis: int = -1, **kwargs: Any) -> None:
         _core.write(self, NATIVE["sort"](self, axis=operator.index(axis), **kwargs))
+
+    def partition(self, *args: Any, **kwargs: Any) -> None:
+        _core.write(self, in_numpy(np.partition, self, *args, **kwargs))
+
+    def compress(self, condition: Any, *args: Any, **kwargs: Any) -> "ndarray":
+        return _method("compress")(condition, self, *args, **kwargs)
 
     def to_device(self, device: str, /, *, stream: None = None) -> "ndarray":
         moved: ndarray = NATIVE["asarray"](self, device=device)
@@ -337,7 +347,10 @@ class ndarray(Array):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _core.uploaded, (self._value(),)
+        """By public names, since pickles are kept."""
+        if self._is_scalar:
+            return operator.getitem, (_core.copied(self), ())
+        return self.__array_namespace__().asarray, (self._value(),)
 
     def __copy__(self) -> "ndarray":
         return self.copy()
@@ -363,14 +376,8 @@ class ndarray(Array):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
         if name in NATIVE:
-            return NATIVE[name](*args, **kwargs)
+            return _method(name)(*args, **kwargs)
         return in_numpy(function, *args, **kwargs)
-
-
-class Flags(NamedTuple):
-    c_contiguous: bool
-    f_contiguous: bool
-    writeable: bool
 
 
 Array.subclass = ndarray

@@ -175,10 +175,9 @@ def viewed(array: Array, ghost: NDArray[Any], part: str = "") -> "ndarray":
     return with_view(source, view_of(ghost, view.frame, source._cell.shape, part or view.part))
 
 
-def read_only(array: Array) -> "ndarray":
-    ghost = array._view.ghost.view()
-    ghost.flags.writeable = False
-    return viewed(array, ghost)
+def read_only(array: Array, is_so: bool = True) -> "ndarray":
+    view = array._view
+    return viewed(array, ghost_at(view.offset, view.shape, view.ghost.strides, not is_so))
 
 
 def adopted(data: DeviceArray, is_shared: bool = False, is_scalar: bool = False) -> "ndarray":

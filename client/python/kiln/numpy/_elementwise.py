@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._connection import Connection, connection_to
+from .._connection import Connection
 from .._device import DeviceArray
 from . import _core, _indexing
 from ._core import Array, cast
@@ -47,6 +47,20 @@ _KEPT_STEPS = 1024
 _REALS = {float: (float, "{}"), int: (int, "{}"), np.float64: (np.dtype(float), "float64({})")}
 
 broadcast: Callable[..., Shape] = functools.lru_cache(4096)(np.broadcast_shapes)
+
+
+def has_the_say(other: Any, is_in_place: bool = False) -> bool:
+    """Whether an operator is left to it, as to a sparse matrix, a masked array or a data frame."""
+    if getattr(other, "__array_ufunc__", True) is None:
+        return True
+    is_higher = getattr(other, "__array_priority__", 0) > 0
+    return is_higher and not is_in_place and not isinstance(other, Array)
+
+
+def _is_repetition(a: Any, b: Any) -> bool:
+    """As in `[0] * x.max()`."""
+    number, other = (a, b) if isinstance(a, Array) else (b, a)
+    return number._is_scalar and isinstance(other, (list, tuple, str, bytes))
 
 
 @dataclasses.dataclass(slots=True)
@@ -112,6 +126,7 @@ class ufunc:
         In place, it gives the first operand if it has written to that, and else a new array.
         """
         steps, find, apply, computed = self._steps, self._find_step, self.apply, _core.computed
+        repeats = self.__wrapped__ is np.multiply
 
         def operate(a: Any, b: Any) -> Any:
             array = a
@@ -128,7 +143,7 @@ class ufunc:
                 step = steps.get(key) or find(key, b._cell.connection)
                 arguments = (float(a) if step and step.is_usual else 0, *b._arguments)
             else:
-                is_deferred = getattr(b, "__array_ufunc__", True) is None
+                is_deferred = has_the_say(b, is_in_place) or (repeats and _is_repetition(a, b))
                 return NotImplemented if is_deferred else apply(a, b)
             if not step or not step.is_usual or (step.is_exact and array._known is not None):
                 return apply(a, b)
@@ -172,7 +187,8 @@ class ufunc:
                 key += value.dtype, cast("{}", value.dtype)
             else:
                 return self._apply_to_others(inputs)
-        connection = connection or connection_to(None)
+        if connection is None:
+            return self.__wrapped__(*inputs)  # numbers alone
         if (step := self._steps.get(key) or self._find_step(key, connection)) is None:
             return in_numpy(self.__wrapped__, *inputs)
         text, dtype, taken = step.text, step.dtype, step.taken
@@ -195,7 +211,7 @@ class ufunc:
             if not isinstance(value, Array) and type(value) not in _core.NUMBERS:
                 if not isinstance(value, DeviceArray | np.generic):
                     value = np.asanyarray(value)
-                if not _core.is_supported(value.dtype):
+                if not _core.is_supported(value.dtype) or hasattr(value, "mask"):
                     return in_numpy(self.__wrapped__, *inputs)
                 value = value if isinstance(value, np.generic) else _core.as_array(value)
             operands.append(value)

@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +30,7 @@ _is_strict = os.environ.get("KILN_NUMPY_STRICT", "") not in ("", "0")
 _warned: set[str] = set()
 
 
-def set_strict(is_strict: bool) -> bool:
+def set_strict(is_strict: bool, /) -> bool:
     """Says whether a function that would run in NumPy raises instead. Gives the old setting."""
     global _is_strict
     before, _is_strict = _is_strict, bool(is_strict)
@@ -40,10 +41,18 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     """Applies it to all that lists, tuples and dicts hold."""
     if type(value) is dict:
         return {key: mapped(function, item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, (list, tuple, deque)):
         items = [mapped(function, item) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
     return function(value)
+
+
+def holds_arrays(value: Any) -> bool:
+    """Whether it is a list or tuple with one of Kiln's in it, at any depth."""
+    if type(value) not in (list, tuple):
+        return False
+    kinds = set(map(type, value))
+    return Array.subclass in kinds or bool(kinds & {list, tuple} and any(map(holds_arrays, value)))
 
 
 def _report(name: str) -> None:
@@ -59,6 +68,7 @@ def _report(name: str) -> None:
 def in_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A wrong call raises NumPy's own exception. One with none of Kiln's arrays is no fallback."""
     name = getattr(function, "__name__", "a function")
+    kwargs.pop("overwrite_input", None)  # a permission, which a copy cannot give
     out = kwargs.get("out")
     changed = [
         *(out if isinstance(out, tuple) else [out]),
@@ -80,7 +90,7 @@ def in_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         for array, copy in copies.values():
             if value is copy:
                 return array
-        is_ours = type(value) is np.ndarray or isinstance(value, np.generic)
+        is_ours = type(value) is np.ndarray or (copies and isinstance(value, np.generic))
         if not is_ours or not _core.is_supported(value.dtype) or any(value is c for c in changed):
             return value
         array = _core.uploaded(value, next((each.device for each, _ in copies.values()), None))

@@ -2,6 +2,7 @@
 
 import contextlib
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from . import _core, _indexing
 from ._array import ndarray
 from ._core import as_array
 from ._fallback import in_numpy, mapped
-from ._native import NATIVE, attempt, call, native, numpy_function, selected
+from ._native import NATIVE, TAKE_NUMBERS, attempt, call, native, numpy_function, selected
 
 _AS_THEY_ARE = """
     all amax amin angle any argmax argmin around count_nonzero cov cumprod cumsum cumulative_prod
@@ -31,23 +32,25 @@ def _add_as_it_is(name: str) -> None:
     NATIVE[name] = function
 
 
-def _add_host_reader(name: str) -> None:
+def reading_out(original: Callable[..., Any]) -> Callable[..., Any]:
     """For a function whose whole job is to read the elements out."""
 
     def function(*args: Any, **kwargs: Any) -> Any:
         args, kwargs = mapped(lambda x: x._value() if isinstance(x, ndarray) else x, (args, kwargs))
-        return numpy_function(name)(*args, **kwargs)
+        return original(*args, **kwargs)
 
-    NATIVE[name] = function
+    return function
 
 
 for _name in _AS_THEY_ARE:
     _add_as_it_is(_name)
 for _name in "array2string array_repr array_str save savetxt savez savez_compressed".split():
-    _add_host_reader(_name)
+    NATIVE[_name] = reading_out(numpy_function(_name))
 for _name in "matmul", "outer", "tensordot", "vecdot":
     NATIVE[f"linalg.{_name}"] = NATIVE[_name]
 NATIVE["nonzero"] = _indexing.nonzero
+TAKE_NUMBERS.update(set(_AS_THEY_ARE) - {"outer", "pad", "tile"})
+TAKE_NUMBERS.update("allclose array_equal clip imag nan_to_num percentile quantile real".split())
 
 
 def _alike(*values: Any) -> list[ndarray]:

@@ -12,18 +12,11 @@ from .._making import to_device
 from . import _core
 from ._array import ndarray
 from ._core import Array, as_array, checked_dtype
-from ._fallback import in_numpy, mapped
+from ._fallback import holds_arrays, in_numpy, mapped
 from ._native import NATIVE, call, native
 from ._views import whole
 
 _MOST_JOINED = 8  # the language computes each part of a join for each element
-
-
-def _holds_arrays(value: Any) -> bool:
-    if type(value) in (list, tuple) and value:
-        kinds = set(map(type, value))
-        return ndarray in kinds or (bool(kinds & {list, tuple}) and any(map(_holds_arrays, value)))
-    return False
 
 
 @native
@@ -36,13 +29,13 @@ def asarray(
     device: str | None = None,
     copy: bool | None = None,
 ) -> ndarray:
-    if _holds_arrays(obj) and copy is not False:
+    if holds_arrays(obj) and copy is not False:
         obj, copy = stack([asarray(item, dtype, device=device) for item in obj]), None
     if not isinstance(obj, Array | DeviceArray):
         if copy is False:
             raise ValueError("an array cannot move to Kiln's device without a copy")
         if isinstance(obj, np.ma.MaskedArray):
-            raise TypeError("a masked array's mask would be lost; fill it first")
+            raise TypeError("a masked array's mask would be lost")
         host = np.asarray(obj, dtype)
         return _core.uploaded(host.T, device).T if order == "F" else _core.uploaded(host, device)
     found = as_array(obj)
@@ -80,6 +73,11 @@ def array(
 @native
 def ascontiguousarray(a: Any, dtype: DTypeLike | None = None) -> ndarray:
     return array(a, dtype, copy=None, ndmin=1, order="C")
+
+
+@native
+def asfortranarray(a: Any, dtype: DTypeLike | None = None) -> ndarray:
+    return array(a, dtype, copy=None, ndmin=1, order="F")
 
 
 @native

@@ -2,15 +2,13 @@
 
 import functools
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from . import _functions, _making, _viewing  # noqa: F401 (they fill the table)
 from ._elementwise import ufunc, ufunc_for
-from ._fallback import in_numpy
-from ._native import NATIVE, numpy_function
+from ._native import NATIVE, function_named, numpy_function
 
 
 @functools.cache
@@ -23,11 +21,7 @@ def lookup(name: str) -> Any:
         return ufunc_for(original)
     if own is None and (isinstance(original, type) or not callable(original)):
         return original
-    chosen: Callable[..., Any] = own or functools.partial(in_numpy, original)
-
-    def function(*args: Any, **kwargs: Any) -> Any:
-        return chosen(*args, **kwargs)
-
+    function = function_named(name)
     # For help() and inspect. One that hands its arguments on has NumPy's signature.
     hands_on = own is None or own.__code__.co_flags & inspect.CO_VARARGS
     function.__dict__["__wrapped__"] = original if hands_on else own
@@ -35,8 +29,3 @@ def lookup(name: str) -> Any:
     function.__module__ = f"{__package__}.{name}".rpartition(".")[0]
     function.__doc__ = original.__doc__
     return function
-
-
-def native_names() -> list[str]:
-    """The functions that need no copy in NumPy, at least for their usual arguments."""
-    return sorted(NATIVE)

@@ -1,5 +1,7 @@
 """Records a call of one of the language's functions, whose result the daemon describes."""
 
+import functools
+import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,7 +13,7 @@ from .._device import DeviceArray
 from . import _core
 from ._core import Array
 from ._describing import describe
-from ._fallback import in_numpy
+from ._fallback import holds_arrays, in_numpy
 from ._recording import connection_of
 from ._statements import CHECKED
 
@@ -22,6 +24,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # All that runs on the device, by its name in NumPy, such as "sum" or "linalg.norm".
 NATIVE: dict[str, Callable[..., Any]] = {}
+# Those that leave numbers and lists of them to NumPy, as in `prod(x.shape)` or `round(0.25, 1)`.
+TAKE_NUMBERS: set[str] = set()
+_NUMBERS = int, float, complex, np.generic, list, tuple
 
 
 def native(function: Function) -> Function:
@@ -31,6 +36,10 @@ def native(function: Function) -> Function:
 
 class UnsayableError(Exception):
     """The language has no words for an argument."""
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, Array) and not value._shape and value.dtype.kind in "iu"
 
 
 class Sentence:
@@ -43,6 +52,8 @@ class Sentence:
 
     def word(self, value: Any, is_option: bool = False) -> str:
         """An option's ints are written out. Other numbers go as arguments if they may."""
+        if self.has_literals and self.operands and _is_integer(value):
+            value = value._value()[()]  # it may be a size, a shift or an axis
         if isinstance(value, (Array, DeviceArray, np.ndarray)):
             if isinstance(value, np.ndarray) and not _core.is_supported(value.dtype):
                 raise UnsayableError
@@ -100,9 +111,7 @@ class Sentence:
     def _connection(self, device: str | None) -> Connection:
         return connection_of(tuple(x._cell for x in self.operands if isinstance(x, Array)), device)
 
-    def record(
-        self, text: str, may_be_scalar: bool = True, device: str | None = None
-    ) -> "ndarray | None":
+    def record(self, text: str, device: str | None = None) -> "ndarray | None":
         """None if the language refuses it."""
         if (kind := self.kind(text, device)) is None:
             return None
@@ -112,16 +121,15 @@ class Sentence:
         self.recorded, arguments = self.phrase(
             _core.cast(text, dtype) + ".copy()" + CHECKED * is_checked
         )
-        is_scalar = may_be_scalar and not shape
         return _core.computed(
-            self.recorded, arguments, self._connection(device), shape, dtype, is_scalar
+            self.recorded, arguments, self._connection(device), shape, dtype, not shape
         )
 
 
 # Each length of their results is 1 or one of their operands', whatever the sizes.
 _KEEP_LENGTHS = frozenset(
     "all amax amin any argmax argmin dot inner linalg.norm matmul max mean min prod std sum take "
-    "tensordot var vdot vecdot where".split()
+    "tensordot var vecdot where".split()
 )
 _OPTIONS = frozenset([int, bool, tuple, type(None)])
 _KEPT_CALLS = 4096
@@ -171,7 +179,7 @@ def attempt(
             text = sentence.call(name, args, kwargs) + part
         except UnsayableError:
             return None
-        result = sentence.record(text, bool(args) and isinstance(args[0], Array), device)
+        result = sentence.record(text, device)
         if result is None:
             continue
         if key and len(sentence.operands) == len(args) and set(result.shape) <= set(lengths):
@@ -187,6 +195,37 @@ def numpy_function(name: str) -> Any:
     for part in name.split("."):
         found = getattr(found, part)
     return found
+
+
+@functools.cache
+def _count_with_out(function: Any) -> int:
+    """Of its positional arguments, if the last is `out`. Else 0."""
+    if isinstance(function, np.ufunc):
+        return function.nin + 1
+    try:
+        return inspect.getfullargspec(inspect.unwrap(function)).args.index("out") + 1
+    except (TypeError, ValueError):
+        return 3 if function is np.dot else 0  # before NumPy 2.4, those in C have no signature
+
+
+def function_named(name: str) -> Callable[..., Any]:
+    """Kiln's, or else NumPy's. That also gets the dtypes and keywords that Kiln's refuses."""
+    original = numpy_function(name)
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if len(args) > 1 and isinstance(args[-1], Array) and len(args) == _count_with_out(original):
+            args, kwargs["out"] = args[:-1], args[-1]
+        is_of_numbers = args and isinstance(args[0], _NUMBERS) and name in TAKE_NUMBERS
+        if is_of_numbers and not holds_arrays((*args, *kwargs.values())):
+            return in_numpy(original, *args, **kwargs)
+        if own := NATIVE.get(name):
+            try:
+                return own(*args, **kwargs)
+            except TypeError:  # if the call is wrong, NumPy will say so
+                kwargs.pop("device", None)
+        return in_numpy(original, *args, **kwargs)
+
+    return function
 
 
 def call(name: str, /, *args: Any, **kwargs: Any) -> Any:

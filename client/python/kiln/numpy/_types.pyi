@@ -38,6 +38,7 @@ from ._functions import unique_inverse as unique_inverse
 from ._making import array as array
 from ._making import asarray as asarray
 from ._making import ascontiguousarray as ascontiguousarray
+from ._making import asfortranarray as asfortranarray
 from ._making import astype as astype
 from ._making import copy as copy
 from ._making import from_dlpack as from_dlpack
@@ -93,7 +94,7 @@ empty = ones = zeros = _of_shape
 array_split = dsplit = hsplit = split = vsplit = _gives_list
 broadcast_arrays = divmod = histogram = meshgrid = nonzero = unstack = _gives_tuple
 allclose = array_equal = can_cast = iscomplexobj = isrealobj = isscalar = _gives_bool
-may_share_memory = shares_memory = _gives_bool
+isfortran = iterable = may_share_memory = shares_memory = _gives_bool
 ndim = size = _gives_int
 array2string = array_repr = array_str = _gives_str
 copyto = fill_diagonal = save = savetxt = savez = savez_compressed = _gives_none

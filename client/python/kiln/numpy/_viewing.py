@@ -107,7 +107,7 @@ def ravel(a: Any, order: str = "C") -> ndarray:
             "C",
         )
     flags = array.flags
-    is_dense = {"C": flags.c_contiguous, "F": flags.f_contiguous}.get(order, any(flags[:2]))
+    is_dense = {"C": flags.c_contiguous, "F": flags.f_contiguous}.get(order, flags.forc)
     return reshape(array, -1, order, copy=None if is_dense else True)
 
 
@@ -136,9 +136,9 @@ def diag(v: Any, k: int = 0) -> Any:
 
 
 @native
-def shares_memory(a: Any, b: Any, /) -> bool:
+def shares_memory(a: Any, b: Any, /, max_work: int | None = None) -> bool:
     if not (isinstance(a, Array) and isinstance(b, Array)):
-        return False
+        return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.shares_memory(a, b)
     if a._cell is b._cell:
         parts = {a._view.part, b._view.part}
         return parts != {"real", "imag"} and np.shares_memory(a._view.ghost, b._view.ghost)
@@ -150,11 +150,17 @@ def shares_memory(a: Any, b: Any, /) -> bool:
         ghosts.append(ghost_at(block.offset, (*layout.shape, itemsize), (*layout.strides, 1)))
         buffers.add(block.buffer)
     if len(buffers) > 1 and all(buffer.is_named for buffer in buffers):
-        raise TypeError("it is not known whether two named arrays share memory")
+        raise ValueError("it is not known whether two named arrays share memory")
     return len(buffers) == 1 and np.shares_memory(ghosts[0], ghosts[1])
 
 
 NATIVE["may_share_memory"] = shares_memory
+NATIVE["iterable"] = np.iterable
+
+
+@native
+def isfortran(a: Any) -> bool:
+    return bool(a.flags.fnc)
 
 
 @native

@@ -9,6 +9,8 @@ from ._array import ndarray
 from ._making import asarray
 from ._namespace import lookup
 
+__all__ = list(np.fft.__all__)
+
 
 def fftfreq(
     n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: str | None = None

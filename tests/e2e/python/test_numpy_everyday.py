@@ -1,0 +1,103 @@
+"""Lines of everyday code give in kiln.numpy what they give in NumPy."""
+
+import collections
+import json
+import math
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import kiln.numpy as knp
+
+pytestmark = pytest.mark.usefixtures("python_client")
+
+X = np.random.default_rng(0).normal(size=(4, 6))
+I = np.array([2, 0, 3, 0, 2, 1])  # noqa: E741
+
+
+def each_of(text):
+    return pytest.mark.parametrize("line", [x.strip() for x in re.split("[;\n]", text) if x])
+
+
+def run(line, xp):
+    """Also gives the arrays, which it may change."""
+    arrays = {"x": xp.array(X), "v": xp.array(X[0]), "i": xp.array(I), "m": xp.array(I > 1)}
+    modules = {"np": xp, "numpy": np, "json": json, "math": math, "deque": collections.deque}
+    return eval(line, arrays | modules | {"X": X}), *arrays.values()
+
+
+def compare(found, expected):
+    found = found._value() if isinstance(found, knp.ndarray) else found
+    if isinstance(expected, list | tuple):
+        assert isinstance(found, list) == isinstance(expected, list)
+        for pair in zip(found, expected, strict=True):
+            compare(*pair)
+        return
+    assert type(found) is type(expected)
+    if np.asarray(expected).dtype.kind in "fc":
+        assert_allclose(found, expected, 1e-12, 1e-14, strict=True)
+    else:
+        assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.filterwarnings("error::kiln.numpy.FallbackWarning")
+@each_of("""
+    [0] * i.max(); i.max() * "-"; [1, 2] + i[0]; math.trunc(v[0]); v[0].is_integer()
+    json.dumps([np.sqrt(2), np.round(0.26, 1), np.clip(3.5, 0, 1), np.mean([1, 2])])
+    type(np.prod(x.shape)) is numpy.int64; type(np.random.randint(5)) is int
+    np.array(["a", "b", "c", "d"])[i]; np.unique(["b", "a"]); np.zeros(2, object)
+    np.einsum("i,i", v, v); np.sum(X); np.sum(a=v); np.shares_memory(X, X[1:])
+    np.roll(v, i[0]); np.tile(v, i.max()); x.sum(axis=i.min()); np.random.rand(i.max()).shape
+    x.sum(0, None, v); np.dot(x.T[:, :2], v[:2], v); np.matmul(v[:4], x, v)
+    x.base is None, x[1:][1:].base is x, x.flags["C"], x.T.flags.owndata, np.isfortran(x.T)
+    np.asfortranarray(x).strides; np.iterable(v), np.iterable(v[0]); np.__version__
+    np.ndarray[int, int].__args__ == (int, int); np.testing.assert_equal({1: v}, {1: v + 0})
+    np.random.RandomState(0).shuffle(x); np.random.normal(v, 1).shape
+    np.random.default_rng(i).choice(99); np.random.default_rng(0).random(out=x * 2).shape
+    [np.random.default_rng(0).spawn(1)[0].shuffle(x), x.sort(0)]
+""")
+def test_a_line_needs_no_fallback(line):
+    compare(run(line, knp), run(line, np))
+
+
+@pytest.mark.filterwarnings("ignore::kiln.numpy.FallbackWarning")
+@each_of("""
+    i.astype(str); np.where(m, "a", "b"); np.array([v[0], None]); np.flip(m=x)
+    np.concatenate([v, v], dtype=int, casting="unsafe")
+    np.lexsort(deque([v, i])); np.nanmedian(v + 0, overwrite_input=True)
+    v.compress(m); [v.partition(2), v[2], v.sort()]; np.sum(numpy.ma.array(X, mask=X > 0))
+    (x + numpy.ma.array(X, mask=X > 0)).sum(); np.add(x, numpy.ma.array(X, mask=X > 0)).sum() + 0
+""")
+def test_numpy_takes_what_kiln_refuses(line):
+    compare(run(line, knp), run(line, np))
+
+
+@each_of("""
+    np.random.normal(0, -1, 3); np.random.randint(5, 5, 3); np.random.randint(0, 300, 3, "u1")
+    [x.setflags(write=False), x[1:].fill(0)]
+    [np.vdot(x[:2], x[:3, :4]), np.vdot(x[:2, :5], x[:3, :4])]
+""")
+def test_a_wrong_line_raises_at_once(line):
+    for xp in np, knp:
+        with pytest.raises(ValueError):  # noqa: PT011
+            run(line, xp)
+
+
+def test_an_array_can_be_made_read_only_and_back():
+    x = knp.zeros(3)
+    before = x[1:]
+    x.flags.writeable = False
+    for write in lambda: x.__iadd__(1), lambda: x.__setitem__(0, 1), lambda: x[1:].fill(1):
+        with pytest.raises(ValueError, match="read-only"):
+            write()
+    before += 1
+    x.flags["WRITEABLE"] = True
+    x[0] = 2
+    assert x.tolist() == [2, 1, 1]
+
+
+def test_a_sparse_matrix_does_its_own_product():
+    sparse = pytest.importorskip("scipy.sparse")
+    assert_allclose(knp.array(X) @ sparse.csr_array(X.T), X @ X.T)
