@@ -22,7 +22,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kiln
 import kiln.numpy as knp
-from kiln.numpy import _fallback, _indexing, _native, _recording, _sending
+from kiln.numpy import _cuts, _fallback, _indexing, _native, _recording, _sending
 from support.daemons import wait_until
 from support.wire import Client
 
@@ -108,6 +108,27 @@ def test_a_loop_settles_on_a_few_programs():
     same(found, relax(np))
     assert len(sent) > 10
     assert len(set(sent)) <= 3
+
+
+def test_nested_loops_give_the_same_few_programs_each_time():
+    """Many of these indices are equal by chance, in another place each time."""
+
+    def update(xp):
+        a = xp.arange(2500).reshape(50, 50).copy()
+        for i in range(50):
+            a[i] //= 2
+            for k in range(50):
+                a[i, :3] += a[i, k] - a[k, i]
+        return a
+
+    runs = []
+    for _ in range(2):
+        with knp.programs() as sent:
+            same(update(knp), update(np))
+        runs.append(sent)
+    assert runs[0] == runs[1]
+    assert len(sent) >= 100
+    assert len(set(sent)) <= 10
 
 
 def test_a_slice_is_updated_in_one_statement_from_the_first_time():
@@ -235,7 +256,7 @@ def test_memory_stays_flat_in_a_loop_that_never_reads(start_daemon, device, monk
     same(x, np.full(16, float(steps)))
 
 
-@pytest.mark.parametrize("others", [0, _recording.MOST])
+@pytest.mark.parametrize("others", [0, _cuts.MOST])
 def test_an_error_on_the_device_names_its_line_and_spoils_what_follows(others):
     x, keys = knp.array(X), knp.array([1, 9])
     wrong = x[keys]
@@ -252,7 +273,7 @@ def test_an_error_on_the_device_names_its_line_and_spoils_what_follows(others):
     knp.synchronize()
 
 
-@pytest.mark.parametrize("others", [0, _recording.MOST])
+@pytest.mark.parametrize("others", [0, _cuts.MOST])
 def test_a_failed_call_that_changed_an_array_is_not_repeated(others):
     x, keys = knp.array(X), knp.array([1, 9])
     x += 1
@@ -411,7 +432,7 @@ def endless():
 
 
 def record_enough_to_send():
-    for _ in range(_recording.MOST):
+    while not _sending.under_way:
         knp.zeros(1)
 
 
@@ -465,7 +486,7 @@ def test_ctrl_c_stops_an_exit_that_waits_for_a_call():
     script = f"""if True:
         import atexit, signal, kiln.numpy as np
         slow = np.sin(np.arange(1 << 44)).sum()
-        for _ in range({_recording.MOST}):
+        for _ in range({_cuts.ENOUGH}):
             np.zeros(1)
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         atexit.register(signal.alarm, 1)

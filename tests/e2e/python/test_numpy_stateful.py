@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kiln.numpy as knp
-from kiln.numpy import _recording
+from kiln.numpy import _cuts
 
 pytestmark = [
     pytest.mark.usefixtures("python_client"),
@@ -205,9 +205,8 @@ def test_random_sequences_agree_with_numpy(seed, device, monkeypatch):
     if device != "cpu" and seed > 3 and "KILN_TEST_NUMPY_SEEDS" not in os.environ:
         pytest.skip("each new program takes a compile")
     if seed % 3 == 1:
-        monkeypatch.setattr(_recording, "PLENTY", 5)
-        monkeypatch.setattr(_recording, "ENOUGH", 2)
-        monkeypatch.setattr(_recording, "MOST", 7)
+        monkeypatch.setattr(_cuts, "ENOUGH", 4)
+        monkeypatch.setattr(_cuts, "MOST", 7)
     machine = Machine(seed)
     try:
         with knp.programs() as sent:

@@ -17,9 +17,14 @@ from .._ticket import Request
 from ._statements import SELECTS, Cell, Statement
 
 MAX_ARRAYS, MAX_SCALARS = 40, 512  # of a call's inputs
-_KEPT_PROGRAMS = 512
+_KEPT_PROGRAMS, _KEPT_ALIKE = 512, 32
 _ARG_BYTES = ctypes.sizeof(lib.Arg)
 _flattened = itertools.chain.from_iterable
+_text_of, _arguments_of = operator.itemgetter(0), operator.itemgetter(1)
+
+
+def arguments_of(statements: Sequence[Statement]) -> list[Any]:
+    return functools.reduce(operator.iadd, map(_arguments_of, statements), [])
 
 
 def needed(statements: Sequence[Statement], wanted: Collection[Cell]) -> list[int]:
@@ -33,10 +38,46 @@ def needed(statements: Sequence[Statement], wanted: Collection[Cell]) -> list[in
     return kept[::-1]
 
 
-class Program:
-    """A place counts the arguments of all the statements together."""
+class Pattern:
+    """Which arguments share a name in a program, each of which is known by its first place.
 
-    def __init__(self, statements: Sequence[Statement], wanted: Collection[Cell]) -> None:
+    A place counts the arguments of all the statements together. Equal bounds get one name, by which
+    the planner knows a view for the same. But many are equal by chance, so those that an earlier
+    pattern kept apart stay apart, and a loop soon has a pattern that fits all its rounds.
+    """
+
+    def __init__(
+        self, arguments: list[Any], wanted: Collection[Cell], earlier: "Pattern | None"
+    ) -> None:
+        self.firsts = [*range(len(arguments))]
+        cells: dict[Cell, int] = {}
+        bounds: dict[object, int] = {}
+        for place, each in enumerate(arguments):
+            if type(each) is Cell:
+                self.firsts[place] = cells.setdefault(each, place)
+            elif type(each) is tuple:
+                key = each, earlier and earlier.firsts[place]
+                self.firsts[place] = bounds.setdefault(key, place)
+        repeats = [place for place, first in enumerate(self.firsts) if first != place]
+        # Each takes the first argument twice, so as to give a tuple.
+        self._repeats = operator.itemgetter(0, 0, *repeats)
+        self._originals = operator.itemgetter(0, 0, *map(self.firsts.__getitem__, repeats))
+        self._cells, self._cell_count = operator.itemgetter(0, *cells.values()), len(cells)
+        self._wanted = [place for cell, place in cells.items() if cell in wanted]
+
+    def fits(self, arguments: list[Any], wanted: set[Cell]) -> bool:
+        return (
+            self._repeats(arguments) == self._originals(arguments)
+            and len(set(self._cells(arguments))) == self._cell_count
+            and wanted == set(map(arguments.__getitem__, self._wanted))
+        )
+
+
+class Program:
+    def __init__(
+        self, statements: Sequence[Statement], wanted: Collection[Cell], pattern: Pattern
+    ) -> None:
+        self.pattern = pattern
         self.kept = needed(statements, wanted)
         starts = [0, *itertools.accumulate(len(each[1]) for each in statements)]
         self.inputs: list[int] = []  # the places of cells
@@ -44,30 +85,30 @@ class Program:
         self._bounds: list[int] = []
         self._floats: list[int] = []
         self._others: list[int] = []
-        names: dict[Any, list[str]] = {}
+        names: dict[int, list[str]] = {}
         given: dict[Cell, str] = {}
         changed: dict[Cell, str] = {}
         bounds: list[str] = []
         lengths: list[str] = []
         lines = []
         for number in self.kept:
-            text, arguments, _, is_assignment = statements[number]
+            text, arguments, is_assignment, _, _ = statements[number]
             words: list[str] = []
             for place, each in enumerate(arguments, starts[number]):
+                first = pattern.firsts[place]
                 if type(each) is tuple:
-                    # Equal bounds get one name, by which the planner knows a view for the same.
-                    if each not in names:
-                        names[each] = [f"i{len(bounds) + i}" for i in range(len(each))]
-                        bounds += names[each]
+                    if first not in names:
+                        names[first] = [f"i{len(bounds) + i}" for i in range(len(each))]
+                        bounds += names[first]
                         self._bounds.append(place)
-                    words += names[each]
+                    words += names[first]
                 elif type(each) is Cell:
-                    if each not in names:
-                        names[each] = [f"a{len(names)}"]
+                    if first not in names:
+                        names[first] = [f"a{len(names)}"]
                         if words or is_assignment:
-                            given[each] = names[each][0]
+                            given[each] = names[first][0]
                             self.inputs.append(place)
-                    words += names[each]
+                    words += names[first]
                 else:
                     places = self._floats if type(each) is float else self._others
                     words.append(f"{'fs'[places is self._others]}{len(places)}")
@@ -125,30 +166,23 @@ class Program:
         return self._request
 
 
-_programs: dict[object, Program] = {}
-_text_of, _arguments_of = operator.itemgetter(0), operator.itemgetter(1)
+# By their statements' texts and their arguments' types.
+_programs: dict[object, list[Program]] = {}
 
 
-@functools.lru_cache(_KEPT_PROGRAMS)
-def _are_named(kinds: tuple[type, ...]) -> list[bool]:
-    """Equal cells and equal bounds share a name in the program, but not equal numbers."""
-    return [kind is Cell or kind is tuple for kind in kinds]
-
-
-def program_of(
-    statements: Sequence[Statement], wanted: Collection[Cell]
-) -> tuple[Program, list[Any]]:
+def program_of(statements: Sequence[Statement], wanted: set[Cell]) -> tuple[Program, list[Any]]:
     """Also gives all their arguments."""
-    arguments = [*_flattened(map(_arguments_of, statements))]
-    kinds = (*map(type, arguments),)
-    firsts: dict[Any, int] = {}
-    named = itertools.compress(arguments, _are_named(kinds))
-    pattern = (*map(firsts.setdefault, named, itertools.count()),)
-    key = (*map(_text_of, statements),), kinds, pattern, frozenset(map(firsts.get, wanted))
-    if (program := _programs.get(key)) is None:
-        if len(_programs) >= _KEPT_PROGRAMS:
-            del _programs[next(iter(_programs))]
-        program = _programs[key] = Program(statements, wanted)
-        if len(_programs) > SLIGHT_PLANS or len(program.text) > SLIGHT_PROGRAM_BYTES:
-            idle_trimming.start()
+    arguments = arguments_of(statements)
+    key = (*map(_text_of, statements), *map(type, arguments))
+    alike = _programs.setdefault(key, [])
+    for program in alike:  # the oldest first, so that a loop that runs again finds its plans
+        if program.pattern.fits(arguments, wanted):
+            return program, arguments
+    pattern = Pattern(arguments, wanted, alike[-1].pattern if alike else None)
+    program = Program(statements, wanted, pattern)
+    alike[:] = *alike[1 - _KEPT_ALIKE :], program
+    while (count := sum(map(len, _programs.values()))) > _KEPT_PROGRAMS:
+        del _programs[next(iter(_programs))]
+    if count > SLIGHT_PLANS or len(program.text) > SLIGHT_PROGRAM_BYTES:
+        idle_trimming.start()
     return program, arguments

@@ -2,8 +2,6 @@
 
 import atexit
 import contextlib
-import itertools
-import operator
 import os
 import sys
 import threading
@@ -15,17 +13,14 @@ from .. import _device
 from .._connection import Connection, connection_to
 from .._device import DeviceArray
 from .._errors import Error, ForkedError, InvalidError
-from . import _sending
+from . import _cuts, _sending
+from ._programs import arguments_of
 from ._statements import Cell, Statement
 
-# A recording is cut where it began past ENOUGH statements, after a write past PLENTY, or at MOST.
-ENOUGH, PLENTY, MOST = 128, 192, 240
-
-# Or once this much has been copied in, since it keeps the arrays that it reads.
+# A recording keeps the arrays that it reads, so it is also cut once this much has been copied in.
 MOST_UPLOADED_BYTES = 256 << 20
 
 _FOLDER = os.path.dirname(__file__) + os.sep
-_site_of, _is_assignment = operator.itemgetter(2), operator.itemgetter(3)
 _BUSY = "a signal handler cannot use kiln.numpy while the code that it interrupted waits for it"
 
 
@@ -66,6 +61,7 @@ class _Recording:
         self.shared: set[Cell] = set()  # those of the statements' cells that DeviceArrays have
         self.uploaded_bytes = 0  # since its first statement
         self.is_plain = True  # all cells so far have one connection, and none is shared
+        self.room = 0  # while it has fewer statements, the next needs no care
         self.user_code: CodeType | None = None  # where the last statement was recorded
         self.is_sending = False  # signal handlers run meanwhile, and the lock lets them in
 
@@ -77,12 +73,9 @@ class _Recording:
                 frame = caller
             else:
                 self.user_code = code
-        statement = text, arguments, (frame.f_lasti, code), is_assignment
+        statement = text, arguments, is_assignment, code, frame.f_lasti
         with self.lock:
-            if self.is_sending or (len(self.statements) >= ENOUGH and self._is_due(statement)):
-                # Nothing outside would wait for a call on memory that it shares.
-                self.flush(must_wait=bool(self.shared))
-            if self.is_plain and arguments[0].connection is self.connection:
+            if len(self.statements) < self.room and arguments[0].connection is self.connection:
                 self.statements.append(statement)
             else:
                 self._add_with_care(statement)
@@ -92,23 +85,17 @@ class _Recording:
         with self.lock:
             self.connection = self.connection or cell.connection
             self.is_plain &= cell.connection is self.connection and not is_shared
+            self.room *= self.is_plain
             if is_shared:
                 cell.is_shared, cell.mirror, cell.positions = True, None, None
 
-    def _is_due(self, statement: Statement) -> bool:
-        """A loop that is cut where its recording began gives the same program each time."""
-        statements = self.statements
-        start, (_, _, last, has_just_written) = statements[0][2], statements[-1]
-        if len(statements) >= MOST:
-            return True
-        if statement[2] == start != last:
-            return has_just_written or not any(map(_is_assignment, statements))
-        if has_just_written and len(statements) < PLENTY:  # then only if it has not looped
-            sites = map(_site_of, statements[1:])
-            return start not in itertools.compress(sites, map(_is_assignment, statements))
-        return has_just_written
-
     def _add_with_care(self, statement: Statement) -> None:
+        if self.is_sending:
+            raise Error(_BUSY)
+        is_long = len(self.statements) == _cuts.ENOUGH or len(self.statements) >= _cuts.MOST
+        if is_long and (count := _cuts.count_to_send(self.statements)):
+            # Nothing outside would wait for a call on memory that it shares.
+            self.flush(bool(self.shared), count)
         if (connection := connection_of(statement[1])) is not self.connection:
             self.flush(must_wait=bool(self.shared))
             self.is_plain &= self.connection is None
@@ -116,29 +103,35 @@ class _Recording:
         shared = [each for each in statement[1] if type(each) is Cell and each.is_shared]
         self.shared.update(shared)
         self.statements.append(statement)
+        room = _cuts.ENOUGH if len(self.statements) <= _cuts.ENOUGH else _cuts.MOST
+        self.room = room * self.is_plain
         if any(
             cell.data is not None and cell.data._operand[1].whole.is_exported for cell in shared
         ):
             self.flush()
 
-    def flush(self, must_wait: bool = True) -> None:
+    def flush(self, must_wait: bool = True, count: int = sys.maxsize) -> None:
+        """Sends the first `count` statements."""
         with self.lock:
             if self.is_sending:
                 raise Error(_BUSY)
-            statements = self.statements
+            statements, rest = self.statements, []
             try:
-                self.is_sending = True
+                self.is_sending, self.room = True, 0
                 if not statements or not self.connection:
                     _sending.finish()
                     return
-                _sending.send(self.connection, statements, must_wait)
+                _sending.send(self.connection, statements, count, must_wait)
+                rest = statements[count:]
             except BaseException as cause:
                 _sending.spoil(statements, _sending.interruption(cause))
                 raise
             finally:
                 # No call comes first: a Ctrl-C raised at it would leave these to be run twice.
-                self.statements, self.is_sending, self.uploaded_bytes = [], False, 0
-                self.shared.clear()
+                self.statements, self.is_sending, self.uploaded_bytes = rest, False, 0
+                self.room = _cuts.ENOUGH * self.is_plain
+                if self.shared:
+                    self.shared.intersection_update(arguments_of(rest))
 
     def before_upload(self, size: int) -> None:
         with self.lock:
@@ -160,7 +153,7 @@ class _Recording:
         self.lock, self.is_sending = threading.RLock(), False
         self.statements, self.shared = [], set()
         self.is_plain &= self.connection is None
-        self.connection = None
+        self.connection, self.room = None, 0
         _sending.unreported.clear()
         _sending.under_way.clear()
 

@@ -19,7 +19,7 @@ from .._operand import Layout, output_operand
 from .._run import mend
 from .._stream import byte_count
 from .._ticket import Request, Ticket
-from ._programs import needed, program_of
+from ._programs import arguments_of, needed, program_of
 from ._statements import CHECKED, Cell, Statement, place_of
 
 watchers: list[list[str]] = []  # each is given the programs that have run
@@ -142,7 +142,7 @@ class _Call:
             kind, word, blamed = IndexError, " or ", checked
         else:
             kind, word, blamed = type(error), " to ", [blamed[0], blamed[-1]]
-        places = word.join(dict.fromkeys(place_of(each[2]) for each in blamed))
+        places = word.join(dict.fromkeys(map(place_of, blamed)))
         failure = kind(f"{message} (recorded at {places})")
         unreported[:] = unreported or [failure]
         spoil(self.statements, failure)
@@ -201,7 +201,9 @@ def _send(
     errors = {each[1][0]: each[1][0].error for each in statements}
     sound = _sound(statements)
     spoiled = {cell: cell.error for cell in errors if cell.error}
-    call = _Call(connection, sound, wanted - spoiled.keys())
+    if not sound:
+        return
+    call = _Call(connection, sound, wanted.intersection(errors).difference(spoiled))
     if call.outputs and not _try(call, must_wait):
         for cell in spoiled:  # the first half may come before what spoils these
             cell.error = errors[cell]
@@ -212,14 +214,17 @@ def _send_halves(
     connection: Connection, statements: Sequence[Statement], wanted: set[Cell], must_wait: bool
 ) -> None:
     half = len(statements) // 2
-    later = {each for statement in statements[half:] for each in statement[1] if type(each) is Cell}
+    later = {each for each in arguments_of(statements[half:]) if type(each) is Cell}
     _send(connection, statements[:half], wanted | later, True)
     _send(connection, statements[half:], wanted, must_wait)
 
 
-def send(connection: Connection, statements: Sequence[Statement], must_wait: bool) -> None:
-    """After finish(), each cell that is held has its data or an error."""
-    wanted = {cell for each in statements if (cell := each[1][0])() is not None}
+def send(
+    connection: Connection, statements: Sequence[Statement], count: int, must_wait: bool
+) -> None:
+    """The first `count`. After finish(), each cell that is still needed has data or an error."""
+    statements, later = statements[:count], set(arguments_of(statements[count:]))
+    wanted = {cell for each in statements if (cell := each[1][0])() is not None or cell in later}
     call = _Call(connection, statements, wanted)
     finish()
     if any(map(_error_of, call.inputs)):

@@ -33,18 +33,17 @@ class Cell(weakref.ref[Any]):
     picked_at = 0  # the count of the process's reads when an element was last picked
 
 
-Site = tuple[int, CodeType]  # the offset of an instruction in the user's code
-# An expression or an assignment, what fills its {}, where it was recorded, and whether it is an
-# assignment. The first argument is the cell that it makes or changes. The others are cells, numbers
-# and tuples of a view's bounds. Whoever records one holds its cells' arrays until then, or a cut
-# might not store them. A plain tuple is quickest to make.
-Statement = tuple[str, tuple[Any, ...], Site, bool]
+# An expression or an assignment, what fills its {}, whether it is an assignment, and the user's
+# code that recorded it, with an instruction's offset. The first argument is the cell that it makes
+# or changes. The others are cells, numbers and tuples of a view's bounds. Whoever records one holds
+# its cells' arrays until then, or a cut might not store them. A plain tuple is quickest to make.
+Statement = tuple[str, tuple[Any, ...], bool, CodeType, int]
 
 CHECKED = "  # checks its indices"  # ends the text of one that the device may find wrong
 SELECTS = "  # selects"  # and of one whose cell has a `length`
 
 
-def place_of(site: Site) -> str:
-    offset, code = site
+def place_of(statement: Statement) -> str:
+    code, offset = statement[3:]
     line = next(line for start, end, line in code.co_lines() if start <= offset < end)
     return f"{code.co_filename}:{line}"
