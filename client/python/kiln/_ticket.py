@@ -13,7 +13,7 @@ from ._stream import Stream
 
 Request = tuple[bytes, int, int, int, int]  # a program, its inputs and its outputs, as in kiln_run
 
-_NONE = 2**64 - 1
+_NONE = 0  # no ticket
 
 
 class Ticket:

@@ -285,6 +285,15 @@ def test_a_failed_call_that_changed_an_array_is_not_repeated(others):
             array.tolist()
 
 
+def test_an_array_that_is_too_large_spoils_no_other():
+    x = knp.array(X)
+    x += 1
+    large = knp.zeros(1 << 44)
+    with pytest.raises((kiln.LimitError, MemoryError)):
+        large[0].item()
+    same(x, X + 1)
+
+
 @pytest.mark.parametrize(
     "call",
     "x + x.T; x[[4]]; x @ x; x.sum(axis=2); x.reshape(5); x << 1; x.astype('i1') + 300; x[0.5]; "

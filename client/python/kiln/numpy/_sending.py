@@ -127,7 +127,7 @@ class _Call:
 
     def may_be_repeated(self, error: Error) -> bool:
         """Whether it may pass in parts, and has left all that it reads as it was."""
-        if not self._changes_arrays():
+        if not self._changes_arrays() or self.ticket is None:
             return isinstance(error, InvalidError | LimitError | NoMemoryError | ProgramError)
         return isinstance(error, LimitError | ProgramError) and not self._may_have_begun()
 
