@@ -57,6 +57,13 @@ def compare(found, expected):
     np.random.RandomState(0).shuffle(x); np.random.normal(v, 1).shape
     np.random.default_rng(i).choice(99); np.random.default_rng(0).random(out=x * 2).shape
     [np.random.default_rng(0).spawn(1)[0].shuffle(x), x.sort(0)]
+    np.random.default_rng(0).choice(x, 3, p=np.full(4, 0.25)); np.average(x, 0, i[:4])
+    np.corrcoef(x); np.cross(x[:, :3], [1, 2, 3]); np.polyval([1, 2, 3], v); np.trapezoid(x, v)
+    np.gradient(x, 0.5, 2); np.gradient(i); np.select([m, v > 0], [1, x], 2.5); np.dstack([x, x])
+    np.interp(np.append(x, [np.nan, 1]), [-1, 0, 1], [2, np.inf, 3]); np.digitize(i, [0, 2], True)
+    np.delete(x, i, 1); x.compress(m, 1); np.put_along_axis(x, x.argmax(1)[:, None], 9, 1)
+    x[np.ix_(i, i)]; [*map(int, np.unravel_index(x.argmax(), x.shape))]
+    [np.add.at(y := np.zeros(4, "i4"), i, i), y]; repr(np.arange(4e4).reshape(2, 5, -1).T)
 """)
 def test_a_line_needs_no_fallback(line):
     compare(run(line, knp), run(line, np))
@@ -67,7 +74,8 @@ def test_a_line_needs_no_fallback(line):
     i.astype(str); np.where(m, "a", "b"); np.array([v[0], None]); np.flip(m=x)
     np.concatenate([v, v], dtype=int, casting="unsafe")
     np.lexsort(deque([v, i])); np.nanmedian(v + 0, overwrite_input=True)
-    v.compress(m); [v.partition(2), v[2], v.sort()]; np.sum(numpy.ma.array(X, mask=X > 0))
+    np.interp(v, [0, 1], [1, 2], left=7); [v.partition(2), v[2], v.sort()]
+    np.sum(numpy.ma.array(X, mask=X > 0))
     (x + numpy.ma.array(X, mask=X > 0)).sum(); np.add(x, numpy.ma.array(X, mask=X > 0)).sum() + 0
 """)
 def test_numpy_takes_what_kiln_refuses(line):

@@ -224,8 +224,16 @@ class ndarray(Array):
     put: Callable[..., None] = _method("put")  # type: ignore[assignment]
     nonzero = _indexing.nonzero
     item, tolist, tobytes, tofile = map(_on_host, ["item", "tolist", "tobytes", "tofile"])
-    __str__, __repr__, __format__ = map(_on_host, ["__str__", "__repr__", "__format__"])
     __round__, __trunc__, is_integer = map(_on_host, ["__round__", "__trunc__", "is_integer"])
+
+    def __str__(self) -> str:
+        return str(_reading.printed(self))
+
+    def __repr__(self) -> str:
+        return repr(_reading.printed(self))
+
+    def __format__(self, spec: str) -> str:
+        return format(_reading.printed(self), spec)
 
     def __bool__(self) -> bool:
         return bool(self._value())

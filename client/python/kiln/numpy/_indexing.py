@@ -231,7 +231,10 @@ def at(name: str, array: Array, index: Any, value: Any) -> bool:
     items, is_basic = _items(index if type(index) is tuple else (index,))
     weak = value if type(value) in _core.NUMBERS else None
     dtype = np.result_type(array.dtype, _core.as_array(value).dtype if weak is None else weak)
-    if is_basic or dtype != array.dtype or dtype.kind in "bc":
+    may_narrow = array.dtype.kind == "f" or name in ("add", "subtract")
+    if is_basic or dtype.kind in "bc" or dtype.kind != array.dtype.kind:
+        return False
+    if dtype != array.dtype and not may_narrow:
         return False
     if any(type(item) in _BASIC - {int} for item in items):
         return False

@@ -49,6 +49,18 @@ def value_of(array: Array) -> Any:
     return value
 
 
+def printed(array: Array) -> Any:
+    """As value_of(), but what NumPy leaves out of a summary is neither copied nor touched."""
+    options, size = np.get_printoptions(), math.prod(array._shape)
+    if size <= options["threshold"] or size * array.dtype.itemsize <= SMALL_BYTES:
+        return value_of(array)
+    edge = max(options["edgeitems"], 1)
+    keys = np.ix_(*(np.r_[:edge, n - edge : n] if n > edge else range(n) for n in array._shape))
+    host = np.empty(array._shape, array.dtype)
+    host[keys] = read(_core.as_array(array)[keys])
+    return host
+
+
 def pick(array: Array, text: str, arguments: tuple[Any, ...]) -> "ndarray":
     """One element of the array's cell, as a scalar.
 

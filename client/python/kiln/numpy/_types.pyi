@@ -92,12 +92,13 @@ nanargmin = nanmax = nanmean = nanmin = nanprod = nanstd = nansum = nanvar = pro
 ptp = sort = squeeze = std = sum = var = _along_axis
 empty = ones = zeros = _of_shape
 array_split = dsplit = hsplit = split = vsplit = _gives_list
-broadcast_arrays = divmod = histogram = meshgrid = nonzero = unstack = _gives_tuple
+broadcast_arrays = divmod = histogram = ix_ = meshgrid = nonzero = unstack = _gives_tuple
 allclose = array_equal = can_cast = iscomplexobj = isrealobj = isscalar = _gives_bool
 isfortran = iterable = may_share_memory = shares_memory = _gives_bool
 ndim = size = _gives_int
 array2string = array_repr = array_str = _gives_str
-copyto = fill_diagonal = save = savetxt = savez = savez_compressed = _gives_none
+copyto = fill_diagonal = put_along_axis = _gives_none
+save = savetxt = savez = savez_compressed = _gives_none
 angle = append = arange = argwhere = around = asanyarray = atleast_1d = atleast_2d = _gives_array
 atleast_3d = bincount = broadcast_to = clip = column_stack = concat = concatenate = _gives_array
 cov = diag = diagonal = diff = dot = einsum = empty_like = expand_dims = eye = fix = _gives_array
@@ -107,6 +108,10 @@ ones_like = outer = pad = percentile = permute_dims = quantile = repeat = roll =
 rollaxis = rot90 = round = searchsorted = sinc = stack = swapaxes = take = _gives_array
 take_along_axis = tensordot = tile = trace = transpose = tril = triu = unique_values = _gives_array
 vdot = vecdot = vstack = zeros_like = _gives_array
+average = compress = corrcoef = cross = delete = digitize = dstack = interp = _gives_array
+polyval = select = trapezoid = _gives_array
+gradient: Callable[..., Any]
+unravel_index: Callable[..., tuple[Any, ...]]
 
 def finfo(dtype: DTypeLike | ndarray, /) -> _np.finfo[Any]: ...
 def iinfo(dtype: DTypeLike | ndarray, /) -> _np.iinfo[Any]: ...

@@ -115,6 +115,13 @@ class Generator:
         else:
             self._host.shuffle(x, axis)
 
+    def choice(self, a: Any, size: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """NumPy picks the positions, so `a` stays where it is."""
+        size, args, kwargs = _on_host((size, args, kwargs))
+        if isinstance(a, ndarray) and a.ndim and len(args) < 3 and "axis" not in kwargs:
+            return a[self.choice(len(a), size, *args, **kwargs)].copy()
+        return in_numpy(self._host.choice, _on_host(a), size, *args, **kwargs)
+
     def spawn(self, n_children: int) -> list["Generator"]:
         return [*map(Generator, self._host.spawn(n_children))]
 
