@@ -58,7 +58,9 @@ CALLS = """
     xp.einsum("ij,kj", x, x); xp.reshape(x, (3, 8), order="F"); (x * 1j).imag; xp.mgrid[:2, :3]
     x.astype("f4", order="F").ravel("K"); x.T.astype(float, "C", copy=False).ravel("K")
     xp.mgrid[0:1:3j, 1:2:0.25]; xp.mgrid[2:5]; xp.ogrid[:2, :3]; xp.mgrid[5:0:-2, 1:3]
-    x[(None,) * 6 + (1,)]; x[(1, 2) + (None,) * 8]
+    x[(None,) * 6 + (1,)]; x[(1, 2) + (None,) * 8]; x.T[x.T > 0.5]; x[x > 1]; x[:, :0][x[:, 0] > 0]
+    (x * 1j).imag[::-1, :, None][x > 0.5]; xp.where(x > 0.5, 0, x.astype("f2"))
+    xp.where(x[0, 0], 1, 2)
 """
 
 

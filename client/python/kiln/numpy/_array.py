@@ -15,7 +15,7 @@ from .._device import DeviceArray
 from .._errors import ExportError
 from . import _core, _indexing, _reading, _recording
 from ._core import Array
-from ._elementwise import has_the_say, ufunc_for
+from ._elementwise import BY_ORIGINAL, has_the_say, ufunc_for
 from ._fallback import in_numpy
 from ._flags import Flags
 from ._flat import Flat
@@ -32,32 +32,14 @@ def _unary(original: np.ufunc) -> Unary:
     return lambda self: apply(self)
 
 
-def _binary(apply: Callable[..., Any]) -> tuple[Binary, Binary, Binary]:
+def _binary(original: np.ufunc) -> tuple[Binary, Binary, Binary]:
     """An operator's three methods: plain, reflected and in place."""
-    operate = update = _deferring(apply)
-    if isinstance(apply, np.ufunc):
-        operate, update = ufunc_for(apply).operator(), ufunc_for(apply).operator(is_in_place=True)
-
-    def reflected(self: "ndarray", other: Any) -> Any:
-        return operate(other, self)
-
-    def in_place(self: "ndarray", other: Any) -> Any:
-        result = update(self, other)
-        if result is self or self._is_scalar or result is NotImplemented:
-            return result
-        return _core.deliver(result, self)
-
-    return operate, reflected, in_place
-
-
-def _deferring(function: Callable[..., Any]) -> Binary:
-    def operate(a: Any, b: Any) -> Any:
-        return NotImplemented if has_the_say(b) else function(a, b)
-
-    return operate
+    own = ufunc_for(original)
+    return own.operate, own.reflected, own.operator(is_in_place=True)
 
 
 _method: Callable[[str], Callable[..., "ndarray"]] = functools.cache(function_named)
+_matmul = _method("matmul")
 
 
 def _on_host(name: str) -> Callable[..., Any]:
@@ -190,11 +172,22 @@ class ndarray(Array):
     __and__, __rand__, __iand__ = _binary(np.bitwise_and)
     __or__, __ror__, __ior__ = _binary(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _binary(np.bitwise_xor)
-    __matmul__, __rmatmul__, __imatmul__ = _binary(_method("matmul"))
     __lt__, __le__ = _binary(np.less)[0], _binary(np.less_equal)[0]
     __gt__, __ge__ = _binary(np.greater)[0], _binary(np.greater_equal)[0]
     __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
     __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+
+    def __matmul__(self, other: Any) -> "ndarray":
+        if type(other) is not ndarray and has_the_say(other):
+            return NotImplemented
+        return _matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> "ndarray":
+        return _matmul(other, self)
+
+    def __imatmul__(self, other: Any) -> Any:
+        result = self.__matmul__(other)
+        return result if result is NotImplemented else _core.deliver(result, self)
 
     def __divmod__(self, other: Any) -> tuple["ndarray", "ndarray"]:
         return self // other, self % other
@@ -372,6 +365,8 @@ class ndarray(Array):
         return sys.modules[__package__]
 
     def __array_ufunc__(self, original: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "__call__" and (own := BY_ORIGINAL.get(original)):
+            return own(*args, **kwargs)  # as for `alpha * x`, where `alpha` is NumPy's
         name = original.__name__
         is_numpys = getattr(np, name, None) is original
         function = NATIVE[name] if is_numpys and name in NATIVE else None

@@ -57,10 +57,10 @@ def has_the_say(other: Any, is_in_place: bool = False) -> bool:
     return is_higher and not is_in_place and not isinstance(other, Array)
 
 
-def _is_repetition(a: Any, b: Any) -> bool:
-    """As in `[0] * x.max()`."""
-    number, other = (a, b) if isinstance(a, Array) else (b, a)
-    return number._is_scalar and isinstance(other, (list, tuple, str, bytes))
+def _is_updated_at_once(array: Array, shape: Shape) -> bool:
+    """Whether one assignment to its text stores a result of this shape."""
+    is_plain = type(array._place) is not View and not array._cell.is_shared
+    return is_plain and shape == array._shape and 0 not in shape
 
 
 @dataclasses.dataclass(slots=True)
@@ -68,6 +68,7 @@ class Step:
     """A ufunc's statement, for operands of given dtypes and texts."""
 
     text: str
+    update: str  # the assignment of its result to its first operand, if that has its dtype
     dtype: np.dtype[Any]
     taken: list[np.dtype[Any]]  # the dtype that each operand is taken as
     is_exact: bool  # NumPy gives the same result, so it may compute one from known scalars
@@ -81,6 +82,8 @@ class ufunc:
         self.__wrapped__, self.__name__ = original, original.__name__
         self.__doc__ = original.__doc__
         self._steps: dict[tuple[Any, ...], Step] = {}
+        self._count = original.nin
+        self.operate, self.reflected = self.operator(), self._reflection()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__wrapped__, name)
@@ -117,54 +120,65 @@ class ufunc:
         is_usual = original is not np.power and all(
             own.kind in "fc" for kind, own in zip(kinds, taken, strict=True) if kind is int
         )
-        step = self._steps[key] = Step(text.format(*texts), dtype, taken, is_exact, is_usual)
+        text, left = text.format(*texts), "{}[...]" if texts[0] == "{}" else texts[0]
+        update = f"{left} = {text}" if dtype is kinds[0] else ""
+        step = self._steps[key] = Step(text, update, dtype, taken, is_exact, is_usual)
         return step
 
     def operator(self, is_in_place: bool = False) -> Callable[[Any, Any], Any]:
-        """For two operands, of which one is Kiln's. Most recorded lines come through here.
-
-        In place, it gives the first operand if it has written to that, and else a new array.
-        """
-        steps, find, apply, computed = self._steps, self._find_step, self.apply, _core.computed
-        repeats = self.__wrapped__ is np.multiply
+        """For two operands, of which the first is Kiln's. Most recorded lines come through here."""
+        steps, find, computed = self._steps, self._find_step, _core.computed
+        original = self.__wrapped__
 
         def operate(a: Any, b: Any) -> Any:
-            array = a
+            cell, shape, step = a._cell, a._shape, None
             if type(a) is type(b):
                 key = a.dtype, a._text, b.dtype, b._text
-                step = steps.get(key) or find(key, a._cell.connection)
-                arguments = a._arguments + b._arguments
+                step, given = steps.get(key) or find(key, cell.connection), b._arguments
+                if (other := b._shape) != shape and other:
+                    shape = broadcast(shape, other) if shape and step else other
             elif real := _REALS.get(type(b)):
                 key = a.dtype, a._text, real[0], real[1]
-                step = steps.get(key) or find(key, a._cell.connection)
-                arguments = (*a._arguments, float(b) if step and step.is_usual else 0)
-            elif real := _REALS.get(type(a)):
-                key, array = (real[0], real[1], b.dtype, b._text), b
-                step = steps.get(key) or find(key, b._cell.connection)
-                arguments = (float(a) if step and step.is_usual else 0, *b._arguments)
-            else:
-                is_deferred = has_the_say(b, is_in_place) or (repeats and _is_repetition(a, b))
-                return NotImplemented if is_deferred else apply(a, b)
-            if not step or not step.is_usual or (step.is_exact and array._known is not None):
-                return apply(a, b)
-            shape = array._shape
-            if type(a) is type(b) and (other := b._shape) and other != shape:
-                shape = broadcast(shape, other) if shape else other
-            cell = array._cell
-            is_plain = is_in_place and type(a._place) is not View and not cell.is_shared
-            if (
-                is_plain
-                and shape
-                and shape == a._shape
-                and step.dtype is a.dtype
-                and 0 not in shape
-            ):
-                left = a._text if a._place else "{}[...]"
-                change(f"{left} = {step.text}", a._arguments + arguments)
+                step = steps.get(key) or find(key, cell.connection)
+                given = (float(b),) if step and step.is_usual else ()
+            elif has_the_say(b, is_in_place) or self._is_repetition(a, b):
+                return NotImplemented
+            if step is None or not step.is_usual or (step.is_exact and a._known is not None):
+                value = getattr(b, "_known", b)
+                if step and step.is_exact and a._known is not None and value is not None:
+                    return _core.known(original(a._known, value), cell.connection)
+                result = self.apply(a, b)
+            elif is_in_place and shape and step.update and _is_updated_at_once(a, shape):
+                change(step.update, a._arguments * 2 + given)
                 return a
-            return computed(step.text, arguments, cell.connection, shape, step.dtype, not shape)
+            else:
+                arguments = a._arguments + given
+                result = computed(
+                    step.text, arguments, cell.connection, shape, step.dtype, not shape
+                )
+            return _core.deliver(result, a) if is_in_place and not a._is_scalar else result
 
         return operate
+
+    def _reflection(self) -> Callable[[Any, Any], Any]:
+        steps, computed = self._steps, _core.computed
+
+        def reflected(b: Any, a: Any) -> Any:
+            if real := _REALS.get(type(a)):
+                step = steps.get((real[0], real[1], b.dtype, b._text))
+                if step and step.is_usual and not (step.is_exact and b._known is not None):
+                    own, shape, arguments = b._cell.connection, b._shape, (float(a), *b._arguments)
+                    return computed(step.text, arguments, own, shape, step.dtype, not shape)
+            elif self._is_repetition(b, a):
+                return NotImplemented
+            return self.apply(a, b)
+
+        return reflected
+
+    def _is_repetition(self, array: Array, other: Any) -> bool:
+        """As in `[0] * x.max()`."""
+        is_sequence = isinstance(other, (list, tuple, str, bytes))
+        return is_sequence and array._is_scalar and self.__wrapped__ is np.multiply
 
     def apply(self, *inputs: Any) -> "ndarray":
         """With no keywords."""
@@ -245,9 +259,15 @@ class ufunc:
         return value
 
     def __call__(self, *args: Any, **kwargs: Any) -> "ndarray":
-        original = self.__wrapped__
-        if len(args) == original.nin and not kwargs:
+        if len(args) == self._count and not kwargs:
+            if len(args) == 2:
+                a, b = args
+                if type(a) is Array.subclass and (type(b) is type(a) or type(b) in _REALS):
+                    return self.operate(a, b)
+                if type(b) is Array.subclass and type(a) in _REALS:
+                    return self.reflected(b, a)
             return self.apply(*args)
+        original = self.__wrapped__
         inputs, options = args[: original.nin], dict(kwargs)
         out = options.pop("out", None) if len(args) <= original.nin else args[original.nin :]
         where, dtype = options.pop("where", True), options.pop("dtype", None)
@@ -311,3 +331,4 @@ def ufunc_for(original: np.ufunc) -> ufunc:
 
 
 NATIVE.update({name: ufunc_for(getattr(np, name)) for name in NAMES})
+BY_ORIGINAL = {getattr(np, name): NATIVE[name] for name in NAMES}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._connection import connection_to
 from . import _core, _indexing
 from ._array import ndarray
 from ._core import as_array
@@ -57,8 +58,13 @@ def _alike(*values: Any) -> list[ndarray]:
     """In the dtype that they have together, in which Python's numbers are weak."""
     operands = [x if type(x) in _core.NUMBERS else as_array(x) for x in values]
     dtype = np.result_type(*(getattr(x, "dtype", x) for x in operands))
-    device = next((x.device for x in operands if isinstance(x, ndarray)), None)
-    return [NATIVE["asarray"](x, dtype, device=device) for x in operands]
+    own = next((x._cell.connection for x in operands if isinstance(x, ndarray)), None)
+    return [
+        (x if x.dtype == dtype else _core.copied(x, dtype))
+        if isinstance(x, ndarray)
+        else _core.known(dtype.type(x), own or connection_to(None))
+        for x in operands
+    ]
 
 
 @native
@@ -68,7 +74,7 @@ def where(condition: Any, /, *values: Any) -> Any:
     if len(values) != 2:
         raise ValueError("either both or neither of x and y should be given")
     chosen = call("where", as_array(condition), *_alike(*values))
-    return NATIVE["asarray"](chosen)
+    return chosen if chosen.shape else NATIVE["asarray"](chosen)
 
 
 @native

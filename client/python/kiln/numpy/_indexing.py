@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._device import DeviceArray
-from . import _core, _recording
+from . import _core, _reading, _recording
 from ._core import Array
 from ._fallback import in_numpy
 from ._native import Sentence, attempt, call, selected
@@ -127,6 +127,19 @@ def _subscript(sentence: Sentence, keys: list[Any]) -> str:
     return ", ".join(words)
 
 
+def _masked(array: Array, mask: "ndarray") -> "ndarray":
+    _check_mask(array._shape, 0, mask)
+    size, rest = mask.size, array._shape[mask.ndim :]
+    if size > _MOST_LISTED:
+        return selected("r0 = x[m]", 1, x=array, m=mask)[0]
+    positions = positions_of(mask)
+    rows = array._text + f".reshape({(size, *rest)})" * (mask.ndim > 1)
+    # The positions are in range, and clipping spares the device its check.
+    text = _core.cast(f"take({rows}, {positions._text}, 0, 'clip')", array.dtype) + ".copy()"
+    arguments, shape = array._arguments + positions._arguments, positions._shape + rest
+    return _core.computed(text, arguments, array._cell.connection, shape, array.dtype)
+
+
 def get(array: Array, index: Any) -> "ndarray":
     items = index if type(index) is tuple else (index,)
     if not (found := array._place is None and sliced(array._shape, items)):
@@ -136,20 +149,19 @@ def get(array: Array, index: Any) -> "ndarray":
         text, bounds, shape = found
         if shape:
             return _core.placed(array, items, text, bounds, shape)
-        return pick(array, text, (array._cell, bounds))
+        cell = array._cell
+        if (mirror := cell.mirror) is not None:
+            return _core.known(mirror[bounds], cell.connection)
+        if cell.picked_at == _reading.scalar_reads:
+            return _core.computed(text, (cell, bounds), cell.connection, (), cell.dtype, True)
+        return pick(array, text, (cell, bounds))
     if is_basic:
         view = _basic(array, items)
         if view._shape or ... in items:
             return view
         return pick(view, view._text + ".copy()", view._arguments)
-    if len(items) == 1 and items[0].ndim and items[0].size and _is_mask(items[0]):
-        mask, shape = _core.as_array(items[0]), array._shape
-        _check_mask(shape, 0, mask)
-        if mask.size > _MOST_LISTED:
-            return selected("r0 = x[m]", 1, x=array, m=mask)[0]
-        items = (positions_of(mask),)
-        if mask.ndim > 1:
-            array = _core.as_array(array).reshape(mask.size, *shape[mask.ndim :])
+    if len(items) == 1 and _is_mask(items[0]) and items[0].ndim and items[0].size:
+        return _masked(array, _core.as_array(items[0]))
     is_take = len(items) == 1 and isinstance(items[0], Array) and not _is_mask(items[0])
     taken = attempt("take", (array, *items), {"axis": 0}) if is_take and array._shape else None
     if taken is not None:
@@ -189,6 +201,12 @@ def _is_dealt(array: Array, items: tuple[Any, ...], value: Any) -> bool:
     return is_listed and value._shape == positions_of(mask)._shape != (0,)
 
 
+def _has_axes(value: Any) -> bool:
+    if isinstance(value, Array):
+        return bool(value._shape)
+    return type(value) not in _core.NUMBERS and bool(np.ndim(value))
+
+
 def assign(array: Array, index: Any, value: Any) -> None:
     items = index if type(index) is tuple else (index,)
     is_whole = array._place is None
@@ -196,7 +214,14 @@ def assign(array: Array, index: Any, value: Any) -> None:
         return  # the last step of `x[i, 1:] += 1`
     if is_whole and (found := sliced(array._shape, items)):
         text, bounds, shape = found
-        _core.store(array, text, (array._cell, bounds) if bounds else (array._cell,), shape, value)
+        cell = array._cell
+        arguments = (cell, bounds) if bounds else (cell,)
+        # What store() would come to, for a value that has just been computed to fit.
+        is_fit = type(value) is type(array) and value._text == "{}" and value.dtype is cell.dtype
+        if is_fit and value._shape == shape and 0 not in shape and not cell.is_shared:
+            _recording.change(text + " = {}", arguments + value._arguments)
+        else:
+            _core.store(array, text, arguments, shape, value)
         return
     items, is_basic = _items(items)
     if is_basic:
@@ -204,9 +229,11 @@ def assign(array: Array, index: Any, value: Any) -> None:
         return
     _core.check_writeable(array)
     mask, shape = items[0], array._shape
-    if len(items) == 1 and _is_mask(mask) and mask.size and not np.ndim(value):
+    if len(items) == 1 and _is_mask(mask) and mask.size and not _has_axes(value):
         _check_mask(shape, 0, mask)
-        mask = _core.as_array(mask)[(..., *[None] * (len(shape) - mask.ndim))]
+        mask = _core.as_array(mask)
+        if extra := len(shape) - mask.ndim:
+            mask = mask[(..., *[None] * extra)]
         text, arguments = _core.value_phrase(value, array, ())
         filling = _core.computed(
             text + ".copy()", arguments, array._cell.connection, (), array.dtype

@@ -138,6 +138,11 @@ _UNLIKE: tuple[object, tuple[int, ...], tuple[Any, ...]] = None, (), ()
 _calls: dict[object, tuple[str, tuple[int, ...], Any]] = {}
 
 
+@functools.lru_cache(_KEPT_CALLS)
+def _equal_lengths(lengths: tuple[int, ...]) -> tuple[int, ...]:
+    return (*map(lengths.index, lengths),)
+
+
 def _likeness(
     name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[object, tuple[int, ...], tuple[Any, ...]]:
@@ -155,7 +160,17 @@ def _likeness(
         if not _OPTIONS.issuperset(map(type, kwargs.values())):
             return _UNLIKE
         key += (repr(kwargs),)
-    return (key, *map(lengths.index, lengths)), lengths, arguments
+    return (key, _equal_lengths(lengths)), lengths, arguments
+
+
+def _recalled(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...] | None:
+    """The arguments for computed(), if a call like this one has been recorded."""
+    key, lengths, arguments = _likeness(name, args, kwargs)
+    if not (like := _calls.get(key)):
+        return None
+    text, places, dtype = like
+    shape = places and (*map(lengths.__getitem__, places),)
+    return text, arguments, args[0]._cell.connection, shape, dtype, not shape
 
 
 def attempt(
@@ -166,13 +181,11 @@ def attempt(
     device: str | None = None,
 ) -> "ndarray | None":
     """`part` picks one of several results."""
-    key, lengths, arguments = _UNLIKE
+    key, lengths, _ = _UNLIKE
     if name in _KEEP_LENGTHS and args and device is None:
-        key, lengths, arguments = _likeness(name, args, kwargs)
-    if like := _calls.get(key):
-        text, places, dtype = like
-        shape = (*map(lengths.__getitem__, places),)
-        return _core.computed(text, arguments, args[0]._cell.connection, shape, dtype, not shape)
+        if like := _recalled(name, args, kwargs):
+            return _core.computed(*like)
+        key, lengths, _ = _likeness(name, args, kwargs)
     for has_literals in False, True:
         sentence = Sentence(has_literals)
         try:
@@ -210,9 +223,11 @@ def _count_with_out(function: Any) -> int:
 
 def function_named(name: str) -> Callable[..., Any]:
     """Kiln's, or else NumPy's. That also gets the dtypes and keywords that Kiln's refuses."""
-    original = numpy_function(name)
+    original, may_recall = numpy_function(name), name in _KEEP_LENGTHS - {"take", "where"}
 
     def function(*args: Any, **kwargs: Any) -> Any:
+        if may_recall and (like := _recalled(name, args, kwargs)):
+            return _core.computed(*like)
         if len(args) > 1 and isinstance(args[-1], Array) and len(args) == _count_with_out(original):
             args, kwargs["out"] = args[:-1], args[-1]
         is_of_numbers = args and isinstance(args[0], _NUMBERS) and name in TAKE_NUMBERS

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._device import DeviceArray
 from . import _core, _recording
 from ._core import Array
+from ._sending import layout_of
 from ._statements import SELECTS
 from ._views import whole
 
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 
 SMALL_BYTES = 256 << 10  # copying more takes longer than a call does
 
-_scalar_reads = 1
+scalar_reads = 1
 
 
 def read(array: Array) -> NDArray[Any]:
@@ -36,13 +38,13 @@ def read(array: Array) -> NDArray[Any]:
 
 def value_of(array: Array) -> Any:
     """NumPy's scalar or array."""
-    global _scalar_reads
+    global scalar_reads
     if array._known is not None:
         return array._known
     host = read(array)
     if not array._is_scalar:
         return host
-    _scalar_reads += 1
+    scalar_reads += 1
     value: Any = host[()]
     if not array._cell.is_shared:
         _core.know(array, value)
@@ -69,12 +71,12 @@ def pick(array: Array, text: str, arguments: tuple[Any, ...]) -> "ndarray":
     """
     cell = array._cell
     mirror = cell.mirror
-    if mirror is None and cell.picked_at != _scalar_reads:
+    if mirror is None and cell.picked_at != scalar_reads:
         is_small = math.prod(cell.shape) * cell.dtype.itemsize <= SMALL_BYTES
         if cell.picked_at and is_small and cell.shape and not (cell.is_shared or cell.error):
             with _recording.locked():
                 mirror = cell.mirror = read(_core.with_view(array, whole(cell.shape)))
-        cell.picked_at = _scalar_reads
+        cell.picked_at = scalar_reads
     if mirror is not None and _core.is_element(text, arguments):
         return _core.known(mirror[arguments[1]], cell.connection)
     return _core.computed(text, arguments, cell.connection, (), array.dtype, True)
@@ -91,7 +93,8 @@ def positions_of(mask: Array) -> "ndarray":
         room._cell.length = length = np.empty((), np.int64)
         _recording.add(f"flatnonzero({mask._text}){SELECTS}", room._arguments + mask._arguments)
         data = _recording.data_of(room._cell)
-        found = _core.adopted(data[: int(length)])
+        layout = layout_of((int(length),), room.dtype)
+        found = _core.adopted(DeviceArray(layout, data._operand[1]))
         if not cell.is_shared:
             cell.positions = key, found
         return found

@@ -54,6 +54,8 @@ def _add_view_of_each(name: str) -> None:
 
 
 def _add_question(name: str) -> None:
+    is_attribute = name in ("ndim", "shape", "size")
+
     def stand_in(value: Any) -> Any:
         if not isinstance(value, ndarray):
             return value
@@ -62,6 +64,8 @@ def _add_question(name: str) -> None:
         return np.broadcast_to(np.empty((), value.dtype), value.shape)
 
     def ask(*args: Any, **kwargs: Any) -> Any:
+        if is_attribute and len(args) == 1 and not kwargs and type(args[0]) is ndarray:
+            return getattr(args[0], name)
         return getattr(np, name)(*mapped(stand_in, args), **mapped(stand_in, kwargs))
 
     NATIVE[name] = ask

@@ -170,9 +170,13 @@ def slice_of(stored: Shape, items: tuple[Any, ...], text: str, bounds: Shape) ->
     return view
 
 
-@functools.lru_cache(4096)
-def _subscript(form: int) -> str:
-    return "{}[" + "".join(_ITEMS[int(digit)] for digit in f"{form:o}") + "]"
+class _Subscripts(dict[int, str]):
+    def __missing__(self, form: int) -> str:
+        text = self[form] = "{}[" + "".join(_ITEMS[int(digit)] for digit in f"{form:o}") + "]"
+        return text
+
+
+_subscripts = _Subscripts()
 
 
 def sliced(stored: Shape, items: tuple[Any, ...]) -> tuple[str, Shape, Shape] | None:
@@ -180,6 +184,10 @@ def sliced(stored: Shape, items: tuple[Any, ...]) -> tuple[str, Shape, Shape] | 
 
     None unless the items are ints in range, None, and slices of ints with no step.
     """
+    if len(stored) == 2 == len(items):
+        i, j = items
+        if type(i) is type(j) is int and 0 <= i < stored[0] and 0 <= j < stored[1]:
+            return "{}[{}, {}, ]", items, ()
     form = axis = 0  # the form has a digit for each item
     bounds: Shape = ()
     shape: Shape = ()
@@ -194,23 +202,26 @@ def sliced(stored: Shape, items: tuple[Any, ...]) -> tuple[str, Shape, Shape] | 
                 bounds += (item,)
             elif type(item) is slice and item.step is None:
                 start, stop, length = item.start, item.stop, stored[axis]
-                form = 8 * form + 3
-                if start is None:
-                    start = 0
-                elif type(start) is int:
-                    if not 0 <= start <= length:
-                        start = _clamped(start, length)
-                    form += 1
+                if type(start) is int:
+                    if start < 0:
+                        start = start + length if start > -length else 0
+                    elif start > length:
+                        start = length
+                    form = 8 * form + 4
                     bounds += (start,)
+                elif start is None:
+                    start, form = 0, 8 * form + 3
                 else:
                     return None
-                if stop is None:
-                    stop = length
-                elif type(stop) is int:
-                    if not 0 <= stop <= length:
-                        stop = _clamped(stop, length)
+                if type(stop) is int:
+                    if stop < 0:
+                        stop = stop + length if stop > -length else 0
+                    elif stop > length:
+                        stop = length
                     form += 2
                     bounds += (stop,)
+                elif stop is None:
+                    stop = length
                 else:
                     return None
                 shape += (stop - start if stop > start else 0,)
@@ -223,8 +234,4 @@ def sliced(stored: Shape, items: tuple[Any, ...]) -> tuple[str, Shape, Shape] | 
             axis += 1
     except IndexError:
         return None
-    return (_subscript(form), bounds, shape + stored[axis:]) if axis else None
-
-
-def _clamped(end: int, length: int) -> int:
-    return length if end > 0 else end + length if end > -length else 0
+    return (_subscripts[form], bounds, shape + stored[axis:]) if axis else None
