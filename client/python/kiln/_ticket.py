@@ -35,18 +35,21 @@ class Ticket:
             raise
 
     def submit(self, request: Request) -> None:
-        stream = self._stream
-        try:
-            stream.connection.call(lib.submit, stream.handle, *request, ctypes.byref(self._number))
-        except Error:
+        stream, failure = self._stream, None
+        if status := listening(lib.submit, stream.handle, *request, ctypes.byref(self._number)):
+            self._number.value, failure = _NONE, stream.connection.failure(status)
             stream.connection.idle_streams.append(stream)
-            raise
-        self.may_have_begun = True
+        self.may_have_begun = not status
+        listener.raise_caught()
+        if failure:
+            raise failure
+
+    @property
+    def was_submitted(self) -> bool:
+        return self._number.value != _NONE
 
     def wait(self) -> None:
         """As run(), for a call that was submitted."""
-        if self._number.value == _NONE:
-            raise Error("the call was interrupted before it was sent")
         self._end(lib.wait, self._number, lib.FOREVER, None)
 
     def _end(self, function: Any, *arguments: object) -> None:

@@ -465,6 +465,24 @@ def test_ctrl_c_spoils_only_what_was_being_computed(send):
     same(x + 1, X + 1)
 
 
+def test_ctrl_c_during_planning_leaves_no_error_behind(start_daemon, device, monkeypatch):
+    daemon = start_daemon(device)
+    monkeypatch.setenv("KILN_SOCKET", daemon.socket)
+    x, worker = knp.array(X), psutil.Process(daemon.worker_pid())
+    knp.synchronize()
+    x += 1
+    worker.suspend()
+    threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            record_enough_to_send()
+    finally:
+        worker.resume()
+    knp.synchronize()
+    with pytest.raises(kiln.Error, match="KeyboardInterrupt"):
+        x.tolist()
+
+
 @pytest.mark.parametrize("use", [knp.ndarray.tolist, lambda x: x.fill(5)])
 def test_a_signal_handler_neither_repeats_nor_loses_a_write(use, monkeypatch):
     x, other, refusals = knp.array(X), knp.array(X), []

@@ -156,7 +156,7 @@ def finish() -> None:
     for call in under_way:
         try:
             try:
-                if call.ticket:
+                if call.ticket and call.ticket.was_submitted:  # or else a Ctrl-C has spoiled it
                     call.ticket.wait()
                     call.succeed()
             except Error as error:
