@@ -3,6 +3,7 @@
 import collections
 import json
 import math
+import pickle
 import re
 
 import numpy as np
@@ -15,6 +16,7 @@ pytestmark = pytest.mark.usefixtures("python_client")
 
 X = np.random.default_rng(0).normal(size=(4, 6))
 I = np.array([2, 0, 3, 0, 2, 1])  # noqa: E741
+Point = collections.namedtuple("Point", "row column")
 
 
 def each_of(text):
@@ -25,7 +27,9 @@ def run(line, xp):
     """Also gives the arrays, which it may change."""
     arrays = {"x": xp.array(X), "v": xp.array(X[0]), "i": xp.array(I), "m": xp.array(I > 1)}
     modules = {"np": xp, "numpy": np, "json": json, "math": math, "deque": collections.deque}
-    return eval(line, arrays | modules | {"X": X}), *arrays.values()
+    return eval(
+        line, arrays | modules | {"X": X, "Point": Point, "pickle": pickle}
+    ), *arrays.values()
 
 
 def compare(found, expected):
@@ -62,6 +66,8 @@ def compare(found, expected):
     np.gradient(x, 0.5, 2); np.gradient(i); np.select([m, v > 0], [1, x], 2.5); np.dstack([x, x])
     np.interp(np.append(x, [np.nan, 1]), [-1, 0, 1], [2, np.inf, 3]); np.digitize(i, [0, 2], True)
     np.delete(x, i, 1); x.compress(m, 1); np.put_along_axis(x, x.argmax(1)[:, None], 9, 1)
+    x[Point(1, 2)]; x.__setitem__(Point(1, 2), 5); np.eye(2, 3, order="F").strides
+    pickle.loads(pickle.dumps(np.sqrt)) is np.sqrt
     x[np.ix_(i, i)]; [*map(int, np.unravel_index(x.argmax(), x.shape))]
     [np.add.at(y := np.zeros(4, "i4"), i, i), y]; repr(np.arange(4e4).reshape(2, 5, -1).T)
 """)
@@ -75,6 +81,7 @@ def test_a_line_needs_no_fallback(line):
     np.concatenate([v, v], dtype=int, casting="unsafe")
     np.lexsort(deque([v, i])); np.nanmedian(v + 0, overwrite_input=True)
     np.interp(v, [0, 1], [1, 2], left=7); [v.partition(2), v[2], v.sort()]
+    np.add(v, 1, dtype=np.longdouble); np.add(v, 1.0, casting="equiv"); np.add(v, 1, v, where=[1])
     np.sum(numpy.ma.array(X, mask=X > 0))
     (x + numpy.ma.array(X, mask=X > 0)).sum(); np.add(x, numpy.ma.array(X, mask=X > 0)).sum() + 0
 """)
@@ -84,7 +91,7 @@ def test_numpy_takes_what_kiln_refuses(line):
 
 @each_of("""
     np.random.normal(0, -1, 3); np.random.randint(5, 5, 3); np.random.randint(0, 300, 3, "u1")
-    [x.setflags(write=False), x[1:].fill(0)]
+    np.histogram(x, range=(1, 0)); [x.setflags(write=False), x[1:].fill(0)]
     [np.vdot(x[:2], x[:3, :4]), np.vdot(x[:2, :5], x[:3, :4])]
 """)
 def test_a_wrong_line_raises_at_once(line):

@@ -58,6 +58,9 @@ class ndarray(Array):
         array: ndarray = NATIVE["empty"](shape, dtype)
         return array
 
+    def __init_subclass__(cls) -> None:
+        raise TypeError("kiln.numpy's ndarray cannot be subclassed; subclass NumPy's")
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self._shape

@@ -2,6 +2,7 @@
 
 # mypy: warn-return-any=false
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -80,7 +81,7 @@ class ufunc:
 
     def __init__(self, original: np.ufunc) -> None:
         self.__wrapped__, self.__name__ = original, original.__name__
-        self.__doc__ = original.__doc__
+        self.__doc__, self.__module__ = original.__doc__, __package__
         self._steps: dict[tuple[Any, ...], Step] = {}
         self._count = original.nin
         self.operate, self.reflected = self.operator(), self._reflection()
@@ -268,12 +269,24 @@ class ufunc:
                     return self.reflected(b, a)
             return self.apply(*args)
         original = self.__wrapped__
-        inputs, options = args[: original.nin], dict(kwargs)
-        out = options.pop("out", None) if len(args) <= original.nin else args[original.nin :]
-        where, dtype = options.pop("where", True), options.pop("dtype", None)
-        casting = options.pop("casting", "same_kind")
-        if options or len(inputs) < original.nin or self.__name__ not in NAMES:
-            return in_numpy(original, *inputs, **kwargs | ({} if out is None else {"out": out}))
+        if len(args) > original.nin and "out" not in kwargs:
+            args, kwargs["out"] = args[: original.nin], args[original.nin :]
+        if len(args) == original.nin and self.__name__ in NAMES:
+            with contextlib.suppress(TypeError):  # if the call is wrong, NumPy will say so
+                return self._with_keywords(args, **kwargs)
+        return in_numpy(original, *args, **kwargs)
+
+    def _with_keywords(
+        self,
+        inputs: tuple[Any, ...],
+        out: Any = None,
+        where: Any = True,
+        dtype: Any = None,
+        casting: Any = "same_kind",
+    ) -> "ndarray":
+        original = self.__wrapped__
+        if casting == "equiv":
+            raise TypeError("NumPy's resolve_dtypes() crashes on it, with a Python number")
         if dtype is not None or casting != "same_kind":
             inputs = tuple(
                 x if type(x) in (int, float, complex) else _core.as_array(x) for x in inputs
@@ -282,7 +295,7 @@ class ufunc:
             signature = (None,) * original.nin + (None if dtype is None else np.dtype(dtype),)
             taken = original.resolve_dtypes(kinds, signature=signature, casting=casting)
             inputs = tuple(
-                _core.copied(x, own) if isinstance(x, Array) else own.type(x)
+                _core.copied(x, _core.checked_dtype(own)) if isinstance(x, Array) else own.type(x)
                 for x, own in zip(inputs, taken, strict=False)
             )
         result = self.apply(*inputs)

@@ -11,7 +11,7 @@ from .._connection import connection_to
 from . import _core, _indexing
 from ._array import ndarray
 from ._core import as_array
-from ._fallback import in_numpy, mapped
+from ._fallback import holds_arrays, in_numpy, mapped
 from ._native import NATIVE, TAKE_NUMBERS, attempt, call, native, numpy_function, selected
 
 _AS_THEY_ARE = """
@@ -219,8 +219,9 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
 
 @native
 def histogram(a: Any, bins: Any = 10, *options: Any, **kwargs: Any) -> Any:
-    if not isinstance(bins, ndarray) and np.ndim(bins):
-        np.histogram([], bins)  # checks them at this line
+    ends = options[0] if options else kwargs.get("range")
+    if not holds_arrays((bins, ends)):  # NumPy checks them at this line
+        np.histogram([], bins if np.ndim(bins) else 1, ends)
     args = a, bins, *options
     parts = tuple(attempt("histogram", args, kwargs, f"[{i}]") for i in range(2))
     return in_numpy(np.histogram, *args, **kwargs) if parts[0] is None else parts

@@ -141,7 +141,7 @@ def _masked(array: Array, mask: "ndarray") -> "ndarray":
 
 
 def get(array: Array, index: Any) -> "ndarray":
-    items = index if type(index) is tuple else (index,)
+    items = index if type(index) is tuple else (*index,) if isinstance(index, tuple) else (index,)
     if not (found := array._place is None and sliced(array._shape, items)):
         items, is_basic = _items(items)
         found = is_basic and array._place is None and sliced(array._shape, items)
@@ -208,7 +208,7 @@ def _has_axes(value: Any) -> bool:
 
 
 def assign(array: Array, index: Any, value: Any) -> None:
-    items = index if type(index) is tuple else (index,)
+    items = index if type(index) is tuple else (*index,) if isinstance(index, tuple) else (index,)
     is_whole = array._place is None
     if is_whole and type(value) is type(array) and value._place is items and value._base is array:
         return  # the last step of `x[i, 1:] += 1`
@@ -255,7 +255,7 @@ def assign(array: Array, index: Any, value: Any) -> None:
 def at(name: str, array: Array, index: Any, value: Any) -> bool:
     """A ufunc's `at`. False if the language cannot do it."""
     _core.check_writeable(array)
-    items, is_basic = _items(index if type(index) is tuple else (index,))
+    items, is_basic = _items(index if isinstance(index, tuple) else (index,))
     weak = value if type(value) in _core.NUMBERS else None
     dtype = np.result_type(array.dtype, _core.as_array(value).dtype if weak is None else weak)
     may_narrow = array.dtype.kind == "f" or name in ("add", "subtract")

@@ -174,6 +174,7 @@ def _add_from_numbers(name: str) -> None:
     def make(*args: Any, device: str | None = None, **kwargs: Any) -> Any:
         args, kwargs = mapped(_read, (args, kwargs))
         made = call(name, *args, device=device, **kwargs)
+        made = asfortranarray(made) if kwargs.get("order") == "F" else made
         return made.to_device(device) if device and isinstance(made, ndarray) else made
 
     NATIVE[name] = make
