@@ -54,6 +54,11 @@ struct alias {
     bool is_changed;
     bool is_partly_changed;
     bool is_in_doubt; /* one of its kin has changed */
+    /* A bit for each storage that `term` reads, while those inputs are updated in place. */
+    struct surveyed_storages {
+        term_id term;
+        uint64_t updated_in_place, bits;
+    } storages;
 };
 
 /* Valid until the next alias is made. */

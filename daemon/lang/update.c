@@ -94,6 +94,22 @@ static term_id copy_of(struct graph *graph, term_id term)
     return term_copy_as(graph, term, term_dtype(graph, term));
 }
 
+/* Each update asks this of every name, and most never read its array. */
+static bool may_read(struct survey *survey, struct alias *alias, term_id storage)
+{
+    struct surveyed_storages *known = &alias->storages;
+    if (alias->value.id < storage || !survey_spend(survey, 1))
+        return false;
+    if (known->term != alias->value.id ||
+        known->updated_in_place != survey->graph->updated_in_place) {
+        *known = (struct surveyed_storages){alias->value.id, survey->graph->updated_in_place, 0};
+        survey_reads(survey, known->term, false);
+        for (uint32_t i = 0; i < survey->read_count; i++)
+            known->bits |= (uint64_t)1 << survey->reads[i].footprint.storage % 64;
+    }
+    return known->bits >> storage % 64 & 1;
+}
+
 /* Values are computed where they are used, which would be too late for those that read what is
    about to be written. Their copies cost nothing unless the program does use them again. */
 static void save_readers(struct front *front, uint32_t owner, const struct footprint *written)
@@ -102,7 +118,8 @@ static void save_readers(struct front *front, uint32_t owner, const struct footp
         struct alias *alias = alias_at(front, number);
         if (number == owner || alias->owner != number)
             continue;
-        if (reads_from(front, alias->value.id, written, false))
+        if (may_read(&front->survey, alias, written->storage) &&
+            reads_from(front, alias->value.id, written, false))
             set_term(alias, copy_of(&front->graph, alias->value.id));
         if (reads_from(front, alias->value.mask, written, false))
             alias->value.mask = copy_of(&front->graph, alias->value.mask);

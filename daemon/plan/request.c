@@ -45,8 +45,9 @@ static enum status check_name(const char *role, const char *const *names, uint32
                     "'%s' cannot name an %s: a name has letters, digits and underscores, starts "
                     "with no digit, and is no Python keyword",
                     name, role);
+    /* Of hundreds of numbered names, few begin alike. Each has two bytes, with its end. */
     for (uint32_t i = 0; i < index; i++)
-        if (strcmp(names[i], name) == 0)
+        if (memcmp(names[i], name, 2) == 0 && strcmp(names[i], name) == 0)
             return fail(failure, STATUS_INVALID, "%s '%s' is given twice", role, name);
     return STATUS_OK;
 }
