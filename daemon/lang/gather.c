@@ -62,8 +62,9 @@ static bool join_parameters(struct scalars *scalars, const struct movement *move
         if (!scalars_of_term(scalars, movements[k].index, &index))
             return false;
         uint32_t factor = scalars_literal(scalars, weak_int(movements[k].stride / stride));
-        index = scalars_compute(scalars, OP_MULTIPLY, DTYPE_INT128, index, factor);
-        sum = scalars_compute(scalars, OP_ADD, DTYPE_INT128, sum, index);
+        if (movements[k].stride != stride)
+            index = scalars_compute(scalars, OP_MULTIPLY, DTYPE_INT128, index, factor);
+        sum = k || below ? scalars_compute(scalars, OP_ADD, DTYPE_INT128, sum, index) : index;
     }
     *joined = scalars_term(scalars, sum, DTYPE_INT64, false);
     return true;

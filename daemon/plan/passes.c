@@ -97,9 +97,11 @@ static void find_pass(struct passes *passes, struct ordering *ordering, term_id 
         wanted.depth = ordering_least_depth(ordering, id, wanted.depth);
         wanted.operands = ordering->operand_count;
     }
+    uint32_t size = dtype_size(term_dtype(graph, id));
     if (pass_is_kept_small(graph->has_updates, &wanted.space))
-        wanted.held = wanted.kind == PASS_REDUCE ? SMALL_PASS_BYTES / SMALL_PASS_REDUCTIONS
-                                                 : MAX(dtype_size(term_dtype(graph, id)), 4);
+        wanted.held = wanted.kind == PASS_REDUCE
+                          ? MAX(2 * size, SMALL_PASS_BYTES / SMALL_PASS_REDUCTIONS)
+                          : MAX(size, 4);
     placement->after = join_pass(passes, wanted, graph->report);
     ordering_settle(ordering, passes->list[placement->after].depth);
     /* What reads an updated array waits only for the updates of the elements that it reads. */

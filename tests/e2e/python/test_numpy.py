@@ -133,6 +133,18 @@ def test_nested_loops_give_the_same_few_programs_each_time():
     assert len(set(sent)) <= 10
 
 
+def test_elements_with_many_indices_are_read_as_views_and_fit_a_call():
+    host = np.arange(3**6).reshape((3,) * 6)
+    x, total, indices = knp.array(host), knp.array(0), list(np.ndindex(host.shape))[:256]
+    knp.synchronize()
+    with knp.programs() as sent:
+        for index in indices:
+            total = total + x[index]
+    assert len(sent) == 2 * len(indices) // _cuts.ENOUGH
+    assert all("makes views" in program for program in sent)
+    assert total == sum(host[index] for index in indices)
+
+
 def test_a_slice_is_updated_in_one_statement_from_the_first_time():
     def shift(xp):
         a = xp.arange(24, dtype="i2").reshape(4, 6).copy()

@@ -39,9 +39,12 @@ def _after_write(statements: Sequence[Statement], least: int) -> int:
 
 
 def count_to_send(statements: Sequence[Statement]) -> int:
-    count = len(statements)
-    if not (loop := _last_loop([*map(_text_of, statements)])):
-        return 0 if count < MOST else _after_write(statements, ENOUGH) or count
+    """0 if it is to grow further."""
+    count, texts = len(statements), [*map(_text_of, statements)]
+    if not (loop := _last_loop(texts)):
+        if count < MOST and _last_loop(texts[::-1]):
+            return 0  # one has just ended, and the next may have begun
+        return _after_write(statements, ENOUGH * 3 // 4) or count * (count >= MOST)
     start, period = loop
     if end := _after_write(statements, start + period):
         start = end - period

@@ -18,6 +18,9 @@ from ._statements import SELECTS, Cell, Statement
 
 MAX_ARRAYS, MAX_SCALARS = 40, 512  # of a call's inputs
 _KEPT_PROGRAMS, _KEPT_ALIKE = 512, 32
+# Only in a program that changes something is `a[i]` a view. Elsewhere it is a gather with a check,
+# and some dozens of those are too much for a GPU's interpreter.
+_AS_IF_CHANGING = "i0 += 0  # makes views of the subscripts"
 _ARG_BYTES = ctypes.sizeof(lib.Arg)
 _flattened = itertools.chain.from_iterable
 _text_of, _arguments_of = operator.itemgetter(0), operator.itemgetter(1)
@@ -118,6 +121,8 @@ class Program:
                 self.outputs.append(starts[number])
                 lengths += [f"len({words[0]})"] * text.endswith(SELECTS)
             lines.append((text if is_assignment else "{} = " + text).format(*words))
+        if bounds and not any(statements[number][2] for number in self.kept):
+            lines.append(_AS_IF_CHANGING)
         self.text = "\n".join(lines)
         scalars = [(name, lib.INT) for name in bounds]
         scalars += [(f"f{i}", lib.FLOAT) for i in range(len(self._floats))]
