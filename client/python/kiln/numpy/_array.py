@@ -15,8 +15,8 @@ from .._device import DeviceArray
 from .._errors import ExportError
 from . import _core, _indexing, _reading, _recording
 from ._core import Array
-from ._elementwise import BY_ORIGINAL, has_the_say, ufunc_for
-from ._fallback import in_numpy
+from ._elementwise import BY_ORIGINAL, ufunc_for
+from ._fallback import has_the_say, in_numpy
 from ._flags import Flags
 from ._flat import Flat
 from ._native import NATIVE, function_named

@@ -15,7 +15,7 @@ from .._device import DeviceArray
 from . import _core, _indexing
 from ._core import Array, cast
 from ._describing import describe
-from ._fallback import in_numpy
+from ._fallback import has_the_say, in_numpy
 from ._native import NATIVE, attempt, call
 from ._recording import change
 from ._views import Shape, View
@@ -48,14 +48,6 @@ _KEPT_STEPS = 1024
 _REALS = {float: (float, "{}"), int: (int, "{}"), np.float64: (np.dtype(float), "float64({})")}
 
 broadcast: Callable[..., Shape] = functools.lru_cache(4096)(np.broadcast_shapes)
-
-
-def has_the_say(other: Any, is_in_place: bool = False) -> bool:
-    """Whether an operator is left to it, as to a sparse matrix, a masked array or a data frame."""
-    if getattr(other, "__array_ufunc__", True) is None:
-        return True
-    is_higher = getattr(other, "__array_priority__", 0) > 0
-    return is_higher and not is_in_place and not isinstance(other, Array)
 
 
 def _is_updated_at_once(array: Array, shape: Shape) -> bool:
@@ -223,10 +215,12 @@ class ufunc:
     def _apply_to_others(self, inputs: tuple[Any, ...]) -> Any:
         operands = []
         for value in inputs:
+            if has_the_say(value):
+                return in_numpy(self.__wrapped__, *inputs)
             if not isinstance(value, Array) and type(value) not in _core.NUMBERS:
                 if not isinstance(value, DeviceArray | np.generic):
                     value = np.asanyarray(value)
-                if not _core.is_supported(value.dtype) or hasattr(value, "mask"):
+                if not _core.is_supported(value.dtype):
                     return in_numpy(self.__wrapped__, *inputs)
                 value = value if isinstance(value, np.generic) else _core.as_array(value)
             operands.append(value)

@@ -55,6 +55,14 @@ def holds_arrays(value: Any) -> bool:
     return Array.subclass in kinds or bool(kinds & {list, tuple} and any(map(holds_arrays, value)))
 
 
+def has_the_say(other: Any, is_in_place: bool = False) -> bool:
+    """Whether an operation is left to it, as to a sparse matrix, a masked array or a data frame."""
+    if getattr(other, "__array_ufunc__", True) is None:
+        return True
+    is_higher = getattr(other, "__array_priority__", 0) > 0
+    return is_higher and not is_in_place and not isinstance(other, Array)
+
+
 def _report(name: str) -> None:
     if _is_strict:
         raise FallbackError(f"Kiln lacks {name}, at least for these arguments")

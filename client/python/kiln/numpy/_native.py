@@ -13,7 +13,7 @@ from .._device import DeviceArray
 from . import _core
 from ._core import Array
 from ._describing import describe
-from ._fallback import holds_arrays, in_numpy
+from ._fallback import has_the_say, holds_arrays, in_numpy
 from ._recording import connection_of
 from ._statements import CHECKED
 
@@ -24,7 +24,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # All that runs on the device, by its name in NumPy, such as "sum" or "linalg.norm".
 NATIVE: dict[str, Callable[..., Any]] = {}
-# Those that leave numbers and lists of them to NumPy, as in `prod(x.shape)` or `round(0.25, 1)`.
+# Those that leave numbers and lists of them to NumPy, as in `prod(x.shape)` or `round(0.25, 1)`,
+# and also what has the say.
 TAKE_NUMBERS: set[str] = set()
 _NUMBERS = int, float, complex, np.generic, list, tuple
 
@@ -230,9 +231,12 @@ def function_named(name: str) -> Callable[..., Any]:
             return _core.computed(*like)
         if len(args) > 1 and isinstance(args[-1], Array) and len(args) == _count_with_out(original):
             args, kwargs["out"] = args[:-1], args[-1]
-        is_of_numbers = args and isinstance(args[0], _NUMBERS) and name in TAKE_NUMBERS
-        if is_of_numbers and not holds_arrays((*args, *kwargs.values())):
-            return in_numpy(original, *args, **kwargs)
+        if args and not isinstance(args[0], Array) and name in TAKE_NUMBERS:
+            are_numbers = isinstance(args[0], _NUMBERS) and not holds_arrays(
+                (*args, *kwargs.values())
+            )
+            if are_numbers or has_the_say(args[0]):
+                return in_numpy(original, *args, **kwargs)
         if own := NATIVE.get(name):
             try:
                 return own(*args, **kwargs)
