@@ -74,10 +74,11 @@ class _Recording:
             else:
                 self.user_code = code
         statement = text, arguments, is_assignment, code, frame.f_lasti
-        with self.lock:
-            if len(self.statements) < self.room and arguments[0].connection is self.connection:
-                self.statements.append(statement)
-            else:
+        # The lock would add a sixth to the cost. A flush leaves what is appended meanwhile.
+        if len(self.statements) < self.room and arguments[0].connection is self.connection:
+            self.statements.append(statement)
+        else:
+            with self.lock:
                 self._add_with_care(statement)
 
     def admit(self, cell: Cell, is_shared: bool) -> None:
@@ -93,7 +94,7 @@ class _Recording:
         if self.is_sending:
             raise Error(_BUSY)
         is_long = len(self.statements) == _cuts.ENOUGH or len(self.statements) >= _cuts.MOST
-        if is_long and (count := _cuts.count_to_send(self.statements)):
+        if is_long and (count := _cuts.count_to_send(self.statements[:])):
             # Nothing outside would wait for a call on memory that it shares.
             self.flush(bool(self.shared), count)
         if (connection := connection_of(statement[1])) is not self.connection:
@@ -115,23 +116,24 @@ class _Recording:
         with self.lock:
             if self.is_sending:
                 raise Error(_BUSY)
-            statements, rest = self.statements, []
+            statements, ended = self.statements, len(self.statements)
             try:
-                self.is_sending, self.room = True, 0
-                if not statements or not self.connection:
+                self.is_sending, self.room, count = True, 0, min(count, ended)
+                if not count or not self.connection:
                     _sending.finish()
                     return
                 _sending.send(self.connection, statements, count, must_wait)
-                rest = statements[count:]
+                ended = count
             except BaseException as cause:
-                _sending.spoil(statements, _sending.interruption(cause))
+                _sending.spoil(statements[:ended], _sending.interruption(cause))
                 raise
             finally:
                 # No call comes first: a Ctrl-C raised at it would leave these to be run twice.
-                self.statements, self.is_sending, self.uploaded_bytes = rest, False, 0
+                del statements[:ended]
+                self.is_sending, self.uploaded_bytes = False, 0
                 self.room = _cuts.ENOUGH * self.is_plain
                 if self.shared:
-                    self.shared.intersection_update(arguments_of(rest))
+                    self.shared.intersection_update(arguments_of(statements))
 
     def before_upload(self, size: int) -> None:
         with self.lock:

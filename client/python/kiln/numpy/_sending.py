@@ -220,11 +220,15 @@ def _send_halves(
 
 
 def send(
-    connection: Connection, statements: Sequence[Statement], count: int, must_wait: bool
+    connection: Connection, recorded: Sequence[Statement], count: int, must_wait: bool
 ) -> None:
     """The first `count`. After finish(), each cell that is still needed has data or an error."""
-    statements, later = statements[:count], set(arguments_of(statements[count:]))
-    wanted = {cell for each in statements if (cell := each[1][0])() is not None or cell in later}
+    targets = [each[1][0] for each in recorded[:count]]
+    wanted = {cell for cell in targets if cell() is not None}
+    # Only now, as another thread may record a use of an array, and drop it.
+    if later := recorded[count:]:
+        wanted.update(set(arguments_of(later)).intersection(targets))
+    statements = recorded[:count]
     call = _Call(connection, statements, wanted)
     finish()
     if any(map(_error_of, call.inputs)):

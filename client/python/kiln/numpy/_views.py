@@ -170,13 +170,12 @@ def slice_of(stored: Shape, items: tuple[Any, ...], text: str, bounds: Shape) ->
     return view
 
 
-class _Subscripts(dict[int, str]):
-    def __missing__(self, form: int) -> str:
-        text = self[form] = "{}[" + "".join(_ITEMS[int(digit)] for digit in f"{form:o}") + "]"
-        return text
+_subscripts: dict[int, str] = {}
 
 
-_subscripts = _Subscripts()
+def _subscript(form: int) -> str:
+    text = _subscripts[form] = "{}[" + "".join(_ITEMS[int(digit)] for digit in f"{form:o}") + "]"
+    return text
 
 
 def sliced(stored: Shape, items: tuple[Any, ...]) -> tuple[str, Shape, Shape] | None:
@@ -193,38 +192,41 @@ def sliced(stored: Shape, items: tuple[Any, ...]) -> tuple[str, Shape, Shape] | 
     shape: Shape = ()
     try:
         for item in items:
-            if type(item) is int:
-                if item < 0:
-                    item += stored[axis]
-                if not 0 <= item < stored[axis]:
-                    return None
-                form = 8 * form + 1
-                bounds += (item,)
-            elif type(item) is slice and item.step is None:
+            if type(item) is slice:
                 start, stop, length = item.start, item.stop, stored[axis]
-                if type(start) is int:
-                    if start < 0:
-                        start = start + length if start > -length else 0
-                    elif start > length:
-                        start = length
-                    form = 8 * form + 4
-                    bounds += (start,)
-                elif start is None:
-                    start, form = 0, 8 * form + 3
-                else:
+                if item.step is not None:
                     return None
                 if type(stop) is int:
                     if stop < 0:
                         stop = stop + length if stop > -length else 0
                     elif stop > length:
                         stop = length
-                    form += 2
-                    bounds += (stop,)
+                    ends: Shape = (stop,)
+                    form = 8 * form + 5
                 elif stop is None:
-                    stop = length
+                    stop, ends, form = length, (), 8 * form + 3
                 else:
                     return None
-                shape += (stop - start if stop > start else 0,)
+                if type(start) is int:
+                    if start < 0:
+                        start = start + length if start > -length else 0
+                    elif start > length:
+                        start = length
+                    bounds += (start, stop) if ends else (start,)
+                    shape += (stop - start if stop > start else 0,)
+                    form += 1
+                elif start is None:
+                    bounds += ends
+                    shape += (stop,)
+                else:
+                    return None
+            elif type(item) is int:
+                if not 0 <= item < stored[axis]:
+                    item += stored[axis]
+                    if not 0 <= item < stored[axis]:
+                        return None
+                form = 8 * form + 1
+                bounds += (item,)
             elif item is None and len(shape) + len(stored) - axis < MAX_DIMS:
                 form = 8 * form + 2
                 shape += (1,)
@@ -234,4 +236,6 @@ def sliced(stored: Shape, items: tuple[Any, ...]) -> tuple[str, Shape, Shape] | 
             axis += 1
     except IndexError:
         return None
-    return (_subscripts[form], bounds, shape + stored[axis:]) if axis else None
+    if axis < len(stored):
+        shape += stored[axis:]
+    return (_subscripts.get(form) or _subscript(form), bounds, shape) if axis else None
