@@ -68,6 +68,8 @@ def compare(found, expected):
     np.delete(x, i, 1); x.compress(m, 1); np.put_along_axis(x, x.argmax(1)[:, None], 9, 1)
     x[Point(1, 2)]; x.__setitem__(Point(1, 2), 5); np.eye(2, 3, order="F").strides
     np.exp(numpy.ma.array(X, mask=X > 0)).sum(); np.clip(numpy.ma.array(X), 0, 1)
+    np.frombuffer(b := bytearray(2), "u1").fill(7), list(b); np.frombuffer(b"ab", "u1")
+    np.ndarray(2, "u1", b := bytearray(2)).fill(7), list(b)
     pickle.loads(pickle.dumps(np.sqrt)) is np.sqrt
     x[np.ix_(i, i)]; [*map(int, np.unravel_index(x.argmax(), x.shape))]
     [np.add.at(y := np.zeros(4, "i4"), i, i), y]; repr(np.arange(4e4).reshape(2, 5, -1).T)

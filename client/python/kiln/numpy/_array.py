@@ -54,8 +54,10 @@ class ndarray(Array):
     __array_priority__ = 100.0
     __class_getitem__: Any = classmethod(GenericAlias)
 
-    def __new__(cls, shape: Any, dtype: DTypeLike = float) -> "ndarray":
-        array: ndarray = NATIVE["empty"](shape, dtype)
+    def __new__(cls, shape: Any, dtype: DTypeLike = float, *args: Any, **kwargs: Any) -> "ndarray":
+        """Over a buffer, it is NumPy's, since a copy would not share that."""
+        make: Any = np.ndarray if args or kwargs else _method("empty")
+        array: ndarray = make(shape, dtype, *args, **kwargs)
         return array
 
     def __init_subclass__(cls) -> None:

@@ -99,6 +99,13 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
 
 
 @native
+def frombuffer(*args: Any, **kwargs: Any) -> Any:
+    """A copy would not share a buffer that can change."""
+    host = np.frombuffer(*args, **kwargs)
+    return host if host.flags.writeable else in_numpy(host.view)
+
+
+@native
 def full(
     shape: Any,
     fill_value: Any,

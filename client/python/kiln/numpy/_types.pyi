@@ -110,6 +110,7 @@ take_along_axis = tensordot = tile = trace = transpose = tril = triu = unique_va
 vdot = vecdot = vstack = zeros_like = _gives_array
 average = compress = corrcoef = cross = delete = digitize = dstack = interp = _gives_array
 polyval = select = trapezoid = _gives_array
+frombuffer: Callable[..., Any]
 gradient: Callable[..., Any]
 unravel_index: Callable[..., tuple[Any, ...]]
 
