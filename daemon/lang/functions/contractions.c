@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 
 enum {
     /* A label is a letter, or a lower number for an axis that has none. */
@@ -262,6 +263,43 @@ static struct value call_vdot(const struct call_site *call)
                        call_within_unary(call, "ravel", call->args[1]));
 }
 
+/* `axes` has those of the two arrays' vectors, and of the result's. */
+static struct value cross(const struct call_site *call, const struct value axes[3])
+{
+    struct front *front = call->front;
+    struct value pair[2];
+    read_pair(call, pair, 1);
+    for (uint32_t i = 0; i < 2; i++) {
+        struct shape shape = value_shape(front, pair[i]);
+        uint32_t axis = 0;
+        if (front->report->failed ||
+            !value_as_axis(front, value_or(axes[i], value_int(front, -1)), shape.rank, &axis))
+            return (struct value){0};
+        if (shape.dims[axis] != 3)
+            return refuse(front, "%s needs vectors of 3 elements, not %" PRId64, call->name,
+                          shape.dims[axis]);
+        pair[i] =
+            FORMULA(front, "x axis", "moveaxis(x, axis, -1)", pair[i], value_int(front, axis));
+    }
+    return FORMULA(front, "a b axis",
+                   "x, y, z = unstack(a, axis=-1); u, v, w = unstack(b, axis=-1)\n"
+                   "stack((y*w - z*v, z*u - x*w, x*v - y*u), axis)",
+                   pair[0], pair[1], value_or(axes[2], value_int(front, -1)));
+}
+
+static struct value call_cross(const struct call_site *call)
+{
+    struct value axes[3];
+    for (uint32_t i = 0; i < 3; i++)
+        axes[i] = value_or(call->args[5], call->args[2 + i]);
+    return cross(call, axes);
+}
+
+static struct value call_linalg_cross(const struct call_site *call)
+{
+    return cross(call, (struct value[]){call->args[2], call->args[2], call->args[2]});
+}
+
 /* One part of einsum()'s subscripts. */
 struct subscripts {
     struct labels letters;
@@ -395,16 +433,64 @@ static struct labels take_output(struct einsum *e)
     return spelt_out(&part, e->hidden);
 }
 
+/* The labels of x[i] and x[k] that the output or another operand has. */
+static struct labels labels_left(const struct tensor *x, uint32_t count, uint32_t i, uint32_t k,
+                                 struct labels output)
+{
+    struct labels own = united(x[i].labels, x[k].labels), unused = filtered(own, output, false);
+    for (uint32_t other = 0; other < count; other++)
+        if (other != i && other != k)
+            unused = filtered(unused, x[other].labels, false);
+    return filtered(own, unused, false);
+}
+
+/* Replaces the two operands whose contraction is smallest by that, which leaves one fewer. */
+static void contract_a_pair(const struct einsum *e, struct tensor *x, uint32_t count,
+                            struct labels output)
+{
+    uint32_t first = 0, second = 1;
+    double least = INFINITY;
+    for (uint32_t i = 0; i < count; i++) {
+        for (uint32_t k = i + 1; k < count; k++) {
+            struct labels left = labels_left(x, count, i, k, output);
+            double size = left.count > LIMIT_DIMS ? INFINITY : 1;
+            for (uint32_t d = 0; d < left.count; d++)
+                size *= (double)e->sizes[left.at[d]];
+            if (size < least) {
+                least = size;
+                first = i;
+                second = k;
+            }
+        }
+    }
+    struct labels left = labels_left(x, count, first, second, output);
+    x[first] = (struct tensor){contract(e->call, x[first], x[second], left), left};
+    x[second] = x[count - 1];
+}
+
+static struct value contract_all(const struct einsum *e, struct tensor *x, uint32_t count,
+                                 struct labels output)
+{
+    struct front *front = e->call->front;
+    struct value values[TUPLE_MAX_ITEMS];
+    for (uint32_t i = 0; i < count; i++)
+        values[i] = x[i].value;
+    enum dtype dtype = values_result_dtype(values, count);
+    for (uint32_t i = 0; i < count; i++)
+        x[i].value = value_array(value_promote(front, x[i].value, dtype), dtype);
+    for (; count > 2 && !front->report->failed; count--)
+        contract_a_pair(e, x, count, output);
+    return front->report->failed ? (struct value){0} : contract(e->call, x[0], x[1], output);
+}
+
 static struct value call_einsum(const struct call_site *call)
 {
     struct front *front = call->front;
     struct value list = call->args[0];
     if (list.count < 2 || value_item(front, list, 0).kind != VALUE_STRING)
         return refuse(front, "einsum() needs subscripts and arrays, as in einsum('ij,j', a, b)");
-    if (list.count > 3)
-        return refuse(front, "einsum() takes one or two operands; nest calls for more");
     struct einsum e = {.call = call, .text = value_text(value_item(front, list, 0))};
-    struct tensor x[2] = {0};
+    struct tensor x[TUPLE_MAX_ITEMS] = {0};
     enum dtype dtype = DTYPE_NONE;
     value_as_dtype(front, call->args[1], &dtype);
     for (uint32_t i = 0; i + 1 < list.count; i++) {
@@ -419,8 +505,8 @@ static struct value call_einsum(const struct call_site *call)
     struct labels output = take_output(&e);
     if (!front_check_rank(front, output.count))
         return (struct value){0};
-    if (list.count == 3)
-        return contract(call, x[0], x[1], output);
+    if (list.count > 2)
+        return contract_all(&e, x, list.count - 1, output);
     sum_others(front, &x[0], output);
     return arranged(front, &x[0], output);
 }
@@ -430,6 +516,8 @@ const struct function contraction_functions[] = {
     {"inner", "a b", 2, call_dot, .options = 1},
     {"outer", "a b out", 2, .call = call_outer},
     {"vecdot linalg.vecdot", "x1 x2 axis", 2, .call = call_vecdot},
+    {"cross", "a b axisa axisb axisc axis", 2, .call = call_cross},
+    {"linalg.cross", "x1 x2 axis", 2, .call = call_linalg_cross},
     {"vdot", "a b", 2, .call = call_vdot},
     {"tensordot linalg.tensordot", "a b axes", 2, .call = call_tensordot},
     {"einsum", "*operands dtype optimize", 0, .call = call_einsum},

@@ -71,6 +71,10 @@ einsum('bij,bkj->kbi', c, c)
 einsum('...j,...j', c, a) + einsum('ii', a[:, :4]) + einsum('ijk->j', c)
 einsum('iji->ij', c[:, :, :3]) + einsum('ba', a[:, :3])
 einsum('ij, jk -> ik', v[:, None], a) + einsum('i,j', v, v)
+einsum('i,i,i', v, v, v) + einsum('ij,kj,kl,l->i', a, a, a, v)
+einsum('bij,j,...j->b...', c, v, a > 0) + einsum('j,,i->ij', v[:4], 2, v[:3])
+cross(a[:, :3], v[2:]) + linalg.cross(c[:, :, 1:4], a[:, 2:])
+cross(c, a[:3], axis=0) + cross(c, v[:3], axisa=0, axisc=0)
 median(a, 1) + median(c, (0, 2)) + median(r)
 median(g, axis=1, keepdims=True) + median(v)
 quantile(a, s, 1)
@@ -162,7 +166,8 @@ REFUSALS = {
     "einsum('ij,jk', a, a)": "sizes 5 and 4 for 'j'",
     "einsum('i', a)": "1 subscript for",
     "einsum('ij->k', a)": "in no operand",
-    "einsum('i,i,i', v, v, v)": "one or two operands",
+    "einsum('i,i', v, v, v)": "subscripts for each operand",
+    "cross(v, v)": "vectors of 3 elements, not 5",
     "linalg.norm(a, 2)": "no singular values",
     "linalg.norm(c, 1)": "1 or 2 axes",
     "cov(a, fweights=[1])": "a weight for each observation",
