@@ -56,6 +56,12 @@ struct call_rows {
    better spent on resident blocks. */
 #define PARTIALS_AT_ONCE(cells, one_wave) ((cells) > 2 ? 1 : ((one_wave) ? 6 : 3) - (cells))
 
+/* A column's batch of so many items has its spread found in groups of a power of two. */
+enum {
+    LARGEST_SPREAD_GROUP = 8
+};
+#define SPREAD_GROUP(batch) (((batch) | LARGEST_SPREAD_GROUP) & -((batch) | LARGEST_SPREAD_GROUP))
+
 /* n / size is (n + high half of n * magic) >> shift, for n below 2^63. */
 struct call_dimension {
     uint64_t size;

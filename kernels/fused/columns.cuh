@@ -34,10 +34,17 @@ template <class R, int count>
 DEVICE void take_batch(typename R::State &state, const typename R::Item (&items)[count],
                        uint32 some)
 {
-    if constexpr (is_same<R, Spread<typename R::Item>>)
-        state = R::of_first(items, some); // SUMS_FLOATS gives each batch a state of its own
-    else
+    if constexpr (is_same<R, Spread<typename R::Item>>) {
+        constexpr uint32 group = SPREAD_GROUP(count);
+#pragma unroll
+        for (uint32 n = 0; n < count; n += group) {
+            const auto own = R::of_first([&](uint32 i) { return items[n + i]; }, group,
+                                         min(max(some, n) - n, group));
+            state = n ? R::merge(state, own) : own; // SUMS_FLOATS starts each batch afresh
+        }
+    } else {
         R::take(state, items, 0);
+    }
 }
 
 // Branches would keep a gather's loads apart. So past the end of whole runs, the last row and

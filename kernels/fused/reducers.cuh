@@ -255,7 +255,7 @@ using Product = choose<
 
 // The sum of the squared deviations from the mean, by the updates of Chan, Golub and LeVeque. The
 // mean is `pivot`, which is one of the items, plus `offset`. So a mean that is far from zero costs
-// no digits.
+// no digits. An item that is not finite makes the count NaN.
 template <class T> struct Spread {
     using Item = T;
     struct State {
@@ -282,24 +282,30 @@ template <class T> struct Spread {
         return {};
     }
 
-    // Of the first `some` items. The others are finite.
-    template <int count> static DEVICE State of_first(const T (&items)[count], uint32 some)
+    // Of the first `some` of `count` items. The others are finite, and change no bit.
+    template <class Get> static DEVICE State of_first(Get item, uint32 count, uint32 some)
     {
-        T moved[count] = {}, squares = 0;
+        const T pivot = item(0);
+        T taken = np::fma(pivot, T(0), T(some)), sum = 0, squares = 0;
 #pragma unroll
-        for (int i = 1; i < count; i++)
-            moved[i] = i < some ? items[i] - items[0] : 0;
-        const T share = some == count ? T(1) / count : inverse(T(max(some, 1u)));
-        const T offset = Sum<T>::template tree<count>(moved) * share;
+        for (uint32 i = 1; i < count; i++) {
+            taken = np::fma(item(i), T(0), taken);
+            sum = i < some ? sum + (item(i) - pivot) : sum;
+        }
+        if (count == 1)
+            return {taken, pivot};
+        const T offset = sum * inverse(T(max(some, 1u)));
 #pragma unroll
-        for (int i = 0; i < count && count > 1; i++)
-            squares = i < some ? np::fma(moved[i] - offset, moved[i] - offset, squares) : squares;
-        return {T(some), items[0], offset, squares};
+        for (uint32 i = 0; i < count; i++) {
+            const T deviation = i ? item(i) - pivot - offset : offset;
+            squares = i < some ? np::fma(deviation, deviation, squares) : squares;
+        }
+        return {taken, pivot, offset, squares};
     }
 
     template <int count> static DEVICE void take(State &state, const T (&items)[count], uint64)
     {
-        state = merge(state, of_first(items, count));
+        state = merge(state, of_first([&](uint32 i) { return items[i]; }, count, count));
     }
 
     static DEVICE void shift(State &, uint64)
@@ -315,10 +321,10 @@ template <class T> struct Spread {
                 a.squares + np::fma(step * a.count, apart, b.squares)};
     }
 
-    // An infinite item leaves the pivot or the offset infinite or NaN.
+    // Finite items give NaN only where their differences overflow.
     static DEVICE T result(State state)
     {
-        return state.squares + (state.offset - state.offset) + (state.pivot - state.pivot);
+        return state.count != state.count ? state.count : np::fmin(state.squares, greatest<T>());
     }
 };
 

@@ -72,6 +72,7 @@ struct task_order {
     struct task_tree lanes, gatherers;
     uint8_t side_bits; /* this power of two of rows lie side by side in a warp */
     uint8_t pairwise;  /* items that are added pairwise before they join a batch */
+    uint8_t group;     /* items whose spread is found before it joins a batch; 0 for no spread */
     uint8_t edges;     /* an enum task_edges */
     uint8_t edge_count;
     uint8_t lead_size_bits; /* of the elements of the operand at `head` */
@@ -125,6 +126,7 @@ enum task_code {
     /* result, state, its number in the round, reducer. The plane of that number is for its lanes'
        totals. */
     CODE_FOLD,
+    CODE_FOLD_WIDE, /* of a spread of float64, whose state takes two cells and two numbers */
     /* The generated source numbers the operations from here. */
     CODE_FIRST_OPERATION,
 };

@@ -25,15 +25,15 @@ DEVICE uint32 reversed(uint32 number, uint32 bits)
     return __funnelshift_l(__brev(number), 0, bits);
 }
 
-struct Tree {
-    const Reducer &reducer;
+template <class Cells> struct Tree {
+    const Folder<Cells> &folder;
     const task_order &order;
     const task_tree &tree;
     uint32 heads; // where each group of this row's low lanes leaves its total
 
-    DEVICE Tree(const Reducer &reducer, const task_order &order, const task_tree &tree,
+    DEVICE Tree(const Folder<Cells> &folder, const task_order &order, const task_tree &tree,
                 uint32 plane)
-        : reducer(reducer), order(order), tree(tree),
+        : folder(folder), order(order), tree(tree),
           heads(plane + (row_in_tile(order) << head_bits()) * CELL_BYTES)
     {
     }
@@ -43,42 +43,42 @@ struct Tree {
         return tree.bits - tree.low_bits;
     }
 
-    DEVICE uint4 head(uint32 number) const
+    DEVICE Cells head(uint32 number) const
     {
-        return load_shared<uint4>(heads + number * CELL_BYTES);
+        return load_cells<Cells>(heads + number * CELL_BYTES);
     }
 
-    DEVICE uint4 merge(uint4 a, uint4 b) const
+    DEVICE Cells merge(Cells a, Cells b) const
     {
-        return reducer.join(a, b, true, 0, 1);
+        return folder.join(a, b, true, 0, 1);
     }
 
-    DEVICE uint4 join(uint4 a, uint4 b, bool merges, uint32 lane_bits) const
+    DEVICE Cells join(Cells a, Cells b, bool merges, uint32 lane_bits) const
     {
         const uint32 nearest = 1 << order.side_bits;
-        return reducer.join(a, b, merges, nearest << lane_bits >> 1, nearest);
+        return folder.join(a, b, merges, nearest << lane_bits >> 1, nearest);
     }
 
     // The heads are placed so that what remains of the tree merges neighbours.
-    DEVICE uint4 merge_low(uint4 a, uint4 b, bool merges, uint32 lane) const
+    DEVICE Cells merge_low(Cells a, Cells b, bool merges, uint32 lane) const
     {
-        const uint4 state = join(a, b, merges, tree.low_bits);
+        const Cells state = join(a, b, merges, tree.low_bits);
         const uint32 number = lane >> tree.low_bits, middle = tree.middle_bits;
         const uint32 place =
             reversed(number, middle) | reversed(number >> middle, head_bits() - middle) << middle;
         if (head_bits() && number << tree.low_bits == lane && lane >> tree.bits == 0)
-            store_shared(heads + place * CELL_BYTES, state);
+            store_cells(heads + place * CELL_BYTES, state);
         return state;
     }
 
     // After a barrier. A row's lanes in each warp share the heads, up to eight for each.
-    DEVICE uint4 merge_heads() const
+    DEVICE Cells merge_heads() const
     {
         const uint32 bits = min(head_bits(), 5u - order.side_bits),
                      each = 1 << (head_bits() - bits);
         const uint32 first = reversed(threadIdx.x >> order.side_bits, bits) * each;
         auto pair = [&](uint32 i) { return merge(head(first + i), head(first + i + 1)); };
-        uint4 state = each >= 2 ? pair(0) : head(first);
+        Cells state = each >= 2 ? pair(0) : head(first);
         if (each >= 4)
             state = merge(state, pair(2));
         if (each == 8)
@@ -113,6 +113,26 @@ DEVICE uint4 take_over(Cell *cells)
     return {low.words[0], low.words[1], high.words[0], high.words[1]};
 }
 
+template <class Cells>
+DEVICE void hand_over_all(const task_order &order, uint32 row, uint32 part, uint32 reduction,
+                          Cells state)
+{
+    const auto cells = bit_cast<Items<uint4, cell_count<Cells>>>(state);
+#pragma unroll
+    for (uint32 c = 0; c < cell_count<Cells>; c++)
+        hand_over(partial_of(order, row, part, reduction + c), cells.of[c]);
+}
+
+template <class Cells>
+DEVICE Cells take_over_all(const task_order &order, uint32 row, uint32 part, uint32 reduction)
+{
+    Items<uint4, cell_count<Cells>> cells;
+#pragma unroll
+    for (uint32 c = 0; c < cell_count<Cells>; c++)
+        cells.of[c] = take_over(partial_of(order, row, part, reduction + c));
+    return bit_cast<Cells>(cells);
+}
+
 DEVICE bool has_totals(uint32 task, const Cursor &cursor)
 {
     return cursor.flags & CURSOR_LAST_PASS &&
@@ -120,21 +140,22 @@ DEVICE bool has_totals(uint32 task, const Cursor &cursor)
 }
 
 // Only each row's first lane gets the result.
-DEVICE uint4 gather_tiles(const Tree &tree, uint32 row, uint32 reduction)
+template <class Cells>
+DEVICE Cells gather_tiles(const Tree<Cells> &tree, uint32 row, uint32 reduction)
 {
     const task_order &order = tree.order;
     const uint32 gatherers = 1 << order.gatherers.bits;
-    uint4 state = {};
+    Cells state = {};
     if (tree.head_bits())
         interpreter_barrier();
 #pragma unroll 1
     for (uint32 pass = 0; pass < pass_count(order, order.gatherers); pass++) {
         const uint32 lane = lane_in_pass(order, pass);
         const uint32 end = lane < gatherers && row < order.rows ? order.width_tiles : 0;
-        state = tree.reducer.start();
+        state = tree.folder.start();
 #pragma unroll 1
         for (uint32 part = lane; part < end; part += gatherers)
-            state = tree.merge(state, take_over(partial_of(order, row, part, reduction)));
+            state = tree.merge(state, take_over_all<Cells>(order, row, part, reduction));
         state = tree.merge_low(state, state, false, lane);
     }
     if (!tree.head_bits())
@@ -144,15 +165,17 @@ DEVICE uint4 gather_tiles(const Tree &tree, uint32 row, uint32 reduction)
 }
 
 // Every thread calls it after each pass.
-OUTLINED void fold(const Reducer &reducer, Frame frame, Instruction instruction, Cursor cursor)
+template <class Cells>
+OUTLINED void fold(const Folder<Cells> &folder, Frame frame, Instruction instruction, Cursor cursor)
 {
     const task_order &order = order_of(frame.task);
     const uint32 reduction = instruction.field(2),
                  cells = Value(frame, instruction.field(1)).first_cell;
     const uint32 plane = frame.cells - threadIdx.x * CELL_BYTES + reduction * PLANE_BYTES;
-    const Tree tree(reducer, order, order.lanes, plane);
-    uint4 state = tree.merge_low(load_shared<uint4>(cells), load_shared<uint4>(cells + PLANE_BYTES),
-                                 true, lane_in_pass(order, cursor.progress));
+    const Tree<Cells> tree(folder, order, order.lanes, plane);
+    Cells state =
+        tree.merge_low(load_cells<Cells>(cells), load_cells<Cells>(cells + BATCH_OFFSET<Cells>),
+                       true, lane_in_pass(order, cursor.progress));
     if (!(cursor.flags & CURSOR_LAST_PASS))
         return;
     if (tree.head_bits() || order.width_tiles > 1)
@@ -162,11 +185,10 @@ OUTLINED void fold(const Reducer &reducer, Frame frame, Instruction instruction,
 
     if (order.width_tiles > 1) {
         if (cursor.flags & CURSOR_LEADS)
-            hand_over(partial_of(order, cursor.row, cursor.flags >> CURSOR_TILE_SHIFT, reduction),
-                      state);
+            hand_over_all(order, cursor.row, cursor.flags >> CURSOR_TILE_SHIFT, reduction, state);
         if (!has_totals(frame.task, cursor))
             return;
-        state = gather_tiles({reducer, order, order.gatherers, plane}, cursor.row, reduction);
+        state = gather_tiles<Cells>({folder, order, order.gatherers, plane}, cursor.row, reduction);
     }
-    Value(frame, instruction.field(0)).set(0, reducer.finish(state));
+    Value(frame, instruction.field(0)).set(0, folder.finish(state));
 }

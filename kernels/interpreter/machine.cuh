@@ -35,9 +35,10 @@ CALLED_OPERATIONS(X)
 #define X(code, ...) operate##code,
 __constant__ void (*called_operations[])(Frame, Instruction, uint32) = {CALLED_OPERATIONS(X)};
 #undef X
-#define X(R, S) {take<R, S>, start<R>, join<R>, finish<R>},
+#define X(R, S) reducer_of<R, S>(),
 __constant__ Reducer reducers[] = {REDUCERS(X)};
 #undef X
+__constant__ Folder<WideCells> wide_folder = folder_of<Spread<float64>>;
 
 DEVICE void require(uint32 task, uint32 mask, Value value, uint32 verdict)
 {
@@ -107,7 +108,10 @@ DEVICE uint32 run_section(Frame frame, uint32 next, Cursor &cursor)
             reducers[instruction.field(3)].take(frame, instruction, cursor);
             break;
         case CODE_FOLD:
-            fold(reducers[instruction.field(3)], frame, instruction, cursor);
+            fold(reducers[instruction.field(3)].folder, frame, instruction, cursor);
+            break;
+        case CODE_FOLD_WIDE:
+            fold(wide_folder, frame, instruction, cursor);
             break;
         case CODE_KEEP:
             cursor = keep(frame, instruction, cursor);

@@ -1,4 +1,4 @@
-// Each reducer as the interpreter calls it, with a state of any type in one cell.
+// Each reducer as the interpreter calls it, with a state of any type in a cell or two.
 #pragma once
 #include "kernels/interpreter/operands.cuh"
 
@@ -9,6 +9,7 @@
 template <class R> constexpr bool is_ordered = false;
 template <class T> constexpr bool is_ordered<Sum<T>> = !is_integer<T>;
 template <class T, class R> constexpr bool is_ordered<ScaledProduct<T, R>> = true;
+template <class T> constexpr bool is_ordered<Spread<T>> = true;
 template <class R> constexpr bool is_pairwise = false;
 template <class T> constexpr bool is_pairwise<Sum<T>> = !is_integer<T>;
 
@@ -17,30 +18,58 @@ DEVICE task_order &order_of(uint32 task)
     return in_shared<task_order>(task + 8 * header_of(task).order);
 }
 
-template <class State> DEVICE uint4 as_cell(State state)
+// What holds a state. In shared memory, a wide one's cells lie in neighbouring planes.
+using WideCells = Items<uint4, 2>;
+template <class State> using CellsOf = choose<sizeof(State) <= CELL_BYTES, uint4, WideCells>;
+template <class Cells> constexpr uint32 cell_count = sizeof(Cells) / CELL_BYTES;
+
+template <class State> DEVICE CellsOf<State> as_cells(State state)
 {
-    uint4 cell = {};
-    memcpy(&cell, &state, sizeof state);
-    return cell;
+    CellsOf<State> cells = {};
+    static_assert(sizeof state <= sizeof cells);
+    memcpy(&cells, &state, sizeof state);
+    return cells;
 }
 
-// A lane's state between runs of the code: a cell for each of these.
+template <class Cells> DEVICE Cells load_cells(uint32 first)
+{
+    if constexpr (cell_count<Cells> == 1)
+        return load_shared<uint4>(first);
+    else
+        return {{load_shared<uint4>(first), load_shared<uint4>(first + PLANE_BYTES)}};
+}
+
+DEVICE void store_cells(uint32 first, uint4 cell)
+{
+    store_shared(first, cell);
+}
+
+DEVICE void store_cells(uint32 first, WideCells cells)
+{
+    store_shared(first, cells.of[0]);
+    store_shared(first + PLANE_BYTES, cells.of[1]);
+}
+
+// Where a lane's batch lies, after its total.
+template <class Cells> constexpr uint32 BATCH_OFFSET = cell_count<Cells> *PLANE_BYTES;
+
+// A lane's state between runs of the code.
 template <class R> struct Lane {
     using State = typename R::State;
-    static_assert(sizeof(State) <= CELL_BYTES);
+    using Cells = CellsOf<State>;
     State total = R::start(), batch = R::start();
 
     DEVICE void load(Value cells)
     {
-        total = bit_cast<State>(load_shared<uint4>(cells.first_cell));
+        total = bit_cast<State>(load_cells<Cells>(cells.first_cell));
         if constexpr (is_ordered<R>)
-            batch = bit_cast<State>(load_shared<uint4>(cells.first_cell + PLANE_BYTES));
+            batch = bit_cast<State>(load_cells<Cells>(cells.first_cell + BATCH_OFFSET<Cells>));
     }
 
     DEVICE void store(Value cells) const
     {
-        store_shared(cells.first_cell, as_cell(total));
-        store_shared(cells.first_cell + PLANE_BYTES, as_cell(batch));
+        store_cells(cells.first_cell, as_cells(total));
+        store_cells(cells.first_cell + BATCH_OFFSET<Cells>, as_cells(batch));
     }
 
     // `left` counts the items that the batch still has room for.
@@ -78,6 +107,11 @@ template <class T> DEVICE T add_pairwise(Value value, uint32 n, uint32 count)
     if (count == 16)
         sum = np::add(sum, np::add(four(n + 8), four(n + 12)));
     return sum;
+}
+
+template <class T> DEVICE auto spread_of(Value value, uint32 first, uint32 count)
+{
+    return Spread<T>::of_first([=](uint32 i) { return value.get<T>(first + i); }, count, count);
 }
 
 template <class R> DEVICE typename R::State state_of(typename R::Item item, uint32 position)
@@ -131,8 +165,9 @@ template <class R, class S> OUTLINED void take(Frame frame, Instruction instruct
 
     if constexpr (is_ordered<R>) {
         const task_order &order = order_of(task);
-        const uint32 together =
-            is_pairwise<R> && !(cursor.flags & CURSOR_EDGE) ? order.pairwise : 1;
+        constexpr bool is_spread = is_same<R, Spread<T>>;
+        const uint32 in_body = is_spread ? order.group : is_pairwise<R> ? order.pairwise : 1;
+        const uint32 together = cursor.flags & CURSOR_EDGE ? 1 : in_body;
         const uint32 batch = order.batch ? order.batch : 1u << 31;
         uint32 n = 0, left = cursor.progress;
         if constexpr (is_pairwise<R>) {
@@ -146,6 +181,8 @@ template <class R, class S> OUTLINED void take(Frame frame, Instruction instruct
         for (; n < count; n += together) {
             if constexpr (is_pairwise<R>)
                 lane.join(add_pairwise<T>(value, n, together), together, left, batch);
+            else if constexpr (is_spread)
+                lane.join(spread_of<T>(value, n, min(together, count - n)), together, left, batch);
             else
                 lane.join(state_of<R>(value.get<T>(n), 0), 1, left, batch);
         }
@@ -156,22 +193,17 @@ template <class R, class S> OUTLINED void take(Frame frame, Instruction instruct
     lane.store(cells);
 }
 
-struct Reducer {
-    void (*take)(Frame frame, Instruction instruction, Cursor cursor);
-    uint4 (*start)();
-    // Merges `a` with `b` if asked, and then with the lanes across, from the furthest to the
-    // nearest. Merging is commutative, so every lane gets what the first does.
-    uint4 (*join)(uint4 a, uint4 b, bool merges, uint32 furthest, uint32 nearest);
-    uint4 (*finish)(uint4 state); // gives a cell of copies of the result
-};
+template <class R> using Held = CellsOf<typename R::State>;
 
-template <class R> OUTLINED uint4 start()
+template <class R> OUTLINED Held<R> start()
 {
-    return as_cell(typename R::State(R::start()));
+    return as_cells(typename R::State(R::start()));
 }
 
+// Merges `a` with `b` if asked, and then with the lanes across, from the furthest to the nearest.
+// Every lane gets what the first does, but for the last bits of a spread, which no sweep uses.
 template <class R>
-OUTLINED uint4 join(uint4 a, uint4 b, bool merges, uint32 furthest, uint32 nearest)
+OUTLINED Held<R> join(Held<R> a, Held<R> b, bool merges, uint32 furthest, uint32 nearest)
 {
     using State = typename R::State;
     State state = bit_cast<State>(a);
@@ -180,14 +212,36 @@ OUTLINED uint4 join(uint4 a, uint4 b, bool merges, uint32 furthest, uint32 neare
 #pragma unroll 1
     for (uint32 distance = furthest; distance >= nearest; distance /= 2)
         state = R::merge(state, from_lane_across(state, distance));
-    return as_cell(state);
+    return as_cells(state);
 }
 
-template <class R> OUTLINED uint4 finish(uint4 state)
+// Gives a cell of copies of the result.
+template <class R> OUTLINED uint4 finish(Held<R> state)
 {
     const auto result = R::result(bit_cast<typename R::State>(state));
     Items<decltype(R::result(R::start())), CELL_BYTES / sizeof result> copies;
     for (auto &copy : copies.of)
         copy = result;
-    return as_cell(copies);
+    return as_cells(copies);
+}
+
+template <class Cells> struct Folder {
+    Cells (*start)();
+    Cells (*join)(Cells a, Cells b, bool merges, uint32 furthest, uint32 nearest);
+    uint4 (*finish)(Cells state);
+};
+
+template <class R> constexpr Folder<Held<R>> folder_of = {start<R>, join<R>, finish<R>};
+
+struct Reducer {
+    void (*take)(Frame frame, Instruction instruction, Cursor cursor);
+    Folder<uint4> folder; // unless its state is wide
+};
+
+template <class R, class S> constexpr Reducer reducer_of()
+{
+    if constexpr (cell_count<Held<R>> == 1)
+        return {take<R, S>, folder_of<R>};
+    else
+        return {take<R, S>};
 }

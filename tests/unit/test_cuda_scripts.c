@@ -126,7 +126,7 @@ static void what_the_interpreter_cannot_run_has_no_script(void **state)
 
     assert_false(has_script(chain, DTYPE_FLOAT32, 2, usual));
     assert_false(has_script("max(a)", DTYPE_COMPLEX64, 2, usual));
-    assert_false(has_script("var(a)", DTYPE_FLOAT32, 4096, usual));
+    assert_true(has_script("var(a)", DTYPE_FLOAT64, 4096, usual));
     assert_false(has_script("add.reduceat(a[0], b[0])", DTYPE_INT64, 2, usual));
     assert_false(has_script("a + b", DTYPE_INT8, 1 << 19, usual));
     assert_true(has_script("a + b", DTYPE_INT8, 1 << 18, usual));

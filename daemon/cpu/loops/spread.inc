@@ -4,7 +4,7 @@
 #define KILN_CPU_LOOPS_SPREAD_INC
 
 /* The mean is `pivot`, which is one of the elements, plus `offset`. So a mean that is far from
-   zero costs no digits. */
+   zero costs no digits. An element that is not finite makes the count NaN. */
 struct spread {
     double count, pivot, offset, squares;
 };
@@ -69,9 +69,12 @@ static void TYPED(spread_of_rows)(void *out, const void *in, size_t rows, size_t
     for (size_t row = 0; row < rows; row++) {
         const TYPE *own = (const TYPE *)in + row * width;
         double offset = TYPED(deviations)(own, width, own[0], 0, false) / (double)width;
+        double count = (double)width;
 
+        for (size_t i = 0; !isfinite(offset) && i < width; i++)
+            count += 0 * own[i];
         ((struct spread *)out)[row] = (struct spread){
-            (double)width, own[0], offset, TYPED(deviations)(own, width, own[0], offset, true)};
+            count, own[0], offset, TYPED(deviations)(own, width, own[0], offset, true)};
     }
 }
 
@@ -81,7 +84,7 @@ static inline void TYPED(spread_step)(struct spread_lanes *restrict lanes, const
 {
     for (size_t k = 0; k < count; k++) {
         double apart = in[k] - lanes->pivots[k] - lanes->offsets[k], step = apart * (1 / taken);
-        lanes->counts[k] = taken;
+        lanes->counts[k] += 1 + 0 * in[k];
         lanes->offsets[k] += step;
         lanes->squares[k] += step * (taken - 1) * apart;
     }
@@ -104,7 +107,8 @@ static void TYPED(spread_take_block)(void *values, uint64_t *unused, const void 
     TYPED(spread_step)(lanes, elements, count, (double)block + 1);
 }
 
-UNARY(TYPED(spread_leave), TYPE, struct spread, isfinite(a.offset) ? a.squares : NAN)
+/* Finite elements give NaN only where their differences overflow. */
+UNARY(TYPED(spread_leave), TYPE, struct spread, isnan(a.count) ? NAN : fmin(a.squares, INFINITY))
 
 static const struct stateful_fold TYPED(spread) = {
     .state_size = sizeof(struct spread),

@@ -46,10 +46,8 @@ static bool has_op(enum op op, enum dtype dtype)
     if (!op_is_reduction(op))
         return op_arity(op) && op_table[op].result != GIVES_STATED && op != OP_REQUIRE &&
                op != OP_SCATTER;
-    /* A state must fit a cell, and merge the same either way round, as of complex values only a
-       sum's does. */
-    if (op == OP_REDUCE_SPREAD)
-        return false;
+    /* But for a spread's, a state must fit a cell, and merge the same either way round, as of
+       complex values only a sum's does. */
     return dtype_is_complex(dtype) ? op == OP_REDUCE_SUM
                                    : dtype_size(dtype) < CELL_BYTES || !op_finds_position(op);
 }

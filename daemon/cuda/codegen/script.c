@@ -133,7 +133,8 @@ static bool choose_items(struct drafting *drafting)
     bool has_heads = order->lanes.bits > order->lanes.low_bits ||
                      order->gatherers.bits > order->gatherers.low_bits;
     uint32_t reserved = has_heads ? drafting->code.reduction_count : is_selection(drafting->phase);
-    uint32_t fewest = MAX(FEWEST_ITEMS, 1U << drafting->header.vector_bits), items = fewest;
+    uint32_t fewest = MAX(MAX(FEWEST_ITEMS, 1U << drafting->header.vector_bits), order->group);
+    uint32_t items = fewest;
     while (items < MIN(items_wanted(drafting), MOST_ITEMS))
         items *= 2;
 

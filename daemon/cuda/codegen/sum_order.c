@@ -94,6 +94,7 @@ static void describe_columns(struct task_header *header, struct task_order *orde
         side--;
     order->side_bits = side;
     order->pairwise = 1;
+    order->group = order->group ? LARGEST_SPREAD_GROUP : 0; /* until the batch is known */
     if (geometry->runs.fold == 1)
         header->vector_bits = 0;
 }
@@ -106,11 +107,12 @@ bool sum_order_describe(struct task_header *header, struct task_order *order,
         return false;
     header->vector_bits = bits_of(geometry->vector);
     order->pairwise = (uint8_t)geometry->vector;
+    order->group = has_inexact(phase, OP_REDUCE_SPREAD) ? order->pairwise : 0;
     order->tile_width = (uint32_t)geometry->tiling.tile_width;
     order->width_tiles = (uint32_t)geometry->tiling.width_tiles;
     order->rows_first = geometry->tiling.rows_first;
     if (phase->skeleton == SKELETON_REDUCE && !has_inexact(phase, OP_REDUCE_SUM) &&
-        !has_inexact(phase, OP_REDUCE_PROD))
+        !has_inexact(phase, OP_REDUCE_PROD) && !order->group)
         describe_free(order, phase, geometry, blocks);
     else if (phase->skeleton == SKELETON_REDUCE)
         describe_whole(order, geometry);
@@ -127,19 +129,21 @@ void sum_order_adapt(struct task_header *header, struct task_order *order,
                      const struct phase *phase, const struct geometry *geometry,
                      const uint64_t *addresses)
 {
-    if (phase->skeleton == SKELETON_COLUMNS && has_inexact(phase, OP_REDUCE_SUM)) {
+    if (phase->skeleton == SKELETON_COLUMNS &&
+        (has_inexact(phase, OP_REDUCE_SUM) || order->group)) {
         const struct runs *runs = &geometry->runs;
         bool aligned = runs->alignable && (geometry->vector * runs->fold == 1 ||
                                            patterns_aligned(geometry, phase, addresses));
         order->batch =
             (uint16_t)((aligned ? geometry->unroll : runs->shifted_unroll) << header->vector_bits);
+        order->group = (uint8_t)SPREAD_GROUP(order->batch);
     }
     if (phase->skeleton != SKELETON_REDUCE)
         return;
     uint32_t head = contiguous_head(phase, geometry, addresses);
     if (head == CALL_UNALIGNED) {
         header->vector_bits = 0;
-        order->pairwise = 1;
+        order->pairwise = order->group = 1;
     } else if (head || phase->width % BODY_GRAIN) {
         order->edges = EDGES_OF_ARRAY;
         order->edge_count = 1;

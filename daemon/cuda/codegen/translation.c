@@ -246,6 +246,11 @@ static bool is_in_round(const struct node *node, uint32_t round)
     return op_is_reduction(node->op) && node->round == round;
 }
 
+static uint8_t state_cells(const struct node *reduction)
+{
+    return reduction->op == OP_REDUCE_SPREAD && reduction->dtype == DTYPE_FLOAT64 ? 2 : 1;
+}
+
 /* The reduction's argument, unless that only widens the integers of a sum. */
 static uint32_t taken_node(const struct phase *phase, const struct node *reduction)
 {
@@ -307,7 +312,7 @@ static void code_sweep(struct coder *coder, uint32_t round)
             continue;
         coder->needed[taken_node(phase, &phase->nodes[i])] = true;
         coder->forms[i].state = coder_add_value(coder, CELL_BYTES, false);
-        coder->code->values[coder->forms[i].state].least_planes = 2;
+        coder->code->values[coder->forms[i].state].least_planes = 2 * state_cells(&phase->nodes[i]);
     }
     code_needed(coder, round > phase->rounds ? LEVEL_ELEMENT : LEVEL_CALL);
 
@@ -327,11 +332,12 @@ static void code_folds(struct coder *coder, uint32_t round)
         if (!is_in_round(node, round))
             continue;
         set_value(coder, i, coder_add_value(coder, held_size(node->dtype), false));
-        coder_emit(coder, (struct instruction){CODE_FOLD,
+        coder_emit(coder, (struct instruction){state_cells(node) > 1 ? CODE_FOLD_WIDE : CODE_FOLD,
                                                {coder->forms[i].loose, coder->forms[i].state,
-                                                number++, coder->forms[i].reducer},
+                                                number, coder->forms[i].reducer},
                                                3,
                                                false});
+        number += state_cells(node);
     }
     coder->code->reduction_count = MAX(coder->code->reduction_count, number);
     coder_emit(coder, (struct instruction){.code = CODE_END_PASS});

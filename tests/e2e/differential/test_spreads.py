@@ -56,3 +56,13 @@ def test_what_is_not_finite_gives_what_numpy_does(stream, way):
             x = np.ones(shape, np.float32)
             x[place] = value
             np.testing.assert_array_equal(stream.evaluate(f"var(x, {axis})", x=x)["out"], want)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("way", ["whole", "columns"])
+def test_differences_that_overflow_give_infinity(stream, way, dtype):
+    shape, axis = WAYS[way]
+    for low, high in (0, 1), (1, 0), (1234, 4999), (-1, 0):
+        x = np.ones(shape, dtype)
+        x[low], x[high] = np.finfo(dtype).min, np.finfo(dtype).max
+        np.testing.assert_array_equal(stream.evaluate(f"var(x, {axis})", x=x)["out"], np.inf)

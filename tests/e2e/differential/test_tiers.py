@@ -14,6 +14,7 @@ from .rig import Case, Layout, differences
 from .samples import array_of, random_array
 from .test_functions import calls, combinations, numpy_takes, packed, values_to_cast
 from .test_reductions import ONE_PASS
+from .test_spreads import WAYS
 from .test_views import RAGGED, VIEWS, WHOLE
 
 ALONG = "axis=-1, keepdims=True"
@@ -201,6 +202,19 @@ def test_sums_of_strided_arrays(rig, rng, axis, layout):
 def test_products_and_variances(rig, rng, dtype, shape, axis):
     inputs = {"x": cancelling(rng, dtype, shape, axis)}
     compare(rig, f"p = prod(1 + x/8, {axis}); v = var(x, {axis})", inputs, {"x": Layout(1)})
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
+def test_variances_in_one_pass(rig, rng, dtype, way):
+    shape, axis = WAYS[way]
+    inputs = {"x": random_array(rng, dtype, shape, centre=3)}
+    program = f"v = float64(var(x, {axis})); m = mean(x, {axis})"
+    if dtype != "uint8":  # whose long vectors leave the interpreter no room for a second
+        program += f"; s = std(x * y, {axis})"
+        inputs["y"] = random_array(rng, dtype, shape)
+    compare_shifted(rig, program, inputs)
 
 
 @pytest.mark.gpu
