@@ -79,7 +79,7 @@ def evaluate(
     input is one, and otherwise NumPy arrays.
     """
     if inputs is not None:
-        named = all_inputs(inputs, named)
+        named = all_inputs(inputs, named) if named or type(inputs) is not dict else inputs
     if timings is not None and not isinstance(timings, Timings):
         raise TypeError(f"`timings` must be a kiln.Timings, not {type(timings).__name__}")
     connection = None if device is None else connection_to(device)
@@ -89,7 +89,8 @@ def evaluate(
     operands: dict[str, Operand] = {}
     for name, value in named.items():
         if type(value) is DeviceArray:
-            connection = _meet(connection, name, value)
+            if value._connection is not connection:
+                connection = _meet(connection, name, value)
             operands[name] = value._operand
             wrap = DeviceArray
         elif type(value) is np.ndarray:

@@ -156,6 +156,9 @@ sized_by_scalars = _declare("sized_by_scalars", c_int, c_void_p)
 selected_with = _declare("selected_with", c_int, c_void_p, c_size_t)
 takes_capacity = _declare("takes_capacity", c_int, c_void_p)
 run = _declare("run", c_int, *_CALL)
+# Twice as quick to call, but only with what converted() gives.
+run_converted = _declare("run", c_int)
+run_converted.argtypes = None
 submit = _declare("submit", c_int, *_CALL)
 wait = _declare("wait", c_int, c_void_p, c_uint64, c_int64, c_void_p)
 cancel = _declare("cancel", c_int, c_void_p, c_uint64)
@@ -163,6 +166,11 @@ publish = _declare("publish", c_int, c_void_p, c_void_p, c_char_p)
 open_named = _declare("open_named", c_int, c_void_p, c_char_p, c_void_p)
 remove_named = _declare("remove_named", c_int, c_void_p, c_char_p)
 list_named = _declare("list_named", c_int, c_void_p, EachNamed, c_void_p)
+
+
+def converted(*arguments: object) -> tuple[Any, ...]:
+    """The arguments of run()."""
+    return tuple([kind.from_param(each) for kind, each in zip(_CALL, arguments, strict=True)])
 
 
 def encode(text: str, what: str) -> bytes:

@@ -7,6 +7,7 @@ them into holes, from which arrays of any size are cut.
 
 import bisect
 import functools
+import itertools
 import threading
 import weakref
 from collections.abc import Callable
@@ -22,28 +23,34 @@ SHARED_BUFFER_BYTES = 32 << 20  # a buffer for several blocks has no more than a
 KEPT_BYTES = 1 << 30
 
 B = TypeVar("B")  # a buffer, which the pool only holds: dropping one releases it
-FreeList = list[tuple[B, int]]
+# A buffer, an offset, its key in `_taken`, and what moves it from there to its free list.
+Place = tuple[B, int, object, Callable[[], object]]
+FreeList = list[Place[B]]
 Hole = tuple[int, int, int, B]  # its size, the id() of its buffer, its offset and its buffer
 
-# The places that are to go back to a list, by their blocks' id(). A buffer that only a block in a
-# reference cycle held would be finalized together with it, and go back released.
-_taken: dict[int, tuple[Any, int]] = {}
+# The places that are to go back to a list. A buffer that only a block in a reference cycle held
+# would be finalized together with it, and go back released.
+_taken: dict[object, Place[Any]] = {}
+
+
+def _place(buffer: B, offset: int, home: FreeList[B]) -> Place[B]:
+    key = object()
+    return buffer, offset, key, map(home.append, map(_taken.pop, itertools.repeat(key))).__next__
 
 
 class Block(Finalizer, Generic[B]):
     """A part of a buffer, which goes back to its free list, if it has one, when it is dropped."""
 
-    __slots__ = ("_whole", "buffer", "is_exported", "offset")
+    __slots__ = ("_key", "_whole", "buffer", "is_exported", "offset")
 
-    def __init__(self, buffer: B, offset: int, home: FreeList[B] | None = None) -> None:
+    def __init__(self, buffer: B, offset: int, place: Place[B] | None = None) -> None:
         self.buffer = buffer
         self.offset = offset
         self.is_exported = False  # of a whole block: another library may write to it
         self._whole: Block[B] | None = None
-        if home is not None:
-            key = id(self)
-            go_back = functools.partial(home.extend, map(_taken.pop, (key,)))
-            _taken[key], self.__del__ = (buffer, offset), go_back
+        self._key = key = place and place[2]
+        if place:
+            _taken[key], self.__del__ = place, place[3]
 
     @property
     def whole(self) -> "Block[B]":
@@ -57,7 +64,7 @@ class Block(Finalizer, Generic[B]):
 
     def retire(self) -> None:
         """Keeps it from ever being reused. It is freed with its buffer."""
-        self.whole.__del__ = functools.partial(_taken.pop, id(self.whole), None)
+        self.whole.__del__ = functools.partial(_taken.pop, self.whole._key, None)
 
 
 def _round_up(size: int, step: int) -> int:
@@ -144,12 +151,15 @@ class Pool(Generic[B]):
         self._reclaim = reclaim
         self._lock = threading.RLock()  # for the arenas; a signal handler may take it again
         self._unused_after_trim = 0
+        self._free: dict[int, FreeList[B]] = {}
         self.forget()
 
     def forget(self) -> None:
         """Stops handing out the buffers made so far. For when their daemon has gone."""
         with self._lock:
-            self._free: dict[int, FreeList[B]] = {}
+            forgotten, self._free = self._free, {}
+            for free in forgotten.values():
+                free.clear()  # its places refer to it
             self._arenas: tuple[_Arena[B], ...] = _Arena(GRANULE), _Arena(SHARED_BUFFER_BYTES)
 
     def _arena_for(self, size: int) -> _Arena[B] | None:
@@ -160,17 +170,16 @@ class Pool(Generic[B]):
         size = block_size(size)
         for is_first_try in True, False:
             try:
-                home = self._free[size]
-                buffer, offset = home.pop()
-                return Block(buffer, offset, home)
+                place = self._free[size].pop()
+                return Block(place[0], place[1], place)
             except (KeyError, IndexError):
                 pass
             if is_first_try:
                 self._reclaim()
         with self._lock:
             arena = self._arena_for(size)
-            place = self._cut(arena, size) if arena else (self.new_buffer(size), 0)
-            return Block(*place, self._free.setdefault(size, []))
+            buffer, offset = self._cut(arena, size) if arena else (self.new_buffer(size), 0)
+            return Block(buffer, offset, _place(buffer, offset, self._free.setdefault(size, [])))
 
     def _cut(self, arena: _Arena[B], size: int) -> tuple[B, int]:
         if place := arena.cut(size):
@@ -191,7 +200,7 @@ class Pool(Generic[B]):
         for size, free in self._free.copy().items():
             while free and self._arena_for(size) is arena:
                 try:
-                    buffer, offset = free.pop()
+                    buffer, offset, _, _ = free.pop()
                 except IndexError:  # another thread has taken it
                     break
                 returned.append((size, id(buffer), offset, buffer))

@@ -11,7 +11,7 @@ from ._connection import Buffer, Connection, release_memory
 from ._errors import Error, InvalidError, LimitError, NoMemoryError, NotFoundError
 from ._operand import Layout, Operand, address_of
 from ._pool import Block
-from ._signals import listener, listening
+from ._signals import listener
 from ._stream import Form, Plan, Stream, UnknownLengthError, bind
 
 LONE = ""  # stands for the name of a program's only result
@@ -42,6 +42,26 @@ def _scalars_of(inputs: dict[str, Operand]) -> str:
     return repr([value for layout, value in inputs.values() if layout.kind >= lib.BOOL])
 
 
+def _fit(
+    stream: Stream,
+    plan: Plan,
+    inputs: dict[str, Operand],
+    out: dict[str, Any],
+    timings: lib.RawTimings | None,
+) -> tuple[float, float] | None:
+    """Gives what that adds to the call's compile_us and total_us, if it is timed."""
+    scalars = _scalars_of(inputs)
+    if scalars == plan.fitted_scalars and not out:
+        return None
+    plan.fitted_scalars = None
+    for name, _, arg, _, _ in plan.outputs if out else ():
+        if given := out.get(name) or out.get(LONE):  # the plan may update it in place
+            bind(arg, given[1], stream.connection)
+    plan.fit(stream, None if timings is None else ctypes.addressof(timings))
+    plan.fitted_scalars = scalars
+    return None if timings is None else (timings.compile_us, timings.total_us)
+
+
 def _run(
     stream: Stream,
     plan: Plan,
@@ -50,22 +70,16 @@ def _run(
     wrap: Wrap | None,
     timings: lib.RawTimings | None,
 ) -> dict[str, Any]:
+    """A small call's time is mostly spent here, so the usual steps are written in line."""
     connection = stream.connection
-    address = None if timings is None else ctypes.addressof(timings)
     for name, arg in plan.inputs:
-        bind(arg, inputs[name], connection)
-    fitting = None
-    if plan.must_fit and ((scalars := _scalars_of(inputs)) != plan.fitted_scalars or out):
-        plan.fitted_scalars = None
-        for name, _, arg, _, _ in plan.outputs if out else ():
-            if given := out.get(name) or out.get(LONE):  # the plan may update it in place
-                bind(arg, given[1], connection)
-        plan.fit(stream, address)
-        plan.fitted_scalars = scalars
-        fitting = None if timings is None else (timings.compile_us, timings.total_us)
+        if type(block := inputs[name][1]) is Block:
+            arg.buffer, arg.offset = block.buffer.handle, block.offset
+        else:
+            bind(arg, inputs[name], connection)
+    fitting = plan.must_fit and _fit(stream, plan, inputs, out, timings)
 
     results: dict[str, Any] = {}
-    cells = []
     written = []
     for name, layout, arg, size, cell in plan.outputs:
         if out and (given := out.get(name) or out.get(LONE)):
@@ -73,8 +87,7 @@ def _run(
             bind(arg, operand, connection)
             written.append(operand[1])
         elif cell is not None:
-            results[name] = cell
-            cells.append(name)
+            results[name] = None
         elif wrap:
             block = connection.pool.take(size)
             results[name] = wrap(layout, block)
@@ -86,7 +99,12 @@ def _run(
 
     status = lib.TIMEOUT
     try:
-        status = listening(lib.run, *plan.request, address)
+        if not listener.generator.gi_suspended:
+            listener.revive()
+        if timings is None:
+            status = lib.run_converted(*plan.converted)
+        else:
+            status = lib.run(*plan.request, ctypes.addressof(timings))
     finally:
         if status == lib.TIMEOUT:  # it was interrupted, and may go on writing
             for block in written:
@@ -102,8 +120,8 @@ def _run(
     if fitting and timings is not None:
         timings.compile_us += fitting[0]
         timings.total_us += fitting[1]
-    for name in cells:
-        results[name] = results[name][()]
+    for name, cell in plan.cells:
+        results[name] = cell[()]
     return results
 
 
@@ -135,10 +153,10 @@ def run(
     Where a length depends on the data, it raises UnknownLengthError unless the call `is_outlined`.
     """
     signature: list[object] = [program, names, wrap, is_outlined]
-    for name, operand in inputs.items():
-        signature += name, operand[0]
-    for name, (_, operand) in out.items():
-        signature.append((name, operand[0]))
+    for name in inputs:
+        signature += name, inputs[name][0]
+    for name in out:
+        signature.append((name, out[name][1][0]))
     key = tuple(signature)
     if connection.loans.by_memory:
         operands = *inputs.values(), *(operand for _, operand in out.values())

@@ -46,6 +46,11 @@ class _Listener:
         if self.resume():
             self.raise_caught()
 
+    def revive(self) -> None:
+        """The generator has ended if a handler raised, and is running if a handler is the caller."""
+        if _handles_signals():
+            self.renew()
+
     def raise_caught(self) -> None:
         if self.caught is not None and _handles_signals():
             try:
@@ -64,7 +69,6 @@ WAITING = ctypes.cast(_callback, ctypes.c_void_p).value
 
 def listening(function: Callable[..., int], *arguments: object) -> int:
     """Calls a function of libkiln that may wait. Follow it with listener.raise_caught()."""
-    # The generator has ended if a handler raised, and is running if a handler is the caller.
-    if not listener.generator.gi_suspended and _handles_signals():
-        listener.renew()
+    if not listener.generator.gi_suspended:
+        listener.revive()
     return function(*arguments)

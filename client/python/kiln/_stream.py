@@ -77,6 +77,8 @@ class Plan:
         "_is_sized",
         "_may_select",
         "_new",
+        "cells",
+        "converted",
         "fitted_scalars",
         "inputs",
         "must_fit",
@@ -104,6 +106,7 @@ class Plan:
         for (layout, _), arg, encoded in zip(inputs.values(), args, form.inputs, strict=False):
             layout.fill(arg, encoded)
         self.outputs: list[Output] = []
+        self.cells: list[tuple[str, NDArray[Any]]] = []  # those of the outputs that have one
         self._new: list[int] = []
         for i, (name, encoded) in enumerate(form.results.items()):
             layout = given[i] or _UNKNOWN
@@ -114,6 +117,7 @@ class Plan:
         first = ctypes.addressof(self._array)
         first_output = first + count * _ARG_BYTES
         self.request = stream.handle, form.program, first, count, first_output, len(given)
+        self.converted = lib.converted(*self.request, None)
         self.must_fit = bool(self._new) or not is_outlined  # before its next call
         # The scalars' values for which the results' layouts were last fitted.
         self.fitted_scalars: str | None = None
@@ -174,6 +178,7 @@ class Plan:
                 cell = np.empty((), lib.numpy_dtype(layout.dtype))
                 arg.data = address_of(cell)
             self.outputs[i] = name, layout, arg, byte_count(layout), cell
+        self.cells = [(name, cell) for name, _, _, _, cell in self.outputs if cell is not None]
         self._is_sized = is_sized
         self.must_fit = is_sized and bool(self._new)
         if has_changed and not self._is_resident:
