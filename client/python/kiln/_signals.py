@@ -47,7 +47,7 @@ class _Listener:
             self.raise_caught()
 
     def revive(self) -> None:
-        """The generator has ended if a handler raised, and is running if a handler is the caller."""
+        """Its generator has ended if a handler raised, and runs if a handler is the caller."""
         if _handles_signals():
             self.renew()
 
