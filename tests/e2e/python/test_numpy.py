@@ -563,6 +563,21 @@ def test_a_lost_worker_spoils_only_what_was_being_computed(send, start_daemon, d
     same(x + 1, X + 1)
 
 
+def test_few_public_names_are_not_numpys():
+    def extra(ours, numpys):
+        return {name for name in dir(ours) if name[0] != "_" and not hasattr(numpys, name)}
+
+    assert extra(knp, np) == {
+        "FallbackError",
+        "FallbackWarning",
+        "programs",
+        "set_strict",
+        "synchronize",
+    }
+    assert extra(knp.ndarray, np.ndarray) == {"device_array", "is_integer"}
+    assert not extra(knp.add, np.add)
+
+
 def test_the_manual_lists_what_is_native():
     page = Path(__file__).parents[3] / "docs/numpy.md"
     if not page.exists():

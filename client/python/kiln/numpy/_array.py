@@ -28,14 +28,14 @@ Binary = Callable[["ndarray", Any], "ndarray"]
 
 
 def _unary(original: np.ufunc) -> Unary:
-    apply = ufunc_for(original).apply
+    apply = ufunc_for(original)._apply
     return lambda self: apply(self)
 
 
 def _binary(original: np.ufunc) -> tuple[Binary, Binary, Binary]:
     """An operator's three methods: plain, reflected and in place."""
     own = ufunc_for(original)
-    return own.operate, own.reflected, own.operator(is_in_place=True)
+    return own._operate, own._reflected, own._operator(is_in_place=True)
 
 
 _method: Callable[[str], Callable[..., "ndarray"]] = functools.cache(function_named)
@@ -204,7 +204,7 @@ class ndarray(Array):
         if other is None or isinstance(other, str):
             same: ndarray = NATIVE["full"](self.shape, original is np.not_equal, device=self.device)
             return same
-        return ufunc_for(original).apply(self, other)
+        return ufunc_for(original)._apply(self, other)
 
     def __eq__(self, other: object) -> "ndarray":  # type: ignore[override]
         return self._compared(np.equal, other)
@@ -388,4 +388,4 @@ class ndarray(Array):
         return in_numpy(function, *args, **kwargs)
 
 
-Array.subclass = ndarray
+Array._subclass = ndarray

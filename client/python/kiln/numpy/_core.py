@@ -48,7 +48,7 @@ class Array:
     _is_scalar: bool  # NumPy would have given a scalar, which `+=` does not change
     _known: Any  # such a scalar's value, if the host has it; its cell may then never be made
     dtype: np.dtype[Any]
-    subclass: "type[ndarray]"
+    _subclass: "type[ndarray]"
 
     @property
     def _view(self) -> View:
@@ -74,7 +74,7 @@ def computed(
     is_scalar: bool = False,
 ) -> "ndarray":
     """The expression must not be a view of another array. With none, the cell stays empty."""
-    array = _allocate(Array.subclass)
+    array = _allocate(Array._subclass)
     array._cell = cell = Cell(array)
     cell.connection = connection
     cell.shape = array._shape = shape
@@ -92,7 +92,7 @@ holder = functools.partial(computed, "", ())
 
 def placed(source: Array, place: Any, text: str, bounds: Shape, shape: Shape) -> "ndarray":
     """A view of the same cell."""
-    array, cell, base = _allocate(Array.subclass), source._cell, source._base
+    array, cell, base = _allocate(Array._subclass), source._cell, source._base
     array._cell, array._place, array._base = cell, place, source if base is None else base
     array._is_scalar, array._known, array._text = False, None, text
     array._arguments = (cell, bounds) if bounds else (cell,)
@@ -199,7 +199,7 @@ def uploaded(host: NDArray[Any] | np.generic, device: str | None = None) -> "nda
 
 
 def as_array(value: Any) -> "ndarray":
-    if isinstance(value, Array.subclass):
+    if isinstance(value, Array._subclass):
         return value
     if isinstance(value, DeviceArray):
         return adopted(value, is_shared=True)

@@ -76,7 +76,7 @@ class ufunc:
         self.__doc__, self.__module__ = original.__doc__, __package__
         self._steps: dict[tuple[Any, ...], Step] = {}
         self._count = original.nin
-        self.operate, self.reflected = self.operator(), self._reflection()
+        self._operate, self._reflected = self._operator(), self._reflection()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__wrapped__, name)
@@ -118,7 +118,7 @@ class ufunc:
         step = self._steps[key] = Step(text, update, dtype, taken, is_exact, is_usual)
         return step
 
-    def operator(self, is_in_place: bool = False) -> Callable[[Any, Any], Any]:
+    def _operator(self, is_in_place: bool = False) -> Callable[[Any, Any], Any]:
         """For two operands, of which the first is Kiln's. Most recorded lines come through here."""
         steps, find, computed = self._steps, self._find_step, _core.computed
         original = self.__wrapped__
@@ -140,7 +140,7 @@ class ufunc:
                 value = getattr(b, "_known", b)
                 if step and step.is_exact and a._known is not None and value is not None:
                     return _core.known(original(a._known, value), cell.connection)
-                result = self.apply(a, b)
+                result = self._apply(a, b)
             elif is_in_place and shape and step.update and _is_updated_at_once(a, shape):
                 change(step.update, a._arguments * 2 + given)
                 return a
@@ -164,7 +164,7 @@ class ufunc:
                     return computed(step.text, arguments, own, shape, step.dtype, not shape)
             elif self._is_repetition(b, a):
                 return NotImplemented
-            return self.apply(a, b)
+            return self._apply(a, b)
 
         return reflected
 
@@ -173,7 +173,7 @@ class ufunc:
         is_sequence = isinstance(other, (list, tuple, str, bytes))
         return is_sequence and array._is_scalar and self.__wrapped__ is np.multiply
 
-    def apply(self, *inputs: Any) -> "ndarray":
+    def _apply(self, *inputs: Any) -> "ndarray":
         """With no keywords."""
         x = inputs[0]
         is_unary = len(inputs) == 1 and isinstance(x, Array) and x._known is None
@@ -224,7 +224,7 @@ class ufunc:
                     return in_numpy(self.__wrapped__, *inputs)
                 value = value if isinstance(value, np.generic) else _core.as_array(value)
             operands.append(value)
-        return self.apply(*operands)
+        return self._apply(*operands)
 
     def _fitted(
         self, inputs: tuple[Any, ...], taken: list[np.dtype[Any]]
@@ -257,11 +257,11 @@ class ufunc:
         if len(args) == self._count and not kwargs:
             if len(args) == 2:
                 a, b = args
-                if type(a) is Array.subclass and (type(b) is type(a) or type(b) in _REALS):
-                    return self.operate(a, b)
-                if type(b) is Array.subclass and type(a) in _REALS:
-                    return self.reflected(b, a)
-            return self.apply(*args)
+                if type(a) is Array._subclass and (type(b) is type(a) or type(b) in _REALS):
+                    return self._operate(a, b)
+                if type(b) is Array._subclass and type(a) in _REALS:
+                    return self._reflected(b, a)
+            return self._apply(*args)
         original = self.__wrapped__
         if len(args) > original.nin and "out" not in kwargs:
             args, kwargs["out"] = args[: original.nin], args[original.nin :]
@@ -292,7 +292,7 @@ class ufunc:
                 _core.copied(x, _core.checked_dtype(own)) if isinstance(x, Array) else own.type(x)
                 for x, own in zip(inputs, taken, strict=False)
             )
-        result = self.apply(*inputs)
+        result = self._apply(*inputs)
         (out,) = out if isinstance(out, tuple) else (out,)
         if where is not True:
             mask = _core.as_array(where)

@@ -12,6 +12,7 @@ import numpy as np
 from .._errors import Error
 from . import _core
 from ._core import Array
+from ._reading import value_of
 from ._recording import user_frame
 
 # These change their first argument.
@@ -47,12 +48,17 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     return function(value)
 
 
+def on_host(value: Any) -> Any:
+    """With NumPy's arrays and scalars in place of Kiln's."""
+    return mapped(lambda each: value_of(each) if isinstance(each, Array) else each, value)
+
+
 def holds_arrays(value: Any) -> bool:
     """Whether it is a list or tuple with one of Kiln's in it, at any depth."""
     if type(value) not in (list, tuple):
         return False
     kinds = set(map(type, value))
-    return Array.subclass in kinds or bool(kinds & {list, tuple} and any(map(holds_arrays, value)))
+    return Array._subclass in kinds or bool(kinds & {list, tuple} and any(map(holds_arrays, value)))
 
 
 def has_the_say(other: Any, is_in_place: bool = False) -> bool:

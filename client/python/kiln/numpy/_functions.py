@@ -11,7 +11,7 @@ from .._connection import connection_to
 from . import _core, _indexing
 from ._array import ndarray
 from ._core import as_array
-from ._fallback import holds_arrays, in_numpy, mapped
+from ._fallback import holds_arrays, in_numpy, on_host
 from ._native import NATIVE, TAKE_NUMBERS, attempt, call, native, numpy_function, selected
 
 _AS_THEY_ARE = """
@@ -37,7 +37,7 @@ def reading_out(original: Callable[..., Any]) -> Callable[..., Any]:
     """For a function whose whole job is to read the elements out."""
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        args, kwargs = mapped(lambda x: x._value() if isinstance(x, ndarray) else x, (args, kwargs))
+        args, kwargs = on_host((args, kwargs))
         return original(*args, **kwargs)
 
     return function

@@ -8,7 +8,7 @@ from .._library import numpy_dtype
 from . import _core
 from ._array import ndarray
 from ._core import Array, as_array
-from ._fallback import mapped
+from ._fallback import mapped, on_host
 from ._native import NATIVE, call, native, numpy_function
 from ._views import ghost_at
 
@@ -18,10 +18,6 @@ _VIEWS = """
     lib.stride_tricks.sliding_window_view linalg.diagonal linalg.matrix_transpose
 """.split()
 _QUESTIONS = "can_cast finfo iinfo iscomplexobj isrealobj ndim result_type shape size".split()
-
-
-def _read(value: Any) -> Any:
-    return np.asarray(value) if isinstance(value, Array) else value
 
 
 def _add_view(name: str) -> None:
@@ -35,7 +31,7 @@ def _add_view(name: str) -> None:
         if name == "unstack" and array.ndim == 1:
             function(array._view.ghost[:0], *args, **kwargs)  # checks the axis
             return tuple(array)
-        args, kwargs = mapped(_read, (args, kwargs)) if args or kwargs else ((), {})
+        args, kwargs = on_host((args, kwargs)) if args or kwargs else ((), {})
         ghosts = function(array._view.ghost, *args, **kwargs)
         return mapped(lambda ghost: _core.viewed(array, ghost), ghosts)
 

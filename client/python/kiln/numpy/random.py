@@ -10,7 +10,7 @@ import numpy as np
 
 from ._array import ndarray
 from ._core import deliver
-from ._fallback import holds_arrays, in_numpy, mapped
+from ._fallback import holds_arrays, in_numpy, on_host
 from ._native import Sentence, UnsayableError
 
 __all__ = list(np.random.__all__)
@@ -19,15 +19,11 @@ Size = int | Sequence[int]
 _checker = np.random.default_rng(0)  # its draws are dropped
 
 
-def _on_host(value: Any) -> Any:
-    return mapped(lambda each: each._value() if isinstance(each, ndarray) else each, value)
-
-
 class Generator:
     """NumPy's generator gives each draw a seed, and draws the kinds that the language lacks."""
 
     def __init__(self, seed: Any = None) -> None:
-        self._host = np.random.default_rng(_on_host(seed))
+        self._host = np.random.default_rng(on_host(seed))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -47,7 +43,7 @@ class Generator:
     def _draw(self, name: str, *args: Any, size: Any, **kwargs: Any) -> Any:
         are_numbers = not any(map(np.ndim, args))
         if size is None and are_numbers:  # NumPy gives a Python number, which is weak
-            return getattr(self._host, name)(*_on_host(args), **kwargs)
+            return getattr(self._host, name)(*on_host(args), **kwargs)
         if name in ("normal", "integers") and are_numbers and not holds_arrays(args):
             getattr(_checker, name)(*args, **kwargs)  # raises at this line
         if size is not None:
@@ -117,10 +113,10 @@ class Generator:
 
     def choice(self, a: Any, size: Any = None, *args: Any, **kwargs: Any) -> Any:
         """NumPy picks the positions, so `a` stays where it is."""
-        size, args, kwargs = _on_host((size, args, kwargs))
+        size, args, kwargs = on_host((size, args, kwargs))
         if isinstance(a, ndarray) and a.ndim and len(args) < 3 and "axis" not in kwargs:
             return a[self.choice(len(a), size, *args, **kwargs)].copy()
-        return in_numpy(self._host.choice, _on_host(a), size, *args, **kwargs)
+        return in_numpy(self._host.choice, on_host(a), size, *args, **kwargs)
 
     def spawn(self, n_children: int) -> list["Generator"]:
         return [*map(Generator, self._host.spawn(n_children))]
