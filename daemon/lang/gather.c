@@ -87,7 +87,6 @@ static term_id join_movements(const struct gathering *gathering, const struct mo
     for (uint32_t k = 0; k < count; k++) {
         int64_t factor = movements[k].stride / gather->stride;
         int64_t reach = labs(factor) * (movements[k].length - 1);
-        sum = add_multiple(gathering, sum, movements[k].index, factor);
         gather->length += reach;
         below += factor < 0 ? reach : 0;
     }
@@ -95,6 +94,9 @@ static term_id join_movements(const struct gathering *gathering, const struct mo
     if (gathering->is_window &&
         join_parameters(gathering->scalars, movements, count, gather->stride, below, &sum))
         return sum;
+    for (uint32_t k = 0; k < count; k++)
+        sum =
+            add_multiple(gathering, sum, movements[k].index, movements[k].stride / gather->stride);
     if (!below)
         return sum;
     return term_op2(gathering->graph, OP_ADD, sum,

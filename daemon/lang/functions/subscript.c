@@ -151,9 +151,11 @@ static void select_sliding_position(struct front *front, struct selection *selec
         scalars_fix(scalars, item.id, "an index", &given);
         selection->map.start[axis] = (int64_t)(given < 0 ? given + length : given);
     } else {
-        scalars_confine(scalars, item.id, -length, length - 1);
-        uint32_t start = scalars_compute(scalars, OP_REMAINDER, DTYPE_INT128, item.id,
-                                         scalars_literal(scalars, weak_int(length)));
+        uint32_t start = item.id;
+        scalars_confine(scalars, start, given < 0 ? -length : 0, given < 0 ? -1 : length - 1);
+        if (given < 0)
+            start = scalars_compute(scalars, OP_ADD, DTYPE_INT128, start,
+                                    scalars_literal(scalars, weak_int(length)));
         *source = term_window(scalars, *source, axis, start, 1, 1);
         selection->source.dims[axis] = 1;
     }

@@ -134,7 +134,7 @@ def test_nested_loops_give_the_same_few_programs_each_time():
 
 
 def test_elements_with_many_indices_are_read_as_views_and_fit_a_call():
-    host = np.arange(3**6).reshape((3,) * 6)
+    host = np.arange(3**7).reshape((3,) * 7)
     x, total, indices = knp.array(host), knp.array(0), list(np.ndindex(host.shape))[:256]
     knp.synchronize()
     with knp.programs() as sent:

@@ -150,7 +150,7 @@ def know(array: Array, value: np.generic) -> None:
 
 def known(value: np.generic, connection: Connection) -> "ndarray":
     """A scalar that goes to programs as a number."""
-    array = holder(connection, (), value.dtype, True)
+    array = computed("", (), connection, (), value.dtype, True)
     know(array, value)
     return array
 

@@ -24,13 +24,16 @@ _MOST_LISTED = 1 << 23  # of a mask's elements; listing a larger one's would tak
 
 
 def _end(end: Any) -> int | None:
+    if isinstance(end, Array) and end._known is not None:
+        end = end._known
     return None if end is None else operator.index(end)
 
 
 def _item(item: Any) -> Any:
     """A basic index of Python's ints, or an array of either kind."""
     if type(item) is slice:
-        return slice(_end(item.start), _end(item.stop), _end(item.step))
+        step = item.step
+        return slice(_end(item.start), _end(item.stop), None if step is None else _end(step))
     if type(item) in _BASIC:
         return item
     if isinstance(item, DeviceArray):

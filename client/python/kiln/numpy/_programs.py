@@ -4,7 +4,7 @@ import ctypes
 import functools
 import itertools
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,26 +41,35 @@ def needed(statements: Sequence[Statement], wanted: Collection[Cell]) -> list[in
     return kept[::-1]
 
 
+def _subscripts(statements: Sequence[Statement]) -> Iterator[tuple[str, ...]]:
+    """For each argument, the text that comes before it and between its bounds."""
+    for text, arguments, is_assignment, _, _ in statements:
+        pieces = iter((text if is_assignment else "{}" + text).split("{}"))
+        for each in arguments:
+            yield tuple(itertools.islice(pieces, len(each) if type(each) is tuple else 1))
+
+
 class Pattern:
     """Which arguments share a name in a program, each of which is known by its first place.
 
-    A place counts the arguments of all the statements together. Equal bounds get one name, by which
-    the planner knows a view for the same. But many are equal by chance, so those that an earlier
-    pattern kept apart stay apart, and a loop soon has a pattern that fits all its rounds.
+    A place counts the arguments of all the statements together. Equal subscripts share their names,
+    by which the planner knows a view for the same. But many are equal by chance, so those that an
+    earlier pattern kept apart stay apart, and a loop soon has one that fits all its rounds.
     """
 
     def __init__(
-        self, arguments: list[Any], wanted: Collection[Cell], earlier: "Pattern | None"
+        self, statements: Sequence[Statement], wanted: Collection[Cell], earlier: "Pattern | None"
     ) -> None:
-        self.firsts = [*range(len(arguments))]
+        arguments = arguments_of(statements)
+        kinds: Iterable[object] = earlier.firsts if earlier else _subscripts(statements)
+        self.firsts: list[int] = [*range(len(arguments))]
         cells: dict[Cell, int] = {}
         bounds: dict[object, int] = {}
-        for place, each in enumerate(arguments):
+        for place, (each, kind) in enumerate(zip(arguments, kinds, strict=True)):
             if type(each) is Cell:
                 self.firsts[place] = cells.setdefault(each, place)
             elif type(each) is tuple:
-                key = each, earlier and earlier.firsts[place]
-                self.firsts[place] = bounds.setdefault(key, place)
+                self.firsts[place] = bounds.setdefault((each, kind), place)
         repeats = [place for place, first in enumerate(self.firsts) if first != place]
         # Each takes the first argument twice, so as to give a tuple.
         self._repeats = operator.itemgetter(0, 0, *repeats)
@@ -183,7 +192,7 @@ def program_of(statements: Sequence[Statement], wanted: set[Cell]) -> tuple[Prog
     for program in alike:  # the oldest first, so that a loop that runs again finds its plans
         if program.pattern.fits(arguments, wanted):
             return program, arguments
-    pattern = Pattern(arguments, wanted, alike[-1].pattern if alike else None)
+    pattern = Pattern(statements, wanted, alike[-1].pattern if alike else None)
     program = Program(statements, wanted, pattern)
     alike[:] = *alike[1 - _KEPT_ALIKE :], program
     while (count := sum(map(len, _programs.values()))) > _KEPT_PROGRAMS:
