@@ -77,6 +77,17 @@ def test_a_function_gives_numpys_result(call):
         assert_allclose(np.asarray(own), other, rtol=1e-13, strict=True)
 
 
+def test_a_call_is_not_taken_for_an_earlier_one_with_other_sizes_or_ints():
+    def calls(xp):
+        for x in xp.array(X), xp.array(X.T.copy()), xp.array(X), xp.array(X[:, :4]):
+            for k in 0, 1:
+                yield from (xp.repeat(x, k + 2, axis=0), xp.triu(x, k), xp.max(x, k))
+                yield from (xp.outer(x, x), *xp.histogram(x, k + 2))
+
+    for found, expected in zip(calls(knp), calls(np), strict=True):
+        assert_allclose(np.asarray(found), expected, rtol=1e-13, strict=True)
+
+
 def test_numpys_own_functions_dispatch():
     x, host = knp.array(X), np.ones(6)
     same(np.maximum(np.concatenate([x, x]), 0.5), np.maximum(np.concatenate([X, X]), 0.5))

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ._array import ndarray
 
 NUMBERS = bool, int, float, complex
+_PYTHONS: dict[str, Any] = {"b": bool, "i": int, "u": int, "c": complex}  # by a dtype's kind
 
 
 class Array:
@@ -145,7 +146,8 @@ def scalar_phrase(value: np.generic | NDArray[Any]) -> Phrase:
 
 
 def know(array: Array, value: np.generic) -> None:
-    array._known, array._text, array._arguments = value, _number_text(array.dtype), (value.item(),)
+    number = _PYTHONS.get(array.dtype.kind, float)(value)  # item() takes five times as long
+    array._known, array._text, array._arguments = value, _number_text(array.dtype), (number,)
 
 
 def known(value: np.generic, connection: Connection) -> "ndarray":

@@ -200,10 +200,13 @@ def argwhere(a: Any) -> Any:
 
 @native
 def repeat(a: Any, /, repeats: Any, axis: int | None = None) -> Any:
-    array = as_array(a).ravel() if axis is None else NATIVE["atleast_1d"](a)
+    array = as_array(a).ravel() if axis is None else as_array(a)
+    array = array if array.ndim else array.ravel()
     axis = np.lib.array_utils.normalize_axis_index(axis or 0, array.ndim)
-    if np.size(repeats) == 1:
-        return call("repeat", array, operator.index(np.ravel(repeats)[0]), axis=axis)
+    if type(repeats) is not int and np.size(repeats) == 1:
+        repeats = operator.index(np.ravel(repeats)[0])
+    if type(repeats) is int:
+        return call("repeat", array, repeats, axis=axis)
     # The result's length has to be read in any case.
     positions = np.repeat(np.arange(array.shape[axis]), np.asarray(repeats, np.intp))
     return array[(slice(None),) * axis + (positions,)]
@@ -220,7 +223,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
 @native
 def histogram(a: Any, bins: Any = 10, *options: Any, **kwargs: Any) -> Any:
     ends = options[0] if options else kwargs.get("range")
-    if not holds_arrays((bins, ends)):  # NumPy checks them at this line
+    is_plain = type(bins) is int and ends is None
+    if not (is_plain or holds_arrays((bins, ends))):  # NumPy checks them at this line
         np.histogram([], bins if np.ndim(bins) else 1, ends)
     args = a, bins, *options
     parts = tuple(attempt("histogram", args, kwargs, f"[{i}]") for i in range(2))

@@ -115,10 +115,10 @@ def full(
     device: str | None = None,
 ) -> ndarray:
     lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
-    if any(length < 0 for length in lengths):
+    if lengths and min(lengths) < 0:
         raise ValueError("negative dimensions are not allowed")
     whole(lengths)  # checks the limits
-    if isinstance(fill_value, Array) or np.ndim(fill_value):
+    if isinstance(fill_value, Array) or (type(fill_value) is not int and np.ndim(fill_value)):
         return array(
             NATIVE["broadcast_to"](asarray(fill_value, dtype, device=device), lengths), order=order
         )

@@ -16,6 +16,7 @@ from ._describing import describe
 from ._fallback import has_the_say, holds_arrays, in_numpy
 from ._recording import connection_of
 from ._statements import CHECKED
+from ._views import Shape
 
 if TYPE_CHECKING:
     from ._array import ndarray
@@ -134,9 +135,10 @@ _KEEP_LENGTHS = frozenset(
 )
 _OPTIONS = frozenset([int, bool, tuple, type(None)])
 _KEPT_CALLS = 4096
-_UNLIKE: tuple[object, tuple[int, ...], tuple[Any, ...]] = None, (), ()
-# By what _likeness() gives: a statement's text, where its result's lengths lie, and its dtype.
-_calls: dict[object, tuple[str, tuple[int, ...], Any]] = {}
+_UNLIKE: tuple[object, Shape, tuple[Any, ...]] = None, (), ()
+# By what _likeness() gives: a statement's text, its result's dtype, and either its shape or else
+# where its lengths lie.
+_calls: dict[object, tuple[str, Any, Shape, tuple[int, ...]]] = {}
 
 
 @functools.lru_cache(_KEPT_CALLS)
@@ -146,22 +148,28 @@ def _equal_lengths(lengths: tuple[int, ...]) -> tuple[int, ...]:
 
 def _likeness(
     name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[object, tuple[int, ...], tuple[Any, ...]]:
-    """A key that calls share if they differ only in sizes, or None; their lengths and arguments."""
+) -> tuple[object, Shape, tuple[Any, ...]]:
+    """A key for calls with one text, or None; the lengths that may vary; the arguments."""
     key: tuple[Any, ...] = (name,)
-    lengths: tuple[int, ...] = (0, 1)
+    lengths: Shape = (0, 1)
     arguments: tuple[Any, ...] = ()
     for arg in args:
-        if not isinstance(arg, Array):
+        if isinstance(arg, Array):
+            key += arg.dtype, arg._text, len(arg._shape)
+            lengths += arg._shape
+            arguments += arg._arguments
+        elif type(arg) is int and arguments:
+            key += (arg,)
+            arguments += (arg,)
+        else:
             return _UNLIKE
-        key += arg.dtype, arg._text, len(arg._shape)
-        lengths += arg._shape
-        arguments += arg._arguments
     if kwargs:
         if not _OPTIONS.issuperset(map(type, kwargs.values())):
             return _UNLIKE
         key += (repr(kwargs),)
-    return (key, _equal_lengths(lengths)), lengths, arguments
+    if name in _KEEP_LENGTHS:
+        return (key, _equal_lengths(lengths)), lengths, arguments
+    return (key, lengths), (), arguments
 
 
 def _recalled(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...] | None:
@@ -169,9 +177,19 @@ def _recalled(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple
     key, lengths, arguments = _likeness(name, args, kwargs)
     if not (like := _calls.get(key)):
         return None
-    text, places, dtype = like
-    shape = places and (*map(lengths.__getitem__, places),)
+    text, dtype, shape, places = like
+    if places:
+        shape = (*map(lengths.__getitem__, places),)
     return text, arguments, args[0]._cell.connection, shape, dtype, not shape
+
+
+def _remember(key: object, lengths: Shape, text: str, result: Array) -> None:
+    if len(_calls) >= _KEPT_CALLS:
+        _calls.clear()
+    if not lengths:
+        _calls[key] = text, result.dtype, result._shape, ()
+    elif set(result._shape) <= set(lengths):
+        _calls[key] = text, result.dtype, (), (*map(lengths.index, result._shape),)
 
 
 def attempt(
@@ -183,10 +201,10 @@ def attempt(
 ) -> "ndarray | None":
     """`part` picks one of several results."""
     key, lengths, _ = _UNLIKE
-    if name in _KEEP_LENGTHS and args and device is None:
-        if like := _recalled(name, args, kwargs):
+    if args and device is None:
+        if like := _recalled(name + part, args, kwargs):
             return _core.computed(*like)
-        key, lengths, _ = _likeness(name, args, kwargs)
+        key, lengths, _ = _likeness(name + part, args, kwargs)
     for has_literals in False, True:
         sentence = Sentence(has_literals)
         try:
@@ -196,10 +214,8 @@ def attempt(
         result = sentence.record(text, device)
         if result is None:
             continue
-        if key and len(sentence.operands) == len(args) and set(result.shape) <= set(lengths):
-            if len(_calls) >= _KEPT_CALLS:
-                _calls.clear()
-            _calls[key] = sentence.recorded, (*map(lengths.index, result.shape),), result.dtype
+        if key and len(sentence.operands) == len(args):
+            _remember(key, lengths, sentence.recorded, result)
         return result
     return None
 

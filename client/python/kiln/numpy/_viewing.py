@@ -8,7 +8,7 @@ from .._library import numpy_dtype
 from . import _core
 from ._array import ndarray
 from ._core import Array, as_array
-from ._fallback import mapped, on_host
+from ._fallback import holds_arrays, mapped, on_host
 from ._native import NATIVE, call, native, numpy_function
 from ._views import ghost_at
 
@@ -31,8 +31,11 @@ def _add_view(name: str) -> None:
         if name == "unstack" and array.ndim == 1:
             function(array._view.ghost[:0], *args, **kwargs)  # checks the axis
             return tuple(array)
-        args, kwargs = on_host((args, kwargs)) if args or kwargs else ((), {})
+        if (args or kwargs) and holds_arrays((*args, *kwargs.values())):
+            args, kwargs = on_host((args, kwargs))
         ghosts = function(array._view.ghost, *args, **kwargs)
+        if type(ghosts) is np.ndarray:
+            return _core.viewed(array, ghosts)
         return mapped(lambda ghost: _core.viewed(array, ghost), ghosts)
 
     NATIVE[name] = view
