@@ -34,6 +34,7 @@ KILN_OPENBLAS
 KILN_CUDA
 KILN_CUBLAS
 KILN_CUDNN
+KILN_CUSOLVER
 AS_IF([test -n "$kiln_cuda"], [KILN_REQUIRE([NETTLE], [nettle], [nettle-dev])])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])

@@ -42,6 +42,11 @@ lang_routines += daemon/lang/routines/index_copy.c
 cpu_routines += daemon/cpu/routines/index_copy.c
 cuda_routines += daemon/cuda/routines/index_copy.c
 
+ir_routines += daemon/ir/routines/linalg.h
+lang_routines += daemon/lang/routines/linalg.c
+cpu_routines += daemon/cpu/routines/linalg.c
+cuda_routines += daemon/cuda/routines/linalg.c daemon/cuda/routines/cusolver.h
+
 ir_routines += daemon/ir/routines/products.h
 lang_routines += daemon/lang/routines/products.c
 cpu_routines += daemon/cpu/routines/linear_attention.c daemon/cpu/routines/matmul.c

@@ -4,7 +4,7 @@
 AC_DEFUN([KILN_OPENBLAS], [
 AC_ARG_WITH([openblas],
     [AS_HELP_STRING([--without-openblas],
-        [leave matrix products, convolution and attention out of the CPU worker])],
+        [leave products, factorisations, convolution and attention out of the CPU worker])],
     [], [with_openblas=auto])
 kiln_openblas=no
 AS_IF([test "$with_openblas" != no], [

@@ -8,8 +8,8 @@ import sys
 
 PREFIX = os.path.dirname(os.path.abspath(__file__))
 
-# Where NVIDIA's wheels put their libraries: all of CUDA 13's, two of CUDA 12's, and cuDNN.
-_NVIDIA_FOLDERS = ("cu13", "cuda_nvrtc", "cublas", "cudnn")
+# Where NVIDIA's wheels put their libraries: all of CUDA 13's, three of CUDA 12's, and cuDNN.
+_NVIDIA_FOLDERS = ("cu13", "cuda_nvrtc", "cublas", "cusolver", "cudnn")
 
 
 def _cuda_folders() -> list[str]:

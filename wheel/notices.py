@@ -14,7 +14,7 @@ NOT_BUNDLED = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cuda
 INTRODUCTION = """\
 This wheel holds the following works of others. Their licences cover them alone, and not Kiln.
 The shared libraries are conda-forge's builds, whose recipes are at https://github.com/conda-forge.
-Only their names and search paths are changed, but for OpenBLAS, which is linked without LAPACK.
+Only their names and search paths are changed, but for OpenBLAS, which lacks most of LAPACK.
 """
 NETTLE = """\
 Used under the LGPL, version 3 or later. To use another build, replace its file in kiln_gpu.libs.

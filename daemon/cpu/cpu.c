@@ -250,7 +250,8 @@ static void cpu_examine(struct backend *backend)
 {
     struct failure failure;
     (void)backend;
-    library_finding("OpenBLAS", "libopenblas", "no products or convolutions on the CPU",
+    library_finding("OpenBLAS", "libopenblas",
+                    "no products, factorisations or convolutions on the CPU",
                     routine_find(ROUTINE_MATMUL, &failure), &failure);
 }
 

@@ -35,6 +35,8 @@ struct cpu_routine {
     /* Off the loop, and after find() has passed. `cut` is zeroed. */
     void (*prepare)(const struct routine *routine, struct routine_cut *cut);
     void (*run)(const struct routine_tile *tile);
+    /* Optional, before all else: fails for arrays that pass a limit of this backend's. */
+    enum status (*admit)(const struct routine *routine, struct failure *failure);
 };
 
 #define DECLARE_ROUTINE(KIND, name) extern const struct cpu_routine cpu_##name;

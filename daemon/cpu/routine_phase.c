@@ -28,10 +28,10 @@ bool routine_is_found(enum routine_kind kind)
 enum status routine_phase_build(struct program *program, struct failure *failure)
 {
     const struct routine *routine = program->phase->routine;
-    enum status status = routine_find(routine->kind, failure);
-    if (status != STATUS_OK)
-        return status;
-    cpu_routine_of(routine->kind)->prepare(routine, &program->cut);
+    const struct cpu_routine *code = cpu_routine_of(routine->kind);
+    if ((code->admit && code->admit(routine, failure)) || routine_find(routine->kind, failure))
+        return failure->status;
+    code->prepare(routine, &program->cut);
 
     double cost = COST_PER_BYTE * routine_bytes(routine) + COST_PER_OPERATION * routine->operations;
     program->tiling = tiling_of_routine(program->cut.tile_count);

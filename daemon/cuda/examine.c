@@ -43,4 +43,6 @@ void device_examine(struct backend *backend)
                     routine_find(backend, ROUTINE_MATMUL, &failure), &failure);
     library_finding("cuDNN", "libcudnn.so", "no convolutions",
                     routine_find(backend, ROUTINE_CONVOLUTION, &failure), &failure);
+    library_finding("cuSOLVER", "libcusolver.so", "no factorisations",
+                    routine_find(backend, ROUTINE_LINALG, &failure), &failure);
 }

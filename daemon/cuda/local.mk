@@ -64,6 +64,12 @@ else
 daemon_cuda_libroutines_la_SOURCES += daemon/cuda/routines/cublas_absent.c
 endif
 
+if HAVE_CUSOLVER
+daemon_cuda_libroutines_la_SOURCES += daemon/cuda/routines/cusolver.c
+else
+daemon_cuda_libroutines_la_SOURCES += daemon/cuda/routines/cusolver_absent.c
+endif
+
 worker_PROGRAMS += libexec/kiln/kiln-worker-cuda
 libexec_kiln_kiln_worker_cuda_SOURCES = \
 	daemon/cuda/aside.c daemon/cuda/aside.h \
@@ -110,7 +116,7 @@ TESTS += tests/unit/test_cuda_routines
 tests_unit_test_cuda_routines_SOURCES = tests/unit/test_cuda_routines.c \
 	tests/unit/cuda_vendor_rig.c $(lang_rig)
 tests_unit_test_cuda_routines_LDFLAGS = \
-	-Wl,--wrap=cublas_prepare,--wrap=cublas_queue
+	-Wl,--wrap=cublas_prepare,--wrap=cublas_queue,--wrap=cusolver_prepare,--wrap=cusolver_queue
 tests_unit_test_cuda_routines_LDADD = daemon/cuda/libroutines.la $(cuda_test_libraries)
 check_PROGRAMS += tests/unit/test_cuda_libraries
 TESTS += tests/unit/test_cuda_libraries

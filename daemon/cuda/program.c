@@ -212,6 +212,7 @@ static enum status build_routine(const struct assembly *assembly, uint32_t index
         summary->traits->cost.bytes = build->cost_bytes;
     summary->traits->code = build;
     summary->traits->is_routine = true;
+    summary->traits->is_serial = build->is_serial;
     program->executable.compile_ns += build->compile_ns;
     program->scratch_bytes = MAX(program->scratch_bytes, build->zeroed_bytes);
     program->work_bytes = MAX(program->work_bytes, build->work_bytes);

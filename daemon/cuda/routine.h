@@ -35,6 +35,7 @@ struct routine_build {
     /* If not 0, it replaces the estimate from the routine's bytes and operations: moving this many
        takes as long as all the tiles do. It should hold, within a few times, for any data. */
     double cost_bytes;
+    bool is_serial; /* all such builds run in one lane, so they can share a library's memory */
     char description[VARIANT_TEXT_BYTES]; /* "cumsum: threads=256", "matmul: cuBLASLt" */
 
     /* The backend's own. */

@@ -29,6 +29,7 @@ enum {
     X(CUMSUM, cumsum)                     \
     X(HISTOGRAM, histogram)               \
     X(INDEX_COPY, index_copy)             \
+    X(LINALG, linalg)                     \
     X(SORT, sort)                         \
     X(TOPK, topk)                         \
     X(STENCIL, stencil)                   \

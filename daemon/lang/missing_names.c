@@ -64,7 +64,8 @@ static bool explain(struct suggestion *suggestion, const char *names, const char
 
 bool suggestion_explain_missing(struct suggestion *suggestion)
 {
-    if (word_list_find("norm matrix_norm vector_norm", suggestion->unknown) >= 0) {
+    if (word_list_find("cholesky inv solve norm matrix_norm vector_norm", suggestion->unknown) >=
+        0) {
         (void)snprintf(suggestion->text, sizeof suggestion->text, "; write linalg.%.*s",
                        WORD_ARGS(suggestion->unknown));
         return true;

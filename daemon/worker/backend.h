@@ -98,7 +98,8 @@ struct kernel_traits {
     struct phase_cost cost;
     uint32_t wave; /* 0, or so many long tiles load the device evenly */
     bool is_routine;
-    enum tier tier;                 /* 0 on a device that has no tiers */
+    bool is_serial; /* all such kernels go in one lane, so that no two run at once */
+    enum tier tier; /* 0 on a device that has no tiers */
     struct pending_kernel *pending; /* NULL unless a better kernel can be compiled */
     uint32_t resident_bytes; /* that it takes of a resident launch; 0 if it cannot be in one */
 

@@ -151,7 +151,9 @@ static void price_phase(const struct scheduler *scheduler, struct call *call)
     bool on_host = is_host_bound(&call->job, cost);
     double rate = on_host ? scheduler->slices_per_host_byte : scheduler->slices_per_byte;
     call->tile_cost = cost->bytes * rate / (double)tiles;
-    if (call_cost(call) > SMALL_COST)
+    if (kernel_of(call)->is_serial)
+        call->work = WORK_LONG;
+    else if (call_cost(call) > SMALL_COST)
         call->work = on_host ? WORK_LONG_ON_HOST : WORK_LONG;
     else
         call->work = WORK_SMALL;

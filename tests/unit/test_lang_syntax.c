@@ -149,7 +149,7 @@ static void mistakes_get_their_position_and_cause(void **state)
         {"sum(x, axes=0)", "1:8: sum() takes no argument named 'axes'; did you mean 'axis'?"},
         {"norm(x)", "unknown function 'norm'; write linalg.norm"},
         {"kron(x)", "1:1: unknown function 'kron'; NumPy has it, but Kiln does not"},
-        {"linalg.inv(x)", "1:8: unknown name 'linalg.inv'; NumPy has it"},
+        {"linalg.svd(x)", "1:8: unknown name 'linalg.svd'; NumPy has it"},
         {"linalg.matrix_transpos(x)", "did you mean 'linalg.matrix_transpose'?"},
         {"add.x(x)", "unknown name 'add.x'"},
         {"linalg(x)", "a module cannot be called"},

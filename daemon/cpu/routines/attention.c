@@ -283,5 +283,5 @@ static void prepare(const struct routine *routine, struct routine_cut *cut)
     cut->tile_count = sizes.key_heads * sizes.group * attention_pieces(&sizes, queries);
 }
 
-const struct cpu_routine cpu_attention = {blas_find, prepare, run};
-const struct cpu_routine cpu_sparse_attention = {blas_find, prepare, run};
+const struct cpu_routine cpu_attention = {.find = blas_find, .prepare = prepare, .run = run};
+const struct cpu_routine cpu_sparse_attention = {.find = blas_find, .prepare = prepare, .run = run};

@@ -108,6 +108,12 @@ enum status blas_find(struct failure *failure)
     return status == STATUS_OK ? provide_buffers(failure) : status;
 }
 
+static void take_buffer(void)
+{
+    while (sem_wait(&free_buffers) != 0)
+        continue;
+}
+
 static CBLAS_TRANSPOSE order_of(const struct blas_matrix *matrix)
 {
     return matrix->transposed ? CblasTrans : CblasNoTrans;
@@ -123,8 +129,7 @@ void blas_multiply(const struct blas_product *product)
     static const float single[2][2] = {{0, 0}, {1, 0}};
     static const double twice[2][2] = {{0, 0}, {1, 0}};
     const struct blas_product *p = product;
-    while (sem_wait(&free_buffers) != 0)
-        continue;
+    take_buffer();
     if (p->dtype == DTYPE_FLOAT32)
         GEMM(cblas_sgemm, 1, single[p->accumulate][0]);
     else if (p->dtype == DTYPE_FLOAT64)
@@ -134,4 +139,50 @@ void blas_multiply(const struct blas_product *product)
     else
         GEMM(cblas_zgemm, twice[1], twice[p->accumulate]);
     sem_post(&free_buffers);
+}
+
+/* For real matrices, and for complex ones. OpenBLAS writes these in C, so a letter has no length.
+ */
+static struct lapack {
+    int (*potrf)(const char *triangle, const int *n, void *a, const int *lda, int *info);
+    int (*getrf)(const int *m, const int *n, void *a, const int *lda, int *pivots, int *info);
+    int (*getrs)(const char *form, const int *n, const int *columns, const void *a, const int *lda,
+                 const int *pivots, void *b, const int *ldb, int *info);
+} lapack[2];
+
+#define BOTH(name) {"d" #name "_", &lapack[0].name}, {"z" #name "_", &lapack[1].name},
+static const struct vendor_symbol lapack_symbols[] = {BOTH(potrf) BOTH(getrf) BOTH(getrs){0}};
+static struct vendor_library lapack_library = VENDOR_LIBRARY(library.path, lapack_symbols);
+
+enum status lapack_find(struct failure *failure)
+{
+    struct failure cause;
+    enum status status = blas_find(failure);
+    if (!status && vendor_load(&lapack_library, &cause))
+        return fail(failure, STATUS_NOT_FOUND, "%s was built without LAPACK", library.path);
+    return status;
+}
+
+bool lapack_run(const struct linalg_part *part, const char *factors, int32_t *pivots, char *results)
+{
+    const struct lapack *own = &lapack[part->is_complex];
+    int64_t column_bytes = part->side * linalg_element_bytes(part);
+    int n = (int)part->side, columns = (int)part->columns;
+    bool has_passed = true;
+    take_buffer();
+    /* A failure ends nothing, since the next step uses every matrix's pivots. */
+    for (int64_t i = 0; i < part->matrices; i++) {
+        char *result = results + i * columns * column_bytes;
+        int info = 0;
+        if (part->step == LINALG_CHOLESKY)
+            own->potrf("L", &n, result, &n, &info);
+        else if (part->step == LINALG_LU)
+            own->getrf(&n, &n, result, &n, pivots + i * n, &info);
+        else
+            own->getrs("N", &n, &columns, factors + i * n * column_bytes, &n, pivots + i * n,
+                       result, &n, &info);
+        has_passed &= info == 0;
+    }
+    sem_post(&free_buffers);
+    return has_passed;
 }

@@ -1,7 +1,8 @@
-/* Matrix products on the calling thread, through OpenBLAS. */
+/* Matrix products and factorisations on the calling thread, through OpenBLAS. */
 #ifndef KILN_CPU_ROUTINES_BLAS_H
 #define KILN_CPU_ROUTINES_BLAS_H
 
+#include "daemon/ir/routines/linalg.h"
 #include "proto/dtype.h"
 #include "proto/failure.h"
 
@@ -28,5 +29,11 @@ struct blas_product {
 enum status blas_find(struct failure *failure);
 /* After blas_find() has passed. Any number of threads may call it at once. */
 void blas_multiply(const struct blas_product *product);
+
+/* Likewise, for the LAPACK that most builds of the library hold. */
+enum status lapack_find(struct failure *failure);
+/* Each array starts at the part's first matrix. False if the step's check fails for any. */
+bool lapack_run(const struct linalg_part *part, const char *factors, int32_t *pivots,
+                char *results);
 
 #endif

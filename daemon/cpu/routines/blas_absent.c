@@ -10,3 +10,15 @@ void blas_multiply(const struct blas_product *product)
 {
     (void)product;
 }
+
+enum status lapack_find(struct failure *failure)
+{
+    return blas_find(failure);
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): as in the header */
+bool lapack_run(const struct linalg_part *part, const char *factors, int32_t *pivots, char *results)
+{
+    (void)part, (void)factors, (void)pivots, (void)results;
+    return false;
+}

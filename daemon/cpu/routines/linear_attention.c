@@ -104,4 +104,4 @@ static void run(const struct routine_tile *tile)
     blocks_run(&whole, tile);
 }
 
-const struct cpu_routine cpu_linear_attention = {blas_find, prepare, run};
+const struct cpu_routine cpu_linear_attention = {.find = blas_find, .prepare = prepare, .run = run};

@@ -142,6 +142,6 @@ static void run(const struct routine_tile *tile)
     blocks_run(&whole, tile);
 }
 
-const struct cpu_routine cpu_matmul = {blas_find, prepare, run};
-const struct cpu_routine cpu_integer_matmul = {NULL, prepare, run};
-const struct cpu_routine cpu_packed_matmul = {blas_find, prepare, run};
+const struct cpu_routine cpu_matmul = {.find = blas_find, .prepare = prepare, .run = run};
+const struct cpu_routine cpu_integer_matmul = {.prepare = prepare, .run = run};
+const struct cpu_routine cpu_packed_matmul = {.find = blas_find, .prepare = prepare, .run = run};

@@ -1,5 +1,5 @@
 /*
- * Finds NVRTC, cuBLASLt and cuDNN, of CUDA 12 or 13 as the driver allows: in the folders of
+ * Finds NVIDIA's libraries, of CUDA 12 or 13 as the driver allows: in the folders of
  * KILN_CUDA_PATH, where they were at build time, and then on the library path.
  * A release of CUDA is a number as the driver gives it: 12040 for 12.4.
  */

@@ -360,7 +360,7 @@ def test_the_doctor_needs_no_daemon(doctor, machine):
         assert words in details(findings, "ok", "cuda:0")
     assert "read-only" in details(findings, "missing", "cuda:0")
     assert [each[1] for each in findings if each[0] == "failed"] == ["cuda:1"]
-    assert {"cpu", "OpenBLAS", "cuBLASLt", "cuDNN"} <= {each[1] for each in findings}
+    assert {"cpu", "OpenBLAS", "cuBLASLt", "cuDNN", "cuSOLVER"} <= {each[1] for each in findings}
 
 
 def test_the_doctor_believes_a_daemon_that_has_the_card(serve, doctor, machine):

@@ -336,19 +336,46 @@ def test_a_wrong_call_raises_numpys_exception_at_once(call):
 def test_what_kiln_lacks_runs_in_numpy_with_one_warning(monkeypatch):
     monkeypatch.setattr(_fallback, "_warned", set())
     x = knp.array(X[:, :4])
-    with pytest.raises(knp.FallbackError, match="inv"):
-        knp.linalg.inv(x)
+    with pytest.raises(knp.FallbackError, match="pinv"):
+        knp.linalg.pinv(x)
     knp.set_strict(False)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        same(knp.linalg.inv(x), np.linalg.inv(X[:, :4]))
-        same(np.linalg.inv(x), np.linalg.inv(X[:, :4]))
+        same(knp.linalg.pinv(x), np.linalg.pinv(X[:, :4]))
+        same(np.linalg.pinv(x), np.linalg.pinv(X[:, :4]))
         knp.put(x, [1], 5)
         with pytest.raises(ValueError, match="read-only"):
             knp.trim_zeros(x[0])[0] = 0
-    assert [str(each.message).split()[0] for each in caught] == ["inv", "put", "trim_zeros"]
+    assert [str(each.message).split()[0] for each in caught] == ["pinv", "put", "trim_zeros"]
     assert {each.filename for each in caught} == {__file__}
     assert x[0, 1] == 5
+
+
+def test_a_factorisation_that_fails_raises_at_its_line_and_spoils_nothing():
+    square = X @ X.T
+    a = knp.array(square)
+    a += 1
+    pending = a * 2
+    with pytest.raises(np.linalg.LinAlgError, match="not positive definite"):
+        knp.linalg.cholesky(-a)
+    with pytest.raises(knp.linalg.LinAlgError, match="Singular matrix"):
+        np.linalg.solve(a[[0, 1, 2, 2]] * [1, 1, 1, 0], a)
+    with pytest.raises(np.linalg.LinAlgError, match="must be square"):
+        knp.linalg.inv(a[1:])
+    with pytest.raises(TypeError, match="float16"):
+        knp.linalg.inv(a.astype("float16"))
+    knp.synchronize()
+    same(pending, 2 * (square + 1))
+    assert_allclose(knp.linalg.cholesky(a, upper=True), np.linalg.cholesky(square + 1, upper=True))
+    assert_allclose(knp.linalg.solve(a.T, [1, 2, 3, 4]), np.linalg.solve(square + 1, [1, 2, 3, 4]))
+    assert_allclose(np.linalg.inv(a[:2, :2]), np.linalg.inv(square[:2, :2] + 1))
+
+
+def test_a_matrix_past_the_limit_is_factorised_in_numpy(device):
+    if device != "cpu":
+        pytest.skip("NumPy takes seconds for what a GPU refuses")
+    with pytest.raises(knp.FallbackError, match="cholesky"):
+        knp.linalg.cholesky(knp.eye(513, dtype=complex))
 
 
 def test_device_arrays_are_shared_in_order():

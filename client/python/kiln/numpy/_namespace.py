@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _formulas, _functions, _making, _viewing  # noqa: F401 (they fill the table)
+from . import _factorising, _formulas, _functions, _making, _viewing  # noqa: F401 (they fill the table)
 from ._elementwise import ufunc, ufunc_for
 from ._native import NATIVE, function_named, numpy_function
 

@@ -1,0 +1,19 @@
+/* The argument of the kernels that come before and after each of cuSOLVER's steps. */
+#ifndef KILN_KERNELS_ROUTINES_LINALG_ABI_H
+#define KILN_KERNELS_ROUTINES_LINALG_ABI_H
+
+/* A tile's addresses. The lists are of each matrix's address, for the batched calls. */
+struct linalg_call {
+    uint64_t given, results, factors, pivots;
+    uint64_t result_list, factor_list;
+    uint64_t infos; /* an int32 for each matrix, which is not 0 where the step has failed */
+    uint64_t workspace;
+    uint64_t result_bytes, factor_bytes; /* of one matrix */
+    uint64_t spoilt; /* 0, or for a lone matrix an int32 that is set if it is not finite */
+    uint64_t verdict;
+    uint32_t first_verdict;
+    uint32_t matrices, side;
+    uint32_t is_lower; /* the step reads only that triangle, and its diagonal's real parts */
+};
+
+#endif
