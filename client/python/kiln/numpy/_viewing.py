@@ -96,7 +96,7 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
             pass
     if copy is False:
         raise ValueError(f"an array of shape {array.shape} cannot take {shape} without a copy")
-    order = "F" if order == "F" or (order == "A" and np.isfortran(ghost)) else "C"
+    order = "F" if order == "F" or (order == "A" and ghost.flags.fnc) else "C"
     array = _core.copied(array.T).T if order == "F" else _core.copied(array)
     return _core.viewed(array, array._view.ghost.reshape(shape, order=order, copy=False))
 
