@@ -21,7 +21,7 @@ _NUMPYS_WORDS = {
 
 def _run(name: str, operands: dict[str, Any], **options: bool) -> Any:
     device = next(
-        (x.device for x in operands.values() if isinstance(x, _core.Array.subclass)), None
+        (x.device for x in operands.values() if isinstance(x, _core.Array._subclass)), None
     )
     inputs = {
         key: _core.readable(NATIVE["asarray"](x, device=device)) for key, x in operands.items()
