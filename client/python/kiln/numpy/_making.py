@@ -13,7 +13,7 @@ from . import _core
 from ._array import ndarray
 from ._core import Array, as_array, checked_dtype
 from ._fallback import holds_arrays, in_numpy, mapped
-from ._native import NATIVE, call, native
+from ._native import NATIVE, Sentence, UnsayableError, call, native
 from ._views import whole
 
 _MOST_JOINED = 8  # the language computes each part of a join for each element
@@ -264,6 +264,16 @@ def _is_range(item: Any) -> bool:
     return {type(item.start), type(item.step)} <= {int, type(None)} and item.step != 0
 
 
+def _dense_grid(ends: list[tuple[int, int, int]]) -> ndarray | None:
+    """In one statement, where the functions would take ten times as long."""
+    sentence = Sentence()
+    try:
+        ranges = "".join(f"{sentence.call('arange', each, {})}, " for each in ends)
+    except UnsayableError:
+        return None
+    return sentence.record(f"stack(meshgrid({ranges}indexing='ij'))")
+
+
 class Grid:
     """As `mgrid` and `ogrid`. NumPy makes any axes that are not of ints."""
 
@@ -272,8 +282,10 @@ class Grid:
 
     def __getitem__(self, key: Any) -> Any:
         if type(key) is tuple and all(map(_is_range, key)):
-            ranges = (NATIVE["arange"](each.start or 0, each.stop, each.step or 1) for each in key)
-            axes = meshgrid(*ranges, sparse=True, indexing="ij")
+            ends = [(each.start or 0, each.stop, each.step or 1) for each in key]
+            if not self._is_sparse and (grid := _dense_grid(ends)) is not None:
+                return grid
+            axes = meshgrid(*(NATIVE["arange"](*each) for each in ends), sparse=True, indexing="ij")
         else:
             axes = in_numpy(np.ogrid.__getitem__, key)
         if self._is_sparse or isinstance(axes, ndarray):
