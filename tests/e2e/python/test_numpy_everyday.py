@@ -70,6 +70,7 @@ def compare(found, expected):
     np.exp(numpy.ma.array(X, mask=X > 0)).sum(); np.clip(numpy.ma.array(X), 0, 1)
     np.frombuffer(b := bytearray(2), "u1").fill(7), list(b); np.frombuffer(b"ab", "u1")
     np.ndarray(2, "u1", b := bytearray(2)).fill(7), list(b)
+    [np.pad(v, i.max(), constant_values=(v[0], 2)) for _ in range(2)]
     pickle.loads(pickle.dumps(np.sqrt)) is np.sqrt
     x[np.ix_(i, i)]; [*map(int, np.unravel_index(x.argmax(), x.shape))]
     [np.add.at(y := np.zeros(4, "i4"), i, i), y]; repr(np.arange(4e4).reshape(2, 5, -1).T)

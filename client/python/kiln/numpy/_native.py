@@ -214,7 +214,7 @@ def attempt(
         result = sentence.record(text, device)
         if result is None:
             continue
-        if key and len(sentence.operands) == len(args):
+        if key and [*map(id, sentence.operands)] == [*map(id, args)]:
             _remember(key, lengths, sentence.recorded, result)
         return result
     return None
