@@ -18,6 +18,7 @@ constexpr uint32 KEYS_AT = HEADS * HEAD_BYTES;
 constexpr uint32 VALUES_AT = KEYS_AT + KEYS * PITCH;
 constexpr uint32 BITS_AT = VALUES_AT + KEYS * PITCH;
 
+using Score = Mask::Bias;
 constexpr float64 LOG2_OF_E = 1.4426950408889634; // scores are exponents of two
 
 DEVICE float32 power_of_two(float32 x)
@@ -26,11 +27,16 @@ DEVICE float32 power_of_two(float32 x)
     return x;
 }
 
+DEVICE float64 power_of_two(float64 x)
+{
+    return exp2(x);
+}
+
 // 16 queries of one head. A lane has part of two rows, the "halves" of its fragments.
 struct Rows {
-    float32 scores[KEYS / 8][4]; // and then their weights
+    Score scores[KEYS / 8][4]; // and then their weights
     Total totals[padded(VALUE_WIDTH) / 8][4];
-    float32 peak[2];
+    Score peak[2];
     Total mass[2]; // of this lane's weights alone
 
     DEVICE Total whole_mass(uint32 half) const
@@ -49,16 +55,17 @@ DEVICE void add_biases(Rows &rows, const Mask &mask, Keys keys, uint32 query)
         const MaskElement *row = mask.row(query + half * 8 + lane / 4);
 #pragma unroll
         for (uint32 i = 0; i < KEYS / 4; i++) {
-            float32 bias = mask.bias(row, keys.first + lane % 4 * 2 + i / 2 * 8 + i % 2);
-            float32 &score = rows.scores[i / 2][half * 2 + i % 2];
+            Score bias = mask.bias(row, keys.first + lane % 4 * 2 + i / 2 * 8 + i % 2);
+            Score &score = rows.scores[i / 2][half * 2 + i % 2];
             // Masks often hold the least finite number, which must not overflow here.
-            float32 sum = fmaf(bias < -0x1p127f ? -0x1p127f : bias, float32(LOG2_OF_E), score);
-            score = bias == least<float32>() ? bias : sum;
+            constexpr Score LOWEST = sizeof(Score) == 4 ? -0x1p127 : -0x1p1023;
+            Score sum = fma(bias < LOWEST ? LOWEST : bias, Score(LOG2_OF_E), score);
+            score = bias == least<Score>() ? bias : sum;
         }
     }
 }
 
-DEVICE void scale_and_mask(Rows &rows, float32 scale, const Mask &mask, Keys keys, uint32 query,
+DEVICE void scale_and_mask(Rows &rows, Score scale, const Mask &mask, Keys keys, uint32 query,
                            bool causal)
 {
 #pragma unroll
@@ -75,7 +82,7 @@ DEVICE void scale_and_mask(Rows &rows, float32 scale, const Mask &mask, Keys key
 #pragma unroll
         for (int32 i = 0; i < KEYS / 4; i++)
             if (i / 2 * 8 + i % 2 >= seen)
-                rows.scores[i / 2][half * 2 + i % 2] = least<float32>();
+                rows.scores[i / 2][half * 2 + i % 2] = least<Score>();
     }
 }
 
@@ -83,19 +90,19 @@ DEVICE void soften(Rows &rows)
 {
 #pragma unroll
     for (uint32 half = 0; half < 2; half++) {
-        float32 peak = rows.peak[half];
+        Score peak = rows.peak[half];
 #pragma unroll
         for (auto &scores : rows.scores)
-            peak = fmaxf(peak, fmaxf(scores[half * 2], scores[half * 2 + 1]));
-        peak = fmaxf(peak, __shfl_xor_sync(WHOLE_WARP, peak, 1));
-        peak = fmaxf(peak, __shfl_xor_sync(WHOLE_WARP, peak, 2));
-        float32 base = softmax_base(peak);
+            peak = fmax(peak, fmax(scores[half * 2], scores[half * 2 + 1]));
+        peak = fmax(peak, __shfl_xor_sync(WHOLE_WARP, peak, 1));
+        peak = fmax(peak, __shfl_xor_sync(WHOLE_WARP, peak, 2));
+        Score base = softmax_base(peak);
         Total decay = power_of_two(rows.peak[half] - base);
         rows.peak[half] = peak;
-        float32 mass = 0;
+        Score mass = 0;
 #pragma unroll
         for (uint32 i = 0; i < KEYS / 4; i++) {
-            float32 &score = rows.scores[i / 2][half * 2 + i % 2];
+            Score &score = rows.scores[i / 2][half * 2 + i % 2];
             score = power_of_two(score - base);
             mass += score;
         }
@@ -111,7 +118,7 @@ DEVICE void pack_weights(uint32 (&a)[4], const Rows &rows, uint32 k)
 {
 #pragma unroll
     for (uint32 i = 0; i < 4; i++) {
-        const float32 *pair = &rows.scores[2 * k + i / 2][i % 2 * 2];
+        const Score *pair = &rows.scores[2 * k + i / 2][i % 2 * 2];
         a[i] = pack_pair<Element>(pair[0], pair[1]);
     }
 }

@@ -2,12 +2,12 @@
 //
 // A block of threads has QUERIES queries in each of HEADS heads that share their keys. The values
 // arrive while the scores are computed, and the next keys while the values are weighed. The source
-// has included attention_mma.cuh, attention_wgmma.cuh or attention_tf32.cuh, and also defines
-// RESIDENT, the blocks that a multiprocessor holds.
+// has included attention_mma.cuh, attention_wgmma.cuh, attention_tf32.cuh or attention_float64.cuh,
+// and also defines RESIDENT, the blocks that a multiprocessor holds.
 #pragma once
 
-using Partial = float32;
-constexpr uint32 MERGED = 4;
+using Partial = Score;
+constexpr uint32 MERGED = 16 / sizeof(Partial);
 
 DEVICE Partial weight_of(Partial score)
 {
@@ -49,6 +49,11 @@ template <uint32 WIDTH> DEVICE void fetch_keys(uint32 tile, const Matrix &rows, 
     commit_copies();
 }
 
+DEVICE void store_pair(Score *to, Score first, Score second)
+{
+    *(choose<sizeof(Score) == 4, float2, double2> *)to = {first, second};
+}
+
 // Passes the output through the warp's rows of shared memory, so that it is stored in whole
 // vectors.
 DEVICE void store_rows(const Rows &rows, uint8 *staging, const Matrix &output, uint32 first_row,
@@ -62,10 +67,9 @@ DEVICE void store_rows(const Rows &rows, uint8 *staging, const Matrix &output, u
         for (uint32 i = 0; i < (VALUE_WIDTH + 7) / 8; i++) {
             uint32 column = lane % 4 * 2;
             auto to = (Element *)(staging + place(half * 8 + lane / 4, i * 8 / CHUNK)) + column;
-            float32 a = rows.totals[i][half * 2] * factor,
-                    b = rows.totals[i][half * 2 + 1] * factor;
-            if constexpr (is_same<Element, float32>)
-                *(float2 *)to = {a, b};
+            Score a = rows.totals[i][half * 2] * factor, b = rows.totals[i][half * 2 + 1] * factor;
+            if constexpr (is_same<Element, Score>)
+                store_pair((Score *)to, a, b);
             else
                 *(uint32 *)to = pack_pair<Element>(a, b);
         }
@@ -92,20 +96,20 @@ DEVICE void store_partials(const Rows &rows, const attention_call &call, uint32 
     const uint32 lane = threadIdx.x % 32;
 #pragma unroll
     for (uint32 half = 0; half < 2; half++) {
-        const float32 mass = rows.whole_mass(half);
+        const Partial mass = rows.whole_mass(half);
         const int32 own = half * 8 + lane / 4;
         if (own >= count)
             continue;
-        float32 *to =
+        Partial *to =
             partial_row(call, blockIdx.x * HEADS * rows_of_head(call) + row + own, blockIdx.z);
 #pragma unroll
         for (uint32 i = 0; i < padded(VALUE_WIDTH) / 8; i++) {
             const Total *pair = &rows.totals[i][half * 2];
             if (i * 8 + lane % 4 * 2 < VALUE_WIDTH)
-                ((float2 *)to)[i * 4 + lane % 4] = {float32(pair[0]), float32(pair[1])};
+                store_pair(to + (i * 4 + lane % 4) * 2, pair[0], pair[1]);
         }
         if (lane % 4 == 0)
-            *(float2 *)(to + VALUE_WIDTH) = {rows.peak[half], mass};
+            store_pair(to + VALUE_WIDTH, rows.peak[half], mass);
     }
 }
 
@@ -132,11 +136,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     Rows heads[HEADS] = {};
 #pragma unroll
     for (Rows &rows : heads)
-        rows.peak[0] = rows.peak[1] = least<float32>();
-    const float32 scale = float32(call.scale * LOG2_OF_E);
+        rows.peak[0] = rows.peak[1] = least<Score>();
+    const Score scale = Score(call.scale * LOG2_OF_E);
     const int32 count = job.count - warp_row;
-    // Only float32's products are slow enough to be worth skipping in a warp with no queries.
-    const bool works = !is_same<Element, float32> || count > 0;
+    // Products of 16-bit floats are too fast to be worth skipping in a warp with no queries.
+    const bool works = sizeof(Element) == 2 || count > 0;
     await_copies<1>();
     publish_copies();
     while (keys.count) {

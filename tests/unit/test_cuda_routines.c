@@ -50,6 +50,7 @@ static const struct example {
     {90, "block_sparse_attention(q, x, x, i, i)",
      "q=float16:2,100,72 x=float16:2,0x800000,72 i=int64:3"},
     {90, "scaled_dot_product_attention(x, x, x)", "x=float64:2,100,300"},
+    {90, "scaled_dot_product_attention(x, x, x, m)", "x=float64:2,900,10 m=bool:900"},
     {80, "scaled_dot_product_attention(x, x, x, m)", "x=float32:2,100,30 m=bool:100"},
     {80, "scaled_dot_product_attention(x, x, x, m)", "x=bfloat16:2,100,32 m=bfloat16:100,100"},
     {90, "scaled_dot_product_attention(x, x, x, m)", "x=float16:2,100,64 m=bool:2,1,100"},
@@ -201,7 +202,7 @@ static void test_the_examples_compiled_every_routines_kernel(void **state)
             fail_msg("no example includes %s", name);
         bool is_for_later_cards = strstr(name, "wgmma") || strstr(name, "tf32") ||
                                   strstr(name, "matmul_float32") || strstr(name, "matmul_biased") ||
-                                  strstr(name, "matmul_thin");
+                                  strstr(name, "matmul_thin") || strstr(name, "float64");
         if (!compiled_for_oldest.has[i] && !is_for_later_cards)
             fail_msg("no example includes %s on sm_%d", name, OLDEST_ARCHITECTURE);
     }

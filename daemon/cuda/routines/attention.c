@@ -11,7 +11,7 @@
 #include <sys/param.h>
 
 enum {
-    WIDE_FLOAT32 = 128, /* past this, a warp's totals take most of its registers */
+    WIDE_TOTALS_BYTES = 512, /* of a row; past this, a warp's take most of its registers */
     MAX_BITS_BYTES = ATTENTION_MAX_KEY_BLOCKS / 8,
     /* One job may take longer than a slice, so a tile has enough of them to fill the GPU. */
     TILE_JOBS_PER_MULTIPROCESSOR = 16,
@@ -63,17 +63,24 @@ static bool is_turing(const struct routine_build *build)
 
 static uint32_t widest_head(const struct routine_build *build)
 {
-    /* Wide rows of float32 leave no shared memory for a sparse layout. */
+    /* Wide rows of float32 or float64 leave no shared memory for a sparse layout. */
     bool is_short =
-        is_turing(build) || (is_sparse(build->routine) && element_bytes(build->routine) == 4);
-    return ATTENTION_TENSOR_MAX_WIDTH / (is_short ? 2U : 1U);
+        is_turing(build) || (is_sparse(build->routine) && element_bytes(build->routine) > 2);
+    return attention_tensor_width(build->routine->arrays->dtype) / (is_short ? 2U : 1U);
+}
+
+static bool tensor_cores_take(const struct routine_build *build, enum dtype dtype)
+{
+    if (dtype == DTYPE_FLOAT64)
+        return build->gpu->architecture == 90 && build->gpu->has_fast_float64;
+    return dtype == DTYPE_FLOAT16 || !is_turing(build);
 }
 
 static bool suits_tensor_cores(const struct routine_build *build,
                                const struct attention_sizes *sizes)
 {
     enum dtype dtype = build->routine->arrays[ATTENTION_QUERY].dtype;
-    return (is_turing(build) ? dtype == DTYPE_FLOAT16 : dtype != DTYPE_FLOAT64) &&
+    return tensor_cores_take(build, dtype) &&
            (sizes->key_width | sizes->value_width) * dtype_size(dtype) % ROUTINE_ALIGNMENT == 0 &&
            MAX(sizes->key_width, sizes->value_width) <= widest_head(build);
 }
@@ -121,9 +128,10 @@ static double ns_per_key(const struct routine_build *build, const struct attenti
                          uint32_t queries)
 {
     double cost = MAX(sizes->key_width, sizes->value_width) + KEY_COST;
-    double bytes = (sizes->key_width + sizes->value_width) * element_bytes(build->routine);
     double readers = (double)sizes->group * attention_pieces(sizes, queries);
-    double rate = element_bytes(build->routine) == 2 ? 16 : 2.5;
+    uint32_t size = element_bytes(build->routine);
+    double rate = size == 2 ? 16 : size == 4 ? 2.5 : 1;
+    double bytes = (sizes->key_width + sizes->value_width) * size;
     return fmax(cost / (suits_tensor_cores(build, sizes) ? rate : 0.5), bytes / readers / 6);
 }
 
@@ -149,7 +157,7 @@ static void share_keys(struct routine_build *build, uint32_t queries, uint32_t h
     uint64_t keys = sizes->causal ? MIN(sizes->keys, sizes->queries) : sizes->keys;
     uint64_t least = suits_tensor_cores(build, sizes) ? TENSOR_LEAST_SHARE : PLAIN_LEAST_SHARE;
     double most_keys = LONGEST_BLOCK_NS / ns_per_key(build, sizes, queries);
-    if (element_bytes(build->routine) == 4 && sizes->value_width > WIDE_FLOAT32)
+    if (element_bytes(build->routine) == 4 && sizes->value_width * 4 > WIDE_TOTALS_BYTES)
         most_keys = fmin(most_keys, MOST_KEYS_IN_FLOAT32);
 
     uint64_t wanted = is_sparse(build->routine) ? 1 : filling;
@@ -162,13 +170,19 @@ static void share_keys(struct routine_build *build, uint32_t queries, uint32_t h
     state->job_rows = heads * MIN(queries, sizes->queries);
 }
 
+/* Of one number of a share's partial results. */
+static uint32_t partial_size(const struct routine_build *build)
+{
+    const struct attention_state *state = build->state;
+    return suits_tensor_cores(build, &state->sizes) ? MAX(element_bytes(build->routine), 4) : 8;
+}
+
 static uint64_t partial_bytes(const struct routine_build *build)
 {
     const struct attention_state *state = build->state;
-    uint64_t size = suits_tensor_cores(build, &state->sizes) ? sizeof(float) : sizeof(double);
     uint64_t last_tile = state->jobs - (build->tile_count - 1) * state->tile_jobs;
     return last_tile * state->job_rows * state->shares *
-           (state->sizes.value_width + ATTENTION_PARTIAL_EXTRA) * size;
+           (state->sizes.value_width + ATTENTION_PARTIAL_EXTRA) * partial_size(build);
 }
 
 /* Sets all of the state that the two kernels have in common, and compiles. */
@@ -234,7 +248,8 @@ static bool sums_in_float64(const struct routine_build *build)
     const struct attention_state *state = build->state;
     uint64_t keys =
         state->shares ? state->share_keys : keys_in_reach(build->routine, &state->sizes);
-    return element_bytes(build->routine) == 4 && keys > MOST_KEYS_IN_FLOAT32;
+    uint32_t size = element_bytes(build->routine);
+    return size == 8 || (size == 4 && keys > MOST_KEYS_IN_FLOAT32);
 }
 
 static struct tensor_shape choose_shape(const struct routine_build *build)
@@ -244,16 +259,18 @@ static struct tensor_shape choose_shape(const struct routine_build *build)
     uint32_t width = MAX(sizes->key_width, sizes->value_width);
     uint32_t queries = MIN(roundup(sizes->block, 16U), 64);
     bool is_narrow = width <= 32; /* wgmma would pad it, and hold fewer blocks */
-    if (element_bytes(build->routine) == 4)
-        return (struct tensor_shape){"tf32",
+    uint32_t size = element_bytes(build->routine), grain = 2 * size;
+    if (size > 2)
+        return (struct tensor_shape){size == 4 ? "tf32" : "float64",
                                      .queries = queries,
-                                     .keys = MIN(queries, width > WIDE_FLOAT32 ? 16 : 32),
+                                     .keys =
+                                         MIN(queries, width * size > WIDE_TOTALS_BYTES ? 16 : 32),
                                      .heads = 1,
                                      .resident = is_narrow     ? 4
                                                  : width <= 64 ? 3
                                                                : 2,
-                                     .grain = 8,
-                                     .pitch = roundup(width, 8U) * 4 + 16};
+                                     .grain = grain,
+                                     .pitch = roundup(width, grain) * size + 16};
     bool wide = width > widest_head(build) / 2; /* short of registers, or of shared memory */
     /* With a mask, widths past 64 need more registers than four blocks would have. */
     uint32_t narrow_resident = attention_is_masked(build->routine) && width > 64 ? 3 : 4;
@@ -371,8 +388,9 @@ static enum status queue_merge(const struct routine_run *run, struct attention_c
     while (call->merge_lanes < MIN(call->shares / 4, 32))
         call->merge_lanes *= 2;
     const struct attention_state *state = run->build->state;
-    uint32_t teams =
-        call->sizes.value_width / (suits_tensor_cores(run->build, &call->sizes) ? 4 : 1);
+    uint32_t merged =
+        suits_tensor_cores(run->build, &call->sizes) ? 16 / partial_size(run->build) : 1;
+    uint32_t teams = call->sizes.value_width / merged;
     uint64_t threads = (uint64_t)call->job_count * state->job_rows * teams * call->merge_lanes;
     struct routine_grid grid = {.blocks = {(uint32_t)howmany(threads, ATTENTION_MERGE_THREADS)},
                                 .threads = ATTENTION_MERGE_THREADS};

@@ -33,7 +33,6 @@ enum attention_option {
 enum {
     ATTENTION_FEW_QUERIES = 64,
     ATTENTION_MAX_WIDTH = 4096,
-    ATTENTION_TENSOR_MAX_WIDTH = 256, /* that a GPU's tensor cores take */
     ATTENTION_MAX_LENGTH = 1 << 30,
     ATTENTION_MAX_KEY_BLOCKS = 1 << 17, /* a backend keeps a bit for each */
 };
@@ -64,6 +63,12 @@ static inline bool attention_is_masked(const struct routine *routine)
 static inline bool attention_may_fold(uint64_t group, uint64_t queries)
 {
     return group > 1 && queries < ATTENTION_FEW_QUERIES;
+}
+
+/* The greatest width that a GPU's tensor cores take. */
+static inline uint32_t attention_tensor_width(enum dtype dtype)
+{
+    return dtype == DTYPE_FLOAT64 ? 128 : 256;
 }
 
 /* Whether a GPU may give a dense call with no mask to cuDNN, which gets only arrays in C order.

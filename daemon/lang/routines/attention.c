@@ -185,9 +185,9 @@ static void pad_rows(struct attention *a)
     struct shape *shapes[] = {&a->query, &a->key, &a->value};
     enum dtype dtype = a->application.inputs[ATTENTION_QUERY].dtype;
     int64_t grain = ROUTINE_ALIGNMENT / dtype_size(dtype);
-    bool pays = dtype != DTYPE_FLOAT64 && a->application.operations >= PADDING_LEAST_OPERATIONS;
+    bool pays = a->application.operations >= PADDING_LEAST_OPERATIONS;
     for (uint32_t i = 0; i < 3; i++)
-        pays &= attention_width(shapes[i]) <= ATTENTION_TENSOR_MAX_WIDTH &&
+        pays &= attention_width(shapes[i]) <= attention_tensor_width(dtype) &&
                 shape_size(shapes[i]) / attention_width(shapes[i]) <=
                     PADDING_MOST_ELEMENTS / roundup(attention_width(shapes[i]), grain);
     for (uint32_t i = 0; pays && i < 3; i++) {

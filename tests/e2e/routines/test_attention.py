@@ -77,6 +77,7 @@ def random_blocks(layouts, lengths, block, share=0.5):
         ("float32", (3, 3), (12, 32)),
         ("float32", (2, 1), (256, 164)),
         ("float64", (1, 1), (3, 33)),
+        ("float64", (2, 1), (128, 70)),
     ],
 )
 def test_dense_attention_of_any_lengths(stream, dtype, heads, widths):
@@ -92,7 +93,7 @@ def test_a_large_call_with_odd_widths(stream, dtype, widths):
     check(run_operator(stream, DENSE, **given), True, **given)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_any_scale_and_scores_that_would_overflow_exp(stream, dtype):
     given = arrays(dtype, lengths=(300, 300))
     for scale in 0, 1e-3, -0.5, 40, -40:
@@ -103,7 +104,7 @@ def test_any_scale_and_scores_that_would_overflow_exp(stream, dtype):
     check(run_operator(stream, DENSE, **given), True, **given)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_a_score_that_is_not_finite_affects_only_the_queries_that_see_it(stream, dtype):
     given = arrays(dtype)
     given["query"] = abs(given["query"]) + 1
@@ -236,7 +237,8 @@ def test_a_result_with_its_heads_in_rows_can_be_assigned_to(stream):
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize(
-    ("dtype", "widths"), [("float16", (128, 72)), ("float32", (32, 20)), ("float64", (5, 131))]
+    ("dtype", "widths"),
+    [("float16", (128, 72)), ("float32", (32, 20)), ("float64", (5, 131)), ("float64", (6, 18))],
 )
 def test_a_few_queries_share_out_their_keys(stream, dtype, widths):
     for heads, (n, m) in ((4, 2), (1, 3001)), ((1, 1), (70, 40_000)), ((2, 1), (600, 700)):
@@ -314,6 +316,7 @@ def test_dense_attention_of_several_tiles(daemon, stream):
         ("float16", (2, 1), 32, 200, 1, np.int32),
         ("bfloat16", (2, 1), 16, 37, 1, np.int32),
         ("float32", (4, 2), 20, 50, 2, np.int32),
+        ("float64", (2, 1), 64, 16, 1, np.int32),
     ],
 )
 def test_sparse_attention_of_any_layout(stream, dtype, heads, width, block, layouts, index):
