@@ -27,7 +27,7 @@ enum {
 enum watch {
     WATCH_REPORT,      /* both from its report */
     WATCH_STREAM_WORD, /* from a word that its stream writes after it, and from its report */
-    WATCH_EVENT_CLOCK, /* from a plain event, and from when the one before was seen to end */
+    WATCH_WORD_CLOCK,  /* from that word, and from its launch or the end of the one before */
     WATCH_TIMED_EVENTS,
 };
 
@@ -35,7 +35,7 @@ struct launch_slot {
     volatile struct launch_report *report;
     volatile uint8_t *verdicts; /* zero while it is idle */
     CUdeviceptr arrived;
-    CUevent start, end, done;
+    CUevent start, end;
     enum watch watch;
     struct bounce *bounce; /* NULL where every array is used in place */
     uint64_t check_at;
@@ -47,7 +47,7 @@ struct launcher {
     struct launch_slot *idle;
     struct lane_state {
         uint32_t running;
-        uint64_t ended_ns; /* when a launch was last seen to end */
+        uint64_t busy_since_ns; /* with the oldest of those, by the host's clock */
     } lanes[LANES];
     bool went_backwards; /* the latest large launch */
 };
@@ -94,8 +94,6 @@ enum status launcher_open(struct backend *backend, struct failure *failure)
         result = cuEventCreate(&slot->start, CU_EVENT_DEFAULT);
         if (!result)
             result = cuEventCreate(&slot->end, CU_EVENT_DEFAULT);
-        if (!result)
-            result = cuEventCreate(&slot->done, CU_EVENT_DISABLE_TIMING);
     }
     return driver_status(result, "prepare for launches", failure);
 }
@@ -186,20 +184,17 @@ enum status launcher_queue(struct backend *backend, const struct part *part,
     return driver_status(launch_plainly(&kernel, backend->lanes[0]), "launch a kernel", failure);
 }
 
-/* For a launch that writes no report. */
-static enum watch watch_from_outside(const struct launcher *launcher, const struct launch *launch)
-{
-    return launcher->lanes[launch->lane].running ? WATCH_EVENT_CLOCK : WATCH_TIMED_EVENTS;
-}
-
 static CUresult mark_start(const struct launch_slot *slot, CUstream stream)
 {
     return slot->watch == WATCH_TIMED_EVENTS ? cuEventRecord(slot->start, stream) : CUDA_SUCCESS;
 }
 
-static CUevent end_event(const struct launch_slot *slot)
+static CUresult mark_end(const struct launch_slot *slot, CUstream stream)
 {
-    return slot->watch == WATCH_TIMED_EVENTS ? slot->end : slot->done;
+    if (slot->watch == WATCH_TIMED_EVENTS)
+        return cuEventRecord(slot->end, stream);
+    slot->report->is_over = 0;
+    return cuStreamWriteValue32(stream, (uintptr_t)&slot->report->is_over, 1, 0);
 }
 
 /* A large map starts from the end at which the launch before it stopped, as that end of any array
@@ -223,12 +218,11 @@ static CUresult start_watched(struct backend *backend, struct launch_slot *slot,
     CUDA_KERNEL_NODE_PARAMS kernel = describe(&grid, (void *[]){&table});
 
     if (slot->bounce || grid.arrivals == UINT64_MAX) {
-        slot->watch =
-            slot->bounce ? WATCH_TIMED_EVENTS : watch_from_outside(backend->launcher, launch);
+        slot->watch = slot->bounce ? WATCH_TIMED_EVENTS : WATCH_WORD_CLOCK;
         CUresult result = mark_start(slot, stream);
         if (!result)
             result = launch_plainly(&kernel, stream);
-        return result ? result : cuEventRecord(end_event(slot), stream);
+        return result ? result : mark_end(slot, stream);
     }
     *slot->report = (struct launch_report){0};
     table.header.report = (uintptr_t)slot->report;
@@ -241,8 +235,7 @@ static CUresult start_watched(struct backend *backend, struct launch_slot *slot,
         CUresult result = backend->launcher->lanes[launch->lane].running
                               ? launch_plainly(&kernel, stream)
                               : graph_launch(graph, &kernel, grid.table_bytes, stream);
-        CUdeviceptr word = (uintptr_t)&slot->report->is_over;
-        return result ? result : cuStreamWriteValue32(stream, word, 1, 0);
+        return result ? result : mark_end(slot, stream);
     }
     slot->watch = WATCH_REPORT;
     table.header.arrived = slot->arrived;
@@ -270,14 +263,12 @@ static enum status start_routine(struct backend *backend, struct launch_slot *sl
     const struct part *part = launch->parts;
     struct call_memory memory = workspace_memory(part->job, slot->verdicts);
     CUstream stream = backend->lanes[launch->lane];
-    slot->watch = watch_from_outside(backend->launcher, launch);
+    slot->watch = WATCH_WORD_CLOCK;
     slot->bounce = NULL;
-    enum status status = driver_status(mark_start(slot, stream), "launch a routine", failure);
+    enum status status =
+        routine_phase_queue(kernel_of_part(part)->routine, part, &memory, launch->lane, failure);
     if (!status)
-        status = routine_phase_queue(kernel_of_part(part)->routine, part, &memory, launch->lane,
-                                     failure);
-    if (!status)
-        status = driver_status(cuEventRecord(end_event(slot), stream), "launch a routine", failure);
+        status = driver_status(mark_end(slot, stream), "launch a routine", failure);
     /* Some of its kernels may have started, and the call's memory is about to be let go. */
     if (status && status != STATUS_DEVICE && cuStreamSynchronize(stream))
         status = failure->status = STATUS_DEVICE;
@@ -308,15 +299,18 @@ enum status launcher_launch(struct backend *backend, struct launch *launch, stru
             workspace_await(backend, launch->parts[i].job->workspace, backend->lanes[launch->lane]);
     if (result)
         return driver_status(result, "launch a kernel", failure);
+    uint64_t now = clock_ns();
     enum status status = kernel_of_part(launch->parts)->routine
                              ? start_routine(backend, slot, launch, failure)
                              : start_kernel(backend, slot, launch, failure);
     if (status)
         return status;
 
-    slot->check_at = clock_ns() + FAULT_CHECK_NS;
+    struct lane_state *lane = &backend->launcher->lanes[launch->lane];
+    slot->check_at = now + FAULT_CHECK_NS;
     backend->launcher->idle = slot->next;
-    backend->launcher->lanes[launch->lane].running++;
+    if (!lane->running++)
+        lane->busy_since_ns = now;
     launch->backend_data = slot;
     return STATUS_OK;
 }
@@ -329,15 +323,17 @@ static uint64_t reported_ns(const struct launch_slot *slot)
 
 static bool has_reported(const struct launch_slot *slot)
 {
-    if (slot->watch == WATCH_STREAM_WORD)
+    if (slot->watch != WATCH_REPORT)
         return __atomic_load_n(&slot->report->is_over, __ATOMIC_ACQUIRE);
     return __atomic_load_n(&slot->report->ended, __ATOMIC_ACQUIRE) && slot->report->started;
 }
 
-static CUresult poll_report(struct launch_slot *slot, CUstream stream, uint64_t *ns)
+static CUresult poll_report(struct launch_slot *slot, const struct lane_state *lane,
+                            CUstream stream, uint64_t *ns)
 {
     if (has_reported(slot)) {
-        *ns = reported_ns(slot);
+        *ns =
+            slot->watch == WATCH_WORD_CLOCK ? clock_ns() - lane->busy_since_ns : reported_ns(slot);
         return CUDA_SUCCESS;
     }
 
@@ -360,15 +356,10 @@ static CUresult time_by_events(const struct launch_slot *slot, uint64_t *ns)
 static CUresult poll_slot(struct launch_slot *slot, const struct lane_state *lane, CUstream stream,
                           uint64_t *ns)
 {
-    if (slot->watch == WATCH_REPORT || slot->watch == WATCH_STREAM_WORD)
-        return poll_report(slot, stream, ns);
-    CUresult result = cuEventQuery(end_event(slot));
-    if (result)
-        return result;
-    if (slot->watch == WATCH_TIMED_EVENTS)
-        return time_by_events(slot, ns);
-    *ns = clock_ns() - lane->ended_ns;
-    return CUDA_SUCCESS;
+    if (slot->watch != WATCH_TIMED_EVENTS)
+        return poll_report(slot, lane, stream, ns);
+    CUresult result = cuEventQuery(slot->end);
+    return result ? result : time_by_events(slot, ns);
 }
 
 enum status launcher_poll(struct backend *backend, struct launch *launch, bool *ended,
@@ -386,7 +377,7 @@ enum status launcher_poll(struct backend *backend, struct launch *launch, bool *
     if (*ended) {
         launch_take_verdicts(launch, slot->verdicts);
         lane->running--;
-        lane->ended_ns = clock_ns();
+        lane->busy_since_ns = clock_ns();
         slot->next = backend->launcher->idle;
         backend->launcher->idle = slot;
     } else if (result != CUDA_ERROR_NOT_READY) {
