@@ -18,6 +18,8 @@ enum {
     MAX_BLOCK_TOTALS_BYTES = 64 << 10,
     LONGEST_LANE = 2048, /* the most elements that a thread sums in turn, for accuracy */
     SHORTEST_LANE = 8,   /* below this, a partial result costs more than its elements */
+    LARGE_RUNS = 512,    /* across a large matrix */
+    LARGE_WIDTH = 2048,
 };
 
 /* Counts only the streamed operands, as the others stay in a cache. */
@@ -271,8 +273,9 @@ static bool has_input_along_rows(const struct phase *phase)
 
 /*
  * How many runs wide a tile of a column reduction is. Narrow tiles fill the GPU with fewer partial
- * results, and one cache line is wide enough for full speed. Only a problem too small to fill the
- * GPU gets narrower ones. An input that lies the other way needs a warp to take several positions.
+ * results, so most are one cache line wide. A large matrix streams faster a warp wide, and only a
+ * problem too small to fill the GPU gets narrower ones. An input that lies the other way needs a
+ * warp to take several positions.
  */
 static uint32_t choose_tile_runs(const struct geometry *geometry, const struct phase *phase,
                                  const struct gpu_limits *gpu, uint32_t run_bytes)
@@ -283,6 +286,8 @@ static uint32_t choose_tile_runs(const struct geometry *geometry, const struct p
     uint32_t lanes = MIN(power_of_two_below(phase->width / geometry->unroll), threads);
     uint32_t count = MAX(MIN(LINE_BYTES / run_bytes, 32), threads / lanes);
 
+    if (all >= LARGE_RUNS && phase->width >= LARGE_WIDTH && !has_input_along_rows(phase))
+        count = MAX(count, 32);
     while (count < threads && all / count >= 8 * wave && !has_input_along_rows(phase))
         count *= 2;
     while (count > 1 && count / 2 >= all)
