@@ -215,7 +215,7 @@ bool pool_is_taken(struct thread_pool *pool)
 
     pthread_mutex_lock(&pool->lock);
     for (uint32_t i = 0; i < BACKEND_MAX_LANES; i++)
-        is_taken |= pool->lanes[i] && pool->lanes[i]->threads == pool->thread_count;
+        is_taken |= pool->lanes[i] && pool->lanes[i]->task_count >= pool->thread_count;
     pthread_mutex_unlock(&pool->lock);
     return is_taken;
 }

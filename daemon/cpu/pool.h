@@ -35,7 +35,7 @@ void pool_destroy(struct thread_pool *pool);
 void pool_submit(struct thread_pool *pool, struct batch *batch);
 void pool_wait(struct thread_pool *pool, const struct batch *batch);
 
-/* Whether all the threads are working on one batch. */
+/* Whether a batch that is running has a task for every thread. */
 bool pool_is_taken(struct thread_pool *pool);
 
 /* Runs the batch on the calling thread, with no wake(). False, with nothing run, if its lane is

@@ -532,7 +532,7 @@ static void wake_nobody(void *context)
     (void)context;
 }
 
-static void a_pool_is_taken_only_by_a_batch_with_every_thread(void **state)
+static void a_pool_is_taken_only_by_a_batch_for_every_thread(void **state)
 {
     struct backend_config config = {.threads = 2, .wake = wake_nobody};
     struct thread_pool *pool;
@@ -569,7 +569,7 @@ int main(void)
         cmocka_unit_test(every_load_comes_before_any_store),
         cmocka_unit_test(the_largest_phase_fits_with_every_value_alive),
         cmocka_unit_test(a_lane_keeps_its_order),
-        cmocka_unit_test(a_pool_is_taken_only_by_a_batch_with_every_thread),
+        cmocka_unit_test(a_pool_is_taken_only_by_a_batch_for_every_thread),
         cmocka_unit_test(measuring_does_the_work),
         cmocka_unit_test(a_variant_is_refused),
         cmocka_unit_test(device_memory_is_a_sealed_memfd),

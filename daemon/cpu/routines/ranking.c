@@ -16,6 +16,8 @@ enum {
     BATCH_ELEMENTS = 1 << 23, /* long rows that are worked on together */
     INSERTED_AT_MOST = 32,
     MAX_WORDS = 3,
+    SORTED_FOR_EACH_KEPT = 8, /* about how many items a selection sorts */
+    SORTING_COST = 12,        /* of a byte of keys, where looking at one takes half a nanosecond */
 };
 
 struct ranking_job {
@@ -58,10 +60,19 @@ static struct ranking_job job_of(const struct routine *routine)
     return job;
 }
 
+/* Of the first step, since a launch that runs for long keeps other processes from the cores. */
+static uint64_t tile_ns(const struct ranking_job *job)
+{
+    uint64_t run = MIN(job->ranking.width, job->run_length), rows = job->merges ? 1 : job->batch;
+    uint64_t sorted = MIN(run, SORTED_FOR_EACH_KEPT * job->kept);
+    return rows * MAX(dtype_size(job->ranking.dtype), 4) * (run + SORTING_COST * sorted) / 2;
+}
+
 static void prepare(const struct routine *routine, struct routine_cut *cut)
 {
     struct ranking_job job = job_of(routine);
     cut->tile_count = howmany(job.ranking.rows, job.batch);
+    cut->tile_ns = tile_ns(&job);
     if (job.merges) {
         cut->tile_count = job.ranking.rows * job.runs * (job.merges + 1);
         cut->shared_bytes = MIN(job.merges, 2) * job.batch * job.length * sizeof(uint64_t) *
