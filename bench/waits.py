@@ -52,6 +52,7 @@ EXTREMES = {"x": f"{floats('n', 'float64')} * 1e308", "d": f"{floats('n', 'float
 WORDS = {"i": below("2**62", dtype="int64")}
 WIDE = "x = (int128(i) << 63) + i // 3\n"
 DEAR = "sin(y) + exp(-y*y)"
+ATTEND = "scaled_dot_product_attention({}, x, x)".format
 
 CASES = (
     Case("copy", "x + 1", X, 2**30, 2**25),
@@ -91,6 +92,15 @@ CASES = (
     Case("one long row", "exp(x - max(x)) / sum(exp(x - max(x)))", X, 2**30, 2**24),
     Case("selection", "x[x > 0.5]", X, 2**29, 2**24),
     Case("segments", "add.reduceat(x, i)", {**X, "i": below("n", "n // 16")}, 2**26, 2**20),
+    Case("product", "x @ x", {"x": IMAGE}, 2**26, 2**22),
+    Case("product float16", "x @ x", {"x": floats("(s, s)", "float16")}, 2**28, 2**22),
+    Case("product complex", "x @ x", {"x": floats("(s, s)", "complex128")}, 2**24, 2**20),
+    Case("product int64", "x @ x", {"x": below("9", "(s, s)", "int64")}, 2**24, 2**20),
+    Case("product long K", "x.T @ x", {"x": floats("(n, 64)", "float64")}, 2**22, 2**18),
+    Case("product long K, thin", "x.T @ x", {"x": floats("(n, 16)")}, 2**25, 2**21),
+    Case("attention", ATTEND("x"), {"x": floats("(32, n, 128)", "float16")}, 2**14, 2**10),
+    Case("attention float64", ATTEND("x"), {"x": floats("(4, n, 64)", "float64")}, 2**14, 2**11),
+    Case("attention long keys", ATTEND("x[:2048]"), {"x": floats("(n, 64)")}, 2**21, 2**15),
 )
 
 
