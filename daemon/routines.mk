@@ -51,8 +51,9 @@ ir_routines += daemon/ir/routines/products.h
 lang_routines += daemon/lang/routines/products.c
 cpu_routines += daemon/cpu/routines/linear_attention.c daemon/cpu/routines/matmul.c
 cuda_routines += daemon/cuda/routines/linear_attention.c daemon/cuda/routines/matmul.c
-cuda_routines += daemon/cuda/routines/matmul_biased.c daemon/cuda/routines/matmul_float32.c
+cuda_routines += daemon/cuda/routines/matmul_biased.c daemon/cuda/routines/matmul_wide.c
 cuda_routines += daemon/cuda/routines/matmul_blocks.h daemon/cuda/routines/matmul_integer.c
+cuda_routines += daemon/cuda/routines/matmul_shares.c daemon/cuda/routines/matmul_shares.h
 cuda_routines += daemon/cuda/routines/matmul_thin.c daemon/cuda/routines/matmul_kernels.h
 
 ir_routines += daemon/ir/routines/ranking.h

@@ -103,6 +103,8 @@ struct routine_grid {
     uint32_t blocks[3]; /* 0 counts as 1 */
     uint32_t threads;
     uint32_t shared_bytes;
+    /* It may start before the kernel before it has ended, and calls await_last_kernel(). */
+    bool follows_closely;
 };
 
 /* For queue(). The kernel's one parameter is the struct at `argument`. */

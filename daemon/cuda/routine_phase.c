@@ -133,10 +133,22 @@ enum status routine_launch(const struct routine_run *run, uint32_t kernel,
                            const struct routine_grid *grid, const void *argument,
                            struct failure *failure)
 {
-    CUresult result =
-        cuLaunchKernel(run->build->kernels[kernel].function, MAX(grid->blocks[0], 1),
-                       MAX(grid->blocks[1], 1), MAX(grid->blocks[2], 1), grid->threads, 1, 1,
-                       grid->shared_bytes, run->stream, (void *[]){(void *)argument}, NULL);
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchConfig launch = {
+        .gridDimX = MAX(grid->blocks[0], 1),
+        .gridDimY = MAX(grid->blocks[1], 1),
+        .gridDimZ = MAX(grid->blocks[2], 1),
+        .blockDimX = grid->threads,
+        .blockDimY = 1,
+        .blockDimZ = 1,
+        .sharedMemBytes = grid->shared_bytes,
+        .hStream = run->stream,
+        .attrs = &early,
+        .numAttrs = grid->follows_closely && run->build->gpu->architecture >= 90,
+    };
+    CUresult result = cuLaunchKernelEx(&launch, run->build->kernels[kernel].function,
+                                       (void *[]){(void *)argument}, NULL);
     return driver_status(result, "launch a kernel", failure);
 }
 

@@ -4,6 +4,7 @@
 // Whoever includes this has defined QUERIES, HEADS, the type Partial of a row's numbers, the type
 // Total of their sums, the MERGED columns that one thread takes, and weight_of() for a score.
 #pragma once
+#include "kernels/common/dependence.cuh"
 
 // That a job has room for.
 DEVICE uint32 rows_of_head(const attention_call &call)
@@ -29,6 +30,7 @@ extern "C" __global__ void __launch_bounds__(ATTENTION_MERGE_THREADS)
     const Job job = find_job<QUERIES, HEADS>(call, call.first_job + head / HEADS);
     const uint32 shares = head / HEADS < call.job_count && query < job.count ? call.shares : 0;
 
+    await_last_kernel();
     Partial peak = least<Partial>();
 #pragma unroll 4
     for (uint32 share = lane; share < shares; share += lanes)

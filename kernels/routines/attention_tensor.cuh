@@ -166,6 +166,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
         publish_copies();
         fetch_keys<VALUE_WIDTH>(shared + VALUES_AT, values, keys);
     }
+    if constexpr (IN_SHARES)
+        admit_next_kernel();
 #pragma unroll
     for (uint32 h = 0; h < HEADS; h++) {
         const uint64 head = job.head + h;

@@ -104,7 +104,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Word) == 8 ? 3 : 4)
         const int32 row = row_of(i / COLUMNS), column = column_of(i % COLUMNS);
         if (row >= corner.rows || column >= corner.columns)
             continue;
-        Element &result = corner.c[uint64(row) * call.n + column];
+        Element &result =
+            ((Element *)call.sums.results)[corner.result + uint64(row) * call.n + column];
         const Word sum = sums[i / COLUMNS][i % COLUMNS] + (call.first_step ? result : 0);
         result = IS_LOGICAL ? sum != 0 : Element(sum);
     }

@@ -1,21 +1,28 @@
 // A product that is small, or has few rows or few columns, on the tensor cores for float64. Little
 // could be shared, so each warp loads its fragments straight from memory, and works alone.
 //
-// The source defines Element, A_IS_DEEP, B_IS_DEEP, BIASED and RECTIFIED; the ROWS and COLUMNS of a
-// warp's results; and IN_SHARES, if several warps each take a part of the same sums.
+// The source defines what matmul_shares.cuh needs, A_IS_DEEP and B_IS_DEEP, and the ROWS and
+// COLUMNS of a warp's results.
 #pragma once
-#include "kernels/common/shuffles.cuh"
-#include "kernels/routines/products.cuh"
+#include "kernels/routines/matmul_shares.cuh"
+
+using Real = decltype(widen(Element{}));
 
 constexpr uint32 STEP = 8; // along k, for one instruction
-constexpr uint32 LINE_BYTES = (ROWS + COLUMNS) * sizeof(Element);
+constexpr uint32 LINE_BYTES = (ROWS + COLUMNS) * sizeof(Real);
 constexpr uint32 STEPS = LINE_BYTES > 384 ? 1 : LINE_BYTES > 192 ? 2 : 4; // loaded at once
+
+DEVICE Real load_real(const Element *at)
+{
+    using One = Packet<Element, 1>;
+    return widen(One{__ldg((const decltype(One::bits) *)at)}.items[0]);
+}
 
 // A lane's part of some rows of a, or columns of b. Those past the matrix's end repeat its last.
 template <uint32 SIDE, bool DEEP> struct Lines {
     const Element *next[SIDE / 8];
     uint64 pitch;
-    Element items[STEPS][SIDE / 8][2];
+    Real items[STEPS][SIDE / 8][2];
 
     DEVICE Lines(const Element *matrix, uint32 first, uint32 count, uint32 depth, uint32 step)
         : pitch(DEEP ? 1 : count)
@@ -35,19 +42,11 @@ template <uint32 SIDE, bool DEEP> struct Lines {
         for (uint32 i = 0; i < SIDE / 8; i++) {
 #pragma unroll
             for (int32 k = 0; k < 2 * STEPS; k++)
-                items[k / 2][i][k % 2] = 4 * k < left ? __ldg(next[i] + 4 * k * pitch) : 0;
+                items[k / 2][i][k % 2] = 4 * k < left ? load_real(next[i] + 4 * k * pitch) : 0;
             next[i] += STEPS * STEP * pitch;
         }
     }
 };
-
-DEVICE void store_result(const thin_call &call, uint64 index, uint32 column, float64 sum)
-{
-    Element result = Element(sum);
-    if constexpr (BIASED)
-        result = with_bias<RECTIFIED>(result, ((const Element *)call.bias)[column]);
-    ((Element *)call.c)[index] = result;
-}
 
 extern "C" __global__ void __launch_bounds__(THIN_THREADS, THIN_RESIDENT)
     matmul_thin(const __grid_constant__ thin_call call)
@@ -57,8 +56,8 @@ extern "C" __global__ void __launch_bounds__(THIN_THREADS, THIN_RESIDENT)
         return;
     const uint32 first_column = job % call.across * COLUMNS;
     const uint32 first_row = (job /= call.across) % call.down * ROWS;
-    const uint32 share = (job /= call.down) % call.shares, matrix = job / call.shares;
-    const uint32 first = share * call.share_depth;
+    const uint32 share = (job /= call.down) % call.sums.shares, matrix = job / call.sums.shares;
+    const uint32 first = share * call.sums.share_depth;
     Lines<ROWS, A_IS_DEEP> a((const Element *)call.a + matrix * call.a_stride, first_row, call.m,
                              call.k, first);
     Lines<COLUMNS, B_IS_DEEP> b((const Element *)call.b + matrix * call.b_stride, first_column,
@@ -66,7 +65,7 @@ extern "C" __global__ void __launch_bounds__(THIN_THREADS, THIN_RESIDENT)
 
     float64 sums[ROWS / 16][COLUMNS / 8][4] = {};
 #pragma unroll 1
-    for (int32 left = min(call.share_depth, call.k - first); left > 0; left -= STEPS * STEP) {
+    for (int32 left = min(call.sums.share_depth, call.k - first); left > 0; left -= STEPS * STEP) {
         a.load(left);
         b.load(left);
 #pragma unroll
@@ -79,6 +78,8 @@ extern "C" __global__ void __launch_bounds__(THIN_THREADS, THIN_RESIDENT)
                                         b.items[k][j]);
     }
 
+    if constexpr (IN_SHARES)
+        admit_next_kernel();
 #pragma unroll
     for (uint32 i = 0; i < ROWS / 8; i++) {
         const uint32 row = first_row + i * 8 + threadIdx.x % 32 / 4;
@@ -87,29 +88,8 @@ extern "C" __global__ void __launch_bounds__(THIN_THREADS, THIN_RESIDENT)
         for (uint32 j = 0; j < COLUMNS / 4; j++) {
             const uint32 column = first_column + j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2;
             const float64 sum = sums[i / 2][j / 2][i % 2 * 2 + j % 2];
-            if (row >= call.m || column >= call.n)
-                continue;
-            if constexpr (IN_SHARES)
-                ((float64 *)call.partials)[(start + column) * call.shares + share] = sum;
-            else
-                store_result(call, start + column, column, sum);
+            if (row < call.m && column < call.n)
+                store_sum(call.sums, share, start + column, column, sum);
         }
     }
-}
-
-// `merge_lanes` neighbouring threads take the shares of one result in turn.
-extern "C" __global__ void __launch_bounds__(THIN_THREADS)
-    matmul_thin_merge(const __grid_constant__ thin_call call)
-{
-    const uint32 lanes = call.merge_lanes, lane = threadIdx.x % lanes;
-    const uint64 index = (uint64(blockIdx.x) * THIN_THREADS + threadIdx.x) >> __ffs(lanes) - 1;
-    const uint32 shares = index < call.results ? call.shares : 0;
-    float64 sum = 0;
-#pragma unroll 16
-    for (uint32 share = lane; share < shares; share += lanes)
-        sum += ((const float64 *)call.partials)[index * shares + share];
-    for (uint32 distance = 1; distance < lanes; distance *= 2)
-        sum += __shfl_xor_sync(WHOLE_WARP, sum, distance);
-    if (shares && lane == 0)
-        store_result(call, index, index % call.n, sum);
 }

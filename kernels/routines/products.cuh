@@ -39,8 +39,8 @@ struct BlockPlace {
 
 // A block's part of the job. A factor is deep if k runs along its rows in memory.
 template <class T, uint32 SIDE, bool A_DEEP, bool B_DEEP> struct Corner {
-    const T *a, *b, *bias;
-    T *c;
+    const T *a, *b;
+    uint64 result;       // the number of the first
     int32 rows, columns; // from here to the matrix's end
 
     DEVICE Corner(const blocks_call &call)
@@ -51,8 +51,7 @@ template <class T, uint32 SIDE, bool A_DEEP, bool B_DEEP> struct Corner {
         const uint64 row = uint64(place.row) * SIDE, column = uint64(place.column) * SIDE;
         a = (const T *)call.a + matrix * call.a_stride + row * (A_DEEP ? call.k : 1);
         b = (const T *)call.b + matrix * call.b_stride + column * (B_DEEP ? call.k : 1);
-        bias = (const T *)call.bias + column;
-        c = (T *)call.c + (matrix * call.m + row) * call.n + column;
+        result = (matrix * call.m + row) * call.n + column;
         rows = call.m - row;
         columns = call.n - column;
     }

@@ -49,18 +49,32 @@ struct merge_call {
     uint32_t splits;
 };
 
-/* A product of float32 matrices that is summed in float64. */
+/* Where a product's sums go. Only those that are summed in float64 have a bias or shares. */
+struct product_sums {
+    uint64_t results, bias;
+    uint64_t partials; /* float64 [shares, count] */
+    uint64_t count;
+    uint32_t columns;
+    uint32_t shares, share_depth;
+    uint32_t merge_lanes; /* a power of two */
+};
+
+enum {
+    SHARES_MERGE_THREADS = 256
+};
+
+/* A product of float32 or float64 matrices that is summed in float64, block by block. */
 enum {
     WIDE_SIDE = 64, /* of a block's results */
     WIDE_THREADS = 128,
-    WIDE_RESIDENT = 4, /* blocks on a multiprocessor */
     WIDE_STAGES = 4,
-    WIDE_STAGE_BYTES = 9216,
+    WIDE_STAGE_ELEMENTS = 2304,
 };
 
 /* For that, and for a product of integers. */
 struct blocks_call {
-    uint64_t a, b, c, bias;
+    struct product_sums sums;
+    uint64_t a, b;
     uint64_t a_stride, b_stride; /* in elements, from one matrix to the next */
     uint64_t first_block;
     uint32_t m, n, k;
@@ -81,15 +95,12 @@ enum {
 };
 
 struct thin_call {
-    uint64_t a, b, c, bias;
-    uint64_t partials; /* float64 [results, shares] */
+    struct product_sums sums;
+    uint64_t a, b;
     uint64_t a_stride, b_stride;
-    uint64_t results;
     uint32_t m, n, k;
-    uint32_t down, across, shares; /* jobs, in one matrix */
-    uint32_t share_depth;
+    uint32_t down, across; /* jobs, in one share of one matrix */
     uint32_t first_job, end_job;
-    uint32_t merge_lanes; /* a power of two, up to 32 */
 };
 
 /* A product of 16-bit floats with a bias, on sm_90. */

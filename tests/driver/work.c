@@ -107,6 +107,14 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     return CUDA_SUCCESS;
 }
 
+CUresult cuLaunchKernelEx(const CUlaunchConfig *launch, CUfunction function, void **parameters,
+                          void **extra)
+{
+    return cuLaunchKernel(function, launch->gridDimX, launch->gridDimY, launch->gridDimZ,
+                          launch->blockDimX, launch->blockDimY, launch->blockDimZ,
+                          launch->sharedMemBytes, launch->hStream, parameters, extra);
+}
+
 CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr address, cuuint32_t value,
                               unsigned flags)
 {

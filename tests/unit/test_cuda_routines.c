@@ -201,8 +201,9 @@ static void test_the_examples_compiled_every_routines_kernel(void **state)
         if (!compiled_headers.has[i])
             fail_msg("no example includes %s", name);
         bool is_for_later_cards = strstr(name, "wgmma") || strstr(name, "tf32") ||
-                                  strstr(name, "matmul_float32") || strstr(name, "matmul_biased") ||
-                                  strstr(name, "matmul_thin") || strstr(name, "float64");
+                                  strstr(name, "matmul_wide") || strstr(name, "matmul_biased") ||
+                                  strstr(name, "matmul_thin") || strstr(name, "matmul_shares") ||
+                                  strstr(name, "float64");
         if (!compiled_for_oldest.has[i] && !is_for_later_cards)
             fail_msg("no example includes %s on sm_%d", name, OLDEST_ARCHITECTURE);
     }

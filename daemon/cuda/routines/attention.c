@@ -393,7 +393,8 @@ static enum status queue_merge(const struct routine_run *run, struct attention_c
     uint32_t teams = call->sizes.value_width / merged;
     uint64_t threads = (uint64_t)call->job_count * state->job_rows * teams * call->merge_lanes;
     struct routine_grid grid = {.blocks = {(uint32_t)howmany(threads, ATTENTION_MERGE_THREADS)},
-                                .threads = ATTENTION_MERGE_THREADS};
+                                .threads = ATTENTION_MERGE_THREADS,
+                                .follows_closely = true};
     return routine_launch(run, 1, &grid, call, failure);
 }
 

@@ -102,7 +102,8 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
                           ? howmany(MAX(call.size, cleared), HASHED_BLOCK_ELEMENTS)
                           : MIN(howmany(call.size, MAX(LEAST_BLOCK_ELEMENTS, call.bins)),
                                 build->gpu->multiprocessors);
-    struct routine_grid grid = {{(uint32_t)blocks}, HISTOGRAM_THREADS, shared_bytes(build)};
+    struct routine_grid grid = {
+        {(uint32_t)blocks}, HISTOGRAM_THREADS, .shared_bytes = shared_bytes(build)};
     return routine_launch(run, 0, &grid, &call, failure);
 }
 

@@ -191,7 +191,8 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
         .split_depth = (uint32_t)state->split_depth,
         .eps = (float)run->numbers[0],
     };
-    struct routine_grid grid = {{(uint32_t)(end - first)}, state->threads, state->shared_bytes};
+    struct routine_grid grid = {
+        {(uint32_t)(end - first)}, state->threads, .shared_bytes = state->shared_bytes};
     enum status status = routine_launch(run, KERNEL_PRODUCT, &grid, &call, failure);
     if (status || state->splits == 1 || end < state->blocks)
         return status;

@@ -19,7 +19,7 @@ enum {
    from so many multiply-adds, in all and for each element. The last bounds the working memory. */
 static const double PADDING_LEAST = 0x1p28, PADDING_LEAST_EACH = 80, PADDING_MOST_ELEMENTS = 0x1p29;
 
-static const struct matmul_kernel *const own_kernels[] = {&matmul_thin, &matmul_float32,
+static const struct matmul_kernel *const own_kernels[] = {&matmul_thin, &matmul_wide,
                                                           &matmul_biased, NULL};
 
 /* An array as cuBLASLt takes or gives it. */

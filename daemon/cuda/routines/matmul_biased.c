@@ -96,7 +96,8 @@ static enum status queue(const struct routine_run *run, struct failure *failure)
     if (!status)
         status = routine_map_matrix(&c, &call.c, failure);
     uint64_t blocks = MIN(call.end_job - call.first_job, run->build->gpu->multiprocessors);
-    struct routine_grid grid = {{(uint32_t)blocks}, BIASED_THREADS, BIASED_SHARED_BYTES};
+    struct routine_grid grid = {
+        {(uint32_t)blocks}, BIASED_THREADS, .shared_bytes = BIASED_SHARED_BYTES};
     return status ? status : routine_launch(run, 0, &grid, &call, failure);
 }
 

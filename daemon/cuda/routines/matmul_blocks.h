@@ -17,10 +17,9 @@ static inline struct blocks_call blocks_call_of(const struct routine_run *run, i
 {
     struct product p = product_of(run->build->routine);
     return (struct blocks_call){
+        .sums.results = run->arrays[run->build->routine->input_count],
         .a = run->arrays[PRODUCT_LEFT],
         .b = run->arrays[PRODUCT_RIGHT],
-        .c = run->arrays[run->build->routine->input_count],
-        .bias = run->arrays[PRODUCT_BIAS],
         .a_stride = p.a.shared ? 0 : (uint64_t)(p.m * p.k),
         .b_stride = p.b.shared ? 0 : (uint64_t)(p.k * p.n),
         .m = (uint32_t)p.m,

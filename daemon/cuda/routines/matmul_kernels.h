@@ -13,8 +13,8 @@ struct matmul_kernel {
     enum status (*queue)(const struct routine_run *run, struct failure *failure);
 };
 
-extern const struct matmul_kernel matmul_thin;    /* float32 or float64, thin or small */
-extern const struct matmul_kernel matmul_float32; /* large, and summed in float64 */
-extern const struct matmul_kernel matmul_biased;  /* 16-bit floats with a bias */
+extern const struct matmul_kernel matmul_thin;   /* thin or small */
+extern const struct matmul_kernel matmul_wide;   /* most others of float32, and some of float64 */
+extern const struct matmul_kernel matmul_biased; /* 16-bit floats with a bias */
 
 #endif

@@ -288,7 +288,7 @@ static enum status queue_step(const struct routine_run *run, uint64_t row, uint3
     struct routine_grid grid = {
         {(uint32_t)(blocks * (first + tiles) / step->tiles) - call.first_block},
         step->threads,
-        step->shared_bytes,
+        .shared_bytes = step->shared_bytes,
     };
     return grid.blocks[0] ? routine_launch(run, step->kernel, &grid, &call, failure) : STATUS_OK;
 }

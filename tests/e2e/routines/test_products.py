@@ -127,6 +127,20 @@ def test_float32_products_that_fill_a_gpu_in_each_layout(stream, left, right):
     check_each_layout(stream, "float32", left, right)
 
 
+@pytest.mark.gpu
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("dtype", "left", "right"),
+    [
+        ("float64", (1102, 18), (18, 1030)),
+        ("float64", (2, 51, 10_007), (2, 10_007, 113)),
+        ("float32", (100, 3004), (3004, 612)),
+    ],
+)
+def test_products_by_blocks_with_short_or_shared_sums(stream, dtype, left, right):
+    check_each_layout(stream, dtype, left, right)
+
+
 @pytest.mark.sanitize
 @pytest.mark.parametrize(
     ("dtype", "left", "right"),
@@ -135,6 +149,7 @@ def test_float32_products_that_fill_a_gpu_in_each_layout(stream, left, right):
         ("float32", (13, 20_011), (20_011, 13)),
         ("float64", (2, 3, 1001), (2, 1001, 301)),
         ("float64", (21, 9), (99, 9, 19)),
+        ("bfloat16", (2, 45, 601), (2, 601, 23)),
     ],
 )
 def test_thin_products_in_each_layout(stream, dtype, left, right):
@@ -268,6 +283,7 @@ def test_many_short_products_and_views_of_them_fit_a_pass(stream, dtype):
         ("float32", (9, 3001), 13),
         ("float64", (3, 37, 53), 29),
         ("float64", (701, 503), 601),
+        ("float64", (701, 903), 601),
     ],
 )
 def test_a_bias_is_added_to_the_rounded_product(stream, dtype, left, columns):
