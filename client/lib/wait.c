@@ -43,15 +43,21 @@ static void note_length(kiln_stream *stream, const struct ring_result *result)
         MIN(result->finished_ns - turn, 2 * (result->kernel_ns + result->transfer_ns));
 }
 
+static const struct ring_result *result_of(const kiln_stream *stream, kiln_ticket ticket)
+{
+    return &stream->ring->results[(ticket - stream->ring_base) % RING_SLOTS];
+}
+
 void stream_collect(kiln_stream *stream)
 {
     struct ledger *ledger = &stream->ledger;
     if (ledger->unfinished == ledger->next)
         return;
+    /* So that it comes from the worker's core together with the count, and not after it. */
+    __builtin_prefetch(result_of(stream, ledger->unfinished));
     kiln_ticket end = stream->ring_base + ring_count(&stream->ring->finished);
     while (ledger->unfinished < end && ledger->unfinished < ledger->next) {
-        const struct ring_result *result =
-            &stream->ring->results[(ledger->unfinished - stream->ring_base) % RING_SLOTS];
+        const struct ring_result *result = result_of(stream, ledger->unfinished);
         note_length(stream, result);
         stream->finished_ns = result->finished_ns;
         stream->active_ns = MAX(stream->active_ns, stream->finished_ns);

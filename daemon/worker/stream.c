@@ -38,7 +38,8 @@ static void cut_off(struct stream *stream, const char *reason)
 void stream_prefetch(const struct stream *stream)
 {
     uint64_t waiting = ring_count(&stream->ring->submitted) - stream->admitted;
-    for (uint64_t i = 0; i < waiting && i < RING_SLOTS; i++) {
+    /* The next slot even if it is empty, so that a call comes together with its count. */
+    for (uint64_t i = 0; i == 0 || (i < waiting && i < RING_SLOTS); i++) {
         const struct ring_call *call = &stream->ring->calls[(stream->admitted + i) % RING_SLOTS];
         __builtin_prefetch(call);
         __builtin_prefetch(&call->arguments[2]);
