@@ -235,7 +235,7 @@ template <class T> DEVICE T remainder(T x, T y)
         if (rest == 0)
             return copysign(T(0), y);
     }
-    return rest != 0 && below_zero(rest) != below_zero(y) ? add(rest, y) : rest;
+    return (below_zero(y) ? rest > 0 : below_zero(rest)) ? add(rest, y) : rest;
 }
 
 template <class T> DEVICE T floor_divide(T x, T y)

@@ -156,6 +156,18 @@ template <class T> struct Sum : Fold<Sum<T>, T> {
     }
 };
 
+// For items that were widened from 16 bits or fewer. Neighbours are added in 32.
+template <class T> struct NarrowSum : Sum<T> {
+    template <int count> static DEVICE void take(Kept<T> &state, const T (&items)[count], uint64)
+    {
+        int32 sum = 0;
+#pragma unroll
+        for (T item : items)
+            sum += int32(item);
+        state = Sum<T>::merge(state, T(sum));
+    }
+};
+
 template <class T> struct IntegerProduct : Fold<IntegerProduct<T>, T> {
     static DEVICE T start()
     {

@@ -32,6 +32,14 @@ enum dtype reduction_dtype(const struct phase *phase, uint32_t index)
     return DTYPE_UINT32;
 }
 
+const char *reducer_name(const struct phase *phase, uint32_t index)
+{
+    const struct node *reduction = &phase->nodes[index], *item = &phase->nodes[reduction->args[0]];
+    bool is_narrow = reduction->op == OP_REDUCE_SUM && dtype_is_integer(item->dtype) &&
+                     item->op == OP_CAST && dtype_size(phase->nodes[item->args[0]].dtype) <= 2;
+    return is_narrow ? "NarrowSum" : op_table[reduction->op].name;
+}
+
 /* Whether its state has a position or an exponent beside the value. */
 static bool keeps_two_words(const struct node *reduction)
 {

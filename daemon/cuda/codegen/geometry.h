@@ -190,5 +190,7 @@ static inline uint32_t parameter_words(const struct node *node)
 /* The dtype in which node `index` reduces. A wide integer sum that is only ever truncated to 32
    bits or fewer is done in 32. */
 enum dtype reduction_dtype(const struct phase *phase, uint32_t index);
+/* Its template in reducers.cuh. */
+const char *reducer_name(const struct phase *phase, uint32_t index);
 
 #endif

@@ -76,7 +76,7 @@ static void print_lists(const struct printer *printer)
     for (uint32_t i = 0; i < phase->node_count; i++) {
         const struct node *node = &phase->nodes[i];
         if (op_is_reduction(node->op))
-            fprintf(out, " X(%u, %s<%s>, %u)", i, op_table[node->op].name,
+            fprintf(out, " X(%u, %s<%s>, %u)", i, reducer_name(phase, i),
                     dtype_name(reduction_dtype(phase, i)), node->round);
     }
     fputc('\n', out);

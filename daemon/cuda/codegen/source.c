@@ -122,7 +122,7 @@ static void print_reductions(FILE *out, const struct phase *phase, const struct 
                 continue;
             const struct node *load = packed_load(phase, geometry, node);
             if (list == ALL)
-                fprintf(out, " X(%u, %s<%s>)", i, op_table[node->op].name,
+                fprintf(out, " X(%u, %s<%s>)", i, reducer_name(phase, i),
                         dtype_name(reduction_dtype(phase, i)));
             else if (list == PACKED && load)
                 fprintf(out, " X(%u, %u, %s)", i, load->index, dtype_name(load->dtype));
