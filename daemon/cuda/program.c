@@ -182,7 +182,8 @@ static enum status build_kernel(const struct assembly *assembly, uint32_t index,
     if (status)
         return status;
     summarise_kernel(assembly->program, index, summary);
-    if (phase->skeleton == SKELETON_REDUCE && kernel->function)
+    bool splits = phase->skeleton == SKELETON_REDUCE || kernel->geometry.rows.splits;
+    if (splits && kernel->function)
         summary->traits->wave = backend->limits.multiprocessors;
     double *cost = &summary->traits->cost.bytes;
     *cost = MAX(*cost, geometry_cost_bytes(&kernel->geometry, phase, &backend->limits));

@@ -22,8 +22,9 @@ enum {
     USUAL_REGISTERS = 64,
     REGISTER_FILE = 65536,
     SHORT_ROW_BYTES = 256,
-    SEGMENT_BYTES = 64, /* the least that a row's lanes load side by side */
-    LONGEST_LANE = 512, /* the most batches that a thread sums in turn, for accuracy */
+    SEGMENT_BYTES = 64,  /* the least that a row's lanes load side by side */
+    LONGEST_LANE = 512,  /* the most batches that a thread sums in turn, for accuracy */
+    LANE_EFFORT = 25000, /* of a thread in a tile, so that a launch's last tiles end together */
 };
 
 /* What the operands move for one position. */
@@ -366,6 +367,7 @@ static uint64_t split_width(const struct fitting *fitting)
     uint64_t wave = (uint64_t)geometry->variant.blocks * fitting->gpu->multiprocessors;
     uint64_t longest =
         MIN(LONGEST_LANE * batch, geometry_tile_positions(geometry, fitting->traffic.widest));
+    longest = MIN(longest, (uint64_t)geometry->rows.lanes * howmany(LANE_EFFORT, geometry->effort));
     uint64_t parts = MAX(wave / phase->rows, howmany(phase->width, longest));
     parts = MAX(MIN(parts, howmany(GEOMETRY_MAX_SPLIT_TILES, phase->rows)), 1);
     return MAX(howmany(phase->width, parts * batch), 1) * batch;
