@@ -16,6 +16,13 @@ static void destroy(struct graph *graph)
     *graph = (struct graph){0};
 }
 
+static void destroy_pair(struct lane_graphs *graphs)
+{
+    destroy(&graphs->pair[0]);
+    destroy(&graphs->pair[1]);
+    graphs->plain_launches = 0;
+}
+
 static CUresult make(struct graph *graph, const CUDA_KERNEL_NODE_PARAMS *kernel)
 {
     CUresult result = cuGraphCreate(&graph->source, 0);
@@ -53,26 +60,29 @@ static CUresult set_to(struct graph *graph, const CUDA_KERNEL_NODE_PARAMS *kerne
     return result;
 }
 
-CUresult graph_launch(struct graph *graph, const CUDA_KERNEL_NODE_PARAMS *kernel, size_t bytes,
-                      CUstream stream)
+CUresult graph_launch(struct lane_graphs *graphs, const CUDA_KERNEL_NODE_PARAMS *kernel,
+                      size_t bytes, CUstream stream)
 {
-    if (graph->plain_launches < PLAIN_LAUNCHES) {
-        graph->plain_launches++;
+    if (graphs->plain_launches < PLAIN_LAUNCHES) {
+        graphs->plain_launches++;
         return launch_plainly(kernel, stream);
     }
 
+    if (!is_set_to(&graphs->pair[graphs->latest], kernel, bytes))
+        graphs->latest = !graphs->latest;
+    struct graph *graph = &graphs->pair[graphs->latest];
     CUresult result = set_to(graph, kernel, bytes);
     if (!result)
         result = cuGraphLaunch(graph->ready, stream);
     if (result != CUDA_ERROR_OUT_OF_MEMORY)
         return result;
     /* A graph takes device memory. Doing without lets a call run even on a full GPU. */
-    destroy(graph);
+    destroy_pair(graphs);
     return launch_plainly(kernel, stream);
 }
 
 void graphs_destroy(struct graphs *graphs)
 {
     for (int lane = 0; lane < LANES; lane++)
-        destroy(&graphs->of_lanes[lane]);
+        destroy_pair(&graphs->of_lanes[lane]);
 }

@@ -61,7 +61,7 @@ struct grid {
     uint32_t threads;
     uint32_t shared_bytes;
     size_t table_bytes; /* at least what the kernel reads */
-    uint64_t arrivals;  /* UINT64_MAX where no block can tell that the launch is over */
+    uint32_t arrivals;  /* blocks that count themselves done, or 0 where they are too many */
 };
 
 enum status launcher_open(struct backend *backend, struct failure *failure)
@@ -115,7 +115,7 @@ static struct grid write_task(const struct backend *backend, struct table *table
         .shared_bytes =
             kernel->script->word_count * (uint32_t)sizeof(uint64_t) + kernel->script->plane_bytes,
         .table_bytes = sizeof *table,
-        .arrivals = blocks,
+        .arrivals = blocks <= MAX_ARRIVALS ? blocks : 0,
     };
 }
 
@@ -126,7 +126,7 @@ static struct grid write_table(const struct backend *backend, struct table *tabl
     if (!kernel_of_part(parts)->function)
         return write_task(backend, table, parts, verdicts);
     struct grid grid = {.calls = count, .threads = kernel_of_part(parts)->geometry.variant.threads};
-    bool aligned = true, last_tile_arrives = false, all_tiles = true;
+    bool aligned = true;
     uint64_t *words = table->words;
 
     table->header = (struct launch_header){0};
@@ -140,18 +140,17 @@ static struct grid write_table(const struct backend *backend, struct table *tabl
         words += geometry->call.words;
         grid.blocks = MAX(grid.blocks, blocks);
         table->header.writes_host |= job->touches_host;
-        last_tile_arrives = phase->skeleton == SKELETON_REDUCE;
-        all_tiles &= part->tile_count == geometry->tiling.width_tiles;
+        /* The tile that finishes a whole reduction waits for the others, and arrives for them. */
+        if (phase->skeleton == SKELETON_REDUCE)
+            grid.arrivals += blocks == geometry->tiling.width_tiles ? 1 : blocks;
     }
     grid.table_bytes = (size_t)((char *)words - (char *)table);
     const struct kernel *kernel = kernel_of_part(parts);
     grid.function = aligned ? kernel->aligned : kernel->function;
     if (count == 1 && kernel->lone)
         grid.function = kernel->lone;
-    if (last_tile_arrives)
-        grid.arrivals = all_tiles ? count : UINT64_MAX;
-    else
-        grid.arrivals = (uint64_t)grid.blocks * count;
+    if (!grid.arrivals && (uint64_t)grid.blocks * count <= MAX_ARRIVALS)
+        grid.arrivals = grid.blocks * count;
     return grid;
 }
 
@@ -184,27 +183,21 @@ enum status launcher_queue(struct backend *backend, const struct part *part,
     return driver_status(launch_plainly(&kernel, backend->lanes[0]), "launch a kernel", failure);
 }
 
-static CUresult mark_start(const struct launch_slot *slot, CUstream stream)
-{
-    return slot->watch == WATCH_TIMED_EVENTS ? cuEventRecord(slot->start, stream) : CUDA_SUCCESS;
-}
-
+/* Has the stream say when the launch is over. */
 static CUresult mark_end(const struct launch_slot *slot, CUstream stream)
 {
-    if (slot->watch == WATCH_TIMED_EVENTS)
-        return cuEventRecord(slot->end, stream);
     slot->report->is_over = 0;
     return cuStreamWriteValue32(stream, (uintptr_t)&slot->report->is_over, 1, 0);
 }
 
-/* A large map starts from the end at which the launch before it stopped, as that end of any array
-   that they share is still in the L2 cache. Other kernels go only forwards. */
+/* A large contiguous phase starts from the end at which the launch before it stopped, as that end
+   of any array that they share is still in the L2 cache. Other kernels go only forwards. */
 static bool turns_back(struct launcher *launcher, const struct part *part)
 {
     if (kernel_of_part(part)->geometry.variant.calls > 1 || part->job->touches_host)
         return false;
     const struct phase *phase = &part->job->executable->plan->phases[part->phase];
-    launcher->went_backwards = !launcher->went_backwards && phase->skeleton == SKELETON_MAP;
+    launcher->went_backwards = !launcher->went_backwards && phase_is_contiguous(phase);
     return launcher->went_backwards;
 }
 
@@ -217,31 +210,28 @@ static CUresult start_watched(struct backend *backend, struct launch_slot *slot,
     struct grid grid = write_table(backend, &table, parts, launch->part_count, slot->verdicts);
     CUDA_KERNEL_NODE_PARAMS kernel = describe(&grid, (void *[]){&table});
 
-    if (slot->bounce || grid.arrivals == UINT64_MAX) {
-        slot->watch = slot->bounce ? WATCH_TIMED_EVENTS : WATCH_WORD_CLOCK;
-        CUresult result = mark_start(slot, stream);
+    if (slot->bounce) {
+        slot->watch = WATCH_TIMED_EVENTS;
+        CUresult result = cuEventRecord(slot->start, stream);
         if (!result)
             result = launch_plainly(&kernel, stream);
-        return result ? result : mark_end(slot, stream);
+        return result ? result : cuEventRecord(slot->end, stream);
     }
     *slot->report = (struct launch_report){0};
     table.header.report = (uintptr_t)slot->report;
     table.header.backwards = turns_back(backend->launcher, parts);
-    struct graph *graph = &grid.function->graphs.of_lanes[launch->lane];
-    if (grid.arrivals > MAX_ARRIVALS) {
-        slot->watch = WATCH_STREAM_WORD;
-        table.header.reporters = TIMING_BLOCKS;
-        /* A graph starts sooner, which helps only where the lane is idle. */
-        CUresult result = backend->launcher->lanes[launch->lane].running
-                              ? launch_plainly(&kernel, stream)
-                              : graph_launch(graph, &kernel, grid.table_bytes, stream);
-        return result ? result : mark_end(slot, stream);
-    }
-    slot->watch = WATCH_REPORT;
     table.header.arrived = slot->arrived;
-    table.header.arrivals = (uint32_t)grid.arrivals;
-    table.header.reporters = MAX_ARRIVALS;
-    return graph_launch(graph, &kernel, grid.table_bytes, stream);
+    table.header.arrivals = grid.arrivals;
+    table.header.reporters = grid.arrivals ? MAX_ARRIVALS : TIMING_BLOCKS;
+    slot->watch = grid.arrivals ? WATCH_REPORT : WATCH_STREAM_WORD;
+
+    /* A graph starts sooner, which helps a large launch only where the lane is idle. */
+    struct lane_graphs *graphs = &grid.function->graphs.of_lanes[launch->lane];
+    bool is_large = !grid.arrivals || grid.arrivals > MAX_ARRIVALS;
+    CUresult result = is_large && backend->launcher->lanes[launch->lane].running
+                          ? launch_plainly(&kernel, stream)
+                          : graph_launch(graphs, &kernel, grid.table_bytes, stream);
+    return result || grid.arrivals ? result : mark_end(slot, stream);
 }
 
 static CUresult start_bounced(struct backend *backend, struct launch_slot *slot,

@@ -18,7 +18,7 @@ struct launch_header {
     uint32_t arrivals;  /* blocks that will count themselves done; 0 where the stream reports */
     uint16_t reporters; /* so many of each call's last blocks report; 0 if `report` is */
     uint8_t writes_host;
-    uint8_t backwards; /* a map may then take its tiles from the last to the first */
+    uint8_t backwards; /* a contiguous phase may then take its tiles from the last to the first */
 };
 
 /* A vectorised body holds a multiple of this many elements: whole 16-byte units of any dtype. */

@@ -12,16 +12,30 @@ DEVICE uint64 clock_ns()
     return now;
 }
 
-DEVICE void report_clock(uint64_t *word)
+DEVICE void report_time(uint64_t *word, uint64 ns)
 {
-    const uint64 now = clock_ns();
-    asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(word), "l"(now | 1) : "memory");
+    asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(word), "l"(ns | 1) : "memory");
+}
+
+DEVICE bool reports_start(const launch_header &header)
+{
+    return header.report && (blockIdx.x | blockIdx.y | threadIdx.x) == 0;
+}
+
+DEVICE void report_start(const launch_header &header, uint64 ns)
+{
+    report_time(&reinterpret_cast<launch_report *>(header.report)->started, ns);
 }
 
 DEVICE void report_start(const launch_header &header)
 {
-    if (header.report && (blockIdx.x | blockIdx.y | threadIdx.x) == 0)
-        report_clock(&reinterpret_cast<launch_report *>(header.report)->started);
+    if (reports_start(header))
+        report_start(header, clock_ns());
+}
+
+DEVICE void report_end(const launch_header &header)
+{
+    report_time(&reinterpret_cast<launch_report *>(header.report)->ended, clock_ns());
 }
 
 DEVICE void fence_memory(bool of_host_too)
@@ -32,17 +46,23 @@ DEVICE void fence_memory(bool of_host_too)
         asm volatile("fence.acq_rel.gpu;" ::: "memory");
 }
 
-// One thread of the block calls it, after a barrier that follows the block's last store.
-DEVICE void report_arrival(const launch_header &header)
+// For one thread of a block that has stored no result.
+DEVICE void count_arrival(const launch_header &header)
 {
-    fence_memory(header.writes_host);
     if (const uint32 last = header.arrivals - 1) {
         if (atomicInc(reinterpret_cast<uint32 *>(header.arrived), last) != last)
             return;
         // The atomic is relaxed, so only this orders the other blocks' results before the word.
         fence_memory(header.writes_host);
     }
-    report_clock(&reinterpret_cast<launch_report *>(header.report)->ended);
+    report_end(header);
+}
+
+// One thread of the block calls it, after a barrier that follows the block's last store.
+DEVICE void report_arrival(const launch_header &header)
+{
+    fence_memory(header.writes_host);
+    count_arrival(header);
 }
 
 DEVICE bool block_reports(const launch_header &header)
@@ -61,5 +81,5 @@ DEVICE void report_done(const launch_header &header)
     if (header.arrivals)
         report_arrival(header);
     else
-        report_clock(&reinterpret_cast<launch_report *>(header.report)->ended);
+        report_end(header);
 }

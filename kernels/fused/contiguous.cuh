@@ -11,6 +11,12 @@ struct Vectors {
 #undef X
 };
 
+// Which of the launch's tiles this block takes. Blocks start in order.
+DEVICE uint32 block_in_turn(const launch_header &header)
+{
+    return CALLS == 1 && header.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+}
+
 DEVICE uint64 body_end(const call_tiles &tiles)
 {
     return tiles.head + ((tiles.width - tiles.head) & ~uint64(BODY_GRAIN - 1));

@@ -212,12 +212,12 @@ template <int calls> DEVICE void map_tile(const LaunchOf<calls> &launch)
 {
     const Call &call = launch.call();
     const call_tiles &tiles = call.tiles;
-    const uint32 tile =
-        CALLS == 1 && launch.header.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+    const uint32 tile = block_in_turn(launch.header);
     const uint64 begin = uint64(tile) * STEP;
     const Values fixed = load_fixed(call);
+    // Reported last, so that it does not delay the first loads.
+    const uint64 started = blockIdx.x == 0 ? clock_ns() : 0;
 
-    report_start(launch.header);
 #if ALGORITHM == ALGORITHM_PLAIN
     if (tile < tiles.tile_count) {
         uint64 left = tiles.width - tiles.first_tile * STEP - begin;
@@ -227,17 +227,20 @@ template <int calls> DEVICE void map_tile(const LaunchOf<calls> &launch)
     // Called even where there is no aligned body, so that no branch comes before its loads.
     map_body(call, fixed, begin);
     // The kernel's own exit lies beyond the rare paths, and would miss the instruction cache.
-    // Testing `report` again here would load it early, and delay the body's loads.
-    if (begin < call.body_length && !block_reports(launch.header))
+    if (begin < call.body_length && !launch.header.reporters)
         asm volatile("exit;");
-    if (begin >= call.body_length) {
-        if (tile == tiles.tile_count)
-            map_edges(call, fixed);
-        else if (tile < tiles.tile_count)
-            map_shifted(call, fixed, begin);
+    if (begin < call.body_length) {
+        if (blockIdx.x && !block_reports(launch.header))
+            asm volatile("exit;");
+    } else if (tile == tiles.tile_count) {
+        map_edges(call, fixed);
+    } else if (tile < tiles.tile_count) {
+        map_shifted(call, fixed, begin);
     }
 #endif
     report_done(launch.header);
+    if (reports_start(launch.header))
+        report_start(launch.header, started);
 }
 
 KERNEL

@@ -31,11 +31,11 @@ DEVICE void take_vector(const Call &call, Totals &totals, Values values, const V
 #undef X
 }
 
-DEVICE Totals reduce_body(const Call &call, const Values &fixed)
+DEVICE Totals reduce_body(const Call &call, const Values &fixed, uint32 block)
 {
     constexpr uint32 stride = THREADS * VECTOR;
     const uint32 tile_width = uint32(call.rows.tile_width);
-    const uint64 begin = uint64(blockIdx.x) * tile_width;
+    const uint64 begin = uint64(block) * tile_width;
     const uint32 count = body_count(call, begin, tile_width);
     Totals totals = no_totals();
 
@@ -74,8 +74,9 @@ DEVICE bool find_edge(const Call &call, uint64 tile, uint64 &position)
            body_end(tiles) - tiles.head - tile * call.rows.tile_width < call.rows.tile_width;
 }
 
-DEVICE Totals reduce_aligned(const Call &call, const Values &fixed, uint64 tile)
+DEVICE Totals reduce_aligned(const Call &call, const Values &fixed, uint32 block)
 {
+    const uint64 tile = call.tiles.first_tile + block;
     // An edge is loaded before the body and used after it, so that the body hides its latency.
     uint64 edge = 0;
     Values edge_values = fixed;
@@ -84,7 +85,7 @@ DEVICE Totals reduce_aligned(const Call &call, const Values &fixed, uint64 tile)
     if (has_edge)
         load_element(call, edge_values, edge - origin(call.tiles, call.rows.tile_width));
 
-    Totals totals = reduce_body(call, fixed);
+    Totals totals = reduce_body(call, fixed, block);
     if (has_edge) {
         Totals edge_totals = no_totals();
         take_element(call, edge_totals, edge_values, edge);
@@ -156,7 +157,8 @@ template <int calls> DEVICE void reduce_tile(const LaunchOf<calls> &launch)
 {
     __shared__ Totals of_warps[WARPS];
     const Call &call = launch.call();
-    const uint64 tile = call.tiles.first_tile + blockIdx.x;
+    const uint32 block = block_in_turn(launch.header);
+    const uint64 tile = call.tiles.first_tile + block;
     const uint32 tile_count = call.rows.width_tiles;
     Partial *partials = reinterpret_cast<Partial *>(call.rows.partials);
 
@@ -173,7 +175,7 @@ template <int calls> DEVICE void reduce_tile(const LaunchOf<calls> &launch)
     const Values fixed = load_fixed(call);
     bool aligned = ALGORITHM != ALGORITHM_PLAIN && call.tiles.head != CALL_UNALIGNED;
     Totals totals =
-        aligned ? reduce_aligned(call, fixed, tile) : reduce_elements(call, fixed, tile);
+        aligned ? reduce_aligned(call, fixed, block) : reduce_elements(call, fixed, tile);
     totals = merge_warps(merge_lanes<32>(totals), of_warps);
 
     if (tile_count > 1) {
@@ -183,8 +185,12 @@ template <int calls> DEVICE void reduce_tile(const LaunchOf<calls> &launch)
         const bool is_last = ticket == tile_count - 1;
         // One warp gathers a few tiles sooner than the block could.
         const bool few = tile_count <= 32 * GATHERED_AT_ONCE;
-        if (few ? !__any_sync(WHOLE_WARP, is_last) : !__syncthreads_or(is_last))
+        if (few ? !__any_sync(WHOLE_WARP, is_last) : !__syncthreads_or(is_last)) {
+            // In a slice of the call, no one tile is known to end last.
+            if (threadIdx.x == 0 && launch.header.report && call.tiles.tile_count < tile_count)
+                count_arrival(launch.header);
             return;
+        }
         totals = merge_lanes<32>(gather(partials, 1, threadIdx.x, few ? 32 : THREADS, tile_count));
         if (!few)
             totals = merge_warps(totals, of_warps);

@@ -5,7 +5,11 @@
 #include <sys/param.h>
 
 enum {
-    MAX_UNROLL = 16
+    MAX_UNROLL = 16,
+    INSTRUCTIONS_PER_BYTE = 8, /* that take about as long as moving one */
+    DEAR_BLOCKS = 8,
+    DEAR_FLIGHT = 128,
+    MANY_TILES = 16, /* for each multiprocessor; one more or less then matters little */
 };
 
 struct traffic {
@@ -38,6 +42,19 @@ struct policy_key contiguous_policy_key(const struct phase *phase)
         .inputs = traffic.inputs,
         .bytes = phase->width * traffic.widest,
     };
+}
+
+static bool is_bound_by_arithmetic(const struct geometry *geometry, const struct traffic *traffic)
+{
+    return geometry->cost > INSTRUCTIONS_PER_BYTE * traffic->all_bytes;
+}
+
+/* Policies are tuned on cheap programs. A dear one computes nothing while a tile starts or ends, so
+   it needs fewer tiles, and registers for more blocks at once. */
+static void favour_arithmetic(struct variant *variant)
+{
+    variant->blocks = MIN(variant->blocks, DEAR_BLOCKS);
+    variant->flight = MIN(variant->flight, DEAR_FLIGHT);
 }
 
 static void fit_threads(struct geometry *geometry, const struct phase *phase,
@@ -79,7 +96,8 @@ static void fit_threads(struct geometry *geometry, const struct phase *phase,
         geometry->unroll = MIN(geometry->unroll, stages);
 }
 
-/* Makes the tiles equal, and their number a multiple of the blocks that the GPU runs at once. */
+/* Makes the tiles equal, and their number a multiple of the blocks that the GPU runs at once. Many
+   tiles take whole steps instead, since part of a step waits for memory as long as a whole one. */
 static uint64_t reduce_tile_width(const struct geometry *geometry, const struct phase *phase,
                                   const struct gpu_limits *gpu, const struct traffic *traffic)
 {
@@ -88,7 +106,11 @@ static uint64_t reduce_tile_width(const struct geometry *geometry, const struct 
     uint64_t fewest =
         howmany(phase->width, geometry_tile_positions(geometry, MAX(traffic->all_bytes, 1)));
     uint64_t tiles = MIN(roundup(MAX(fewest, 1), wave), GEOMETRY_MAX_SPLIT_TILES);
-    return MAX(howmany(phase->width, tiles * stride), geometry->unroll) * stride;
+    uint64_t strides = MAX(howmany(phase->width, tiles * stride), geometry->unroll);
+    if (tiles >= (uint64_t)MANY_TILES * gpu->multiprocessors &&
+        !is_bound_by_arithmetic(geometry, traffic))
+        strides -= strides % geometry->unroll;
+    return strides * stride;
 }
 
 /* The size of a map's integers, if they are all 8 or 16 bits and no result depends on higher bits,
@@ -108,6 +130,8 @@ void contiguous_fit(struct geometry *geometry, const struct phase *phase,
                     const struct gpu_limits *gpu)
 {
     struct traffic traffic = traffic_of(phase);
+    if (phase_reduces(phase) && is_bound_by_arithmetic(geometry, &traffic))
+        favour_arithmetic(&geometry->variant);
     fit_threads(geometry, phase, gpu, &traffic);
     geometry->in_words = size_in_words(phase, geometry);
     geometry->one_wave = phase_reduces(phase) && geometry->variant.blocks == 1;

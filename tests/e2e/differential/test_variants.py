@@ -11,6 +11,7 @@ from support.binding import KilnError
 from . import test_sizes
 from .rig import Case, Layout, Rig
 from .samples import whole_numbers
+from .test_same_bits import assert_same_bits
 from .test_views import VIEWS, check_views
 
 pytestmark = pytest.mark.gpu
@@ -68,6 +69,17 @@ def test_maps_go_in_either_direction(connection, rng, algorithm):
             for _ in range(2):
                 inputs = {name: whole_numbers(rng, "int32", (size,)) for name in "ab"}
                 rig.check(Case("y = a - 3*b", inputs, layouts=layouts))
+
+
+def test_reductions_give_the_same_bits_in_either_direction(connection, rng):
+    rig = Rig(connection)
+    rig.stream.force_variant("threads=32,vector=8,flight=32,blocks=16,calls=1")
+    for size, shift in (5, 0), (30_007, 1), (700_001, 0):
+        inputs = {"x": rng.random(size, np.float32), "k": rng.integers(-128, 128, size, np.int8)}
+        program = "s = sum(x); at = argmax(x); t = sum(~k)"
+        case = Case(program, inputs, layouts=dict.fromkeys(inputs, Layout(shift)))
+        rig.check(case, ["device"])
+        assert_same_bits(rig.run(case, "device"), rig.run(case, "device"), program)
 
 
 @pytest.mark.parametrize("size", [1000, 300_000])
