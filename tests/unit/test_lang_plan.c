@@ -276,6 +276,15 @@ static void a_thin_product_is_a_routine_only_where_that_is_preferred(void **stat
     }
 }
 
+static void single_rows_that_meet_one_matrix_are_a_routine(void **state)
+{
+    (void)state;
+    struct plan *plan = make_plan("rows @ w", "rows=float64:11,12,1,64 w=float64:64,64");
+    assert_int_equal(plan->phase_count, 1);
+    assert_non_null(plan->phases[0].routine);
+    plan_destroy(plan);
+}
+
 static void an_outer_product_of_integers_shares_a_pass(void **state)
 {
     (void)state;
@@ -324,6 +333,7 @@ int main(void)
         cmocka_unit_test(a_thin_product_is_a_routine_only_where_that_is_preferred),
         cmocka_unit_test(an_outer_product_of_integers_shares_a_pass),
         cmocka_unit_test(a_transformer_makes_no_needless_pass),
+        cmocka_unit_test(single_rows_that_meet_one_matrix_are_a_routine),
         cmocka_unit_test(routines_past_a_limit_say_so),
         cmocka_unit_test(large_arrays_are_read_once_and_as_they_lie),
         cmocka_unit_test(trivial_reductions_need_no_phase_of_their_own),

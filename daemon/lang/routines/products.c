@@ -293,6 +293,9 @@ static struct value call_matmul(const struct call_site *call)
     if (has_formula && a.rows == 1 && b.columns == 1)
         return sum_of_products(call, &a, &b);
     struct product sizes = {shape_size(&batch), a.rows, b.columns, .k = b.rows};
+    /* Single rows that meet one wide matrix are a matrix too. */
+    if (a.rows == 1 && b.columns > THIN_SIDE && shape_size(&b.batch) == 1)
+        sizes = (struct product){1, sizes.batch, sizes.n, .k = sizes.k};
     bool is_spelt = suits_spelling(front, dtype, &sizes);
     if (has_formula && !must_be_routine(front, dtype, &sizes) &&
         (is_spelt || suits_reduction(dtype, &sizes))) {
