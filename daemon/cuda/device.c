@@ -23,6 +23,7 @@
 static const uint64_t LONE_FLIGHT_NS = 1800000;
 /* A slice keeps the device busy for about this long. */
 static const double SLICE_SECONDS = 200e-6;
+static const uint32_t PASS_LOADS = 45000; /* of each multiprocessor, in about 3.5 us */
 static const double HOST_BYTES_PER_SECOND = 50e9;
 static const uint64_t LEAST_CACHE_BYTES_AHEAD = 64 << 20;
 static const uint64_t LEAST_MEMORY_BYTES_AHEAD = UINT64_C(8) << 30;
@@ -86,6 +87,7 @@ static void read_limits(struct backend *backend, struct backend_traits *traits)
     traits->lone_flight_ns = LONE_FLIGHT_NS;
     traits->fused_row_bytes = rows_capacity(&backend->limits);
     traits->crosswise_width = ROWS_CROSSWISE_WIDTH;
+    traits->pass_loads = PASS_LOADS * backend->limits.multiprocessors;
     traits->wakes = false;
     traits->host_is_remote = true;
 }

@@ -61,8 +61,9 @@ struct front {
     uint32_t item_count;
     uint32_t item_capacity;
     uint32_t converted_count; /* of items that have become parts of arrays */
-    bool fixes_slices;        /* as in a plan_request, as are the next two */
+    bool fixes_slices;        /* as in a plan_request, as are the next three */
     bool prefers_products;
+    uint32_t pass_loads;
     uint64_t fused_row_bytes;
     bool keeps_biases_apart; /* from their products; see routines/bias.h */
     int64_t spelt_terms;     /* of short products; see routines/products.c */

@@ -100,6 +100,7 @@ static void read_program(struct planner *planner)
     planner->front.extension = planner->request->extension;
     planner->front.fixes_slices = planner->request->fixes_slices;
     planner->front.prefers_products = planner->request->prefers_products;
+    planner->front.pass_loads = planner->request->pass_loads;
     planner->front.fused_row_bytes = planner->request->fused_row_bytes;
     for (uint32_t i = 0; i < planner->request->output_count; i++)
         planner->front.capacity.is_asked_for |=

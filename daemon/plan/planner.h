@@ -39,6 +39,7 @@ struct plan_request {
     uint64_t fused_row_bytes;
     /* Many rows of up to this many positions may also lie crosswise, as an image's channels do. */
     uint32_t crosswise_width;
+    uint32_t pass_loads;   /* from a cache, that take as long as starting another pass */
     uint64_t most_work;    /* if not 0, a plan whose `work` would be more is STATUS_TIMEOUT */
     uint32_t extra_count;  /* more scalars, which follow the others in `inputs` */
     bool fixes_slices;     /* none slides, so that the arrays which are sliced can be fed */

@@ -52,6 +52,7 @@ struct backend_traits {
     uint64_t fused_row_bytes; /* see struct plan_request */
     bool prefers_products;    /* likewise */
     uint32_t crosswise_width; /* likewise */
+    uint32_t pass_loads;      /* likewise */
     /* Calls wake() when a launch ends, unless launch() itself ran it. Otherwise the worker must
        keep polling. */
     bool wakes;

@@ -107,6 +107,7 @@ static enum status make_plan(struct prepared *prepared, uint64_t most_work, stru
         .fused_row_bytes = prepared->worker->traits.fused_row_bytes,
         .prefers_products = prepared->worker->traits.prefers_products,
         .crosswise_width = prepared->worker->traits.crosswise_width,
+        .pass_loads = prepared->worker->traits.pass_loads,
         .fixes_slices = prepared->request->fixes_slices,
         .copy_outputs = prepared->copies.outputs,
         .copied_arguments = prepared->copies.arguments,

@@ -1,6 +1,6 @@
 // OP_GATHER. An indexed operand passes through a skeleton as a counter does, and its value is an
-// address, counted in elements. The generated source defines GATHERS (X(node, bytes)), where
-// `bytes` is the piece of an operand that is RUN_GATHERED, and otherwise 0.
+// address, counted in elements. The generated source defines NEAR_GATHERS, and GATHERS (X(node,
+// bytes)), where `bytes` is the piece of an operand that is RUN_GATHERED, and otherwise 0.
 #pragma once
 #include "kernels/fused/vector.cuh"
 
@@ -42,6 +42,9 @@ template <class T>
 DEVICE const T *indexed_element(const Call &call, int n, int64 place, int64 index)
 {
     const uint64 *entry = index_entry(call, n);
+    if constexpr (NEAR_GATHERS)
+        return reinterpret_cast<const T *>(place * sizeof(T)) +
+               int32(min(uint32(index), uint32(entry[0])) * uint32(entry[1]));
     return reinterpret_cast<const T *>((place + min(uint64(index), entry[0]) * entry[1]) *
                                        sizeof(T));
 }

@@ -15,7 +15,20 @@ struct Span {
     {
         return any && item >= first && item < end;
     }
+
+    DEVICE int nearest(int item) const
+    {
+        return min(max(item, first), end - 1);
+    }
 };
+
+// Branches would keep a gather's loads apart. So in a map, the nearest item that exists stands in
+// for one that does not, and the program runs for all of a run.
+#ifdef GATHERS
+constexpr bool FILLS_RUNS = !REDUCES;
+#else
+constexpr bool FILLS_RUNS = false;
+#endif
 
 // Of the run that starts `skew` positions before `start`, in a row of `length`.
 template <bool aligned> DEVICE Span span_of(Index start, uint32 skew, Index length, bool wanted)
@@ -93,6 +106,7 @@ template <int n, class T, bool aligned, int along> struct Run<n, T, aligned, alo
     static constexpr int step = PATTERNS[n].step, fold_step = PATTERNS[n].fold_step;
     static constexpr bool known = PATTERNS[n].role == RUN_KNOWN;
     static constexpr int planes = fold_step ? FOLD : 1, count = step && !known ? VECTOR : 1;
+    static constexpr bool fills = FILLS_RUNS && !aligned && count > 1;
 
     T items[planes][count];
 
@@ -108,8 +122,9 @@ template <int n, class T, bool aligned, int along> struct Run<n, T, aligned, alo
             const int fold = k / count, i = k % count;
             if constexpr (known)
                 items[fold][i] = {step + fold * fold_step};
-            else if (count > 1 ? span.has(i) : span.any)
-                items[fold][i] = call.element<T>(n, Offset(place_of(call, place, fold, i)));
+            else if (count > 1 && !fills ? span.has(i) : span.any)
+                items[fold][i] = call.element<T>(
+                    n, Offset(place_of(call, place, fold, fills ? span.nearest(i) : i)));
         }
     }
 

@@ -62,11 +62,15 @@ template <bool aligned> struct Slot {
 #undef X
             add_turned(values, i);
 #ifdef GATHERS
-            gathered.item = i;
+            const uint32 verdict = gathered.verdict;
+            gathered.item = aligned ? i : span.nearest(i);
             values.run = &gathered;
-#endif
+            per_element(call, values);
+            gathered.verdict = span.has(i) ? gathered.verdict : verdict;
+#else
             if (!CHECKS || span.has(i))
                 per_element(call, values);
+#endif
 #define X(n, T) runs.o##n.item(fold, i) = values.o##n;
             OUTPUTS(X)
 #undef X

@@ -93,6 +93,8 @@ enum status try_plan_in_place(planner_fn *planner, const char *program, const ch
             request.crosswise_width = 64;
         } else if (strcmp(name, "reordered") == 0) {
             inputs[request.input_count - 1].reordered = true;
+        } else if (strcmp(name, "dear_passes") == 0) {
+            request.pass_loads = 6000000;
         } else if (strcmp(name, "products") == 0) {
             request.prefers_products = true;
         } else if (strcmp(name, "twins") == 0 || strcmp(name, "copied") == 0) {

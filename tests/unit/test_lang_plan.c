@@ -92,6 +92,11 @@ static void large_arrays_are_read_once_and_as_they_lie(void **state)
     expect_phases("sum((c[:, None] - a)**2, axis=-1)", inputs, "pairs 50 2000 3000");
     expect_phases("concatenate([a, -c])", inputs, "map 6000000; map 150000");
     expect_phases("-concatenate([a, c])", inputs, "strided 2050 3000");
+
+    inputs = "a=float32:2000,3000 c=float32:50,3000 large=float32:9000,3000 dear_passes";
+    expect_phases("concatenate([a, c])", inputs, "strided 2050 3000");
+    expect_phases("concatenate([a, -a])", inputs, "map 6000000");
+    expect_phases("concatenate([large, c])", inputs, "map 27000000; map 150000");
 }
 
 static void trivial_reductions_need_no_phase_of_their_own(void **state)

@@ -120,6 +120,17 @@ static void size_scratch(struct geometry *geometry, const struct phase *phase)
     }
 }
 
+static bool has_near_gathers(const struct phase *phase)
+{
+    for (const struct operand *x = phase->operands; x < phase->operands + phase->operand_count;
+         x++) {
+        if (x->access == ACCESS_INDEXED &&
+            x->index_length > INT32_MAX / MAX(labs(x->index_stride), 1))
+            return false;
+    }
+    return true;
+}
+
 static void size_call(struct geometry *geometry, const struct phase *phase)
 {
     for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++)
@@ -127,6 +138,7 @@ static void size_call(struct geometry *geometry, const struct phase *phase)
     geometry->index_words = phase_gathers(phase) ? CALL_INDEX_WORDS * phase->operand_count : 0;
     geometry->parameter_words += geometry->own_words + geometry->index_words;
 
+    geometry->near_gathers = has_near_gathers(phase);
     geometry->checks = phase_checks(phase) || phase_gathers(phase);
     geometry->call = call_layout_make(phase->operand_count, geometry->parameter_words,
                                       geometry->checks, phase_reduces(phase), geometry->rank);

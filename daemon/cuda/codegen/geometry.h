@@ -109,6 +109,7 @@ struct geometry {
     uint32_t in_words; /* bytes of the narrow integers that a map computes without widening, or 0 */
     bool one_wave;     /* a reduction gathers more partial results at once; see totals.cuh */
     bool by_rows;      /* a selection works its mask out once for each row of a table */
+    bool near_gathers; /* 32 bits hold how far any index moves its operand */
     uint32_t rank;     /* of the dimensions and strides in a call; 0 if the phase is contiguous */
     uint32_t parameter_words;
     uint32_t index_words; /* the last of those; 0 unless the phase gathers */

@@ -77,7 +77,7 @@ static void print_operands(FILE *out, const struct phase *phase)
 
 static void print_gathers(FILE *out, const struct phase *phase, const struct geometry *geometry)
 {
-    fputs("#define GATHERS(X)", out);
+    fprintf(out, "#define NEAR_GATHERS %d\n#define GATHERS(X)", geometry->near_gathers);
     for (uint32_t i = 0; i < phase->node_count; i++) {
         if (phase->nodes[i].op == OP_GATHER)
             fprintf(out, " X(%u, %d)", i,

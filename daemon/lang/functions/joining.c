@@ -4,6 +4,7 @@
 #include "daemon/lang/functions/shorthand.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 /* Of a join whose parts are stored one by one. */
 enum {
@@ -32,6 +33,23 @@ static uint32_t read_parts(const struct call_site *call, struct value type,
     return front->report->failed ? 0 : list.count;
 }
 
+/* A join loads from every part for each element. The time of a copy hides about three such loads
+   for each four bytes. Parts of one shape share a pass. */
+static bool outweighs_passes(struct front *front, const struct value *parts, uint32_t count,
+                             uint32_t axis, struct value joined)
+{
+    struct shape whole = value_shape(front, joined);
+    double loads = MAX(count - 0.75 * dtype_size(joined.dtype), 0.25);
+    uint32_t further = 0;
+    for (uint32_t i = 1; i < count; i++) {
+        uint32_t k = 0;
+        while (value_shape(front, parts[k]).dims[axis] != value_shape(front, parts[i]).dims[axis])
+            k++;
+        further += k == i;
+    }
+    return loads * (double)shape_size(&whole) >= (double)further * front->pass_loads;
+}
+
 /* Offers the planner a `joined` that takes a plain pass for each part, straight into an output. */
 static void offer_in_parts(struct front *front, const struct value *parts, uint32_t count,
                            uint32_t axis, struct value joined)
@@ -41,7 +59,8 @@ static void offer_in_parts(struct front *front, const struct value *parts, uint3
     struct gather place = {0};
     int64_t size = dtype_size(joined.dtype), strides[LIMIT_DIMS];
     shape_contiguous_strides(&whole, strides);
-    if (front->report->failed || shape_size(&whole) * size < (int64_t)count * LEAST_PART_BYTES)
+    if (front->report->failed || shape_size(&whole) * size < (int64_t)count * LEAST_PART_BYTES ||
+        !outweighs_passes(front, parts, count, axis, joined))
         return;
     bool interleaves = whole.dims[axis] * strides[axis] < shape_size(&whole);
     for (uint32_t i = 0; interleaves && i < count; i++) {
@@ -121,7 +140,7 @@ static struct value join(const struct call_site *call, const struct value *parts
     if (shape_size(&whole) == 0)
         return value_zeros(front, dtype, &whole);
 
-    struct value index = call_within_unary(call, "arange", total);
+    struct value index = value_positions(front, total, whole.dims[axis]);
     struct value joined = {0}, start = value_int(front, 0);
     for (uint32_t i = 0; i < count; i++) {
         int64_t length = value_shape(front, parts[i]).dims[axis];
@@ -176,6 +195,15 @@ static struct value call_named_stack(const struct call_site *call)
                 value_int(front, rank == 1 && value_shape(front, parts[0]).rank > 1));
 }
 
+/* Along an axis that `count` copies of x's make `length` long. */
+static struct value positions_of_copies(struct front *front, struct value x, uint32_t axis,
+                                        struct value count, int64_t length)
+{
+    struct value total =
+        FORMULA(front, "n count", "n * count", value_extent(front, x, axis), count);
+    return value_positions(front, total, length);
+}
+
 static struct value call_repeat(const struct call_site *call)
 {
     struct front *front = call->front;
@@ -208,9 +236,9 @@ static struct value call_repeat(const struct call_site *call)
     if (repeats == 1 || repeated.dims[axis] == 1 || shape_size(&shape) == 0)
         return reshaped;
     /* The reshape would need a temporary unless it is a result, and a gather never does. */
-    struct value picked = value_pick(front, x, axis,
-                                     FORMULA(front, "n repeats", "arange(n*repeats) // repeats",
-                                             value_extent(front, x, axis), call->args[1]));
+    struct value index = positions_of_copies(front, x, axis, call->args[1], shape.dims[axis]);
+    struct value picked = value_pick(
+        front, x, axis, FORMULA(front, "i repeats", "i // repeats", index, call->args[1]));
     if (!front->report->failed)
         graph_prefer_as_result(graph, picked.id, reshaped.id);
     return picked;
@@ -262,8 +290,10 @@ static struct value call_tile(const struct call_site *call)
             x.id = term_broadcast(&front->graph, x.id, &shape);
         else
             x = value_pick(front, x, axis,
-                           FORMULA(front, "n count", "arange(n*count) % n",
-                                   value_extent(front, x, axis), value_item(front, reps, i)));
+                           FORMULA(front, "i n", "i % n",
+                                   positions_of_copies(front, x, axis, value_item(front, reps, i),
+                                                       shape.dims[axis]),
+                                   value_extent(front, x, axis)));
     }
     offer_broadcast(front, first, x);
     return x;
@@ -314,8 +344,12 @@ static struct value pad_axis(const struct call_site *call, struct value x, uint3
         return refuse(front, "%s can extend an empty axis only with constants", call->name);
 
     struct value n = value_extent(front, x, axis);
+    struct value total =
+        FORMULA(front, "n before after", "before + n + after", n, widths[0], widths[1]);
+    int128_t length = (int128_t)counts[0] + shape.dims[axis] + counts[1];
     struct value index =
-        FORMULA(front, "n before after", "arange(-before, n + after)", n, widths[0], widths[1]);
+        FORMULA(front, "i before", "i - before",
+                value_positions(front, total, (int64_t)MIN(length, INT64_MAX)), widths[0]);
     if (shape_size(&shape) == 0 || shape.dims[axis] == 1) {
         bool is_empty = shape_size(&shape) == 0;
         shape.dims[axis] = value_shape(front, index).dims[0];

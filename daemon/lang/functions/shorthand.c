@@ -83,7 +83,14 @@ struct value value_pick(struct front *front, struct value x, uint32_t axis, stru
 {
     if (front->report->failed)
         return (struct value){0};
-    return value_array(term_take(&front->scalars, x.id, index.id, axis), x.dtype);
+    term_id wide = term_cast(&front->graph, index.id, DTYPE_INT64);
+    return value_array(term_take(&front->scalars, x.id, wide, axis), x.dtype);
+}
+
+struct value value_positions(struct front *front, struct value count, int64_t length)
+{
+    enum dtype dtype = length < INT32_MAX / 2 ? DTYPE_INT32 : DTYPE_INT64;
+    return FORMULA(front, "n dtype", "arange(n, dtype=dtype)", count, value_dtype(dtype));
 }
 
 struct value value_laid_along(struct front *front, struct value vector, uint32_t axis,

@@ -57,8 +57,10 @@ bool value_check_int(struct front *front, struct value value, const char *what);
 /* Of an array: x[start:stop] along an axis. */
 struct value value_slice(struct front *front, struct value x, uint32_t axis, struct value start,
                          struct value stop);
-/* As take(), for int64 indices that are in range. */
+/* As take(), for integers that are in range. */
 struct value value_pick(struct front *front, struct value x, uint32_t axis, struct value index);
+/* arange(count), whose value is `length`. It has 32 bits, which are quicker, if twice that fits. */
+struct value value_positions(struct front *front, struct value count, int64_t length);
 /* A vector, with dimensions of size 1 after it, so that it lies along an axis of `rank` of them. */
 struct value value_laid_along(struct front *front, struct value vector, uint32_t axis,
                               uint32_t rank);

@@ -122,11 +122,13 @@ static struct value call_roll(const struct call_site *call)
             !value_as_axis(front, value_item(front, axes, axis_count == 1 ? 0 : i),
                            value_shape(front, x).rank, &axis))
             return (struct value){0};
-        if (shape_size(&shape) > 0)
-            x = value_pick(front, x, axis,
-                           FORMULA(front, "n shift",
-                                   "i = arange(n) - shift % n; where(i < 0, i + n, i)",
-                                   value_extent(front, x, axis), shift));
+        if (shape_size(&shape) == 0)
+            continue;
+        struct value n = value_extent(front, x, axis);
+        struct value index = value_positions(front, n, value_shape(front, x).dims[axis]);
+        x = value_pick(front, x, axis,
+                       FORMULA(front, "j n shift", "i = j - shift % n; where(i < 0, i + n, i)",
+                               index, n, shift));
     }
     return value_array(term_reshape(&front->graph, x.id, &shape), x.dtype);
 }
