@@ -61,14 +61,15 @@ PAIRED(X)
 #undef X
 
 // Merging a chunk at a time keeps long sums of floats accurate.
+template <bool whole>
 DEVICE void take_chunk(const Call &call, Totals (&totals)[OWN_Y * OWN_X], Index first)
 {
-    const uint32 count = uint32(min(Index(call.tiles.width) - first, Index(CHUNK)));
+    const uint32 count = whole ? CHUNK : uint32(Index(call.tiles.width) - first);
     Totals of_chunk[OWN_Y * OWN_X];
 #pragma unroll
     for (Totals &own : of_chunk)
         own = no_totals();
-#pragma unroll(UNROLL)
+#pragma unroll(whole ? UNROLL : 1)
     for (uint32 k = 0; k < count; k++) {
 #define X(n, ...) const auto own##n = Stage##n::get(shared##n, k);
         PAIRED(X)
@@ -115,7 +116,10 @@ DEVICE void reduce_patch(const Call &call, Index tile)
         PAIRED(X)
 #undef X
         __syncthreads();
-        take_chunk(call, totals, first);
+        if (first + CHUNK <= Index(call.tiles.width))
+            take_chunk<true>(call, totals, first);
+        else
+            take_chunk<false>(call, totals, first);
     }
 
 #pragma unroll

@@ -13,7 +13,7 @@ enum {
     MAX_PAIRS = 16, /* of one thread, as are the next two */
     MAX_TOTALS_BYTES = 128,
     MAX_STAGED_BYTES = 128,
-    MAX_UNROLL = 4,
+    MAX_UNROLL = PAIRS_CHUNK,
     LOAD_COST = 2, /* instructions, to bring an element to a thread */
 };
 
