@@ -152,16 +152,14 @@ static struct value call_searchsorted(const struct call_site *call)
     const char *test = comes_before[dtype_is_inexact(a.dtype) || dtype_is_inexact(v.dtype)][side];
     enum dtype dtype = shape.dims[0] > UINT32_MAX ? DTYPE_INT64 : DTYPE_UINT32;
     struct value found = value_zeros(front, dtype, &(struct shape){0});
-    int64_t top = (int64_t)1 << (63 - __builtin_clzll((uint64_t)shape.dims[0]));
-    /* The first step is only as long as leaves room for all the others. */
-    for (int64_t step = top; step > 0; step /= 2) {
-        struct value length = value_int(front, step);
-        struct value last = value_pick(
-            front, a, 0, FORMULA(front, "found step", "int64(found + (step - 1))", found, length));
-        if (step == top)
-            length = FORMULA(front, "a top", "len(a) + 1 - top", a, length);
-        found = FORMULA(front, "passed found step", "where(passed, found + step, found)",
-                        FORMULA(front, "a v", test, last, v), found, length);
+    /* Steps that were powers of two would lead a GPU's threads to the same bank of its cache. */
+    for (int64_t left = shape.dims[0] + 1; left > 1 && !front->report->failed; left -= left / 2) {
+        term_id half = scalars_size_term(&front->scalars, left / 2, found.id);
+        struct value next = FORMULA(front, "found half", "found + found.dtype(half)", found,
+                                    value_array(half, DTYPE_INT64));
+        struct value last = value_pick(front, a, 0, FORMULA(front, "next", "next - 1", next));
+        found = FORMULA(front, "passed next found", "where(passed, next, found)",
+                        FORMULA(front, "a v", test, last, v), next, found);
     }
     return value_cast(front, found, DTYPE_INT64);
 }
