@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-/* A kernel that is launched only a few times is not worth a graph. */
+/* Making a graph takes about as long as this many launches of it save. */
 enum {
-    PLAIN_LAUNCHES = 64
+    PLAIN_LAUNCHES = 8
 };
 
 static void destroy(struct graph *graph)
