@@ -57,7 +57,7 @@ cuda_routines += daemon/cuda/routines/matmul_shares.c daemon/cuda/routines/matmu
 cuda_routines += daemon/cuda/routines/matmul_thin.c daemon/cuda/routines/matmul_kernels.h
 
 ir_routines += daemon/ir/routines/ranking.h
-lang_routines += daemon/lang/routines/ranking.c
+lang_routines += daemon/lang/routines/ranking.c daemon/lang/routines/ranking.h
 cpu_routines += daemon/cpu/routines/ranking.c
 cuda_routines += daemon/cuda/routines/ranking.c
 

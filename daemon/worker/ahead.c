@@ -38,6 +38,7 @@ static const struct usual_program {
     {"values, indices = topk(x, 10)", WIDE | NARROW, 12, {1 << 12, 1 << 15}},
     {"counts, edges = histogram(x, 100)", WIDE, 0, {1 << 20}},
     {"bincount(x, minlength=256)", INTEGERS | OF(UINT8), 0, {1 << 20}},
+    {"median(x, axis=1)", WIDE, 0, {1024, 1024}},
     {"x @ x", WIDE, 0, {1024, 1024}},
     {"x @ x", WIDE, 0, {601, 601}},
     {"x @ x[:63]", WIDE, 6, {1 << 16, 63}},

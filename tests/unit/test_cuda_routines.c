@@ -62,6 +62,7 @@ static const struct example {
     {75, "histogram(x, 16385)[0]", "x=float32:1000"},
     {75, "argsort(x)", "x=float32:9,100000"},
     {75, "argsort(x)", "x=int128:9,100000"},
+    {75, "median(x, 1)", "x=float64:99,1000"},
     {90, "scaled_dot_product_attention(x[:, :1], x, x)", "x=bfloat16:2,5000,128"},
     {80, "t = x.swapaxes(0, 1); scaled_dot_product_attention(t, t, t)", "x=float32:900,2,124"},
     {0},

@@ -47,6 +47,8 @@ static struct ranking_job job_of(const struct routine *routine)
         [DTYPE_FLOAT32] = 0x7f800000, [DTYPE_FLOAT64] = 0x7ff0000000000000,
     };
     struct ranking r = ranking_of(routine);
+    if (r.gives == RANKING_MIDDLES)
+        r.k = r.width;
     struct ranking_job job = {.ranking = r, .infinity = infinities[r.dtype]};
     job.is_float = job.infinity != 0;
     job.run_length = RUN_BYTES / MAX(dtype_size(r.dtype), 4);
@@ -205,6 +207,16 @@ SIZED void store_results(const struct ranking_job *job, uint32_t size, uint64_t 
     const char *x = (char *)job->tile->arrays[0] + row * r->width * size;
     char *values = job->tile->arrays[r->values];
     void *indices = job->tile->arrays[r->indices];
+    if (r->gives == RANKING_MIDDLES) {
+        const uint64_t places[] = {(r->width - 1) / 2, r->width / 2, r->width - 1};
+        for (uint64_t n = 0; n < 3; n++) {
+            uint64_t i = places[n] - start;
+            if (i < count)
+                memcpy(values + (3 * row + n) * size,
+                       x + (uint64_t)(uint32_t)items[(i + 1) * item_words(size) - 1] * size, size);
+        }
+        return;
+    }
     for (uint64_t i = 0, at = row * r->k + start; i < count; i++, at++) {
         uint32_t index = (uint32_t)items[(i + 1) * item_words(size) - 1];
         if (r->values)

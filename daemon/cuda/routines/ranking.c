@@ -20,6 +20,7 @@ enum {
     TILE_ITEMS = 1 << 22,
     MAX_STEPS = 32,
     LEAST_THREADS = 128,
+    THREAD_SEARCHES = 32,    /* about so many items, for a row's middles */
     SORTED_UNSELECTED = 128, /* items in a row */
     SMALL_SORT = 1 << 17,    /* items in all, below which more threads matter more than less work */
     LONGEST_MERGED = 8192,   /* of the rows that a radix sort could take */
@@ -112,6 +113,19 @@ static enum status add_rounds(struct routine_build *build, struct failure *failu
                                   .block_rows = RANKING_ROUNDS_THREADS / lanes,
                                   .call = {.pieces = 1, .span = lanes}});
     snprintf(build->description, sizeof build->description, "ranking: rounds,lanes=%u", lanes);
+    return STATUS_OK;
+}
+
+static enum status add_middles(struct routine_build *build, struct failure *failure)
+{
+    const struct ranking *r = &((struct steps *)build->state)->ranking;
+    uint32_t threads = MAX(power_of_two_from(r->width / THREAD_SEARCHES), LEAST_THREADS);
+    if (add_kernel(build, "middles", 4, 1, 0, failure))
+        return failure->status;
+    add_step(build, (struct step){.threads = MIN(threads, RANKING_SELECT_THREADS),
+                                  .block_rows = 1,
+                                  .call = {.pieces = 1}});
+    snprintf(build->description, sizeof build->description, "ranking: middles");
     return STATUS_OK;
 }
 
@@ -227,6 +241,8 @@ static enum status add_steps(struct routine_build *build, struct failure *failur
     const struct ranking *r = &steps->ranking;
     if (build->routine->kind == ROUTINE_TOPK && ranking_takes_few(r->width, r->k))
         return add_rounds(build, failure);
+    if (r->gives == RANKING_MIDDLES)
+        return add_middles(build, failure);
     if (add_selections(build, failure))
         return failure->status;
     if (steps->count == 0 && r->width > LONGEST_MERGED && dtype_size(r->dtype) <= 8)
@@ -244,7 +260,7 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     if (!steps)
         return fail_no_memory(failure);
     struct ranking r = steps->ranking = ranking_of(build->routine);
-    if (r.gives != RANKING_VALUES)
+    if (ranking_has_indices(r.gives))
         steps->index_bits = dtype_size(r.dtype) <= 2 && r.width <= 1 << 16 ? 16 : 32;
     steps->item_bytes = roundup(dtype_size(r.dtype) + steps->index_bits / 8, 4U);
     steps->batch = MIN(r.rows, howmany(BATCH_ELEMENTS, r.width));

@@ -18,12 +18,18 @@ enum ranking_outputs {
     RANKING_INDICES, /* int64 */
     RANKING_BOTH,
     RANKING_GATES, /* values' softmax and int32 indices; needs ranking_takes_few() */
+    /* Not the first k values, but three: the lower and upper middle ones, and the last. It needs
+       ranking_finds_middles(). */
+    RANKING_MIDDLES,
 };
 
 enum {
     RANKING_MAX_WIDTH_LOG2 = 31, /* rows are narrower */
     RANKING_FEW = 16,
     RANKING_FEW_WIDTH = 1024,
+    RANKING_MIDDLES_ROWS = 16,
+    RANKING_MIDDLES_LEAST_WIDTH = 513,
+    RANKING_MIDDLES_MOST_WIDTH = 1 << 18,
 };
 
 struct ranking {
@@ -35,6 +41,11 @@ struct ranking {
     /* The outputs' places in the routine's arrays, or 0 for one that nothing reads. */
     uint32_t values, indices;
 };
+
+static inline bool ranking_has_indices(enum ranking_outputs gives)
+{
+    return gives != RANKING_VALUES && gives != RANKING_MIDDLES;
+}
 
 static inline struct ranking ranking_of(const struct routine *routine)
 {
@@ -49,7 +60,7 @@ static inline struct ranking ranking_of(const struct routine *routine)
     };
     if (ranking.gives != RANKING_INDICES && !routine->arrays[1].unread)
         ranking.values = 1;
-    if (ranking.gives != RANKING_VALUES && !routine->arrays[routine->output_count].unread)
+    if (ranking_has_indices(ranking.gives) && !routine->arrays[routine->output_count].unread)
         ranking.indices = routine->output_count;
     return ranking;
 }
@@ -58,6 +69,13 @@ static inline struct ranking ranking_of(const struct routine *routine)
 static inline bool ranking_takes_few(int64_t width, int64_t k)
 {
     return k <= RANKING_FEW && width <= RANKING_FEW_WIDTH;
+}
+
+/* Whether a search of each row by one of a GPU's blocks is faster than sorting. */
+static inline bool ranking_finds_middles(enum dtype dtype, int64_t rows, int64_t width)
+{
+    return dtype_size(dtype) <= 8 && rows >= RANKING_MIDDLES_ROWS &&
+           width >= RANKING_MIDDLES_LEAST_WIDTH && width <= RANKING_MIDDLES_MOST_WIDTH;
 }
 
 #endif

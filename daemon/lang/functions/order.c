@@ -1,5 +1,6 @@
 /* The functions that pick from sorted arrays. */
 #include "daemon/lang/functions/shorthand.h"
+#include "daemon/lang/routines/ranking.h"
 
 enum {
     /* Up to here, isin() compares with every element and sorts none. */
@@ -16,7 +17,8 @@ static bool read_real(const struct call_site *call, struct value *x)
 
 struct sample {
     struct value x;
-    struct value sorted; /* along its last axis, which is all of `axes` */
+    struct value rows;   /* whose last axis is all of `axes` */
+    struct value sorted; /* along that, by the caller */
     uint32_t axes;
     int64_t count;
     bool keepdims;
@@ -47,7 +49,7 @@ static bool sample_init(struct sample *s, const struct call_site *call, struct v
         return false;
     shape.dims[shape.rank++] = s->count;
     rows = term_reshape(&front->graph, rows, &shape);
-    s->sorted = call_within_unary(call, "sort", value_array(rows, s->x.dtype));
+    s->rows = value_array(rows, s->x.dtype);
     return !front->report->failed;
 }
 
@@ -63,13 +65,14 @@ static struct value call_median(const struct call_site *call)
     struct sample s;
     if (!sample_init(&s, call, call->args[1], call->args[4]))
         return (struct value){0};
-    static const char *const middles[] = {
-        "(s[..., n//2 - 1]/1 + s[..., n//2]/1) / 2",
-        "s[..., n//2]/1",
-    };
+    static const char *const middles[] = {"(s[..., i]/1 + s[..., i + 1]/1) / 2", "s[..., i]/1"};
+    s.sorted = value_about_median(call, s.rows);
+    struct shape shape = value_shape(call->front, s.sorted);
+    bool is_whole = call->front->report->failed || shape.dims[shape.rank - 1] == s.count;
     return sample_result(call->front, &s,
-                         FORMULA(call->front, "s n", s.count ? middles[s.count % 2] : "mean(s, -1)",
-                                 s.sorted, value_int(call->front, s.count)));
+                         FORMULA(call->front, "s i", s.count ? middles[s.count % 2] : "mean(s, -1)",
+                                 s.sorted,
+                                 value_int(call->front, is_whole ? (s.count - 1) / 2 : 0)));
 }
 
 /* `options` is the q of the greatest element. */
@@ -94,6 +97,7 @@ static struct value call_quantile(const struct call_site *call)
     if (s.count == 0)
         return refuse(front, "%s has no answer along an empty axis", call->name);
 
+    s.sorted = call_within_unary(call, "sort", s.rows);
     if (method == LINEAR && call->function->options == 1 && !dtype_is_inexact(q.dtype))
         method = LOWER; /* which keeps the dtype, as NumPy does for a q of 0 or 1 */
     q = call->args[1].kind == VALUE_SCALAR ? call->args[1] : q;

@@ -1,5 +1,6 @@
-#include "daemon/ir/routines/ranking.h"
+#include "daemon/lang/routines/ranking.h"
 
+#include "daemon/ir/routines/ranking.h"
 #include "daemon/lang/functions/shorthand.h"
 #include "daemon/lang/routines/apply.h"
 #include "daemon/lang/routines/arguments.h"
@@ -107,6 +108,19 @@ static struct value call_sort(const struct call_site *call)
         return rank(&rows, rows.width, gives, false);
     struct value both = rank(&rows, rows.width, RANKING_BOTH, true);
     return value_item(front, both, gives == RANKING_INDICES);
+}
+
+struct value value_about_median(const struct call_site *call, struct value x)
+{
+    struct call_site own = *call;
+    struct rows rows;
+    own.args[0] = x;
+    if (!rows_init(&rows, &own, (struct value){0}))
+        return (struct value){0};
+    if (!rows.width ||
+        !ranking_finds_middles(x.dtype, shape_size(&rows.shape) / rows.width, rows.width))
+        return rank(&rows, rows.width, RANKING_VALUES, false);
+    return rank(&rows, 3, RANKING_MIDDLES, false);
 }
 
 static struct value call_topk(const struct call_site *call)

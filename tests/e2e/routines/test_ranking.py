@@ -194,3 +194,27 @@ def test_gates_are_a_softmax_of_the_chosen(stream, dtype, shape, k, bound):
 def test_refusals(stream, program, words):
     with pytest.raises(KilnError, match=words):
         stream.evaluate(program, x=np.arange(6))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "width"),
+    [
+        ("bool", 600),
+        ("int8", 514),
+        ("float16", 1000),
+        ("float32", 513),
+        ("float32", 70_002),
+        ("uint64", 4100),
+        ("float64", 2002),
+    ],
+)
+def test_medians_of_many_long_rows(stream, dtype, width):
+    rng = np.random.default_rng(width)
+    x = rng.standard_normal((17, width)) * 40
+    x[1], x[2], x[3] = 3, np.sign(x[2]), rng.permutation(width) % 2 * 9
+    x[4] = 1 + x[4] * 1e-7
+    x = (abs(x) if dtype == "uint64" else x).astype(dtype)
+    if x.dtype.kind == "f":
+        x[5, 7], x[6, -1], x[7, :2] = np.nan, -np.nan, (np.inf, -np.inf)
+    got = stream.evaluate("median(x, axis=1)", x=stream.put(x, "device"))["out"]
+    np.testing.assert_array_equal(got, np.median(x, axis=1), strict=True)
