@@ -41,6 +41,7 @@ static const struct example {
     {90, "histogram(x, e)[0] + histogram(x, 2, (0, 9))[0]", "x=int128:1000 e=int8:3"},
     {90, "index_copy(x, i, s)", "x=float16:9,8 i=int64:2 s=float16:2,8"},
     {75, "linalg.inv(x)", "x=float32:100000,3,3"},
+    {75, "linalg.inv(x)", "x=float64:2,99,99"},
     {80, "max_pool2d(x, 3, 2, 1)", "x=float16:2,9,16"},
     {80, "max_pool2d(x, 3, dilation=2)", "x=int64:9,9"},
     {80, "gaussian_blur(x, w)", "x=float64:9,6 w=float64:13,13"},

@@ -5,6 +5,7 @@
 
 #include <cublas_v2.h>
 #include <cusolverDn.h>
+#include <stdlib.h>
 
 #define STEPS(X, T)                    \
     X(cusolverDn##T##potrf)            \
@@ -47,6 +48,13 @@ static struct handles {
     cublasHandle_t blas;
 } for_loop, for_preparing;
 static pthread_mutex_t handle_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* A handle otherwise takes 64 MiB for cuBLAS, which gains these steps nothing. The environment can
+   be changed safely only while this process has one thread. */
+__attribute__((constructor)) static void keep_handles_small(void)
+{
+    setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:2", 0);
+}
 
 enum status cusolver_find(struct failure *failure)
 {

@@ -1,4 +1,5 @@
-/* A tile is one call of the library: for a large matrix, or for many small ones. */
+/* A tile is one call of the library, for a large matrix or for many small ones. Between those, a
+   few systems are solved sooner by Kiln's own kernels, as one tile. */
 #include "daemon/cuda/routines/cusolver.h"
 
 #include <stdio.h>
@@ -19,13 +20,51 @@ enum {
 
 struct state {
     struct linalg_part whole, first;
-    bool is_batched;
+    bool is_batched, is_own;
 };
 
 /* A batched call gives each matrix one block. The other takes a microsecond or so for each row. */
 static bool suits_batches(const struct linalg_part *whole)
 {
     return whole->side <= 32 || (whole->side <= 512 && whole->matrices * 64 > whole->side);
+}
+
+static bool suits_own_kernels(const struct linalg_part *whole, const struct gpu_limits *gpu)
+{
+    int64_t blocks = whole->matrices * howmany(whole->columns, LU_PANEL);
+    return whole->step != LINALG_CHOLESKY && whole->side > 32 && whole->side <= LU_MAX_SIDE &&
+           gpu->has_fast_float64 && blocks <= 2 * (int64_t)gpu->multiprocessors;
+}
+
+static enum status prepare_own(struct routine_build *build, const struct linalg_part *whole,
+                               struct failure *failure)
+{
+    const char *source =
+        whole->is_complex
+            ? "#define Number complex128\n#include \"kernels/routines/linalg_lu.cuh\"\n"
+            : "#define Number float64\n#include \"kernels/routines/linalg_lu.cuh\"\n";
+    build->tile_count = 1;
+    build->cost_bytes = (double)whole->side * 1000 * BYTES_PER_NS;
+    snprintf(build->description, sizeof build->description, "linalg: panels");
+    if (whole->step == LINALG_SUBSTITUTE)
+        return routine_add_kernel(build, "kiln_linalg_substitute", 0, failure, "%s", source);
+    build->zeroed_bytes = (uint64_t)whole->matrices * sizeof(struct lu_progress);
+    if (routine_add_kernel(build, "kiln_linalg_factorise", 0, failure, "%s", source))
+        return failure->status;
+    return routine_add_kernel(build, "kiln_linalg_exchange", 0, failure, "%s", source);
+}
+
+static enum status queue_own(const struct routine_run *run, const struct linalg_part *whole,
+                             struct linalg_call *call, struct failure *failure)
+{
+    uint32_t width = whole->step == LINALG_LU ? LU_PANEL : SUBSTITUTE_PANEL;
+    struct routine_grid grid = {{howmany(call->columns, width), call->matrices},
+                                .threads = roundup(call->side, 32U)};
+    enum status status = STATUS_OK;
+    call->workspace = run->zeroed;
+    for (uint32_t kernel = 0; !status && kernel < run->build->kernel_count; kernel++)
+        status = routine_launch(run, kernel, &grid, call, failure);
+    return status;
 }
 
 static double operations_per_ns(const struct routine_build *build, bool is_batched)
@@ -46,10 +85,14 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     struct state *state = build->state = malloc(sizeof *state);
     if (!state)
         return fail_no_memory(failure);
-    bool is_batched = suits_batches(&whole);
+    *state = (struct state){whole, whole, .is_own = suits_own_kernels(&whole, build->gpu)};
+    if (state->is_own)
+        return prepare_own(build, &whole, failure);
+
+    bool is_batched = state->is_batched = suits_batches(&whole);
     double ns = linalg_operations(&whole) / operations_per_ns(build, is_batched);
     double share = fmin(3e6 / ns, TILE_COLUMNS / ((double)whole.matrices * (double)whole.columns));
-    *state = (struct state){whole, linalg_cut(whole, share), is_batched};
+    state->first = linalg_cut(whole, share);
     if (!is_batched)
         state->first.matrices = 1;
     build->is_serial = true;
@@ -93,8 +136,11 @@ static enum status queue_tile(const struct routine_run *run, uint64_t index,
         .first_verdict = routine->first_verdict,
         .matrices = (uint32_t)part.matrices,
         .side = (uint32_t)side,
+        .columns = (uint32_t)part.columns,
         .is_lower = part.step == LINALG_CHOLESKY,
     };
+    if (state->is_own)
+        return queue_own(run, &part, &call, failure);
     bool is_checked = part.step != LINALG_SUBSTITUTE;
     if (is_checked && !state->is_batched) {
         call.spoilt = call.infos + sizeof(int32_t);

@@ -62,6 +62,7 @@ def test_cholesky_reads_one_triangle(stream, shape, dtype, upper):
     [
         ((150, 150), "complex128", (150, 333), "complex128"),
         ((2, 129, 129), "float64", (129,), "complex64"),
+        ((513, 513), "float64", (513, 2), "float64"),
         ((3, 3, 3), "float32", (3, 3), "float32"),
         ((3, 3, 3), "float32", (3,), "int8"),
         ((5, 1, 40, 40), "int32", (2, 1, 3, 40, 2), "bool"),
@@ -77,14 +78,15 @@ def test_solve_broadcasts_and_promotes(stream, a_shape, a_dtype, b_shape, b_dtyp
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype"), [((99, 99), "float32"), ((2, 1, 5, 5), "complex128"), ((0, 2, 2), "int8")]
+    ("shape", "dtype"),
+    [((99, 99), "float32"), ((60, 1, 35, 35), "complex128"), ((0, 2, 2), "int8")],
 )
 def test_inv(stream, shape, dtype):
     a = invertible(shape, dtype)
     check(stream, "linalg.inv(a)", np.linalg.inv(a), a=a)
 
 
-@pytest.mark.parametrize("shape", [(30_001, 3, 3), (2, 130, 130)])
+@pytest.mark.parametrize("shape", [(30_001, 3, 3), (2, 130, 130), (1, 513, 513)])
 def test_one_bad_matrix_fails_the_call(stream, shape):
     a = definite(shape, "float64")
     a[-1, :, 1] = 0
@@ -94,7 +96,7 @@ def test_one_bad_matrix_fails_the_call(stream, shape):
         stream.evaluate("linalg.cholesky(a)", a=a)
 
 
-@pytest.mark.parametrize("shape", [(5, 3, 3), (2, 70, 70), (2, 130, 130)])
+@pytest.mark.parametrize("shape", [(5, 3, 3), (2, 130, 130), (2, 513, 513)])
 @pytest.mark.parametrize("name", ["cholesky", "inv"])
 def test_a_nan_spreads_through_its_own_matrix_alone(stream, shape, name):
     a = definite(shape, "float64")
