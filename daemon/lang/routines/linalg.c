@@ -92,8 +92,8 @@ static struct value solve_stack(struct front *front, struct value a, struct valu
             bool is_of_stack = d >= extra && d < rows && stack.dims[d - extra] > 1;
             if (group != (is_of_stack ? 0 : d == rows ? 2 : 1))
                 continue;
-            index_map_follow(&there, d, gathered.rank, 1);
-            index_map_follow(&back, gathered.rank, d, 1);
+            index_map_follow(&there, gathered.rank, d, 1);
+            index_map_follow(&back, d, gathered.rank, 1);
             gathered.dims[gathered.rank++] = shape.dims[d];
         }
     b = value_array(term_view(&front->graph, b.id, &gathered, &there), b.dtype);

@@ -66,6 +66,7 @@ def test_cholesky_reads_one_triangle(stream, shape, dtype, upper):
         ((3, 3, 3), "float32", (3, 3), "float32"),
         ((3, 3, 3), "float32", (3,), "int8"),
         ((5, 1, 40, 40), "int32", (2, 1, 3, 40, 2), "bool"),
+        ((3, 2, 5, 5), "float64", (4, 1, 1, 5, 2), "float64"),
         ((140_001, 2, 2), "complex64", (140_001, 2, 2), "float32"),
         ((2, 2, 2), "float64", (2, 2, 270_001), "float64"),
         ((4, 4), "float64", (4, 0), "float64"),
