@@ -17,8 +17,9 @@ enum {
     LANES = 4,
     FIRST_SMALL_LANE = 2,
     TEAMS = 12, /* at most; their lanes follow the others */
-    /* A kernel that faults writes no report, so the driver is asked this often. */
-    FAULT_CHECK_NS = 500000,
+    /* A kernel that faults writes no report, so the driver is asked this often. Asking would
+       delay a sound launch's result, and few of those last as long. */
+    FAULT_CHECK_NS = 2500000,
 };
 
 struct backend {
