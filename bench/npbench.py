@@ -36,9 +36,8 @@ import kiln
 
 KILN = "kiln.numpy"
 MOST_RUNS = 5
-SHORT_SECONDS = (
-    0.005  # a few such runs end before their kernels have been compiled in the background
-)
+# All the runs of so short a kernel end before the background has compiled it, so Kiln waits.
+SHORT_SECONDS = 0.02
 
 
 class Outcome(NamedTuple):
