@@ -272,12 +272,13 @@ def test_memory_stays_flat_in_a_loop_that_never_reads(start_daemon, device, monk
     steps = int(os.environ.get("KILN_TEST_NUMPY_UPDATES", "20000"))
     x, worker = knp.zeros(16), psutil.Process(daemon.worker_pid())
     sizes = []
-    for _ in range(2):
-        for _ in range(steps // 2):
+    for _ in range(4):
+        for _ in range(steps // 4):
             x += 1
         sizes.append((sys.getallocatedblocks(), worker.memory_info().rss))
-    assert sizes[1][0] - sizes[0][0] < 3000
-    assert sizes[1][1] - sizes[0][1] < 1 << 20
+    assert sizes[-1][0] - sizes[0][0] < 3000
+    # A leak would show in every round. A GPU's worker may load a kernel in any one.
+    assert min(np.diff([resident for _, resident in sizes])) < 1 << 18
     same(x, np.full(16, float(steps)))
 
 
