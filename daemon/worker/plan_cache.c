@@ -4,7 +4,7 @@
 
 enum {
     CACHE_MAX_PLANS = 2048,
-    CACHE_MAX_WEIGHT = 64 << 20,
+    CACHE_MAX_WEIGHT = 128 << 20,
 };
 
 static size_t load_of(const struct prepared *prepared)
