@@ -188,7 +188,7 @@ template <int mantissa, int bias> DEVICE uint32 round_to_float8(float32 x)
 template <class To, class From> DEVICE To narrow(From x)
 {
     To to;
-    if constexpr (is_same<To, From>) {
+    if constexpr (is_same<To, From> || is_float<To>) {
         to = x;
     } else if constexpr (is_bool<From>) {
         to.bits = x;

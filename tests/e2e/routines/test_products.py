@@ -156,6 +156,15 @@ def test_thin_products_in_each_layout(stream, dtype, left, right):
     check_each_layout(stream, dtype, left, right)
 
 
+@pytest.mark.parametrize(("m", "k", "n"), [(37, 53, 29), (13, 2001, 13)])
+def test_float32_sums_round_to_nearest_and_overflow(stream, m, k, n):
+    a, expected = np.zeros((m, k), np.float32), np.zeros((m, n), np.float32)
+    a[:3, [0, -1]] = (1, 2.0**-30), (1, -(2.0**-30)), (3e38, 3e38)
+    expected[:2], expected[2] = 1, np.inf
+    found = evaluate(stream, "a @ b", a=a, b=np.ones((k, n), np.float32))
+    np.testing.assert_array_equal(found, expected)
+
+
 @pytest.mark.gpu
 def test_a_float32_product_of_several_tiles(stream):
     a, b = draw((9000, 1), "float32", 1), draw((1028, 8196), "float32", 2)
