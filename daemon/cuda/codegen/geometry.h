@@ -114,7 +114,7 @@ struct geometry {
     uint32_t parameter_words;
     uint32_t index_words; /* the last of those; 0 unless the phase gathers */
     uint32_t own_words;   /* those before them, which the skeleton writes for itself */
-    bool checks; /* the program runs only at positions that exist, and may give a verdict */
+    bool checks;          /* the program may give a verdict, but only for positions that exist */
     struct call_layout call;
     uint32_t partial_bytes;
     struct row_layout rows; /* zero for other skeletons */
