@@ -283,6 +283,14 @@ static enum status check_copy(struct call_record *record)
     return STATUS_OK;
 }
 
+static bool has_routine(const struct plan *plan)
+{
+    for (uint32_t i = 0; i < plan->phase_count; i++)
+        if (plan->phases[i].routine)
+            return true;
+    return false;
+}
+
 static enum status bind_whole(struct call_record *record, const struct ring_call *copy,
                               struct binding *bindings)
 {
@@ -307,7 +315,8 @@ static enum status bind_piece(struct call_record *record, const struct ring_call
         plan_bind(record->prepared->plan, bindings, feed->feed.fed, record->parameters, &needs,
                   failure))
         return failure->status;
-    if (misplaced_arguments(record))
+    /* A formula can read its factors where they lie, though it would rather have a copy. */
+    if (misplaced_arguments(record) && has_routine(record->prepared->plan))
         return fail(failure, STATUS_INVALID, "a program with a routine cannot be run in pieces");
     if (needs.copy_outputs || needs.updated_in_place)
         return fail(failure, STATUS_INVALID,

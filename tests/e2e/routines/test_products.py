@@ -216,6 +216,12 @@ def test_transposed_inputs_cost_no_copy(stream):
     assert stream.explain("a[::-1] @ b", {"a": a, "b": b}, {"out": out}) != plain
 
 
+@pytest.mark.parametrize("dtype", ["float64", "int64"])
+def test_a_matrix_that_goes_in_pieces_times_a_vector(stream, dtype):
+    a, x = (np.random.default_rng(1).integers(-9, 9, s).astype(dtype) for s in [(2300, 1001), 1001])
+    np.testing.assert_array_equal(evaluate(stream, "a @ x", a=a, x=x), a @ x)
+
+
 def test_matmul_in_a_program(stream):
     a, b = draw((9, 12), "float16", 1), draw((12, 12), "float32", 2)
     found = evaluate(stream, "1 + 2 * a @ b @ -b.T", a=a, b=b)
