@@ -11,6 +11,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum tensor_id {
     ID_QUERY = 1,
@@ -26,12 +27,14 @@ enum {
     MAX_OPERATIONS = 16,
     /* Each tile is a launch that ends with idle multiprocessors, so each gets many queries. */
     TILE_QUERIES_PER_MULTIPROCESSOR = 4096,
-    MAX_TILE_HEADS = UINT16_MAX, /* what any dimension of a grid can count */
+    LEAST_QUERIES_PER_MULTIPROCESSOR = 1024, /* where it would be long */
+    MAX_TILE_HEADS = UINT16_MAX,             /* what any dimension of a grid can count */
     WORK_LIMIT = 1 << 30,
 };
 
-/* A tile cannot be cut, and must end well before the worker is taken for hung. */
-static const double MAX_TILE_OPERATIONS = 0x1p46;
+/* A tile cannot be cut. Others' calls wait for it, which at the first of these takes an H200 about
+   3 ms, and it must end well before the worker is taken for hung. */
+static const double LONG_TILE_OPERATIONS = 0x1p40, MAX_TILE_OPERATIONS = 0x1p46;
 
 struct fused_attention {
     struct cudnn_plan plan; /* of one tile */
@@ -202,20 +205,25 @@ static void describe_tile(struct builder *b, const struct attention_sizes *sizes
 }
 
 /* Tiles are equal, so that one plan serves them all. */
-static uint64_t count_tiles(const struct attention_sizes *sizes, const struct gpu_limits *gpu)
+static uint64_t count_tiles(const struct routine_build *build, const struct attention_sizes *sizes)
 {
-    uint64_t queries = sizes->key_heads * sizes->group * sizes->queries;
-    uint64_t tiles = queries / gpu->multiprocessors / TILE_QUERIES_PER_MULTIPROCESSOR;
-    while (tiles > 1 && sizes->key_heads % tiles)
+    uint64_t queries =
+        sizes->key_heads * sizes->group * sizes->queries / build->gpu->multiprocessors;
+    uint64_t tiles = MAX(queries / TILE_QUERIES_PER_MULTIPROCESSOR, 1);
+    while (sizes->key_heads % tiles)
         tiles--;
-    return tiles ? tiles : 1;
+    uint64_t most = MIN(queries / LEAST_QUERIES_PER_MULTIPROCESSOR, sizes->key_heads);
+    for (uint64_t more = tiles + 1;
+         more <= most && build->routine->operations > LONG_TILE_OPERATIONS * (double)tiles; more++)
+        tiles = sizes->key_heads % more ? tiles : more;
+    return tiles;
 }
 
 enum status fused_attention_prepare(struct routine_build *build, struct fused_attention **fused,
                                     struct failure *failure)
 {
     struct attention_sizes sizes = attention_sizes(build->routine);
-    uint64_t tiles = count_tiles(&sizes, build->gpu);
+    uint64_t tiles = count_tiles(build, &sizes);
     if (sizes.key_heads / tiles * sizes.group > MAX_TILE_HEADS)
         return fail(failure, STATUS_LIMIT, "these are too many heads for one call of cuDNN");
     if (build->routine->operations / (double)tiles > MAX_TILE_OPERATIONS)
