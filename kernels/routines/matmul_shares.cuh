@@ -5,21 +5,24 @@
 #include "kernels/common/dependence.cuh"
 #include "kernels/routines/products.cuh"
 
-DEVICE Element result_of(const product_sums &sums, uint32 column, float64 sum)
+// Take it before any store, which the load could not pass.
+DEVICE Element bias_of(const product_sums &sums, uint32 column)
 {
-    Element result = narrow<Element>(sum);
-    if constexpr (BIASED)
-        result = with_bias<RECTIFIED>(result, ((const Element *)sums.bias)[column]);
-    return result;
+    return BIASED ? ((const Element *)sums.bias)[min(column, sums.columns - 1)] : Element{};
 }
 
-DEVICE void store_sum(const product_sums &sums, uint32 share, uint64 index, uint32 column,
-                      float64 sum)
+DEVICE Element result_of(float64 sum, Element bias)
+{
+    return BIASED ? with_bias<RECTIFIED>(narrow<Element>(sum), bias) : narrow<Element>(sum);
+}
+
+DEVICE void store_sum(const product_sums &sums, uint32 share, uint64 index, float64 sum,
+                      Element bias)
 {
     if constexpr (IN_SHARES)
         ((float64 *)sums.partials)[share * sums.count + index] = sum;
     else
-        ((Element *)sums.results)[index] = result_of(sums, column, sum);
+        ((Element *)sums.results)[index] = result_of(sum, bias);
 }
 
 // `merge_lanes` threads take the shares of one result in turn.
@@ -30,6 +33,7 @@ extern "C" __global__ void __launch_bounds__(SHARES_MERGE_THREADS)
     const uint32 lanes = sums.merge_lanes, width = SHARES_MERGE_THREADS / lanes;
     const uint64 index = uint64(blockIdx.x) * width + threadIdx.x % width;
     const uint32 shares = index < sums.count ? sums.shares : 0;
+    const Element bias = bias_of(sums, index % sums.columns);
     await_last_kernel();
     float64 sum = 0;
 #pragma unroll 8
@@ -43,5 +47,5 @@ extern "C" __global__ void __launch_bounds__(SHARES_MERGE_THREADS)
             sum += totals[threadIdx.x + half];
     }
     if (shares && threadIdx.x < width)
-        ((Element *)sums.results)[index] = result_of(sums, index % sums.columns, sum);
+        ((Element *)sums.results)[index] = result_of(sum, bias);
 }

@@ -2,7 +2,7 @@
 // could be shared, so each warp loads its fragments straight from memory, and works alone.
 //
 // The source defines what matmul_shares.cuh needs, A_IS_DEEP and B_IS_DEEP, and the ROWS and
-// COLUMNS of a warp's results.
+// COLUMNS of a warp's results. With IN_CHUNKS, k is a multiple of 16 bytes.
 #pragma once
 #include "kernels/routines/matmul_shares.cuh"
 
@@ -12,17 +12,24 @@ constexpr uint32 STEP = 8; // along k, for one instruction
 constexpr uint32 LINE_BYTES = (ROWS + COLUMNS) * sizeof(Real);
 constexpr uint32 STEPS = LINE_BYTES > 384 ? 1 : LINE_BYTES > 192 ? 2 : 4; // loaded at once
 
-DEVICE Real load_real(const Element *at)
+// A product does not care how its steps are numbered, so a lane takes runs of neighbours.
+constexpr uint32 RUN = IN_CHUNKS ? 16 / sizeof(Real) : 1;
+
+// Leaves zeros if they do not exist.
+template <uint32 COUNT> DEVICE void load_reals(Real *to, const Element *from, bool exist)
 {
-    using One = Packet<Element, 1>;
-    return widen(One{__ldg((const decltype(One::bits) *)at)}.items[0]);
+    using Some = Packet<Element, COUNT>;
+    const Some some = exist ? Some{__ldg((const decltype(Some::bits) *)from)} : Some{};
+#pragma unroll
+    for (uint32 i = 0; i < COUNT; i++)
+        to[i] = widen(some.items[i]);
 }
 
 // A lane's part of some rows of a, or columns of b. Those past the matrix's end repeat its last.
 template <uint32 SIDE, bool DEEP> struct Lines {
     const Element *next[SIDE / 8];
     uint64 pitch;
-    Real items[STEPS][SIDE / 8][2];
+    Real items[SIDE / 8][2 * STEPS];
 
     DEVICE Lines(const Element *matrix, uint32 first, uint32 count, uint32 depth, uint32 step)
         : pitch(DEEP ? 1 : count)
@@ -30,23 +37,43 @@ template <uint32 SIDE, bool DEEP> struct Lines {
 #pragma unroll
         for (uint32 i = 0; i < SIDE / 8; i++) {
             const uint64 line = min(first + i * 8 + threadIdx.x % 32 / 4, count - 1);
-            next[i] = matrix + line * (DEEP ? depth : 1) + (step + threadIdx.x % 4) * pitch;
+            next[i] = matrix + line * (DEEP ? depth : 1) + (step + threadIdx.x % 4 * RUN) * pitch;
         }
     }
 
     // `left` steps exist, and the rest are zeros.
     DEVICE void load(int32 left)
     {
-        left -= threadIdx.x % 4;
+        constexpr uint32 AT_ONCE = DEEP ? RUN : 1;
+        left -= threadIdx.x % 4 * RUN;
 #pragma unroll
         for (uint32 i = 0; i < SIDE / 8; i++) {
 #pragma unroll
-            for (int32 k = 0; k < 2 * STEPS; k++)
-                items[k / 2][i][k % 2] = 4 * k < left ? load_real(next[i] + 4 * k * pitch) : 0;
+            for (int32 k = 0; k < 2 * STEPS; k += AT_ONCE) {
+                const int32 run = k / RUN * 4 * RUN;
+                load_reals<AT_ONCE>(items[i] + k, next[i] + (run + k % RUN) * pitch, run < left);
+            }
             next[i] += STEPS * STEP * pitch;
         }
     }
 };
+
+// Two neighbouring sums, of which the second may be past the row's end.
+DEVICE void store_pair(const product_sums &sums, uint32 share, uint64 index, uint32 column,
+                       const float64 *pair, const Element (&biases)[2])
+{
+    if (!IN_SHARES && sums.columns % 2 == 0) {
+        Packet<Element, 2> both;
+#pragma unroll
+        for (uint32 i = 0; i < 2; i++)
+            both.items[i] = result_of(pair[i], biases[i]);
+        both.store((Element *)sums.results + index);
+        return;
+    }
+    store_sum(sums, share, index, pair[0], biases[0]);
+    if (column + 1 < sums.columns)
+        store_sum(sums, share, index + 1, pair[1], biases[1]);
+}
 
 extern "C" __global__ void __launch_bounds__(THIN_THREADS, THIN_RESIDENT)
     matmul_thin(const __grid_constant__ thin_call call)
@@ -74,22 +101,27 @@ extern "C" __global__ void __launch_bounds__(THIN_THREADS, THIN_RESIDENT)
             for (uint32 i = 0; i < ROWS / 16; i++)
 #pragma unroll
                 for (uint32 j = 0; j < COLUMNS / 8; j++)
-                    multiply_in_float64(sums[i][j], a.items[k][2 * i], a.items[k][2 * i + 1],
-                                        b.items[k][j]);
+                    multiply_in_float64(sums[i][j], a.items[2 * i] + 2 * k,
+                                        a.items[2 * i + 1] + 2 * k, b.items[j] + 2 * k);
     }
 
     if constexpr (IN_SHARES)
         admit_next_kernel();
+    const uint32 own_column = first_column + threadIdx.x % 4 * 2;
+    Element biases[COLUMNS / 8][2];
+#pragma unroll
+    for (uint32 j = 0; j < COLUMNS / 4; j++)
+        biases[j / 2][j % 2] = bias_of(call.sums, own_column + j / 2 * 8 + j % 2);
 #pragma unroll
     for (uint32 i = 0; i < ROWS / 8; i++) {
         const uint32 row = first_row + i * 8 + threadIdx.x % 32 / 4;
         const uint64 start = (uint64(matrix) * call.m + row) * call.n;
 #pragma unroll
-        for (uint32 j = 0; j < COLUMNS / 4; j++) {
-            const uint32 column = first_column + j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2;
-            const float64 sum = sums[i / 2][j / 2][i % 2 * 2 + j % 2];
+        for (uint32 j = 0; j < COLUMNS / 8; j++) {
+            const uint32 column = own_column + j * 8;
             if (row < call.m && column < call.n)
-                store_sum(call.sums, share, start + column, column, sum);
+                store_pair(call.sums, share, start + column, column, sums[i / 2][j] + i % 2 * 2,
+                           biases[j]);
         }
     }
 }

@@ -105,6 +105,8 @@ DEVICE void store_sums(const Sums &sums, const Factors &corner, const blocks_cal
     auto &staged = *(Staged(*)[SIDE][SIDE + 1]) room;
     static_assert(sizeof staged <= STAGES * WIDE_STAGE_ELEMENTS * sizeof(Element));
     const uint32 warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const int32 column = threadIdx.x % SIDE;
+    const Element bias = bias_of(call.sums, call.n - corner.columns + column);
     __syncthreads();
 #pragma unroll
     for (uint32 i = 0; i < 32; i++)
@@ -112,12 +114,11 @@ DEVICE void store_sums(const Sums &sums, const Factors &corner, const blocks_cal
               [owned<SIDE>(warp % 2 * 8 + lane % 4 * 2 + i / 4 % 2, i % 4)] =
                   sums[i / 16][i % 4][i / 4 % 4];
     __syncthreads();
-    const int32 column = threadIdx.x % SIDE;
     const int32 rows = column < corner.columns ? min(corner.rows, int32(SIDE)) : 0;
 #pragma unroll 8
     for (int32 row = threadIdx.x / SIDE; row < rows; row += THREADS / SIDE)
         store_sum(call.sums, blockIdx.y, corner.result + uint64(row) * call.n + column,
-                  call.n - corner.columns + column, staged[row][column]);
+                  staged[row][column], bias);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)

@@ -74,9 +74,11 @@ static enum status prepare(struct routine_build *build, struct failure *failure)
     build->tile_count = howmany(jobs.count, jobs.of_tile);
     snprintf(build->description, sizeof build->description, "matmul: thin, rows=%u,columns=%u",
              jobs.rows, jobs.columns);
-    char constants[64];
-    snprintf(constants, sizeof constants, "constexpr uint32 ROWS = %u, COLUMNS = %u;\n", jobs.rows,
-             jobs.columns);
+    bool in_chunks = p.k * dtype_size(build->routine->arrays->dtype) % ROUTINE_ALIGNMENT == 0;
+    char constants[96];
+    snprintf(constants, sizeof constants,
+             "constexpr bool IN_CHUNKS = %d;\nconstexpr uint32 ROWS = %u, COLUMNS = %u;\n",
+             in_chunks, jobs.rows, jobs.columns);
     return shares_prepare(build, jobs.depth, "matmul_thin", constants, 0, failure);
 }
 

@@ -18,7 +18,7 @@ static const double TILE_OPERATIONS = 0x1p35; /* about a millisecond of an H200 
 /* Up to so many multiply-adds, cuBLASLt's longer start and its pass for a bias decide. */
 static const double FEW_IN_FLOAT32 = 1.5e9, FEW_IN_FLOAT64 = 3e8;
 /* Of the results that blocks, or whole rounds of them, could compute. */
-static const double LEAST_BLOCK_USE = 0.5, LEAST_USE = 0.8, LEAST_USE_IF_DEEP = 0.93;
+static const double LEAST_BLOCK_USE = 0.55, LEAST_USE = 0.8, LEAST_USE_IF_DEEP = 0.93;
 
 static bool suits(const struct product *p, enum dtype dtype, const struct gpu_limits *gpu)
 {

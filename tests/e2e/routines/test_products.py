@@ -149,6 +149,7 @@ def test_products_by_blocks_with_short_or_shared_sums(stream, dtype, left, right
         ("float32", (13, 20_011), (20_011, 13)),
         ("float64", (2, 3, 1001), (2, 1001, 301)),
         ("float64", (21, 9), (99, 9, 19)),
+        ("float32", (701, 44), (44, 30)),
         ("bfloat16", (2, 45, 601), (2, 601, 23)),
     ],
 )
