@@ -63,6 +63,7 @@ def compare(found, expected):
     [np.random.default_rng(0).spawn(1)[0].shuffle(x), x.sort(0)]
     np.random.default_rng(0).choice(x, 3, p=np.full(4, 0.25)); np.average(x, 0, i[:4])
     np.corrcoef(x); np.cross(x[:, :3], [1, 2, 3]); np.polyval([1, 2, 3], v); np.trapezoid(x, v)
+    np.cross(x[:3], v[:3], 0, 0, 0); np.linalg.cross([1, 2, 3], x[:, 1:4])
     np.gradient(x, 0.5, 2); np.gradient(i); np.select([m, v > 0], [1, x], 2.5); np.dstack([x, x])
     np.interp(np.append(x, [np.nan, 1]), [-1, 0, 1], [2, np.inf, 3]); np.digitize(i, [0, 2], True)
     np.delete(x, i, 1); x.compress(m, 1); np.put_along_axis(x, x.argmax(1)[:, None], 9, 1)

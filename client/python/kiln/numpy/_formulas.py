@@ -13,10 +13,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ._array import ndarray
 from ._core import NUMBERS, as_array
-from ._making import asarray, concatenate, stack
+from ._making import asarray, concatenate
 from ._native import NATIVE, TAKE_NUMBERS, native
 
-TAKE_NUMBERS.update("average corrcoef cross digitize interp trapezoid unravel_index".split())
+TAKE_NUMBERS.update("average corrcoef digitize interp trapezoid unravel_index".split())
 
 
 def _usual(condition: object) -> None:
@@ -51,14 +51,6 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     _usual(products.ndim and products.dtype.kind == "f")
     spreads = NATIVE["sqrt"](products.diagonal())
     return (products / spreads[:, None] / spreads).clip(-1, 1)
-
-
-@native
-def cross(a: Any, b: Any) -> Any:
-    a, b = as_array(a), as_array(b)
-    _usual(a.shape[-1:] == b.shape[-1:] == (3,))
-    pairs = (1, 2), (2, 0), (0, 1)
-    return stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in pairs], -1)
 
 
 @native

@@ -15,12 +15,12 @@ from ._fallback import holds_arrays, in_numpy, on_host
 from ._native import NATIVE, TAKE_NUMBERS, attempt, call, native, numpy_function, selected
 
 _AS_THEY_ARE = """
-    all amax amin angle any argmax argmin around count_nonzero cov cumprod cumsum cumulative_prod
-    cumulative_sum diff dot fix inner isclose iscomplex isin isneginf isposinf isreal matmul
-    max mean median min nanargmax nanargmin nanmax nanmean nanmin nanprod nanstd nansum
-    nanvar outer pad prod ptp roll round searchsorted sinc std sum
+    all amax amin angle any argmax argmin around count_nonzero cov cross cumprod cumsum
+    cumulative_prod cumulative_sum diff dot fix inner isclose iscomplex isin isneginf isposinf
+    isreal matmul max mean median min nanargmax nanargmin nanmax nanmean nanmin nanprod nanstd
+    nansum nanvar outer pad prod ptp roll round searchsorted sinc std sum
     take_along_axis tensordot tile trace tril triu var vdot vecdot
-    linalg.matrix_norm linalg.norm linalg.vector_norm
+    linalg.cross linalg.matrix_norm linalg.norm linalg.vector_norm
 """.split()
 
 

@@ -7,6 +7,7 @@ from ._array import ndarray
 from ._namespace import lookup
 
 cholesky: Callable[..., ndarray]
+cross: Callable[..., ndarray]
 det: Callable[..., ndarray]
 diagonal: Callable[..., ndarray]
 inv: Callable[..., ndarray]
