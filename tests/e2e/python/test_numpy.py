@@ -372,6 +372,12 @@ def test_a_factorisation_that_fails_raises_at_its_line_and_spoils_nothing():
     assert_allclose(np.linalg.inv(a[:2, :2]), np.linalg.inv(square[:2, :2] + 1))
 
 
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+def test_the_inverse_of_numpys_matrix_multiplies_as_one():
+    inverse = knp.linalg.inv(np.matrix([[0, 2], [4, 0]]))
+    assert (inverse * inverse).tolist() == [[0.125, 0], [0, 0.125]]
+
+
 def test_a_matrix_past_the_limit_is_factorised_in_numpy(device):
     if device != "cpu":
         pytest.skip("NumPy takes seconds for what a GPU refuses")

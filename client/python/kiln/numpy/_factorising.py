@@ -10,7 +10,7 @@ import numpy as np
 from .._call import evaluate
 from .._errors import InvalidError, LimitError, NoMemoryError, NotFoundError, ProgramError
 from . import _core
-from ._fallback import in_numpy
+from ._fallback import has_the_say, in_numpy
 from ._native import NATIVE, numpy_function
 
 _NUMPYS_WORDS = {
@@ -20,6 +20,8 @@ _NUMPYS_WORDS = {
 
 
 def _run(name: str, operands: dict[str, Any], **options: bool) -> Any:
+    if any(map(has_the_say, operands.values())):
+        return in_numpy(numpy_function(name), *operands.values(), **options)
     device = next(
         (x.device for x in operands.values() if isinstance(x, _core.Array._subclass)), None
     )
