@@ -97,7 +97,7 @@ def test_one_bad_matrix_fails_the_call(stream, shape):
         stream.evaluate("linalg.cholesky(a)", a=a)
 
 
-@pytest.mark.parametrize("shape", [(5, 3, 3), (2, 130, 130), (2, 513, 513)])
+@pytest.mark.parametrize("shape", [(5, 3, 3), (70, 40, 40), (2, 130, 130), (2, 513, 513)])
 @pytest.mark.parametrize("name", ["cholesky", "inv"])
 def test_a_nan_spreads_through_its_own_matrix_alone(stream, shape, name):
     a = definite(shape, "float64")
