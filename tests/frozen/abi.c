@@ -1,6 +1,7 @@
 /* What compiled programs rely on. It builds only while all of it holds; lines are only added. */
 #include "client/kiln.h"
 #include "proto/dtype.h"
+#include "proto/guard.h"
 #include "proto/ring.h"
 #include "proto/tier.h"
 
@@ -76,6 +77,9 @@ VALUE(KILN_ARG_BOOL, 4);
 VALUE(KILN_ARG_INT, 5);
 VALUE(KILN_ARG_FLOAT, 6);
 VALUE(KILN_ARG_COMPLEX, 7);
+VALUE(KILN_STRIDED, 1);
+VALUE(KILN_BYTE_SWAPPED, 2);
+VALUE(KILN_REORDERED, 4);
 
 VALUE(KILN_OF_DEVICE, 1);
 VALUE(KILN_OF_USER, 2);
@@ -86,6 +90,10 @@ FIELD(kiln_options, socket, const char *, 8);
 FIELD(kiln_options, device, const char *, 16);
 FIELD(kiln_options, daemon, const char *, 24);
 FIELD(kiln_options, spin_us, int64_t, 32);
+FIELD(kiln_options, waiting, kiln_waiting_fn *, 40);
+FIELD(kiln_options, waiting_context, void *, 48);
+FIELD(kiln_options, waiting_thread, int64_t, 56);
+FIELD(kiln_options, whole_call_bytes, uint64_t, 64);
 
 FIELD(kiln_arg, size, size_t, 0);
 FIELD(kiln_arg, name, const char *, 8);
@@ -101,6 +109,7 @@ FIELD(kiln_arg, transfer, kiln_transfer_fn *, 184);
 FIELD(kiln_arg, integer, uint64_t[2], 192);
 FIELD(kiln_arg, real, double, 208);
 FIELD(kiln_arg, imag, double, 216);
+FIELD(kiln_arg, flags, uint64_t, 224);
 
 FIELD(kiln_timings, size, size_t, 0);
 FIELD(kiln_timings, queue_us, double, 8);
@@ -190,6 +199,8 @@ TYPE(kiln_dtype_from_name, kiln_dtype(const char *));
 TYPE(kiln_connect, kiln_status(const kiln_options *, kiln_connection **));
 TYPE(kiln_close, void(kiln_connection *));
 TYPE(kiln_error, const char *(kiln_connection *));
+TYPE(kiln_waiting_fn, int(void *, int64_t));
+TYPE(kiln_trim, kiln_status(kiln_connection *, int64_t));
 TYPE(kiln_device, const char *(const kiln_connection *));
 TYPE(kiln_device_model, const char *(const kiln_connection *));
 TYPE(kiln_device_uuid, const char *(const kiln_connection *));
@@ -223,6 +234,12 @@ TYPE(kiln_transform, kiln_status(kiln_stream *, const char *, const kiln_arg *, 
                                  const kiln_arg *, kiln_timings *));
 TYPE(kiln_reduce, kiln_status(kiln_stream *, const char *, const char *, const kiln_arg *, size_t,
                               const kiln_arg *, kiln_timings *));
+TYPE(kiln_prepare, kiln_status(kiln_stream *, const char *, const kiln_arg *, size_t, kiln_arg *,
+                               size_t, kiln_timings *));
+TYPE(kiln_sized_by_scalars, int(const kiln_stream *));
+TYPE(kiln_selected_with, int(const kiln_stream *, size_t));
+TYPE(kiln_takes_capacity, int(const kiln_stream *));
+TYPE(kiln_finish_compiling, kiln_status(kiln_stream *, int64_t));
 TYPE(kiln_describe, kiln_status(kiln_stream *, const char *, const kiln_arg *, size_t, kiln_arg *,
                                 size_t, size_t *));
 TYPE(kiln_submit, kiln_status(kiln_stream *, const char *, const kiln_arg *, size_t,
@@ -291,6 +308,7 @@ FIELD(struct ring_result, message, char[448], 48);
 
 VALUE(sizeof(struct ring_cursor), 256);
 FIELD(struct ring_cursor, count, _Atomic uint64_t, 0);
+FIELD(struct ring_cursor, messages, _Atomic uint64_t, 8);
 FIELD(struct ring_cursor, reader_asleep, _Atomic uint32_t, 128);
 FIELD(struct ring_cursor, reader_leaving, _Atomic uint32_t, 132);
 
@@ -299,3 +317,27 @@ FIELD(struct ring, submitted, struct ring_cursor, 0);
 FIELD(struct ring, finished, struct ring_cursor, 256);
 FIELD(struct ring, calls, struct ring_call[64], 512);
 FIELD(struct ring, results, struct ring_result[64], 66048);
+
+FIELD(struct ring_file, ring, struct ring, 0);
+FIELD(struct ring_file, extra_scalars, struct ring_argument[64][512], 98816);
+
+VALUE(sizeof(struct guard_step), 24);
+FIELD(struct guard_step, op, uint32_t, 0);
+FIELD(struct guard_step, a, uint16_t, 4);
+FIELD(struct guard_step, b, uint16_t, 6);
+FIELD(struct guard_step, low, int64_t, 8);
+FIELD(struct guard_step, high, int64_t, 16);
+VALUE(GUARD_INPUT, 1);
+VALUE(GUARD_CONSTANT, 2);
+VALUE(GUARD_ADD, 3);
+VALUE(GUARD_SUBTRACT, 4);
+VALUE(GUARD_MULTIPLY, 5);
+VALUE(GUARD_FLOOR_DIVIDE, 6);
+VALUE(GUARD_REMAINDER, 7);
+VALUE(GUARD_MINIMUM, 8);
+VALUE(GUARD_MAXIMUM, 9);
+VALUE(GUARD_AND, 10);
+VALUE(GUARD_NEGATIVE, 11);
+VALUE(GUARD_LESS, 12);
+VALUE(GUARD_LESS_EQUAL, 13);
+VALUE(GUARD_EQUAL, 14);

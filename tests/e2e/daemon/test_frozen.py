@@ -61,13 +61,13 @@ def test_json_and_metrics_keep_their_keys(start_daemon, tmp_path):
 
 
 def python_facts(name):
-    """An exception's bases, a class's members, and the places and defaults of parameters."""
+    """An exception's bases, a namespace's members, and the places and defaults of parameters."""
     if name.startswith("kiln.dask"):
         pytest.importorskip("dask.array", reason="Dask is not installed")
     thing = pkgutil.resolve_name(name)
     if isinstance(thing, type) and issubclass(thing, Exception):
         return [base.__name__ for base in thing.__mro__]
-    if name == "kiln.DeviceArray":
+    if inspect.ismodule(thing) or name.endswith(("DeviceArray", "ndarray", "Generator")):
         return dir(thing)
     parameters = inspect.signature(thing).parameters.values()
     facts = []
