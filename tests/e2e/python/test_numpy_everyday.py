@@ -118,6 +118,11 @@ def test_an_array_can_be_made_read_only_and_back():
     assert x.tolist() == [2, 1, 1]
 
 
+def test_a_dtype_cannot_be_assigned():
+    with pytest.raises(AttributeError, match="dtype"):
+        knp.zeros(3).dtype = np.int64
+
+
 def test_a_sparse_matrix_does_its_own_product():
     sparse = pytest.importorskip("scipy.sparse")
     assert_allclose(knp.array(X) @ sparse.csr_array(X.T), X @ X.T)

@@ -33,12 +33,12 @@ class Array:
         "_arguments",
         "_base",
         "_cell",
+        "_dtype",
         "_is_scalar",
         "_known",
         "_place",
         "_shape",
         "_text",
-        "dtype",
     )
     _cell: Cell
     _base: "Array | None"  # the cell's holder, unless this is
@@ -48,8 +48,12 @@ class Array:
     _arguments: tuple[Any, ...]
     _is_scalar: bool  # NumPy would have given a scalar, which `+=` does not change
     _known: Any  # such a scalar's value, if the host has it; its cell may then never be made
-    dtype: np.dtype[Any]
+    _dtype: np.dtype[Any]
     _subclass: "type[ndarray]"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
 
     @property
     def _view(self) -> View:
@@ -79,7 +83,7 @@ def computed(
     array._cell = cell = Cell(array)
     cell.connection = connection
     cell.shape = array._shape = shape
-    cell.dtype = array.dtype = dtype
+    cell.dtype = array._dtype = dtype
     array._base = array._known = array._place = None
     array._arguments = own = (cell,)
     array._text, array._is_scalar = "{}", is_scalar
@@ -97,14 +101,14 @@ def placed(source: Array, place: Any, text: str, bounds: Shape, shape: Shape) ->
     array._cell, array._place, array._base = cell, place, source if base is None else base
     array._is_scalar, array._known, array._text = False, None, text
     array._arguments = (cell, bounds) if bounds else (cell,)
-    array._shape, array.dtype = shape, cell.dtype
+    array._shape, array._dtype = shape, cell.dtype
     return array
 
 
 def with_view(source: Array, view: View) -> "ndarray":
     array = placed(source, view, view.text, view.bounds, view.shape)
     if view.part:
-        array.dtype = np.finfo(array.dtype).dtype
+        array._dtype = np.finfo(array.dtype).dtype
     return array
 
 
@@ -146,8 +150,8 @@ def scalar_phrase(value: np.generic | NDArray[Any]) -> Phrase:
 
 
 def know(array: Array, value: np.generic) -> None:
-    number = _PYTHONS.get(array.dtype.kind, float)(value)  # item() takes five times as long
-    array._known, array._text, array._arguments = value, _number_text(array.dtype), (number,)
+    number = _PYTHONS.get(array._dtype.kind, float)(value)  # item() takes five times as long
+    array._known, array._text, array._arguments = value, _number_text(array._dtype), (number,)
 
 
 def known(value: np.generic, connection: Connection) -> "ndarray":
@@ -276,8 +280,8 @@ def apart_from(target: Array, value: Any) -> Any:
 
 def value_phrase(value: Any, target: Array, shape: Shape) -> Phrase:
     """For assigning to elements of `target` that have this shape."""
-    if type(value) in (int, float) and target.dtype.char in "fd":
-        return _number_text(target.dtype), (float(value),)
+    if type(value) in (int, float) and target._dtype.char in "fd":
+        return _number_text(target._dtype), (float(value),)
     if not isinstance(value, (Array, DeviceArray)):
         host = np.empty(np.shape(value), target.dtype)
         host[...] = value
@@ -338,7 +342,7 @@ def store(array: Array, left: str, arguments: tuple[Any, ...], shape: Shape, val
     """Assigns to a phrase for some elements of the array's cell."""
     if array._cell.is_shared:
         value = apart_from(array, value)
-    if isinstance(value, Array) and value.dtype is array.dtype and value._shape == shape:
+    if isinstance(value, Array) and value._dtype is array._dtype and value._shape == shape:
         right, filling = value._text, value._arguments
         if right == left and filling == arguments:
             return  # the last step of `x[1:] += 1`

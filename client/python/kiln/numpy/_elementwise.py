@@ -126,12 +126,12 @@ class ufunc:
         def operate(a: Any, b: Any) -> Any:
             cell, shape, step = a._cell, a._shape, None
             if type(a) is type(b):
-                key = a.dtype, a._text, b.dtype, b._text
+                key = a._dtype, a._text, b._dtype, b._text
                 step, given = steps.get(key) or find(key, cell.connection), b._arguments
                 if (other := b._shape) != shape and other:
                     shape = broadcast(shape, other) if shape and step else other
             elif real := _REALS.get(type(b)):
-                key = a.dtype, a._text, real[0], real[1]
+                key = a._dtype, a._text, real[0], real[1]
                 step = steps.get(key) or find(key, cell.connection)
                 given = (float(b),) if step and step.is_usual else ()
             elif has_the_say(b, is_in_place) or self._is_repetition(a, b):
@@ -158,7 +158,7 @@ class ufunc:
 
         def reflected(b: Any, a: Any) -> Any:
             if real := _REALS.get(type(a)):
-                step = steps.get((real[0], real[1], b.dtype, b._text))
+                step = steps.get((real[0], real[1], b._dtype, b._text))
                 if step and step.is_usual and not (step.is_exact and b._known is not None):
                     own, shape, arguments = b._cell.connection, b._shape, (float(a), *b._arguments)
                     return computed(step.text, arguments, own, shape, step.dtype, not shape)
@@ -177,7 +177,7 @@ class ufunc:
         """With no keywords."""
         x = inputs[0]
         is_unary = len(inputs) == 1 and isinstance(x, Array) and x._known is None
-        if is_unary and (step := self._steps.get((x.dtype, x._text))):
+        if is_unary and (step := self._steps.get((x._dtype, x._text))):
             own, shape = x._cell.connection, x._shape
             return _core.computed(step.text, x._arguments, own, shape, step.dtype, not shape)
         # A dtype equals a type, as float64 does float, but their hashes keep them apart.
@@ -185,7 +185,7 @@ class ufunc:
         connection, is_known = None, True
         for value in inputs:
             if isinstance(value, Array):
-                key += value.dtype, value._text
+                key += value._dtype, value._text
                 connection = value._cell.connection if is_known else connection
                 is_known &= value._known is not None
             elif type(value) in _core.NUMBERS:

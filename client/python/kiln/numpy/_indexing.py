@@ -39,7 +39,7 @@ def _item(item: Any) -> Any:
     if isinstance(item, DeviceArray):
         item = _core.as_array(item)
     if isinstance(item, Array):
-        if item._is_scalar and item.dtype.kind in "iu":
+        if item._is_scalar and item._dtype.kind in "iu":
             return operator.index(value_of(item))
     elif hasattr(item, "__index__") and not isinstance(item, (bool, np.bool_, np.ndarray)):
         return operator.index(item)
@@ -220,7 +220,7 @@ def assign(array: Array, index: Any, value: Any) -> None:
         cell = array._cell
         arguments = (cell, bounds) if bounds else (cell,)
         # What store() would come to, for a value that has just been computed to fit.
-        is_fit = type(value) is type(array) and value._text == "{}" and value.dtype is cell.dtype
+        is_fit = type(value) is type(array) and value._text == "{}" and value._dtype is cell.dtype
         if is_fit and value._shape == shape and 0 not in shape and not cell.is_shared:
             _recording.change(text + " = {}", arguments + value._arguments)
         else:

@@ -155,7 +155,7 @@ def _likeness(
     arguments: tuple[Any, ...] = ()
     for arg in args:
         if isinstance(arg, Array):
-            key += arg.dtype, arg._text, len(arg._shape)
+            key += arg._dtype, arg._text, len(arg._shape)
             lengths += arg._shape
             arguments += arg._arguments
         elif type(arg) is int and arguments:
