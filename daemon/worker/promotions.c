@@ -163,26 +163,37 @@ void promotions_note_call(const struct call_record *record)
     }
 }
 
-/* False if neither the plan nor any with more copies lacks a kernel that may still come. */
-static bool hasten_plan(struct stream *stream, struct prepared *prepared)
+/* False if it lacks no kernel that may still come. Only a call in pieces or short of memory runs an
+   executable that is not preferred, so the kernels of that one count once they have been missed. */
+static bool hasten_executable(struct stream *stream, struct prepared *prepared,
+                              const struct executable *executable)
 {
-    if (!prepared || !prepared->ready)
-        return false;
-    const struct executable *executable = executable_preferred(prepared->executable);
-    bool lacks = false;
+    bool is_preferred = executable == executable_preferred(prepared->executable), lacks = false;
     struct promotion wanted;
     aim(&wanted, stream, prepared, prepared->executable, executable);
     for (wanted.phase = 0;
          executable->is_provisional && wanted.phase < executable->plan->phase_count;
          wanted.phase++) {
         struct pending_kernel *pending = pending_of(&wanted);
-        if (!pending || pending->is_loaded || pending->state == KERNEL_FAILED)
+        if (!pending || pending->is_loaded || pending->state == KERNEL_FAILED ||
+            (!is_preferred && !pending->lost_ns))
             continue;
         lacks = true;
         if (!is_due(pending))
             pending->lost_ns = COMPILE_NS;
         start_if_due(&wanted);
     }
+    return lacks;
+}
+
+/* Likewise, for the plan and any with more copies. */
+static bool hasten_plan(struct stream *stream, struct prepared *prepared)
+{
+    if (!prepared || !prepared->ready)
+        return false;
+    bool lacks = false;
+    for (const struct executable *each = prepared->executable; each; each = each->storing)
+        lacks |= hasten_executable(stream, prepared, each);
     for (uint32_t i = 0; i < PLAN_MAX_WITH_COPIES; i++)
         lacks |= hasten_plan(stream, prepared->with_copies[i]);
     return lacks;

@@ -87,6 +87,17 @@ def test_a_new_program_runs_at_once_and_is_compiled_when_asked(serve, tmp_path, 
         wait_until(lambda: stream.run("x + 1", *call).tiers == Tier.COMPILED, "the cached kernel")
 
 
+def test_a_call_in_pieces_is_compiled_when_asked(serve):
+    """It runs the plan that stores nothing, which a whole call would not choose."""
+    with serve().connect() as connection:
+        stream, x = connection.stream(), np.zeros(LARGE, np.float32)
+        stream.finish_compiling()
+        call = STORING, {"x": x}, {"out": x.copy()}
+        assert stream.run(*call).tiers == Tier.INTERPRETED
+        stream.finish_compiling()
+        assert stream.run(*call).tiers == Tier.COMPILED
+
+
 @pytest.mark.parametrize("shirks", [0, 1], ids=["prompt", "leaving"])
 def test_a_resident_team_gets_every_message(serve, machine, shirks):
     """The stand-in checks each message, and the ring wraps round several times."""
