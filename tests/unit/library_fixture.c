@@ -192,4 +192,7 @@ void signal_worker(pid_t worker, int signal)
     while ((signal == SIGKILL && kill(worker, 0) == 0) ||
            (signal == SIGSTOP && process_state(worker) != 'T'))
         poll(NULL, 0, 1);
+    /* A stream looks for a dead worker only after an idle millisecond. Dying can take less. */
+    if (signal == SIGKILL)
+        poll(NULL, 0, 2);
 }

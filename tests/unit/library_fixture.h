@@ -46,7 +46,7 @@ kiln_arg counting_view(kiln_place place, int64_t length);
 int64_t sum_of(const kiln_arg *x);
 
 kiln_device_info device_status(void); /* only its numbers */
-/* With SIGKILL or SIGSTOP, returns once that has taken effect. */
+/* With SIGKILL or SIGSTOP, returns once that has taken effect, and streams can tell. */
 void signal_worker(pid_t worker, int signal);
 
 #endif
