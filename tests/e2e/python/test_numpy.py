@@ -244,6 +244,21 @@ def test_a_loop_that_branches_on_elements_needs_few_calls():
     assert len(sent) < 20
 
 
+def test_a_loop_that_branches_may_store_a_scalar_that_it_has_read():
+    def cap(xp):
+        a = xp.array(np.arange(100.0))
+        mean = a.mean()
+        assert mean.item() == 49.5
+        for i in range(100):
+            if int(a[i]) % 2:
+                a[i] = mean
+        return a
+
+    with knp.programs() as sent:
+        same(cap(knp), cap(np))
+    assert len(sent) < 10
+
+
 def test_memory_stays_flat_in_a_loop_that_never_reads(start_daemon, device, monkeypatch):
     daemon = start_daemon(device)
     monkeypatch.setenv("KILN_SOCKET", daemon.socket)

@@ -35,6 +35,20 @@ def test_threads_share_one_recording():
         assert list(pool.map(count, range(4))) == [[100 * step] * 4 for step in range(4)]
 
 
+def test_a_scalar_keeps_its_dtype_if_it_is_read_during_an_operation(monkeypatch):
+    """Another thread may read it between the taking of its text and of its arguments."""
+    scalar = knp.array([3], np.uint8).max()
+
+    class Steps(dict):
+        def get(self, key):
+            scalar.item()
+            return super().get(key)
+
+    same(-knp.array([3], np.uint8).max(), np.uint8(253))  # so that it has the step
+    monkeypatch.setattr(knp.negative, "_steps", Steps(knp.negative._steps))
+    same(-scalar / 2, np.float64(126.5))
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_has_arrays_of_its_own():
     pending = knp.array(X) + 1

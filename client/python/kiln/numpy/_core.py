@@ -149,15 +149,11 @@ def scalar_phrase(value: np.generic | NDArray[Any]) -> Phrase:
     return _number_text(value.dtype), (value.item(),)
 
 
-def know(array: Array, value: np.generic) -> None:
-    number = _PYTHONS.get(array._dtype.kind, float)(value)  # item() takes five times as long
-    array._known, array._text, array._arguments = value, _number_text(array._dtype), (number,)
-
-
 def known(value: np.generic, connection: Connection) -> "ndarray":
     """A scalar that goes to programs as a number."""
     array = computed("", (), connection, (), value.dtype, True)
-    know(array, value)
+    number = _PYTHONS.get(array._dtype.kind, float)(value)  # item() takes five times as long
+    array._known, array._text, array._arguments = value, _number_text(array._dtype), (number,)
     return array
 
 
@@ -351,9 +347,12 @@ def store(array: Array, left: str, arguments: tuple[Any, ...], shape: Shape, val
     if 0 in shape:
         return
     element = None
-    if not shape and type(filling[0]) is not Cell and is_element(left, arguments):
-        is_cast = isinstance(value, Array) and value.dtype != array.dtype
-        element = None if is_cast else (arguments[1], filling[0])
+    if not shape and is_element(left, arguments):
+        if isinstance(value, Array):
+            if value._known is not None and value._dtype == array._dtype:
+                element = arguments[1], value._known
+        elif type(filling[0]) is not Cell:
+            element = arguments[1], filling[0]
     _recording.change(f"{left} = {right}", arguments + filling, element)
 
 

@@ -221,6 +221,7 @@ def assign(array: Array, index: Any, value: Any) -> None:
         arguments = (cell, bounds) if bounds else (cell,)
         # What store() would come to, for a value that has just been computed to fit.
         is_fit = type(value) is type(array) and value._text == "{}" and value._dtype is cell.dtype
+        is_fit = is_fit and value._known is None  # store() puts a known one in the mirror
         if is_fit and value._shape == shape and 0 not in shape and not cell.is_shared:
             _recording.change(text + " = {}", arguments + value._arguments)
         else:

@@ -47,7 +47,7 @@ def value_of(array: Array) -> Any:
     scalar_reads += 1
     value: Any = host[()]
     if not array._cell.is_shared:
-        _core.know(array, value)
+        array._known = value  # its phrase stays, as another thread may have taken half of it
     return value
 
 
