@@ -122,7 +122,7 @@ static void open_stream(struct fuzz_session *session, struct stream_client *clie
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
     int fds[] = {ends[1], memfd_create("ring", 0)};
-    assert_int_equal(ftruncate(fds[1], sizeof *client->ring), 0);
+    assert_int_equal(ftruncate(fds[1], sizeof(struct ring_file)), 0);
     *client = (struct stream_client){
         ends[0],
         .ring = mmap(NULL, sizeof *client->ring, PROT_READ | PROT_WRITE, MAP_SHARED, fds[1], 0)};
