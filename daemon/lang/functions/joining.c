@@ -274,6 +274,8 @@ static struct value call_tile(const struct call_site *call)
     if (!value_as_array(front, &x, call->name) || !front_check_rank(front, value_length(reps)))
         return (struct value){0};
     const struct value first = x = at_least(front, x, value_length(reps));
+    if (front->report->failed)
+        return (struct value){0};
     struct shape shape = value_shape(front, x);
     for (uint32_t i = 0; i < value_length(reps); i++) {
         uint32_t axis = shape.rank - value_length(reps) + i;

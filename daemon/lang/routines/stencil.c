@@ -12,6 +12,8 @@ static struct value apply(struct front *front, enum stencil_operation operation,
     struct application application = {.kind = ROUTINE_STENCIL,
                                       .inputs = {x, weight},
                                       .options = {[STENCIL_OPTION_OPERATION] = operation}};
+    if (front->report->failed) /* and so x may have no shape */
+        return (struct value){0};
     struct shape shape = term_shape(&front->graph, x.id);
     for (uint32_t k = 0; k < 2; k++) {
         int64_t *options = application.options + k;
