@@ -38,7 +38,8 @@ uint64_t phase_bytes_per_position(const struct phase *phase)
 uint32_t phase_instructions(const struct phase *phase)
 {
     uint32_t count = 1;
-    for (const struct node *node = phase->nodes; node < phase->nodes + phase->node_count; node++) {
+    for (uint32_t i = 0; i < phase->node_count; i++) {
+        const struct node *node = &phase->nodes[i];
         if (node->level == LEVEL_ELEMENT || op_is_reduction(node->op))
             count += op_instructions(node->op, node->dtype);
     }

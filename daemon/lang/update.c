@@ -79,8 +79,8 @@ static bool reads_from(struct front *front, term_id term, const struct footprint
     if (term < written->storage)
         return false;
     survey_reads(survey, term, by_position);
-    for (const struct surveyed_read *read = survey->reads;
-         read < survey->reads + survey->read_count; read++) {
+    for (uint32_t i = 0; i < survey->read_count; i++) {
+        const struct surveyed_read *read = &survey->reads[i];
         bool is_harmless = by_position && read->in_step &&
                            footprints_coincide(&front->graph, &read->footprint, written);
         if (!is_harmless && footprints_may_meet(survey, &read->footprint, written))
