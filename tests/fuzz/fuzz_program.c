@@ -19,6 +19,7 @@ enum {
     TEMPORARIES = 2, /* the arguments are spread over the memories before this one */
     MAX_TRACED_BYTES = 16384,
     MAX_TRACED_ACCESSES = 2048,
+    SHORT_WORK = 64,
 };
 
 struct bound_plan {
@@ -144,9 +145,9 @@ enum trace_visit {
     VISIT_LOADS_AFTER,
 };
 
-/* An indexed operand is traced where `index` takes it. */
+/* The operand is traced as if it lay `shift` elements further on. */
 static void trace(struct bound_plan *call, const struct phase *phase, const struct operand *operand,
-                  int64_t index, enum trace_visit visit)
+                  int64_t shift, enum trace_visit visit)
 {
     struct binding temporaries = {.memory = TEMPORARIES};
     temporaries.offset = operand->home == HOME_TEMPORARIES ? call->shifts[operand->argument] : 0;
@@ -159,8 +160,7 @@ static void trace(struct bound_plan *call, const struct phase *phase, const stru
     uint32_t this_phase = step_of(call, phase, 0);
     for (uint64_t position = 0; position < touched_positions(phase, operand);
          position += operand->level == LEVEL_ROW ? phase->width : 1) {
-        int64_t element =
-            operand_element(phase, operand, 0, position) + index * operand->index_stride;
+        int64_t element = operand_element(phase, operand, 0, position) + shift;
         uint64_t at = binding->offset + (uint64_t)element * size;
         uint32_t *writer = &call->writers[binding->memory][at];
         uint32_t step = step_of(call, phase, position);
@@ -195,10 +195,14 @@ static void for_operands(struct bound_plan *call, const struct phase *phase, enu
         if (operand->stored != (visit == VISIT_STORES) || !call->writers ||
             operand->home == HOME_NONE)
             continue;
-        trace(call, phase, operand, 0, visit);
+        /* A row's first position stands for its first segment, unless it is also the last. */
+        int64_t results = operand->level == LEVEL_ROW ? MAX(phase->segments.count, 1) : 1;
+        int64_t first = phase->width == 1 ? 1 - results : 0;
+        for (int64_t k = first; k < first + results; k++)
+            trace(call, phase, operand, k * operand->strides[phase->segments.axis], visit);
         /* Operands that slide together are sound only at one index. */
         if (operand->access == ACCESS_INDEXED)
-            trace(call, phase, operand, operand->index_length - 1, visit);
+            trace(call, phase, operand, (operand->index_length - 1) * operand->index_stride, visit);
     }
 }
 
@@ -279,15 +283,17 @@ static enum status plan_in_time(const struct plan_request *request, struct plan 
     return plan_program_or_operator(&bounded, plan, failure);
 }
 
-/* Planning may be stopped anywhere. */
+/* Planning may be stopped anywhere. A short plan is stopped at each step, a long one at some. */
 static void try_haste(struct dice *dice, const char *program, const char *arguments, uint64_t work)
 {
-    struct plan *plan = NULL;
-    struct failure failure;
-    most_work = 1 + roll(dice, work);
-    assert_int_equal(try_plan_with(plan_in_time, program, arguments, &plan, &failure),
-                     most_work < work ? STATUS_TIMEOUT : STATUS_OK);
-    plan_destroy(plan);
+    uint64_t stride = work <= SHORT_WORK ? 1 : work / 4;
+    for (most_work = 1 + roll(dice, stride); most_work <= work; most_work += stride) {
+        struct plan *plan = NULL;
+        struct failure failure;
+        assert_int_equal(try_plan_with(plan_in_time, program, arguments, &plan, &failure),
+                         most_work < work ? STATUS_TIMEOUT : STATUS_OK);
+        plan_destroy(plan);
+    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

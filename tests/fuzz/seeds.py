@@ -15,6 +15,18 @@ ROOT = Path(__file__).resolve().parents[2]
 MANUAL = (ROOT / "docs/language.md").read_text()
 DTYPES = re.findall(r"`(\w+)`", MANUAL.split("## Dtypes\n\n")[1].split("\n\n")[0])
 
+# The fuzzer's dice are seeded by the whole input, so each of these must stay exactly as it is.
+ONCE_FAILED = [
+    "x=int8:6,6\ntile(x, (2, 1, 3))",
+    "x=int8:6,6\njacobi_stencil_2d(x)",
+    "x=int8:6,6:1,6 y=float16:6:-2 z=bool:6,6 s=int\nstd(bincount((x//0),None,0))",
+    "x=float32:5,2,137438953471 y=int32:3 z=uint8:1073741824,1 s=int >x\n"
+    "x[y, :, z] = y[1:-1:2**62][:, None]; x[s] += 1",
+    "x=float16:5,4,6 y=int32:3 z=uint8:2,1 s=int\n"
+    "add.reduceat(x * linspace(x,s,2**24)[s], y[::-1], 2, float32) * sum(y,-1)",
+    "x=int8:0,4 y=bool:0 >a=float32:1759218unique_values,4 >n=int64:\na = x[(y*y)]; n = len(a)",
+]
+
 
 def routines():
     """A valid call of each, with a digit of its own for each size that can change alone."""
@@ -134,6 +146,7 @@ def program():
     words = sorted({*re.findall(r"`(\w+)[`(]", MANUAL), *re.findall(r"`(\w+)\(", functions)})
     seeds = [f"{layout}\n{text}" for layout in layouts for text in programs]
     seeds += routines() + operators()
+    seeds += ONCE_FAILED
     for number, word in enumerate(words):
         seeds += [f"{layouts[number % 4]}\n{word}({given})" for given in ("x", "x, y", "x, s, z")]
     keywords = [
@@ -263,7 +276,7 @@ def worker():
     seeds += [
         prepare("x[1*s:s+9]", row, values=values) + call(run, 1, 0, 16000, 0, 2, 0) + finish,
         prepare("x[k:k+9]", row, values=values, extra_scalars=[start], fixes_slices=True)
-        + call(run, 1, 0, 2, 0)
+        + call(run, 1, 0, 2, 0) * 2  # the second's scalars lie pages past the ring
         + finish,
     ]
     return seeds, ["sum(x)", "[::2]", "*s"]

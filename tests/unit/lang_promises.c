@@ -454,8 +454,9 @@ void check_feed(const struct feed *feed, const struct plan *plan, const struct t
     }
     for (uint32_t p = 0; p < plan->phase_count; p++)
         assert_int_equal(tiles_run[p], tiling_count(&tilings[p]));
+    /* A selection from an empty array leaves its output alone. */
     for (uint32_t i = plan->input_count; i < plan->input_count + plan->output_count; i++)
-        if (feed->fed >> i & 1)
+        if (feed->fed >> i & 1 && (written[i] || !plan->arguments[i].selected_with))
             assert_int_equal(written[i] * dtype_size(plan->arguments[i].layout.dtype),
                              plan->arguments[i].high);
 }
