@@ -55,6 +55,8 @@ void selected_place(struct selected_results *results, struct value selection, te
         whole = term_copy_as(graph, whole, output->layout.dtype);
         selection.mask = term_copy_as(graph, selection.mask, DTYPE_BOOL);
     }
+    if (graph->report->failed)
+        return;
     int64_t rows = output->layout.shape[0] < own.dims[0] ? output->layout.shape[0] : own.dims[0];
     struct placed_result result = {
         .term = whole,

@@ -19,6 +19,7 @@ DTYPES = re.findall(r"`(\w+)`", MANUAL.split("## Dtypes\n\n")[1].split("\n\n")[0
 ONCE_FAILED = [
     "x=int8:6,6\ntile(x, (2, 1, 3))",
     "x=int8:6,6\njacobi_stencil_2d(x)",
+    "x=int8:2,1,1,1,1,1,1,100 y=bool:2 staged\nx[y]",
     "x=int8:6,6:1,6 y=float16:6:-2 z=bool:6,6 s=int\nstd(bincount((x//0),None,0))",
     "x=float32:5,2,137438953471 y=int32:3 z=uint8:1073741824,1 s=int >x\n"
     "x[y, :, z] = y[1:-1:2**62][:, None]; x[s] += 1",
