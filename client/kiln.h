@@ -462,7 +462,8 @@ kiln_status kiln_measure(kiln_stream *stream, const char *program, const kiln_ar
 /*
  * A GPU interprets a new program until its kernels are worth compiling. This has them compiled now,
  * for the calls that the stream has made or prepared, and waits for that and for the interpreter.
- * It gives KILN_TIMEOUT if they are not ready in time. A call in pieces counts only once made.
+ * It gives KILN_TIMEOUT if they are not ready in time. A call that goes in pieces is covered only
+ * after it has been made.
  */
 kiln_status kiln_finish_compiling(kiln_stream *stream, int64_t timeout_us);
 /* Overrides the tuning policy for the stream's later calls; NULL goes back to it. */
