@@ -23,6 +23,7 @@ ONCE_FAILED = [
     "x=int8:6,6:1,6 y=float16:6:-2 z=bool:6,6 s=int\nstd(bincount((x//0),None,0))",
     "x=float32:5,2,137438953471 y=int32:3 z=uint8:1073741824,1 s=int >x\n"
     "x[y, :, z] = y[1:-1:2**62][:, None]; x[s] += 1",
+    "x=int8:5 >x\nx[1:] = 1",
     "x=float16:5,4,6 y=int32:3 z=uint8:2,1 s=int\n"
     "add.reduceat(x * linspace(x,s,2**24)[s], y[::-1], 2, float32) * sum(y,-1)",
     "x=int8:0,4 y=bool:0 >a=float32:1759218unique_values,4 >n=int64:\na = x[(y*y)]; n = len(a)",
